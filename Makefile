@@ -1,0 +1,95 @@
+# make          build build/bin/{jobtally,jobtally-collector,jobtally-ingest}
+# make demo     install what is missing, build, and show real reports
+# make test     the same set-up, then the tests; FULL=1 adds Kafka, Slurm, cgroup v2, a browser and the sanitizers
+# make lint     the formatter's check and the linters; make format rewrites
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+ifeq ($(CI),true)
+WERROR ?= -Werror
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers $(WERROR)
+NODE_PACKAGES := rdkafka jansson inih zlib
+SERVER_PACKAGES := libpq glib-2.0
+CLIENT_PACKAGES := libmicrohttpd smartcols
+# Asked for only when used, so that `make demo` can start on a machine that lacks them.
+JT_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(NODE_PACKAGES) $(SERVER_PACKAGES) $(CLIENT_PACKAGES)))
+libs = -Wl,--as-needed $(shell pkg-config --libs $(1)) -lm -pthread
+
+MAINS := cli/main.c collector/main.c ingest/main.c
+SOURCES := $(wildcard $(addsuffix /*.c,common common/* collector collector/* ingest reports cli))
+SQL := $(wildcard schema/*.sql common/db/sql/*.sql ingest/sql/*.sql reports/sql/*.sql)
+UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
+TOOL_SOURCES := $(wildcard tests/tools/*.c)
+
+# One archive; the linker takes from it only what each program uses.
+LIBRARY := $(BUILD)/libjobtally.a
+OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(MAINS),$(SOURCES))) $(SQL:%=$(BUILD)/obj/%.o)
+PROGRAMS := $(addprefix $(BUILD)/bin/,jobtally jobtally-collector jobtally-ingest)
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+TOOLS := $(TOOL_SOURCES:tests/tools/%.c=$(BUILD)/tools/%)
+
+.PHONY: all testable demo test lint format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+all: $(PROGRAMS)
+testable: $(PROGRAMS) $(UNIT_TESTS) $(TOOLS)
+
+# V=1 shows the commands.
+say = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2);) mkdir -p $(@D);
+
+$(BUILD)/obj/%.o: %.c Makefile
+	$(call say,CC,$<) $(CC) $(JT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+# The text of NAME.sql becomes the string jt_sql_NAME.
+$(BUILD)/obj/%.sql.o: %.sql Makefile
+	$(call say,SQL,$<) { echo 'const char jt_sql_$(notdir $*)[] = {'; od -An -v -td1 $< | sed 's/[0-9]\+/&,/g'; echo '0 };'; } | \
+		$(CC) $(CFLAGS) -x c -c - -o $@
+
+$(LIBRARY): $(OBJECTS)
+	$(call say,AR,$@) rm -f $@; $(AR) qcs $@ $^
+
+link = $(call say,LD,$@) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(call libs,$(1)) -o $@
+$(BUILD)/bin/jobtally-collector: $(BUILD)/obj/collector/main.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES))
+$(BUILD)/bin/jobtally-ingest: $(BUILD)/obj/ingest/main.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES) $(SERVER_PACKAGES))
+$(BUILD)/bin/jobtally: $(BUILD)/obj/cli/main.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES) $(SERVER_PACKAGES) $(CLIENT_PACKAGES))
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES) $(SERVER_PACKAGES) cmocka)
+$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o
+	$(call link,rdkafka)
+
+JOBS = -j$(shell nproc)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Debian's own Python, which is the one that sees the python3-* packages.
+PYTHON ?= /usr/bin/python3
+
+demo:
+	@scripts/install-packages build
+	@$(MAKE) $(JOBS) all $(BUILD)/tools/workload
+	@demo/run $(BUILD)
+
+test:
+	@scripts/install-packages build test $(if $(FULL),full)
+	@$(MAKE) $(JOBS) testable
+ifdef FULL
+	@$(MAKE) $(JOBS) testable BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)'
+endif
+	@$(PYTHON) -m pytest --build=$(BUILD) $(if $(FULL),--full) $(PYTEST_FLAGS)
+
+lint format:
+	@scripts/install-packages build test lint
+	@scripts/lint $(if $(filter format,$@),--fix) $(BUILD) $(JT_CPPFLAGS)
+
+clean:
+	-@[ ! -x $(BUILD)/bin/jobtally ] || $(BUILD)/bin/jobtally local stop --home $(BUILD)/demo >/dev/null
+	rm -rf $(BUILD)
+
+-include $(patsubst %.c,$(BUILD)/obj/%.d,$(SOURCES) $(UNIT_SOURCES) $(TOOL_SOURCES))

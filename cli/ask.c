@@ -1,0 +1,147 @@
+/* jobtally job, jobs and usage. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/own_runs.h"
+#include "common/db/open.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "reports/job_choice.h"
+#include "reports/query.h"
+#include "reports/values.h"
+
+static json_t *parameters_of(const struct jt_invocation *call)
+{
+    json_t *parameters = json_object();
+    for (size_t i = 0; i <= call->flags.count; i += 2) {
+        bool flag = i < call->flags.count;
+        if (!flag && !call->arguments.count)
+            break;
+        char *value = jt_text_utf8(flag ? call->flags.items[i + 1] : call->arguments.items[0]);
+        json_object_set_new(parameters, flag ? call->flags.items[i] : "id", json_string(value));
+        free(value);
+    }
+    return parameters;
+}
+
+/* The job from the files of `jobtally run`, or NULL. db may be NULL. */
+static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters)
+{
+    const char *cluster = jt_text_at(parameters, "cluster"), *moment = jt_text_at(parameters, "at");
+    const char *user = jt_text_at(parameters, "user");
+    struct jt_job_id id;
+    struct jt_error not_here;
+    GTimeZone *zone = g_time_zone_new_local();
+    int64_t at = moment ? jt_moment_parse(moment, zone, &not_here) : JT_UNKNOWN;
+    g_time_zone_unref(zone);
+    if ((cluster && !jt_text_equal(cluster, JT_LOCAL_CLUSTER)) || (moment && !jt_known(at)) ||
+        jt_job_id_parse(jt_text_at(parameters, "id"), &id, &not_here) < 0)
+        return NULL;
+    struct jt_buffer records = { 0 };
+    struct jt_runs runs = { 0 };
+    jt_own_runs_read(settings, id.text, &records);
+    if (records.size)
+        jt_own_runs_derive(&runs, &records, settings, db);
+    bool fits = runs.count && (!user || jt_text_equal(user, runs.items[0].owner));
+    json_t *document = fits ? jt_job_choose(&runs, &id, at, &not_here) : NULL;
+    jt_runs_free(&runs);
+    jt_buffer_free(&records);
+    return document;
+}
+
+/* The files answer where the database cannot, and for a run that is still going, which it has not been given. */
+static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,
+                          struct jt_error *err)
+{
+    if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : db && err->errnum != ENOENT)
+        return stored;
+    json_t *own = own_job(settings, db, parameters);
+    if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
+        if (!stored && !db && err->errnum == ENOENT)
+            jt_wrap(err, "there is no job %.60s", jt_text_at(parameters, "id"));
+        json_decref(own);
+        return stored;
+    }
+    if (!db && err->errnum != ENOENT)
+        jt_log("%s; showing the job from its files, at the built-in rates", err->text);
+    json_decref(stored);
+    return own;
+}
+
+static int ask(const struct jt_query *query, const struct jt_invocation *call, struct jt_error *err)
+{
+    struct jt_output output;
+    if (jt_output_choose(&output, call, "output", err) < 0)
+        return jt_wrong_usage(err);
+    json_t *parameters = parameters_of(call), *document = NULL;
+    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    if (db) {
+        if (jt_own_runs_store(db, &call->settings, err) < 0 && err->errnum != EACCES)
+            jt_log("some of your own runs are not stored yet: %s", err->text);
+        document = jt_ask(query, db, &(struct jt_viewer){ 0 }, parameters, err);
+    }
+    bool wrong_usage = db && !document && err->errnum == EINVAL;
+    if (query == &jt_job_query)
+        document = or_own_job(document, &call->settings, db, parameters, err);
+    jt_db_close(db);
+    json_decref(parameters);
+    return wrong_usage ? jt_wrong_usage(err) : jt_output_write(&output, document, query->render, err);
+}
+
+static int job(const struct jt_invocation *call, struct jt_error *err)
+{
+    return ask(&jt_job_query, call, err);
+}
+
+static int jobs(const struct jt_invocation *call, struct jt_error *err)
+{
+    return ask(&jt_jobs_query, call, err);
+}
+
+static int usage(const struct jt_invocation *call, struct jt_error *err)
+{
+    return ask(&jt_usage_query, call, err);
+}
+
+const struct jt_command jt_job_command = {
+    .name = "job",
+    .syntax = {
+        .command = "jobtally job",
+        .arguments = "ID",
+        .summary = "Show one job's report.\n"
+                   "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",
+        .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.json\n",
+        .options = { jt_job_options, jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+        .least_arguments = 1,
+        .most_arguments = 1,
+    },
+    .run = job,
+};
+
+const struct jt_command jt_jobs_command = {
+    .name = "jobs",
+    .syntax = {
+        .command = "jobtally jobs",
+        .summary = "List jobs, newest first.",
+        .examples = "  jobtally jobs --user alice --period 2026-03\n  jobtally jobs --state running --finding idle_gpu\n",
+        .options = { jt_filter_options, jt_page_options, jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+    },
+    .run = jobs,
+};
+
+const struct jt_command jt_usage_command = {
+    .name = "usage",
+    .syntax = {
+        .command = "jobtally usage",
+        .summary = "Add up charges and efficiency over finished runs.",
+        .examples = "  jobtally usage --period last-month\n  jobtally usage --by account,month --format json\n",
+        .options = { jt_usage_options, jt_filter_options, jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+    },
+    .run = usage,
+};

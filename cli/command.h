@@ -1,0 +1,23 @@
+/* command.h: a subcommand of jobtally is one struct, and one row in main.c. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/options.h"
+
+struct jt_command {
+    const char *name; /* one word, or two */
+    struct jt_syntax syntax;
+    /* Returns an exit status, or -1 with err set. */
+    int (*run)(const struct jt_invocation *call, struct jt_error *err);
+    int own_failure; /* the status for any failure, if not the usual 1 and 2 */
+};
+
+extern const struct jt_command jt_run_command, jt_job_command, jt_jobs_command, jt_usage_command, jt_init_command,
+    jt_rates_load_command, jt_rates_show_command, jt_serve_command, jt_token_create_command, jt_token_list_command,
+    jt_token_revoke_command, jt_local_status_command, jt_local_stop_command;
+
+#define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
+
+/* For an error that is the command line's fault: prints it, and returns the exit status. */
+int jt_wrong_usage(const struct jt_error *err);

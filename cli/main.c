@@ -1,0 +1,118 @@
+/* jobtally: finds the subcommand, reads its options and runs it. */
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/version.h"
+
+static const struct jt_command *const commands[] = {
+    &jt_run_command,        &jt_job_command,          &jt_jobs_command,         &jt_usage_command,
+    &jt_init_command,       &jt_rates_load_command,   &jt_rates_show_command,   &jt_serve_command,
+    &jt_token_create_command, &jt_token_list_command, &jt_token_revoke_command, &jt_local_status_command,
+    &jt_local_stop_command,
+};
+
+int jt_wrong_usage(const struct jt_error *err)
+{
+    jt_log_error(err);
+    return JT_EXIT_USAGE;
+}
+
+/* The second word of a command's name if its first is `word`: "" if it has none, and NULL if the first differs. */
+static const char *after_first_word(const struct jt_command *command, const char *word)
+{
+    const char *rest = *word ? jt_text_after(command->name, word) : NULL;
+    return !rest || !*rest ? rest : *rest == ' ' ? rest + 1 : NULL;
+}
+
+static void print_commands(FILE *to, const char *group)
+{
+    fputs("Usage: jobtally COMMAND [OPTION...]\n\nJob accounting and performance reports for HPC clusters.\n\n", to);
+    for (size_t i = 0; i < JT_COUNT(commands); i++) {
+        const char *summary = commands[i]->syntax.summary;
+        if (!group || after_first_word(commands[i], group))
+            fprintf(to, "  %-14s%.*s\n", commands[i]->name, (int)strcspn(summary, "\n"), summary);
+    }
+    fputs("\nFor a command's options and examples: jobtally COMMAND --help\n", to);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return jt_text_equal(word, "--help") || jt_text_equal(word, "-h") || jt_text_equal(word, "help");
+}
+
+static int run(const struct jt_command *command, char **words)
+{
+    struct jt_invocation call;
+    struct jt_error err;
+    int status;
+    bool failed = true;
+    if (jt_invocation_read(&call, &command->syntax, words, &status)) {
+        failed = (status = command->run(&call, &err)) < 0;
+        if (failed)
+            jt_log_error(&err);
+    }
+    jt_invocation_free(&call);
+    return failed && status && command->own_failure ? command->own_failure : status < 0 ? JT_EXIT_FAILED : status;
+}
+
+static int dispatch(char **words)
+{
+    struct jt_nearest nearest = { .typed = words[0] };
+    struct jt_strings choices = { 0 }, first_words = { 0 };
+    const struct jt_command *found = NULL;
+    for (size_t i = 0; i < JT_COUNT(commands); i++) {
+        const char *name = commands[i]->name, *second = after_first_word(commands[i], words[0]);
+        if (second && (!*second || jt_text_equal(second, words[1])))
+            found = commands[i];
+        else if (second)
+            jt_strings_push(&choices, jt_strdup(second));
+        jt_strings_push(&first_words, jt_format("%.*s", (int)strcspn(name, " "), name));
+        jt_nearest_offer(&nearest, first_words.items[i]);
+    }
+    struct jt_error err;
+    bool group_help = choices.count && asks_for_help(words[1]);
+    char *list = jt_strings_join(&choices, ", ");
+    if (choices.count)
+        jt_fail(&err, EINVAL, "\"%s\" must be followed by one of: %s", words[0], list);
+    else
+        jt_fail(&err, EINVAL, words[0][0] == '-' ? "a command must come before %s" : "there is no command \"%s\"", words[0]);
+    if (nearest.best && !choices.count)
+        jt_hint(&err, "Did you mean \"%s\"?", nearest.best);
+    else
+        jt_hint(&err, "See: jobtally --help");
+    free(list);
+    jt_strings_free(&choices);
+    jt_strings_free(&first_words);
+    if (found)
+        return run(found, words + (strchr(found->name, ' ') ? 2 : 1));
+    if (group_help)
+        print_commands(stdout, words[0]);
+    return group_help ? JT_EXIT_DONE : jt_wrong_usage(&err);
+}
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "C.UTF-8"); /* names are UTF-8 whatever the locale, and tables need their widths */
+    int status = JT_EXIT_DONE;
+    if (argc < 2) {
+        print_commands(stderr, NULL);
+        status = JT_EXIT_USAGE;
+    } else if (asks_for_help(argv[1])) {
+        print_commands(stdout, NULL);
+    } else if (strcmp(argv[1], "--version") == 0) {
+        puts("jobtally " JT_VERSION);
+    } else {
+        status = dispatch(argv + 1);
+    }
+    if (fflush(stdout) != 0 && status == JT_EXIT_DONE) {
+        jt_log("cannot write the output: %s", strerror(errno));
+        status = JT_EXIT_FAILED;
+    }
+    return status;
+}

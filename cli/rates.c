@@ -1,0 +1,154 @@
+/* jobtally rates load and show. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "common/db/calendar.h"
+#include "common/db/open.h"
+#include "common/db/site.h"
+#include "common/identity.h"
+#include "common/ini_file.h"
+#include "common/number.h"
+#include "common/units.h"
+#include "ingest/settle.h"
+#include "ingest/site_changes.h"
+#include "reports/rates_document.h"
+#include "reports/text.h"
+
+static const struct jt_option load_options[] = {
+    { "from", "DATE", "for runs that start on or after this day (default: from now; the first rates, always)" },
+    { "yes", NULL, "do not ask before changing charges that are already made" },
+    { 0 },
+};
+
+static int confirm(const struct jt_rate_effect *effect, bool yes, struct jt_error *err)
+{
+    char answer[16];
+    if (!effect->runs)
+        return 0;
+    printf("These rates change the charge of %" PRId64 " finished run%s, from %s to %s charged hours.\n", effect->runs,
+           effect->runs == 1 ? "" : "s", jt_format_number(effect->hours_before).text,
+           jt_format_number(effect->hours_after).text);
+    fflush(stdout);
+    if (yes)
+        return 0;
+    if (isatty(STDIN_FILENO)) {
+        fputs("Post the differences to the ledger? [y/N] ", stderr);
+        if (fgets(answer, sizeof answer, stdin) && (answer[0] == 'y' || answer[0] == 'Y'))
+            return 0;
+    }
+    jt_fail(err, ECANCELED, "the rates were not loaded");
+    return jt_hint(err, "To change those charges, add --yes. To leave them, give a later --from.");
+}
+
+static int64_t start_of(struct jt_db *db, const char *date, struct jt_error *err)
+{
+    if (!date)
+        return jt_rates_default_start(db, err);
+    GTimeZone *zone = jt_site_zone(db, err);
+    if (!zone)
+        return JT_UNKNOWN;
+    int64_t start = jt_date_start(zone, date);
+    g_time_zone_unref(zone);
+    return start;
+}
+
+static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_rate_change *change, struct jt_error *err)
+{
+    struct jt_rate_effect effect;
+    change->valid_from = start_of(db, jt_flag(call, "from"), err);
+    if (!jt_known(change->valid_from) || jt_rates_preview(db, change, &effect, err) < 0 ||
+        confirm(&effect, jt_flag(call, "yes"), err) < 0)
+        return -1;
+    char *author = jt_user_name(geteuid());
+    int version = jt_rates_store(db, change, author, err);
+    free(author);
+    if (version < 0)
+        return -1;
+    printf("Stored as version %d, for runs that start %s%s.\n", version, change->valid_from ? "from " : "at any time",
+           change->valid_from ? jt_time_format(change->valid_from).text : "");
+    if (jt_settle_all(db, &call->settings, NULL, err) == 0)
+        return 0;
+    if (err->errnum != EACCES) /* an admin's role may not write charges */
+        return jt_hint(err, "The rates are stored; jobtally-ingest will post what they change.");
+    puts("jobtally-ingest will post what they change.");
+    return 0;
+}
+
+/* Before the database is touched, so that a slip creates nothing. */
+static int check_file(const struct jt_rate_change *change, struct jt_error *err)
+{
+    struct jt_rate_book book;
+    jt_rate_book_init(&book);
+    int result = jt_rate_book_add(&book, 1, 0, change->name, change->text, err);
+    if (result == 0 && book.versions[1].count == book.versions[0].count) {
+        jt_fail(err, EINVAL, "%s has no class", change->name);
+        result = jt_hint(err, "To go back to the built-in rates, load a file that holds only [class default].");
+    }
+    jt_rate_book_free(&book);
+    return result;
+}
+
+static int load(const struct jt_invocation *call, struct jt_error *err)
+{
+    int64_t day;
+    const char *date = jt_flag(call, "from"), *rest = date ? jt_date_parse(date, &day) : "";
+    if (!rest || *rest) {
+        jt_fail(err, EINVAL, "--from %s is not a date", date);
+        jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
+        return jt_wrong_usage(err);
+    }
+    char *text = jt_ini_load(call->arguments.items[0], err);
+    struct jt_rate_change change = { .name = call->arguments.items[0], .text = text };
+    struct jt_db *db = text && check_file(&change, err) == 0 ? jt_db_open(&call->settings, JT_PRIVATE_CREATE, err) : NULL;
+    int result = db ? store(db, call, &change, err) : -1;
+    jt_db_close(db);
+    free(text);
+    return result;
+}
+
+static int show(const struct jt_invocation *call, struct jt_error *err)
+{
+    struct jt_output output;
+    if (jt_output_choose(&output, call, "output", err) < 0)
+        return jt_wrong_usage(err);
+    struct jt_rate_book book;
+    jt_rate_book_init(&book);
+    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    int result = db ? jt_site_read_rates(db, &book, err) : err->errnum == ENOENT ? 0 : -1; /* none yet: built-in */
+    if (result == 0)
+        result = jt_output_write(&output, jt_rates_document(&book, jt_now_ms()), jt_rates_text, err);
+    jt_db_close(db);
+    jt_rate_book_free(&book);
+    return result;
+}
+
+const struct jt_command jt_rates_load_command = {
+    .name = "rates load",
+    .syntax = {
+        .command = "jobtally rates load",
+        .arguments = "FILE",
+        .summary = "Store a rates file as a new, dated version.",
+        .examples = "  jobtally rates load rates.ini\n  jobtally rates load rates-2027.ini --from 2027-01-01\n",
+        .options = { load_options },
+        .settings = JT_DATABASE_SETTINGS,
+        .least_arguments = 1,
+        .most_arguments = 1,
+    },
+    .run = load,
+};
+
+const struct jt_command jt_rates_show_command = {
+    .name = "rates show",
+    .syntax = {
+        .command = "jobtally rates show",
+        .summary = "Show the rates that are in force.",
+        .examples = "  jobtally rates show --format json\n",
+        .options = { jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+    },
+    .run = show,
+};

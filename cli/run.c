@@ -1,0 +1,188 @@
+/* jobtally run: measures a command, keeps the run, and reports on it. Whatever goes wrong with the keeping, the
+ * command runs and its status is passed on. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/own_runs.h"
+#include "collector/wrap/wrapper.h"
+#include "common/db/open.h"
+#include "common/file.h"
+#include "common/identity.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/signals.h"
+#include "common/units.h"
+#include "reports/job_document.h"
+#include "reports/text.h"
+
+enum { OWN_FAILURE = 125, CANNOT_RUN = 126, NOT_FOUND = 127, NAME_MAX_BYTES = 1024 }; /* as env(1) has them */
+
+static const struct jt_option options[] = {
+    { "name", "NAME", "the job's name (default: the command's)" },
+    { "job", "ID", "join the others that run under this id, and print no report" },
+    { "cpus", "N", "CPUs to measure against (default: all that it may use)" },
+    { "mem", "SIZE", "memory to measure against, such as 4G; not enforced" },
+    { "report", "FILE", "write the report here, not to standard error" },
+    { "format", "FORMAT", "text or json (default: by the file's ending, else text)" },
+    { 0 },
+};
+
+static int read_options(const struct jt_invocation *call, struct jt_wrapping *wrapping, struct jt_error *err)
+{
+    const char *cpus = jt_flag(call, "cpus"), *memory = jt_flag(call, "mem"), *id = jt_flag(call, "job");
+    const char *name = jt_flag(call, "name"), *slash = strrchr(call->arguments.items[0], '/');
+    *wrapping = (struct jt_wrapping){
+        .name = name ? name : slash ? slash + 1 : call->arguments.items[0],
+        .cpus = cpus ? jt_parse_count(cpus) : JT_UNKNOWN,
+        .memory_bytes = memory ? jt_parse_size(memory, JT_MIB) : JT_UNKNOWN,
+        .joins = id != NULL,
+        .subject = { .self = true, .token = jt_random() },
+    };
+    if (cpus && (wrapping->cpus < 1 || wrapping->cpus > 65536))
+        return jt_fail(err, EINVAL, "--cpus %s is not a whole number from 1 to 65536", cpus);
+    if (memory && (wrapping->memory_bytes < 1 || wrapping->memory_bytes > JT_VALUE_MAX))
+        return jt_fail(err, EINVAL, "--mem %s is not a size, such as 500M or 4G", memory);
+    if (name && strlen(name) > NAME_MAX_BYTES)
+        return jt_fail(err, EINVAL, "--name is longer than %d bytes", NAME_MAX_BYTES);
+    if (!id || jt_text_is_name(id))
+        return 0;
+    jt_fail(err, EINVAL, "--job %s cannot be a job's id", id);
+    return jt_hint(err, JT_NAME_RULE);
+}
+
+/* Better to learn before a long command than after it. */
+static int check_writable(const char *path, struct jt_error *err)
+{
+    if (!path || access(path, W_OK) == 0)
+        return 0;
+    int fd = errno == ENOENT ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
+    if (fd < 0)
+        return errno == EEXIST ? 0 : jt_fail_errno(err, "cannot write %s", path);
+    close(fd);
+    return unlink(path) < 0 ? jt_fail_errno(err, "cannot write %s", path) : 0;
+}
+
+static void warn_unkept(struct jt_error *err)
+{
+    jt_hint(err, "The command goes on, but its run may not be kept. Set JOBTALLY_HOME to a folder with room.");
+    jt_log_error(err);
+}
+
+static void keep(void *own_run, const struct jt_buffer *records)
+{
+    struct jt_error err;
+    if (jt_own_run_add(own_run, records, &err) < 0)
+        warn_unkept(&err);
+}
+
+/* Returns the database, if one is at hand. */
+static struct jt_db *store(const struct jt_own_run *own, const struct jt_settings *settings, bool joins)
+{
+    struct jt_error err;
+    if (!own->folder)
+        return NULL;
+    if (jt_own_run_spool(own, &err) < 0) {
+        jt_log_error(&err);
+        return NULL;
+    }
+    struct jt_db *db = jt_db_open(settings, joins ? JT_PRIVATE_RUNNING : JT_PRIVATE_CREATE, &err);
+    if (db && jt_own_runs_store(db, settings, &err) == 0)
+        return db;
+    bool none_at_hand = !db && !settings->text[JT_SET_DATABASE] && (joins || err.errnum == ENOENT);
+    if (!none_at_hand) {
+        char advice[sizeof err.hint];
+        memcpy(advice, err.hint, sizeof advice);
+        jt_hint(&err, "%s%sJob %s is kept, and the next command that reaches the database stores it.", advice,
+                *advice ? " " : "", own->id);
+        jt_log_error(&err);
+    }
+    jt_db_close(db);
+    return NULL;
+}
+
+static void report(const struct jt_own_run *own, const struct jt_settings *settings, struct jt_db *db,
+                   const struct jt_output *output)
+{
+    struct jt_runs runs = { 0 };
+    struct jt_error err;
+    jt_own_runs_derive(&runs, &own->records, settings, db);
+    const struct jt_run *run = runs.items;
+    if (runs.count && jt_output_write(output, jt_job_document(&run, 1, true), jt_job_text, &err) < 0)
+        jt_log_error(&err);
+    jt_runs_free(&runs);
+}
+
+/* Dying of the same signal, and not merely exiting with 128 more, is what lets Ctrl-C end a shell's loop. */
+static int pass_on(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }); /* ours would overwrite the command's */
+    jt_signals_reset();
+    raise(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    const struct jt_settings *settings = &call->settings;
+    struct jt_wrapping wrapping;
+    struct jt_output output;
+    struct jt_own_run own;
+    if (read_options(call, &wrapping, err) < 0 || jt_output_choose(&output, call, "report", err) < 0 ||
+        check_writable(output.path, err) < 0)
+        return -1;
+    if (!jt_flag(call, "report"))
+        output.stream = STDERR_FILENO;
+    if (jt_own_run_open(&own, settings, jt_flag(call, "job"), wrapping.subject.token, err) < 0)
+        warn_unkept(err);
+    char **argv = jt_alloc(call->arguments.count + 1, sizeof *argv);
+    wrapping.argv = memcpy(argv, call->arguments.items, call->arguments.count * sizeof *argv);
+    wrapping.keep = keep;
+    wrapping.context = &own;
+    jt_subject_set(&wrapping.subject, JT_LOCAL_CLUSTER, own.id, settings->text[JT_SET_HOST]);
+
+    int status = jt_wrap_command(&wrapping, settings, err);
+    signal(SIGPIPE, SIG_IGN); /* a reader that has gone must not change the status */
+    signal(SIGXFSZ, SIG_IGN);
+    if (status >= 0) {
+        struct jt_db *db = store(&own, settings, wrapping.joins);
+        if (!wrapping.joins || jt_flag(call, "report"))
+            report(&own, settings, db, &output);
+        jt_db_close(db);
+    }
+    jt_own_run_close(&own);
+    free(argv);
+    if (status >= 0)
+        return pass_on(status);
+    jt_log_error(err);
+    return err->errnum == ENOENT ? NOT_FOUND : err->errnum == EAGAIN || err->errnum == EMFILE ? OWN_FAILURE : CANNOT_RUN;
+}
+
+const struct jt_command jt_run_command = {
+    .name = "run",
+    .syntax = {
+        .command = "jobtally run",
+        .arguments = "-- COMMAND...",
+        .summary = "Run a command, and report what it and its children used.\n"
+                   "Its streams, signals and exit status pass through. No root or scheduler is needed.",
+        .examples = "  jobtally run -- make -j4\n"
+                    "  jobtally run --cpus 8 --mem 16G --report run.json -- ./solver case.in\n",
+        .options = { options },
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
+        .least_arguments = 1,
+        .most_arguments = SIZE_MAX,
+        .wraps_command = true,
+    },
+    .run = run,
+    .own_failure = OWN_FAILURE,
+};

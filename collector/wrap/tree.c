@@ -1,0 +1,219 @@
+#include "collector/wrap/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/units.h"
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum { PARENT = 4, FLAGS = 9, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM, IGNORED_SIGNALS = 33, STAT_FIELDS };
+enum { FORKED_WITHOUT_EXEC = 0x40 };
+
+bool jt_process_peek(pid_t pid, const char *name, char *text, size_t size)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return jt_file_peek(AT_FDCWD, path, text, size) > 0;
+}
+
+int64_t jt_process_bytes(const char *text, const char *key)
+{
+    return jt_scale(jt_keyed_number(text, key), JT_KIB, 1);
+}
+
+static bool read_stat(pid_t pid, int64_t fields[STAT_FIELDS])
+{
+    char text[1024];
+    /* The command's name may hold anything, ")" included. The state, one letter, follows it. */
+    char *at = jt_process_peek(pid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    if (!at || strlen(at) < 4)
+        return false;
+    at += 3;
+    for (int i = PARENT; i < STAT_FIELDS; i++)
+        fields[i] = strtoll(at, &at, 10);
+    return true;
+}
+
+static int by_pid(const void *a, const void *b) /* a process starts with its pid */
+{
+    return jt_compare(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+struct jt_process *jt_tree_find(const struct jt_tree *tree, pid_t pid)
+{
+    return tree->count ? bsearch(&pid, tree->processes, tree->count, sizeof *tree->processes, by_pid) : NULL;
+}
+
+static bool has_pid(const struct jt_pids *sorted, pid_t pid)
+{
+    return sorted->count && bsearch(&pid, sorted->items, sorted->count, sizeof pid, by_pid);
+}
+
+/* Moves those whose parent is ours into the tree. Pids wrap around, so a child may come before its parent. */
+static void adopt(struct jt_tree *tree, struct jt_process *newcomers, size_t count)
+{
+    pid_t self = getpid();
+    for (bool grew = true; grew;) {
+        struct jt_tree before = *tree;
+        grew = false;
+        for (size_t i = 0; i < count; i++) {
+            before.processes = tree->processes;
+            if (!newcomers[i].pid || (newcomers[i].parent != self && !jt_tree_find(&before, newcomers[i].parent)))
+                continue;
+            *JT_PUSH(tree->processes, tree->count) = newcomers[i];
+            newcomers[i].pid = 0;
+            grew = true;
+        }
+        JT_SORT(tree->processes, tree->count, by_pid);
+    }
+}
+
+static void search(struct jt_tree *tree)
+{
+    DIR *proc = opendir("/proc");
+    struct jt_pids strangers = { 0 };
+    struct jt_process *newcomers = NULL;
+    size_t count = 0;
+    for (struct dirent *entry; proc && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)jt_or(jt_parse_count(entry->d_name), 0);
+        int64_t fields[STAT_FIELDS];
+        if (pid <= 0 || jt_tree_find(tree, pid))
+            continue;
+        if (has_pid(&tree->strangers, pid))
+            *JT_PUSH(strangers.items, strangers.count) = pid;
+        else if (read_stat(pid, fields))
+            *JT_PUSH(newcomers, count) = (struct jt_process){ .pid = pid, .parent = (pid_t)fields[PARENT], .forked = true };
+    }
+    adopt(tree, newcomers, count);
+    /* If the parent ended before we could look at it, the child may yet turn out to be ours. */
+    for (size_t i = 0; i < count; i++) {
+        pid_t parent = newcomers[i].parent;
+        if (newcomers[i].pid && (parent == 0 || kill(parent, 0) == 0 || errno != ESRCH))
+            *JT_PUSH(strangers.items, strangers.count) = newcomers[i].pid;
+        else if (newcomers[i].pid)
+            tree->newest_pid = 0;
+    }
+    JT_SORT(strangers.items, strangers.count, by_pid);
+    free(tree->strangers.items);
+    tree->strangers = strangers;
+    free(newcomers);
+    if (proc)
+        closedir(proc);
+}
+
+void jt_tree_exclude_present(struct jt_tree *tree)
+{
+    struct jt_strings names = { 0 };
+    jt_dir_list(AT_FDCWD, "/proc", true, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (jt_known(jt_parse_count(names.items[i])))
+            *JT_PUSH(tree->strangers.items, tree->strangers.count) = (pid_t)jt_parse_count(names.items[i]);
+    JT_SORT(tree->strangers.items, tree->strangers.count, by_pid);
+    jt_strings_free(&names);
+}
+
+/* Searching is the dear part, and pointless while nothing on the machine has forked. */
+static bool anything_forked(struct jt_tree *tree)
+{
+    char text[128];
+    const char *last = jt_file_peek(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
+    int64_t newest = last ? jt_keyed_number(last, " ") : 0, before = tree->newest_pid;
+    tree->newest_pid = newest;
+    return newest <= 0 || newest != before;
+}
+
+static void read_memory(struct jt_process *process)
+{
+    char status[8192]; /* the list of groups comes first, and may be long */
+    int64_t fields[STAT_FIELDS];
+    process->gone |= !jt_process_peek(process->pid, "status", status, sizeof status);
+    process->anonymous = jt_or(jt_process_bytes(status, "RssAnon:"), 0);
+    process->shared = jt_or(jt_process_bytes(status, "RssShmem:"), 0);
+    process->highest_resident = jt_or(jt_process_bytes(status, "VmHWM:"), 0);
+    process->parent = (pid_t)jt_or(jt_keyed_number(status, "PPid:"), process->parent);
+    process->sightings++;
+    /* After the memory, so that an exec in between errs on the small side. */
+    if (process->forked && read_stat(process->pid, fields) && !(fields[FLAGS] & FORKED_WITHOUT_EXEC)) {
+        process->forked = false;
+        process->anonymous_of_others = 0;
+        read_memory(process);
+    }
+}
+
+static void drop_ended(struct jt_tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct jt_process *parent = jt_tree_find(tree, tree->processes[i].parent);
+        if (tree->processes[i].gone && parent && parent->ignores_children)
+            tree->unreaped_cpu_us += tree->processes[i].cpu_us;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        if (!tree->processes[i].gone)
+            tree->processes[kept++] = tree->processes[i];
+    tree->count = kept;
+}
+
+void jt_tree_refresh(struct jt_tree *tree)
+{
+    if (anything_forked(tree))
+        search(tree);
+    for (size_t i = 0; i < tree->count; i++)
+        read_memory(&tree->processes[i]);
+    drop_ended(tree);
+}
+
+static void read_cpu(struct jt_process *process, int64_t tick_us)
+{
+    int64_t fields[STAT_FIELDS];
+    clockid_t clock;
+    struct timespec own;
+    if (!read_stat(process->pid, fields))
+        return;
+    int64_t own_us = (fields[USER] + fields[SYSTEM]) * tick_us; /* the clock is finer, if it can be had */
+    if (clock_getcpuclockid(process->pid, &clock) == 0 && clock_gettime(clock, &own) == 0)
+        own_us = own.tv_sec * JT_MILLION + own.tv_nsec / 1000;
+    process->cpu_us = own_us + (fields[CHILD_USER] + fields[CHILD_SYSTEM]) * tick_us;
+    process->ignores_children = fields[IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1;
+}
+
+int64_t jt_tree_cpu_us(struct jt_tree *tree)
+{
+    int64_t sum = 0, tick_us = JT_MILLION / sysconf(_SC_CLK_TCK);
+    for (size_t i = 0; i < tree->count; i++)
+        read_cpu(&tree->processes[i], tick_us);
+    /* One that is gone by now may have been counted again in its parent. */
+    for (size_t i = 0; i < tree->count; i++) {
+        struct jt_process *process = &tree->processes[i];
+        process->gone |= kill(process->pid, 0) < 0 && errno == ESRCH;
+        sum += process->gone ? 0 : process->cpu_us;
+    }
+    drop_ended(tree);
+    return sum + tree->unreaped_cpu_us;
+}
+
+bool jt_tree_add_io(const struct jt_tree *tree, struct jt_io *sum)
+{
+    struct jt_pids pids = { jt_alloc(tree->count, sizeof(pid_t)), tree->count };
+    for (size_t i = 0; i < tree->count; i++)
+        pids.items[i] = tree->processes[i].pid;
+    bool any = jt_io_add_processes(&pids, sum);
+    free(pids.items);
+    return any;
+}
+
+void jt_tree_free(struct jt_tree *tree)
+{
+    free(tree->processes);
+    free(tree->strangers.items);
+}

@@ -1,0 +1,42 @@
+/* tree.h: the processes that descend from this one, which is a subreaper, as /proc shows them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "collector/process_io.h"
+
+struct jt_process {
+    pid_t pid, parent;
+    bool gone;
+    bool forked; /* and has not called exec: it shares pages with its parent */
+    bool ignores_children; /* SIGCHLD is ignored, so their figures never reach it */
+    unsigned sightings;
+    int64_t cpu_us; /* with the children that it has waited for */
+    int64_t anonymous, shared, highest_resident; /* bytes */
+    int64_t anonymous_of_others; /* the part of `anonymous` that is counted in other processes */
+};
+
+/* Starts as { 0 }. */
+struct jt_tree {
+    struct jt_process *processes; /* by pid */
+    size_t count;
+    struct jt_pids strangers; /* by pid: processes known not to be ours */
+    int64_t newest_pid;       /* of the whole system, at the last search */
+    int64_t unreaped_cpu_us;  /* last seen in processes that nobody waited for */
+};
+
+/* Call once, before the command starts. */
+void jt_tree_exclude_present(struct jt_tree *tree);
+/* Finds new processes, drops ended ones, and reads the memory of each. */
+void jt_tree_refresh(struct jt_tree *tree);
+/* Reads each one's CPU time, and returns the sum together with unreaped_cpu_us. */
+int64_t jt_tree_cpu_us(struct jt_tree *tree);
+bool jt_tree_add_io(const struct jt_tree *tree, struct jt_io *sum);
+struct jt_process *jt_tree_find(const struct jt_tree *tree, pid_t pid);
+void jt_tree_free(struct jt_tree *tree);
+
+/* Reads /proc/PID/NAME as jt_file_peek does. */
+bool jt_process_peek(pid_t pid, const char *name, char *text, size_t size);
+/* From such a text, a line such as "RssAnon: 12 kB", in bytes; or JT_UNKNOWN. */
+int64_t jt_process_bytes(const char *text, const char *key);

@@ -1,0 +1,185 @@
+#include "common/db/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "common/memory.h"
+
+extern const char jt_sql_session[];
+
+struct jt_db {
+    PGconn *conn;
+    char *label;
+    int keep_fd;
+};
+
+static int first_line(const char *message)
+{
+    return (int)strcspn(message, "\n");
+}
+
+static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error *err)
+{
+    static const struct {
+        const char *state;
+        int errnum;
+    } kinds[] = { { "42501", EACCES }, { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN },
+                  { "57P01", ECONNREFUSED } };
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    int errnum = PQstatus(db->conn) == CONNECTION_OK ? EIO : ECONNREFUSED;
+    for (size_t i = 0; i < JT_COUNT(kinds); i++)
+        if (jt_text_equal(state, kinds[i].state))
+            errnum = kinds[i].errnum;
+    if (!message)
+        message = PQerrorMessage(db->conn);
+    jt_fail(err, errnum, "%s: %.*s", db->label, first_line(message), message);
+    if (errnum == EACCES)
+        jt_hint(err, "Connect as a member of the jobtally role for this task; see docs/architecture.md.");
+    return -1;
+}
+
+static PGresult *checked(struct jt_db *db, PGresult *result, struct jt_error *err)
+{
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return result;
+    fail_query(db, result, err);
+    PQclear(result);
+    return NULL;
+}
+
+static int discard(PGresult *result)
+{
+    int status = result ? 0 : -1;
+    PQclear(result);
+    return status;
+}
+
+/* libpq's own complaint would quote the URI, password and all. */
+static int check_uri(const char *uri, struct jt_error *err)
+{
+    PQconninfoOption *options = PQconninfoParse(uri, NULL);
+    bool valid = options != NULL;
+    PQconninfoFree(options);
+    if (valid)
+        return 0;
+    jt_fail(err, EINVAL, "the database setting is not a libpq URI");
+    return jt_hint(err, "Write it as postgresql://USER@HOST:PORT/NAME, or unset it to use the private database.");
+}
+
+struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err)
+{
+    /* What the URI says overrides the entries before it. */
+    const char *const keys[] = { "connect_timeout", "keepalives_idle", "fallback_application_name", "dbname", NULL };
+    const char *const values[] = { "10", "60", program_invocation_short_name, uri, NULL };
+    struct jt_db *db = jt_alloc(1, sizeof *db);
+    db->keep_fd = keep_fd;
+    if (check_uri(uri, err) < 0)
+        goto fail;
+    db->conn = PQconnectdbParams(keys, values, 1);
+    db->label = label ? jt_strdup(label) : jt_format("database \"%s\"", PQdb(db->conn) ? PQdb(db->conn) : "");
+    if (PQstatus(db->conn) != CONNECTION_OK) {
+        const char *message = PQerrorMessage(db->conn);
+        jt_fail(err, ECONNREFUSED, "cannot reach %s: %.*s", db->label, first_line(message), message);
+        jt_hint(err, "Check that PostgreSQL runs there, and the database setting (--database, JOBTALLY_DATABASE).");
+        goto fail;
+    }
+    if (jt_db_script(db, jt_sql_session, err) == 0)
+        return db;
+fail:
+    jt_db_close(db);
+    return NULL;
+}
+
+void jt_db_close(struct jt_db *db)
+{
+    if (!db)
+        return;
+    PQfinish(db->conn);
+    jt_close(db->keep_fd);
+    free(db->label);
+    free(db);
+}
+
+const char *jt_db_label(const struct jt_db *db)
+{
+    return db->label;
+}
+
+bool jt_db_is_usable(struct jt_db *db)
+{
+    /* A server that stopped has sent its farewell and then closed: the second read sees that. */
+    for (int i = 0; i < 2; i++)
+        if (!PQconsumeInput(db->conn))
+            return false;
+    return PQtransactionStatus(db->conn) == PQTRANS_IDLE;
+}
+
+int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err)
+{
+    return discard(checked(db, PQexec(db->conn, statements), err));
+}
+
+static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary, struct jt_error *err)
+{
+    return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
+}
+
+int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    return discard(query(db, sql, params, false, err));
+}
+
+PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    return query(db, sql, params, true, err);
+}
+
+json_t *jt_db_rows(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    PGresult *result = query(db, sql, params, false, err);
+    json_t *rows = result ? json_array() : NULL;
+    for (int i = 0; rows && i < PQntuples(result); i++) {
+        json_error_t problem;
+        if (json_array_append_new(rows, json_loads(PQgetvalue(result, i, 0), JSON_DECODE_ANY, &problem)) < 0) {
+            jt_fail(err, EIO, "%s gave a row that cannot be read: %s", db->label, problem.text);
+            json_decref(rows);
+            rows = NULL;
+        }
+    }
+    PQclear(result);
+    return rows;
+}
+
+json_t *jt_db_rows_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
+{
+    char *text = json_dumps(param, JSON_COMPACT);
+    json_t *rows = text ? jt_db_rows(db, sql, JT_PARAMS(text), err) : NULL;
+    if (!text)
+        jt_fail(err, EINVAL, "a value is not UTF-8 text");
+    free(text);
+    return rows;
+}
+
+int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
+{
+    json_t *rows = jt_db_rows_for(db, sql, param, err);
+    int result = rows ? 0 : -1;
+    json_decref(rows);
+    return result;
+}
+
+int jt_db_begin(struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_script(db, "BEGIN", err);
+}
+
+int jt_db_end(struct jt_db *db, int result, struct jt_error *err)
+{
+    if (result >= 0)
+        return jt_db_script(db, "COMMIT", err) < 0 ? -1 : result;
+    PQclear(PQexec(db->conn, "ROLLBACK"));
+    return result;
+}

@@ -1,0 +1,9 @@
+/* migrate.h: bringing a database's schema to this release's. */
+#pragma once
+
+#include "common/db/connection.h"
+
+/* Applies the missing migrations in one transaction, under a lock. Returns how many there were. */
+int jt_schema_migrate(struct jt_db *db, struct jt_error *err);
+/* Fails with ESTALE if the schema is missing or older, and with ENOTSUP if it is newer. */
+int jt_schema_check(struct jt_db *db, struct jt_error *err);

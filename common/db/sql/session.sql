@@ -1,0 +1,10 @@
+-- Every connection starts with this, so that no server's or user's defaults change what a query means.
+SET search_path = jobtally;
+SET timezone = 'UTC';
+SET datestyle = 'ISO';
+SET client_encoding = 'UTF8';
+SET client_min_messages = 'error';
+SET default_transaction_isolation = 'read committed';
+SET jit = off;
+-- Records are dropped from spools and Kafka once a commit returns, so a commit must be on disk.
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';

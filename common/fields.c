@@ -1,0 +1,114 @@
+#include "common/fields.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/text.h"
+#include "common/times.h"
+
+#define MEMBER(type, object, field) (*(type *)((char *)(object) + (field)->offset))
+#define TEXT(object) MEMBER(char *, object, field)
+#define NUMBER(object) MEMBER(int64_t, object, field)
+#define FLAG(object) MEMBER(bool, object, field)
+
+void jt_fields_init(const struct jt_field *fields, void *object)
+{
+    for (const struct jt_field *field = fields; field->name; field++) {
+        if (field->type == JT_FIELD_TEXT)
+            TEXT(object) = NULL;
+        else if (field->type == JT_FIELD_FLAG)
+            FLAG(object) = false;
+        else
+            NUMBER(object) = JT_UNKNOWN;
+    }
+}
+
+void jt_fields_free(const struct jt_field *fields, void *object)
+{
+    for (const struct jt_field *field = fields; field->name; field++)
+        if (field->type == JT_FIELD_TEXT)
+            free(TEXT(object));
+    jt_fields_init(fields, object);
+}
+
+void jt_fields_fill(const struct jt_field *fields, void *object, const void *other)
+{
+    for (const struct jt_field *field = fields; field->name; field++) {
+        if (field->type == JT_FIELD_FLAG)
+            FLAG(object) |= FLAG(other);
+        else if (field->type != JT_FIELD_TEXT)
+            NUMBER(object) = jt_or(NUMBER(object), NUMBER(other));
+        else if (!TEXT(object))
+            TEXT(object) = jt_strdup(TEXT(other));
+    }
+}
+
+int jt_fields_compare(const struct jt_field *fields, const void *a, const void *b)
+{
+    int order = 0;
+    for (const struct jt_field *field = fields; !order && field->name; field++) {
+        if (field->type == JT_FIELD_TEXT)
+            order = jt_text_compare(TEXT(a), TEXT(b));
+        else
+            order = field->type == JT_FIELD_FLAG ? FLAG(a) - FLAG(b) : jt_compare(NUMBER(a), NUMBER(b));
+    }
+    return order;
+}
+
+static json_t *value_of(const struct jt_field *field, const void *object)
+{
+    if (field->type == JT_FIELD_TEXT)
+        return TEXT(object) ? json_string(TEXT(object)) : NULL;
+    if (field->type == JT_FIELD_FLAG)
+        return json_boolean(FLAG(object));
+    if (!jt_known(NUMBER(object)))
+        return NULL;
+    return field->type == JT_FIELD_TIME ? json_string(jt_time_format(NUMBER(object)).text)
+                                        : json_integer(NUMBER(object));
+}
+
+json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json)
+{
+    for (const struct jt_field *field = fields; field->name; field++) {
+        json_t *value = value_of(field, object);
+        if (value)
+            json_object_set_new_nocheck(json, field->name, value);
+    }
+    return json;
+}
+
+static bool take_value(const struct jt_field *field, void *object, const json_t *value)
+{
+    const char *text = json_string_value(value);
+    switch (field->type) {
+    case JT_FIELD_TEXT:
+        free(TEXT(object));
+        TEXT(object) = jt_strdup(text);
+        return text != NULL;
+    case JT_FIELD_COUNT:
+        NUMBER(object) = json_integer_value(value);
+        return json_is_integer(value) && NUMBER(object) >= 0;
+    case JT_FIELD_TIME:
+        NUMBER(object) = text ? jt_time_parse(text) : JT_UNKNOWN;
+        return jt_known(NUMBER(object));
+    case JT_FIELD_FLAG:
+        FLAG(object) = json_is_true(value);
+        return json_is_boolean(value);
+    }
+    return false;
+}
+
+int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err)
+{
+    static const char *const wanted[] = { "text", "a count", "an RFC 3339 time", "true or false" };
+    if (!json_is_object(json))
+        return jt_fail(err, EINVAL, "not a JSON object");
+    for (const struct jt_field *field = fields; field->name; field++) {
+        const json_t *value = json_object_get(json, field->name);
+        if (value && !json_is_null(value) && !take_value(field, object, value))
+            return jt_fail(err, EINVAL, "\"%s\" is not %s", field->name, wanted[field->type]);
+    }
+    return 0;
+}

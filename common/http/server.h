@@ -1,0 +1,36 @@
+/* server.h: HTTP plumbing on libmicrohttpd. Each connection has a thread, so a slow one stalls no other. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/text.h"
+
+/* Borrowed for the handler's call. */
+struct jt_http_request {
+    const char *method, *path; /* the path is decoded, and is not checked to be UTF-8 */
+    const json_t *query, *form; /* names to strings */
+    struct MHD_Connection *connection;
+};
+const char *jt_http_header(const struct jt_http_request *request, const char *name); /* or NULL */
+const char *jt_http_cookie(const struct jt_http_request *request, const char *name);
+
+/* Starts as { 0 }; the server frees it. */
+struct jt_http_reply {
+    unsigned status;
+    struct jt_buffer body;
+    struct jt_strings headers; /* name, value, name, value ... */
+};
+void jt_http_set(struct jt_http_reply *reply, const char *name, const char *value);
+/* An RFC 9457 problem document. hint may be empty. */
+void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint);
+
+/* Called from many threads at once. */
+typedef void jt_http_handler(void *context, const struct jt_http_request *request, struct jt_http_reply *reply);
+
+struct jt_http_server;
+/* address is HOST:PORT or [IPV6]:PORT; port 0 takes a free one. NULL on failure; EINVAL if it is malformed. */
+struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context, struct jt_error *err);
+const char *jt_http_url(const struct jt_http_server *server);
+void jt_http_stop(struct jt_http_server *server); /* waits for running handlers */

@@ -1,0 +1,150 @@
+#include "common/model/derive.h"
+
+#include <stdlib.h>
+
+#include "common/hostlist.h"
+#include "common/memory.h"
+#include "common/model/findings.h"
+#include "common/model/infer.h"
+#include "common/model/match.h"
+#include "common/number.h"
+#include "common/times.h"
+
+/* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
+#define REQUEUE_WITHIN (10 * JT_MINUTE)
+/* Samples of a running job are on their way for about this long. */
+#define IN_TRANSIT (2 * JT_MINUTE)
+
+static struct jt_stay stay_of(const struct jt_statement *said, const struct jt_slices *slices)
+{
+    struct jt_stay stay = { .from = said->started_at, .to = said->started_at + said->elapsed_ms };
+    if (jt_known(said->ended_at)) {
+        stay.suspended_ms = jt_max(said->ended_at - stay.to, 0);
+        stay.to = jt_max(said->ended_at, stay.from);
+        return stay;
+    }
+    int64_t last_sample = JT_UNKNOWN;
+    for (size_t i = 0; i < slices->count; i++)
+        last_sample = jt_max(last_sample, jt_min(slices->items[i].observation->last_at, slices->items[i].to));
+    if (last_sample > jt_max(stay.to - IN_TRANSIT, stay.from))
+        stay.to = last_sample;
+    return stay;
+}
+
+/* Where the rates give no threads per core, what the collector saw decides. */
+static int64_t usable_cores_ppm(int64_t cpus_ppm, const struct jt_part *part, const struct jt_holding *seen)
+{
+    if (!jt_known(cpus_ppm))
+        return JT_UNKNOWN;
+    int64_t cores_ppm = cpus_ppm;
+    if (jt_known(part->threads_per_core))
+        cores_ppm = jt_scale(cpus_ppm, 1, part->threads_per_core);
+    else if (seen->cores > 0 && seen->cores * JT_MILLION != cpus_ppm) /* if equal, the scheduler counts cores */
+        cores_ppm = jt_scale(cpus_ppm, jt_min(seen->cores, seen->cpus), seen->cpus);
+    return jt_max(cores_ppm, jt_min(cpus_ppm, JT_MILLION)); /* a lone thread can keep its core busy */
+}
+
+/* The scheduler gives totals. What the nodes saw divides them if it adds up; otherwise they divide evenly. */
+static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, const size_t *part_of_host,
+                          const struct jt_slices *slices)
+{
+    const struct jt_statement *said = &run->said;
+    struct jt_stay stay = stay_of(said, slices);
+    struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
+    int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0;
+    for (size_t h = 0; h < hosts->count; h++) {
+        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
+        seen[h] = jt_infer_holding(&here);
+        cpus = jt_add(cpus, jt_or(seen[h].cpus, INT64_MAX));
+        memory = jt_add(memory, jt_or(seen[h].memory_bytes, INT64_MAX));
+    }
+    for (size_t h = 0; h < hosts->count; h++) {
+        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
+        struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
+        node->host = jt_strdup(hosts->items[h]);
+        node->part = (int64_t)part_of_host[h];
+        node->cpus_ppm = cpus == said->cpus ? seen[h].cpus * JT_MILLION : jt_scale(said->cpus, JT_MILLION, count);
+        node->cores_ppm = usable_cores_ppm(node->cpus_ppm, &run->charge.parts[node->part], &seen[h]);
+        node->memory_bytes = memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
+        node->gpus = jt_or(seen[h].gpus, count == 1 || !said->gpus ? said->gpus : JT_UNKNOWN);
+        node->whole_node = seen[h].whole_node && node->cpus_ppm >= seen[h].cores * JT_MILLION;
+        jt_use_measure(&node->use, &here, node->cores_ppm, &stay);
+        jt_use_add(&run->use, &node->use);
+    }
+    jt_use_measure_peaks(&run->use, slices);
+    /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
+    run->use.cpu_partial |= !jt_known(said->ended_at) && !jt_text_equal(said->source, JT_SOURCE_COLLECTOR);
+    free(seen);
+}
+
+static void derive_run(struct jt_run *run, const struct jt_statement *said, const struct jt_slices *slices,
+                       const char *owner, const struct jt_policy *policy)
+{
+    jt_fields_fill(jt_statement_fields, &run->said, said);
+    run->owner = jt_strdup(owner);
+    run->provisional = !jt_known(said->ended_at) || (!*owner && jt_text_equal(said->source, JT_SOURCE_COLLECTOR));
+
+    struct jt_strings hosts = { 0 };
+    struct jt_error checked_before;
+    if (said->hosts)
+        jt_hostlist_expand(said->hosts, &hosts, &checked_before);
+
+    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    jt_charge_work_out(&run->charge, said, &hosts, jt_rate_book_at(policy->rates, said->started_at), part_of_host);
+    run->booked = !run->provisional && jt_known(run->charge.charged_us) &&
+                  (!*owner || jt_text_equal(said->cluster, JT_LOCAL_CLUSTER));
+    measure_nodes(run, &hosts, part_of_host, slices);
+    run->findings = jt_findings(run, policy->findings_after_ms);
+    run->findings_version = JT_FINDINGS_VERSION;
+    free(part_of_host);
+    jt_strings_free(&hosts);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct jt_statement *a = &((const struct jt_run *)left)->said, *b = &((const struct jt_run *)right)->said;
+    int order = jt_compare(a->started_at, b->started_at);
+    if (!order)
+        order = jt_compare(a->submitted_at, b->submitted_at);
+    return order ? order : jt_fields_compare(jt_statement_fields, a, b);
+}
+
+static bool continues(const struct jt_run *before, const struct jt_run *run)
+{
+    const struct jt_statement *a = &before->said, *b = &run->said;
+    int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
+    bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
+    bool was_to_go_on = jt_text_equal(a->state, "requeued") || jt_text_equal(a->state, "resizing");
+    return !*run->owner && !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
+}
+
+static void chain_into_jobs(struct jt_run *runs, size_t count)
+{
+    JT_SORT(runs, count, by_start);
+    for (size_t i = 0; i < count; i++) {
+        struct jt_run *run = &runs[i];
+        run->ordinal = (int64_t)i;
+        run->latest = true;
+        run->job_since = jt_or(run->said.submitted_at, run->said.started_at);
+        if (i && (continues(&run[-1], run) || run->job_since <= run[-1].job_since)) {
+            run->job_since = run[-1].job_since;
+            run[-1].latest = false;
+        }
+    }
+}
+
+size_t jt_derive_runs(struct jt_runs *runs, struct jt_statements *statements, struct jt_observations *observations,
+                      const char *owner, const struct jt_policy *policy)
+{
+    struct jt_matches matches;
+    jt_statements_merge(statements);
+    jt_observations_settle(observations);
+    jt_match(&matches, statements, observations, owner);
+    size_t count = matches.runs.count, strays = matches.strays;
+    for (size_t i = 0; i < count; i++)
+        derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);
+    if (count)
+        chain_into_jobs(runs->items + runs->count - count, count);
+    jt_matches_free(&matches);
+    return strays;
+}

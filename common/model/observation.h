@@ -1,0 +1,40 @@
+/* observation.h: all the records of one subject, put together. Order and repeats do not matter. */
+#pragma once
+
+#include "common/event.h"
+#include "common/series.h"
+
+struct jt_observation {
+    struct jt_subject subject;
+    struct jt_series series;
+    struct jt_event facts; /* field by field, the latest that any event knew */
+    int64_t first_at, last_at;
+    struct jt_timed_event {
+        int64_t at;
+        struct jt_event event;
+    } *events;
+    size_t event_count;
+};
+
+/* The observations of one raw id. Starts as { 0 }. */
+struct jt_observations {
+    struct jt_observation *items;
+    size_t count;
+};
+
+/* Takes records laid end to end. A bad one is skipped, and the first such is the error returned. */
+int jt_observations_add_all(struct jt_observations *list, const void *bytes, size_t size, struct jt_error *err);
+/* Call once, after the last record: works out facts and spans, and orders the list by first_at. */
+void jt_observations_settle(struct jt_observations *list);
+void jt_observations_free(struct jt_observations *list);
+
+/* The part of an observation that belongs to one run. */
+struct jt_slice {
+    const struct jt_observation *observation;
+    int64_t from, to; /* JT_UNKNOWN and INT64_MAX where it is not cut */
+};
+
+struct jt_slices {
+    struct jt_slice *items;
+    size_t count;
+};

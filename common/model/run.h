@@ -1,0 +1,51 @@
+/* run.h: one execution that held resources, with its charge, use and findings; and its form as a row. */
+#pragma once
+
+#include "common/model/charge.h"
+#include "common/model/use.h"
+
+/* Self runs of this cluster enter the ledger: no scheduler charges for them. */
+#define JT_LOCAL_CLUSTER "local"
+
+struct jt_node {
+    char *host;
+    int64_t part; /* which of the charge's parts it is in */
+    int64_t cpus_ppm;
+    int64_t cores_ppm; /* those that efficiency is measured against */
+    int64_t gpus, memory_bytes;
+    bool whole_node;
+    struct jt_use use;
+};
+
+struct jt_run {
+    struct jt_statement said;
+    char *owner;       /* of a self run; "" for a scheduler's */
+    int64_t ordinal;   /* its place, by start, among the runs of this raw id */
+    int64_t job_since; /* its job's first submit, or start: tells a requeue from a reused id */
+    bool latest;       /* no later run continues its job */
+    bool provisional;  /* the final record is yet to come */
+    bool booked;       /* it is in the ledger */
+    struct jt_charge charge;
+    struct jt_use use;
+    struct jt_node *nodes;
+    size_t node_count;
+    json_t *findings; /* an array, the most at stake first */
+    int64_t findings_version;
+};
+
+/* Starts as { 0 }. */
+struct jt_runs {
+    struct jt_run *items;
+    size_t count;
+};
+
+struct jt_run *jt_runs_push(struct jt_runs *runs); /* everything unknown */
+void jt_runs_free(struct jt_runs *runs);
+
+/* An object with one key per column of the table run, and "by_node". */
+json_t *jt_run_to_row(const struct jt_run *run);
+/* "by_node" may be missing. */
+int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
+
+/* The part of the charge that was measured and idle; unknown if that cannot be told. */
+int64_t jt_run_wasted_us(const struct jt_run *run);

@@ -1,0 +1,37 @@
+/* statement.h: what one source said about one run. Charges follow from statements and rates alone. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/fields.h"
+
+struct jt_statement {
+    char *cluster, *raw_id;
+    char *source;    /* "sacct", or "collector" for what is inferred from samples */
+    char *job_id;    /* as people know it: 123, 123_4, 123+1 */
+    char *parent_id; /* of the array or heterogeneous job */
+    char *name, *user, *account, *partition, *qos, *reservation, *constraints;
+    char *state; /* Slurm's names, in lower case */
+    int64_t exit_code, exit_signal;
+    int64_t submitted_at, started_at, ended_at; /* without ended_at the run is open */
+    int64_t elapsed_ms, time_limit_ms;
+    char *hosts; /* a host list */
+    int64_t nodes, cpus, gpus, memory_bytes;
+    char *gpu_types; /* comma list */
+};
+extern const struct jt_field jt_statement_fields[];
+
+/* Starts as { 0 }. */
+struct jt_statements {
+    struct jt_statement *items;
+    size_t count;
+};
+struct jt_statement *jt_statements_push(struct jt_statements *list); /* every field unknown */
+void jt_statements_free(struct jt_statements *list);
+
+/* Refuses a statement that cannot be stored or charged. */
+int jt_statement_check(const struct jt_statement *statement, struct jt_error *err);
+
+/* Turns all statements about one raw id into one per run, ordered by start. The result does not depend on
+ * their order or on repeats. */
+void jt_statements_merge(struct jt_statements *list);

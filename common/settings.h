@@ -1,0 +1,54 @@
+/* settings.h: one catalogue of settings for all programs. The first of these that has a value wins: a flag, a
+ * JOBTALLY_* variable, --config FILE, the user's files, the files in /etc/jobtally. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/text.h"
+
+enum jt_setting {
+    JT_SET_DATABASE,
+    JT_SET_HOME,
+    JT_SET_FINDINGS_AFTER,
+    JT_SET_LISTEN,
+    JT_SET_CLUSTER,
+    JT_SET_HOST,
+    JT_SET_SPOOL,
+    JT_SET_SPOOL_LIMIT,
+    JT_SET_KAFKA_BROKERS,
+    JT_SET_KAFKA_TOPIC,
+    JT_SET_KAFKA_GROUP,
+    JT_SET_INTERVAL,
+    JT_SET_SHIP_INTERVAL,
+    JT_SET_CGROUP_ROOT,
+    JT_SET_SYSFS_ROOT,
+    JT_SET_HOOK_DIR,
+    JT_SET_SACCT,
+    JT_SET_SACCT_INTERVAL,
+    JT_SETTING_COUNT
+};
+#define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))
+
+struct jt_setting_info {
+    const char *key, *value_name, *fallback, *help;
+    enum { JT_SETTING_TEXT, JT_SETTING_NAME, JT_SETTING_DURATION, JT_SETTING_SIZE } kind;
+    int64_t least, most; /* for durations and sizes */
+};
+extern const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT];
+
+/* Starts as { 0 }. Read-only once loaded, so threads may share it. */
+struct jt_settings {
+    char *text[JT_SETTING_COUNT];     /* NULL if not set and without a default */
+    int64_t number[JT_SETTING_COUNT]; /* milliseconds or bytes */
+    struct jt_strings kafka;          /* the [kafka] section: key, value, place, key, value, place ... */
+};
+
+/* Checks and stores one value. An empty one restores the default. */
+int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value,
+                    struct jt_error *err);
+/* Takes in everything but the flags. In each folder it reads jobtally.conf, then own_file unless that is
+ * NULL. config_path may be NULL. */
+int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,
+                     struct jt_error *err);
+void jt_settings_free(struct jt_settings *settings);

@@ -1,0 +1,20 @@
+/* spool.h: a folder of records that wait for delivery. Each file appears whole and never changes; whoever
+ * delivers it removes it. So any number of processes and threads may share a spool, and be killed at will. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "common/text.h"
+
+#define JT_SPOOL_SUFFIX ".jtr"
+#define JT_SPOOL_FILE_MAX ((size_t)256 << 20)
+
+/* On 0 the records survive a power cut. */
+int jt_spool_add(int dir, const struct jt_buffer *records, struct jt_error *err);
+/* Adds the files' names, oldest first. */
+int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err);
+/* Reads a plain file, never through a link. ENOENT means that someone else has delivered it. */
+int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *owner, struct jt_error *err);
+int jt_spool_remove(int dir, const char *name, struct jt_error *err);

@@ -1,0 +1,41 @@
+/* text.h: handling text that came from people. Returned strings belong to the caller. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+bool jt_text_equal(const char *a, const char *b);  /* NULL equals only NULL */
+int jt_text_compare(const char *a, const char *b); /* NULL sorts first */
+/* What follows prefix in text, or NULL if text does not start with it. Points into text. */
+const char *jt_text_after(const char *text, const char *prefix);
+bool jt_text_ends_with(const char *text, const char *suffix);
+
+/* Valid UTF-8: a byte that is not part of a character is read as Latin-1. */
+char *jt_text_utf8(const char *text);
+/* One line that is safe on a terminal: control and direction characters are spelled out, as \x1b. */
+char *jt_text_printable(const char *text);
+
+/* Whether text is fit to be a key and a file name: a cluster, host or job id. */
+bool jt_text_is_name(const char *text);
+#define JT_NAME_MAX 128
+#define JT_NAME_RULE "Use up to 128 letters, digits and . _ - + [ ], starting with a letter or digit."
+
+/* Finds the known word nearest to a mistyped one. Start with { .typed = word }, then offer each. */
+struct jt_nearest {
+    const char *typed, *best; /* best stays NULL if nothing is close */
+    size_t distance;
+};
+void jt_nearest_offer(struct jt_nearest *nearest, const char *known);
+
+/* Starts as { 0 }, and owns its items. */
+struct jt_strings {
+    char **items;
+    size_t count;
+};
+void jt_strings_push(struct jt_strings *strings, char *owned);
+/* Adds the parts of text between separators, trimmed, leaving out empty ones. Accepts NULL text. */
+void jt_strings_split(struct jt_strings *strings, const char *text, const char *separators);
+void jt_strings_sort_unique(struct jt_strings *strings);
+bool jt_strings_find(const struct jt_strings *sorted, const char *text);
+char *jt_strings_join(const struct jt_strings *strings, const char *separator);
+void jt_strings_free(struct jt_strings *strings);

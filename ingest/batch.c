@@ -1,0 +1,158 @@
+#include "ingest/batch.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/chunk.h"
+#include "common/event.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/times.h"
+
+extern const char jt_sql_add_observations[], jt_sql_add_records[], jt_sql_add_statements[], jt_sql_add_set_aside[];
+
+enum { FULL_BYTES = 2 << 20, STATEMENT_BYTES = 500, LOGGED_MAX = 5 };
+
+static void append(json_t **list, json_t *item)
+{
+    if (!*list)
+        *list = json_array();
+    json_array_append_new(*list, item);
+}
+
+static json_t *base64(const void *bytes, size_t size)
+{
+    char *text = g_base64_encode(bytes, size);
+    json_t *json = json_string_nocheck(text);
+    g_free(text);
+    return json;
+}
+
+static json_t *any_text(const char *text)
+{
+    char *valid = jt_text_utf8(text);
+    json_t *json = json_string(valid);
+    free(valid);
+    return json;
+}
+
+void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
+                        const char *reason)
+{
+    append(&batch->set_aside, json_pack("{so ss? so so}", "place", any_text(from->place), "owner", from->owner,
+                                        "reason", any_text(reason), "content", base64(bytes, size)));
+    batch->bytes += size;
+}
+
+static int check_record(const struct jt_record *record, const struct jt_channel *from, struct jt_error *err)
+{
+    if (record->subject.self && !from->owner)
+        return jt_fail(err, EPERM, "a run of \"jobtally run\" must come in a file, whose owner says whose it is");
+    if (!record->subject.self && !from->cluster)
+        return jt_fail(err, EPERM, "a scheduler's job cannot come in a file of the user %s", from->owner);
+    if (record->type == JT_RECORD_CHUNK)
+        return jt_chunk_read(record, NULL, err);
+    struct jt_event event;
+    if (jt_event_read(record, &event, err) < 0)
+        return -1;
+    jt_fields_free(jt_event_fields, &event);
+    return 0;
+}
+
+static void add_record(struct jt_batch *batch, const struct jt_record *record, const char *owner)
+{
+    const struct jt_subject *subject = &record->subject;
+    append(&batch->records,
+           json_pack("{ss ss ss ss sI ss si sb so}", "cluster", subject->cluster, "raw_id", subject->raw_id, "owner",
+                     subject->self ? owner : "", "host", subject->host, "token", (json_int_t)subject->token, "at",
+                     jt_time_format(record->at).text, "checksum", (int)record->checksum, "is_event",
+                     record->type == JT_RECORD_EVENT, "record", base64(record->bytes, record->size)));
+    batch->bytes += record->size;
+}
+
+void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
+{
+    const unsigned char *start = bytes;
+    struct jt_record record;
+    struct jt_error err, first_err;
+    /* Bad records in a row are set aside as one stretch, so that rubbish costs one row however it is cut. */
+    for (size_t at = 0, bad_from = 0; bad_from < size; at += record.size) {
+        record.size = 0;
+        if (at < size && (jt_record_read(start + at, size - at, &record, &err) < 0 ||
+                          check_record(&record, from, &err) < 0)) {
+            if (at == bad_from)
+                first_err = err;
+            continue;
+        }
+        if (bad_from < at) {
+            struct jt_channel here = *from;
+            char *place = jt_format("%s, byte %zu", from->place, bad_from);
+            here.place = place;
+            jt_batch_set_aside(batch, start + bad_from, at - bad_from, &here, first_err.text);
+            free(place);
+        }
+        if (at < size)
+            add_record(batch, &record, from->owner);
+        bad_from = at + record.size;
+    }
+}
+
+void jt_batch_add_statement(struct jt_batch *batch, const struct jt_statement *statement)
+{
+    append(&batch->statements, jt_fields_to_json(jt_statement_fields, statement, json_object()));
+    batch->bytes += STATEMENT_BYTES;
+}
+
+bool jt_batch_is_full(const struct jt_batch *batch)
+{
+    return batch->bytes >= FULL_BYTES;
+}
+
+static int write_all(const struct jt_batch *batch, struct jt_db *db, json_t **refused, struct jt_error *err)
+{
+    if (batch->set_aside && !(*refused = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
+        return -1;
+    if (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
+                           jt_db_do_for(db, jt_sql_add_records, batch->records, err) < 0))
+        return -1;
+    return batch->statements ? jt_db_do_for(db, jt_sql_add_statements, batch->statements, err) : 0;
+}
+
+static void log_refused(const json_t *refused)
+{
+    for (size_t i = 0; i < json_array_size(refused) && i < LOGGED_MAX; i++) {
+        const json_t *row = json_array_get(refused, i);
+        jt_log("%s: %s; kept in the table jobtally.set_aside", json_string_value(json_object_get(row, "place")),
+               json_string_value(json_object_get(row, "reason")));
+    }
+    if (json_array_size(refused) > LOGGED_MAX)
+        jt_log("%zu more were set aside", json_array_size(refused) - LOGGED_MAX);
+}
+
+int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
+{
+    if (!batch->records && !batch->statements && !batch->set_aside)
+        return 0;
+    json_t *refused = NULL;
+    int result, tries = 3;
+    do {
+        json_decref(refused);
+        refused = NULL;
+        result = jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, write_all(batch, db, &refused, err), err);
+    } while (result < 0 && err->errnum == EAGAIN && --tries);
+    if (result == 0) {
+        log_refused(refused);
+        result = (int)json_array_size(refused);
+        jt_batch_free(batch);
+    }
+    json_decref(refused);
+    return result;
+}
+
+void jt_batch_free(struct jt_batch *batch)
+{
+    json_decref(batch->records);
+    json_decref(batch->statements);
+    json_decref(batch->set_aside);
+    *batch = (struct jt_batch){ 0 };
+}

@@ -1,0 +1,31 @@
+/* batch.h: facts on their way into the database. Storing a batch twice is the same as storing it once. */
+#pragma once
+
+#include "common/db/connection.h"
+#include "common/model/statement.h"
+
+/* Starts as { 0 }. */
+struct jt_batch {
+    json_t *records, *statements, *set_aside;
+    size_t bytes;
+};
+
+/* Where input came from, and what that channel vouches for. A record's own word is never enough. */
+struct jt_channel {
+    const char *place;
+    const char *owner; /* of self runs; NULL if the channel does not know who wrote */
+    bool cluster;      /* it may speak for a scheduler's jobs */
+};
+
+/* Sets aside what is bad, with the reason, and goes on. */
+void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from);
+/* The statement must have passed jt_statement_check. */
+void jt_batch_add_statement(struct jt_batch *batch, const struct jt_statement *statement);
+void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
+                        const char *reason);
+
+bool jt_batch_is_full(const struct jt_batch *batch);
+/* Commits the batch, logs what was newly set aside, and returns how much that is. On failure the batch is
+ * unchanged, for another try; on success it is empty. */
+int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
+void jt_batch_free(struct jt_batch *batch);

@@ -1,0 +1,39 @@
+/* jobtally-ingest: stores what collectors and the scheduler report, and charges it. */
+#include "common/log.h"
+#include "common/options.h"
+#include "common/signals.h"
+#include "ingest/service.h"
+
+static const struct jt_option options[] = {
+    { "once", NULL, "read what is there now, settle it, and exit" },
+    { 0 },
+};
+
+static const struct jt_syntax syntax = {
+    .command = "jobtally-ingest",
+    .summary = "Stores records from Kafka and spool folders, follows Slurm's records, and charges each run.",
+    .examples = "  jobtally-ingest --kafka-brokers kafka1:9092 --sacct sacct\n"
+                "  jobtally-ingest --spool /var/spool/jobtally --once\n",
+    .options = { options },
+    .settings = JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME) | JT_SETTING_BIT(JT_SET_SPOOL) |
+                JT_SETTING_BIT(JT_SET_KAFKA_BROKERS) | JT_SETTING_BIT(JT_SET_KAFKA_TOPIC) |
+                JT_SETTING_BIT(JT_SET_KAFKA_GROUP) | JT_SETTING_BIT(JT_SET_SACCT) |
+                JT_SETTING_BIT(JT_SET_SACCT_INTERVAL) | JT_SETTING_BIT(JT_SET_CLUSTER) |
+                JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
+    .own_file = "ingest.conf",
+};
+
+int main(int argc, char **argv)
+{
+    struct jt_invocation call;
+    int status;
+    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status)) {
+        struct jt_error err;
+        int result = jt_ingest(&call.settings, jt_flag(&call, "once"), jt_stop_open(), &err);
+        if (result < 0)
+            jt_log_error(&err);
+        status = result ? JT_EXIT_FAILED : JT_EXIT_DONE;
+    }
+    jt_invocation_free(&call);
+    return status;
+}

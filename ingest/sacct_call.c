@@ -1,0 +1,177 @@
+#include "ingest/sacct_call.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/file.h"
+#include "common/identity.h"
+#include "common/memory.h"
+#include "common/signals.h"
+#include "common/units.h"
+#include "ingest/sacct_row.h"
+
+#define TIME_LIMIT (50 * JT_SECOND)
+#define OUTPUT_LIMIT (256 * JT_MIB)
+
+struct jt_sacct_call {
+    pid_t pid; /* 0 once reaped */
+    int64_t deadline;
+    FILE *output;
+    int errors_fd;
+    /* sacct escapes nothing. With a delimiter that nobody can know beforehand, no job's name can end a field or
+     * forge a row. */
+    char delimiter[24];
+    char *row;
+};
+
+static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to, const char *delimiter)
+{
+    GString *format = g_string_new("--format=");
+    for (size_t i = 0; i < JT_SACCT_FIELD_COUNT; i++)
+        g_string_append_printf(format, "%s%s", i ? "," : "", jt_sacct_field_names[i]);
+    GPtrArray *words = g_ptr_array_new();
+    const char *const fixed[] = { program,      "--allusers", "--allocations", "--duplicates",
+                                  "--parsable", "--noheader", "--noconvert" };
+    for (size_t i = 0; i < JT_COUNT(fixed); i++)
+        g_ptr_array_add(words, g_strdup(fixed[i]));
+    g_ptr_array_add(words, g_strdup_printf("--delimiter=%s", delimiter));
+    g_ptr_array_add(words, g_strdup_printf("--starttime=%.19s", jt_time_format(from).text));
+    g_ptr_array_add(words, g_strdup_printf("--endtime=%.19s", jt_time_format(to).text));
+    g_ptr_array_add(words, g_string_free(format, FALSE));
+    if (cluster)
+        g_ptr_array_add(words, g_strdup_printf("--clusters=%s", cluster));
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, FALSE);
+}
+
+static void confine(void *unused)
+{
+    (void)unused;
+    setpgid(0, 0); /* so that a wrapper script's children can be ended with it */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ OUTPUT_LIMIT, OUTPUT_LIMIT });
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    jt_signals_reset();
+}
+
+struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *cluster, int64_t from, int64_t to,
+                                          struct jt_error *err)
+{
+    struct jt_sacct_call *call = jt_alloc(1, sizeof *call);
+    call->deadline = jt_monotonic_ms() + TIME_LIMIT;
+    call->errors_fd = memfd_create("sacct-errors", MFD_CLOEXEC);
+    call->output = fdopen(memfd_create("sacct-output", MFD_CLOEXEC), "r");
+    snprintf(call->delimiter, sizeof call->delimiter, "@%016" PRIx64 "=", jt_random());
+    if (!call->output || call->errors_fd < 0) {
+        jt_fail_errno(err, "cannot make room for sacct's output");
+        jt_sacct_call_free(call);
+        return NULL;
+    }
+    char **command = make_command(program, cluster, from, to, call->delimiter);
+    char **environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
+    environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
+    GError *problem = NULL;
+    signal(SIGCHLD, SIG_DFL);
+    if (!g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, confine,
+                                NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem)) {
+        jt_fail(err, ENOENT, "cannot run sacct: %s", problem->message);
+        g_error_free(problem);
+        jt_sacct_call_free(call);
+        call = NULL;
+    }
+    g_strfreev(environment);
+    g_strfreev(command);
+    return call;
+}
+
+int jt_sacct_call_poll(struct jt_sacct_call *call, struct jt_error *err)
+{
+    int status = 0;
+    if (!call->pid)
+        return 1;
+    if (waitpid(call->pid, &status, WNOHANG) == 0) {
+        if (jt_monotonic_ms() < call->deadline)
+            return 0;
+        return jt_fail(err, ETIMEDOUT, "sacct did not finish in %s", jt_format_duration(TIME_LIMIT).text);
+    }
+    call->pid = 0;
+    if (lseek(fileno(call->output), 0, SEEK_END) >= OUTPUT_LIMIT)
+        return jt_fail(err, EFBIG, "sacct printed more than %s", jt_format_size(OUTPUT_LIMIT).text);
+    char said[256] = "";
+    ssize_t length = pread(call->errors_fd, said, sizeof said - 1, 0);
+    /* An error about slurmdbd means that rows may be missing, whatever the exit status. */
+    if (status != 0 || (length > 0 && strstr(said, "error: ") && strstr(said, "slurmdbd")))
+        return jt_fail(err, EIO, "sacct failed: %.*s", length > 0 ? (int)strcspn(said, "\n") : 40,
+                       length > 0 ? said : "it gave no reason");
+    jt_sacct_call_rewind(call);
+    return 1;
+}
+
+void jt_sacct_call_rewind(struct jt_sacct_call *call)
+{
+    rewind(call->output);
+}
+
+static size_t count_fields(const char *text, const char *delimiter)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, delimiter)); text++)
+        count++;
+    return count;
+}
+
+int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const char **fields)
+{
+    char *line = NULL;
+    size_t capacity = 0, count = 0;
+    jt_buffer_free(raw);
+    /* Only the constraints and the name are free text, so only they can make a row go on to another line. */
+    while (getline(&line, &capacity, call->output) > 0) {
+        if (!raw->size && line[strspn(line, " \r\n")] == '\0')
+            continue;
+        jt_buffer_puts(raw, line);
+        count += count_fields(line, call->delimiter);
+        if (count < JT_SACCT_CONSTRAINTS || count >= JT_SACCT_FIELD_COUNT)
+            break;
+    }
+    free(line);
+    if (!raw->size)
+        return 0;
+    free(call->row);
+    char *at = call->row = jt_buffer_take(raw);
+    for (size_t i = 0; i < count; i++) {
+        char *end = strstr(at, call->delimiter);
+        *end = '\0';
+        if (i < JT_SACCT_FIELD_COUNT)
+            fields[i] = at;
+        jt_buffer_printf(raw, "%s|", at); /* the same row is then the same text in every call */
+        at = end + strlen(call->delimiter);
+    }
+    jt_buffer_puts(raw, at);
+    return count == JT_SACCT_FIELD_COUNT ? 1 : -1;
+}
+
+void jt_sacct_call_free(struct jt_sacct_call *call)
+{
+    if (!call)
+        return;
+    if (call->pid > 0) {
+        kill(-call->pid, SIGKILL);
+        waitpid(call->pid, NULL, 0);
+    }
+    if (call->output)
+        fclose(call->output);
+    jt_close(call->errors_fd);
+    free(call->row);
+    free(call);
+}

@@ -1,0 +1,36 @@
+/* sacct_row.h: from the fields of one of sacct's job rows to a statement. */
+#pragma once
+
+#include "common/model/statement.h"
+
+enum jt_sacct_field {
+    JT_SACCT_CLUSTER,
+    JT_SACCT_JOB_ID,
+    JT_SACCT_RAW_ID,
+    JT_SACCT_USER,
+    JT_SACCT_UID,
+    JT_SACCT_ACCOUNT,
+    JT_SACCT_PARTITION,
+    JT_SACCT_QOS,
+    JT_SACCT_RESERVATION,
+    JT_SACCT_STATE,
+    JT_SACCT_EXIT_CODE,
+    JT_SACCT_SUBMIT,
+    JT_SACCT_START,
+    JT_SACCT_END,
+    JT_SACCT_ELAPSED,
+    JT_SACCT_TIME_LIMIT,
+    JT_SACCT_NODES,
+    JT_SACCT_CPUS,
+    JT_SACCT_NODE_LIST,
+    JT_SACCT_TRES,
+    JT_SACCT_CONSTRAINTS,
+    JT_SACCT_NAME,
+    JT_SACCT_FIELD_COUNT
+};
+extern const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT]; /* as --format takes them */
+
+/* Times must be seconds since 1970. Fills a blank statement, which the caller frees in any case. Returns 1 for a
+ * run, and 0 for a job that never held resources. */
+int jt_sacct_row_read(struct jt_statement *statement, const char *const fields[JT_SACCT_FIELD_COUNT],
+                      struct jt_error *err);

@@ -1,0 +1,105 @@
+#include "ingest/service.h"
+
+#include <errno.h>
+
+#include "common/db/open.h"
+#include "common/identity.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/signals.h"
+#include "common/times.h"
+#include "ingest/settle.h"
+#include "ingest/source.h"
+
+#define IDLE_PAUSE 250
+#define RETRY_PAUSE (2 * JT_SECOND)
+
+static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_spool_source, &jt_sacct_source };
+
+struct service {
+    const struct jt_settings *settings;
+    void *states[JT_COUNT(sources)];
+    struct jt_settler *settler;
+    struct jt_db *db;
+    bool reopened; /* findings from older rules have been marked */
+    struct jt_progress progress;
+};
+
+static int open_sources(struct service *service, bool once, struct jt_error *err)
+{
+    bool any = false;
+    for (size_t i = 0; i < JT_COUNT(sources); i++) {
+        if (!service->settings->text[sources[i]->setting])
+            continue;
+        if (!(service->states[i] = sources[i]->open(service->settings, once, err)))
+            return -1;
+        any = true;
+    }
+    if (any || once)
+        return 0;
+    jt_fail(err, EINVAL, "there is nothing to read from");
+    return jt_hint(err, "Set at least one of kafka_brokers, spool and sacct. See: jobtally-ingest --help");
+}
+
+static int turn(struct service *service, struct jt_error *err)
+{
+    service->progress.more = false;
+    if (!service->db && !(service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err)))
+        return -1;
+    if (!service->reopened && jt_settle_reopen(service->db, 0, 0, err) < 0)
+        return -1;
+    service->reopened = true;
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service->states[i] && sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
+            return -1;
+    int settled = jt_settle_due(service->settler, service->db, err);
+    service->progress.more |= settled > 0;
+    return settled < 0 ? -1 : 0;
+}
+
+static int run_once(struct service *service, int stop_fd, struct jt_error *err)
+{
+    do {
+        if (jt_readable_within(stop_fd, 0))
+            return jt_fail(err, EINTR, "stopped before the end; run it again to go on");
+        if (turn(service, err) < 0)
+            return -1;
+    } while (service->progress.more);
+    if (jt_settle_all(service->db, service->settings, NULL, err) < 0)
+        return -1;
+    return service->progress.troubled || service->progress.set_aside;
+}
+
+static int run_until_stopped(struct service *service, int stop_fd, struct jt_error *err)
+{
+    struct jt_complaint outage = { 0 };
+    for (int64_t pause = 0; !jt_readable_within(stop_fd, pause);) {
+        if (turn(service, err) == 0) {
+            jt_complaint_over(&outage, "the database works again");
+            pause = service->progress.more ? 0 : IDLE_PAUSE;
+            continue;
+        }
+        /* Waiting cannot mend a wrong setting or schema; anything else may pass, and the sources keep their data. */
+        if (!service->reopened && err->errnum != ECONNREFUSED)
+            return -1;
+        jt_complain(&outage, err);
+        jt_db_close(service->db);
+        service->db = NULL;
+        pause = RETRY_PAUSE / 2 + (int64_t)(jt_random() % RETRY_PAUSE);
+    }
+    return 0;
+}
+
+int jt_ingest(const struct jt_settings *settings, bool once, int stop_fd, struct jt_error *err)
+{
+    struct service service = { .settings = settings, .settler = jt_settler_new(settings) };
+    int result = open_sources(&service, once, err);
+    if (result == 0)
+        result = once ? run_once(&service, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service.states[i])
+            sources[i]->close(service.states[i]);
+    jt_settler_free(service.settler);
+    jt_db_close(service.db);
+    return result;
+}

@@ -1,0 +1,10 @@
+/* service.h: the ingest loop: take from each source, settle what is due, and sit out the database's outages. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/settings.h"
+
+/* Runs until stop_fd is readable or, with once, until the sources are empty and all is settled. Returns 1 if
+ * with once some input was set aside or out of reach, which has then been logged. */
+int jt_ingest(const struct jt_settings *settings, bool once, int stop_fd, struct jt_error *err);

@@ -1,0 +1,153 @@
+#include "ingest/settle.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/db/site.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/model/derive.h"
+#include "common/model/findings.h"
+#include "common/times.h"
+#include "ingest/days.h"
+
+extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_read_records[], jt_sql_drop_runs[],
+    jt_sql_add_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[];
+
+#define SETTLE_LOCK "(1785684596, 2)" /* "jobt", and "settling" */
+
+struct jt_settler {
+    struct jt_rate_book rates;
+    struct jt_policy policy;
+    GTimeZone *zone;
+    struct jt_complaint strays;
+};
+
+struct jt_settler *jt_settler_new(const struct jt_settings *settings)
+{
+    struct jt_settler *settler = jt_alloc(1, sizeof *settler);
+    jt_rate_book_init(&settler->rates);
+    settler->policy = (struct jt_policy){ &settler->rates, settings->number[JT_SET_FINDINGS_AFTER] };
+    return settler;
+}
+
+void jt_settler_free(struct jt_settler *settler)
+{
+    if (!settler)
+        return;
+    jt_rate_book_free(&settler->rates);
+    if (settler->zone)
+        g_time_zone_unref(settler->zone);
+    free(settler);
+}
+
+static int read_site(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+{
+    GTimeZone *zone = jt_site_zone(db, err); /* GLib keeps a zone loaded while it is in use */
+    if (settler->zone)
+        g_time_zone_unref(settler->zone);
+    settler->zone = zone;
+    return zone ? jt_site_read_rates(db, &settler->rates, err) : -1;
+}
+
+static int read_observations(struct jt_db *db, struct jt_params key, struct jt_observations *observations,
+                             struct jt_error *err)
+{
+    PGresult *result = jt_db_binary(db, jt_sql_read_records, key, err);
+    int status = result ? 0 : -1;
+    for (int row = 0; status == 0 && row < PQntuples(result); row++)
+        status = jt_observations_add_all(observations, PQgetvalue(result, row, 0),
+                                         (size_t)PQgetlength(result, row, 0), err);
+    PQclear(result);
+    return status;
+}
+
+static void complain_of_strays(struct jt_settler *settler, const char *cluster, const char *raw_id)
+{
+    struct jt_error err;
+    jt_fail(&err, EINVAL, "job %s on %s has samples from a host that the scheduler does not list for it", raw_id,
+            cluster);
+    jt_hint(&err, "If that lasts, set each collector's host to the node's name in Slurm.");
+    jt_complain(&settler->strays, &err);
+}
+
+/* facts is a row of read_statements.sql. */
+static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *facts, json_t *rows,
+                  struct jt_error *err)
+{
+    const char *cluster = json_string_value(json_object_get(facts, "cluster"));
+    const char *raw_id = json_string_value(json_object_get(facts, "raw_id"));
+    const char *owner = json_string_value(json_object_get(facts, "owner"));
+    const json_t *said = json_object_get(facts, "statements");
+    struct jt_statements statements = { 0 };
+    struct jt_observations observations = { 0 };
+    struct jt_runs runs = { 0 };
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(said); i++)
+        result = jt_fields_from_json(jt_statement_fields, jt_statements_push(&statements), json_array_get(said, i), err);
+    if (result == 0 && json_is_true(json_object_get(facts, "observed")))
+        result = read_observations(db, JT_PARAMS(cluster, raw_id, owner), &observations, err);
+    if (result == 0 && jt_derive_runs(&runs, &statements, &observations, owner, &settler->policy) > 0)
+        complain_of_strays(settler, cluster, raw_id);
+    for (size_t i = 0; i < runs.count; i++) {
+        json_t *row = jt_run_to_row(&runs.items[i]);
+        json_object_set_new(row, "days", jt_run_days(&runs.items[i], settler->zone));
+        json_array_append_new(rows, row);
+    }
+    jt_runs_free(&runs);
+    jt_observations_free(&observations);
+    jt_statements_free(&statements);
+    return result < 0 ? jt_wrap(err, "job %s on %s", raw_id, cluster) : 0;
+}
+
+static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_t *keys, struct jt_error *err)
+{
+    json_t *facts = read_site(settler, db, err) < 0 ? NULL : jt_db_rows_for(db, jt_sql_read_statements, keys, err);
+    json_t *rows = json_array();
+    bool failed = !facts;
+    for (size_t i = 0; !failed && i < json_array_size(facts); i++)
+        failed = derive(settler, db, json_array_get(facts, i), rows, err) < 0;
+    failed = failed || jt_db_do_for(db, jt_sql_drop_runs, keys, err) < 0 ||
+             jt_db_do_for(db, jt_sql_add_runs, rows, err) < 0 || jt_db_do_for(db, jt_sql_post_ledger, keys, err) < 0;
+    json_decref(rows);
+    json_decref(facts);
+    return failed ? -1 : 0;
+}
+
+static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early, const char *owner, struct jt_error *err)
+{
+    json_t *keys = NULL;
+    if (jt_db_script(db, "BEGIN; SELECT pg_advisory_xact_lock_shared" SETTLE_LOCK, err) == 0)
+        keys = jt_db_rows(db, jt_sql_claim_unsettled, JT_PARAMS(early ? "true" : "false", owner), err);
+    int count = keys ? (int)json_array_size(keys) : -1;
+    if (count > 0 && settle_keys(settler, db, keys, err) < 0)
+        count = -1;
+    json_decref(keys);
+    return jt_db_end(db, count, err);
+}
+
+int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+{
+    return settle_batch(settler, db, false, NULL, err);
+}
+
+int jt_settle_pause(struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_script(db, "SELECT pg_advisory_xact_lock" SETTLE_LOCK, err);
+}
+
+int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err)
+{
+    struct jt_settler *settler = jt_settler_new(settings);
+    int count;
+    while ((count = settle_batch(settler, db, true, owner, err)) > 0)
+        ;
+    jt_settler_free(settler);
+    return count < 0 ? -1 : jt_settle_pause(db, err); /* outside a transaction, it only waits */
+}
+
+int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)
+{
+    return jt_db_do(db, jt_sql_reopen_runs,
+                    JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, G_STRINGIFY(JT_FINDINGS_VERSION)), err);
+}

@@ -1,0 +1,21 @@
+/* settle.h: from stored facts to runs, summaries and ledger entries. Any number of processes may do it at once. */
+#pragma once
+
+#include "common/db/connection.h"
+#include "common/settings.h"
+
+struct jt_settler;
+
+struct jt_settler *jt_settler_new(const struct jt_settings *settings);
+void jt_settler_free(struct jt_settler *settler); /* accepts NULL */
+
+/* Settles one batch of the job keys that are due, in one transaction. Returns how many there were. */
+int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error *err);
+/* Settles every key, due or not, of one owner or of all for NULL; and waits for those that others have in hand. */
+int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err);
+
+/* Within a transaction: waits until nobody is settling, and keeps it so. Whoever changes rates or the time zone
+ * takes this first, so that no run is worked out under the old ones after the change. */
+int jt_settle_pause(struct jt_db *db, struct jt_error *err);
+/* Marks for settling the runs that started in [from, to), and those with findings from older rules. */
+int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err);

@@ -1,0 +1,123 @@
+#include "ingest/site_changes.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/db/site.h"
+#include "common/hostlist.h"
+#include "common/model/run.h"
+#include "common/number.h"
+#include "common/times.h"
+#include "ingest/settle.h"
+
+extern const char jt_sql_add_rates[];
+
+static int add_effect(struct jt_rate_effect *effect, const json_t *row, const struct jt_rate_book *book,
+                      struct jt_error *err)
+{
+    struct jt_runs runs = { 0 };
+    struct jt_strings hosts = { 0 };
+    struct jt_run *run = jt_runs_push(&runs);
+    bool failed = jt_run_from_row(run, row, err) < 0 ||
+                  (run->said.hosts && jt_hostlist_expand(run->said.hosts, &hosts, err) < 0);
+    if (!failed) {
+        struct jt_charge charge;
+        jt_charge_work_out(&charge, &run->said, &hosts, jt_rate_book_at(book, run->said.started_at), NULL);
+        if (charge.charged_us != run->charge.charged_us) {
+            effect->runs++;
+            effect->hours_before += (double)run->charge.charged_us / JT_US_PER_HOUR;
+            effect->hours_after += (double)jt_or(charge.charged_us, 0) / JT_US_PER_HOUR;
+        }
+        jt_charge_free(&charge);
+    }
+    jt_strings_free(&hosts);
+    jt_runs_free(&runs);
+    return failed ? -1 : 0;
+}
+
+static int sum_effects(struct jt_db *db, const struct jt_rate_book *book, int64_t from, struct jt_rate_effect *effect,
+                       struct jt_error *err)
+{
+    int result = jt_db_do(db, "DECLARE runs CURSOR FOR SELECT to_json(run) FROM run WHERE booked AND started_at >= $1",
+                          JT_PARAMS(jt_time_format(from).text), err);
+    for (size_t count = 1; result == 0 && count;) {
+        json_t *rows = jt_db_rows(db, "FETCH 1000 FROM runs", JT_NO_PARAMS, err);
+        result = rows ? 0 : -1;
+        count = json_array_size(rows);
+        for (size_t i = 0; result == 0 && i < count; i++)
+            result = add_effect(effect, json_array_get(rows, i), book, err);
+        json_decref(rows);
+    }
+    return result;
+}
+
+int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, struct jt_rate_effect *effect,
+                     struct jt_error *err)
+{
+    struct jt_rate_book book;
+    int result = -1;
+    *effect = (struct jt_rate_effect){ 0 };
+    jt_rate_book_init(&book);
+    if (jt_site_read_rates(db, &book, err) == 0 &&
+        jt_rate_book_add(&book, INT32_MAX, change->valid_from, change->name, change->text, err) == 0 &&
+        jt_db_begin(db, err) == 0)
+        result = jt_db_end(db, sum_effects(db, &book, change->valid_from, effect, err), err);
+    jt_rate_book_free(&book);
+    return result;
+}
+
+static int add_version(struct jt_db *db, const struct jt_rate_change *change, const char *author, struct jt_error *err)
+{
+    if (jt_settle_pause(db, err) < 0 || jt_settle_reopen(db, change->valid_from, JT_TIME_MAX, err) < 0)
+        return -1;
+    json_t *rows =
+        jt_db_rows(db, jt_sql_add_rates, JT_PARAMS(jt_time_format(change->valid_from).text, change->text, author), err);
+    int version = rows ? (int)json_integer_value(json_array_get(rows, 0)) : -1;
+    json_decref(rows);
+    return version;
+}
+
+int jt_rates_store(struct jt_db *db, const struct jt_rate_change *change, const char *author, struct jt_error *err)
+{
+    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, add_version(db, change, author, err), err);
+}
+
+int64_t jt_rates_default_start(struct jt_db *db, struct jt_error *err)
+{
+    json_t *rows =
+        jt_db_rows(db, "SELECT to_json(EXISTS (SELECT FROM run WHERE booked) OR EXISTS (SELECT FROM rate_version))",
+                   JT_NO_PARAMS, err);
+    /* A whole second, as schedulers count: a job that starts right after the load falls under it. */
+    int64_t now = jt_now_ms() / JT_SECOND * JT_SECOND;
+    int64_t start = !rows ? JT_UNKNOWN : json_is_true(json_array_get(rows, 0)) ? now : 0;
+    json_decref(rows);
+    return start;
+}
+
+static int change_zone(struct jt_db *db, const char *zone, struct jt_error *err)
+{
+    /* GLib would also take an offset or a path, which need not mean the same on another host. */
+    GTimeZone *local = g_utf8_validate(zone, -1, NULL) ? g_time_zone_new_identifier(zone) : NULL;
+    if (local)
+        g_time_zone_unref(local);
+    json_t *rows = jt_db_rows(db, "SELECT 1 FROM pg_timezone_names WHERE name = $1", JT_PARAMS(local ? zone : NULL), err);
+    if (!rows)
+        return -1;
+    bool known = json_array_size(rows);
+    json_decref(rows);
+    if (!known) {
+        jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
+        return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
+    }
+    if (jt_settle_pause(db, err) < 0 ||
+        !(rows = jt_db_rows(db, "UPDATE site SET timezone = $1 WHERE timezone <> $1 RETURNING 1", JT_PARAMS(zone), err)))
+        return -1;
+    bool changed = json_array_size(rows);
+    json_decref(rows);
+    return changed ? jt_settle_reopen(db, 0, JT_TIME_MAX, err) : 0;
+}
+
+int jt_timezone_store(struct jt_db *db, const char *zone, struct jt_error *err)
+{
+    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, change_zone(db, zone, err), err);
+}

@@ -1,0 +1,77 @@
+#include "reports/job_choice.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "common/model/infer.h"
+#include "common/number.h"
+#include "common/times.h"
+#include "reports/job_document.h"
+
+/* An array's tasks share a submit time, unless the first run of one that was requeued is not known. */
+#define FAMILY_SPAN (30 * JT_DAY)
+
+int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *err)
+{
+    const char *raw = jt_text_after(typed, "raw:");
+    *id = (struct jt_job_id){ raw ? raw : typed, raw != NULL };
+    if (jt_text_is_name(id->text))
+        return 0;
+    jt_fail(err, EINVAL, "\"%.60s\" is not a job id", typed);
+    return jt_hint(err, "Ids look like 123, 123_4, 123+1 or raw:123.");
+}
+
+static bool is_member(const struct jt_run *run, const struct jt_job_id *id)
+{
+    return !id->raw && jt_text_equal(run->said.parent_id, id->text);
+}
+
+static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const struct jt_job_id *id)
+{
+    if (jt_text_equal(run->said.raw_id, anchor->said.raw_id))
+        return run->job_since == anchor->job_since;
+    /* Until the scheduler has spoken, the task that has the array's own id looks like a plain job. */
+    bool family = is_member(anchor, id) || jt_text_equal(anchor->said.source, JT_SOURCE_COLLECTOR);
+    return family && is_member(run, id) && jt_text_equal(run->said.user, anchor->said.user) &&
+           llabs(run->job_since - anchor->job_since) <= FAMILY_SPAN;
+}
+
+static int check_unambiguous(const struct jt_runs *runs, const struct jt_job_id *id, struct jt_error *err)
+{
+    for (size_t i = 1; i < runs->count; i++) {
+        const struct jt_run *a = &runs->items[0], *b = &runs->items[i];
+        if (!jt_text_equal(a->said.cluster, b->said.cluster)) {
+            jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->said.cluster, b->said.cluster);
+            return jt_hint(err, "Say which cluster, as in --cluster %s.", b->said.cluster);
+        }
+        if (!jt_text_equal(a->owner, b->owner)) {
+            jt_fail(err, EINVAL, "several users have a job %s on %s", id->text, a->said.cluster);
+            return jt_hint(err, "Say whose, as in --user %s.", *b->owner ? b->owner : a->owner);
+        }
+    }
+    return 0;
+}
+
+json_t *jt_job_choose(const struct jt_runs *runs, const struct jt_job_id *id, int64_t at, struct jt_error *err)
+{
+    const struct jt_run *anchor = NULL;
+    for (size_t i = 0; i < runs->count; i++)
+        if (!jt_known(at) || runs->items[i].said.started_at <= at)
+            anchor = &runs->items[i];
+    if (!anchor) {
+        jt_fail(err, ENOENT, "there is no job %s%s", id->text, runs->count ? " that had started by then" : "");
+        jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
+        return NULL;
+    }
+    if (check_unambiguous(runs, id, err) < 0)
+        return NULL;
+    const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *));
+    size_t count = 0;
+    for (size_t i = 0; i < runs->count; i++)
+        if (belongs(&runs->items[i], anchor, id))
+            chosen[count++] = &runs->items[i];
+    json_t *document = jt_job_document(chosen, count, true);
+    free(chosen);
+    return document;
+}

@@ -1,0 +1,197 @@
+#include "reports/job_document.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "common/model/findings.h"
+#include "common/number.h"
+#include "common/times.h"
+#include "reports/figures.h"
+#include "reports/values.h"
+
+typedef const struct jt_run *const *run_list;
+
+static void add_to(json_t *object, const char *key, double amount)
+{
+    json_object_set_new(object, key, jt_json_number(jt_number_at(object, key) + amount));
+}
+
+/* Parts that are priced alike, as an array's tasks are, become one whose hours add up. */
+static json_t *parts_of(run_list runs, size_t count)
+{
+    json_t *parts = json_array(), *by_price = json_object();
+    for (size_t r = 0; r < count; r++)
+        for (size_t p = 0; p < runs[r]->charge.part_count; p++) {
+            const struct jt_part *part = &runs[r]->charge.parts[p];
+            /* clang-format off */
+            json_t *price = json_pack("{ss sI sI ss so so so so so so sb}",
+                "class", part->class_name,
+                "rate_version", (json_int_t)runs[r]->charge.rate_version,
+                "nodes", (json_int_t)part->nodes,
+                "basis", part->basis,
+                "threads_per_core", jt_json_count(part->threads_per_core),
+                "cores", jt_json_per(part->cores_ppm, 1e6),
+                "billed_cores", jt_json_per(part->billed_cores_ppm, 1e6),
+                "weight", jt_json_per(part->weight_ppm, 1e6),
+                "gpus", jt_json_per(part->gpus_ppm, 1e6),
+                "gpu_weight", jt_json_per(part->gpu_weight_ppm, 1e6),
+                "free", part->waived);
+            /* clang-format on */
+            char *key = jt_json_print(price);
+            json_t *sum = json_object_get(by_price, key);
+            if (!sum) {
+                json_object_update_new(price, json_pack("{si si si}", "hours", 0, "core_hours", 0, "charged_hours", 0));
+                json_object_set(by_price, key, sum = price);
+                json_array_append(parts, price);
+            }
+            add_to(sum, "hours", jt_ratio(runs[r]->said.elapsed_ms, JT_HOUR));
+            add_to(sum, "core_hours", jt_ratio(part->core_us, 1) / JT_US_PER_HOUR);
+            add_to(sum, "charged_hours", jt_ratio(part->charged_us, 1) / JT_US_PER_HOUR);
+            json_decref(price);
+            free(key);
+        }
+    json_decref(by_price);
+    return parts;
+}
+
+/* Of each kind, the one with the most at stake. */
+static json_t *findings_of(run_list runs, size_t count)
+{
+    json_t *by_id = json_object(), *findings = json_array(), *finding;
+    const char *id;
+    for (size_t r = 0, i; r < count; r++)
+        json_array_foreach (runs[r]->findings, i, finding) {
+            id = jt_text_at(finding, "id");
+            if (!(jt_number_at(json_object_get(by_id, id), "at_stake_hours") > jt_number_at(finding, "at_stake_hours")))
+                json_object_set(by_id, id, finding);
+        }
+    json_object_foreach (by_id, id, finding) /* built anew, since the database reorders keys */
+        jt_findings_insert(findings, json_pack("{ss ss ss ss so}", "id", id, "severity", jt_text_at(finding, "severity"),
+                                               "message", jt_text_at(finding, "message"), "advice",
+                                               jt_text_at(finding, "advice"), "at_stake_hours",
+                                               jt_json_number(jt_number_at(finding, "at_stake_hours"))));
+    json_decref(by_id);
+    return findings;
+}
+
+/* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
+static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
+{
+    return a->said.parent_id && strchr(a->said.job_id, '+') && a->said.started_at == b->said.started_at &&
+           !jt_text_equal(a->said.raw_id, b->said.raw_id);
+}
+
+static int64_t sum_up(run_list runs, size_t count, struct jt_figures *total)
+{
+    int64_t elapsed = 0;
+    for (size_t r = 0; r < count;) {
+        struct jt_figures together, one;
+        int64_t longest = runs[r]->said.elapsed_ms;
+        bool first = r == 0;
+        jt_figures_of_run(&together, runs[r]);
+        for (r++; r < count && run_at_once(runs[r - 1], runs[r]); r++) {
+            jt_figures_of_run(&one, runs[r]);
+            jt_figures_add(&together, &one, true);
+            longest = jt_max(longest, runs[r]->said.elapsed_ms);
+        }
+        if (first)
+            *total = together;
+        else
+            jt_figures_add(total, &together, false);
+        elapsed += longest;
+    }
+    return elapsed;
+}
+
+static json_t *summary_of(run_list runs, size_t count)
+{
+    const struct jt_run *last = runs[count - 1];
+    int64_t submit = JT_UNKNOWN, end = JT_UNKNOWN;
+    bool provisional = false, one_raw_id = true;
+    for (size_t r = 0; r < count; r++) {
+        int64_t ended_at = runs[r]->latest ? jt_or(runs[r]->said.ended_at, INT64_MAX) : JT_UNKNOWN;
+        if (ended_at >= end)
+            last = runs[r];
+        end = jt_max(end, ended_at);
+        submit = jt_min(submit, runs[r]->said.submitted_at);
+        provisional |= runs[r]->provisional;
+        one_raw_id &= jt_text_equal(runs[r]->said.raw_id, runs[0]->said.raw_id);
+    }
+    const struct jt_statement *said = &last->said;
+    struct jt_figures total;
+    int64_t elapsed = sum_up(runs, count, &total);
+    /* clang-format off */
+    json_t *json = json_pack("{ss ss ss? ss? ss? ss? ss sb ss? so so so so so so so}",
+        "cluster", said->cluster,
+        "job_id", one_raw_id || !said->parent_id ? said->job_id : said->parent_id,
+        "name", said->name,
+        "user", said->user,
+        "account", said->account,
+        "partition", said->partition,
+        "origin", *last->owner ? "self" : "scheduler",
+        "provisional", provisional,
+        "state", said->state,
+        "exit_code", jt_json_count(said->exit_code),
+        "exit_signal", jt_json_count(said->exit_signal),
+        "submit", jt_json_time(submit),
+        "start", jt_json_time(runs[0]->said.started_at),
+        "end", jt_json_time(said->ended_at),
+        "elapsed_seconds", jt_json_per(elapsed, 1000),
+        "time_limit_seconds", jt_json_per(said->time_limit_ms, 1000));
+    /* clang-format on */
+    jt_figures_to_json(&total, json);
+    json_object_set_new(json_object_get(json, "charge"), "parts", parts_of(runs, count));
+    json_object_set_new(json, "findings", findings_of(runs, count));
+    return json;
+}
+
+static gboolean append_node(void *host, void *figures, void *nodes)
+{
+    json_t *json = json_pack("{ss}", "host", host);
+    jt_figures_to_json(figures, json);
+    json_array_append_new(nodes, json);
+    return FALSE;
+}
+
+static int by_host(const void *a, const void *b, void *unused)
+{
+    (void)unused;
+    return strverscmp(a, b);
+}
+
+static json_t *nodes_of(run_list runs, size_t count)
+{
+    GTree *hosts = g_tree_new_full(by_host, NULL, NULL, g_free);
+    for (size_t r = 0; r < count; r++)
+        for (size_t n = 0; n < runs[r]->node_count; n++) {
+            const struct jt_node *node = &runs[r]->nodes[n];
+            struct jt_figures one, *total = g_tree_lookup(hosts, node->host);
+            jt_figures_of_node(&one, runs[r], node);
+            if (total)
+                jt_figures_add(total, &one, false);
+            else
+                g_tree_insert(hosts, node->host, g_memdup2(&one, sizeof one));
+        }
+    json_t *nodes = json_array();
+    g_tree_foreach(hosts, append_node, nodes);
+    g_tree_destroy(hosts);
+    return nodes;
+}
+
+json_t *jt_job_document(run_list runs, size_t count, bool detail)
+{
+    json_t *json = summary_of(runs, count);
+    if (!detail)
+        return json;
+    json_t *each = json_array();
+    for (size_t r = 0; r < count; r++) {
+        json_t *run = json_pack("{ss}", "raw_id", runs[r]->said.raw_id);
+        json_object_update_new(run, summary_of(runs + r, 1));
+        json_object_set_new(run, "nodes", nodes_of(runs + r, 1));
+        json_array_append_new(each, run);
+    }
+    json_object_set_new(json, "nodes", nodes_of(runs, count));
+    json_object_set_new(json, "runs", each);
+    return json;
+}

@@ -1,0 +1,35 @@
+/* One job, with its nodes and runs. */
+#include "common/number.h"
+#include "reports/job_choice.h"
+#include "reports/query.h"
+#include "reports/text.h"
+#include "reports/values.h"
+
+extern const char jt_sql_find_job[];
+
+const struct jt_option jt_job_options[] = {
+    { "cluster", "NAME", "its cluster, if several have this id" },
+    { "user", "NAME", "its user, if several have a run of their own with this id" },
+    { "at", "TIME", "of a reused id, the job that had started by then" },
+    { 0 },
+};
+
+static json_t *answer(const struct jt_question *q, struct jt_error *err)
+{
+    struct jt_job_id id;
+    const char *moment = jt_text_at(q->parameters, "at");
+    int64_t at = moment ? jt_moment_parse(moment, q->zone, err) : JT_UNKNOWN;
+    if ((moment && !jt_known(at)) || jt_job_id_parse(jt_text_at(q->parameters, "id"), &id, err) < 0)
+        return NULL;
+    json_t *rows = jt_db_rows(q->db, jt_sql_find_job,
+                              JT_PARAMS(q->viewer->user, q->viewer->account, id.text, id.raw ? "true" : "false",
+                                        jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")),
+                              err);
+    struct jt_runs runs = { 0 };
+    json_t *document = rows && jt_runs_from_rows(&runs, rows, err) == 0 ? jt_job_choose(&runs, &id, at, err) : NULL;
+    jt_runs_free(&runs);
+    json_decref(rows);
+    return document;
+}
+
+const struct jt_query jt_job_query = { { jt_job_options }, answer, jt_job_text };

@@ -1,0 +1,26 @@
+#include "reports/query.h"
+
+#include <errno.h>
+
+#include "common/db/site.h"
+
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer, const json_t *parameters,
+               struct jt_error *err)
+{
+    struct jt_question question = { db, viewer, parameters, jt_site_zone(db, err) };
+    if (!question.zone)
+        return NULL;
+    json_t *document = query->answer(&question, err);
+    g_time_zone_unref(question.zone);
+    return document;
+}
+
+int jt_runs_from_rows(struct jt_runs *runs, const json_t *rows, struct jt_error *err)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (jt_run_from_row(jt_runs_push(runs), json_array_get(rows, i), err) < 0) {
+            err->errnum = EIO; /* not the asker's fault */
+            return jt_wrap(err, "a stored run cannot be read");
+        }
+    return 0;
+}

@@ -1,0 +1,10 @@
+/* text.h: documents as plain text for a terminal. They work nothing out; the caller frees the result. */
+#pragma once
+
+#include <jansson.h>
+
+char *jt_job_text(const json_t *job); /* one screen of 80 by 24 for a usual job */
+char *jt_jobs_text(const json_t *page);
+char *jt_usage_text(const json_t *usage);
+char *jt_rates_text(const json_t *rates);
+char *jt_tokens_text(const json_t *tokens);

@@ -1,0 +1,29 @@
+-- The four roles and their rights, applied after the migrations by every `jobtally init`. Roles belong to the
+-- whole server, so an owner who may not create them gets a schema without them until someone else has.
+DO $$
+DECLARE
+    readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger';
+    wanted record;
+BEGIN
+    FOR wanted IN SELECT * FROM (VALUES
+        ('jobtally_read', ARRAY[]::text[]),
+        ('jobtally_serve', ARRAY['SELECT ON token']),
+        ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
+                                 'SELECT ON set_aside']),
+        ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
+                                  'SELECT, INSERT, UPDATE ON statement, source',
+                                  'SELECT, INSERT, UPDATE, DELETE ON unsettled',
+                                  'INSERT, DELETE ON run, run_nodes, run_day'])) AS roles (name, rights)
+    LOOP
+        BEGIN
+            IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = wanted.name) THEN
+                EXECUTE format('CREATE ROLE %I NOLOGIN', wanted.name);
+            END IF;
+        EXCEPTION
+            WHEN insufficient_privilege THEN CONTINUE;
+            WHEN duplicate_object OR unique_violation THEN NULL; -- another database's init was quicker
+        END;
+        EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ')
+                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable]) given);
+    END LOOP;
+END $$;

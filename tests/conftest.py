@@ -1,0 +1,58 @@
+"""Options, tiers and the closing line. The fixtures are in support/fixtures.py."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.fixtures"]
+
+TIERS_LEFT_OUT = pytest.StashKey[set]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default="build", help="the folder that make built into")
+    parser.addoption("--full", action="store_true", help="add the heavy tiers, and repeat under the sanitizers")
+
+
+def pytest_generate_tests(metafunc):
+    if "build" in metafunc.fixturenames:
+        plain = Path(metafunc.config.getoption("build")).resolve()
+        builds = {"plain": plain}
+        if metafunc.config.getoption("full"):
+            builds["sanitized"] = plain / "sanitized"
+        metafunc.parametrize("build", builds.values(), ids=builds, scope="session")
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = config.stash.setdefault(TIERS_LEFT_OUT, set())
+
+    def wanted(item):
+        tier = item.get_closest_marker("tier")
+        if tier and not config.getoption("full"):
+            left_out.add(tier.args[0])
+            return False
+        return not (item.get_closest_marker("plain_build") and item.callspec.params["build"].name == "sanitized")
+
+    items[:] = filter(wanted, items)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true" and not item.get_closest_marker("public_samples"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr[2]}"
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if TIERS_LEFT_OUT not in config.stash:
+        return
+    for tier in sorted(config.stash[TIERS_LEFT_OUT]):
+        reporter.write_line(f"Skipped tier: {tier}. It is heavy; run: make test FULL=1")
+    passed, failed, errors, skipped = (
+        len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
+    )
+    reporter.write_line(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))

@@ -1,0 +1,104 @@
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.kafka import MockKafka
+from support.site import Site, psql
+
+_database_numbers = itertools.count()
+
+
+@contextmanager
+def scratch_site(build):
+    # Not /tmp, which may be a tmpfs: there, files count as memory and cause no storage I/O.
+    folder = Path(tempfile.mkdtemp(prefix="jobtally-test-", dir="/var/tmp"))
+    try:
+        with closing(Site(build, folder)) as site:
+            yield site
+    finally:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture
+def bare(build):
+    """A site with no database configured."""
+    with scratch_site(build) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    """A real PostgreSQL on a Unix socket. Gives a function that makes an empty database and returns its URI."""
+    with scratch_site(Path(request.config.getoption("build")).resolve()) as host:
+        host.call("init")
+        uri = host.json("local", "status")["uri"]
+
+        def create(options=""):
+            name = f"test{next(_database_numbers)}"
+            psql(uri, f"CREATE DATABASE {name} {options}")
+            return uri.replace("/postgres?", f"/{name}?")
+
+        yield create
+
+
+@pytest.fixture(scope="session")
+def make_site(build, postgres):
+    @contextmanager
+    def make():
+        with scratch_site(build) as site:
+            site.env["JOBTALLY_DATABASE"] = postgres()
+            site.call("init")
+            yield site
+
+    return make
+
+
+@pytest.fixture
+def site(make_site):
+    """A site with a database of its own."""
+    with make_site() as site:
+        yield site
+
+
+@pytest.fixture
+def mock_kafka(build):
+    with closing(MockKafka(build)) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+def cpu_cgroup(root):
+    """A new cgroup beneath our own. Gives its cgroup.procs, and a function that reads its CPU seconds."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    version_1 = next((path for controllers, path in own.items() if "cpuacct" in controllers), None)
+    parent = f"/sys/fs/cgroup/cpuacct{version_1}" if version_1 else f"/sys/fs/cgroup{own['']}"
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="jobtally-test-", dir=parent))
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+
+    def seconds():
+        if version_1:
+            return int((folder / "cpuacct.usage").read_text()) / 1e9
+        return int((folder / "cpu.stat").read_text().split()[1]) / 1e6
+
+    yield folder / "cgroup.procs", seconds
+    folder.rmdir()
+
+
+@pytest.fixture(scope="session")
+def namespaces(root):
+    if subprocess.run(["unshare", "--mount", "--uts", "true"], capture_output=True).returncode:
+        pytest.skip("cannot make mount and host-name namespaces")

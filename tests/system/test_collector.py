@@ -1,0 +1,163 @@
+"""The collector on stand-in cgroup and sysfs trees, whose counters the tests set."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from support.site import GIB, MIB, ROOT, wait_for
+from support.stand_ins import ApuNode, CgroupTree, put
+
+PROLOG = ROOT / "collector/hooks/slurm-prolog"
+SAMPLES = ROOT.parent / "shared/data/node"
+
+
+class Node:
+    def __init__(self, site, version):
+        self.site = site
+        self.cgroups = CgroupTree(site.folder / "cgroup", version)
+        self.sysfs = site.folder / "sys"
+        self.hooks = site.folder / "hooks"
+        self.hooks.mkdir()
+        site.start("jobtally-ingest", "--spool", site.spool)
+
+    def start(self):
+        folders = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]
+        names = ["--cluster", "lab", "--host", "n1", "--spool", self.site.spool, "--ship-interval", "1s"]
+        return self.site.start("jobtally-collector", *folders, *names).wait_for_log("watching")
+
+    def prolog(self, job, gpus=""):
+        variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
+        subprocess.run([PROLOG], env=variables | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True)
+
+    def wait_for_cpu(self, job, seconds):
+        return wait_for(lambda: self.site.job_if(job, lambda j: j["cpu"]["used_seconds"] == seconds), "the sample")
+
+    def end(self, job):
+        self.cgroups.remove(job)
+        return wait_for(lambda: self.site.job_if(job, lambda j: j["end"]), "the job's end")
+
+
+@pytest.fixture(params=[1, 2], ids=["v1", "v2"])
+def node(site, request):
+    return Node(site, request.param)
+
+
+def test_it_reads_a_jobs_counters_and_limits(node):
+    collector = node.start()
+    node.prolog(42)
+    node.cgroups.set(42, 1.25, anonymous=300 * MIB, shared=100 * MIB, cache=600 * MIB, peak=1001 * MIB, limit=2 * GIB)
+    node.wait_for_cpu(42, 1.25)
+    node.cgroups.set(42, 2.5, anonymous=MIB, peak=1001 * MIB, limit=2 * GIB)
+    node.wait_for_cpu(42, 2.5)
+    job = node.end(42)
+    collector.stop()
+    assert (job["user"], job["provisional"], job["state"]) == ("alice", True, None)
+    assert job["allocated"] == {"nodes": 1, "cpus": 4, "cores": 4, "gpus": 0, "memory_bytes": 2 * GIB}
+    memory = [job["memory"][key] // MIB for key in ("peak_bytes", "cache_peak_bytes", "upper_bound_bytes")]
+    assert memory == [400, 600, 1001]
+    assert job["io"]["syscall_read_bytes"] is None  # it had no process to read
+
+
+def test_a_restart_counts_nothing_twice_and_a_cgroup_that_returns_adds_up(node):
+    node.cgroups.set(1, 10)
+    node.cgroups.set(2, 7)
+    collector = node.start()
+    node.wait_for_cpu(1, 10)
+    wait_for(lambda: (node.site.spool / "n1.checkpoint").stat().st_size, "the checkpoint")
+    collector.kill()
+    node.cgroups.set(1, 25)
+    node.cgroups.remove(2)
+    node.start()
+    node.wait_for_cpu(1, 25)
+    wait_for(lambda: node.site.job_if(2, lambda job: job["end"]), "the end of the job that left meanwhile")
+
+    # Real cgroups never get an old inode number back, but plain folders do, unless the old one is kept.
+    keeper = os.open(node.cgroups.folder(1, "cpuacct"), os.O_RDONLY)
+    node.end(1)
+    node.cgroups.set(1, 5)
+    os.close(keeper)
+    node.wait_for_cpu(1, 30)
+
+
+def test_each_job_sees_only_the_apu_that_it_was_given(site):
+    node = Node(site, 2)
+    apus = ApuNode(node.sysfs)
+    apus.set(0, percent=80, watts=500)
+    apus.set(1, percent=15)
+    apus.allocate(0, os.getpid(), 3 * GIB)
+    node.prolog(1, gpus="0")
+    node.prolog(2, gpus="1")
+    node.prolog(3, gpus="0,1")
+    node.cgroups.set(1, 1, anonymous=GIB, pids=[os.getpid()])
+    for job in (2, 3, 4):
+        node.cgroups.set(job, 1)
+    collector = node.start()
+    wait_for(lambda: site.job_if(1, lambda job: job["elapsed_seconds"] >= 2), "some samples")
+    jobs = [node.end(job) for job in (1, 2, 3, 4)]
+    collector.stop()
+    assert [job["gpu"]["utilization"] for job in jobs] == [0.8, 0.15, 0.475, None]  # no hook ran for the last
+    assert (jobs[0]["gpu"]["memory_peak_bytes"], jobs[0]["memory"]["peak_bytes"]) == (3 * GIB, 4 * GIB)
+    assert jobs[0]["energy"]["joules"] == pytest.approx(500 * jobs[0]["elapsed_seconds"], abs=500)
+    assert jobs[0]["charge"]["weight"] == 2
+
+
+def test_gpu_totals_carry_on_after_a_restart(site):
+    node = Node(site, 2)
+    apus = ApuNode(node.sysfs)
+    apus.set(0, percent=100)
+    node.prolog(1, gpus="0")
+    node.cgroups.set(1, 1)
+    for percent in (100, 0):  # about 3 s of each
+        apus.set(0, percent)
+        collector = node.start()
+        time.sleep(3.5)
+        collector.stop()
+    node.start()
+    assert node.end(1)["gpu"]["utilization"] == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.public_samples
+def test_a_partition_is_not_given_its_whole_sockets_load(site):
+    if not SAMPLES.exists():
+        pytest.skip(f"the public samples are not in {SAMPLES}")
+    node = Node(site, 2)
+    topology = node.sysfs / "class/kfd/kfd/topology"
+    topology.parent.mkdir(parents=True)
+    topology.symlink_to(SAMPLES / "kfd-mi308x-cpx")
+    put(node.sysfs / "bus/pci/devices/0000:80:00.0/gpu_busy_percent", 90)
+    put(node.sysfs / f"class/kfd/kfd/proc/{os.getpid()}/vram_41657", GIB)  # the second partition, by its source
+    node.prolog(1, gpus="1,4")
+    node.cgroups.set(1, 1, pids=[os.getpid()])
+    node.start()
+    wait_for(lambda: site.job_if(1, lambda job: job["elapsed_seconds"] >= 2), "some samples")
+    assert node.end(1)["gpu"] == {"utilization": None, "memory_peak_bytes": GIB}
+    assert site.sql("SELECT bool_and(position('0000:0a:00.0,0000:80:00.0' IN record) > 0) FROM event") == "t"
+
+
+def test_a_second_collector_on_one_spool_is_refused(site):
+    node = Node(site, 2)
+    node.start()
+    flags = ["--cluster", "lab", "--host", "n1", "--spool", site.spool]
+    assert "another collector" in site.call(*flags, program="jobtally-collector", status=1).stderr
+
+
+def test_a_full_spool_keeps_its_limit_and_holds_records_until_there_is_room(site):
+    tree = CgroupTree(site.folder / "cgroup", 2)
+    tree.set(1, 9)
+    filler = site.spool / "0.jtr"
+    filler.write_bytes(bytes(64 * 1024))
+    flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder, "--spool", site.spool]
+    collector = site.start("jobtally-collector", *flags, "--spool-limit", "64K").wait_for_log("reached spool_limit")
+    assert list(site.spool.glob("*.jtr")) == [filler]
+    filler.unlink()
+    collector.stop()
+    site.ingest()
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 9
+
+
+@pytest.mark.parametrize("folder", ["/no/such/folder", "/proc"])
+def test_the_prolog_never_fails(folder):
+    done = subprocess.run([PROLOG], env={"SLURM_JOB_ID": "1", "JOBTALLY_HOOK_DIR": folder}, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

@@ -1,0 +1,210 @@
+"""Order, repeats, crashes and outages change no result."""
+
+import os
+import random
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from support.kafka import start_real_kafka
+from support.records import CPU, Subject, drop, envelope
+from support.site import MIB, wait_for
+from support.stand_ins import START, CgroupTree, Sacct, account_for, row
+
+JOBS = 60
+QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 2000\nheartbeat.interval.ms = 300\n"
+
+
+class Fleet:
+    """Seeded jobs, with the totals that arithmetic gives for them."""
+
+    def __init__(self):
+        chance = random.Random(2)
+        self.records, self.rows, self.cpu_seconds, self.charged_seconds = [], [], {}, 0
+        for job in range(1, JOBS + 1):
+            start, seconds = START + chance.randrange(10**5), chance.randrange(60, 1500)
+            hosts, weight = chance.sample(["n1", "n2", "n3"], chance.randint(1, 3)), chance.choice([1, 2])
+            busy = [chance.randint(0, 16) / 4 for _ in hosts]
+            for host, cores in zip(hosts, busy, strict=True):
+                self.records += Subject(job, host).steady(start, seconds, cores, chance.randrange(900) * MIB, cpus=4)
+            where = {"NodeList": ",".join(hosts), "NNodes": len(hosts), "Partition": "apu" if weight == 2 else "cpu"}
+            self.rows.append(row(job, start, seconds, 4 * len(hosts), User=chance.choice(["alice", "bob"]), **where))
+            self.cpu_seconds[str(job)] = sum(busy) * seconds
+            self.charged_seconds += 4 * len(hosts) * seconds * weight
+
+    def drop_shuffled(self, spool, seed):
+        records = random.Random(seed).sample(self.records, len(self.records))
+        for first in range(0, len(records), 40):
+            drop(spool, records[first : first + 40])
+
+
+def outcome(site):
+    return {
+        "jobs": site.json("jobs"),
+        "usage": site.json("usage", "--by", "user,day"),
+        "nodes": site.sql("SELECT raw_id, by_node FROM run_nodes ORDER BY 1"),
+        "records": site.sql("SELECT (SELECT count(*) FROM chunk) + (SELECT count(*) FROM event)"),
+        "net": site.sql('SELECT raw_id, "user", day, sum(charged_us) FROM ledger GROUP BY 1, 2, 3 ORDER BY 1, 2, 3'),
+        "set_aside": site.sql("SELECT count(*) FROM set_aside"),
+    }
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return Fleet()
+
+
+@pytest.fixture(scope="module")
+def clean(make_site, fleet):
+    with make_site() as site:
+        drop(site.spool, fleet.records)
+        account_for(site, *fleet.rows)
+        return outcome(site)
+
+
+def test_a_clean_run_gives_the_true_totals(clean, fleet):
+    assert {job["job_id"]: job["cpu"]["used_seconds"] for job in clean["jobs"]["jobs"]} == fleet.cpu_seconds
+    assert clean["usage"]["total"]["charged_hours"] == pytest.approx(fleet.charged_seconds / 3600, rel=1e-13)
+    assert int(clean["records"]) == len(fleet.records)
+
+
+@contextmanager
+def blocking(site, table):
+    """Holds a table, and gives a function that waits until someone is stuck on it in mid-transaction."""
+    with subprocess.Popen(["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True) as holder:
+        print(f"BEGIN; LOCK jobtally.{table} IN SHARE MODE; SELECT 'held';", file=holder.stdin, flush=True)
+        assert holder.stdout.readline() == "held\n"
+        stuck = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
+        yield lambda: wait_for(lambda: site.sql(stuck) != "0", f"ingest to reach {table}")
+
+
+def ship(site, brokers):
+    """Has a collector with no jobs of its own send what is in the spool."""
+    collector = start_shipper(site, brokers)
+    wait_for(lambda: not list(site.spool.glob("*.jtr")), "the spool to empty")
+    collector.stop()
+
+
+def start_shipper(site, brokers):
+    tree = CgroupTree(site.folder / "cgroup", 2)
+    flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder / "hooks"]
+    return site.start("jobtally-collector", "--spool", site.spool, "--kafka-brokers", brokers, *flags)
+
+
+@pytest.mark.parametrize("route", ["spool", "mock", pytest.param("kafka", marks=pytest.mark.tier("Kafka"))])
+def test_killing_ingest_and_delivering_twice_changes_nothing(site, fleet, clean, route, request):
+    brokers = start_real_kafka(site) if route == "kafka" else None
+    if route == "mock":
+        brokers = request.getfixturevalue("mock_kafka").address
+    source = ["--kafka-brokers", brokers] if brokers else ["--spool", site.spool]
+    source += ["--config", site.write("quick.conf", QUICK_REBALANCE)]
+
+    def deliver(seed):
+        fleet.drop_shuffled(site.spool, seed)
+        if brokers:
+            ship(site, brokers)
+
+    # First with one copy only, so that a lost record has no twin to hide behind.
+    account_for(site, *fleet.rows[::2])
+    deliver(seed=1)
+    for table in ("chunk", "run"):  # with records in hand; then with their runs half replaced
+        with blocking(site, table) as wait_until_stuck:
+            ingest = site.start("jobtally-ingest", *source)
+            wait_until_stuck()
+            time.sleep(0.3)  # time for an offset commit to get out, if it were wrongly made first
+            ingest.kill()
+    sacct = Sacct(site.folder)
+    sacct.set(*fleet.rows)
+    site.call("--once", *source, "--sacct", sacct.program, program="jobtally-ingest")
+    assert outcome(site) == clean
+
+    deliver(seed=2)
+    site.call("--once", *source, "--sacct", sacct.program, program="jobtally-ingest")
+    assert outcome(site) == clean
+
+
+def test_two_ingest_processes_killed_at_random_agree_with_a_clean_run(site, fleet, clean):
+    chance = random.Random(3)
+    sacct = Sacct(site.folder)
+    flags = ["--spool", site.spool, "--sacct", sacct.program, "--sacct-interval", "1s"]
+    records = chance.sample(fleet.records * 2, 2 * len(fleet.records))
+    for part in range(8):
+        pair = [site.start("jobtally-ingest", *flags) for _ in range(2)]
+        sacct.set(*chance.sample(fleet.rows, 20))
+        for piece in range(5):
+            drop(site.spool, records[part::8][piece::5])
+            time.sleep(chance.uniform(0, 0.15))
+        for ingest in pair:
+            ingest.kill()
+    account_for(site, *fleet.rows)
+    assert outcome(site) == clean
+
+
+def test_records_wait_in_the_spool_while_the_broker_is_away_or_refuses(site, mock_kafka):
+    mock_kafka.tell("down")
+    waiting = drop(site.spool, Subject(1, "n1").steady(START, 100, cpus=1))
+    collector = start_shipper(site, mock_kafka.address).wait_for_log("Records wait in the spool")
+    assert f"cannot use Kafka at {mock_kafka.address}" in collector.log
+    assert waiting.exists()
+    mock_kafka.tell("refuse")
+    mock_kafka.tell("up")
+    wait_for(lambda: not waiting.exists(), "delivery")
+    collector.stop()
+    assert collector.log.count("cannot use Kafka") == 1
+    assert "Kafka works again" in collector.log
+    site.call("--once", "--kafka-brokers", mock_kafka.address, program="jobtally-ingest")
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 100
+
+
+def test_ingest_sits_out_a_database_outage(bare):
+    bare.call("init")
+    uri = bare.json("local", "status")["uri"]
+    ingest = bare.start("jobtally-ingest", "--database", uri, "--spool", bare.spool)
+    drop(bare.spool, Subject(1, "n1").steady(START, 100, cpus=1))
+    wait_for(lambda: bare.job_if(1), "the first job")
+    bare.call("local", "stop")
+    waiting = drop(bare.spool, Subject(2, "n1").steady(START, 100, cpus=1))
+    ingest.wait_for_log("database")
+    assert waiting.exists()
+    wait_for(lambda: bare.job_if(2), "the second job")  # asking starts the server again
+    ingest.wait_for_log("the database works again").stop()
+
+
+def test_bad_records_are_kept_with_their_reason_and_good_ones_go_on(site):
+    job = Subject(1, "n1")
+    good = job.steady(START, 100, cpus=1)
+    bad = {
+        "checksum is wrong": good[1][:-1] + bytes([good[1][-1] ^ 1]),
+        "needs a newer jobtally": envelope(b"\x01 from the future", version=2),
+        "not JSON": job.record(2, START, b"{"),
+        '"cpus" is not a count': job.event(START, cpus=-1),
+        "samples are malformed": job.record(1, START, b"\xff\xff\xff\x7f"),
+        "not a jobtally record": b"some text\n",
+        "cut short": good[2][:20],
+    }
+    spacer = job.chunk([START], {CPU: [0], 999: [5]})  # with a metric that this release does not know
+    drop(site.spool, [*good, *(part for damaged in bad.values() for part in (spacer, damaged))])
+    assert ".jtr, byte " in site.ingest(status=1).stderr
+    kept = dict(line.split("|") for line in site.sql("SELECT encode(content, 'hex'), reason FROM set_aside").split("\n"))
+    assert len(kept) == len(bad)
+    for reason, content in bad.items():
+        assert reason in kept[content.hex()]
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 100
+    assert site.sql(f"SELECT count(*) FROM chunk WHERE record = '\\x{spacer.hex()}'") == "1"
+    assert not list(site.spool.glob("*.jtr"))
+
+
+def test_a_file_speaks_only_for_its_owner(site, root):
+    account_for(site, row(1, seconds=100))
+    forged = [
+        *Subject(1, "n1").steady(START, 100, cpus=1),
+        *Subject(1, "n1", "local", own=True).steady(START, 100, cpus=1, user="alice", account="physics", exit_code=0),
+        *Subject(1, "n1", "lab", own=True).steady(START, 100, cpus=64, exit_code=0),
+    ]
+    os.chown(drop(site.spool, forged), 65534, 65534)
+    assert "a scheduler's job cannot come in a file of the user nobody" in site.ingest(status=1).stderr
+    assert site.json("job", 1, "--cluster", "lab", "--user", "alice")["cpu"]["used_seconds"] is None
+    charged = site.sql('SELECT cluster, "user", account, charged_us / 1000000 FROM ledger ORDER BY 1')
+    assert charged.split() == ["lab|alice|physics|100", "local|nobody||100"]

@@ -1,0 +1,195 @@
+"""`jobtally run`, against what the kernel and arithmetic say."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from support.site import MIB, wait_for
+
+
+@pytest.mark.parametrize("workload", ["spin 0.2", "children 3000", "orphan 0.7", "parallel 3 1.5"])
+def test_cpu_time_agrees_with_a_cgroup(site, cpu_cgroup, workload):
+    procs, kernel_seconds = cpu_cgroup
+    job = site.measure("sh", "-c", f"echo $$ >{procs} && exec {site.workload} {workload}")
+    assert kernel_seconds() >= 0.2
+    assert job["cpu"]["used_seconds"] == pytest.approx(kernel_seconds(), abs=0.01 * kernel_seconds() + 0.020)
+
+
+@pytest.mark.parametrize(("mode", "seconds"), [("spin", 0.2), ("orphan", 0.5), ("unreaped", 0.5)])
+def test_cpu_time_agrees_with_the_commands_own_clock(site, mode, seconds):
+    job = site.measure(site.workload, mode, seconds)
+    assert job["cpu"]["used_seconds"] == pytest.approx(seconds, abs=0.01 * seconds + 0.020)
+
+
+@pytest.mark.parametrize("delay", [0, 3.3])
+def test_memory_held_for_a_moment_is_seen(site, delay):
+    job = site.measure(site.workload, "hold", 400, 0.3, delay)
+    assert job["memory"]["peak_bytes"] == pytest.approx(400 * MIB, rel=0.1)
+    assert job["memory"]["upper_bound_bytes"] >= 400 * MIB
+
+
+def test_page_cache_is_not_need_and_storage_traffic_is_counted(site):
+    path = site.folder / "data"
+    written = site.measure(site.workload, "write", path, 400)
+    mapped = site.measure(site.workload, "map", path, 0.5)
+    read = site.measure(site.workload, "reread", path)
+    assert written["memory"]["peak_bytes"] < 50 * MIB
+    assert mapped["memory"]["peak_bytes"] < 50 * MIB
+    assert written["io"]["write_bytes"] == pytest.approx(400 * MIB, rel=0.02)
+    assert read["io"]["read_bytes"] == pytest.approx(400 * MIB, rel=0.02)
+    assert mapped["io"]["read_bytes"] < 4 * MIB
+
+
+def test_a_copy_between_devices_is_not_storage_traffic(site):
+    io = site.measure("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=100", "status=none")["io"]
+    assert io["syscall_write_bytes"] == 100 * MIB
+    assert io["syscall_read_bytes"] == pytest.approx(100 * MIB, abs=64 * 1024)
+    assert io["write_bytes"] == 0
+
+
+@pytest.mark.parametrize("mode", ["share", "inherit"])
+def test_memory_that_eight_ranks_share_counts_once(site, mode):
+    assert 360 * MIB < site.measure(site.workload, mode, 8, 400, 1)["memory"]["peak_bytes"] < 600 * MIB
+
+
+def test_memory_that_ranks_do_not_share_adds_up(site):
+    command = f"for i in 1 2 3; do {site.workload} hold 100 3 0 & done; wait"
+    assert site.measure("sh", "-c", command)["memory"]["peak_bytes"] == pytest.approx(300 * MIB, rel=0.1)
+
+
+@pytest.mark.plain_build
+def test_inherited_memory_adds_up_once_it_is_written_to(site):
+    job = site.measure(site.workload, "overwrite", 3, 100, 7)
+    assert job["memory"]["peak_bytes"] == pytest.approx(400 * MIB, rel=0.1)
+
+
+@pytest.mark.plain_build
+def test_it_costs_under_one_percent_of_a_core(site):
+    """The command reads its wrapper's CPU clock as a 20 s job goes by, beside eight ranks that share memory."""
+    script = f"""
+        {site.workload} share 8 400 24 &
+        sleep 3; cut -d' ' -f1 /proc/$PPID/schedstat; sleep 20; cut -d' ' -f1 /proc/$PPID/schedstat; wait"""
+    before, after = map(int, site.call("run", "--", "sh", "-c", script).stdout.split())
+    assert 0 < (after - before) / 20e9 < 0.01
+
+
+def test_streams_and_exit_status_pass_through(site):
+    done = site.call("run", "--", "sh", "-c", "cat; echo oops >&2; exit 7", input="data\n", status=7)
+    assert done.stdout == "data\n"
+    assert done.stderr.startswith('oops\nJob      1 "sh" on local: failed (exit code 7)\n')
+
+
+def test_the_command_inherits_no_descriptor_or_signal_state_of_ours(site):
+    probe = ["sh", "-c", "ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"]
+    ignoring = ["env", "--ignore-signal=USR1,CHLD"]
+    direct = subprocess.run([*ignoring, *probe], input="", capture_output=True, text=True)
+    assert site.call("run", "--", *probe, under=ignoring).stdout == direct.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_a_signal_reaches_the_command_and_ends_the_wrapper_the_same_way(site, number):
+    report = site.folder / "report.json"
+    script = "echo ready; exec sleep 60"
+    wrapper = site.spawn(
+        "env", "--default-signal", site.program(), "run", "--report", report, "--", "sh", "-c", script
+    ).wait_for_log("ready")
+    wrapper.process.send_signal(number)
+    assert wrapper.process.wait(30) == -number
+    assert json.loads(report.read_text())["exit_signal"] == number
+
+
+def test_a_command_may_handle_the_signal(site):
+    script = "trap 'exit 42' TERM; echo ready; while :; do sleep 0.1; done"
+    wrapper = site.start("jobtally", "run", "--", "sh", "-c", script).wait_for_log("ready")
+    wrapper.process.terminate()
+    assert wrapper.process.wait(30) == 42
+
+
+def test_ctrl_c_reaches_the_command_once(site):
+    script = (
+        "import signal as s, sys; s.pthread_sigmask(s.SIG_BLOCK, [2]); print('ready', flush=True)\n"
+        "s.sigwait([2]); sys.exit(12 if s.sigtimedwait([2], 1) else 11)"
+    )
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execve(site.program(), ["jobtally", "run", "--", sys.executable, "-c", script], site.env)
+    assert b"ready" in os.read(terminal, 100)
+    os.write(terminal, b"\x03")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 11
+    os.close(terminal)
+
+
+def test_its_own_failures_have_envs_statuses(site):
+    assert "No such file" in site.call("run", "--", "/no/such/program", status=127).stderr
+    assert "Permission denied" in site.call("run", "--", site.write("plain", ""), status=126).stderr
+    marker = site.folder / "ran"
+    for flags in (["--cpus", "0"], ["--nmae", "x"], ["--report", "/no/such/folder/r"], ["--job", "../x"]):
+        site.call("run", *flags, "--", "touch", marker, status=125)
+    assert not marker.exists()
+    assert site.json("jobs")["jobs"] == []
+
+
+def test_the_stored_job_is_the_reported_one(site):
+    site.call("rates", "load", site.write("rates.ini", "[class default]\nweight = 1.5\n"))
+    reported = site.measure("sleep", "0.3", flags=["--name", "nap", "--cpus", "4"])
+    assert site.json("job", reported["job_id"]) == reported
+    assert (reported["origin"], reported["name"], reported["provisional"]) == ("self", "nap", False)
+    assert reported["charge"]["charged_hours"] == pytest.approx(4 * reported["elapsed_seconds"] * 1.5 / 3600)
+    assert int(site.sql("SELECT sum(charged_us) FROM ledger")) == round(6e6 * reported["elapsed_seconds"])
+
+
+def test_cpus_default_to_what_the_process_may_use(site):
+    one = min(os.sched_getaffinity(0))
+    assert site.measure("true", under=["taskset", "-c", one])["allocated"]["cpus"] == 1
+
+
+def test_without_postgresql_it_still_reports(bare, namespaces):
+    hidden = 'mount -t tmpfs none /usr/lib/postgresql && PATH=/usr/bin:/bin exec "$@"'
+    under = ["unshare", "--mount", "sh", "-c", hidden, "-"]
+    done = bare.call("run", "--", bare.workload, "spin", 0.2, under=under)
+    assert done.stderr.startswith('Job      1 "workload" on local: completed')
+    assert not (bare.home / "postgres").exists()
+    assert bare.call("job", 1, under=under).stdout == done.stderr
+    bare.call("init")  # with PostgreSQL, later
+    assert [job["job_id"] for job in bare.json("jobs")["jobs"]] == ["1"]
+
+
+def test_a_home_that_cannot_be_written_does_not_stop_the_command(bare):
+    done = bare.call("run", "--", "echo", "hello", env={"JOBTALLY_HOME": "/proc/none"})
+    assert done.stdout == "hello\n"
+    assert "cannot use the folder /proc/none" in done.stderr
+    assert "completed" in done.stderr
+
+
+def test_ranks_with_one_id_make_one_job_and_start_no_database(bare):
+    ranks = [
+        bare.spawn("env", f"JOBTALLY_HOST={host}", bare.program(), "run", "--job", "mpi", "--cpus", 1, "--", *command)
+        for host, command in (("main1", [bare.workload, "spin", 0.6]), ("sub1", [bare.workload, "spin", 0.3]))
+    ]
+    assert [(rank.process.wait(30), rank.log) for rank in ranks] == [(0, "")] * 2
+    job = bare.json("job", "mpi")
+    used = {node["host"]: node["cpu"]["used_seconds"] for node in job["nodes"]}
+    assert used == pytest.approx({"main1": 0.6, "sub1": 0.3}, abs=0.03)
+    assert job["allocated"]["cpus"] == 2
+    assert not (bare.home / "postgres").exists()
+
+
+def test_a_job_can_be_looked_at_while_it_runs(site):
+    wrapper = site.start("jobtally", "run", "--", "sleep", "60")
+    job = wait_for(lambda: site.job_if(1), "the running job")
+    assert (job["state"], job["provisional"], job["end"]) == ("running", True, None)
+    wrapper.process.terminate()
+    wrapper.process.wait(30)
+    assert site.json("job", 1)["state"] == "cancelled"
+
+
+def test_a_name_stays_text_on_the_terminal(site):
+    report = site.call("run", "--name", "a\x1b[2J\nb\udce9\u202e", "--", "true").stderr
+    assert '"a\\x1b[2J\\x0abé\\u202e"' in report
+    assert site.json("job", 1)["name"] == "a\x1b[2J\nbé\u202e"
+    assert "\x1b" not in site.call("jobs").stdout
