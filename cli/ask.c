@@ -53,8 +53,8 @@ static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, con
 }
 
 /* The files answer where the database cannot, and for a run that is still going, which it has not been given. */
-static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,
-                          struct jt_error *err)
+static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, struct jt_db *db,
+                          const json_t *parameters, struct jt_error *err)
 {
     if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : db && err->errnum != ENOENT)
         return stored;

@@ -18,7 +18,8 @@ static char *status_text(const json_t *status)
     else if (jt_text_equal(state, "stopped"))
         text = jt_format("The private database in %s is stopped. It starts when it is needed.\n", home);
     else
-        text = jt_format("There is no private database in %s. The first command that stores something makes it.\n", home);
+        text = jt_format("There is no private database in %s. The first command that stores something makes it.\n",
+                         home);
     free(home);
     return text;
 }

@@ -11,8 +11,8 @@
 #include "common/version.h"
 
 static const struct jt_command *const commands[] = {
-    &jt_run_command,        &jt_job_command,          &jt_jobs_command,         &jt_usage_command,
-    &jt_init_command,       &jt_rates_load_command,   &jt_rates_show_command,   &jt_serve_command,
+    &jt_run_command,          &jt_job_command,        &jt_jobs_command,         &jt_usage_command,
+    &jt_init_command,         &jt_rates_load_command, &jt_rates_show_command,   &jt_serve_command,
     &jt_token_create_command, &jt_token_list_command, &jt_token_revoke_command, &jt_local_status_command,
     &jt_local_stop_command,
 };
@@ -32,7 +32,8 @@ static const char *after_first_word(const struct jt_command *command, const char
 
 static void print_commands(FILE *to, const char *group)
 {
-    fputs("Usage: jobtally COMMAND [OPTION...]\n\nJob accounting and performance reports for HPC clusters.\n\n", to);
+    fputs("Usage: jobtally COMMAND [OPTION...]\n\nJob accounting and performance reports for HPC clusters.\n\n",
+          to);
     for (size_t i = 0; i < JT_COUNT(commands); i++) {
         const char *summary = commands[i]->syntax.summary;
         if (!group || after_first_word(commands[i], group))
@@ -81,7 +82,8 @@ static int dispatch(char **words)
     if (choices.count)
         jt_fail(&err, EINVAL, "\"%s\" must be followed by one of: %s", words[0], list);
     else
-        jt_fail(&err, EINVAL, words[0][0] == '-' ? "a command must come before %s" : "there is no command \"%s\"", words[0]);
+        jt_fail(&err, EINVAL, words[0][0] == '-' ? "a command must come before %s" : "there is no command \"%s\"",
+                words[0]);
     if (nearest.best && !choices.count)
         jt_hint(&err, "Did you mean \"%s\"?", nearest.best);
     else

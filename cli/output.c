@@ -34,7 +34,8 @@ int jt_output_choose(struct jt_output *output, const struct jt_invocation *call,
     const char *path = jt_flag(call, path_flag), *format = jt_flag(call, "format");
     if (!format)
         format = format_by_ending(path);
-    *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO, strcasecmp(format, "json") == 0 };
+    *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO,
+                                  strcasecmp(format, "json") == 0 };
     if (output->json || strcasecmp(format, "text") == 0)
         return 0;
     jt_fail(err, EINVAL, "this command cannot write the format \"%s\"", format);
@@ -47,7 +48,8 @@ int jt_output_write(const struct jt_output *output, json_t *document, char *(*re
     if (!document)
         return -1;
     char *text = output->json ? jt_json_print(document) : render(document);
-    int fd = output->path ? open(output->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : dup(output->stream);
+    int fd =
+        output->path ? open(output->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : dup(output->stream);
     int result = 0;
     if (fd < 0 || jt_file_write_fd(fd, text, strlen(text)) < 0)
         result = jt_fail_errno(err, "cannot write %s", output->path ? output->path : "the output");

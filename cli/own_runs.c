@@ -114,7 +114,8 @@ void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, c
 }
 
 /* The descriptor of a folder in the home, and its spool files; -1 if it is not there. */
-static int list_in_home(const struct jt_settings *settings, const char *folder, const char *id, struct jt_strings *names)
+static int list_in_home(const struct jt_settings *settings, const char *folder, const char *id,
+                        struct jt_strings *names)
 {
     if (!settings->text[JT_SET_HOME])
         return -1;

@@ -29,8 +29,8 @@ static int confirm(const struct jt_rate_effect *effect, bool yes, struct jt_erro
     char answer[16];
     if (!effect->runs)
         return 0;
-    printf("These rates change the charge of %" PRId64 " finished run%s, from %s to %s charged hours.\n", effect->runs,
-           effect->runs == 1 ? "" : "s", jt_format_number(effect->hours_before).text,
+    printf("These rates change the charge of %" PRId64 " finished run%s, from %s to %s charged hours.\n",
+           effect->runs, effect->runs == 1 ? "" : "s", jt_format_number(effect->hours_before).text,
            jt_format_number(effect->hours_after).text);
     fflush(stdout);
     if (yes)
@@ -56,7 +56,8 @@ static int64_t start_of(struct jt_db *db, const char *date, struct jt_error *err
     return start;
 }
 
-static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_rate_change *change, struct jt_error *err)
+static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_rate_change *change,
+                 struct jt_error *err)
 {
     struct jt_rate_effect effect;
     change->valid_from = start_of(db, jt_flag(call, "from"), err);
@@ -68,7 +69,8 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     free(author);
     if (version < 0)
         return -1;
-    printf("Stored as version %d, for runs that start %s%s.\n", version, change->valid_from ? "from " : "at any time",
+    printf("Stored as version %d, for runs that start %s%s.\n", version,
+           change->valid_from ? "from " : "at any time",
            change->valid_from ? jt_time_format(change->valid_from).text : "");
     if (jt_settle_all(db, &call->settings, NULL, err) == 0)
         return 0;
@@ -103,7 +105,8 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
     }
     char *text = jt_ini_load(call->arguments.items[0], err);
     struct jt_rate_change change = { .name = call->arguments.items[0], .text = text };
-    struct jt_db *db = text && check_file(&change, err) == 0 ? jt_db_open(&call->settings, JT_PRIVATE_CREATE, err) : NULL;
+    struct jt_db *db =
+        text && check_file(&change, err) == 0 ? jt_db_open(&call->settings, JT_PRIVATE_CREATE, err) : NULL;
     int result = db ? store(db, call, &change, err) : -1;
     jt_db_close(db);
     free(text);

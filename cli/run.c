@@ -41,7 +41,9 @@ static int read_options(const struct jt_invocation *call, struct jt_wrapping *wr
     const char *cpus = jt_flag(call, "cpus"), *memory = jt_flag(call, "mem"), *id = jt_flag(call, "job");
     const char *name = jt_flag(call, "name"), *slash = strrchr(call->arguments.items[0], '/');
     *wrapping = (struct jt_wrapping){
-        .name = name ? name : slash ? slash + 1 : call->arguments.items[0],
+        .name = name    ? name
+                : slash ? slash + 1
+                        : call->arguments.items[0],
         .cpus = cpus ? jt_parse_count(cpus) : JT_UNKNOWN,
         .memory_bytes = memory ? jt_parse_size(memory, JT_MIB) : JT_UNKNOWN,
         .joins = id != NULL,
@@ -165,7 +167,9 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     if (status >= 0)
         return pass_on(status);
     jt_log_error(err);
-    return err->errnum == ENOENT ? NOT_FOUND : err->errnum == EAGAIN || err->errnum == EMFILE ? OWN_FAILURE : CANNOT_RUN;
+    return err->errnum == ENOENT                            ? NOT_FOUND
+           : err->errnum == EAGAIN || err->errnum == EMFILE ? OWN_FAILURE
+                                                            : CANNOT_RUN;
 }
 
 const struct jt_command jt_run_command = {

@@ -37,8 +37,10 @@ static void add_node(int nodes, const char *name, struct jt_amd_gpus *gpus)
         location >= 0) {
         struct jt_amd_gpu *gpu = JT_PUSH(gpus->items, gpus->count);
         int64_t device_id = jt_keyed_number(properties, "device_id ");
-        *gpu = (struct jt_amd_gpu){ .type = type_of(device_id), .apu = device_id == MI300A,
-                                    .kfd_id = jt_file_number(dir, "gpu_id"), .place = domain << 16 | (location & 0xffff) };
+        *gpu = (struct jt_amd_gpu){ .type = type_of(device_id),
+                                    .apu = device_id == MI300A,
+                                    .kfd_id = jt_file_number(dir, "gpu_id"),
+                                    .place = domain << 16 | (location & 0xffff) };
         /* The low three bits number a partition, not a PCI function. */
         snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.0", (unsigned)domain,
                  (unsigned)(location >> 8 & 0xff), (unsigned)(location >> 3 & 31));

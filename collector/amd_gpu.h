@@ -4,10 +4,10 @@
 #include "collector/cgroup.h"
 
 struct jt_amd_gpu {
-    char address[16];     /* PCI, as 0000:01:00.0 */
-    const char *type;     /* as Slurm sites call it, such as "mi300a"; or NULL */
-    bool apu;             /* it has no memory of its own */
-    bool partition;       /* one of several on a socket, whose load and power say nothing about this one */
+    char address[16]; /* PCI, as 0000:01:00.0 */
+    const char *type; /* as Slurm sites call it, such as "mi300a"; or NULL */
+    bool apu;         /* it has no memory of its own */
+    bool partition;   /* one of several on a socket, whose load and power say nothing about this one */
     int64_t kfd_id, place;
 };
 

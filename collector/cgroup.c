@@ -72,7 +72,8 @@ void jt_cgroup_note_memory(const struct jt_cgroup *cgroup, struct jt_recorder *r
         jt_recorder_note(recorder, JT_MEMORY_NEED, 0, jt_add(anonymous, shared));
     if (jt_known(files))
         jt_recorder_note(recorder, JT_MEMORY_CACHE, 0, jt_max(files - shared, 0));
-    jt_recorder_note(recorder, JT_MEMORY_BOUND, 0, number(cgroup, v2 ? "memory.peak" : "memory.max_usage_in_bytes", ""));
+    jt_recorder_note(recorder, JT_MEMORY_BOUND, 0,
+                     number(cgroup, v2 ? "memory.peak" : "memory.max_usage_in_bytes", ""));
 }
 
 int64_t jt_cgroup_memory_limit(const struct jt_cgroup *cgroup)
@@ -84,7 +85,8 @@ int64_t jt_cgroup_memory_limit(const struct jt_cgroup *cgroup)
 bool jt_cgroup_cpuset(const struct jt_cgroup *cgroup, struct jt_cpuset *set)
 {
     char list[4096];
-    return (peek(cgroup, cgroup->version == 2 ? "cpuset.cpus.effective" : "cpuset.effective_cpus", list, sizeof list) ||
+    return (peek(cgroup, cgroup->version == 2 ? "cpuset.cpus.effective" : "cpuset.effective_cpus", list,
+                 sizeof list) ||
             peek(cgroup, "cpuset.cpus", list, sizeof list)) &&
            jt_cpuset_add_list(set, list);
 }

@@ -25,7 +25,7 @@ struct collector {
     struct entry {
         struct jt_job *job;
         bool stirred;
-    } *entries;
+    } * entries;
     size_t count;
     struct jt_observations earlier; /* the last collector's checkpoint */
     struct jt_buffer records;
@@ -137,8 +137,8 @@ static void loop(struct collector *c, int stop_fd)
     struct pollfd waits[] = { { .fd = stop_fd, .events = POLLIN }, { .fd = c->inotify_fd, .events = POLLIN } };
     search(c);
     end_missed_jobs(c);
-    jt_log("watching %s for jobs of %s on %s", c->settings->text[JT_SET_CGROUP_ROOT], c->settings->text[JT_SET_CLUSTER],
-           c->settings->text[JT_SET_HOST]);
+    jt_log("watching %s for jobs of %s on %s", c->settings->text[JT_SET_CGROUP_ROOT],
+           c->settings->text[JT_SET_CLUSTER], c->settings->text[JT_SET_HOST]);
     while (!waits[0].revents) {
         do_what_is_due(c);
         int64_t wake_at = jt_min(jt_min(c->search_at, c->ship_at), c->count ? c->tick_at : JT_UNKNOWN);

@@ -91,7 +91,9 @@ static void read_facts(struct jt_job *job)
         jt_topology_describe(job->settings->text[JT_SET_SYSFS_ROOT], &cpuset, &recorder->facts);
         recorder->facts_changed = true;
     }
-    char *gpus = job->prolog_read ? NULL : jt_prolog_read(job->settings->text[JT_SET_HOOK_DIR], &recorder->subject, &recorder->facts);
+    char *gpus = job->prolog_read
+                     ? NULL
+                     : jt_prolog_read(job->settings->text[JT_SET_HOOK_DIR], &recorder->subject, &recorder->facts);
     if (gpus) {
         jt_job_gpus_assign(&job->gpus, gpus, job->settings->text[JT_SET_SYSFS_ROOT], &recorder->facts);
         jt_job_gpus_resume(&job->gpus, &job->flushed);

@@ -10,7 +10,8 @@ enum { GPUS_MAX = 256 };
 /* A reading stands for the time since the last one, but not for a stall of the collector. */
 #define LONGEST_STEP (5 * JT_SECOND)
 
-void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *indices, const char *sysfs_root, struct jt_event *facts)
+void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *indices, const char *sysfs_root,
+                        struct jt_event *facts)
 {
     struct jt_strings given = { 0 }, addresses = { 0 };
     struct jt_amd_gpus present = { 0 };
@@ -67,5 +68,6 @@ void jt_job_gpus_note_memory(const struct jt_job_gpus *gpus, const char *sysfs_r
                              struct jt_recorder *recorder)
 {
     for (unsigned i = 0; i < gpus->count; i++)
-        jt_recorder_note(recorder, JT_GPU_MEMORY, i, jt_amd_gpu_memory_of(sysfs_root, &gpus->items[i].device, pids));
+        jt_recorder_note(recorder, JT_GPU_MEMORY, i,
+                         jt_amd_gpu_memory_of(sysfs_root, &gpus->items[i].device, pids));
 }

@@ -9,12 +9,13 @@ struct jt_job_gpus {
         struct jt_amd_gpu device;
         int64_t busy_us, watched_us, energy_mj;
         int64_t read_at; /* monotonic; 0 before the first reading */
-    } *items;
+    } * items;
     size_t count;
 };
 
 /* Takes SLURM_JOB_GPUS, such as "0,1", and sets the facts about GPUs. One that is not AMD's counts, unmeasured. */
-void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *indices, const char *sysfs_root, struct jt_event *facts);
+void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *indices, const char *sysfs_root,
+                        struct jt_event *facts);
 /* Continues the totals of an earlier collector, from the points of a series. */
 void jt_job_gpus_resume(struct jt_job_gpus *gpus, const struct jt_series *totals);
 void jt_job_gpus_note_load(struct jt_job_gpus *gpus, const char *sysfs_root, struct jt_recorder *recorder);

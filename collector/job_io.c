@@ -44,7 +44,8 @@ static struct jt_step_io *step_named(struct jt_job_io *io, const char *name)
     return step;
 }
 
-static void read_step(struct jt_job_io *io, struct jt_step_io *step, const struct jt_cgroup *cgroup, struct jt_pids *all)
+static void read_step(struct jt_job_io *io, struct jt_step_io *step, const struct jt_cgroup *cgroup,
+                      struct jt_pids *all)
 {
     struct jt_pids pids = { 0 };
     struct jt_io sum = { 0 };

@@ -8,7 +8,7 @@ struct jt_job_io {
     struct jt_step_io {
         char *name;
         struct jt_io highest;
-    } *steps;
+    } * steps;
     size_t step_count;
     struct jt_io of_ended_steps;
     struct jt_io resumed; /* what an earlier collector had counted, until the first reading */

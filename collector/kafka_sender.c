@@ -44,8 +44,8 @@ static void on_delivery(rd_kafka_t *kafka, const rd_kafka_message_t *message, vo
 struct jt_kafka_sender *jt_kafka_sender_open(const struct jt_settings *settings, int spool_fd, struct jt_error *err)
 {
     const char *const defaults[] = { "message.timeout.ms", "60000", "reconnect.backoff.max.ms", "5000", NULL };
-    const char *const fixed[] = { "acks", "all", "request.required.acks", "all", "delivery.report.only.error", "false",
-                                  NULL };
+    const char *const fixed[] = { "acks",  "all", "request.required.acks", "all", "delivery.report.only.error",
+                                  "false", NULL };
     struct jt_kafka_sender *sender = jt_alloc(1, sizeof *sender);
     sender->settings = settings;
     sender->spool_fd = spool_fd;
@@ -96,7 +96,8 @@ static void start_round(struct jt_kafka_sender *sender)
     struct jt_error err;
     if (jt_spool_list(sender->spool_fd, &names, &err) < 0)
         jt_complain(&sender->spool_trouble, &err);
-    for (size_t i = 0, bytes = 0; i < names.count && sender->parcel_count < ROUND_FILES && bytes < ROUND_BYTES; i++) {
+    for (size_t i = 0, bytes = 0; i < names.count && sender->parcel_count < ROUND_FILES && bytes < ROUND_BYTES;
+         i++) {
         struct jt_buffer records = { 0 };
         uid_t owner;
         if (jt_spool_read(sender->spool_fd, names.items[i], &records, &owner, &err) == 0) {

@@ -37,7 +37,8 @@ static int complete(struct jt_settings *settings, struct jt_error *err)
     if (result < 0 || settings->text[JT_SET_CLUSTER])
         return result;
     jt_fail(err, EINVAL, "the cluster's name is not set, and no slurm.conf was found to take it from");
-    return jt_hint(err, "Give Slurm's ClusterName as --cluster NAME, or as cluster = NAME in /etc/jobtally/jobtally.conf.");
+    return jt_hint(
+        err, "Give Slurm's ClusterName as --cluster NAME, or as cluster = NAME in /etc/jobtally/jobtally.conf.");
 }
 
 /* Each job keeps one descriptor open. */

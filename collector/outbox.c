@@ -78,8 +78,8 @@ static int spool_backlog(struct jt_outbox *outbox, struct jt_error *err)
 static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
 {
     struct jt_error err;
-    if (spool_backlog(outbox, &err) == 0 &&
-        jt_file_replace(outbox->spool_fd, outbox->checkpoint_name, checkpoint->data, checkpoint->size, false, &err) == 0) {
+    if (spool_backlog(outbox, &err) == 0 && jt_file_replace(outbox->spool_fd, outbox->checkpoint_name,
+                                                            checkpoint->data, checkpoint->size, false, &err) == 0) {
         jt_complaint_over(&outbox->trouble, "the spool takes records again");
         return;
     }
@@ -168,14 +168,18 @@ static int claim_spool(struct jt_outbox *outbox, struct jt_error *err)
     return 0;
 }
 
-struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_buffer *checkpoint, struct jt_error *err)
+struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_buffer *checkpoint,
+                                 struct jt_error *err)
 {
     struct jt_outbox *outbox = jt_alloc(1, sizeof *outbox);
     struct jt_error first_start;
-    *outbox = (struct jt_outbox){ .settings = settings, .spool_fd = -1, .lock_fd = -1,
-                                  .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
-    if (claim_spool(outbox, err) < 0 ||
-        (settings->text[JT_SET_KAFKA_BROKERS] && !(outbox->sender = jt_kafka_sender_open(settings, outbox->spool_fd, err))))
+    *outbox = (struct jt_outbox){ .settings = settings,
+                                  .spool_fd = -1,
+                                  .lock_fd = -1,
+                                  .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                  .changed = PTHREAD_COND_INITIALIZER };
+    if (claim_spool(outbox, err) < 0 || (settings->text[JT_SET_KAFKA_BROKERS] &&
+                                         !(outbox->sender = jt_kafka_sender_open(settings, outbox->spool_fd, err))))
         goto fail;
     jt_file_read(outbox->spool_fd, outbox->checkpoint_name, JT_SPOOL_FILE_MAX, checkpoint, &first_start);
     if ((errno = pthread_create(&outbox->thread, NULL, work, outbox)) == 0)

@@ -7,7 +7,8 @@
 struct jt_outbox;
 
 /* Makes and locks the spool, and appends to checkpoint what the last collector left. Borrows settings. */
-struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_buffer *checkpoint, struct jt_error *err);
+struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_buffer *checkpoint,
+                                 struct jt_error *err);
 /* Takes over both buffers' contents, and returns at once. The checkpoint is written after the records. */
 void jt_outbox_put(struct jt_outbox *outbox, struct jt_buffer *records, struct jt_buffer *checkpoint);
 /* Spools what is left, and gives Kafka a few seconds to take it. */

@@ -52,6 +52,7 @@ bool jt_io_sees_storage(void)
 
 void jt_io_note(const struct jt_io *io, bool with_storage, struct jt_recorder *recorder)
 {
-    for (enum jt_metric metric = with_storage ? JT_IO_READ : JT_IO_SYSCALL_READ; metric <= JT_IO_SYSCALL_WRITE; metric++)
+    for (enum jt_metric metric = with_storage ? JT_IO_READ : JT_IO_SYSCALL_READ; metric <= JT_IO_SYSCALL_WRITE;
+         metric++)
         jt_recorder_note(recorder, metric, 0, io->bytes[metric - JT_IO_READ]);
 }

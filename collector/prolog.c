@@ -61,7 +61,8 @@ void jt_prolog_sweep(const char *hook_dir)
     jt_dir_list(dir, ".", false, &names);
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
-        if (jt_text_ends_with(names.items[i], SUFFIX) && fstatat(dir, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        if (jt_text_ends_with(names.items[i], SUFFIX) &&
+            fstatat(dir, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             status.st_mtime * JT_SECOND < jt_now_ms() - JT_DAY)
             unlinkat(dir, names.items[i], 0);
     }

@@ -12,8 +12,13 @@
 void jt_recorder_init(struct jt_recorder *recorder, const struct jt_subject *subject, int64_t interval_ms)
 {
     int64_t now = jt_monotonic_ms(), wall = jt_now_ms();
-    *recorder = (struct jt_recorder){ .subject = *subject, .facts_changed = true, .began = now, .next_sample = now,
-                                      .read_at = wall, .sampled_at = wall - 1, .clock_offset = wall - now };
+    *recorder = (struct jt_recorder){ .subject = *subject,
+                                      .facts_changed = true,
+                                      .began = now,
+                                      .next_sample = now,
+                                      .read_at = wall,
+                                      .sampled_at = wall - 1,
+                                      .clock_offset = wall - now };
     jt_fields_init(jt_event_fields, &recorder->facts);
     recorder->facts.interval_ms = interval_ms;
 }
@@ -52,7 +57,8 @@ void jt_recorder_sample(struct jt_recorder *recorder)
     recorder->sampled_at = jt_max(recorder->read_at, recorder->sampled_at + 1);
     for (size_t i = 0; i < recorder->latest.count; i++) {
         const struct jt_column *column = &recorder->latest.columns[i];
-        jt_series_add(&recorder->samples, column->metric, column->device, recorder->sampled_at, column->points[0].value);
+        jt_series_add(&recorder->samples, column->metric, column->device, recorder->sampled_at,
+                      column->points[0].value);
     }
     jt_series_free(&recorder->latest);
 }
@@ -62,7 +68,8 @@ void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)
     jt_chunk_write(records, &recorder->subject, &recorder->samples);
     jt_series_free(&recorder->samples);
     if (recorder->facts_changed)
-        jt_event_write(records, &recorder->subject, jt_max(recorder->sampled_at, recorder->read_at), &recorder->facts);
+        jt_event_write(records, &recorder->subject, jt_max(recorder->sampled_at, recorder->read_at),
+                       &recorder->facts);
     recorder->facts_changed = false;
 }
 

@@ -10,9 +10,9 @@ struct jt_recorder {
     struct jt_subject subject;
     struct jt_event facts; /* its owner fills these in, and sets facts_changed */
     bool facts_changed;
-    struct jt_series latest;  /* one point per column: what the next sample will hold */
-    struct jt_series samples; /* not yet flushed */
-    int64_t began, next_sample; /* monotonic */
+    struct jt_series latest;     /* one point per column: what the next sample will hold */
+    struct jt_series samples;    /* not yet flushed */
+    int64_t began, next_sample;  /* monotonic */
     int64_t read_at, sampled_at; /* wall clock */
     int64_t clock_offset;
 };

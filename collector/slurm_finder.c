@@ -84,7 +84,8 @@ void jt_slurm_find(const char *cgroup_root, const char *host, int inotify_fd, st
     watch_and_list(&search, "", &slices);
     for (size_t i = 0; i < slices.count; i++)
         if (jt_text_ends_with(slices.items[i], ".slice") && strcmp(slices.items[i], "user.slice") != 0)
-            add_jobs_in_either(&search, slices.items[i], "slurmstepd.scope", jt_format("%s_slurmstepd.scope", host));
+            add_jobs_in_either(&search, slices.items[i], "slurmstepd.scope",
+                               jt_format("%s_slurmstepd.scope", host));
     jt_strings_free(&slices);
 }
 

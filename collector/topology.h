@@ -4,5 +4,6 @@
 #include "common/cpuset.h"
 #include "common/event.h"
 
-/* Sets cpus, cores, cpuset and node_cpus for a job that may use `set`; cores stays unknown if sysfs does not tell. */
+/* Sets cpus, cores, cpuset and node_cpus for a job that may use `set`; cores stays unknown if sysfs does not tell.
+ */
 void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, struct jt_event *facts);

@@ -10,26 +10,16 @@
 
 #define FIELD(member, kind) JT_FIELD(jt_event, member, kind)
 const struct jt_field jt_event_fields[] = {
-    FIELD(ended, FLAG),
-    FIELD(joins, FLAG),
-    FIELD(user, TEXT),
-    FIELD(account, TEXT),
-    FIELD(partition, TEXT),
-    FIELD(name, TEXT),
-    FIELD(uid, COUNT),
-    FIELD(cpus, COUNT),
-    FIELD(cores, COUNT),
-    FIELD(cpuset, TEXT),
-    FIELD(node_cpus, COUNT),
-    FIELD(memory_limit_bytes, COUNT),
-    FIELD(gpus, COUNT),
-    FIELD(gpu_addresses, TEXT),
-    FIELD(gpu_type, TEXT),
-    FIELD(gpu_shares_memory, FLAG),
-    FIELD(interval_ms, COUNT),
-    FIELD(exit_code, COUNT),
-    FIELD(exit_signal, COUNT),
-    { 0 },
+    FIELD(ended, FLAG),        FIELD(joins, FLAG),
+    FIELD(user, TEXT),         FIELD(account, TEXT),
+    FIELD(partition, TEXT),    FIELD(name, TEXT),
+    FIELD(uid, COUNT),         FIELD(cpus, COUNT),
+    FIELD(cores, COUNT),       FIELD(cpuset, TEXT),
+    FIELD(node_cpus, COUNT),   FIELD(memory_limit_bytes, COUNT),
+    FIELD(gpus, COUNT),        FIELD(gpu_addresses, TEXT),
+    FIELD(gpu_type, TEXT),     FIELD(gpu_shares_memory, FLAG),
+    FIELD(interval_ms, COUNT), FIELD(exit_code, COUNT),
+    FIELD(exit_signal, COUNT), { 0 },
 };
 
 void jt_event_write(struct jt_buffer *out, const struct jt_subject *subject, int64_t at,
@@ -53,8 +43,8 @@ static int check_range(const struct jt_event *event, struct jt_error *err)
     for (size_t i = 0; i < JT_COUNT(labels); i++)
         if (labels[i] && strlen(labels[i]) > LABEL_MAX)
             return jt_fail(err, EINVAL, "its user, account or partition is longer than %d bytes", LABEL_MAX);
-    if (event->cpus > PER_HOST_MAX || event->cores > PER_HOST_MAX || event->gpus > PER_HOST_MAX ||
-        !event->cpus || !event->cores || event->memory_limit_bytes > JT_VALUE_MAX || event->interval_ms > JT_DAY)
+    if (event->cpus > PER_HOST_MAX || event->cores > PER_HOST_MAX || event->gpus > PER_HOST_MAX || !event->cpus ||
+        !event->cores || event->memory_limit_bytes > JT_VALUE_MAX || event->interval_ms > JT_DAY)
         return jt_fail(err, EINVAL, "its CPUs, GPUs, memory or interval are out of range");
     return 0;
 }

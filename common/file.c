@@ -61,8 +61,7 @@ int jt_file_write_fd(int fd, const void *data, size_t size)
     return 0;
 }
 
-int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable,
-                    struct jt_error *err)
+int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err)
 {
     char *draft = jt_format(".%s.part", name);
     int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0640);

@@ -14,8 +14,7 @@ int jt_file_read_fd(int fd, size_t limit, struct jt_buffer *out); /* -1 with err
 int jt_file_write_fd(int fd, const void *data, size_t size);      /* -1 with errno */
 
 /* Readers see the old file or the whole new one. If durable, that survives a power cut too. */
-int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable,
-                    struct jt_error *err);
+int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err);
 
 /* For the kernel's small files: one read into text, with a NUL added. Returns the length, or -1. */
 ssize_t jt_file_peek(int dir, const char *path, char *text, size_t size);

@@ -127,12 +127,14 @@ static int take_pair(void *user, const char *section, const char *key, const cha
     return 1;
 }
 
-int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context,
-                 struct jt_error *err)
+int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context, struct jt_error *err)
 {
     const char *after_mark = jt_text_after(text, "\xef\xbb\xbf");
-    struct parser p = { .next = after_mark ? after_mark : text, .section = jt_strdup(""), .handler = handler,
-                        .context = context, .err = err };
+    struct parser p = { .next = after_mark ? after_mark : text,
+                        .section = jt_strdup(""),
+                        .handler = handler,
+                        .context = context,
+                        .err = err };
     if (&ini_max_line)
         ini_max_line = LINE_MAX_BYTES;
     int bad_line = ini_parse_stream(next_line, &p, take_pair, &p);

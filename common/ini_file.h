@@ -11,5 +11,4 @@ typedef int jt_ini_handler(void *context, const char *section, const char *key, 
 /* Returns the file as UTF-8, for the caller to free, or NULL. Reads UTF-16 that has a byte order mark. */
 char *jt_ini_load(const char *path, struct jt_error *err);
 /* Stops at the first error, and puts "name:line" before it. */
-int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context,
-                 struct jt_error *err);
+int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context, struct jt_error *err);

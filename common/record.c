@@ -29,8 +29,8 @@ static void put_name(struct jt_buffer *out, const char *name)
     jt_buffer_puts(out, name);
 }
 
-void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject,
-                     int64_t at, const struct jt_buffer *body)
+void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject, int64_t at,
+                     const struct jt_buffer *body)
 {
     struct jt_buffer about = { 0 };
     jt_put_fixed(&about, type, 1);
@@ -61,8 +61,7 @@ static void get_name(struct jt_wire *in, char name[JT_NAME_MAX + 1])
 }
 
 /* Checks the envelope, which is the same in every version, and gives the payload. */
-static int read_envelope(struct jt_wire in, struct jt_record *record, struct jt_wire *payload,
-                         struct jt_error *err)
+static int read_envelope(struct jt_wire in, struct jt_record *record, struct jt_wire *payload, struct jt_error *err)
 {
     const unsigned char *magic = jt_get_bytes(&in, MAGIC_SIZE);
     if (!magic || memcmp(magic, MAGIC, MAGIC_SIZE) != 0)

@@ -30,8 +30,8 @@ struct jt_record {
     size_t body_size, size;
 };
 
-void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject,
-                     int64_t at, const struct jt_buffer *body);
+void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject, int64_t at,
+                     const struct jt_buffer *body);
 
 /* Reads the record at the start of bytes. On failure, record->bytes and record->size cover the bad stretch
  * up to the next thing that looks like a record, so that the caller can set it aside and go on. */

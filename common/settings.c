@@ -16,8 +16,8 @@
 const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
     [JT_SET_DATABASE] = { "database", "URI", NULL, "libpq URI (default: the private database)" },
     [JT_SET_HOME] = { "home", "DIR", NULL, "folder of your own runs and the private database" },
-    [JT_SET_FINDINGS_AFTER] = { "findings_after", "TIME", "1m", "shorter jobs get no findings",
-                                JT_SETTING_DURATION, 0, JT_DAY },
+    [JT_SET_FINDINGS_AFTER] = { "findings_after", "TIME", "1m", "shorter jobs get no findings", JT_SETTING_DURATION,
+                                0, JT_DAY },
     [JT_SET_LISTEN] = { "listen", "HOST:PORT", "127.0.0.1:8642", "address to serve on" },
     [JT_SET_CLUSTER] = { "cluster", "NAME", NULL, "cluster's name (default: from slurm.conf)", JT_SETTING_NAME },
     [JT_SET_HOST] = { "host", "NAME", NULL, "node's name (default: the short host name)", JT_SETTING_NAME },
@@ -57,8 +57,7 @@ static int parse_number(const struct jt_setting_info *info, const char *value, i
     return 0;
 }
 
-int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value,
-                    struct jt_error *err)
+int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
 {
     const struct jt_setting_info *info = &jt_setting_catalogue[setting];
     if (!*value)
@@ -80,8 +79,7 @@ struct reading {
     const char *path;
 };
 
-static int take_line(void *context, const char *section, const char *key, const char *value,
-                     struct jt_error *err)
+static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
 {
     struct reading *reading = context;
     bool kafka = strcasecmp(section, "kafka") == 0;
@@ -117,8 +115,7 @@ static int read_file(struct jt_settings *settings, const char *path, struct jt_e
     return result;
 }
 
-static int read_folder(struct jt_settings *settings, const char *folder, const char *own_file,
-                       struct jt_error *err)
+static int read_folder(struct jt_settings *settings, const char *folder, const char *own_file, struct jt_error *err)
 {
     const char *names[] = { "jobtally.conf", own_file };
     int result = 0;
@@ -137,7 +134,8 @@ static int read_variable(struct jt_settings *settings, enum jt_setting setting, 
     for (char *c = name; *c; c++)
         *c = (char)toupper((unsigned char)*c);
     const char *value = getenv(name);
-    int result = value && *value && jt_settings_set(settings, setting, value, err) < 0 ? jt_wrap(err, "%s", name) : 0;
+    int result =
+        value && *value && jt_settings_set(settings, setting, value, err) < 0 ? jt_wrap(err, "%s", name) : 0;
     free(name);
     return result;
 }

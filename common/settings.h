@@ -45,8 +45,7 @@ struct jt_settings {
 };
 
 /* Checks and stores one value. An empty one restores the default. */
-int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value,
-                    struct jt_error *err);
+int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err);
 /* Takes in everything but the flags. In each folder it reads jobtally.conf, then own_file unless that is
  * NULL. config_path may be NULL. */
 int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,

@@ -2,8 +2,8 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 #include <stddef.h>
+#include <sys/signalfd.h>
 
 int jt_stop_open(void)
 {

@@ -63,10 +63,11 @@ static void add_record(struct jt_batch *batch, const struct jt_record *record, c
 {
     const struct jt_subject *subject = &record->subject;
     append(&batch->records,
-           json_pack("{ss ss ss ss sI ss si sb so}", "cluster", subject->cluster, "raw_id", subject->raw_id, "owner",
-                     subject->self ? owner : "", "host", subject->host, "token", (json_int_t)subject->token, "at",
-                     jt_time_format(record->at).text, "checksum", (int)record->checksum, "is_event",
-                     record->type == JT_RECORD_EVENT, "record", base64(record->bytes, record->size)));
+           json_pack("{ss ss ss ss sI ss si sb so}", "cluster", subject->cluster, "raw_id", subject->raw_id,
+                     "owner", subject->self ? owner : "", "host", subject->host, "token",
+                     (json_int_t)subject->token, "at", jt_time_format(record->at).text, "checksum",
+                     (int)record->checksum, "is_event", record->type == JT_RECORD_EVENT, "record",
+                     base64(record->bytes, record->size)));
     batch->bytes += record->size;
 }
 
@@ -78,8 +79,8 @@ void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size
     /* Bad records in a row are set aside as one stretch, so that rubbish costs one row however it is cut. */
     for (size_t at = 0, bad_from = 0; bad_from < size; at += record.size) {
         record.size = 0;
-        if (at < size && (jt_record_read(start + at, size - at, &record, &err) < 0 ||
-                          check_record(&record, from, &err) < 0)) {
+        if (at < size &&
+            (jt_record_read(start + at, size - at, &record, &err) < 0 || check_record(&record, from, &err) < 0)) {
             if (at == bad_from)
                 first_err = err;
             continue;

@@ -27,10 +27,10 @@ static void add_days(json_t *rows, const struct jt_run *run, size_t part, const 
     do {
         int64_t day = jt_local_day(zone, from);
         int64_t to = jt_local_day(zone, end) == day ? end : jt_min(jt_day_start(zone, day + 1), end);
-        json_t *row = json_pack("{ss ss ss sI sI ss# ss si}", "cluster", said->cluster, "raw_id", said->raw_id, "owner",
-                                run->owner, "ordinal", (json_int_t)run->ordinal, "part", (json_int_t)part, "day",
-                                jt_time_format(day * JT_DAY).text, 10, "class", run->charge.parts[part].class_name,
-                                "runs", to == end && part == 0);
+        json_t *row = json_pack("{ss ss ss sI sI ss# ss si}", "cluster", said->cluster, "raw_id", said->raw_id,
+                                "owner", run->owner, "ordinal", (json_int_t)run->ordinal, "part", (json_int_t)part,
+                                "day", jt_time_format(day * JT_DAY).text, 10, "class",
+                                run->charge.parts[part].class_name, "runs", to == end && part == 0);
         for (size_t i = 0; i < count; i++) {
             int64_t value = share(amounts[i].value, from - start, to - start, end - start);
             if (jt_known(value))

@@ -81,7 +81,8 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
     return NULL;
 }
 
-static rd_kafka_topic_partition_t *entry(rd_kafka_topic_partition_list_t *list, const char *topic, int32_t partition)
+static rd_kafka_topic_partition_t *entry(rd_kafka_topic_partition_list_t *list, const char *topic,
+                                         int32_t partition)
 {
     rd_kafka_topic_partition_t *found = rd_kafka_topic_partition_list_find(list, topic, partition);
     return found ? found : rd_kafka_topic_partition_list_add(list, topic, partition);
@@ -114,7 +115,8 @@ static bool at_end(struct consumer *consumer)
         return false;
     bool all = assigned->cnt > 0;
     for (int i = 0; i < assigned->cnt; i++)
-        all &= rd_kafka_topic_partition_list_find(consumer->finished, consumer->topic, assigned->elems[i].partition) != NULL;
+        all &= rd_kafka_topic_partition_list_find(consumer->finished, consumer->topic,
+                                                  assigned->elems[i].partition) != NULL;
     rd_kafka_topic_partition_list_destroy(assigned);
     return all;
 }

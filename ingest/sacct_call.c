@@ -34,7 +34,8 @@ struct jt_sacct_call {
     char *row;
 };
 
-static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to, const char *delimiter)
+static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to,
+                           const char *delimiter)
 {
     GString *format = g_string_new("--format=");
     for (size_t i = 0; i < JT_SACCT_FIELD_COUNT; i++)
@@ -82,8 +83,8 @@ struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *clust
     environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
     GError *problem = NULL;
     signal(SIGCHLD, SIG_DFL);
-    if (!g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, confine,
-                                NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem)) {
+    if (!g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
+                                confine, NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem)) {
         jt_fail(err, ENOENT, "cannot run sacct: %s", problem->message);
         g_error_free(problem);
         jt_sacct_call_free(call);

@@ -35,8 +35,10 @@ static void *open_follower(const struct jt_settings *settings, bool once, struct
     (void)err;
     const char *cluster = settings->text[JT_SET_CLUSTER];
     struct follower *follower = jt_alloc(1, sizeof *follower);
-    *follower = (struct follower){ .settings = settings, .name = jt_format("sacct:%s", cluster ? cluster : ""),
-                                   .once = once, .window = WIDEST_WINDOW };
+    *follower = (struct follower){ .settings = settings,
+                                   .name = jt_format("sacct:%s", cluster ? cluster : ""),
+                                   .once = once,
+                                   .window = WIDEST_WINDOW };
     return follower;
 }
 
@@ -58,7 +60,8 @@ static void give_up(struct follower *follower, struct jt_error *problem, struct 
     end_call(follower);
 }
 
-static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
+static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
+                        struct jt_error *err)
 {
     const struct jt_settings *settings = follower->settings;
     if (follower->finished || (!follower->once && jt_monotonic_ms() < follower->next_try))
@@ -109,7 +112,8 @@ static bool add_row(struct jt_sacct_call *call, struct jt_batch *batch)
     return found;
 }
 
-static int store_rows(struct follower *follower, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
+static int store_rows(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
+                      struct jt_error *err)
 {
     jt_sacct_call_rewind(follower->call);
     for (bool more = true; more;) {

@@ -79,7 +79,8 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
             pause = service->progress.more ? 0 : IDLE_PAUSE;
             continue;
         }
-        /* Waiting cannot mend a wrong setting or schema; anything else may pass, and the sources keep their data. */
+        /* Waiting cannot mend a wrong setting or schema; anything else may pass, and the sources keep their data.
+         */
         if (!service->reopened && err->errnum != ECONNREFUSED)
             return -1;
         jt_complain(&outage, err);

@@ -84,7 +84,8 @@ static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *fa
     struct jt_runs runs = { 0 };
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(said); i++)
-        result = jt_fields_from_json(jt_statement_fields, jt_statements_push(&statements), json_array_get(said, i), err);
+        result =
+            jt_fields_from_json(jt_statement_fields, jt_statements_push(&statements), json_array_get(said, i), err);
     if (result == 0 && json_is_true(json_object_get(facts, "observed")))
         result = read_observations(db, JT_PARAMS(cluster, raw_id, owner), &observations, err);
     if (result == 0 && jt_derive_runs(&runs, &statements, &observations, owner, &settler->policy) > 0)
@@ -108,13 +109,15 @@ static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_
     for (size_t i = 0; !failed && i < json_array_size(facts); i++)
         failed = derive(settler, db, json_array_get(facts, i), rows, err) < 0;
     failed = failed || jt_db_do_for(db, jt_sql_drop_runs, keys, err) < 0 ||
-             jt_db_do_for(db, jt_sql_add_runs, rows, err) < 0 || jt_db_do_for(db, jt_sql_post_ledger, keys, err) < 0;
+             jt_db_do_for(db, jt_sql_add_runs, rows, err) < 0 ||
+             jt_db_do_for(db, jt_sql_post_ledger, keys, err) < 0;
     json_decref(rows);
     json_decref(facts);
     return failed ? -1 : 0;
 }
 
-static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early, const char *owner, struct jt_error *err)
+static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early, const char *owner,
+                        struct jt_error *err)
 {
     json_t *keys = NULL;
     if (jt_db_script(db, "BEGIN; SELECT pg_advisory_xact_lock_shared" SETTLE_LOCK, err) == 0)
@@ -149,5 +152,6 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)
 {
     return jt_db_do(db, jt_sql_reopen_runs,
-                    JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, G_STRINGIFY(JT_FINDINGS_VERSION)), err);
+                    JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, G_STRINGIFY(JT_FINDINGS_VERSION)),
+                    err);
 }

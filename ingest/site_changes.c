@@ -35,11 +35,12 @@ static int add_effect(struct jt_rate_effect *effect, const json_t *row, const st
     return failed ? -1 : 0;
 }
 
-static int sum_effects(struct jt_db *db, const struct jt_rate_book *book, int64_t from, struct jt_rate_effect *effect,
-                       struct jt_error *err)
+static int sum_effects(struct jt_db *db, const struct jt_rate_book *book, int64_t from,
+                       struct jt_rate_effect *effect, struct jt_error *err)
 {
-    int result = jt_db_do(db, "DECLARE runs CURSOR FOR SELECT to_json(run) FROM run WHERE booked AND started_at >= $1",
-                          JT_PARAMS(jt_time_format(from).text), err);
+    int result =
+        jt_db_do(db, "DECLARE runs CURSOR FOR SELECT to_json(run) FROM run WHERE booked AND started_at >= $1",
+                 JT_PARAMS(jt_time_format(from).text), err);
     for (size_t count = 1; result == 0 && count;) {
         json_t *rows = jt_db_rows(db, "FETCH 1000 FROM runs", JT_NO_PARAMS, err);
         result = rows ? 0 : -1;
@@ -66,12 +67,13 @@ int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, stru
     return result;
 }
 
-static int add_version(struct jt_db *db, const struct jt_rate_change *change, const char *author, struct jt_error *err)
+static int add_version(struct jt_db *db, const struct jt_rate_change *change, const char *author,
+                       struct jt_error *err)
 {
     if (jt_settle_pause(db, err) < 0 || jt_settle_reopen(db, change->valid_from, JT_TIME_MAX, err) < 0)
         return -1;
-    json_t *rows =
-        jt_db_rows(db, jt_sql_add_rates, JT_PARAMS(jt_time_format(change->valid_from).text, change->text, author), err);
+    json_t *rows = jt_db_rows(db, jt_sql_add_rates,
+                              JT_PARAMS(jt_time_format(change->valid_from).text, change->text, author), err);
     int version = rows ? (int)json_integer_value(json_array_get(rows, 0)) : -1;
     json_decref(rows);
     return version;
@@ -100,7 +102,8 @@ static int change_zone(struct jt_db *db, const char *zone, struct jt_error *err)
     GTimeZone *local = g_utf8_validate(zone, -1, NULL) ? g_time_zone_new_identifier(zone) : NULL;
     if (local)
         g_time_zone_unref(local);
-    json_t *rows = jt_db_rows(db, "SELECT 1 FROM pg_timezone_names WHERE name = $1", JT_PARAMS(local ? zone : NULL), err);
+    json_t *rows =
+        jt_db_rows(db, "SELECT 1 FROM pg_timezone_names WHERE name = $1", JT_PARAMS(local ? zone : NULL), err);
     if (!rows)
         return -1;
     bool known = json_array_size(rows);
@@ -110,7 +113,8 @@ static int change_zone(struct jt_db *db, const char *zone, struct jt_error *err)
         return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
     }
     if (jt_settle_pause(db, err) < 0 ||
-        !(rows = jt_db_rows(db, "UPDATE site SET timezone = $1 WHERE timezone <> $1 RETURNING 1", JT_PARAMS(zone), err)))
+        !(rows = jt_db_rows(db, "UPDATE site SET timezone = $1 WHERE timezone <> $1 RETURNING 1", JT_PARAMS(zone),
+                            err)))
         return -1;
     bool changed = json_array_size(rows);
     json_decref(rows);

@@ -5,9 +5,9 @@
 #include "common/settings.h"
 
 struct jt_progress {
-    bool more;      /* more is waiting, or not yet known to be all */
-    int set_aside;  /* newly so */
-    bool troubled;  /* some input could not be read; the source has said so, and will try again */
+    bool more;     /* more is waiting, or not yet known to be all */
+    int set_aside; /* newly so */
+    bool troubled; /* some input could not be read; the source has said so, and will try again */
 };
 
 struct jt_source {

@@ -5,7 +5,15 @@
 
 #include "common/times.h"
 
-enum jt_cell_kind { JT_CELL_TEXT, JT_CELL_NAME, JT_CELL_TIME, JT_CELL_NUMBER, JT_CELL_PERCENT, JT_CELL_SIZE, JT_CELL_SECONDS };
+enum jt_cell_kind {
+    JT_CELL_TEXT,
+    JT_CELL_NAME,
+    JT_CELL_TIME,
+    JT_CELL_NUMBER,
+    JT_CELL_PERCENT,
+    JT_CELL_SIZE,
+    JT_CELL_SECONDS
+};
 
 /* A column of a table, in text or on a page. */
 struct jt_heading {

@@ -5,7 +5,8 @@
 
 static void add_class(struct jt_figures *figures, const char *name, int64_t weight_ppm)
 {
-    figures->mixed |= figures->class_name && (!jt_text_equal(figures->class_name, name) || figures->weight_ppm != weight_ppm);
+    figures->mixed |=
+        figures->class_name && (!jt_text_equal(figures->class_name, name) || figures->weight_ppm != weight_ppm);
     figures->class_name = name;
     figures->weight_ppm = weight_ppm;
 }
@@ -21,7 +22,8 @@ void jt_figures_of_run(struct jt_figures *figures, const struct jt_run *run)
         .core_us = jt_ratio(run->charge.core_us, 1),
         .charged_us = jt_ratio(run->charge.charged_us, 1),
     };
-    for (const struct jt_part *part = run->charge.parts; part < run->charge.parts + run->charge.part_count; part++) {
+    for (const struct jt_part *part = run->charge.parts; part < run->charge.parts + run->charge.part_count;
+         part++) {
         figures->held.cores_ppm = jt_add(figures->held.cores_ppm, part->cores_ppm);
         add_class(figures, part->class_name, part->weight_ppm);
     }

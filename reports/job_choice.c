@@ -42,7 +42,8 @@ static int check_unambiguous(const struct jt_runs *runs, const struct jt_job_id 
     for (size_t i = 1; i < runs->count; i++) {
         const struct jt_run *a = &runs->items[0], *b = &runs->items[i];
         if (!jt_text_equal(a->said.cluster, b->said.cluster)) {
-            jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->said.cluster, b->said.cluster);
+            jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->said.cluster,
+                    b->said.cluster);
             return jt_hint(err, "Say which cluster, as in --cluster %s.", b->said.cluster);
         }
         if (!jt_text_equal(a->owner, b->owner)) {

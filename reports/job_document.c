@@ -41,7 +41,8 @@ static json_t *parts_of(run_list runs, size_t count)
             char *key = jt_json_print(price);
             json_t *sum = json_object_get(by_price, key);
             if (!sum) {
-                json_object_update_new(price, json_pack("{si si si}", "hours", 0, "core_hours", 0, "charged_hours", 0));
+                json_object_update_new(price,
+                                       json_pack("{si si si}", "hours", 0, "core_hours", 0, "charged_hours", 0));
                 json_object_set(by_price, key, sum = price);
                 json_array_append(parts, price);
             }
@@ -63,14 +64,15 @@ static json_t *findings_of(run_list runs, size_t count)
     for (size_t r = 0, i; r < count; r++)
         json_array_foreach (runs[r]->findings, i, finding) {
             id = jt_text_at(finding, "id");
-            if (!(jt_number_at(json_object_get(by_id, id), "at_stake_hours") > jt_number_at(finding, "at_stake_hours")))
+            if (!(jt_number_at(json_object_get(by_id, id), "at_stake_hours") >
+                  jt_number_at(finding, "at_stake_hours")))
                 json_object_set(by_id, id, finding);
         }
     json_object_foreach (by_id, id, finding) /* built anew, since the database reorders keys */
-        jt_findings_insert(findings, json_pack("{ss ss ss ss so}", "id", id, "severity", jt_text_at(finding, "severity"),
-                                               "message", jt_text_at(finding, "message"), "advice",
-                                               jt_text_at(finding, "advice"), "at_stake_hours",
-                                               jt_json_number(jt_number_at(finding, "at_stake_hours"))));
+        jt_findings_insert(
+            findings, json_pack("{ss ss ss ss so}", "id", id, "severity", jt_text_at(finding, "severity"),
+                                "message", jt_text_at(finding, "message"), "advice", jt_text_at(finding, "advice"),
+                                "at_stake_hours", jt_json_number(jt_number_at(finding, "at_stake_hours"))));
     json_decref(by_id);
     return findings;
 }

@@ -42,7 +42,8 @@ static size_t line_length(const char *text, long room)
 }
 
 /* All output passes through here, and so is made safe for a terminal. */
-__attribute__((format(printf, 3, 4))) static void row(struct jt_buffer *out, const char *label, const char *fmt, ...)
+__attribute__((format(printf, 3, 4))) static void row(struct jt_buffer *out, const char *label, const char *fmt,
+                                                      ...)
 {
     va_list args;
     va_start(args, fmt);
@@ -116,7 +117,8 @@ static void add_held(struct jt_buffer *out, const json_t *job)
     jt_buffer_free(&text);
 }
 
-static void add_bar(struct jt_buffer *out, const char *label, const json_t *job, const char *path, const char *detail)
+static void add_bar(struct jt_buffer *out, const char *label, const json_t *job, const char *path,
+                    const char *detail)
 {
     char bar[BAR + 1] = "";
     for (int i = 0; i < BAR; i++)
@@ -151,7 +153,8 @@ static void add_use(struct jt_buffer *out, const json_t *job)
         add_bar(out, "GPU", job, "gpu.utilization", detail);
 
     if (has(job, "io.read_bytes"))
-        row(out, "I/O", "%s read from storage, %s written", SIZE(job, "io.read_bytes"), SIZE(job, "io.write_bytes"));
+        row(out, "I/O", "%s read from storage, %s written", SIZE(job, "io.read_bytes"),
+            SIZE(job, "io.write_bytes"));
     else if (has(job, "io.syscall_read_bytes"))
         row(out, "I/O", "%s read, %s written, counting pipes and cache", SIZE(job, "io.syscall_read_bytes"),
             SIZE(job, "io.syscall_write_bytes"));
@@ -182,11 +185,12 @@ static void add_part(struct jt_buffer *out, const char *label, const json_t *par
 {
     struct jt_buffer text = { 0 };
     bool by_cores = jt_text_equal(jt_text_at(part, "basis"), "cores");
-    jt_buffer_printf(&text, "%s %score%s x %s h x weight %s", NUMBER(part, "billed_cores"), by_cores ? "" : "billed ",
-                     plural(part, "billed_cores"), NUMBER(part, "hours"), NUMBER(part, "weight"));
+    jt_buffer_printf(&text, "%s %score%s x %s h x weight %s", NUMBER(part, "billed_cores"),
+                     by_cores ? "" : "billed ", plural(part, "billed_cores"), NUMBER(part, "hours"),
+                     NUMBER(part, "weight"));
     if (jt_number_at(part, "gpu_weight") * jt_number_at(part, "gpus") > 0)
-        jt_buffer_printf(&text, " + %s GPU%s x %s h x %s", NUMBER(part, "gpus"), plural(part, "gpus"), NUMBER(part, "hours"),
-                         NUMBER(part, "gpu_weight"));
+        jt_buffer_printf(&text, " + %s GPU%s x %s h x %s", NUMBER(part, "gpus"), plural(part, "gpus"),
+                         NUMBER(part, "hours"), NUMBER(part, "gpu_weight"));
     row(out, label, "%s (%s)%s = %s charged hours", text.data, jt_text_at(part, "class"),
         json_is_true(jt_json_at(part, "free")) ? ", free in this state" : "", NUMBER(part, "charged_hours"));
     jt_buffer_free(&text);
@@ -220,7 +224,10 @@ static void add_findings(struct jt_buffer *out, const json_t *findings)
         const json_t *finding = json_array_get(findings, i);
         const char *severity = jt_text_at(finding, "severity");
         jt_buffer_puts(out, i ? "" : "\n");
-        row(out, strcmp(severity, "critical") == 0 ? "Problem" : strcmp(severity, "warning") == 0 ? "Warning" : "Note",
+        row(out,
+            strcmp(severity, "critical") == 0  ? "Problem"
+            : strcmp(severity, "warning") == 0 ? "Warning"
+                                               : "Note",
             "%s: %s", jt_text_at(finding, "id"), jt_text_at(finding, "message"));
         row(out, "", "%s", jt_text_at(finding, "advice"));
     }

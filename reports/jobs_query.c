@@ -25,8 +25,8 @@ const struct jt_option jt_page_options[] = {
 /* The sort key of the page's last job, as JSON in base64url. Holding it gives no right to see anything. */
 static json_t *cursor_after(const struct jt_run *run)
 {
-    json_t *key = json_pack("[ssssI]", jt_time_format(run->said.started_at).text, run->said.raw_id, run->said.cluster,
-                            run->owner, (json_int_t)run->ordinal);
+    json_t *key = json_pack("[ssssI]", jt_time_format(run->said.started_at).text, run->said.raw_id,
+                            run->said.cluster, run->owner, (json_int_t)run->ordinal);
     char *plain = json_dumps(key, JSON_COMPACT), *coded = g_base64_encode((guchar *)plain, strlen(plain));
     json_t *cursor = json_stringn(g_strdelimit(g_strdelimit(coded, "+", '-'), "/", '_'), strcspn(coded, "="));
     g_free(coded);
@@ -44,8 +44,8 @@ static int read_cursor(const char *cursor, char **key_text, struct jt_error *err
     json_t *key = json_loadb((char *)plain, size, 0, NULL);
     const char *start, *text;
     json_int_t ordinal;
-    bool good = json_unpack(key, "[ssssI!]", &start, &text, &text, &text, &ordinal) == 0 && jt_known(jt_time_parse(start)) &&
-                strcmp(start, jt_time_format(jt_time_parse(start)).text) == 0;
+    bool good = json_unpack(key, "[ssssI!]", &start, &text, &text, &text, &ordinal) == 0 &&
+                jt_known(jt_time_parse(start)) && strcmp(start, jt_time_format(jt_time_parse(start)).text) == 0;
     *key_text = good ? json_dumps(key, JSON_COMPACT) : NULL;
     json_decref(key);
     g_free(plain);
@@ -78,9 +78,9 @@ static json_t *read_page(const struct jt_question *q, const struct jt_filter *f,
     struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f->from), 0));
     struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f->to), 0));
     json_t *rows = jt_db_rows(q->db, jt_sql_list_jobs,
-                              JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster, f->partition,
-                                        f->state, f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL,
-                                        after, one_more),
+                              JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster,
+                                        f->partition, f->state, f->finding, f->from[0] ? from.text : NULL,
+                                        f->to[0] ? to.text : NULL, after, one_more),
                               err);
     json_t *page = rows ? json_pack("{s[] sn}", "jobs", "next_cursor") : NULL;
     for (size_t i = 0; page && i < limit && i < json_array_size(rows); i++)
@@ -102,7 +102,8 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
         jt_fail(err, EINVAL, "limit = \"%.40s\" is not a number from 1 to %d", limit_text, LIMIT_MAX);
         return NULL;
     }
-    if (jt_filter_read(&filter, q->parameters, q->zone, err) < 0 || (cursor && read_cursor(cursor, &after, err) < 0))
+    if (jt_filter_read(&filter, q->parameters, q->zone, err) < 0 ||
+        (cursor && read_cursor(cursor, &after, err) < 0))
         return NULL;
     json_t *page = read_page(q, &filter, after, (size_t)limit, err);
     free(after);

@@ -50,10 +50,12 @@ static void begin(struct jt_http_reply *reply, unsigned status, const char *titl
     struct jt_buffer *out = &reply->body;
     reply->status = status;
     set_headers(reply);
-    jt_buffer_puts(out, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-                        "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\"><title>");
+    jt_buffer_puts(
+        out, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+             "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\"><title>");
     add_escaped(out, title);
-    jt_buffer_printf(out, " - jobtally</title><style>%s</style></head>\n<body><nav><strong>jobtally</strong>", style);
+    jt_buffer_printf(out, " - jobtally</title><style>%s</style></head>\n<body><nav><strong>jobtally</strong>",
+                     style);
     if (signed_in)
         jt_buffer_puts(out, "<a href=\"/\">Jobs</a><a href=\"/usage\">Usage</a>"
                             "<form method=\"post\" action=\"/sign-out\"><button>Sign out</button></form>");
@@ -72,10 +74,11 @@ void jt_page_sign_in(struct jt_http_reply *reply, unsigned status, const char *c
     begin(reply, status, "Sign in", false);
     if (complaint)
         jt_buffer_printf(&reply->body, "<p role=\"alert\">%s</p>\n", complaint);
-    jt_buffer_puts(&reply->body,
-                   "<form method=\"post\" action=\"/sign-in\"><p><label>Token "
-                   "<input name=\"token\" type=\"password\" required autofocus></label> <button>Sign in</button></p></form>\n"
-                   "<p>An admin makes one with <code>jobtally token create</code>.</p>\n");
+    jt_buffer_puts(
+        &reply->body,
+        "<form method=\"post\" action=\"/sign-in\"><p><label>Token "
+        "<input name=\"token\" type=\"password\" required autofocus></label> <button>Sign in</button></p></form>\n"
+        "<p>An admin makes one with <code>jobtally token create</code>.</p>\n");
     end(reply);
 }
 

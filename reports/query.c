@@ -4,8 +4,8 @@
 
 #include "common/db/site.h"
 
-json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer, const json_t *parameters,
-               struct jt_error *err)
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
+               const json_t *parameters, struct jt_error *err)
 {
     struct jt_question question = { db, viewer, parameters, jt_site_zone(db, err) };
     if (!question.zone)

@@ -28,7 +28,7 @@ struct jt_query {
 extern const struct jt_query jt_job_query, jt_jobs_query, jt_usage_query;
 extern const struct jt_option jt_job_options[], jt_page_options[], jt_usage_options[];
 
-json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer, const json_t *parameters,
-               struct jt_error *err);
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
+               const json_t *parameters, struct jt_error *err);
 /* Adds rows of the table run to runs. */
 int jt_runs_from_rows(struct jt_runs *runs, const json_t *rows, struct jt_error *err);

@@ -8,7 +8,8 @@ static json_t *class_document(const struct jt_class *class)
     json_t *match = json_object(), *states = json_array();
     for (size_t key = 0; key < JT_MATCH_KEY_COUNT; key++)
         if (class->match_text[key])
-            json_object_set_new(match, jt_text_after(jt_match_keys[key], "match_"), json_string(class->match_text[key]));
+            json_object_set_new(match, jt_text_after(jt_match_keys[key], "match_"),
+                                json_string(class->match_text[key]));
     for (size_t i = 0; i < class->free_states.count; i++)
         json_array_append_new(states, json_string(class->free_states.items[i]));
     /* clang-format off */

@@ -20,12 +20,9 @@ static const struct route {
     const struct jt_query *query;
     const char *title; /* of a page; NULL in the API */
 } routes[] = {
-    { "/api/v1/jobs", &jt_jobs_query },
-    { "/api/v1/jobs/", &jt_job_query },
-    { "/api/v1/usage", &jt_usage_query },
-    { "/", &jt_jobs_query, "Jobs" },
-    { "/jobs/", &jt_job_query, "Job report" },
-    { "/usage", &jt_usage_query, "Usage" },
+    { "/api/v1/jobs", &jt_jobs_query },        { "/api/v1/jobs/", &jt_job_query },
+    { "/api/v1/usage", &jt_usage_query },      { "/", &jt_jobs_query, "Jobs" },
+    { "/jobs/", &jt_job_query, "Job report" }, { "/usage", &jt_usage_query, "Usage" },
 };
 
 /* Adds what the path says to parameters. */
@@ -36,7 +33,8 @@ static const struct route *find_route(const char *path, json_t *parameters)
         if (route->query != &jt_job_query) {
             if (rest && !*rest)
                 return route;
-        } else if (slash && slash > rest && slash[1] && !strchr(slash + 1, '/') && g_utf8_validate(rest, -1, NULL)) {
+        } else if (slash && slash > rest && slash[1] && !strchr(slash + 1, '/') &&
+                   g_utf8_validate(rest, -1, NULL)) {
             json_object_set_new(parameters, "cluster", json_stringn(rest, (size_t)(slash - rest)));
             json_object_set_new(parameters, "id", json_string(slash + 1));
             return route;
@@ -46,7 +44,8 @@ static const struct route *find_route(const char *path, json_t *parameters)
 }
 
 /* A misspelt filter must not pass for no filter. */
-static int add_parameters(const struct jt_query *query, const json_t *given, json_t *parameters, struct jt_error *err)
+static int add_parameters(const struct jt_query *query, const json_t *given, json_t *parameters,
+                          struct jt_error *err)
 {
     const char *name;
     json_t *value;
@@ -69,7 +68,8 @@ static int add_parameters(const struct jt_query *query, const json_t *given, jso
 
 static void refuse(const char *title, const struct jt_error *err, struct jt_http_reply *reply)
 {
-    static const struct jt_error unavailable = { .text = "the database cannot answer now", .hint = "Try again shortly." };
+    static const struct jt_error unavailable = { .text = "the database cannot answer now",
+                                                 .hint = "Try again shortly." };
     unsigned status = err->errnum == EINVAL ? 400 : err->errnum == ENOENT ? 404 : 503;
     if (status == 503) { /* the cause is for the admin, not for whoever asks */
         jt_log_error(err);
@@ -146,8 +146,9 @@ static void answer(struct jt_db_pool *pool, const struct route *route, json_t *p
         jt_page_sign_in(reply, 200, NULL);
     } else {
         jt_http_set(reply, "WWW-Authenticate", "Bearer realm=\"jobtally\"");
-        jt_http_problem(reply, 401, "a valid token is needed",
-                        "Send the header \"Authorization: Bearer TOKEN\", with a token from: jobtally token create");
+        jt_http_problem(
+            reply, 401, "a valid token is needed",
+            "Send the header \"Authorization: Bearer TOKEN\", with a token from: jobtally token create");
     }
     json_decref(document);
     jt_viewer_free(&viewer);
@@ -190,7 +191,8 @@ static void handle(void *pool, const struct jt_http_request *request, struct jt_
     bool form = entering || strcmp(request->path, "/sign-out") == 0;
     bool reads = strcmp(request->method, "GET") == 0 || strcmp(request->method, "HEAD") == 0;
     if (!route && !health && !form) {
-        jt_http_problem(reply, 404, "there is nothing at this path", "The API starts at /api/v1/jobs and /api/v1/usage.");
+        jt_http_problem(reply, 404, "there is nothing at this path",
+                        "The API starts at /api/v1/jobs and /api/v1/usage.");
     } else if (form ? strcmp(request->method, "POST") != 0 : !reads) {
         jt_http_set(reply, "Allow", form ? "POST" : "GET, HEAD");
         jt_http_problem(reply, 405, "this path does not take that method", "");

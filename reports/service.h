@@ -1,4 +1,5 @@
-/* service.h: `jobtally serve`: the API under /api/v1, and the pages. Nothing about jobs is given without a token. */
+/* service.h: `jobtally serve`: the API under /api/v1, and the pages. Nothing about jobs is given without a token.
+ */
 #pragma once
 
 #include "common/settings.h"

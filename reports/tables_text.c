@@ -110,7 +110,8 @@ static json_t *describe_class(const json_t *class)
 
 static void add_version(struct jt_buffer *out, const json_t *version)
 {
-    jt_buffer_printf(out, "version %s, for runs that start %s%s", jt_figure(version, "version", JT_CELL_NUMBER).text,
+    jt_buffer_printf(out, "version %s, for runs that start %s%s",
+                     jt_figure(version, "version", JT_CELL_NUMBER).text,
                      jt_text_at(version, "valid_from") ? "from " : "at any time",
                      jt_text_at(version, "valid_from") ? jt_figure(version, "valid_from", JT_CELL_TIME).text : "");
 }
@@ -148,7 +149,11 @@ char *jt_rates_text(const json_t *rates)
 char *jt_tokens_text(const json_t *tokens)
 {
     static const struct jt_heading headings[] = {
-        { "NAME", "name" }, { "SCOPE", "scope" }, { "FOR", "subject" }, { "CREATED", "created", JT_CELL_TIME }, { 0 },
+        { "NAME", "name" },
+        { "SCOPE", "scope" },
+        { "FOR", "subject" },
+        { "CREATED", "created", JT_CELL_TIME },
+        { 0 },
     };
     return table_or(headings, jt_json_at(tokens, "tokens"), "There are no tokens.");
 }

@@ -28,8 +28,9 @@ char *jt_token_create(struct jt_db *db, const char *name, const struct jt_viewer
         jt_buffer_printf(&token, "%02x", secret[i]);
     char *hash = hash_of(token.data);
     const char *scope = viewer->user ? "user" : viewer->account ? "account" : "admin";
-    int result = jt_db_do(db, "INSERT INTO token (hash, name, scope, subject) VALUES (decode($1, 'hex'), $2, $3, $4)",
-                          JT_PARAMS(hash, name, scope, viewer->user ? viewer->user : viewer->account), err);
+    int result =
+        jt_db_do(db, "INSERT INTO token (hash, name, scope, subject) VALUES (decode($1, 'hex'), $2, $3, $4)",
+                 JT_PARAMS(hash, name, scope, viewer->user ? viewer->user : viewer->account), err);
     g_free(hash);
     if (result == 0)
         return jt_buffer_take(&token);
@@ -43,8 +44,9 @@ char *jt_token_create(struct jt_db *db, const char *name, const struct jt_viewer
 
 int jt_token_revoke(struct jt_db *db, const char *name, struct jt_error *err)
 {
-    json_t *rows = jt_db_rows(db, "UPDATE token SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL RETURNING 1",
-                              JT_PARAMS(name), err);
+    json_t *rows =
+        jt_db_rows(db, "UPDATE token SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL RETURNING 1",
+                   JT_PARAMS(name), err);
     if (!rows)
         return -1;
     size_t count = json_array_size(rows);
@@ -65,7 +67,8 @@ int jt_token_check(struct jt_db *db, const char *token, struct jt_viewer *viewer
 {
     char *hash = hash_of(token);
     json_t *rows = jt_db_rows(
-        db, "SELECT json_build_object(scope, subject) FROM token WHERE hash = decode($1, 'hex') AND revoked_at IS NULL",
+        db,
+        "SELECT json_build_object(scope, subject) FROM token WHERE hash = decode($1, 'hex') AND revoked_at IS NULL",
         JT_PARAMS(hash), err);
     const json_t *row = json_array_get(rows, 0);
     *viewer = (struct jt_viewer){ jt_strdup(jt_text_at(row, "user")), jt_strdup(jt_text_at(row, "account")) };

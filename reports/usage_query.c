@@ -52,16 +52,17 @@ static json_t *totals_of(const json_t *sums)
 static json_t *document_of(const json_t *rows, const struct jt_strings *keys, const struct jt_filter *filter)
 {
     json_t *by = json_array(), *groups = json_array(), *sums;
-    json_t *document = json_pack("{so ss? ss? so so so}", "by", by, "from", filter->from[0] ? filter->from : NULL, "to",
-                                 filter->to[0] ? filter->to : NULL, "rows", groups, "total", totals_of(NULL), "running",
-                                 totals_of(NULL));
+    json_t *document = json_pack("{so ss? ss? so so so}", "by", by, "from", filter->from[0] ? filter->from : NULL,
+                                 "to", filter->to[0] ? filter->to : NULL, "rows", groups, "total", totals_of(NULL),
+                                 "running", totals_of(NULL));
     size_t i;
     for (i = 0; i < keys->count; i++)
         json_array_append_new(by, json_string(keys->items[i]));
     json_array_foreach (rows, i, sums) {
         const json_t *values = json_object_get(sums, "keys");
         if (json_is_null(values)) {
-            json_object_set_new(document, json_is_true(json_object_get(sums, "booked")) ? "total" : "running", totals_of(sums));
+            json_object_set_new(document, json_is_true(json_object_get(sums, "booked")) ? "total" : "running",
+                                totals_of(sums));
             continue;
         }
         json_t *group = json_object();
@@ -81,10 +82,11 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     json_t *document = NULL;
     if (read_keys(by ? by : "user", &keys, err) == 0 && jt_filter_read(&f, q->parameters, q->zone, err) == 0) {
         char *list = jt_strings_join(&keys, ",");
-        json_t *rows = jt_db_rows(q->db, jt_sql_sum_usage,
-                                  JT_PARAMS(q->viewer->user, q->viewer->account, f.user, f.account, f.cluster, f.partition,
-                                            f.state, f.finding, f.from[0] ? f.from : NULL, f.to[0] ? f.to : NULL, list),
-                                  err);
+        json_t *rows =
+            jt_db_rows(q->db, jt_sql_sum_usage,
+                       JT_PARAMS(q->viewer->user, q->viewer->account, f.user, f.account, f.cluster, f.partition,
+                                 f.state, f.finding, f.from[0] ? f.from : NULL, f.to[0] ? f.to : NULL, list),
+                       err);
         document = rows ? document_of(rows, &keys, &f) : NULL;
         json_decref(rows);
         free(list);

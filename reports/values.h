@@ -4,10 +4,10 @@
 #include <jansson.h>
 #include <stdint.h>
 
-json_t *jt_json_number(double value);             /* an integer if it is whole */
+json_t *jt_json_number(double value); /* an integer if it is whole */
 json_t *jt_json_count(int64_t value);
-json_t *jt_json_per(int64_t value, double per);   /* value / per */
-json_t *jt_json_ratio(double ratio);              /* at most 1 */
+json_t *jt_json_per(int64_t value, double per); /* value / per */
+json_t *jt_json_ratio(double ratio);            /* at most 1 */
 json_t *jt_json_time(int64_t time);
 
 /* path is keys joined by dots, such as "cpu.efficiency". What is missing gives NULL or NaN. */

@@ -87,7 +87,8 @@ void jt_child_wait(struct jt_child *child, int64_t wait_ms)
     int64_t deadline = jt_monotonic_ms() + wait_ms;
     for (int64_t left = wait_ms; !child->ended && left > 0; left = deadline - jt_monotonic_ms()) {
         siginfo_t info;
-        int number = sigtimedwait(&child->caught, &info, &(struct timespec){ left / 1000, left % 1000 * JT_MILLION });
+        int number =
+            sigtimedwait(&child->caught, &info, &(struct timespec){ left / 1000, left % 1000 * JT_MILLION });
         if (number == SIGCHLD)
             reap(child);
         else if (number > 0 && is_for_the_command(&info))

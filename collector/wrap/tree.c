@@ -92,7 +92,8 @@ static void search(struct jt_tree *tree)
         if (has_pid(&tree->strangers, pid))
             *JT_PUSH(strangers.items, strangers.count) = pid;
         else if (read_stat(pid, fields))
-            *JT_PUSH(newcomers, count) = (struct jt_process){ .pid = pid, .parent = (pid_t)fields[PARENT], .forked = true };
+            *JT_PUSH(newcomers, count) =
+                (struct jt_process){ .pid = pid, .parent = (pid_t)fields[PARENT], .forked = true };
     }
     adopt(tree, newcomers, count);
     /* If the parent ended before we could look at it, the child may yet turn out to be ours. */

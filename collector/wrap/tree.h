@@ -9,12 +9,12 @@
 struct jt_process {
     pid_t pid, parent;
     bool gone;
-    bool forked; /* and has not called exec: it shares pages with its parent */
+    bool forked;           /* and has not called exec: it shares pages with its parent */
     bool ignores_children; /* SIGCHLD is ignored, so their figures never reach it */
     unsigned sightings;
-    int64_t cpu_us; /* with the children that it has waited for */
+    int64_t cpu_us;                              /* with the children that it has waited for */
     int64_t anonymous, shared, highest_resident; /* bytes */
-    int64_t anonymous_of_others; /* the part of `anonymous` that is counted in other processes */
+    int64_t anonymous_of_others;                 /* the part of `anonymous` that is counted in other processes */
 };
 
 /* Starts as { 0 }. */

@@ -107,7 +107,8 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
         }
         int64_t spent = settle_budget(watch);
         pause = jt_min(FIRST_PAUSE + (jt_monotonic_ms() - began) / 10, USUAL_PAUSE);
-        /* In debt, the dear reading of memory stops; only if the cheap one is too dear as well does the pace drop. */
+        /* In debt, the dear reading of memory stops; only if the cheap one is too dear as well does the pace drop.
+         */
         if (watch->credit_us < 0 && watch->credit_us + spent < 0)
             pause = jt_min(jt_max(pause, spent * BUDGET / 1000), LONGEST_PAUSE);
     }
@@ -118,7 +119,8 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
     struct watch watch = { .sees_storage = jt_io_sees_storage(), .credit_us = START_CREDIT_US };
     struct jt_event held;
     jt_fields_init(jt_event_fields, &held);
-    jt_allowance_describe(settings->text[JT_SET_SYSFS_ROOT], settings->text[JT_SET_CGROUP_ROOT], wrapping->cpus, &held);
+    jt_allowance_describe(settings->text[JT_SET_SYSFS_ROOT], settings->text[JT_SET_CGROUP_ROOT], wrapping->cpus,
+                          &held);
     held.name = jt_text_utf8(wrapping->name);
     held.uid = geteuid();
     held.joins = wrapping->joins;

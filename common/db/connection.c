@@ -25,7 +25,10 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     static const struct {
         const char *state;
         int errnum;
-    } kinds[] = { { "42501", EACCES }, { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN },
+    } kinds[] = { { "42501", EACCES },
+                  { "23505", EEXIST },
+                  { "42P01", ENOENT },
+                  { "40P01", EAGAIN },
                   { "57P01", ECONNREFUSED } };
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -72,7 +75,8 @@ static int check_uri(const char *uri, struct jt_error *err)
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err)
 {
     /* What the URI says overrides the entries before it. */
-    const char *const keys[] = { "connect_timeout", "keepalives_idle", "fallback_application_name", "dbname", NULL };
+    const char *const keys[] = { "connect_timeout", "keepalives_idle", "fallback_application_name", "dbname",
+                                 NULL };
     const char *const values[] = { "10", "60", program_invocation_short_name, uri, NULL };
     struct jt_db *db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
@@ -122,7 +126,8 @@ int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err)
     return discard(checked(db, PQexec(db->conn, statements), err));
 }
 
-static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary, struct jt_error *err)
+static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
+                       struct jt_error *err)
 {
     return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
 }

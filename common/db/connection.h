@@ -12,7 +12,7 @@ struct jt_db;
 /* uri is a libpq URI or connection string; label names it in messages, or is NULL. Takes over keep_fd, which
  * may be -1. NULL on failure, with errnum ECONNREFUSED if trying again could help. */
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err);
-void jt_db_close(struct jt_db *db); /* accepts NULL; rolls back what is open */
+void jt_db_close(struct jt_db *db);              /* accepts NULL; rolls back what is open */
 const char *jt_db_label(const struct jt_db *db); /* never holds a password */
 bool jt_db_is_usable(struct jt_db *db);          /* idle, and not known to be lost */
 

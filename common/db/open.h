@@ -1,4 +1,5 @@
-/* open.h: from the settings to a connection with the right schema, to the configured database or the private one. */
+/* open.h: from the settings to a connection with the right schema, to the configured database or the private one.
+ */
 #pragma once
 
 #include "common/db/private.h"

@@ -18,7 +18,8 @@ struct jt_db_pool {
 struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings)
 {
     struct jt_db_pool *pool = jt_alloc(1, sizeof *pool);
-    *pool = (struct jt_db_pool){ settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .idle_count = POOL_SIZE };
+    *pool = (struct jt_db_pool){ settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                 .idle_count = POOL_SIZE };
     return pool;
 }
 

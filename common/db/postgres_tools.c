@@ -56,7 +56,8 @@ char *jt_pg_find(int major, struct jt_error *err)
         jt_hint(err, "Install it (on Debian: apt install postgresql-%d).", major);
     } else if (!bin) {
         jt_fail(err, ENOENT, "no PostgreSQL server is installed");
-        jt_hint(err, "Install one (on Debian: apt install postgresql), or set JOBTALLY_DATABASE to a server's URI.");
+        jt_hint(err,
+                "Install one (on Debian: apt install postgresql), or set JOBTALLY_DATABASE to a server's URI.");
     }
     return bin;
 }

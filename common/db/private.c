@@ -62,7 +62,8 @@ static bool has(int dir, const char *path)
 static int fail_missing(const char *home, struct jt_error *err)
 {
     jt_fail(err, ENOENT, "there is no database yet in %s", home);
-    return jt_hint(err, "Measure a command with \"jobtally run -- COMMAND\", or set JOBTALLY_DATABASE to a server's URI.");
+    return jt_hint(
+        err, "Measure a command with \"jobtally run -- COMMAND\", or set JOBTALLY_DATABASE to a server's URI.");
 }
 
 static int make_server_folder(struct place *place, struct jt_error *err)
@@ -101,8 +102,9 @@ static int check_host(const struct place *place, struct jt_error *err)
 
 static int enter(struct place *place, const char *home, bool create, struct jt_error *err)
 {
-    *place = (struct place){ .path = jt_format("%s/postgres", home), .fd = -1, .lock_fd = -1,
-                             .tools = { .folder_fd = -1, .log_fd = -1 } };
+    *place = (struct place){
+        .path = jt_format("%s/postgres", home), .fd = -1, .lock_fd = -1, .tools = { .folder_fd = -1, .log_fd = -1 }
+    };
     if (create) {
         if (!(place->tools.bin = jt_pg_find(0, err)))
             return -1;
@@ -139,7 +141,8 @@ static int run_tool(struct place *place, const char *const argv[], struct jt_err
     place->tools.bin = jt_pg_find((int)jt_or(jt_file_number(place->fd, "server/data/PG_VERSION"), 0), err);
     if (!place->tools.bin)
         return -1;
-    return jt_pg_run(&place->tools, argv, err) < 0 ? jt_hint(err, "The cause is at the end of %s/log.", place->path) : 0;
+    return jt_pg_run(&place->tools, argv, err) < 0 ? jt_hint(err, "The cause is at the end of %s/log.", place->path)
+                                                   : 0;
 }
 
 /* Made under another name first, so that an interrupted attempt never passes for a database. */
@@ -148,8 +151,10 @@ static int create(struct place *place, struct jt_error *err)
     char draft[32], option[64];
     snprintf(draft, sizeof draft, "new-%08" PRIx32, (uint32_t)jt_random());
     snprintf(option, sizeof option, "--pgdata=" JT_PG_FOLDER "/%s", draft);
-    const char *const argv[] = { "initdb",          option,       "--username=jobtally", "--auth-local=trust",
-                                 "--auth-host=reject", "--encoding=UTF8", "--locale=C",          NULL };
+    const char *const argv[] = {
+        "initdb",     option, "--username=jobtally", "--auth-local=trust", "--auth-host=reject", "--encoding=UTF8",
+        "--locale=C", NULL
+    };
     if (run_tool(place, argv, err) < 0)
         return -1;
     if (renameat(place->tools.folder_fd, draft, place->tools.folder_fd, "data") < 0)
@@ -160,7 +165,11 @@ static int create(struct place *place, struct jt_error *err)
 
 static int start(struct place *place, struct jt_error *err)
 {
-    const char *const argv[] = { "pg_ctl", "start", "--wait", "--pgdata=" DATA, "--options",
+    const char *const argv[] = { "pg_ctl",
+                                 "start",
+                                 "--wait",
+                                 "--pgdata=" DATA,
+                                 "--options",
                                  "-c listen_addresses= -c port=5432 -c unix_socket_directories=" JT_PG_FOLDER
                                  " -c unix_socket_permissions=0700 -c shared_buffers=32MB"
                                  " -c dynamic_shared_memory_type=mmap -c log_checkpoints=off",

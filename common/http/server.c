@@ -39,7 +39,8 @@ void jt_http_set(struct jt_http_reply *reply, const char *name, const char *valu
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint)
 {
     char *joined = jt_format("%s%s%s", detail, *hint ? ". " : "", hint), *valid = jt_text_utf8(joined);
-    json_t *problem = json_pack("{ss si ss}", "title", MHD_get_reason_phrase_for(status), "status", status, "detail", valid);
+    json_t *problem =
+        json_pack("{ss si ss}", "title", MHD_get_reason_phrase_for(status), "status", status, "detail", valid);
     char *text = json_dumps(problem, 0);
     reply->status = status;
     jt_http_set(reply, "Content-Type", "application/problem+json");
@@ -52,7 +53,8 @@ void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *d
 
 static enum MHD_Result send_reply(struct MHD_Connection *connection, struct jt_http_reply *reply)
 {
-    struct MHD_Response *response = MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_MUST_COPY);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_MUST_COPY);
     enum MHD_Result result = MHD_NO;
     jt_http_set(reply, "Cache-Control", "no-store");
     jt_http_set(reply, "X-Content-Type-Options", "nosniff");
@@ -95,7 +97,8 @@ static void read_form(const char *body, struct parameters *form)
             *plus = ' ';
         if (value)
             *value++ = '\0';
-        add_parameter(form, MHD_POSTDATA_KIND, name, MHD_http_unescape(name), value, value ? MHD_http_unescape(value) : 0);
+        add_parameter(form, MHD_POSTDATA_KIND, name, MHD_http_unescape(name), value,
+                      value ? MHD_http_unescape(value) : 0);
     }
     jt_strings_free(&pairs);
 }
@@ -118,8 +121,9 @@ static enum MHD_Result answer(const struct jt_http_server *server, struct jt_htt
 }
 
 /* Called once for the headers, once per piece of the body, and once more. Replying earlier ends keep-alive. */
-static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
-                                  const char *version, const char *piece, size_t *piece_size, void **state)
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *piece, size_t *piece_size,
+                                  void **state)
 {
     (void)version;
     struct jt_http_request request = { .method = method, .path = path, .connection = connection };
@@ -140,7 +144,8 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     return body->size <= BODY_MAX ? MHD_YES : MHD_NO;
 }
 
-static void on_done(void *server, struct MHD_Connection *connection, void **state, enum MHD_RequestTerminationCode why)
+static void on_done(void *server, struct MHD_Connection *connection, void **state,
+                    enum MHD_RequestTerminationCode why)
 {
     (void)server, (void)connection, (void)why;
     if (*state)
@@ -177,7 +182,8 @@ static int open_socket(const char *address, char **url, struct jt_error *err)
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, found->ai_addr, &found->ai_addrlen) < 0 ||
-        getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV)) {
+        getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV)) {
         jt_fail_errno(err, "cannot listen on %s", address);
         jt_hint(err, "Choose another address with --listen HOST:PORT.");
         jt_close(fd);
@@ -189,17 +195,19 @@ static int open_socket(const char *address, char **url, struct jt_error *err)
     return fd;
 }
 
-struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context, struct jt_error *err)
+struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context,
+                                     struct jt_error *err)
 {
     struct jt_http_server *server = jt_alloc(1, sizeof *server);
     *server = (struct jt_http_server){ .handler = handler, .context = context };
     int fd = open_socket(address, &server->url, err);
     if (fd >= 0) {
         json_object_seed(0); /* before there are threads to race for it */
-        server->daemon = MHD_start_daemon(
-            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, server,
-            MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
-            IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, on_done, NULL, MHD_OPTION_END);
+        server->daemon =
+            MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
+                             NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
+                             CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+                             MHD_OPTION_NOTIFY_COMPLETED, on_done, NULL, MHD_OPTION_END);
         if (server->daemon)
             return server;
         jt_fail(err, EIO, "cannot start the HTTP server on %s", address);

@@ -9,7 +9,7 @@
 
 /* Borrowed for the handler's call. */
 struct jt_http_request {
-    const char *method, *path; /* the path is decoded, and is not checked to be UTF-8 */
+    const char *method, *path;  /* the path is decoded, and is not checked to be UTF-8 */
     const json_t *query, *form; /* names to strings */
     struct MHD_Connection *connection;
 };
@@ -31,6 +31,7 @@ typedef void jt_http_handler(void *context, const struct jt_http_request *reques
 
 struct jt_http_server;
 /* address is HOST:PORT or [IPV6]:PORT; port 0 takes a free one. NULL on failure; EINVAL if it is malformed. */
-struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context, struct jt_error *err);
+struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context,
+                                     struct jt_error *err);
 const char *jt_http_url(const struct jt_http_server *server);
 void jt_http_stop(struct jt_http_server *server); /* waits for running handlers */

@@ -9,20 +9,13 @@
 
 #define FIELD(member, kind) JT_FIELD(jt_part, member, kind)
 const struct jt_field jt_part_fields[] = {
-    FIELD(class_name, TEXT),
-    FIELD(basis, TEXT),
-    FIELD(nodes, COUNT),
-    FIELD(weight_ppm, COUNT),
-    FIELD(gpu_weight_ppm, COUNT),
-    FIELD(threads_per_core, COUNT),
-    FIELD(cpus_ppm, COUNT),
-    FIELD(cores_ppm, COUNT),
-    FIELD(gpus_ppm, COUNT),
-    FIELD(billed_cores_ppm, COUNT),
-    FIELD(core_us, COUNT),
-    FIELD(charged_us, COUNT),
-    FIELD(waived, FLAG),
-    { 0 },
+    FIELD(class_name, TEXT),      FIELD(basis, TEXT),
+    FIELD(nodes, COUNT),          FIELD(weight_ppm, COUNT),
+    FIELD(gpu_weight_ppm, COUNT), FIELD(threads_per_core, COUNT),
+    FIELD(cpus_ppm, COUNT),       FIELD(cores_ppm, COUNT),
+    FIELD(gpus_ppm, COUNT),       FIELD(billed_cores_ppm, COUNT),
+    FIELD(core_us, COUNT),        FIELD(charged_us, COUNT),
+    FIELD(waived, FLAG),          { 0 },
 };
 
 /* An exact count of cores or GPUs: a node's even share need not be whole. */
@@ -71,8 +64,8 @@ static struct fraction billed_cores(const struct jt_class *class, const struct j
     return cores;
 }
 
-static void price(struct jt_part *part, const struct jt_class *class, const struct jt_statement *run,
-                  int64_t nodes, int64_t all_nodes)
+static void price(struct jt_part *part, const struct jt_class *class, const struct jt_statement *run, int64_t nodes,
+                  int64_t all_nodes)
 {
     jt_fields_init(jt_part_fields, part);
     part->class_name = jt_strdup(class->name);

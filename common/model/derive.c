@@ -65,7 +65,8 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
         node->part = (int64_t)part_of_host[h];
         node->cpus_ppm = cpus == said->cpus ? seen[h].cpus * JT_MILLION : jt_scale(said->cpus, JT_MILLION, count);
         node->cores_ppm = usable_cores_ppm(node->cpus_ppm, &run->charge.parts[node->part], &seen[h]);
-        node->memory_bytes = memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
+        node->memory_bytes =
+            memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
         node->gpus = jt_or(seen[h].gpus, count == 1 || !said->gpus ? said->gpus : JT_UNKNOWN);
         node->whole_node = seen[h].whole_node && node->cpus_ppm >= seen[h].cores * JT_MILLION;
         jt_use_measure(&node->use, &here, node->cores_ppm, &stay);
@@ -115,7 +116,8 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
     bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
     bool was_to_go_on = jt_text_equal(a->state, "requeued") || jt_text_equal(a->state, "resizing");
-    return !*run->owner && !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
+    return !*run->owner && !other_user &&
+           (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
 }
 
 static void chain_into_jobs(struct jt_run *runs, size_t count)

@@ -37,7 +37,8 @@ static bool idle_gpu(const struct jt_run *run, struct finding *f)
     if (idle == held)
         jt_buffer_puts(&f->advice, "Check that the program is built and set up for GPUs, or run it on CPU nodes.");
     else
-        jt_buffer_printf(&f->advice, "Start one task per GPU, or ask for fewer: #SBATCH --gpus=%" PRId64, held - idle);
+        jt_buffer_printf(&f->advice, "Start one task per GPU, or ask for fewer: #SBATCH --gpus=%" PRId64,
+                         held - idle);
     return true;
 }
 
@@ -54,20 +55,22 @@ static bool low_cpu(const struct jt_run *run, struct finding *f)
     double busy = efficiency * cores, enough = ceil(fmax(busy, 1) * cpus / cores - 0.05);
     f->severity = efficiency < VERY_LOW_CPU ? "critical" : "warning";
     f->share = 1 - efficiency;
-    jt_buffer_printf(&f->message, "On average %s of %s %s busy (%s).", jt_format_number(round(busy * 100) / 100).text,
-                     jt_format_number(cores).text, cores == 1 ? "core was" : "cores were",
-                     jt_format_percent(efficiency).text);
+    jt_buffer_printf(&f->message, "On average %s of %s %s busy (%s).",
+                     jt_format_number(round(busy * 100) / 100).text, jt_format_number(cores).text,
+                     cores == 1 ? "core was" : "cores were", jt_format_percent(efficiency).text);
     if (!(enough < cpus))
         jt_buffer_puts(&f->advice, "The job mostly waited. Look for slow I/O, sleeps or idle time in the script.");
     else if (*run->owner)
         jt_buffer_printf(&f->advice, "Run more threads or ranks, or reserve only %.0f CPU%s.", enough,
                          enough == 1 ? "" : "s");
     else if (run->node_count > 1)
-        jt_buffer_printf(&f->advice, "Check that tasks run on every node, or ask for about %.0f CPUs in all.", enough);
+        jt_buffer_printf(&f->advice, "Check that tasks run on every node, or ask for about %.0f CPUs in all.",
+                         enough);
     else if (enough > 1)
         jt_buffer_printf(&f->advice, "Run more threads or tasks, or ask for about %.0f CPUs.", enough);
     else
-        jt_buffer_puts(&f->advice, "Run more threads or tasks, or ask for one CPU: #SBATCH --ntasks=1 --cpus-per-task=1");
+        jt_buffer_puts(&f->advice,
+                       "Run more threads or tasks, or ask for one CPU: #SBATCH --ntasks=1 --cpus-per-task=1");
     return true;
 }
 
@@ -94,8 +97,9 @@ static bool memory_overrequest(const struct jt_run *run, struct finding *f)
             return false;
         held = jt_min(held, node->memory_bytes);
         bound = jt_max(bound, jt_or(use->memory_bound_bytes, INT64_MAX));
-        without_cache = jt_max(without_cache, jt_max(use->memory_peak_bytes, jt_or(use->memory_bound_bytes, 0) -
-                                                                                 jt_or(use->memory_cache_peak_bytes, 0)));
+        without_cache =
+            jt_max(without_cache, jt_max(use->memory_peak_bytes, jt_or(use->memory_bound_bytes, 0) -
+                                                                     jt_or(use->memory_cache_peak_bytes, 0)));
     }
     bool certain = jt_ratio(bound, held) < LOW_MEMORY;
     int64_t basis = certain ? bound : without_cache;
@@ -141,9 +145,9 @@ json_t *jt_findings(const struct jt_run *run, int64_t shortest_run_ms)
         struct finding f = { 0 };
         if (rules[i].applies(run, &f)) {
             double hours = round(f.share * (double)jt_or(run->charge.charged_us, 0) / JT_US_PER_HOUR * 1e6) / 1e6;
-            jt_findings_insert(findings, json_pack("{ss ss ss ss sf}", "id", rules[i].id, "severity", f.severity,
-                                                   "message", f.message.data, "advice", f.advice.data,
-                                                   "at_stake_hours", hours));
+            jt_findings_insert(findings,
+                               json_pack("{ss ss ss ss sf}", "id", rules[i].id, "severity", f.severity, "message",
+                                         f.message.data, "advice", f.advice.data, "at_stake_hours", hours));
         }
         jt_buffer_free(&f.message);
         jt_buffer_free(&f.advice);

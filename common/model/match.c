@@ -84,7 +84,8 @@ static bool place(struct jt_matches *matches, const struct candidate *candidates
         if (!in_time(&candidates[i], o))
             continue;
         explained = true;
-        if (on_host(&candidates[i], o) && (best == count || distance(&candidates[i], o) < distance(&candidates[best], o)))
+        if (on_host(&candidates[i], o) &&
+            (best == count || distance(&candidates[i], o) < distance(&candidates[best], o)))
             best = i;
     }
     if (best < count)
@@ -109,8 +110,8 @@ static bool can_join(const struct jt_observation *o)
     return !o->subject.self || o->facts.joins;
 }
 
-void jt_match(struct jt_matches *matches, struct jt_statements *merged,
-              const struct jt_observations *observations, const char *owner)
+void jt_match(struct jt_matches *matches, struct jt_statements *merged, const struct jt_observations *observations,
+              const char *owner)
 {
     size_t stated = merged->count, total = stated, open_group = 0;
     struct candidate *candidates = list_candidates(merged);

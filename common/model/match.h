@@ -13,6 +13,6 @@ struct jt_matches {
 
 /* Takes over the merged statements of one raw id. Gives each settled observation to the run on its host that
  * it overlaps most, cut where it spans several. Those that no run explains become inferred runs. */
-void jt_match(struct jt_matches *matches, struct jt_statements *merged,
-              const struct jt_observations *observations, const char *owner);
+void jt_match(struct jt_matches *matches, struct jt_statements *merged, const struct jt_observations *observations,
+              const char *owner);
 void jt_matches_free(struct jt_matches *matches);

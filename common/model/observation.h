@@ -12,7 +12,7 @@ struct jt_observation {
     struct jt_timed_event {
         int64_t at;
         struct jt_event event;
-    } *events;
+    } * events;
     size_t event_count;
 };
 

@@ -129,7 +129,9 @@ static const struct key {
     const char *wanted;
 } keys[] = {
 #define NUMBER(name, parse, member, least, most, wanted) \
-    { name, NULL, parse, offsetof(struct jt_class, member), least, most, wanted }
+    { \
+        name, NULL, parse, offsetof(struct jt_class, member), least, most, wanted \
+    }
     NUMBER("weight", jt_parse_millionths, weight_ppm, 0, 1000 * JT_MILLION, "a number from 0 to 1000, such as 1.5"),
     NUMBER("gpu_weight", jt_parse_millionths, gpu_weight_ppm, 0, 100000 * JT_MILLION,
            "a number from 0 to 100000, such as 12.5"),
@@ -168,8 +170,7 @@ static int set_key(struct jt_class *class, const char *name, const char *value, 
                         : jt_hint(err, "The keys are listed in docs/charging.md.");
 }
 
-static int take_line(void *context, const char *section, const char *key, const char *value,
-                     struct jt_error *err)
+static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
 {
     struct reading *reading = context;
     if (!key)
@@ -276,8 +277,9 @@ const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t 
 {
     const struct jt_rates *best = &book->versions[0];
     for (const struct jt_rates *rates = best + 1; rates < book->versions + book->count; rates++)
-        if (rates->valid_from <= time && (rates->valid_from > best->valid_from ||
-                                          (rates->valid_from == best->valid_from && rates->version > best->version)))
+        if (rates->valid_from <= time &&
+            (rates->valid_from > best->valid_from ||
+             (rates->valid_from == best->valid_from && rates->version > best->version)))
             best = rates;
     return best;
 }

@@ -7,9 +7,14 @@
 #include "common/number.h"
 
 static const struct jt_field run_fields[] = {
-    JT_FIELD(jt_run, owner, TEXT),       JT_FIELD(jt_run, ordinal, COUNT), JT_FIELD(jt_run, job_since, TIME),
-    JT_FIELD(jt_run, latest, FLAG),      JT_FIELD(jt_run, booked, FLAG),   JT_FIELD(jt_run, provisional, FLAG),
-    JT_FIELD(jt_run, findings_version, COUNT), { 0 },
+    JT_FIELD(jt_run, owner, TEXT),
+    JT_FIELD(jt_run, ordinal, COUNT),
+    JT_FIELD(jt_run, job_since, TIME),
+    JT_FIELD(jt_run, latest, FLAG),
+    JT_FIELD(jt_run, booked, FLAG),
+    JT_FIELD(jt_run, provisional, FLAG),
+    JT_FIELD(jt_run, findings_version, COUNT),
+    { 0 },
 };
 static const struct jt_field charge_fields[] = {
     JT_FIELD(jt_charge, rate_version, COUNT),
@@ -18,8 +23,9 @@ static const struct jt_field charge_fields[] = {
     { 0 },
 };
 static const struct jt_field node_fields[] = {
-    JT_FIELD(jt_node, host, TEXT),       JT_FIELD(jt_node, part, COUNT), JT_FIELD(jt_node, cpus_ppm, COUNT),
-    JT_FIELD(jt_node, cores_ppm, COUNT), JT_FIELD(jt_node, gpus, COUNT), JT_FIELD(jt_node, memory_bytes, COUNT),
+    JT_FIELD(jt_node, host, TEXT),       JT_FIELD(jt_node, part, COUNT),
+    JT_FIELD(jt_node, cpus_ppm, COUNT),  JT_FIELD(jt_node, cores_ppm, COUNT),
+    JT_FIELD(jt_node, gpus, COUNT),      JT_FIELD(jt_node, memory_bytes, COUNT),
     JT_FIELD(jt_node, whole_node, FLAG), { 0 },
 };
 

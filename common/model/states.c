@@ -5,8 +5,8 @@
 
 #include "common/memory.h"
 
-static const char *const states[] = { "running",  "suspended", "completed", "cancelled", "failed",
-                                      "timeout",  "node_fail", "preempted", "boot_fail", "deadline",
+static const char *const states[] = { "running",  "suspended", "completed", "cancelled",    "failed",
+                                      "timeout",  "node_fail", "preempted", "boot_fail",    "deadline",
                                       "requeued", "resizing",  "revoked",   "out_of_memory" };
 
 const char *jt_state_name(const char *typed, struct jt_error *err)

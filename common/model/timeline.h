@@ -9,7 +9,7 @@ struct jt_timeline {
     struct jt_edge {
         int64_t at, level;
         int direction;
-    } *edges;
+    } * edges;
     size_t count;
 };
 

@@ -116,7 +116,8 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
         int64_t value = column->points[0].value, first_at = column->points[0].at;
         for (const struct jt_point *point = column->points + 1; point < column->points + column->count; point++) {
             int64_t step = jt_max(point->value - value, 0);
-            add_clipped(&rates, slice, point[-1].at, point->at, jt_scale(step, JT_SECOND, point->at - point[-1].at));
+            add_clipped(&rates, slice, point[-1].at, point->at,
+                        jt_scale(step, JT_SECOND, point->at - point[-1].at));
             value += step;
         }
         in_intervals = jt_add(in_intervals, counter_at(column, jt_max(slice->to, first_at)) -
@@ -187,7 +188,8 @@ void jt_use_measure(struct jt_use *use, const struct jt_slices *slices, int64_t 
     use->io_syscall_read_bytes = counted(slices, JT_IO_SYSCALL_READ, 0);
     use->io_syscall_write_bytes = counted(slices, JT_IO_SYSCALL_WRITE, 0);
     use->held_ms = jt_max(stay->to - stay->from, 1); /* a run of no length still has a coverage */
-    use->covered_ms = covered_time(slices, &(struct jt_stay){ .from = stay->from, .to = stay->from + use->held_ms });
+    use->covered_ms =
+        covered_time(slices, &(struct jt_stay){ .from = stay->from, .to = stay->from + use->held_ms });
 }
 
 #define ADD(member) total->member = jt_add(total->member, part->member)

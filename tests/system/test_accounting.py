@@ -196,8 +196,16 @@ def test_several_ingest_processes_make_one_sacct_call_a_minute(site):
     sacct.set(row(1))
     daemons = [site.start("jobtally-ingest", "--sacct", sacct.program, "--spool", site.spool) for _ in range(3)]
     wait_for(lambda: site.job_if(1), "the job")
-    wait_for(lambda: site.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-                              " AND application_name = 'jobtally-ingest' AND query = 'COMMIT'") == "3", "all three")
+    wait_for(
+        lambda: (
+            site.sql(
+                "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+                " AND application_name = 'jobtally-ingest' AND query = 'COMMIT'"
+            )
+            == "3"
+        ),
+        "all three",
+    )
     for daemon in daemons:
         daemon.stop()
     (call,) = sacct.calls

@@ -29,7 +29,9 @@ class Node:
 
     def prolog(self, job, gpus=""):
         variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
-        subprocess.run([PROLOG], env=variables | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True)
+        subprocess.run(
+            [PROLOG], env=variables | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True
+        )
 
     def wait_for_cpu(self, job, seconds):
         return wait_for(lambda: self.site.job_if(job, lambda j: j["cpu"]["used_seconds"] == seconds), "the sample")
@@ -47,7 +49,9 @@ def node(site, request):
 def test_it_reads_a_jobs_counters_and_limits(node):
     collector = node.start()
     node.prolog(42)
-    node.cgroups.set(42, 1.25, anonymous=300 * MIB, shared=100 * MIB, cache=600 * MIB, peak=1001 * MIB, limit=2 * GIB)
+    node.cgroups.set(
+        42, 1.25, anonymous=300 * MIB, shared=100 * MIB, cache=600 * MIB, peak=1001 * MIB, limit=2 * GIB
+    )
     node.wait_for_cpu(42, 1.25)
     node.cgroups.set(42, 2.5, anonymous=MIB, peak=1001 * MIB, limit=2 * GIB)
     node.wait_for_cpu(42, 2.5)

@@ -14,7 +14,7 @@ from support.site import MIB, wait_for
 from support.stand_ins import START, CgroupTree, Sacct, account_for, row
 
 JOBS = 60
-QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 2000\nheartbeat.interval.ms = 300\n"
+QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 5000\nheartbeat.interval.ms = 300\n"
 
 
 class Fleet:
@@ -28,9 +28,17 @@ class Fleet:
             hosts, weight = chance.sample(["n1", "n2", "n3"], chance.randint(1, 3)), chance.choice([1, 2])
             busy = [chance.randint(0, 16) / 4 for _ in hosts]
             for host, cores in zip(hosts, busy, strict=True):
-                self.records += Subject(job, host).steady(start, seconds, cores, chance.randrange(900) * MIB, cpus=4)
-            where = {"NodeList": ",".join(hosts), "NNodes": len(hosts), "Partition": "apu" if weight == 2 else "cpu"}
-            self.rows.append(row(job, start, seconds, 4 * len(hosts), User=chance.choice(["alice", "bob"]), **where))
+                self.records += Subject(job, host).steady(
+                    start, seconds, cores, chance.randrange(900) * MIB, cpus=4
+                )
+            where = {
+                "NodeList": ",".join(hosts),
+                "NNodes": len(hosts),
+                "Partition": "apu" if weight == 2 else "cpu",
+            }
+            self.rows.append(
+                row(job, start, seconds, 4 * len(hosts), User=chance.choice(["alice", "bob"]), **where)
+            )
             self.cpu_seconds[str(job)] = sum(busy) * seconds
             self.charged_seconds += 4 * len(hosts) * seconds * weight
 
@@ -46,7 +54,9 @@ def outcome(site):
         "usage": site.json("usage", "--by", "user,day"),
         "nodes": site.sql("SELECT raw_id, by_node FROM run_nodes ORDER BY 1"),
         "records": site.sql("SELECT (SELECT count(*) FROM chunk) + (SELECT count(*) FROM event)"),
-        "net": site.sql('SELECT raw_id, "user", day, sum(charged_us) FROM ledger GROUP BY 1, 2, 3 ORDER BY 1, 2, 3'),
+        "net": site.sql(
+            'SELECT raw_id, "user", day, sum(charged_us) FROM ledger GROUP BY 1, 2, 3 ORDER BY 1, 2, 3'
+        ),
         "set_aside": site.sql("SELECT count(*) FROM set_aside"),
     }
 
@@ -73,7 +83,9 @@ def test_a_clean_run_gives_the_true_totals(clean, fleet):
 @contextmanager
 def blocking(site, table):
     """Holds a table, and gives a function that waits until someone is stuck on it in mid-transaction."""
-    with subprocess.Popen(["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True) as holder:
+    with subprocess.Popen(
+        ["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True
+    ) as holder:
         print(f"BEGIN; LOCK jobtally.{table} IN SHARE MODE; SELECT 'held';", file=holder.stdin, flush=True)
         assert holder.stdout.readline() == "held\n"
         stuck = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
@@ -187,7 +199,9 @@ def test_bad_records_are_kept_with_their_reason_and_good_ones_go_on(site):
     spacer = job.chunk([START], {CPU: [0], 999: [5]})  # with a metric that this release does not know
     drop(site.spool, [*good, *(part for damaged in bad.values() for part in (spacer, damaged))])
     assert ".jtr, byte " in site.ingest(status=1).stderr
-    kept = dict(line.split("|") for line in site.sql("SELECT encode(content, 'hex'), reason FROM set_aside").split("\n"))
+    kept = dict(
+        line.split("|") for line in site.sql("SELECT encode(content, 'hex'), reason FROM set_aside").split("\n")
+    )
     assert len(kept) == len(bad)
     for reason, content in bad.items():
         assert reason in kept[content.hex()]
@@ -200,7 +214,9 @@ def test_a_file_speaks_only_for_its_owner(site, root):
     account_for(site, row(1, seconds=100))
     forged = [
         *Subject(1, "n1").steady(START, 100, cpus=1),
-        *Subject(1, "n1", "local", own=True).steady(START, 100, cpus=1, user="alice", account="physics", exit_code=0),
+        *Subject(1, "n1", "local", own=True).steady(
+            START, 100, cpus=1, user="alice", account="physics", exit_code=0
+        ),
         *Subject(1, "n1", "lab", own=True).steady(START, 100, cpus=64, exit_code=0),
     ]
     os.chown(drop(site.spool, forged), 65534, 65534)

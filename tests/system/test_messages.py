@@ -95,7 +95,9 @@ def test_a_missing_newer_or_unfit_schema(bare, postgres):
 )
 def test_a_bad_configuration_line(site, program, text, words):
     flags = ["--cluster", "lab", "--spool", site.spool, "--kafka-brokers", f"127.0.0.1:{free_port()}"]
-    assert_one_message(site.call("--config", site.write("bad.conf", text), *flags, program=program, status=1), *words)
+    assert_one_message(
+        site.call("--config", site.write("bad.conf", text), *flags, program=program, status=1), *words
+    )
 
 
 def test_settings_that_would_lose_records_are_refused(site):
@@ -142,14 +144,19 @@ def test_each_role_can_do_its_job_and_no_more(site):
     rates = site.write("r.ini", "[class default]\nweight = 4\n")
     account_for(site, row(1))
     drop(site.spool, Subject(1, "n1").steady(START, 100))
-    assert "will post" in site.call("rates", "load", rates, "--from", "2026-01-01", "--yes", env=acting("admin")).stdout
+    assert (
+        "will post"
+        in site.call("rates", "load", rates, "--from", "2026-01-01", "--yes", env=acting("admin")).stdout
+    )
     site.call("token", "create", "--name", "t", "--admin", env=acting("admin"))
     site.ingest("--sacct", site.folder / "sacct/sacct", env=acting("ingest"))
     for role in ("read", "serve"):
         assert site.json("job", 1, env=acting(role))["charge"]["charged_hours"] == 4
         assert site.json("usage", env=acting(role))["total"]["charged_hours"] == 4
     for role in ("read", "serve", "ingest"):
-        assert_one_message(site.call("rates", "load", rates, env=acting(role), status=1), "permission denied", "role")
+        assert_one_message(
+            site.call("rates", "load", rates, env=acting(role), status=1), "permission denied", "role"
+        )
     for role in ("read", "serve", "admin"):
         with pytest.raises(RuntimeError, match="permission denied"):
             site.sql(f"SET ROLE jobtally_{role}; DELETE FROM run")

@@ -39,7 +39,9 @@ def test_commands_that_start_at_once_share_one_server(bare):
     runs = [bare.start("jobtally", "run", "--name", f"n{i}", "--", "true") for i in range(6)]
     assert [run.process.wait(120) for run in runs] == [0] * 6
     assert not any("jobtally:" in run.log for run in runs), [run.log for run in runs]
-    stored = psql(bare.json("local", "status")["uri"], "SELECT count(DISTINCT name), count(DISTINCT raw_id) FROM run")
+    stored = psql(
+        bare.json("local", "status")["uri"], "SELECT count(DISTINCT name), count(DISTINCT raw_id) FROM run"
+    )
     assert stored == "6|6"
 
 
@@ -54,7 +56,7 @@ def test_it_comes_back_after_a_crash(bare):
 
 def test_a_long_odd_path_and_foreign_pg_variables_do_no_harm(bare):
     bare.env |= {"PGHOSTADDR": "127.0.0.1", "PGPORT": "1", "PGUSER": "x", "PGDATA": "/none", "PGSSLMODE": "require"}
-    bare.env["JOBTALLY_HOME"] = str(bare.folder / ("it's a long, \"odd\" $path " + "x" * 150))
+    bare.env["JOBTALLY_HOME"] = str(bare.folder / ('it\'s a long, "odd" $path ' + "x" * 150))
     assert "jobtally:" not in bare.call("run", "--", "true").stderr
     assert bare.json("usage")["total"]["runs"] == 1
 

@@ -49,7 +49,7 @@ def test_a_copy_between_devices_is_not_storage_traffic(site):
     io = site.measure("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=100", "status=none")["io"]
     assert io["syscall_write_bytes"] == 100 * MIB
     assert io["syscall_read_bytes"] == pytest.approx(100 * MIB, abs=64 * 1024)
-    assert io["write_bytes"] == 0
+    assert io["write_bytes"] < 64 * 1024  # the kernel may write down when dd was last read
 
 
 @pytest.mark.parametrize("mode", ["share", "inherit"])
@@ -168,7 +168,9 @@ def test_a_home_that_cannot_be_written_does_not_stop_the_command(bare):
 
 def test_ranks_with_one_id_make_one_job_and_start_no_database(bare):
     ranks = [
-        bare.spawn("env", f"JOBTALLY_HOST={host}", bare.program(), "run", "--job", "mpi", "--cpus", 1, "--", *command)
+        bare.spawn(
+            "env", f"JOBTALLY_HOST={host}", bare.program(), "run", "--job", "mpi", "--cpus", 1, "--", *command
+        )
         for host, command in (("main1", [bare.workload, "spin", 0.6]), ("sub1", [bare.workload, "spin", 0.3]))
     ]
     assert [(rank.process.wait(30), rank.log) for rank in ranks] == [(0, "")] * 2

@@ -58,7 +58,13 @@ def start_pipeline(site, lab):
         apus.set(int(index), percent)
     daemons = [
         site.start(
-            "jobtally-collector", *kafka, "--spool", site.folder / node, "--hook-dir", lab.hooks, *extra,
+            "jobtally-collector",
+            *kafka,
+            "--spool",
+            site.folder / node,
+            "--hook-dir",
+            lab.hooks,
+            *extra,
             under=lab.inside(node),
         ).wait_for_log(f"jobs of lab on {node}")
         for node, extra in (("cpu01", []), ("apu01", ["--sysfs-root", apus.root]))
@@ -75,10 +81,14 @@ def run_batch(site, lab):
     for name in ("gpu_a", "gpu_b"):
         script = f"echo $SLURM_JOB_GPUS >{name}; sleep 12"
         ids[name] = lab.submit("bob", script, "-p", "gpu", "--gres=gpu:1", "-c", "2", *on_apu)
-    ids["requeued"] = lab.submit("bob", f"{WORKLOAD} spin 1; [ $SLURM_RESTART_COUNT ] || sleep 99", "--requeue", *on_apu)
+    ids["requeued"] = lab.submit(
+        "bob", f"{WORKLOAD} spin 1; [ $SLURM_RESTART_COUNT ] || sleep 99", "--requeue", *on_apu
+    )
     ids["array"] = lab.submit("bob", f"{WORKLOAD} spin 0.5; sleep 1", "--array=0-1", "-J", ODD_NAME, *on_apu)
     running = wait_for(
-        lambda: site.job_if(ids["requeued"], lambda job: job["account"] and job["name"] and job["elapsed_seconds"] > 6),
+        lambda: site.job_if(
+            ids["requeued"], lambda job: job["account"] and job["name"] and job["elapsed_seconds"] > 6
+        ),
         "a running job's report",
     )
     lab.run("scontrol", "requeue", ids["requeued"])

@@ -1,0 +1,108 @@
+/* scene.h: builds the facts about one job, and derives its runs. Times are seconds after SCENE_START. */
+#pragma once
+
+#include "tests/unit/unit.h"
+
+#include "common/chunk.h"
+#include "common/metrics.h"
+#include "common/model/derive.h"
+
+#define SCENE_START (1773129600 * JT_SECOND)
+
+/* Starts as { 0 }. */
+struct scene {
+    struct jt_statements statements;
+    struct jt_buffer records;
+    struct jt_runs runs;
+    uint64_t tokens;
+    size_t strays;
+};
+
+/* A steady job on one host. Zero leaves a fact out. */
+struct seen {
+    const char *host;
+    int from, to;
+    double busy_cores, gpu_load[2];
+    int64_t cpus, cores, node_cpus, gpus, need, cache, bound;
+};
+
+static inline int64_t at_second(int64_t second)
+{
+    return SCENE_START + second * JT_SECOND;
+}
+
+/* A completed run with no GPUs, for the test to change. The pointer holds until the next call. */
+static inline struct jt_statement *state_run(struct scene *scene, const char *hosts, int from, int to, int64_t cpus)
+{
+    struct jt_statement *s = jt_statements_push(&scene->statements);
+    s->cluster = jt_strdup("lab");
+    s->raw_id = jt_strdup("1");
+    s->job_id = jt_strdup("1");
+    s->source = jt_strdup("sacct");
+    s->state = jt_strdup("completed");
+    s->hosts = jt_strdup(hosts);
+    s->submitted_at = s->started_at = at_second(from);
+    s->ended_at = at_second(to);
+    s->elapsed_ms = s->ended_at - s->started_at;
+    s->cpus = cpus;
+    s->gpus = 0;
+    return s;
+}
+
+static inline int64_t unless_zero(int64_t value)
+{
+    return value ? value : JT_UNKNOWN;
+}
+
+static inline void observe(struct scene *scene, struct seen seen)
+{
+    struct jt_subject subject = { .token = ++scene->tokens };
+    struct jt_series series = { 0 };
+    struct jt_event facts;
+    jt_subject_set(&subject, "lab", "1", seen.host ? seen.host : "n1");
+    for (int second = seen.from; second <= seen.to; second++) {
+        int64_t at = at_second(second), us = (second - seen.from) * JT_MILLION;
+        jt_series_add(&series, JT_CPU_USED, 0, at, (int64_t)((double)us * seen.busy_cores));
+        jt_series_add(&series, JT_MEMORY_NEED, 0, at, unless_zero(seen.need));
+        jt_series_add(&series, JT_MEMORY_CACHE, 0, at, seen.cache);
+        jt_series_add(&series, JT_MEMORY_BOUND, 0, at, unless_zero(seen.bound));
+        for (unsigned gpu = 0; gpu < seen.gpus; gpu++) {
+            jt_series_add(&series, JT_GPU_BUSY, gpu, at, (int64_t)((double)us * seen.gpu_load[gpu]));
+            jt_series_add(&series, JT_GPU_WATCHED, gpu, at, us);
+        }
+    }
+    jt_fields_init(jt_event_fields, &facts);
+    facts.ended = true;
+    facts.cpus = unless_zero(seen.cpus);
+    facts.cores = unless_zero(seen.cores);
+    facts.node_cpus = unless_zero(seen.node_cpus);
+    facts.gpus = unless_zero(seen.gpus);
+    jt_chunk_write(&scene->records, &subject, &series);
+    jt_event_write(&scene->records, &subject, at_second(seen.to), &facts);
+    jt_series_free(&series);
+}
+#define OBSERVE(scene, ...) observe(scene, (struct seen){ __VA_ARGS__ })
+
+/* Returns the runs, which must be `count`. */
+static inline const struct jt_run *derive(struct scene *scene, const char *rates, size_t count)
+{
+    struct jt_rate_book book;
+    struct jt_observations observations = { 0 };
+    struct jt_error err;
+    jt_rate_book_init(&book);
+    assert_int_equal(jt_rate_book_add(&book, 1, 0, "rates", rates, &err), 0);
+    assert_int_equal(jt_observations_add_all(&observations, scene->records.data, scene->records.size, &err), 0);
+    scene->strays = jt_derive_runs(&scene->runs, &scene->statements, &observations, "",
+                                   &(struct jt_policy){ &book, JT_MINUTE });
+    jt_observations_free(&observations);
+    jt_rate_book_free(&book);
+    assert_int_equal(scene->runs.count, count);
+    return scene->runs.items;
+}
+
+static inline void clear(struct scene *scene)
+{
+    jt_runs_free(&scene->runs);
+    jt_buffer_free(&scene->records);
+    *scene = (struct scene){ 0 };
+}
