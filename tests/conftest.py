@@ -18,13 +18,21 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "build" in metafunc.fixturenames:
-        plain = Path(metafunc.config.getoption("build")).resolve()
-        builds = {"plain": plain}
-        if metafunc.config.getoption("full"):
-            builds["sanitized"] = plain / "sanitized"
-        metafunc.parametrize("build", builds.values(), ids=builds, scope="session")
+        kinds = ["plain", "sanitized"] if metafunc.config.getoption("full") else ["plain"]
+        metafunc.parametrize("build", kinds, indirect=True, scope="session")
 
 
+@pytest.fixture(scope="session")
+def build(request):
+    plain = Path(request.config.getoption("build")).resolve()
+    return plain if request.param == "plain" else plain / "sanitized"
+
+
+def is_sanitized(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("build") == "sanitized"
+
+
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     left_out = config.stash.setdefault(TIERS_LEFT_OUT, set())
 
@@ -33,9 +41,10 @@ def pytest_collection_modifyitems(config, items):
         if tier and not config.getoption("full"):
             left_out.add(tier.args[0])
             return False
-        return not (item.get_closest_marker("plain_build") and item.callspec.params["build"].name == "sanitized")
+        return not (item.get_closest_marker("plain_build") and is_sanitized(item))
 
-    items[:] = filter(wanted, items)
+    # One build at a time and file by file, so that each costly fixture is set up once for it.
+    items[:] = sorted(filter(wanted, items), key=lambda item: (is_sanitized(item), item.location[:2]))
 
 
 @pytest.hookimpl(hookwrapper=True)

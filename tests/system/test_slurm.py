@@ -40,7 +40,7 @@ class Lab:
         return self.run("sbatch", "--parsable", "--time=5", *flags, "--wrap", script, user=user)
 
     def wait_until_empty(self):
-        wait_for(lambda: not self.run("squeue", "-h"), "the queue to empty", 180)
+        self.run("timeout", "180", "sh", "-c", 'while [ -n "$(squeue -h)" ]; do sleep 0.5; done')
 
     def kernel_cpu_seconds(self, node):
         """Of all jobs so far: the node's cgroup keeps what removed ones used."""
