@@ -4,6 +4,7 @@
 # make lint     the formatter's check and the linters; make format rewrites
 
 BUILD ?= build
+override FULL := $(filter-out 0,$(FULL))
 CFLAGS ?= -O2 -g
 ifeq ($(CI),true)
 WERROR ?= -Werror
@@ -79,7 +80,7 @@ demo:
 test:
 	@scripts/install-packages build test $(if $(FULL),full)
 	@$(MAKE) $(JOBS) testable
-ifdef FULL
+ifneq ($(FULL),)
 	@$(MAKE) $(JOBS) testable BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)'
 endif
 	@$(PYTHON) -m pytest --build=$(BUILD) $(if $(FULL),--full) $(PYTEST_FLAGS)

@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/own_file.h"
 #include "cli/own_runs.h"
 #include "common/db/open.h"
 #include "common/log.h"
@@ -77,6 +78,7 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
     if (jt_output_choose(&output, call, "output", err) < 0)
         return jt_wrong_usage(err);
     json_t *parameters = parameters_of(call), *document = NULL;
+    jt_own_files_rescue(&call->settings);
     struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
     if (db) {
         if (jt_own_runs_store(db, &call->settings, err) < 0 && err->errnum != EACCES)

@@ -1,98 +1,16 @@
 #include "cli/own_runs.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/db/open.h"
 #include "common/db/site.h"
 #include "common/file.h"
 #include "common/identity.h"
 #include "common/memory.h"
-#include "common/number.h"
 #include "common/spool.h"
 #include "ingest/settle.h"
 #include "ingest/spool_source.h"
-
-static int make_in_home(const char *home, const char *name, struct jt_error *err)
-{
-    char *path = jt_format("%s/%s", home, name);
-    int fd = jt_dir_make(home, 0700, err);
-    jt_close(fd);
-    if (fd >= 0)
-        fd = jt_dir_make(path, 0700, err);
-    free(path);
-    return fd;
-}
-
-/* Making the folder is what claims a number, also over NFS. The counter only says where to start looking, and
- * keeps numbers from coming back after old folders are removed. */
-static char *claim_number(int runs)
-{
-    for (int64_t number = jt_min(jt_or(jt_file_number(runs, ".last"), 0), INT64_MAX / 2) + 1;; number++) {
-        char *id = jt_format("%" PRId64, number);
-        struct jt_error only_a_hint;
-        if (mkdirat(runs, id, 0700) == 0) {
-            jt_file_replace(runs, ".last", id, strlen(id), false, &only_a_hint);
-            return id;
-        }
-        free(id);
-        if (errno != EEXIST)
-            return NULL;
-    }
-}
-
-int jt_own_run_open(struct jt_own_run *run, const struct jt_settings *settings, const char *id, uint64_t token,
-                    struct jt_error *err)
-{
-    *run = (struct jt_own_run){ .home = jt_home(settings, err), .id = jt_strdup(id) };
-    int runs = run->home ? make_in_home(run->home, "runs", err) : -1, result = runs < 0 ? -1 : 0;
-    if (runs >= 0 && (id ? mkdirat(runs, id, 0700) < 0 && errno != EEXIST : !(run->id = claim_number(runs))))
-        result = jt_fail_errno(err, "cannot write in %s/runs", run->home);
-    jt_close(runs);
-    if (!run->id)
-        run->id = jt_strdup("0");
-    if (result == 0) {
-        run->folder = jt_format("%s/runs/%s", run->home, run->id);
-        run->path = jt_format("%s/%s-%016" PRIx64 JT_SPOOL_SUFFIX, run->folder, settings->text[JT_SET_HOST], token);
-    }
-    return result;
-}
-
-int jt_own_run_add(struct jt_own_run *run, const struct jt_buffer *records, struct jt_error *err)
-{
-    jt_buffer_add(&run->records, records->data, records->size);
-    if (!run->path)
-        return 0;
-    int fd = open(run->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), result = 0;
-    if (fd < 0 || jt_file_write_fd(fd, records->data, records->size) < 0) {
-        result = jt_fail_errno(err, "cannot write %s", run->path);
-        free(run->path);
-        run->path = NULL;
-    }
-    jt_close(fd);
-    return result;
-}
-
-int jt_own_run_spool(const struct jt_own_run *run, struct jt_error *err)
-{
-    int spool = make_in_home(run->home, "spool", err);
-    int result = spool < 0 || jt_spool_add(spool, &run->records, err) < 0 ? jt_wrap(err, "%s/spool", run->home) : 0;
-    jt_close(spool);
-    return result;
-}
-
-void jt_own_run_close(struct jt_own_run *run)
-{
-    free(run->id);
-    free(run->folder);
-    free(run->path);
-    jt_buffer_free(&run->records);
-}
 
 void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, const struct jt_settings *settings,
                         struct jt_db *db)

@@ -27,6 +27,10 @@ static const struct jt_option load_options[] = {
 static int confirm(const struct jt_rate_effect *effect, bool yes, struct jt_error *err)
 {
     char answer[16];
+    if (effect->replaced_version)
+        printf("These rates replace version %" PRId64
+               ", which is dated later. To keep it, load it again afterwards.\n",
+               effect->replaced_version);
     if (!effect->runs)
         return 0;
     printf("These rates change the charge of %" PRId64 " finished run%s, from %s to %s charged hours.\n",

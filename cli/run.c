@@ -11,6 +11,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/own_file.h"
 #include "cli/own_runs.h"
 #include "collector/wrap/wrapper.h"
 #include "common/db/open.h"
@@ -47,6 +48,7 @@ static int read_options(const struct jt_invocation *call, struct jt_wrapping *wr
         .cpus = cpus ? jt_parse_count(cpus) : JT_UNKNOWN,
         .memory_bytes = memory ? jt_parse_size(memory, JT_MIB) : JT_UNKNOWN,
         .joins = id != NULL,
+        .keeps_stdout = jt_flag(call, "report"),
         .subject = { .self = true, .token = jt_random() },
     };
     if (cpus && (wrapping->cpus < 1 || wrapping->cpus > 65536))
@@ -79,27 +81,31 @@ static void warn_unkept(struct jt_error *err)
     jt_log_error(err);
 }
 
-static void keep(void *own_run, const struct jt_buffer *records)
+static void keep(void *own_file, const struct jt_buffer *records)
 {
     struct jt_error err;
-    if (jt_own_run_add(own_run, records, &err) < 0)
+    if (jt_own_file_add(own_file, records, &err) < 0)
         warn_unkept(&err);
 }
 
 /* Returns the database, if one is at hand. */
-static struct jt_db *store(const struct jt_own_run *own, const struct jt_settings *settings, bool joins)
+static struct jt_db *store(struct jt_own_file *own, const struct jt_settings *settings, bool joins)
 {
     struct jt_error err;
-    if (!own->folder)
+    if (!own->marker)
         return NULL;
-    if (jt_own_run_spool(own, &err) < 0) {
+    if (jt_own_file_spool(own, &err) < 0) {
         jt_log_error(&err);
         return NULL;
     }
-    struct jt_db *db = jt_db_open(settings, joins ? JT_PRIVATE_RUNNING : JT_PRIVATE_CREATE, &err);
+    jt_own_files_rescue(settings);
+    /* A server that started inside a batch job would be killed with it. */
+    bool passing = joins || getenv("SLURM_JOB_ID") || getenv("PBS_JOBID");
+    setenv("PGCONNECT_TIMEOUT", "3", false); /* whoever waits for the command waits for this too */
+    struct jt_db *db = jt_db_open(settings, passing ? JT_PRIVATE_RUNNING : JT_PRIVATE_CREATE, &err);
     if (db && jt_own_runs_store(db, settings, &err) == 0)
         return db;
-    bool none_at_hand = !db && !settings->text[JT_SET_DATABASE] && (joins || err.errnum == ENOENT);
+    bool none_at_hand = !db && !settings->text[JT_SET_DATABASE] && (passing || err.errnum == ENOENT);
     if (!none_at_hand) {
         char advice[sizeof err.hint];
         memcpy(advice, err.hint, sizeof advice);
@@ -111,7 +117,7 @@ static struct jt_db *store(const struct jt_own_run *own, const struct jt_setting
     return NULL;
 }
 
-static void report(const struct jt_own_run *own, const struct jt_settings *settings, struct jt_db *db,
+static void report(const struct jt_own_file *own, const struct jt_settings *settings, struct jt_db *db,
                    const struct jt_output *output)
 {
     struct jt_runs runs = { 0 };
@@ -134,18 +140,37 @@ static int pass_on(int status)
     return 128 + WTERMSIG(status);
 }
 
+static volatile sig_atomic_t command_exit;
+
+static void leave_now(int number)
+{
+    (void)number;
+    _exit(command_exit);
+}
+
+/* From here on the run is in its file, so we may be told to hurry; but the status stays the command's. */
+static void guard_status(int status)
+{
+    command_exit = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    signal(SIGINT, leave_now);
+    signal(SIGTERM, leave_now);
+    signal(SIGHUP, leave_now);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     const struct jt_settings *settings = &call->settings;
     struct jt_wrapping wrapping;
     struct jt_output output;
-    struct jt_own_run own;
+    struct jt_own_file own;
     if (read_options(call, &wrapping, err) < 0 || jt_output_choose(&output, call, "report", err) < 0 ||
         check_writable(output.path, err) < 0)
         return -1;
     if (!jt_flag(call, "report"))
         output.stream = STDERR_FILENO;
-    if (jt_own_run_open(&own, settings, jt_flag(call, "job"), wrapping.subject.token, err) < 0)
+    if (jt_own_file_open(&own, settings, jt_flag(call, "job"), wrapping.subject.token, err) < 0)
         warn_unkept(err);
     char **argv = jt_alloc(call->arguments.count + 1, sizeof *argv);
     wrapping.argv = memcpy(argv, call->arguments.items, call->arguments.count * sizeof *argv);
@@ -154,15 +179,14 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     jt_subject_set(&wrapping.subject, JT_LOCAL_CLUSTER, own.id, settings->text[JT_SET_HOST]);
 
     int status = jt_wrap_command(&wrapping, settings, err);
-    signal(SIGPIPE, SIG_IGN); /* a reader that has gone must not change the status */
-    signal(SIGXFSZ, SIG_IGN);
     if (status >= 0) {
+        guard_status(status);
         struct jt_db *db = store(&own, settings, wrapping.joins);
         if (!wrapping.joins || jt_flag(call, "report"))
             report(&own, settings, db, &output);
         jt_db_close(db);
     }
-    jt_own_run_close(&own);
+    jt_own_file_close(&own);
     free(argv);
     if (status >= 0)
         return pass_on(status);

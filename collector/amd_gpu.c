@@ -106,7 +106,7 @@ int64_t jt_amd_gpu_memory_of(const char *sysfs_root, const struct jt_amd_gpu *gp
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/class/kfd/kfd/proc", sysfs_root);
     int dir = jt_dir_open(AT_FDCWD, path);
-    int64_t bytes = dir < 0 ? JT_UNKNOWN : 0;
+    int64_t bytes = dir < 0 || !pids->count ? JT_UNKNOWN : 0;
     for (size_t i = 0; dir >= 0 && i < pids->count; i++) {
         snprintf(path, sizeof path, "%d/vram_%" PRId64, pids->items[i], gpu->kfd_id);
         bytes = jt_add(bytes, jt_file_number(dir, path));

@@ -120,7 +120,7 @@ static void add_pids(int parent, const char *path, int depth, struct jt_pids *pi
             if (end == at)
                 break;
             if (pid > 0) /* 0 stands for a process in another namespace */
-                *JT_PUSH(pids->items, pids->count) = (pid_t)pid;
+                jt_pids_add(pids, (pid_t)pid);
         }
     if (dir >= 0 && depth > 0)
         jt_dir_list(dir, ".", true, &children);
@@ -131,11 +131,6 @@ static void add_pids(int parent, const char *path, int depth, struct jt_pids *pi
     jt_close(dir);
 }
 
-static int by_pid(const void *a, const void *b)
-{
-    return jt_compare(*(const pid_t *)a, *(const pid_t *)b);
-}
-
 void jt_cgroup_step_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids)
 {
     add_pids(cgroup->fd, step, DEPTH_MAX, pids);
@@ -144,10 +139,5 @@ void jt_cgroup_step_pids(const struct jt_cgroup *cgroup, const char *step, struc
         add_pids(AT_FDCWD, path, 0, pids);
         free(path);
     }
-    JT_SORT(pids->items, pids->count, by_pid);
-    size_t kept = 0;
-    for (size_t i = 0; i < pids->count; i++)
-        if (!kept || pids->items[i] != pids->items[kept - 1])
-            pids->items[kept++] = pids->items[i];
-    pids->count = kept;
+    jt_pids_sort_unique(pids);
 }

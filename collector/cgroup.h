@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "collector/pids.h"
 #include "collector/recorder.h"
 #include "common/cpuset.h"
 
@@ -25,10 +26,5 @@ bool jt_cgroup_cpuset(const struct jt_cgroup *cgroup, struct jt_cpuset *set);
 /* Of the busiest block device, since stacked devices list the same traffic again. Version 2 only. */
 void jt_cgroup_block_io(const struct jt_cgroup *cgroup, int64_t *read_bytes, int64_t *write_bytes);
 
-/* Starts as { 0 }. */
-struct jt_pids {
-    pid_t *items;
-    size_t count;
-};
 /* Lists, once each, the processes in and beneath the cgroup's child `step`, its slurmstepd included. */
 void jt_cgroup_step_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids);

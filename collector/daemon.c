@@ -82,11 +82,11 @@ static void end_missed_jobs(struct collector *c)
 {
     for (size_t e = 0; e < c->earlier.count; e++) {
         struct jt_observation *o = &c->earlier.items[e];
-        o->facts.ended = true;
+        bool here = false;
         for (size_t i = 0; i < c->count; i++)
-            o->facts.ended &= jt_job_subject(c->entries[i].job)->token != o->subject.token;
-        if (o->facts.ended)
-            jt_event_write(&c->records, &o->subject, o->last_at, &o->facts);
+            here |= jt_job_subject(c->entries[i].job)->token == o->subject.token;
+        if (!here)
+            jt_observation_write_end(o, &c->records);
     }
     jt_observations_free(&c->earlier);
 }
@@ -146,6 +146,8 @@ static void loop(struct collector *c, int stop_fd)
             take_events(c);
     }
     search(c);
+    for (size_t i = 0; i < c->count; i++)
+        jt_job_sample_now(c->entries[i].job);
     ship(c, true);
 }
 

@@ -136,6 +136,12 @@ void jt_job_tick(struct jt_job *job)
     }
 }
 
+void jt_job_sample_now(struct jt_job *job)
+{
+    job->recorder.next_sample = 0;
+    jt_job_tick(job);
+}
+
 void jt_job_steps_changed(struct jt_job *job)
 {
     if (!read_cpu(job))
@@ -241,6 +247,10 @@ void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
 
 void jt_job_checkpoint(const struct jt_job *job, struct jt_buffer *records)
 {
+    struct jt_series ended_steps = { 0 };
+    jt_job_io_checkpoint(&job->io, job->recorder.sampled_at, &ended_steps);
+    jt_chunk_write(records, &job->recorder.subject, &ended_steps);
+    jt_series_free(&ended_steps);
     jt_chunk_write(records, &job->recorder.subject, &job->flushed);
     jt_event_write(records, &job->recorder.subject, job->recorder.sampled_at, &job->recorder.facts);
 }

@@ -21,6 +21,7 @@ bool jt_job_owns_watch(const struct jt_job *job, int watch);
 
 /* Once a second: the cheap readings, and a sample if one is due. */
 void jt_job_tick(struct jt_job *job);
+void jt_job_sample_now(struct jt_job *job);
 /* When a step or task comes or goes. Slurm removes those some 20 ms before the job's own cgroup, which makes this
  * the last chance to read the totals. */
 void jt_job_steps_changed(struct jt_job *job);

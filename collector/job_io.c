@@ -7,11 +7,21 @@
 #include "common/memory.h"
 #include "common/number.h"
 
+enum { ENDED_STEPS = 1 }; /* the device number of those columns, which only a checkpoint has */
+
 void jt_job_io_init(struct jt_job_io *io, const struct jt_series *totals)
 {
     *io = (struct jt_job_io){ .sees_storage = jt_io_sees_storage() };
-    for (unsigned i = 0; i < JT_IO_COUNTERS; i++)
+    for (unsigned i = 0; i < JT_IO_COUNTERS; i++) {
         io->resumed.bytes[i] = jt_or(jt_series_last(totals, JT_IO_READ + i, 0), 0);
+        io->of_ended_steps.bytes[i] = jt_or(jt_series_last(totals, JT_IO_READ + i, ENDED_STEPS), 0);
+    }
+}
+
+void jt_job_io_checkpoint(const struct jt_job_io *io, int64_t at, struct jt_series *totals)
+{
+    for (unsigned i = 0; i < JT_IO_COUNTERS; i++)
+        jt_series_add(totals, JT_IO_READ + i, ENDED_STEPS, at, io->of_ended_steps.bytes[i]);
 }
 
 static void add(struct jt_io *sum, const struct jt_io *part)
@@ -54,7 +64,7 @@ static void read_step(struct jt_job_io *io, struct jt_step_io *step, const struc
     for (size_t i = 0; i < JT_IO_COUNTERS; i++)
         step->highest.bytes[i] = jt_max(step->highest.bytes[i], sum.bytes[i]);
     for (size_t i = 0; i < pids.count; i++)
-        *JT_PUSH(all->items, all->count) = pids.items[i];
+        jt_pids_add(all, pids.items[i]);
     free(pids.items);
 }
 
@@ -73,7 +83,7 @@ void jt_job_io_note(struct jt_job_io *io, const struct jt_cgroup *cgroup, struct
     }
     jt_strings_free(&names);
 
-    /* Whatever the earlier collector had above what is seen now must have come from steps that have ended. */
+    /* Whatever the earlier collector had above what is seen now must have come from steps that ended since. */
     for (size_t i = 0; i < JT_IO_COUNTERS; i++) {
         int64_t missing = jt_max(io->resumed.bytes[i] - total.bytes[i], 0);
         io->of_ended_steps.bytes[i] += missing;

@@ -20,4 +20,6 @@ void jt_job_io_init(struct jt_job_io *io, const struct jt_series *totals);
 /* Also adds the job's processes to pids. */
 void jt_job_io_note(struct jt_job_io *io, const struct jt_cgroup *cgroup, struct jt_pids *pids,
                     struct jt_recorder *recorder);
+/* Adds what the samples do not tell the next collector: the part of the totals that ended steps account for. */
+void jt_job_io_checkpoint(const struct jt_job_io *io, int64_t at, struct jt_series *totals);
 void jt_job_io_free(struct jt_job_io *io);

@@ -4,10 +4,10 @@
 #include <sys/resource.h>
 
 #include "collector/daemon.h"
-#include "collector/slurm_finder.h"
 #include "common/log.h"
 #include "common/options.h"
 #include "common/signals.h"
+#include "common/slurm_conf.h"
 
 #define DEFAULT_SPOOL "/var/spool/jobtally"
 

@@ -59,14 +59,25 @@ static int64_t measure_spool(int spool_fd)
     return bytes;
 }
 
-static int spool_backlog(struct jt_outbox *outbox, struct jt_error *err)
+/* Someone may have removed the folder. The sender shares the descriptor, so its number stays. */
+static void reopen_spool(struct jt_outbox *outbox)
+{
+    struct jt_error shows_when_writing;
+    int fd = jt_dir_make(outbox->settings->text[JT_SET_SPOOL], 0750, &shows_when_writing);
+    if (fd >= 0)
+        dup3(fd, outbox->spool_fd, O_CLOEXEC);
+    jt_close(fd);
+}
+
+/* The last records are written even past the limit: there is no memory to keep them in afterwards. */
+static int spool_backlog(struct jt_outbox *outbox, bool last, struct jt_error *err)
 {
     int64_t size = on_disk((int64_t)outbox->backlog.size), limit = outbox->settings->number[JT_SET_SPOOL_LIMIT];
     if (!size)
         return 0;
     if (outbox->spool_bytes + size > limit)
         outbox->spool_bytes = measure_spool(outbox->spool_fd);
-    if (outbox->spool_bytes && outbox->spool_bytes + size > limit)
+    if (!last && outbox->spool_bytes && outbox->spool_bytes + size > limit)
         return jt_fail(err, ENOSPC, "it has reached spool_limit, %s", jt_format_size(limit).text);
     if (jt_spool_add(outbox->spool_fd, &outbox->backlog, err) < 0)
         return -1;
@@ -78,8 +89,11 @@ static int spool_backlog(struct jt_outbox *outbox, struct jt_error *err)
 static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
 {
     struct jt_error err;
-    if (spool_backlog(outbox, &err) == 0 && jt_file_replace(outbox->spool_fd, outbox->checkpoint_name,
-                                                            checkpoint->data, checkpoint->size, false, &err) == 0) {
+    if (outbox->trouble.pause_ms)
+        reopen_spool(outbox);
+    if (spool_backlog(outbox, false, &err) == 0 &&
+        jt_file_replace(outbox->spool_fd, outbox->checkpoint_name, checkpoint->data, checkpoint->size, false,
+                        &err) == 0) {
         jt_complaint_over(&outbox->trouble, "the spool takes records again");
         return;
     }
@@ -130,6 +144,10 @@ static void *work(void *state)
     bool sending = outbox->sender != NULL;
     while (!take_turn(outbox, !sending))
         sending = outbox->sender && jt_kafka_sender_work(outbox->sender, 250);
+    struct jt_error err;
+    reopen_spool(outbox);
+    if (spool_backlog(outbox, true, &err) < 0)
+        jt_log("%s of records are lost: %s", jt_format_size((int64_t)outbox->backlog.size).text, err.text);
     int64_t deadline = jt_monotonic_ms() + LAST_CHANCE;
     while (outbox->sender && jt_kafka_sender_work(outbox->sender, 100) && jt_monotonic_ms() < deadline)
         ;

@@ -20,5 +20,3 @@ struct jt_found_jobs {
 /* Lists this host's jobs, and has inotify_fd watch every folder in which one can appear. */
 void jt_slurm_find(const char *cgroup_root, const char *host, int inotify_fd, struct jt_found_jobs *jobs);
 void jt_found_jobs_free(struct jt_found_jobs *jobs);
-/* ClusterName from slurm.conf, in lower case as Slurm has it; the caller frees it. NULL if it is not found. */
-char *jt_slurm_cluster_name(void);

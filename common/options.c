@@ -1,10 +1,13 @@
 #include "common/options.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/version.h"
@@ -147,11 +150,22 @@ static int load_settings(struct jt_invocation *call, const struct jt_syntax *syn
     return JT_EXIT_DONE;
 }
 
+/* A closed standard stream would be given to the next file or socket, and our messages would land in that. These
+ * stand-ins fail every write, and a wrapped command still finds the streams closed. */
+static void reserve_standard_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        ;
+    jt_close(fd);
+}
+
 bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
 {
     struct flags flags = list_flags(syntax);
     struct jt_error err;
     bool go_on = false;
+    reserve_standard_streams();
     *call = (struct jt_invocation){ 0 };
     *status = JT_EXIT_DONE;
     if (read_words(call, syntax, &flags, words, &err) < 0) {

@@ -26,6 +26,7 @@ enum jt_setting {
     JT_SET_HOOK_DIR,
     JT_SET_SACCT,
     JT_SET_SACCT_INTERVAL,
+    JT_SET_SACCT_SINCE,
     JT_SETTING_COUNT
 };
 #define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))

@@ -4,10 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/number.h"
+#include "common/slurm_conf.h"
 #include "common/times.h"
 #include "ingest/batch.h"
 #include "ingest/sacct_call.h"
@@ -25,19 +27,40 @@ struct follower {
     char *name;
     bool once, finished;
     int64_t next_try, window, window_end;
+    int64_t rewind_to; /* until the first call */
     bool to_present;
     struct jt_sacct_call *call;
     struct jt_complaint complaint;
 };
 
+/* Each cluster has a watermark of its own. Where its name is not known, the program stands for it. */
+static char *source_name(const struct jt_settings *settings)
+{
+    const char *program = settings->text[JT_SET_SACCT];
+    char *cluster = jt_strdup(settings->text[JT_SET_CLUSTER]);
+    if (!cluster && strcmp(basename(program), "sacct") == 0)
+        cluster = jt_slurm_cluster_name();
+    char *known_as = jt_text_utf8(cluster ? cluster : program), *name = jt_format("sacct:%s", known_as);
+    free(known_as);
+    free(cluster);
+    return name;
+}
+
 static void *open_follower(const struct jt_settings *settings, bool once, struct jt_error *err)
 {
-    (void)err;
-    const char *cluster = settings->text[JT_SET_CLUSTER];
+    const char *since = settings->text[JT_SET_SACCT_SINCE];
+    int64_t day = 0;
+    const char *rest = since ? jt_date_parse(since, &day) : "";
+    if (!rest || *rest || day < 0) {
+        jt_fail(err, EINVAL, "sacct_since = \"%s\" is not a date", since);
+        jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
+        return NULL;
+    }
     struct follower *follower = jt_alloc(1, sizeof *follower);
     *follower = (struct follower){ .settings = settings,
-                                   .name = jt_format("sacct:%s", cluster ? cluster : ""),
+                                   .name = source_name(settings),
                                    .once = once,
+                                   .rewind_to = since ? day * JT_DAY : JT_UNKNOWN,
                                    .window = WIDEST_WINDOW };
     return follower;
 }
@@ -70,13 +93,17 @@ static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_p
     int64_t now = jt_now_ms(), interval = settings->number[JT_SET_SACCT_INTERVAL];
     snprintf(pause, sizeof pause, "%" PRId64, follower->once ? 0 : interval);
     json_t *rows = jt_db_rows(db, jt_sql_claim_source,
-                              JT_PARAMS(follower->name, pause, jt_time_format(now - FIRST_LOOK_BACK).text), err);
+                              JT_PARAMS(follower->name, pause,
+                                        jt_time_format(jt_min(follower->rewind_to, now - FIRST_LOOK_BACK)).text,
+                                        jt_known(follower->rewind_to) ? "true" : "false"),
+                              err);
     if (!rows)
         return -1;
     const char *watermark = json_string_value(json_array_get(rows, 0));
     follower->next_try = jt_monotonic_ms() + (watermark ? interval : jt_min(interval / 10, JT_SECOND));
     if (watermark) {
         struct jt_error problem;
+        follower->rewind_to = JT_UNKNOWN;
         int64_t from = jt_min(jt_or(jt_time_parse(watermark), 0), now - JT_MINUTE);
         follower->to_present = now - from <= follower->window;
         follower->window_end = follower->to_present ? now : from + follower->window;

@@ -12,7 +12,7 @@
 #include "ingest/days.h"
 
 extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_read_records[], jt_sql_drop_runs[],
-    jt_sql_add_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[];
+    jt_sql_add_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[], jt_sql_postpone_key[];
 
 #define SETTLE_LOCK "(1785684596, 2)" /* "jobt", and "settling" */
 
@@ -98,12 +98,12 @@ static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *fa
     jt_runs_free(&runs);
     jt_observations_free(&observations);
     jt_statements_free(&statements);
-    return result < 0 ? jt_wrap(err, "job %s on %s", raw_id, cluster) : 0;
+    return result;
 }
 
 static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_t *keys, struct jt_error *err)
 {
-    json_t *facts = read_site(settler, db, err) < 0 ? NULL : jt_db_rows_for(db, jt_sql_read_statements, keys, err);
+    json_t *facts = jt_db_rows_for(db, jt_sql_read_statements, keys, err);
     json_t *rows = json_array();
     bool failed = !facts;
     for (size_t i = 0; !failed && i < json_array_size(facts); i++)
@@ -116,6 +116,44 @@ static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_
     return failed ? -1 : 0;
 }
 
+static int postpone(struct jt_db *db, const json_t *key, struct jt_error *err)
+{
+    const char *cluster = json_string_value(json_object_get(key, "cluster"));
+    const char *raw_id = json_string_value(json_object_get(key, "raw_id"));
+    char *failure = jt_text_utf8(err->text);
+    jt_wrap(err, "cannot work out job %s on %s", raw_id, cluster);
+    jt_hint(err, "Its records are kept, and tried again every hour. Other jobs go on.");
+    jt_log_error(err);
+
+    int result =
+        jt_db_do(db, jt_sql_postpone_key,
+                 JT_PARAMS(cluster, raw_id, json_string_value(json_object_get(key, "owner")), failure), err);
+    free(failure);
+    return result;
+}
+
+/* A key that cannot be settled must not hold up the others, so a batch that fails is tried again key by key. */
+static int settle_or_postpone(struct jt_settler *settler, struct jt_db *db, const json_t *keys,
+                              struct jt_error *err)
+{
+    if (jt_db_script(db, "SAVEPOINT attempt", err) < 0)
+        return -1;
+    if (settle_keys(settler, db, keys, err) == 0)
+        return jt_db_script(db, "RELEASE attempt", err);
+    if ((err->errnum != EINVAL && err->errnum != ENOTSUP && err->errnum != ERANGE) ||
+        jt_db_script(db, "ROLLBACK TO attempt; RELEASE attempt", err) < 0)
+        return -1;
+    if (json_array_size(keys) == 1)
+        return postpone(db, json_array_get(keys, 0), err);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(keys); i++) {
+        json_t *one = json_pack("[O]", json_array_get(keys, i));
+        result = settle_or_postpone(settler, db, one, err);
+        json_decref(one);
+    }
+    return result;
+}
+
 static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early, const char *owner,
                         struct jt_error *err)
 {
@@ -123,7 +161,7 @@ static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early
     if (jt_db_script(db, "BEGIN; SELECT pg_advisory_xact_lock_shared" SETTLE_LOCK, err) == 0)
         keys = jt_db_rows(db, jt_sql_claim_unsettled, JT_PARAMS(early ? "true" : "false", owner), err);
     int count = keys ? (int)json_array_size(keys) : -1;
-    if (count > 0 && settle_keys(settler, db, keys, err) < 0)
+    if (count > 0 && (read_site(settler, db, err) < 0 || settle_or_postpone(settler, db, keys, err) < 0))
         count = -1;
     json_decref(keys);
     return jt_db_end(db, count, err);
@@ -146,7 +184,9 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
     while ((count = settle_batch(settler, db, true, owner, err)) > 0)
         ;
     jt_settler_free(settler);
-    return count < 0 ? -1 : jt_settle_pause(db, err); /* outside a transaction, it only waits */
+    if (count < 0 || jt_settle_pause(db, err) < 0) /* outside a transaction, it only waits */
+        return -1;
+    return 0;
 }
 
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)

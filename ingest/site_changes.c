@@ -63,6 +63,9 @@ int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, stru
         jt_rate_book_add(&book, INT32_MAX, change->valid_from, change->name, change->text, err) == 0 &&
         jt_db_begin(db, err) == 0)
         result = jt_db_end(db, sum_effects(db, &book, change->valid_from, effect, err), err);
+    for (size_t i = 0; i + 1 < book.count; i++)
+        if (book.versions[i].valid_from > jt_max(change->valid_from, jt_now_ms()))
+            effect->replaced_version = book.versions[i].version;
     jt_rate_book_free(&book);
     return result;
 }

@@ -14,6 +14,7 @@ struct jt_rate_change {
 struct jt_rate_effect {
     int64_t runs;
     double hours_before, hours_after;
+    int64_t replaced_version; /* one dated later that would never come into force; or 0 */
 };
 
 /* Checks the file and stores nothing. */

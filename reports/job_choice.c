@@ -37,42 +37,51 @@ static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const
            llabs(run->job_since - anchor->job_since) <= FAMILY_SPAN;
 }
 
-static int check_unambiguous(const struct jt_runs *runs, const struct jt_job_id *id, struct jt_error *err)
+/* On a scheduler's cluster, a user's own run cannot stand in the way of the scheduler's job of that id. */
+static bool is_hidden(const struct jt_runs *runs, const struct jt_run *run)
 {
-    for (size_t i = 1; i < runs->count; i++) {
-        const struct jt_run *a = &runs->items[0], *b = &runs->items[i];
-        if (!jt_text_equal(a->said.cluster, b->said.cluster)) {
-            jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->said.cluster,
-                    b->said.cluster);
-            return jt_hint(err, "Say which cluster, as in --cluster %s.", b->said.cluster);
-        }
-        if (!jt_text_equal(a->owner, b->owner)) {
-            jt_fail(err, EINVAL, "several users have a job %s on %s", id->text, a->said.cluster);
-            return jt_hint(err, "Say whose, as in --user %s.", *b->owner ? b->owner : a->owner);
-        }
+    for (size_t i = 0; *run->owner && i < runs->count; i++)
+        if (!*runs->items[i].owner && jt_text_equal(runs->items[i].said.cluster, run->said.cluster))
+            return true;
+    return false;
+}
+
+static int check_unambiguous(const struct jt_run *a, const struct jt_run *b, const struct jt_job_id *id,
+                             struct jt_error *err)
+{
+    if (!jt_text_equal(a->said.cluster, b->said.cluster)) {
+        jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->said.cluster, b->said.cluster);
+        return jt_hint(err, "Say which cluster, as in --cluster %s.", b->said.cluster);
+    }
+    if (!jt_text_equal(a->owner, b->owner)) {
+        jt_fail(err, EINVAL, "several users have a job %s on %s", id->text, a->said.cluster);
+        return jt_hint(err, "Say whose, as in --user %s.", b->owner);
     }
     return 0;
 }
 
 json_t *jt_job_choose(const struct jt_runs *runs, const struct jt_job_id *id, int64_t at, struct jt_error *err)
 {
-    const struct jt_run *anchor = NULL;
-    for (size_t i = 0; i < runs->count; i++)
-        if (!jt_known(at) || runs->items[i].said.started_at <= at)
-            anchor = &runs->items[i];
-    if (!anchor) {
-        jt_fail(err, ENOENT, "there is no job %s%s", id->text, runs->count ? " that had started by then" : "");
-        jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
-        return NULL;
+    const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *)), *anchor = NULL;
+    size_t candidates = 0, count = 0;
+    int clash = 0;
+    for (size_t i = 0; !clash && i < runs->count; i++) {
+        const struct jt_run *run = &runs->items[i];
+        if (is_hidden(runs, run))
+            continue;
+        chosen[candidates++] = run;
+        clash = check_unambiguous(chosen[0], run, id, err);
+        if (!jt_known(at) || run->said.started_at <= at)
+            anchor = run;
     }
-    if (check_unambiguous(runs, id, err) < 0)
-        return NULL;
-    const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *));
-    size_t count = 0;
-    for (size_t i = 0; i < runs->count; i++)
-        if (belongs(&runs->items[i], anchor, id))
-            chosen[count++] = &runs->items[i];
-    json_t *document = jt_job_document(chosen, count, true);
+    if (!clash && !anchor) {
+        jt_fail(err, ENOENT, "there is no job %s%s", id->text, candidates ? " that had started by then" : "");
+        jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
+    }
+    for (size_t i = 0; !clash && anchor && i < candidates; i++)
+        if (belongs(chosen[i], anchor, id))
+            chosen[count++] = chosen[i];
+    json_t *document = count ? jt_job_document(chosen, count, true) : NULL;
     free(chosen);
     return document;
 }

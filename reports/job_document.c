@@ -80,7 +80,8 @@ static json_t *findings_of(run_list runs, size_t count)
 /* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
 static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
 {
-    return a->said.parent_id && strchr(a->said.job_id, '+') && a->said.started_at == b->said.started_at &&
+    return a->said.parent_id && strchr(a->said.job_id, '+') &&
+           b->said.started_at < jt_or(a->said.ended_at, INT64_MAX) &&
            !jt_text_equal(a->said.raw_id, b->said.raw_id);
 }
 

@@ -58,6 +58,25 @@ __attribute__((format(printf, 3, 4))) static void row(struct jt_buffer *out, con
     g_free(raw);
 }
 
+/* The state of a job of several runs is its last run's, which would hide an array's failed tasks. */
+static void add_run_states(struct jt_buffer *out, const json_t *runs)
+{
+    json_t *counts = json_object(), *item;
+    struct jt_buffer text = { 0 };
+    const char *state;
+    size_t i;
+    json_array_foreach (runs, i, item) {
+        state = jt_text_at(item, "state") ? jt_text_at(item, "state") : "not yet known";
+        json_object_set_new(counts, state, json_integer(json_integer_value(json_object_get(counts, state)) + 1));
+    }
+    json_object_foreach (counts, state, item)
+        jt_buffer_printf(&text, "%s%lld %s", text.size ? ", " : "", json_integer_value(item), state);
+    if (json_object_size(counts) > 1)
+        row(out, "Runs", "%s", text.data);
+    jt_buffer_free(&text);
+    json_decref(counts);
+}
+
 static void add_heading(struct jt_buffer *out, const json_t *job)
 {
     const char *name = jt_text_at(job, "name"), *state = jt_text_at(job, "state"), *user = jt_text_at(job, "user");
@@ -68,7 +87,10 @@ static void add_heading(struct jt_buffer *out, const json_t *job)
         jt_buffer_printf(&text, " \"%s%s\"", shown, strlen(shown) < strlen(name) ? "..." : "");
         g_free(shown);
     }
-    jt_buffer_printf(&text, " on %s: %s", jt_text_at(job, "cluster"), state ? state : "ended, state not yet known");
+    jt_buffer_printf(&text, " on %s: %s", jt_text_at(job, "cluster"),
+                     state                                          ? state
+                     : json_is_true(jt_json_at(job, "provisional")) ? "ended, state not yet known"
+                                                                    : "ended, state unknown");
     if (has(job, "exit_signal"))
         jt_buffer_printf(&text, " (signal %s)", NUMBER(job, "exit_signal"));
     else if (jt_number_at(job, "exit_code") > 0)
@@ -237,6 +259,7 @@ char *jt_job_text(const json_t *job)
 {
     struct jt_buffer out = { 0 };
     add_heading(&out, job);
+    add_run_states(&out, jt_json_at(job, "runs"));
     add_held(&out, job);
     jt_buffer_puts(&out, "\n");
     add_use(&out, job);

@@ -62,16 +62,18 @@ CREATE TABLE unsettled (
     raw_id  text COLLATE "C" NOT NULL,
     owner   text COLLATE "C" NOT NULL,
     due_at  timestamptz NOT NULL,
+    failure text, -- why the last try failed
     PRIMARY KEY (cluster, raw_id, owner)
 );
 CREATE INDEX ON unsettled (due_at);
 
 -- How far a polled source has been read.
 CREATE TABLE source (
-    name      text PRIMARY KEY,
-    called_at timestamptz NOT NULL,
-    watermark timestamptz NOT NULL, -- the next window starts here
-    next_mark timestamptz           -- the watermark to be, once late records have had time to arrive
+    name        text PRIMARY KEY,
+    called_at   timestamptz NOT NULL,
+    watermark   timestamptz NOT NULL,               -- the next window starts here
+    reviewed_at timestamptz NOT NULL DEFAULT now(), -- when the watermark last went back, for late records
+    review_from timestamptz NOT NULL DEFAULT now()  -- how far, at least, it goes back next time
 );
 
 -- Derived from facts and rates, and replaced per job key.
@@ -139,9 +141,10 @@ CREATE TABLE run (
 );
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX ON run (started_at) WHERE ended_at IS NULL;
 CREATE INDEX ON run (started_at) WHERE latest;
 CREATE INDEX ON run ("user", started_at) WHERE latest;
-CREATE INDEX ON run (account, started_at) WHERE latest;
+CREATE INDEX ON run (account, started_at);
 
 -- The one rule of who sees what. Every report reads runs through it; NULL for both means an admin.
 CREATE FUNCTION visible_runs(as_user text, as_account text) RETURNS SETOF run LANGUAGE sql STABLE AS $$

@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.fixtures"]
 
-TIERS_LEFT_OUT = pytest.StashKey[set]()
+tiers_left_out = set()
 
 
 def pytest_addoption(parser):
@@ -34,12 +34,10 @@ def is_sanitized(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    left_out = config.stash.setdefault(TIERS_LEFT_OUT, set())
-
     def wanted(item):
         tier = item.get_closest_marker("tier")
         if tier and not config.getoption("full"):
-            left_out.add(tier.args[0])
+            tiers_left_out.add(tier.args[0])
             return False
         return not (item.get_closest_marker("plain_build") and is_sanitized(item))
 
@@ -57,9 +55,7 @@ def pytest_runtest_makereport(item):
 
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    if TIERS_LEFT_OUT not in config.stash:
-        return
-    for tier in sorted(config.stash[TIERS_LEFT_OUT]):
+    for tier in sorted(tiers_left_out):
         reporter.write_line(f"Skipped tier: {tier}. It is heavy; run: make test FULL=1")
     passed, failed, errors, skipped = (
         len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")

@@ -20,8 +20,8 @@ static void restore_signals(const struct jt_child *child)
 
 int jt_child_start(struct jt_child *child, char *const argv[], struct jt_error *err)
 {
-    static const int caught[] = { SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-                                  SIGALRM, SIGXCPU, SIGXFSZ, SIGPIPE, SIGURG,  SIGWINCH };
+    static const int caught[] = { SIGCHLD, SIGHUP,  SIGINT, SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2,   SIGALRM, SIGXCPU,
+                                  SIGXFSZ, SIGPIPE, SIGURG, SIGWINCH, SIGABRT, SIGPROF, SIGVTALRM, SIGPWR,  SIGIO };
     *child = (struct jt_child){ 0 };
     sigemptyset(&child->caught);
     for (size_t i = 0; i < JT_COUNT(caught); i++)
@@ -59,11 +59,13 @@ static int64_t microseconds(struct timeval time)
     return time.tv_sec * JT_MILLION + time.tv_usec;
 }
 
-static void reap(struct jt_child *child)
+static void reap(struct jt_child *child, const struct jt_pids *strangers)
 {
     struct rusage usage;
     int status;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
+        if (pid != child->pid && jt_pids_have(strangers, pid))
+            continue;
         child->reaped_cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
         child->highest_resident = jt_max(child->highest_resident, usage.ru_maxrss * JT_KIB);
         if (pid == child->pid) {
@@ -82,7 +84,7 @@ static bool is_for_the_command(const siginfo_t *info)
     return info->si_pid != getpid();
 }
 
-void jt_child_wait(struct jt_child *child, int64_t wait_ms)
+void jt_child_wait(struct jt_child *child, int64_t wait_ms, const struct jt_pids *strangers)
 {
     int64_t deadline = jt_monotonic_ms() + wait_ms;
     for (int64_t left = wait_ms; !child->ended && left > 0; left = deadline - jt_monotonic_ms()) {
@@ -90,7 +92,9 @@ void jt_child_wait(struct jt_child *child, int64_t wait_ms)
         int number =
             sigtimedwait(&child->caught, &info, &(struct timespec){ left / 1000, left % 1000 * JT_MILLION });
         if (number == SIGCHLD)
-            reap(child);
+            reap(child, strangers);
+        else if (number > 0 && info.si_code == SI_KERNEL && getpgid(child->pid) == child->pid)
+            kill(-child->pid, number); /* as timeout(1) does, it has left the group that the terminal signals */
         else if (number > 0 && is_for_the_command(&info))
             kill(child->pid, number);
     }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collector/pids.h"
 #include "common/error.h"
 
 struct jt_child {
@@ -19,7 +20,8 @@ struct jt_child {
 
 /* Makes this process a subreaper, and starts argv. errnum is that of the failed fork or exec. */
 int jt_child_start(struct jt_child *child, char *const argv[], struct jt_error *err);
-/* Waits up to wait_ms or until the command ends, meanwhile reaping orphans and passing signals on. */
-void jt_child_wait(struct jt_child *child, int64_t wait_ms);
+/* Waits up to wait_ms or until the command ends, meanwhile reaping orphans and passing signals on. What strangers
+ * used does not count. */
+void jt_child_wait(struct jt_child *child, int64_t wait_ms, const struct jt_pids *strangers);
 /* Ends the subreaping, and puts signals back as they were. */
 void jt_child_release(struct jt_child *child);

@@ -21,7 +21,7 @@ enum { FORKED_WITHOUT_EXEC = 0x40 };
 
 bool jt_process_peek(pid_t pid, const char *name, char *text, size_t size)
 {
-    char path[48];
+    char path[96];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     return jt_file_peek(AT_FDCWD, path, text, size) > 0;
 }
@@ -44,19 +44,10 @@ static bool read_stat(pid_t pid, int64_t fields[STAT_FIELDS])
     return true;
 }
 
-static int by_pid(const void *a, const void *b) /* a process starts with its pid */
-{
-    return jt_compare(*(const pid_t *)a, *(const pid_t *)b);
-}
-
 struct jt_process *jt_tree_find(const struct jt_tree *tree, pid_t pid)
 {
-    return tree->count ? bsearch(&pid, tree->processes, tree->count, sizeof *tree->processes, by_pid) : NULL;
-}
-
-static bool has_pid(const struct jt_pids *sorted, pid_t pid)
-{
-    return sorted->count && bsearch(&pid, sorted->items, sorted->count, sizeof pid, by_pid);
+    return tree->count ? bsearch(&pid, tree->processes, tree->count, sizeof *tree->processes, jt_pid_compare)
+                       : NULL;
 }
 
 /* Moves those whose parent is ours into the tree. Pids wrap around, so a child may come before its parent. */
@@ -74,7 +65,7 @@ static void adopt(struct jt_tree *tree, struct jt_process *newcomers, size_t cou
             newcomers[i].pid = 0;
             grew = true;
         }
-        JT_SORT(tree->processes, tree->count, by_pid);
+        JT_SORT(tree->processes, tree->count, jt_pid_compare);
     }
 }
 
@@ -89,8 +80,8 @@ static void search(struct jt_tree *tree)
         int64_t fields[STAT_FIELDS];
         if (pid <= 0 || jt_tree_find(tree, pid))
             continue;
-        if (has_pid(&tree->strangers, pid))
-            *JT_PUSH(strangers.items, strangers.count) = pid;
+        if (jt_pids_have(&tree->strangers, pid))
+            jt_pids_add(&strangers, pid);
         else if (read_stat(pid, fields))
             *JT_PUSH(newcomers, count) =
                 (struct jt_process){ .pid = pid, .parent = (pid_t)fields[PARENT], .forked = true };
@@ -100,11 +91,11 @@ static void search(struct jt_tree *tree)
     for (size_t i = 0; i < count; i++) {
         pid_t parent = newcomers[i].parent;
         if (newcomers[i].pid && (parent == 0 || kill(parent, 0) == 0 || errno != ESRCH))
-            *JT_PUSH(strangers.items, strangers.count) = newcomers[i].pid;
+            jt_pids_add(&strangers, newcomers[i].pid);
         else if (newcomers[i].pid)
             tree->newest_pid = 0;
     }
-    JT_SORT(strangers.items, strangers.count, by_pid);
+    jt_pids_sort_unique(&strangers);
     free(tree->strangers.items);
     tree->strangers = strangers;
     free(newcomers);
@@ -118,8 +109,8 @@ void jt_tree_exclude_present(struct jt_tree *tree)
     jt_dir_list(AT_FDCWD, "/proc", true, &names);
     for (size_t i = 0; i < names.count; i++)
         if (jt_known(jt_parse_count(names.items[i])))
-            *JT_PUSH(tree->strangers.items, tree->strangers.count) = (pid_t)jt_parse_count(names.items[i]);
-    JT_SORT(tree->strangers.items, tree->strangers.count, by_pid);
+            jt_pids_add(&tree->strangers, (pid_t)jt_parse_count(names.items[i]));
+    jt_pids_sort_unique(&tree->strangers);
     jt_strings_free(&names);
 }
 
@@ -133,11 +124,27 @@ static bool anything_forked(struct jt_tree *tree)
     return newest <= 0 || newest != before;
 }
 
+/* Once the main thread has ended, only the other threads' files show the process's memory. */
+static void peek_at_a_thread(pid_t pid, char *status, size_t size)
+{
+    char path[64];
+    struct jt_strings threads = { 0 };
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    jt_dir_list(AT_FDCWD, path, true, &threads);
+    for (size_t i = 0; i < threads.count && !strstr(status, "RssAnon:"); i++) {
+        snprintf(path, sizeof path, "task/%.12s/status", threads.items[i]);
+        jt_process_peek(pid, path, status, size);
+    }
+    jt_strings_free(&threads);
+}
+
 static void read_memory(struct jt_process *process)
 {
     char status[8192]; /* the list of groups comes first, and may be long */
     int64_t fields[STAT_FIELDS];
     process->gone |= !jt_process_peek(process->pid, "status", status, sizeof status);
+    if (!strstr(status, "RssAnon:") && jt_keyed_number(status, "Threads:") > 1)
+        peek_at_a_thread(process->pid, status, sizeof status);
     process->anonymous = jt_or(jt_process_bytes(status, "RssAnon:"), 0);
     process->shared = jt_or(jt_process_bytes(status, "RssShmem:"), 0);
     process->highest_resident = jt_or(jt_process_bytes(status, "VmHWM:"), 0);

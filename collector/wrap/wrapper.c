@@ -1,5 +1,6 @@
 #include "collector/wrap/wrapper.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "collector/wrap/allowance.h"
 #include "collector/wrap/child.h"
 #include "collector/wrap/tree_memory.h"
+#include "common/file.h"
 #include "common/number.h"
 #include "common/times.h"
 
@@ -89,11 +91,19 @@ static void hand_over(struct watch *watch, const struct jt_wrapping *wrapping, b
     jt_buffer_free(&records);
 }
 
+/* So that the other end of a pipe learns when the command closes it. */
+static void let_go_of(int stream)
+{
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(nothing, stream);
+    jt_close(nothing);
+}
+
 static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int64_t ship_interval)
 {
     int64_t began = jt_monotonic_ms(), ship_at = began + JT_SECOND;
     for (int64_t pause = FIRST_PAUSE;;) {
-        jt_child_wait(&watch->child, pause);
+        jt_child_wait(&watch->child, pause, &watch->tree.strangers);
         if (watch->child.ended)
             return;
         look_at_memory(watch);
@@ -140,6 +150,9 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
 
     int status = jt_child_start(&watch.child, wrapping->argv, err);
     if (status == 0) {
+        let_go_of(STDIN_FILENO);
+        if (!wrapping->keeps_stdout)
+            let_go_of(STDOUT_FILENO);
         follow(&watch, wrapping, settings->number[JT_SET_SHIP_INTERVAL]);
         status = watch.child.status;
         look_at_memory(&watch); /* finds what the command left running */

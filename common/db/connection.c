@@ -25,16 +25,13 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     static const struct {
         const char *state;
         int errnum;
-    } kinds[] = { { "42501", EACCES },
-                  { "23505", EEXIST },
-                  { "42P01", ENOENT },
-                  { "40P01", EAGAIN },
-                  { "57P01", ECONNREFUSED } };
+    } kinds[] = { { "42501", EACCES }, { "22", ERANGE },    { "54", ERANGE },    { "23502", ERANGE },
+                  { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN }, { "57P01", ECONNREFUSED } };
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     int errnum = PQstatus(db->conn) == CONNECTION_OK ? EIO : ECONNREFUSED;
     for (size_t i = 0; i < JT_COUNT(kinds); i++)
-        if (jt_text_equal(state, kinds[i].state))
+        if (state && jt_text_after(state, kinds[i].state))
             errnum = kinds[i].errnum;
     if (!message)
         message = PQerrorMessage(db->conn);
@@ -77,7 +74,8 @@ struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, str
     /* What the URI says overrides the entries before it. */
     const char *const keys[] = { "connect_timeout", "keepalives_idle", "fallback_application_name", "dbname",
                                  NULL };
-    const char *const values[] = { "10", "60", program_invocation_short_name, uri, NULL };
+    const char *const values[] = { getenv("PGCONNECT_TIMEOUT") ? NULL : "10", "60", program_invocation_short_name,
+                                   uri, NULL };
     struct jt_db *db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
     if (check_uri(uri, err) < 0)

@@ -26,7 +26,7 @@ struct jt_params {
 #define JT_NO_PARAMS ((struct jt_params){ NULL, 0 })
 
 /* On failure errnum is ECONNREFUSED (lost), EACCES (no right), EEXIST (duplicate), ENOENT (no such table),
- * EAGAIN (deadlock) or EIO. */
+ * EAGAIN (deadlock), ERANGE (a value does not fit) or EIO. */
 int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err);
 int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 /* For a query of one JSON column: an array of the rows, or NULL. */

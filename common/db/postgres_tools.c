@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <grp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -73,6 +75,20 @@ static void close_from(int first)
         close(fd);
 }
 
+/* The server outlives the command that started it, so it drops that command's soft limits and CPU binding. */
+static void lift_limits(void)
+{
+    static const int resources[] = { RLIMIT_CPU, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA };
+    for (size_t i = 0; i < JT_COUNT(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    }
+    cpu_set_t every_cpu;
+    memset(&every_cpu, 0xff, sizeof every_cpu);
+    sched_setaffinity(0, sizeof every_cpu, &every_cpu);
+}
+
 static void become(const struct jt_pg_tools *tools, const char *program, const char *const argv[])
 {
     /* The user's PG* variables are meant for other servers. */
@@ -82,6 +98,7 @@ static void become(const struct jt_pg_tools *tools, const char *program, const c
         return;
     close_from(4);
     jt_signals_reset();
+    lift_limits();
     if (geteuid() != tools->uid && (setgroups(0, NULL) < 0 || setgid(tools->gid) < 0 || setuid(tools->uid) < 0))
         return;
     if (chdir("/") == 0)

@@ -17,7 +17,7 @@
 #include "common/memory.h"
 #include "common/number.h"
 
-#define DATA JT_PG_FOLDER "/data"
+static const char data_option[] = "--pgdata=" JT_PG_FOLDER "/data";
 
 /* The database's folder, locked against other jobtally processes. */
 struct place {
@@ -165,15 +165,11 @@ static int create(struct place *place, struct jt_error *err)
 
 static int start(struct place *place, struct jt_error *err)
 {
-    const char *const argv[] = { "pg_ctl",
-                                 "start",
-                                 "--wait",
-                                 "--pgdata=" DATA,
-                                 "--options",
-                                 "-c listen_addresses= -c port=5432 -c unix_socket_directories=" JT_PG_FOLDER
-                                 " -c unix_socket_permissions=0700 -c shared_buffers=32MB"
-                                 " -c dynamic_shared_memory_type=mmap -c log_checkpoints=off",
-                                 NULL };
+    static const char server_options[] =
+        "-c listen_addresses= -c port=5432 -c unix_socket_directories=" JT_PG_FOLDER
+        " -c unix_socket_permissions=0700 -c shared_buffers=32MB"
+        " -c dynamic_shared_memory_type=mmap -c log_checkpoints=off";
+    const char *const argv[] = { "pg_ctl", "start", "--wait", data_option, "--options", server_options, NULL };
     char *host = jt_host_name();
     int result = jt_file_replace(place->fd, "host", host, strlen(host), true, err);
     free(host);
@@ -197,18 +193,30 @@ struct jt_db *jt_private_connect(const char *home, enum jt_private_need need, st
     return db;
 }
 
+/* The pid file may have outlived its server, and the number may now be another process's. A server works in its
+ * data folder; where we may not look, pg_ctl decides. */
+static bool may_be_running(const struct place *place)
+{
+    char path[48];
+    struct stat data, working;
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/cwd", jt_file_number(place->fd, "server/data/postmaster.pid"));
+    if (stat(path, &working) < 0)
+        return errno == EACCES && geteuid() == 0;
+    return fstatat(place->fd, "server/data", &data, 0) == 0 && data.st_dev == working.st_dev &&
+           data.st_ino == working.st_ino;
+}
+
 int jt_private_stop(const char *home, struct jt_error *err)
 {
-    const char *const status[] = { "pg_ctl", "status", "--pgdata=" DATA, NULL };
-    const char *const stop[] = { "pg_ctl", "stop", "--wait", "--mode=fast", "--pgdata=" DATA, NULL };
+    const char *const argv[] = { "pg_ctl", "stop", "--wait", "--mode=fast", data_option, NULL };
     struct place place;
     int result = enter(&place, home, false, err);
     if (result < 0)
         result = err->errnum == ENOENT ? 0 : -1;
-    else if (run_tool(&place, status, err) == 0)
-        result = run_tool(&place, stop, err) < 0 ? -1 : 1;
-    else if (err->errnum != EIO)
-        result = -1;
+    else if (may_be_running(&place))
+        result = run_tool(&place, argv, err) < 0 ? -1 : 1;
+    if (result >= 0) /* a server that was killed has left its pid file, which would keep other hosts out */
+        unlinkat(place.fd, "host", 0);
     leave(&place);
     return result;
 }

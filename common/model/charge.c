@@ -49,7 +49,7 @@ static struct fraction larger(struct fraction a, struct fraction b)
 
 /* `share` is the part's nodes over the run's. */
 static struct fraction billed_cores(const struct jt_class *class, const struct jt_statement *run,
-                                    struct fraction share, struct fraction cores)
+                                    struct fraction share, struct fraction cores, struct fraction gpus)
 {
     if (class->basis == JT_BASIS_CORES)
         return cores;
@@ -57,15 +57,21 @@ static struct fraction billed_cores(const struct jt_class *class, const struct j
     if (class->basis == JT_BASIS_NODE)
         return (struct fraction){ all_cores, 1 };
     if (run->gpus > 0 && class->node_gpus > 0)
-        cores = larger(cores, (struct fraction){ all_cores * run->gpus, share.bottom * class->node_gpus });
+        cores = larger(cores, (struct fraction){ gpus.top * class->node_cores, gpus.bottom * class->node_gpus });
     if (run->memory_bytes > 0 && class->node_memory_bytes > 0)
         cores = larger(cores, (struct fraction){ all_cores * (run->memory_bytes / JT_MIB),
                                                  share.bottom * (class->node_memory_bytes / JT_MIB) });
     return cores;
 }
 
+static bool has_gpus(const struct jt_class *class)
+{
+    return class->node_gpus > 0 || class->gpu_weight_ppm > 0;
+}
+
+/* gpu_nodes is how many of the run's nodes are known to have GPUs. If there are any, its GPUs are on those. */
 static void price(struct jt_part *part, const struct jt_class *class, const struct jt_statement *run, int64_t nodes,
-                  int64_t all_nodes)
+                  int64_t all_nodes, int64_t gpu_nodes)
 {
     jt_fields_init(jt_part_fields, part);
     part->class_name = jt_strdup(class->name);
@@ -78,9 +84,10 @@ static void price(struct jt_part *part, const struct jt_class *class, const stru
     if (!jt_known(run->cpus))
         return;
     struct fraction cpus = { (__int128)run->cpus * nodes, all_nodes };
-    struct fraction gpus = { (__int128)jt_or(run->gpus, 0) * nodes, all_nodes };
+    struct fraction gpus = { (__int128)jt_or(run->gpus, 0) * (!gpu_nodes || has_gpus(class) ? nodes : 0),
+                             gpu_nodes ? gpu_nodes : all_nodes };
     struct fraction cores = { cpus.top, cpus.bottom * jt_or(class->threads_per_core, 1) };
-    struct fraction billed = billed_cores(class, run, (struct fraction){ nodes, all_nodes }, cores);
+    struct fraction billed = billed_cores(class, run, (struct fraction){ nodes, all_nodes }, cores, gpus);
     part->cpus_ppm = millionths(cpus);
     part->gpus_ppm = millionths(gpus);
     part->cores_ppm = millionths(cores);
@@ -115,9 +122,12 @@ void jt_charge_work_out(struct jt_charge *charge, const struct jt_statement *run
     }
     *charge = (struct jt_charge){ .rate_version = rates->version };
     bool known = true;
+    int64_t gpu_nodes = 0;
+    for (size_t g = 0; g < count; g++)
+        gpu_nodes += has_gpus(groups[g].class) ? groups[g].nodes : 0;
     for (size_t g = 0; g < count; g++) {
         struct jt_part *part = JT_PUSH(charge->parts, charge->part_count);
-        price(part, groups[g].class, run, groups[g].nodes, all_nodes);
+        price(part, groups[g].class, run, groups[g].nodes, all_nodes, gpu_nodes);
         known &= jt_known(part->core_us) && jt_known(part->charged_us);
         charge->core_us = known ? jt_add(charge->core_us, part->core_us) : JT_UNKNOWN;
         charge->charged_us = known ? jt_add(charge->charged_us, part->charged_us) : JT_UNKNOWN;

@@ -116,8 +116,7 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
     bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
     bool was_to_go_on = jt_text_equal(a->state, "requeued") || jt_text_equal(a->state, "resizing");
-    return !*run->owner && !other_user &&
-           (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
+    return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
 }
 
 static void chain_into_jobs(struct jt_run *runs, size_t count)
@@ -128,7 +127,9 @@ static void chain_into_jobs(struct jt_run *runs, size_t count)
         run->ordinal = (int64_t)i;
         run->latest = true;
         run->job_since = jt_or(run->said.submitted_at, run->said.started_at);
-        if (i && (continues(&run[-1], run) || run->job_since <= run[-1].job_since)) {
+        if (i && *run->owner) { /* each self run is a job, even if two start in one millisecond */
+            run->job_since = jt_max(run->job_since, run[-1].job_since + 1);
+        } else if (i && (continues(&run[-1], run) || run->job_since <= run[-1].job_since)) {
             run->job_since = run[-1].job_since;
             run[-1].latest = false;
         }

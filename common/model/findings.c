@@ -139,7 +139,8 @@ void jt_findings_insert(json_t *findings, json_t *finding)
 json_t *jt_findings(const struct jt_run *run, int64_t shortest_run_ms)
 {
     json_t *findings = json_array();
-    if (run->said.elapsed_ms < shortest_run_ms || !(jt_use_coverage(&run->use) >= LEAST_COVERAGE))
+    if (run->said.elapsed_ms < shortest_run_ms || jt_text_equal(run->said.state, "suspended") ||
+        !(jt_use_coverage(&run->use) >= LEAST_COVERAGE))
         return findings;
     for (size_t i = 0; i < JT_COUNT(rules); i++) {
         struct finding f = { 0 };

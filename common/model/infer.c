@@ -104,4 +104,6 @@ void jt_infer_statement(struct jt_statement *s, const struct jt_slices *slices, 
     s->ended_at = ended ? last_at : JT_UNKNOWN;
     s->state = jt_strdup(ended ? final_state(s) : "running");
     add_up_hosts(s, slices);
+    if (s->elapsed_ms > JT_RUN_LONGEST) /* a broken clock, which must not be charged for */
+        s->cpus = JT_UNKNOWN;
 }

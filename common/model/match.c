@@ -27,7 +27,10 @@ static int64_t overlap(const struct candidate *run, const struct jt_observation 
 
 static bool in_time(const struct candidate *run, const struct jt_observation *o)
 {
-    return overlap(run, o) > ROUNDING || (o->first_at >= run->start - SKEW && o->last_at <= run->end + SKEW);
+    bool near = o->first_at >= run->start - SKEW && o->last_at <= run->end + SKEW;
+    bool born_in_it =
+        o->first_at >= run->start - ROUNDING && o->first_at <= run->end + ROUNDING; /* it may linger */
+    return overlap(run, o) > ROUNDING || near || born_in_it;
 }
 
 static bool on_host(const struct candidate *run, const struct jt_observation *o)

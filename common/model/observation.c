@@ -80,6 +80,12 @@ void jt_observations_settle(struct jt_observations *list)
     JT_SORT(list->items, list->count, by_start);
 }
 
+void jt_observation_write_end(struct jt_observation *observation, struct jt_buffer *records)
+{
+    observation->facts.ended = true;
+    jt_event_write(records, &observation->subject, observation->last_at, &observation->facts);
+}
+
 void jt_observations_free(struct jt_observations *list)
 {
     for (size_t i = 0; i < list->count; i++) {

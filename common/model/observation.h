@@ -26,6 +26,8 @@ struct jt_observations {
 int jt_observations_add_all(struct jt_observations *list, const void *bytes, size_t size, struct jt_error *err);
 /* Call once, after the last record: works out facts and spans, and orders the list by first_at. */
 void jt_observations_settle(struct jt_observations *list);
+/* For a settled one whose watcher is gone: appends the event that ends it at its last sample. */
+void jt_observation_write_end(struct jt_observation *observation, struct jt_buffer *records);
 void jt_observations_free(struct jt_observations *list);
 
 /* The part of an observation that belongs to one run. */

@@ -277,9 +277,7 @@ const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t 
 {
     const struct jt_rates *best = &book->versions[0];
     for (const struct jt_rates *rates = best + 1; rates < book->versions + book->count; rates++)
-        if (rates->valid_from <= time &&
-            (rates->valid_from > best->valid_from ||
-             (rates->valid_from == best->valid_from && rates->version > best->version)))
+        if (rates->valid_from <= time)
             best = rates;
     return best;
 }

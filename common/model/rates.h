@@ -53,6 +53,6 @@ void jt_rate_book_init(struct jt_rate_book *book);
 /* name is the file's, for messages. On failure the book is unchanged. */
 int jt_rate_book_add(struct jt_rate_book *book, int64_t version, int64_t valid_from, const char *name,
                      const char *text, struct jt_error *err);
-/* The version with the latest valid_from at or before that time; among equals, the highest. */
+/* The last version added whose valid_from is at or before that time. */
 const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t time);
 void jt_rate_book_free(struct jt_rate_book *book);

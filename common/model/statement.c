@@ -56,7 +56,7 @@ static int check_names(const struct jt_statement *s, struct jt_error *err)
 
 int jt_statement_check(const struct jt_statement *s, struct jt_error *err)
 {
-    const int64_t longest = 3660 * JT_DAY, most = 100 * JT_MILLION;
+    const int64_t longest = JT_RUN_LONGEST, most = 100 * JT_MILLION;
     if (s->started_at < 0 || s->elapsed_ms < 0 || s->cpus < 0)
         return jt_fail(err, EINVAL, "the start, elapsed time or CPU count is missing");
     if (jt_max(s->submitted_at, jt_max(s->started_at + jt_min(s->elapsed_ms, longest), s->ended_at)) > JT_TIME_MAX)

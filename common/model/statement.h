@@ -4,6 +4,9 @@
 #include <stdint.h>
 
 #include "common/fields.h"
+#include "common/times.h"
+
+#define JT_RUN_LONGEST (3660 * JT_DAY)
 
 struct jt_statement {
     char *cluster, *raw_id;

@@ -109,7 +109,9 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     struct jt_timeline rates = { 0 }; /* in millionths of a core, which is µs a second */
     int64_t in_intervals = 0, last_at = JT_UNKNOWN;
     for (size_t s = 0; s < slices->count; s++) {
-        const struct jt_slice *slice = &slices->items[s];
+        /* A cgroup may linger while Slurm cleans up; that is no idle time of the run's. */
+        struct jt_slice held = slices->items[s], *slice = &held;
+        held.to = jt_max(jt_min(held.to, stay->to + EDGE), held.from);
         const struct jt_column *column = column_of(slice, JT_CPU_USED, 0);
         if (!column)
             continue;
@@ -127,7 +129,10 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     struct jt_timeline_totals totals = jt_timeline_finish(&rates, jt_or(cores_ppm, INT64_MAX));
     use->cpu_used_us = counted(slices, JT_CPU_USED, 0);
     use->cpu_partial = last_at < stay->to - EDGE - DEFAULT_INTERVAL;
-    int64_t available = jt_scale(cores_ppm, totals.length - stay->suspended_ms, JT_SECOND);
+    /* When the run was suspended is not known, so the measured time has its share of that. */
+    int64_t whole = stay->to - stay->from,
+            suspended = jt_or(jt_scale(stay->suspended_ms, jt_min(totals.length, whole), whole), 0);
+    int64_t available = jt_scale(cores_ppm, totals.length - suspended, JT_SECOND);
     if (available > 0) {
         use->cpu_available_us = available;
         use->cpu_capped_us = jt_min(jt_max(in_intervals - totals.excess, 0), available);

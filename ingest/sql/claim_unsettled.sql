@@ -1,6 +1,7 @@
--- $1: also those not yet due. $2: only this owner's, or NULL.
+-- $1: also those not yet due, unless they have failed. $2: only this owner's, or NULL.
 -- Until this transaction ends, a writer of new facts about these keys waits.
 DELETE FROM unsettled
-WHERE ctid = ANY (ARRAY(SELECT ctid FROM unsettled WHERE (due_at <= now() OR $1::boolean) AND ($2::text IS NULL OR owner = $2)
+WHERE ctid = ANY (ARRAY(SELECT ctid FROM unsettled WHERE (due_at <= now() OR ($1::boolean AND failure IS NULL))
+                          AND ($2::text IS NULL OR owner = $2)
                         ORDER BY due_at LIMIT 500 FOR UPDATE SKIP LOCKED))
 RETURNING json_build_object('cluster', cluster, 'raw_id', raw_id, 'owner', owner)

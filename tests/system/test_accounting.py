@@ -1,12 +1,14 @@
 """From Slurm's records and samples to charges, reports and totals. Expected values are worked out by hand."""
 
 import random
+import time
 
 import pytest
 
 from support.records import Subject, drop
 from support.site import GIB, wait_for
 from support.stand_ins import START, Sacct, account_for, epoch, row
+from support.web import Server
 
 HOUR = 3600
 APU_RATES = """
@@ -114,7 +116,7 @@ def test_requeues_arrays_and_reused_ids(site):
         row("9_0", JobIDRaw=10),
         row("9_1", JobIDRaw=9, cpus=2, State="FAILED", ExitCode="3:0"),
         row("20+0", JobIDRaw=20, cpus=2),
-        row("20+1", JobIDRaw=21, cpus=3, NodeList="n2"),
+        row("20+1", START + 1, JobIDRaw=21, cpus=3, NodeList="n2"),
         row("30_[1-9]", JobIDRaw=30, State="CANCELLED by 0", Start="None", NodeList="None assigned"),
     )
     assert site.json("job", 5)["user"] == "bob"
@@ -125,6 +127,7 @@ def test_requeues_arrays_and_reused_ids(site):
     assert (array["job_id"], len(array["runs"]), array["charge"]["charged_hours"]) == ("9", 2, 3)
     assert site.json("job", "raw:9") == site.json("job", "9_1")
     assert site.json("job", "9_1")["exit_code"] == 3
+    assert "1 failed" in site.call("job", 9).stdout
     het = site.json("job", 20)
     assert (het["allocated"]["cpus"], het["elapsed_seconds"], het["charge"]["charged_hours"]) == (5, HOUR, 5)
     site.call("job", 30, status=1)
@@ -215,7 +218,7 @@ def test_several_ingest_processes_make_one_sacct_call_a_minute(site):
 def test_it_catches_up_after_an_outage_in_bounded_windows(site):
     sacct = Sacct(site.folder)
     site.ingest("--sacct", sacct.program)
-    site.sql("UPDATE source SET watermark = date_trunc('second', now()) - interval '70 hours', next_mark = NULL")
+    site.sql("UPDATE source SET watermark = date_trunc('second', now()) - interval '70 hours'")
     stopped_at = int(site.sql("SELECT extract(epoch FROM watermark)::bigint FROM source"))
     (sacct.folder / "broken").touch()
     assert "Connection refused" in site.ingest("--sacct", sacct.program, status=1).stderr
@@ -227,6 +230,47 @@ def test_it_catches_up_after_an_outage_in_bounded_windows(site):
         assert start <= reached < end <= start + 24 * HOUR + 60
         reached = end
     assert reached >= stopped_at + 70 * HOUR
+
+
+def test_records_that_reach_slurmdbd_late_are_asked_for_again(site):
+    sacct = Sacct(site.folder)
+    now = int(time.time())
+
+    def hours_looked_back(*flags):
+        before = len(sacct.calls)
+        site.ingest("--sacct", sacct.program, *flags)
+        return (now - epoch(sacct.calls[before]["starttime"] + "Z")) / HOUR
+
+    def an_hour_later():
+        site.sql("UPDATE source SET reviewed_at = reviewed_at - interval '1 hour'")
+        hours_looked_back()  # this call puts the watermark back
+        return hours_looked_back()
+
+    hours_looked_back()
+    assert hours_looked_back() < 0.2
+    assert an_hour_later() == pytest.approx(6, abs=0.1)
+    sacct.set(row(1, now - 50 * HOUR, 2 * HOUR, State="RUNNING"))  # and no word of it since
+    hours_looked_back()
+    assert an_hour_later() == 48
+    day = (now - 5 * 24 * HOUR) // (24 * HOUR) * 24 * HOUR
+    assert hours_looked_back("--sacct-since", time.strftime("%Y-%m-%d", time.gmtime(day))) == (now - day) / HOUR
+
+
+def test_two_clusters_do_not_share_a_watermark(site):
+    sacct = Sacct(site.folder)
+    for cluster in ("one", "two"):
+        site.ingest("--sacct", sacct.program, "--cluster", cluster)
+    assert [call["clusters"] for call in sacct.calls] == ["one", "two"]
+    assert all(time.time() - epoch(call["starttime"] + "Z") >= 23 * HOUR for call in sacct.calls)
+
+
+def test_a_job_that_changed_account_is_listed_under_both(site):
+    account_for(site, row(1, State="REQUEUED", Account="chem"), row(1, START + HOUR + 9))
+    for account in ("chem", "physics"):
+        assert [job["job_id"] for job in site.json("jobs", "--account", account)["jobs"]] == ["1"]
+    server = Server(site)
+    (job,) = server.json("/api/v1/jobs", server.token("chem", "--account", "chem"))["jobs"]
+    assert (job["account"], job["charge"]["charged_hours"]) == ("chem", 1)
 
 
 def test_days_add_up_exactly(site):

@@ -1,4 +1,4 @@
-"""The collector on a real cgroup v2 kernel, in an emulated machine. The cgroups are made by hand, as Slurm would."""
+"""The collector on a real cgroup v2 kernel, in an emulated machine. The test makes the cgroups as Slurm would."""
 
 import os
 import shutil

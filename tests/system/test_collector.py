@@ -1,7 +1,9 @@
 """The collector on stand-in cgroup and sysfs trees, whose counters the tests set."""
 
 import os
+import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -85,6 +87,50 @@ def test_a_restart_counts_nothing_twice_and_a_cgroup_that_returns_adds_up(node):
     node.wait_for_cpu(1, 30)
 
 
+def test_a_restart_keeps_the_io_of_steps_that_have_ended(site):
+    node = Node(site, 2)
+    script = "import os, sys\nfor line in sys.stdin: os.write(2, bytes(int(line) << 20)); print(flush=True)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+
+    def write(process, mib):
+        print(mib, file=process.stdin, flush=True)
+        process.stdout.readline()
+
+    def wait_for_total(mib):
+        wait_for(
+            lambda: site.job_if(1, lambda job: (job["io"]["syscall_write_bytes"] or 0) // MIB == mib), f"{mib} MiB"
+        )
+
+    with (
+        subprocess.Popen([sys.executable, "-c", script], **pipes) as first,
+        subprocess.Popen([sys.executable, "-c", script], **pipes) as second,
+    ):
+        write(first, 100)
+        write(second, 10)
+        node.cgroups.set(1, 1, pids=[second.pid])
+        step = node.cgroups.folder(1, "cpuacct") / "step_0"
+        put(step / "cgroup.procs", first.pid)
+        collector = node.start()
+        wait_for_total(110)
+        shutil.rmtree(step)
+        collector.stop()
+        write(second, 100)
+        node.start()
+        wait_for_total(210)
+
+
+def test_a_spool_that_was_removed_is_made_again(site):
+    tree = CgroupTree(site.folder / "cgroup", 2)
+    flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder, "--spool", site.spool]
+    collector = site.start("jobtally-collector", *flags, "--host", "n1", "--ship-interval", "1s")
+    wait_for((site.spool / "n1.checkpoint").exists, "the first checkpoint")
+    shutil.rmtree(site.spool)
+    tree.set(1, 9)
+    collector.wait_for_log("takes records again").stop()
+    site.ingest()
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 9
+
+
 def test_each_job_sees_only_the_apu_that_it_was_given(site):
     node = Node(site, 2)
     apus = ApuNode(node.sysfs)
@@ -147,7 +193,7 @@ def test_a_second_collector_on_one_spool_is_refused(site):
     assert "another collector" in site.call(*flags, program="jobtally-collector", status=1).stderr
 
 
-def test_a_full_spool_keeps_its_limit_and_holds_records_until_there_is_room(site):
+def test_a_full_spool_keeps_its_limit_and_holds_records_in_memory(site):
     tree = CgroupTree(site.folder / "cgroup", 2)
     tree.set(1, 9)
     filler = site.spool / "0.jtr"
@@ -155,8 +201,8 @@ def test_a_full_spool_keeps_its_limit_and_holds_records_until_there_is_room(site
     flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder, "--spool", site.spool]
     collector = site.start("jobtally-collector", *flags, "--spool-limit", "64K").wait_for_log("reached spool_limit")
     assert list(site.spool.glob("*.jtr")) == [filler]
+    collector.stop()  # with no memory left to hold them, the last records go past the limit
     filler.unlink()
-    collector.stop()
     site.ingest()
     assert site.json("job", 1)["cpu"]["used_seconds"] == 9
 

@@ -221,6 +221,27 @@ def test_a_file_speaks_only_for_its_owner(site, root):
     ]
     os.chown(drop(site.spool, forged), 65534, 65534)
     assert "a scheduler's job cannot come in a file of the user nobody" in site.ingest(status=1).stderr
-    assert site.json("job", 1, "--cluster", "lab", "--user", "alice")["cpu"]["used_seconds"] is None
+    assert site.json("job", 1, "--cluster", "lab")["cpu"]["used_seconds"] is None
     charged = site.sql('SELECT cluster, "user", account, charged_us / 1000000 FROM ledger ORDER BY 1')
     assert charged.split() == ["lab|alice|physics|100", "local|nobody||100"]
+
+
+def test_a_job_that_cannot_be_worked_out_holds_up_no_other(site):
+    site.call("rates", "load", site.write("rates.ini", "[class default]\nweight = 1000\n"))
+    for token in range(2):  # each fits 64 bits, but their sum in the ledger does not
+        huge = Subject(9, "n1", "local", token, own=True)
+        drop(
+            site.spool, [huge.event(START, cpus=65536), huge.event(START + 24 * 3600 - 1, ended=True, exit_code=0)]
+        )
+    site.call("init", "--timezone", "Etc/GMT+8")  # so that both lie within one day
+    assert "cannot work out job 9 on local" in account_for(site, row(1)).stderr
+    assert site.json("usage")["total"]["charged_hours"] == 1000
+    assert "out of range" in site.sql("SELECT failure FROM unsettled")
+
+
+def test_a_run_from_a_broken_clock_is_not_charged(site):
+    own = Subject(1, "n1", "local", own=True)
+    drop(site.spool, [own.event(0, cpus=1), own.event(START, ended=True, exit_code=0)])
+    site.ingest()
+    assert site.json("job", 1)["charge"]["charged_hours"] is None
+    assert site.sql("SELECT count(*) FROM ledger") == "0"

@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,17 @@ def test_one_that_another_host_holds_is_refused(bare, namespaces):
     elsewhere = ["unshare", "--uts", "sh", "-c", 'echo elsewhere >/proc/sys/kernel/hostname && exec "$@"', "-"]
     for command in (["jobs"], ["local", "stop"]):
         assert "is in use on the host" in bare.call(*command, under=elsewhere, status=1).stderr
+
+
+def test_stopping_frees_it_for_other_hosts_even_after_a_crash(bare):
+    bare.call("init")
+    pid_file = bare.home / "postgres/server/data/postmaster.pid"
+    left_behind = pid_file.read_text()
+    bare.call("local", "stop")
+    pid_file.write_text(left_behind)
+    (bare.home / "postgres/host").write_text(socket.gethostname().split(".")[0])
+    assert "not running" in bare.call("local", "stop").stdout
+    assert not (bare.home / "postgres/host").exists()
 
 
 @pytest.mark.plain_build

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -110,11 +111,14 @@ def test_a_command_may_handle_the_signal(site):
     assert wrapper.process.wait(30) == 42
 
 
-def test_ctrl_c_reaches_the_command_once(site):
+@pytest.mark.parametrize("leaves_the_group", [False, True])
+def test_ctrl_c_reaches_the_command_once(site, leaves_the_group):
     script = (
         "import signal as s, sys; s.pthread_sigmask(s.SIG_BLOCK, [2]); print('ready', flush=True)\n"
-        "s.sigwait([2]); sys.exit(12 if s.sigtimedwait([2], 1) else 11)"
+        "sys.exit(10 + bool(s.sigtimedwait([2], 20)) + bool(s.sigtimedwait([2], 1)))"
     )
+    if leaves_the_group:  # as timeout(1) does
+        script = f"import os; os.setpgid(0, 0); {script}"
     pid, terminal = pty.fork()
     if pid == 0:
         os.execve(site.program(), ["jobtally", "run", "--", sys.executable, "-c", script], site.env)
@@ -195,3 +199,37 @@ def test_a_name_stays_text_on_the_terminal(site):
     assert '"a\\x1b[2J\\x0abé\\u202e"' in report
     assert site.json("job", 1)["name"] == "a\x1b[2J\nbé\u202e"
     assert "\x1b" not in site.call("jobs").stdout
+
+
+def test_a_run_whose_wrapper_was_killed_ends_at_its_last_sample(site):
+    wrapper = site.start("jobtally", "run", "--", "sh", "-c", "while kill -0 $PPID; do sleep 0.1; done")
+    running = wait_for(lambda: site.job_if(1), "the running job")
+    wrapper.kill()
+    (job,) = site.json("jobs")["jobs"]
+    assert (job["provisional"], job["state"], job["elapsed_seconds"]) == (False, None, running["elapsed_seconds"])
+
+
+def test_closed_streams_stay_closed_and_cost_nothing(site):
+    closed = ["sh", "-c", 'exec "$@" <&- 2>&-', "-"]
+    done = site.call(
+        "run", "--", "sh", "-c", "test -e /proc/$$/fd/0 || test -e /proc/$$/fd/2 || echo closed", under=closed
+    )
+    assert done.stdout == "closed\n"
+    assert site.json("job", 1)["state"] == "completed"
+
+
+def test_a_reader_sees_the_end_when_the_command_closes_its_output(site):
+    command = [site.program(), "run", "--", "sh", "-c", "exec >&-; read line"]
+    with subprocess.Popen(command, env=site.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as wrapper:
+        assert select.select([wrapper.stdout], [], [], 20)[0]
+        assert (wrapper.stdout.read(), wrapper.poll()) == (b"", None)
+
+
+def test_a_child_from_before_does_not_count(site):
+    before = ["sh", "-c", f'{site.workload} spin 0.3 & exec "$@"', "-"]
+    assert site.measure("sleep", "1", under=before)["cpu"]["used_seconds"] < 0.05
+
+
+def test_inside_a_batch_job_it_starts_no_database(bare):
+    assert "jobtally:" not in bare.call("run", "--", "true", env={"SLURM_JOB_ID": "5"}).stderr
+    assert not (bare.home / "postgres").exists()

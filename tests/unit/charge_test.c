@@ -70,6 +70,9 @@ TEST(the_other_bases_and_gpu_weight)
                      HOURS(20));
     assert_int_equal(charged(NODE "basis = dominant", RUN(.cpus = 30, .gpus = 1)), HOURS(30));
     assert_int_equal(charged(NODE "gpu_weight = 12.5", RUN(.cpus = 2, .gpus = 2)), HOURS(27));
+    assert_int_equal(
+        charged("[class g]\nmatch_hosts = n1\ngpu_weight = 10", RUN(.cpus = 2, .gpus = 4, .hosts = "n[1-2]")),
+        HOURS(42));
     assert_int_equal(charged(NODE "free_states = NODE_FAIL", RUN(.cpus = 2, .state = "node_fail")), 0);
     assert_int_equal(charged(NODE "free_states = NODE_FAIL", RUN(.cpus = 2, .state = "failed")), HOURS(2));
 }
@@ -84,13 +87,14 @@ TEST(a_run_pays_the_rates_in_force_at_its_start)
 {
     struct jt_rate_book book;
     struct jt_error err;
-    const int64_t valid_from[] = { 200, 100, 200 };
+    const int64_t valid_from[] = { 300, 100, 200 };
     jt_rate_book_init(&book);
     for (int i = 0; i < 3; i++)
         assert_int_equal(jt_rate_book_add(&book, i + 1, valid_from[i], "rates", "", &err), 0);
     assert_int_equal(jt_rate_book_at(&book, 99)->version, 0);
     assert_int_equal(jt_rate_book_at(&book, 100)->version, 2);
     assert_int_equal(jt_rate_book_at(&book, 200)->version, 3);
+    assert_int_equal(jt_rate_book_at(&book, 300)->version, 3); /* a correction replaces what was to come */
     jt_rate_book_free(&book);
 }
 

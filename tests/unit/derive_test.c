@@ -110,6 +110,17 @@ TEST(suspended_time_is_neither_charged_nor_idle)
     clear(&scene);
 }
 
+TEST(a_cgroup_that_lingers_is_neither_another_run_nor_idle_time)
+{
+    struct scene scene = { 0 };
+    state_run(&scene, "n1", 0, 2, 1);
+    OBSERVE(&scene, .to = 45);
+    const struct jt_run *run = derive(&scene, "", 1);
+    assert_true(run->booked);
+    assert_in_range(run->use.cpu_available_us, 2 * JT_MILLION, 4 * JT_MILLION);
+    clear(&scene);
+}
+
 TEST(the_memory_peak_is_what_was_needed_at_once)
 {
     struct scene scene = { 0 };
@@ -166,6 +177,7 @@ int main(void)
         cmocka_unit_test(uneven_nodes_are_measured_against_their_own_cpus),
         cmocka_unit_test(one_thread_per_core_is_fully_efficient),
         cmocka_unit_test(suspended_time_is_neither_charged_nor_idle),
+        cmocka_unit_test(a_cgroup_that_lingers_is_neither_another_run_nor_idle_time),
         cmocka_unit_test(the_memory_peak_is_what_was_needed_at_once),
         cmocka_unit_test(statements_merge_the_same_in_any_order),
     };
