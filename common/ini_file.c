@@ -127,18 +127,27 @@ static int take_pair(void *user, const char *section, const char *key, const cha
     return 1;
 }
 
-int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context, struct jt_error *err)
+/* Without a byte order mark, and with spaces for the no-break spaces that come with text pasted from a page. */
+static char *plain_text(const char *text)
 {
     const char *after_mark = jt_text_after(text, "\xef\xbb\xbf");
-    struct parser p = { .next = after_mark ? after_mark : text,
-                        .section = jt_strdup(""),
-                        .handler = handler,
-                        .context = context,
-                        .err = err };
+    char *plain = jt_strdup(after_mark ? after_mark : text);
+    for (char *at = plain; (at = strstr(at, "\xc2\xa0"));)
+        at[0] = at[1] = ' ';
+    return plain;
+}
+
+int jt_ini_parse(const char *name, const char *text, jt_ini_handler *handler, void *context, struct jt_error *err)
+{
+    char *plain = plain_text(text);
+    struct parser p = {
+        .next = plain, .section = jt_strdup(""), .handler = handler, .context = context, .err = err
+    };
     if (&ini_max_line)
         ini_max_line = LINE_MAX_BYTES;
     int bad_line = ini_parse_stream(next_line, &p, take_pair, &p);
     free(p.section);
+    free(plain);
     if (bad_line) {
         jt_fail(err, EINVAL, "%s:%d: the line is neither \"key = value\" nor \"[section]\"", name, bad_line);
         return jt_hint(err, "Start comments with ; or #, and keep each value on one line.");

@@ -130,7 +130,7 @@ def test_a_bad_rates_file_changes_nothing(site):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("latin-1", "\r")])
 def test_a_rates_file_reads_the_same_however_it_was_saved(site, encoding, newline):
     hosts = ",".join(f"node{i}" for i in range(500))
-    text = f'; für APUs\n  [class big]\n\tMatch_Hosts = "{hosts}"  # many\n  weight=2.5 ; dear'
+    text = f'; für APUs\n  [class big]\n\tMatch_Hosts =\xa0"{hosts}"  # many\n  weight=2.5 ; dear'
     (site.folder / "r.ini").write_text(text, encoding=encoding, newline=newline)
     site.call("rates", "load", site.folder / "r.ini")
     account_for(site, row(1, NodeList="node499"))
