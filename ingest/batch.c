@@ -109,14 +109,22 @@ bool jt_batch_is_full(const struct jt_batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-static int write_all(const struct jt_batch *batch, struct jt_db *db, json_t **refused, struct jt_error *err)
+static int write_all(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
-    if (batch->set_aside && !(*refused = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
+    if (batch->set_aside && !(stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
         return -1;
     if (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
                            jt_db_do_for(db, jt_sql_add_records, batch->records, err) < 0))
         return -1;
-    return batch->statements ? jt_db_do_for(db, jt_sql_add_statements, batch->statements, err) : 0;
+    if (!batch->statements)
+        return 0;
+    json_t *rows = jt_db_rows_for(db, jt_sql_add_statements, batch->statements, err);
+    if (!rows)
+        return -1;
+    stored->new_runs = json_integer_value(json_object_get(json_array_get(rows, 0), "new"));
+    stored->updated_runs = json_integer_value(json_object_get(json_array_get(rows, 0), "updated"));
+    json_decref(rows);
+    return 0;
 }
 
 static void log_refused(const json_t *refused)
@@ -130,24 +138,30 @@ static void log_refused(const json_t *refused)
         jt_log("%zu more were set aside", json_array_size(refused) - LOGGED_MAX);
 }
 
-int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
+int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
+    *stored = (struct jt_stored){ 0 };
     if (!batch->records && !batch->statements && !batch->set_aside)
         return 0;
-    json_t *refused = NULL;
-    int result, tries = 3;
-    do {
-        json_decref(refused);
-        refused = NULL;
-        result = jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, write_all(batch, db, &refused, err), err);
-    } while (result < 0 && err->errnum == EAGAIN && --tries);
-    if (result == 0) {
-        log_refused(refused);
-        result = (int)json_array_size(refused);
-        jt_batch_free(batch);
+    for (int tries = 3; jt_db_begin(db, err) < 0 || jt_db_end(db, write_all(batch, db, stored, err), err) < 0;) {
+        json_decref(stored->set_aside);
+        stored->set_aside = NULL;
+        if (err->errnum != EAGAIN || !--tries)
+            return -1;
     }
-    json_decref(refused);
-    return result;
+    jt_batch_free(batch);
+    return 0;
+}
+
+int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
+{
+    struct jt_stored stored;
+    if (jt_batch_commit(batch, db, &stored, err) < 0)
+        return -1;
+    int count = (int)json_array_size(stored.set_aside);
+    log_refused(stored.set_aside);
+    json_decref(stored.set_aside);
+    return count;
 }
 
 void jt_batch_free(struct jt_batch *batch)

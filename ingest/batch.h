@@ -25,7 +25,13 @@ void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, 
                         const char *reason);
 
 bool jt_batch_is_full(const struct jt_batch *batch);
-/* Commits the batch, logs what was newly set aside, and returns how much that is. On failure the batch is
- * unchanged, for another try; on success it is empty. */
+
+struct jt_stored {
+    int64_t new_runs, updated_runs;
+    json_t *set_aside; /* an array of { place, reason } for what is newly so, or NULL; the caller releases it */
+};
+/* On failure the batch is unchanged, for another try; on success it is empty. */
+int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
+/* Commits the batch, logs what was newly set aside, and returns how much that is. */
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 void jt_batch_free(struct jt_batch *batch);

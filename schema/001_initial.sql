@@ -111,6 +111,8 @@ CREATE TABLE run (
     gpus                    bigint,
     gpu_types               text,
     memory_bytes            bigint,
+    stated_cpu_us           bigint,
+    stated_memory_bytes     bigint,
     rate_version            integer NOT NULL,
     core_us                 bigint,
     charged_us              bigint,

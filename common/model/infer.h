@@ -4,8 +4,6 @@
 #include "common/model/observation.h"
 #include "common/model/statement.h"
 
-#define JT_SOURCE_COLLECTOR "collector"
-
 /* Any number may be unknown. */
 struct jt_holding {
     int64_t cpus, cores, gpus, memory_bytes;

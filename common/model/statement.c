@@ -12,15 +12,35 @@
 
 #define FIELD(member, kind) JT_FIELD(jt_statement, member, kind)
 const struct jt_field jt_statement_fields[] = {
-    FIELD(cluster, TEXT),       FIELD(raw_id, TEXT),         FIELD(source, TEXT),
-    FIELD(job_id, TEXT),        FIELD(parent_id, TEXT),      FIELD(name, TEXT),
-    FIELD(user, TEXT),          FIELD(account, TEXT),        FIELD(partition, TEXT),
-    FIELD(qos, TEXT),           FIELD(reservation, TEXT),    FIELD(constraints, TEXT),
-    FIELD(state, TEXT),         FIELD(exit_code, COUNT),     FIELD(exit_signal, COUNT),
-    FIELD(submitted_at, TIME),  FIELD(started_at, TIME),     FIELD(ended_at, TIME),
-    FIELD(elapsed_ms, COUNT),   FIELD(time_limit_ms, COUNT), FIELD(hosts, TEXT),
-    FIELD(nodes, COUNT),        FIELD(cpus, COUNT),          FIELD(gpus, COUNT),
-    FIELD(memory_bytes, COUNT), FIELD(gpu_types, TEXT),      { 0 },
+    FIELD(cluster, TEXT),
+    FIELD(raw_id, TEXT),
+    FIELD(source, TEXT),
+    FIELD(job_id, TEXT),
+    FIELD(parent_id, TEXT),
+    FIELD(name, TEXT),
+    FIELD(user, TEXT),
+    FIELD(account, TEXT),
+    FIELD(partition, TEXT),
+    FIELD(qos, TEXT),
+    FIELD(reservation, TEXT),
+    FIELD(constraints, TEXT),
+    FIELD(state, TEXT),
+    FIELD(exit_code, COUNT),
+    FIELD(exit_signal, COUNT),
+    FIELD(submitted_at, TIME),
+    FIELD(started_at, TIME),
+    FIELD(ended_at, TIME),
+    FIELD(elapsed_ms, COUNT),
+    FIELD(time_limit_ms, COUNT),
+    FIELD(hosts, TEXT),
+    FIELD(nodes, COUNT),
+    FIELD(cpus, COUNT),
+    FIELD(gpus, COUNT),
+    FIELD(memory_bytes, COUNT),
+    FIELD(gpu_types, TEXT),
+    FIELD(stated_cpu_us, COUNT),
+    FIELD(stated_memory_bytes, COUNT),
+    { 0 },
 };
 
 struct jt_statement *jt_statements_push(struct jt_statements *list)
@@ -74,6 +94,16 @@ static int by_run(const struct jt_statement *a, const struct jt_statement *b)
     return order ? order : jt_compare(a->submitted_at, b->submitted_at);
 }
 
+static size_t distrust(const char *source)
+{
+    static const char *const order[] = { JT_SOURCE_SACCT, JT_SOURCE_PBS_LOG, JT_SOURCE_QSTAT, JT_SOURCE_JOBCOMP,
+                                         JT_SOURCE_SWF };
+    size_t place = 0;
+    while (place < JT_COUNT(order) && !jt_text_equal(source, order[place]))
+        place++;
+    return place;
+}
+
 /* Within a run, the statement to believe first comes first. */
 static int by_run_then_trust(const void *left, const void *right)
 {
@@ -81,6 +111,8 @@ static int by_run_then_trust(const void *left, const void *right)
     int order = by_run(a, b);
     if (!order)
         order = jt_known(b->ended_at) - jt_known(a->ended_at);
+    if (!order)
+        order = jt_compare((int64_t)distrust(a->source), (int64_t)distrust(b->source));
     if (!order)
         order = jt_compare(b->elapsed_ms, a->elapsed_ms);
     return order ? order : jt_fields_compare(jt_statement_fields, b, a);

@@ -8,9 +8,17 @@
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
 
+/* From the most to the least trusted. They are stored, so they never change. */
+#define JT_SOURCE_SACCT "sacct" /* text or JSON */
+#define JT_SOURCE_PBS_LOG "pbs_log"
+#define JT_SOURCE_QSTAT "qstat"
+#define JT_SOURCE_JOBCOMP "jobcomp"
+#define JT_SOURCE_SWF "swf"
+#define JT_SOURCE_COLLECTOR "collector" /* inferred from samples */
+
 struct jt_statement {
     char *cluster, *raw_id;
-    char *source;    /* "sacct", or "collector" for what is inferred from samples */
+    char *source;    /* one of the JT_SOURCE_ names */
     char *job_id;    /* as people know it: 123, 123_4, 123+1 */
     char *parent_id; /* of the array or heterogeneous job */
     char *name, *user, *account, *partition, *qos, *reservation, *constraints;
@@ -21,6 +29,9 @@ struct jt_statement {
     char *hosts; /* a host list */
     int64_t nodes, cpus, gpus, memory_bytes;
     char *gpu_types; /* comma list */
+    /* What the scheduler itself measured; it stands in where no collector saw the run. */
+    int64_t stated_cpu_us;
+    int64_t stated_memory_bytes; /* the whole job's peak: the largest sum over the tasks of any one step */
 };
 extern const struct jt_field jt_statement_fields[];
 

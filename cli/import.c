@@ -1,0 +1,140 @@
+/* jobtally import. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "common/db/open.h"
+#include "common/db/site.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "ingest/import/import.h"
+#include "ingest/settle.h"
+#include "reports/cells.h"
+#include "reports/values.h"
+
+static const struct jt_option options[] = {
+    { "cluster", "NAME", "for records that name none (default: slurm, pbs or swf)" },
+    { "timezone", "ZONE", "of times that name none (default: the site's)" },
+    { "columns", "LIST", "sacct's field names, for text without a header" },
+    { "dry-run", NULL, "read and check everything, and store nothing" },
+    { 0 },
+};
+
+/* It leaves the cursor at the line's start, so that a message simply replaces it. */
+static void show_status(const char *text)
+{
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "\033[K%s\r", text);
+}
+
+static void show_progress(const char *name, double share, const struct jt_import_counts *counts)
+{
+    (void)name;
+    enum { BAR = 30 };
+    char bar[BAR + 1] = "", text[80];
+    for (int i = 0; i < BAR; i++)
+        bar[i] = i < share * BAR ? '#' : '.';
+    snprintf(text, sizeof text, "[%s] %" PRId64 " runs", bar, counts->finished + counts->open);
+    show_status(text);
+}
+
+static char *counts_text(const json_t *counts)
+{
+#define COUNT(key) jt_figure(counts, key, JT_CELL_NUMBER).text
+    char *stored = json_is_true(jt_json_at(counts, "dry_run"))
+                       ? jt_format("Nothing was stored. %s records cannot be used.", COUNT("set_aside"))
+                       : jt_format("%s new, %s updated, %s unchanged, %s set aside.", COUNT("new"),
+                                   COUNT("updated"), COUNT("unchanged"), COUNT("set_aside"));
+    char *text = jt_format("Read %s finished runs, %s open runs and %s jobs that never ran.\n%s\n",
+                           COUNT("finished"), COUNT("open"), COUNT("never_ran"), stored);
+    free(stored);
+    return text;
+}
+
+static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
+{
+    return json_pack("{sb sI sI sI sI so so so}", "dry_run", dry_run, "finished", (json_int_t)c->finished, "open",
+                     (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside",
+                     (json_int_t)c->set_aside, "new", jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
+                     jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
+                     jt_json_count(dry_run ? JT_UNKNOWN : c->unchanged));
+}
+
+/* One file that cannot be used does not keep the others out. */
+static int import_all(const struct jt_invocation *call, const struct jt_import_options *how,
+                      const struct jt_output *output, struct jt_error *err)
+{
+    struct jt_import_counts counts = { 0 };
+    size_t failed = 0;
+    for (size_t i = 0; i < call->arguments.count; i++) {
+        int result = jt_import_file(call->arguments.items[i], how, &counts, err);
+        show_status("");
+        if (result < 0 && how->db && !jt_db_is_usable(how->db))
+            return jt_hint(err, "Import the same files again once the database is back; nothing will count twice.");
+        if (result < 0)
+            jt_log_error(err);
+        failed += result < 0;
+    }
+    show_status("Working out charges");
+    int result = how->db ? jt_settle_all(how->db, &call->settings, NULL, err) : 0;
+    show_status("");
+    if (result < 0 || jt_output_write(output, counts_document(&counts, !how->db), counts_text, err) < 0)
+        return -1;
+    return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;
+}
+
+static int read_options(const struct jt_invocation *call, struct jt_import_options *how, struct jt_error *err)
+{
+    const char *zone = jt_flag(call, "timezone");
+    *how = (struct jt_import_options){ .cluster = jt_flag(call, "cluster"),
+                                       .columns = jt_flag(call, "columns"),
+                                       .on_progress = show_progress };
+    if (how->cluster && !jt_text_is_name(how->cluster)) {
+        jt_fail(err, EINVAL, "--cluster %s cannot be a cluster's name", how->cluster);
+        return jt_hint(err, JT_NAME_RULE);
+    }
+    if (!zone || (how->zone = g_time_zone_new_identifier(zone)))
+        return 0;
+    jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
+    return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    struct jt_import_options how;
+    struct jt_output output;
+    if (jt_output_choose(&output, call, "output", err) < 0 || read_options(call, &how, err) < 0)
+        return jt_wrong_usage(err);
+    bool dry_run = jt_flag(call, "dry-run");
+    struct jt_db *db = jt_db_open(&call->settings, dry_run ? JT_PRIVATE_EXISTING : JT_PRIVATE_CREATE, err);
+    bool usable = db || (dry_run && err->errnum == ENOENT);
+    if (usable && !how.zone)
+        how.zone = db ? jt_site_zone(db, err) : g_time_zone_new_utc();
+    how.db = dry_run ? NULL : db;
+    int status = usable && how.zone ? import_all(call, &how, &output, err) : -1;
+    if (how.zone)
+        g_time_zone_unref(how.zone);
+    jt_db_close(db);
+    return status;
+}
+
+const struct jt_command jt_import_command = {
+    .name = "import",
+    .syntax = {
+        .command = "jobtally import",
+        .arguments = "FILE...",
+        .summary = "Store and charge a scheduler's history.\n"
+                   "The format is found from the content. It reads gzip, and - for standard input. Repeats change nothing.",
+        .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
+                    "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
+        .options = { options, jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+        .least_arguments = 1,
+        .most_arguments = SIZE_MAX,
+    },
+    .run = run,
+};

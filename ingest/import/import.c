@@ -1,0 +1,125 @@
+#include "ingest/import/import.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "ingest/batch.h"
+#include "ingest/import/reader.h"
+
+enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
+
+/* The surest signs come first: a job's name can imitate a loose format. */
+static const struct jt_reader *const readers[] = {
+    &jt_sacct_json_reader,   &jt_qstat_reader, &jt_jobcomp_json_reader, &jt_pbs_log_reader,
+    &jt_jobcomp_text_reader, &jt_swf_reader,   &jt_sacct_text_reader,
+};
+
+struct jt_import {
+    const struct jt_import_options *options;
+    const struct jt_reader *reader;
+    struct jt_import_counts *counts;
+    struct jt_batch batch;
+    int64_t logged, seen;
+};
+
+static int store(struct jt_import *import, struct jt_error *err)
+{
+    struct jt_import_counts *counts = import->counts;
+    struct jt_stored stored = { 0 };
+    int64_t runs = (int64_t)json_array_size(import->batch.statements);
+    if (!import->options->db) {
+        jt_batch_free(&import->batch);
+        return 0;
+    }
+    if (jt_batch_commit(&import->batch, import->options->db, &stored, err) < 0)
+        return -1;
+    counts->new_runs += stored.new_runs;
+    counts->updated += stored.updated_runs;
+    counts->unchanged += runs - stored.new_runs - stored.updated_runs;
+    json_decref(stored.set_aside);
+    return 0;
+}
+
+static int go_on(struct jt_reading *reading, struct jt_error *err)
+{
+    struct jt_import *import = reading->import;
+    if (++import->seen % PROGRESS_EVERY == 0 && import->options->on_progress)
+        import->options->on_progress(jt_input_name(reading->input), jt_input_progress(reading->input),
+                                     import->counts);
+    return jt_batch_is_full(&import->batch) ? store(import, err) : 0;
+}
+
+int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence,
+                         const struct jt_error *problem, struct jt_error *err)
+{
+    struct jt_import *import = reading->import;
+    char *place = jt_format("%s:%" PRId64, jt_input_name(reading->input), line);
+    const char *kept = *evidence ? evidence : place;
+    struct jt_error shown = *problem;
+    jt_batch_set_aside(&import->batch, kept, strlen(kept), &(struct jt_channel){ .place = place }, problem->text);
+    jt_wrap(&shown, "%s", place);
+    if (++import->logged <= LOGGED_MAX)
+        jt_log_error(&shown);
+    import->counts->set_aside++;
+    free(place);
+    return go_on(reading, err);
+}
+
+int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, int64_t line, const char *evidence,
+                   struct jt_error *err)
+{
+    struct jt_import *import = reading->import;
+    struct jt_error problem;
+    if (!statement->cluster)
+        statement->cluster =
+            jt_strdup(import->options->cluster ? import->options->cluster : import->reader->default_cluster);
+    bool good = jt_statement_check(statement, &problem) == 0;
+    if (good) {
+        jt_batch_add_statement(&import->batch, statement);
+        ++*(jt_known(statement->ended_at) ? &import->counts->finished : &import->counts->open);
+    }
+    jt_fields_free(jt_statement_fields, statement);
+    return good ? go_on(reading, err) : jt_reading_set_aside(reading, line, evidence, &problem, err);
+}
+
+void jt_reading_never_ran(struct jt_reading *reading)
+{
+    reading->import->counts->never_ran++;
+}
+
+static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err)
+{
+    const char *head = jt_input_head(reading->input), *name = jt_input_name(reading->input);
+    for (size_t i = 0; i < JT_COUNT(readers); i++)
+        if (readers[i]->recognises(reading))
+            return (reading->import->reader = readers[i])->read(reading, err);
+    if (!head[strspn(head, " \t\n")]) {
+        jt_fail(err, EINVAL, "%s is empty", name);
+        return jt_hint(err, "Check that the command that made it worked.");
+    }
+    jt_fail(err, EINVAL, "%s is in no format that jobtally knows", name);
+    return jt_hint(err, "It reads sacct -P, sacct --json, Slurm's jobcomp records, PBS and Torque accounting logs, "
+                        "qstat -F json and SWF. For sacct text without a header, give --columns.");
+}
+
+int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
+                   struct jt_error *err)
+{
+    struct jt_import import = { .options = options, .counts = counts };
+    struct jt_reading reading = { jt_input_open(path, err), options->zone, options->columns, &import };
+    struct jt_error later;
+    int result = reading.input ? read_with_its_reader(&reading, err) : -1;
+    if (store(&import, result < 0 ? &later : err) < 0)
+        result = -1;
+    if (import.logged > LOGGED_MAX)
+        jt_log("%s: %" PRId64 " more records cannot be used", jt_input_name(reading.input),
+               import.logged - LOGGED_MAX);
+    jt_batch_free(&import.batch);
+    jt_input_close(reading.input);
+    return result;
+}

@@ -1,0 +1,23 @@
+/* import.h: files of scheduler records into the database. Importing anything twice changes nothing. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "common/db/connection.h"
+
+struct jt_import_counts {
+    int64_t finished, open, never_ran, set_aside; /* of the records read */
+    int64_t new_runs, updated, unchanged;         /* of the finished and open ones */
+};
+
+struct jt_import_options {
+    struct jt_db *db; /* NULL stores nothing */
+    GTimeZone *zone;
+    const char *cluster, *columns;                                                              /* may be NULL */
+    void (*on_progress)(const char *name, double share, const struct jt_import_counts *counts); /* may be NULL */
+};
+
+/* Adds to counts, and logs what it sets aside. What came before a failure stays stored. Settle afterwards. */
+int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
+                   struct jt_error *err);

@@ -1,0 +1,43 @@
+/* reader.h: a format of scheduler records is one reader, and one row in import.c. A reader only turns text into
+ * statements; it never sees the database. */
+#pragma once
+
+#include <glib.h>
+
+#include "common/model/statement.h"
+#include "ingest/import/input.h"
+
+struct jt_import;
+
+/* What a reader is given. */
+struct jt_reading {
+    struct jt_input *input;
+    GTimeZone *zone;     /* of times that name none */
+    const char *columns; /* from --columns, or NULL */
+    struct jt_import *import;
+};
+
+/* The first two calls below return -1 only if storing has failed; the reader must then return -1 at once. `line` is
+ * where the record starts. `evidence` is what to keep if it is set aside: its text, or "" where that could hold a
+ * job's script or environment. */
+
+/* A run, open or finished. Where it has no cluster it gets --cluster, else the reader's default. It is checked, and
+ * set aside if it fails. Leaves the statement blank in any case. */
+int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, int64_t line, const char *evidence,
+                   struct jt_error *err);
+/* A record that cannot be used. The problem's text names the cause, and its hint the cure. */
+int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence,
+                         const struct jt_error *problem, struct jt_error *err);
+/* A job that never held resources. */
+void jt_reading_never_ran(struct jt_reading *reading);
+
+struct jt_reader {
+    const char *name;                                     /* such as "sacct text" */
+    const char *default_cluster;                          /* the scheduler's kind: "slurm", "pbs" or "swf" */
+    bool (*recognises)(const struct jt_reading *reading); /* from jt_input_head, and columns */
+    /* Fails, with file, line, cause and cure, where the file as a whole cannot be used. */
+    int (*read)(struct jt_reading *reading, struct jt_error *err);
+};
+
+extern const struct jt_reader jt_sacct_text_reader, jt_sacct_json_reader, jt_jobcomp_text_reader,
+    jt_jobcomp_json_reader, jt_pbs_log_reader, jt_qstat_reader, jt_swf_reader;
