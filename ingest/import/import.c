@@ -79,11 +79,15 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
         statement->cluster =
             jt_strdup(import->options->cluster ? import->options->cluster : import->reader->default_cluster);
     bool good = jt_statement_check(statement, &problem) == 0;
+    const struct jt_import_options *options = import->options;
+    int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
     if (good) {
         jt_batch_add_statement(&import->batch, statement);
         ++*(jt_known(statement->ended_at) ? &import->counts->finished : &import->counts->open);
     }
     jt_fields_free(jt_statement_fields, statement);
+    if (shown < 0)
+        return -1;
     return good ? go_on(reading, err) : jt_reading_set_aside(reading, line, evidence, &problem, err);
 }
 
@@ -107,11 +111,11 @@ static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err
                         "qstat -F json and SWF. For sacct text without a header, give --columns.");
 }
 
-int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
-                   struct jt_error *err)
+int jt_import_input(struct jt_input *input, const struct jt_import_options *options,
+                    struct jt_import_counts *counts, struct jt_error *err)
 {
     struct jt_import import = { .options = options, .counts = counts };
-    struct jt_reading reading = { jt_input_open(path, err), options->zone, options->columns, &import };
+    struct jt_reading reading = { input, options->zone, options->columns, &import };
     struct jt_error later;
     int result = reading.input ? read_with_its_reader(&reading, err) : -1;
     if (store(&import, result < 0 ? &later : err) < 0)
@@ -122,4 +126,10 @@ int jt_import_file(const char *path, const struct jt_import_options *options, st
     jt_batch_free(&import.batch);
     jt_input_close(reading.input);
     return result;
+}
+
+int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
+                   struct jt_error *err)
+{
+    return jt_import_input(jt_input_open(path, err), options, counts, err);
 }

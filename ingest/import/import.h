@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #include "common/db/connection.h"
+#include "common/model/statement.h"
+#include "ingest/import/input.h"
 
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
@@ -16,8 +18,14 @@ struct jt_import_options {
     GTimeZone *zone;
     const char *cluster, *columns;                                                              /* may be NULL */
     void (*on_progress)(const char *name, double share, const struct jt_import_counts *counts); /* may be NULL */
+    /* If set, it is shown each checked run, with the line that it starts on. An error ends the file. */
+    int (*on_run)(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err);
+    void *context;
 };
 
 /* Adds to counts, and logs what it sets aside. What came before a failure stays stored. Settle afterwards. */
 int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
                    struct jt_error *err);
+/* The same for an open input, which it closes. NULL stands for an error that is already in err. */
+int jt_import_input(struct jt_input *input, const struct jt_import_options *options,
+                    struct jt_import_counts *counts, struct jt_error *err);
