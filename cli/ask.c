@@ -75,7 +75,8 @@ static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, st
 static int ask(const struct jt_query *query, const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0)
+    if ((query->render_csv ? jt_output_choose_for_list(&output, call, err)
+                           : jt_output_choose(&output, call, "output", err)) < 0)
         return jt_wrong_usage(err);
     json_t *parameters = parameters_of(call), *document = NULL;
     jt_own_files_rescue(&call->settings);
@@ -88,9 +89,13 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
     bool wrong_usage = db && !document && err->errnum == EINVAL;
     if (query == &jt_job_query)
         document = or_own_job(document, &call->settings, db, parameters, err);
+    if (output.csv && jt_text_at(document, "next_cursor"))
+        jt_log("there are more jobs; raise --limit, or go on with --cursor %s",
+               jt_text_at(document, "next_cursor"));
     jt_db_close(db);
     json_decref(parameters);
-    return wrong_usage ? jt_wrong_usage(err) : jt_output_write(&output, document, query->render, err);
+    return wrong_usage ? jt_wrong_usage(err)
+                       : jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
 }
 
 static int job(const struct jt_invocation *call, struct jt_error *err)
@@ -130,7 +135,7 @@ const struct jt_command jt_jobs_command = {
         .command = "jobtally jobs",
         .summary = "List jobs, newest first.",
         .examples = "  jobtally jobs --user alice --period 2026-03\n  jobtally jobs --state running --finding idle_gpu\n",
-        .options = { jt_filter_options, jt_page_options, jt_output_options },
+        .options = { jt_filter_options, jt_page_options, jt_list_output_options },
         .settings = JT_DATABASE_SETTINGS,
     },
     .run = jobs,
@@ -142,7 +147,7 @@ const struct jt_command jt_usage_command = {
         .command = "jobtally usage",
         .summary = "Add up charges and efficiency over finished runs.",
         .examples = "  jobtally usage --period last-month\n  jobtally usage --by account,month --format json\n",
-        .options = { jt_usage_options, jt_filter_options, jt_output_options },
+        .options = { jt_usage_options, jt_filter_options, jt_list_output_options },
         .settings = JT_DATABASE_SETTINGS,
     },
     .run = usage,

@@ -17,6 +17,12 @@ const struct jt_option jt_output_options[] = {
     { 0 },
 };
 
+const struct jt_option jt_list_output_options[] = {
+    { "format", "FORMAT", "text, json or csv (default: by the file's ending, else text)" },
+    { "output", "FILE", "write to this file", 'o' },
+    { 0 },
+};
+
 static const char *format_by_ending(const char *path)
 {
     /* Text in a file of one of these names would be a lie, so those that are not made are refused. */
@@ -35,11 +41,18 @@ int jt_output_choose(struct jt_output *output, const struct jt_invocation *call,
     if (!format)
         format = format_by_ending(path);
     *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO,
-                                  strcasecmp(format, "json") == 0 };
+                                  strcasecmp(format, "json") == 0, strcasecmp(format, "csv") == 0 };
     if (output->json || strcasecmp(format, "text") == 0)
         return 0;
     jt_fail(err, EINVAL, "this command cannot write the format \"%s\"", format);
     return jt_hint(err, "Use --format text or --format json.");
+}
+
+int jt_output_choose_for_list(struct jt_output *output, const struct jt_invocation *call, struct jt_error *err)
+{
+    if (jt_output_choose(output, call, "output", err) == 0 || output->csv)
+        return 0;
+    return jt_hint(err, "Use --format text, json or csv.");
 }
 
 int jt_output_write(const struct jt_output *output, json_t *document, char *(*render)(const json_t *),

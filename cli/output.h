@@ -6,16 +6,19 @@
 #include "common/options.h"
 
 extern const struct jt_option jt_output_options[]; /* --format and --output */
+extern const struct jt_option jt_list_output_options[];
 
 struct jt_output {
     const char *path; /* borrowed; NULL for the stream */
     int stream;
-    bool json;
+    bool json, csv;
 };
 
 /* The form is that of --format, else of the file's ending, else text. Fails only for wrong usage. */
 int jt_output_choose(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
                      struct jt_error *err);
+/* The same for a command that can write CSV too. It then gives jt_output_write its CSV renderer. */
+int jt_output_choose_for_list(struct jt_output *output, const struct jt_invocation *call, struct jt_error *err);
 /* Takes over the document. A NULL one stands for an error that is already in err. */
 int jt_output_write(const struct jt_output *output, json_t *document, char *(*render)(const json_t *),
                     struct jt_error *err);

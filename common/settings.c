@@ -38,6 +38,8 @@ const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
     [JT_SET_SACCT_INTERVAL] = { "sacct_interval", "TIME", "1m", "time between sacct calls", JT_SETTING_DURATION,
                                 JT_SECOND, JT_HOUR },
     [JT_SET_SACCT_SINCE] = { "sacct_since", "DATE", NULL, "first go back to this day (UTC) in Slurm's records" },
+    [JT_SET_FOLLOW] = { "follow", "LIST", NULL, "jobcomp files and PBS accounting folders to follow" },
+    [JT_SET_JOBCOMP_TOPIC] = { "jobcomp_topic", "NAME", NULL, "topic of Slurm's jobcomp/kafka", JT_SETTING_NAME },
 };
 
 static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,

@@ -27,6 +27,8 @@ enum jt_setting {
     JT_SET_SACCT,
     JT_SET_SACCT_INTERVAL,
     JT_SET_SACCT_SINCE,
+    JT_SET_FOLLOW,
+    JT_SET_JOBCOMP_TOPIC,
     JT_SETTING_COUNT
 };
 #define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))

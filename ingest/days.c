@@ -47,6 +47,7 @@ json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
     if (!jt_known(run->charge.charged_us))
         return rows;
     int64_t all_nodes = 0, before = 0, elapsed = run->said.elapsed_ms;
+    bool stated = run->use.cpu_stated; /* one total, which says nothing of single nodes */
     struct jt_weights weights = jt_use_weights(&run->use, elapsed, run->said.memory_bytes);
     for (size_t p = 0; p < run->charge.part_count; p++)
         all_nodes += run->charge.parts[p].nodes;
@@ -64,13 +65,14 @@ json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
             { "gpu_ms", BY_NODES(jt_or(jt_scale(run->said.gpus, elapsed, 1), 0)) },
             { "core_us", part->core_us },
             { "charged_us", part->charged_us },
-            { "cpu_capped_us", jt_or(own.cpu_capped_us, 0) },
-            { "cpu_available_us", jt_or(own.cpu_available_us, 0) },
+            { "cpu_capped_us", jt_or(stated ? BY_NODES(run->use.cpu_capped_us) : own.cpu_capped_us, 0) },
+            { "cpu_available_us", jt_or(stated ? BY_NODES(run->use.cpu_available_us) : own.cpu_available_us, 0) },
             { "gpu_busy_us", own_weights.gpu_busy_us },
             { "gpu_measured_us", own_weights.gpu_measured_us },
             { "memory_used_mib_ms", BY_NODES(weights.memory_used_mib_ms) },
             { "memory_held_mib_ms", BY_NODES(weights.memory_held_mib_ms) },
-            { "covered_core_us", jt_or(jt_scale(part->core_us, own.covered_ms, own.held_ms), 0) },
+            { "covered_core_us",
+              stated ? part->core_us : jt_or(jt_scale(part->core_us, own.covered_ms, own.held_ms), 0) },
             { "wasted_us", share(jt_run_wasted_us(run), 0, part->charged_us, run->charge.charged_us) },
         };
         add_days(rows, run, p, amounts, JT_COUNT(amounts), zone);

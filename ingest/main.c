@@ -11,7 +11,8 @@ static const struct jt_option options[] = {
 
 static const struct jt_syntax syntax = {
     .command = "jobtally-ingest",
-    .summary = "Stores records from Kafka and spool folders, follows Slurm's records, and charges each run.",
+    .summary =
+        "Stores records from Kafka and spool folders, follows the scheduler's records, and charges each run.",
     .examples = "  jobtally-ingest --kafka-brokers kafka1:9092 --sacct sacct\n"
                 "  jobtally-ingest --spool /var/spool/jobtally --once\n",
     .options = { options },
@@ -19,6 +20,7 @@ static const struct jt_syntax syntax = {
                 JT_SETTING_BIT(JT_SET_KAFKA_BROKERS) | JT_SETTING_BIT(JT_SET_KAFKA_TOPIC) |
                 JT_SETTING_BIT(JT_SET_KAFKA_GROUP) | JT_SETTING_BIT(JT_SET_SACCT) |
                 JT_SETTING_BIT(JT_SET_SACCT_INTERVAL) | JT_SETTING_BIT(JT_SET_SACCT_SINCE) |
+                JT_SETTING_BIT(JT_SET_FOLLOW) | JT_SETTING_BIT(JT_SET_JOBCOMP_TOPIC) |
                 JT_SETTING_BIT(JT_SET_CLUSTER) | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
     .own_file = "ingest.conf",
 };

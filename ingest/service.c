@@ -14,7 +14,8 @@
 #define IDLE_PAUSE 250
 #define RETRY_PAUSE (2 * JT_SECOND)
 
-static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_spool_source, &jt_sacct_source };
+static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_spool_source, &jt_sacct_source,
+                                                   &jt_follow_source };
 
 struct service {
     const struct jt_settings *settings;
@@ -38,7 +39,7 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
     if (any || once)
         return 0;
     jt_fail(err, EINVAL, "there is nothing to read from");
-    return jt_hint(err, "Set at least one of kafka_brokers, spool and sacct. See: jobtally-ingest --help");
+    return jt_hint(err, "Set at least one of kafka_brokers, spool, sacct and follow. See: jobtally-ingest --help");
 }
 
 static int turn(struct service *service, struct jt_error *err)

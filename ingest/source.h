@@ -20,4 +20,4 @@ struct jt_source {
     void (*close)(void *state);
 };
 
-extern const struct jt_source jt_kafka_source, jt_spool_source, jt_sacct_source;
+extern const struct jt_source jt_kafka_source, jt_spool_source, jt_sacct_source, jt_follow_source;

@@ -94,14 +94,14 @@ void jt_figures_to_json(const struct jt_figures *f, json_t *json)
         "used_seconds", jt_json_per(use->cpu_used_us, 1e6),
         "efficiency", jt_json_ratio(jt_use_cpu_efficiency(use)),
         "thread_efficiency", jt_json_ratio(threads),
-        "source", source_if(use->cpu_used_us, "collector")));
+        "source", source_if(use->cpu_used_us, use->cpu_stated ? "scheduler" : "collector")));
     json_object_set_new(json, "memory", json_pack("{so so so so so ss?}",
         "peak_bytes", jt_json_count(use->memory_peak_bytes),
         "node_peak_bytes", jt_json_count(use->memory_node_peak_bytes),
         "upper_bound_bytes", jt_json_count(use->memory_bound_bytes),
         "cache_peak_bytes", jt_json_count(use->memory_cache_peak_bytes),
         "efficiency", jt_json_ratio(mean_or(weights->memory_used_mib_ms, weights->memory_held_mib_ms, memory)),
-        "source", source_if(use->memory_peak_bytes, "collector")));
+        "source", source_if(use->memory_peak_bytes, use->memory_stated ? "scheduler" : "collector")));
     json_object_set_new(json, "gpu", json_pack("{so so}",
         "utilization", jt_json_ratio(mean_or(weights->gpu_busy_us, weights->gpu_measured_us, jt_use_gpu_utilization(use))),
         "memory_peak_bytes", jt_json_count(use->gpu_memory_peak_bytes)));

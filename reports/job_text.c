@@ -182,6 +182,14 @@ static void add_use(struct jt_buffer *out, const json_t *job)
             SIZE(job, "io.syscall_write_bytes"));
     else
         row(out, "I/O", "not measured");
+    bool cpu = jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler");
+    bool memory = jt_text_equal(jt_text_at(job, "memory.source"), "scheduler");
+    if (cpu || memory)
+        row(out, "", "The %s the scheduler's%s.",
+            cpu && memory ? "CPU and memory figures are"
+            : cpu         ? "CPU figure is"
+                          : "memory figure is",
+            memory ? ", which misses spikes" : "");
     if (jt_number_at(job, "coverage") > 0 && jt_number_at(job, "coverage") < 0.995)
         row(out, "", "Samples cover %s of the job's node time.", PERCENT(job, "coverage"));
 }
@@ -263,7 +271,8 @@ char *jt_job_text(const json_t *job)
     add_held(&out, job);
     jt_buffer_puts(&out, "\n");
     add_use(&out, job);
-    add_nodes(&out, jt_json_at(job, "nodes"));
+    if (jt_number_at(job, "coverage") > 0)
+        add_nodes(&out, jt_json_at(job, "nodes"));
     jt_buffer_puts(&out, "\n");
     add_charge(&out, job);
     add_findings(&out, jt_json_at(job, "findings"));

@@ -7,6 +7,7 @@
 #include "common/memory.h"
 #include "common/number.h"
 #include "common/units.h"
+#include "reports/csv.h"
 #include "reports/job_document.h"
 #include "reports/query.h"
 #include "reports/text.h"
@@ -110,4 +111,4 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     return page;
 }
 
-const struct jt_query jt_jobs_query = { { jt_filter_options, jt_page_options }, answer, jt_jobs_text };
+const struct jt_query jt_jobs_query = { { jt_filter_options, jt_page_options }, answer, jt_jobs_text, jt_jobs_csv };

@@ -24,6 +24,7 @@ struct jt_query {
     json_t *(*answer)(const struct jt_question *question, struct jt_error *err);
     /* The document as text for a person; the caller frees it. */
     char *(*render)(const json_t *document);
+    char *(*render_csv)(const json_t *document); /* NULL if it is no list */
 };
 extern const struct jt_query jt_job_query, jt_jobs_query, jt_usage_query;
 extern const struct jt_option jt_job_options[], jt_page_options[], jt_usage_options[];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "reports/csv.h"
 #include "reports/query.h"
 #include "reports/text.h"
 #include "reports/values.h"
@@ -35,7 +36,7 @@ static json_t *totals_of(const json_t *sums)
 {
 #define SUM(key) (sums ? jt_number_at(sums, key) : 0)
     /* clang-format off */
-    return json_pack("{so so so so so so so so so so}",
+    return json_pack("{so so so so so so so so so so so so so so}",
         "runs", jt_json_number(SUM("runs")),
         "allocated_cpu_seconds", jt_json_number(SUM("cpu_ms") / 1000),
         "allocated_gpu_seconds", jt_json_number(SUM("gpu_ms") / 1000),
@@ -45,7 +46,11 @@ static json_t *totals_of(const json_t *sums)
         "gpu_utilization", jt_json_ratio(SUM("gpu_busy_us") / SUM("gpu_measured_us")),
         "memory_efficiency", jt_json_ratio(SUM("memory_used_mib_ms") / SUM("memory_held_mib_ms")),
         "wasted_hours", jt_json_number(SUM("wasted_us") / JT_US_PER_HOUR),
-        "coverage", jt_json_ratio(SUM("covered_core_us") / SUM("core_us")));
+        "coverage", jt_json_ratio(SUM("covered_core_us") / SUM("core_us")),
+        "failed_hours", jt_json_number(SUM("failed_us") / JT_US_PER_HOUR),
+        "timeout_hours", jt_json_number(SUM("timeout_us") / JT_US_PER_HOUR),
+        "mean_wait_seconds", jt_json_number(jt_number_at(sums, "mean_wait_seconds")),
+        "max_wait_seconds", jt_json_number(jt_number_at(sums, "max_wait_seconds")));
     /* clang-format on */
 }
 
@@ -95,4 +100,6 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     return document;
 }
 
-const struct jt_query jt_usage_query = { { jt_usage_options, jt_filter_options }, answer, jt_usage_text };
+const struct jt_query jt_usage_query = {
+    { jt_usage_options, jt_filter_options }, answer, jt_usage_text, jt_usage_csv
+};

@@ -76,6 +76,13 @@ CREATE TABLE source (
     review_from timestamptz NOT NULL DEFAULT now()  -- how far, at least, it goes back next time
 );
 
+-- How far each followed log file has been read.
+CREATE TABLE followed (
+    digest    text PRIMARY KEY, -- of its first line
+    bytes     bigint NOT NULL,
+    next_line bigint NOT NULL
+);
+
 -- Derived from facts and rates, and replaced per job key.
 
 CREATE TABLE run (
@@ -126,6 +133,8 @@ CREATE TABLE run (
     memory_bound_bytes      bigint,
     memory_cache_peak_bytes bigint,
     memory_partial          boolean NOT NULL,
+    cpu_stated              boolean NOT NULL,
+    memory_stated           boolean NOT NULL,
     gpus_measured           bigint,
     gpus_idle               bigint,
     gpu_load_ppm            bigint,

@@ -11,7 +11,7 @@ BEGIN
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
                                  'SELECT ON set_aside']),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
-                                  'SELECT, INSERT, UPDATE ON statement, source',
+                                  'SELECT, INSERT, UPDATE ON statement, source, followed',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled',
                                   'INSERT, DELETE ON run, run_nodes, run_day'])) AS roles (name, rights)
     LOOP

@@ -7,6 +7,7 @@
 #include "common/model/findings.h"
 #include "common/model/infer.h"
 #include "common/model/match.h"
+#include "common/model/stated_use.h"
 #include "common/number.h"
 #include "common/times.h"
 
@@ -95,6 +96,7 @@ static void derive_run(struct jt_run *run, const struct jt_statement *said, cons
     run->booked = !run->provisional && jt_known(run->charge.charged_us) &&
                   (!*owner || jt_text_equal(said->cluster, JT_LOCAL_CLUSTER));
     measure_nodes(run, &hosts, part_of_host, slices);
+    jt_use_what_was_stated(run);
     run->findings = jt_findings(run, policy->findings_after_ms);
     run->findings_version = JT_FINDINGS_VERSION;
     free(part_of_host);

@@ -88,7 +88,8 @@ static void advise_memory(struct jt_buffer *advice, const struct jt_run *run, in
 static bool memory_overrequest(const struct jt_run *run, struct finding *f)
 {
     /* A job that is still going, or was stopped, may not have reached its peak. */
-    if (!jt_text_equal(run->said.state, "completed") || run->use.memory_partial || !run->node_count)
+    if (!jt_text_equal(run->said.state, "completed") || run->use.memory_partial || run->use.memory_stated ||
+        !run->node_count)
         return false;
     int64_t held = INT64_MAX, bound = 0, without_cache = 0;
     for (const struct jt_node *node = run->nodes; node < run->nodes + run->node_count; node++) {

@@ -115,6 +115,7 @@ int64_t jt_run_wasted_us(const struct jt_run *run)
     if (!jt_known(busy_ppm) || run->said.gpus > jt_or(use->gpus_measured, 0))
         return JT_UNKNOWN;
     busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
-    return jt_scale(jt_scale(run->charge.charged_us, use->covered_ms, use->held_ms), JT_MILLION - busy_ppm,
-                    JT_MILLION);
+    int64_t measured_us =
+        use->cpu_stated ? run->charge.charged_us : jt_scale(run->charge.charged_us, use->covered_ms, use->held_ms);
+    return jt_scale(measured_us, JT_MILLION - busy_ppm, JT_MILLION);
 }

@@ -16,6 +16,8 @@ const struct jt_field jt_use_fields[] = {
     FIELD(memory_bound_bytes),
     FIELD(memory_cache_peak_bytes),
     JT_FIELD(jt_use, memory_partial, FLAG),
+    JT_FIELD(jt_use, cpu_stated, FLAG),
+    JT_FIELD(jt_use, memory_stated, FLAG),
     FIELD(gpus_measured),
     FIELD(gpus_idle),
     FIELD(gpu_load_ppm),
@@ -211,6 +213,8 @@ void jt_use_add(struct jt_use *total, const struct jt_use *part)
     KEEP_HIGHER(memory_bound_bytes);
     KEEP_HIGHER(memory_cache_peak_bytes);
     total->memory_partial |= part->memory_partial;
+    total->cpu_stated |= part->cpu_stated;
+    total->memory_stated |= part->memory_stated;
     ADD(gpus_measured);
     ADD(gpus_idle);
     ADD(gpu_load_ppm);

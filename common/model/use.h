@@ -10,7 +10,8 @@ struct jt_use {
     int64_t cpu_available_us; /* allocated cores times those intervals */
     bool cpu_partial;         /* cpu_used_us misses a node or the run's end */
     int64_t memory_peak_bytes, memory_node_peak_bytes, memory_bound_bytes, memory_cache_peak_bytes;
-    bool memory_partial; /* the peak misses a node */
+    bool memory_partial;            /* the peak misses a node */
+    bool cpu_stated, memory_stated; /* the figure is the scheduler's, not a collector's */
     int64_t gpus_measured, gpus_idle;
     int64_t gpu_load_ppm; /* the sum of the measured devices' mean utilizations */
     int64_t gpu_memory_peak_bytes;

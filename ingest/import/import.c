@@ -99,8 +99,9 @@ void jt_reading_never_ran(struct jt_reading *reading)
 static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err)
 {
     const char *head = jt_input_head(reading->input), *name = jt_input_name(reading->input);
+    const struct jt_reader *given = reading->import->options->reader;
     for (size_t i = 0; i < JT_COUNT(readers); i++)
-        if (readers[i]->recognises(reading))
+        if (given ? readers[i] == given : readers[i]->recognises(reading))
             return (reading->import->reader = readers[i])->read(reading, err);
     if (!head[strspn(head, " \t\n")]) {
         jt_fail(err, EINVAL, "%s is empty", name);
@@ -123,6 +124,8 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     if (import.logged > LOGGED_MAX)
         jt_log("%s: %" PRId64 " more records cannot be used", jt_input_name(reading.input),
                import.logged - LOGGED_MAX);
+    if (input)
+        counts->next_line = jt_input_line_number(input);
     jt_batch_free(&import.batch);
     jt_input_close(reading.input);
     return result;

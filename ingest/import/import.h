@@ -11,12 +11,14 @@
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
     int64_t new_runs, updated, unchanged;         /* of the finished and open ones */
+    int64_t next_line;                            /* where the last file ended */
 };
 
 struct jt_import_options {
     struct jt_db *db; /* NULL stores nothing */
     GTimeZone *zone;
-    const char *cluster, *columns;                                                              /* may be NULL */
+    const char *cluster, *columns;  /* may be NULL */
+    const struct jt_reader *reader; /* NULL to tell the format from the content */
     void (*on_progress)(const char *name, double share, const struct jt_import_counts *counts); /* may be NULL */
     /* If set, it is shown each checked run, with the line that it starts on. An error ends the file. */
     int (*on_run)(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err);

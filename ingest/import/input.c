@@ -6,17 +6,19 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "common/number.h"
 
 struct jt_input {
     char *name, *head, *line;
     gzFile file; /* zlib passes what is not gzip through */
-    int64_t size, line_number;
+    int64_t size, line_number, left;
     bool utf16, started;
     iconv_t converter;
     char raw[JT_INPUT_HEAD / 2];
@@ -40,14 +42,16 @@ static int convert(struct jt_input *input, size_t size, struct jt_error *err)
 /* Returns 1, or 0 at the end. */
 static int refill(struct jt_input *input, struct jt_error *err)
 {
-    int code,
-        got = gzread(input->file, input->raw + input->raw_left, (unsigned)(sizeof input->raw - input->raw_left));
+    int64_t room =
+        jt_min((int64_t)(sizeof input->raw - input->raw_left), gzdirect(input->file) ? input->left : INT64_MAX);
+    int code, got = gzread(input->file, input->raw + input->raw_left, (unsigned)room);
+    input->left -= got;
     const char *reason = gzerror(input->file, &code);
     input->at = input->end = 0;
     if (got < 0 || (got == 0 && code != Z_OK)) {
         const char *colon = strstr(reason, ": "); /* after zlib's own name for the descriptor */
-        return jt_fail(err, EIO, "cannot read %s beyond line %" PRId64 ": %s", input->name, input->line_number - 1,
-                       colon ? colon + 2 : reason);
+        return jt_fail(err, code == Z_ERRNO ? EIO : EINVAL, "cannot read %s beyond line %" PRId64 ": %s",
+                       input->name, input->line_number - 1, colon ? colon + 2 : reason);
     }
     if (!input->started && got >= 2 &&
         (memcmp(input->raw, "\xff\xfe", 2) == 0 || memcmp(input->raw, "\xfe\xff", 2) == 0)) {
@@ -81,13 +85,33 @@ static int fill(struct jt_input *input, struct jt_error *err)
 struct jt_input *jt_input_open(const char *path, struct jt_error *err)
 {
     bool standard = strcmp(path, "-") == 0;
+    return jt_input_open_part(standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
+                              standard ? "standard input" : path, 0, INT64_MAX, 1, err);
+}
+
+struct jt_input *jt_input_open_bytes(const char *name, const void *bytes, size_t size, struct jt_error *err)
+{
+    int fd = memfd_create("records", MFD_CLOEXEC);
+    if (fd >= 0 && (jt_file_write_fd(fd, bytes, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)) {
+        jt_close(fd);
+        fd = -1;
+    }
+    return jt_input_open_part(fd, name, 0, INT64_MAX, 1, err);
+}
+
+struct jt_input *jt_input_open_part(int fd, const char *name, int64_t from, int64_t to, int64_t line,
+                                    struct jt_error *err)
+{
+    int errnum = errno;
     struct jt_input *input = jt_alloc(1, sizeof *input);
     struct stat status;
-    int fd = standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    input->name = jt_text_utf8(standard ? "standard input" : path);
-    input->line_number = 1;
-    if (fd < 0 || fstat(fd, &status) < 0 || !(input->file = gzdopen(fd, "r"))) {
-        jt_fail_errno(err, "cannot read %s", path);
+    input->name = jt_text_utf8(name);
+    input->line_number = line;
+    input->left = to - from;
+    errno = errnum;
+    if (fd < 0 || fstat(fd, &status) < 0 || (from && lseek(fd, from, SEEK_SET) < 0) ||
+        !(input->file = gzdopen(fd, "r"))) {
+        jt_fail_errno(err, "cannot read %s", name);
         jt_close(fd);
     } else if (fill(input, err) >= 0) {
         input->size = S_ISREG(status.st_mode) ? status.st_size : 0;

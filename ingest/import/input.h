@@ -14,6 +14,11 @@ struct jt_input;
 
 /* "-" is standard input. NULL on failure. */
 struct jt_input *jt_input_open(const char *path, struct jt_error *err);
+/* Bytes [from, to) of an open file, which it takes over; all of a gzip file. `line` is the number of the first. */
+struct jt_input *jt_input_open_part(int fd, const char *name, int64_t from, int64_t to, int64_t line,
+                                    struct jt_error *err);
+/* Of bytes in memory, which it copies. */
+struct jt_input *jt_input_open_bytes(const char *name, const void *bytes, size_t size, struct jt_error *err);
 void jt_input_close(struct jt_input *input); /* accepts NULL */
 const char *jt_input_name(const struct jt_input *input);
 /* At least the first 64 KiB as text, for telling the format. Lines end in "\n"; there may be empty ones, and the

@@ -3,7 +3,7 @@
 -- A row for each group of booked runs, and totals of the booked and of the provisional. The sums are exact; only
 -- the results are turned into floating point.
 WITH days AS (
-    SELECT booked, d.*,
+    SELECT booked, state, extract(epoch FROM started_at - submitted_at) AS wait_seconds, d.*,
            (SELECT array_agg(CASE key WHEN 'user' THEN "user" WHEN 'account' THEN account
                                       WHEN 'cluster' THEN r.cluster WHEN 'partition' THEN partition
                                       WHEN 'class' THEN class WHEN 'month' THEN to_char(day, 'YYYY-MM')
@@ -23,7 +23,11 @@ SELECT json_build_object(
     'cpu_capped_us', sum(cpu_capped_us)::float8, 'cpu_available_us', sum(cpu_available_us)::float8,
     'gpu_busy_us', sum(gpu_busy_us)::float8, 'gpu_measured_us', sum(gpu_measured_us)::float8,
     'memory_used_mib_ms', sum(memory_used_mib_ms)::float8, 'memory_held_mib_ms', sum(memory_held_mib_ms)::float8,
-    'covered_core_us', sum(covered_core_us)::float8, 'wasted_us', sum(wasted_us)::float8)
+    'covered_core_us', sum(covered_core_us)::float8, 'wasted_us', sum(wasted_us)::float8,
+    'failed_us', coalesce(sum(charged_us) FILTER (WHERE state IN ('failed', 'out_of_memory', 'node_fail', 'boot_fail')), 0)::float8,
+    'timeout_us', coalesce(sum(charged_us) FILTER (WHERE state = 'timeout'), 0)::float8,
+    'mean_wait_seconds', (avg(wait_seconds) FILTER (WHERE runs = 1 AND wait_seconds >= 0))::float8,
+    'max_wait_seconds', (max(wait_seconds) FILTER (WHERE runs = 1 AND wait_seconds >= 0))::float8)
 FROM days
 GROUP BY GROUPING SETS ((booked, keys), (booked))
 HAVING booked OR grouping(keys) = 1

@@ -1,0 +1,8 @@
+/* csv.h: lists as RFC 4180 text. Columns are the JSON keys, joined by dots; unknown is empty. The caller frees it.
+ */
+#pragma once
+
+#include <jansson.h>
+
+char *jt_jobs_csv(const json_t *page);
+char *jt_usage_csv(const json_t *usage); /* without the total, which a spreadsheet would add in again */
