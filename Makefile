@@ -1,7 +1,8 @@
 # make          build build/bin/{jobtally,jobtally-collector,jobtally-ingest}
 # make demo     install what is missing, build, and show real reports
 # make test     the same set-up, then the tests; FULL=1 adds Kafka, Slurm, cgroup v2, a browser and the sanitizers
-# make lint     the formatter's check and the linters; make format rewrites
+# make bench    import speed; make fuzz runs each reader's libFuzzer target for FUZZ_SECONDS
+# make lint      the formatter's check and the linters; make format rewrites
 
 BUILD ?= build
 override FULL := $(filter-out 0,$(FULL))
@@ -33,7 +34,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,jobtally jobtally-collector jobtally-inges
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 TOOLS := $(TOOL_SOURCES:tests/tools/%.c=$(BUILD)/tools/%)
 
-.PHONY: all testable demo test lint format clean
+.PHONY: all testable demo test bench fuzz lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -67,6 +68,10 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o
 	$(call link,rdkafka)
 
+$(BUILD)/reader_fuzz: $(BUILD)/obj/tests/fuzz/reader_fuzz.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES) $(SERVER_PACKAGES))
+
+FUZZ_SECONDS ?= 60
 JOBS = -j$(shell nproc)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # Debian's own Python, which is the one that sees the python3-* packages.
@@ -84,6 +89,17 @@ ifneq ($(FULL),)
 	@$(MAKE) $(JOBS) testable BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)'
 endif
 	@$(PYTHON) -m pytest --build=$(BUILD) $(if $(FULL),--full) $(PYTEST_FLAGS)
+
+bench:
+	@scripts/install-packages build test
+	@$(MAKE) $(JOBS) all
+	@PYTHONPATH=tests $(PYTHON) tests/bench/import_speed.py $(BUILD)
+
+fuzz:
+	@scripts/install-packages build fuzz
+	@$(MAKE) $(JOBS) $(BUILD)/fuzz/reader_fuzz BUILD=$(BUILD)/fuzz CC=clang \
+		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' LDFLAGS=-fsanitize=fuzzer
+	@tests/fuzz/run $(BUILD)/fuzz/reader_fuzz $(FUZZ_SECONDS)
 
 lint format:
 	@scripts/install-packages build test lint

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/buffer.h"
 #include "common/kafka.h"
 #include "common/memory.h"
 #include "common/times.h"

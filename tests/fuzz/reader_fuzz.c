@@ -1,0 +1,71 @@
+/* libFuzzer targets for the readers of scheduler records; FUZZ_READER names one. Whatever a reader accepts is also
+ * charged and split into days, and the days must add up. */
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "common/model/derive.h"
+#include "common/number.h"
+#include "ingest/days.h"
+#include "ingest/import/import.h"
+#include "ingest/import/reader.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const struct jt_reader *chosen_reader(void)
+{
+    static const struct {
+        const char *name;
+        const struct jt_reader *reader;
+    } readers[] = {
+        { "sacct_text", &jt_sacct_text_reader },
+        { "sacct_json", &jt_sacct_json_reader },
+        { "jobcomp_text", &jt_jobcomp_text_reader },
+        { "jobcomp_json", &jt_jobcomp_json_reader },
+        { "pbs_log", &jt_pbs_log_reader },
+        { "qstat", &jt_qstat_reader },
+        { "swf", &jt_swf_reader },
+        { "any", NULL },
+    };
+    for (size_t i = 0; i < JT_COUNT(readers); i++)
+        if (jt_text_equal(getenv("FUZZ_READER"), readers[i].name))
+            return readers[i].reader;
+    abort();
+}
+
+static void check_days(const struct jt_run *run, GTimeZone *zone)
+{
+    json_t *days = jt_run_days(run, zone), *row = jt_run_to_row(run);
+    int64_t sum = JT_UNKNOWN;
+    for (size_t i = 0; i < json_array_size(days); i++)
+        sum = jt_add(sum, json_integer_value(json_object_get(json_array_get(days, i), "charged_us")));
+    if (sum != run->charge.charged_us || !json_object_get(row, "job_id"))
+        abort();
+    json_decref(row);
+    json_decref(days);
+}
+
+static int charge(void *zone, const struct jt_statement *said, int64_t line, struct jt_error *err)
+{
+    (void)line, (void)err;
+    struct jt_statements statements = { 0 };
+    struct jt_runs runs = { 0 };
+    struct jt_rate_book rates;
+    jt_rate_book_init(&rates);
+    jt_fields_fill(jt_statement_fields, jt_statements_push(&statements), said);
+    jt_derive_runs(&runs, &statements, &(struct jt_observations){ 0 }, "", &(struct jt_policy){ .rates = &rates });
+    check_days(runs.items, zone);
+    jt_runs_free(&runs);
+    jt_rate_book_free(&rates);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static GTimeZone *zone;
+    if (!zone)
+        zone = g_time_zone_new_identifier("Europe/Berlin");
+    struct jt_import_options how = { .zone = zone, .reader = chosen_reader(), .on_run = charge, .context = zone };
+    struct jt_error err;
+    jt_import_input(jt_input_open_bytes("input", data, size, &err), &how, &(struct jt_import_counts){ 0 }, &err);
+    return 0;
+}

@@ -1,0 +1,235 @@
+"""One history, from any of its sources, in any order, any number of times."""
+
+import csv
+import gzip
+import json
+import random
+import time
+
+import pytest
+
+from support.imports import imported, totals
+from support.kafka import start_real_kafka
+from support.records import Subject, drop
+from support.site import GIB, wait_for
+from support.stand_ins import START, CgroupTree, epoch
+
+HOUR = 3600
+HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|NNodes|NCPUS|NodeList|AllocTRES"
+
+
+def text_of(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+class Run:
+    """One run, as each of Slurm's records would tell of it."""
+
+    def __init__(self, job, start=START, seconds=HOUR, cpus=2, user="alice", state="COMPLETED", wait=5):
+        self.job, self.start, self.seconds, self.cpus, self.user, self.state = (
+            job,
+            start,
+            seconds,
+            cpus,
+            user,
+            state,
+        )
+        self.submit, self.end = start - wait, start + seconds
+
+    def sacct(self, running=False):
+        state, end, elapsed = ("RUNNING", "Unknown", 1) if running else (self.state, self.end, self.seconds)
+        fields = [
+            self.job,
+            self.job,
+            "lab",
+            self.user,
+            "physics",
+            "batch",
+            state,
+            self.submit,
+            self.start,
+            end,
+            elapsed,
+        ]
+        return "|".join(map(str, [*fields, 1, self.cpus, "n1", f"cpu={self.cpus},mem=8G,node=1"]))
+
+    def jobcomp(self):
+        return (
+            f"JobId={self.job} UserId={self.user}(1) GroupId=users(1) Name=x JobState={self.state} Partition=batch "
+            f"TimeLimit=60 StartTime={text_of(self.start)} EndTime={text_of(self.end)} NodeList=n1 NodeCnt=1 "
+            f"ProcCnt={self.cpus} WorkDir=/ ReservationName= Tres=cpu={self.cpus} Account=physics QOS=normal WcKey= "
+            f"Cluster=lab SubmitTime={text_of(self.submit)} EligibleTime={text_of(self.submit)} "
+            "DerivedExitCode=0:0 ExitCode=0:0 \n"
+        )
+
+    def message(self, **more):
+        times = {"@submit": text_of(self.submit), "@start": text_of(self.start), "@end": text_of(self.end)}
+        who = {
+            "jobid": self.job,
+            "cluster": "lab",
+            "username": self.user,
+            "account": "physics",
+            "partition": "batch",
+        }
+        held = {"total_cpus": self.cpus, "total_nodes": 1, "nodes": "n1", "elapsed": self.seconds}
+        return json.dumps(who | times | held | {"state": self.state, "exit_code": "0:0"} | more)
+
+    def pbs(self):
+        return (
+            f"03/10/2026 09:00:00;E;{self.job}.srv;user={self.user} queue=q ctime={self.submit} start={self.start} "
+            f"exec_vnode=(n1:ncpus={self.cpus}) end={self.end} Exit_status=0\n"
+        )
+
+
+def sacct_file(site, rows, name="sacct.txt", header=HEADER):
+    return site.write(name, "\n".join([header, *rows, ""]))
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_any_order_repetition_and_split_gives_the_same_totals(site, seed):
+    chance = random.Random(seed)
+    site.call("init", "--timezone", "Europe/Berlin")
+    site.call("rates", "load", site.write("rates.ini", "[class default]\nweight = 1.3\n"))
+    first = epoch("2025-10-01T00:00:00+00:00")
+    runs = [
+        Run(
+            chance.randrange(1, 60),
+            first + i * 40 * HOUR,
+            chance.randrange(39 * HOUR),
+            chance.randrange(1, 99),
+            user,
+        )
+        for i, user in enumerate(chance.choices(["alice", "bob"], k=120))
+    ]
+    pieces = []
+    for forms in ([Run.sacct, lambda run: run.sacct(running=True)], [Run.jobcomp], [Run.message]):
+        lines = [form(run).rstrip("\n") for run in runs for form in forms for _ in range(chance.randint(1, 2))]
+        chance.shuffle(lines)
+        pieces += [([HEADER] if Run.sacct in forms else []) + lines[part::3] for part in range(3)]
+    chance.shuffle(pieces)
+    new = sum(imported(site, "--timezone", "UTC", site.write("piece", "\n".join([*p, ""])))["new"] for p in pieces)
+
+    cpu_seconds = sum(run.cpus * run.seconds for run in runs)
+    assert (new, totals(site)) == (len(runs), (len(runs), cpu_seconds, 0))
+    assert int(site.sql("SELECT sum(charged_us) FROM ledger")) == cpu_seconds * 1_300_000
+    days = site.json("usage", "--by", "day")["rows"]
+    for month in site.json("usage", "--by", "month")["rows"]:
+        own = [round(day["allocated_cpu_seconds"] * 1000) for day in days if day["day"].startswith(month["month"])]
+        assert sum(own) == round(month["allocated_cpu_seconds"] * 1000)
+    years = [site.json("usage", "--period", year)["total"]["allocated_cpu_seconds"] for year in (2025, 2026)]
+    assert round(sum(years) * 1000) == cpu_seconds * 1000
+    site.call("audit")  # it rebuilds every roll-up from the runs
+
+
+def test_the_counts_say_what_changed_and_a_dry_run_changes_nothing(site):
+    assert imported(site, sacct_file(site, [Run(1).sacct(), Run(2).sacct(running=True)]))["new"] == 2
+    later = sacct_file(site, [Run(job).sacct() for job in (1, 2, 3)])
+    assert imported(site, "--dry-run", later)["finished"] == 3
+    assert totals(site)[0] == 1
+    counts = imported(site, later)
+    assert (counts["new"], counts["updated"], counts["unchanged"]) == (1, 1, 1)
+
+
+def test_gzip_utf16_and_standard_input_give_the_same(site):
+    text = "\r\n".join([HEADER, *(Run(job, user="zoë").sacct() for job in range(1, 2000)), ""])
+    (site.folder / "packed").write_bytes(gzip.compress(text.encode("utf-16")))
+    assert imported(site, site.folder / "packed")["new"] == 1999
+    assert "1999 unchanged" in site.call("import", "-", input=text).stdout
+    (site.folder / "cut").write_bytes(gzip.compress(text.encode())[:-999])
+    assert "cannot read" in site.call("import", site.folder / "cut", status=1).stderr
+    assert site.json("usage")["rows"][0]["user"] == "zoë"
+
+
+def test_the_schedulers_totals_stand_in_only_where_no_collector_saw_it_all(site):
+    drop(site.spool, Subject(2, "n1").steady(START, HOUR, busy_cores=2, need=GIB))
+    site.ingest()
+    rows = []
+    for job, used in ((1, "00:30:00"), (2, "00:30:00"), (3, "05:00:00"), (4, "49710-06:28:14")):
+        rows.append(f"{Run(job).sacct()}|{used}||")
+        rows.append(
+            f"{job}.0|{job}.0|lab||physics||COMPLETED|{START}|{START}|{START + HOUR}|{HOUR}|1|2|n1|cpu=2|{used}|2G|2"
+        )
+    imported(site, sacct_file(site, rows, header=f"{HEADER}|TotalCPU|MaxRSS|NTasks"))
+    jobs = [site.json("job", job) for job in (1, 2, 3, 4)]
+    assert [(job["cpu"]["efficiency"], job["cpu"]["source"]) for job in jobs] == [
+        (0.25, "scheduler"),
+        (1, "collector"),
+        (1, "scheduler"),
+        (None, None),
+    ]
+    assert [(job["memory"]["efficiency"], job["memory"]["source"]) for job in jobs[:2]] == [
+        (0.5, "scheduler"),
+        (0.125, "collector"),
+    ]
+    assert "figures are the scheduler's" in site.call("job", 1).stdout
+    total = site.json("usage")["total"]
+    assert (total["cpu_efficiency"], total["coverage"], total["wasted_hours"]) == (0.75, 0.75, 1.5)
+
+
+def test_usage_has_waits_and_lost_hours_and_csv_holds_no_formula(site):
+    runs = [Run(1, wait=10), Run(2, state="TIMEOUT", wait=50), Run(3, cpus=5, state="FAILED", user='=a("b",c)')]
+    imported(site, sacct_file(site, [run.sacct() for run in runs]))
+    site.call("usage", "-o", site.folder / "usage.csv")
+    with (site.folder / "usage.csv").open(newline="") as table:
+        odd, alice = csv.DictReader(table)
+    assert (odd["user"], odd["failed_hours"], odd["cpu_efficiency"]) == ('\'=a("b",c)', "5", "")
+    assert (alice["timeout_hours"], alice["mean_wait_seconds"], alice["max_wait_seconds"]) == ("2", "30", "50")
+    listed = csv.DictReader(site.call("jobs", "--format", "csv").stdout.splitlines())
+    assert {row["job_id"]: row["charge.charged_hours"] for row in listed} == {"1": "2", "2": "2", "3": "5"}
+
+
+def test_a_jobcomp_file_is_followed_across_half_written_lines_and_rotation(site):
+    log = site.write("jobcomp.log", Run(1).jobcomp() + Run(2, cpus=48).jobcomp()[:170])
+    site.ingest("--follow", log)
+    assert totals(site) == (1, 2 * HOUR, 0)
+    with log.open("a") as more:
+        more.write(Run(2, cpus=48).jobcomp()[170:] + Run(3).jobcomp())
+    log.rename(site.folder / "jobcomp.log.1")
+    site.write("jobcomp.log", Run(4).jobcomp())
+    (site.folder / "jobcomp.log.2.gz").write_bytes(gzip.compress(Run(5).jobcomp().encode()))
+    site.ingest("--follow", log)
+    assert totals(site) == (5, 56 * HOUR, 0)
+    assert site.sql("SELECT count(*) FROM set_aside") == "0"
+
+
+def test_pbs_logs_are_followed_from_day_to_day_past_a_stray_file(site):
+    (site.folder / "accounting").mkdir()
+    site.write("accounting/0-notes", "not a log\n")
+    today = site.write("accounting/20260310", Run(1).pbs())
+    ingest = site.start("jobtally-ingest", "--follow", today.parent, "--cluster", "hpc1")
+    wait_for(lambda: totals(site)[0] == 1, "the first day")
+    with today.open("a") as more:
+        more.write(Run(2).pbs())
+    site.write("accounting/20260311", Run(3).pbs())
+    wait_for(lambda: totals(site) == (3, 6 * HOUR, 0), "the second day")
+    ingest.stop()
+    assert ingest.log.count("0-notes is in no format") == 1
+    assert site.json("job", "3.srv")["cluster"] == "hpc1"
+
+
+@pytest.mark.parametrize("route", ["mock", pytest.param("kafka", marks=pytest.mark.tier("Kafka"))])
+def test_job_completions_come_through_kafka_and_scripts_are_never_stored(site, route, request):
+    brokers = start_real_kafka(site) if route == "kafka" else request.getfixturevalue("mock_kafka").address
+    cut = Run(2).message(script="secret")[:-2]
+    # A collector sends each spool file as one message, whatever it holds.
+    for message in (Run(1).message(script="secret") + "\0", cut, Run(3).message(), Run(1).message()):
+        drop(site.spool, [message.encode()])
+    flags = [
+        "--cluster",
+        "lab",
+        "--cgroup-root",
+        CgroupTree(site.folder / "cgroup", 2).root,
+        "--hook-dir",
+        site.folder,
+    ]
+    site.start(
+        "jobtally-collector", "--spool", site.spool, "--kafka-brokers", brokers, "--kafka-topic", "done", *flags
+    )
+    wait_for(lambda: not list(site.spool.glob("*.jtr")), "the spool to empty")
+    site.start("jobtally-ingest", "--kafka-brokers", brokers, "--jobcomp-topic", "done")
+    wait_for(lambda: totals(site) == (2, 4 * HOUR, 0), "both jobs")
+    assert (
+        site.sql("SELECT count(*), count(*) FILTER (WHERE position('secret' IN content) > 0) FROM set_aside")
+        == "1|0"
+    )
+    assert site.sql("SELECT count(*) FROM statement WHERE said::text LIKE '%secret%'") == "0"
