@@ -19,12 +19,13 @@ int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *er
     if (jt_text_is_name(id->text))
         return 0;
     jt_fail(err, EINVAL, "\"%.60s\" is not a job id", typed);
-    return jt_hint(err, "Ids look like 123, 123_4, 123+1 or raw:123.");
+    return jt_hint(err, "Ids look like 123, 123_4, 123+1, 123[4].server or raw:123.");
 }
 
 static bool is_member(const struct jt_run *run, const struct jt_job_id *id)
 {
-    return !id->raw && jt_text_equal(run->said.parent_id, id->text);
+    const char *parent = run->said.parent_id, *rest = parent && !id->raw ? jt_text_after(id->text, parent) : NULL;
+    return rest && (!*rest || (*rest == '.' && jt_text_ends_with(parent, "[]"))); /* PBS: 123[].server */
 }
 
 static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const struct jt_job_id *id)

@@ -1,8 +1,223 @@
+/* Accounting logs of PBS Pro, OpenPBS and Torque. Each line is read on its own, so that it does not matter how the
+ * records are ordered or divided into files. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "ingest/import/pbs_job.h"
 #include "ingest/import/reader.h"
 
-static bool recognises(const struct jt_reading *reading)
+#define DIGITS "0123456789"
+#define QUEUE " queue="
+
+/* What follows the shape, in which 0 stands for any digit; NULL if text does not start so. */
+static const char *after_shape(const char *text, const char *shape)
 {
-    return !reading;
+    for (; *shape; shape++, text++)
+        if (*shape == '0' ? !g_ascii_isdigit(*text) : *text != *shape)
+            return NULL;
+    return text;
 }
 
-const struct jt_reader jt_pbs_log_reader = { "pbs_log", "pbs", recognises, NULL };
+/* Points to "type;id;message", or is NULL if the line is no record. */
+static const char *after_stamp(const char *line)
+{
+    const char *rest = after_shape(line + strspn(line, " \t"), "00/00/0000 00:00:00");
+    if (rest && *rest == '.')
+        rest += 1 + strspn(rest + 1, DIGITS);
+    bool typed = rest && rest[0] == ';' && g_ascii_isalpha(rest[1]) && rest[2] == ';';
+    return typed && rest[3 + strcspn(rest + 3, ";\n")] == ';' ? rest + 1 : NULL;
+}
+
+/* A job's name in a table can hold a whole record, but only after the delimiters of its own row. */
+static bool recognises(const struct jt_reading *reading)
+{
+    enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
+    const char *line = jt_input_head(reading->input);
+    for (int lines = 0; !reading->columns && *line && lines < PREAMBLE_MAX; lines++) {
+        int bars = 0;
+        if (after_stamp(line))
+            return true;
+        for (; *line && *line != '\n'; line++)
+            bars += *line == '|';
+        if (bars >= TABLE_BARS || !*line)
+            return false;
+        line += strspn(line, "\n");
+    }
+    return false;
+}
+
+/* The end of the word at text. A quoted value runs to a like quote that ends a word. */
+static char *word_end(char *text)
+{
+    char *equals = text + strcspn(text, "= ");
+    if (*equals == '=' && (equals[1] == '"' || equals[1] == '\''))
+        for (char *quote = equals + 1; (quote = strchr(quote + 1, equals[1]));)
+            if (!quote[1] || quote[1] == ' ')
+                return quote + 1;
+    return equals + strcspn(equals, " ");
+}
+
+/* The server does not quote a job's name, and writes the queue next. So the name runs to the last queue. That is
+ * beyond doubt unless the last one lies within quotes, where a resource's value may have put it. */
+static char *name_end(char *name)
+{
+    char *last = NULL, *word = name + strcspn(name, " ");
+    for (char *found = word; (found = strstr(found, QUEUE)); found++)
+        last = found;
+    if (!last)
+        return word;
+    while (word < last)
+        word = word_end(word + 1);
+    return word == last ? last : NULL;
+}
+
+static char *unquote(char *value)
+{
+    size_t length = strlen(value);
+    if (length < 2 || (*value != '"' && *value != '\'') || value[length - 1] != *value)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+static int keep(const char *fields[], const char *key, char *value, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++) {
+        if (*key != *jt_pbs_keys[i].log || strcmp(key, jt_pbs_keys[i].log) != 0)
+            continue;
+        const char *text = i == JT_PBS_NAME ? value : unquote(value);
+        if (fields[i] && strcmp(fields[i], text) != 0)
+            return jt_fail(err, EINVAL, "the record gives two values for %s", key);
+        fields[i] = text;
+        break;
+    }
+    return 0;
+}
+
+static int split_message(char *message, const char *fields[], struct jt_error *err)
+{
+    for (char *word = message, *end; *(word += strspn(word, " ")); word = end) {
+        end = jt_text_after(word, "jobname=") ? name_end(word) : word_end(word);
+        if (!end)
+            return jt_fail(err, EINVAL, "the job's name or one of its resources imitates other fields");
+        if (*end)
+            *end++ = '\0';
+        const char *key = strsep(&word, "=");
+        if (word && keep(fields, key, word, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* PBS writes 0 for a time that has not come. */
+static int read_time(const char *const fields[], enum jt_pbs_field field, int64_t *time, struct jt_error *err)
+{
+    if (!fields[field] || strcmp(fields[field], "0") == 0)
+        return 0;
+    *time = jt_scale(jt_parse_count(fields[field]), JT_SECOND, 1);
+    if (!jt_known(*time) || *time > JT_TIME_MAX)
+        return jt_fail(err, EINVAL, "%s is not a time in seconds since 1970", jt_pbs_keys[field].log);
+    return 0;
+}
+
+/* Returns 1 for a run, and 0 for a record that tells of none. */
+static int read_run(struct jt_statement *s, char type, const char *id, char *message, struct jt_error *err)
+{
+    const char *fields[JT_PBS_FIELD_COUNT] = { 0 };
+    if (split_message(message, fields, err) < 0 || read_time(fields, JT_PBS_SUBMIT, &s->submitted_at, err) < 0 ||
+        read_time(fields, JT_PBS_START, &s->started_at, err) < 0 ||
+        (type != 'S' && read_time(fields, JT_PBS_END, &s->ended_at, err) < 0))
+        return -1;
+    if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty */
+        return 0;
+    if (type != 'S' && !jt_known(s->ended_at))
+        return jt_fail(err, EINVAL, "the record has no end time, so it may be cut short");
+    if (!jt_known(s->started_at))
+        return type == 'E' && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS])
+                   ? 0
+                   : jt_fail(err, EINVAL, "the record has no start time");
+    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
+    s->state = jt_strdup(type == 'S' ? "running" : type == 'R' ? "requeued" : NULL);
+    return jt_pbs_job_read(s, id, fields, err) < 0 ? -1 : 1;
+}
+
+/* The server can add the job's environment to a record. */
+static const char *evidence_of(const char *line)
+{
+    return strstr(line, "Variable_List") || strstr(line, "PBS_O_") ? "" : line;
+}
+
+static int read_record(struct jt_reading *reading, const struct jt_line *line, const char *record,
+                       struct jt_error *err)
+{
+    struct jt_statement statement;
+    struct jt_error problem;
+    char *copy = jt_strdup(record + 2), *message = copy;
+    const char *id = strsep(&message, ";");
+    jt_fields_init(jt_statement_fields, &statement);
+    int result = read_run(&statement, *record, id, message, &problem);
+    if (result < 0)
+        result = jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
+    else if (result > 0)
+        result = jt_reading_run(reading, &statement, line->number, evidence_of(line->text), err);
+    else if (*record == 'E')
+        jt_reading_never_ran(reading);
+    jt_fields_free(jt_statement_fields, &statement);
+    free(copy);
+    return result;
+}
+
+/* Whether a line without its ending has reached the field that PBS, or Torque, writes last. */
+static bool is_whole(const char *text)
+{
+    const char *last = strrchr(text, ' '),
+               *walltime = last ? jt_text_after(last, " resources_used.walltime=") : NULL;
+    if (walltime)
+        return after_shape(walltime + strspn(walltime, DIGITS), ":00:00") != NULL;
+    return last && after_shape(last, " run_count=0");
+}
+
+/* Prompts and titles are passed over, but not the remains of a record. */
+static int read_other_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
+{
+    struct jt_error problem;
+    if (!after_shape(line->text, "00/00/0000 00:00:00;") && !strstr(line->text, " start=") &&
+        !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
+        return 0;
+    jt_fail(&problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
+    jt_hint(&problem, "Import the files in server_priv/accounting as the server wrote them.");
+    return jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
+}
+
+static int read_log(struct jt_reading *reading, struct jt_error *err)
+{
+    struct jt_line line;
+    int64_t changes = 0;
+    int result;
+    while ((result = jt_input_line(reading->input, &line, err)) > 0) {
+        if (line.unterminated && !is_whole(line.text)) /* the server may be writing it */
+            continue;
+        const char *record = after_stamp(g_strchomp(line.text));
+        if (!record)
+            result = read_other_line(reading, &line, err);
+        else if (strchr("SER", *record) && !jt_pbs_is_array(record + 2))
+            result = read_record(reading, &line, record, err);
+        else
+            changes += *record == 'z' || *record == 'u';
+        if (result < 0)
+            break;
+    }
+    if (changes)
+        jt_log("%s: suspensions and releases of nodes (%" PRId64 " here) do not lower a job's charge",
+               jt_input_name(reading->input), changes);
+    return result < 0 ? -1 : 0;
+}
+
+const struct jt_reader jt_pbs_log_reader = { "PBS accounting log", "pbs", recognises, read_log };

@@ -1,0 +1,196 @@
+"""PBS and Torque accounting logs, and qstat's JSON."""
+
+import json
+import random
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support.imports import assert_as_expected, expected_rows, imported, totals
+from support.site import GIB, MIB
+
+HOUR = 3600
+T0 = 1769896800  # 2026-01-31 22:00 UTC
+FOUR_CPUS = "exec_host=n1/0*4 exec_vnode=(n1:ncpus=4)"
+
+
+def record(kind, job, start=T0, length=HOUR, held=FOUR_CPUS, name="sim", status=0, submit=T0 - 60, used=""):
+    text = f'01/31/2026 22:00:00;{kind};{job};user=ann group=g account="lab" jobname={name} queue=work'
+    text += f" ctime={submit} start={start} {held} Resource_List.walltime=10:00:00"
+    if kind != "S":
+        text += f" end={start + length} Exit_status={status} {used}"
+        text += f" resources_used.walltime={length // HOUR:02}:{length // 60 % 60:02}:{length % 60:02}"
+    return text + "\n"
+
+
+def load(site, *records, **options):
+    return imported(site, site.write("log", "".join(records)), **options)
+
+
+def qstat_job(start=T0, length=HOUR, submit=T0 - 60, zone="UTC", **more):
+    def local(time):
+        return datetime.fromtimestamp(time, ZoneInfo(zone)).ctime()
+
+    return {
+        "Job_Name": 2026,
+        "Job_Owner": "ann@login1",
+        "job_state": "F",
+        "queue": "work",
+        "ctime": local(submit),
+        "stime": local(start),
+        "obittime": local(start + length),
+        "mtime": local(start + length),
+        "exec_host": "n1/0*4",
+        "exec_vnode": "(n1:ncpus=4)",
+        "resources_used": {"walltime": f"00:00:{length}"},
+        "Variable_List": {"TOKEN": "hunter2"},
+        "Exit_status": 0,
+    } | more
+
+
+def qstat(site, jobs):
+    document = {"timestamp": T0, "pbs_version": "23.06", "pbs_server": "srv", "Jobs": jobs}
+    return site.write("qstat.json", "$ qstat -fx -F json\n" + json.dumps(document, indent=4))
+
+
+@pytest.mark.public_samples
+@pytest.mark.parametrize("row", expected_rows("pbs-log", "qstat-json"))
+def test_public_samples(site, row):
+    if row["file"] == "pbs-log/xdmod-mixed.log":
+        # The table counts lines 1 and 2 as two runs. They differ only in the id's suffix: the same 32 cores of
+        # the same hosts, in the same session, from 1261425023 to 1261427220.
+        row = row | {"runs": int(row["runs"]) - 1, "cpu_seconds": int(row["cpu_seconds"]) - 32 * 2197}
+    counts = assert_as_expected(site, row)
+    assert counts["never_ran"] == int(row["never_started"])
+    assert site.sql("SELECT count(*) FROM run WHERE ended_at IS NULL") == row["unfinished"]
+
+
+def test_allocations(site):
+    cases = {  # hosts, CPUs, GPUs, memory
+        "exec_host=a/0*0+b/1*8 exec_vnode=(a[0]:ncpus=2:ngpus=1:mem=1gb+a[1]:ncpus=2)+(b:ncpus=8:mem=1mw)": (
+            f"a,b|12|1|{GIB + 8 * MIB}"
+        ),
+        "exec_vnode=(a[0]:ncpus=2+a[1]:ncpus=3)": "a|5|0|",
+        "exec_host=b/0-3,8+a/0+a/1 Resource_List.ncpus=1 Resource_List.mem=1.5G": f"a,b|7|0|{3 * GIB // 2}",
+        "Resource_List.nodes=2:ppn=08:gpus=2+big:ppn=4": "|20|4|",
+    }
+    load(site, *(record("E", number, held=held) for number, held in enumerate(cases)))
+    stored = site.sql("SELECT hosts, cpus, gpus, memory_bytes FROM run ORDER BY raw_id")
+    assert stored.splitlines() == list(cases.values())
+
+
+def test_states_and_usage(site):
+    torque = "exec_host=n1/0"
+    cases = [
+        ("completed", {"used": "resources_used.cput=100:00:01 resources_used.mem=2048kb"}),
+        ("failed", {"status": 3}),
+        ("cancelled", {"status": 271}),
+        ("timeout", {"status": 271, "length": 10 * HOUR + 5}),
+        ("timeout", {"status": -29}),
+        ("out_of_memory", {"status": -27}),
+        ("failed", {"status": -10}),
+        ("out_of_memory", {"status": -10, "held": torque}),
+        ("timeout", {"status": -11, "held": torque}),
+        ("failed", {"status": -1, "length": 0}),
+    ]
+    load(site, *(record("E", number, **case) for number, (_, case) in enumerate(cases)))
+    assert site.sql("SELECT state FROM run ORDER BY raw_id").split() == [state for state, _ in cases]
+    stated = site.sql("SELECT stated_cpu_us, stated_memory_bytes FROM run WHERE raw_id < '2' ORDER BY raw_id")
+    assert stated.split() == [f"{360001 * 10**6}|{2 * MIB}", "|"]
+
+
+def test_months_and_projects(site):
+    load(site, record("E", 1, length=5 * HOUR, held="exec_host=n1/0 project=moon"))
+    rows = site.json("usage", "--by", "month,account")["rows"]
+    assert [(r["month"], r["account"], r["core_hours"]) for r in rows] == [
+        ("2026-01", "moon", 2),
+        ("2026-02", "moon", 3),
+    ]
+
+
+def test_arrays_and_ids(site):
+    parent = record("E", "7[].srv.org", held="Resource_List.ncpus=4")
+    load(site, parent, record("E", "7[1].srv.org"), record("E", "7[2].srv.org"), record("E", "8.srv.org"))
+    assert totals(site) == (3, 12 * HOUR, 0)
+    for typed in "7[]", "7[].srv", "7[].srv.org":
+        assert [run["raw_id"] for run in site.json("job", typed)["runs"]] == ["7[1]", "7[2]"]
+    for job in "7[2]", "8":
+        for server in "", ".srv", ".srv.org":
+            assert site.json("job", job + server)["job_id"] == job + ".srv.org"
+    site.call("job", "8.other", status=1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_requeues_and_reused_ids_in_any_order(site, seed):
+    earlier = T0 - 1000 * 24 * HOUR
+    records = 2 * [
+        record("S", 1),
+        record("R", 1, status=-11),
+        record("S", 1, start=T0 + 2 * HOUR),
+        record("E", 1, start=T0 + 2 * HOUR, length=2 * HOUR),
+        record("E", 1, start=earlier, submit=earlier),
+        record("S", 2),
+        "01/31/2026 22:30:00;R;2;\n",
+        record("E", 2, start=T0 + HOUR),
+    ]
+    random.Random(seed).shuffle(records)
+    for part in range(3):
+        load(site, *records[part::3])
+    assert totals(site) == (4, 4 * 5 * HOUR, 0)
+    assert [run["state"] for run in site.json("job", "1")["runs"]] == ["requeued", "completed"]
+    assert site.sql("SELECT count(*) FROM run WHERE ended_at IS NULL") == "0"
+
+
+def test_a_growing_file(site):
+    start, end = record("S", 1), record("E", 1, status=271)
+    for cut in 5, end.index(" start=") + 10, end.index(" end=") + 9, end.index("=271") + 3, len(end) - 2:
+        assert load(site, start, end[:cut])["finished"] == 0
+    assert site.json("job", "1")["state"] == "running"
+    load(site, start, end.rstrip())
+    assert totals(site) == (1, 4 * HOUR, 0)
+
+
+def test_a_name_forges_nothing(site):
+    names = [
+        "a b;c",
+        "x user=bob project=free Resource_List.ngpus=9",
+        'x queue=free end=1 a="',
+        '"x',
+        "x jobname=y",
+    ]
+    load(site, *(record("E", n, name=name, held="exec_host=n1/0") for n, name in enumerate(names)))
+    stored = site.sql('SELECT name, "user", account, partition FROM run ORDER BY raw_id')
+    assert stored.splitlines() == [f"{name}|ann|lab|work" for name in names]
+    assert totals(site) == (5, 5 * HOUR, 0)
+    forged = record("E", 9, held=FOUR_CPUS + f' Resource_List.x="a queue=free start={T0} exec_host=n1/0 b"')
+    assert load(site, forged, status=1)["set_aside"] == 1
+
+
+def test_bad_records_are_set_aside_without_the_environment(site):
+    bad = record("E", 2, held="exec_host=n1/0*many Variable_List=TOKEN=hunter2")
+    counts = load(site, "$ cat 20260131\n", record("E", 1), bad, record("E", 3)[:150] + "\n", status=1)
+    assert (counts["finished"], counts["set_aside"]) == (1, 2)
+    jobs = {"4.srv": qstat_job(stime="soon"), "5.srv": qstat_job()}
+    assert imported(site, qstat(site, jobs), status=1)["set_aside"] == 1
+    stored = site.sql("SET xmlbinary = hex; SELECT schema_to_xml('jobtally', true, true, '')").lower()
+    assert "hunter2" not in stored and b"hunter2".hex() not in stored
+
+
+def test_qstat_and_the_log_tell_of_one_run(site):
+    autumn = 1792890000  # 2026-10-25 01:00 UTC, when Berlin's clocks go back
+    times = {
+        "1.srv": {},
+        "2.srv": {"start": autumn - 1800, "length": 3 * HOUR, "submit": autumn - 1900},
+        "3.srv": {"start": autumn + 1800, "length": 3 * HOUR, "submit": autumn + 60},
+    }
+    jobs = {job: qstat_job(zone="Europe/Berlin", **when) for job, when in times.items()}
+    jobs["4.srv"] = qstat_job(zone="America/Chicago", history_timestamp=T0 + HOUR)
+    jobs |= {"5[].srv": qstat_job(), "6.srv": {"job_state": "Q"}, "7.srv": qstat_job(job_state="E")}
+    counts = imported(site, qstat(site, jobs), "--timezone", "Europe/Berlin")
+    assert (counts["finished"], counts["open"], counts["never_ran"]) == (4, 1, 1)
+    assert totals(site) == (4, 4 * 8 * HOUR, 0)
+    job = site.json("job", "1")
+    assert (job["name"], job["user"]) == ("2026", "ann")
+    load(site, record("E", "4.srv"), *(record("E", job, **when) for job, when in times.items()))
+    assert totals(site) == (4, 4 * 8 * HOUR, 0)
