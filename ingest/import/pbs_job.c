@@ -34,6 +34,20 @@ const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = {
     [JT_PBS_WALLTIME] = { "resources_used.walltime", "resources_used.walltime" },
 };
 
+/* The name of a Slurm job can hold any lines, but only after a header or its own row's first fields. */
+bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
+{
+    enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
+    for (int lines = 0; *(head += strspn(head, "\n")) && lines < PREAMBLE_MAX; lines++) {
+        if (test(head))
+            return true;
+        for (int bars = 0; *head && *head != '\n'; head++)
+            if ((bars += *head == '|') >= TABLE_BARS || strncasecmp(head, "JobID", strlen("JobID")) == 0)
+                return false;
+    }
+    return false;
+}
+
 bool jt_pbs_is_array(const char *id)
 {
     return jt_text_after(id + strspn(id, "0123456789"), "[]") != NULL;

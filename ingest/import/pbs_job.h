@@ -33,6 +33,9 @@ extern const struct jt_pbs_key {
     const char *log, *qstat;
 } jt_pbs_keys[JT_PBS_FIELD_COUNT];
 
+/* Whether a line that passes the test comes first, but for a prompt or a title. */
+bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line));
+
 /* An array's own record spans its sub-jobs, and holds nothing itself. */
 bool jt_pbs_is_array(const char *id);
 

@@ -35,22 +35,14 @@ static const char *after_stamp(const char *line)
     return typed && rest[3 + strcspn(rest + 3, ";\n")] == ';' ? rest + 1 : NULL;
 }
 
-/* A job's name in a table can hold a whole record, but only after the delimiters of its own row. */
+static bool starts_record(const char *line)
+{
+    return after_stamp(line) != NULL;
+}
+
 static bool recognises(const struct jt_reading *reading)
 {
-    enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
-    const char *line = jt_input_head(reading->input);
-    for (int lines = 0; !reading->columns && *line && lines < PREAMBLE_MAX; lines++) {
-        int bars = 0;
-        if (after_stamp(line))
-            return true;
-        for (; *line && *line != '\n'; line++)
-            bars += *line == '|';
-        if (bars >= TABLE_BARS || !*line)
-            return false;
-        line += strspn(line, "\n");
-    }
-    return false;
+    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_record);
 }
 
 /* The end of the word at text. A quoted value runs to a like quote that ends a word. */
@@ -116,6 +108,15 @@ static int split_message(char *message, const char *fields[], struct jt_error *e
     return 0;
 }
 
+/* A server always ends a job with a status. If none follows the queue, the one before it is not the name's. */
+static void take_status_from_name(char *message, const char *fields[])
+{
+    char *name = fields[JT_PBS_NAME] ? message + (fields[JT_PBS_NAME] - message) : NULL;
+    char *last = name && !fields[JT_PBS_EXIT_STATUS] ? strrchr(name, ' ') : NULL;
+    if (last && (fields[JT_PBS_EXIT_STATUS] = jt_text_after(last, " Exit_status=")))
+        *last = '\0';
+}
+
 /* PBS writes 0 for a time that has not come. */
 static int read_time(const char *const fields[], enum jt_pbs_field field, int64_t *time, struct jt_error *err)
 {
@@ -143,6 +144,8 @@ static int read_run(struct jt_statement *s, char type, const char *id, char *mes
         return type == 'E' && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS])
                    ? 0
                    : jt_fail(err, EINVAL, "the record has no start time");
+    if (type == 'E')
+        take_status_from_name(message, fields);
     s->source = jt_strdup(JT_SOURCE_PBS_LOG);
     s->state = jt_strdup(type == 'S' ? "running" : type == 'R' ? "requeued" : NULL);
     return jt_pbs_job_read(s, id, fields, err) < 0 ? -1 : 1;

@@ -14,11 +14,16 @@
 #include "ingest/import/pbs_job.h"
 #include "ingest/import/pbs_values.h"
 
-static bool recognises(const struct jt_reading *reading)
+static bool starts_document(const char *line)
 {
     return g_regex_match_simple("^\\s*\\{\\s*(\"timestamp\"\\s*:\\s*\"?\\d+\"?\\s*,\\s*)?"
                                 "\"(pbs_version\"\\s*:|pbs_server\"\\s*:|Jobs\"\\s*:\\s*\\{)",
-                                jt_input_head(reading->input), G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+                                line, G_REGEX_RAW | G_REGEX_ANCHORED, 0);
+}
+
+static bool recognises(const struct jt_reading *reading)
+{
+    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_document);
 }
 
 /* Whatever looks like a number is written as one, a job's name too. NULL if the job has no such value. */

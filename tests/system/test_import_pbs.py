@@ -167,6 +167,19 @@ def test_a_name_forges_nothing(site):
     assert load(site, forged, status=1)["set_aside"] == 1
 
 
+def test_a_status_before_the_queue(site):
+    load(site, record("E", 1, name="sim Exit_status=2").replace(" Exit_status=0", ""))
+    assert site.sql("SELECT name, state FROM run") == "sim|failed"
+
+
+@pytest.mark.parametrize(
+    "name", [record("E", 1), json.dumps({"Jobs": {"1.srv": qstat_job()}})], ids=["log", "qstat"]
+)
+def test_a_slurm_job_cannot_pose_as_a_file(site, name):
+    site.call("import", site.write("sacct.csv", f"JobID,JobName\n5,x\n{name}\n"), status=None)
+    assert totals(site) == (0, 0, 0)
+
+
 def test_bad_records_are_set_aside_without_the_environment(site):
     bad = record("E", 2, held="exec_host=n1/0*many Variable_List=TOKEN=hunter2")
     counts = load(site, "$ cat 20260131\n", record("E", 1), bad, record("E", 3)[:150] + "\n", status=1)
