@@ -11,10 +11,30 @@
 #include "common/version.h"
 
 static const struct jt_command *const commands[] = {
-    &jt_run_command,          &jt_job_command,          &jt_jobs_command,       &jt_usage_command,
-    &jt_import_command,       &jt_init_command,         &jt_rates_load_command, &jt_rates_show_command,
-    &jt_serve_command,        &jt_token_create_command, &jt_token_list_command, &jt_token_revoke_command,
-    &jt_local_status_command, &jt_local_stop_command,
+    &jt_run_command,
+    &jt_job_command,
+    &jt_jobs_command,
+    &jt_usage_command,
+    &jt_import_command,
+    &jt_init_command,
+    &jt_rates_load_command,
+    &jt_rates_show_command,
+    &jt_serve_command,
+    &jt_token_create_command,
+    &jt_token_list_command,
+    &jt_token_revoke_command,
+    &jt_local_status_command,
+    &jt_local_stop_command,
+    &jt_allocation_grant_command,
+    &jt_allocation_revoke_command,
+    &jt_allocation_grants_command,
+    &jt_allocation_balance_command,
+    &jt_allocation_check_command,
+    &jt_allocation_statement_command,
+    &jt_allocation_refund_command,
+    &jt_allocation_account_command,
+    &jt_allocation_accounts_command,
+    &jt_allocation_import_command,
 };
 
 int jt_wrong_usage(const struct jt_error *err)
@@ -37,7 +57,7 @@ static void print_commands(FILE *to, const char *group)
     for (size_t i = 0; i < JT_COUNT(commands); i++) {
         const char *summary = commands[i]->syntax.summary;
         if (!group || after_first_word(commands[i], group))
-            fprintf(to, "  %-14s%.*s\n", commands[i]->name, (int)strcspn(summary, "\n"), summary);
+            fprintf(to, "  %-22s%.*s\n", commands[i]->name, (int)strcspn(summary, "\n"), summary);
     }
     fputs("\nFor a command's options and examples: jobtally COMMAND --help\n", to);
 }

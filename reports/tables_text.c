@@ -1,40 +1,20 @@
 /* Lists as aligned tables, through libsmartcols. */
 #include <glib.h>
-#include <libsmartcols.h>
 #include <stdlib.h>
 
 #include "common/buffer.h"
 #include "common/memory.h"
 #include "common/text.h"
 #include "reports/cells.h"
+#include "reports/table.h"
 #include "reports/text.h"
 #include "reports/values.h"
-
-static void add_table(struct jt_buffer *out, const struct jt_heading *headings, const json_t *rows)
-{
-    struct libscols_table *table = scols_new_table();
-    scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER); /* so that no figure is ever cut to fit */
-    scols_table_enable_noencoding(table, 1);                 /* cells are safe already */
-    scols_table_set_column_separator(table, "  ");
-    for (const struct jt_heading *h = headings; h->title; h++)
-        scols_table_new_column(table, h->title, 0, h->kind >= JT_CELL_NUMBER ? SCOLS_FL_RIGHT : 0);
-    for (size_t r = 0; r < json_array_size(rows); r++) {
-        struct libscols_line *line = scols_table_new_line(table, NULL);
-        for (size_t c = 0; headings[c].title; c++)
-            scols_line_refer_data(line, c, jt_cell(json_array_get(rows, r), headings[c].path, headings[c].kind));
-    }
-    char *text = NULL;
-    if (scols_print_table_to_string(table, &text) == 0 && text)
-        jt_buffer_printf(out, "%s\n", text);
-    free(text);
-    scols_unref_table(table);
-}
 
 static char *table_or(const struct jt_heading *headings, const json_t *rows, const char *if_empty)
 {
     struct jt_buffer out = { 0 };
     if (json_array_size(rows))
-        add_table(&out, headings, rows);
+        jt_table_add(&out, headings, rows);
     else
         jt_buffer_printf(&out, "%s\n", if_empty);
     return jt_buffer_take(&out);
@@ -76,7 +56,7 @@ char *jt_usage_text(const json_t *usage)
     json_array_append_new(rows, total);
 
     struct jt_buffer out = { 0 };
-    add_table(&out, headings, rows);
+    jt_table_add(&out, headings, rows);
     if (jt_number_at(usage, "running.core_hours") > 0)
         jt_buffer_printf(&out, "\nNot included: about %s charged hours of runs that are not final yet.\n",
                          jt_figure(usage, "running.charged_hours", JT_CELL_NUMBER).text);
@@ -135,7 +115,7 @@ char *jt_rates_text(const json_t *rates)
     jt_buffer_puts(&out, "In force: ");
     add_version(&out, rates);
     jt_buffer_puts(&out, ". The first matching class wins.\n\n");
-    add_table(&out, headings, rows);
+    jt_table_add(&out, headings, rows);
     json_array_foreach (json_object_get(rates, "versions"), i, item)
         if (i && jt_number_at(item, "version") != jt_number_at(rates, "version")) {
             jt_buffer_puts(&out, "\nAlso stored: ");

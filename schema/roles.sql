@@ -2,14 +2,16 @@
 -- whole server, so an owner who may not create them gets a schema without them until someone else has.
 DO $$
 DECLARE
-    readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger';
+    readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
+                              'allocation, revocation, account_change';
     wanted record;
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY[]::text[]),
         ('jobtally_serve', ARRAY['SELECT ON token']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside']),
+                                 'SELECT ON set_aside', 'SELECT, INSERT ON refund',
+                                 'INSERT ON allocation, revocation, account_change']),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
                                   'SELECT, INSERT, UPDATE ON statement, source',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled',

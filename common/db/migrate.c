@@ -6,9 +6,9 @@
 #include "common/memory.h"
 #include "common/text.h"
 
-extern const char jt_sql_migration_begin[], jt_sql_roles[], jt_sql_001_initial[];
+extern const char jt_sql_migration_begin[], jt_sql_roles[], jt_sql_001_initial[], jt_sql_002_allocations[];
 
-static const char *const migrations[] = { jt_sql_001_initial };
+static const char *const migrations[] = { jt_sql_001_initial, jt_sql_002_allocations };
 #define LATEST ((int)JT_COUNT(migrations))
 
 static int read_version(struct jt_db *db, struct jt_error *err)

@@ -1,0 +1,93 @@
+/* jobtally allocation account and import. */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "common/db/open.h"
+#include "common/identity.h"
+#include "common/memory.h"
+#include "ingest/accounts.h"
+#include "ingest/sacctmgr.h"
+
+static const struct jt_option account_options[] = {
+    { "parent", "ACCOUNT", "its parent, whose grants cover it" },
+    { "members", "USERS", "add these members, as a comma list" },
+    { "coordinators", "USERS", "add these coordinators" },
+    { "remove", NULL, "take away what is named instead" },
+    { 0 },
+};
+
+static int store(const struct jt_invocation *call, json_t *changes, struct jt_error *err)
+{
+    char *author = jt_user_name(geteuid());
+    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
+    int count = db ? jt_accounts_store(db, changes, author, err) : -1;
+    jt_db_close(db);
+    free(author);
+    if (count < 0)
+        return -1;
+    printf("Stored %d change%s.\n", count, count == 1 ? "" : "s");
+    return JT_EXIT_DONE;
+}
+
+static int change_account(const struct jt_invocation *call, struct jt_error *err)
+{
+    static const struct {
+        const char *flag, *role, *separators;
+    } kinds[] = { { "parent", "parent", "" },
+                  { "members", "member", "," },
+                  { "coordinators", "coordinator", "," } };
+    const char *account = call->arguments.items[0];
+    json_t *changes = json_array();
+    for (size_t k = 0; k < JT_COUNT(kinds); k++) {
+        struct jt_strings names = { 0 };
+        jt_strings_split(&names, jt_flag(call, kinds[k].flag), kinds[k].separators);
+        for (size_t i = 0; i < names.count; i++)
+            jt_account_change(changes, account, kinds[k].role, names.items[i], !jt_flag(call, "remove"));
+        jt_strings_free(&names);
+    }
+    bool complete = *account && json_array_size(changes);
+    if (!complete)
+        jt_fail(err, EINVAL, "name an account, and give --parent, --members or --coordinators");
+    int result = complete ? store(call, changes, err) : jt_wrong_usage(err);
+    json_decref(changes);
+    return result;
+}
+
+static int import_accounts(const struct jt_invocation *call, struct jt_error *err)
+{
+    json_t *changes = json_array();
+    int result = jt_sacctmgr_read(call->arguments.items[0], changes, err) < 0 ? -1 : store(call, changes, err);
+    json_decref(changes);
+    return result;
+}
+
+const struct jt_command jt_allocation_account_command = {
+    .name = "allocation account",
+    .syntax = {
+        .command = "jobtally allocation account",
+        .arguments = "ACCOUNT",
+        .summary = "Change an account's parent, members or coordinators.",
+        .examples = "  jobtally allocation account physics --parent science --members alice,bob\n",
+        .options = { account_options },
+        .settings = JT_DATABASE_SETTINGS,
+        .least_arguments = 1,
+        .most_arguments = 1,
+    },
+    .run = change_account,
+};
+
+const struct jt_command jt_allocation_import_command = {
+    .name = "allocation import",
+    .syntax = {
+        .command = "jobtally allocation import",
+        .arguments = "FILE",
+        .summary = "Read parents, members and coordinators from sacctmgr -P.",
+        .examples = "  jobtally allocation import associations.txt\n",
+        .settings = JT_DATABASE_SETTINGS,
+        .least_arguments = 1,
+        .most_arguments = 1,
+    },
+    .run = import_accounts,
+};

@@ -1,0 +1,72 @@
+#include "cli/allocation_flags.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "common/db/site.h"
+#include "common/number.h"
+#include "common/units.h"
+
+#define MOST_HOURS INT64_C(2000000000)
+
+const struct jt_option jt_allocation_period_options[] = {
+    { "from", "DATE", "from this day on (YYYY-MM-DD)" },
+    { "to", "DATE", "before this day" },
+    { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
+    { 0 },
+};
+
+int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err)
+{
+    const char *text = jt_flag(call, name);
+    int64_t millionths = text ? jt_parse_millionths(text) : JT_UNKNOWN;
+    *amount_us = jt_scale(millionths, JT_HOUR, JT_SECOND);
+    if (!text || (jt_known(millionths) && millionths <= MOST_HOURS * JT_MILLION))
+        return 0;
+    jt_fail(err, EINVAL, "--%s %.40s is not a number of hours", name, text);
+    return jt_hint(err, "Write it as 50000 or 1.5: at most 2000000000, with up to six decimals.");
+}
+
+int jt_flag_check_reason(const struct jt_invocation *call, struct jt_error *err)
+{
+    const char *reason = jt_flag(call, "reason");
+    if (reason && reason[strspn(reason, " \t\n")])
+        return 0;
+    return jt_fail(err, EINVAL, "say why with --reason; it is kept, with your name");
+}
+
+int jt_flag_period(const struct jt_invocation *call, struct jt_db *db, struct jt_filter *period,
+                   struct jt_error *err)
+{
+    GTimeZone *zone = jt_site_zone(db, err);
+    if (!zone)
+        return -1;
+    json_t *parameters = json_object();
+    for (const struct jt_option *option = jt_allocation_period_options; option->name; option++)
+        if (jt_flag(call, option->name))
+            json_object_set_new(parameters, option->name, json_string_nocheck(jt_flag(call, option->name)));
+    int result = jt_filter_read(period, parameters, zone, err);
+    json_decref(parameters);
+    g_time_zone_unref(zone);
+    return result;
+}
+
+int jt_flag_moment(const struct jt_invocation *call, struct jt_db *db, const char *name, int64_t *time,
+                   struct jt_error *err)
+{
+    *time = JT_UNKNOWN;
+    if (!jt_flag(call, name))
+        return 0;
+    GTimeZone *zone = jt_site_zone(db, err);
+    if (!zone)
+        return -1;
+    *time = jt_moment_parse(jt_flag(call, name), zone, err);
+    g_time_zone_unref(zone);
+    return jt_known(*time) ? 0 : -1;
+}
+
+int jt_flag_failure(const struct jt_error *err)
+{
+    return err->errnum == EINVAL ? jt_wrong_usage(err) : -1;
+}

@@ -1,0 +1,7 @@
+/* table.h: rows of a document as an aligned table. */
+#pragma once
+
+#include "common/buffer.h"
+#include "reports/cells.h"
+
+void jt_table_add(struct jt_buffer *out, const struct jt_heading *headings, const json_t *rows);
