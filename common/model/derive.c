@@ -68,7 +68,7 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
         node->memory_bytes =
             memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
         node->gpus = jt_or(seen[h].gpus, count == 1 || !said->gpus ? said->gpus : JT_UNKNOWN);
-        node->whole_node = seen[h].whole_node && node->cpus_ppm >= seen[h].cores * JT_MILLION;
+        node->whole_node = seen[h].whole_node && node->cpus_ppm >= jt_or(seen[h].cores, 0) * JT_MILLION;
         jt_use_measure(&node->use, &here, node->cores_ppm, &stay);
         jt_use_add(&run->use, &node->use);
     }

@@ -144,4 +144,5 @@ class Site:
             daemon.kill()
         self.call("local", "stop", status=None)
         findings = [path.read_text() for path in self.folder.glob("sanitizer.*")]
+        findings += [daemon.log for daemon in self.daemons if "runtime error: " in daemon.log]  # UBSan's
         assert not findings, findings[0]
