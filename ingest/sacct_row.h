@@ -1,6 +1,8 @@
 /* sacct_row.h: from the fields of one of sacct's job rows to a statement. */
 #pragma once
 
+#include <glib.h>
+
 #include "common/model/statement.h"
 
 enum jt_sacct_field {
@@ -26,11 +28,30 @@ enum jt_sacct_field {
     JT_SACCT_TRES,
     JT_SACCT_CONSTRAINTS,
     JT_SACCT_NAME,
-    JT_SACCT_FIELD_COUNT
+    JT_SACCT_FIELD_COUNT, /* the live source asks for those above; files may also have those below */
+    JT_SACCT_ELAPSED_CLOCK = JT_SACCT_FIELD_COUNT,
+    JT_SACCT_TIME_LIMIT_CLOCK,
+    JT_SACCT_SUSPENDED,
+    JT_SACCT_REQUESTED_MEMORY,
+    JT_SACCT_TOTAL_CPU,
+    JT_SACCT_USER_CPU,
+    JT_SACCT_SYSTEM_CPU,
+    JT_SACCT_MAX_RSS,
+    JT_SACCT_TASKS,
+    JT_SACCT_USAGE,
+    JT_SACCT_ANY_COUNT
 };
-extern const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT]; /* as --format takes them */
+extern const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT]; /* as --format takes them */
 
 /* Times must be seconds since 1970. Fills a blank statement, which the caller frees in any case. Returns 1 for a
  * run, and 0 for a job that never held resources. */
 int jt_sacct_row_read(struct jt_statement *statement, const char *const fields[JT_SACCT_FIELD_COUNT],
                       struct jt_error *err);
+/* The same for a row of a file, but the statement is not yet checked. A field that the file lacks is NULL. */
+int jt_sacct_row_convert(struct jt_statement *statement, const char *const fields[JT_SACCT_ANY_COUNT],
+                         GTimeZone *zone, struct jt_error *err);
+
+/* Whether a field is absent, empty, or one of sacct's words for no value. */
+bool jt_sacct_is_unset(const char *field);
+/* [D-]HH:MM:SS or MM:SS.mmm, in milliseconds. JT_UNKNOWN for anything else, NULL included. */
+int64_t jt_sacct_duration(const char *field);
