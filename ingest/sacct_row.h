@@ -33,7 +33,7 @@ enum jt_sacct_field {
     JT_SACCT_TIME_LIMIT_CLOCK,
     JT_SACCT_SUSPENDED,
     JT_SACCT_REQUESTED_MEMORY,
-    JT_SACCT_TOTAL_CPU,
+    JT_SACCT_TOTAL_CPU, /* from here on: what was used, which no charge depends on */
     JT_SACCT_USER_CPU,
     JT_SACCT_SYSTEM_CPU,
     JT_SACCT_MAX_RSS,

@@ -102,6 +102,19 @@ static int add_step(struct jt_sacct_jobs *jobs, const char *const fields[], cons
     return set_aside_after(jobs, after - 1, err);
 }
 
+/* A spreadsheet saves step 123.0 as 123. Unlike its job, a step names no user and no partition. */
+static bool is_step(const struct jt_sacct_jobs *jobs, const char *const fields[], const char *id)
+{
+    static const enum jt_sacct_field of_jobs[] = { JT_SACCT_USER, JT_SACCT_UID, JT_SACCT_PARTITION };
+    const struct jt_sacct_job *last = jobs->count ? &jobs->held[jobs->count - 1] : NULL;
+    if (strchr(id, '.'))
+        return true;
+    for (size_t i = 0; i < JT_COUNT(of_jobs); i++)
+        if (fields[of_jobs[i]] && *fields[of_jobs[i]])
+            return false;
+    return last && strcmp(last->id, id) == 0 && (last->statement.user || last->statement.partition);
+}
+
 static void warn_of_missing_raw_id(struct jt_sacct_jobs *jobs, const struct jt_statement *s)
 {
     if (jobs->warned || !s->raw_id || !strpbrk(s->raw_id, "_+"))
@@ -116,7 +129,7 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
 {
     const char *id = fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID];
     struct jt_error problem;
-    if (strchr(id, '.'))
+    if (is_step(jobs, fields, id))
         return add_step(jobs, fields, id, err);
     if (jobs->count == JT_SACCT_JOBS_HELD && pass_oldest(jobs, err) < 0)
         return -1;

@@ -64,11 +64,12 @@ static int give_up_begun(struct text *text, struct jt_error *err)
     return result;
 }
 
-/* Whether losing the end of the last column could go unnoticed, and change a figure. */
+/* Whether losing the end of the last column could go unnoticed, and change a charge. */
 static bool end_is_in_doubt(const struct jt_sacct_layout *layout, const struct jt_sacct_match *match)
 {
     const struct jt_sacct_column *last = &layout->columns[layout->count - 1];
-    if (last->field < 0 || last->kind == JT_SACCT_IS_FREE || last->kind == JT_SACCT_IS_EXIT)
+    if (last->field < 0 || last->field >= JT_SACCT_TOTAL_CPU || last->kind == JT_SACCT_IS_FREE ||
+        last->kind == JT_SACCT_IS_EXIT)
         return false;
     const char *value = match->fields[last->field];
     return !value || !strchr(value, ':') || (last->kind != JT_SACCT_IS_TIME && last->kind != JT_SACCT_IS_DURATION);

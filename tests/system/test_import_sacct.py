@@ -90,6 +90,7 @@ def test_variants_give_the_clean_result(site):
         clean + "".join("|".join(reversed(line.split("|"))) + "\n" for line in clean.splitlines()),
         clean.replace("2026-01-05T10:00:00", "1767607200").replace("T11:00:00", "T12:00:00+0100"),
         as_csv(clean),
+        as_csv(clean + row(2, User="", Start="2026-01-05T10:00:01")),  # step 2.0, as a spreadsheet saves it
         *(clean.replace("|", delimiter) for delimiter in (";", "\t", ",", "|~|")),
     ]
     for number, text in enumerate(variants):
@@ -190,3 +191,19 @@ def test_jobcomp_joins_sacct_and_never_counts_half_a_line(site):
     assert imported(site, site.write("log", log), status=1)["set_aside"] == 1
     load(site, row(1), row(2))
     assert totals(site) == (2, 2 * RUN, 0)
+
+
+def test_jobcomp_of_old_releases_and_after_a_crash(site):
+    old = JOBCOMP.split("ReservationName")[0] + "\n"
+    imported(site, site.write("old", old.format(1, "sim")))
+    log = JOBCOMP.format(2, "sim")[:230] + "\n" + JOBCOMP.format(3, "sim")
+    assert imported(site, site.write("log", log), status=1)["set_aside"] == 1
+    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "3"]
+
+
+def test_headerless_rows_with_closing_delimiters_and_no_raw_id(site):
+    dump = site.write("dump", "8_4|1767607200|01:00:00|FAILED|2K|\n20+0|1767607200|01:00:00|RUNNING|1|\n")
+    done = site.call("import", dump, "--columns", "jobid%20,start,elapsed,state,alloccpus")
+    assert "no JobIDRaw column" in done.stderr
+    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["20", "8_4"]
+    assert totals(site) == (1, 2048 * 3600, 0)
