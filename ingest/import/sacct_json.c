@@ -163,11 +163,17 @@ static void read_usage(struct jt_statement *s, const json_t *job)
         s->stated_cpu_us = cpu_us;
 }
 
+static bool is_numeric(const json_t *job, const char *path)
+{
+    const json_t *value = jt_json_member(job, path);
+    return json_is_number(value) || json_is_null(value) || json_is_number(json_object_get(value, "number"));
+}
+
 /* Returns 1 for a run, and 0 for a job that never ran. */
 static int read_run(struct jt_statement *s, const json_t *job, struct jt_error *err)
 {
-    if (!jt_json_member(job, "time.start") || !jt_json_member(job, "nodes")) {
-        jt_fail(err, EINVAL, "the job has no time.start or no nodes");
+    if (!is_numeric(job, "time.start") || !is_numeric(job, "time.end") || !jt_json_member(job, "nodes")) {
+        jt_fail(err, EINVAL, "the job lacks nodes, or numbers for time.start and time.end");
         return jt_hint(err, "Use sacct --json, or slurmrestd's /slurmdb/. squeue and scontrol write another form.");
     }
     s->state = read_state(job);

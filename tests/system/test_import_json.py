@@ -246,8 +246,9 @@ def test_the_defects_of_old_versions_are_undone(site):
 
 def test_bad_jobs_are_set_aside_without_their_script(site):
     bad = [job(2, name="BROKEN"), job(3, allocated=tres(cpu=1e30)), job(4, allocated=tres(cpu=1, gpu=-2)), {"a": 1}]
+    bad.append(job(6, time={"start": str(START), "elapsed": str(HOUR)}))
     counts = load(site, reply(job(1), *bad, job(5)).replace('"BROKEN"', "oops"), status=1)
-    assert counts["set_aside"] == 4
+    assert counts["set_aside"] == 5
     assert runs(site, "raw_id") == ["1", "5"]
     assert "hunter2" not in kept(site)
 
