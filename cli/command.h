@@ -15,7 +15,8 @@ struct jt_command {
 
 extern const struct jt_command jt_run_command, jt_job_command, jt_jobs_command, jt_usage_command, jt_init_command,
     jt_import_command, jt_rates_load_command, jt_rates_show_command, jt_serve_command, jt_token_create_command,
-    jt_token_list_command, jt_token_revoke_command, jt_local_status_command, jt_local_stop_command;
+    jt_token_list_command, jt_token_revoke_command, jt_local_status_command, jt_local_stop_command,
+    jt_audit_command;
 
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 

@@ -1,7 +1,7 @@
 /* error.h: the lowest layer says what failed, each caller adds what it was doing, the top prints it once. */
 #pragma once
 
-enum jt_exit { JT_EXIT_DONE = 0, JT_EXIT_FAILED = 1, JT_EXIT_USAGE = 2 };
+enum jt_exit { JT_EXIT_DONE = 0, JT_EXIT_FAILED = 1, JT_EXIT_USAGE = 2, JT_EXIT_SAID_NO = 3 };
 
 struct jt_error {
     int errnum; /* an errno value, for callers that branch; EINVAL means that the input is at fault */

@@ -1,0 +1,76 @@
+/* jobtally audit. */
+#include "ingest/audit/audit.h"
+
+#include <errno.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "common/db/open.h"
+#include "reports/audit_text.h"
+#include "reports/values.h"
+
+static const struct jt_option options[] = {
+    { "against", "FILE", "also compare with a scheduler's dump, in any format that import reads" },
+    { "cluster", "NAME", "for its records that name none (default: slurm, pbs or swf)" },
+    { "timezone", "ZONE", "of its times that name none (default: the site's)" },
+    { "columns", "LIST", "sacct's field names, for text without a header" },
+    { 0 },
+};
+
+static int read_options(const struct jt_invocation *call, struct jt_audit_dump *dump, struct jt_error *err)
+{
+    const char *zone = jt_flag(call, "timezone");
+    *dump = (struct jt_audit_dump){ jt_flag(call, "against"), jt_flag(call, "cluster"), jt_flag(call, "columns") };
+    if (!dump->path && (dump->cluster || dump->columns || zone)) {
+        jt_fail(err, EINVAL, "--cluster, --timezone and --columns describe a dump, and there is none");
+        return jt_hint(err, "Add --against FILE, or leave them out.");
+    }
+    if (dump->cluster && !jt_text_is_name(dump->cluster)) {
+        jt_fail(err, EINVAL, "--cluster %s cannot be a cluster's name", dump->cluster);
+        return jt_hint(err, JT_NAME_RULE);
+    }
+    if (!zone || (dump->zone = g_time_zone_new_identifier(zone)))
+        return 0;
+    jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
+    return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
+}
+
+/* NULL on failure. */
+static json_t *audit(struct jt_db *db, const struct jt_audit_dump *dump, struct jt_error *err)
+{
+    json_t *report = jt_audit_report_new();
+    bool failed = jt_audit_begin(db, err) < 0 || jt_audit(db, dump, report, err) < 0;
+    if (jt_db_end(db, failed ? -1 : 0, err) == 0)
+        return report;
+    json_decref(report);
+    return NULL;
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    struct jt_audit_dump dump;
+    struct jt_output output;
+    if (jt_output_choose(&output, call, "output", err) < 0 || read_options(call, &dump, err) < 0)
+        return jt_wrong_usage(err);
+    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    json_t *report = db ? audit(db, &dump, err) : NULL;
+    int status = report && jt_number_at(report, "discrepancies") > 0 ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
+    if (dump.zone)
+        g_time_zone_unref(dump.zone);
+    jt_db_close(db);
+    return jt_output_write(&output, report, jt_audit_text, err) < 0 ? -1 : status;
+}
+
+const struct jt_command jt_audit_command = {
+    .name = "audit",
+    .syntax = {
+        .command = "jobtally audit",
+        .summary = "Recompute every charge, and list what is wrong or missing.\n"
+                   "It changes nothing, and exits with 3 if there is a discrepancy.",
+        .examples = "  jobtally audit\n"
+                    "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
+        .options = { options, jt_output_options },
+        .settings = JT_DATABASE_SETTINGS,
+    },
+    .run = run,
+};

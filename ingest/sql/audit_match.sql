@@ -1,0 +1,19 @@
+-- $1: a dump's statements, as JSON. For each, in order: the nearest stored run of its id, and whether that is the same
+-- run. It is if it has the same start, or overlaps it and has no other submit time. The mark is audit_expected.sql's.
+SELECT json_build_object(
+    'pending', EXISTS (SELECT FROM unsettled u WHERE (u.cluster, u.raw_id, u.owner) = (d.cluster, d.raw_id, '') OFFSET 0),
+    'nearest', (SELECT to_json(nearest) FROM (
+        SELECT r.started_at = d.started_at
+                   OR (coalesce(r.submitted_at = d.submitted_at, true) AND r.started_at < coalesce(d.ended_at, 'infinity')
+                       AND d.started_at < coalesce(r.ended_at, 'infinity')) AS same,
+               hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0) AS mark,
+               provisional, charged_us, "user", account, partition, qos, reservation, constraints, state, submitted_at,
+               started_at, ended_at, elapsed_ms, hosts, nodes, cpus, gpus, gpu_types, memory_bytes
+        FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (d.raw_id, d.cluster, '')
+        ORDER BY same DESC, abs(extract(epoch FROM r.started_at - d.started_at)),
+                 r.submitted_at IS DISTINCT FROM d.submitted_at, ordinal
+        LIMIT 1) nearest))
+FROM ROWS FROM (json_to_recordset($1::json) AS (cluster text, raw_id text, submitted_at timestamptz,
+                                                started_at timestamptz, ended_at timestamptz))
+     WITH ORDINALITY AS d (cluster, raw_id, submitted_at, started_at, ended_at, place)
+ORDER BY place
