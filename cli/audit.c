@@ -4,16 +4,17 @@
 #include <errno.h>
 
 #include "cli/command.h"
+#include "cli/dump_options.h"
 #include "cli/output.h"
 #include "common/db/open.h"
+#include "common/number.h"
+#include "ingest/audit/items.h"
+#include "reports/allocations.h"
 #include "reports/audit_text.h"
 #include "reports/values.h"
 
 static const struct jt_option options[] = {
     { "against", "FILE", "also compare with a scheduler's dump, in any format that import reads" },
-    { "cluster", "NAME", "for its records that name none (default: slurm, pbs or swf)" },
-    { "timezone", "ZONE", "of its times that name none (default: the site's)" },
-    { "columns", "LIST", "sacct's field names, for text without a header" },
     { 0 },
 };
 
@@ -25,21 +26,27 @@ static int read_options(const struct jt_invocation *call, struct jt_audit_dump *
         jt_fail(err, EINVAL, "--cluster, --timezone and --columns describe a dump, and there is none");
         return jt_hint(err, "Add --against FILE, or leave them out.");
     }
-    if (dump->cluster && !jt_text_is_name(dump->cluster)) {
-        jt_fail(err, EINVAL, "--cluster %s cannot be a cluster's name", dump->cluster);
-        return jt_hint(err, JT_NAME_RULE);
-    }
-    if (!zone || (dump->zone = g_time_zone_new_identifier(zone)))
-        return 0;
-    jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
-    return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
+    return jt_dump_options_read(call, &dump->zone, err);
+}
+
+static int add_overspent(struct jt_db *db, json_t *report, struct jt_error *err)
+{
+    json_t *grants = jt_allocations_overspent(db, err);
+    if (!grants)
+        return -1;
+    for (size_t i = 0; i < json_array_size(grants); i++)
+        jt_audit_add(report, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "%s",
+                     jt_text_at(json_array_get(grants, i), "message"));
+    json_decref(grants);
+    return 0;
 }
 
 /* NULL on failure. */
 static json_t *audit(struct jt_db *db, const struct jt_audit_dump *dump, struct jt_error *err)
 {
     json_t *report = jt_audit_report_new();
-    bool failed = jt_audit_begin(db, err) < 0 || jt_audit(db, dump, report, err) < 0;
+    bool failed =
+        jt_audit_begin(db, err) < 0 || jt_audit(db, dump, report, err) < 0 || add_overspent(db, report, err) < 0;
     if (jt_db_end(db, failed ? -1 : 0, err) == 0)
         return report;
     json_decref(report);
@@ -69,7 +76,7 @@ const struct jt_command jt_audit_command = {
                    "It changes nothing, and exits with 3 if there is a discrepancy.",
         .examples = "  jobtally audit\n"
                     "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
-        .options = { options, jt_output_options },
+        .options = { options, jt_dump_options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS,
     },
     .run = run,

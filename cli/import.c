@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/dump_options.h"
 #include "cli/output.h"
 #include "common/db/open.h"
 #include "common/db/site.h"
@@ -17,9 +18,6 @@
 #include "reports/values.h"
 
 static const struct jt_option options[] = {
-    { "cluster", "NAME", "for records that name none (default: slurm, pbs or swf)" },
-    { "timezone", "ZONE", "of times that name none (default: the site's)" },
-    { "columns", "LIST", "sacct's field names, for text without a header" },
     { "dry-run", NULL, "read and check everything, and store nothing" },
     { 0 },
 };
@@ -87,27 +85,13 @@ static int import_all(const struct jt_invocation *call, const struct jt_import_o
     return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;
 }
 
-static int read_options(const struct jt_invocation *call, struct jt_import_options *how, struct jt_error *err)
-{
-    const char *zone = jt_flag(call, "timezone");
-    *how = (struct jt_import_options){ .cluster = jt_flag(call, "cluster"),
-                                       .columns = jt_flag(call, "columns"),
-                                       .on_progress = show_progress };
-    if (how->cluster && !jt_text_is_name(how->cluster)) {
-        jt_fail(err, EINVAL, "--cluster %s cannot be a cluster's name", how->cluster);
-        return jt_hint(err, JT_NAME_RULE);
-    }
-    if (!zone || (how->zone = g_time_zone_new_identifier(zone)))
-        return 0;
-    jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
-    return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
-}
-
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_import_options how;
+    struct jt_import_options how = { .cluster = jt_flag(call, "cluster"),
+                                     .columns = jt_flag(call, "columns"),
+                                     .on_progress = show_progress };
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0 || read_options(call, &how, err) < 0)
+    if (jt_output_choose(&output, call, "output", err) < 0 || jt_dump_options_read(call, &how.zone, err) < 0)
         return jt_wrong_usage(err);
     bool dry_run = jt_flag(call, "dry-run");
     struct jt_db *db = jt_db_open(&call->settings, dry_run ? JT_PRIVATE_EXISTING : JT_PRIVATE_CREATE, err);
@@ -131,7 +115,7 @@ const struct jt_command jt_import_command = {
                    "The format is found from the content. It reads gzip, and - for standard input. Repeats change nothing.",
         .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
                     "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
-        .options = { options, jt_output_options },
+        .options = { jt_dump_options, options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS,
         .least_arguments = 1,
         .most_arguments = SIZE_MAX,

@@ -10,7 +10,7 @@ BEGIN
         ('jobtally_read', ARRAY[]::text[]),
         ('jobtally_serve', ARRAY['SELECT ON token']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside', 'SELECT, INSERT ON refund',
+                                 'SELECT ON set_aside, statement, observation, event', 'SELECT, INSERT ON refund',
                                  'INSERT ON allocation, revocation, account_change']),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed',

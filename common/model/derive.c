@@ -93,8 +93,7 @@ static void derive_run(struct jt_run *run, const struct jt_statement *said, cons
 
     size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
     jt_charge_work_out(&run->charge, said, &hosts, jt_rate_book_at(policy->rates, said->started_at), part_of_host);
-    run->booked = !run->provisional && jt_known(run->charge.charged_us) &&
-                  (!*owner || jt_text_equal(said->cluster, JT_LOCAL_CLUSTER));
+    run->booked = jt_run_is_chargeable(run);
     measure_nodes(run, &hosts, part_of_host, slices);
     jt_use_what_was_stated(run);
     run->findings = jt_findings(run, policy->findings_after_ms);

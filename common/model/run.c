@@ -106,6 +106,13 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
     return 0;
 }
 
+bool jt_run_is_chargeable(const struct jt_run *run)
+{
+    bool ours = *run->owner ? jt_text_equal(run->said.cluster, JT_LOCAL_CLUSTER)
+                            : !jt_text_equal(run->said.source, JT_SOURCE_COLLECTOR);
+    return ours && jt_known(run->said.ended_at) && jt_known(run->charge.charged_us);
+}
+
 /* A GPU job that keeps its GPUs busy wastes nothing by leaving cores idle, and the reverse. So a job with
  * GPUs that nobody measured has no known waste. */
 int64_t jt_run_wasted_us(const struct jt_run *run)

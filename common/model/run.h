@@ -47,5 +47,7 @@ json_t *jt_run_to_row(const struct jt_run *run);
 /* "by_node" may be missing. */
 int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
 
+/* Whether the run belongs in the ledger, going by its record and its charge. */
+bool jt_run_is_chargeable(const struct jt_run *run);
 /* The part of the charge that was measured and idle; unknown if that cannot be told. */
 int64_t jt_run_wasted_us(const struct jt_run *run);

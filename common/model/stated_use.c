@@ -3,9 +3,7 @@
 #include "common/number.h"
 #include "common/units.h"
 
-/* An unconfined job can use more than it was given, but not more than its nodes could have. */
-#define NODE_THREADS_MAX 1024
-#define NODE_MEMORY_MAX (64 * 1024 * JT_GIB)
+#define NODE_MEMORY_MAX (64 * 1024 * JT_GIB) /* more is a fault of the record */
 
 static int64_t usable_cores_ppm(const struct jt_run *run)
 {
@@ -15,11 +13,12 @@ static int64_t usable_cores_ppm(const struct jt_run *run)
     return jt_or(cores_ppm, run->charge.parts[0].cores_ppm); /* a run that names no hosts has one part */
 }
 
-static void use_stated_cpu(struct jt_run *run, int64_t nodes)
+static void use_stated_cpu(struct jt_run *run)
 {
     const struct jt_statement *said = &run->said;
     struct jt_use *use = &run->use;
-    int64_t most = jt_scale(jt_max(said->cpus, nodes * NODE_THREADS_MAX), (said->elapsed_ms + JT_MINUTE) * 1000, 1);
+    /* Steps outlive their job a little, and a CPU may be a core with two threads. More than that is a fault. */
+    int64_t most = jt_scale(2 * jt_or(said->cpus, 0), (said->elapsed_ms + JT_MINUTE) * 1000, 1);
     /* Slurm misses the children of a step that was killed, so what the collectors saw of a part may be more. */
     if (!jt_known(said->stated_cpu_us) || said->stated_cpu_us > most ||
         (jt_known(use->cpu_used_us) && (!use->cpu_partial || use->cpu_used_us >= said->stated_cpu_us)))
@@ -39,7 +38,7 @@ void jt_use_what_was_stated(struct jt_run *run)
     int64_t nodes = jt_max(jt_or(said->nodes, said->cpus), 1);
     if (!jt_known(said->ended_at))
         return;
-    use_stated_cpu(run, nodes);
+    use_stated_cpu(run);
     if (jt_known(use->memory_peak_bytes) || !jt_known(said->stated_memory_bytes) ||
         said->stated_memory_bytes / nodes > NODE_MEMORY_MAX)
         return;

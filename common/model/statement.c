@@ -140,8 +140,39 @@ static bool start_was_moved(const struct jt_statements *list, size_t index)
     return false;
 }
 
+static bool same_on_the_clock(int64_t a, int64_t b)
+{
+    return a == b || (jt_known(a) && jt_known(b) && llabs(a - b) == JT_HOUR);
+}
+
+/* jobcomp's text has local times and no elapsed time, so in the hour that the clocks repeat it can be an hour out.
+ */
+static void mend_repeated_hour(struct jt_statement *s, const struct jt_statements *list)
+{
+    const struct jt_statement *twin = NULL;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct jt_statement *t = &list->items[i];
+        if (!jt_text_equal(t->source, JT_SOURCE_SACCT))
+            continue;
+        if (by_run(s, t) == 0)
+            return;
+
+        if (jt_known(t->ended_at) && same_on_the_clock(s->started_at, t->started_at) &&
+            same_on_the_clock(s->submitted_at, t->submitted_at) && same_on_the_clock(s->ended_at, t->ended_at) &&
+            (!twin || by_run(t, twin) < 0))
+            twin = t;
+    }
+    if (twin) {
+        s->started_at = twin->started_at;
+        s->submitted_at = twin->submitted_at;
+    }
+}
+
 void jt_statements_merge(struct jt_statements *list)
 {
+    for (size_t i = 0; i < list->count; i++)
+        if (jt_text_equal(list->items[i].source, JT_SOURCE_JOBCOMP))
+            mend_repeated_hour(&list->items[i], list);
     for (size_t i = 0; i < list->count; i++)
         if (!jt_known(list->items[i].submitted_at))
             list->items[i].submitted_at = only_submit_time(list, list->items[i].started_at);

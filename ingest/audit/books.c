@@ -56,9 +56,7 @@ static void take_record(struct books *books, struct jt_run *run, struct jt_buffe
 /* Leaves the right answer in run. */
 static void check_booking(struct jt_run *run, struct jt_buffer *causes)
 {
-    bool chargeable = *run->owner ? jt_text_equal(run->said.cluster, JT_LOCAL_CLUSTER)
-                                  : !jt_text_equal(run->said.source, JT_SOURCE_COLLECTOR);
-    bool due = chargeable && jt_known(run->said.ended_at) && jt_known(run->charge.charged_us);
+    bool due = jt_run_is_chargeable(run);
     if (run->booked != due)
         jt_buffer_puts(jt_next_cause(causes), due ? "it is final, but not booked" : "it is booked, but not final");
     run->booked = due;

@@ -24,6 +24,7 @@ static const struct {
     [JT_AUDIT_RUNAWAY] = { "runaway", true },
     [JT_AUDIT_SAMPLES_WITHOUT_RUN] = { "samples_without_run", true },
     [JT_AUDIT_APU_NOT_CHARGED] = { "apu_not_charged", true },
+    [JT_AUDIT_OVERSPENT] = { "overspent", true },
     [JT_AUDIT_RUN_WITHOUT_SAMPLES] = { "run_without_samples", false },
     [JT_AUDIT_HOST_OVERALLOCATED] = { "host_overallocated", false },
 };

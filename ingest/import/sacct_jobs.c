@@ -35,13 +35,10 @@ static int64_t step_memory(const char *const fields[])
 }
 
 /* The job row has the sum over the steps that have ended, or 0 if sacct was told to leave steps out. */
-static int64_t believable_cpu_us(const struct jt_sacct_job *job)
+static int64_t used_cpu_us(const struct jt_sacct_job *job)
 {
     const struct jt_statement *s = &job->statement;
-    int64_t used = s->stated_cpu_us > 0 ? s->stated_cpu_us : job->steps_cpu_us;
-    /* Steps outlive their job a little, and a CPU may be a core with two threads. */
-    int64_t most = jt_scale(jt_add(s->elapsed_ms, JT_MINUTE), jt_scale(s->cpus, 2 * 1000, 1), 1);
-    return jt_known(s->ended_at) && used <= most ? used : JT_UNKNOWN;
+    return !jt_known(s->ended_at) ? JT_UNKNOWN : s->stated_cpu_us > 0 ? s->stated_cpu_us : job->steps_cpu_us;
 }
 
 static void drop(struct jt_sacct_jobs *jobs, size_t index)
@@ -57,7 +54,7 @@ static int pass_oldest(struct jt_sacct_jobs *jobs, struct jt_error *err)
 {
     struct jt_sacct_job *job = &jobs->held[0];
     int result = 0;
-    job->statement.stated_cpu_us = believable_cpu_us(job);
+    job->statement.stated_cpu_us = used_cpu_us(job);
     if (job->ran)
         result = jt_reading_run(jobs->reading, &job->statement, job->line, job->evidence, err);
     else

@@ -37,8 +37,8 @@ def post(site, job, hours, kind="usage", raw_id="raw_id", account="account"):
     """Adds a ledger entry like the job's first."""
     same = 'cluster, owner, started_at, submitted_at, "user", partition, class, day, rate_version'
     site.sql(
-        f"INSERT INTO ledger (kind, raw_id, account, charged_us, {same}) "
-        f"SELECT '{kind}', {raw_id}, {account}, {hours * US_PER_HOUR}, {same} FROM ledger "
+        f"INSERT INTO ledger (kind, raw_id, account, charged_us, reason, author, {same}) "
+        f"SELECT '{kind}', {raw_id}, {account}, {hours * US_PER_HOUR}, 'why', 'who', {same} FROM ledger "
         f"WHERE raw_id = '{job}' ORDER BY id LIMIT 1"
     )
 
@@ -297,3 +297,13 @@ def test_against_a_dump_with_a_bad_record_nothing_is_proved(site):
     account_for(site, row(1))
     assert found(audit(site, "--against", dump(site, row(1), row(2, cpus=10**9)))) == [("unusable_in_dump", None)]
     assert site.sql("SELECT count(*) FROM set_aside") == "0"
+
+
+def test_an_overspent_allocation(site):
+    account_for(site, row(1, cpus=10))
+    site.call("allocation", "grant", "physics", "--hours", 10, "--period", 2026)
+    assert audit(site, status=0)["items"] == []
+    account_for(site, row(2))
+    (item,) = audit(site)["items"]
+    assert item["kind"] == "overspent"
+    assert "physics" in item["message"]

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from support.imports import imported, totals
+from support.imports import imported, sample, totals
 from support.kafka import start_real_kafka
 from support.records import Subject, drop
 from support.site import GIB, wait_for
@@ -121,6 +121,28 @@ def test_any_order_repetition_and_split_gives_the_same_totals(site, seed):
     site.call("audit")  # it rebuilds every roll-up from the runs
 
 
+def test_a_run_in_the_repeated_hour_is_one_run_in_both_sources(site):
+    true = Run(1, epoch("2026-10-25T02:10:00+01:00"), 600)
+    on_the_clock = Run(1, epoch("2026-10-25T02:10:00+00:00"), 600)
+    imported(
+        site,
+        "--timezone",
+        "Europe/Berlin",
+        site.write("jobcomp", on_the_clock.jobcomp()),
+        sacct_file(site, [true.sacct()]),
+    )
+    assert totals(site) == (1, 1200, 0)
+    assert site.json("job", 1)["start"] == "2026-10-25T01:10:00Z"
+
+
+@pytest.mark.public_samples
+def test_the_labs_text_and_json_are_the_same_runs(site):
+    for name in ("sacct-P-wide-D.txt", "sacct.json", "jobcomp.txt"):
+        imported(site, sample(f"slurm-lab/{name}"))
+        assert totals(site) == (28, 570, 86)
+    site.call("audit", "--against", sample("slurm-lab/sacct.json"))
+
+
 def test_the_counts_say_what_changed_and_a_dry_run_changes_nothing(site):
     assert imported(site, sacct_file(site, [Run(1).sacct(), Run(2).sacct(running=True)]))["new"] == 2
     later = sacct_file(site, [Run(job).sacct() for job in (1, 2, 3)])
@@ -144,7 +166,7 @@ def test_the_schedulers_totals_stand_in_only_where_no_collector_saw_it_all(site)
     drop(site.spool, Subject(2, "n1").steady(START, HOUR, busy_cores=2, need=GIB))
     site.ingest()
     rows = []
-    for job, used in ((1, "00:30:00"), (2, "00:30:00"), (3, "05:00:00"), (4, "49710-06:28:14")):
+    for job, used in ((1, "00:30:00"), (2, "00:30:00"), (3, "03:00:00"), (4, "49710-06:28:14")):
         rows.append(f"{Run(job).sacct()}|{used}||")
         rows.append(
             f"{job}.0|{job}.0|lab||physics||COMPLETED|{START}|{START}|{START + HOUR}|{HOUR}|1|2|n1|cpu=2|{used}|2G|2"
