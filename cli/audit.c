@@ -35,7 +35,8 @@ static int add_overspent(struct jt_db *db, json_t *report, struct jt_error *err)
     if (!grants)
         return -1;
     for (size_t i = 0; i < json_array_size(grants); i++)
-        jt_audit_add(report, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "%s",
+        jt_audit_add(report, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "account %s: %s",
+                     jt_text_at(json_array_get(grants, i), "account"),
                      jt_text_at(json_array_get(grants, i), "message"));
     json_decref(grants);
     return 0;

@@ -70,7 +70,7 @@ def test_real_slurm_agrees_with_sreport_and_seff(site):
     for name in "sacct-P-wide-D.txt", "sacct-P-wide.txt", "sacct-P-wide-D-by-id.txt", "jobcomp.txt":
         imported(site, sample("slurm-lab") / name)
         assert totals(site) == (28, 570, 86)
-    used = site.sql("SELECT raw_id, min(stated_cpu_us) FROM run GROUP BY 1 HAVING count(*) = 1")
+    used = site.sql("SELECT raw_id, min(cpu_used_us) FROM run GROUP BY 1 HAVING count(*) = 1")
     reports = dict(re.findall(r"### seff (\d+)\n([^#]*)", sample("slurm-lab/seff.txt").read_text()))
     assert len(used.splitlines()) == 26
     for raw_id, microseconds in (line.split("|") for line in used.splitlines()):
@@ -176,7 +176,7 @@ def test_steps_and_memory(site):
         row(3, TotalCPU="900-00:00:00"),
         row(4, ReqMem="2Gn", NNodes="2", NodeList="n[1-2]", Elapsed="00:00:00"),
     )
-    assert site.sql("SELECT stated_cpu_us, stated_memory_bytes, memory_bytes FROM run ORDER BY raw_id").split() == [
+    assert site.sql("SELECT cpu_used_us, memory_peak_bytes, memory_bytes FROM run ORDER BY raw_id").split() == [
         f"1373824000|{14 * GIB}|{3 * GIB // 2}",
         f"||{4 * 3000 * MIB}",
         "||",
