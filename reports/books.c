@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "common/memory.h"
+#include "common/model/charge.h"
 #include "common/number.h"
 #include "common/text.h"
 #include "common/times.h"
@@ -79,7 +80,7 @@ const struct jt_payer *jt_books_payer(const struct jt_books *books, const char *
 
 double jt_sum_hours(jt_sum amount)
 {
-    return (double)amount / (double)(JT_HOUR / JT_SECOND * JT_MILLION);
+    return (double)amount / JT_US_PER_HOUR;
 }
 
 json_t *jt_json_hours(jt_sum amount)

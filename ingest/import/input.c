@@ -172,7 +172,7 @@ int jt_input_byte(struct jt_input *input, struct jt_error *err)
 int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error *err)
 {
     struct jt_buffer bytes = { 0 };
-    int more;
+    int more = 0;
     *line = (struct jt_line){ .number = input->line_number, .unterminated = true };
     while (line->unterminated && (more = fill(input, err)) > 0) {
         size_t length = strcspn(input->text + input->at, "\r\n");

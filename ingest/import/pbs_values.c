@@ -79,9 +79,9 @@ bool jt_pbs_vnodes(const char *text, struct jt_pbs_holding *held)
 static bool read_host(char *part, struct jt_pbs_holding *held)
 {
     char *star = strchr(part, '*'), *cores = strchr(part, '/');
-    if (star || !cores++)
+    if (star || !cores)
         return add(&held->cpus, star ? jt_parse_count(star + 1) : 1);
-    while (cores) {
+    for (cores++; cores;) {
         char *range = strsep(&cores, ",");
         int64_t first = jt_parse_count(strsep(&range, "-")), last = range ? jt_parse_count(range) : first;
         if (!jt_known(first) || last < first)

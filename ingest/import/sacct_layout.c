@@ -11,8 +11,8 @@
 /* Columns that are not used are here too: their shapes show where a free text ends. */
 static const char *const names_by_kind[] = {
     [JT_SACCT_IS_LABEL] = " cluster user account partition qos reservation group reqmem maxrss averss ",
-    [JT_SACCT_IS_FREE] = " jobname comment admincomment systemcomment submitline workdir extra wckey container "
-                         "stdin stdout stderr ",
+    [JT_SACCT_IS_FREE] = (" jobname comment admincomment systemcomment submitline workdir extra wckey container "
+                          "stdin stdout stderr "),
     [JT_SACCT_IS_FEATURES] = " constraints licenses ",
     [JT_SACCT_IS_HOSTS] = " nodelist flags reqgres allocgres ",
     [JT_SACCT_IS_NOTHING] = "",

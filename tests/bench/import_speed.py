@@ -39,10 +39,8 @@ def measure(build, runs):
         write_history(history, runs)
         site.call("init")
         uri = site.json("local", "status")["uri"]
-        psql(
-            uri,
-            f"CREATE TABLE peer ({', '.join(f'c{i} text' for i, _ in enumerate(FIELDS.split()))}, PRIMARY KEY (c1))",
-        )
+        columns = ", ".join(f"c{i} text" for i in range(len(FIELDS.split())))
+        psql(uri, f"CREATE TABLE peer ({columns}, PRIMARY KEY (c1))")
         times = [
             seconds_for(site.call, "import", "--dry-run", history),
             seconds_for(site.call, "import", history),

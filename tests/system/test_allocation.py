@@ -168,8 +168,6 @@ def test_the_admin_role_adds_only_refunds_and_the_read_role_only_reads(site):
     assert site.json("allocation", "statement", "physics", env=reader)["total"]["net_hours"] == 5
     columns = "cluster, raw_id, owner, started_at, class, day, rate_version, charged_us"
     for table, error in (("ledger", "permission denied"), ("refund", "check option")):
+        insert = f"INSERT INTO jobtally.{table} (kind, {columns}) SELECT 'usage', {columns} FROM jobtally.ledger"
         with pytest.raises(RuntimeError, match=error):
-            insert = (
-                f"INSERT INTO jobtally.{table} (kind, {columns}) SELECT 'usage', {columns} FROM jobtally.ledger"
-            )
             psql(admin["JOBTALLY_DATABASE"], insert)

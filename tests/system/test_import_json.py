@@ -22,7 +22,10 @@ def wrapped(number):
 
 def tres(**counts):
     keys = {"gpu": ("gres", "gpu"), "a100": ("gres", "gpu:a100"), "gpumem": ("gres", "gpumem")}
-    return [dict(zip(("type", "name"), keys.get(key, (key, ""))), count=count) for key, count in counts.items()]
+    return [
+        dict(zip(("type", "name"), keys.get(key, (key, "")), strict=True), count=count)
+        for key, count in counts.items()
+    ]
 
 
 def job(job_id, start=START, elapsed=HOUR, state=("COMPLETED",), time=None, allocated=None, **members):
@@ -319,4 +322,5 @@ def test_bad_messages_are_set_aside_without_their_script(site):
     counts = load(site, message(1) + bad + unrun + message(7), status=1)
     assert (counts["set_aside"], counts["never_ran"]) == (4, 1)
     assert runs(site, "raw_id") == ["1", "7"]
-    assert "soon" in kept(site) and "hunter2" not in kept(site)
+    assert "soon" in kept(site)
+    assert "hunter2" not in kept(site)

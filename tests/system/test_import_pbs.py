@@ -187,7 +187,8 @@ def test_bad_records_are_set_aside_without_the_environment(site):
     jobs = {"4.srv": qstat_job(stime="soon"), "5.srv": qstat_job()}
     assert imported(site, qstat(site, jobs), status=1)["set_aside"] == 1
     stored = site.sql("SET xmlbinary = hex; SELECT schema_to_xml('jobtally', true, true, '')").lower()
-    assert "hunter2" not in stored and b"hunter2".hex() not in stored
+    assert "hunter2" not in stored
+    assert b"hunter2".hex() not in stored
 
 
 def test_qstat_and_the_log_tell_of_one_run(site):

@@ -108,7 +108,7 @@ def test_names_neither_lose_nor_forge_runs(site):
 
 
 @pytest.mark.parametrize(
-    "text, message",
+    ("text", "message"),
     [
         ("JobID    JobName  State\n-----    -------  -----\n", ":1: this is sacct's fixed-width output"),
         ("JobID|State|NCPUS\n", ":1: needed columns are missing: Start, End"),
@@ -120,7 +120,8 @@ def test_names_neither_lose_nor_forge_runs(site):
 )
 def test_refusals_name_line_cause_and_command(site, text, message):
     said = site.call("import", site.write("dump", text), status=1).stderr
-    assert "dump" + message in said and "sacct -a -D -P" in said
+    assert "dump" + message in said
+    assert "sacct -a -D -P" in said
     assert totals(site)[0] == 0
 
 

@@ -44,7 +44,7 @@ def test_fields(site):
     ]
 
 
-@pytest.mark.parametrize("preemption, starts", [("Double", ["10"]), ("Yes", ["10", "100"])])
+@pytest.mark.parametrize(("preemption", "starts"), [("Double", ["10"]), ("Yes", ["10", "100"])])
 def test_a_split_job_is_charged_once(site, preemption, starts):
     whole = line(1) if preemption == "Double" else ""
     parts = line(1, length=60, status=2) + line(1, submit=-1, wait=30, length=40, status=3)

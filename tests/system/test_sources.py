@@ -15,7 +15,8 @@ from support.site import GIB, wait_for
 from support.stand_ins import START, CgroupTree, epoch
 
 HOUR = 3600
-HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|NNodes|NCPUS|NodeList|AllocTRES"
+HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|"
+HEADER += "NNodes|NCPUS|NodeList|AllocTRES"
 
 
 def text_of(seconds):
@@ -57,8 +58,8 @@ class Run:
         return (
             f"JobId={self.job} UserId={self.user}(1) GroupId=users(1) Name=x JobState={self.state} Partition=batch "
             f"TimeLimit=60 StartTime={text_of(self.start)} EndTime={text_of(self.end)} NodeList=n1 NodeCnt=1 "
-            f"ProcCnt={self.cpus} WorkDir=/ ReservationName= Tres=cpu={self.cpus} Account=physics QOS=normal WcKey= "
-            f"Cluster=lab SubmitTime={text_of(self.submit)} EligibleTime={text_of(self.submit)} "
+            f"ProcCnt={self.cpus} WorkDir=/ ReservationName= Tres=cpu={self.cpus} Account=physics QOS=normal "
+            f"WcKey= Cluster=lab SubmitTime={text_of(self.submit)} EligibleTime={text_of(self.submit)} "
             "DerivedExitCode=0:0 ExitCode=0:0 \n"
         )
 
@@ -168,9 +169,8 @@ def test_the_schedulers_totals_stand_in_only_where_no_collector_saw_it_all(site)
     rows = []
     for job, used in ((1, "00:30:00"), (2, "00:30:00"), (3, "03:00:00"), (4, "49710-06:28:14")):
         rows.append(f"{Run(job).sacct()}|{used}||")
-        rows.append(
-            f"{job}.0|{job}.0|lab||physics||COMPLETED|{START}|{START}|{START + HOUR}|{HOUR}|1|2|n1|cpu=2|{used}|2G|2"
-        )
+        step = f"{job}.0|{job}.0|lab||physics||COMPLETED|{START}|{START}|{START + HOUR}|{HOUR}|1|2|n1|cpu=2"
+        rows.append(f"{step}|{used}|2G|2")
     imported(site, sacct_file(site, rows, header=f"{HEADER}|TotalCPU|MaxRSS|NTasks"))
     jobs = [site.json("job", job) for job in (1, 2, 3, 4)]
     assert [(job["cpu"]["efficiency"], job["cpu"]["source"]) for job in jobs] == [
