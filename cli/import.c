@@ -45,10 +45,11 @@ static char *counts_text(const json_t *counts)
 #define COUNT(key) jt_figure(counts, key, JT_CELL_NUMBER).text
     char *stored = json_is_true(jt_json_at(counts, "dry_run"))
                        ? jt_format("Nothing was stored. %s records cannot be used.", COUNT("set_aside"))
-                       : jt_format("%s new, %s updated, %s unchanged, %s set aside.", COUNT("new"),
+                       : jt_format("%s new, %s updated, %s unchanged or repeated, %s set aside.", COUNT("new"),
                                    COUNT("updated"), COUNT("unchanged"), COUNT("set_aside"));
-    char *text = jt_format("Read %s finished runs, %s open runs and %s jobs that never ran.\n%s\n",
-                           COUNT("finished"), COUNT("open"), COUNT("never_ran"), stored);
+    char *text =
+        jt_format("Read %s records of finished runs, %s of open ones, and %s of jobs that never ran.\n%s\n",
+                  COUNT("finished"), COUNT("open"), COUNT("never_ran"), stored);
     free(stored);
     return text;
 }

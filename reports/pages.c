@@ -7,7 +7,7 @@
 
 static const char style[] =
     ":root{color-scheme:light dark;font:16px/1.5 system-ui,sans-serif}"
-    "body{max-width:76rem;margin:0 auto;padding:1rem}"
+    "body{max-width:92rem;margin:0 auto;padding:1rem}"
     "nav{display:flex;gap:1.2rem;align-items:baseline;border-bottom:1px solid #8886;padding-bottom:.6rem}"
     "nav form{margin-left:auto}h1{font-size:1.4rem}main{overflow-x:auto}"
     "table{border-collapse:collapse;font-size:.9rem;white-space:nowrap;font-variant-numeric:tabular-nums}"
