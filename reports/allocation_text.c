@@ -7,16 +7,6 @@
 #include "reports/table.h"
 #include "reports/values.h"
 
-static char *list_text(const struct jt_heading *headings, const json_t *rows, const char *if_empty)
-{
-    struct jt_buffer out = { 0 };
-    if (json_array_size(rows))
-        jt_table_add(&out, headings, rows);
-    else
-        jt_buffer_printf(&out, "%s\n", if_empty);
-    return jt_buffer_take(&out);
-}
-
 char *jt_grants_text(const json_t *document)
 {
     static const struct jt_heading headings[] = {
@@ -31,7 +21,7 @@ char *jt_grants_text(const json_t *document)
         { "REASON", "reason" },
         { 0 },
     };
-    return list_text(headings, jt_json_at(document, "grants"), "There are no grants.");
+    return jt_table_or(headings, jt_json_at(document, "grants"), "There are no grants.");
 }
 
 static void join_names(json_t *row, const char *key)
@@ -60,7 +50,7 @@ char *jt_accounts_text(const json_t *document)
         join_names(row, "coordinators");
         join_names(row, "members");
     }
-    char *text = list_text(headings, rows, "There are no such accounts.");
+    char *text = jt_table_or(headings, rows, "There are no such accounts.");
     json_decref(rows);
     return text;
 }
@@ -79,7 +69,7 @@ char *jt_balances_text(const json_t *document)
         { "EXPIRES", "to" },
         { 0 },
     };
-    return list_text(headings, jt_json_at(document, "balances"), "There are no grants.");
+    return jt_table_or(headings, jt_json_at(document, "balances"), "There are no grants.");
 }
 
 static void add_section(struct jt_buffer *out, const char *title, const struct jt_heading *headings,

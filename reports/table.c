@@ -22,3 +22,13 @@ void jt_table_add(struct jt_buffer *out, const struct jt_heading *headings, cons
     free(text);
     scols_unref_table(table);
 }
+
+char *jt_table_or(const struct jt_heading *headings, const json_t *rows, const char *if_empty)
+{
+    struct jt_buffer out = { 0 };
+    if (json_array_size(rows))
+        jt_table_add(&out, headings, rows);
+    else
+        jt_buffer_printf(&out, "%s\n", if_empty);
+    return jt_buffer_take(&out);
+}

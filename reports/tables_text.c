@@ -10,19 +10,9 @@
 #include "reports/text.h"
 #include "reports/values.h"
 
-static char *table_or(const struct jt_heading *headings, const json_t *rows, const char *if_empty)
-{
-    struct jt_buffer out = { 0 };
-    if (json_array_size(rows))
-        jt_table_add(&out, headings, rows);
-    else
-        jt_buffer_printf(&out, "%s\n", if_empty);
-    return jt_buffer_take(&out);
-}
-
 char *jt_jobs_text(const json_t *page)
 {
-    char *table = table_or(jt_job_headings, jt_json_at(page, "jobs"), "No jobs match.");
+    char *table = jt_table_or(jt_job_headings, jt_json_at(page, "jobs"), "No jobs match.");
     const char *cursor = jt_text_at(page, "next_cursor");
     char *text = cursor ? jt_format("%s\nThere are more. Add: --cursor %s\n", table, cursor) : jt_strdup(table);
     free(table);
@@ -138,5 +128,5 @@ char *jt_tokens_text(const json_t *tokens)
         { "CREATED", "created", JT_CELL_TIME },
         { 0 },
     };
-    return table_or(headings, jt_json_at(tokens, "tokens"), "There are no tokens.");
+    return jt_table_or(headings, jt_json_at(tokens, "tokens"), "There are no tokens.");
 }
