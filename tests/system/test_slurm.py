@@ -24,6 +24,8 @@ class Lab:
     def __init__(self, site):
         self.folder = site.folder / "lab"
         self.hooks = site.folder / "hooks"
+
+    def up(self, site):
         script = f"#!/bin/sh\nJOBTALLY_HOOK_DIR={self.hooks} exec {ROOT}/collector/hooks/slurm-prolog\n"
         prolog = site.write("prolog", script)
         prolog.chmod(0o755)
@@ -108,6 +110,7 @@ def batch(root, make_site):
         site.call("rates", "load", site.write("rates.ini", "[class apu]\nmatch_hosts = apu01\nweight = 2\n"))
         lab = Lab(site)
         try:
+            lab.up(site)
             daemons = start_pipeline(site, lab)
             ids, running, kernel_seconds = run_batch(site, lab)
             fields = "JobIDRaw,User,NCPUS,ElapsedRaw,NodeList"
