@@ -29,9 +29,8 @@ static void show_status(const char *text)
         fprintf(stderr, "\033[K%s\r", text);
 }
 
-static void show_progress(const char *name, double share, const struct jt_import_counts *counts)
+static void show_progress(double share, const struct jt_import_counts *counts)
 {
-    (void)name;
     enum { BAR = 30 };
     char bar[BAR + 1] = "", text[80];
     for (int i = 0; i < BAR; i++)

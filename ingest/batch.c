@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "common/chunk.h"
+#include "common/db/rows.h"
 #include "common/event.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -131,8 +132,8 @@ static void log_refused(const json_t *refused)
 {
     for (size_t i = 0; i < json_array_size(refused) && i < LOGGED_MAX; i++) {
         const json_t *row = json_array_get(refused, i);
-        jt_log("%s: %s; kept in the table jobtally.set_aside", json_string_value(json_object_get(row, "place")),
-               json_string_value(json_object_get(row, "reason")));
+        jt_log("%s: %s; kept in the table jobtally.set_aside", jt_row_text(row, "place"),
+               jt_row_text(row, "reason"));
     }
     if (json_array_size(refused) > LOGGED_MAX)
         jt_log("%zu more were set aside", json_array_size(refused) - LOGGED_MAX);

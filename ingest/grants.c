@@ -1,4 +1,5 @@
 #include "ingest/grants.h"
+#include "common/db/rows.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,24 +11,17 @@ int64_t jt_grant_add(struct jt_db *db, const struct jt_new_grant *grant, struct 
 {
     char amount[24];
     snprintf(amount, sizeof amount, "%" PRId64, grant->amount_us);
-    json_t *rows = jt_db_rows(
+    return jt_db_number(
         db, jt_sql_add_grant,
         JT_PARAMS(grant->account, grant->unit, amount, grant->from, grant->to, grant->reason, grant->author), err);
-    int64_t number = rows ? json_integer_value(json_array_get(rows, 0)) : -1;
-    json_decref(rows);
-    return number;
 }
 
 int jt_grant_revoke(struct jt_db *db, const char *number, const char *reason, const char *author,
                     struct jt_error *err)
 {
-    json_t *rows = jt_db_rows(db, jt_sql_revoke_grant, JT_PARAMS(number, reason, author), err);
-    if (!rows)
-        return -1;
-    size_t count = json_array_size(rows);
-    json_decref(rows);
+    int64_t count = jt_db_count(db, jt_sql_revoke_grant, JT_PARAMS(number, reason, author), err);
     if (count)
-        return 0;
+        return count < 0 ? -1 : 0;
     jt_fail(err, ENOENT, "there is no grant %s, or it is revoked already", number);
     return jt_hint(err, "See: jobtally allocation grants");
 }

@@ -4,16 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/db/rows.h"
 #include "common/number.h"
 #include "common/text.h"
 #include "common/times.h"
 
 extern const char jt_sql_find_refundable[], jt_sql_post_refund[];
-
-static const char *text_of(const json_t *run, const char *key)
-{
-    return json_string_value(json_object_get(run, key));
-}
 
 static int check_one_run(const json_t *runs, const struct jt_refund *refund, struct jt_error *err)
 {
@@ -24,8 +20,8 @@ static int check_one_run(const json_t *runs, const struct jt_refund *refund, str
     }
     for (size_t i = 1; i < json_array_size(runs); i++) {
         const json_t *other = json_array_get(runs, i);
-        if (!jt_text_equal(text_of(latest, "cluster"), text_of(other, "cluster")) ||
-            !jt_text_equal(text_of(latest, "owner"), text_of(other, "owner"))) {
+        if (!jt_text_equal(jt_row_text(latest, "cluster"), jt_row_text(other, "cluster")) ||
+            !jt_text_equal(jt_row_text(latest, "owner"), jt_row_text(other, "owner"))) {
             jt_fail(err, EINVAL, "several clusters or users have a job %s", refund->id);
             return jt_hint(err, "Say which with --cluster or --user.");
         }
@@ -33,7 +29,7 @@ static int check_one_run(const json_t *runs, const struct jt_refund *refund, str
     if (json_array_size(runs) == 1 || jt_known(refund->at))
         return 0;
     jt_fail(err, EINVAL, "job %s has %zu runs", refund->id, json_array_size(runs));
-    return jt_hint(err, "Say which by its start; the latest is --at %s", text_of(latest, "started_at"));
+    return jt_hint(err, "Say which by its start; the latest is --at %s", jt_row_text(latest, "started_at"));
 }
 
 static int post(struct jt_db *db, const json_t *run, const struct jt_refund *refund, int64_t *amount,
@@ -51,10 +47,11 @@ static int post(struct jt_db *db, const json_t *run, const struct jt_refund *ref
     }
     char text[24];
     snprintf(text, sizeof text, "%" PRId64, *amount);
-    json_t *rows = jt_db_rows(db, jt_sql_post_refund,
-                              JT_PARAMS(text_of(run, "cluster"), text_of(run, "raw_id"), text_of(run, "owner"),
-                                        text_of(run, "ordinal"), text, refund->reason, refund->author),
-                              err);
+    json_t *rows =
+        jt_db_rows(db, jt_sql_post_refund,
+                   JT_PARAMS(jt_row_text(run, "cluster"), jt_row_text(run, "raw_id"), jt_row_text(run, "owner"),
+                             jt_row_text(run, "ordinal"), text, refund->reason, refund->author),
+                   err);
     if (!rows)
         return -1;
     for (size_t i = 0; i < json_array_size(rows); i++)

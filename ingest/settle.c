@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/db/rows.h"
 #include "common/db/site.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -75,9 +76,9 @@ static void complain_of_strays(struct jt_settler *settler, const char *cluster, 
 static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *facts, json_t *rows,
                   struct jt_error *err)
 {
-    const char *cluster = json_string_value(json_object_get(facts, "cluster"));
-    const char *raw_id = json_string_value(json_object_get(facts, "raw_id"));
-    const char *owner = json_string_value(json_object_get(facts, "owner"));
+    const char *cluster = jt_row_text(facts, "cluster");
+    const char *raw_id = jt_row_text(facts, "raw_id");
+    const char *owner = jt_row_text(facts, "owner");
     const json_t *said = json_object_get(facts, "statements");
     struct jt_statements statements = { 0 };
     struct jt_observations observations = { 0 };
@@ -118,16 +119,15 @@ static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_
 
 static int postpone(struct jt_db *db, const json_t *key, struct jt_error *err)
 {
-    const char *cluster = json_string_value(json_object_get(key, "cluster"));
-    const char *raw_id = json_string_value(json_object_get(key, "raw_id"));
+    const char *cluster = jt_row_text(key, "cluster");
+    const char *raw_id = jt_row_text(key, "raw_id");
     char *failure = jt_text_utf8(err->text);
     jt_wrap(err, "cannot work out job %s on %s", raw_id, cluster);
     jt_hint(err, "Its records are kept, and tried again every hour. Other jobs go on.");
     jt_log_error(err);
 
     int result =
-        jt_db_do(db, jt_sql_postpone_key,
-                 JT_PARAMS(cluster, raw_id, json_string_value(json_object_get(key, "owner")), failure), err);
+        jt_db_do(db, jt_sql_postpone_key, JT_PARAMS(cluster, raw_id, jt_row_text(key, "owner"), failure), err);
     free(failure);
     return result;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "common/db/rows.h"
 #include "common/db/site.h"
 #include "common/hostlist.h"
 #include "common/model/run.h"
@@ -12,9 +13,15 @@
 
 extern const char jt_sql_add_rates[];
 
-static int add_effect(struct jt_rate_effect *effect, const json_t *row, const struct jt_rate_book *book,
-                      struct jt_error *err)
+struct preview {
+    const struct jt_rate_book *book;
+    struct jt_rate_effect *effect;
+};
+
+static int add_effect(void *context, const json_t *row, struct jt_error *err)
 {
+    const struct preview *preview = context;
+    struct jt_rate_effect *effect = preview->effect;
     struct jt_runs runs = { 0 };
     struct jt_strings hosts = { 0 };
     struct jt_run *run = jt_runs_push(&runs);
@@ -22,7 +29,7 @@ static int add_effect(struct jt_rate_effect *effect, const json_t *row, const st
                   (run->said.hosts && jt_hostlist_expand(run->said.hosts, &hosts, err) < 0);
     if (!failed) {
         struct jt_charge charge;
-        jt_charge_work_out(&charge, &run->said, &hosts, jt_rate_book_at(book, run->said.started_at), NULL);
+        jt_charge_work_out(&charge, &run->said, &hosts, jt_rate_book_at(preview->book, run->said.started_at), NULL);
         if (charge.charged_us != run->charge.charged_us) {
             effect->runs++;
             effect->hours_before += (double)run->charge.charged_us / JT_US_PER_HOUR;
@@ -35,21 +42,10 @@ static int add_effect(struct jt_rate_effect *effect, const json_t *row, const st
     return failed ? -1 : 0;
 }
 
-static int sum_effects(struct jt_db *db, const struct jt_rate_book *book, int64_t from,
-                       struct jt_rate_effect *effect, struct jt_error *err)
+static int sum_effects(struct jt_db *db, struct preview preview, int64_t from, struct jt_error *err)
 {
-    int result =
-        jt_db_do(db, "DECLARE runs CURSOR FOR SELECT to_json(run) FROM run WHERE booked AND started_at >= $1",
-                 JT_PARAMS(jt_time_format(from).text), err);
-    for (size_t count = 1; result == 0 && count;) {
-        json_t *rows = jt_db_rows(db, "FETCH 1000 FROM runs", JT_NO_PARAMS, err);
-        result = rows ? 0 : -1;
-        count = json_array_size(rows);
-        for (size_t i = 0; result == 0 && i < count; i++)
-            result = add_effect(effect, json_array_get(rows, i), book, err);
-        json_decref(rows);
-    }
-    return result;
+    return jt_rows_visit(db, "SELECT to_json(run) FROM run WHERE booked AND started_at >= $1",
+                         JT_PARAMS(jt_time_format(from).text), add_effect, &preview, err);
 }
 
 int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, struct jt_rate_effect *effect,
@@ -62,7 +58,7 @@ int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, stru
     if (jt_site_read_rates(db, &book, err) == 0 &&
         jt_rate_book_add(&book, INT32_MAX, change->valid_from, change->name, change->text, err) == 0 &&
         jt_db_begin(db, err) == 0)
-        result = jt_db_end(db, sum_effects(db, &book, change->valid_from, effect, err), err);
+        result = jt_db_end(db, sum_effects(db, (struct preview){ &book, effect }, change->valid_from, err), err);
     for (size_t i = 0; i + 1 < book.count; i++)
         if (book.versions[i].valid_from > jt_max(change->valid_from, jt_now_ms()))
             effect->replaced_version = book.versions[i].version;
@@ -75,11 +71,8 @@ static int add_version(struct jt_db *db, const struct jt_rate_change *change, co
 {
     if (jt_settle_pause(db, err) < 0 || jt_settle_reopen(db, change->valid_from, JT_TIME_MAX, err) < 0)
         return -1;
-    json_t *rows = jt_db_rows(db, jt_sql_add_rates,
-                              JT_PARAMS(jt_time_format(change->valid_from).text, change->text, author), err);
-    int version = rows ? (int)json_integer_value(json_array_get(rows, 0)) : -1;
-    json_decref(rows);
-    return version;
+    return (int)jt_db_number(db, jt_sql_add_rates,
+                             JT_PARAMS(jt_time_format(change->valid_from).text, change->text, author), err);
 }
 
 int jt_rates_store(struct jt_db *db, const struct jt_rate_change *change, const char *author, struct jt_error *err)
@@ -105,23 +98,19 @@ static int change_zone(struct jt_db *db, const char *zone, struct jt_error *err)
     GTimeZone *local = g_utf8_validate(zone, -1, NULL) ? g_time_zone_new_identifier(zone) : NULL;
     if (local)
         g_time_zone_unref(local);
-    json_t *rows =
-        jt_db_rows(db, "SELECT 1 FROM pg_timezone_names WHERE name = $1", JT_PARAMS(local ? zone : NULL), err);
-    if (!rows)
+    int64_t known =
+        jt_db_count(db, "SELECT 1 FROM pg_timezone_names WHERE name = $1", JT_PARAMS(local ? zone : NULL), err);
+    if (known < 0)
         return -1;
-    bool known = json_array_size(rows);
-    json_decref(rows);
     if (!known) {
         jt_fail(err, EINVAL, "there is no time zone \"%s\"", zone);
         return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");
     }
-    if (jt_settle_pause(db, err) < 0 ||
-        !(rows = jt_db_rows(db, "UPDATE site SET timezone = $1 WHERE timezone <> $1 RETURNING 1", JT_PARAMS(zone),
-                            err)))
+    if (jt_settle_pause(db, err) < 0)
         return -1;
-    bool changed = json_array_size(rows);
-    json_decref(rows);
-    return changed ? jt_settle_reopen(db, 0, JT_TIME_MAX, err) : 0;
+    int64_t changed =
+        jt_db_count(db, "UPDATE site SET timezone = $1 WHERE timezone <> $1 RETURNING 1", JT_PARAMS(zone), err);
+    return changed > 0 ? jt_settle_reopen(db, 0, JT_TIME_MAX, err) : (int)changed;
 }
 
 int jt_timezone_store(struct jt_db *db, const char *zone, struct jt_error *err)

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "common/buffer.h"
+#include "common/db/rows.h"
 #include "common/memory.h"
 #include "reports/values.h"
 
@@ -44,15 +45,11 @@ char *jt_token_create(struct jt_db *db, const char *name, const struct jt_viewer
 
 int jt_token_revoke(struct jt_db *db, const char *name, struct jt_error *err)
 {
-    json_t *rows =
-        jt_db_rows(db, "UPDATE token SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL RETURNING 1",
-                   JT_PARAMS(name), err);
-    if (!rows)
-        return -1;
-    size_t count = json_array_size(rows);
-    json_decref(rows);
+    int64_t count =
+        jt_db_count(db, "UPDATE token SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL RETURNING 1",
+                    JT_PARAMS(name), err);
     if (count)
-        return 0;
+        return count < 0 ? -1 : 0;
     jt_fail(err, ENOENT, "there is no token called \"%s\"", name);
     return jt_hint(err, "See the names with: jobtally token list");
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/db/rows.h"
 #include "common/number.h"
 #include "common/times.h"
 
@@ -18,9 +19,9 @@ int jt_site_read_rates(struct jt_db *db, struct jt_rate_book *book, struct jt_er
     for (size_t i = 0; result == 0 && i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         int64_t version = json_integer_value(json_object_get(row, "version"));
-        int64_t from = jt_or(jt_time_parse(json_string_value(json_object_get(row, "valid_from"))), 0);
+        int64_t from = jt_or(jt_time_parse(jt_row_text(row, "valid_from")), 0);
         snprintf(name, sizeof name, "rates version %" PRId64, version);
-        result = jt_rate_book_add(book, version, from, name, json_string_value(json_object_get(row, "text")), err);
+        result = jt_rate_book_add(book, version, from, name, jt_row_text(row, "text"), err);
     }
     json_decref(rows);
     return result;

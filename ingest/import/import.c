@@ -49,8 +49,7 @@ static int go_on(struct jt_reading *reading, struct jt_error *err)
 {
     struct jt_import *import = reading->import;
     if (++import->seen % PROGRESS_EVERY == 0 && import->options->on_progress)
-        import->options->on_progress(jt_input_name(reading->input), jt_input_progress(reading->input),
-                                     import->counts);
+        import->options->on_progress(jt_input_progress(reading->input), import->counts);
     return jt_batch_is_full(&import->batch) ? store(import, err) : 0;
 }
 

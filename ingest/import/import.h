@@ -19,7 +19,7 @@ struct jt_import_options {
     GTimeZone *zone;
     const char *cluster, *columns;  /* may be NULL */
     const struct jt_reader *reader; /* NULL to tell the format from the content */
-    void (*on_progress)(const char *name, double share, const struct jt_import_counts *counts); /* may be NULL */
+    void (*on_progress)(double share, const struct jt_import_counts *counts); /* may be NULL */
     /* If set, it is shown each checked run, with the line that it starts on. An error ends the file. */
     int (*on_run)(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err);
     void *context;
