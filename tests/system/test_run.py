@@ -37,13 +37,17 @@ def test_memory_held_for_a_moment_is_seen(site, delay):
 def test_page_cache_is_not_need_and_storage_traffic_is_counted(site):
     path = site.folder / "data"
     written = site.measure(site.workload, "write", path, 400)
-    mapped = site.measure(site.workload, "map", path, 0.5)
+    # The kernel may evict part of the file at any time, so it is asked how much the mapping had to fetch.
+    counters = site.folder / "counters"
+    script = '"$0" map "$1" 0.5; while read -r line; do echo "$line"; done </proc/$$/io >"$2"'
+    mapped = site.measure("sh", "-c", script, site.workload, path, counters)
+    fetched = int(dict(line.split(": ") for line in counters.read_text().splitlines())["read_bytes"])
     read = site.measure(site.workload, "reread", path)
     assert written["memory"]["peak_bytes"] < 50 * MIB
     assert mapped["memory"]["peak_bytes"] < 50 * MIB
     assert written["io"]["write_bytes"] == pytest.approx(400 * MIB, rel=0.02)
     assert read["io"]["read_bytes"] == pytest.approx(400 * MIB, rel=0.02)
-    assert mapped["io"]["read_bytes"] < 4 * MIB
+    assert mapped["io"]["read_bytes"] == pytest.approx(fetched, abs=MIB)
 
 
 def test_a_copy_between_devices_is_not_storage_traffic(site):
