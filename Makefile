@@ -22,7 +22,7 @@ JT_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. \
 libs = -Wl,--as-needed $(shell pkg-config --libs $(1)) -lm -pthread
 
 MAINS := cli/main.c collector/main.c ingest/main.c
-SOURCES := $(wildcard $(addsuffix /*.c,common common/* collector collector/* ingest ingest/* reports cli))
+SOURCES := $(wildcard $(addsuffix /*.c,common common/* collector collector/* ingest ingest/* reports reports/* cli))
 SQL := $(wildcard schema/*.sql common/db/sql/*.sql ingest/sql/*.sql reports/sql/*.sql)
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 TOOL_SOURCES := $(wildcard tests/tools/*.c)
@@ -109,4 +109,5 @@ clean:
 	-@[ ! -x $(BUILD)/bin/jobtally ] || $(BUILD)/bin/jobtally local stop --home $(BUILD)/demo >/dev/null
 	rm -rf $(BUILD)
 
+include $(wildcard make/*.mk)
 -include $(patsubst %.c,$(BUILD)/obj/%.d,$(SOURCES) $(UNIT_SOURCES) $(TOOL_SOURCES))

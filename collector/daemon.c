@@ -22,6 +22,7 @@ struct collector {
     const struct jt_settings *settings;
     int inotify_fd;
     struct jt_outbox *outbox;
+    struct jt_devices *devices;
     struct entry {
         struct jt_job *job;
         bool stirred;
@@ -69,7 +70,7 @@ static void search(struct collector *c)
     for (size_t i = 0; i < found.count; i++) {
         if (is_known(c, found.items[i].path))
             continue;
-        struct jt_job *job = jt_job_open(&found.items[i], c->settings, c->inotify_fd, &c->earlier);
+        struct jt_job *job = jt_job_open(&found.items[i], c->settings, c->inotify_fd, c->devices, &c->earlier);
         if (job)
             JT_PUSH(c->entries, c->count)->job = job;
     }
@@ -174,10 +175,12 @@ int jt_collect(const struct jt_settings *settings, int stop_fd, struct jt_error 
     if ((c.inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
         jt_log("inotify is not available; jobs will be found up to 10 s late, and their last second missed");
 
+    c.devices = jt_devices_open(settings);
     loop(&c, stop_fd);
     for (size_t i = 0; i < c.count; i++)
         jt_job_close(c.entries[i].job);
     free(c.entries);
+    jt_devices_close(c.devices);
     jt_close(c.inotify_fd);
     jt_outbox_close(c.outbox);
     return 0;

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "collector/job_gpus.h"
 #include "collector/job_io.h"
 #include "collector/prolog.h"
 #include "collector/topology.h"
@@ -26,7 +25,7 @@ struct jt_job {
     struct jt_recorder recorder;
     struct jt_series flushed; /* the last point of each column */
     struct jt_job_io io;
-    struct jt_job_gpus gpus;
+    struct jt_job_devices *devices;
     bool prolog_read;
     struct jt_cpuset cpuset;
     int inotify_fd, *watches;
@@ -95,8 +94,7 @@ static void read_facts(struct jt_job *job)
                      ? NULL
                      : jt_prolog_read(job->settings->text[JT_SET_HOOK_DIR], &recorder->subject, &recorder->facts);
     if (gpus) {
-        jt_job_gpus_assign(&job->gpus, gpus, job->settings->text[JT_SET_SYSFS_ROOT], &recorder->facts);
-        jt_job_gpus_resume(&job->gpus, &job->flushed);
+        jt_job_devices_assign(job->devices, gpus, recorder);
         job->prolog_read = recorder->facts_changed = true;
     }
     free(gpus);
@@ -107,7 +105,7 @@ static void read_processes(struct jt_job *job)
     int64_t began = jt_monotonic_ms();
     struct jt_pids pids = { 0 };
     jt_job_io_note(&job->io, &job->cgroup, &pids, &job->recorder);
-    jt_job_gpus_note_memory(&job->gpus, job->settings->text[JT_SET_SYSFS_ROOT], &pids, &job->recorder);
+    jt_job_devices_note(job->devices, &pids, &job->recorder);
     free(pids.items);
     /* However many steps a job of many processes starts, reading them takes at most a twentieth of the time. */
     job->processes_again_at = began + 20 * (jt_monotonic_ms() - began - 1);
@@ -128,7 +126,7 @@ void jt_job_tick(struct jt_job *job)
     if (due)
         read_facts(job);
     jt_cgroup_note_memory(&job->cgroup, &job->recorder);
-    jt_job_gpus_note_load(&job->gpus, job->settings->text[JT_SET_SYSFS_ROOT], &job->recorder);
+    jt_job_devices_note(job->devices, NULL, &job->recorder);
     if (due) {
         read_processes(job);
         read_cpu(job); /* again, since the sample takes the time of its last reading */
@@ -168,7 +166,7 @@ static void remember(struct jt_series *flushed, const struct jt_series *samples)
 }
 
 struct jt_job *jt_job_open(const struct jt_found_job *found, const struct jt_settings *settings, int inotify_fd,
-                           const struct jt_observations *earlier)
+                           struct jt_devices *devices, const struct jt_observations *earlier)
 {
     struct jt_job *job = jt_alloc(1, sizeof *job);
     struct stat status;
@@ -188,6 +186,7 @@ struct jt_job *jt_job_open(const struct jt_found_job *found, const struct jt_set
         if (earlier->items[i].subject.token == subject.token)
             remember(&job->flushed, &earlier->items[i].series);
     jt_job_io_init(&job->io, &job->flushed);
+    job->devices = jt_job_devices_open(devices, &job->flushed);
     renew_watches(job);
     jt_job_tick(job);
     return job;
@@ -198,7 +197,7 @@ void jt_job_close(struct jt_job *job)
     for (size_t i = 0; i < job->watch_count; i++)
         inotify_rm_watch(job->inotify_fd, job->watches[i]);
     free(job->watches);
-    free(job->gpus.items);
+    jt_job_devices_close(job->devices);
     jt_job_io_free(&job->io);
     jt_series_free(&job->flushed);
     jt_recorder_free(&job->recorder);

@@ -1,6 +1,7 @@
 /* job.h: one job's cgroup on this node, from when it is found until it is gone. Only ever reads. */
 #pragma once
 
+#include "collector/devices.h"
 #include "collector/slurm_finder.h"
 #include "common/buffer.h"
 #include "common/model/observation.h"
@@ -10,7 +11,7 @@ struct jt_job;
 
 /* Takes a first sample. earlier holds what a collector before this one had counted. NULL if the job is gone. */
 struct jt_job *jt_job_open(const struct jt_found_job *found, const struct jt_settings *settings, int inotify_fd,
-                           const struct jt_observations *earlier);
+                           struct jt_devices *devices, const struct jt_observations *earlier);
 void jt_job_close(struct jt_job *job);
 
 const struct jt_subject *jt_job_subject(const struct jt_job *job);

@@ -20,6 +20,13 @@ struct jt_event {
     bool gpu_shares_memory; /* an APU: device allocations come out of the host's memory */
     int64_t interval_ms;    /* the longest planned time between samples */
     int64_t exit_code, exit_signal;
+    char *scheduler;       /* "slurm", "pbs" or "container" */
+    int64_t cpu_quota_ppm; /* millionths of a CPU, where a quota allows less than `cpus` */
+    int64_t rank;          /* the MPI rank that a self run wraps */
+    char *steps;           /* comma lists that only grow, since series name places in them */
+    char *programs;        /* executables' names, with any comma replaced */
+    bool exact;            /* a hook handed over the final counters */
+    bool io_partial;       /* processes ended before their I/O could be read, so the totals are lower bounds */
 };
 extern const struct jt_field jt_event_fields[];
 

@@ -120,6 +120,7 @@ CREATE TABLE run (
     memory_bytes            bigint,
     stated_cpu_us           bigint,
     stated_memory_bytes     bigint,
+    stated_oom              boolean NOT NULL,
     rate_version            integer NOT NULL,
     core_us                 bigint,
     charged_us              bigint,

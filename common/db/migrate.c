@@ -6,9 +6,10 @@
 #include "common/memory.h"
 #include "common/text.h"
 
-extern const char jt_sql_migration_begin[], jt_sql_roles[], jt_sql_001_initial[], jt_sql_002_allocations[];
+extern const char jt_sql_migration_begin[], jt_sql_roles[], jt_sql_001_initial[], jt_sql_002_allocations[],
+    jt_sql_003_measurements[];
 
-static const char *const migrations[] = { jt_sql_001_initial, jt_sql_002_allocations };
+static const char *const migrations[] = { jt_sql_001_initial, jt_sql_002_allocations, jt_sql_003_measurements };
 #define LATEST ((int)JT_COUNT(migrations))
 
 static int read_version(struct jt_db *db, struct jt_error *err)

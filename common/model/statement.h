@@ -32,6 +32,7 @@ struct jt_statement {
     /* What the scheduler itself measured; it stands in where no collector saw the run. */
     int64_t stated_cpu_us;
     int64_t stated_memory_bytes; /* the whole job's peak: the largest sum over the tasks of any one step */
+    bool stated_oom;             /* a step was killed for lack of memory, whatever became of the job */
 };
 extern const struct jt_field jt_statement_fields[];
 
