@@ -1,4 +1,4 @@
-/* figures.h: the groups "allocated" to "coverage", which a job, a run and a node have alike. */
+/* figures.h: the groups "allocated" to "coverage_by_group", which a job, a run and a node have alike. */
 #pragma once
 
 #include "common/model/run.h"
@@ -11,7 +11,9 @@ struct jt_held {
 struct jt_figures {
     struct jt_held held;
     struct jt_use use;
+    struct jt_counters counters;
     struct jt_weights weights;
+    double gpu_held_ms;
     double cpu_ms; /* allocated */
     double core_us, charged_us;
     const char *class_name;

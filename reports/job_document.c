@@ -8,6 +8,7 @@
 #include "common/number.h"
 #include "common/times.h"
 #include "reports/figures.h"
+#include "reports/job_members.h"
 #include "reports/values.h"
 
 typedef const struct jt_run *const *run_list;
@@ -125,7 +126,7 @@ static json_t *summary_of(run_list runs, size_t count)
     struct jt_figures total;
     int64_t elapsed = sum_up(runs, count, &total);
     /* clang-format off */
-    json_t *json = json_pack("{ss ss ss? ss? ss? ss? ss sb ss? so so so so so so so}",
+    json_t *json = json_pack("{ss ss ss? ss? ss? ss? ss ss? sb ss? so so so so so so so}",
         "cluster", said->cluster,
         "job_id", one_raw_id || !said->parent_id ? said->job_id : said->parent_id,
         "name", said->name,
@@ -133,6 +134,7 @@ static json_t *summary_of(run_list runs, size_t count)
         "account", said->account,
         "partition", said->partition,
         "origin", *last->owner ? "self" : "scheduler",
+        "scheduler", jt_run_scheduler(last),
         "provisional", provisional,
         "state", said->state,
         "exit_code", jt_json_count(said->exit_code),
@@ -145,14 +147,32 @@ static json_t *summary_of(run_list runs, size_t count)
     /* clang-format on */
     jt_figures_to_json(&total, json);
     json_object_set_new(json_object_get(json, "charge"), "parts", parts_of(runs, count));
+    struct jt_detail *detail = jt_detail_new();
+    for (size_t r = 0; r < count; r++)
+        jt_detail_add(detail, runs[r]->detail, false);
+    jt_members_to_json(detail, json);
+    jt_detail_free(detail);
     json_object_set_new(json, "findings", findings_of(runs, count));
     return json;
 }
 
-static gboolean append_node(void *host, void *figures, void *nodes)
+struct host {
+    struct jt_figures figures;
+    struct jt_detail *detail;
+};
+
+static void free_host(void *host)
 {
-    json_t *json = json_pack("{ss}", "host", host);
-    jt_figures_to_json(figures, json);
+    jt_detail_free(((struct host *)host)->detail);
+    free(host);
+}
+
+static gboolean append_node(void *name, void *value, void *nodes)
+{
+    const struct host *host = value;
+    json_t *json = json_pack("{ss}", "host", name);
+    jt_figures_to_json(&host->figures, json);
+    jt_node_members_to_json(host->detail, json);
     json_array_append_new(nodes, json);
     return FALSE;
 }
@@ -165,16 +185,21 @@ static int by_host(const void *a, const void *b, void *unused)
 
 static json_t *nodes_of(run_list runs, size_t count)
 {
-    GTree *hosts = g_tree_new_full(by_host, NULL, NULL, g_free);
+    GTree *hosts = g_tree_new_full(by_host, NULL, NULL, free_host);
     for (size_t r = 0; r < count; r++)
         for (size_t n = 0; n < runs[r]->node_count; n++) {
             const struct jt_node *node = &runs[r]->nodes[n];
-            struct jt_figures one, *total = g_tree_lookup(hosts, node->host);
+            struct jt_figures one;
+            struct host *host = g_tree_lookup(hosts, node->host);
             jt_figures_of_node(&one, runs[r], node);
-            if (total)
-                jt_figures_add(total, &one, false);
-            else
-                g_tree_insert(hosts, node->host, g_memdup2(&one, sizeof one));
+            if (host) {
+                jt_figures_add(&host->figures, &one, false);
+            } else {
+                host = jt_alloc(1, sizeof *host);
+                *host = (struct host){ one, jt_detail_new() };
+                g_tree_insert(hosts, node->host, host);
+            }
+            jt_detail_add(host->detail, node->detail, true);
         }
     json_t *nodes = json_array();
     g_tree_foreach(hosts, append_node, nodes);

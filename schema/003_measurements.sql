@@ -1,2 +1,2 @@
--- More of what was measured, for each run.
-ALTER TABLE run ADD COLUMN cpu_system_us bigint;
+-- What only a collector can tell of a run, and no query reads (common/model/detail.h). NULL if none saw it.
+ALTER TABLE run ADD COLUMN detail jsonb;

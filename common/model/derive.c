@@ -7,6 +7,7 @@
 #include "common/model/findings.h"
 #include "common/model/infer.h"
 #include "common/model/match.h"
+#include "common/model/measure.h"
 #include "common/model/stated_use.h"
 #include "common/number.h"
 #include "common/times.h"
@@ -24,6 +25,7 @@ static struct jt_stay stay_of(const struct jt_statement *said, const struct jt_s
         stay.to = jt_max(said->ended_at, stay.from);
         return stay;
     }
+    stay.open = true;
     int64_t last_sample = JT_UNKNOWN;
     for (size_t i = 0; i < slices->count; i++)
         last_sample = jt_max(last_sample, jt_min(slices->items[i].observation->last_at, slices->items[i].to));
@@ -52,7 +54,9 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
     const struct jt_statement *said = &run->said;
     struct jt_stay stay = stay_of(said, slices);
     struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
-    int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0;
+    int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0, cpus_ppm = JT_UNKNOWN;
+    bool inferred = jt_text_equal(said->source, JT_SOURCE_COLLECTOR), quota = false;
+    run->detail = slices->count ? jt_detail_new() : NULL;
     for (size_t h = 0; h < hosts->count; h++) {
         struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
         seen[h] = jt_infer_holding(&here);
@@ -66,16 +70,26 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
         node->part = (int64_t)part_of_host[h];
         node->cpus_ppm = cpus == said->cpus ? seen[h].cpus * JT_MILLION : jt_scale(said->cpus, JT_MILLION, count);
         node->cores_ppm = usable_cores_ppm(node->cpus_ppm, &run->charge.parts[node->part], &seen[h]);
+        if (inferred && jt_known(node->cpus_ppm)) {
+            quota |= jt_known(seen[h].quota_ppm);
+            node->cpus_ppm = jt_min(node->cpus_ppm, seen[h].quota_ppm);
+            node->cores_ppm = jt_min(node->cores_ppm, seen[h].quota_ppm);
+        }
+        cpus_ppm = jt_add(cpus_ppm, node->cpus_ppm);
         node->memory_bytes =
             memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
         node->gpus = jt_or(seen[h].gpus, count == 1 || !said->gpus ? said->gpus : JT_UNKNOWN);
         node->whole_node = seen[h].whole_node && node->cpus_ppm >= jt_or(seen[h].cores, 0) * JT_MILLION;
-        jt_use_measure(&node->use, &here, node->cores_ppm, &stay);
+        node->detail = jt_measure_node(&node->use, &here, node->cores_ppm, &stay);
         jt_use_add(&run->use, &node->use);
+        jt_detail_add(run->detail, node->detail, false);
     }
-    jt_use_measure_peaks(&run->use, slices);
+    if (run->detail) {
+        jt_measure_peaks(&run->use, slices);
+        run->detail->counters.quota_cpus_ppm = quota ? cpus_ppm : JT_UNKNOWN;
+    }
     /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
-    run->use.cpu_partial |= !jt_known(said->ended_at) && !jt_text_equal(said->source, JT_SOURCE_COLLECTOR);
+    run->use.cpu_partial |= stay.open && !inferred;
     free(seen);
 }
 

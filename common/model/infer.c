@@ -1,10 +1,12 @@
 #include "common/model/infer.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/cpuset.h"
 #include "common/memory.h"
+#include "common/model/walk.h"
 #include "common/number.h"
 
 struct jt_slices jt_slices_of_host(const struct jt_slices *slices, const char *host)
@@ -24,7 +26,9 @@ struct jt_slices jt_slices_of_host(const struct jt_slices *slices, const char *h
 
 struct jt_holding jt_infer_holding(const struct jt_slices *host_slices)
 {
-    struct jt_holding held = { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, false };
+    struct jt_holding held = { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, false };
+    if (!host_slices->count)
+        return held;
     struct jt_cpuset threads = { 0 };
     int64_t cpu_sum = JT_UNKNOWN, core_sum = JT_UNKNOWN, node_cpus = JT_UNKNOWN;
     for (size_t i = 0; i < host_slices->count; i++) {
@@ -35,12 +39,24 @@ struct jt_holding jt_infer_holding(const struct jt_slices *host_slices)
         core_sum = jt_add(core_sum, facts->cores);
         node_cpus = jt_max(node_cpus, facts->node_cpus);
         held.cpus = jt_max(held.cpus, facts->cpus);
+        held.quota_ppm = jt_max(held.quota_ppm, facts->cpu_quota_ppm);
         held.gpus = jt_max(held.gpus, facts->gpus);
         held.memory_bytes = jt_max(held.memory_bytes, facts->memory_limit_bytes);
     }
     if (jt_known(held.cpus))
         held.cpus = jt_max(held.cpus, jt_min(cpu_sum, jt_cpuset_count(&threads)));
     held.cores = jt_scale(held.cpus, core_sum, cpu_sum);
+    if (held.quota_ppm > 0 && jt_known(held.cpus) && held.quota_ppm <= held.cpus * JT_MILLION) {
+        held.cpus = (held.quota_ppm + JT_MILLION - 1) / JT_MILLION;
+        held.cores = jt_known(held.cores) ? jt_min(held.cores, held.cpus) : JT_UNKNOWN;
+    } else {
+        held.quota_ppm = JT_UNKNOWN;
+    }
+    if (held.gpus > 0 && host_slices->count > 1) { /* ranks may each be given their own */
+        size_t distinct;
+        free(jt_gpu_names(host_slices, &distinct));
+        held.gpus = jt_max(held.gpus, (int64_t)distinct);
+    }
     held.whole_node = jt_known(node_cpus) && held.cpus >= node_cpus;
     return held;
 }

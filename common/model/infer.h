@@ -7,6 +7,8 @@
 /* Any number may be unknown. */
 struct jt_holding {
     int64_t cpus, cores, gpus, memory_bytes;
+    int64_t
+        quota_ppm; /* millionths of a CPU, where a quota allows less than the cpuset; cpus is that, rounded up */
     bool whole_node;
 };
 

@@ -55,8 +55,11 @@ void jt_runs_free(struct jt_runs *runs)
         jt_charge_free(&run->charge);
         for (size_t i = 0; i < JT_COUNT(pieces); i++)
             jt_fields_free(pieces[i].fields, (char *)run + pieces[i].offset);
-        for (size_t i = 0; i < run->node_count; i++)
+        for (size_t i = 0; i < run->node_count; i++) {
             jt_fields_free(node_fields, &run->nodes[i]);
+            jt_detail_free(run->nodes[i].detail);
+        }
+        jt_detail_free(run->detail);
         free(run->nodes);
         json_decref(run->findings);
     }
@@ -67,13 +70,17 @@ void jt_runs_free(struct jt_runs *runs)
 json_t *jt_run_to_row(const struct jt_run *run)
 {
     json_t *parts = json_array(), *nodes = json_array();
-    json_t *row = json_pack("{so so sO}", "charge_parts", parts, "by_node", nodes, "findings", run->findings);
+    json_t *row = json_pack("{so so so so*}", "charge_parts", parts, "by_node", nodes, "findings",
+                            run->findings ? json_incref(run->findings) : json_array(), "detail",
+                            jt_detail_to_json(run->detail));
     for (size_t i = 0; i < JT_COUNT(pieces); i++)
         jt_fields_to_json(pieces[i].fields, (const char *)run + pieces[i].offset, row);
     for (size_t i = 0; i < run->charge.part_count; i++)
         json_array_append_new(parts, jt_fields_to_json(jt_part_fields, &run->charge.parts[i], json_object()));
     for (size_t i = 0; i < run->node_count; i++) {
         json_t *node = jt_fields_to_json(node_fields, &run->nodes[i], json_object());
+        if (run->nodes[i].detail)
+            json_object_set_new(node, "detail", jt_detail_to_json(run->nodes[i].detail));
         json_array_append_new(nodes, jt_fields_to_json(jt_use_fields, &run->nodes[i].use, node));
     }
     return row;
@@ -90,6 +97,8 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
     size_t i;
     const json_t *item;
     run->findings = json_incref(json_object_get(row, "findings"));
+    if (jt_detail_from_json(&run->detail, json_object_get(row, "detail"), err) < 0)
+        return -1;
     for (i = 0; i < JT_COUNT(pieces); i++)
         if (jt_fields_from_json(pieces[i].fields, (char *)run + pieces[i].offset, row, err) < 0)
             return -1;
@@ -98,12 +107,23 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
             return -1;
     json_array_foreach (json_object_get(row, "by_node"), i, item) {
         struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
-        if (read_whole(node_fields, node, item, err) < 0 || read_whole(jt_use_fields, &node->use, item, err) < 0)
+        if (read_whole(node_fields, node, item, err) < 0 || read_whole(jt_use_fields, &node->use, item, err) < 0 ||
+            jt_detail_from_json(&node->detail, json_object_get(item, "detail"), err) < 0)
             return -1;
         if (node->part < 0 || (size_t)node->part >= run->charge.part_count)
             return jt_fail(err, EINVAL, "a node belongs to no part of the charge");
     }
     return 0;
+}
+
+const char *jt_run_scheduler(const struct jt_run *run)
+{
+    const char *source = run->said.source;
+    if (jt_text_equal(source, JT_SOURCE_SACCT) || jt_text_equal(source, JT_SOURCE_JOBCOMP))
+        return "slurm";
+    if (jt_text_equal(source, JT_SOURCE_PBS_LOG) || jt_text_equal(source, JT_SOURCE_QSTAT))
+        return "pbs";
+    return run->detail ? run->detail->scheduler : NULL;
 }
 
 bool jt_run_is_chargeable(const struct jt_run *run)

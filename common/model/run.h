@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/model/charge.h"
-#include "common/model/use.h"
+#include "common/model/detail.h"
 
 /* Self runs of this cluster enter the ledger: no scheduler charges for them. */
 #define JT_LOCAL_CLUSTER "local"
@@ -15,6 +15,7 @@ struct jt_node {
     int64_t gpus, memory_bytes;
     bool whole_node;
     struct jt_use use;
+    struct jt_detail *detail; /* NULL if no collector saw it */
 };
 
 struct jt_run {
@@ -27,9 +28,10 @@ struct jt_run {
     bool booked;       /* it is in the ledger */
     struct jt_charge charge;
     struct jt_use use;
+    struct jt_detail *detail; /* NULL if no collector saw it */
     struct jt_node *nodes;
     size_t node_count;
-    json_t *findings; /* an array, the most at stake first */
+    json_t *findings; /* an array, the most at stake first; may be NULL if there are none */
     int64_t findings_version;
 };
 
@@ -47,6 +49,8 @@ json_t *jt_run_to_row(const struct jt_run *run);
 /* "by_node" may be missing. */
 int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
 
+/* "slurm", "pbs" or "container"; NULL if there is none, or it is not known. */
+const char *jt_run_scheduler(const struct jt_run *run);
 /* Whether the run belongs in the ledger, going by its record and its charge. */
 bool jt_run_is_chargeable(const struct jt_run *run);
 /* The part of the charge that was measured and idle; unknown if that cannot be told. */

@@ -4,6 +4,8 @@
 #include "common/fields.h"
 #include "common/model/observation.h"
 
+#define JT_IDLE_GPU_PPM 1000 /* a mean of 0.1 %: what a driver's own housekeeping may show */
+
 struct jt_use {
     int64_t cpu_used_us;
     int64_t cpu_capped_us;    /* in measured intervals, and at most the allocated cores in each */
@@ -16,23 +18,13 @@ struct jt_use {
     int64_t gpu_load_ppm; /* the sum of the measured devices' mean utilizations */
     int64_t gpu_memory_peak_bytes;
     int64_t io_read_bytes, io_write_bytes, io_syscall_read_bytes, io_syscall_write_bytes;
-    int64_t energy_mj;
+    int64_t energy_mj;           /* of its GPUs, and of the nodes that it had alone */
     int64_t covered_ms, held_ms; /* node time with samples, and in all */
 };
 extern const struct jt_field jt_use_fields[];
 
-/* When the run held its nodes. */
-struct jt_stay {
-    int64_t from, to, suspended_ms;
-};
-
-/* Measures one node, on which the run had cores_ppm millionths of cores. */
-void jt_use_measure(struct jt_use *use, const struct jt_slices *host_slices, int64_t cores_ppm,
-                    const struct jt_stay *stay);
 /* Adds the amounts of part to total, and keeps the higher of each peak. */
 void jt_use_add(struct jt_use *total, const struct jt_use *part);
-/* Sets the peaks that are sums over all of the slices at one moment. */
-void jt_use_measure_peaks(struct jt_use *use, const struct jt_slices *slices);
 
 /* NaN if unknown. */
 double jt_use_cpu_efficiency(const struct jt_use *use);

@@ -6,6 +6,11 @@ import struct
 import zlib
 
 CPU, NEED, CACHE, BOUND, READ, WRITE, SYSCALL_READ, SYSCALL_WRITE, GPU_BUSY, GPU_WATCHED = range(1, 11)
+GPU_MEMORY, GPU_ENERGY, CPU_SYSTEM, CPU_THROTTLED, CPU_PRESSURE, MEMORY_PRESSURE, IO_PRESSURE = range(11, 18)
+SWAP, OOM_KILLS, THREADS_READY, THREADS_BLOCKED, READ_CALLS, WRITE_CALLS, THREAD_CPU = range(18, 25)
+STEP_CPU, STEP_MEMORY_PEAK, STEP_OOM_KILLS, PROGRAM_CPU = range(25, 29)
+GPU_MEMORY_BUSY, GPU_SM_ACTIVE, GPU_OCCUPANCY, GPU_THROTTLED = range(29, 33)
+NODE_SHARED, FS_READ, FS_WRITE, FS_METADATA, RECEIVED, SENT, NODE_ENERGY = range(33, 40)
 _file_numbers = itertools.count()
 
 
@@ -49,8 +54,11 @@ class Subject:
             body += b"".join(map(signed, differences(values)))
         return self.record(1, times[0], body)
 
-    def steady(self, start, seconds, busy_cores=1.0, need=0, gpu_loads=(), ended=True, **facts):
-        """A job that is sampled every 10 s and shipped every 30 s, as a list of records."""
+    def steady(self, start, seconds, busy_cores=1.0, need=0, gpu_loads=(), ended=True, rates=None, levels=None, **facts):
+        """A job that is sampled every 10 s and shipped every 30 s, as a list of records.
+
+        rates gives further counters their rise per second, and levels gives gauges their value.
+        """
         offsets = [*range(0, seconds, 10), seconds]
         records = [self.event(start, **facts)]
         for first in range(0, len(offsets), 3):
@@ -60,6 +68,8 @@ class Subject:
             for device, load in enumerate(gpu_loads):
                 columns[GPU_BUSY, device] = [round(t * load * 1e6) for t in part]
                 columns[GPU_WATCHED, device] = [t * 10**6 for t in part]
+            columns |= {key: [round(t * rate) for t in part] for key, rate in (rates or {}).items()}
+            columns |= {key: [level] * len(part) for key, level in (levels or {}).items()}
             records.append(self.chunk([start + t for t in part], columns))
         return records + ([self.event(start + seconds, ended=True, **facts)] if ended else [])
 

@@ -1,0 +1,151 @@
+#include "common/model/walk.h"
+
+#include <string.h>
+
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/times.h"
+
+#define DEVICES_MAX 256
+
+static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
+{
+    return a->length == b->length && (!a->length || memcmp(a->address, b->address, a->length) == 0);
+}
+
+static bool same_gpu(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
+{
+    return a->number == b->number && same_address(a, b);
+}
+
+static bool is_per_gpu(unsigned metric)
+{
+    return (metric >= JT_GPU_BUSY && metric <= JT_GPU_ENERGY) ||
+           (metric >= JT_GPU_MEMORY_BUSY && metric <= JT_GPU_THROTTLED);
+}
+
+/* By device number. Returns how many. */
+static unsigned names_in(const struct jt_observation *o, struct jt_gpu_name names[DEVICES_MAX])
+{
+    unsigned count = 0;
+    for (const char *list = o->facts.gpu_addresses; list && *list && count < DEVICES_MAX; count++) {
+        size_t length = strcspn(list, ",");
+        names[count] = (struct jt_gpu_name){ length ? list : NULL, length, length ? 0 : count };
+        for (unsigned i = 0; length && i < count; i++)
+            names[count].number += same_address(&names[i], &names[count]);
+        list += length + (list[length] == ',');
+    }
+    for (size_t c = 0; c < o->series.count; c++)
+        for (;
+             is_per_gpu(o->series.columns[c].metric) && count <= o->series.columns[c].device && count < DEVICES_MAX;
+             count++)
+            names[count] = (struct jt_gpu_name){ .number = count };
+    return count;
+}
+
+struct jt_gpu_name *jt_gpu_names(const struct jt_slices *slices, size_t *count)
+{
+    struct jt_gpu_name *distinct = NULL, names[DEVICES_MAX];
+    *count = 0;
+    for (size_t s = 0; s < slices->count; s++)
+        for (unsigned i = 0, here = names_in(slices->items[s].observation, names); i < here; i++) {
+            size_t place = 0;
+            while (place < *count && !same_gpu(&distinct[place], &names[i]))
+                place++;
+            if (place == *count && *count < DEVICES_MAX)
+                *JT_PUSH(distinct, *count) = names[i];
+        }
+    return distinct;
+}
+
+static const struct jt_column *column_in(const struct jt_observation *o, const struct jt_walk *walk)
+{
+    if (!walk->gpu)
+        return jt_series_find(&o->series, walk->metric, walk->device);
+    struct jt_gpu_name names[DEVICES_MAX];
+    for (unsigned i = 0, count = names_in(o, names); i < count; i++)
+        if (same_gpu(&names[i], walk->gpu))
+            return jt_series_find(&o->series, walk->metric, i);
+    return NULL;
+}
+
+bool jt_walk_next(struct jt_walk *walk)
+{
+    while (walk->next < walk->slices->count) {
+        const struct jt_slice *slice = &walk->slices->items[walk->next++];
+        const struct jt_column *column = column_in(slice->observation, walk);
+        if (!column)
+            continue;
+        int64_t from = slice->from, to = jt_min(slice->to, column->points[column->count - 1].at);
+        if ((walk->once || walk->gpu) && walk->observation &&
+            strcmp(walk->observation->subject.host, slice->observation->subject.host) == 0)
+            from = jt_max(from, walk->to);
+        walk->observation = slice->observation;
+        walk->column = column;
+        walk->from = from;
+        walk->to = jt_max(to, from);
+        return true;
+    }
+    return false;
+}
+
+/* Counters never fall within an observation, so a lower reading is one that missed something. */
+int64_t jt_counter_at(const struct jt_column *column, int64_t at)
+{
+    int64_t value = 0;
+    for (size_t i = 0; i < column->count; i++) {
+        const struct jt_point *point = &column->points[i];
+        int64_t next = jt_max(value, point->value);
+        if (point->at > at)
+            return i ? value + jt_scale(next - value, at - point[-1].at, point->at - point[-1].at) : 0;
+        value = next;
+    }
+    return value;
+}
+
+int64_t jt_walk_count(struct jt_walk walk)
+{
+    int64_t total = JT_UNKNOWN;
+    while (jt_walk_next(&walk))
+        total = jt_add(total, jt_counter_at(walk.column, walk.to) - jt_counter_at(walk.column, walk.from));
+    return total;
+}
+
+int64_t jt_walk_length(struct jt_walk walk)
+{
+    int64_t total = JT_UNKNOWN;
+    while (jt_walk_next(&walk))
+        total = jt_add(total, jt_max(walk.to - jt_max(walk.from, walk.observation->first_at), 0));
+    return total;
+}
+
+int64_t jt_walk_peak(struct jt_walk walk)
+{
+    struct jt_timeline timeline = { 0 };
+    jt_walk_levels(walk, &timeline);
+    return jt_timeline_finish(&timeline, INT64_MAX).peak;
+}
+
+void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    while (jt_walk_next(&walk))
+        for (size_t i = 0; i < walk.column->count; i++) {
+            const struct jt_point *point = &walk.column->points[i];
+            jt_timeline_add(timeline, jt_max(i ? point[-1].at : point->at - 1, walk.from),
+                            jt_min(point->at, walk.to), point->value);
+        }
+}
+
+void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    while (jt_walk_next(&walk)) {
+        int64_t value = walk.column->points[0].value;
+        for (size_t i = 1; i < walk.column->count; i++) {
+            const struct jt_point *point = &walk.column->points[i];
+            int64_t step = jt_max(point->value - value, 0);
+            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), jt_min(point->at, walk.to),
+                            jt_scale(step, JT_SECOND, point->at - point[-1].at));
+            value += step;
+        }
+    }
+}

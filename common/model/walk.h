@@ -1,0 +1,42 @@
+/* walk.h: reads one metric out of a run's slices, which are ordered by host and then by time. */
+#pragma once
+
+#include "common/metrics.h"
+#include "common/model/observation.h"
+#include "common/model/timeline.h"
+
+/* A GPU of one host. Ranks may list it in different places, so its address names it where there is one. */
+struct jt_gpu_name {
+    const char *address; /* borrowed, and not NUL-terminated; NULL if unknown */
+    size_t length;
+    unsigned number; /* with an address, which of the partitions that share it; otherwise the device number */
+};
+/* The distinct GPUs of one host's slices. The caller frees the result. */
+struct jt_gpu_name *jt_gpu_names(const struct jt_slices *host_slices, size_t *count);
+
+/* Fill in the first group; jt_walk_next sets the second for each slice that has the column. */
+struct jt_walk {
+    const struct jt_slices *slices;
+    enum jt_metric metric;
+    unsigned device;
+    const struct jt_gpu_name *gpu; /* instead of device; implies `once` */
+    bool once; /* every rank on a host sees the same thing, so time that they share counts once */
+
+    const struct jt_observation *observation;
+    const struct jt_column *column;
+    int64_t from, to;
+    size_t next;
+};
+#define JT_WALK(of, which, ...) ((struct jt_walk){ .slices = (of), .metric = (which), __VA_ARGS__ })
+bool jt_walk_next(struct jt_walk *walk);
+
+/* A counter's value at a moment, in a straight line between samples. */
+int64_t jt_counter_at(const struct jt_column *column, int64_t at);
+
+/* These are unknown if no slice has the column. */
+int64_t jt_walk_count(struct jt_walk walk);  /* how much a counter rose */
+int64_t jt_walk_length(struct jt_walk walk); /* of the time in which it did */
+int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices */
+/* Adds a gauge's levels, each for the time since the sample before; or a counter's rise per second. */
+void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
+void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
