@@ -59,28 +59,46 @@ static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
                      (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside",
                      (json_int_t)c->set_aside, "new", jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
                      jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
-                     jt_json_count(dry_run ? JT_UNKNOWN : c->unchanged));
+                     jt_json_count(dry_run ? JT_UNKNOWN : c->finished + c->open - c->new_runs - c->updated));
 }
 
-/* One file that cannot be used does not keep the others out. */
-static int import_all(const struct jt_invocation *call, const struct jt_import_options *how,
-                      const struct jt_output *output, struct jt_error *err)
+/* One file that cannot be used does not keep the others out. Returns how many there were. */
+static int read_files(const struct jt_strings *paths, const struct jt_import_options *how,
+                      struct jt_import_counts *counts, struct jt_error *err)
 {
-    struct jt_import_counts counts = { 0 };
-    size_t failed = 0;
-    for (size_t i = 0; i < call->arguments.count; i++) {
-        int result = jt_import_file(call->arguments.items[i], how, &counts, err);
+    int failed = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        int result = jt_import_file(paths->items[i], how, counts, err);
         show_status("");
-        if (result < 0 && how->db && !jt_db_is_usable(how->db))
-            return jt_hint(err, "Import the same files again once the database is back; nothing will count twice.");
+        if (result < 0 && how->db && (jt_loader_has_failed(how->loader) || !jt_db_is_usable(how->db)))
+            return -1;
         if (result < 0)
             jt_log_error(err);
         failed += result < 0;
     }
-    show_status("Working out charges");
-    int result = how->db ? jt_settle_all(how->db, &call->settings, NULL, err) : 0;
-    show_status("");
-    if (result < 0 || jt_output_write(output, counts_document(&counts, !how->db), counts_text, err) < 0)
+    return failed;
+}
+
+static int import_all(const struct jt_invocation *call, struct jt_import_options *how,
+                      const struct jt_output *output, struct jt_error *err)
+{
+    struct jt_import_counts counts = { 0 };
+    struct jt_stored stored = { 0 };
+    struct jt_error later;
+    how->loader = how->db ? jt_loader_new(how->db, &call->settings) : NULL;
+    int failed = read_files(&call->arguments, how, &counts, err);
+    if (how->db) {
+        show_status("Working out charges");
+        if (jt_loader_finish(how->loader, &stored, failed < 0 ? &later : err) < 0 || failed < 0 ||
+            jt_settle_all(how->db, &call->settings, NULL, err) < 0)
+            failed = -1;
+        show_status("");
+    }
+    if (failed < 0 && err->errnum == ECONNREFUSED)
+        jt_hint(err, "Import the same files again once the database is back; nothing will count twice.");
+    counts.new_runs = stored.new_runs;
+    counts.updated = stored.updated_runs;
+    if (failed < 0 || jt_output_write(output, counts_document(&counts, !how->db), counts_text, err) < 0)
         return -1;
     return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;
 }

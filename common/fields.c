@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/memory.h"
 #include "common/number.h"
@@ -57,6 +58,14 @@ int jt_fields_compare(const struct jt_field *fields, const void *a, const void *
     return order;
 }
 
+static struct jt_short_text moment_text(const struct jt_field *field, const void *object)
+{
+    struct jt_short_text out = jt_time_format(NUMBER(object) * (field->type == JT_FIELD_DAY ? JT_DAY : 1));
+    if (field->type == JT_FIELD_DAY)
+        out.text[strcspn(out.text, "T")] = '\0';
+    return out;
+}
+
 static json_t *value_of(const struct jt_field *field, const void *object)
 {
     if (field->type == JT_FIELD_TEXT)
@@ -65,8 +74,8 @@ static json_t *value_of(const struct jt_field *field, const void *object)
         return json_boolean(FLAG(object));
     if (!jt_known(NUMBER(object)))
         return NULL;
-    return field->type == JT_FIELD_TIME ? json_string(jt_time_format(NUMBER(object)).text)
-                                        : json_integer(NUMBER(object));
+    return field->type == JT_FIELD_COUNT ? json_integer(NUMBER(object))
+                                         : json_string(moment_text(field, object).text);
 }
 
 json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json)
@@ -77,6 +86,54 @@ json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, jso
             json_object_set_new_nocheck(json, field->name, value);
     }
     return json;
+}
+
+static void write_text(struct jt_buffer *json, const char *text)
+{
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (!*end) {
+        jt_buffer_add(json, "\"", 1);
+        jt_buffer_add(json, text, (size_t)(end - text));
+        jt_buffer_add(json, "\"", 1);
+        return;
+    }
+    char *valid = jt_text_utf8(text);
+    json_t *string = json_string(valid);
+    char *escaped = json_dumps(string, JSON_ENCODE_ANY);
+    jt_buffer_puts(json, escaped ? escaped : "null");
+    free(escaped);
+    json_decref(string);
+    free(valid);
+}
+
+static void write_number(struct jt_buffer *json, int64_t number)
+{
+    char text[24], *start = text + sizeof text;
+    for (uint64_t left = (uint64_t)llabs(number); left || start == text + sizeof text; left /= 10)
+        *--start = (char)('0' + left % 10);
+    if (number < 0)
+        *--start = '-';
+    jt_buffer_add(json, start, (size_t)(text + sizeof text - start));
+}
+
+void jt_fields_write(const struct jt_field *fields, const void *object, struct jt_buffer *json)
+{
+    for (const struct jt_field *field = fields; field->name; field++) {
+        bool text = field->type == JT_FIELD_TEXT, flag = field->type == JT_FIELD_FLAG;
+        if (text ? !TEXT(object) : flag ? !FLAG(object) : !jt_known(NUMBER(object)))
+            continue;
+        jt_buffer_puts(json, json->data[json->size - 1] == '{' ? "\"" : ",\"");
+        jt_buffer_puts(json, field->name);
+        jt_buffer_add(json, "\":", 2);
+        if (flag)
+            jt_buffer_puts(json, "true");
+        else if (field->type == JT_FIELD_COUNT)
+            write_number(json, NUMBER(object));
+        else
+            write_text(json, text ? TEXT(object) : moment_text(field, object).text);
+    }
 }
 
 static bool take_value(const struct jt_field *field, void *object, const json_t *value)
@@ -93,6 +150,9 @@ static bool take_value(const struct jt_field *field, void *object, const json_t 
     case JT_FIELD_TIME:
         NUMBER(object) = text ? jt_time_parse(text) : JT_UNKNOWN;
         return jt_known(NUMBER(object));
+    case JT_FIELD_DAY:
+        text = text ? jt_date_parse(text, &NUMBER(object)) : NULL;
+        return text && !*text;
     case JT_FIELD_FLAG:
         FLAG(object) = json_is_true(value);
         return json_is_boolean(value);
@@ -102,7 +162,7 @@ static bool take_value(const struct jt_field *field, void *object, const json_t 
 
 int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err)
 {
-    static const char *const wanted[] = { "text", "a count", "an RFC 3339 time", "true or false" };
+    static const char *const wanted[] = { "text", "a count", "an RFC 3339 time", "true or false", "a date" };
     if (!json_is_object(json))
         return jt_fail(err, EINVAL, "not a JSON object");
     for (const struct jt_field *field = fields; field->name; field++) {

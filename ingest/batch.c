@@ -12,7 +12,7 @@
 
 extern const char jt_sql_add_observations[], jt_sql_add_records[], jt_sql_add_statements[], jt_sql_add_set_aside[];
 
-enum { FULL_BYTES = 2 << 20, STATEMENT_BYTES = 500, LOGGED_MAX = 5 };
+enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5 };
 
 static void append(json_t **list, json_t *item)
 {
@@ -99,10 +99,24 @@ void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size
     }
 }
 
+void jt_batch_add_statement_row(struct jt_batch *batch, const struct jt_statement_row *row)
+{
+    struct jt_buffer *list = &batch->statements;
+    struct jt_statement_row key = { row->cluster, row->raw_id, row->digest };
+    if (list->size)
+        list->data[list->size - 1] = ',';
+    jt_buffer_puts(list, list->size ? "{\"said\":" : "[{\"said\":");
+    jt_buffer_puts(list, row->said);
+    jt_fields_write(jt_statement_row_pieces->fields, &key, list);
+    jt_buffer_puts(list, "}]");
+    batch->bytes += strlen(row->said);
+}
+
 void jt_batch_add_statement(struct jt_batch *batch, const struct jt_statement *statement)
 {
-    append(&batch->statements, jt_fields_to_json(jt_statement_fields, statement, json_object()));
-    batch->bytes += STATEMENT_BYTES;
+    struct jt_statement_row row = jt_statement_row_of(statement);
+    jt_batch_add_statement_row(batch, &row);
+    free(row.said);
 }
 
 bool jt_batch_is_full(const struct jt_batch *batch)
@@ -117,9 +131,9 @@ static int write_all(const struct jt_batch *batch, struct jt_db *db, struct jt_s
     if (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
                            jt_db_do_for(db, jt_sql_add_records, batch->records, err) < 0))
         return -1;
-    if (!batch->statements)
+    if (!batch->statements.size)
         return 0;
-    json_t *rows = jt_db_rows_for(db, jt_sql_add_statements, batch->statements, err);
+    json_t *rows = jt_db_rows(db, jt_sql_add_statements, JT_PARAMS(batch->statements.data), err);
     if (!rows)
         return -1;
     stored->new_runs = json_integer_value(json_object_get(json_array_get(rows, 0), "new"));
@@ -142,7 +156,7 @@ static void log_refused(const json_t *refused)
 int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
     *stored = (struct jt_stored){ 0 };
-    if (!batch->records && !batch->statements && !batch->set_aside)
+    if (!batch->records && !batch->statements.size && !batch->set_aside)
         return 0;
     for (int tries = 3; jt_db_begin(db, err) < 0 || jt_db_end(db, write_all(batch, db, stored, err), err) < 0;) {
         json_decref(stored->set_aside);
@@ -168,7 +182,7 @@ int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *er
 void jt_batch_free(struct jt_batch *batch)
 {
     json_decref(batch->records);
-    json_decref(batch->statements);
+    jt_buffer_free(&batch->statements);
     json_decref(batch->set_aside);
     *batch = (struct jt_batch){ 0 };
 }

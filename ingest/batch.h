@@ -2,11 +2,12 @@
 #pragma once
 
 #include "common/db/connection.h"
-#include "common/model/statement.h"
+#include "ingest/statement_row.h"
 
 /* Starts as { 0 }. */
 struct jt_batch {
-    json_t *records, *statements, *set_aside;
+    json_t *records, *set_aside;
+    struct jt_buffer statements; /* a JSON array */
     size_t bytes;
 };
 
@@ -21,6 +22,7 @@ struct jt_channel {
 void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from);
 /* The statement must have passed jt_statement_check. */
 void jt_batch_add_statement(struct jt_batch *batch, const struct jt_statement *statement);
+void jt_batch_add_statement_row(struct jt_batch *batch, const struct jt_statement_row *row);
 void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
                         const char *reason);
 

@@ -1,13 +1,31 @@
 #include "ingest/days.h"
 
 #include "common/db/calendar.h"
-#include "common/memory.h"
 #include "common/number.h"
-#include "common/times.h"
 
-struct amount {
-    const char *column;
-    int64_t value;
+#define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind)
+const struct jt_field jt_run_day_fields[] = {
+    FIELD(cluster, TEXT),
+    FIELD(raw_id, TEXT),
+    FIELD(owner, TEXT),
+    FIELD(ordinal, COUNT),
+    FIELD(part, COUNT),
+    FIELD(day, DAY),
+    FIELD(class, TEXT),
+    FIELD(runs, COUNT),
+    FIELD(cpu_ms, COUNT),
+    FIELD(gpu_ms, COUNT),
+    FIELD(core_us, COUNT),
+    FIELD(charged_us, COUNT),
+    FIELD(cpu_capped_us, COUNT),
+    FIELD(cpu_available_us, COUNT),
+    FIELD(gpu_busy_us, COUNT),
+    FIELD(gpu_measured_us, COUNT),
+    FIELD(memory_used_mib_ms, COUNT),
+    FIELD(memory_held_mib_ms, COUNT),
+    FIELD(covered_core_us, COUNT),
+    FIELD(wasted_us, COUNT),
+    { 0 },
 };
 
 /* Differences of rounded running totals add up to the whole exactly; rounded shares would not. */
@@ -18,34 +36,31 @@ static int64_t share(int64_t value, int64_t from, int64_t to, int64_t whole)
     return jt_scale(value, to, whole) - jt_scale(value, from, whole);
 }
 
-static void add_days(json_t *rows, const struct jt_run *run, size_t part, const struct amount *amounts,
-                     size_t count, GTimeZone *zone)
+/* whole has one part's amounts, which are the members from cpu_ms on. */
+static void split(const struct jt_run_day *whole, const struct jt_statement *said, GTimeZone *zone,
+                  jt_day_visitor *visit, void *context)
 {
-    const struct jt_statement *said = &run->said;
     int64_t start = said->started_at, end = jt_max(jt_or(said->ended_at, start + said->elapsed_ms), start);
     int64_t from = start;
     do {
-        int64_t day = jt_local_day(zone, from);
-        int64_t to = jt_local_day(zone, end) == day ? end : jt_min(jt_day_start(zone, day + 1), end);
-        json_t *row = json_pack("{ss ss ss sI sI ss# ss si}", "cluster", said->cluster, "raw_id", said->raw_id,
-                                "owner", run->owner, "ordinal", (json_int_t)run->ordinal, "part", (json_int_t)part,
-                                "day", jt_time_format(day * JT_DAY).text, 10, "class",
-                                run->charge.parts[part].class_name, "runs", to == end && part == 0);
-        for (size_t i = 0; i < count; i++) {
-            int64_t value = share(amounts[i].value, from - start, to - start, end - start);
-            if (jt_known(value))
-                json_object_set_new_nocheck(row, amounts[i].column, json_integer(value));
-        }
-        json_array_append_new(rows, row);
+        struct jt_run_day row = *whole;
+        row.day = jt_local_day(zone, from);
+        int64_t to = jt_local_day(zone, end) == row.day ? end : jt_min(jt_day_start(zone, row.day + 1), end);
+        row.runs = to == end && row.part == 0;
+        for (const struct jt_field *field = jt_run_day_fields; field->name; field++)
+            if (field->offset >= offsetof(struct jt_run_day, cpu_ms)) {
+                int64_t *amount = (int64_t *)((char *)&row + field->offset);
+                *amount = share(*amount, from - start, to - start, end - start);
+            }
+        visit(context, &row);
         from = to;
     } while (from < end);
 }
 
-json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
+void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor *visit, void *context)
 {
-    json_t *rows = json_array();
     if (!jt_known(run->charge.charged_us))
-        return rows;
+        return;
     int64_t all_nodes = 0, before = 0, elapsed = run->said.elapsed_ms;
     bool stated = run->use.cpu_stated; /* one total, which says nothing of single nodes */
     struct jt_weights weights = jt_use_weights(&run->use, elapsed, run->said.memory_bytes);
@@ -60,23 +75,40 @@ json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
                 jt_use_add(&own, &run->nodes[n].use);
         struct jt_weights own_weights = jt_use_weights(&own, elapsed, JT_UNKNOWN);
 #define BY_NODES(value) share(value, before, before + part->nodes, all_nodes)
-        const struct amount amounts[] = {
-            { "cpu_ms", BY_NODES(jt_or(jt_scale(run->said.cpus, elapsed, 1), 0)) },
-            { "gpu_ms", BY_NODES(jt_or(jt_scale(run->said.gpus, elapsed, 1), 0)) },
-            { "core_us", part->core_us },
-            { "charged_us", part->charged_us },
-            { "cpu_capped_us", jt_or(stated ? BY_NODES(run->use.cpu_capped_us) : own.cpu_capped_us, 0) },
-            { "cpu_available_us", jt_or(stated ? BY_NODES(run->use.cpu_available_us) : own.cpu_available_us, 0) },
-            { "gpu_busy_us", own_weights.gpu_busy_us },
-            { "gpu_measured_us", own_weights.gpu_measured_us },
-            { "memory_used_mib_ms", BY_NODES(weights.memory_used_mib_ms) },
-            { "memory_held_mib_ms", BY_NODES(weights.memory_held_mib_ms) },
-            { "covered_core_us",
-              stated ? part->core_us : jt_or(jt_scale(part->core_us, own.covered_ms, own.held_ms), 0) },
-            { "wasted_us", share(jt_run_wasted_us(run), 0, part->charged_us, run->charge.charged_us) },
+        const struct jt_run_day whole = {
+            .cluster = run->said.cluster,
+            .raw_id = run->said.raw_id,
+            .owner = run->owner,
+            .ordinal = run->ordinal,
+            .part = (int64_t)p,
+            .class = part->class_name,
+            .cpu_ms = BY_NODES(jt_or(jt_scale(run->said.cpus, elapsed, 1), 0)),
+            .gpu_ms = BY_NODES(jt_or(jt_scale(run->said.gpus, elapsed, 1), 0)),
+            .core_us = part->core_us,
+            .charged_us = part->charged_us,
+            .cpu_capped_us = jt_or(stated ? BY_NODES(run->use.cpu_capped_us) : own.cpu_capped_us, 0),
+            .cpu_available_us = jt_or(stated ? BY_NODES(run->use.cpu_available_us) : own.cpu_available_us, 0),
+            .gpu_busy_us = own_weights.gpu_busy_us,
+            .gpu_measured_us = own_weights.gpu_measured_us,
+            .memory_used_mib_ms = BY_NODES(weights.memory_used_mib_ms),
+            .memory_held_mib_ms = BY_NODES(weights.memory_held_mib_ms),
+            .covered_core_us =
+                stated ? part->core_us : jt_or(jt_scale(part->core_us, own.covered_ms, own.held_ms), 0),
+            .wasted_us = share(jt_run_wasted_us(run), 0, part->charged_us, run->charge.charged_us),
         };
-        add_days(rows, run, p, amounts, JT_COUNT(amounts), zone);
+        split(&whole, &run->said, zone, visit, context);
         before += part->nodes;
     }
+}
+
+static void append_day(void *rows, const struct jt_run_day *day)
+{
+    json_array_append_new(rows, jt_fields_to_json(jt_run_day_fields, day, json_object()));
+}
+
+json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
+{
+    json_t *rows = json_array();
+    jt_run_visit_days(run, zone, append_day, rows);
     return rows;
 }

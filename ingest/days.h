@@ -5,5 +5,17 @@
 
 #include "common/model/run.h"
 
-/* An array with one object per row of the table run_day; empty if the run's charge is unknown. */
+/* A row of the table run_day. It borrows its text from the run. */
+struct jt_run_day {
+    char *cluster, *raw_id, *owner, *class;
+    int64_t ordinal, part, day, runs;
+    int64_t cpu_ms, gpu_ms, core_us, charged_us, cpu_capped_us, cpu_available_us, gpu_busy_us, gpu_measured_us;
+    int64_t memory_used_mib_ms, memory_held_mib_ms, covered_core_us, wasted_us;
+};
+extern const struct jt_field jt_run_day_fields[];
+
+typedef void jt_day_visitor(void *context, const struct jt_run_day *day);
+/* In the order of part, then day. There are none if the run's charge is unknown. */
+void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor *visit, void *context);
+/* The same, as an array of objects. */
 json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone);

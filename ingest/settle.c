@@ -1,6 +1,7 @@
 #include "ingest/settle.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/db/rows.h"
@@ -10,17 +11,20 @@
 #include "common/model/derive.h"
 #include "common/model/findings.h"
 #include "common/times.h"
-#include "ingest/days.h"
+#include "ingest/run_writer.h"
 
 extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_read_records[], jt_sql_drop_runs[],
-    jt_sql_add_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[], jt_sql_postpone_key[];
+    jt_sql_post_ledger[], jt_sql_reopen_runs[], jt_sql_postpone_key[];
 
-#define SETTLE_LOCK "(1785684596, 2)" /* "jobt", and "settling" */
+/* The first key spells "jobt". Everyone takes lanes in the same order. */
+#define LOCK_LANES(how) \
+    "SELECT pg_advisory_xact_lock" how "(1785684596, 100 + lane) FROM generate_series($1::int, $2::int) lane"
 
 struct jt_settler {
     struct jt_rate_book rates;
     struct jt_policy policy;
     GTimeZone *zone;
+    struct jt_run_writer *writer;
     struct jt_complaint strays;
 };
 
@@ -37,13 +41,26 @@ void jt_settler_free(struct jt_settler *settler)
     if (!settler)
         return;
     jt_rate_book_free(&settler->rates);
+    jt_run_writer_close(settler->writer);
     if (settler->zone)
         g_time_zone_unref(settler->zone);
     free(settler);
 }
 
-static int read_site(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+static int lock_lanes(struct jt_db *db, const char *sql, unsigned first, unsigned last, struct jt_error *err)
 {
+    char from[12], to[12];
+    snprintf(from, sizeof from, "%u", first);
+    snprintf(to, sizeof to, "%u", last);
+    return jt_db_do(db, sql, JT_PARAMS(from, to), err);
+}
+
+/* With a lane held, so that rates and zone stay as they are read. */
+static int get_ready(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+{
+    if (!settler->writer && !(settler->writer = jt_run_writer_open(db, err)))
+        return -1;
+    jt_run_writer_discard(settler->writer);
     GTimeZone *zone = jt_site_zone(db, err); /* GLib keeps a zone loaded while it is in use */
     if (settler->zone)
         g_time_zone_unref(settler->zone);
@@ -73,8 +90,7 @@ static void complain_of_strays(struct jt_settler *settler, const char *cluster, 
 }
 
 /* facts is a row of read_statements.sql. */
-static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *facts, json_t *rows,
-                  struct jt_error *err)
+static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *facts, struct jt_error *err)
 {
     const char *cluster = jt_row_text(facts, "cluster");
     const char *raw_id = jt_row_text(facts, "raw_id");
@@ -91,11 +107,8 @@ static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *fa
         result = read_observations(db, JT_PARAMS(cluster, raw_id, owner), &observations, err);
     if (result == 0 && jt_derive_runs(&runs, &statements, &observations, owner, &settler->policy) > 0)
         complain_of_strays(settler, cluster, raw_id);
-    for (size_t i = 0; i < runs.count; i++) {
-        json_t *row = jt_run_to_row(&runs.items[i]);
-        json_object_set_new(row, "days", jt_run_days(&runs.items[i], settler->zone));
-        json_array_append_new(rows, row);
-    }
+    for (size_t i = 0; i < runs.count; i++)
+        jt_run_writer_add(settler->writer, &runs.items[i], settler->zone, false);
     jt_runs_free(&runs);
     jt_observations_free(&observations);
     jt_statements_free(&statements);
@@ -105,14 +118,12 @@ static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *fa
 static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_t *keys, struct jt_error *err)
 {
     json_t *facts = jt_db_rows_for(db, jt_sql_read_statements, keys, err);
-    json_t *rows = json_array();
     bool failed = !facts;
     for (size_t i = 0; !failed && i < json_array_size(facts); i++)
-        failed = derive(settler, db, json_array_get(facts, i), rows, err) < 0;
-    failed = failed || jt_db_do_for(db, jt_sql_drop_runs, keys, err) < 0 ||
-             jt_db_do_for(db, jt_sql_add_runs, rows, err) < 0 ||
+        failed = derive(settler, db, json_array_get(facts, i), err) < 0;
+    failed = failed || jt_db_do_for(db, jt_sql_drop_runs, keys, err) < 0 || jt_settle_send(settler, db, err) < 0 ||
              jt_db_do_for(db, jt_sql_post_ledger, keys, err) < 0;
-    json_decref(rows);
+    jt_run_writer_discard(settler->writer);
     json_decref(facts);
     return failed ? -1 : 0;
 }
@@ -158,10 +169,10 @@ static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early
                         struct jt_error *err)
 {
     json_t *keys = NULL;
-    if (jt_db_script(db, "BEGIN; SELECT pg_advisory_xact_lock_shared" SETTLE_LOCK, err) == 0)
+    if (jt_db_begin(db, err) == 0 && lock_lanes(db, LOCK_LANES("_shared"), 0, JT_LANES - 1, err) == 0)
         keys = jt_db_rows(db, jt_sql_claim_unsettled, JT_PARAMS(early ? "true" : "false", owner), err);
     int count = keys ? (int)json_array_size(keys) : -1;
-    if (count > 0 && (read_site(settler, db, err) < 0 || settle_or_postpone(settler, db, keys, err) < 0))
+    if (count > 0 && (get_ready(settler, db, err) < 0 || settle_or_postpone(settler, db, keys, err) < 0))
         count = -1;
     json_decref(keys);
     return jt_db_end(db, count, err);
@@ -172,9 +183,35 @@ int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error 
     return settle_batch(settler, db, false, NULL, err);
 }
 
+unsigned jt_lane_of(const char *raw_id)
+{
+    return g_str_hash(raw_id) % JT_LANES;
+}
+
+int jt_settle_begin_lane(struct jt_settler *settler, struct jt_db *db, unsigned lane, struct jt_error *err)
+{
+    if (jt_db_begin(db, err) < 0 || lock_lanes(db, LOCK_LANES(""), lane, lane, err) < 0)
+        return -1;
+    return get_ready(settler, db, err);
+}
+
+void jt_settle_new_key(struct jt_settler *settler, struct jt_statements *statements)
+{
+    struct jt_runs runs = { 0 };
+    jt_derive_runs(&runs, statements, &(struct jt_observations){ 0 }, "", &settler->policy);
+    for (size_t i = 0; i < runs.count; i++)
+        jt_run_writer_add(settler->writer, &runs.items[i], settler->zone, true);
+    jt_runs_free(&runs);
+}
+
+int jt_settle_send(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+{
+    return jt_run_writer_send(settler->writer, db, err);
+}
+
 int jt_settle_pause(struct jt_db *db, struct jt_error *err)
 {
-    return jt_db_script(db, "SELECT pg_advisory_xact_lock" SETTLE_LOCK, err);
+    return lock_lanes(db, LOCK_LANES(""), 0, JT_LANES - 1, err);
 }
 
 int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/db/connection.h"
+#include "common/model/statement.h"
 #include "common/settings.h"
 
 struct jt_settler;
@@ -14,6 +15,16 @@ void jt_settler_free(struct jt_settler *settler); /* accepts NULL */
 int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error *err);
 /* Settles every key, due or not, of one owner or of all for NULL; and waits for those that others have in hand. */
 int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err);
+
+/* Job keys fall into lanes. Whoever has a lane to itself may settle keys that are new to the database without the
+ * table unsettled: a fact that arrives meanwhile is marked there, and has to wait for the lane. */
+enum { JT_LANES = 2 };
+unsigned jt_lane_of(const char *raw_id);
+/* Begins a transaction that holds the lane. The caller ends it, after a failure too. */
+int jt_settle_begin_lane(struct jt_settler *settler, struct jt_db *db, unsigned lane, struct jt_error *err);
+/* Gathers the rows that follow from all statements of one key, which it reorders and merges. */
+void jt_settle_new_key(struct jt_settler *settler, struct jt_statements *statements);
+int jt_settle_send(struct jt_settler *settler, struct jt_db *db, struct jt_error *err);
 
 /* Within a transaction: waits until nobody is settling, and keeps it so. Whoever changes rates or the time zone
  * takes this first, so that no run is worked out under the old ones after the change. */

@@ -21,8 +21,8 @@ CREATE TABLE rate_version (
 CREATE TABLE statement (
     cluster text COLLATE "C" NOT NULL,
     raw_id  text COLLATE "C" NOT NULL,
-    digest  uuid NOT NULL, -- of all of it once finished; while open, of the source and the run only
-    said    jsonb NOT NULL,
+    digest  bigint NOT NULL, -- of all of it once finished; while open, of the source and the run only
+    said    json NOT NULL,
     PRIMARY KEY (cluster, raw_id, digest)
 );
 

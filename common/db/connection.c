@@ -174,6 +174,22 @@ int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct 
     return result;
 }
 
+int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err)
+{
+    enum { MESSAGE_MAX = 64 << 10 }; /* the server starts on one only when it has all of it */
+    PGresult *result = PQexec(db->conn, sql);
+    if (PQresultStatus(result) != PGRES_COPY_IN)
+        return discard(checked(db, result, err));
+    PQclear(result);
+    bool sent = true;
+    for (size_t at = 0; sent && at < size; at += MESSAGE_MAX)
+        sent = PQputCopyData(db->conn, bytes + at, size - at < MESSAGE_MAX ? (int)(size - at) : MESSAGE_MAX) == 1;
+    PQputCopyEnd(db->conn, sent ? NULL : "the rows could not be sent");
+    int status = discard(checked(db, PQgetResult(db->conn), err));
+    PQclear(PQgetResult(db->conn)); /* NULL, which ends the statement */
+    return status;
+}
+
 int jt_db_begin(struct jt_db *db, struct jt_error *err)
 {
     return jt_db_script(db, "BEGIN", err);

@@ -37,6 +37,9 @@ int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct 
 /* The result in binary form, for the caller to PQclear; or NULL. */
 PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 
+/* Runs a COPY ... FROM STDIN with these bytes. */
+int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err);
+
 int jt_db_begin(struct jt_db *db, struct jt_error *err);
 /* Commits if result is not negative, and otherwise rolls back. Returns result, or -1 if the commit fails. */
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err);

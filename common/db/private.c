@@ -167,7 +167,7 @@ static int start(struct place *place, struct jt_error *err)
 {
     static const char server_options[] =
         "-c listen_addresses= -c port=5432 -c unix_socket_directories=" JT_PG_FOLDER
-        " -c unix_socket_permissions=0700 -c shared_buffers=32MB"
+        " -c unix_socket_permissions=0700 -c shared_buffers=128MB"
         " -c dynamic_shared_memory_type=mmap -c log_checkpoints=off";
     const char *const argv[] = { "pg_ctl", "start", "--wait", data_option, "--options", server_options, NULL };
     char *host = jt_host_name();

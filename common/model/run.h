@@ -1,4 +1,4 @@
-/* run.h: one execution that held resources, with its charge, use and findings; and its form as a row. */
+/* run.h: one execution that held resources, with its charge, use and findings. */
 #pragma once
 
 #include "common/model/charge.h"
@@ -35,6 +35,17 @@ struct jt_run {
     int64_t findings_version;
 };
 
+/* The flat structs that a run is made of. */
+extern const struct jt_field jt_run_fields[], jt_charge_fields[], jt_node_fields[];
+/* clang-format off */
+#define JT_RUN_PIECES \
+    { jt_run_fields, 0 }, \
+    { jt_statement_fields, offsetof(struct jt_run, said) }, \
+    { jt_charge_fields, offsetof(struct jt_run, charge) }, \
+    { jt_use_fields, offsetof(struct jt_run, use) }
+/* clang-format on */
+extern const struct jt_piece jt_run_pieces[];
+
 /* Starts as { 0 }. */
 struct jt_runs {
     struct jt_run *items;
@@ -44,9 +55,7 @@ struct jt_runs {
 struct jt_run *jt_runs_push(struct jt_runs *runs); /* everything unknown */
 void jt_runs_free(struct jt_runs *runs);
 
-/* An object with one key per column of the table run, and "by_node". */
-json_t *jt_run_to_row(const struct jt_run *run);
-/* "by_node" may be missing. */
+/* From a row of the table run as JSON, with "by_node" of run_nodes if that is wanted. See run_row.h. */
 int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
 
 /* "slurm", "pbs" or "container"; NULL if there is none, or it is not known. */

@@ -31,7 +31,6 @@ static int store(struct jt_import *import, struct jt_error *err)
 {
     struct jt_import_counts *counts = import->counts;
     struct jt_stored stored = { 0 };
-    int64_t runs = (int64_t)json_array_size(import->batch.statements);
     if (!import->options->db) {
         jt_batch_free(&import->batch);
         return 0;
@@ -40,7 +39,6 @@ static int store(struct jt_import *import, struct jt_error *err)
         return -1;
     counts->new_runs += stored.new_runs;
     counts->updated += stored.updated_runs;
-    counts->unchanged += runs - stored.new_runs - stored.updated_runs;
     json_decref(stored.set_aside);
     return 0;
 }
@@ -80,10 +78,12 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
     bool good = jt_statement_check(statement, &problem) == 0;
     const struct jt_import_options *options = import->options;
     int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
-    if (good) {
-        jt_batch_add_statement(&import->batch, statement);
+    if (good)
         ++*(jt_known(statement->ended_at) ? &import->counts->finished : &import->counts->open);
-    }
+    if (good && shown == 0 && options->loader)
+        shown = jt_loader_add(options->loader, statement, err);
+    else if (good && options->db)
+        jt_batch_add_statement(&import->batch, statement);
     jt_fields_free(jt_statement_fields, statement);
     if (shown < 0)
         return -1;

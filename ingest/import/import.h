@@ -7,15 +7,17 @@
 #include "common/db/connection.h"
 #include "common/model/statement.h"
 #include "ingest/import/input.h"
+#include "ingest/import/loader.h"
 
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
-    int64_t new_runs, updated, unchanged;         /* of the finished and open ones */
+    int64_t new_runs, updated;                    /* of the finished and open ones */
     int64_t next_line;                            /* where the last file ended */
 };
 
 struct jt_import_options {
-    struct jt_db *db; /* NULL stores nothing */
+    struct jt_db *db;         /* NULL stores nothing */
+    struct jt_loader *loader; /* if set, the runs go to it, and it counts the new and updated ones */
     GTimeZone *zone;
     const char *cluster, *columns;  /* may be NULL */
     const struct jt_reader *reader; /* NULL to tell the format from the content */

@@ -4,6 +4,7 @@
 
 #include "common/memory.h"
 #include "common/model/derive.h"
+#include "common/model/run_row.h"
 #include "common/number.h"
 #include "ingest/days.h"
 #include "ingest/import/import.h"
@@ -34,13 +35,16 @@ static const struct jt_reader *chosen_reader(void)
 
 static void check_days(const struct jt_run *run, GTimeZone *zone)
 {
-    json_t *days = jt_run_days(run, zone), *row = jt_run_to_row(run);
+    struct jt_run_row text;
+    jt_run_row_make(&text, run);
+    json_t *days = jt_run_days(run, zone), *parts = json_loads(text.charge_parts, 0, NULL);
     int64_t sum = JT_UNKNOWN;
     for (size_t i = 0; i < json_array_size(days); i++)
         sum = jt_add(sum, json_integer_value(json_object_get(json_array_get(days, i), "charged_us")));
-    if (sum != run->charge.charged_us || !json_object_get(row, "job_id"))
+    if (sum != run->charge.charged_us || json_array_size(parts) != run->charge.part_count)
         abort();
-    json_decref(row);
+    jt_run_row_free(&text);
+    json_decref(parts);
     json_decref(days);
 }
 

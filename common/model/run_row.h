@@ -1,0 +1,13 @@
+/* run_row.h: a run as the tables run and run_nodes hold it. jt_run_from_row is the way back. */
+#pragma once
+
+#include "common/model/run.h"
+
+struct jt_run_row {
+    struct jt_run run;                                /* first, and borrowed */
+    char *charge_parts, *findings, *detail, *by_node; /* JSON, or NULL */
+};
+extern const struct jt_piece jt_run_row_pieces[];
+
+void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run);
+void jt_run_row_free(struct jt_run_row *row);

@@ -1,0 +1,43 @@
+#include "ingest/statement_row.h"
+
+#include <endian.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/number.h"
+
+static const struct jt_field fields[] = {
+    JT_FIELD(jt_statement_row, cluster, TEXT),
+    JT_FIELD(jt_statement_row, raw_id, TEXT),
+    JT_FIELD(jt_statement_row, digest, COUNT),
+    JT_FIELD(jt_statement_row, said, TEXT),
+    { 0 },
+};
+const struct jt_piece jt_statement_row_pieces[] = { { fields, 0 }, { 0 } };
+
+/* It only tells apart the few statements about one job id, so a short and quick one will do. */
+static int64_t digest_of(const struct jt_buffer *text)
+{
+    uint64_t halves[2];
+    GChecksum *sum = g_checksum_new(G_CHECKSUM_MD5);
+    g_checksum_update(sum, (const guchar *)text->data, (gssize)text->size);
+    g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
+    g_checksum_free(sum);
+    return (int64_t)(le64toh(halves[0]) >> 1);
+}
+
+struct jt_statement_row jt_statement_row_of(const struct jt_statement *statement)
+{
+    struct jt_buffer said = { 0 }, run = { 0 };
+    jt_buffer_puts(&said, "{");
+    jt_fields_write(jt_statement_fields, statement, &said);
+    jt_buffer_puts(&said, "}");
+    bool whole = jt_known(statement->ended_at) || strstr(said.data, ",\"event\":");
+    if (!whole)
+        jt_buffer_printf(&run, "%s %" PRId64 " %" PRId64, statement->source, statement->started_at,
+                         statement->submitted_at);
+    int64_t digest = digest_of(whole ? &said : &run);
+    jt_buffer_free(&run);
+    return (struct jt_statement_row){ statement->cluster, statement->raw_id, digest, said.data };
+}

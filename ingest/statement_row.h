@@ -1,0 +1,15 @@
+/* statement_row.h: a statement as the table of that name holds it. */
+#pragma once
+
+#include "common/model/statement.h"
+
+struct jt_statement_row {
+    char *cluster, *raw_id; /* borrowed */
+    /* Statements of one digest take each other's place. It covers all of a finished one, and of an open one only
+     * the source and the run. */
+    int64_t digest;
+    char *said; /* JSON; the caller frees it */
+};
+extern const struct jt_piece jt_statement_row_pieces[];
+
+struct jt_statement_row jt_statement_row_of(const struct jt_statement *statement);
