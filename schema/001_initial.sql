@@ -23,7 +23,7 @@ CREATE TABLE statement (
     raw_id  text COLLATE "C" NOT NULL,
     digest  bigint NOT NULL, -- of all of it once finished; while open, of the source and the run only
     said    json NOT NULL,
-    PRIMARY KEY (cluster, raw_id, digest)
+    PRIMARY KEY (raw_id, cluster, digest)
 );
 
 CREATE TABLE observation (
