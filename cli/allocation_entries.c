@@ -30,6 +30,7 @@ static const struct jt_option revoke_options[] = {
 static const struct jt_option refund_options[] = {
     { "reason", "TEXT", "why (required)" },
     { "hours", "N", "this many charged hours (default: all that is left)" },
+    { "undo", NULL, "take all of the run's refunds back" },
     { "at", "TIME", "of several runs, the latest that had started by then" },
     { "cluster", "NAME", "where several have a job of this id" },
     { "user", "NAME", "where several have a self run of this id" },
@@ -97,7 +98,7 @@ static int revoke_grant(const struct jt_invocation *call, struct jt_error *err)
 static int post_refund(struct jt_db *db, const struct jt_invocation *call, struct jt_refund refund,
                        struct jt_error *err)
 {
-    if (jt_flag_moment(call, db, "at", &refund.at, err) < 0)
+    if (jt_flag_moment(call, db, "at", &refund.run.at, err) < 0)
         return jt_flag_failure(err);
     char *author = jt_user_name(geteuid());
     refund.author = author;
@@ -105,25 +106,26 @@ static int post_refund(struct jt_db *db, const struct jt_invocation *call, struc
     free(author);
     if (amount < 0)
         return jt_flag_failure(err);
-    printf("Refunded %s charged hours of job %s.\n", jt_format_number(jt_sum_hours(amount)).text, refund.id);
+    printf("%s %s charged hours of job %s.\n", refund.undo ? "Took back the refund of" : "Refunded",
+           jt_format_number(jt_sum_hours(amount)).text, refund.run.id);
     return JT_EXIT_DONE;
 }
 
 static int refund_run(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_job_id id;
-    struct jt_refund refund = { .cluster = jt_flag(call, "cluster"),
-                                .user = jt_flag(call, "user"),
+    struct jt_refund refund = { .run = { .cluster = jt_flag(call, "cluster"), .user = jt_flag(call, "user") },
+                                .undo = jt_flag(call, "undo"),
                                 .reason = jt_flag(call, "reason") };
     if (jt_job_id_parse(call->arguments.items[0], &id, err) < 0 || jt_flag_check_reason(call, err) < 0 ||
         jt_flag_hours(call, "hours", &refund.amount_us, err) < 0)
         return jt_wrong_usage(err);
-    if (refund.amount_us == 0) {
-        jt_fail(err, EINVAL, "--hours must be above 0");
+    if (refund.amount_us == 0 || (refund.undo && jt_known(refund.amount_us))) {
+        jt_fail(err, EINVAL, "--hours must be above 0, and does not go with --undo");
         return jt_wrong_usage(err);
     }
-    refund.id = id.text;
-    refund.raw = id.raw;
+    refund.run.id = id.text;
+    refund.run.raw = id.raw;
     struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
     int result = db ? post_refund(db, call, refund, err) : -1;
     jt_db_close(db);

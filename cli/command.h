@@ -19,8 +19,8 @@ extern const struct jt_command jt_run_command, jt_job_command, jt_jobs_command, 
     jt_local_stop_command;
 extern const struct jt_command jt_allocation_grant_command, jt_allocation_revoke_command,
     jt_allocation_grants_command, jt_allocation_balance_command, jt_allocation_check_command,
-    jt_allocation_statement_command, jt_allocation_refund_command, jt_allocation_account_command,
-    jt_allocation_accounts_command, jt_allocation_import_command;
+    jt_allocation_statement_command, jt_allocation_refund_command, jt_allocation_correct_command,
+    jt_allocation_account_command, jt_allocation_accounts_command, jt_allocation_import_command;
 
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 

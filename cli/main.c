@@ -33,6 +33,7 @@ static const struct jt_command *const commands[] = {
     &jt_allocation_check_command,
     &jt_allocation_statement_command,
     &jt_allocation_refund_command,
+    &jt_allocation_correct_command,
     &jt_allocation_account_command,
     &jt_allocation_accounts_command,
     &jt_allocation_import_command,

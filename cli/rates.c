@@ -12,6 +12,7 @@
 #include "common/identity.h"
 #include "common/ini_file.h"
 #include "common/number.h"
+#include "common/typed_date.h"
 #include "common/units.h"
 #include "ingest/settle.h"
 #include "ingest/site_changes.h"
@@ -101,12 +102,8 @@ static int check_file(const struct jt_rate_change *change, struct jt_error *err)
 static int load(const struct jt_invocation *call, struct jt_error *err)
 {
     int64_t day;
-    const char *date = jt_flag(call, "from"), *rest = date ? jt_date_parse(date, &day) : "";
-    if (!rest || *rest) {
-        jt_fail(err, EINVAL, "--from %s is not a date", date);
-        jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
+    if (jt_typed_date("--from", jt_flag(call, "from"), &day, err) < 0)
         return jt_wrong_usage(err);
-    }
     char *text = jt_ini_load(call->arguments.items[0], err);
     struct jt_rate_change change = { .name = call->arguments.items[0], .text = text };
     struct jt_db *db =

@@ -23,6 +23,17 @@
 #define TIME_LIMIT (50 * JT_SECOND)
 #define OUTPUT_LIMIT (256 * JT_MIB)
 
+/* Only the last two are free text, so only they can make a row go on to another line. */
+static const enum jt_sacct_field asked[] = {
+    JT_SACCT_CLUSTER,    JT_SACCT_JOB_ID,    JT_SACCT_RAW_ID,  JT_SACCT_USER,        JT_SACCT_UID,
+    JT_SACCT_ACCOUNT,    JT_SACCT_PARTITION, JT_SACCT_QOS,     JT_SACCT_RESERVATION, JT_SACCT_STATE,
+    JT_SACCT_EXIT_CODE,  JT_SACCT_SUBMIT,    JT_SACCT_START,   JT_SACCT_END,         JT_SACCT_ELAPSED,
+    JT_SACCT_TIME_LIMIT, JT_SACCT_NODES,     JT_SACCT_CPUS,    JT_SACCT_NODE_LIST,   JT_SACCT_TRES,
+    JT_SACCT_TOTAL_CPU,  JT_SACCT_TASKS,     JT_SACCT_MAX_RSS, JT_SACCT_USAGE,       JT_SACCT_CONSTRAINTS,
+    JT_SACCT_NAME,
+};
+enum { ASKED = JT_COUNT(asked), FIRST_FREE = ASKED - 2 };
+
 struct jt_sacct_call {
     pid_t pid; /* 0 once reaped */
     int64_t deadline;
@@ -34,21 +45,24 @@ struct jt_sacct_call {
     char *row;
 };
 
-static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to,
+static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to, bool steps,
                            const char *delimiter)
 {
     GString *format = g_string_new("--format=");
-    for (size_t i = 0; i < JT_SACCT_FIELD_COUNT; i++)
-        g_string_append_printf(format, "%s%s", i ? "," : "", jt_sacct_field_names[i]);
+    for (size_t i = 0; i < ASKED; i++)
+        g_string_append_printf(format, "%s%s", i ? "," : "", jt_sacct_field_names[asked[i]]);
     GPtrArray *words = g_ptr_array_new();
-    const char *const fixed[] = { program,      "--allusers", "--allocations", "--duplicates",
-                                  "--parsable", "--noheader", "--noconvert" };
+    const char *const fixed[] = {
+        program, "--allusers", "--duplicates", "--parsable", "--noheader", "--noconvert"
+    };
     for (size_t i = 0; i < JT_COUNT(fixed); i++)
         g_ptr_array_add(words, g_strdup(fixed[i]));
     g_ptr_array_add(words, g_strdup_printf("--delimiter=%s", delimiter));
     g_ptr_array_add(words, g_strdup_printf("--starttime=%.19s", jt_time_format(from).text));
     g_ptr_array_add(words, g_strdup_printf("--endtime=%.19s", jt_time_format(to).text));
     g_ptr_array_add(words, g_string_free(format, FALSE));
+    if (!steps)
+        g_ptr_array_add(words, g_strdup("--allocations"));
     if (cluster)
         g_ptr_array_add(words, g_strdup_printf("--clusters=%s", cluster));
     g_ptr_array_add(words, NULL);
@@ -66,7 +80,7 @@ static void confine(void *unused)
 }
 
 struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *cluster, int64_t from, int64_t to,
-                                          struct jt_error *err)
+                                          bool steps, struct jt_error *err)
 {
     struct jt_sacct_call *call = jt_alloc(1, sizeof *call);
     call->deadline = jt_monotonic_ms() + TIME_LIMIT;
@@ -78,7 +92,7 @@ struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *clust
         jt_sacct_call_free(call);
         return NULL;
     }
-    char **command = make_command(program, cluster, from, to, call->delimiter);
+    char **command = make_command(program, cluster, from, to, steps, call->delimiter);
     char **environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
     environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
     GError *problem = NULL;
@@ -136,13 +150,12 @@ int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const 
     char *line = NULL;
     size_t capacity = 0, count = 0;
     jt_buffer_free(raw);
-    /* Only the constraints and the name are free text, so only they can make a row go on to another line. */
     while (getline(&line, &capacity, call->output) > 0) {
         if (!raw->size && line[strspn(line, " \r\n")] == '\0')
             continue;
         jt_buffer_puts(raw, line);
         count += count_fields(line, call->delimiter);
-        if (count < JT_SACCT_CONSTRAINTS || count >= JT_SACCT_FIELD_COUNT)
+        if (count < FIRST_FREE || count >= ASKED)
             break;
     }
     free(line);
@@ -153,13 +166,13 @@ int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const 
     for (size_t i = 0; i < count; i++) {
         char *end = strstr(at, call->delimiter);
         *end = '\0';
-        if (i < JT_SACCT_FIELD_COUNT)
-            fields[i] = at;
+        if (i < ASKED)
+            fields[asked[i]] = at;
         jt_buffer_printf(raw, "%s|", at); /* the same row is then the same text in every call */
         at = end + strlen(call->delimiter);
     }
     jt_buffer_puts(raw, at);
-    return count == JT_SACCT_FIELD_COUNT ? 1 : -1;
+    return count == ASKED ? 1 : -1;
 }
 
 void jt_sacct_call_free(struct jt_sacct_call *call)

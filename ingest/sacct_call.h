@@ -1,6 +1,7 @@
 /* sacct_call.h: one sacct process, bounded in time and output, that runs while ingest goes on. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/buffer.h"
@@ -8,9 +9,9 @@
 
 struct jt_sacct_call;
 
-/* Asks for the job rows of [from, to], of the local cluster if cluster is NULL. NULL on failure. */
+/* Asks for the rows of [from, to], of the local cluster if cluster is NULL. NULL on failure. */
 struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *cluster, int64_t from, int64_t to,
-                                          struct jt_error *err);
+                                          bool steps, struct jt_error *err);
 /* 0 while it runs; 1 once it has ended well; -1 if not, with ETIMEDOUT or EFBIG where a shorter window may help. */
 int jt_sacct_call_poll(struct jt_sacct_call *call, struct jt_error *err);
 /* After a good end: the next row's raw text and its fields, which hold until the next call. Returns 1, 0 at the

@@ -129,10 +129,14 @@ static int read_times(struct jt_statement *s, const char *const fields[], GTimeZ
     s->elapsed_ms = jt_or(s->elapsed_ms, jt_sacct_duration(fields[JT_SACCT_ELAPSED_CLOCK]));
     int64_t suspended = jt_min(jt_or(jt_sacct_duration(fields[JT_SACCT_SUSPENDED]), 0), JT_RUN_LONGEST);
     int64_t length = jt_known(s->elapsed_ms) ? jt_min(s->elapsed_ms, JT_RUN_LONGEST) + suspended : JT_UNKNOWN;
-    if (submit.early > start.early && submit.early <= start.late) /* nothing starts before it is submitted */
-        start.early = start.late;
-    jt_moments_choose(start, end, length, &s->started_at, &s->ended_at);
+    /* Nothing starts before it is submitted. */
+    bool late = submit.early > start.early && submit.early <= start.late;
+    jt_moments_choose((struct jt_moment){ late ? start.late : start.early, start.late }, end, length,
+                      &s->started_at, &s->ended_at);
     s->submitted_at = submit.late <= s->started_at ? submit.late : submit.early;
+    int doubts = (submit.early != submit.late ? JT_DOUBT_SUBMIT : 0) |
+                 (start.early != start.late ? JT_DOUBT_START : 0) | (end.early != end.late ? JT_DOUBT_END : 0);
+    s->doubts = doubts ? doubts : JT_UNKNOWN;
     if (!is_over(s->state)) /* --truncate gives such a job an end */
         s->ended_at = JT_UNKNOWN;
     else if (!fields[JT_SACCT_END] && jt_known(length))
@@ -210,12 +214,10 @@ int jt_sacct_row_convert(struct jt_statement *s, const char *const fields[JT_SAC
     return 1;
 }
 
-int jt_sacct_row_read(struct jt_statement *s, const char *const fields[JT_SACCT_FIELD_COUNT], struct jt_error *err)
+int jt_sacct_row_read(struct jt_statement *s, const char *const fields[JT_SACCT_ANY_COUNT], struct jt_error *err)
 {
-    const char *all[JT_SACCT_ANY_COUNT] = { 0 };
-    memcpy(all, fields, JT_SACCT_FIELD_COUNT * sizeof *all);
     GTimeZone *utc = g_time_zone_new_utc();
-    int runs = jt_sacct_row_convert(s, all, utc, err);
+    int runs = jt_sacct_row_convert(s, fields, utc, err);
     g_time_zone_unref(utc);
     return runs > 0 && jt_statement_check(s, err) < 0 ? -1 : runs;
 }

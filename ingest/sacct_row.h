@@ -28,8 +28,7 @@ enum jt_sacct_field {
     JT_SACCT_TRES,
     JT_SACCT_CONSTRAINTS,
     JT_SACCT_NAME,
-    JT_SACCT_FIELD_COUNT, /* the live source asks for those above; files may also have those below */
-    JT_SACCT_ELAPSED_CLOCK = JT_SACCT_FIELD_COUNT,
+    JT_SACCT_ELAPSED_CLOCK,
     JT_SACCT_TIME_LIMIT_CLOCK,
     JT_SACCT_SUSPENDED,
     JT_SACCT_REQUESTED_MEMORY,
@@ -45,7 +44,7 @@ extern const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT]; /* as --forma
 
 /* Times must be seconds since 1970. Fills a blank statement, which the caller frees in any case. Returns 1 for a
  * run, and 0 for a job that never held resources. */
-int jt_sacct_row_read(struct jt_statement *statement, const char *const fields[JT_SACCT_FIELD_COUNT],
+int jt_sacct_row_read(struct jt_statement *statement, const char *const fields[JT_SACCT_ANY_COUNT],
                       struct jt_error *err);
 /* The same for a row of a file, but the statement is not yet checked. A field that the file lacks is NULL. */
 int jt_sacct_row_convert(struct jt_statement *statement, const char *const fields[JT_SACCT_ANY_COUNT],

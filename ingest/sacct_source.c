@@ -11,9 +11,10 @@
 #include "common/number.h"
 #include "common/slurm_conf.h"
 #include "common/times.h"
+#include "common/typed_date.h"
 #include "ingest/batch.h"
 #include "ingest/sacct_call.h"
-#include "ingest/sacct_row.h"
+#include "ingest/sacct_steps.h"
 #include "ingest/source.h"
 
 extern const char jt_sql_claim_source[], jt_sql_advance_source[];
@@ -29,6 +30,7 @@ struct follower {
     int64_t next_try, window, window_end;
     int64_t rewind_to; /* until the first call */
     bool to_present;
+    bool without_steps; /* for one call: they must not hold up the charges */
     struct jt_sacct_call *call;
     struct jt_complaint complaint;
 };
@@ -48,19 +50,14 @@ static char *source_name(const struct jt_settings *settings)
 
 static void *open_follower(const struct jt_settings *settings, bool once, struct jt_error *err)
 {
-    const char *since = settings->text[JT_SET_SACCT_SINCE];
-    int64_t day = 0;
-    const char *rest = since ? jt_date_parse(since, &day) : "";
-    if (!rest || *rest || day < 0) {
-        jt_fail(err, EINVAL, "sacct_since = \"%s\" is not a date", since);
-        jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
+    int64_t day;
+    if (jt_typed_date("sacct_since", settings->text[JT_SET_SACCT_SINCE], &day, err) < 0)
         return NULL;
-    }
     struct follower *follower = jt_alloc(1, sizeof *follower);
     *follower = (struct follower){ .settings = settings,
                                    .name = source_name(settings),
                                    .once = once,
-                                   .rewind_to = since ? day * JT_DAY : JT_UNKNOWN,
+                                   .rewind_to = jt_known(day) ? jt_max(day, 0) * JT_DAY : JT_UNKNOWN,
                                    .window = WIDEST_WINDOW };
     return follower;
 }
@@ -73,13 +70,17 @@ static void end_call(struct follower *follower)
 
 static void give_up(struct follower *follower, struct jt_error *problem, struct jt_progress *progress)
 {
-    if (problem->errnum == ETIMEDOUT || problem->errnum == EFBIG)
+    bool too_much = problem->errnum == ETIMEDOUT || problem->errnum == EFBIG;
+    bool can_ask_for_less = too_much && !follower->without_steps;
+    if (too_much) {
+        follower->without_steps = follower->window == NARROWEST_WINDOW;
         follower->window = jt_max(follower->window / 4, NARROWEST_WINDOW);
+    }
     jt_hint(problem, "Check that \"%s --allusers\" works for this account. The next good call catches up.",
             follower->settings->text[JT_SET_SACCT]);
     jt_complain(&follower->complaint, problem);
     progress->troubled = true;
-    follower->finished = follower->once;
+    follower->finished = follower->once && !can_ask_for_less;
     end_call(follower);
 }
 
@@ -109,7 +110,7 @@ static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_p
         follower->window_end = follower->to_present ? now : from + follower->window;
         /* A little past the present, for jobs of this very second and a controller whose clock is ahead. */
         follower->call = jt_sacct_call_start(settings->text[JT_SET_SACCT], settings->text[JT_SET_CLUSTER], from,
-                                             follower->window_end + JT_MINUTE, &problem);
+                                             follower->window_end + JT_MINUTE, !follower->without_steps, &problem);
         if (!follower->call)
             give_up(follower, &problem, progress);
     }
@@ -117,24 +118,49 @@ static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_p
     return 0;
 }
 
+/* The last job row, while its steps are read. It is blank if that row was no run. */
+struct held_run {
+    struct jt_statement said;
+    struct jt_sacct_steps steps;
+};
+
+static void pass_on(struct held_run *run, struct jt_batch *batch)
+{
+    if (run->said.raw_id) {
+        jt_sacct_steps_finish(&run->steps, &run->said);
+        jt_batch_add_statement(batch, &run->said);
+    }
+    jt_fields_free(jt_statement_fields, &run->said);
+}
+
+static int take_row(struct held_run *run, const char *const fields[], struct jt_batch *batch, struct jt_error *err)
+{
+    if (strchr(fields[JT_SACCT_RAW_ID], '.')) {
+        if (run->said.raw_id && jt_sacct_step_is_of(fields[JT_SACCT_RAW_ID], run->said.raw_id))
+            jt_sacct_steps_add(&run->steps, &run->said, fields);
+        return 0;
+    }
+    pass_on(run, batch);
+    run->steps = jt_sacct_steps_start(fields);
+    int runs = jt_sacct_row_read(&run->said, fields, err);
+    if (runs <= 0)
+        jt_fields_free(jt_statement_fields, &run->said);
+    return runs < 0 ? jt_wrap(err, "job %.40s", fields[JT_SACCT_JOB_ID]) : 0;
+}
+
 /* Returns false at the end of the rows. */
-static bool add_row(struct jt_sacct_call *call, struct jt_batch *batch)
+static bool add_row(struct jt_sacct_call *call, struct held_run *run, struct jt_batch *batch)
 {
     struct jt_buffer raw = { 0 };
-    struct jt_statement statement;
     struct jt_error problem;
-    const char *fields[JT_SACCT_FIELD_COUNT];
-    jt_fields_init(jt_statement_fields, &statement);
-    int found = jt_sacct_call_next(call, &raw, fields), runs = found;
+    const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
+    int found = jt_sacct_call_next(call, &raw, fields);
     if (found < 0)
-        jt_fail(&problem, EINVAL, "the row does not have the %d fields that were asked for", JT_SACCT_FIELD_COUNT);
-    else if (found && (runs = jt_sacct_row_read(&statement, fields, &problem)) < 0)
-        jt_wrap(&problem, "job %.40s", fields[JT_SACCT_JOB_ID]);
-    if (runs > 0)
-        jt_batch_add_statement(batch, &statement);
-    else if (runs < 0)
+        jt_fail(&problem, EINVAL, "the row does not have the fields that were asked for");
+    if (!found)
+        pass_on(run, batch);
+    else if (found < 0 || take_row(run, fields, batch, &problem) < 0)
         jt_batch_set_aside(batch, raw.data, raw.size, &(struct jt_channel){ .place = "sacct" }, problem.text);
-    jt_fields_free(jt_statement_fields, &statement);
     jt_buffer_free(&raw);
     return found;
 }
@@ -142,15 +168,19 @@ static bool add_row(struct jt_sacct_call *call, struct jt_batch *batch)
 static int store_rows(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
                       struct jt_error *err)
 {
+    struct held_run run;
+    jt_fields_init(jt_statement_fields, &run.said);
     jt_sacct_call_rewind(follower->call);
     for (bool more = true; more;) {
         struct jt_batch batch = { 0 };
-        while (!jt_batch_is_full(&batch) && (more = add_row(follower->call, &batch)))
+        while (!jt_batch_is_full(&batch) && (more = add_row(follower->call, &run, &batch)))
             ;
         int set_aside = jt_batch_store(&batch, db, err);
         jt_batch_free(&batch);
-        if (set_aside < 0)
+        if (set_aside < 0) {
+            jt_fields_free(jt_statement_fields, &run.said);
             return -1;
+        }
         progress->set_aside += set_aside;
     }
     return jt_db_do(db, jt_sql_advance_source,
@@ -172,6 +202,10 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
         if (store_rows(follower, db, progress, err) < 0)
             return -1;
         jt_complaint_over(&follower->complaint, "sacct works again");
+        if (follower->without_steps)
+            jt_log("sacct's steps before %s were too many to read, so some jobs lack their CPU and memory use",
+                   jt_time_format(follower->window_end).text);
+        follower->without_steps = false;
         follower->window = jt_min(follower->window * 2, WIDEST_WINDOW);
         follower->finished = follower->once && follower->to_present;
         end_call(follower);

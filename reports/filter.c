@@ -8,6 +8,7 @@
 #include "common/model/findings.h"
 #include "common/model/states.h"
 #include "common/number.h"
+#include "common/typed_date.h"
 #include "common/units.h"
 #include "reports/values.h"
 
@@ -27,11 +28,8 @@ const struct jt_option jt_filter_options[] = {
 static int read_date(const char *name, const char *text, char date[16], struct jt_error *err)
 {
     int64_t day;
-    const char *rest = text ? jt_date_parse(text, &day) : "";
-    if (!rest || *rest) {
-        jt_fail(err, EINVAL, "%s = \"%.40s\" is not a date", name, text);
-        return jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
-    }
+    if (jt_typed_date(name, text, &day, err) < 0)
+        return -1;
     g_strlcpy(date, text ? text : "", 16);
     return 0;
 }

@@ -13,7 +13,7 @@ static json_t *class_document(const struct jt_class *class)
     for (size_t i = 0; i < class->free_states.count; i++)
         json_array_append_new(states, json_string(class->free_states.items[i]));
     /* clang-format off */
-    return json_pack("{ss sb ss? so so so so ss so so so so}",
+    return json_pack("{ss sb ss? so so so so ss ss so so so so}",
         "class", class->name,
         "built_in", class->built_in,
         "cluster", class->cluster,
@@ -22,6 +22,7 @@ static json_t *class_document(const struct jt_class *class)
         "gpu_weight", jt_json_per(class->gpu_weight_ppm, 1e6),
         "threads_per_core", jt_json_count(class->threads_per_core),
         "basis", jt_basis_names[class->basis],
+        "elapsed", class->by_walltime ? "walltime" : "held",
         "cores", jt_json_count(class->node_cores),
         "gpus", jt_json_count(class->node_gpus),
         "memory_bytes", jt_json_count(class->node_memory_bytes),

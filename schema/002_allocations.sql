@@ -59,8 +59,11 @@ CREATE FUNCTION ancestry(as_of timestamptz) RETURNS TABLE (account text, ancesto
     SELECT * FROM line
 $$;
 
+ALTER TABLE run ADD walltime_ms bigint; -- PBS's own measure, which the rates may charge by
+
+-- A refund is negative, and an entry that takes one back is positive.
 ALTER TABLE ledger ADD reason text, ADD author text,
-    ADD CHECK (kind <> 'refund' OR (charged_us < 0 AND reason IS NOT NULL AND author IS NOT NULL));
+    ADD CHECK (kind <> 'refund' OR (charged_us <> 0 AND reason IS NOT NULL AND author IS NOT NULL));
 CREATE INDEX ON ledger (account, day);
 
 -- An admin's only way into the ledger. It has no posted_at, so a refund cannot be back-dated.

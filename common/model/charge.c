@@ -9,13 +9,21 @@
 
 #define FIELD(member, kind) JT_FIELD(jt_part, member, kind)
 const struct jt_field jt_part_fields[] = {
-    FIELD(class_name, TEXT),      FIELD(basis, TEXT),
-    FIELD(nodes, COUNT),          FIELD(weight_ppm, COUNT),
-    FIELD(gpu_weight_ppm, COUNT), FIELD(threads_per_core, COUNT),
-    FIELD(cpus_ppm, COUNT),       FIELD(cores_ppm, COUNT),
-    FIELD(gpus_ppm, COUNT),       FIELD(billed_cores_ppm, COUNT),
-    FIELD(core_us, COUNT),        FIELD(charged_us, COUNT),
-    FIELD(waived, FLAG),          { 0 },
+    FIELD(class_name, TEXT),
+    FIELD(basis, TEXT),
+    FIELD(nodes, COUNT),
+    FIELD(weight_ppm, COUNT),
+    FIELD(gpu_weight_ppm, COUNT),
+    FIELD(threads_per_core, COUNT),
+    FIELD(cpus_ppm, COUNT),
+    FIELD(cores_ppm, COUNT),
+    FIELD(gpus_ppm, COUNT),
+    FIELD(billed_cores_ppm, COUNT),
+    FIELD(core_us, COUNT),
+    FIELD(charged_us, COUNT),
+    FIELD(waived, FLAG),
+    FIELD(walltime_ms, COUNT),
+    { 0 },
 };
 
 /* An exact count of cores or GPUs: a node's even share need not be whole. */
@@ -83,6 +91,8 @@ static void price(struct jt_part *part, const struct jt_class *class, const stru
     part->waived = run->state && jt_strings_find(&class->free_states, run->state);
     if (!jt_known(run->cpus))
         return;
+    part->walltime_ms = class->by_walltime ? run->walltime_ms : JT_UNKNOWN;
+    int64_t elapsed_ms = jt_or(part->walltime_ms, run->elapsed_ms);
     struct fraction cpus = { (__int128)run->cpus * nodes, all_nodes };
     struct fraction gpus = { (__int128)jt_or(run->gpus, 0) * (!gpu_nodes || has_gpus(class) ? nodes : 0),
                              gpu_nodes ? gpu_nodes : all_nodes };
@@ -92,9 +102,9 @@ static void price(struct jt_part *part, const struct jt_class *class, const stru
     part->gpus_ppm = millionths(gpus);
     part->cores_ppm = millionths(cores);
     part->billed_cores_ppm = millionths(billed);
-    part->core_us = weighted_us(cores, run->elapsed_ms, JT_MILLION);
-    int64_t for_cores = weighted_us(billed, run->elapsed_ms, class->weight_ppm);
-    int64_t for_gpus = weighted_us(gpus, run->elapsed_ms, class->gpu_weight_ppm);
+    part->core_us = weighted_us(cores, elapsed_ms, JT_MILLION);
+    int64_t for_cores = weighted_us(billed, elapsed_ms, class->weight_ppm);
+    int64_t for_gpus = weighted_us(gpus, elapsed_ms, class->gpu_weight_ppm);
     if (jt_known(for_cores) && jt_known(for_gpus))
         part->charged_us = part->waived ? 0 : jt_add(for_cores, for_gpus);
 }

@@ -15,7 +15,8 @@ struct jt_part {
     int64_t cpus_ppm, cores_ppm, gpus_ppm;
     int64_t billed_cores_ppm; /* differs from cores_ppm on the dominant and node bases */
     int64_t core_us, charged_us;
-    bool waived; /* the run's state is one of the class's free_states */
+    int64_t walltime_ms; /* known if the class charges by it, and not by the run's elapsed time */
+    bool waived;         /* the run's state is one of the class's free_states */
 };
 extern const struct jt_field jt_part_fields[];
 

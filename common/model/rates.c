@@ -108,6 +108,15 @@ static int set_basis(struct jt_class *class, const char *value, struct jt_error 
     return jt_hint(err, "Use cores, dominant or node.");
 }
 
+static int set_elapsed(struct jt_class *class, const char *value, struct jt_error *err)
+{
+    class->by_walltime = strcasecmp(value, "walltime") == 0;
+    if (class->by_walltime || strcasecmp(value, "held") == 0)
+        return 0;
+    jt_fail(err, EINVAL, "elapsed = \"%s\" cannot be used", value);
+    return jt_hint(err, "Use held (from start to end, less suspension) or walltime (as PBS measured it).");
+}
+
 static int set_cluster(struct jt_class *class, const char *value, struct jt_error *err)
 {
     class->cluster = jt_strdup(value);
@@ -140,6 +149,7 @@ static const struct key {
     NUMBER("gpus", jt_parse_count, node_gpus, 0, 65536, "the number of GPUs in one node"),
     NUMBER("memory", parse_memory, node_memory_bytes, JT_MIB, JT_GIB << 20, "one node's memory, such as 256G"),
     { "basis", set_basis },
+    { "elapsed", set_elapsed },
     { "cluster", set_cluster },
     { "free_states", set_free_states },
 };

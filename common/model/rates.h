@@ -32,6 +32,7 @@ struct jt_class {
     int64_t weight_ppm, gpu_weight_ppm;
     int64_t threads_per_core; /* may be unknown */
     enum jt_basis basis;
+    bool by_walltime;                                 /* where PBS gives one, in place of the elapsed time */
     int64_t node_cores, node_gpus, node_memory_bytes; /* may be unknown */
 };
 

@@ -6,27 +6,51 @@
 
 #include "common/hostlist.h"
 #include "common/memory.h"
+#include "common/model/events.h"
 #include "common/number.h"
 #include "common/series.h"
 #include "common/times.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_statement, member, kind)
 const struct jt_field jt_statement_fields[] = {
-    FIELD(cluster, TEXT),        FIELD(raw_id, TEXT),
-    FIELD(source, TEXT),         FIELD(job_id, TEXT),
-    FIELD(parent_id, TEXT),      FIELD(name, TEXT),
-    FIELD(user, TEXT),           FIELD(account, TEXT),
-    FIELD(partition, TEXT),      FIELD(qos, TEXT),
-    FIELD(reservation, TEXT),    FIELD(constraints, TEXT),
-    FIELD(state, TEXT),          FIELD(exit_code, COUNT),
-    FIELD(exit_signal, COUNT),   FIELD(submitted_at, TIME),
-    FIELD(started_at, TIME),     FIELD(ended_at, TIME),
-    FIELD(elapsed_ms, COUNT),    FIELD(time_limit_ms, COUNT),
-    FIELD(hosts, TEXT),          FIELD(nodes, COUNT),
-    FIELD(cpus, COUNT),          FIELD(gpus, COUNT),
-    FIELD(memory_bytes, COUNT),  FIELD(gpu_types, TEXT),
-    FIELD(stated_cpu_us, COUNT), FIELD(stated_memory_bytes, COUNT),
-    FIELD(stated_oom, FLAG),     { 0 },
+    FIELD(cluster, TEXT),
+    FIELD(raw_id, TEXT),
+    FIELD(source, TEXT),
+    FIELD(job_id, TEXT),
+    FIELD(parent_id, TEXT),
+    FIELD(name, TEXT),
+    FIELD(user, TEXT),
+    FIELD(account, TEXT),
+    FIELD(partition, TEXT),
+    FIELD(qos, TEXT),
+    FIELD(reservation, TEXT),
+    FIELD(constraints, TEXT),
+    FIELD(state, TEXT),
+    FIELD(exit_code, COUNT),
+    FIELD(exit_signal, COUNT),
+    FIELD(submitted_at, TIME),
+    FIELD(started_at, TIME),
+    FIELD(ended_at, TIME),
+    FIELD(elapsed_ms, COUNT),
+    FIELD(time_limit_ms, COUNT),
+    FIELD(hosts, TEXT),
+    FIELD(nodes, COUNT),
+    FIELD(cpus, COUNT),
+    FIELD(gpus, COUNT),
+    FIELD(memory_bytes, COUNT),
+    FIELD(gpu_types, TEXT),
+    FIELD(stated_cpu_us, COUNT),
+    FIELD(stated_memory_bytes, COUNT),
+    FIELD(stated_oom, FLAG),
+    FIELD(walltime_ms, COUNT),
+    FIELD(doubts, COUNT),
+    FIELD(start_stamp, TIME),
+    FIELD(end_stamp, TIME),
+    FIELD(event, TEXT),
+    FIELD(reason, TEXT),
+    FIELD(author, TEXT),
+    FIELD(corrected_start, TIME),
+    { 0 },
 };
 
 struct jt_statement *jt_statements_push(struct jt_statements *list)
@@ -63,11 +87,13 @@ static int check_names(const struct jt_statement *s, struct jt_error *err)
 int jt_statement_check(const struct jt_statement *s, struct jt_error *err)
 {
     const int64_t longest = JT_RUN_LONGEST, most = 100 * JT_MILLION;
-    if (s->started_at < 0 || s->elapsed_ms < 0 || s->cpus < 0)
+    bool partial = jt_text_equal(s->event, JT_EVENT_CORRECTION);
+    if (s->started_at < 0 || (!partial && (s->elapsed_ms < 0 || s->cpus < 0)))
         return jt_fail(err, EINVAL, "the start, elapsed time or CPU count is missing");
-    if (jt_max(s->submitted_at, jt_max(s->started_at + jt_min(s->elapsed_ms, longest), s->ended_at)) > JT_TIME_MAX)
+    if (jt_max(s->submitted_at, jt_max(jt_add(s->started_at, jt_min(s->elapsed_ms, longest)), s->ended_at)) >
+        JT_TIME_MAX)
         return jt_fail(err, EINVAL, "a time lies after the year 2247");
-    if (s->elapsed_ms > longest || s->ended_at > s->started_at + longest)
+    if (jt_max(s->elapsed_ms, s->walltime_ms) > longest || s->ended_at > s->started_at + longest)
         return jt_fail(err, EINVAL, "the run lasts more than ten years");
     if (s->cpus > most || s->gpus > most || s->nodes > JT_HOSTS_MAX || s->memory_bytes > JT_VALUE_MAX)
         return jt_fail(err, EINVAL, "the run holds more CPUs, GPUs, nodes or memory than any machine has");
@@ -126,52 +152,99 @@ static bool start_was_moved(const struct jt_statements *list, size_t index)
     return false;
 }
 
-static bool same_on_the_clock(int64_t a, int64_t b)
+static bool may_be(const struct jt_statement *s, int doubt, int64_t own, int64_t other)
 {
-    return a == b || (jt_known(a) && jt_known(b) && llabs(a - b) == JT_HOUR);
+    return own == other ||
+           (jt_or(s->doubts, 0) & doubt && jt_known(own) && jt_known(other) && llabs(own - other) == JT_HOUR);
 }
 
-/* jobcomp's text has local times and no elapsed time, so in the hour that the clocks repeat it can be an hour out.
- */
-static void mend_repeated_hour(struct jt_statement *s, const struct jt_statements *list)
+/* Those whose times are beyond doubt come first, then the more trusted. */
+static int by_sureness(const struct jt_statement *a, const struct jt_statement *b)
+{
+    int order = jt_known(a->doubts) - jt_known(b->doubts);
+    return order ? order : jt_compare((int64_t)distrust(a->source), (int64_t)distrust(b->source));
+}
+
+static int by_sureness_then_run(const void *a, const void *b)
+{
+    int order = by_sureness(a, b);
+    return order ? order : by_run_then_trust(a, b);
+}
+
+/* A local time in the hour that the clocks repeat may have been read an hour out. A surer statement settles it. */
+static void mend_repeated_hour(struct jt_statement *s, const struct jt_statement *sorted)
 {
     const struct jt_statement *twin = NULL;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct jt_statement *t = &list->items[i];
-        if (!jt_text_equal(t->source, JT_SOURCE_SACCT))
+    for (const struct jt_statement *t = sorted; by_sureness(t, s) < 0; t++) {
+        if (!may_be(s, JT_DOUBT_START, s->started_at, t->started_at) ||
+            !may_be(s, JT_DOUBT_SUBMIT, jt_or(s->submitted_at, t->submitted_at),
+                    jt_or(t->submitted_at, s->submitted_at)) ||
+            !may_be(s, JT_DOUBT_END, jt_or(s->ended_at, t->ended_at), jt_or(t->ended_at, s->ended_at)))
             continue;
-        if (by_run(s, t) == 0)
-            return;
-
-        if (jt_known(t->ended_at) && same_on_the_clock(s->started_at, t->started_at) &&
-            same_on_the_clock(s->submitted_at, t->submitted_at) && same_on_the_clock(s->ended_at, t->ended_at) &&
-            (!twin || by_run(t, twin) < 0))
+        if (!twin || by_run(s, t) == 0)
             twin = t;
     }
     if (twin) {
         s->started_at = twin->started_at;
-        s->submitted_at = twin->submitted_at;
+        s->submitted_at = jt_or(twin->submitted_at, s->submitted_at);
     }
 }
 
-void jt_statements_merge(struct jt_statements *list)
+/* Moves the statements that pass the test to another list, or frees them. The rest keep their order. */
+static void take_out(struct jt_statements *list, bool (*test)(const struct jt_statements *list, size_t index),
+                     struct jt_statements *to)
 {
+    size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
-        if (jt_text_equal(list->items[i].source, JT_SOURCE_JOBCOMP))
-            mend_repeated_hour(&list->items[i], list);
+        if (!test(list, i))
+            list->items[kept++] = list->items[i];
+        else if (to)
+            *jt_statements_push(to) = list->items[i];
+        else
+            jt_fields_free(jt_statement_fields, &list->items[i]);
+    list->count = kept;
+}
+
+static bool is_event(const struct jt_statements *list, size_t index)
+{
+    return list->items[index].event;
+}
+
+static void join_by_run(struct jt_statements *list)
+{
+    JT_SORT(list->items, list->count, by_sureness_then_run);
+    for (size_t i = 0; i < list->count; i++)
+        if (jt_known(list->items[i].doubts))
+            mend_repeated_hour(&list->items[i], list->items);
     for (size_t i = 0; i < list->count; i++)
         if (!jt_known(list->items[i].submitted_at))
             list->items[i].submitted_at = only_submit_time(list, list->items[i].started_at);
     JT_SORT(list->items, list->count, by_run_then_trust);
 
-    struct jt_statements merged = { 0 };
+    size_t runs = 0;
     for (size_t i = 0; i < list->count; i++) {
-        struct jt_statement *run = merged.count ? &merged.items[merged.count - 1] : NULL;
-        if (!run || by_run(run, &list->items[i]) != 0)
-            run = start_was_moved(list, i) ? NULL : jt_statements_push(&merged);
-        if (run)
-            jt_fields_fill(jt_statement_fields, run, &list->items[i]);
+        if (!runs || by_run(&list->items[runs - 1], &list->items[i]) != 0) {
+            list->items[runs++] = list->items[i];
+            continue;
+        }
+        jt_fields_fill(jt_statement_fields, &list->items[runs - 1], &list->items[i]);
+        jt_fields_free(jt_statement_fields, &list->items[i]);
     }
-    jt_statements_free(list);
-    *list = merged;
+    list->count = runs;
+}
+
+void jt_statements_merge(struct jt_statements *list)
+{
+    struct jt_statements events = { 0 };
+    take_out(list, is_event, &events);
+    join_by_run(list);
+    jt_events_close_runs(list, &events);
+    take_out(list, start_was_moved, NULL);
+    if (events.count) {
+        jt_events_lower_runs(list, &events);
+        jt_events_correct_runs(list, &events);
+    }
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].doubts = list->items[i].start_stamp = list->items[i].end_stamp = JT_UNKNOWN;
+    jt_statements_free(&events);
 }

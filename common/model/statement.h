@@ -14,7 +14,10 @@
 #define JT_SOURCE_QSTAT "qstat"
 #define JT_SOURCE_JOBCOMP "jobcomp"
 #define JT_SOURCE_SWF "swf"
-#define JT_SOURCE_COLLECTOR "collector" /* inferred from samples */
+#define JT_SOURCE_COLLECTOR "collector"   /* inferred from samples */
+#define JT_SOURCE_CORRECTION "correction" /* an admin's; it is an event, and so wins over them all */
+
+enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
 struct jt_statement {
     char *cluster, *raw_id;
@@ -33,6 +36,13 @@ struct jt_statement {
     int64_t stated_cpu_us;
     int64_t stated_memory_bytes; /* the whole job's peak: the largest sum over the tasks of any one step */
     bool stated_oom;             /* a step was killed for lack of memory, whatever became of the job */
+    int64_t walltime_ms;         /* PBS's own measure of the elapsed time, which the rates may charge by */
+    /* The rest serves the merge, and is unknown in what comes out of it. */
+    int64_t doubts;                 /* JT_DOUBT_ bits: local times in the hour that the clocks repeat */
+    int64_t start_stamp, end_stamp; /* the PBS server's clock as it logged them, counted as if its zone were UTC */
+    char *event;                    /* if set, this is no run: see events.h */
+    char *reason, *author;          /* of a correction */
+    int64_t corrected_start;        /* which run a correction is about */
 };
 extern const struct jt_field jt_statement_fields[];
 
@@ -47,6 +57,6 @@ void jt_statements_free(struct jt_statements *list);
 /* Refuses a statement that cannot be stored or charged. */
 int jt_statement_check(const struct jt_statement *statement, struct jt_error *err);
 
-/* Turns all statements about one raw id into one per run, ordered by start. The result does not depend on
- * their order or on repeats. */
+/* Turns all statements about one raw id into one per run, ordered by start, with its events applied. The result
+ * does not depend on their order or on repeats. */
 void jt_statements_merge(struct jt_statements *list);

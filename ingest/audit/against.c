@@ -70,13 +70,39 @@ static void add_missing(struct comparison *comparison, const json_t *dumped, con
     free(cause);
 }
 
+/* A stored run that an event or a correction has changed is rightly not what its record says. So there the record
+ * is looked for among the stored ones; the check of the books leads from those to the run. */
+static bool is_among(const json_t *statements, const json_t *dumped)
+{
+    const char *event = jt_row_text(dumped, "event");
+    bool found = false;
+    for (size_t i = 0; !found && i < json_array_size(statements); i++) {
+        const json_t *said = json_array_get(statements, i);
+        struct jt_buffer causes = { 0 };
+        if (!jt_text_equal(jt_row_text(said, "event"), event))
+            continue;
+        jt_differences(&causes, said, dumped);
+        found = event ? jt_row_time(said, "start_stamp") == jt_row_time(dumped, "start_stamp") : !causes.size;
+        jt_buffer_free(&causes);
+    }
+    return found;
+}
+
 static void compare(struct comparison *comparison, const json_t *dumped, const json_t *match)
 {
     const json_t *stored = json_object_get(match, "nearest");
     bool same = json_is_true(json_object_get(stored, "same"));
     if (same)
         g_hash_table_add(comparison->mentioned, mark_of(stored));
-    if (!json_object_get(dumped, "ended_at") || json_is_true(json_object_get(match, "pending")))
+    const json_t *changed = json_object_get(match, "changed"), *touched = json_object_get(changed, "runs");
+    for (size_t i = 0; i < json_array_size(touched); i++)
+        g_hash_table_add(comparison->mentioned, mark_of(json_array_get(touched, i)));
+    if (json_is_true(json_object_get(match, "pending")) || is_among(json_object_get(changed, "statements"), dumped))
+        return;
+    if (jt_row_text(dumped, "event"))
+        add_once(comparison, JT_AUDIT_MISSING_HERE, dumped, JT_UNKNOWN,
+                 "the dump has a suspension, resumption, release or requeue at this time, which is not stored");
+    if (!json_object_get(dumped, "ended_at"))
         return;
     if (!same || json_is_true(json_object_get(stored, "provisional"))) {
         add_missing(comparison, dumped, stored);

@@ -84,3 +84,15 @@ void jt_differences(struct jt_buffer *causes, const json_t *here, const json_t *
         free(should);
     }
 }
+
+void jt_corrected_values(struct jt_buffer *list, const json_t *correction)
+{
+    for (const struct aspect *aspect = aspects; aspect < aspects + JT_COUNT(aspects); aspect++) {
+        bool can_be_set = aspect->form != TIME || jt_text_equal(aspect->key, "ended_at");
+        if (!can_be_set || !json_object_get(correction, aspect->key))
+            continue;
+        char *value = shown(aspect, correction);
+        jt_buffer_printf(list, "%s%s = %s", list->size ? ", " : "", aspect->name, value);
+        free(value);
+    }
+}

@@ -7,3 +7,5 @@
 
 /* Both have a statement's keys. What the dump does not say is no difference. */
 void jt_differences(struct jt_buffer *causes, const json_t *here, const json_t *dumped);
+/* Lists what an admin's correction sets. */
+void jt_corrected_values(struct jt_buffer *list, const json_t *correction);

@@ -25,8 +25,11 @@ static const struct {
     [JT_AUDIT_SAMPLES_WITHOUT_RUN] = { "samples_without_run", true },
     [JT_AUDIT_APU_NOT_CHARGED] = { "apu_not_charged", true },
     [JT_AUDIT_OVERSPENT] = { "overspent", true },
+    [JT_AUDIT_OVER_REFUNDED] = { "over_refunded", true },
+    [JT_AUDIT_COUNTED_TWICE] = { "counted_twice", true },
     [JT_AUDIT_RUN_WITHOUT_SAMPLES] = { "run_without_samples", false },
     [JT_AUDIT_HOST_OVERALLOCATED] = { "host_overallocated", false },
+    [JT_AUDIT_CORRECTED] = { "corrected", false },
 };
 
 struct jt_audit_subject jt_audit_subject_of(const json_t *row)

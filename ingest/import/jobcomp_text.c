@@ -63,7 +63,7 @@ static const char *known_as(const GMatchInfo *match, GPtrArray *kept)
 /* Tres is left out: it is what the job asked for, not what it held. */
 static int convert(struct jt_statement *s, const GMatchInfo *match, GTimeZone *zone, struct jt_error *problem)
 {
-    static const char *const keys[JT_SACCT_FIELD_COUNT] = {
+    static const char *const keys[JT_SACCT_ANY_COUNT] = {
         [JT_SACCT_CLUSTER] = "cluster", [JT_SACCT_RAW_ID] = "id",
         [JT_SACCT_USER] = "user",       [JT_SACCT_UID] = "uid",
         [JT_SACCT_ACCOUNT] = "account", [JT_SACCT_PARTITION] = "partition",

@@ -168,8 +168,11 @@ int jt_pbs_job_read(struct jt_statement *s, const char *id, const char *const fi
     read_ids(s, id);
     read_texts(s, fields);
     s->time_limit_ms = jt_pbs_duration(fields[JT_PBS_TIME_LIMIT]);
+    int64_t walltime_ms = jt_pbs_duration(fields[JT_PBS_WALLTIME]);
+    if ((s->event || jt_known(s->ended_at)) && walltime_ms <= JT_RUN_LONGEST)
+        s->walltime_ms = walltime_ms;
     if (!jt_known(s->ended_at)) {
-        s->elapsed_ms = jt_or(jt_pbs_duration(fields[JT_PBS_WALLTIME]), 0);
+        s->elapsed_ms = s->event ? 0 : jt_or(walltime_ms, 0);
         return read_allocation(s, fields, err);
     }
     if (s->ended_at < s->started_at)

@@ -1,15 +1,15 @@
 /* Accounting logs of PBS Pro, OpenPBS and Torque. Each line is read on its own, so that it does not matter how the
  * records are ordered or divided into files. */
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
 #include "common/memory.h"
+#include "common/model/events.h"
 #include "common/number.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "ingest/import/local_time.h"
 #include "ingest/import/pbs_job.h"
 #include "ingest/import/reader.h"
 
@@ -128,16 +128,65 @@ static int read_time(const char *const fields[], enum jt_pbs_field field, int64_
     return 0;
 }
 
-/* Returns 1 for a run, and 0 for a record that tells of none. */
-static int read_run(struct jt_statement *s, char type, const char *id, char *message, struct jt_error *err)
+/* What the server's clock showed, as if its zone were UTC. Unknown if that is not in the calendar. */
+static int64_t stamp_of(const char *line)
 {
+    char text[sizeof "YYYY-MM-DDTHH:MM:SSZ"];
+    line += strspn(line, " \t");
+    g_snprintf(text, sizeof text, "%.4s-%.2s-%.2sT%.8sZ", line + 6, line, line + 3, line + 11);
+    int64_t stamp = jt_time_parse(text);
+    return stamp >= JT_DAY && stamp <= JT_TIME_MAX ? stamp : JT_UNKNOWN;
+}
+
+struct record {
+    char type;
+    const char *id;
+    int64_t stamp;
+    GTimeZone *zone;
+};
+
+static const char *event_of(char type)
+{
+    static const char types[] = "zrRuce";
+    static const char *const events[] = { JT_EVENT_SUSPEND,   JT_EVENT_RESUME,      JT_EVENT_REQUEUE,
+                                          JT_EVENT_PHASE_END, JT_EVENT_PHASE_START, JT_EVENT_PHASE_LAST };
+    return strchr(types, type) ? events[strchr(types, type) - types] : NULL;
+}
+
+/* fields is NULL for an event that holds nothing. */
+static int read_event(struct jt_statement *s, const struct record *record, const char *const fields[],
+                      struct jt_error *err)
+{
+    static const char *const none[JT_PBS_FIELD_COUNT];
+    if (!jt_known(record->stamp))
+        return jt_fail(err, EINVAL, "the line does not start with a real date and time, as MM/DD/YYYY HH:MM:SS");
+    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
+    s->event = jt_strdup(event_of(record->type));
+    s->start_stamp = record->stamp;
+    s->started_at = jt_moment_in_zone(record->zone, record->stamp).early;
+    s->ended_at = JT_UNKNOWN;
+    if (jt_pbs_job_read(s, record->id, fields ? fields : none, err) < 0)
+        return -1;
+    if (!fields)
+        s->cpus = 0;
+    return 1;
+}
+
+/* Returns 1 for a run or an event, and 0 for a record that tells of none. */
+static int read_run(struct jt_statement *s, const struct record *record, char *message, struct jt_error *err)
+{
+    const char type = record->type;
+    if (type == 'z' || type == 'r')
+        return read_event(s, record, NULL, err);
     const char *fields[JT_PBS_FIELD_COUNT] = { 0 };
     if (split_message(message, fields, err) < 0 || read_time(fields, JT_PBS_SUBMIT, &s->submitted_at, err) < 0 ||
         read_time(fields, JT_PBS_START, &s->started_at, err) < 0 ||
         (type != 'S' && read_time(fields, JT_PBS_END, &s->ended_at, err) < 0))
         return -1;
-    if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty */
-        return 0;
+    if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty; PBS's has start=0 if the launch failed */
+        return fields[JT_PBS_START] ? 0 : read_event(s, record, NULL, err);
+    if (g_ascii_islower(type))
+        return read_event(s, record, fields, err);
     if (type != 'S' && !jt_known(s->ended_at))
         return jt_fail(err, EINVAL, "the record has no end time, so it may be cut short");
     if (!jt_known(s->started_at))
@@ -148,7 +197,8 @@ static int read_run(struct jt_statement *s, char type, const char *id, char *mes
         take_status_from_name(message, fields);
     s->source = jt_strdup(JT_SOURCE_PBS_LOG);
     s->state = jt_strdup(type == 'S' ? "running" : type == 'R' ? "requeued" : NULL);
-    return jt_pbs_job_read(s, id, fields, err) < 0 ? -1 : 1;
+    *(type == 'S' ? &s->start_stamp : &s->end_stamp) = record->stamp;
+    return jt_pbs_job_read(s, record->id, fields, err) < 0 ? -1 : 1;
 }
 
 /* The server can add the job's environment to a record. */
@@ -163,9 +213,9 @@ static int read_record(struct jt_reading *reading, const struct jt_line *line, c
     struct jt_statement statement;
     struct jt_error problem;
     char *copy = jt_strdup(record + 2), *message = copy;
-    const char *id = strsep(&message, ";");
+    const struct record head = { *record, strsep(&message, ";"), stamp_of(line->text), reading->zone };
     jt_fields_init(jt_statement_fields, &statement);
-    int result = read_run(&statement, *record, id, message, &problem);
+    int result = read_run(&statement, &head, message, &problem);
     if (result < 0)
         result = jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
     else if (result > 0)
@@ -202,7 +252,6 @@ static int read_other_line(struct jt_reading *reading, const struct jt_line *lin
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
     struct jt_line line;
-    int64_t changes = 0;
     int result;
     while ((result = jt_input_line(reading->input, &line, err)) > 0) {
         if (line.unterminated && !is_whole(line.text)) /* the server may be writing it */
@@ -210,16 +259,11 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
         const char *record = after_stamp(g_strchomp(line.text));
         if (!record)
             result = read_other_line(reading, &line, err);
-        else if (strchr("SER", *record) && !jt_pbs_is_array(record + 2))
+        else if ((strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2))
             result = read_record(reading, &line, record, err);
-        else
-            changes += *record == 'z' || *record == 'u';
         if (result < 0)
             break;
     }
-    if (changes)
-        jt_log("%s: suspensions and releases of nodes (%" PRId64 " here) do not lower a job's charge",
-               jt_input_name(reading->input), changes);
     return result < 0 ? -1 : 0;
 }
 

@@ -4,42 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
 #include "common/memory.h"
-#include "common/number.h"
-#include "common/series.h"
-#include "common/units.h"
 #include "ingest/import/sacct_layout.h"
-
-static int64_t cpu_us(const char *const fields[])
-{
-    int64_t user = jt_sacct_duration(fields[JT_SACCT_USER_CPU]);
-    int64_t parts = jt_known(user) ? jt_add(user, jt_sacct_duration(fields[JT_SACCT_SYSTEM_CPU])) : JT_UNKNOWN;
-    return jt_scale(jt_or(jt_sacct_duration(fields[JT_SACCT_TOTAL_CPU]), parts), 1000, 1);
-}
-
-static int64_t step_memory(const char *const fields[])
-{
-    struct jt_strings entries = { 0 };
-    int64_t bytes = JT_UNKNOWN;
-    jt_strings_split(&entries, fields[JT_SACCT_USAGE], ",");
-    for (size_t i = 0; i < entries.count; i++)
-        if (jt_text_after(entries.items[i], "mem="))
-            bytes = jt_parse_size(entries.items[i] + strlen("mem="), 1);
-    jt_strings_free(&entries);
-    if (bytes <= 0 && fields[JT_SACCT_MAX_RSS]) {
-        int64_t tasks = fields[JT_SACCT_TASKS] ? jt_parse_size(fields[JT_SACCT_TASKS], 1) : JT_UNKNOWN;
-        bytes = jt_scale(jt_parse_size(fields[JT_SACCT_MAX_RSS], 1), jt_max(tasks, 1), 1);
-    }
-    return bytes > 0 && bytes <= JT_VALUE_MAX ? bytes : JT_UNKNOWN;
-}
-
-/* The job row has the sum over the steps that have ended, or 0 if sacct was told to leave steps out. */
-static int64_t used_cpu_us(const struct jt_sacct_job *job)
-{
-    const struct jt_statement *s = &job->statement;
-    return !jt_known(s->ended_at) ? JT_UNKNOWN : s->stated_cpu_us > 0 ? s->stated_cpu_us : job->steps_cpu_us;
-}
 
 static void drop(struct jt_sacct_jobs *jobs, size_t index)
 {
@@ -54,7 +20,7 @@ static int pass_oldest(struct jt_sacct_jobs *jobs, struct jt_error *err)
 {
     struct jt_sacct_job *job = &jobs->held[0];
     int result = 0;
-    job->statement.stated_cpu_us = used_cpu_us(job);
+    jt_sacct_steps_finish(&job->steps, &job->statement);
     if (job->ran)
         result = jt_reading_run(jobs->reading, &job->statement, job->line, job->evidence, err);
     else
@@ -82,21 +48,17 @@ static int set_aside_after(struct jt_sacct_jobs *jobs, size_t owner, struct jt_e
 
 static int add_step(struct jt_sacct_jobs *jobs, const char *const fields[], const char *id, struct jt_error *err)
 {
-    size_t length = strcspn(id, "."), after = jobs->count;
-    while (after && (strncmp(jobs->held[after - 1].id, id, length) != 0 || jobs->held[after - 1].id[length]))
+    size_t after = jobs->count;
+    while (after && !jt_sacct_step_is_of(id, jobs->held[after - 1].id))
         after--;
     if (!after)
         return 0;
     struct jt_sacct_job *job = &jobs->held[after - 1];
-    job->steps_cpu_us = jt_add(job->steps_cpu_us, cpu_us(fields));
-    job->statement.stated_memory_bytes = jt_max(job->statement.stated_memory_bytes, step_memory(fields));
+    bool first = true; /* and the rows were not sorted */
     for (size_t i = after - 1; i < jobs->count; i++)
-        if (jobs->held[i].steps) { /* the rows were sorted, or this is not the first step */
-            job->steps++;
-            return 0;
-        }
-    job->steps++;
-    return set_aside_after(jobs, after - 1, err);
+        first &= !jobs->held[i].steps.count;
+    jt_sacct_steps_add(&job->steps, &job->statement, fields);
+    return first ? set_aside_after(jobs, after - 1, err) : 0;
 }
 
 /* A spreadsheet saves step 123.0 as 123. Unlike its job, a step names no user and no partition. */
@@ -112,13 +74,13 @@ static bool is_step(const struct jt_sacct_jobs *jobs, const char *const fields[]
     return last && strcmp(last->id, id) == 0 && (last->statement.user || last->statement.partition);
 }
 
-static void warn_of_missing_raw_id(struct jt_sacct_jobs *jobs, const struct jt_statement *s)
+/* Every other source knows such a job by a number that cannot be worked out from its name. */
+static int check_raw_id(const struct jt_statement *s, const char *const fields[], struct jt_error *err)
 {
-    if (jobs->warned || !s->raw_id || !strpbrk(s->raw_id, "_+"))
-        return;
-    jobs->warned = true;
-    jt_log("%s has no JobIDRaw column: jobs such as %s will count twice if another source gives their raw ids",
-           jt_input_name(jobs->reading->input), s->job_id);
+    if (fields[JT_SACCT_RAW_ID] || !s->raw_id || !strpbrk(s->raw_id, "_+"))
+        return 0;
+    return jt_fail(err, EINVAL, "job %.40s needs the column JobIDRaw, or it could count twice with another source",
+                   s->job_id);
 }
 
 int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SACCT_ANY_COUNT], int64_t line,
@@ -132,18 +94,16 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
         return -1;
     struct jt_sacct_job *job = &jobs->held[jobs->count++];
     *job = (struct jt_sacct_job){
-        .id = jt_strdup(id), .evidence = jt_strdup(evidence), .line = line, .steps_cpu_us = JT_UNKNOWN
+        .id = jt_strdup(id), .evidence = jt_strdup(evidence), .line = line, .steps = jt_sacct_steps_start(fields)
     };
     jt_fields_init(jt_statement_fields, &job->statement);
     int runs = jt_sacct_row_convert(&job->statement, fields, jobs->reading->zone, &problem);
-    if (runs < 0) {
+    if (runs < 0 || (runs && check_raw_id(&job->statement, fields, &problem) < 0)) {
         drop(jobs, jobs->count - 1);
         jt_sacct_advise(&problem);
         return jt_reading_set_aside(jobs->reading, line, evidence, &problem, err);
     }
     job->ran = runs;
-    job->statement.stated_cpu_us = cpu_us(fields);
-    warn_of_missing_raw_id(jobs, &job->statement);
     return 0;
 }
 
@@ -159,7 +119,7 @@ void jt_sacct_jobs_extend_name(struct jt_sacct_jobs *jobs, const char *text)
 {
     enum { LONGEST = 1024 }; /* that Slurm accepts */
     struct jt_sacct_job *job = jobs->count ? &jobs->held[jobs->count - 1] : NULL;
-    char *name = job && !job->steps ? job->statement.name : NULL;
+    char *name = job && !job->steps.count ? job->statement.name : NULL;
     if (!name || strlen(name) + strlen(text) >= LONGEST)
         return;
     job->statement.name = jt_format("%s\n%s", name, text);

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "ingest/import/reader.h"
-#include "ingest/sacct_row.h"
+#include "ingest/sacct_steps.h"
 
 enum { JT_SACCT_JOBS_HELD = 32 };
 
 struct jt_sacct_job {
     struct jt_statement statement;
     char *id, *evidence;
-    int64_t line, steps, steps_cpu_us;
+    int64_t line;
+    struct jt_sacct_steps steps;
     bool ran;
 };
 
@@ -18,7 +19,6 @@ struct jt_sacct_jobs {
     struct jt_reading *reading;
     struct jt_sacct_job held[JT_SACCT_JOBS_HELD]; /* the oldest first */
     size_t count;
-    bool warned;
 };
 
 /* These two fail only if storing has. */

@@ -26,9 +26,8 @@ static int64_t positive(const json_t *item, const char *path, int64_t unit)
 }
 
 /* From v0.0.40 a list: the base state, then flags. A requeued or resized run has the base state PENDING. */
-static char *read_state(const json_t *job)
+static char *read_state(const json_t *words)
 {
-    const json_t *words = jt_json_member(job, "state.current");
     for (size_t i = 0; i < json_array_size(words); i++) {
         const char *word = jt_json_text_at(json_array_get(words, i), "");
         if (jt_text_equal(word, "REQUEUED") || jt_text_equal(word, "RESIZING") || jt_text_equal(word, "REVOKED"))
@@ -154,6 +153,9 @@ static void read_usage(struct jt_statement *s, const json_t *job)
         int64_t tasks = jt_or(positive(step, "tasks.count", 1), 1);
         s->stated_memory_bytes =
             jt_max(s->stated_memory_bytes, jt_or(memory_in(total), jt_scale(memory_in(most), tasks, 1)));
+        char *state = read_state(json_object_get(step, "state"));
+        s->stated_oom |= jt_text_equal(state, "out_of_memory");
+        free(state);
         cpu_us = jt_add(cpu_us, cpu_used(step));
         measured |= json_array_size(total) || json_array_size(most);
     }
@@ -176,7 +178,7 @@ static int read_run(struct jt_statement *s, const json_t *job, struct jt_error *
         jt_fail(err, EINVAL, "the job lacks nodes, or numbers for time.start and time.end");
         return jt_hint(err, "Use sacct --json, or slurmrestd's /slurmdb/. squeue and scontrol write another form.");
     }
-    s->state = read_state(job);
+    s->state = read_state(jt_json_member(job, "state.current"));
     read_texts(s, job);
     read_times(s, job);
     if (!s->hosts || jt_text_equal(s->hosts, "None assigned") || jt_text_equal(s->state, "pending"))

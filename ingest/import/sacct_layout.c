@@ -27,11 +27,11 @@ static const char *const names_by_kind[] = {
 
 int jt_sacct_advise(struct jt_error *err)
 {
-    return jt_hint(err,
-                   "Import the unedited output of: SLURM_TIME_FORMAT=%%s sacct -a -D -P --noconvert "
-                   "--delimiter='|~|' -S YYYY-MM-DD -E now -o Cluster,JobID,JobIDRaw,User,Account,Partition,QOS,"
-                   "Reservation,State,ExitCode,Submit,Start,End,ElapsedRaw,TimelimitRaw,NNodes,NCPUS,NodeList,"
-                   "AllocTRES,TotalCPU,NTasks,MaxRSS,TRESUsageInTot,Constraints,JobName");
+    return jt_hint(err, "Import the unedited output of: SLURM_TIME_FORMAT=%%s sacct -a -D -P --noconvert "
+                        "--delimiter=\"|$RANDOM$RANDOM|\" -S YYYY-MM-DD -E now -o "
+                        "Cluster,JobID,JobIDRaw,User,Account,Partition,QOS,"
+                        "Reservation,State,ExitCode,Submit,Start,End,ElapsedRaw,TimelimitRaw,NNodes,NCPUS,NodeList,"
+                        "AllocTRES,TotalCPU,NTasks,MaxRSS,TRESUsageInTot,Constraints,JobName");
 }
 
 /* Takes a field in quotes, and returns what follows it. NULL if the quotes do not enclose a whole field. */
@@ -103,7 +103,8 @@ static bool find_delimiter(struct jt_sacct_layout *layout, const char *line)
     const char *name = line + strcspn(line, LETTERS), *after = name + strspn(name, LETTERS);
     size_t length = 0;
     for (; *after && !g_ascii_isalpha(*after); after++) {
-        if (g_ascii_isdigit(*after) || length == sizeof layout->delimiter - 1)
+        if ((g_ascii_isdigit(*after) && (!length || *layout->delimiter != '|')) ||
+            length == sizeof layout->delimiter - 1)
             return false;
         if (*after != ' ' && *after != '"')
             layout->delimiter[length++] = *after;

@@ -152,7 +152,15 @@ static bool is_row(const struct jt_sacct_layout *layout, const char *line)
     return match.fit >= JT_SACCT_FITS_TWICE;
 }
 
-/* A job's name can imitate a header, so the next row has to bear a change of columns out. */
+/* A name cannot hold a delimiter that was drawn at random, but it can hold a header that announces another. */
+static bool leaves_secret(const struct text *text)
+{
+    return strpbrk(text->layout.delimiter, "0123456789") &&
+           strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
+}
+
+/* A job's name can imitate a header, so the next row has to bear a change of columns out. Returns 1 if the line is
+ * dealt with. */
 static int decide_on_header(struct text *text, const struct jt_line *line, struct jt_error *err)
 {
     bool as_before = is_row(&text->layout, line->text), as_announced = is_row(&text->announced, line->text);
@@ -160,6 +168,12 @@ static int decide_on_header(struct text *text, const struct jt_line *line, struc
         jt_fail(err, EINVAL, "the row fits both the header above it and an earlier, different one");
         jt_hint(err, "Import each dump as a file of its own.");
         return at_line(text, line->number, err);
+    }
+    if (as_announced && !as_before && leaves_secret(text)) {
+        struct jt_error problem;
+        jt_fail(&problem, EINVAL, "the row lacks the dump's secret delimiter: it may be part of a job's name");
+        jt_hint(&problem, "If it belongs to another dump, import that as a file of its own.");
+        return jt_reading_set_aside(text->reading, line->number, "", &problem, err) < 0 ? -1 : 1;
     }
     if (as_announced && !as_before)
         text->layout = text->announced;
@@ -191,8 +205,9 @@ static int take_line(struct text *text, const struct jt_line *line, struct jt_er
         return give_up_begun(text, err) < 0 ? -1 : take_header(text, &header, line->number, err);
     if (!text->layout.count)
         return 0;
-    if (text->announced.count && decide_on_header(text, line, err) < 0)
-        return -1;
+    int decided = text->announced.count ? decide_on_header(text, line, err) : 0;
+    if (decided)
+        return decided;
     jt_sacct_match(&match, &text->layout, line->text);
     /* Of two lines that both look like rows, the first is a damaged one, and not the start of a long name. */
     bool apart = text->begun_row_like && (match.row_like || match.fit >= JT_SACCT_FITS_TWICE);

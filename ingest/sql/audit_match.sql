@@ -1,6 +1,15 @@
 -- $1: a dump's statements, as JSON. For each, in order: the nearest stored run of its id, and whether that is the same
 -- run. It is if it has the same start, or overlaps it and has no other submit time. The mark is audit_expected.sql's.
+-- Where events have changed the id's runs, also its statements, and the marks of all runs that the record touches.
 SELECT json_build_object(
+    'changed', (SELECT json_build_object(
+                    'statements', json_agg(said::jsonb),
+                    'runs', (SELECT json_agg(json_build_object(
+                                 'mark', hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0)))
+                             FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (d.raw_id, d.cluster, '')
+                               AND r.started_at <= coalesce(d.ended_at, d.started_at) AND r.ended_at >= d.started_at))
+                FROM statement s WHERE (s.cluster, s.raw_id) = (d.cluster, d.raw_id)
+                HAVING bool_or(said::jsonb ? 'event')),
     'pending', EXISTS (SELECT FROM unsettled u WHERE (u.cluster, u.raw_id, u.owner) = (d.cluster, d.raw_id, '') OFFSET 0),
     'nearest', (SELECT to_json(nearest) FROM (
         SELECT r.started_at = d.started_at

@@ -1,5 +1,7 @@
 """Grants, account trees, refunds and statements. At the built-in rates a CPU for an hour is one charged hour."""
 
+import os
+import pwd
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -126,6 +128,71 @@ def test_a_refund_follows_the_runs_days_and_stops_at_its_charge(site):
     refund(site, 1, status=1)
     account_for(site, run | {"JobName": "renamed"})
     assert site.sql("SELECT sum(charged_us) FROM ledger GROUP BY day").split() == ["0", "0"]
+
+
+def correct(site, job, *flags, **options):
+    return site.call("allocation", "correct", job, "--reason", "ticket 7", *flags, **options)
+
+
+def net_hours(site):
+    return site.sql(
+        "SELECT account, sum(charged_us)::bigint / 3600000000 FROM ledger GROUP BY 1 ORDER BY 1"
+    ).split()
+
+
+def test_a_correction_wins_over_every_source_and_only_adds_entries(site):
+    account_for(site, row(1, MARCH, 10 * HOUR, cpus=4), row(1, MARCH + 11 * HOUR, cpus=4))
+    before = site.sql("SELECT l FROM ledger l ORDER BY id")
+    assert "has 2 runs" in correct(site, 1, "--cpus", 2, status=2).stderr
+    correct(site, 1, "--at", "2026-03-10T09:00", "--account", "optics", "--elapsed", "08:00:00")
+    correct(site, 1, "--at", "2026-03-10T09:00", "--elapsed", "6h")
+    assert net_hours(site) == ["optics|24", "physics|4"]
+    account_for(site, row(1, MARCH, 12 * HOUR, cpus=5, Account="biology"))  # what was not corrected still follows
+    assert net_hours(site) == ["optics|30", "physics|4"]
+    assert site.sql("SELECT l FROM ledger l ORDER BY id").startswith(before)
+    notes = site.json("audit")["items"]
+    assert [(note["kind"], note["start"]) for note in notes] == 2 * [("corrected", "2026-03-10T08:00:00Z")]
+    assert notes[0]["message"].startswith(
+        f"{pwd.getpwuid(os.geteuid()).pw_name} set elapsed = 28800 s, account = optics"
+    )
+    assert notes[0]["message"].endswith(": ticket 7")
+
+
+def test_a_correction_closes_a_runaway_and_refuses_the_impossible(site):
+    account_for(site, row(1, MARCH, cpus=4, State="RUNNING"))
+    closing = ("--state", "node_fail", "--end")
+    for flags, message in (
+        ((), "say what is to change"),
+        (("--cpus", "many"), "not a whole number"),
+        (("--cpus", 2), "has not ended"),
+        ((*closing, "2026-03-10T07:00"), "must lie between"),
+        ((*closing, "2026-03-10T10:00", "--elapsed", "3h"), "cannot exceed"),
+    ):
+        assert message in correct(site, 1, *flags, status=2).stderr
+    site.call("allocation", "correct", 1, *closing, "2026-03-10T10:00", status=2)
+    correct(site, 2, "--cpus", 1, status=1)
+    correct(site, 1, *closing, "2026-03-10T10:00")
+    account_for(site, row(1, MARCH, 99 * HOUR, cpus=4, State="RUNNING"))
+    assert (net_hours(site), site.json("job", 1)["state"]) == (["physics|8"], "node_fail")
+    site.call("audit")
+
+
+@pytest.mark.parametrize("change", ["cheaper", "moved"])
+def test_a_refund_that_a_later_change_leaves_too_large_is_listed_until_it_is_taken_back(site, change):
+    account_for(site, row(1, MARCH, cpus=8))
+    refund(site, 1, "--undo", status=1)
+    refund(site, 1, "--hours", 6)
+    site.call("audit")
+    if change == "moved":
+        correct(site, 1, "--account", "optics")
+    else:
+        rates = site.write("rates.ini", "[class default]\nweight = 0.5\n")
+        site.call("rates", "load", rates, "--from", "2026-01-01", "--yes")
+    (item,) = (item for item in site.json("audit", status=3)["items"] if item["discrepancy"])
+    assert (item["kind"], item["at_stake_hours"]) == ("over_refunded", 6 if change == "moved" else 2)
+    refund(site, 1, "--undo")
+    site.call("audit")
+    assert net_hours(site) == (["optics|8", "physics|0"] if change == "moved" else ["physics|4"])
 
 
 def test_a_refund_names_one_run_of_a_requeued_job(site):

@@ -183,6 +183,12 @@ def test_steps_give_cpu_time_and_peak_memory(site):
     ]
 
 
+def test_a_step_that_ran_out_of_memory_is_noted(site):
+    states = [["OUT_OF_MEMORY"], "OUT_OF_MEMORY", ["FAILED"]]
+    load(site, reply(*(job(n, steps=[step() | {"state": state}, step()]) for n, state in enumerate(states, 1))))
+    assert site.sql("SELECT stated_oom FROM run ORDER BY raw_id").split() == ["t", "t", "f"]
+
+
 def test_arrays_heterogeneous_jobs_requeues_and_reused_ids(site):
     load(
         site,

@@ -15,13 +15,32 @@ T0 = 1769896800  # 2026-01-31 22:00 UTC
 FOUR_CPUS = "exec_host=n1/0*4 exec_vnode=(n1:ncpus=4)"
 
 
-def record(kind, job, start=T0, length=HOUR, held=FOUR_CPUS, name="sim", status=0, submit=T0 - 60, used=""):
-    text = f'01/31/2026 22:00:00;{kind};{job};user=ann group=g account="lab" jobname={name} queue=work'
+def logged(time, kind, job, message="", zone="UTC"):
+    return f"{datetime.fromtimestamp(time, ZoneInfo(zone)):%m/%d/%Y %H:%M:%S};{kind};{job};{message}\n"
+
+
+def walltime(length):
+    return f"resources_used.walltime={length // HOUR:02}:{length // 60 % 60:02}:{length % 60:02}"
+
+
+def record(
+    kind,
+    job,
+    start=T0,
+    length=HOUR,
+    held=FOUR_CPUS,
+    name="sim",
+    status=0,
+    submit=T0 - 60,
+    used="",
+    ran=None,
+    zone="UTC",
+):
+    text = f'user=ann group=g account="lab" jobname={name} queue=work'
     text += f" ctime={submit} start={start} {held} Resource_List.walltime=10:00:00"
     if kind != "S":
-        text += f" end={start + length} Exit_status={status} {used}"
-        text += f" resources_used.walltime={length // HOUR:02}:{length // 60 % 60:02}:{length % 60:02}"
-    return text + "\n"
+        text += f" end={start + length} Exit_status={status} {used} {walltime(length if ran is None else ran)}"
+    return logged(start if kind == "S" else start + length, kind, job, text, zone)
 
 
 def load(site, *records, **options):
@@ -137,9 +156,90 @@ def test_requeues_and_reused_ids_in_any_order(site, seed):
     random.Random(seed).shuffle(records)
     for part in range(3):
         load(site, *records[part::3])
-    assert totals(site) == (4, 4 * 5 * HOUR, 0)
-    assert [run["state"] for run in site.json("job", "1")["runs"]] == ["requeued", "completed"]
+    assert totals(site) == (5, 4 * 5.5 * HOUR, 0)
+    for job in "1", "2":
+        assert [run["state"] for run in site.json("job", job)["runs"]] == ["requeued", "completed"]
     assert site.sql("SELECT count(*) FROM run WHERE ended_at IS NULL") == "0"
+
+
+def in_pieces(site, records, seed):
+    """Imports the records twice over, shuffled, and in several files."""
+    records = 2 * records
+    random.Random(seed).shuffle(records)
+    for part in range(4):
+        load(site, *records[part::4])
+
+
+def core_hours(site, *jobs):
+    return [site.json("job", job)["charge"]["core_hours"] for job in jobs]
+
+
+@pytest.mark.parametrize(("seed", "zone"), [(1, "UTC"), (2, "America/Chicago")])
+def test_suspension_is_not_charged_in_any_order_whatever_the_servers_zone(site, seed, zone):
+    def events(job, **hours):
+        return [logged(T0 + hour * HOUR, kind, job, zone=zone) for kind in hours for hour in hours[kind]]
+
+    def run(job, ran, start=T0, length=10 * HOUR):
+        return [record(kind, job, start, length, submit=start, ran=ran, zone=zone) for kind in "SE"]
+
+    records = [
+        *run(1, 6 * HOUR - 40) + events(1, z=[1, 5], r=[4, 6]),
+        *run(1, HOUR, T0 - 900 * 24 * HOUR, HOUR),  # the same id, years before
+        *run(2, 7 * HOUR - 40) + events(2, z=[7]),  # deleted while suspended
+        *run(3, 8 * HOUR) + events(3, z=[1]),  # its resumption is in a file that was lost
+        *run(4, 9 * HOUR),
+    ]
+    in_pieces(site, records, seed)
+    assert core_hours(site, 1, 2, 3, 4) == [24, 28, 32, 40]
+    assert int(site.sql("SELECT sum(charged_us) FROM ledger")) == (24 + 28 + 32 + 40 + 4) * HOUR * 10**6
+    site.call("audit", "--against", site.write("log", "".join(records)))
+    more = site.json("audit", "--against", site.write("log", "".join(events(4, z=[2]))), status=3)
+    assert [(item["kind"], item["job_id"]) for item in more["items"]] == [("missing_here", "4")]
+
+
+def test_a_suspension_across_the_change_of_the_clocks(site):
+    start, zone = 1792890000 - 3 * HOUR, "Europe/Berlin"
+    records = [record(kind, 1, start, 10 * HOUR, ran=HOUR, zone=zone) for kind in "SE"]
+    records += [logged(start + HOUR, "z", 1, zone=zone), logged(start + 5 * HOUR, "r", 1, zone=zone)]
+    imported(site, "--timezone", zone, site.write("log", "".join(records)))
+    assert core_hours(site, 1) == [24]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_released_nodes_are_not_charged_in_any_order(site, seed):
+    def held(nodes):
+        return "exec_vnode=" + "+".join(f"(n{node}:ncpus=4:ngpus=1)" for node in range(nodes))
+
+    def phase(kind, seconds, nodes):
+        return logged(
+            T0 + seconds, kind, 1, f"user=ann jobname=sim queue=work ctime={T0 - 60} start={T0} {held(nodes)}"
+        )
+
+    records = [
+        record("S", 1, held=held(3)),
+        *(phase("u", HOUR, 3), phase("c", HOUR + 1, 2)),
+        *(logged(T0 + 2 * HOUR, "z", 1), logged(T0 + 3 * HOUR, "r", 1)),
+        *(phase("u", 4 * HOUR, 2), phase("c", 4 * HOUR, 1)),
+        phase("e", 10 * HOUR, 1),
+        record("E", 1, length=10 * HOUR, held=held(3), ran=6 * HOUR, used="resources_used.cput=26:00:00"),
+    ]
+    in_pieces(site, records, seed)
+    node_hours = 3 * 1 + 2 * 2 + 1 * 6
+    assert totals(site) == (3, 4 * node_hours * HOUR, node_hours * HOUR)
+    job = site.json("job", 1)
+    assert [run["state"] for run in job["runs"]] == ["resizing", "resizing", "completed"]
+    assert (job["charge"]["charged_hours"], job["cpu"]["efficiency"]) == (4 * node_hours, 0.5)
+    assert int(site.sql("SELECT sum(charged_us) FROM ledger")) == 4 * node_hours * HOUR * 10**6
+    site.call("audit", "--against", site.write("log", "".join(records[:1] + records[-1:])))
+
+
+def test_the_rates_can_charge_by_walltime_from_a_date(site):
+    load(site, record("E", 1, ran=HOUR // 2), record("E", 2, start=T0 + 3 * HOUR, ran=HOUR // 2))
+    rates = site.write("rates.ini", "[class default]\nelapsed = walltime\n")
+    asked = site.call("rates", "load", rates, "--from", "2026-02-01", "--yes")
+    assert "1 finished run, from 4 to 2 charged hours" in asked.stdout
+    assert core_hours(site, 1, 2) == [4, 2]
+    site.call("audit")
 
 
 def test_a_growing_file(site):

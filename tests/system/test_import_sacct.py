@@ -202,9 +202,37 @@ def test_jobcomp_of_old_releases_and_after_a_crash(site):
     assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "3"]
 
 
-def test_headerless_rows_with_closing_delimiters_and_no_raw_id(site):
-    dump = site.write("dump", "8_4|1767607200|01:00:00|FAILED|2K|\n20+0|1767607200|01:00:00|RUNNING|1|\n")
-    done = site.call("import", dump, "--columns", "jobid%20,start,elapsed,state,alloccpus")
-    assert "no JobIDRaw column" in done.stderr
-    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["20", "8_4"]
-    assert totals(site) == (1, 2048 * 3600, 0)
+def test_without_raw_ids_no_task_can_count_twice(site):
+    rows = (
+        "8_4|1767607200|01:00:00|FAILED|4|\n20+0|1767607200|01:00:00|RUNNING|1|\n7|1767607200|01:00:00|FAILED|2K|\n"
+    )
+    dump, columns = site.write("short", rows), "%20,start,elapsed,state,alloccpus"
+    said = site.call("import", dump, "--columns", "jobid" + columns, status=1).stderr
+    assert "short:1: job 8_4 needs the column JobIDRaw" in said
+    assert "sacct -a -D -P" in said
+    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["20", "7"]
+    load(site, row("8_4", JobIDRaw="12"))
+    assert totals(site) == (2, 2048 * 3600 + RUN, 0)
+
+    imported(site, dump, "--columns", "jobidraw" + columns)  # the admin vouches for the ids, wrongly
+    assert [(item["kind"], item["job_id"]) for item in site.json("audit", status=3)["items"]] == [
+        ("counted_twice", "8_4")
+    ]
+    site.call("allocation", "correct", "raw:8_4", "--elapsed", "0s", "--reason", "twice")
+    site.call("audit")
+
+
+def test_a_secret_delimiter_keeps_a_name_from_forging_a_row(site):
+    def secret(text):
+        return text.replace("|", "|2761930|")
+
+    names = ["x\n" + row(98).strip(), "x\n" + HEADER + row(99).strip()]
+    rows = [secret(row(number, Comment="@")).replace("@", name) for number, name in enumerate(names, 1)]
+    dump = site.write("dump", secret(HEADER) + "".join(rows) + secret(row(3)))
+    assert "lacks the dump's secret delimiter" in site.call("import", dump, status=1).stderr
+    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "2", "3"]
+
+
+def test_a_step_that_ran_out_of_memory_is_noted(site):
+    load(site, row(1, State="FAILED"), row("1.0", State="OUT_OF_MEMORY"), row("1.1"), row(2), row("2.0"))
+    assert site.sql("SELECT stated_oom FROM run ORDER BY raw_id").split() == ["t", "f"]

@@ -12,7 +12,7 @@ from support.imports import imported, sample, totals
 from support.kafka import start_real_kafka
 from support.records import Subject, drop
 from support.site import GIB, wait_for
-from support.stand_ins import START, CgroupTree, epoch
+from support.stand_ins import START, CgroupTree, Sacct, account_for, epoch, row
 
 HOUR = 3600
 HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|"
@@ -136,6 +136,48 @@ def test_a_run_in_the_repeated_hour_is_one_run_in_both_sources(site):
     assert site.json("job", 1)["start"] == "2026-10-25T01:10:00Z"
 
 
+def test_runs_an_hour_apart_on_an_ordinary_day_stay_two(site):
+    first, second = Run(1, seconds=600), Run(1, START + HOUR, 600)
+    imported(site, site.write("jobcomp", first.jobcomp()), sacct_file(site, [second.sacct()]))
+    assert totals(site) == (2, 2400, 0)
+
+
+def test_the_live_source_reads_steps_of_each_run_of_a_requeued_job(site):
+    later = {"start": START + 2 * HOUR, "cpus": 2, "tres": "mem=8G"}
+    account_for(
+        site,
+        row(1, cpus=2, State="REQUEUED"),
+        row("1.batch", TotalCPU="30:00.000", State="OUT_OF_MEMORY"),
+        row(1, **later),
+        row("1.batch", **later, TotalCPU="30:00.000", MaxRSS="1G", NTasks=1),
+        row("1.0", **later, TotalCPU="01:00:00", TRESUsageInTot="cpu=01:00:00,mem=2G", JobName="a\nb"),
+        row(2, Start="None"),
+        row("2.batch", TotalCPU="09:00:00"),
+    )
+    runs = site.json("job", 1)["runs"]
+    assert [(run["cpu"]["efficiency"], run["memory"]["efficiency"]) for run in runs] == [(0.25, None), (0.75, 0.25)]
+    assert site.sql("SELECT stated_oom FROM run ORDER BY started_at").split() == ["t", "f"]
+    assert totals(site) == (2, 4 * HOUR, 0)
+
+
+@pytest.mark.plain_build
+def test_too_many_steps_do_not_hold_up_the_charges(site):
+    sacct = Sacct(site.folder)
+    sacct.set(row(1))
+    flood = site.write(
+        "flood",
+        f"""#!/bin/sh
+        case "$*" in *--allocations*) touch {site.folder}/calm ;; esac
+        [ -e {site.folder}/calm ] && exec {sacct.program} "$@"
+        exec dd if=/dev/zero bs=1M seek=255 count=2 2>/dev/null
+        """,
+    )
+    flood.chmod(0o755)
+    assert "too many to read" in site.ingest("--sacct", flood, status=1).stderr
+    assert totals(site) == (1, HOUR, 0)
+    assert ["allocations" in call for call in sacct.calls[:2]] == [True, False]
+
+
 @pytest.mark.public_samples
 def test_the_labs_text_and_json_are_the_same_runs(site):
     for name in ("sacct-P-wide-D.txt", "sacct.json", "jobcomp.txt"):
@@ -211,6 +253,21 @@ def test_a_jobcomp_file_is_followed_across_half_written_lines_and_rotation(site)
     (site.folder / "jobcomp.log.2.gz").write_bytes(gzip.compress(Run(5).jobcomp().encode()))
     site.ingest("--follow", log)
     assert totals(site) == (5, 56 * HOUR, 0)
+    assert site.sql("SELECT count(*) FROM set_aside") == "0"
+
+
+def test_a_gzip_file_is_followed_while_it_is_written(site):
+    packed = gzip.compress("".join(Run(job, cpus=48).jobcomp() for job in range(1, 400)).encode())
+    log = site.write("jobcomp.log", "")
+    for cut in 1, 2, 12, 200, len(packed) // 2, len(packed) - 3:
+        (site.folder / "jobcomp.log.1.gz").write_bytes(packed[:cut])
+        site.ingest("--follow", log, status=None)  # it says that the file is cut short
+        runs, cpu_seconds, _ = totals(site)
+        assert cpu_seconds == runs * 48 * HOUR
+    for whole in packed, packed + gzip.compress(Run(400, cpus=48).jobcomp().encode()):
+        (site.folder / "jobcomp.log.1.gz").write_bytes(whole)
+        site.ingest("--follow", log)
+    assert totals(site) == (400, 400 * 48 * HOUR, 0)
     assert site.sql("SELECT count(*) FROM set_aside") == "0"
 
 
