@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "collector/kafka_sender.h"
+#include "collector/ship/shipper.h"
+#include "collector/ship/thin.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -18,7 +20,8 @@
 
 #define BACKLOG_MAX (4 * JT_MIB) /* in memory, while the spool takes nothing */
 #define LAST_CHANCE (3 * JT_SECOND)
-#define BLOCK (4 * JT_KIB)
+#define HEADROOM_MAX (8 * JT_MIB)   /* freed beyond the need, so that thinning is seldom */
+#define THIN_AGAIN (10 * JT_MINUTE) /* after it has failed to make room */
 
 struct jt_outbox {
     const struct jt_settings *settings;
@@ -33,33 +36,15 @@ struct jt_outbox {
     size_t dropped_bytes;
 
     /* The thread's own. */
-    struct jt_kafka_sender *sender;
+    struct jt_shipper *shipper;
     struct jt_buffer backlog;
     int64_t spool_bytes; /* at most this much is there; others remove files */
-    struct jt_complaint trouble, loss;
+    int64_t thinned_samples, thin_at;
+    size_t thin_backlog; /* bytes at the start of the backlog that are thinned already */
+    struct jt_complaint trouble, loss, thinning;
 };
 
-static int64_t on_disk(int64_t size)
-{
-    return (size + BLOCK - 1) / BLOCK * BLOCK;
-}
-
-static int64_t measure_spool(int spool_fd)
-{
-    struct jt_strings names = { 0 };
-    struct jt_error shows_when_writing;
-    int64_t bytes = 0;
-    jt_spool_list(spool_fd, &names, &shows_when_writing);
-    for (size_t i = 0; i < names.count; i++) {
-        struct stat status;
-        if (fstatat(spool_fd, names.items[i], &status, 0) == 0)
-            bytes += on_disk(status.st_size);
-    }
-    jt_strings_free(&names);
-    return bytes;
-}
-
-/* Someone may have removed the folder. The sender shares the descriptor, so its number stays. */
+/* Someone may have removed the folder. The shipper shares the descriptor, so its number stays. */
 static void reopen_spool(struct jt_outbox *outbox)
 {
     struct jt_error shows_when_writing;
@@ -69,21 +54,55 @@ static void reopen_spool(struct jt_outbox *outbox)
     jt_close(fd);
 }
 
+static void make_room(struct jt_outbox *outbox, int64_t size, int64_t limit)
+{
+    outbox->spool_bytes = jt_spool_size(outbox->spool_fd);
+    if (outbox->spool_bytes + size <= limit || jt_monotonic_ms() < outbox->thin_at)
+        return;
+    jt_thin_spool(outbox->spool_fd, outbox->spool_bytes + size - limit + jt_min(limit / 16, HEADROOM_MAX),
+                  &outbox->thinned_samples);
+    outbox->spool_bytes = jt_spool_size(outbox->spool_fd);
+    if (outbox->spool_bytes + size > limit)
+        outbox->thin_at = jt_monotonic_ms() + THIN_AGAIN;
+}
+
 /* The last records are written even past the limit: there is no memory to keep them in afterwards. */
 static int spool_backlog(struct jt_outbox *outbox, bool last, struct jt_error *err)
 {
-    int64_t size = on_disk((int64_t)outbox->backlog.size), limit = outbox->settings->number[JT_SET_SPOOL_LIMIT];
+    int64_t size = jt_spool_on_disk((int64_t)outbox->backlog.size);
+    int64_t limit = outbox->settings->number[JT_SET_SPOOL_LIMIT];
     if (!size)
         return 0;
     if (outbox->spool_bytes + size > limit)
-        outbox->spool_bytes = measure_spool(outbox->spool_fd);
+        make_room(outbox, size, limit);
     if (!last && outbox->spool_bytes && outbox->spool_bytes + size > limit)
         return jt_fail(err, ENOSPC, "it has reached spool_limit, %s", jt_format_size(limit).text);
     if (jt_spool_add(outbox->spool_fd, &outbox->backlog, err) < 0)
         return -1;
     outbox->spool_bytes += size;
     jt_buffer_free(&outbox->backlog);
+    outbox->thin_backlog = 0;
     return 0;
+}
+
+static void thin_backlog(struct jt_outbox *outbox)
+{
+    struct jt_buffer thin = { 0 };
+    if (outbox->backlog.size < outbox->thin_backlog + BACKLOG_MAX / 8)
+        return;
+    outbox->thinned_samples += jt_thin_records(&outbox->backlog, &thin);
+    jt_buffer_free(&outbox->backlog);
+    outbox->backlog = thin;
+    outbox->thin_backlog = thin.size;
+}
+
+static void tell_of_thinning(struct jt_outbox *outbox)
+{
+    struct jt_error err;
+    jt_fail(&err, ENOSPC, "%" PRId64 " old samples were thinned out since this collector started, for want of room",
+            outbox->thinned_samples);
+    jt_hint(&err, "Totals, peaks and job ends are kept. See that the spool is delivered, or raise spool_limit.");
+    jt_complain(&outbox->thinning, &err);
 }
 
 static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
@@ -101,6 +120,7 @@ static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
     jt_hint(&err, "Make room, or see that it is delivered. Up to %s of records wait in memory meanwhile.",
             jt_format_size(BACKLOG_MAX).text);
     jt_complain(&outbox->trouble, &err);
+    thin_backlog(outbox);
 }
 
 /* Appends what fits. Counters are cumulative, so the next record that does get through restores the totals. */
@@ -112,12 +132,21 @@ static size_t append_or_drop(struct jt_buffer *to, struct jt_buffer *from)
     return dropped;
 }
 
-/* Returns whether the outbox is closing. */
-static bool take_turn(struct jt_outbox *outbox, bool may_wait)
+static void await_change(struct jt_outbox *outbox, int64_t wait_ms)
 {
+    int64_t until = jt_monotonic_ms() + wait_ms;
+    const struct timespec deadline = { until / JT_SECOND, until % JT_SECOND * JT_MILLION };
+    while (wait_ms && !outbox->fresh && !outbox->closing)
+        if (pthread_cond_clockwait(&outbox->changed, &outbox->mutex, CLOCK_MONOTONIC, &deadline) != 0)
+            return;
+}
+
+/* Returns whether the outbox is closing. */
+static bool take_turn(struct jt_outbox *outbox, int64_t wait_ms)
+{
+    int64_t thinned_before = outbox->thinned_samples;
     pthread_mutex_lock(&outbox->mutex);
-    while (may_wait && !outbox->fresh && !outbox->closing)
-        pthread_cond_wait(&outbox->changed, &outbox->mutex);
+    await_change(outbox, wait_ms);
     bool fresh = outbox->fresh, closing = outbox->closing;
     size_t newly_dropped = append_or_drop(&outbox->backlog, &outbox->records);
     size_t dropped = outbox->dropped_bytes += newly_dropped;
@@ -128,6 +157,8 @@ static bool take_turn(struct jt_outbox *outbox, bool may_wait)
 
     if (fresh)
         store(outbox, &checkpoint);
+    if (outbox->thinned_samples > thinned_before)
+        tell_of_thinning(outbox);
     if (fresh && dropped) {
         struct jt_error err;
         jt_fail(&err, ENOSPC, "%s of records were lost since this collector started, for want of room in the spool",
@@ -141,22 +172,23 @@ static bool take_turn(struct jt_outbox *outbox, bool may_wait)
 static void *work(void *state)
 {
     struct jt_outbox *outbox = state;
-    bool sending = outbox->sender != NULL;
-    while (!take_turn(outbox, !sending))
-        sending = outbox->sender && jt_kafka_sender_work(outbox->sender, 250);
+    for (int64_t pause = 0; !take_turn(outbox, pause);)
+        pause = jt_or(jt_shipper_work(outbox->shipper, 250), JT_HOUR);
     struct jt_error err;
     reopen_spool(outbox);
     if (spool_backlog(outbox, true, &err) < 0)
         jt_log("%s of records are lost: %s", jt_format_size((int64_t)outbox->backlog.size).text, err.text);
+    if (outbox->thinned_samples)
+        jt_log("%" PRId64 " old samples were thinned out in all", outbox->thinned_samples);
     int64_t deadline = jt_monotonic_ms() + LAST_CHANCE;
-    while (outbox->sender && jt_kafka_sender_work(outbox->sender, 100) && jt_monotonic_ms() < deadline)
+    while (jt_shipper_work(outbox->shipper, 100) == 0 && jt_monotonic_ms() < deadline)
         ;
     return NULL;
 }
 
 static void release(struct jt_outbox *outbox)
 {
-    jt_kafka_sender_close(outbox->sender);
+    jt_shipper_close(outbox->shipper);
     jt_buffer_free(&outbox->backlog);
     jt_close(outbox->lock_fd);
     jt_close(outbox->spool_fd);
@@ -182,7 +214,8 @@ static int claim_spool(struct jt_outbox *outbox, struct jt_error *err)
         jt_fail(err, EBUSY, "another collector for %s is using the spool %s", host, path);
         return jt_hint(err, "One collector serves a whole node. Stop the other one first.");
     }
-    outbox->spool_bytes = measure_spool(outbox->spool_fd);
+    jt_spool_sweep(outbox->spool_fd);
+    outbox->spool_bytes = jt_spool_size(outbox->spool_fd);
     return 0;
 }
 
@@ -196,8 +229,7 @@ struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_b
                                   .lock_fd = -1,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER };
-    if (claim_spool(outbox, err) < 0 || (settings->text[JT_SET_KAFKA_BROKERS] &&
-                                         !(outbox->sender = jt_kafka_sender_open(settings, outbox->spool_fd, err))))
+    if (claim_spool(outbox, err) < 0 || jt_shipper_open(&outbox->shipper, settings, outbox->spool_fd, err) < 0)
         goto fail;
     jt_file_read(outbox->spool_fd, outbox->checkpoint_name, JT_SPOOL_FILE_MAX, checkpoint, &first_start);
     if ((errno = pthread_create(&outbox->thread, NULL, work, outbox)) == 0)

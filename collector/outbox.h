@@ -11,5 +11,5 @@ struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_b
                                  struct jt_error *err);
 /* Takes over both buffers' contents, and returns at once. The checkpoint is written after the records. */
 void jt_outbox_put(struct jt_outbox *outbox, struct jt_buffer *records, struct jt_buffer *checkpoint);
-/* Spools what is left, and gives Kafka a few seconds to take it. */
+/* Spools what is left, and gives Kafka or ingest a few seconds to take it. */
 void jt_outbox_close(struct jt_outbox *outbox);

@@ -1,5 +1,6 @@
 #include "common/spool.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -46,6 +47,44 @@ int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *o
         *owner = status.st_uid;
     jt_close(fd);
     return result;
+}
+
+int64_t jt_spool_on_disk(int64_t size)
+{
+    enum { BLOCK = 4096 };
+    return (size + BLOCK - 1) / BLOCK * BLOCK;
+}
+
+int64_t jt_spool_size(int dir)
+{
+    struct jt_strings names = { 0 };
+    struct jt_error shows_when_writing;
+    int64_t bytes = 0;
+    jt_spool_list(dir, &names, &shows_when_writing);
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat status;
+        if (fstatat(dir, names.items[i], &status, 0) == 0)
+            bytes += jt_spool_on_disk(status.st_size);
+    }
+    jt_strings_free(&names);
+    return bytes;
+}
+
+static int is_draft(const struct dirent *entry)
+{
+    return entry->d_name[0] == '.' && jt_text_ends_with(entry->d_name, JT_SPOOL_SUFFIX ".part");
+}
+
+void jt_spool_sweep(int dir)
+{
+    struct dirent **drafts = NULL;
+    for (int i = scandirat(dir, ".", &drafts, is_draft, NULL); i-- > 0; free(drafts[i])) {
+        struct stat status;
+        if (fstatat(dir, drafts[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_mtime < (jt_now_ms() - JT_HOUR) / JT_SECOND)
+            unlinkat(dir, drafts[i]->d_name, 0);
+    }
+    free(drafts);
 }
 
 int jt_spool_remove(int dir, const char *name, struct jt_error *err)

@@ -11,8 +11,7 @@ static const struct jt_option options[] = {
 
 static const struct jt_syntax syntax = {
     .command = "jobtally-ingest",
-    .summary =
-        "Stores records from Kafka and spool folders, follows the scheduler's records, and charges each run.",
+    .summary = "Stores records from Kafka, HTTPS and spool folders, follows the scheduler, and charges each run.",
     .examples = "  jobtally-ingest --kafka-brokers kafka1:9092 --sacct sacct\n"
                 "  jobtally-ingest --spool /var/spool/jobtally --once\n",
     .options = { options },
@@ -21,6 +20,8 @@ static const struct jt_syntax syntax = {
                 JT_SETTING_BIT(JT_SET_KAFKA_GROUP) | JT_SETTING_BIT(JT_SET_SACCT) |
                 JT_SETTING_BIT(JT_SET_SACCT_INTERVAL) | JT_SETTING_BIT(JT_SET_SACCT_SINCE) |
                 JT_SETTING_BIT(JT_SET_FOLLOW) | JT_SETTING_BIT(JT_SET_JOBCOMP_TOPIC) |
+                JT_SETTING_BIT(JT_SET_INGEST_LISTEN) | JT_SETTING_BIT(JT_SET_CLUSTER_KEY_FILE) |
+                JT_SETTING_BIT(JT_SET_TLS_CERTIFICATE) | JT_SETTING_BIT(JT_SET_TLS_KEY) |
                 JT_SETTING_BIT(JT_SET_CLUSTER) | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
     .own_file = "ingest.conf",
 };

@@ -14,8 +14,8 @@
 #define IDLE_PAUSE 250
 #define RETRY_PAUSE (2 * JT_SECOND)
 
-static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_spool_source, &jt_sacct_source,
-                                                   &jt_follow_source };
+static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_source, &jt_spool_source,
+                                                   &jt_sacct_source, &jt_follow_source };
 
 struct service {
     const struct jt_settings *settings;
@@ -39,7 +39,9 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
     if (any || once)
         return 0;
     jt_fail(err, EINVAL, "there is nothing to read from");
-    return jt_hint(err, "Set at least one of kafka_brokers, spool, sacct and follow. See: jobtally-ingest --help");
+    return jt_hint(
+        err,
+        "Set at least one of kafka_brokers, ingest_listen, spool, sacct and follow. See: jobtally-ingest --help");
 }
 
 static int turn(struct service *service, struct jt_error *err)
@@ -51,7 +53,8 @@ static int turn(struct service *service, struct jt_error *err)
         return -1;
     service->reopened = true;
     for (size_t i = 0; i < JT_COUNT(sources); i++)
-        if (service->states[i] && sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
+        if (service->states[i] && sources[i]->step &&
+            sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
     int settled = jt_settle_due(service->settler, service->db, err);
     service->progress.more |= settled > 0;

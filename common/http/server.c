@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/number.h"
+#include "common/posting.h"
 #include "common/units.h"
 
 enum { CONNECTIONS_MAX = 512, IDLE_SECONDS = 30, BODY_MAX = 4096 };
@@ -16,9 +17,21 @@ enum { CONNECTIONS_MAX = 512, IDLE_SECONDS = 30, BODY_MAX = 4096 };
 struct jt_http_server {
     struct MHD_Daemon *daemon;
     char *url;
-    jt_http_handler *handler;
-    void *context;
+    struct jt_http_options options;
 };
+
+struct jt_short_text jt_http_peer(const struct jt_http_request *request)
+{
+    struct jt_short_text name = { "an unknown address" };
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    if (info)
+        getnameinfo(info->client_addr,
+                    info->client_addr->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
+                                                             : sizeof(struct sockaddr_in),
+                    name.text, sizeof name.text, NULL, 0, NI_NUMERICHOST);
+    return name;
+}
 
 const char *jt_http_header(const struct jt_http_request *request, const char *name)
 {
@@ -103,21 +116,40 @@ static void read_form(const char *body, struct parameters *form)
     jt_strings_free(&pairs);
 }
 
-static enum MHD_Result answer(const struct jt_http_server *server, struct jt_http_request request, const char *body)
+static enum MHD_Result answer(const struct jt_http_server *server, struct jt_http_request request)
 {
     struct parameters query = { json_object() }, form = { json_object() };
     struct jt_http_reply reply = { 0 };
     MHD_get_connection_values_n(request.connection, MHD_GET_ARGUMENT_KIND, add_parameter, &query);
-    read_form(body, &form);
+    read_form(server->options.binary ? NULL : request.body->data, &form);
     request.query = query.values;
     request.form = form.values;
     if (query.bad || form.bad)
         jt_http_problem(&reply, MHD_HTTP_BAD_REQUEST, "a parameter is given twice, or is not UTF-8 text", "");
     else
-        server->handler(server->context, &request, &reply);
+        server->options.handler(server->options.context, &request, &reply);
     json_decref(query.values);
     json_decref(form.values);
     return send_reply(request.connection, &reply);
+}
+
+static enum MHD_Result on_headers(const struct jt_http_options *options, const struct jt_http_request *request)
+{
+    const char *length = jt_http_header(request, "Content-Length");
+    struct jt_http_reply reply = { 0 };
+    if (options->gate)
+        options->gate(options->context, request, &reply);
+    if (!reply.status && length && jt_parse_count(length) > (int64_t)options->body_max) {
+        char *detail = jt_format("the body is larger than the limit of %zu bytes", options->body_max);
+        jt_http_problem(&reply, 413, detail, "");
+        free(detail);
+    }
+    if (reply.status)
+        return send_reply(request->connection, &reply);
+    if (options->gate)
+        MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  options->idle_seconds_past_gate);
+    return MHD_YES;
 }
 
 /* Called once for the headers, once per piece of the body, and once more. Replying earlier ends keep-alive. */
@@ -126,22 +158,18 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
                                   void **state)
 {
     (void)version;
-    struct jt_http_request request = { .method = method, .path = path, .connection = connection };
+    const struct jt_http_options *options = &((struct jt_http_server *)server)->options;
     struct jt_buffer *body = *state;
+    struct jt_http_request request = { .method = method, .path = path, .connection = connection, .body = body };
     if (!body) {
-        const char *length = jt_http_header(&request, "Content-Length");
-        struct jt_http_reply reply = { 0 };
         *state = jt_alloc(1, sizeof *body);
-        if (!length || jt_parse_count(length) <= BODY_MAX)
-            return MHD_YES;
-        jt_http_problem(&reply, 413, "the body is larger than the limit of 4096 bytes", "");
-        return send_reply(connection, &reply);
+        return on_headers(options, &request);
     }
     if (!*piece_size)
-        return answer(server, request, body->data);
+        return answer(server, request);
     jt_buffer_add(body, piece, *piece_size);
     *piece_size = 0;
-    return body->size <= BODY_MAX ? MHD_YES : MHD_NO;
+    return body->size <= options->body_max ? MHD_YES : MHD_NO;
 }
 
 static void on_done(void *server, struct MHD_Connection *connection, void **state,
@@ -153,12 +181,12 @@ static void on_done(void *server, struct MHD_Connection *connection, void **stat
     free(*state);
 }
 
-static struct addrinfo *resolve(const char *address, struct jt_error *err)
+static struct addrinfo *resolve(const char *address, const char *key, struct jt_error *err)
 {
     const char *colon = strrchr(address, ':');
     int64_t port = colon ? jt_parse_count(colon + 1) : JT_UNKNOWN;
     if (!colon || colon == address || port < 0 || port > 65535) {
-        jt_fail(err, EINVAL, "listen = \"%s\" is not HOST:PORT", address);
+        jt_fail(err, EINVAL, "%s = \"%s\" is not HOST:PORT", key, address);
         jt_hint(err, "Use, for example, 127.0.0.1:8642 or [::1]:8642.");
         return NULL;
     }
@@ -172,11 +200,24 @@ static struct addrinfo *resolve(const char *address, struct jt_error *err)
     return code ? NULL : found;
 }
 
-static int open_socket(const char *address, char **url, struct jt_error *err)
+static bool is_loopback(const struct addrinfo *found)
 {
-    struct addrinfo *found = resolve(address, err);
+    char host[NI_MAXHOST] = "";
+    getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, NULL, 0, NI_NUMERICHOST);
+    return jt_is_loopback(host);
+}
+
+static int open_socket(const char *address, const struct jt_http_options *options, char **url, struct jt_error *err)
+{
+    const char *key = jt_setting_catalogue[options->setting].key;
+    struct addrinfo *found = resolve(address, key, err);
     if (!found)
         return -1;
+    if (options->private_only && !options->certificate && !is_loopback(found)) {
+        freeaddrinfo(found);
+        jt_fail(err, EINVAL, "%s = \"%s\" would take secrets in the clear", key, address);
+        return jt_hint(err, "Set tls_certificate and tls_key, or listen on 127.0.0.1 behind a proxy.");
+    }
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     char host[NI_MAXHOST], port[NI_MAXSERV];
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
@@ -185,36 +226,64 @@ static int open_socket(const char *address, char **url, struct jt_error *err)
         getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV)) {
         jt_fail_errno(err, "cannot listen on %s", address);
-        jt_hint(err, "Choose another address with --listen HOST:PORT.");
+        jt_hint(err, "Choose another address with --%slisten HOST:PORT.",
+                options->setting == JT_SET_LISTEN ? "" : "ingest-");
         jt_close(fd);
         fd = -1;
     } else {
-        *url = jt_format(found->ai_family == AF_INET6 ? "http://[%s]:%s/" : "http://%s:%s/", host, port);
+        *url = jt_format(found->ai_family == AF_INET6 ? "%s://[%s]:%s/" : "%s://%s:%s/",
+                         options->certificate ? "https" : "http", host, port);
     }
     freeaddrinfo(found);
     return fd;
 }
 
-struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context,
-                                     struct jt_error *err)
+static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
+{
+    const struct jt_http_options *options = &server->options;
+    struct MHD_OptionItem tls[] = {
+        { options->certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->certificate },
+        { MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->key },
+        { MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1" },
+        { MHD_OPTION_END },
+    };
+    json_object_seed(0); /* before there are threads to race for it */
+    return MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+                                (options->certificate ? MHD_USE_TLS : 0),
+                            0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, fd,
+                            MHD_OPTION_CONNECTION_LIMIT, options->connections_max, MHD_OPTION_CONNECTION_TIMEOUT,
+                            options->idle_seconds, MHD_OPTION_NOTIFY_COMPLETED, on_done, NULL, MHD_OPTION_ARRAY,
+                            tls, MHD_OPTION_END);
+}
+
+struct jt_http_server *jt_http_start_with(const char *address, const struct jt_http_options *options,
+                                          struct jt_error *err)
 {
     struct jt_http_server *server = jt_alloc(1, sizeof *server);
-    *server = (struct jt_http_server){ .handler = handler, .context = context };
-    int fd = open_socket(address, &server->url, err);
+    server->options = *options;
+    int fd = open_socket(address, options, &server->url, err);
     if (fd >= 0) {
-        json_object_seed(0); /* before there are threads to race for it */
-        server->daemon =
-            MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
-                             NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
-                             CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-                             MHD_OPTION_NOTIFY_COMPLETED, on_done, NULL, MHD_OPTION_END);
-        if (server->daemon)
+        if ((server->daemon = start_daemon(server, fd)))
             return server;
         jt_fail(err, EIO, "cannot start the HTTP server on %s", address);
+        if (options->certificate)
+            jt_hint(err, "Check that tls_certificate and tls_key are PEM and belong together, with no passphrase.");
     }
     free(server->url);
     free(server);
     return NULL;
+}
+
+struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context,
+                                     struct jt_error *err)
+{
+    const struct jt_http_options options = { .handler = handler,
+                                             .context = context,
+                                             .setting = JT_SET_LISTEN,
+                                             .body_max = BODY_MAX,
+                                             .connections_max = CONNECTIONS_MAX,
+                                             .idle_seconds = IDLE_SECONDS };
+    return jt_http_start_with(address, &options, err);
 }
 
 const char *jt_http_url(const struct jt_http_server *server)

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.posting import make_certificate
 from support.site import TOOLS, free_port, wait_for
 
 
@@ -23,14 +24,36 @@ class MockKafka:
         self.process.communicate()
 
 
-def start_real_kafka(site, under=()):
-    """Apache Kafka on loopback; it ends with the site. Returns its address."""
+def secure_properties(site, password):
+    """What a client of start_real_kafka(site, password=password) needs."""
+    return {
+        "security.protocol": "SASL_SSL",
+        "ssl.ca.location": site.folder / "broker.crt",
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": "jobtally",
+        "sasl.password": password,
+    }
+
+
+def start_real_kafka(site, under=(), password=None):
+    """Apache Kafka on loopback; it ends with the site. Returns its address. With a password, it takes only TLS."""
     if not shutil.which("mvn") or not shutil.which("java"):
         pytest.skip("the Kafka tier needs Java and Maven")
     jars = subprocess.run([TOOLS / "kafka-broker", "fetch"], check=True, stdout=subprocess.PIPE, text=True)
     port, controller_port = free_port(), free_port()
+    secure = []
+    if password:
+        certificate, key = make_certificate(site, "broker")
+        secure = [site.write("broker.pem", key.read_text() + certificate.read_text()), password]
     broker = site.spawn(
-        *under, TOOLS / "kafka-broker", "run", jars.stdout.strip(), site.folder / "kafka", port, controller_port
+        *under,
+        TOOLS / "kafka-broker",
+        "run",
+        jars.stdout.strip(),
+        site.folder / "kafka",
+        port,
+        controller_port,
+        *secure,
     )
     probe = [*under, "bash", "-c", f": </dev/tcp/127.0.0.1/{port}"]
     wait_for(

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.kafka import start_real_kafka
+from support.kafka import secure_properties, start_real_kafka
+from support.posting import Posting, start_collector, wait_until_shipped
 from support.records import CPU, Subject, drop, envelope
 from support.site import MIB, wait_for
-from support.stand_ins import START, CgroupTree, Sacct, account_for, row
+from support.stand_ins import START, Sacct, account_for, row
 
 JOBS = 60
 QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 5000\nheartbeat.interval.ms = 300\n"
@@ -95,14 +96,12 @@ def blocking(site, table):
 def ship(site, brokers):
     """Has a collector with no jobs of its own send what is in the spool."""
     collector = start_shipper(site, brokers)
-    wait_for(lambda: not list(site.spool.glob("*.jtr")), "the spool to empty")
+    wait_until_shipped(site)
     collector.stop()
 
 
 def start_shipper(site, brokers):
-    tree = CgroupTree(site.folder / "cgroup", 2)
-    flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder / "hooks"]
-    return site.start("jobtally-collector", "--spool", site.spool, "--kafka-brokers", brokers, *flags)
+    return start_collector(site, "--kafka-brokers", brokers)
 
 
 @pytest.mark.parametrize("route", ["spool", "mock", pytest.param("kafka", marks=pytest.mark.tier("Kafka"))])
@@ -135,6 +134,69 @@ def test_killing_ingest_and_delivering_twice_changes_nothing(site, fleet, clean,
     deliver(seed=2)
     site.call("--once", *source, "--sacct", sacct.program, program="jobtally-ingest")
     assert outcome(site) == clean
+
+
+def test_a_post_is_acknowledged_only_once_it_is_committed(site, fleet, clean):
+    posting = Posting(site)
+    fleet.drop_shuffled(site.spool, seed=1)
+    waiting = set(site.spool.glob("*.jtr"))
+    ingest = posting.start_ingest()
+    with blocking(site, "chunk") as wait_until_stuck:
+        collector = posting.start_collector()
+        wait_until_stuck()
+        ingest.kill()
+        collector.wait_for_log("Records wait in the spool").kill()
+    assert set(site.spool.glob("*.jtr")) == waiting
+    ingest, collector = posting.start_ingest(), posting.start_collector()
+    wait_until_shipped(site)
+    collector.stop()
+    ingest.stop()
+    account_for(site, *fleet.rows)
+    assert outcome(site) == clean
+
+
+@pytest.mark.tier("Kafka")
+def test_both_ends_reach_a_broker_that_demands_tls_and_a_password(site, fleet, clean):
+    brokers = start_real_kafka(site, password="right-password")
+
+    def flags(**changes):
+        properties = secure_properties(site, "right-password") | {
+            k.replace("_", "."): v for k, v in changes.items()
+        }
+        text = QUICK_REBALANCE + "".join(f"{key} = {value}\n" for key, value in properties.items())
+        return ["--kafka-brokers", brokers, "--config", site.write("secure.conf", text)]
+
+    fleet.drop_shuffled(site.spool, seed=1)
+    waiting = set(site.spool.glob("*.jtr"))
+    for change, cause in (
+        ({"sasl_password": "wrong-password"}, "Authentication failed"),
+        ({"ssl_ca_location": Posting(site).certificate}, "certificate verify failed"),
+    ):
+        collector = start_collector(site, *flags(**change)).wait_for_log(cause)
+        collector.stop()
+        ingest = site.start("jobtally-ingest", *flags(**change)).wait_for_log(cause)
+        ingest.stop()
+        assert "-password" not in collector.log + ingest.log
+    assert set(site.spool.glob("*.jtr")) == waiting
+    collector = start_collector(site, *flags())
+    wait_until_shipped(site)
+    collector.stop()
+    site.call("--once", *flags(), program="jobtally-ingest")
+    account_for(site, *fleet.rows)
+    assert outcome(site) == clean
+
+
+def test_a_message_that_is_too_large_for_kafka_is_split(site, mock_kafka):
+    records = Subject(1, "n1").steady(START, 3000, cpus=1)
+    huge = Subject(1, "n1").event(START, name="x" * 5000)
+    drop(site.spool, [*records[:50], huge, *records[50:]])
+    small = site.write("small.conf", "[kafka]\nmessage.max.bytes = 2000\n")
+    collector = start_collector(site, "--kafka-brokers", mock_kafka.address, "--config", small)
+    wait_until_shipped(site)
+    collector.stop()
+    assert [path.read_bytes() for path in (site.spool / "refused").iterdir()] == [huge]
+    site.call("--once", "--kafka-brokers", mock_kafka.address, program="jobtally-ingest")
+    assert int(outcome(site)["records"]) == len(records)
 
 
 def test_two_ingest_processes_killed_at_random_agree_with_a_clean_run(site, fleet, clean):

@@ -1,0 +1,25 @@
+/* curl.h: libcurl, loaded only when it is needed. With the thirty libraries that it brings, it would cost a
+ * collector that uses Kafka megabytes. */
+#pragma once
+
+#define CURL_DISABLE_TYPECHECK /* its macros would stand in the way of the pointers */
+#include <curl/curl.h>
+
+#include "common/error.h"
+
+/* clang-format off */
+#define JT_CURL_CALLS(X) \
+    X(global_init) X(global_cleanup) X(free) X(slist_append) X(slist_free_all) \
+    X(url) X(url_set) X(url_get) X(url_cleanup) \
+    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
+    X(multi_init) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_poll) X(multi_info_read) \
+    X(multi_cleanup)
+/* clang-format on */
+
+struct jt_curl {
+#define JT_CURL_MEMBER(name) typeof(curl_##name) *(name);
+    JT_CURL_CALLS(JT_CURL_MEMBER)
+};
+
+/* Loads and initialises it. End with global_cleanup; the library itself stays. */
+int jt_curl_load(struct jt_curl *curl, struct jt_error *err);

@@ -1,0 +1,217 @@
+#include "collector/ship/thin.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/chunk.h"
+#include "common/file.h"
+#include "common/identity.h"
+#include "common/memory.h"
+#include "common/metrics.h"
+#include "common/number.h"
+#include "common/spool.h"
+#include "common/units.h"
+
+/* Files are thinned in groups, small enough for memory. A file that came of N thinnings is named TIME-RANDOM.tN. */
+#define GROUP_BYTES (256 * JT_KIB)
+enum { GROUP_LEAST_FILES = 4, LEVELS = 3 };
+
+#define BIT(metric) (UINT64_C(1) << (metric))
+#define GAUGES \
+    (BIT(JT_MEMORY_NEED) | BIT(JT_MEMORY_CACHE) | BIT(JT_MEMORY_BOUND) | BIT(JT_MEMORY_SWAP) | \
+     BIT(JT_GPU_MEMORY) | BIT(JT_THREADS_READY) | BIT(JT_THREADS_BLOCKED))
+/* Reports add these up before they look for a peak. */
+static const uint64_t sums[] = { BIT(JT_GPU_MEMORY), BIT(JT_GPU_MEMORY) | BIT(JT_MEMORY_NEED),
+                                 BIT(JT_GPU_MEMORY) | BIT(JT_MEMORY_BOUND) };
+
+static bool is_among(const struct jt_column *column, uint64_t metrics)
+{
+    return column->metric < 64 && (metrics & BIT(column->metric));
+}
+
+static int by_time(const void *a, const void *b)
+{
+    return jt_compare(((const struct jt_point *)a)->at, ((const struct jt_point *)b)->at);
+}
+
+static size_t highest(const struct jt_column *column)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < column->count; i++)
+        if (column->points[i].value >= column->points[best].value)
+            best = i;
+    return best;
+}
+
+/* A gauge's sample stands for the time since the one before, so that one stays too: the peak must not spread. */
+static void mark_peak(struct jt_column *marks, const struct jt_column *column)
+{
+    size_t peak = highest(column);
+    *JT_PUSH(marks->points, marks->count) = column->points[peak];
+    *JT_PUSH(marks->points, marks->count) = column->points[peak ? peak - 1 : 0];
+}
+
+static void mark_peak_of_sum(struct jt_column *marks, const struct jt_series *series, uint64_t metrics)
+{
+    struct jt_column sum = { 0 };
+    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
+        for (size_t i = 0; is_among(column, metrics) && i < column->count; i++)
+            *JT_PUSH(sum.points, sum.count) = column->points[i];
+    JT_SORT(sum.points, sum.count, by_time);
+    size_t kept = 0;
+    for (size_t i = 0; i < sum.count; i++)
+        if (kept && sum.points[kept - 1].at == sum.points[i].at)
+            sum.points[kept - 1].value = jt_add(sum.points[kept - 1].value, sum.points[i].value);
+        else
+            sum.points[kept++] = sum.points[i];
+    sum.count = kept;
+    if (kept)
+        mark_peak(marks, &sum);
+    free(sum.points);
+}
+
+/* All gauges keep the same instants, so that their sums stay ones that did occur. */
+static int64_t thin_series(struct jt_series *series)
+{
+    struct jt_column marks = { 0 };
+    int64_t left_out = 0;
+    for (size_t c = 0; c < series->count; c++)
+        if (is_among(&series->columns[c], GAUGES))
+            mark_peak(&marks, &series->columns[c]);
+    for (size_t i = 0; i < JT_COUNT(sums); i++)
+        mark_peak_of_sum(&marks, series, sums[i]);
+    JT_SORT(marks.points, marks.count, by_time);
+    for (struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
+        size_t kept = 0, top = highest(column);
+        for (size_t i = 0; i < column->count; i++)
+            if (i == 0 || i == top || i + 1 == column->count ||
+                (is_among(column, GAUGES) && marks.count &&
+                 bsearch(&column->points[i], marks.points, marks.count, sizeof *marks.points, by_time)))
+                column->points[kept++] = column->points[i];
+        left_out += column->metric == JT_CPU_USED ? (int64_t)(column->count - kept) : 0;
+        column->count = kept;
+    }
+    free(marks.points);
+    return left_out;
+}
+
+struct subjects {
+    struct sampled {
+        struct jt_subject subject;
+        struct jt_series series;
+    } * items;
+    size_t count;
+};
+
+static struct jt_series *series_of(struct subjects *all, const struct jt_subject *subject)
+{
+    for (size_t i = all->count; i-- > 0;) {
+        const struct jt_subject *known = &all->items[i].subject;
+        if (known->token == subject->token && known->self == subject->self &&
+            jt_text_equal(known->raw_id, subject->raw_id) && jt_text_equal(known->host, subject->host) &&
+            jt_text_equal(known->cluster, subject->cluster))
+            return &all->items[i].series;
+    }
+    struct sampled *added = JT_PUSH(all->items, all->count);
+    added->subject = *subject;
+    return &added->series;
+}
+
+int64_t jt_thin_records(const struct jt_buffer *records, struct jt_buffer *out)
+{
+    struct subjects all = { 0 };
+    struct jt_record record;
+    struct jt_error for_ingest;
+    for (size_t at = 0; at < records->size; at += record.size)
+        if (jt_record_read(records->data + at, records->size - at, &record, &for_ingest) == 0 &&
+            record.type == JT_RECORD_CHUNK && jt_chunk_read(&record, NULL, &for_ingest) == 0)
+            jt_chunk_read(&record, series_of(&all, &record.subject), &for_ingest);
+        else
+            jt_buffer_add(out, record.bytes, record.size);
+    int64_t left_out = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        jt_series_settle(&all.items[i].series);
+        left_out += thin_series(&all.items[i].series);
+        jt_chunk_write(out, &all.items[i].subject, &all.items[i].series);
+        jt_series_free(&all.items[i].series);
+    }
+    free(all.items);
+    return left_out;
+}
+
+static int level_of(const char *name)
+{
+    const char *mark = strstr(name, ".t");
+    return mark && mark[2] >= '1' && mark[2] <= '9' ? mark[2] - '0' : 0;
+}
+
+struct group {
+    struct jt_strings names;
+    struct jt_buffer records;
+    int64_t on_disk;
+};
+
+/* The thin file is safe before the others go. Returns the bytes freed. */
+static int64_t replace_group(int dir, struct group *group, int level, int64_t *samples)
+{
+    struct jt_buffer thin = { 0 };
+    struct jt_error shows_when_writing;
+    int64_t left_out = jt_thin_records(&group->records, &thin), freed = 0;
+    int64_t gain = group->on_disk - jt_spool_on_disk((int64_t)thin.size);
+    const char *first = group->names.items[0];
+    char *name = jt_format("%.*s-%016" PRIx64 ".t%d" JT_SPOOL_SUFFIX, (int)strcspn(first, "-."), first, jt_random(),
+                           (int)jt_min(level + 1, LEVELS));
+    if (gain > 0 && jt_file_replace(dir, name, thin.data, thin.size, true, &shows_when_writing) == 0) {
+        for (size_t i = 0; i < group->names.count; i++)
+            jt_spool_remove(dir, group->names.items[i], &shows_when_writing);
+        *samples += left_out;
+        freed = gain;
+    }
+    free(name);
+    jt_buffer_free(&thin);
+    jt_strings_free(&group->names);
+    jt_buffer_free(&group->records);
+    group->on_disk = 0;
+    return freed;
+}
+
+/* Another user's file stays as it is: its owner is what says whose runs it holds. */
+static void add_to_group(int dir, const char *name, struct group *group)
+{
+    struct jt_buffer file = { 0 };
+    struct jt_error shows_when_sending;
+    uid_t owner;
+    if (jt_spool_read(dir, name, &file, &owner, &shows_when_sending) == 0 && owner == geteuid()) {
+        jt_strings_push(&group->names, jt_strdup(name));
+        jt_buffer_add(&group->records, file.data, file.size);
+        group->on_disk += jt_spool_on_disk((int64_t)file.size);
+    }
+    jt_buffer_free(&file);
+}
+
+/* Of files that have been thinned at most `level` times. */
+static int64_t thin_level(int dir, int level, int64_t wanted, int64_t *samples)
+{
+    struct jt_strings names = { 0 };
+    struct jt_error shows_when_writing;
+    struct group group = { 0 };
+    int64_t freed = 0;
+    jt_spool_list(dir, &names, &shows_when_writing);
+    for (size_t i = 0; i < names.count && freed < wanted; i++) {
+        if (level_of(names.items[i]) <= level)
+            add_to_group(dir, names.items[i], &group);
+        bool full = group.on_disk >= GROUP_BYTES && group.names.count >= (level ? GROUP_LEAST_FILES : 1);
+        if (full || group.records.size >= 16 * GROUP_BYTES || (i + 1 == names.count && group.names.count))
+            freed += replace_group(dir, &group, level, samples);
+    }
+    jt_strings_free(&names);
+    return freed;
+}
+
+void jt_thin_spool(int dir, int64_t wanted, int64_t *samples)
+{
+    for (int level = 0; level <= LEVELS && wanted > 0; level++)
+        wanted -= thin_level(dir, level, wanted, samples);
+}
