@@ -28,8 +28,8 @@ static json_t *parameters_of(const struct jt_invocation *call)
     return parameters;
 }
 
-/* The job from the files of `jobtally run`, or NULL. db may be NULL. */
-static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters)
+/* The job from the files of `jobtally run`, or NULL; records gets what they hold. db may be NULL. */
+static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters, struct jt_buffer *records)
 {
     const char *cluster = jt_text_at(parameters, "cluster"), *moment = jt_text_at(parameters, "at");
     const char *user = jt_text_at(parameters, "user");
@@ -41,29 +41,29 @@ static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, con
     if ((cluster && !jt_text_equal(cluster, JT_LOCAL_CLUSTER)) || (moment && !jt_known(at)) ||
         jt_job_id_parse(jt_text_at(parameters, "id"), &id, &not_here) < 0)
         return NULL;
-    struct jt_buffer records = { 0 };
     struct jt_runs runs = { 0 };
-    jt_own_runs_read(settings, id.text, &records);
-    if (records.size)
-        jt_own_runs_derive(&runs, &records, settings, db);
+    jt_own_runs_read(settings, id.text, records);
+    if (records->size)
+        jt_own_runs_derive(&runs, records, settings, db);
     bool fits = runs.count && (!user || jt_text_equal(user, runs.items[0].owner));
     json_t *document = fits ? jt_job_choose(&runs, &id, at, &not_here) : NULL;
     jt_runs_free(&runs);
-    jt_buffer_free(&records);
     return document;
 }
 
-/* The files answer where the database cannot, and for a run that is still going, which it has not been given. */
+/* The files answer where the database cannot, and for a run that is still going, which it has not been given.
+ * records is left empty unless they do. */
 static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, struct jt_db *db,
-                          const json_t *parameters, struct jt_error *err)
+                          const json_t *parameters, struct jt_buffer *records, struct jt_error *err)
 {
     if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : db && err->errnum != ENOENT)
         return stored;
-    json_t *own = own_job(settings, db, parameters);
+    json_t *own = own_job(settings, db, parameters, records);
     if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
         if (!stored && !db && err->errnum == ENOENT)
             jt_wrap(err, "there is no job %.60s", jt_text_at(parameters, "id"));
         json_decref(own);
+        jt_buffer_free(records);
         return stored;
     }
     if (!db && err->errnum != ENOENT)
@@ -76,7 +76,7 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
 {
     struct jt_output output;
     if ((query->render_csv ? jt_output_choose_for_list(&output, call, err)
-                           : jt_output_choose(&output, call, "output", err)) < 0)
+                           : jt_output_choose_for_report(&output, call, "output", err)) < 0)
         return jt_wrong_usage(err);
     json_t *parameters = parameters_of(call), *document = NULL;
     jt_own_files_rescue(&call->settings);
@@ -87,15 +87,23 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
         document = jt_ask(query, db, &(struct jt_viewer){ 0 }, parameters, err);
     }
     bool wrong_usage = db && !document && err->errnum == EINVAL;
+    struct jt_buffer own = { 0 };
     if (query == &jt_job_query)
-        document = or_own_job(document, &call->settings, db, parameters, err);
+        document = or_own_job(document, &call->settings, db, parameters, &own, err);
     if (output.csv && jt_text_at(document, "next_cursor"))
         jt_log("there are more jobs; raise --limit, or go on with --cursor %s",
                jt_text_at(document, "next_cursor"));
+    int result;
+    if (wrong_usage)
+        result = jt_wrong_usage(err);
+    else if (query == &jt_job_query)
+        result = jt_output_write_job(&output, document, own.size ? jt_samples_in(&own) : jt_samples_stored(db), err);
+    else
+        result = jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
+    jt_buffer_free(&own);
     jt_db_close(db);
     json_decref(parameters);
-    return wrong_usage ? jt_wrong_usage(err)
-                       : jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
+    return result;
 }
 
 static int job(const struct jt_invocation *call, struct jt_error *err)
@@ -120,8 +128,8 @@ const struct jt_command jt_job_command = {
         .arguments = "ID",
         .summary = "Show one job's report.\n"
                    "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",
-        .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.json\n",
-        .options = { jt_job_options, jt_output_options },
+        .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.html\n",
+        .options = { jt_job_options, jt_report_output_options },
         .settings = JT_DATABASE_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,

@@ -32,6 +32,20 @@ static int64_t whole(double value)
     return (int64_t)fmin(round(value), 9e18);
 }
 
+static struct jt_short_text energy(double joules)
+{
+    static const struct {
+        const char *name;
+        double per;
+    } units[] = { { "J", 1 }, { "Wh", 3600 }, { "kWh", 3.6e6 }, { "MWh", 3.6e9 } };
+    struct jt_short_text out;
+    size_t u = 0;
+    while (u + 1 < JT_COUNT(units) && joules >= units[u + 1].per)
+        u++;
+    g_snprintf(out.text, sizeof out.text, "%s %s", jt_format_number(joules / units[u].per).text, units[u].name);
+    return out;
+}
+
 struct jt_short_text jt_figure(const json_t *json, const char *path, enum jt_cell_kind kind)
 {
     struct jt_short_text out = { "-" };
@@ -49,6 +63,8 @@ struct jt_short_text jt_figure(const json_t *json, const char *path, enum jt_cel
         return jt_format_size(whole(value));
     case JT_CELL_SECONDS:
         return jt_format_duration(whole(value * 1000));
+    case JT_CELL_JOULES:
+        return energy(value);
     default:
         return jt_format_number(value);
     }

@@ -12,7 +12,8 @@ enum jt_cell_kind {
     JT_CELL_NUMBER,
     JT_CELL_PERCENT,
     JT_CELL_SIZE,
-    JT_CELL_SECONDS
+    JT_CELL_SECONDS,
+    JT_CELL_JOULES
 };
 
 /* A column of a table, in text or on a page. */

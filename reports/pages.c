@@ -2,23 +2,16 @@
 
 #include <glib.h>
 
-#include "reports/cells.h"
+#include "reports/page/writers.h"
 #include "reports/values.h"
 
-static const char style[] =
-    ":root{color-scheme:light dark;font:16px/1.5 system-ui,sans-serif}"
-    "body{max-width:92rem;margin:0 auto;padding:1rem}"
-    "nav{display:flex;gap:1.2rem;align-items:baseline;border-bottom:1px solid #8886;padding-bottom:.6rem}"
-    "nav form{margin-left:auto}h1{font-size:1.4rem}main{overflow-x:auto}"
-    "table{border-collapse:collapse;font-size:.9rem;white-space:nowrap;font-variant-numeric:tabular-nums}"
-    "th,td{padding:.3rem .6rem;text-align:left;border-bottom:1px solid #8884}th{font-size:.75rem}"
-    ".n{text-align:right}input,button{font:inherit}input{width:min(24rem,90%)}";
-
-static void add_escaped(struct jt_buffer *out, const char *text)
+static void add_style(struct jt_buffer *out)
 {
-    char *escaped = g_markup_escape_text(text, -1);
-    jt_buffer_puts(out, escaped);
-    g_free(escaped);
+    jt_html_add_style(out);
+    jt_buffer_puts(out, "body.wide{max-width:92rem}nav{display:flex;gap:1.2rem;align-items:baseline;"
+                        "border-bottom:1px solid var(--rule);padding-bottom:.6rem;margin-bottom:1rem}"
+                        "nav form{margin-left:auto}.wide main{overflow-x:auto}"
+                        "input,button{font:inherit}input{width:min(24rem,90%)}");
 }
 
 static void add_url_part(struct jt_buffer *out, const char *before, const char *text)
@@ -28,7 +21,7 @@ static void add_url_part(struct jt_buffer *out, const char *before, const char *
     g_free(escaped);
 }
 
-static void set_headers(struct jt_http_reply *reply)
+static void set_headers(struct jt_http_reply *reply, const char *style)
 {
     guint8 digest[32];
     GChecksum *checksum = g_checksum_new(G_CHECKSUM_SHA256);
@@ -45,22 +38,31 @@ static void set_headers(struct jt_http_reply *reply)
     g_checksum_free(checksum);
 }
 
-static void begin(struct jt_http_reply *reply, unsigned status, const char *title, bool signed_in)
+static void open_frame(struct jt_http_reply *reply, unsigned status, const char *title, bool signed_in, bool wide)
 {
-    struct jt_buffer *out = &reply->body;
+    struct jt_buffer *out = &reply->body, style = { 0 };
+    add_style(&style);
     reply->status = status;
-    set_headers(reply);
+    set_headers(reply, style.data);
     jt_buffer_puts(
         out, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
              "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\"><title>");
-    add_escaped(out, title);
-    jt_buffer_printf(out, " - jobtally</title><style>%s</style></head>\n<body><nav><strong>jobtally</strong>",
-                     style);
+    jt_html_add_text(title, out);
+    jt_buffer_printf(out, " - jobtally</title><style>%s</style></head>\n<body%s><nav><strong>jobtally</strong>",
+ style.data, wide ? " class=\"wide\"" : "");
+    jt_buffer_free(&style);
     if (signed_in)
         jt_buffer_puts(out, "<a href=\"/\">Jobs</a><a href=\"/usage\">Usage</a>"
                             "<form method=\"post\" action=\"/sign-out\"><button>Sign out</button></form>");
-    jt_buffer_puts(out, "</nav>\n<main><h1>");
-    add_escaped(out, title);
+    jt_buffer_puts(out, "</nav>\n<main>");
+}
+
+static void begin(struct jt_http_reply *reply, unsigned status, const char *title, bool signed_in)
+{
+    struct jt_buffer *out = &reply->body;
+    open_frame(reply, status, title, signed_in, true);
+    jt_buffer_puts(out, "<h1>");
+    jt_html_add_text(title, out);
     jt_buffer_puts(out, "</h1>\n");
 }
 
@@ -96,7 +98,7 @@ static void add_job_row(struct jt_buffer *out, const json_t *job)
                 add_url_part(out, "&amp;user=", jt_text_at(job, "user"));
             jt_buffer_puts(out, "\">");
         }
-        add_escaped(out, cell);
+        jt_html_add_text(cell, out);
         jt_buffer_puts(out, h == jt_job_headings ? "</a></td>" : "</td>");
         free(cell);
     }
@@ -129,11 +131,18 @@ void jt_page_jobs(struct jt_http_reply *reply, const json_t *page, const json_t 
     end(reply);
 }
 
+void jt_page_report(struct jt_http_reply *reply, const struct jt_page *page)
+{
+    open_frame(reply, 200, page->title, true, false);
+    jt_html_add_page(page, &reply->body);
+    end(reply);
+}
+
 void jt_page_text(struct jt_http_reply *reply, unsigned status, const char *title, const char *text)
 {
     begin(reply, status, title, true);
     jt_buffer_puts(&reply->body, "<pre>");
-    add_escaped(&reply->body, text);
+    jt_html_add_text(text, &reply->body);
     jt_buffer_puts(&reply->body, "</pre>\n");
     end(reply);
 }

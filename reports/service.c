@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/signals.h"
+#include "reports/job/report.h"
 #include "reports/pages.h"
 #include "reports/tokens.h"
 #include "reports/values.h"
@@ -16,13 +17,15 @@
 #define COOKIE_TERMS "; Path=/; HttpOnly; SameSite=Strict"
 
 static const struct route {
-    const char *path; /* ending in a slash, it is followed by CLUSTER/ID */
+    const char *path; /* with a tail, it is followed by CLUSTER/ID */
     const struct jt_query *query;
     const char *title; /* of a page; NULL in the API */
+    const char *tail;  /* what follows CLUSTER/ID */
 } routes[] = {
-    { "/api/v1/jobs", &jt_jobs_query },        { "/api/v1/jobs/", &jt_job_query },
+    { "/api/v1/jobs", &jt_jobs_query },        { "/api/v1/jobs/", &jt_job_query, NULL, "" },
+{ "/api/v1/jobs/", &jt_series_query, NULL, "/series" },
     { "/api/v1/usage", &jt_usage_query },      { "/", &jt_jobs_query, "Jobs" },
-    { "/jobs/", &jt_job_query, "Job report" }, { "/usage", &jt_usage_query, "Usage" },
+    { "/jobs/", &jt_job_query, "Job report", "" }, { "/usage", &jt_usage_query, "Usage" },
 };
 
 /* Adds what the path says to parameters. */
@@ -30,13 +33,14 @@ static const struct route *find_route(const char *path, json_t *parameters)
 {
     for (const struct route *route = routes; route < routes + JT_COUNT(routes); route++) {
         const char *rest = jt_text_after(path, route->path), *slash = rest ? strchr(rest, '/') : NULL;
-        if (route->query != &jt_job_query) {
+        size_t id_length = slash ? strcspn(slash + 1, "/") : 0;
+        if (!route->tail) {
             if (rest && !*rest)
                 return route;
-        } else if (slash && slash > rest && slash[1] && !strchr(slash + 1, '/') &&
+        } else if (slash && slash > rest && id_length && strcmp(slash + 1 + id_length, route->tail) == 0 &&
                    g_utf8_validate(rest, -1, NULL)) {
             json_object_set_new(parameters, "cluster", json_stringn(rest, (size_t)(slash - rest)));
-            json_object_set_new(parameters, "id", json_string(slash + 1));
+            json_object_set_new(parameters, "id", json_stringn(slash + 1, id_length));
             return route;
         }
     }
@@ -85,8 +89,15 @@ static void refuse(const char *title, const struct jt_error *err, struct jt_http
 }
 
 static void send_document(const struct route *route, const json_t *document, const json_t *parameters,
-                          struct jt_http_reply *reply)
+                          struct jt_db *db, struct jt_http_reply *reply)
 {
+    if (route->title && route->query == &jt_job_query) {
+        struct jt_page page = { 0 };
+        jt_job_page(&page, document, jt_samples_stored(db));
+        jt_page_report(reply, &page);
+        jt_page_free(&page);
+        return;
+    }
     if (route->title && route->query == &jt_jobs_query) {
         jt_page_jobs(reply, document, parameters);
         return;
@@ -133,13 +144,10 @@ static void answer(struct jt_db_pool *pool, const struct route *route, json_t *p
     struct jt_error err;
     json_t *document = NULL;
     int known = identify(pool, token_of(route, request), &db, &viewer, &err);
-    if (known > 0) {
-        if (add_parameters(route->query, request->query, parameters, &err) == 0)
-            document = jt_ask(route->query, db, &viewer, parameters, &err);
-        jt_db_pool_give(pool, db);
-    }
+    if (known > 0 && add_parameters(route->query, request->query, parameters, &err) == 0)
+        document = jt_ask(route->query, db, &viewer, parameters, &err);
     if (document) {
-        send_document(route, document, parameters, reply);
+        send_document(route, document, parameters, db, reply);
     } else if (known) {
         refuse(route->title, &err, reply);
     } else if (route->title) {
@@ -150,6 +158,8 @@ static void answer(struct jt_db_pool *pool, const struct route *route, json_t *p
             reply, 401, "a valid token is needed",
             "Send the header \"Authorization: Bearer TOKEN\", with a token from: jobtally token create");
     }
+    if (known > 0)
+        jt_db_pool_give(pool, db);
     json_decref(document);
     jt_viewer_free(&viewer);
 }

@@ -1,0 +1,51 @@
+#include "reports/page/scale.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "common/units.h"
+
+enum { STEPS_MAX = 5 };
+
+/* Each is used from `from` on. */
+static const struct size {
+    const char *name;
+    double per, from;
+} sizes[][6] = {
+    [JT_UNIT_NUMBER] = { { "", 1 }, { "thousands", 1e3, 1e5 }, { "millions", 1e6, 1e7 } },
+    [JT_UNIT_RATIO] = { { "%", 0.01 } },
+    [JT_UNIT_BYTES] = { { "B", 1 }, { "KiB", 0x1p10, 0x1p10 }, { "MiB", 0x1p20, 0x1p20 }, { "GiB", 0x1p30, 0x1p30 }, { "TiB", 0x1p40, 0x1p40 } },
+    [JT_UNIT_BYTE_RATE] = { { "B/s", 1 }, { "KiB/s", 0x1p10, 0x1p10 }, { "MiB/s", 0x1p20, 0x1p20 }, { "GiB/s", 0x1p30, 0x1p30 }, { "TiB/s", 0x1p40, 0x1p40 } },
+    [JT_UNIT_SECONDS] = { { "s", 1 }, { "min", 60, 180 }, { "h", 3600, 3 * 3600 }, { "days", 86400, 5 * 86400 } },
+    [JT_UNIT_WATTS] = { { "W", 1 }, { "kW", 1e3, 2e3 }, { "MW", 1e6, 2e6 } },
+};
+
+static double round_step(double top)
+{
+    static const double factors[] = { 1, 2, 2.5, 5, 10 };
+    double power = pow(10, floor(log10(top / STEPS_MAX)));
+    size_t i = 0;
+    while (factors[i] < 10 && (factors[i] * power * STEPS_MAX < top * (1 - 1e-9) || factors[i] * power == 2.5))
+        i++;
+    return factors[i] * power;
+}
+
+struct jt_ticks jt_ticks_for(const struct jt_axis *axis, double highest, bool round_up)
+{
+    double top = fmax(highest, axis->least);
+    if (!(top > 0))
+        top = 1;
+    const struct size *size = sizes[axis->unit];
+    while (size[1].name && top >= size[1].from)
+        size++;
+    struct jt_ticks ticks = { top, round_step(top / size->per) * size->per, size->per };
+    if (round_up) /* a hair above a tick is not worth a whole step more */
+        ticks.top = fmax(top, ceil(top / ticks.step - 0.1) * ticks.step);
+    snprintf(ticks.title, sizeof ticks.title, *size->name ? "%s (%s)" : "%s", axis->label, size->name);
+    return ticks;
+}
+
+struct jt_short_text jt_ticks_label(const struct jt_ticks *ticks, double value)
+{
+    return jt_format_number(value / ticks->per);
+}

@@ -1,0 +1,14 @@
+/* scale.h: an axis in a unit that fits, with round ticks. */
+#pragma once
+
+#include "reports/page/page.h"
+
+struct jt_ticks {
+    double top, step; /* in the values' own unit */
+    double per;       /* how many of that make one of the unit shown */
+    char title[96];   /* the label, with the unit shown */
+};
+
+/* For values from 0 to `highest`. With round_up the axis ends on a tick. */
+struct jt_ticks jt_ticks_for(const struct jt_axis *axis, double highest, bool round_up);
+struct jt_short_text jt_ticks_label(const struct jt_ticks *ticks, double value);

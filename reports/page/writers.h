@@ -1,0 +1,20 @@
+/* writers.h: a page in each format. They work nothing out, and all append to out. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/error.h"
+#include "reports/page/page.h"
+
+/* 80 columns, without the title, tables or charts. Rich text has colour, and bars and sparklines in Unicode. */
+void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer *out);
+
+/* One file that needs nothing else. It has no script and no style attribute. */
+void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out);
+/* The parts of that, for a page that brings its own frame: the style sheet, and what goes inside <main>. */
+void jt_html_add_style(struct jt_buffer *out);
+void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out);
+void jt_html_add_text(const char *text, struct jt_buffer *out); /* escaped, for content or a quoted attribute */
+void jt_svg_add_chart(const struct jt_chart *chart, const char *label, struct jt_buffer *out);
+
+/* A4. Loads cairo and pango, and fails with ENOSYS and a hint if they are missing. */
+int jt_page_write_pdf(const struct jt_page *page, struct jt_buffer *out, struct jt_error *err);

@@ -1,0 +1,22 @@
+/* document.h: a job over time, as the series document of docs/reports.md. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/model/observation.h"
+
+enum { JT_SERIES_POINTS = 180, JT_SERIES_POINTS_MAX = 2000, JT_SERIES_RUNS_MAX = 8 };
+
+/* Where a job's records are to be had. */
+struct jt_samples {
+    /* Adds those of one raw id. owner is "" for a scheduler's job. */
+    int (*read)(void *context, const char *cluster, const char *raw_id, const char *owner,
+                struct jt_observations *observations, struct jt_error *err);
+    void *context;
+};
+/* The records of one raw id, end to end, which are borrowed. */
+struct jt_samples jt_samples_in(const struct jt_buffer *records);
+
+/* job is a job's document with its runs. Only their samples are read, so whoever may see it may see this. Each of
+ * the last JT_SERIES_RUNS_MAX runs gets at most `points` steps. NULL if reading fails. */
+json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t points, struct jt_error *err);

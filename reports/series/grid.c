@@ -1,0 +1,98 @@
+#include "reports/series/grid.h"
+
+#include <math.h>
+
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/times.h"
+
+/* A scheduler's times are whole seconds, so the last sample, and a peak with it, may lie a little outside. */
+#define EDGE (2 * JT_SECOND)
+
+struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
+{
+    static const int64_t units[] = { JT_MINUTE, 10 * JT_SECOND, JT_SECOND, 100 };
+    int64_t span = jt_max(to - from, 1), step = (span + (int64_t)most - 1) / (int64_t)most;
+    size_t u = 0;
+    while (u + 1 < JT_COUNT(units) && units[u] > step)
+        u++;
+    step = (step + units[u] - 1) / units[u] * units[u];
+    return (struct jt_grid){ from, from + span, step, (size_t)((span + step - 1) / step) };
+}
+
+static void hold(const struct jt_grid *grid, struct jt_grid_cell *cells, int64_t from, int64_t to, double level)
+{
+    from = jt_max(from, grid->from);
+    to = jt_min(to, grid->to);
+    for (int64_t i = (from - grid->from) / grid->step; from < to; i++) {
+        int64_t end = jt_min(to, grid->from + (i + 1) * grid->step);
+        struct jt_grid_cell *cell = &cells[i];
+        if (!cell->covered)
+            cell->first = from;
+        if (level > cell->peak)
+            cell->peak = level;
+        cell->amount += level * (double)(end - from);
+        cell->covered += end - from;
+        from = cell->last = end;
+    }
+}
+
+void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
+                   const struct jt_column *gauge, int64_t longest)
+{
+    for (size_t i = 0; i < gauge->count; i++) {
+        /* A sample stands for the time since the one before, or after a gap for its own moment. */
+        const struct jt_point *point = &gauge->points[i];
+        int64_t from = i && point->at - point[-1].at <= longest ? point[-1].at : point->at - 1;
+        int64_t to = jt_min(point->at, slice->to);
+        from = jt_max(from, slice->from);
+        if (from >= to || to < grid->from - EDGE || from > grid->to + EDGE)
+            continue;
+        hold(grid, cells, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
+    }
+}
+
+/* Counters never fall, so a lower reading is one that missed something. */
+struct reader {
+    const struct jt_column *column;
+    size_t next;
+    int64_t value;
+};
+
+static int64_t growth_until(struct reader *reader, int64_t at)
+{
+    int64_t before = reader->value;
+    for (; reader->next < reader->column->count && reader->column->points[reader->next].at <= at; reader->next++)
+        reader->value = jt_max(reader->value, reader->column->points[reader->next].value);
+    return reader->value - before;
+}
+
+void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
+                  const struct jt_column *counter, const struct jt_column *per, int64_t longest)
+{
+    struct reader part = { counter }, whole = { per };
+    for (size_t i = 0; i < counter->count; i++) {
+        int64_t to = counter->points[i].at, from = i ? counter->points[i - 1].at : to;
+        int64_t grown = growth_until(&part, to), basis = per ? growth_until(&whole, to) : to - from;
+        if (!i || to - from > longest || basis <= 0)
+            continue;
+        double level = (double)grown / (double)basis;
+        hold(grid, cells, jt_max(from, slice->from), jt_min(to, slice->to), per ? fmin(level, 1) : level);
+    }
+}
+
+void jt_grid_add(const struct jt_grid *grid, struct jt_grid_cell *total, const struct jt_grid_cell *part)
+{
+    for (const struct jt_grid_cell *end = part + grid->count; part < end; part++, total++) {
+        if (!total->covered || !part->covered) {
+            *total = total->covered ? *total : *part;
+            continue;
+        }
+        bool at_once = part->first < total->last && total->first < part->last;
+        total->amount += part->amount;
+        total->peak = at_once ? total->peak + part->peak : fmax(total->peak, part->peak);
+        total->first = jt_min(total->first, part->first);
+        total->last = jt_max(total->last, part->last);
+        total->covered = jt_min(total->covered + part->covered, total->last - total->first);
+    }
+}

@@ -1,0 +1,9 @@
+/* lines.h: one quantity of a run over time, for each of its nodes or GPUs. */
+#pragma once
+
+#include <jansson.h>
+
+#include "reports/series/grid.h"
+
+/* The "metrics" object of docs/reports.md, from slices that are ordered by host. It has only what was measured. */
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices);

@@ -1,0 +1,49 @@
+/* One job over time, from its stored records. */
+#include <errno.h>
+
+#include "common/number.h"
+#include "common/units.h"
+#include "reports/query.h"
+#include "reports/values.h"
+
+extern const char jt_sql_read_records[]; /* the very records that the job's figures were worked out from */
+
+static const struct jt_option options[] = {
+    { "points", "N", "at most this many steps for each run (default: 180)" },
+    { 0 },
+};
+
+static int read_stored(void *db, const char *cluster, const char *raw_id, const char *owner,
+                       struct jt_observations *observations, struct jt_error *err)
+{
+    PGresult *result = jt_db_binary(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner), err);
+    int status = result ? 0 : -1;
+    for (int row = 0; status == 0 && row < PQntuples(result); row++)
+        status = jt_observations_add_all(observations, PQgetvalue(result, row, 0),
+                                         (size_t)PQgetlength(result, row, 0), err);
+    PQclear(result);
+    if (result && status < 0)
+        err->errnum = EIO; /* not the asker's fault */
+    return status;
+}
+
+struct jt_samples jt_samples_stored(struct jt_db *db)
+{
+    return (struct jt_samples){ read_stored, db };
+}
+
+static json_t *answer(const struct jt_question *q, struct jt_error *err)
+{
+    const char *asked = jt_text_at(q->parameters, "points");
+    int64_t points = asked ? jt_parse_count(asked) : JT_SERIES_POINTS;
+    if (points < 1 || points > JT_SERIES_POINTS_MAX) {
+        jt_fail(err, EINVAL, "points must be a whole number from 1 to %d", JT_SERIES_POINTS_MAX);
+        return NULL;
+    }
+    json_t *job = jt_job_query.answer(q, err);
+    json_t *series = job ? jt_series_document(job, jt_samples_stored(q->db), (size_t)points, err) : NULL;
+    json_decref(job);
+    return series;
+}
+
+const struct jt_query jt_series_query = { { jt_job_options, options }, answer, jt_json_print };
