@@ -156,7 +156,9 @@ static int take_line(struct log *log, const struct jt_line *line, struct jt_erro
     if (!starts && log->line == line->number && !line->unterminated)
         return set_aside(log, "the line does not start as a record of jobcomp/filetxt does", err);
     log->has_tails |= strstr(line->text, " ReservationName=") != NULL;
-    return line->unterminated ? 0 : take_if_whole(log, err);
+    /* Slurm closes the last value with a space. In the oldest form, that could be one within WorkDir. */
+    bool may_be_cut = line->unterminated && !(log->has_tails && jt_text_ends_with(line->text, " "));
+    return may_be_cut ? 0 : take_if_whole(log, err);
 }
 
 static int read_log(struct jt_reading *reading, struct jt_error *err)

@@ -48,18 +48,33 @@ static void check_days(const struct jt_run *run, GTimeZone *zone)
     json_decref(days);
 }
 
-static int charge(void *zone, const struct jt_statement *said, int64_t line, struct jt_error *err)
+/* Empties the statements. */
+static void charge(struct jt_statements *statements, GTimeZone *zone)
 {
-    (void)line, (void)err;
-    struct jt_statements statements = { 0 };
     struct jt_runs runs = { 0 };
     struct jt_rate_book rates;
     jt_rate_book_init(&rates);
-    jt_fields_fill(jt_statement_fields, jt_statements_push(&statements), said);
-    jt_derive_runs(&runs, &statements, &(struct jt_observations){ 0 }, "", &(struct jt_policy){ .rates = &rates });
-    check_days(runs.items, zone);
+    jt_derive_runs(&runs, statements, &(struct jt_observations){ 0 }, "", &(struct jt_policy){ .rates = &rates });
+    for (size_t i = 0; i < runs.count; i++)
+        check_days(&runs.items[i], zone);
     jt_runs_free(&runs);
     jt_rate_book_free(&rates);
+    jt_statements_free(statements);
+}
+
+struct file {
+    GTimeZone *zone;
+    struct jt_statements all; /* taken as one job's, so that events meet runs */
+};
+
+static int take(void *context, const struct jt_statement *said, int64_t line, struct jt_error *err)
+{
+    (void)line, (void)err;
+    struct file *file = context;
+    struct jt_statements alone = { 0 };
+    jt_fields_fill(jt_statement_fields, jt_statements_push(&alone), said);
+    jt_fields_fill(jt_statement_fields, jt_statements_push(&file->all), said);
+    charge(&alone, file->zone);
     return 0;
 }
 
@@ -68,8 +83,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static GTimeZone *zone;
     if (!zone)
         zone = g_time_zone_new_identifier("Europe/Berlin");
-    struct jt_import_options how = { .zone = zone, .reader = chosen_reader(), .on_run = charge, .context = zone };
+    struct file file = { zone };
+    struct jt_import_options how = { .zone = zone, .reader = chosen_reader(), .on_run = take, .context = &file };
     struct jt_error err;
     jt_import_input(jt_input_open_bytes("input", data, size, &err), &how, &(struct jt_import_counts){ 0 }, &err);
+    charge(&file.all, zone);
     return 0;
 }

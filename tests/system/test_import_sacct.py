@@ -192,6 +192,7 @@ def test_jobcomp_joins_sacct_and_never_counts_half_a_line(site):
     assert imported(site, site.write("log", log), status=1)["set_aside"] == 1
     load(site, row(1), row(2))
     assert totals(site) == (2, 2 * RUN, 0)
+    assert imported(site, site.write("log", JOBCOMP.format(3, "whole")[:-1]))["new"] == 1
 
 
 def test_jobcomp_of_old_releases_and_after_a_crash(site):
