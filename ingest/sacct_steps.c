@@ -16,13 +16,15 @@ static int64_t cpu_us(const char *const fields[])
 
 static int64_t step_memory(const char *const fields[])
 {
-    struct jt_strings entries = { 0 };
+    const char *usage = fields[JT_SACCT_USAGE] ? fields[JT_SACCT_USAGE] : "", *entry = usage;
     int64_t bytes = JT_UNKNOWN;
-    jt_strings_split(&entries, fields[JT_SACCT_USAGE], ",");
-    for (size_t i = 0; i < entries.count; i++)
-        if (jt_text_after(entries.items[i], "mem="))
-            bytes = jt_parse_size(entries.items[i] + strlen("mem="), 1);
-    jt_strings_free(&entries);
+    while ((entry = strstr(entry, "mem=")) && entry > usage && entry[-1] != ',') /* not vmem or gres/gpumem */
+        entry++;
+    if (entry) {
+        char *size = g_strndup(entry + strlen("mem="), strcspn(entry, ",") - strlen("mem="));
+        bytes = jt_parse_size(size, 1);
+        g_free(size);
+    }
     if (bytes <= 0 && fields[JT_SACCT_MAX_RSS]) {
         int64_t tasks = fields[JT_SACCT_TASKS] ? jt_parse_size(fields[JT_SACCT_TASKS], 1) : JT_UNKNOWN;
         bytes = jt_scale(jt_parse_size(fields[JT_SACCT_MAX_RSS], 1), jt_max(tasks, 1), 1);

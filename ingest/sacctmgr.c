@@ -9,45 +9,50 @@
 #include "common/text.h"
 #include "ingest/accounts.h"
 #include "ingest/import/input.h"
+#include "ingest/import/sacct_layout.h"
 
 enum column { ACCOUNT, PARENT, USER, COORDINATORS, COLUMNS };
 
 struct reading {
-    unsigned width;          /* of the latest header; 0 before the first */
-    unsigned place[COLUMNS]; /* from 1; 0 if the header lacks it */
+    struct jt_sacct_layout layout; /* serves the splitting */
+    char delimiter;                /* of the latest header */
+    size_t width;                  /* of the latest header; 0 before the first */
+    unsigned place[COLUMNS];       /* from 1; 0 if the header lacks it */
     json_t *changes, *parents;
 };
 
-static bool read_header(struct reading *reading, char **fields)
+static bool read_header(struct reading *reading, const struct jt_sacct_pieces *fields)
 {
     static const struct {
         const char *title;
         enum column column;
-    } titles[] = { { "Account", ACCOUNT },
-                   { "Par Name", PARENT },
-                   { "ParentName", PARENT },
-                   { "User", USER },
-                   { "Coord Accounts", COORDINATORS },
+    } titles[] = { { "Account", ACCOUNT },          { "Par Name", PARENT }, { "ParentName", PARENT },
+                   { "Parent Name", PARENT },       { "User", USER },       { "Coord Accounts", COORDINATORS },
                    { "Coordinators", COORDINATORS } };
     unsigned place[COLUMNS] = { 0 };
-    for (unsigned f = 0; fields[f]; f++)
+    for (unsigned f = 0; f < fields->count; f++)
         for (size_t t = 0; t < JT_COUNT(titles); t++)
-            if (g_ascii_strcasecmp(fields[f], titles[t].title) == 0)
+            if (g_ascii_strcasecmp(fields->items[f], titles[t].title) == 0)
                 place[titles[t].column] = f + 1;
     if (!place[ACCOUNT] || !(place[PARENT] || place[USER] || place[COORDINATORS]))
         return false;
     memcpy(reading->place, place, sizeof place);
-    reading->width = g_strv_length(fields);
+    reading->width = fields->count;
     return true;
 }
 
-static int read_row(struct reading *reading, char **fields, struct jt_error *err)
+static int read_row(struct reading *reading, const struct jt_sacct_pieces *fields, struct jt_error *err)
 {
-    if (g_strv_length(fields) != reading->width)
-        return jt_fail(err, EINVAL, "%u fields, where the header has %u", g_strv_length(fields), reading->width);
+    size_t filled = 0;
+    for (size_t f = 0; f < fields->count; f++)
+        filled += *fields->items[f] != '\0';
+    if (!filled) /* a spreadsheet's empty row */
+        return 0;
+    if (fields->count != reading->width)
+        return jt_fail(err, EINVAL, "%zu fields, where the header has %zu", fields->count, reading->width);
     const char *value[COLUMNS];
     for (size_t c = 0; c < COLUMNS; c++)
-        value[c] = reading->place[c] ? fields[reading->place[c] - 1] : "";
+        value[c] = reading->place[c] ? fields->items[reading->place[c] - 1] : "";
     if (!*value[ACCOUNT])
         return jt_fail(err, EINVAL, "the account is empty");
     if (*value[USER]) {
@@ -68,16 +73,34 @@ static int read_row(struct reading *reading, char **fields, struct jt_error *err
     return 0;
 }
 
-/* Lines above the first header are passed over, and so are those without a delimiter, such as a prompt. */
+static struct jt_sacct_pieces split(struct reading *reading, char delimiter, const char *text)
+{
+    reading->layout.delimiter[0] = delimiter;
+    struct jt_sacct_pieces fields = jt_sacct_split(&reading->layout, text);
+    for (size_t f = 0; f < fields.count; f++)
+        g_strstrip(fields.items[f]);
+    return fields;
+}
+
+/* Lines above the first header are passed over, and so are commands and those without the header's delimiter. */
 static int read_line(struct reading *reading, const struct jt_line *line, struct jt_error *err)
 {
-    if (!strchr(line->text, '|'))
+    if (strstr(line->text, "sacctmgr "))
         return 0;
-    char **fields = g_strsplit(line->text, "|", -1);
-    for (char **field = fields; *field; field++)
-        g_strstrip(*field);
-    int result = read_header(reading, fields) || !reading->width ? 0 : read_row(reading, fields, err);
-    g_strfreev(fields);
+    for (const char *delimiter = "|\t;,"; *delimiter; delimiter++) {
+        struct jt_sacct_pieces titles = split(reading, *delimiter, line->text);
+        bool header = read_header(reading, &titles);
+        jt_sacct_pieces_free(&titles);
+        if (header) {
+            reading->delimiter = *delimiter;
+            return 0;
+        }
+    }
+    if (!reading->width || !strchr(line->text, reading->delimiter))
+        return 0;
+    struct jt_sacct_pieces fields = split(reading, reading->delimiter, line->text);
+    int result = read_row(reading, &fields, err);
+    jt_sacct_pieces_free(&fields);
     return result;
 }
 
@@ -86,7 +109,7 @@ int jt_sacctmgr_read(const char *path, json_t *changes, struct jt_error *err)
     struct jt_input *input = jt_input_open(path, err);
     if (!input)
         return -1;
-    struct reading reading = { .changes = changes, .parents = json_object() };
+    struct reading reading = { .layout.quoted = true, .changes = changes, .parents = json_object() };
     struct jt_line line;
     int result;
     while ((result = jt_input_line(input, &line, err)) > 0)

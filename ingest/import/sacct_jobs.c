@@ -7,25 +7,28 @@
 #include "common/memory.h"
 #include "ingest/import/sacct_layout.h"
 
-static void drop(struct jt_sacct_jobs *jobs, size_t index)
+static void drop(struct jt_sacct_jobs *jobs, size_t index, size_t count)
 {
-    struct jt_sacct_job *job = &jobs->held[index];
-    jt_fields_free(jt_statement_fields, &job->statement);
-    free(job->id);
-    free(job->evidence);
-    memmove(job, job + 1, (--jobs->count - index) * sizeof *job);
+    for (struct jt_sacct_job *job = &jobs->held[index]; job < &jobs->held[index + count]; job++) {
+        jt_fields_free(jt_statement_fields, &job->statement);
+        free(job->id);
+        free(job->evidence);
+    }
+    jobs->count -= count;
+    memmove(&jobs->held[index], &jobs->held[index + count], (jobs->count - index) * sizeof *jobs->held);
 }
 
-static int pass_oldest(struct jt_sacct_jobs *jobs, struct jt_error *err)
+static int pass_oldest(struct jt_sacct_jobs *jobs, size_t count, struct jt_error *err)
 {
-    struct jt_sacct_job *job = &jobs->held[0];
     int result = 0;
-    jt_sacct_steps_finish(&job->steps, &job->statement);
-    if (job->ran)
-        result = jt_reading_run(jobs->reading, &job->statement, job->line, job->evidence, err);
-    else
-        jt_reading_never_ran(jobs->reading);
-    drop(jobs, 0);
+    for (struct jt_sacct_job *job = jobs->held; result == 0 && job < &jobs->held[count]; job++) {
+        jt_sacct_steps_finish(&job->steps, &job->statement);
+        if (job->ran)
+            result = jt_reading_run(jobs->reading, &job->statement, job->line, job->evidence, err);
+        else
+            jt_reading_never_ran(jobs->reading);
+    }
+    drop(jobs, 0, count);
     return result;
 }
 
@@ -41,7 +44,7 @@ static int set_aside_after(struct jt_sacct_jobs *jobs, size_t owner, struct jt_e
                 jobs->held[owner].id);
         jt_sacct_advise(&problem);
         result = jt_reading_set_aside(jobs->reading, job->line, job->evidence, &problem, err);
-        drop(jobs, owner + 1);
+        drop(jobs, owner + 1, 1);
     }
     return result;
 }
@@ -90,7 +93,7 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
     struct jt_error problem;
     if (is_step(jobs, fields, id))
         return add_step(jobs, fields, id, err);
-    if (jobs->count == JT_SACCT_JOBS_HELD && pass_oldest(jobs, err) < 0)
+    if (jobs->count == JT_SACCT_JOBS_HELD && pass_oldest(jobs, JT_SACCT_JOBS_HELD / 2, err) < 0)
         return -1;
     struct jt_sacct_job *job = &jobs->held[jobs->count++];
     *job = (struct jt_sacct_job){
@@ -99,7 +102,7 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
     jt_fields_init(jt_statement_fields, &job->statement);
     int runs = jt_sacct_row_convert(&job->statement, fields, jobs->reading->zone, &problem);
     if (runs < 0 || (runs && check_raw_id(&job->statement, fields, &problem) < 0)) {
-        drop(jobs, jobs->count - 1);
+        drop(jobs, jobs->count - 1, 1);
         jt_sacct_advise(&problem);
         return jt_reading_set_aside(jobs->reading, line, evidence, &problem, err);
     }
@@ -109,10 +112,7 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
 
 int jt_sacct_jobs_flush(struct jt_sacct_jobs *jobs, struct jt_error *err)
 {
-    while (jobs->count)
-        if (pass_oldest(jobs, err) < 0)
-            return -1;
-    return 0;
+    return pass_oldest(jobs, jobs->count, err);
 }
 
 void jt_sacct_jobs_extend_name(struct jt_sacct_jobs *jobs, const char *text)
@@ -128,6 +128,5 @@ void jt_sacct_jobs_extend_name(struct jt_sacct_jobs *jobs, const char *text)
 
 void jt_sacct_jobs_free(struct jt_sacct_jobs *jobs)
 {
-    while (jobs->count)
-        drop(jobs, jobs->count - 1);
+    drop(jobs, 0, jobs->count);
 }

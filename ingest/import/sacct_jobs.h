@@ -4,7 +4,7 @@
 #include "ingest/import/reader.h"
 #include "ingest/sacct_steps.h"
 
-enum { JT_SACCT_JOBS_HELD = 32 };
+enum { JT_SACCT_JOBS_HELD = 64 };
 
 struct jt_sacct_job {
     struct jt_statement statement;

@@ -34,34 +34,41 @@ int jt_sacct_advise(struct jt_error *err)
                         "AllocTRES,TotalCPU,NTasks,MaxRSS,TRESUsageInTot,Constraints,JobName");
 }
 
-/* Takes a field in quotes, and returns what follows it. NULL if the quotes do not enclose a whole field. */
-static const char *take_quoted(const char *text, const char *delimiter, struct jt_strings *pieces)
+/* Unquotes a field in place, and returns what follows it. NULL if the quotes do not enclose a whole field. */
+static char *unquote(char *text, const char *delimiter)
 {
-    const char *end = text + 1;
+    char *end = text + 1, *to = text;
     while ((end = strchr(end, '"')) && end[1] == '"')
         end += 2;
     if (!end || (end[1] && !jt_text_after(end + 1, delimiter)))
         return NULL;
-    char *piece = jt_alloc((size_t)(end - text), 1), *to = piece;
     for (const char *from = text + 1; from < end; from += *from == '"' ? 2 : 1)
         *to++ = *from;
-    jt_strings_push(pieces, piece);
+    *to = '\0';
     return end + 1;
 }
 
-void jt_sacct_split(const struct jt_sacct_layout *layout, const char *text, struct jt_strings *pieces)
+struct jt_sacct_pieces jt_sacct_split(const struct jt_sacct_layout *layout, const char *text)
 {
-    for (;; text += strlen(layout->delimiter)) {
-        const char *end = layout->quoted && *text == '"' ? take_quoted(text, layout->delimiter, pieces) : NULL;
-        if (!end) {
-            end = strstr(text, layout->delimiter);
-            size_t length = end ? (size_t)(end - text) : strlen(text);
-            jt_strings_push(pieces, memcpy(jt_alloc(length + 1, 1), text, length));
-            end = text + length;
-        }
-        if (!*(text = end))
-            return;
+    struct jt_sacct_pieces pieces = { .text = jt_strdup(text) };
+    size_t length = strlen(layout->delimiter), room = 0;
+    for (char *at = pieces.text;; at += length) {
+        if (pieces.count == room)
+            pieces.items = jt_resize(pieces.items, (room = 2 * room + 64) * sizeof *pieces.items);
+        pieces.items[pieces.count++] = at;
+        char *end = layout->quoted && *at == '"' ? unquote(at, layout->delimiter) : NULL;
+        if (!end)
+            end = length == 1 ? strchr(at, *layout->delimiter) : strstr(at, layout->delimiter);
+        if (!end || !*end)
+            return pieces;
+        *(at = end) = '\0';
     }
+}
+
+void jt_sacct_pieces_free(struct jt_sacct_pieces *pieces)
+{
+    free(pieces->items);
+    free(pieces->text);
 }
 
 /* Returns whether the name is a known one. */
@@ -116,12 +123,15 @@ static bool find_delimiter(struct jt_sacct_layout *layout, const char *line)
 
 bool jt_sacct_layout_from_header(struct jt_sacct_layout *layout, const char *line)
 {
-    struct jt_strings names = { 0 };
     size_t known = 0;
     layout->count = 0;
     if (g_ascii_isdigit(*line) || !find_delimiter(layout, line))
         return false;
-    jt_sacct_split(layout, line, &names);
+    char allowed[sizeof LETTERS + sizeof layout->delimiter + 4];
+    stpcpy(stpcpy(allowed, LETTERS " \t\""), layout->delimiter);
+    if (line[strspn(line, allowed)]) /* the quick way out for a row */
+        return false;
+    struct jt_sacct_pieces names = jt_sacct_split(layout, line);
     bool fixed = *layout->delimiter == ' ', good = true;
     for (size_t i = 0; good && i < names.count; i++) {
         char *name = g_strstrip(names.items[i]);
@@ -129,7 +139,7 @@ bool jt_sacct_layout_from_header(struct jt_sacct_layout *layout, const char *lin
         if (good && (*name || !fixed))
             known += add_column(layout, name);
     }
-    jt_strings_free(&names);
+    jt_sacct_pieces_free(&names);
     return good && known >= (has(layout, JT_SACCT_JOB_ID) || has(layout, JT_SACCT_RAW_ID) ? 2 : 3);
 }
 
@@ -144,11 +154,10 @@ static void guess_delimiter(struct jt_sacct_layout *layout, const char *head)
         g_strlcpy(layout->delimiter, usual[i], sizeof layout->delimiter);
         layout->quoted = *usual[i] != '|';
         for (size_t line = 0; line < LINES_TRIED && lines[line]; line++) {
-            struct jt_strings pieces = { 0 };
-            jt_sacct_split(layout, lines[line], &pieces);
+            struct jt_sacct_pieces pieces = jt_sacct_split(layout, lines[line]);
             found += pieces.count >= layout->count;
             empty_ends += pieces.count > layout->count && !*pieces.items[pieces.count - 1];
-            jt_strings_free(&pieces);
+            jt_sacct_pieces_free(&pieces);
         }
     }
     g_strfreev(lines);

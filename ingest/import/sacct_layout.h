@@ -34,8 +34,15 @@ struct jt_sacct_layout {
     struct jt_sacct_column columns[JT_SACCT_COLUMNS_MAX + 1];
 };
 
-/* Adds every piece of text between delimiters, empty ones too. */
-void jt_sacct_split(const struct jt_sacct_layout *layout, const char *text, struct jt_strings *pieces);
+/* Every piece of a text between delimiters, empty ones too. Pieces may be changed in place. */
+struct jt_sacct_pieces {
+    char **items;
+    size_t count;
+    char *text; /* they point into it */
+};
+struct jt_sacct_pieces jt_sacct_split(const struct jt_sacct_layout *layout, const char *text);
+void jt_sacct_pieces_free(struct jt_sacct_pieces *pieces);
+
 /* False if the line is no header. */
 bool jt_sacct_layout_from_header(struct jt_sacct_layout *layout, const char *line);
 /* From --columns. The head of the file shows the delimiter. */

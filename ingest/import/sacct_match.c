@@ -82,7 +82,7 @@ static bool goes_on(const struct jt_sacct_layout *layout, size_t index, char *co
 }
 
 /* Fills a table of pieces by columns: whether the piece can lie in the column, given all before it. */
-static bool *reach(const struct jt_sacct_layout *layout, const struct jt_strings *pieces)
+static bool *reach(const struct jt_sacct_layout *layout, const struct jt_sacct_pieces *pieces)
 {
     size_t width = layout->count;
     bool *can = jt_alloc(pieces->count * width, sizeof *can);
@@ -98,8 +98,8 @@ static bool *reach(const struct jt_sacct_layout *layout, const struct jt_strings
 
 /* Finds each column's first piece. The two extremes, spare pieces as late or as early as can be, bound every
  * other reading. */
-static void trace(const struct jt_sacct_layout *layout, const struct jt_strings *pieces, const bool *can, bool late,
-                  size_t *firsts)
+static void trace(const struct jt_sacct_layout *layout, const struct jt_sacct_pieces *pieces, const bool *can,
+                  bool late, size_t *firsts)
 {
     size_t c = layout->count - 1;
     firsts[c + 1] = pieces->count;
@@ -126,7 +126,7 @@ static void take_fields(struct jt_sacct_match *match, const struct jt_sacct_layo
         struct jt_strings parts = { &match->pieces.items[firsts[c]], firsts[c + 1] - firsts[c] };
         char *value = parts.items[0];
         if (parts.count > 1)
-            jt_strings_push(&match->pieces, value = jt_strings_join(&parts, layout->delimiter));
+            jt_strings_push(&match->joined, value = jt_strings_join(&parts, layout->delimiter));
         match->fields[column->field] = column->kind == JT_SACCT_IS_FREE ? value : g_strstrip(value);
     }
 }
@@ -138,7 +138,7 @@ static void glance(struct jt_sacct_match *match, const struct jt_sacct_layout *l
     match->blank = true;
     for (size_t i = 0; i < match->pieces.count; i++) {
         const char *piece = match->pieces.items[i];
-        match->blank &= !piece[strspn(piece, " \t")];
+        match->blank = match->blank && !piece[strspn(piece, " \t")];
         if (i >= layout->count)
             continue;
         const struct jt_sacct_column *column = &layout->columns[i];
@@ -151,12 +151,31 @@ static void glance(struct jt_sacct_match *match, const struct jt_sacct_layout *l
     match->row_like = match->has_id && (shaped || match->pieces.count >= layout->count);
 }
 
+static size_t fitting_pieces(const struct jt_sacct_match *match, const struct jt_sacct_layout *layout)
+{
+    size_t c = 0;
+    while (c < match->pieces.count && c < layout->count && fits(&layout->columns[c], match->pieces.items[c]))
+        c++;
+    return c;
+}
+
+/* Nearly every row has one piece for each column, and so only one reading. */
+static bool take_plain_row(struct jt_sacct_match *match, const struct jt_sacct_layout *layout)
+{
+    size_t firsts[JT_SACCT_COLUMNS_MAX + 2];
+    if (match->pieces.count != layout->count || fitting_pieces(match, layout) < layout->count)
+        return false;
+    for (size_t c = 0; c <= layout->count; c++)
+        firsts[c] = c;
+    take_fields(match, layout, firsts, firsts);
+    return true;
+}
+
 void jt_sacct_match(struct jt_sacct_match *match, const struct jt_sacct_layout *layout, const char *text)
 {
-    *match = (struct jt_sacct_match){ .fit = JT_SACCT_FITS_NOT };
-    jt_sacct_split(layout, text, &match->pieces);
+    *match = (struct jt_sacct_match){ .fit = JT_SACCT_FITS_NOT, .pieces = jt_sacct_split(layout, text) };
     glance(match, layout);
-    if (match->pieces.count > PIECES_MAX)
+    if (match->pieces.count > PIECES_MAX || take_plain_row(match, layout))
         return;
     bool *can = reach(layout, &match->pieces), *last = &can[(match->pieces.count - 1) * layout->count];
     if (last[layout->count - 1]) {
@@ -185,9 +204,7 @@ void jt_sacct_match_explain(const struct jt_sacct_match *match, const struct jt_
         [JT_SACCT_IS_EXIT] = "an exit code",
         [JT_SACCT_IS_TRES] = "a list such as cpu=4,mem=1G",
     };
-    size_t count = match->pieces.count, c = 0;
-    while (c < count && c < layout->count && fits(&layout->columns[c], match->pieces.items[c]))
-        c++;
+    size_t count = match->pieces.count, c = fitting_pieces(match, layout);
     if (match->fit == JT_SACCT_FITS_TWICE)
         jt_fail(problem, EINVAL,
                 "the row is ambiguous: values hold \"%s\", and it fits the columns in several ways",
@@ -204,5 +221,6 @@ void jt_sacct_match_explain(const struct jt_sacct_match *match, const struct jt_
 
 void jt_sacct_match_free(struct jt_sacct_match *match)
 {
-    jt_strings_free(&match->pieces);
+    jt_sacct_pieces_free(&match->pieces);
+    jt_strings_free(&match->joined);
 }

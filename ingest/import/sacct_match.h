@@ -16,7 +16,8 @@ struct jt_sacct_match {
     bool row_like; /* whole or not, it has a job id and other shaped values where a row has them */
     bool has_id, blank;
     const char *fields[JT_SACCT_ANY_COUNT]; /* if it fits; NULL for a column that the file lacks */
-    struct jt_strings pieces;
+    struct jt_sacct_pieces pieces;
+    struct jt_strings joined; /* values of several pieces */
 };
 
 void jt_sacct_match(struct jt_sacct_match *match, const struct jt_sacct_layout *layout, const char *text);

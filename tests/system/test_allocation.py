@@ -219,6 +219,15 @@ def test_sacctmgr_output_is_imported_once(site):
     assert site.json("allocation", "accounts", "x")["accounts"] == []
 
 
+@pytest.mark.parametrize("delimiter", "\t;,")
+def test_sacctmgr_output_survives_a_spreadsheet(site, delimiter):
+    text = "$ sacctmgr -P show account format=Account,User\n"
+    text += 'Account|Parent Name|Coordinators\n||\n"optics"|top|"ann,bob"\n'
+    site.call("allocation", "import", site.write("accounts.csv", text.replace("|", delimiter)))
+    (optics,) = site.json("allocation", "accounts", "optics")["accounts"]
+    assert (optics["parent"], optics["coordinators"]) == ("top", ["ann", "bob"])
+
+
 def test_the_admin_role_adds_only_refunds_and_the_read_role_only_reads(site):
     account_for(site, row(1, noon(-1), cpus=8))
     admin, reader = (

@@ -3,8 +3,11 @@
 import csv
 import gzip
 import json
+import os
 import random
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -150,7 +153,7 @@ def test_the_live_source_reads_steps_of_each_run_of_a_requeued_job(site):
         row("1.batch", TotalCPU="30:00.000", State="OUT_OF_MEMORY"),
         row(1, **later),
         row("1.batch", **later, TotalCPU="30:00.000", MaxRSS="1G", NTasks=1),
-        row("1.0", **later, TotalCPU="01:00:00", TRESUsageInTot="cpu=01:00:00,mem=2G", JobName="a\nb"),
+        row("1.0", **later, TotalCPU="01:00:00", TRESUsageInTot="gres/gpumem=9G,mem=2G,vmem=7G", JobName="a\nb"),
         row(2, Start="None"),
         row("2.batch", TotalCPU="09:00:00"),
     )
@@ -203,6 +206,60 @@ def test_gzip_utf16_and_standard_input_give_the_same(site):
     (site.folder / "cut").write_bytes(gzip.compress(text.encode())[:-999])
     assert "cannot read" in site.call("import", site.folder / "cut", status=1).stderr
     assert site.json("usage")["rows"][0]["user"] == "zoë"
+
+
+def test_a_bom_latin_1_and_units_give_the_same(site):
+    text = "\n".join([HEADER, Run(1, user="zoë").sacct(), ""])
+    for data in text.encode(), text.encode("utf-8-sig"), text.replace("8G", "8192.00M").encode("latin-1"):
+        (site.folder / "dump").write_bytes(data)
+        counts = imported(site, site.folder / "dump")
+    assert (counts["unchanged"], site.sql("SELECT count(*) FROM statement"), site.json("job", 1)["user"]) == (
+        1,
+        "1",
+        "zoë",
+    )
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("form", ["text", "json", "pbs"])
+def test_memory_does_not_grow_with_the_file(site, form):
+    def peak_kib(runs):
+        job = {
+            "job_id": 1,
+            "nodes": "n1",
+            "state": {"current": "COMPLETED"},
+            "time": {"start": START, "end": START + 1, "elapsed": 1},
+            "tres": {"allocated": [{"type": "cpu", "count": 1}]},
+        }
+        text = {
+            "text": lambda: f"{HEADER}\n" + f"{Run(1).sacct()}\n" * runs,
+            "json": lambda: json.dumps({"jobs": [job] * runs}),
+            "pbs": lambda: Run(1).pbs() * runs,
+        }[form]()
+        command = [site.program(), "import", "--dry-run", "-"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=site.env) as reader:
+            reader.stdin.write(text.encode())  # it returns once all but a pipe's worth has been read
+            reader.stdin.flush()
+            status = Path(f"/proc/{reader.pid}/status").read_text()
+        assert reader.returncode == 0
+        return int(status.split("VmHWM:")[1].split()[0])
+
+    assert peak_kib(150_000) < peak_kib(50_000) + 8 * 1024  # the file grows by over 10 MiB
+
+
+def test_a_terminal_shows_the_progress(site):
+    dump = sacct_file(site, [Run(job).sacct() for job in range(1, 2100)])
+    screen, terminal = os.openpty()
+    subprocess.run([site.program(), "import", "--dry-run", dump], stderr=terminal, env=site.env, check=True)
+    os.write(terminal, b"$")
+    shown = b""
+    while not shown.endswith(b"$"):
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"#" in shown
+    assert b"000 runs" in shown
+    assert "#" not in site.call("import", "--dry-run", dump).stderr
 
 
 def test_the_schedulers_totals_stand_in_only_where_no_collector_saw_it_all(site):
