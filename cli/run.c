@@ -37,6 +37,19 @@ static const struct jt_option options[] = {
     { 0 },
 };
 
+/* As Open MPI, PMIx, MPICH and Intel MPI, MVAPICH, Cray's PALS and srun say it. */
+static int64_t mpi_rank(void)
+{
+    static const char *const names[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK",   "PMI_RANK",
+                                         "MV2_COMM_WORLD_RANK",  "PALS_RANKID", "SLURM_PROCID" };
+    for (size_t i = 0; i < JT_COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value)
+            return jt_parse_count(value) <= INT32_MAX ? jt_parse_count(value) : JT_UNKNOWN;
+    }
+    return JT_UNKNOWN;
+}
+
 static int read_options(const struct jt_invocation *call, struct jt_wrapping *wrapping, struct jt_error *err)
 {
     const char *cpus = jt_flag(call, "cpus"), *memory = jt_flag(call, "mem"), *id = jt_flag(call, "job");
@@ -48,6 +61,7 @@ static int read_options(const struct jt_invocation *call, struct jt_wrapping *wr
         .cpus = cpus ? jt_parse_count(cpus) : JT_UNKNOWN,
         .memory_bytes = memory ? jt_parse_size(memory, JT_MIB) : JT_UNKNOWN,
         .joins = id != NULL,
+        .rank = id ? mpi_rank() : JT_UNKNOWN,
         .keeps_stdout = jt_flag(call, "report"),
         .subject = { .self = true, .token = jt_random() },
     };
@@ -204,7 +218,8 @@ const struct jt_command jt_run_command = {
         .summary = "Run a command, and report what it and its children used.\n"
                    "Its streams, signals and exit status pass through. No root or scheduler is needed.",
         .examples = "  jobtally run -- make -j4\n"
-                    "  jobtally run --cpus 8 --mem 16G --report run.json -- ./solver case.in\n",
+                    "  jobtally run --cpus 8 --mem 16G --report run.json -- ./solver case.in\n"
+                    "  mpirun -n 64 jobtally run --job case7 -- ./solver; jobtally job case7\n",
         .options = { options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
         .least_arguments = 1,

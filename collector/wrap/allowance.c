@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "common/number.h"
 
+/* In millionths of a CPU. */
 static int64_t quota_in(const char *folder)
 {
     char text[64];
@@ -20,39 +21,39 @@ static int64_t quota_in(const char *folder)
         period = jt_keyed_number(text + strcspn(text, " "), " ");
     }
     jt_close(dir);
-    return quota > 0 && period > 0 ? (quota + period - 1) / period : JT_UNKNOWN;
+    return quota > 0 && period > 0 ? jt_max(jt_scale(quota, JT_MILLION, period), 1) : JT_UNKNOWN;
 }
 
 /* A container may see only the lower part of its path, mounted at the top; the walk up ends there too. */
 static int64_t tightest_quota(const char *mount, const char *path)
 {
     char *folder = jt_format("%s%s", mount, path), *slash = folder + strlen(folder);
-    int64_t cpus = JT_UNKNOWN;
+    int64_t ppm = JT_UNKNOWN;
     for (; slash && slash >= folder + strlen(mount); slash = strrchr(folder, '/')) {
         *slash = '\0';
-        cpus = jt_min(cpus, quota_in(folder));
+        ppm = jt_min(ppm, quota_in(folder));
     }
     free(folder);
-    return cpus;
+    return ppm;
 }
 
 static int64_t cgroup_quota(const char *cgroup_root)
 {
     char text[8192], *version_1 = jt_format("%s/cpu", cgroup_root);
     struct jt_strings lines = { 0 };
-    int64_t cpus = JT_UNKNOWN;
+    int64_t ppm = JT_UNKNOWN;
     jt_file_peek(AT_FDCWD, "/proc/self/cgroup", text, sizeof text);
     jt_strings_split(&lines, text, "\n");
     for (size_t i = 0; i < lines.count; i++) {
         const char *line = lines.items[i], *path = strchr(line, '/');
         if (path && jt_text_after(line, "0::"))
-            cpus = jt_min(cpus, tightest_quota(cgroup_root, path));
+            ppm = jt_min(ppm, tightest_quota(cgroup_root, path));
         else if (path && (strstr(line, ":cpu:") || strstr(line, ":cpu,") || strstr(line, ",cpu:")))
-            cpus = jt_min(cpus, tightest_quota(version_1, path));
+            ppm = jt_min(ppm, tightest_quota(version_1, path));
     }
     jt_strings_free(&lines);
     free(version_1);
-    return cpus;
+    return ppm;
 }
 
 void jt_allowance_describe(const char *sysfs_root, const char *cgroup_root, int64_t cpus, struct jt_event *facts)
@@ -60,8 +61,13 @@ void jt_allowance_describe(const char *sysfs_root, const char *cgroup_root, int6
     struct jt_cpuset set = { 0 };
     if (sched_getaffinity(0, sizeof set, (cpu_set_t *)&set) == 0)
         jt_topology_describe(sysfs_root, &set, facts);
-    int64_t allowed = facts->cpus;
-    facts->cpus = jt_known(cpus) ? cpus : jt_min(allowed, cgroup_quota(cgroup_root));
+    int64_t allowed = facts->cpus, quota = cgroup_quota(cgroup_root);
+    if (jt_known(cpus)) {
+        facts->cpus = cpus;
+    } else if (jt_known(quota) && quota / JT_MILLION < jt_or(allowed, JT_CPUS_MAX)) {
+        facts->cpus = (quota + JT_MILLION - 1) / JT_MILLION;
+        facts->cpu_quota_ppm = quota; /* even a whole number, since ranks in one container share it */
+    }
     /* The kernel spreads fewer threads over whole cores; more than there are, we take at their word. */
     if (jt_known(facts->cores))
         facts->cores = facts->cpus > allowed ? facts->cpus : jt_min(facts->cores, facts->cpus);

@@ -59,14 +59,22 @@ static int64_t microseconds(struct timeval time)
     return time.tv_sec * JT_MILLION + time.tv_usec;
 }
 
-static void reap(struct jt_child *child, const struct jt_pids *strangers)
+static void reap(struct jt_child *child, struct jt_tree *tree)
 {
     struct rusage usage;
     int status;
-    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
-        if (pid != child->pid && jt_pids_have(strangers, pid))
+    for (siginfo_t info = { 0 };
+         waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid;) {
+        pid_t pid = info.si_pid;
+        bool ours = pid == child->pid || !jt_pids_have(&tree->strangers, pid);
+        if (ours)
+            jt_tree_last_look(tree, pid);
+        if (wait4(pid, &status, WNOHANG | __WALL, &usage) != pid)
+            return;
+        if (!ours)
             continue;
-        child->reaped_cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+        child->reaped.used_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+        child->reaped.system_us += microseconds(usage.ru_stime);
         child->highest_resident = jt_max(child->highest_resident, usage.ru_maxrss * JT_KIB);
         if (pid == child->pid) {
             child->ended = true;
@@ -84,7 +92,7 @@ static bool is_for_the_command(const siginfo_t *info)
     return info->si_pid != getpid();
 }
 
-void jt_child_wait(struct jt_child *child, int64_t wait_ms, const struct jt_pids *strangers)
+void jt_child_wait(struct jt_child *child, int64_t wait_ms, struct jt_tree *tree)
 {
     int64_t deadline = jt_monotonic_ms() + wait_ms;
     for (int64_t left = wait_ms; !child->ended && left > 0; left = deadline - jt_monotonic_ms()) {
@@ -92,7 +100,7 @@ void jt_child_wait(struct jt_child *child, int64_t wait_ms, const struct jt_pids
         int number =
             sigtimedwait(&child->caught, &info, &(struct timespec){ left / 1000, left % 1000 * JT_MILLION });
         if (number == SIGCHLD)
-            reap(child, strangers);
+            reap(child, tree);
         else if (number > 0 && info.si_code == SI_KERNEL && getpgid(child->pid) == child->pid)
             kill(-child->pid, number); /* as timeout(1) does, it has left the group that the terminal signals */
         else if (number > 0 && is_for_the_command(&info))

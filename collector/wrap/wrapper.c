@@ -7,6 +7,7 @@
 
 #include "collector/wrap/allowance.h"
 #include "collector/wrap/child.h"
+#include "collector/wrap/tree_gpus.h"
 #include "collector/wrap/tree_memory.h"
 #include "common/file.h"
 #include "common/number.h"
@@ -22,6 +23,7 @@ struct watch {
     struct jt_child child;
     struct jt_tree tree;
     struct jt_tree_memory memory;
+    struct jt_tree_gpus gpus;
     struct jt_io io_before; /* of children that this process had waited for before it became jobtally */
     bool sees_storage;
     int64_t credit_us, own_cpu_us, settled_at;
@@ -80,7 +82,10 @@ static void read_totals(struct watch *watch)
         jt_io_note(&io, watch->sees_storage, &watch->recorder);
     }
     jt_recorder_note(&watch->recorder, JT_MEMORY_BOUND, 0, watch->child.highest_resident);
-    jt_recorder_note(&watch->recorder, JT_CPU_USED, 0, watch->child.reaped_cpu_us + jt_tree_cpu_us(&watch->tree));
+    struct jt_cpu_time live = jt_tree_cpu(&watch->tree);
+    jt_recorder_note(&watch->recorder, JT_CPU_USED, 0, watch->child.reaped.used_us + live.used_us);
+    jt_recorder_note(&watch->recorder, JT_CPU_SYSTEM, 0, watch->child.reaped.system_us + live.system_us);
+    jt_tree_programs_note(&watch->tree.programs, &watch->recorder);
 }
 
 static void hand_over(struct watch *watch, const struct jt_wrapping *wrapping, bool last)
@@ -103,12 +108,16 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
 {
     int64_t began = jt_monotonic_ms(), ship_at = began + JT_SECOND;
     for (int64_t pause = FIRST_PAUSE;;) {
-        jt_child_wait(&watch->child, pause, &watch->tree.strangers);
+        jt_child_wait(&watch->child, pause, &watch->tree);
         if (watch->child.ended)
             return;
         look_at_memory(watch);
-        if (jt_recorder_is_due(&watch->recorder)) {
+        bool sampling = jt_recorder_is_due(&watch->recorder);
+        jt_tree_gpus_note(&watch->gpus, &watch->tree, sampling, &watch->recorder);
+        if (sampling) {
             read_totals(watch);
+            if (watch->credit_us > 0)
+                jt_tree_note_threads(&watch->tree, &watch->recorder);
             jt_recorder_sample(&watch->recorder);
         }
         if (jt_monotonic_ms() >= ship_at) {
@@ -133,6 +142,7 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
                           &held);
     held.name = jt_text_utf8(wrapping->name);
     held.uid = geteuid();
+    held.rank = wrapping->rank;
     held.joins = wrapping->joins;
     held.memory_limit_bytes = wrapping->memory_bytes;
     read_reaped_io(&watch.io_before);
@@ -144,6 +154,7 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
     jt_fields_fill(jt_event_fields, &recorder->facts, &held);
     jt_fields_free(jt_event_fields, &held);
     jt_recorder_note(recorder, JT_CPU_USED, 0, 0);
+    jt_recorder_note(recorder, JT_CPU_SYSTEM, 0, 0);
     jt_recorder_sample(recorder);
     watch.own_cpu_us = own_cpu_us();
     watch.settled_at = jt_monotonic_ms();
@@ -153,13 +164,16 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
         let_go_of(STDIN_FILENO);
         if (!wrapping->keeps_stdout)
             let_go_of(STDOUT_FILENO);
+        jt_tree_gpus_open(&watch.gpus, settings, recorder);
         follow(&watch, wrapping, settings->number[JT_SET_SHIP_INTERVAL]);
         status = watch.child.status;
         look_at_memory(&watch); /* finds what the command left running */
+        jt_tree_gpus_note(&watch.gpus, &watch.tree, true, recorder);
         read_totals(&watch);
         recorder->facts.exit_signal = WIFSIGNALED(status) ? WTERMSIG(status) : JT_UNKNOWN;
         recorder->facts.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
         hand_over(&watch, wrapping, true);
+        jt_tree_gpus_close(&watch.gpus);
         jt_child_release(&watch.child);
     }
     jt_tree_free(&watch.tree);

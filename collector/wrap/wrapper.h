@@ -10,6 +10,7 @@ struct jt_wrapping {
     const char *name;
     int64_t cpus, memory_bytes; /* what the command is taken to hold; either may be unknown */
     bool joins;
+    int64_t rank;      /* or JT_UNKNOWN */
     bool keeps_stdout; /* the caller will write to it afterwards */
     /* Given each stretch of new records as the command runs. */
     void (*keep)(void *context, const struct jt_buffer *records);

@@ -1,0 +1,212 @@
+"""The portable binary, MPI ranks on several hosts, and what `run` notes besides time and memory."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.site import MIB
+from support.stand_ins import ApuNode, put
+
+NOBODY = 65534
+
+# Each rank says where it ran and what its own clock counted.
+APP = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+int main(int argc, char **argv)
+{
+    int rank;
+    char host[64];
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (clock_t until = clock() + (rank + 1) * CLOCKS_PER_SEC / 10; clock() < until;)
+        ;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+    gethostname(host, sizeof host);
+    printf("%d %s %d %f\n", rank, host, getuid(), (double)clock() / CLOCKS_PER_SEC);
+    fflush(stdout);
+    _exit(0);
+}
+"""
+
+# Stands in for ssh: a host is a name in a namespace of its own, entered as a user without rights.
+AGENT = f"""#!/bin/sh
+host=$1
+shift
+exec unshare --uts sh -c 'hostname "$0" && exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups \\
+    env HOME="$JOBTALLY_HOME" OMPI_MCA_orte_tmpdir_base="$JOBTALLY_HOME" sh -c "$1"' "$host" "$*"
+"""
+
+
+@pytest.fixture
+def portable(bare):
+    """A copy, in a folder that anyone may enter."""
+    bare.folder.chmod(0o755)
+    return shutil.copy(bare.build / "portable/jobtally", bare.folder)
+
+
+def output(site, *command, status=0):
+    done = subprocess.run(list(map(str, command)), env=site.env, capture_output=True, text=True, timeout=180)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.mark.plain_build
+def test_the_portable_binary_works_in_an_empty_root(bare, portable, root):
+    jail = bare.folder / "jail"
+    (jail / "shared").mkdir(parents=True)
+    os.chown(jail / "shared", NOBODY, NOBODY)
+    shutil.copy(portable, jail)
+    bare.env["JOBTALLY_HOME"] = "/shared"
+    inside = ["chroot", f"--userspec={NOBODY}:{NOBODY}", jail, "/jobtally"]
+    done = output(bare, *inside, "run", "--name", "née", "--", "/jobtally", "--version")
+    assert "(portable)" in done.stdout
+    assert done.stderr == output(bare, *inside, "job", 1).stdout
+    job = json.loads(output(bare, *inside, "job", 1, "--format", "json").stdout)
+    assert (job["name"], job["state"], job["user"]) == ("née", "completed", str(NOBODY))
+    assert job["memory"]["peak_bytes"] is None  # there is no /proc to ask
+    put(jail / "etc/passwd", f"root:x:0:0::/:/bin/sh\nada:x:{NOBODY}:1::/:/bin/sh")
+    assert json.loads(output(bare, *inside, "job", 1, "--format", "json").stdout)["user"] == "ada"
+    assert "there is no job 2" in output(bare, *inside, "job", 2, status=1).stderr
+    assert "no other commands" in output(bare, *inside, "usage", status=2).stderr
+    output(bare, *inside, "run", "--cpus", 0, "--", "/jobtally", status=125)
+    output(bare, *inside, "run", "--", "/jobtally", "usage", status=2)
+
+
+@pytest.mark.plain_build
+def test_the_full_jobtally_stores_what_the_portable_one_measured(bare, portable):
+    output(bare, portable, "run", "--job", "case", "--", bare.workload, "spin", 0.1)
+    from_files = json.loads(output(bare, portable, "job", "case", "--format", "json").stdout)
+    assert not (bare.home / "postgres").exists()
+    bare.call("init")
+    assert [job["job_id"] for job in bare.json("jobs")["jobs"]] == ["case"]
+    assert bare.json("job", "case") == from_files
+
+
+@pytest.mark.plain_build
+@pytest.mark.tier("Open MPI")
+def test_mpirun_on_three_hosts_gives_one_job_with_every_rank(bare, portable, namespaces):
+    if not shutil.which("mpicc"):
+        pytest.skip("the Open MPI tier needs mpicc and mpirun")
+    app, agent = bare.folder / "app", bare.write("agent", AGENT)
+    agent.chmod(0o755)
+    subprocess.run(["mpicc", bare.write("app.c", APP), "-o", app], check=True)
+    bare.home.mkdir()
+    os.chown(bare.home, NOBODY, NOBODY)
+    hosts = bare.write("hosts", "main1 slots=3\nsub1 slots=2\nsub2 slots=1\n")
+    settings = {
+        "plm_rsh_agent": agent,
+        "plm_rsh_no_tree_spawn": 1,
+        "routed": "direct",
+        "pml": "ob1",
+        "btl": "self,tcp",
+    }
+    settings |= {"oob_tcp_if_include": "lo", "btl_tcp_if_include": "lo", "mpi_yield_when_idle": 1}
+    settings |= {"orte_tmpdir_base": bare.home}
+    bare.env |= {f"OMPI_MCA_{name}": str(value) for name, value in settings.items()}
+    loopback_only = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    mpirun = ["mpirun", "--allow-run-as-root", "--hostfile", hosts, "--bind-to", "none", "--wdir", bare.folder]
+    done = output(bare, *loopback_only, *mpirun, portable, "run", "--job", "case7", "--", app)
+    said = {
+        int(rank): (host, int(uid), float(cpu)) for rank, host, uid, cpu in map(str.split, done.stdout.splitlines())
+    }
+    assert sorted(said) == list(range(6))
+    assert "jobtally:" not in done.stderr
+
+    as_nobody = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
+    job = json.loads(output(bare, *as_nobody, portable, "job", "case7", "--format", "json").stdout)
+    assert (job["state"], job["user"], len(job["runs"])) == ("completed", "nobody", 1)
+    assert [node["host"] for node in job["nodes"]] == ["main1", "sub1", "sub2"]
+    measured = {
+        rank["rank"]: (node["host"], rank["cpu_seconds"]) for node in job["nodes"] for rank in node["ranks"]
+    }
+    assert sorted(measured) == sorted(said)
+    for rank, (host, uid, cpu) in said.items():
+        assert (measured[rank][0], uid) == (host, NOBODY)
+        assert cpu - 0.001 <= measured[rank][1] < cpu + 0.09  # leaving takes time too; the next rank has 0.1 s more
+    assert job["allocated"]["cpus"] == 3 * bare.measure("true", env={"SLURM_JOB_ID": "1"})["allocated"]["cpus"]
+
+
+def run_ranks(site, *environments, command=("true",)):
+    """Ranks on one host, which wait for each other as MPI's do."""
+    meeting = site.folder / "meeting"
+    meeting.mkdir()
+    script = f'touch "$0/$$"; until [ "$(ls "$0" | wc -l)" = {len(environments)} ]; do sleep 0.05; done; exec "$@"'
+    wrapped = [site.program(), "run", "--job", "mpi", "--", "sh", "-c", script, meeting, *command]
+    ranks = [site.spawn("env", *environment, *wrapped) for environment in environments]
+    assert [(rank.process.wait(120), rank.log) for rank in ranks] == [(0, "")] * len(ranks)
+    return site.json("job", "mpi")
+
+
+def test_ranks_in_one_container_share_its_quota(bare):
+    """The cgroup files are a stand-in, for both versions."""
+    root = bare.folder / "cgroup"
+    put(root / "cpu.max", "50000 100000")
+    put(root / "cpu/cpu.max", "50000 100000")
+    bare.env["JOBTALLY_CGROUP_ROOT"] = str(root)
+    job = run_ranks(bare, ["PMI_RANK=0"], ["PMIX_RANK=1"], ["SLURM_PROCID=2"], ["PMI_RANK=none"])
+    assert job["allocated"]["cpus"] == 0.5
+    assert [rank["rank"] for rank in job["nodes"][0]["ranks"]] == [0, 1, 2]
+
+
+@pytest.fixture
+def apus(bare):
+    """A stand-in. ROCm's device 0 is the second on the bus."""
+    node = ApuNode(bare.folder / "sys")
+    for number in (1, 2):
+        path = node.root / f"class/kfd/kfd/topology/nodes/{number}/properties"
+        put(path, f"{path.read_text()}drm_render_minor {130 - number}")
+    node.set(0, 20)
+    node.set(1, 80)
+    bare.env |= {"JOBTALLY_SYSFS_ROOT": str(node.root), "SLURM_JOB_ID": "1"}
+    return node
+
+
+@pytest.mark.parametrize(("visible", "count", "load"), [("0", 1, 0.8), ("1,-1,0", 1, 0.2), ("0,1", 2, 0.5)])
+def test_a_gpu_that_the_environment_names_counts_as_given(bare, apus, visible, count, load):
+    job = bare.measure(*until_sampled(bare, 1), env={"ROCR_VISIBLE_DEVICES": visible})
+    assert job["allocated"]["gpus"] == count
+    assert job["gpu"]["utilization"] == pytest.approx(load, abs=0.001)
+
+
+def until_sampled(site, job):
+    """A command that ends once its own report has a GPU's load."""
+    ask = f"{site.program()} job {job} --format json 2>/dev/null"
+    check = (
+        f"""{sys.executable} -c 'import json,sys; sys.exit(json.load(sys.stdin)["gpu"]["utilization"] is None)'"""
+    )
+    site.env["JOBTALLY_SHIP_INTERVAL"] = "1s"
+    return ["sh", "-c", f"for _ in $(seq 100); do {ask} | {check} 2>/dev/null && exit; sleep 0.5; done; exit 1"]
+
+
+def test_ranks_that_share_a_gpu_count_it_once(bare, apus):
+    job = run_ranks(bare, *[["ROCR_VISIBLE_DEVICES=0"]] * 3, command=until_sampled(bare, "mpi"))
+    assert job["allocated"]["gpus"] == 1
+    assert job["gpu"]["utilization"] == pytest.approx(0.8, abs=0.001)
+
+
+def test_a_gpu_that_is_neither_named_nor_used_is_not_the_commands(bare, apus):
+    apus.allocate(0, os.getpid(), 100 * MIB)
+    assert bare.measure("sleep", 1.5)["gpu"]["utilization"] is None
+
+
+def test_system_time_and_programs_agree_with_the_kernel(site):
+    program = shutil.copy(shutil.which("dd"), site.folder / "co,py")
+    counted = site.folder / "counted"
+    copy = "if=/dev/zero of=/dev/null bs=1M count=8000 status=none"
+    job = site.measure(program, *copy.split())
+    assert job["programs"] == [
+        {"name": "co_py", "cpu_seconds": pytest.approx(job["cpu"]["used_seconds"], abs=0.01)}
+    ]
+    job = site.measure("sh", "-c", f"dd {copy}; read -r line </proc/$$/stat; echo $line >{counted}")
+    fields = counted.read_text().split()
+    system = (int(fields[14]) + int(fields[16])) / os.sysconf("SC_CLK_TCK")
+    assert system > 0
+    assert job["cpu"]["system_seconds"] == pytest.approx(system, abs=0.03)
