@@ -23,7 +23,6 @@
 #include "common/signals.h"
 #include "common/units.h"
 #include "reports/job_document.h"
-#include "reports/text.h"
 
 enum { OWN_FAILURE = 125, CANNOT_RUN = 126, NOT_FOUND = 127, NAME_MAX_BYTES = 1024 }; /* as env(1) has them */
 
@@ -33,7 +32,7 @@ static const struct jt_option options[] = {
     { "cpus", "N", "CPUs to measure against (default: all that it may use)" },
     { "mem", "SIZE", "memory to measure against, such as 4G; not enforced" },
     { "report", "FILE", "write the report here, not to standard error" },
-    { "format", "FORMAT", "text or json (default: by the file's ending, else text)" },
+    { "format", "FORMAT", "text, json, html or pdf (default: by the file's ending, else text)" },
     { 0 },
 };
 
@@ -138,7 +137,7 @@ static void report(const struct jt_own_file *own, const struct jt_settings *sett
     struct jt_error err;
     jt_own_runs_derive(&runs, &own->records, settings, db);
     const struct jt_run *run = runs.items;
-    if (runs.count && jt_output_write(output, jt_job_document(&run, 1, true), jt_job_text, &err) < 0)
+    if (runs.count && jt_output_write_job(output, jt_job_document(&run, 1, true), jt_samples_in(&own->records), &err) < 0)
         jt_log_error(&err);
     jt_runs_free(&runs);
 }
@@ -179,11 +178,13 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     struct jt_wrapping wrapping;
     struct jt_output output;
     struct jt_own_file own;
-    if (read_options(call, &wrapping, err) < 0 || jt_output_choose(&output, call, "report", err) < 0 ||
+    if (read_options(call, &wrapping, err) < 0 || jt_output_choose_for_report(&output, call, "report", err) < 0 ||
         check_writable(output.path, err) < 0)
         return -1;
     if (!jt_flag(call, "report"))
         output.stream = STDERR_FILENO;
+    if (output.pdf && !jt_flag(call, "report"))
+        return jt_fail(err, EINVAL, "a PDF needs a file of its own; add --report report.pdf");
     if (jt_own_file_open(&own, settings, jt_flag(call, "job"), wrapping.subject.token, err) < 0)
         warn_unkept(err);
     char **argv = jt_alloc(call->arguments.count + 1, sizeof *argv);

@@ -1,10 +1,13 @@
 /* Sends to Kafka. A message is delivered only once every broker that should has it. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "collector/ship/sender.h"
 #include "common/kafka.h"
 #include "common/memory.h"
+
+enum { TIMER_SLACK_NS = 10000000 };
 
 struct producer {
     struct jt_kafka_health health; /* first: it is the handle's opaque pointer */
@@ -55,7 +58,11 @@ static void *open_producer(const struct jt_settings *settings, struct jt_error *
     producer->health.consequence = "Records wait in the spool meanwhile.";
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    /* Up to 2.3, librdkafka rounds its waits down to milliseconds, and spins through the rest once a second: most of its
+     * idle cost. Its threads inherit a slack that lets them sleep past the deadline instead. */
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
     producer->kafka = jt_kafka_open(RD_KAFKA_PRODUCER, conf, settings, defaults, fixed, &producer->health, err);
+    prctl(PR_SET_TIMERSLACK, 0); /* back to the default */
     if (producer->kafka)
         return producer;
     free(producer);

@@ -74,6 +74,9 @@ def test_the_portable_binary_works_in_an_empty_root(bare, portable, root):
     assert job["memory"]["peak_bytes"] is None  # there is no /proc to ask
     put(jail / "etc/passwd", f"root:x:0:0::/:/bin/sh\nada:x:{NOBODY}:1::/:/bin/sh")
     assert json.loads(output(bare, *inside, "job", 1, "--format", "json").stdout)["user"] == "ada"
+    output(bare, *inside, "job", 1, "-o", "/shared/job.html")
+    assert "née" in (jail / "shared/job.html").read_text()
+    assert "loads no libraries" in output(bare, *inside, "job", 1, "-o", "/shared/job.pdf", status=1).stderr
     assert "there is no job 2" in output(bare, *inside, "job", 2, status=1).stderr
     assert "no other commands" in output(bare, *inside, "usage", status=2).stderr
     output(bare, *inside, "run", "--cpus", 0, "--", "/jobtally", status=125)
@@ -132,6 +135,12 @@ def test_mpirun_on_three_hosts_gives_one_job_with_every_rank(bare, portable, nam
         assert (measured[rank][0], uid) == (host, NOBODY)
         assert cpu - 0.001 <= measured[rank][1] < cpu + 0.09  # leaving takes time too; the next rank has 0.1 s more
     assert job["allocated"]["cpus"] == 3 * bare.measure("true", env={"SLURM_JOB_ID": "1"})["allocated"]["cpus"]
+
+
+@pytest.mark.parametrize(("name", "start"), [("run.html", b"<!doctype html"), ("run.pdf", b"%pdf-")])
+def test_run_writes_its_report_as_a_page(site, name, start):
+    site.call("run", "--report", site.folder / name, "--", "true")
+    assert (site.folder / name).read_bytes().lower().startswith(start)
 
 
 def run_ranks(site, *environments, command=("true",)):
