@@ -1,6 +1,7 @@
 #include "collector/wrap/wrapper.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -10,8 +11,9 @@
 #include "collector/wrap/tree_gpus.h"
 #include "collector/wrap/tree_memory.h"
 #include "common/file.h"
+#include "common/memory.h"
 #include "common/number.h"
-#include "common/times.h"
+#include "common/units.h"
 
 /* Memory is looked at often, since its peak is not kept for us. The pace follows from a budget of our own CPU time:
  * one part in BUDGET of the time that passes, and a little to start with. */
@@ -46,7 +48,23 @@ static int64_t settle_budget(struct watch *watch)
     return spent;
 }
 
-/* The process's figures less its only thread's leaves those of the children that it has waited for. */
+/* A GPU's reader may have threads. */
+static void add_other_threads(struct jt_io *sum)
+{
+    struct jt_strings threads = { 0 };
+    jt_dir_list(AT_FDCWD, "/proc/self/task", true, &threads);
+    for (size_t t = 0; t < threads.count; t++) {
+        char *path = jt_format("/proc/self/task/%s/io", threads.items[t]);
+        struct jt_io io;
+        if (jt_parse_count(threads.items[t]) != getpid() && jt_io_read(path, &io) > 0)
+            for (size_t i = 0; i < JT_IO_COUNTERS; i++)
+                sum->bytes[i] += io.bytes[i];
+        free(path);
+    }
+    jt_strings_free(&threads);
+}
+
+/* The process's figures less its threads' leaves those of the children that it has waited for. */
 static bool read_reaped_io(struct jt_io *io)
 {
     struct jt_io own;
@@ -54,6 +72,7 @@ static bool read_reaped_io(struct jt_io *io)
     if (length < 0 || jt_io_read("/proc/self/io", io) < 0)
         return false;
     own.bytes[JT_IO_SYSCALL_READ - JT_IO_READ] += length;
+    add_other_threads(&own); /* afterwards: too low a sum heals */
     for (size_t i = 0; i < JT_IO_COUNTERS; i++)
         io->bytes[i] -= own.bytes[i];
     return true;

@@ -86,7 +86,8 @@ def test_it_costs_under_one_percent_of_a_core(site):
 def test_streams_and_exit_status_pass_through(site):
     done = site.call("run", "--", "sh", "-c", "cat; echo oops >&2; exit 7", input="data\n", status=7)
     assert done.stdout == "data\n"
-    assert done.stderr.startswith('oops\nJob      1 "sh" on local: failed (exit code 7)\n')
+    assert done.stderr.startswith("oops\nVerdict ")
+    assert '\nJob      1 "sh" on local: failed (exit code 7)\n' in done.stderr
 
 
 def test_the_command_inherits_no_descriptor_or_signal_state_of_ours(site):
@@ -160,7 +161,8 @@ def test_without_postgresql_it_still_reports(bare, namespaces):
     hidden = 'mount -t tmpfs none /usr/lib/postgresql && PATH=/usr/bin:/bin exec "$@"'
     under = ["unshare", "--mount", "sh", "-c", hidden, "-"]
     done = bare.call("run", "--", bare.workload, "spin", 0.2, under=under)
-    assert done.stderr.startswith('Job      1 "workload" on local: completed')
+    assert done.stderr.startswith("Verdict ")
+    assert '\nJob      1 "workload" on local: completed' in done.stderr
     assert not (bare.home / "postgres").exists()
     assert bare.call("job", 1, under=under).stdout == done.stderr
     bare.call("init")  # with PostgreSQL, later
