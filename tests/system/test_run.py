@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import pwd
 import select
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import sys
 import pytest
 
 from support.site import MIB, wait_for
+
+USER = pwd.getpwuid(os.geteuid()).pw_name
 
 
 @pytest.mark.parametrize("workload", ["spin 0.2", "children 3000", "orphan 0.7", "parallel 3 1.5"])
@@ -87,7 +90,7 @@ def test_streams_and_exit_status_pass_through(site):
     done = site.call("run", "--", "sh", "-c", "cat; echo oops >&2; exit 7", input="data\n", status=7)
     assert done.stdout == "data\n"
     assert done.stderr.startswith("oops\nVerdict ")
-    assert '\nJob      1 "sh" on local: failed (exit code 7)\n' in done.stderr
+    assert f'\nJob      1 "sh", {USER} on local: failed (exit code 7)\n' in done.stderr
 
 
 def test_the_command_inherits_no_descriptor_or_signal_state_of_ours(site):
@@ -162,7 +165,7 @@ def test_without_postgresql_it_still_reports(bare, namespaces):
     under = ["unshare", "--mount", "sh", "-c", hidden, "-"]
     done = bare.call("run", "--", bare.workload, "spin", 0.2, under=under)
     assert done.stderr.startswith("Verdict ")
-    assert '\nJob      1 "workload" on local: completed' in done.stderr
+    assert f'\nJob      1 "workload", {USER} on local: completed' in done.stderr
     assert not (bare.home / "postgres").exists()
     assert bare.call("job", 1, under=under).stdout == done.stderr
     bare.call("init")  # with PostgreSQL, later
