@@ -11,8 +11,13 @@ struct jt_devices;
 
 struct jt_devices *jt_devices_open(const struct jt_settings *settings); /* borrows settings */
 void jt_devices_close(struct jt_devices *devices);                      /* after its jobs; accepts NULL */
-/* For --check: a line for each source, saying what it measures, or why it cannot. */
+/* For --check: a line for each source, saying what it measures, or why it cannot. This alone waits for them. */
 void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text);
+/* Reads what cannot wait for the next sample: a GPU that keeps no sums, a counter that wraps soon. Returns the
+ * monotonic time at which to call again, or JT_UNKNOWN; ask again after jobs were noted. */
+int64_t jt_devices_poll(struct jt_devices *devices);
+/* For simulated time, before the first job. NVML's threads keep the real clock. */
+void jt_devices_set_clock(struct jt_devices *devices, int64_t (*monotonic_ms)(void));
 
 /* One job's share. While two are open, the node counts as shared. */
 struct jt_job_devices;
@@ -26,5 +31,6 @@ void jt_job_devices_close(struct jt_job_devices *job); /* accepts NULL */
  * "/dev/dri/renderD128"); "" is none, and "all" is every GPU of the node. Until this call, a GPU counts only if
  * the driver lists one of the job's processes on it. */
 void jt_job_devices_assign(struct jt_job_devices *job, const char *gpus, struct jt_recorder *recorder);
-/* About once a second. pids are the job's processes when a sample is about to be made or a step ends, else NULL. */
+/* At least once an interval, with the job's processes, when a sample is about to be made or a step ends. A call
+ * with NULL reads no more than jt_devices_poll does, and notes what has come in since. */
 void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder);

@@ -1,0 +1,56 @@
+/* The energy of CPU packages and DRAM. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "collector/device/amd_gpu.h"
+#include "collector/device/source.h"
+#include "common/file.h"
+#include "common/memory.h"
+#include "common/times.h"
+
+#define MOST_MICROWATTS (1000 * JT_MILLION)
+
+static void add_zone(struct jt_source *source, const char *class, const char *zone)
+{
+    char *folder = jt_format("%s/%s", class, zone), name[64];
+    int dir = jt_dir_open(AT_FDCWD, folder);
+    jt_file_peek(dir, "name", name, sizeof name);
+    int64_t range = jt_file_number(dir, "max_energy_range_uj");
+    /* The other zones lie inside these, or overlap them. */
+    if ((jt_text_after(name, "package-") || jt_text_after(name, "dram")) && range > 0) {
+        jt_source_file(source, jt_format("%s/energy_uj", folder))->rule =
+            (struct jt_part_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
+        int64_t gap = jt_max(jt_scale(range, JT_SECOND, 2 * MOST_MICROWATTS), JT_SECOND);
+        source->longest_gap = source->longest_gap ? jt_min(source->longest_gap, gap) : gap;
+    }
+    jt_close(dir);
+    free(folder);
+}
+
+static int find(struct jt_source *source, struct jt_error *err)
+{
+    const char *root = source->settings->text[JT_SET_SYSFS_ROOT];
+    char *class = jt_format("%s/class/powercap", root);
+    struct jt_strings zones = { 0 };
+    jt_dir_list(AT_FDCWD, class, true, &zones);
+    bool apu = zones.count && jt_amd_has_apu(root);
+    for (size_t i = 0; i < zones.count && !apu; i++)
+        if (jt_text_after(zones.items[i], "intel-rapl:"))
+            add_zone(source, class, zones.items[i]);
+    jt_source_sweep(source);
+    if (apu)
+        jt_error_set(err, ENOENT, "the APUs' own energy includes their CPU cores");
+    else if (!source->count)
+        jt_error_set(err, ENOENT, "no package in %s", class);
+    jt_strings_free(&zones);
+    free(class);
+    return source->count ? 0 : -1;
+}
+
+const struct jt_source_kind jt_rapl = { .name = "RAPL",
+                                        .measures = "energy of CPU packages and DRAM",
+                                        .metrics = { JT_NODE_ENERGY },
+                                        .per_unit = 1000,
+                                        .find = find,
+                                        .read = jt_source_read_numbers };

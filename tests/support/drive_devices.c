@@ -1,0 +1,130 @@
+/* Drives collector/devices.h as a collector would, from lines on the standard input, and answers each with a line
+ * of JSON. Arguments are settings, as key=value. Jobs are numbered from 0.
+ *
+ *   time MS             from now on the clock is simulated, and shows this
+ *   open JOB            it carries on from the job's last totals, if it has any
+ *   assign JOB [GPUS]
+ *   note JOB [PID...]   makes a sample, and answers with the facts and the last point of each column
+ *   close JOB
+ *   poll, describe, restart */
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "collector/devices.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/units.h"
+
+enum { JOBS = 16 };
+
+static struct jt_settings settings;
+static struct jt_devices *devices;
+static int64_t simulated = JT_UNKNOWN;
+static struct job {
+    struct jt_job_devices *devices;
+    struct jt_recorder recorder;
+} jobs[JOBS];
+
+static int64_t simulated_clock(void)
+{
+    return simulated;
+}
+
+static json_t *note(struct job *job, const struct jt_strings *words)
+{
+    struct jt_pids pids = { 0 };
+    const struct jt_series *samples = &job->recorder.samples;
+    for (size_t i = 2; i < words->count; i++)
+        jt_pids_add(&pids, (pid_t)jt_parse_count(words->items[i]));
+    jt_job_devices_note(job->devices, &pids, &job->recorder);
+    free(pids.items);
+    jt_recorder_sample(&job->recorder);
+    json_t *columns = json_array();
+    for (const struct jt_column *c = samples->columns; c && c < samples->columns + samples->count; c++)
+        json_array_append_new(columns, json_pack("[iiI]", c->metric, c->device, c->points[c->count - 1].value));
+    return json_pack("{soso}", "facts", jt_fields_to_json(jt_event_fields, &job->recorder.facts, json_object()),
+                     "columns", columns);
+}
+
+static void close_all(void)
+{
+    for (int i = 0; i < JOBS; i++) {
+        jt_job_devices_close(jobs[i].devices);
+        jobs[i].devices = NULL;
+    }
+    jt_devices_close(devices);
+}
+
+static json_t *obey(const struct jt_strings *words)
+{
+    const char *verb = words->items[0];
+    int64_t number = words->count > 1 ? jt_or(jt_parse_count(words->items[1]), 0) : 0;
+    struct job *job = &jobs[number % JOBS];
+    if (strcmp(verb, "note") == 0)
+        return note(job, words);
+    if (strcmp(verb, "poll") == 0) {
+        int64_t next = jt_devices_poll(devices);
+        return jt_known(next) ? json_integer(next) : json_null();
+    }
+    if (strcmp(verb, "describe") == 0) {
+        struct jt_buffer text = { 0 };
+        jt_devices_describe(devices, &text);
+        json_t *answer = json_string(text.data);
+        jt_buffer_free(&text);
+        return answer;
+    }
+    if (strcmp(verb, "time") == 0) {
+        simulated = number;
+    } else if (strcmp(verb, "open") == 0) {
+        job->devices = jt_job_devices_open(devices, &job->recorder.samples);
+    } else if (strcmp(verb, "assign") == 0) {
+        jt_job_devices_assign(job->devices, words->count > 2 ? words->items[2] : "", &job->recorder);
+    } else if (strcmp(verb, "close") == 0) {
+        jt_job_devices_close(job->devices);
+        job->devices = NULL;
+    } else if (strcmp(verb, "restart") == 0) {
+        close_all();
+        devices = jt_devices_open(&settings);
+    } else {
+        abort();
+    }
+    if (jt_known(simulated))
+        jt_devices_set_clock(devices, simulated_clock);
+    return json_null();
+}
+
+int main(int argc, char **argv)
+{
+    struct jt_error err;
+    for (int s = 0; s < JT_SETTING_COUNT; s++) {
+        const char *value = "", *rest;
+        for (int i = 1; i < argc; i++)
+            if ((rest = jt_text_after(argv[i], jt_setting_catalogue[s].key)) && *rest == '=')
+                value = rest + 1;
+        if (jt_settings_set(&settings, s, value, &err) < 0) {
+            jt_log_error(&err);
+            return JT_EXIT_USAGE;
+        }
+    }
+    devices = jt_devices_open(&settings);
+    for (int i = 0; i < JOBS; i++)
+        jt_recorder_init(&jobs[i].recorder, &(struct jt_subject){ 0 }, settings.number[JT_SET_INTERVAL]);
+    for (char line[8192]; fgets(line, sizeof line, stdin);) {
+        struct jt_strings words = { 0 };
+        jt_strings_split(&words, line, " \n");
+        json_t *answer = words.count ? obey(&words) : json_null();
+        json_dumpf(answer, stdout, JSON_ENCODE_ANY);
+        puts("");
+        fflush(stdout);
+        json_decref(answer);
+        jt_strings_free(&words);
+    }
+    close_all();
+    for (int i = 0; i < JOBS; i++)
+        jt_recorder_free(&jobs[i].recorder);
+    jt_settings_free(&settings);
+    return 0;
+}
