@@ -33,8 +33,8 @@ static int64_t field(struct table table, size_t at, size_t width)
 {
     if (!at || at + width > table.size)
         return JT_UNKNOWN;
-    uint64_t bits = bits_at(table, at, width);
-    return bits == UINT64_MAX >> (64 - 8 * width) || bits > INT64_MAX ? JT_UNKNOWN : (int64_t)bits;
+    uint64_t bits = bits_at(table, at, width), ones = width < 8 ? (UINT64_C(1) << 8 * width) - 1 : UINT64_MAX;
+    return bits == ones || bits > INT64_MAX ? JT_UNKNOWN : (int64_t)bits;
 }
 
 static void parse_fixed(struct table table, const struct layout *at, struct jt_amd_metrics *metrics)

@@ -7,7 +7,6 @@
 #include "common/units.h"
 
 enum { GPUS_MAX = 256 };
-#define NO_ADDRESS "unknown"
 
 static const enum jt_metric metrics[JT_GPU_METERS] = {
     [JT_WATCHED] = JT_GPU_WATCHED,     [JT_BUSY] = JT_GPU_BUSY,           [JT_MEMORY_BUSY] = JT_GPU_MEMORY_BUSY,
@@ -86,7 +85,7 @@ static void take(struct jt_job_gpus *gpus, struct jt_job_gpu *slot, struct jt_gp
     slot->gpu = gpu;
     slot->holder.assigned = gpus->assigned;
     free(slot->address);
-    slot->address = jt_strdup(*gpu->address ? gpu->address : NO_ADDRESS);
+    slot->address = jt_strdup(gpu->address);
     jt_gpus_hold(gpus->node, gpu, &slot->holder, now);
     for (int i = 0; i < JT_GPU_METERS; i++)
         slot->shares[i] = jt_share_begin(&gpu->meters[i], gpus->earlier, metrics[i], slot->place);
@@ -99,7 +98,7 @@ static void set_facts(const struct jt_job_gpus *gpus, struct jt_recorder *record
     bool any = false;
     int64_t count = 0;
     for (const struct jt_job_gpu *slot = gpus->first; slot; slot = slot->next) {
-        jt_buffer_printf(&addresses, "%s%s", slot->place ? "," : "", slot->address ? slot->address : NO_ADDRESS);
+        jt_buffer_printf(&addresses, "%s%s", slot->place ? "," : "", slot->address ? slot->address : "");
         any |= slot->address != NULL;
         count += slot->gpu || slot->name || !gpus->assigned;
         facts->gpu_shares_memory |= slot->gpu && slot->gpu->apu;
@@ -205,14 +204,13 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
 /* After a restart, the GPUs that were found before keep their places, if the facts still name them. */
 static void begin_search(struct jt_job_gpus *gpus, const struct jt_event *facts)
 {
-    struct jt_strings addresses = { 0 };
+    char *addresses = jt_strdup(facts->gpu_addresses);
     struct jt_job_gpu *slot;
     join(gpus);
     set_searching(gpus, true);
-    jt_strings_split(&addresses, facts->gpu_addresses, ",");
-    for (size_t i = 0; i < addresses.count && (slot = add_slot(gpus)); i++)
-        slot->address = jt_strdup(addresses.items[i]);
-    jt_strings_free(&addresses);
+    for (char *rest = addresses; rest && (slot = add_slot(gpus));)
+        slot->address = jt_strdup(strsep(&rest, ","));
+    free(addresses);
 }
 
 static bool search(struct jt_job_gpus *gpus, const struct jt_pids *pids, int64_t now)

@@ -5,8 +5,10 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -44,7 +46,12 @@ class Rig:
 
     @property
     def settings(self):
-        return {"sysfs_root": self.sysfs, "proc_root": self.proc, "nvml_library": self.library, "mmpmon": self.mmpmon}
+        return {
+            "sysfs_root": self.sysfs,
+            "proc_root": self.proc,
+            "nvml_library": self.library,
+            "mmpmon": self.mmpmon,
+        }
 
     def drive(self, simulated=True):
         self.drivers.append(Driver(self.site.build / "tools/drive_devices", self.site.env, **self.settings))
@@ -210,7 +217,7 @@ def test_each_form_of_assignment(rig, given, count, domains):
     driver = rig.drive()
     driver.start(0, given)
     job = driver.note(0, 5)
-    addresses = ",".join("unknown" if domain is None else f"000{domain}:01:00.0" for domain in domains)
+    addresses = ",".join("" if domain is None else f"000{domain}:01:00.0" for domain in domains)
     assert (job["gpus"], job.get("gpu_addresses") or "") == (count, addresses)
 
 
@@ -266,6 +273,23 @@ def test_damaged_tables_never_give_more_than_is_possible(rig):
         job = driver.note(0)
     assert 0 < job["gpu_busy", 0] <= job["gpu_watched", 0] <= 400 * US
     assert job["gpu_energy", 0] * 3 <= 2 * 5000 * 400 * 1000
+
+
+def test_gpus_that_were_found_keep_their_places_after_a_restart(rig):
+    apus = [AmdSocket(rig.sysfs, domain) for domain in (0, 1)]
+    driver = rig.drive()
+    for life in (0, 1):
+        apus[1 - life].allocate(5, GIB)
+        driver.at(100 * life)
+        driver.start(0)
+        driver.note(0, 5)
+        apus[0].run(10, busy=10)
+        apus[1].run(10, busy=90)
+        driver.at(100 * life + 10)
+        job = driver.note(0, 5)
+        driver("restart")
+    assert (job["gpu_addresses"], job["gpus"]) == ("0001:01:00.0,0000:01:00.0", 2)
+    assert [job["gpu_busy", gpu] for gpu in (0, 1)] == [18 * US, US]
 
 
 def test_totals_carry_on_after_a_restart(rig):
@@ -336,7 +360,10 @@ def test_mig_instances_have_their_own_figures_and_share_the_cards_energy(rig, gp
         note_when(driver, job, lambda noted: ("gpu_energy", 0) in noted)
     rig.nvidia.set(0, millijoules=400_000)
     small, large = (note_when(driver, job, lambda noted: noted["gpu_energy", 0], 5) for job in (0, 1))
-    assert [(job["gpu_energy", 0], job["gpu_memory", 0]) for job in (small, large)] == [(100_000, GIB), (300_000, 0)]
+    assert [(job["gpu_energy", 0], job["gpu_memory", 0]) for job in (small, large)] == [
+        (100_000, GIB),
+        (300_000, 0),
+    ]
     if gpm:
         metrics = ("gpu_busy", "gpu_sm_active", "gpu_occupancy", "gpu_memory_busy")
         assert [share(small, metric) for metric in metrics] == [0.8, 0.5, 0.2, 0.1]
@@ -356,7 +383,7 @@ def test_sick_cards_cost_neither_the_others_nor_the_shutdown(rig, fault):
     rig.nvidia.set(1, **fault)
     before = driver.note(0)["gpu_watched", 2]
     job = note_when(driver, 0, lambda job: job["gpu_watched", 2] > before + 1.5 * US)
-    assert (job["gpus"], job["gpu_addresses"]) == (3, "unknown,0000:1b:00.0,0000:1c:00.0")
+    assert (job["gpus"], job["gpu_addresses"]) == (3, ",0000:1b:00.0,0000:1c:00.0")
     assert (job.get(("gpu_watched", 0)), share(job, "gpu_busy", 1), share(job, "gpu_busy", 2)) == (None, 0.5, 0.5)
     rig.drivers.pop().close()
 
@@ -453,7 +480,11 @@ def test_rapl_adds_packages_and_dram_and_asks_to_be_read_before_a_wrap(rig):
     def burn(seconds):
         for zone, name, watts in [("intel-rapl:0", "package-0", 400), ("intel-rapl:0:1", "dram", 50)]:
             rig.add_zone(zone, name, round(watts * seconds * US))
-        for zone, name in [("intel-rapl:0:0", "core"), ("intel-rapl:1", "psys"), ("intel-rapl-mmio:0", "package-0")]:
+        for zone, name in [
+            ("intel-rapl:0:0", "core"),
+            ("intel-rapl:1", "psys"),
+            ("intel-rapl-mmio:0", "package-0"),
+        ]:
             rig.add_zone(zone, name, round(300 * seconds * US))
         driver.at(seconds)
 
@@ -541,7 +572,9 @@ def test_eight_jobs_share_one_reading_an_interval(rig):
     for second in range(100, 200):
         driver.at(second)
         driver.note(second % 8)
-    assert reads_of(driver) - before - 200 == pytest.approx(10 * 2, abs=2)  # less the commands: two files, ten times
+    assert reads_of(driver) - before - 200 == pytest.approx(
+        10 * 2, abs=2
+    )  # less the commands: two files, ten times
 
 
 def test_describe_says_what_is_measured_and_why_not(rig):
@@ -556,6 +589,102 @@ def test_describe_says_what_is_measured_and_why_not(rig):
     assert "RAPL: not measured: the APUs' own energy" in text
     assert f"GPFS: not measured: cannot run {rig.mmpmon}" in text
     assert "NVIDIA GPUs: 2" in text
+
+
+# From the collector, through ingest, to the job's document
+
+
+class Cluster(Rig):
+    def __init__(self, site):
+        super().__init__(site)
+        self.cgroups = CgroupTree(site.folder / "cgroup", 2)
+        self.hooks = site.folder / "hooks"
+        self.hooks.mkdir()
+        site.start("jobtally-ingest", "--spool", site.spool)
+
+    def submit(self, job, gpus, **usage):
+        hook = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "JOBTALLY_HOOK_DIR": self.hooks}
+        subprocess.run([ROOT / "collector/hooks/slurm-prolog"], env=hook | {"SLURM_JOB_GPUS": gpus}, check=True)
+        self.cgroups.set(job, 1, **usage)
+
+    def collect(self):
+        settings = self.settings | {"cgroup_root": self.cgroups.root, "hook_dir": self.hooks, "cluster": "lab"}
+        settings |= {"host": "n1", "spool": self.site.spool, "ship_interval": "1s", "interval": "1s"}
+        self.site.env |= {f"JOBTALLY_{key.upper()}": str(value) for key, value in settings.items()}
+        self.collector = self.site.start("jobtally-collector").wait_for_log("watching")
+        del self.site.env["JOBTALLY_CLUSTER"]
+
+    @contextmanager
+    def paused(self):
+        """So that the collector never reads a file that is half written."""
+        pid = self.collector.process.pid
+        os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED)
+        yield
+        os.kill(pid, signal.SIGCONT)
+
+    def report(self, job, condition):
+        return wait_for(lambda: self.site.job_if(job, condition), f"job {job}")
+
+
+def test_the_reports_of_two_jobs_on_one_apu_node(site):
+    node = Cluster(site)
+    apus = [AmdSocket(node.sysfs, domain) for domain in (0, 1)]
+    apus[0].allocate(os.getpid(), 3 * GIB)
+    node.add_port(0, 0)
+    node.submit(1, "0", anonymous=GIB, pids=[os.getpid()])
+    node.submit(2, "1")
+    node.collect()
+    for job in (1, 2):
+        node.report(job, lambda job: job["network"]["received_bytes"] == 0)
+    with node.paused():
+        apus[0].run(1, busy=100, memory=30, watts=500, throttled=20)
+        apus[1].run(1, busy=0, watts=120)
+        node.add_port(1000, 50)
+    first, second = (
+        node.report(job, lambda job: job["energy"]["joules"] and job["network"]["sent_bytes"]) for job in (1, 2)
+    )
+    node.collector.stop()
+    assert [first["gpu"][key] for key in ("utilization", "memory_activity", "throttled")] == [1, 0.3, 0.2]
+    assert (first["gpu"]["memory_peak_bytes"], first["memory"]["peak_bytes"]) == (3 * GIB, 4 * GIB)
+    assert [(job["energy"]["joules"], job["energy"]["node_joules"]) for job in (first, second)] == [
+        (500, None),
+        (120, None),
+    ]
+    [device] = second["nodes"][0]["gpu"]["devices"]
+    keys = ("address", "type", "utilization", "joules")
+    assert [device[key] for key in keys] == ["0001:01:00.0", "mi300a", 0, 120]
+    assert second["network"] == {"received_bytes": 4000, "sent_bytes": 200, "scope": "shared"}
+
+
+def test_the_report_of_a_job_alone_on_an_h100_node(site):
+    node = Cluster(site)
+    load = {"busy": 80, "gpm": 1, "gpm_2": 50, "gpm_3": 25}
+    node.nvidia.card(0, "NVIDIA H100 PCIe", millijoules=0, processes=f"{os.getpid()} {GIB}", **load)
+    node.add_zone("intel-rapl:0", "package-0", 0)
+    node.add_adapter("eno1", 0, 0)
+    stats = "snapshot_time 1.0 secs.nsecs\n"
+    node.put("proc/fs/lustre/llite/work-ff/stats", stats)
+    node.submit(1, "0", pids=[os.getpid()])
+    node.collect()
+    node.report(1, lambda job: job["energy"]["gpu_joules"] == 0)
+    with node.paused():
+        node.nvidia.set(0, millijoules=300_000)
+        node.add_zone("intel-rapl:0", "package-0", 200 * US)
+        node.add_adapter("eno1", 7000, 900)
+        node.put("proc/fs/lustre/llite/work-ff/stats", stats + "open 12 samples [regs]")
+    job = node.report(
+        1,
+        lambda job: (
+            job["energy"]["joules"] == 500 and job["io"]["metadata_operations"] and job["network"]["sent_bytes"]
+        ),
+    )
+    node.collector.stop()
+    assert [job["energy"][key] for key in ("gpu_joules", "node_joules", "scope")] == [300, 200, "node"]
+    keys = ("utilization", "sm_activity", "occupancy", "memory_peak_bytes")
+    assert [job["gpu"][key] for key in keys] == [0.8, 0.5, 0.25, GIB]
+    assert job["network"] == {"received_bytes": 7000, "sent_bytes": 900, "scope": "node"}
+    assert job["io"]["metadata_operations"] == 12
 
 
 # The public samples. A counter's value is what it gains on a file of zeros.
@@ -612,7 +741,11 @@ def test_the_sample_of_a_newer_lustre(rig, samples):
 @pytest.mark.public_samples
 @pytest.mark.parametrize(
     ("table", "busy", "watts"),
-    [("rx7800xt/gpu_metrics", 24, 32), ("rx6900xt_gpu_metrics_v1_3.bin", 3, 36), ("phoenix_gpu_metrics_v2_1.bin", 2, 32)],
+    [
+        ("rx7800xt/gpu_metrics", 24, 32),
+        ("rx6900xt_gpu_metrics_v1_3.bin", 3, 36),
+        ("phoenix_gpu_metrics_v2_1.bin", 2, 32),
+    ],
 )
 def test_the_samples_of_amd_cards(rig, samples, table, busy, watts):
     card = AmdSocket(rig.sysfs, 0, device_id=0x747E)
