@@ -42,7 +42,8 @@ static struct jt_short_text energy(double joules)
     size_t u = 0;
     while (u + 1 < JT_COUNT(units) && joules >= units[u + 1].per)
         u++;
-    g_snprintf(out.text, sizeof out.text, "%s %s", jt_format_number(joules / units[u].per).text, units[u].name);
+    double value = joules / units[u].per;
+    g_snprintf(out.text, sizeof out.text, value < 999 ? "%.3g %s" : "%.0f %s", value, units[u].name);
     return out;
 }
 

@@ -3,7 +3,7 @@
 #include "common/units.h"
 #include "reports/job/parts.h"
 
-#define SHARED_WORDS "of the whole node, which other jobs shared"
+#define SHARED_WORDS "on a node shared with other jobs"
 
 static struct jt_block *add_figure(struct jt_page *page, const char *label, const char *value, const char *text)
 {
@@ -47,7 +47,7 @@ static void add_io(struct jt_page *page, const json_t *io)
     if (has(io, "read_bytes"))
         add_traffic(page, "I/O", io, "read_bytes", "read from storage", "write_bytes", partial ? "written, at least" : "written");
     else if (has(io, "shared.read_bytes"))
-        add_traffic(page, "I/O", io, "shared.read_bytes", "read", "shared.write_bytes", "written, " SHARED_WORDS);
+        add_traffic(page, "I/O", io, "shared.read_bytes", "read", "shared.write_bytes", "written " SHARED_WORDS);
     else if (has(io, "syscall_read_bytes"))
         add_traffic(page, "I/O", io, "syscall_read_bytes", "read", "syscall_write_bytes", "written, counting pipes and cache");
     else
@@ -63,7 +63,7 @@ static void add_energy(struct jt_page *page, const json_t *energy)
                    jt_page_say(page, "and %s " SHARED_WORDS, ENERGY(energy, "node_joules")));
     else if (gpus && nodes)
         add_figure(page, "Energy", ENERGY(energy, "joules"),
-                   jt_page_say(page, "in all: GPUs %s, CPUs and memory %s", ENERGY(energy, "gpu_joules"),
+                   jt_page_say(page, "in all: GPUs %s, CPUs %s", ENERGY(energy, "gpu_joules"),
                                ENERGY(energy, "node_joules")));
     else if (nodes)
         add_figure(page, "Energy", ENERGY(energy, "node_joules"), shared ? SHARED_WORDS : "for CPUs and memory");
@@ -88,7 +88,7 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
     add_io(page, jt_json_at(job, "io"));
     if (has(job, "network.received_bytes"))
         add_traffic(page, "Network", jt_json_at(job, "network"), "received_bytes", "received", "sent_bytes",
-                    jt_text_equal(jt_text_at(job, "network.scope"), "shared") ? "sent, " SHARED_WORDS : "sent");
+                    jt_text_equal(jt_text_at(job, "network.scope"), "shared") ? "sent " SHARED_WORDS : "sent");
     add_energy(page, jt_json_at(job, "energy"));
 }
 

@@ -25,7 +25,7 @@ static const char style[] =
     ".figures{display:grid;grid-template-columns:repeat(auto-fit,minmax(8.6rem,1fr));gap:.6rem;margin:.8rem 0}"
     ".figure p{margin:0;font-size:.85rem}.figure b{display:block;font-size:1.4rem;line-height:1.3}"
     ".meter{display:block;width:100%;height:6px;margin:.2rem 0 .35rem;border-radius:3px;background:var(--rule)}"
-    ".charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(22rem,100%),1fr));gap:1.2rem 2rem}"
+    ".charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(22rem,100%),1fr));gap:1.2rem 2rem;margin-bottom:1rem}"
     "figure{margin:0;break-inside:avoid}figcaption{font-weight:600}figure p{font-size:.82rem}"
     "figure svg{display:block;width:100%;max-width:34rem;font-size:12px}"
     "svg *{fill:var(--ink)}.line,.thin,.dashed{fill:none;stroke:var(--ink);stroke-linejoin:round}"

@@ -30,6 +30,16 @@ static double round_step(double top)
     return factors[i] * power;
 }
 
+/* Seconds, minutes and hours are counted as a clock does. */
+static double clock_step(double top, double per)
+{
+    static const double sixties[] = { 1, 2, 5, 10, 15, 30, 60 }, hours[] = { 1, 2, 3, 4, 6, 12, 24 };
+    const double *step = per == 3600 ? hours : sixties;
+    while (top > *step * (STEPS_MAX + 1))
+        step++;
+    return *step;
+}
+
 struct jt_ticks jt_ticks_for(const struct jt_axis *axis, double highest, bool round_up)
 {
     double top = fmax(highest, axis->least);
@@ -39,6 +49,8 @@ struct jt_ticks jt_ticks_for(const struct jt_axis *axis, double highest, bool ro
     while (size[1].name && top >= size[1].from)
         size++;
     struct jt_ticks ticks = { top, round_step(top / size->per) * size->per, size->per };
+    if (axis->unit == JT_UNIT_SECONDS && top >= 3 && size->per <= 3600)
+        ticks.step = clock_step(top / size->per, size->per) * size->per;
     if (round_up) /* a hair above a tick is not worth a whole step more */
         ticks.top = fmax(top, ceil(top / ticks.step - 0.1) * ticks.step);
     snprintf(ticks.title, sizeof ticks.title, *size->name ? "%s (%s)" : "%s", axis->label, size->name);

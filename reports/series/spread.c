@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/memory.h"
 #include "reports/values.h"
@@ -85,6 +86,7 @@ static json_t *outliers_of(const struct jt_grid *grid, const struct jt_line *lin
     for (size_t l = 0; l < count; l++)
         sorted[l] = away[l] = fabs(away[l] - median);
     double usual = fmax(median / 5, 6 * median_of(sorted, count));
+    bool several_hosts = strcmp(lines[0].host, lines[count - 1].host) != 0;
     while (count >= LEAST_FOR_OUTLIERS && json_array_size(places) < OUTLIERS_MAX) {
         size_t farthest = 0;
         for (size_t l = 1; l < count; l++)
@@ -92,7 +94,9 @@ static json_t *outliers_of(const struct jt_grid *grid, const struct jt_line *lin
         if (away[farthest] <= usual)
             break;
         json_array_append_new(places, json_integer((json_int_t)farthest));
-        away[farthest] = 0;
+        for (size_t l = 0; l < count; l++) /* one GPU speaks for its node, unless there is no other node */
+            if (l == farthest || (several_hosts && strcmp(lines[l].host, lines[farthest].host) == 0))
+                away[l] = 0;
     }
     free(away);
     free(sorted);

@@ -1,33 +1,21 @@
 """The pages, in a real browser."""
 
-import os
-import shutil
-
 import pytest
 
+from support.browser import chromium, show
 from support.records import Subject, drop
+from support.scenes import simulate
 from support.site import wait_for
 from support.stand_ins import START, account_for, row
 from support.web import Server
 
 pytestmark = pytest.mark.tier("browser")
 
-FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-
 
 @pytest.fixture
 def browser(tmp_path):
-    webdriver = pytest.importorskip("selenium.webdriver", reason="the browser tier needs Selenium")
-    driver = shutil.which("chromedriver")
-    if not driver:
-        pytest.skip("the browser tier needs Chromium and its driver")
-    options = webdriver.ChromeOptions()
-    for flag in [*FLAGS.split(), "disable-sync", f"user-data-dir={tmp_path}"]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(service=webdriver.chrome.service.Service(driver), options=options) as chromium:
-        yield chromium
+    with chromium(tmp_path) as driver:
+        yield driver
 
 
 def test_sign_in_find_a_job_read_its_report_and_sign_out(site, browser):
@@ -47,11 +35,36 @@ def test_sign_in_find_a_job_read_its_report_and_sign_out(site, browser):
     assert name in jobs
     assert "bob" not in jobs
     assert browser.find_element("css selector", "td.n").value_of_css_property("text-align") == "right"
-    report = click("link text", "1", "Job report")
+    report = click("link text", "1", "Job 1 ")
     assert "4 cores x 1 h x weight 2 (apu) = 8 charged hours" in report
-    assert "low_cpu" in report
+    assert "25 %" in report
+    assert browser.find_element("css selector", "path.line").value_of_css_property("fill") == "none"
     assert "TOTAL" in click("link text", "Usage", "Usage")
     click("tag name", "button", "Sign in")
     assert browser.get_cookies() == []
     assert browser.get_log("browser") == []
     server.daemon.stop()
+
+
+STRAYS = """
+const within = (inner, outer) => inner.left >= outer.left - 1 && inner.right <= outer.right + 1
+    && inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1;
+return [...document.querySelectorAll('figure svg *')]
+    .filter(part => !within(part.getBoundingClientRect(), part.ownerSVGElement.getBoundingClientRect()))
+    .map(part => part.outerHTML.slice(0, 200));
+"""
+
+
+@pytest.mark.plain_build
+def test_a_report_fits_a_phone_and_follows_the_colour_scheme(site, browser):
+    account_for(site, simulate(site.spool, 1, 12, 600, (0.9, 0.8), "W" * 300, odd={1: 0.1, 12: 0.3}))
+    path, papers = site.folder / "report.html", set()
+    site.call("job", 1, "-o", path)
+    for width, scheme in ((340, "light"), (1200, "dark")):
+        show(browser, path.as_uri(), width, scheme)
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+        assert len(browser.find_elements("css selector", "figure svg")) > 10
+        assert browser.execute_script(STRAYS) == []
+        papers.add(browser.find_element("tag name", "html").value_of_css_property("background-color"))
+    assert len(papers) == 2
+    assert browser.get_log("browser") == []
