@@ -14,17 +14,15 @@ static const struct jt_option options[] = {
 };
 
 static int read_stored(void *db, const char *cluster, const char *raw_id, const char *owner,
-                       struct jt_observations *observations, struct jt_error *err)
+                       struct jt_buffer *records, struct jt_error *err)
 {
     PGresult *result = jt_db_binary(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner), err);
-    int status = result ? 0 : -1;
-    for (int row = 0; status == 0 && row < PQntuples(result); row++)
-        status = jt_observations_add_all(observations, PQgetvalue(result, row, 0),
-                                         (size_t)PQgetlength(result, row, 0), err);
+    if (!result)
+        return -1;
+    for (int row = 0; row < PQntuples(result); row++)
+        jt_buffer_add(records, PQgetvalue(result, row, 0), (size_t)PQgetlength(result, row, 0));
     PQclear(result);
-    if (result && status < 0)
-        err->errnum = EIO; /* not the asker's fault */
-    return status;
+    return 0;
 }
 
 struct jt_samples jt_samples_stored(struct jt_db *db)

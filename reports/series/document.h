@@ -3,15 +3,16 @@
 
 #include <jansson.h>
 
-#include "common/model/observation.h"
+#include "common/buffer.h"
+#include "common/error.h"
 
 enum { JT_SERIES_POINTS = 180, JT_SERIES_POINTS_MAX = 2000, JT_SERIES_RUNS_MAX = 8 };
 
 /* Where a job's records are to be had. */
 struct jt_samples {
-    /* Adds those of one raw id. owner is "" for a scheduler's job. */
+    /* Appends those of one raw id. owner is "" for a scheduler's job. */
     int (*read)(void *context, const char *cluster, const char *raw_id, const char *owner,
-                struct jt_observations *observations, struct jt_error *err);
+                struct jt_buffer *records, struct jt_error *err);
     void *context;
 };
 /* The records of one raw id, end to end, which are borrowed. */

@@ -20,13 +20,17 @@ struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
     return (struct jt_grid){ from, from + span, step, (size_t)((span + step - 1) / step) };
 }
 
-static void hold(const struct jt_grid *grid, struct jt_grid_cell *cells, int64_t from, int64_t to, double level)
+/* *step is where the last stretch ended. Stretches come in order, which saves a division for each. */
+static void hold(const struct jt_grid *grid, struct jt_grid_cell *cells, int64_t *step, int64_t from, int64_t to,
+                 double level)
 {
     from = jt_max(from, grid->from);
     to = jt_min(to, grid->to);
-    for (int64_t i = (from - grid->from) / grid->step; from < to; i++) {
-        int64_t end = jt_min(to, grid->from + (i + 1) * grid->step);
-        struct jt_grid_cell *cell = &cells[i];
+    while (from < to) {
+        while (grid->from + (*step + 1) * grid->step <= from)
+            ++*step;
+        int64_t end = jt_min(to, grid->from + (*step + 1) * grid->step);
+        struct jt_grid_cell *cell = &cells[*step];
         if (!cell->covered)
             cell->first = from;
         if (level > cell->peak)
@@ -40,6 +44,7 @@ static void hold(const struct jt_grid *grid, struct jt_grid_cell *cells, int64_t
 void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
                    const struct jt_column *gauge, int64_t longest)
 {
+    int64_t step = 0;
     for (size_t i = 0; i < gauge->count; i++) {
         /* A sample stands for the time since the one before, or after a gap for its own moment. */
         const struct jt_point *point = &gauge->points[i];
@@ -48,7 +53,7 @@ void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const
         from = jt_max(from, slice->from);
         if (from >= to || to < grid->from - EDGE || from > grid->to + EDGE)
             continue;
-        hold(grid, cells, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
+        hold(grid, cells, &step, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
     }
 }
 
@@ -71,13 +76,14 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
                   const struct jt_column *counter, const struct jt_column *per, int64_t longest)
 {
     struct reader part = { counter }, whole = { per };
+    int64_t step = 0;
     for (size_t i = 0; i < counter->count; i++) {
         int64_t to = counter->points[i].at, from = i ? counter->points[i - 1].at : to;
         int64_t grown = growth_until(&part, to), basis = per ? growth_until(&whole, to) : to - from;
         if (!i || to - from > longest || basis <= 0)
             continue;
         double level = (double)grown / (double)basis;
-        hold(grid, cells, jt_max(from, slice->from), jt_min(to, slice->to), per ? fmin(level, 1) : level);
+        hold(grid, cells, &step, jt_max(from, slice->from), jt_min(to, slice->to), per ? fmin(level, 1) : level);
     }
 }
 

@@ -11,6 +11,7 @@
 #include "reports/series/spread.h"
 
 #define DEFAULT_INTERVAL (10 * JT_SECOND)
+#define BRIEFLY_SHARED 0.01 /* as for the job's totals: the job before may linger for a moment */
 #define SLOW_INTERVAL JT_MINUTE /* a node's own counters may be read less often than a job's */
 
 static const struct quantity {
@@ -77,14 +78,14 @@ static void keep(struct gathering *g, struct jt_line line)
     free(line.address);
 }
 
-static void gather_host(struct gathering *g, const struct jt_slices *here)
+static void gather_host(struct gathering *g, const char *host, const struct jt_slices *here)
 {
     const struct quantity *q = g->quantity;
     const struct jt_observation *first = here->items[0].observation;
     size_t gpu_count;
     struct jt_gpu_name *gpus = jt_gpu_names(here, &gpu_count);
     for (size_t i = 0; i < (q->of == GPU ? gpu_count : 1); i++) {
-        struct jt_line line = { first->subject.host, NULL, JT_UNKNOWN, jt_alloc(g->grid->count, sizeof *line.cells) };
+        struct jt_line line = { host, NULL, JT_UNKNOWN, jt_alloc(g->grid->count, sizeof *line.cells) };
         if (q->of == GPU) {
             line.device = (int64_t)i;
             line.address = gpus[i].address ? jt_format("%.*s", (int)gpus[i].length, gpus[i].address) : NULL;
@@ -109,31 +110,60 @@ static int by_host(const void *left, const void *right)
     return order ? order : jt_compare(a->device, b->device);
 }
 
-json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices)
+/* outlines are one host's slices. Returns whether the job is known to have had the host to itself. */
+static bool add_host(struct gathering *all, const struct jt_archive *archive, const struct jt_slices *outlines)
 {
-    json_t *metrics = json_object();
-    struct jt_grid_cell *room = jt_alloc(grid->count, sizeof *room);
-    bool alone = jt_walk_count(JT_WALK(slices, JT_NODE_SHARED, .once = true)) == 0;
-    for (const struct quantity *q = quantities; q < quantities + JT_COUNT(quantities); q++) {
-        struct gathering g = { grid, q, .column = room };
-        for (size_t i = 0; i < slices->count;) {
-            struct jt_slices rest = { slices->items + i, slices->count - i };
-            struct jt_slices here = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
-            gather_host(&g, &here);
-            i += here.count;
-        }
-        if (g.count) {
-            json_t *metric = json_pack("{ss}", "scope", q->of != NODE ? "job" : alone ? "node" : "shared");
-            JT_SORT(g.lines, g.count, by_host);
-            json_object_update_new(metric, jt_lines_document(grid, g.lines, g.count, q->scale));
-            json_object_set_new(metrics, q->key, metric);
-        }
-        for (size_t i = 0; i < g.count; i++) {
-            free(g.lines[i].address);
-            free(g.lines[i].cells);
-        }
-        free(g.lines);
+    struct jt_observation *loaded = jt_alloc(outlines->count, sizeof *loaded);
+    struct jt_slices here = { jt_alloc(outlines->count, sizeof *here.items), outlines->count };
+    for (size_t i = 0; i < here.count; i++) {
+        loaded[i] = jt_archive_load(archive, outlines->items[i].observation);
+        here.items[i] = (struct jt_slice){ &loaded[i], outlines->items[i].from, outlines->items[i].to };
     }
+    for (size_t q = 0; q < JT_COUNT(quantities); q++)
+        gather_host(&all[q], outlines->items[0].observation->subject.host, &here);
+    struct jt_walk shared = JT_WALK(&here, JT_NODE_SHARED, .once = true);
+    int64_t shared_us = jt_walk_count(shared);
+    bool alone = shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
+    for (size_t i = 0; i < here.count; i++)
+        jt_series_free(&loaded[i].series);
+    free(here.items);
+    free(loaded);
+    return alone;
+}
+
+/* Frees the lines. */
+static void add_metric(json_t *metrics, struct gathering *g, bool alone)
+{
+    const struct quantity *q = g->quantity;
+    if (g->count) {
+        json_t *metric = json_pack("{ss}", "scope", q->of != NODE ? "job" : alone ? "node" : "shared");
+        JT_SORT(g->lines, g->count, by_host);
+        json_object_update_new(metric, jt_lines_document(g->grid, g->lines, g->count, q->scale));
+        json_object_set_new(metrics, q->key, metric);
+    }
+    for (size_t i = 0; i < g->count; i++) {
+        free(g->lines[i].address);
+        free(g->lines[i].cells);
+    }
+    free(g->lines);
+}
+
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive, const struct jt_slices *slices)
+{
+    struct jt_grid_cell *room = jt_alloc(grid->count, sizeof *room);
+    struct gathering all[JT_COUNT(quantities)];
+    bool alone = true;
+    for (size_t q = 0; q < JT_COUNT(quantities); q++)
+        all[q] = (struct gathering){ grid, &quantities[q], .column = room };
+    for (size_t i = 0; i < slices->count;) {
+        struct jt_slices rest = { slices->items + i, slices->count - i };
+        struct jt_slices here = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
+        alone &= add_host(all, archive, &here);
+        i += here.count;
+    }
+    json_t *metrics = json_object();
+    for (size_t q = 0; q < JT_COUNT(quantities); q++)
+        add_metric(metrics, &all[q], alone);
     free(room);
     return metrics;
 }
