@@ -29,7 +29,8 @@ static json_t *parameters_of(const struct jt_invocation *call)
 }
 
 /* The job from the files of `jobtally run`, or NULL; records gets what they hold. db may be NULL. */
-static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters, struct jt_buffer *records)
+static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,
+                       struct jt_buffer *records)
 {
     const char *cluster = jt_text_at(parameters, "cluster"), *moment = jt_text_at(parameters, "at");
     const char *user = jt_text_at(parameters, "user");
@@ -97,7 +98,8 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
     if (wrong_usage)
         result = jt_wrong_usage(err);
     else if (query == &jt_job_query)
-        result = jt_output_write_job(&output, document, own.size ? jt_samples_in(&own) : jt_samples_stored(db), err);
+        result =
+            jt_output_write_job(&output, document, own.size ? jt_samples_in(&own) : jt_samples_stored(db), err);
     else
         result = jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
     jt_buffer_free(&own);

@@ -49,8 +49,8 @@ int jt_output_choose(struct jt_output *output, const struct jt_invocation *call,
     if (!format)
         format = format_by_ending(path);
     *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO,
-                                  strcasecmp(format, "json") == 0, strcasecmp(format, "csv") == 0,
- strcasecmp(format, "html") == 0, strcasecmp(format, "pdf") == 0 };
+                                  strcasecmp(format, "json") == 0,        strcasecmp(format, "csv") == 0,
+                                  strcasecmp(format, "html") == 0,        strcasecmp(format, "pdf") == 0 };
     if (output->json || strcasecmp(format, "text") == 0)
         return 0;
     jt_fail(err, EINVAL, "this command cannot write the format \"%s\"", format);

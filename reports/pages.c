@@ -49,7 +49,7 @@ static void open_frame(struct jt_http_reply *reply, unsigned status, const char 
              "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\"><title>");
     jt_html_add_text(title, out);
     jt_buffer_printf(out, " - jobtally</title><style>%s</style></head>\n<body%s><nav><strong>jobtally</strong>",
- style.data, wide ? " class=\"wide\"" : "");
+                     style.data, wide ? " class=\"wide\"" : "");
     jt_buffer_free(&style);
     if (signed_in)
         jt_buffer_puts(out, "<a href=\"/\">Jobs</a><a href=\"/usage\">Usage</a>"

@@ -22,10 +22,13 @@ static const struct route {
     const char *title; /* of a page; NULL in the API */
     const char *tail;  /* what follows CLUSTER/ID */
 } routes[] = {
-    { "/api/v1/jobs", &jt_jobs_query },        { "/api/v1/jobs/", &jt_job_query, NULL, "" },
-{ "/api/v1/jobs/", &jt_series_query, NULL, "/series" },
-    { "/api/v1/usage", &jt_usage_query },      { "/", &jt_jobs_query, "Jobs" },
-    { "/jobs/", &jt_job_query, "Job report", "" }, { "/usage", &jt_usage_query, "Usage" },
+    { "/api/v1/jobs", &jt_jobs_query },
+    { "/api/v1/jobs/", &jt_job_query, NULL, "" },
+    { "/api/v1/jobs/", &jt_series_query, NULL, "/series" },
+    { "/api/v1/usage", &jt_usage_query },
+    { "/", &jt_jobs_query, "Jobs" },
+    { "/jobs/", &jt_job_query, "Job report", "" },
+    { "/usage", &jt_usage_query, "Usage" },
 };
 
 /* Adds what the path says to parameters. */

@@ -55,8 +55,8 @@ static double index_of(const json_t *run)
     return mark ? (double)strtoul(mark + 1, NULL, 10) : 0;
 }
 
-static void add_chart(struct jt_page *page, const json_t *job, const char *title, const char *path, struct jt_axis y,
-                      const char *limit_path)
+static void add_chart(struct jt_page *page, const json_t *job, const char *title, const char *path,
+                      struct jt_axis y, const char *limit_path)
 {
     const json_t *runs = jt_json_at(job, "runs");
     size_t count = json_array_size(runs);
@@ -76,16 +76,25 @@ static void add_chart(struct jt_page *page, const json_t *job, const char *title
     struct jt_trace *traces = jt_page_alloc(page, 2, sizeof *traces);
     traces[0] = (struct jt_trace){ "completed", completed };
     traces[1] = (struct jt_trace){ "not completed", others };
-    jt_page_add(page, JT_BLOCK_CHART, title, NULL)->chart = (struct jt_chart){
-        JT_CHART_XY, { "task number", JT_UNIT_NUMBER, 4 }, y, count, .xs = xs, .traces = traces, .trace_count = any_other ? 2 : 1,
-        .limit = limit_path ? jt_number_at(job, limit_path) : 0, .limit_name = limit_path && has(job, limit_path) ? "requested" : NULL
-    };
+    jt_page_add(page, JT_BLOCK_CHART, title, NULL)->chart =
+        (struct jt_chart){ JT_CHART_XY,
+                           { "task number", JT_UNIT_NUMBER, 4 },
+                           y,
+                           count,
+                           .xs = xs,
+                           .traces = traces,
+                           .trace_count = any_other ? 2 : 1,
+                           .limit = limit_path ? jt_number_at(job, limit_path) : 0,
+                           .limit_name = limit_path && has(job, limit_path) ? "requested" : NULL };
 }
 
 void jt_job_add_array_charts(struct jt_page *page, const json_t *job)
 {
-    add_chart(page, job, "Run time by task", "elapsed_seconds", (struct jt_axis){ "elapsed", JT_UNIT_SECONDS }, "time_limit_seconds");
-    add_chart(page, job, "Memory by task", "memory.peak_bytes", (struct jt_axis){ "peak", JT_UNIT_BYTES }, "allocated.memory_bytes");
+    add_chart(page, job, "Run time by task", "elapsed_seconds", (struct jt_axis){ "elapsed", JT_UNIT_SECONDS },
+              "time_limit_seconds");
+    add_chart(page, job, "Memory by task", "memory.peak_bytes", (struct jt_axis){ "peak", JT_UNIT_BYTES },
+              "allocated.memory_bytes");
     add_chart(page, job, "CPU by task", "cpu.efficiency", (struct jt_axis){ "efficiency", JT_UNIT_RATIO, 1 }, NULL);
-    add_chart(page, job, "GPU by task", "gpu.utilization", (struct jt_axis){ "utilization", JT_UNIT_RATIO, 1 }, NULL);
+    add_chart(page, job, "GPU by task", "gpu.utilization", (struct jt_axis){ "utilization", JT_UNIT_RATIO, 1 },
+              NULL);
 }

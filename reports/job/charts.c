@@ -11,20 +11,28 @@ static const struct subject {
     struct {
         const char *key, *name;
     } metrics[2];
-    const char *limit; /* where a node's document has it */
-    bool peaks;        /* draw each step's highest value, not its mean */
-    bool core;         /* drawn even if it is all zero, and as a heat map too */
+    const char *limit;  /* where a node's document has it */
+    bool peaks;         /* draw each step's highest value, not its mean */
+    bool core;          /* drawn even if it is all zero, and as a heat map too */
     const char *unless; /* a better measure of the same */
 } subjects[] = {
     { "CPU", { "busy CPUs" }, { { "cpu_cores" } }, "allocated.cores", .core = true },
     { "GPU", { "utilization", JT_UNIT_RATIO, 1 }, { { "gpu_utilization" } }, .core = true },
     { "Memory", { "needed", JT_UNIT_BYTES }, { { "memory_bytes" } }, "allocated.memory_bytes", true, true },
     { "GPU memory", { "allocated", JT_UNIT_BYTES }, { { "gpu_memory_bytes" } }, .peaks = true },
-    { "Storage", { "traffic", JT_UNIT_BYTE_RATE }, { { "read_bytes_per_second", "read" }, { "write_bytes_per_second", "written" } } },
-    { "File systems", { "traffic", JT_UNIT_BYTE_RATE }, { { "fs_read_bytes_per_second", "read" }, { "fs_write_bytes_per_second", "written" } } },
-    { "I/O, with pipes and cache", { "traffic", JT_UNIT_BYTE_RATE },
-      { { "syscall_read_bytes_per_second", "read" }, { "syscall_write_bytes_per_second", "written" } }, .unless = "read_bytes_per_second" },
-    { "Network", { "traffic", JT_UNIT_BYTE_RATE }, { { "received_bytes_per_second", "received" }, { "sent_bytes_per_second", "sent" } } },
+    { "Storage",
+      { "traffic", JT_UNIT_BYTE_RATE },
+      { { "read_bytes_per_second", "read" }, { "write_bytes_per_second", "written" } } },
+    { "File systems",
+      { "traffic", JT_UNIT_BYTE_RATE },
+      { { "fs_read_bytes_per_second", "read" }, { "fs_write_bytes_per_second", "written" } } },
+    { "I/O, with pipes and cache",
+      { "traffic", JT_UNIT_BYTE_RATE },
+      { { "syscall_read_bytes_per_second", "read" }, { "syscall_write_bytes_per_second", "written" } },
+      .unless = "read_bytes_per_second" },
+    { "Network",
+      { "traffic", JT_UNIT_BYTE_RATE },
+      { { "received_bytes_per_second", "received" }, { "sent_bytes_per_second", "sent" } } },
     { "GPU power", { "power", JT_UNIT_WATTS }, { { "gpu_watts" } } },
     { "CPU and memory power", { "power", JT_UNIT_WATTS }, { { "node_watts" } } },
 };
@@ -60,7 +68,8 @@ static const char *name_of(const struct drawing *d, const json_t *line)
     bool one_node = json_array_size(jt_json_at(d->run, "nodes")) == 1;
     if (!has(line, "device"))
         return jt_page_say(d->page, "%s", jt_text_at(line, "host"));
-    return jt_page_say(d->page, "%s%sGPU %s", one_node ? "" : jt_text_at(line, "host"), one_node ? "" : " ", NUMBER(line, "device"));
+    return jt_page_say(d->page, "%s%sGPU %s", one_node ? "" : jt_text_at(line, "host"), one_node ? "" : " ",
+                       NUMBER(line, "device"));
 }
 
 static bool is_flat_zero(const json_t *metric)
@@ -98,13 +107,16 @@ static struct jt_block *add_chart(const struct drawing *d, const struct subject 
         .step = jt_number_at(d->series, "step_seconds"),
         .traces = jt_page_alloc(d->page, traces, sizeof(struct jt_trace)),
         .limit = limit,
-        .limit_name = isnan(limit) ? NULL : subject->y.unit == JT_UNIT_NUMBER ? "cores held" : "held",
+        .limit_name = isnan(limit)                        ? NULL
+                      : subject->y.unit == JT_UNIT_NUMBER ? "cores held"
+                                                          : "held",
     };
     return block;
 }
 
 /* what tells two metrics in one chart apart, and is otherwise NULL. */
-static void add_lines(const struct drawing *d, struct jt_chart *chart, const json_t *metric, const char *what, bool peaks)
+static void add_lines(const struct drawing *d, struct jt_chart *chart, const json_t *metric, const char *what,
+                      bool peaks)
 {
     for (size_t i = 0; i < lines_in(metric); i++) {
         const json_t *line = line_of(metric, i);
@@ -112,7 +124,8 @@ static void add_lines(const struct drawing *d, struct jt_chart *chart, const jso
         const char *name = !what                  ? name_of(d, line)
                            : lines_in(metric) > 1 ? jt_page_say(d->page, "%s %s", name_of(d, line), what)
                                                   : what;
-        chart->traces[chart->trace_count++] = (struct jt_trace){ name, y, y, peaks ? NULL : values_at(d, line, "max") };
+        chart->traces[chart->trace_count++] =
+            (struct jt_trace){ name, y, y, peaks ? NULL : values_at(d, line, "max") };
     }
 }
 
@@ -121,7 +134,8 @@ static size_t outlier_of(const json_t *metric, size_t i)
     return (size_t)json_integer_value(json_array_get(jt_json_at(metric, "outliers"), i));
 }
 
-static void add_band(const struct drawing *d, const struct subject *subject, const char *title, const json_t *metric)
+static void add_band(const struct drawing *d, const struct subject *subject, const char *title,
+                     const json_t *metric)
 {
     size_t outliers = json_array_size(jt_json_at(metric, "outliers"));
     struct jt_block *block = add_chart(d, subject, title, metric, 1 + outliers);
@@ -141,16 +155,17 @@ static void add_band(const struct drawing *d, const struct subject *subject, con
 
 static void add_heat(const struct drawing *d, const struct subject *subject, const json_t *metric)
 {
-    const char *title = jt_page_say(d->page, "%s by %s", subject->title, has(line_of(metric, 0), "device") ? "device" : "node");
+    const char *title =
+        jt_page_say(d->page, "%s by %s", subject->title, has(line_of(metric, 0), "device") ? "device" : "node");
     struct jt_chart *chart = &add_chart(d, subject, title, metric, lines_in(metric))->chart;
     chart->kind = JT_CHART_HEAT;
     chart->limit_name = NULL;
     if (!subject->peaks)
         chart->y.least = fmax(chart->y.least, chart->limit);
     for (size_t i = 0; i < lines_in(metric); i++)
-        chart->traces[chart->trace_count++] = (struct jt_trace){
-            name_of(d, line_of(metric, i)), values_at(d, line_of(metric, i), subject->peaks ? "max" : "mean")
-        };
+        chart->traces[chart->trace_count++] =
+            (struct jt_trace){ name_of(d, line_of(metric, i)),
+                               values_at(d, line_of(metric, i), subject->peaks ? "max" : "mean") };
     for (size_t i = 0; i < json_array_size(jt_json_at(metric, "outliers")); i++)
         chart->traces[outlier_of(metric, i)].marked = true;
 }
@@ -159,7 +174,8 @@ static void add_subject(const struct drawing *d, const struct subject *subject)
 {
     const json_t *metrics[2] = { metric_of(d, subject->metrics[0].key), metric_of(d, subject->metrics[1].key) };
     size_t lines = lines_in(metrics[0]) + lines_in(metrics[1]);
-    if (!lines || metric_of(d, subject->unless) || (!subject->core && is_flat_zero(metrics[0]) && is_flat_zero(metrics[1])))
+    if (!lines || metric_of(d, subject->unless) ||
+        (!subject->core && is_flat_zero(metrics[0]) && is_flat_zero(metrics[1])))
         return;
     if (lines <= LINES_MAX) {
         struct jt_chart *chart = &add_chart(d, subject, subject->title, metrics[metrics[0] ? 0 : 1], lines)->chart;
@@ -190,14 +206,17 @@ void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *se
         if (!json_object_size(jt_json_at(d.series, "metrics")))
             continue;
         jt_page_add(page, JT_BLOCK_HEADING, NULL,
-                    all == 1 ? "Over time"
-                             : jt_page_say(page, "Run %zu of %zu: %s from %s", i + 1, all, jt_text_at(d.run, "job_id"),
-                                           jt_figure(d.run, "start", JT_CELL_TIME).text));
+                    all == 1
+                        ? "Over time"
+                        : jt_page_say(page, "Run %zu of %zu: %s from %s", i + 1, all, jt_text_at(d.run, "job_id"),
+                                      jt_figure(d.run, "start", JT_CELL_TIME).text));
         for (size_t s = 0; s < JT_COUNT(subjects); s++)
             add_subject(&d, &subjects[s]);
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "Lines are means over %s, shaded up to the highest sample; for memory they are the "
-                                      "highest sample. A blank is a gap in the samples.", SECONDS(d.series, "step_seconds")));
+                    jt_page_say(page,
+                                "Lines are means over %s, shaded up to the highest sample; for memory they are the "
+                                "highest sample. A blank is a gap in the samples.",
+                                SECONDS(d.series, "step_seconds")));
     }
     if (first)
         jt_page_add(page, JT_BLOCK_NOTE, NULL, jt_page_say(page, "Only the last %zu runs are drawn.", all - first));
@@ -218,7 +237,8 @@ void jt_job_add_program_chart(struct jt_page *page, const json_t *job)
         seconds[i] = jt_number_at(json_array_get(programs, i), "cpu_seconds");
     }
     trace->y = seconds;
-    jt_page_add(page, JT_BLOCK_CHART, "The busiest programs", NULL)->chart = (struct jt_chart){
-        JT_CHART_BAR, .y = { "CPU time", JT_UNIT_SECONDS }, .count = count, .names = names, .traces = trace, .trace_count = 1
-    };
+    jt_page_add(page, JT_BLOCK_CHART, "The busiest programs", NULL)->chart =
+        (struct jt_chart){ JT_CHART_BAR,    .y = { "CPU time", JT_UNIT_SECONDS },
+                           .count = count,  .names = names,
+                           .traces = trace, .trace_count = 1 };
 }

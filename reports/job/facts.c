@@ -138,8 +138,9 @@ void jt_job_add_charge(struct jt_page *page, const json_t *job)
         threads_unset |= !has(json_array_get(parts, i), "threads_per_core");
     }
     if (count > 1)
-        jt_page_add(page, JT_BLOCK_FACT, NULL,
-                    jt_page_say(page, "%s charged hours in all, in %zu parts", NUMBER(job, "charge.charged_hours"), count));
+        jt_page_add(
+            page, JT_BLOCK_FACT, NULL,
+            jt_page_say(page, "%s charged hours in all, in %zu parts", NUMBER(job, "charge.charged_hours"), count));
     if (threads_unset)
         jt_page_add(page, JT_BLOCK_NOTE, NULL, "The rates set no threads_per_core, so each CPU counts as a core.");
     if (json_is_true(jt_json_at(job, "provisional")))

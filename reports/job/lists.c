@@ -64,8 +64,8 @@ static json_t *of_all_nodes(const json_t *nodes, const char *path)
     return all;
 }
 
-static void add_table(struct jt_page *page, const char *title, const struct jt_heading *headings, const json_t *rows,
-                      size_t least)
+static void add_table(struct jt_page *page, const char *title, const struct jt_heading *headings,
+                      const json_t *rows, size_t least)
 {
     if (json_array_size(rows) >= least)
         jt_page_add_table(page, jt_page_say(page, "%s (%zu)", title, json_array_size(rows)), headings, rows);
@@ -92,15 +92,17 @@ static const char *use_of(struct jt_page *page, const json_t *json)
     bool gpu = has(json, "gpu.utilization");
     if (!has(json, "cpu.used_seconds"))
         return "not measured";
-    return jt_page_say(page, "CPU %s, memory %s%s%s", PERCENT(json, "cpu.efficiency"), SIZE(json, "memory.peak_bytes"),
-                       gpu ? ", GPU " : "", gpu ? PERCENT(json, "gpu.utilization") : "");
+    return jt_page_say(page, "CPU %s, memory %s%s%s", PERCENT(json, "cpu.efficiency"),
+                       SIZE(json, "memory.peak_bytes"), gpu ? ", GPU " : "",
+                       gpu ? PERCENT(json, "gpu.utilization") : "");
 }
 
 static void add_brief_runs(struct jt_page *page, const json_t *runs)
 {
     size_t count = json_array_size(runs), first = count > LISTED_MAX ? count - LISTED_MAX + 1 : 0;
     if (first)
-        jt_page_add(page, JT_BLOCK_FACT, "Runs", jt_page_say(page, "%zu earlier; --format json lists them all", first));
+        jt_page_add(page, JT_BLOCK_FACT, "Runs",
+                    jt_page_say(page, "%zu earlier; --format json lists them all", first));
     for (size_t i = first; i < count; i++) {
         const json_t *run = json_array_get(runs, i);
         const char *state = jt_text_at(run, "state");

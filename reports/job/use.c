@@ -29,14 +29,16 @@ static void add_meter(struct jt_page *page, const char *label, double share, con
 static const char *memory_words(struct jt_page *page, const json_t *memory)
 {
     if (!has(memory, "peak_bytes"))
-        return has(memory, "upper_bound_bytes") ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
+        return has(memory, "upper_bound_bytes") ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes"))
+                                                : NULL;
     if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
-        return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"), SIZE(memory, "cache_peak_bytes"));
+        return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"),
+                           SIZE(memory, "cache_peak_bytes"));
     return jt_page_say(page, "peak %s", SIZE(memory, "peak_bytes"));
 }
 
-static void add_traffic(struct jt_page *page, const char *label, const json_t *json, const char *in, const char *in_words,
-                        const char *out, const char *out_words)
+static void add_traffic(struct jt_page *page, const char *label, const json_t *json, const char *in,
+                        const char *in_words, const char *out, const char *out_words)
 {
     add_figure(page, label, SIZE(json, in), jt_page_say(page, "%s, %s %s", in_words, SIZE(json, out), out_words));
 }
@@ -45,11 +47,13 @@ static void add_io(struct jt_page *page, const json_t *io)
 {
     bool partial = json_is_true(jt_json_at(io, "partial"));
     if (has(io, "read_bytes"))
-        add_traffic(page, "I/O", io, "read_bytes", "read from storage", "write_bytes", partial ? "written, at least" : "written");
+        add_traffic(page, "I/O", io, "read_bytes", "read from storage", "write_bytes",
+                    partial ? "written, at least" : "written");
     else if (has(io, "shared.read_bytes"))
         add_traffic(page, "I/O", io, "shared.read_bytes", "read", "shared.write_bytes", "written " SHARED_WORDS);
     else if (has(io, "syscall_read_bytes"))
-        add_traffic(page, "I/O", io, "syscall_read_bytes", "read", "syscall_write_bytes", "written, counting pipes and cache");
+        add_traffic(page, "I/O", io, "syscall_read_bytes", "read", "syscall_write_bytes",
+                    "written, counting pipes and cache");
     else
         add_figure(page, "I/O", NULL, NULL);
 }
@@ -75,7 +79,8 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
 {
     double nodes = jt_number_at(job, "allocated.nodes");
     add_meter(page, "CPU", jt_number_at(job, "cpu.efficiency"),
-              has(job, "cpu.used_seconds") ? jt_page_say(page, "%s of CPU time", SECONDS(job, "cpu.used_seconds")) : NULL,
+              has(job, "cpu.used_seconds") ? jt_page_say(page, "%s of CPU time", SECONDS(job, "cpu.used_seconds"))
+                                           : NULL,
               jt_json_at(metrics, "cpu_cores"), jt_number_at(job, "allocated.cores") / nodes);
     add_meter(page, "Memory", jt_number_at(job, "memory.efficiency"), memory_words(page, jt_json_at(job, "memory")),
               jt_json_at(metrics, "memory_bytes"), jt_number_at(job, "allocated.memory_bytes") / nodes);

@@ -16,7 +16,8 @@ static const char *paste_in(const char *advice)
 static const char *change_for(struct jt_page *page, const json_t *job, bool brief)
 {
     const json_t *findings = jt_json_at(job, "findings");
-    const char *advice = jt_text_at(json_array_get(findings, 0), "advice"), *grade = jt_text_at(job, "verdict.grade");
+    const char *advice = jt_text_at(json_array_get(findings, 0), "advice"),
+               *grade = jt_text_at(job, "verdict.grade");
     if (!advice)
         return jt_text_equal(grade, "good") ? "Nothing." : "Nothing to suggest from what is known.";
     advice = jt_page_say(page, "%s", advice);
@@ -27,7 +28,8 @@ static const char *cost_of(struct jt_page *page, const json_t *job)
 {
     if (!has(job, "charge.charged_hours"))
         return "Not known yet.";
-    const char *energy = has(job, "energy.joules") ? jt_page_say(page, " and %s", ENERGY(job, "energy.joules")) : "";
+    const char *energy =
+        has(job, "energy.joules") ? jt_page_say(page, " and %s", ENERGY(job, "energy.joules")) : "";
     const json_t *first = json_array_get(jt_json_at(job, "findings"), 0);
     const char *at_stake = jt_number_at(first, "at_stake_hours") > 0
                                ? jt_page_say(page, "; %s h at stake", NUMBER(first, "at_stake_hours"))
@@ -57,12 +59,16 @@ void jt_job_add_findings(struct jt_page *page, const json_t *job)
         const char *severity = jt_text_at(finding, "severity"), *link = jt_text_at(finding, "link");
         const char *advice = jt_text_at(finding, "advice"), *paste = advice ? paste_in(advice) : NULL;
         bool critical = jt_text_equal(severity, "critical"), warning = jt_text_equal(severity, "warning");
-        struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING, critical ? "Problem" : warning ? "Warning" : "Note",
+        struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING,
+                                             critical  ? "Problem"
+                                             : warning ? "Warning"
+                                                       : "Note",
                                              jt_page_say(page, "%s", jt_text_at(finding, "message")));
         block->tone = critical ? JT_TONE_POOR : warning ? JT_TONE_FAIR : JT_TONE_PLAIN;
         block->value = jt_page_say(page, "%s", jt_text_at(finding, "id"));
         if (advice && paste != advice)
-            block->advice = jt_page_say(page, "%.*s", (int)(paste ? (size_t)(paste - advice - 1) : strlen(advice)), advice);
+            block->advice =
+                jt_page_say(page, "%.*s", (int)(paste ? (size_t)(paste - advice - 1) : strlen(advice)), advice);
         block->code = paste ? jt_page_say(page, "%s", paste) : NULL;
         block->link = link ? jt_page_say(page, "%s", link) : NULL;
     }

@@ -6,7 +6,16 @@
 #include "reports/page/canvas.h"
 #include "reports/page/scale.h"
 
-enum { LEFT = 40, RIGHT = JT_CHART_WIDTH - 14, TOP = 26, PLOT = 120, BELOW = 38, ROW = 17, BAR_ROW = 20, NAME_COLUMNS = 18 };
+enum {
+    LEFT = 40,
+    RIGHT = JT_CHART_WIDTH - 14,
+    TOP = 26,
+    PLOT = 120,
+    BELOW = 38,
+    ROW = 17,
+    BAR_ROW = 20,
+    NAME_COLUMNS = 18
+};
 #define CHARACTER (0.62 * JT_CHART_FONT) /* a generous mean width, since SVG cannot be asked */
 #define TO_BASELINE (0.35 * JT_CHART_FONT)
 
@@ -211,9 +220,9 @@ static void draw_cells(const struct plot *p, bool marked)
                 to++;
             double x = across(p, (double)from * chart->step);
             if (heat >= 0)
-                *JT_PUSH(boxes[heat].items, boxes[heat].count) = (struct jt_box){
-                    x, TOP + ((double)r + 0.5) * row - height / 2, across(p, (double)to * chart->step) - x, height
-                };
+                *JT_PUSH(boxes[heat].items, boxes[heat].count) =
+                    (struct jt_box){ x, TOP + ((double)r + 0.5) * row - height / 2,
+                                     across(p, (double)to * chart->step) - x, height };
         }
     }
     for (int heat = 0; heat < JT_HEAT_INKS; heat++) {

@@ -25,7 +25,8 @@ static const char style[] =
     ".figures{display:grid;grid-template-columns:repeat(auto-fit,minmax(8.6rem,1fr));gap:.6rem;margin:.8rem 0}"
     ".figure p{margin:0;font-size:.85rem}.figure b{display:block;font-size:1.4rem;line-height:1.3}"
     ".meter{display:block;width:100%;height:6px;margin:.2rem 0 .35rem;border-radius:3px;background:var(--rule)}"
-    ".charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(22rem,100%),1fr));gap:1.2rem 2rem;margin-bottom:1rem}"
+    ".charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(22rem,100%),1fr));gap:1.2rem "
+    "2rem;margin-bottom:1rem}"
     "figure{margin:0;break-inside:avoid}figcaption{font-weight:600}figure p{font-size:.82rem}"
     "figure svg{display:block;width:100%;max-width:34rem;font-size:12px}"
     "svg *{fill:var(--ink)}.line,.thin,.dashed{fill:none;stroke:var(--ink);stroke-linejoin:round}"
@@ -91,7 +92,8 @@ static void add_figure(const struct jt_block *block, struct jt_buffer *out)
     element(out, "<p class=\"faint\">", block->label, "</p>");
     element(out, "<b>", block->value, "</b>");
     if (!isnan(block->share))
-        jt_buffer_printf(out, "<svg class=\"meter\" aria-hidden=\"true\"><rect width=\"%.1f%%\" height=\"6\"/></svg>",
+        jt_buffer_printf(out,
+                         "<svg class=\"meter\" aria-hidden=\"true\"><rect width=\"%.1f%%\" height=\"6\"/></svg>",
                          100 * block->share);
     element(out, "<p class=\"faint\">", block->text, "</p>");
     jt_buffer_puts(out, "</div>");
@@ -145,10 +147,14 @@ static const struct kind {
     void (*add)(const struct jt_block *block, struct jt_buffer *out);
     const char *tag, *class; /* round a group */
 } kinds[] = {
-    [JT_BLOCK_LEAD] = { add_pair, "dl", "lead" },         [JT_BLOCK_HEADING] = { add_heading },
-    [JT_BLOCK_FACT] = { add_pair, "dl", "facts" },        [JT_BLOCK_FIGURE] = { add_figure, "div", "figures" },
-    [JT_BLOCK_FINDING] = { add_finding },                 [JT_BLOCK_NOTE] = { add_note },
-    [JT_BLOCK_TABLE] = { add_table },                     [JT_BLOCK_CHART] = { add_chart, "div", "charts" },
+    [JT_BLOCK_LEAD] = { add_pair, "dl", "lead" },
+    [JT_BLOCK_HEADING] = { add_heading },
+    [JT_BLOCK_FACT] = { add_pair, "dl", "facts" },
+    [JT_BLOCK_FIGURE] = { add_figure, "div", "figures" },
+    [JT_BLOCK_FINDING] = { add_finding },
+    [JT_BLOCK_NOTE] = { add_note },
+    [JT_BLOCK_TABLE] = { add_table },
+    [JT_BLOCK_CHART] = { add_chart, "div", "charts" },
 };
 
 void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
@@ -158,7 +164,8 @@ void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
     for (size_t i = 0; i < page->count;) {
         const struct kind *kind = &kinds[page->blocks[i].kind];
         if (kind->tag)
-            jt_buffer_printf(out, "<%s class=\"%s i%d\">", kind->tag, kind->class, JT_INK_TONE + page->blocks[i].tone);
+            jt_buffer_printf(out, "<%s class=\"%s i%d\">", kind->tag, kind->class,
+                             JT_INK_TONE + page->blocks[i].tone);
         for (size_t end = i + jt_page_group(page, i); i < end; i++) {
             kind->add(&page->blocks[i], out);
             jt_buffer_puts(out, "\n");
@@ -170,8 +177,9 @@ void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
 
 void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out)
 {
-    jt_buffer_puts(out, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-                        "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\">");
+    jt_buffer_puts(out,
+                   "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+                   "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\">");
     element(out, "<title>", page->title, " - jobtally</title>");
     jt_buffer_puts(out, "<style>");
     jt_html_add_style(out);

@@ -47,8 +47,8 @@ struct jt_paper *jt_paper_open(const char *title, struct jt_buffer *out, struct 
 static void dip(struct jt_paper *p, int ink, double opacity)
 {
     unsigned colour = jt_palette[ink].light;
-    p->f.cairo_set_source_rgba(p->cairo, (colour >> 16) / 255.0, (colour >> 8 & 255) / 255.0, (colour & 255) / 255.0,
-                               opacity);
+    p->f.cairo_set_source_rgba(p->cairo, (colour >> 16) / 255.0, (colour >> 8 & 255) / 255.0,
+                               (colour & 255) / 255.0, opacity);
 }
 
 struct jt_xy jt_paper_measure(struct jt_paper *p, const char *text, struct jt_pen pen, double width)

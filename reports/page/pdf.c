@@ -67,7 +67,8 @@ static bool make_room(struct flow *flow, double height)
         end_sheet(flow);
     if (flow->heading) {
         flow->y += flow->y > MARGIN ? 8 : 0;
-        flow->y += put(flow, flow->heading, (struct jt_pen){ 11, JT_INK_TEXT, JT_FACE_BOLD }, MARGIN, flow->y, WIDTH) + 3;
+        flow->y +=
+            put(flow, flow->heading, (struct jt_pen){ 11, JT_INK_TEXT, JT_FACE_BOLD }, MARGIN, flow->y, WIDTH) + 3;
         flow->heading = NULL;
     }
     return turning;
@@ -84,7 +85,8 @@ static double lead(struct flow *flow, const struct jt_block *blocks, size_t coun
     double y = box.y + PAD, x = box.x + 3 + PAD;
     panel(flow, box, blocks->tone);
     for (size_t i = 0; i < count; i++) {
-        struct jt_pen pen = { 9.5, i ? JT_INK_TEXT : JT_INK_TONE + (int)blocks->tone, i ? JT_FACE_PLAIN : JT_FACE_BOLD };
+        struct jt_pen pen = { 9.5, i ? JT_INK_TEXT : JT_INK_TONE + (int)blocks->tone,
+                              i ? JT_FACE_PLAIN : JT_FACE_BOLD };
         put(flow, blocks[i].label, (struct jt_pen){ 9.5, JT_INK_FAINT }, x, y, LABEL);
         y += put(flow, blocks[i].text, pen, x + LABEL, y, box.width - LABEL - 3 * PAD) + 1;
     }
@@ -159,7 +161,8 @@ static void table_row(struct flow *flow, const struct jt_page_table *table, size
     double x = MARGIN;
     for (size_t c = 0; c < table->columns; x += widths[c++] * scale) {
         double width = jt_paper_measure(flow->paper, table->cells[row * table->columns + c], pen, 0).x;
-        jt_paper_show(flow->paper, (struct jt_xy){ table->right[c] ? x + widths[c] * scale - width - 3 : x + 3, flow->y + 2 });
+        jt_paper_show(flow->paper,
+                      (struct jt_xy){ table->right[c] ? x + widths[c] * scale - width - 3 : x + 3, flow->y + 2 });
     }
     flow->y += TABLE_ROW;
     fill(flow, (struct jt_box){ MARGIN, flow->y, WIDTH, 0.4 }, row ? JT_INK_RULE : JT_INK_FAINT);
@@ -173,7 +176,8 @@ static void add_table(struct flow *flow, const struct jt_block *block)
     for (size_t c = 0; c < table->columns; all += widths[c++])
         for (size_t r = 0; r < table->rows; r++)
             widths[c] = fmax(widths[c], 10 + jt_paper_measure(flow->paper, table->cells[r * table->columns + c],
-                                                             (struct jt_pen){ 7.5 }, 0).x);
+                                                              (struct jt_pen){ 7.5 }, 0)
+                                                 .x);
     make_room(flow, 4 * TABLE_ROW);
     flow->y += put(flow, block->label, bold, MARGIN, flow->y, WIDTH);
     for (size_t r = 0; r < table->rows; r++) {

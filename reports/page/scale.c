@@ -14,8 +14,16 @@ static const struct size {
 } sizes[][6] = {
     [JT_UNIT_NUMBER] = { { "", 1 }, { "thousands", 1e3, 1e5 }, { "millions", 1e6, 1e7 } },
     [JT_UNIT_RATIO] = { { "%", 0.01 } },
-    [JT_UNIT_BYTES] = { { "B", 1 }, { "KiB", 0x1p10, 0x1p10 }, { "MiB", 0x1p20, 0x1p20 }, { "GiB", 0x1p30, 0x1p30 }, { "TiB", 0x1p40, 0x1p40 } },
-    [JT_UNIT_BYTE_RATE] = { { "B/s", 1 }, { "KiB/s", 0x1p10, 0x1p10 }, { "MiB/s", 0x1p20, 0x1p20 }, { "GiB/s", 0x1p30, 0x1p30 }, { "TiB/s", 0x1p40, 0x1p40 } },
+    [JT_UNIT_BYTES] = { { "B", 1 },
+                        { "KiB", 0x1p10, 0x1p10 },
+                        { "MiB", 0x1p20, 0x1p20 },
+                        { "GiB", 0x1p30, 0x1p30 },
+                        { "TiB", 0x1p40, 0x1p40 } },
+    [JT_UNIT_BYTE_RATE] = { { "B/s", 1 },
+                            { "KiB/s", 0x1p10, 0x1p10 },
+                            { "MiB/s", 0x1p20, 0x1p20 },
+                            { "GiB/s", 0x1p30, 0x1p30 },
+                            { "TiB/s", 0x1p40, 0x1p40 } },
     [JT_UNIT_SECONDS] = { { "s", 1 }, { "min", 60, 180 }, { "h", 3600, 3 * 3600 }, { "days", 86400, 5 * 86400 } },
     [JT_UNIT_WATTS] = { { "W", 1 }, { "kW", 1e3, 2e3 }, { "MW", 1e6, 2e6 } },
 };

@@ -57,7 +57,8 @@ static void boxes(void *out, const struct jt_box *items, size_t count, int ink)
 
 static void dot(void *out, struct jt_xy centre, double radius, int ink)
 {
-    jt_buffer_printf(out, "<circle class=\"i%d\" cx=\"%.1f\" cy=\"%.1f\" r=\"%g\"/>", ink, centre.x, centre.y, radius);
+    jt_buffer_printf(out, "<circle class=\"i%d\" cx=\"%.1f\" cy=\"%.1f\" r=\"%g\"/>", ink, centre.x, centre.y,
+                     radius);
 }
 
 static void text(void *out, struct jt_xy at, const char *words, int ink, enum jt_anchor anchor)

@@ -43,7 +43,8 @@ static void restate(struct jt_statements *statements, const json_t *run)
     jt_strings_free(&hosts);
 }
 
-static json_t *series_of_run(const json_t *run, const struct jt_archive *archive, const struct jt_matches *matches, size_t points)
+static json_t *series_of_run(const json_t *run, const struct jt_archive *archive, const struct jt_matches *matches,
+                             size_t points)
 {
     int64_t from = time_at(run, "start"), to = time_at(run, "end"), last = from;
     struct jt_slices slices = { 0 };
@@ -74,8 +75,8 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
     struct jt_archive archive;
     struct jt_statements statements = { 0 };
     struct jt_matches matches;
-    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, &records,
-                     err) < 0) {
+    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, &records, err) <
+        0) {
         jt_buffer_free(&records);
         return -1;
     }

@@ -11,7 +11,7 @@
 #include "reports/series/spread.h"
 
 #define DEFAULT_INTERVAL (10 * JT_SECOND)
-#define BRIEFLY_SHARED 0.01 /* as for the job's totals: the job before may linger for a moment */
+#define BRIEFLY_SHARED 0.01     /* as for the job's totals: the job before may linger for a moment */
 #define SLOW_INTERVAL JT_MINUTE /* a node's own counters may be read less often than a job's */
 
 static const struct quantity {
@@ -56,7 +56,8 @@ static void gather(struct gathering *g, struct jt_walk walk, struct jt_grid_cell
         int64_t interval = jt_min(jt_or(walk.observation->facts.interval_ms, DEFAULT_INTERVAL), JT_TIME_MAX);
         int64_t longest = 2 * (q->of == NODE ? jt_max(interval, SLOW_INTERVAL) : interval);
         const struct jt_column *watched =
-            q->kind == SHARE ? jt_series_find(&walk.observation->series, JT_GPU_WATCHED, walk.column->device) : NULL;
+            q->kind == SHARE ? jt_series_find(&walk.observation->series, JT_GPU_WATCHED, walk.column->device)
+                             : NULL;
         memset(g->column, 0, g->grid->count * sizeof *g->column);
         if (q->kind == GAUGE)
             jt_grid_gauge(g->grid, g->column, &slice, walk.column, longest);
@@ -148,7 +149,8 @@ static void add_metric(json_t *metrics, struct gathering *g, bool alone)
     free(g->lines);
 }
 
-json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive, const struct jt_slices *slices)
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive,
+                          const struct jt_slices *slices)
 {
     struct jt_grid_cell *room = jt_alloc(grid->count, sizeof *room);
     struct gathering all[JT_COUNT(quantities)];

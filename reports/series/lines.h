@@ -8,4 +8,5 @@
 
 /* The "metrics" object of docs/reports.md, from slices of the archive's outlines, ordered by host. It has only
  * what was measured. */
-json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive, const struct jt_slices *slices);
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive,
+                          const struct jt_slices *slices);

@@ -12,5 +12,6 @@ struct jt_line {
     struct jt_grid_cell *cells;
 };
 
-/* At least one line, ordered by host, as { "lines", "spread", "outliers" }, with every level multiplied by scale. */
+/* At least one line, ordered by host, as { "lines", "spread", "outliers" }, with every level multiplied by scale.
+ */
 json_t *jt_lines_document(const struct jt_grid *grid, const struct jt_line *lines, size_t count, double scale);

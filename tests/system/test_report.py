@@ -41,8 +41,18 @@ def lab(make_site):
         spool = site.spool
         facts = {"gpus": 1, "gpu_shares_memory": True}
         drop(spool, sampled(Subject(1, "n1"), START, 3600, plain_levels, missing=range(601, 1200), **facts))
-        drop(spool, sampled(Subject(4, "n1"), START, 600, lambda t: {CPU: 1e6, (28, 0): 1, (28, 1): 2},
-                            programs=f"{MARKUP[:15]},b", gpus=1, gpu_type=MARKUP))
+        drop(
+            spool,
+            sampled(
+                Subject(4, "n1"),
+                START,
+                600,
+                lambda t: {CPU: 1e6, (28, 0): 1, (28, 1): 2},
+                programs=f"{MARKUP[:15]},b",
+                gpus=1,
+                gpu_type=MARKUP,
+            ),
+        )
         drop(spool, Subject(5, "n1").steady(START, 600, busy_cores=1))
         drop(spool, Subject(5, "n1", token=2).steady(START + 900, 600, busy_cores=2))
         drop(spool, Subject(5, "n1", token=3).steady(START + 86400 * 40, 600, busy_cores=4))
@@ -232,7 +242,9 @@ def test_many_nodes_become_a_band_and_a_heat_map_that_name_the_outlier(lab):
 
 def test_requeued_and_heterogeneous_jobs_show_each_run(lab):
     requeued = (5, "--user", "alice")
-    assert re.search("requeued, 10 min, CPU 25 %.*\n.*completed, 10 min, CPU 50 %", lab.call("job", *requeued).stdout)
+    assert re.search(
+        "requeued, 10 min, CPU 25 %.*\n.*completed, 10 min, CPU 50 %", lab.call("job", *requeued).stdout
+    )
     assert re.findall(r"Run \d of 2: \S+", html(lab, *requeued).text) == ["Run 1 of 2: 5", "Run 2 of 2: 5"]
     assert re.findall(r"Run \d of 2: (\S+)", pdf(lab, 6)) == ["6+0", "6+1"]
 
