@@ -214,8 +214,8 @@ void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *se
             add_subject(&d, &subjects[s]);
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
                     jt_page_say(page,
-                                "Lines are means over %s, shaded up to the highest sample; for memory they are the "
-                                "highest sample. A blank is a gap in the samples.",
+                                "Lines are means over %s, shaded up to the peak; for memory they are the peak. "
+                                "A blank is a gap in the samples.",
                                 SECONDS(d.series, "step_seconds")));
     }
     if (first)

@@ -13,7 +13,7 @@ GAUGES = {NEED, BOUND, GPU_MEMORY}
 
 
 def sampled(subject, start, seconds, levels, *, every=10, missing=range(0), per_chunk=60, **facts):
-    """levels(t) maps columns to a gauge's value or a counter's rise a second, up to t. No sample is in `missing`."""
+    """levels(t) maps columns to a gauge's value or a counter's rise a second. No sample is in `missing`."""
     times = range(0, seconds + 1, every)
     rows = [levels(t) for t in times]
     columns = {}

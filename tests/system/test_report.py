@@ -61,7 +61,7 @@ def lab(make_site):
         account_for(
             site,
             row(1, cpus=4, tres="mem=16G,gres/gpu=1", JobName=FOREIGN),
-            simulate(spool, 2, 2, 600, (0.9, 0), odd={2: 0.5}),
+            simulate(spool, 2, 2, 1200, (0.9, 0), odd={2: 0.5}),
             simulate(spool, 3, 24, 600, odd={17: 0.1}),
             row(4, seconds=600, JobName=MARKUP, User=MARKUP, Account=MARKUP, Partition=MARKUP),
             row(5, seconds=600, cpus=4, State="REQUEUED"),
