@@ -137,7 +137,8 @@ static void report(const struct jt_own_file *own, const struct jt_settings *sett
     struct jt_error err;
     jt_own_runs_derive(&runs, &own->records, settings, db);
     const struct jt_run *run = runs.items;
-    if (runs.count && jt_output_write_job(output, jt_job_document(&run, 1, true), jt_samples_in(&own->records), &err) < 0)
+    if (runs.count &&
+        jt_output_write_job(output, jt_job_document(&run, 1, true), jt_samples_in(&own->records), &err) < 0)
         jt_log_error(&err);
     jt_runs_free(&runs);
 }

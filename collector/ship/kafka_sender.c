@@ -58,8 +58,8 @@ static void *open_producer(const struct jt_settings *settings, struct jt_error *
     producer->health.consequence = "Records wait in the spool meanwhile.";
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    /* Up to 2.3, librdkafka rounds its waits down to milliseconds, and spins through the rest once a second: most of its
-     * idle cost. Its threads inherit a slack that lets them sleep past the deadline instead. */
+    /* Up to 2.3, librdkafka rounds its waits down to milliseconds, and spins through the rest once a second: most
+     * of its idle cost. Its threads inherit a slack that lets them sleep past the deadline instead. */
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
     producer->kafka = jt_kafka_open(RD_KAFKA_PRODUCER, conf, settings, defaults, fixed, &producer->health, err);
     prctl(PR_SET_TIMERSLACK, 0); /* back to the default */

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
-from support.stand_ins import put
+from support.site import MIB
+from support.stand_ins import ApuNode, put
 
 NOBODY = 65534
 
@@ -161,6 +163,60 @@ def test_ranks_in_one_container_share_its_quota(bare):
     job = run_ranks(bare, ["PMI_RANK=0"], ["PMIX_RANK=1"], ["SLURM_PROCID=2"], ["PMI_RANK=none"])
     assert job["allocated"]["cpus"] == 0.5
     assert [rank["rank"] for rank in job["nodes"][0]["ranks"]] == [0, 1, 2]
+
+
+@pytest.fixture
+def apus(bare):
+    """A stand-in. ROCm's device 0 is the second on the bus."""
+    node = ApuNode(bare.folder / "sys")
+    for number in (1, 2):
+        path = node.root / f"class/kfd/kfd/topology/nodes/{number}/properties"
+        put(path, f"{path.read_text()}drm_render_minor {130 - number}")
+    node.set(0, 20)
+    node.set(1, 80)
+    bare.env |= {"JOBTALLY_SYSFS_ROOT": str(node.root), "SLURM_JOB_ID": "1"}
+    return node
+
+
+@pytest.mark.parametrize(("visible", "count", "load"), [("0", 1, 0.8), ("1,-1,0", 1, 0.2), ("0,1", 2, 0.5)])
+def test_a_gpu_that_the_environment_names_counts_as_given(bare, apus, visible, count, load):
+    job = bare.measure(*until_sampled(bare, 1), env={"ROCR_VISIBLE_DEVICES": visible})
+    assert job["allocated"]["gpus"] == count
+    assert job["gpu"]["utilization"] == pytest.approx(load, abs=0.001)
+
+
+def until_sampled(site, job):
+    """A command that ends once its own report has a GPU's load."""
+    ask = f"{site.program()} job {job} --format json 2>/dev/null"
+    check = (
+        f"""{sys.executable} -c 'import json,sys; sys.exit(json.load(sys.stdin)["gpu"]["utilization"] is None)'"""
+    )
+    site.env["JOBTALLY_SHIP_INTERVAL"] = "1s"
+    return ["sh", "-c", f"for _ in $(seq 100); do {ask} | {check} 2>/dev/null && exit; sleep 0.5; done; exit 1"]
+
+
+def test_ranks_that_share_a_gpu_count_it_once(bare, apus):
+    job = run_ranks(bare, *[["ROCR_VISIBLE_DEVICES=0"]] * 3, command=until_sampled(bare, "mpi"))
+    assert job["allocated"]["gpus"] == 1
+    assert job["gpu"]["utilization"] == pytest.approx(0.8, abs=0.001)
+
+
+def test_a_gpu_that_is_neither_named_nor_used_is_not_the_commands(bare, apus):
+    apus.allocate(0, os.getpid(), 100 * MIB)
+    assert bare.measure("sleep", 1.5)["gpu"]["utilization"] is None
+
+
+def test_a_gpu_that_the_command_uses_is_found(bare, apus):
+    folder = apus.root / "class/kfd/kfd/proc"
+    script = f"""cd {folder} && mkdir -p new/queues/0 && echo 7001 >new/queues/0/gpuid &&
+        echo {100 * MIB} >new/vram_7001 && mv new $$ && exec "$@" """
+    gpu = bare.measure("sh", "-c", script, "-", *until_sampled(bare, 1))["gpu"]
+    assert (gpu["utilization"], gpu["memory_peak_bytes"]) == (pytest.approx(0.8, abs=0.001), 100 * MIB)
+
+
+def test_the_nodes_counters_are_not_passed_off_as_a_commands(bare, apus):
+    job = bare.measure("sleep", 1.5)
+    assert (job["network"]["received_bytes"], job["energy"]["joules"], job["io"]["shared"]) == (None, None, None)
 
 
 def test_system_time_and_programs_agree_with_the_kernel(site):
