@@ -16,8 +16,8 @@
 const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
     [JT_SET_DATABASE] = { "database", "URI", NULL, "libpq URI (default: the private database)" },
     [JT_SET_HOME] = { "home", "DIR", NULL, "folder of your own runs and the private database" },
-    [JT_SET_FINDINGS_AFTER] = { "findings_after", "TIME", "1m", "shorter jobs get no findings", JT_SETTING_DURATION,
-                                0, JT_DAY },
+    [JT_SET_FINDINGS_AFTER] = { "findings_after", "TIME", "1m", "don't judge shorter jobs' use",
+                                JT_SETTING_DURATION, 0, JT_DAY },
     [JT_SET_LISTEN] = { "listen", "HOST:PORT", "127.0.0.1:8642", "address to serve on" },
     [JT_SET_CLUSTER] = { "cluster", "NAME", NULL, "cluster's name (default: from slurm.conf)", JT_SETTING_NAME },
     [JT_SET_HOST] = { "host", "NAME", NULL, "node's name (default: the short host name)", JT_SETTING_NAME },
@@ -101,9 +101,16 @@ static int take_line(void *context, const char *section, const char *key, const 
 {
     struct reading *reading = context;
     bool kafka = strcasecmp(section, "kafka") == 0;
+    if (strncasecmp(section, "finding ", strlen("finding ")) == 0) {
+        const char *id = section + strlen("finding ");
+        enum jt_finding finding = jt_finding_by_id(id + strspn(id, " "), err);
+        if (finding == JT_FINDING_COUNT)
+            return -1;
+        return key ? jt_finding_settings_set(&reading->settings->findings, finding, key, value, err) : 0;
+    }
     if (*section && !kafka) {
         jt_fail(err, EINVAL, "there is no section [%s]", section);
-        return jt_hint(err, "Settings stand before any section; only librdkafka's go under [kafka].");
+        return jt_hint(err, "Settings stand before any section. The sections are [kafka] and [finding ID].");
     }
     if (!key)
         return 0;
@@ -192,5 +199,6 @@ void jt_settings_free(struct jt_settings *settings)
     for (size_t i = 0; i < JT_SETTING_COUNT; i++)
         free(settings->text[i]);
     jt_strings_free(&settings->kafka);
+    jt_finding_settings_free(&settings->findings);
     *settings = (struct jt_settings){ 0 };
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/finding_settings.h"
 #include "common/text.h"
 
 enum jt_setting {
@@ -54,9 +55,10 @@ extern const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT];
 
 /* Starts as { 0 }. Read-only once loaded, so threads may share it. */
 struct jt_settings {
-    char *text[JT_SETTING_COUNT];     /* NULL if not set and without a default */
-    int64_t number[JT_SETTING_COUNT]; /* milliseconds or bytes */
-    struct jt_strings kafka;          /* the [kafka] section: key, value, place, key, value, place ... */
+    char *text[JT_SETTING_COUNT];        /* NULL if not set and without a default */
+    int64_t number[JT_SETTING_COUNT];    /* milliseconds or bytes */
+    struct jt_strings kafka;             /* the [kafka] section: key, value, place, key, value, place ... */
+    struct jt_finding_settings findings; /* the [finding ID] sections */
 };
 
 /* Checks and stores one value. An empty one restores the default. */

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "common/memory.h"
-#include "common/model/findings.h"
 #include "common/number.h"
 #include "common/times.h"
 #include "reports/figures.h"
+#include "reports/job_array.h"
+#include "reports/job_findings.h"
 #include "reports/job_members.h"
+#include "reports/job_verdict.h"
 #include "reports/values.h"
 
 typedef const struct jt_run *const *run_list;
@@ -55,27 +57,6 @@ static json_t *parts_of(run_list runs, size_t count)
         }
     json_decref(by_price);
     return parts;
-}
-
-/* Of each kind, the one with the most at stake. */
-static json_t *findings_of(run_list runs, size_t count)
-{
-    json_t *by_id = json_object(), *findings = json_array(), *finding;
-    const char *id;
-    for (size_t r = 0, i; r < count; r++)
-        json_array_foreach (runs[r]->findings, i, finding) {
-            id = jt_text_at(finding, "id");
-            if (!(jt_number_at(json_object_get(by_id, id), "at_stake_hours") >
-                  jt_number_at(finding, "at_stake_hours")))
-                json_object_set(by_id, id, finding);
-        }
-    json_object_foreach (by_id, id, finding) /* built anew, since the database reorders keys */
-        jt_findings_insert(
-            findings, json_pack("{ss ss ss ss so}", "id", id, "severity", jt_text_at(finding, "severity"),
-                                "message", jt_text_at(finding, "message"), "advice", jt_text_at(finding, "advice"),
-                                "at_stake_hours", jt_json_number(jt_number_at(finding, "at_stake_hours"))));
-    json_decref(by_id);
-    return findings;
 }
 
 /* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
@@ -152,7 +133,10 @@ static json_t *summary_of(run_list runs, size_t count)
         jt_detail_add(detail, runs[r]->detail, false);
     jt_members_to_json(detail, json);
     jt_detail_free(detail);
-    json_object_set_new(json, "findings", findings_of(runs, count));
+    json_object_set_new(json, "findings", jt_job_findings(runs, count));
+    json_object_set_new(json, "verdict", jt_job_verdict(json, count));
+    json_object_set_new(json, "notes", jt_job_notes(json, runs, count));
+    json_object_set_new(json, "array", jt_array_document(runs, count));
     return json;
 }
 

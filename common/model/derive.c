@@ -110,8 +110,8 @@ static void derive_run(struct jt_run *run, const struct jt_statement *said, cons
     run->booked = jt_run_is_chargeable(run);
     measure_nodes(run, &hosts, part_of_host, slices);
     jt_use_what_was_stated(run);
-    run->findings = jt_findings(run, policy->findings_after_ms);
-    run->findings_version = JT_FINDINGS_VERSION;
+    run->findings = jt_findings(run, slices, policy);
+    run->findings_version = policy->findings_version ? policy->findings_version : JT_FINDINGS_VERSION;
     free(part_of_host);
     jt_strings_free(&hosts);
 }
@@ -147,6 +147,7 @@ static void chain_into_jobs(struct jt_run *runs, size_t count)
         } else if (i && (continues(&run[-1], run) || run->job_since <= run[-1].job_since)) {
             run->job_since = run[-1].job_since;
             run[-1].latest = false;
+            jt_findings_drop_overrequests(run->findings);
         }
     }
 }

@@ -2,12 +2,8 @@
  * records, in any order and any number of times, give the same runs and charges. */
 #pragma once
 
+#include "common/model/policy.h"
 #include "common/model/run.h"
-
-struct jt_policy {
-    const struct jt_rate_book *rates;
-    int64_t findings_after_ms;
-};
 
 /* Adds to runs. Uses up statements and settles observations. owner is "" unless they are of self runs.
  * Returns how many observations came from a host that their run does not list. */

@@ -1,174 +1,164 @@
 #include "common/model/findings.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "common/memory.h"
+#include "common/model/finding_rules.h"
 #include "common/number.h"
-#include "common/units.h"
 
-#define LEAST_COVERAGE 0.8
-#define LOW_CPU 0.65
-#define VERY_LOW_CPU 0.3
-#define LOW_MEMORY 0.5
-#define LEAST_SPARE_MEMORY JT_GIB
-#define MEMORY_MARGIN 1.2
-
-struct finding {
-    const char *severity;
-    struct jt_buffer message, advice;
-    double share; /* of the charge that is at stake */
+/* What a rule asks of a run before it is tried. Each includes the one before. */
+enum ground {
+    ANY_RUN,
+    LONG_RUN, /* long enough to judge, and not suspended now */
+    SEEN,     /* a collector saw some of it */
+    COVERED,  /* and samples cover most of it */
 };
 
-static bool idle_gpu(const struct jt_run *run, struct finding *f)
-{
-    int64_t idle = run->use.gpus_idle, held = jt_max(run->said.gpus, run->use.gpus_measured);
-    if (idle <= 0)
-        return false;
-    f->severity = idle == held ? "critical" : "warning";
-    f->share = jt_ratio(idle, held);
-    if (held == 1)
-        jt_buffer_puts(&f->message, "The job's GPU was never busy.");
-    else
-        jt_buffer_printf(&f->message, "%" PRId64 " of the job's %" PRId64 " GPUs %s never busy.", idle, held,
-                         idle == 1 ? "was" : "were");
-    if (idle == held)
-        jt_buffer_puts(&f->advice, "Check that the program is built and set up for GPUs, or run it on CPU nodes.");
-    else
-        jt_buffer_printf(&f->advice, "Start one task per GPU, or ask for fewer: #SBATCH --gpus=%" PRId64,
-                         held - idle);
-    return true;
-}
-
-static bool low_cpu(const struct jt_run *run, struct finding *f)
-{
-    double efficiency = jt_use_cpu_efficiency(&run->use), cores = 0, cpus = (double)run->said.cpus;
-    bool has_gpus = run->said.gpus > 0; /* a GPU job may well leave its cores idle */
-    for (size_t i = 0; i < run->node_count; i++) {
-        has_gpus |= run->nodes[i].gpus > 0;
-        cores += jt_ratio(run->nodes[i].cores_ppm, JT_MILLION);
-    }
-    if (!(efficiency < LOW_CPU) || has_gpus)
-        return false;
-    double busy = efficiency * cores, enough = ceil(fmax(busy, 1) * cpus / cores - 0.05);
-    f->severity = efficiency < VERY_LOW_CPU ? "critical" : "warning";
-    f->share = 1 - efficiency;
-    jt_buffer_printf(&f->message, "On average %s of %s %s busy (%s).",
-                     jt_format_number(round(busy * 100) / 100).text, jt_format_number(cores).text,
-                     cores == 1 ? "core was" : "cores were", jt_format_percent(efficiency).text);
-    if (!(enough < cpus))
-        jt_buffer_puts(&f->advice, "The job mostly waited. Look for slow I/O, sleeps or idle time in the script.");
-    else if (*run->owner)
-        jt_buffer_printf(&f->advice, "Run more threads or ranks, or reserve only %.0f CPU%s.", enough,
-                         enough == 1 ? "" : "s");
-    else if (run->node_count > 1)
-        jt_buffer_printf(&f->advice, "Check that tasks run on every node, or ask for about %.0f CPUs in all.",
-                         enough);
-    else if (enough > 1)
-        jt_buffer_printf(&f->advice, "Run more threads or tasks, or ask for about %.0f CPUs.", enough);
-    else
-        jt_buffer_puts(&f->advice,
-                       "Run more threads or tasks, or ask for one CPU: #SBATCH --ntasks=1 --cpus-per-task=1");
-    return true;
-}
-
-/* In the units that sbatch takes, rounded up. */
-static void advise_memory(struct jt_buffer *advice, const struct jt_run *run, int64_t basis)
-{
-    double mib = fmax(ceil((double)basis * MEMORY_MARGIN / (100 * JT_MIB)), 1) * 100;
-    jt_buffer_puts(advice, *run->owner ? "Reserve less: --mem=" : "Ask for less: #SBATCH --mem=");
-    if (mib < 4096)
-        jt_buffer_printf(advice, "%.0fM", mib);
-    else
-        jt_buffer_printf(advice, "%.0fG", ceil(mib / 1024));
-}
-
-static bool memory_overrequest(const struct jt_run *run, struct finding *f)
-{
-    /* A job that is still going, or was stopped, may not have reached its peak. */
-    if (!jt_text_equal(run->said.state, "completed") || run->use.memory_partial || run->use.memory_stated ||
-        !run->node_count)
-        return false;
-    int64_t held = INT64_MAX, bound = 0, without_cache = 0;
-    for (const struct jt_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        const struct jt_use *use = &node->use;
-        if (!jt_known(node->memory_bytes) || (node->whole_node && !*run->owner))
-            return false;
-        held = jt_min(held, node->memory_bytes);
-        bound = jt_max(bound, jt_or(use->memory_bound_bytes, INT64_MAX));
-        without_cache =
-            jt_max(without_cache, jt_max(use->memory_peak_bytes, jt_or(use->memory_bound_bytes, 0) -
-                                                                     jt_or(use->memory_cache_peak_bytes, 0)));
-    }
-    bool certain = jt_ratio(bound, held) < LOW_MEMORY;
-    int64_t basis = certain ? bound : without_cache;
-    if (!(jt_ratio(basis, held) < LOW_MEMORY) || held - basis < LEAST_SPARE_MEMORY)
-        return false;
-    f->severity = certain ? "warning" : "info";
-    jt_buffer_printf(&f->message, "The job held %s%s and needed %s.", jt_format_size(held).text,
-                     run->node_count > 1 ? " per node" : "", jt_format_size(run->use.memory_node_peak_bytes).text);
-    if (!certain)
-        jt_buffer_puts(&f->message, " A brief spike between samples cannot be ruled out.");
-    advise_memory(&f->advice, run, basis);
-    return true;
-}
-
+/* In the order in which they are tried: a cause before its symptoms. */
 static const struct rule {
-    const char *id;
-    bool (*applies)(const struct jt_run *run, struct finding *finding);
+    enum jt_finding finding;
+    enum ground ground;
+    unsigned subject;
+    jt_rule *applies;
 } rules[] = {
-    { "idle_gpu", idle_gpu },
-    { "low_cpu", low_cpu },
-    { "memory_overrequest", memory_overrequest },
+    { JT_OUT_OF_MEMORY, ANY_RUN, JT_WHY_MEMORY, jt_rule_out_of_memory },
+    { JT_IDLE_GPU, SEEN, JT_WHY_IDLE_GPUS, jt_rule_idle_gpu_now },
+    { JT_CPU_JOB_ON_APU, COVERED, JT_WHY_IDLE_GPUS, jt_rule_cpu_job_on_apu },
+    { JT_STALLED, COVERED, JT_WHY_STALL, jt_rule_stalled },
+    { JT_IDLE_NODE, COVERED, JT_WHY_CORES, jt_rule_idle_node },
+    { JT_IDLE_GPU, COVERED, JT_WHY_IDLE_GPUS, jt_rule_idle_gpu },
+    { JT_GPU_IDLE_TAIL, COVERED, JT_WHY_GPU_LOAD, jt_rule_gpu_idle_tail },
+    { JT_THROTTLED, COVERED, 0, jt_rule_throttled },
+    { JT_OVERSUBSCRIBED, COVERED, JT_WHY_QUEUEING, jt_rule_oversubscribed },
+    { JT_METADATA_HEAVY, COVERED, JT_WHY_STORAGE, jt_rule_metadata_heavy },
+    { JT_IO_BOUND, COVERED, JT_WHY_STORAGE | JT_WHY_CORES | JT_WHY_GPU_LOAD, jt_rule_io_bound },
+    { JT_IMBALANCE, COVERED, JT_WHY_CORES | JT_WHY_GPU_LOAD, jt_rule_imbalance },
+    { JT_LOW_GPU, COVERED, JT_WHY_GPU_LOAD, jt_rule_low_gpu },
+    { JT_SERIAL_JOB, COVERED, JT_WHY_CORES, jt_rule_serial_job },
+    { JT_LOW_CPU, LONG_RUN, JT_WHY_CORES, jt_rule_low_cpu },
+    { JT_MEMORY_GROWTH, COVERED, JT_WHY_MEMORY, jt_rule_memory_growth },
+    { JT_MEMORY_NEAR_LIMIT, SEEN, JT_WHY_MEMORY, jt_rule_memory_near_limit },
+    { JT_MEMORY_OVERREQUEST, LONG_RUN, JT_WHY_MEMORY, jt_rule_memory_overrequest },
+    { JT_TIMEOUT, ANY_RUN, JT_WHY_TIME, jt_rule_timeout },
+    { JT_TIME_OVERREQUEST, LONG_RUN, JT_WHY_TIME, jt_rule_time_overrequest },
 };
 
-static double at_stake(const json_t *finding)
+static const struct jt_finding_kind kinds[JT_FINDING_COUNT] = {
+    [JT_IDLE_GPU] = { "GPUs sat idle" },
+    [JT_LOW_GPU] = { "the GPUs had little to do" },
+    [JT_GPU_IDLE_TAIL] = { "the GPUs sat idle at the end" },
+    [JT_CPU_JOB_ON_APU] = { "CPU-only work ran on an APU node" },
+    [JT_IDLE_NODE] = { "nodes sat idle" },
+    [JT_IMBALANCE] = { "the work was shared unevenly" },
+    [JT_SERIAL_JOB] = { "only one core worked", JT_ASK_CPUS },
+    [JT_LOW_CPU] = { "the cores were often idle", JT_ASK_CPUS },
+    [JT_OVERSUBSCRIBED] = { "threads queued for the CPUs" },
+    [JT_MEMORY_OVERREQUEST] = { "most of the memory went unused", JT_ASK_MEMORY, true },
+    [JT_MEMORY_NEAR_LIMIT] = { "memory nearly ran out", JT_ASK_MEMORY },
+    [JT_MEMORY_GROWTH] = { "memory use kept growing" },
+    [JT_OUT_OF_MEMORY] = { "it ran out of memory", JT_ASK_MEMORY },
+    [JT_TIMEOUT] = { "it ran out of time", JT_ASK_TIME },
+    [JT_TIME_OVERREQUEST] = { "the time limit was far too long", JT_ASK_TIME, true },
+    [JT_IO_BOUND] = { "it waited for storage" },
+    [JT_METADATA_HEAVY] = { "it flooded the file system" },
+    [JT_STALLED] = { "it stood still" },
+    [JT_THROTTLED] = { "a limit held it back" },
+};
+
+const struct jt_finding_kind *jt_finding_kind(const char *id)
 {
-    return json_number_value(json_object_get(finding, "at_stake_hours"));
+    struct jt_error unknown;
+    enum jt_finding finding = id ? jt_finding_by_id(id, &unknown) : JT_FINDING_COUNT;
+    return finding < JT_FINDING_COUNT ? &kinds[finding] : NULL;
+}
+
+int jt_finding_check_id(const char *id, struct jt_error *err)
+{
+    return jt_finding_by_id(id, err) < JT_FINDING_COUNT ? 0 : -1;
+}
+
+static const char *const severities[] = {
+    [JT_INFO] = "info", [JT_WARNING] = "warning", [JT_CRITICAL] = "critical"
+};
+
+static size_t severity_of(const json_t *finding)
+{
+    size_t level = JT_CRITICAL;
+    while (level && !jt_text_equal(json_string_value(json_object_get(finding, "severity")), severities[level]))
+        level--;
+    return level;
+}
+
+static bool goes_before(const json_t *a, const json_t *b)
+{
+    double left = json_number_value(json_object_get(a, "at_stake_hours"));
+    double right = json_number_value(json_object_get(b, "at_stake_hours"));
+    return left != right ? left > right : severity_of(a) > severity_of(b);
 }
 
 void jt_findings_insert(json_t *findings, json_t *finding)
 {
     size_t place = 0;
-    while (place < json_array_size(findings) && at_stake(json_array_get(findings, place)) >= at_stake(finding))
+    while (place < json_array_size(findings) && !goes_before(finding, json_array_get(findings, place)))
         place++;
     json_array_insert_new(findings, place, finding);
 }
 
-json_t *jt_findings(const struct jt_run *run, int64_t shortest_run_ms)
+void jt_findings_drop_overrequests(json_t *findings)
 {
-    json_t *findings = json_array();
-    if (run->said.elapsed_ms < shortest_run_ms || jt_text_equal(run->said.state, "suspended") ||
-        !(jt_use_coverage(&run->use) >= LEAST_COVERAGE))
-        return findings;
-    for (size_t i = 0; i < JT_COUNT(rules); i++) {
-        struct finding f = { 0 };
-        if (rules[i].applies(run, &f)) {
-            double hours = round(f.share * (double)jt_or(run->charge.charged_us, 0) / JT_US_PER_HOUR * 1e6) / 1e6;
-            jt_findings_insert(findings,
-                               json_pack("{ss ss ss ss sf}", "id", rules[i].id, "severity", f.severity, "message",
-                                         f.message.data, "advice", f.advice.data, "at_stake_hours", hours));
-        }
-        jt_buffer_free(&f.message);
-        jt_buffer_free(&f.advice);
-    }
-    return findings;
+    for (size_t i = json_array_size(findings); i-- > 0;)
+        if (jt_finding_kind(json_string_value(json_object_get(json_array_get(findings, i), "id")))->overrequest)
+            json_array_remove(findings, i);
 }
 
-int jt_finding_check_id(const char *id, struct jt_error *err)
+static enum ground ground_of(const struct jt_run *run, const struct jt_policy *policy)
 {
-    struct jt_buffer known = { 0 };
-    bool found = false;
-    for (size_t i = 0; i < JT_COUNT(rules); i++) {
-        found |= strcmp(id, rules[i].id) == 0;
-        jt_buffer_printf(&known, "%s%s", i ? ", " : "", rules[i].id);
+    if (run->said.elapsed_ms < policy->findings_after_ms || jt_text_equal(run->said.state, "suspended"))
+        return ANY_RUN;
+    if (!run->detail)
+        return LONG_RUN;
+    return jt_use_coverage(&run->use) >= JT_LEAST_COVERAGE ? COVERED : SEEN;
+}
+
+static json_t *finish(const struct jt_case *c, enum jt_finding finding, struct jt_draft *draft)
+{
+    double share = fmin(fmax(draft->share, 0), 1);
+    double hours = round(share * (double)jt_or(c->run->charge.charged_us, 0) / JT_US_PER_HOUR * 1e6) / 1e6;
+    json_t *json =
+        json_pack("{ss ss ss ss sf so ss*}", "id", jt_finding_ids[finding], "severity", severities[draft->severity],
+                  "message", draft->message.data, "advice", draft->advice.data, "at_stake_hours", hours, "evidence",
+                  draft->evidence ? draft->evidence : json_object(), "link", c->settings->link[finding]);
+    jt_buffer_free(&draft->message);
+    jt_buffer_free(&draft->advice);
+    return json;
+}
+
+json_t *jt_findings(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy)
+{
+    static const struct jt_finding_settings defaults;
+    struct jt_case c = { run,
+                         slices,
+                         policy,
+                         policy->findings ? policy->findings : &defaults,
+                         jt_dialect_of(run),
+                         .running = !jt_known(run->said.ended_at),
+                         .completed = jt_text_equal(run->said.state, "completed") };
+    enum ground ground = ground_of(run, policy);
+    json_t *findings = NULL;
+    unsigned explained = 0;
+    if (ground >= SEEN)
+        jt_case_watch_gpus(&c);
+    for (const struct rule *rule = rules; rule < rules + JT_COUNT(rules); rule++) {
+        if (rule->ground > ground || rule->subject & explained || c.settings->off[rule->finding])
+            continue;
+        struct jt_draft draft = { .severity = JT_WARNING };
+        if (!rule->applies(&c, &draft))
+            continue;
+        explained |= rule->subject | draft.explains;
+        findings = findings ? findings : json_array();
+        jt_findings_insert(findings, finish(&c, rule->finding, &draft));
     }
-    if (!found) {
-        jt_fail(err, EINVAL, "there is no finding \"%s\"", id);
-        jt_hint(err, "Use one of: %s.", known.data);
-    }
-    jt_buffer_free(&known);
-    return found ? 0 : -1;
+    free(c.gpus);
+    return findings;
 }

@@ -38,6 +38,7 @@ struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64
         if (!holding || !length)
             continue;
         totals.length += length;
+        totals.area += (double)sum * (double)length;
         totals.peak = jt_max(totals.peak, clamped(sum));
         if (sum > cap)
             excess += (__int128)clamped(sum - cap) * length;
@@ -46,4 +47,32 @@ struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64
     free(timeline->edges);
     *timeline = (struct jt_timeline){ 0 };
     return totals;
+}
+
+struct jt_lulls jt_timeline_lulls(struct jt_timeline *timeline, int64_t from, int64_t to)
+{
+    struct jt_lulls lulls = { .last_active_at = JT_UNKNOWN };
+    int64_t lull_from = JT_UNKNOWN;
+    int holding = 0, active = 0;
+    JT_SORT(timeline->edges, timeline->count, by_time);
+    for (size_t i = 0; i + 1 < timeline->count; i++) {
+        const struct jt_edge *edge = &timeline->edges[i];
+        holding += edge->direction;
+        active += edge->level > 0 ? edge->direction : 0;
+        int64_t start = jt_max(edge->at, from), end = edge[1].at < to ? edge[1].at : to;
+        if (start >= end)
+            continue;
+        if (active) {
+            lulls.active_ms += end - start;
+            lulls.last_active_at = end;
+        }
+        lull_from = active || !holding || !lulls.active_ms ? JT_UNKNOWN : jt_or(lull_from, start);
+        if (jt_known(lull_from) && end - lull_from > lulls.longest_ms) {
+            lulls.longest_from = lull_from;
+            lulls.longest_ms = end - lull_from;
+        }
+    }
+    free(timeline->edges);
+    *timeline = (struct jt_timeline){ 0 };
+    return lulls;
 }

@@ -7,6 +7,7 @@
 #include "common/times.h"
 
 #define DEVICES_MAX 256
+#define MEAN_SAMPLES_LEAST 3
 
 static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
 {
@@ -148,4 +149,21 @@ void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
             value += step;
         }
     }
+}
+
+void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline)
+{
+    size_t first = timeline->count;
+    jt_walk_rates(walk, timeline);
+    for (size_t i = first; i < timeline->count; i++)
+        timeline->edges[i].level = timeline->edges[i].level > per_second;
+}
+
+double jt_walk_mean(struct jt_walk walk)
+{
+    struct jt_timeline timeline = { 0 };
+    jt_walk_levels(walk, &timeline);
+    bool enough = timeline.count / 2 >= MEAN_SAMPLES_LEAST;
+    struct jt_timeline_totals totals = jt_timeline_finish(&timeline, INT64_MAX);
+    return enough ? totals.area / (double)totals.length : __builtin_nan("");
 }

@@ -40,3 +40,7 @@ int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices
 /* Adds a gauge's levels, each for the time since the sample before; or a counter's rise per second. */
 void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
 void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
+/* Adds 1 where a counter rose by more than that in a second, and 0 where it did not. */
+void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline);
+/* Over time, of a gauge's sum over the slices. NaN if it has too few samples for a mean to tell anything. */
+double jt_walk_mean(struct jt_walk walk);

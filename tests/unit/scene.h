@@ -16,6 +16,17 @@ struct scene {
     struct jt_runs runs;
     uint64_t tokens;
     size_t strays;
+    struct jt_finding_settings settings;
+};
+
+/* A further column: a counter that rises by `rate` a second, or a gauge at `level`, or both. It stands still from
+ * the second `until` on, unless that is zero. */
+struct more {
+    enum jt_metric metric;
+    double rate;
+    int64_t level;
+    int until;
+    unsigned device;
 };
 
 /* A steady job on one host. Zero leaves a fact out. */
@@ -23,7 +34,11 @@ struct seen {
     const char *host;
     int from, to;
     double busy_cores, gpu_load[2];
-    int64_t cpus, cores, node_cpus, gpus, need, cache, bound;
+    int64_t cpus, cores, node_cpus, gpus, need, cache, bound, quota_ppm;
+    int busy_until, gpus_busy_until, rank_from_1;
+    bool apu, exact, running;
+    char *scheduler, *gpu_addresses, *steps;
+    struct more more[5];
 };
 
 static inline int64_t at_second(int64_t second)
@@ -54,6 +69,11 @@ static inline int64_t unless_zero(int64_t value)
     return value ? value : JT_UNKNOWN;
 }
 
+static inline int64_t risen(double rate, int seconds, int until)
+{
+    return (int64_t)(rate * (until && until < seconds ? until : seconds));
+}
+
 static inline void observe(struct scene *scene, struct seen seen)
 {
     struct jt_subject subject = { .token = ++scene->tokens };
@@ -62,17 +82,29 @@ static inline void observe(struct scene *scene, struct seen seen)
     jt_subject_set(&subject, "lab", "1", seen.host ? seen.host : "n1");
     for (int second = seen.from; second <= seen.to; second++) {
         int64_t at = at_second(second), us = (second - seen.from) * JT_MILLION;
-        jt_series_add(&series, JT_CPU_USED, 0, at, (int64_t)((double)us * seen.busy_cores));
+        jt_series_add(&series, JT_CPU_USED, 0, at,
+                      risen(seen.busy_cores * 1e6, second - seen.from, seen.busy_until));
+        for (const struct more *m = seen.more; m < seen.more + 5 && m->metric; m++)
+            jt_series_add(&series, m->metric, m->device, at,
+                          m->level + risen(m->rate, second - seen.from, m->until));
         jt_series_add(&series, JT_MEMORY_NEED, 0, at, unless_zero(seen.need));
         jt_series_add(&series, JT_MEMORY_CACHE, 0, at, seen.cache);
         jt_series_add(&series, JT_MEMORY_BOUND, 0, at, unless_zero(seen.bound));
         for (unsigned gpu = 0; gpu < seen.gpus; gpu++) {
-            jt_series_add(&series, JT_GPU_BUSY, gpu, at, (int64_t)((double)us * seen.gpu_load[gpu]));
+            jt_series_add(&series, JT_GPU_BUSY, gpu, at,
+                          risen(seen.gpu_load[gpu] * 1e6, second - seen.from, seen.gpus_busy_until));
             jt_series_add(&series, JT_GPU_WATCHED, gpu, at, us);
         }
     }
     jt_fields_init(jt_event_fields, &facts);
-    facts.ended = true;
+    facts.ended = !seen.running;
+    facts.exact = seen.exact;
+    facts.gpu_shares_memory = seen.apu;
+    facts.scheduler = seen.scheduler;
+    facts.gpu_addresses = seen.gpu_addresses;
+    facts.steps = seen.steps;
+    facts.cpu_quota_ppm = unless_zero(seen.quota_ppm);
+    facts.rank = seen.rank_from_1 ? seen.rank_from_1 - 1 : JT_UNKNOWN;
     facts.cpus = unless_zero(seen.cpus);
     facts.cores = unless_zero(seen.cores);
     facts.node_cpus = unless_zero(seen.node_cpus);
@@ -93,7 +125,7 @@ static inline const struct jt_run *derive(struct scene *scene, const char *rates
     assert_int_equal(jt_rate_book_add(&book, 1, 0, "rates", rates, &err), 0);
     assert_int_equal(jt_observations_add_all(&observations, scene->records.data, scene->records.size, &err), 0);
     scene->strays = jt_derive_runs(&scene->runs, &scene->statements, &observations, "",
-                                   &(struct jt_policy){ &book, JT_MINUTE });
+                                   &(struct jt_policy){ &book, JT_MINUTE, &scene->settings });
     jt_observations_free(&observations);
     jt_rate_book_free(&book);
     assert_int_equal(scene->runs.count, count);
