@@ -24,8 +24,9 @@ void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, c
         jt_log("%s; using the built-in rates", err.text);
     if (jt_observations_add_all(&observations, records->data, records->size, &err) < 0)
         jt_log("part of the job's files is left out: %s", err.text);
-    jt_derive_runs(runs, &(struct jt_statements){ 0 }, &observations, owner,
-                   &(struct jt_policy){ &rates, settings->number[JT_SET_FINDINGS_AFTER] });
+    struct jt_policy policy;
+    jt_policy_init(&policy, &rates, settings);
+    jt_derive_runs(runs, &(struct jt_statements){ 0 }, &observations, owner, &policy);
     jt_observations_free(&observations);
     jt_rate_book_free(&rates);
     free(owner);

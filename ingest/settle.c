@@ -32,7 +32,7 @@ struct jt_settler *jt_settler_new(const struct jt_settings *settings)
 {
     struct jt_settler *settler = jt_alloc(1, sizeof *settler);
     jt_rate_book_init(&settler->rates);
-    settler->policy = (struct jt_policy){ &settler->rates, settings->number[JT_SET_FINDINGS_AFTER] };
+    jt_policy_init(&settler->policy, &settler->rates, settings);
     return settler;
 }
 

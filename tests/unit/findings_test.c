@@ -129,7 +129,8 @@ TEST(serial_job_and_low_cpu)
 {
     FINDS("serial_job", SEEN(.busy_cores = 1));
     SAYS("#SBATCH --ntasks=1 --cpus-per-task=1 --mem=16G");
-    FINDS("low_cpu", BUSY(.busy_until = 500), .settings.off[JT_STALLED] = true); /* also one core, on average */
+    FINDS("low_cpu", BUSY(.busy_until = 500),
+          .settings.off[JT_FINDING_STALLED] = true); /* also one core, on average */
     FINDS("low_cpu", SEEN(.busy_cores = 2.5), PBS);
     SAYS("#PBS -l select=1:ncpus=3:mem=16gb");
     FINDS("", SEEN(.busy_cores = 2.7));
