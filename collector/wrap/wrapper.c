@@ -17,7 +17,7 @@
 
 /* Memory is looked at often, since its peak is not kept for us. The pace follows from a budget of our own CPU time:
  * one part in BUDGET of the time that passes, and a little to start with. */
-enum { BUDGET = 200, START_CREDIT_US = 30000, MOST_CREDIT_US = 200000, OVERDRAFT_US = 50000 };
+enum { BUDGET = 200, START_CREDIT_US = 30000, MOST_CREDIT_US = 200000 };
 enum { FIRST_PAUSE = 10, USUAL_PAUSE = 100, LONGEST_PAUSE = 5000 };
 
 struct watch {
@@ -78,13 +78,6 @@ static bool read_reaped_io(struct jt_io *io)
     return true;
 }
 
-/* Where others fork a lot, the cheap readings alone use up the budget; a correction is still due now and then. */
-static bool may_correct(const struct watch *watch)
-{
-    bool overdue = jt_monotonic_ms() - watch->memory.corrected_at > LONGEST_PAUSE;
-    return watch->credit_us > (overdue ? -OVERDRAFT_US : 0);
-}
-
 static void look_at_memory(struct watch *watch)
 {
     jt_tree_refresh(&watch->tree);
@@ -94,7 +87,7 @@ static void look_at_memory(struct watch *watch)
     /* A command that ends before it is seen has an unknown need, not none. */
     if (highest)
         jt_recorder_note(&watch->recorder, JT_MEMORY_NEED, 0,
-                         jt_tree_memory_need(&watch->memory, &watch->tree, may_correct(watch)));
+                         jt_tree_memory_need(&watch->memory, &watch->tree, watch->credit_us > 0));
     watch->child.highest_resident = jt_max(watch->child.highest_resident, highest);
 }
 
@@ -133,7 +126,7 @@ static void let_go_of(int stream)
 static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int64_t ship_interval)
 {
     int64_t began = jt_monotonic_ms(), ship_at = began + JT_SECOND;
-    for (int64_t pause = FIRST_PAUSE, spent_before = 0;;) {
+    for (int64_t pause = FIRST_PAUSE;;) {
         jt_child_wait(&watch->child, pause, &watch->tree);
         if (watch->child.ended)
             return;
@@ -155,8 +148,7 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
         /* In debt, the dear reading of memory stops; only if the cheap one is too dear as well does the pace drop,
          * and then by enough to pay back. */
         if (watch->credit_us < 0 && watch->credit_us + spent < 0)
-            pause = jt_min(jt_max(pause, jt_min(spent, spent_before) * BUDGET / 800), LONGEST_PAUSE);
-        spent_before = spent;
+            pause = jt_min(jt_max(pause, spent * BUDGET / 700), LONGEST_PAUSE);
     }
 }
 
