@@ -11,6 +11,9 @@ struct jt_devices;
 
 struct jt_devices *jt_devices_open(const struct jt_settings *settings); /* borrows settings */
 void jt_devices_close(struct jt_devices *devices);                      /* after its jobs; accepts NULL */
+/* Instead, for a user's command, which cannot know who else is on the node: only GPUs are read, no child is
+ * started, and nothing is logged. */
+struct jt_devices *jt_devices_open_gpus(const struct jt_settings *settings);
 /* For --check: a line for each source, saying what it measures, or why it cannot. This alone waits for them. */
 void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text);
 /* Reads what cannot wait for the next sample: a GPU that keeps no sums, a counter that wraps soon. Returns the

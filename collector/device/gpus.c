@@ -91,7 +91,7 @@ static int need_nvml(struct jt_gpus *gpus, int64_t now, bool expected)
     stop_nvml(gpus);
     jt_retry_later(&gpus->nvml_retry, now);
     jt_error_prefix(&err, "NVIDIA GPUs are not measured");
-    if (expected || err.errnum == EIO)
+    if (!gpus->quiet && (expected || err.errnum == EIO))
         jt_complain(&gpus->complaint, &err);
     return -1;
 }

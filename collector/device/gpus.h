@@ -15,6 +15,7 @@ struct jt_gpu_holder {
 /* Starts as { .settings }. */
 struct jt_gpus {
     const struct jt_settings *settings;
+    bool quiet;
     int users, searchers;
     struct jt_amd amd;
     bool nvidia_first; /* indices mean NVIDIA's GPUs */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "collector/device/amd_gpu.h"
 #include "collector/device/source.h"
@@ -18,7 +19,8 @@ static void add_zone(struct jt_source *source, const char *class, const char *zo
     jt_file_peek(dir, "name", name, sizeof name);
     int64_t range = jt_file_number(dir, "max_energy_range_uj");
     /* The other zones lie inside these, or overlap them. */
-    if ((jt_text_after(name, "package-") || jt_text_after(name, "dram")) && range > 0) {
+    bool wanted = jt_text_after(name, "package-") || jt_text_after(name, "dram");
+    if (wanted && range > 0 && faccessat(dir, "energy_uj", R_OK, AT_EACCESS) == 0) {
         jt_source_file(source, jt_format("%s/energy_uj", folder))->rule =
             (struct jt_part_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
         int64_t gap = jt_max(jt_scale(range, JT_SECOND, 2 * MOST_MICROWATTS), JT_SECOND);
@@ -42,7 +44,7 @@ static int find(struct jt_source *source, struct jt_error *err)
     if (apu)
         jt_error_set(err, ENOENT, "the APUs' own energy includes their CPU cores");
     else if (!source->count)
-        jt_error_set(err, ENOENT, "no package in %s", class);
+        jt_error_set(err, ENOENT, "no readable package in %s; it takes root", class);
     jt_strings_free(&zones);
     free(class);
     return source->count ? 0 : -1;

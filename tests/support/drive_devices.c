@@ -6,7 +6,8 @@
  *   assign JOB [GPUS]
  *   note JOB [PID...]   makes a sample, and answers with the facts and the last point of each column
  *   close JOB
- *   poll, describe, restart */
+ *   restart [gpus]      closes everything, and opens the devices anew, or only the GPUs
+ *   poll, describe */
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,7 +88,7 @@ static json_t *obey(const struct jt_strings *words)
         job->devices = NULL;
     } else if (strcmp(verb, "restart") == 0) {
         close_all();
-        devices = jt_devices_open(&settings);
+        devices = words->count > 1 ? jt_devices_open_gpus(&settings) : jt_devices_open(&settings);
     } else {
         abort();
     }
