@@ -163,7 +163,17 @@ double jt_walk_mean(struct jt_walk walk)
 {
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(walk, &timeline);
-    bool enough = timeline.count / 2 >= MEAN_SAMPLES_LEAST;
+    /* A sample says little of a long gap before it, and a thinned spool keeps only the highest. */
+    int64_t longest = 0;
+    while (jt_walk_next(&walk))
+        longest = jt_max(longest, 2 * jt_or(walk.observation->facts.interval_ms, 10 * JT_SECOND));
+    size_t kept = 0;
+    for (size_t i = 0; i < timeline.count; i += 2)
+        if (timeline.edges[i + 1].at - timeline.edges[i].at <= longest) {
+            timeline.edges[kept++] = timeline.edges[i];
+            timeline.edges[kept++] = timeline.edges[i + 1];
+        }
+    timeline.count = kept;
     struct jt_timeline_totals totals = jt_timeline_finish(&timeline, INT64_MAX);
-    return enough ? totals.area / (double)totals.length : __builtin_nan("");
+    return kept / 2 >= MEAN_SAMPLES_LEAST ? totals.area / (double)totals.length : __builtin_nan("");
 }

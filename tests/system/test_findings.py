@@ -107,3 +107,18 @@ def test_a_bad_section_is_refused(bare, text, said):
     error = bare.call("jobs", "--config", bare.write("c.conf", text + "\n"), status=1).stderr
     assert said in error
     assert f"c.conf:{len(text.splitlines())}" in error
+
+
+@pytest.mark.plain_build
+def test_real_workloads(site):
+    """Threads that are ready to run count whether or not they get a CPU, so a busy machine changes nothing."""
+    settings = site.write("c.conf", "findings_after = 0s\n[finding stalled]\nfor = 2s\n")
+
+    def found(script, *flags):
+        return set(ids(site.measure("sh", "-c", script, site.workload, flags=["--config", settings, *flags])))
+
+    assert found('"$0" parallel 1 20', "--cpus", 4) == {"serial_job"}
+    assert found('"$0" parallel 4 5', "--cpus", 1) == {"oversubscribed"}
+    assert "stalled" in found('"$0" spin 0.3; sleep 6', "--cpus", 1)
+    assert "memory_near_limit" in found('"$0" hold 200 3 0', "--mem", "215M")
+    assert "memory_near_limit" not in found('"$0" hold 200 3 0', "--mem", "250M")
