@@ -54,7 +54,9 @@ class Subject:
             body += b"".join(map(signed, differences(values)))
         return self.record(1, times[0], body)
 
-    def steady(self, start, seconds, busy_cores=1.0, need=0, gpu_loads=(), ended=True, rates=None, levels=None, **facts):
+    def steady(
+        self, start, seconds, busy_cores=1.0, need=0, gpu_loads=(), ended=True, rates=None, levels=None, **facts
+    ):
         """A job that is sampled every 10 s and shipped every 30 s, as a list of records.
 
         rates gives further counters their rise per second, and levels gives gauges their value.

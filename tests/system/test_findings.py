@@ -7,7 +7,13 @@ from support.records import Subject, drop
 from support.site import GIB
 from support.stand_ins import START, account_for, row
 
-NODE = {(r.FS_READ, 0): 1000, (r.FS_WRITE, 0): 10, (r.FS_METADATA, 0): 2, (r.RECEIVED, 0): 7, r.NODE_ENERGY: 200_000}
+NODE = {
+    (r.FS_READ, 0): 1000,
+    (r.FS_WRITE, 0): 10,
+    (r.FS_METADATA, 0): 2,
+    (r.RECEIVED, 0): 7,
+    r.NODE_ENERGY: 200_000,
+}
 
 
 def ids(job):
