@@ -7,7 +7,8 @@
 static int missing(struct jt_error *err)
 {
     jt_fail(err, ENOSYS, "a PDF needs cairo and pango, which cannot be loaded: %s", dlerror());
-    return jt_hint(err, "Install them (libpangocairo-1.0-0 on Debian, pango on RHEL), or use --format html.");
+    return jt_hint(err,
+                   "Use --format html. For a PDF, use the full jobtally with libpangocairo-1.0-0 (pango on RHEL).");
 }
 
 int jt_pdf_library_load(struct jt_pdf_library *library, struct jt_error *err)

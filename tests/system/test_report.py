@@ -58,6 +58,7 @@ def lab(make_site):
         drop(spool, Subject(5, "n1", token=3).steady(START + 86400 * 40, 600, busy_cores=4))
         drop(spool, Subject(6, "n1").steady(START, 600, busy_cores=1))
         drop(spool, Subject(7, "n2").steady(START, 600, busy_cores=2))
+        drop(spool, Subject(10, "n1").steady(START, 600, busy_cores=8, cpus=16, cores=8))
         account_for(
             site,
             row(1, cpus=4, tres="mem=16G,gres/gpu=1", JobName=FOREIGN),
@@ -70,6 +71,7 @@ def lab(make_site):
             row(6, seconds=600, cpus=2, JobID="6+0"),
             row(7, seconds=600, cpus=2, JobID="6+1", NodeList="n2"),
             row(8, JobName="测" * 500),
+            row(10, seconds=600, cpus=16),
             *simulate_array(spool, 100, 14),
         )
         site.server = Server(site)
@@ -247,6 +249,21 @@ def test_requeued_and_heterogeneous_jobs_show_each_run(lab):
     )
     assert re.findall(r"Run \d of 2: \S+", html(lab, *requeued).text) == ["Run 1 of 2: 5", "Run 2 of 2: 5"]
     assert re.findall(r"Run \d of 2: (\S+)", pdf(lab, 6)) == ["6+0", "6+1"]
+
+
+def test_an_array_is_charted_by_task(lab):
+    page = html(lab, 100)
+    assert page.figure("Run time by task").count("<circle") == 14
+    assert "Run 1 of" not in page.text
+    assert "100_13 failed" in page.text
+    assert "13 completed, 1 failed" in pdf(lab, 100)
+
+
+def test_the_report_says_why_seff_differs(lab):
+    """One busy thread on each of 8 cores that have two."""
+    for form in (lab.call("job", 10).stdout, html(lab, 10).text):
+        assert "100 %" in form
+        assert re.search("seff.*50 %|50 %.*seff", form, re.DOTALL)
 
 
 def test_a_job_without_samples_has_no_charts(lab):
