@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -30,3 +31,4 @@ def test_the_demo(bare):
     assert apu["charge"]["charged_hours"] == pytest.approx(2 * cpu["charge"]["charged_hours"], rel=1e-12)
     assert apu["gpu"]["utilization"] == 0.87
     assert shown.count("SIMULATED") == 2
+    assert "<figcaption>GPU</figcaption>" in Path(re.search(r"A report to open: +(\S+)", shown)[1]).read_text()
