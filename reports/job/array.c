@@ -10,8 +10,7 @@ enum { NAMED_MAX = 5 };
 
 bool jt_job_is_array(const json_t *job)
 {
-    const char *task = jt_text_at(json_array_get(jt_json_at(job, "runs"), 0), "job_id");
-    return task && strpbrk(task, "_[") && !jt_text_equal(task, jt_text_at(job, "job_id"));
+    return json_is_object(jt_json_at(job, "array"));
 }
 
 static void add_spread(struct jt_page *page, const char *label, const json_t *spread, enum jt_cell_kind kind)
@@ -39,8 +38,6 @@ static void add_tasks(struct jt_page *page, const char *label, const json_t *tas
 void jt_job_add_array(struct jt_page *page, const json_t *job)
 {
     const json_t *array = jt_json_at(job, "array");
-    if (!has(array, "tasks"))
-        return;
     jt_page_add(page, JT_BLOCK_FACT, "Tasks", jt_page_say(page, "%s", NUMBER(array, "tasks")));
     add_spread(page, "time", jt_json_at(array, "elapsed_seconds"), JT_CELL_SECONDS);
     add_spread(page, "CPU", jt_json_at(array, "cpu_efficiency"), JT_CELL_PERCENT);

@@ -1,6 +1,4 @@
 /* The key figures: what the job did with what it held, and how far they can be trusted. */
-#include <string.h>
-
 #include "common/text.h"
 #include "common/units.h"
 #include "reports/job/parts.h"
@@ -99,41 +97,12 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
     add_energy(page, jt_json_at(job, "energy"));
 }
 
-static void explain_seff(struct jt_page *page, const json_t *job)
-{
-    double apart = fabs(jt_number_at(job, "cpu.efficiency") - jt_number_at(job, "cpu.thread_efficiency"));
-    if (!(apart >= 0.02) || jt_text_equal(jt_text_at(job, "origin"), "self") ||
-        jt_text_equal(jt_text_at(job, "scheduler"), "pbs") || json_array_size(jt_json_at(job, "runs")) != 1)
-        return;
-    bool threads = jt_number_at(job, "allocated.cpus") > jt_number_at(job, "allocated.cores");
-    jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                jt_page_say(page, "seff's CPU figure is %s, because it %s.", PERCENT(job, "cpu.thread_efficiency"),
-                            threads ? "counts each thread as a core" : "takes totals, not samples"));
-}
-
 void jt_job_add_notes(struct jt_page *page, const json_t *job)
 {
     const json_t *notes = jt_json_at(job, "notes");
-    bool cpu = jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler");
-    bool memory = jt_text_equal(jt_text_at(job, "memory.source"), "scheduler");
-    if (cpu || memory)
+    if (jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler"))
+        jt_page_add(page, JT_BLOCK_NOTE, NULL, "The CPU figures are the scheduler's.");
+    for (size_t i = 0; i < json_array_size(notes); i++)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "The %s the scheduler's%s.",
-                                cpu && memory ? "CPU and memory figures are"
-                                : cpu         ? "CPU figure is"
-                                              : "memory figure is",
-                                memory ? ", which misses spikes" : ""));
-    if (jt_number_at(job, "coverage") > 0 && jt_number_at(job, "coverage") < 0.995)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "Samples cover %s of the job's node time.", PERCENT(job, "coverage")));
-    bool seff_explained = false;
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        const json_t *note = json_array_get(notes, i);
-        const char *text = json_is_string(note) ? json_string_value(note) : jt_text_at(note, "text");
-        if (text)
-            jt_page_add(page, JT_BLOCK_NOTE, NULL, jt_page_say(page, "%s", text));
-        seff_explained |= text && strstr(text, "seff");
-    }
-    if (!seff_explained)
-        explain_seff(page, job);
+                    jt_page_say(page, "%s", json_string_value(json_array_get(notes, i))));
 }

@@ -256,7 +256,10 @@ def test_an_array_is_charted_by_task(lab):
     assert page.figure("Run time by task").count("<circle") == 14
     assert "Run 1 of" not in page.text
     assert "100_13 failed" in page.text
-    assert "13 completed, 1 failed" in pdf(lab, 100)
+    request = lab.json("job", 100)["array"]["request"]
+    for form in (" ".join(lab.call("job", 100).stdout.split()), page.text, pdf(lab, 100)):
+        for words in ("13 completed, 1 failed", "Tasks 14", "time from 2 min to", "Failed 100_13", request):
+            assert words in form
 
 
 def test_the_report_says_why_seff_differs(lab):
