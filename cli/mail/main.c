@@ -1,0 +1,203 @@
+/* jobtally-mail: Slurm's MailProg. It returns at once, and sends the mail from a process of its own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/mail/report.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/signals.h"
+#include "common/units.h"
+
+#define DEFAULT_WAIT (3 * JT_MINUTE)
+#define LONGEST_WAIT (30 * JT_MINUTE)
+enum { REPORT_SECONDS = 60, SENDMAIL_SECONDS = 600 };
+
+static const struct jt_option options[] = {
+    { "sendmail", "PROGRAM", "its full path (default: /usr/sbin/sendmail)" },
+    { "wait", "TIME", "how long to wait for the job's final record (default: 3m)" },
+    { "from", "ADDRESS", "the sender (default: sendmail's choice)" },
+    { "log", "FILE", "append to this file why a mail had no report, or was not sent" },
+    { 0 },
+};
+
+static const struct jt_syntax syntax = {
+    .command = "jobtally-mail",
+    .arguments = "-s SUBJECT RECIPIENTS",
+    .summary = "Send Slurm's mail, with the job's report if it has ended.",
+    .examples = "  In slurm.conf: MailProg=/usr/local/bin/jobtally-mail\n",
+    .options = { options },
+    .settings = JT_DATABASE_SETTINGS,
+};
+
+struct delivery {
+    struct jt_mail mail;
+    struct jt_invocation call;
+    const char *sendmail;
+    int64_t wait_ms; /* unknown if the set-up is at fault, and so no report is to be had */
+};
+
+static bool succeeds(pid_t child)
+{
+    int status = -1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+/* In a child, so that neither a crash nor a database that hangs can lose the mail. */
+static bool write_report(const struct delivery *d, int fd)
+{
+    pid_t child = fork();
+    if (child)
+        return succeeds(child);
+    struct jt_buffer message = { 0 };
+    struct jt_error err;
+    alarm((unsigned)(d->wait_ms / JT_SECOND) + REPORT_SECONDS);
+    int result = jt_mail_write_report(&d->mail, &d->call.settings, d->wait_ms, &message, &err);
+    if (result < 0)
+        jt_log("no report of job %s: %s", getenv("SLURM_JOB_ID"), err.text);
+    else
+        result = jt_file_write_fd(fd, message.data, message.size);
+    jt_buffer_free(&message);
+    exit(result < 0);
+}
+
+static int write_plain(const struct delivery *d, int fd)
+{
+    struct jt_buffer message = { 0 };
+    char *text = jt_mail_wants_report()
+                     ? jt_format("There is no report of this job yet. If it ran, try later: jobtally job %s\n",
+                                 getenv("SLURM_JOB_ID"))
+                     : jt_strdup("");
+    jt_mail_write(&d->mail, text, NULL, NULL, &message);
+    int result =
+        ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -1 : jt_file_write_fd(fd, message.data, message.size);
+    jt_buffer_free(&message);
+    free(text);
+    return result;
+}
+
+static bool run_sendmail(const struct delivery *d, int fd)
+{
+    pid_t child = fork();
+    if (child)
+        return succeeds(child);
+    const char **words = jt_alloc(d->mail.to.count + 6, sizeof *words), **word = words;
+    *word++ = d->sendmail;
+    *word++ = "-i";
+    if (d->mail.from) {
+        *word++ = "-f";
+        *word++ = d->mail.from;
+    }
+    *word++ = "--";
+    for (size_t i = 0; i < d->mail.to.count; i++)
+        *word++ = d->mail.to.items[i];
+    alarm(SENDMAIL_SECONDS);
+    if (lseek(fd, 0, SEEK_SET) == 0 && dup2(fd, STDIN_FILENO) >= 0)
+        execv(d->sendmail, (char **)words);
+    _exit(JT_EXIT_FAILED);
+}
+
+static void deliver(const struct delivery *d)
+{
+    int fd = memfd_create("mail", MFD_CLOEXEC);
+    bool reported = jt_known(d->wait_ms) && jt_mail_wants_report() && write_report(d, fd);
+    if ((!reported && write_plain(d, fd) < 0) || !run_sendmail(d, fd))
+        jt_log("%s did not take the mail \"%s\"", d->sendmail, d->mail.subject);
+    jt_close(fd);
+}
+
+/* Slurm reads our output to its end, and then kills our process group. So the sender must have left both before we
+ * return, which is what the middle process is waited for. */
+static int detach(const struct delivery *d)
+{
+    const char *log_path = jt_flag(&d->call, "log");
+    pid_t child = fork();
+    if (child)
+        return succeeds(child) ? JT_EXIT_DONE : JT_EXIT_FAILED;
+    int null = open("/dev/null", O_RDWR),
+        log = log_path ? open(log_path, O_WRONLY | O_APPEND | O_CREAT, 0600) : null;
+    if (log < 0)
+        jt_log("cannot write %s: %s", log_path, strerror(errno));
+    if (setsid() < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+        dup2(log < 0 ? null : log, STDERR_FILENO) < 0)
+        _exit(JT_EXIT_FAILED);
+    closefrom(STDERR_FILENO + 1);
+    if ((child = fork()))
+        _exit(child < 0);
+    deliver(d);
+    return JT_EXIT_DONE;
+}
+
+/* A fault here costs the report and not the mail. Slurm logs what we print if we fail. */
+static int read_options(struct delivery *d, char **words)
+{
+    int status = JT_EXIT_DONE;
+    bool good = jt_invocation_read(&d->call, &syntax, words, &status);
+    const char *wait = jt_flag(&d->call, "wait"), *from = jt_flag(&d->call, "from");
+    d->sendmail = jt_flag(&d->call, "sendmail") ? jt_flag(&d->call, "sendmail") : "/usr/sbin/sendmail";
+    d->wait_ms = !good ? JT_UNKNOWN : wait ? jt_parse_duration(wait) : DEFAULT_WAIT;
+    if (good && (d->wait_ms < 0 || d->wait_ms > LONGEST_WAIT)) {
+        jt_log("--wait %.40s is not a time from 0s to 30m", wait);
+        d->wait_ms = JT_UNKNOWN;
+        status = JT_EXIT_USAGE;
+    }
+    if (from && !jt_mail_is_address(from)) {
+        jt_log("--from %.80s is not a plain address", from);
+        return JT_EXIT_USAGE;
+    }
+    d->mail.from = from;
+    return status;
+}
+
+static bool read_recipients(struct jt_mail *mail, const char *list)
+{
+    struct jt_strings given = { 0 };
+    jt_strings_split(&given, list, ", ");
+    for (size_t i = 0; i < given.count; i++)
+        if (jt_mail_is_address(given.items[i]))
+            jt_strings_push(&mail->to, jt_strdup(given.items[i]));
+    bool all = given.count && mail->to.count == given.count;
+    if (!all)
+        jt_log("\"%.200s\" is not a list of plain addresses; only those that are get the mail", list);
+    jt_strings_free(&given);
+    return all;
+}
+
+/* The last three words are Slurm's and the user's, and never meet the option parser. */
+static int send_mail(struct delivery *d, int argc, char **argv)
+{
+    int status = JT_EXIT_USAGE;
+    if (argc < 4 || strcmp(argv[argc - 3], "-s") != 0) {
+        if (!jt_invocation_read(&d->call, &syntax, argv + 1, &status))
+            return status;
+        jt_log("the last words must be: -s SUBJECT RECIPIENTS");
+        return JT_EXIT_USAGE;
+    }
+    argv[argc - 3] = NULL;
+    d->mail.subject = argv[argc - 2];
+    status = read_options(d, argv + 1);
+    if (!read_recipients(&d->mail, argv[argc - 1]))
+        status = JT_EXIT_FAILED;
+    if (access(d->sendmail, X_OK) < 0) {
+        jt_log("cannot run %s: %s", d->sendmail, strerror(errno));
+        return JT_EXIT_FAILED;
+    }
+    return d->mail.to.count && detach(d) != JT_EXIT_DONE ? JT_EXIT_FAILED : status;
+}
+
+int main(int argc, char **argv)
+{
+    static struct delivery d;
+    jt_signals_reset();
+    int status = send_mail(&d, argc, argv);
+    jt_invocation_free(&d.call);
+    jt_strings_free(&d.mail.to);
+    return status;
+}

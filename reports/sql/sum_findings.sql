@@ -1,0 +1,28 @@
+-- $1 to $8: as in sum_usage.sql. $9, $10: the moments at which the period starts and ends.
+-- A row for each kind of finding in the period's booked runs, the costliest first, with its worst case. What is at
+-- stake is split at the period's ends as the charge is.
+WITH found AS NOT MATERIALIZED (
+    SELECT cluster, raw_id, owner, ordinal, f->>'id' COLLATE "C" AS id,
+           coalesce((f->'at_stake_hours')::float8, 0) * CASE WHEN ended_at <= started_at THEN 1 ELSE
+               date_part('epoch', least(ended_at, $10::timestamptz) - greatest(started_at, $9::timestamptz)) /
+               date_part('epoch', ended_at - started_at) END AS hours
+    FROM visible_runs($1, $2), jsonb_array_elements(findings) f
+    WHERE booked AND findings <> '[]' AND ($3::text IS NULL OR "user" = $3) AND ($4::text IS NULL OR account = $4)
+      AND ($5::text IS NULL OR cluster = $5) AND ($6::text IS NULL OR partition = $6)
+      AND ($7::text IS NULL OR state = $7)
+      AND ($8::text IS NULL OR findings @> jsonb_build_array(jsonb_build_object('id', $8)))
+      AND ($9 IS NULL OR ended_at > $9 OR started_at >= $9) AND ($10 IS NULL OR started_at < $10)
+), kinds AS (
+    -- Numbers of one width sort as text, so max finds the worst run's key without sorting them all.
+    SELECT id, count(*) AS runs, sum(hours) AS hours,
+           max(ARRAY[lpad((hours * 1e6)::bigint::text, 19, '0'), raw_id, cluster, owner, ordinal::text]) AS worst
+    FROM found GROUP BY id
+)
+SELECT json_build_object(
+    'id', id, 'runs', runs, 'at_stake_hours', round(hours::numeric, 6)::float8,
+    'worst', (SELECT json_build_object('cluster', cluster, 'job_id', job_id, 'user', "user", 'finding', f)
+              FROM visible_runs($1, $2), jsonb_array_elements(findings) f
+              WHERE raw_id = worst[2] AND cluster = worst[3] AND owner = worst[4] AND ordinal = worst[5]::integer
+                AND f->>'id' = id LIMIT 1))
+FROM kinds
+ORDER BY hours DESC, runs DESC, id
