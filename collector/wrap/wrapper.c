@@ -143,11 +143,12 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
             hand_over(watch, wrapping, false);
             ship_at = jt_monotonic_ms() + ship_interval;
         }
+        bool only_cheap = watch->credit_us <= 0;
         int64_t spent = settle_budget(watch);
         pause = jt_min(FIRST_PAUSE + (jt_monotonic_ms() - began) / 10, USUAL_PAUSE);
         /* In debt, the dear reading of memory stops; only if the cheap one is too dear as well does the pace drop,
          * and then by enough to pay back. */
-        if (watch->credit_us < 0 && watch->credit_us + spent < 0)
+        if (only_cheap && watch->credit_us <= 0)
             pause = jt_min(jt_max(pause, spent * BUDGET / 700), LONGEST_PAUSE);
     }
 }

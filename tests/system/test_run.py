@@ -71,8 +71,21 @@ def test_memory_that_ranks_do_not_share_adds_up(site):
 
 
 @pytest.mark.plain_build
-def test_inherited_memory_adds_up_once_it_is_written_to(site):
-    job = site.measure(site.workload, "overwrite", 3, 100, 7)
+def test_inherited_memory_adds_up_once_it_is_written_to(bare):
+    """The reading that shows it waits for room in the wrapper's budget, which takes longer on a busy machine."""
+
+    def grown(job):
+        return (job["memory"]["peak_bytes"] or 0) > 360 * MIB
+
+    bare.env["JOBTALLY_SHIP_INTERVAL"] = "1s"
+    command = ["run", "--job", "forks", "--", bare.workload, "overwrite", 3, 100, 300]
+    wrapper = bare.start("jobtally", *command, under=["setsid"])
+    try:
+        wait_for(lambda: bare.job_if("forks", grown), "the written pages to count", 240)
+    finally:
+        os.killpg(wrapper.process.pid, signal.SIGTERM)
+    wrapper.process.wait(30)
+    job = bare.json("job", "forks")
     assert job["memory"]["peak_bytes"] == pytest.approx(400 * MIB, rel=0.1)
 
 
