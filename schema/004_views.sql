@@ -1,0 +1,66 @@
+-- Views for dashboards and notebooks; docs/sql.md is their contract. Columns may be added, never changed.
+-- Units are in the names, ratios go from 0 to 1, and NULL means unknown. 3.6e9 of the tables' _us are an hour.
+CREATE SCHEMA jobtally_views;
+
+-- LEAST would skip a NULL, and so turn an unknown ratio into 1.
+CREATE FUNCTION capped_ratio(part float8, whole float8) RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT CASE WHEN whole > 0 AND part IS NOT NULL THEN least(part / whole, 1) END
+$$;
+
+CREATE VIEW jobtally_views.runs AS
+SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, name, "user" AS user_name, account, partition,
+       qos, CASE owner WHEN '' THEN 'scheduler' ELSE 'self' END AS origin, state, exit_code, provisional, booked,
+       submitted_at, started_at, ended_at,
+       elapsed_ms / 1e3::float8 AS elapsed_seconds,
+       time_limit_ms / 1e3::float8 AS time_limit_seconds,
+       hosts, nodes AS allocated_nodes, held_cpus AS allocated_cpus, gpus AS allocated_gpus,
+       memory_bytes AS allocated_memory_bytes,
+       core_us / 3.6e9::float8 AS core_hours,
+       charged_us / 3.6e9::float8 AS charged_hours,
+       cpu_used_us / 1e6::float8 AS cpu_used_seconds,
+       capped_ratio(cpu_capped_us, cpu_available_us) AS cpu_efficiency,
+       CASE WHEN NOT cpu_partial THEN capped_ratio(cpu_used_us / 1e3::float8, held_cpus * elapsed_ms) END
+           AS thread_efficiency,
+       memory_peak_bytes, memory_node_peak_bytes,
+       CASE WHEN NOT memory_partial THEN capped_ratio(memory_peak_bytes, memory_bytes) END AS memory_efficiency,
+       capped_ratio(gpu_load_ppm / 1e6::float8, gpus_measured) AS gpu_utilization,
+       gpu_memory_peak_bytes, io_read_bytes, io_write_bytes,
+       energy_mj / 1e3::float8 AS energy_joules,
+       CASE WHEN held_ms > 0 THEN capped_ratio(covered_ms, held_ms) ELSE 0 END AS coverage
+FROM run, coalesce((detail #>> '{quota_cpus_ppm}')::float8 / 1e6, cpus) AS held_cpus;
+
+-- Every amount adds up over any choice of rows; an efficiency is the ratio of two such sums.
+CREATE VIEW jobtally_views.daily_usage AS
+SELECT day, day::timestamp AT TIME ZONE (SELECT timezone FROM site) AS day_starts_at,
+       cluster, "user" AS user_name, account, partition, class, state, job_id, raw_id, nullif(owner, '') AS owner,
+       ordinal, runs,
+       d.cpu_ms / 1e3 AS allocated_cpu_seconds,
+       d.gpu_ms / 1e3 AS allocated_gpu_seconds,
+       d.core_us::numeric(40, 20) / 3.6e9 AS core_hours,
+       d.charged_us::numeric(40, 20) / 3.6e9 AS charged_hours,
+       d.wasted_us::numeric(40, 20) / 3.6e9 AS wasted_hours,
+       d.covered_core_us::numeric(40, 20) / 3.6e9 AS covered_core_hours,
+       d.cpu_capped_us * 1e-6 AS cpu_busy_seconds,
+       d.cpu_available_us * 1e-6 AS cpu_measured_seconds,
+       d.gpu_busy_us * 1e-6 AS gpu_busy_seconds,
+       d.gpu_measured_us * 1e-6 AS gpu_measured_seconds,
+       d.memory_used_mib_ms * 1e-3 AS memory_used_mib_seconds,
+       d.memory_held_mib_ms * 1e-3 AS memory_measured_mib_seconds
+FROM run JOIN run_day d USING (cluster, raw_id, owner, ordinal)
+WHERE booked;
+
+CREATE VIEW jobtally_views.findings AS
+SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, "user" AS user_name, account, partition,
+       started_at, ended_at, found->>'id' AS finding, found->>'severity' AS severity, found->>'message' AS message,
+       found->>'advice' AS advice
+FROM run, jsonb_array_elements(findings) AS found;
+
+CREATE VIEW jobtally_views.ledger AS
+SELECT id, posted_at, kind, day, cluster, raw_id, nullif(owner, '') AS owner, started_at, "user" AS user_name,
+       account, partition, class, rate_version, charged_us::numeric(40, 20) / 3.6e9 AS charged_hours, reason, author
+FROM ledger;
+
+CREATE VIEW jobtally_views.grants AS
+SELECT id, account, unit, amount_us::numeric(40, 20) / 3.6e9 AS amount_hours, from_day, to_day, reason, granted_at,
+       granted_by
+FROM valid_grants(NULL);
