@@ -19,6 +19,7 @@
 
 static const struct jt_option options[] = {
     { "dry-run", NULL, "read and check everything, and store nothing" },
+    { "facts-only", NULL, "of an export, leave out the time zone, rates, grants, accounts and ledger" },
     { 0 },
 };
 
@@ -50,16 +51,28 @@ static char *counts_text(const json_t *counts)
         jt_format("Read %s records of finished runs, %s of open ones, and %s of jobs that never ran.\n%s\n",
                   COUNT("finished"), COUNT("open"), COUNT("never_ran"), stored);
     free(stored);
-    return text;
+    if (!jt_json_at(counts, "node_records"))
+        return text;
+    char *longer =
+        jt_format("%sRead %s records from nodes. %s entries of rates, grants, accounts and the ledger are new.\n",
+                  text, COUNT("node_records"), COUNT("new_history"));
+    free(text);
+    return longer;
 }
 
 static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
 {
-    return json_pack("{sb sI sI sI sI so so so}", "dry_run", dry_run, "finished", (json_int_t)c->finished, "open",
-                     (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside",
-                     (json_int_t)c->set_aside, "new", jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
-                     jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
-                     jt_json_count(dry_run ? JT_UNKNOWN : c->finished + c->open - c->new_runs - c->updated));
+    json_t *json =
+        json_pack("{sb sI sI sI sI so so so}", "dry_run", dry_run, "finished", (json_int_t)c->finished, "open",
+                  (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside", (json_int_t)c->set_aside,
+                  "new", jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
+                  jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
+                  jt_json_count(dry_run ? JT_UNKNOWN : c->finished + c->open - c->new_runs - c->updated));
+    if (c->exports) {
+        json_object_set_new(json, "node_records", json_integer(c->node_records));
+        json_object_set_new(json, "new_history", json_integer(c->new_history));
+    }
+    return json;
 }
 
 /* One file that cannot be used does not keep the others out. Returns how many there were. */
@@ -96,8 +109,8 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
     }
     if (failed < 0 && err->errnum == ECONNREFUSED)
         jt_hint(err, "Import the same files again once the database is back; nothing will count twice.");
-    counts.new_runs = stored.new_runs;
-    counts.updated = stored.updated_runs;
+    counts.new_runs += stored.new_runs;
+    counts.updated += stored.updated_runs;
     if (failed < 0 || jt_output_write(output, counts_document(&counts, !how->db), counts_text, err) < 0)
         return -1;
     return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;
@@ -107,7 +120,8 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_import_options how = { .cluster = jt_flag(call, "cluster"),
                                      .columns = jt_flag(call, "columns"),
-                                     .on_progress = show_progress };
+                                     .on_progress = show_progress,
+                                     .restores = jt_flag(call, "facts-only") ? JT_RESTORE_FACTS : JT_RESTORE_ALL };
     struct jt_output output;
     if (jt_output_choose(&output, call, "output", err) < 0 || jt_dump_options_read(call, &how.zone, err) < 0)
         return jt_wrong_usage(err);
@@ -129,7 +143,7 @@ const struct jt_command jt_import_command = {
     .syntax = {
         .command = "jobtally import",
         .arguments = "FILE...",
-        .summary = "Store and charge a scheduler's history.\n"
+        .summary = "Store and charge a scheduler's history, or read back an export.\n"
                    "The format is found from the content. It reads gzip, and - for standard input. Repeats change nothing.",
         .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
                     "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",

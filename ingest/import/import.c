@@ -10,6 +10,7 @@
 #include "common/number.h"
 #include "ingest/batch.h"
 #include "ingest/import/reader.h"
+#include "ingest/import/restore.h"
 
 enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
 
@@ -99,6 +100,8 @@ static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err
 {
     const char *head = jt_input_head(reading->input), *name = jt_input_name(reading->input);
     const struct jt_reader *given = reading->import->options->reader;
+    if (reading->import->options->restores && jt_restore_recognises(reading->input))
+        return jt_restore(reading->input, reading->import->options, reading->import->counts, err);
     for (size_t i = 0; i < JT_COUNT(readers); i++)
         if (given ? readers[i] == given : readers[i]->recognises(reading))
             return (reading->import->reader = readers[i])->read(reading, err);

@@ -12,8 +12,12 @@
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
     int64_t new_runs, updated;                    /* of the finished and open ones */
+    int64_t exports, node_records, new_history;   /* files of `jobtally export`, and what they held besides */
     int64_t next_line;                            /* where the last file ended */
 };
+
+/* An export names owners and writes history, so one that turns up in a log or a topic must not be taken. */
+enum jt_restores { JT_RESTORE_NOTHING, JT_RESTORE_FACTS, JT_RESTORE_ALL };
 
 struct jt_import_options {
     struct jt_db *db;         /* NULL stores nothing */
@@ -25,6 +29,7 @@ struct jt_import_options {
     /* If set, it is shown each checked run, with the line that it starts on. An error ends the file. */
     int (*on_run)(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err);
     void *context;
+    enum jt_restores restores;
 };
 
 /* Adds to counts, and logs what it sets aside. What came before a failure stays stored. Settle afterwards. */

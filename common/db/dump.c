@@ -1,0 +1,7 @@
+#include "common/db/dump.h"
+
+const struct jt_history jt_histories[] = {
+    { "rates", "rate_version", "version", true }, { "grant", "allocation", "id", true },
+    { "revocation", "revocation", "id", false },  { "account_change", "account_change", "id", true },
+    { "ledger_entry", "ledger", "id", true },     { 0 },
+};
