@@ -20,7 +20,7 @@ JOBS = ["1", "2", "3", "4", "5", "6", "7", "12[3].srv", "mine"]
 
 
 def measured_records():
-    """Job 1 keeps 3 and 1 of its 4 cores a node busy, with 6 and 2 of 8 GiB. Job 2 loads two GPUs by 75 and 25 %."""
+    """Job 1 uses 3 and 1 of 4 cores, and 6 and 2 of 8 GiB. Job 2 loads two GPUs by 75 and 25 %."""
     facts = {"cpus": 4, "cores": 4, "memory_limit_bytes": 8 * GIB, "interval_ms": 10_000}
     return [
         *Subject(1, "n1").steady(START, 600, 3, 6 * GIB, levels={LATER_METRIC: 7}, later_fact=[1], **facts),
