@@ -3,28 +3,48 @@
 
 #include <sys/types.h>
 
+#include "collector/counters.h"
 #include "collector/pids.h"
 #include "collector/recorder.h"
 #include "common/cpuset.h"
 
+/* Version 1 has a tree for each of these; version 2 has one for all. */
+enum jt_controller { JT_CPUACCT, JT_MEMORY_CONTROLLER, JT_CPUSET, JT_CPU_CONTROLLER, JT_CONTROLLERS };
+extern const char *const jt_controller_names[JT_CONTROLLERS];
+
+enum { JT_CGROUP_KEPT_FILES = 11 };
+
 struct jt_cgroup {
     int version;
-    const char *root; /* the mount, borrowed; for version 1 the folder that holds the controllers */
-    char *path;       /* beneath the root, or beneath each controller */
-    int fd;           /* of the folder that counts CPU time: a later folder of the same name is another cgroup */
+    char *folders[JT_CONTROLLERS];
+    int fd; /* of the folder that counts CPU time: a later folder of the same name is another cgroup */
+    ino_t inode;
+    bool keeps_files; /* opening a kernel file costs more than reading it; a plain file may be replaced */
+    int kept[JT_CGROUP_KEPT_FILES];
 };
 
+int jt_cgroup_version(const char *root); /* root is the mount; for version 1 the folder of the controllers */
 /* Where CPU time is counted for a path beneath the root. The caller frees it. */
 char *jt_cgroup_folder(int version, const char *root, const char *path);
-int jt_cgroup_open(struct jt_cgroup *cgroup, int version, const char *root, const char *path); /* -1 with errno */
+/* Both return -1 if it is not there. Close it either way. The second takes over the strings. */
+int jt_cgroup_open(struct jt_cgroup *cgroup, int version, const char *root, const char *path);
+int jt_cgroup_open_folders(struct jt_cgroup *cgroup, int version, char *const folders[JT_CONTROLLERS]);
 void jt_cgroup_close(struct jt_cgroup *cgroup);
+bool jt_cgroup_is_gone(const struct jt_cgroup *cgroup);
 
-int64_t jt_cgroup_cpu_us(const struct jt_cgroup *cgroup);
-void jt_cgroup_note_memory(const struct jt_cgroup *cgroup, struct jt_recorder *recorder);
+/* Each sets the counters that it can read. The first returns whether it could read the CPU time. */
+bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters);
+void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_counters *counters);
+/* Pressure, and the traffic of the busiest block device, since stacked devices list it again. Version 2 only. */
+void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counters);
+
 int64_t jt_cgroup_memory_limit(const struct jt_cgroup *cgroup);
 bool jt_cgroup_cpuset(const struct jt_cgroup *cgroup, struct jt_cpuset *set);
-/* Of the busiest block device, since stacked devices list the same traffic again. Version 2 only. */
-void jt_cgroup_block_io(const struct jt_cgroup *cgroup, int64_t *read_bytes, int64_t *write_bytes);
 
-/* Lists, once each, the processes in and beneath the cgroup's child `step`, its slurmstepd included. */
-void jt_cgroup_step_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids);
+/* These read a child, or the cgroup itself as ".". */
+int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child);
+void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, struct jt_counters *counters);
+/* The processes in and beneath it, once each. */
+void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids);
+/* The processes where Slurm puts a step's slurmstepd. */
+void jt_cgroup_keeper_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids);

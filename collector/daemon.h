@@ -1,4 +1,4 @@
-/* daemon.h: the collector's loop: find jobs, read them every second, and hand their records to the outbox. */
+/* daemon.h: the collector's loop: find jobs, sample them, and hand their records to the outbox. */
 #pragma once
 
 #include "common/settings.h"

@@ -1,155 +1,242 @@
 #include "collector/job.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/inotify.h>
-#include <sys/stat.h>
-#include <zlib.h>
+#include <time.h>
 
-#include "collector/job_io.h"
+#include "collector/checkpoint.h"
+#include "collector/job_facts.h"
 #include "collector/prolog.h"
-#include "collector/topology.h"
+#include "collector/steps.h"
+#include "collector/thread_cpu.h"
 #include "common/chunk.h"
-#include "common/file.h"
 #include "common/memory.h"
-#include "common/number.h"
 #include "common/times.h"
 
-enum { WATCH_DEPTH = 2 }; /* job_N, step_N and, on version 2, user: the folders that tasks are removed from */
+#define YOUTH (30 * JT_SECOND)
+/* What changes slowly is read at every sixth sample. The processes are read at every sample if that takes at most
+ * one part in STEADY_BUDGET of a core, and otherwise less often, down to every sixth too. */
+enum { SELDOM = 6, STEADY_BUDGET = 100000, BUSY_BUDGET = 100 };
+
+const char *const jt_scheduler_names[] = { "slurm", "pbs", "container" };
 
 struct jt_job {
-    const struct jt_settings *settings;
+    struct jt_node_context *node;
+    enum jt_job_kind kind;
     struct jt_cgroup cgroup;
-    ino_t inode;
     struct jt_recorder recorder;
     struct jt_series flushed; /* the last point of each column */
-    struct jt_job_io io;
+    struct jt_buffer checkpoint;
+    struct jt_job_facts facts;
+    struct jt_steps steps;
+    struct jt_thread_cpu threads;
     struct jt_job_devices *devices;
-    bool prolog_read;
-    struct jt_cpuset cpuset;
-    int inotify_fd, *watches;
-    size_t watch_count;
-    int64_t processes_again_at; /* monotonic */
+    struct jt_pids pids;
+    struct jt_counters highest, base; /* base: what a container had counted before we came */
+    int64_t judged_peak, judged_kills, io_covers_peak;
+    int64_t heard_at;                                /* monotonic: the last reading or report */
+    int64_t sample_at, seldom_at, processes_read_at; /* monotonic */
+    int64_t processes_cost_us;
 };
 
-/* The same for as long as the cgroup lives, whichever collector process looks at it. */
-static uint64_t token_of(const char *path, ino_t inode)
+static void note(struct jt_job *job, const struct jt_counters *seen)
 {
-    char boot[64];
-    jt_file_peek(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    uLong sum = crc32(crc32(0, (const Bytef *)boot, (uInt)strlen(boot)), (const Bytef *)path, (uInt)strlen(path));
-    return (uint64_t)sum << 32 ^ inode;
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+        int64_t value = seen->of[metric];
+        bool storage = metric == JT_IO_READ || metric == JT_IO_WRITE;
+        if (!jt_known(value) || (storage && !job->node->sees_storage))
+            continue;
+        job->highest.of[metric] = jt_max(job->highest.of[metric], value);
+        if (!jt_is_gauge(metric)) /* it may have several sources, of which the highest is right */
+            value = jt_max(job->highest.of[metric] - jt_or(job->base.of[metric], 0), 0);
+        jt_recorder_note(&job->recorder, metric, 0, value);
+    }
 }
 
-static void watch_folders(struct jt_job *job, const char *folder, int depth)
+static void note_steps(struct jt_job *job)
 {
-    int watch = inotify_add_watch(job->inotify_fd, folder, IN_CREATE | IN_DELETE | IN_ONLYDIR);
-    struct jt_strings names = { 0 };
-    if (watch >= 0)
-        *JT_PUSH(job->watches, job->watch_count) = watch;
-    if (depth < WATCH_DEPTH)
-        jt_dir_list(AT_FDCWD, folder, true, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        char *child = jt_format("%s/%s", folder, names.items[i]);
-        if (!jt_text_after(names.items[i], "task_"))
-            watch_folders(job, child, depth + 1);
-        free(child);
+    struct jt_counters total = jt_steps_total(&job->steps);
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+        bool cpu = metric == JT_CPU_USED || metric == JT_CPU_SYSTEM;
+        if (!jt_is_io_counter(metric) && metric != JT_OOM_KILLS && !(cpu && !job->cgroup.version))
+            total.of[metric] = JT_UNKNOWN;
     }
-    jt_strings_free(&names);
-}
-
-static void renew_watches(struct jt_job *job)
-{
-    char *folder = jt_cgroup_folder(job->cgroup.version, job->cgroup.root, job->cgroup.path);
-    int *old = job->watches;
-    size_t old_count = job->watch_count;
-    job->watches = NULL;
-    job->watch_count = 0;
-    watch_folders(job, folder, 0);
-    /* The kernel does not drop the watch of a removed cgroup by itself. */
-    for (size_t i = 0; i < old_count; i++)
-        if (!jt_job_owns_watch(job, old[i]))
-            inotify_rm_watch(job->inotify_fd, old[i]);
-    free(old);
-    free(folder);
-}
-
-/* Slurm sets the limits just after it makes the cgroup, and changes them when a job is resized. */
-static void read_facts(struct jt_job *job)
-{
-    struct jt_recorder *recorder = &job->recorder;
-    struct jt_cpuset cpuset = { 0 };
-    int64_t limit = jt_cgroup_memory_limit(&job->cgroup);
-    if (jt_known(limit) && limit != recorder->facts.memory_limit_bytes) {
-        recorder->facts.memory_limit_bytes = limit;
-        recorder->facts_changed = true;
-    }
-    if (jt_cgroup_cpuset(&job->cgroup, &cpuset) && memcmp(&cpuset, &job->cpuset, sizeof cpuset) != 0) {
-        job->cpuset = cpuset;
-        jt_topology_describe(job->settings->text[JT_SET_SYSFS_ROOT], &cpuset, &recorder->facts);
-        recorder->facts_changed = true;
-    }
-    char *gpus = job->prolog_read
-                     ? NULL
-                     : jt_prolog_read(job->settings->text[JT_SET_HOOK_DIR], &recorder->subject, &recorder->facts);
-    if (gpus) {
-        jt_job_devices_assign(job->devices, gpus, recorder);
-        job->prolog_read = recorder->facts_changed = true;
-    }
-    free(gpus);
-}
-
-static void read_processes(struct jt_job *job)
-{
-    int64_t began = jt_monotonic_ms();
-    struct jt_pids pids = { 0 };
-    jt_job_io_note(&job->io, &job->cgroup, &pids, &job->recorder);
-    jt_job_devices_note(job->devices, &pids, &job->recorder);
-    free(pids.items);
-    /* However many steps a job of many processes starts, reading them takes at most a twentieth of the time. */
-    job->processes_again_at = began + 20 * (jt_monotonic_ms() - began - 1);
+    note(job, &total);
 }
 
 static bool read_cpu(struct jt_job *job)
 {
-    int64_t used = jt_cgroup_cpu_us(&job->cgroup);
-    jt_recorder_note(&job->recorder, JT_CPU_USED, 0, used);
-    return jt_known(used);
+    struct jt_counters seen = jt_counters_unknown();
+    if (job->cgroup.version && !jt_cgroup_read_cpu(&job->cgroup, &seen))
+        return false;
+    note(job, &seen);
+    job->heard_at = jt_monotonic_ms();
+    return true;
 }
 
-void jt_job_tick(struct jt_job *job)
+static void read_memory(struct jt_job *job, bool with_stalls)
 {
-    bool due = jt_recorder_is_due(&job->recorder);
+    struct jt_counters seen = jt_counters_unknown();
+    if (!job->cgroup.version)
+        return;
+    jt_cgroup_read_memory(&job->cgroup, &seen);
+    if (with_stalls)
+        jt_cgroup_read_stalls(&job->cgroup, &seen);
+    note(job, &seen);
+}
+
+/* Not the wall clock: on a busy node, waiting for a CPU must not count as a cost. */
+static int64_t own_cpu_us(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * JT_MILLION + used.tv_nsec / 1000;
+}
+
+static void read_processes(struct jt_job *job)
+{
+    int64_t began = own_cpu_us();
+    if (job->cgroup.version) {
+        free(job->pids.items);
+        job->pids = (struct jt_pids){ 0 };
+    }
+    struct jt_counters gauges = jt_steps_read_processes(&job->steps, &job->pids);
+    note(job, &gauges);
+    job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
+    job->processes_read_at = jt_monotonic_ms();
+    job->processes_cost_us = own_cpu_us() - began;
+}
+
+static bool can_afford_processes(const struct jt_job *job, int64_t budget)
+{
+    return (jt_monotonic_ms() - job->processes_read_at + 1) * 1000 >= job->processes_cost_us * budget;
+}
+
+static bool may_have_spiked(const struct jt_job *job)
+{
+    return job->kind != JT_CONTAINER_JOB && job->highest.of[JT_MEMORY_BOUND] > job->judged_peak &&
+           !jt_steps_in_doubt(&job->steps) && jt_known(jt_memory_spike(&job->highest));
+}
+
+/* Cache that the I/O counters do not know of yet would pass for need, so they must be newer than the peak. */
+static void note_spike(struct jt_job *job)
+{
+    struct jt_counters spike = jt_counters_unknown();
+    if (job->io_covers_peak < job->highest.of[JT_MEMORY_BOUND] || !may_have_spiked(job))
+        return;
+    spike.of[JT_MEMORY_NEED] = jt_memory_spike(&job->highest);
+    job->judged_peak = job->highest.of[JT_MEMORY_BOUND];
+    note(job, &spike);
+}
+
+/* The kernel drops cache before it kills, so a job that was killed at its limit needed all of it. */
+static void note_kill(struct jt_job *job)
+{
+    struct jt_counters needed = jt_counters_unknown();
+    int64_t limit = job->recorder.facts.memory_limit_bytes, peak = job->highest.of[JT_MEMORY_BOUND];
+    if (job->highest.of[JT_OOM_KILLS] <= jt_max(job->judged_kills, job->base.of[JT_OOM_KILLS]) ||
+        !jt_known(limit) || peak < limit - limit / 100)
+        return;
+    needed.of[JT_MEMORY_NEED] = peak;
+    job->judged_kills = job->highest.of[JT_OOM_KILLS];
+    note(job, &needed);
+}
+
+static void read_facts(struct jt_job *job)
+{
+    if (jt_job_facts_read(&job->facts, job->node, job->kind, &job->cgroup, job->devices, &job->recorder))
+        jt_thread_cpu_choose(&job->threads, &job->facts.cpuset, &job->flushed);
+}
+
+static void read_slow_things(struct jt_job *job)
+{
+    jt_steps_read_memory(&job->steps);
+    if (job->threads.count && job->cgroup.version)
+        jt_thread_cpu_note(&job->threads, job->node, &job->cgroup, job->highest.of[JT_CPU_USED], &job->recorder);
+}
+
+static int64_t next_beat(int64_t now, int64_t period)
+{
+    return (now / period + 1) * period;
+}
+
+/* What is noted after the last reading, such as a step's totals, must not make the job look longer. */
+static void date_back(struct jt_job *job)
+{
+    job->recorder.read_at = job->heard_at + job->recorder.clock_offset;
+}
+
+static void sample(struct jt_job *job, int64_t now, bool thorough)
+{
+    bool young = now - job->recorder.began < YOUTH, slow = thorough || now >= job->seldom_at;
+    int64_t period = young ? JT_SECOND : job->recorder.facts.interval_ms;
+    job->sample_at = next_beat(now, period);
+    if (slow)
+        job->seldom_at = next_beat(now, SELDOM * period);
     if (!read_cpu(job))
         return;
-    if (due)
+    read_memory(job, true);
+    bool processes = thorough || !job->cgroup.version || slow || may_have_spiked(job) ||
+                     can_afford_processes(job, young ? BUSY_BUDGET : STEADY_BUDGET);
+    if (processes)
+        jt_steps_glance(&job->steps);
+    if (slow || young)
         read_facts(job);
-    jt_cgroup_note_memory(&job->cgroup, &job->recorder);
-    jt_job_devices_note(job->devices, NULL, &job->recorder);
-    if (due) {
+    if (slow)
+        read_slow_things(job);
+    if (processes)
         read_processes(job);
-        read_cpu(job); /* again, since the sample takes the time of its last reading */
+    note_steps(job);
+    note_spike(job);
+    note_kill(job);
+    jt_job_devices_note(job->devices, &job->pids, &job->recorder);
+    if (processes) /* again, since the sample takes the time of its last reading */
+        read_cpu(job);
+    date_back(job);
+    jt_recorder_sample(&job->recorder);
+}
+
+int64_t jt_job_due_at(const struct jt_job *job)
+{
+    return job->sample_at;
+}
+
+bool jt_job_tick(struct jt_job *job, bool thorough)
+{
+    bool step_ended = jt_steps_retire(&job->steps, false);
+    sample(job, jt_monotonic_ms(), thorough);
+    return step_ended;
+}
+
+void jt_job_attend(struct jt_job *job)
+{
+    if (!job->steps.stirred)
+        return;
+    bool here = read_cpu(job);
+    jt_steps_glance(&job->steps); /* even if the job is gone, its keepers may not be */
+    if (here) {
+        read_memory(job, true);
+        jt_steps_read_memory(&job->steps);
+    }
+    if (here && can_afford_processes(job, BUSY_BUDGET)) {
+        read_processes(job);
+        read_facts(job);
+        jt_job_devices_note(job->devices, &job->pids, &job->recorder);
+    }
+    note_steps(job);
+}
+
+void jt_job_take_report(struct jt_job *job, const struct jt_report *report)
+{
+    bool unwatched = !job->cgroup.version;
+    jt_steps_take_report(&job->steps, report);
+    note(job, &report->job);
+    note_steps(job);
+    job->heard_at = jt_max(job->heard_at, report->at);
+    if (unwatched) { /* the reports are all the samples that it will get */
+        date_back(job);
         jt_recorder_sample(&job->recorder);
     }
-}
-
-void jt_job_sample_now(struct jt_job *job)
-{
-    job->recorder.next_sample = 0;
-    jt_job_tick(job);
-}
-
-void jt_job_steps_changed(struct jt_job *job)
-{
-    if (!read_cpu(job))
-        return;
-    jt_cgroup_note_memory(&job->cgroup, &job->recorder);
-    if (jt_monotonic_ms() >= job->processes_again_at) {
-        read_processes(job);
-        read_facts(job);
-    }
-    renew_watches(job);
 }
 
 static void remember(struct jt_series *flushed, const struct jt_series *samples)
@@ -160,96 +247,152 @@ static void remember(struct jt_series *flushed, const struct jt_series *samples)
         struct jt_point last = column->points[column->count - 1];
         if (kept)
             kept->points[0] = last;
-        else
+        else if (column->metric < JT_KEPT_CLOCK)
             jt_series_add(flushed, column->metric, column->device, last.at, last.value);
     }
 }
 
-struct jt_job *jt_job_open(const struct jt_found_job *found, const struct jt_settings *settings, int inotify_fd,
-                           struct jt_devices *devices, const struct jt_observations *earlier)
+static void resume(struct jt_job *job, const struct jt_observation *earlier)
 {
-    struct jt_job *job = jt_alloc(1, sizeof *job);
-    struct stat status;
-    if (jt_cgroup_open(&job->cgroup, found->version, settings->text[JT_SET_CGROUP_ROOT], found->path) < 0 ||
-        fstat(job->cgroup.fd, &status) < 0) {
-        jt_job_close(job);
-        return NULL;
+    struct jt_recorder *recorder = &job->recorder;
+    remember(&job->flushed, &earlier->series);
+    recorder->facts.steps = jt_strdup(earlier->facts.steps);
+    recorder->facts.programs = jt_strdup(earlier->facts.programs);
+    recorder->facts.io_partial = earlier->facts.io_partial;
+    /* The clock may have been set since, but the job keeps the one that it began with. */
+    recorder->clock_offset = jt_or(jt_series_last(&earlier->series, JT_KEPT_CLOCK, 0), recorder->clock_offset);
+    recorder->read_at = recorder->sampled_at = earlier->last_at;
+    job->heard_at = earlier->last_at - recorder->clock_offset;
+    job->judged_peak = jt_series_last(&earlier->series, JT_MEMORY_BOUND, 0);
+    job->judged_kills = jt_or(jt_series_last(&earlier->series, JT_OOM_KILLS, 0), 0);
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+        job->base.of[metric] = jt_series_last(&earlier->series, JT_KEPT_BASE + metric, 0);
+        job->highest.of[metric] = jt_add(jt_series_last(&earlier->series, metric, 0), job->base.of[metric]);
     }
-    struct jt_subject subject = { .token = token_of(found->path, status.st_ino) };
+}
+
+/* A container is older than its run, which counts from now. */
+static void set_base(struct jt_job *job)
+{
+    read_cpu(job);
+    read_memory(job, true);
+    jt_steps_read_memory(&job->steps);
+    read_processes(job);
+    note_steps(job);
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+        job->base.of[metric] = jt_is_gauge(metric) ? JT_UNKNOWN : job->highest.of[metric];
+    job->steps.programs = (struct jt_programs){ 0 };
+    jt_series_free(&job->recorder.latest);
+}
+
+struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_job *found,
+                           const struct jt_observation *earlier)
+{
+    const struct jt_settings *settings = node->settings;
+    const struct jt_series none = { 0 };
+    struct jt_subject subject = { .self = found->kind == JT_CONTAINER_JOB, .token = found->token };
+    struct jt_job *job = jt_alloc(1, sizeof *job);
+    struct jt_recorder *recorder = &job->recorder;
+    *job = (struct jt_job){ node, found->kind, found->cgroup, .heard_at = found->seen_at };
+    job->highest = job->base = jt_counters_unknown();
     jt_subject_set(&subject, settings->text[JT_SET_CLUSTER], found->raw_id, settings->text[JT_SET_HOST]);
-    job->settings = settings;
-    job->inotify_fd = inotify_fd;
-    job->inode = status.st_ino;
-    jt_recorder_init(&job->recorder, &subject, settings->number[JT_SET_INTERVAL]);
-    job->recorder.facts.uid = found->uid;
-    for (size_t i = 0; i < earlier->count; i++)
-        if (earlier->items[i].subject.token == subject.token)
-            remember(&job->flushed, &earlier->items[i].series);
-    jt_job_io_init(&job->io, &job->flushed);
-    job->devices = jt_job_devices_open(devices, &job->flushed);
-    renew_watches(job);
-    jt_job_tick(job);
+    jt_recorder_init(recorder, &subject, settings->number[JT_SET_INTERVAL]);
+    recorder->facts.uid = found->uid;
+    recorder->facts.joins = subject.self;
+    recorder->facts.scheduler = jt_strdup(jt_scheduler_names[found->kind]);
+    if (found->seen_at)
+        recorder->sampled_at = found->seen_at + recorder->clock_offset - 1;
+    if (earlier)
+        resume(job, earlier);
+    job->devices = jt_job_devices_open(node->devices, &job->flushed);
+    jt_steps_open(&job->steps, node, &job->cgroup, recorder, found->kind == JT_SLURM_JOB,
+                  earlier ? &earlier->series : &none);
+    if (subject.self && !earlier)
+        set_base(job);
+    if (found->seen_at)
+        read_facts(job);
+    else if (job->cgroup.version)
+        sample(job, jt_monotonic_ms(), true);
+    jt_programs_resume(&job->steps.programs, &job->flushed);
     return job;
 }
 
 void jt_job_close(struct jt_job *job)
 {
-    for (size_t i = 0; i < job->watch_count; i++)
-        inotify_rm_watch(job->inotify_fd, job->watches[i]);
-    free(job->watches);
     jt_job_devices_close(job->devices);
-    jt_job_io_free(&job->io);
+    jt_steps_close(&job->steps);
+    jt_thread_cpu_free(&job->threads);
     jt_series_free(&job->flushed);
+    jt_buffer_free(&job->checkpoint);
     jt_recorder_free(&job->recorder);
     jt_cgroup_close(&job->cgroup);
+    free(job->pids.items);
     free(job);
 }
 
-const struct jt_subject *jt_job_subject(const struct jt_job *job)
+const struct jt_recorder *jt_job_recorder(const struct jt_job *job)
 {
-    return &job->recorder.subject;
+    return &job->recorder;
 }
 
-bool jt_job_is_at(const struct jt_job *job, const char *path)
+const struct jt_cgroup *jt_job_cgroup(const struct jt_job *job)
 {
-    return strcmp(job->cgroup.path, path) == 0;
+    return &job->cgroup;
 }
 
-bool jt_job_is_gone(const struct jt_job *job)
+void jt_job_set_pids(struct jt_job *job, struct jt_pids *pids)
 {
-    char *folder = jt_cgroup_folder(job->cgroup.version, job->cgroup.root, job->cgroup.path);
-    struct stat status;
-    bool gone = stat(folder, &status) < 0 || status.st_ino != job->inode;
-    free(folder);
-    return gone;
+    free(job->pids.items);
+    job->pids = *pids;
+    *pids = (struct jt_pids){ 0 };
 }
 
-bool jt_job_owns_watch(const struct jt_job *job, int watch)
+static void write_checkpoint(struct jt_job *job)
 {
-    for (size_t i = 0; i < job->watch_count; i++)
-        if (job->watches[i] == watch)
-            return true;
-    return false;
+    const struct jt_recorder *recorder = &job->recorder;
+    struct jt_series kept = { 0 };
+    int64_t at = recorder->sampled_at;
+    jt_series_add(&kept, JT_KEPT_CLOCK, 0, at, recorder->clock_offset);
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+        jt_series_add(&kept, JT_KEPT_BASE + metric, 0, at, job->base.of[metric]);
+    jt_steps_checkpoint(&job->steps, jt_or(job->highest.of[JT_CPU_USED], 0), at, &kept);
+    for (size_t i = 0; i < job->flushed.count; i++) {
+        const struct jt_column *column = &job->flushed.columns[i];
+        jt_series_add(&kept, column->metric, column->device, column->points[0].at, column->points[0].value);
+    }
+    job->checkpoint.size = 0;
+    jt_chunk_write(&job->checkpoint, &recorder->subject, &kept);
+    jt_event_write(&job->checkpoint, &recorder->subject, at, &recorder->facts);
+    jt_series_free(&kept);
 }
 
 void jt_job_flush(struct jt_job *job, struct jt_buffer *records)
 {
     remember(&job->flushed, &job->recorder.samples);
+    date_back(job);
     jt_recorder_flush(&job->recorder, records);
-    jt_prolog_keep(job->settings->text[JT_SET_HOOK_DIR], &job->recorder.subject);
+    write_checkpoint(job);
+    if (job->facts.note_read)
+        jt_prolog_keep(job->node->settings->text[JT_SET_HOOK_DIR], &job->recorder.subject);
 }
 
 void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
 {
+    struct jt_event *facts = &job->recorder.facts;
+    jt_steps_glance(&job->steps);
+    if (job->kind != JT_CONTAINER_JOB) /* whose processes are still there, and have just been read */
+        jt_steps_retire(&job->steps, true);
+    note_steps(job);
+    /* If every step's I/O is whole, it covers any peak. */
+    job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
+    note_spike(job);
+    note_kill(job);
+    facts->exact = job->steps.hooked && !job->steps.unhooked;
+    date_back(job);
     jt_recorder_finish(&job->recorder, records);
 }
 
-void jt_job_checkpoint(const struct jt_job *job, struct jt_buffer *records)
+const struct jt_buffer *jt_job_checkpoint(const struct jt_job *job)
 {
-    struct jt_series ended_steps = { 0 };
-    jt_job_io_checkpoint(&job->io, job->recorder.sampled_at, &ended_steps);
-    jt_chunk_write(records, &job->recorder.subject, &ended_steps);
-    jt_series_free(&ended_steps);
-    jt_chunk_write(records, &job->recorder.subject, &job->flushed);
-    jt_event_write(records, &job->recorder.subject, job->recorder.sampled_at, &job->recorder.facts);
+    return &job->checkpoint;
 }

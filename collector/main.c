@@ -1,22 +1,35 @@
-/* jobtally-collector: samples the Slurm jobs of one node. */
+/* jobtally-collector: samples the jobs of one node. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #include "collector/daemon.h"
+#include "collector/inspect.h"
 #include "common/log.h"
+#include "common/memory.h"
+#include "common/model/run.h"
 #include "common/options.h"
 #include "common/signals.h"
 #include "common/slurm_conf.h"
 
 #define DEFAULT_SPOOL "/var/spool/jobtally"
 
+static const struct jt_option options[] = {
+    { "check", NULL, "say what can be measured on this node and what cannot, and exit" },
+    { "once", NULL, "print one sample of each job as JSON, and exit" },
+    { 0 },
+};
+
 static const struct jt_syntax syntax = {
     .command = "jobtally-collector",
-    .summary = "Samples the CPU, memory, I/O and AMD GPUs of each Slurm job on this node. Records go to the spool\n"
-               "(default: " DEFAULT_SPOOL ") and, if brokers are named, on to Kafka.",
+    .summary =
+        "Samples the CPU, memory, I/O and GPUs of each Slurm or PBS job on this node, or of its own container.\n"
+        "Records go to the spool (default: " DEFAULT_SPOOL "), and on to Kafka or ingest if one is named.",
     .examples = "  jobtally-collector --kafka-brokers kafka1:9092,kafka2:9092\n"
-                "  jobtally-collector --spool /shared/jobtally     # for jobtally-ingest --spool\n",
+                "  jobtally-collector --spool /shared/jobtally     # for jobtally-ingest --spool\n"
+                "  jobtally-collector --scheduler container --job-id case7\n"
+                "  jobtally-collector --check\n",
+    .options = { options },
     .settings = JT_SETTING_BIT(JT_SET_CLUSTER) | JT_SETTING_BIT(JT_SET_HOST) | JT_SETTING_BIT(JT_SET_SPOOL) |
                 JT_SETTING_BIT(JT_SET_SPOOL_LIMIT) | JT_SETTING_BIT(JT_SET_KAFKA_BROKERS) |
                 JT_SETTING_BIT(JT_SET_KAFKA_TOPIC) | JT_SETTING_BIT(JT_SET_INTERVAL) |
@@ -29,14 +42,42 @@ static const struct jt_syntax syntax = {
     .own_file = "collector.conf",
 };
 
-static int complete(struct jt_settings *settings, struct jt_error *err)
+static int fall_back(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
 {
-    if (!settings->text[JT_SET_SPOOL] && jt_settings_set(settings, JT_SET_SPOOL, DEFAULT_SPOOL, err) < 0)
+    return settings->text[setting] || !value ? 0 : jt_settings_set(settings, setting, value, err);
+}
+
+/* A container's run is a self run, like those of `jobtally run`, and goes where they go. */
+static int complete_container(struct jt_settings *settings, struct jt_error *err)
+{
+    if (settings->text[JT_SET_KAFKA_BROKERS] || settings->text[JT_SET_INGEST_URL]) {
+        jt_fail(err, EINVAL, "a container's run must travel in a file, whose owner says whose it is");
+        return jt_hint(err, "Leave out kafka_brokers and ingest_url, and give a spool that ingest reads.");
+    }
+    char *spool = settings->text[JT_SET_HOME] ? jt_format("%s/spool", settings->text[JT_SET_HOME]) : NULL;
+    int result = fall_back(settings, JT_SET_SPOOL, spool, err);
+    free(spool);
+    return result < 0 ? -1 : fall_back(settings, JT_SET_CLUSTER, JT_LOCAL_CLUSTER, err);
+}
+
+static int complete(struct jt_settings *settings, bool only_looking, struct jt_error *err)
+{
+    const char *scheduler = settings->text[JT_SET_SCHEDULER];
+    bool pbs = jt_text_equal(scheduler, "pbs"), container = jt_text_equal(scheduler, "container");
+    if (!pbs && !container && !jt_text_equal(scheduler, "slurm") && !jt_text_equal(scheduler, "auto")) {
+        jt_fail(err, EINVAL, "scheduler = \"%s\" is not known", scheduler);
+        return jt_hint(err, "Use auto, slurm, pbs or container.");
+    }
+    if ((container && complete_container(settings, err) < 0) ||
+        fall_back(settings, JT_SET_SPOOL, DEFAULT_SPOOL, err) < 0)
         return -1;
-    if (settings->text[JT_SET_CLUSTER])
-        return 0;
-    char *name = jt_slurm_cluster_name();
-    int result = name ? jt_settings_set(settings, JT_SET_CLUSTER, name, err) : 0;
+    char *name = settings->text[JT_SET_CLUSTER] || pbs ? NULL : jt_slurm_cluster_name();
+    int result = fall_back(settings, JT_SET_CLUSTER,
+                           name           ? name
+                           : pbs          ? "pbs"
+                           : only_looking ? "unnamed"
+                                          : NULL,
+                           err);
     free(name);
     if (result < 0 || settings->text[JT_SET_CLUSTER])
         return result;
@@ -45,7 +86,18 @@ static int complete(struct jt_settings *settings, struct jt_error *err)
         err, "Give Slurm's ClusterName as --cluster NAME, or as cluster = NAME in /etc/jobtally/jobtally.conf.");
 }
 
-/* Each job keeps one descriptor open. */
+/* Returns the exit status, or -1. */
+static int work(struct jt_invocation *call, struct jt_error *err)
+{
+    bool check = jt_flag(call, "check"), once = jt_flag(call, "once");
+    if (complete(&call->settings, check || once, err) < 0)
+        return -1;
+    if (check)
+        return jt_inspect_check(&call->settings, err);
+    return once ? jt_inspect_once(&call->settings, err) : jt_collect(&call->settings, jt_stop_open(), err);
+}
+
+/* Each job keeps about a dozen descriptors open. */
 static void allow_many_jobs(void)
 {
     struct rlimit limit;
@@ -59,8 +111,7 @@ int main(int argc, char **argv)
     struct jt_error err;
     int status;
     allow_many_jobs();
-    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status) &&
-        (complete(&call.settings, &err) < 0 || jt_collect(&call.settings, jt_stop_open(), &err) < 0)) {
+    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status) && (status = work(&call, &err)) < 0) {
         jt_log_error(&err);
         status = JT_EXIT_FAILED;
     }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,34 +18,47 @@ static char *path_of(const char *hook_dir, const struct jt_subject *subject)
     return jt_format("%s/%s.%s" SUFFIX, hook_dir, subject->host, subject->raw_id);
 }
 
-static void take(const char *line, const char *key, char **field)
+bool jt_hook_file_read(int dir, const char *path, char *text, size_t size)
+{
+    struct stat status;
+    int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    bool trusted = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                   (status.st_uid == 0 || status.st_uid == geteuid());
+    ssize_t length = trusted ? read(fd, text, size - 1) : -1;
+    jt_close(fd);
+    text[length < 0 ? 0 : length] = '\0';
+    return length > 0;
+}
+
+static void take_label(const char *line, const char *key, char **field)
 {
     const char *value = jt_text_after(line, key);
-    if (value && *value && !*field)
+    if (value && *value && !*field && strlen(value) <= JT_NAME_MAX)
         *field = jt_text_utf8(value);
 }
 
-char *jt_prolog_read(const char *hook_dir, const struct jt_subject *subject, struct jt_event *facts)
+bool jt_prolog_read(const char *hook_dir, const struct jt_subject *subject, struct jt_event *facts, char **gpus)
 {
-    char *path = path_of(hook_dir, subject), text[4096], *gpus = NULL, *uid = NULL;
-    jt_file_peek(AT_FDCWD, path, text, sizeof text);
+    char *path = path_of(hook_dir, subject), text[4096];
+    jt_hook_file_read(AT_FDCWD, path, text, sizeof text);
     free(path);
+    *gpus = NULL;
     if (!jt_text_ends_with(text, "\nend\n"))
-        return NULL;
+        return false;
     struct jt_strings lines = { 0 };
     jt_strings_split(&lines, text, "\n");
     for (size_t i = 0; i < lines.count; i++) {
-        take(lines.items[i], "gpus=", &gpus);
-        take(lines.items[i], "uid=", &uid);
-        take(lines.items[i], "user=", &facts->user);
-        take(lines.items[i], "account=", &facts->account);
-        take(lines.items[i], "partition=", &facts->partition);
+        if (!*gpus)
+            *gpus = jt_strdup(jt_text_after(lines.items[i], "gpus="));
+        take_label(lines.items[i], "user=", &facts->user);
+        take_label(lines.items[i], "account=", &facts->account);
+        take_label(lines.items[i], "partition=", &facts->partition);
     }
-    if (uid)
-        facts->uid = jt_or(facts->uid, jt_parse_count(uid));
-    free(uid);
+    facts->uid = jt_or(facts->uid, jt_keyed_number(text, "uid="));
+    if (jt_keyed_number(text, "cpus=") > 0)
+        facts->cpus = jt_or(facts->cpus, jt_keyed_number(text, "cpus="));
     jt_strings_free(&lines);
-    return gpus ? gpus : jt_strdup("");
+    return true;
 }
 
 void jt_prolog_keep(const char *hook_dir, const struct jt_subject *subject)

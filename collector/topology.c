@@ -24,12 +24,20 @@ static int64_t count_cores(int dir, const struct jt_cpuset *set)
     return cores;
 }
 
+bool jt_topology_online(const char *sysfs_root, struct jt_cpuset *set)
+{
+    char *path = jt_format("%s/devices/system/cpu/online", sysfs_root), list[4096];
+    bool read = jt_file_peek(AT_FDCWD, path, list, sizeof list) > 0 && jt_cpuset_add_list(set, list);
+    free(path);
+    return read;
+}
+
 void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, struct jt_event *facts)
 {
-    char *path = jt_format("%s/devices/system/cpu", sysfs_root), list[4096];
+    char *path = jt_format("%s/devices/system/cpu", sysfs_root);
     int dir = jt_dir_open(AT_FDCWD, path);
     struct jt_cpuset online = { 0 };
-    if (jt_file_peek(dir, "online", list, sizeof list) > 0 && jt_cpuset_add_list(&online, list))
+    if (jt_topology_online(sysfs_root, &online))
         facts->node_cpus = jt_cpuset_count(&online);
     facts->cpus = jt_cpuset_count(set);
     facts->cores = count_cores(dir, set);

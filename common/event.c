@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/number.h"
 #include "common/series.h"
 #include "common/times.h"
 
@@ -61,7 +62,8 @@ static int check_range(const struct jt_event *event, struct jt_error *err)
         if (labels[i] && strlen(labels[i]) > LABEL_MAX)
             return jt_fail(err, EINVAL, "its user, account or partition is longer than %d bytes", LABEL_MAX);
     if (event->cpus > PER_HOST_MAX || event->cores > PER_HOST_MAX || event->gpus > PER_HOST_MAX || !event->cpus ||
-        !event->cores || event->memory_limit_bytes > JT_VALUE_MAX || event->interval_ms > JT_DAY)
+        !event->cores || event->memory_limit_bytes > JT_VALUE_MAX || event->interval_ms > JT_DAY ||
+        !event->cpu_quota_ppm || event->cpu_quota_ppm > PER_HOST_MAX * JT_MILLION)
         return jt_fail(err, EINVAL, "its CPUs, GPUs, memory or interval are out of range");
     return 0;
 }

@@ -8,39 +8,11 @@ import time
 
 import pytest
 
+from support.node import PROLOG, Node
 from support.site import GIB, MIB, ROOT, wait_for
 from support.stand_ins import ApuNode, CgroupTree, put
 
-PROLOG = ROOT / "collector/hooks/slurm-prolog"
 SAMPLES = ROOT.parent / "shared/data/node"
-
-
-class Node:
-    def __init__(self, site, version):
-        self.site = site
-        self.cgroups = CgroupTree(site.folder / "cgroup", version)
-        self.sysfs = site.folder / "sys"
-        self.hooks = site.folder / "hooks"
-        self.hooks.mkdir()
-        site.start("jobtally-ingest", "--spool", site.spool)
-
-    def start(self):
-        folders = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]
-        names = ["--cluster", "lab", "--host", "n1", "--spool", self.site.spool, "--ship-interval", "1s"]
-        return self.site.start("jobtally-collector", *folders, *names).wait_for_log("watching")
-
-    def prolog(self, job, gpus=""):
-        variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
-        subprocess.run(
-            [PROLOG], env=variables | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True
-        )
-
-    def wait_for_cpu(self, job, seconds):
-        return wait_for(lambda: self.site.job_if(job, lambda j: j["cpu"]["used_seconds"] == seconds), "the sample")
-
-    def end(self, job):
-        self.cgroups.remove(job)
-        return wait_for(lambda: self.site.job_if(job, lambda j: j["end"]), "the job's end")
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])
@@ -182,7 +154,8 @@ def test_a_partition_is_not_given_its_whole_sockets_load(site):
     node.cgroups.set(1, 1, pids=[os.getpid()])
     node.start()
     wait_for(lambda: site.job_if(1, lambda job: job["elapsed_seconds"] >= 2), "some samples")
-    assert node.end(1)["gpu"] == {"utilization": None, "memory_peak_bytes": GIB}
+    gpu = node.end(1)["gpu"]
+    assert (gpu["utilization"], gpu["memory_peak_bytes"]) == (None, GIB)
     assert site.sql("SELECT bool_and(position('0000:0a:00.0,0000:80:00.0' IN record) > 0) FROM event") == "t"
 
 

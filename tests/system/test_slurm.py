@@ -1,142 +1,17 @@
 """The main job on the real thing: Slurm, collectors, Apache Kafka, ingest, PostgreSQL, the command and the API.
-Only the APUs are stand-ins."""
-
-import shutil
-import subprocess
-from pathlib import Path
-from types import SimpleNamespace
+support/lab.py runs the jobs. With the plug-in, no figure depends on when the collector got its turn."""
 
 import pytest
 
-from support.kafka import start_real_kafka
-from support.site import GIB, MIB, ROOT, TOOLS, wait_for
-from support.stand_ins import ApuNode
-from support.web import Server
+from support.lab import APU_PERCENT, ODD_NAME, batch  # noqa: F401
+from support.site import GIB, MIB
 
+# ruff: noqa: F811
 pytestmark = pytest.mark.tier("Slurm")
 
-APU_PERCENT = {"0": 73, "1": 0}
-WORKLOAD = "/var/lib/slurm/workload"  # the lab's folder, as its jobs see it
-ODD_NAME = "a|b\nJobState=FAILED größe"
 
-
-class Lab:
-    def __init__(self, site):
-        self.folder = site.folder / "lab"
-        self.hooks = site.folder / "hooks"
-
-    def up(self, site):
-        script = f"#!/bin/sh\nJOBTALLY_HOOK_DIR={self.hooks} exec {ROOT}/collector/hooks/slurm-prolog\n"
-        prolog = site.write("prolog", script)
-        prolog.chmod(0o755)
-        subprocess.run(["env", f"SLURM_LAB_PROLOG={prolog}", TOOLS / "slurm-lab", "up", self.folder], check=True)
-        shutil.copy(site.workload, self.folder)
-
-    def inside(self, node="head", user=""):
-        return ["env", f"SLURM_LAB_NODE={node}", f"SLURM_LAB_USER={user}", TOOLS / "slurm-lab", "run", self.folder]
-
-    def run(self, *command, user=""):
-        return subprocess.run([*self.inside(user=user), *command], check=True, stdout=-1, text=True).stdout.strip()
-
-    def submit(self, user, script, *flags):
-        return self.run("sbatch", "--parsable", "--time=5", *flags, "--wrap", script, user=user)
-
-    def wait_until_empty(self):
-        self.run("timeout", "180", "sh", "-c", 'while [ -n "$(squeue -h)" ]; do sleep 0.5; done')
-
-    def kernel_cpu_seconds(self, node):
-        """Of all jobs so far: the node's cgroup keeps what removed ones used."""
-        cpuacct = next(line for line in (self.folder / "run/cgroups").read_text().split() if "cpuacct" in line)
-        return int(Path(cpuacct, f"slurm_{node}/cpuacct.usage").read_text()) / 1e9
-
-    def down(self):
-        subprocess.run([TOOLS / "slurm-lab", "down", self.folder], check=True)
-
-
-def start_pipeline(site, lab):
-    kafka = ["--kafka-brokers", start_real_kafka(site, lab.inside())]
-    apus = ApuNode(site.folder / "sys")
-    for index, percent in APU_PERCENT.items():
-        apus.set(int(index), percent)
-    daemons = [
-        site.start(
-            "jobtally-collector",
-            *kafka,
-            "--spool",
-            site.folder / node,
-            "--hook-dir",
-            lab.hooks,
-            *extra,
-            under=lab.inside(node),
-        ).wait_for_log(f"jobs of lab on {node}")
-        for node, extra in (("cpu01", []), ("apu01", ["--sysfs-root", apus.root]))
-    ]
-    following = ["--sacct", "sacct", "--sacct-interval", "2s", "--findings-after", "5s"]
-    return [*daemons, site.start("jobtally-ingest", *kafka, *following, under=lab.inside())]
-
-
-def run_batch(site, lab):
-    # 35 s, so that it ends half way between two samples. It is alone on cpu01 until the kernel has been asked.
-    steps = f"srun {WORKLOAD} write data 128; {WORKLOAD} reread data; {WORKLOAD} crunch 300 34"
-    ids = {"main": lab.submit("alice", steps, "-J", "main", "-w", "cpu01", "--mem=2G")}
-    on_apu = ["-w", "apu01", "-A", "physics"]
-    for name in ("gpu_a", "gpu_b"):
-        script = f"echo $SLURM_JOB_GPUS >{name}; sleep 12"
-        ids[name] = lab.submit("bob", script, "-p", "gpu", "--gres=gpu:1", "-c", "2", *on_apu)
-    ids["requeued"] = lab.submit(
-        "bob", f"{WORKLOAD} spin 1; [ $SLURM_RESTART_COUNT ] || sleep 99", "--requeue", *on_apu
-    )
-    ids["array"] = lab.submit("bob", f"{WORKLOAD} spin 0.5; sleep 1", "--array=0-1", "-J", ODD_NAME, *on_apu)
-    running = wait_for(
-        lambda: site.job_if(
-            ids["requeued"], lambda job: job["account"] and job["name"] and job["elapsed_seconds"] > 6
-        ),
-        "a running job's report",
-    )
-    lab.run("scontrol", "requeue", ids["requeued"])
-    lab.wait_until_empty()
-    kernel_seconds = lab.kernel_cpu_seconds("cpu01")
-    uneven = f"srun sh -c '[ $SLURMD_NODENAME = apu01 ] && exec {WORKLOAD} spin 1; exec {WORKLOAD} spin 3'"
-    ids["two_nodes"] = lab.submit("alice", uneven, "-N", "2")
-    lab.wait_until_empty()
-    return ids, running, kernel_seconds
-
-
-@pytest.fixture(scope="module")
-def batch(root, make_site):
-    if not shutil.which("sbatch") or not Path("/sys/fs/cgroup/freezer").exists():
-        pytest.skip("the Slurm tier needs Slurm's packages, and cgroup v1 controllers")
-    with make_site() as site:
-        site.call("rates", "load", site.write("rates.ini", "[class apu]\nmatch_hosts = apu01\nweight = 2\n"))
-        lab = Lab(site)
-        try:
-            lab.up(site)
-            daemons = start_pipeline(site, lab)
-            ids, running, kernel_seconds = run_batch(site, lab)
-            fields = "JobIDRaw,User,NCPUS,ElapsedRaw,NodeList"
-
-            def finished_rows():
-                rows = [line.split("|") for line in lab.run("sacct", "-aXDPn", "-o", fields).splitlines()]
-                return len(rows) == 8 and site.json("usage")["total"]["runs"] == 8 and rows
-
-            wait_for(finished_rows, "the final records")
-            ends = "SELECT count(*) FROM event WHERE position('\"ended\":true' IN record) > 0"
-            wait_for(lambda: site.sql(ends) == "9", "the end of each job on each node")
-            wait_for(lambda: site.sql("SELECT count(*) FROM unsettled") == "0", "settling")
-            for daemon in daemons:
-                daemon.stop()
-            gpus = {name: (lab.folder / "home/bob" / name).read_text().strip() for name in ("gpu_a", "gpu_b")}
-            yield SimpleNamespace(
-                site=site,
-                jobs={name: site.json("job", job) for name, job in ids.items()},
-                running=running,
-                kernel_seconds=kernel_seconds,
-                sacct=finished_rows(),
-                gpus=gpus,
-                server=Server(site),
-            )
-        finally:
-            lab.down()
+def like_the_kernels(seconds):
+    return pytest.approx(seconds, abs=0.01 * seconds + 0.02)
 
 
 def elapsed_of(batch, job):
@@ -148,15 +23,84 @@ def test_a_job_is_sampled_streamed_stored_and_charged(batch):
     assert (job["user"], job["account"], job["name"], job["state"]) == ("alice", "physics", "main", "completed")
     assert (job["provisional"], job["elapsed_seconds"]) == (False, elapsed_of(batch, job))
     assert job["elapsed_seconds"] >= 30
-    assert job["cpu"]["used_seconds"] == pytest.approx(batch.kernel_seconds, rel=0.02)
     assert job["memory"]["peak_bytes"] == pytest.approx(300 * MIB, rel=0.05)
     assert job["allocated"]["memory_bytes"] == 2 * GIB
     assert job["io"]["write_bytes"] == pytest.approx(128 * MIB, rel=0.05)
-    assert job["io"]["read_bytes"] == pytest.approx(128 * MIB, rel=0.1)
+    # Programs that are not in the page cache are read from storage too.
+    assert job["io"]["read_bytes"] == pytest.approx(batch.kernel_io("alice", "main")["read_bytes"], rel=0.1)
+    assert job["io"]["read_bytes"] >= 128 * MIB
+    assert not job["io"]["partial"]
     assert job["charge"]["charged_hours"] == pytest.approx(job["elapsed_seconds"] / 3600)
     assert job["coverage"] > 0.95
     assert "memory_overrequest" in [finding["id"] for finding in job["findings"]]
-    print(f"CPU seconds: jobtally {job['cpu']['used_seconds']}, kernel {batch.kernel_seconds}; I/O {job['io']}")
+    assert sorted(step["name"] for step in job["steps"]) == ["0", "batch", "extern"]
+    assert sum(step["cpu_seconds"] for step in job["steps"]) == like_the_kernels(batch.kernel_seconds["main"][0])
+    assert job["programs"][0]["name"] == "workload"
+
+
+@pytest.mark.parametrize("name", ["main", "two_seconds", "cancelled", "requeued", "orphan", "unwatched"])
+def test_each_runs_cpu_time_is_the_kernels(batch, name):
+    job = batch.jobs[name]
+    used = [run["cpu"]["used_seconds"] for run in job["runs"] or [job]]
+    print(f"{name}: jobtally {used}, kernel {batch.kernel_seconds[name]}")
+    assert used == list(map(like_the_kernels, batch.kernel_seconds[name]))
+    assert job["cpu"]["source"] == "collector"
+
+
+def test_jobs_that_share_a_node_add_up_to_the_kernels_cpu_time(batch):
+    used = sum(batch.jobs[name]["cpu"]["used_seconds"] for name in batch.on_apu)
+    assert used == like_the_kernels(batch.apu_kernel_seconds)
+
+
+@pytest.mark.parametrize(("name", "mib"), [("spike", 800), ("shm", 400), ("oom", 128), ("oom_in_step", 128)])
+def test_a_brief_need_of_memory_is_seen(batch, name, mib):
+    memory = batch.jobs[name]["memory"]
+    print(f"{name}: {memory['peak_bytes'] / MIB:.0f} MiB")
+    assert memory["peak_bytes"] == pytest.approx(mib * MIB, rel=0.1)
+    assert (memory["oom_kills"] > 0) == name.startswith("oom")
+
+
+def test_a_kill_is_put_down_to_its_step(batch):
+    assert [step["name"] for step in batch.jobs["oom_in_step"]["steps"] if step["oom_kills"]] == ["0"]
+
+
+def test_page_cache_is_not_need(batch):
+    memory = batch.jobs["page_cache"]["memory"]
+    print(memory)
+    assert memory["peak_bytes"] < 50 * MIB
+
+
+def test_storage_io_is_told_from_other_reads_and_writes(batch):
+    io, kernel = batch.jobs["fio"]["io"], batch.kernel_io("bob", "fio")
+    print(io, kernel)
+    assert io["write_bytes"] == pytest.approx(256 * MIB, rel=0.05)
+    assert io["read_bytes"] == pytest.approx(
+        kernel["read_bytes"], rel=0.05
+    )  # 256 MiB, and fio itself if it was cold
+    assert io["read_bytes"] >= 256 * MIB
+    io = batch.jobs["zero_to_null"]["io"]
+    assert io["read_bytes"] + io["write_bytes"] < 0.025 * 2000 * MIB  # programs that were not in the cache
+    assert [io["syscall_read_bytes"], io["syscall_write_bytes"]] == pytest.approx([2000 * MIB] * 2, rel=0.01)
+
+
+def test_a_job_neither_waits_for_a_hung_collector_nor_is_lost_to_it(batch):
+    job = batch.jobs["unwatched"]  # it began and ended while the collector was stopped
+    assert (job["state"], job["io"]["partial"]) == ("completed", False)
+    assert job["io"]["write_bytes"] == pytest.approx(32 * MIB, rel=0.05)
+
+
+def test_io_that_may_be_missing_is_called_a_lower_bound(batch):
+    assert batch.jobs["missed"]["io"]["partial"]
+    assert batch.jobs["orphan"]["io"]["partial"]
+    io = batch.jobs["raced"]["io"]
+    print(io)
+    assert io["partial"] or io["write_bytes"] == pytest.approx(128 * MIB, rel=0.05)
+    assert io["write_bytes"] <= 1.05 * 128 * MIB
+
+
+def test_the_prolog_script_tells_what_the_plug_in_would(batch):
+    events = f"SELECT encode(record, 'escape') FROM event WHERE raw_id = '{batch.ids['raced']}'"
+    assert '"user":"alice"' in batch.site.sql(events)
 
 
 def test_the_api_shows_the_same(batch):
@@ -167,7 +111,8 @@ def test_the_api_shows_the_same(batch):
 def test_a_two_node_job_shows_both_nodes(batch):
     job = batch.jobs["two_nodes"]
     used = {node["host"]: node["cpu"]["used_seconds"] for node in job["nodes"]}
-    assert used == pytest.approx({"apu01": 1, "cpu01": 3}, abs=0.1)
+    assert used["apu01"] == like_the_kernels(batch.two_nodes_apu_seconds)
+    assert used["cpu01"] == like_the_kernels(batch.kernel_seconds["two_nodes"][0])
     text = batch.site.call("job", job["job_id"]).stdout
     assert "apu01: CPU" in text
     assert "cpu01: CPU" in text
@@ -206,7 +151,6 @@ def test_a_running_job_is_reported_and_a_requeued_one_keeps_both_runs(batch):
     assert (batch.running["state"], batch.running["provisional"]) == ("running", True)
     job = batch.jobs["requeued"]
     assert [run["state"] for run in job["runs"]] == ["requeued", "completed"]
-    assert [run["cpu"]["used_seconds"] for run in job["runs"]] == pytest.approx([1, 1], abs=0.1)
     assert job["elapsed_seconds"] == elapsed_of(batch, job)
 
 

@@ -1,0 +1,96 @@
+#include "collector/inbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/process_stat.h"
+#include "collector/prolog.h"
+#include "common/file.h"
+#include "common/identity.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/series.h"
+#include "common/times.h"
+
+char *jt_inbox_path(const char *hook_dir)
+{
+    char *host = jt_host_name(), *path = jt_format("%s/%s.inbox", hook_dir, host);
+    free(host);
+    return path;
+}
+
+char *jt_inbox_prepare(const char *hook_dir, struct jt_error *err)
+{
+    char *path = jt_inbox_path(hook_dir);
+    struct stat status;
+    int dir = jt_dir_make(path, 0700, err), result = dir;
+    if (dir >= 0 && (fstat(dir, &status) < 0 || status.st_uid != geteuid() || status.st_mode & 022))
+        result = jt_fail(err, EPERM, "others could write to %s", path);
+    if (result >= 0)
+        result = jt_file_replace(dir, ".alive", "", 0, false, err);
+    jt_close(dir);
+    if (result >= 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static void take_text(const char *text, const char *key, char *value, size_t size)
+{
+    const char *at = strstr(text, key);
+    at = at ? at + strlen(key) : "";
+    snprintf(value, size, "%.*s", (int)strcspn(at, "\n"), at);
+}
+
+static int64_t amount(const char *text, const char *key)
+{
+    int64_t value = jt_keyed_number(text, key);
+    return value <= JT_VALUE_MAX ? value : JT_UNKNOWN;
+}
+
+static bool parse(const char *text, struct jt_report *report)
+{
+    *report = (struct jt_report){ .inode = jt_keyed_number(text, "inode="),
+                                  .uid = amount(text, "uid="),
+                                  .at = amount(text, "monotonic_ms="),
+                                  .last = amount(text, "last=") > 0,
+                                  .left_behind = amount(text, "left_behind=") > 0,
+                                  .job = jt_counters_unknown(),
+                                  .of_step = jt_counters_unknown() };
+    take_text(text, "\njob=", report->raw_id, sizeof report->raw_id);
+    take_text(text, "\ncgroup=", report->path, sizeof report->path);
+    take_text(text, "\nstep=", report->step, sizeof report->step);
+    report->job.of[JT_CPU_USED] = amount(text, "cpu_us=");
+    report->job.of[JT_MEMORY_BOUND] = amount(text, "memory_peak=");
+    report->job.of[JT_OOM_KILLS] = amount(text, "oom_kills=");
+    report->of_step.of[JT_CPU_USED] = amount(text, "step_cpu_us=");
+    report->of_step.of[JT_MEMORY_BOUND] = amount(text, "step_memory_peak=");
+    report->of_step.of[JT_OOM_KILLS] = amount(text, "step_oom_kills=");
+    jt_process_take_io(text, &report->of_step);
+    return jt_text_after(text, "jobtally 1\n") && jt_text_ends_with(text, "\nend\n") &&
+           jt_text_is_name(report->raw_id) && *report->path && (!*report->step || jt_text_is_name(report->step)) &&
+           jt_known(report->inode) && jt_known(report->at) && report->at <= jt_monotonic_ms();
+}
+
+void jt_inbox_drain(const char *path, void (*take)(void *context, const struct jt_report *report), void *context)
+{
+    int dir = jt_dir_open(AT_FDCWD, path);
+    struct jt_strings names = { 0 };
+    jt_dir_list(dir, ".", false, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        char text[4096];
+        struct jt_report report;
+        if (jt_hook_file_read(dir, names.items[i], text, sizeof text) && parse(text, &report))
+            take(context, &report);
+        else
+            jt_log("ignoring %s/%s: it is not a whole report from root", path, names.items[i]);
+        unlinkat(dir, names.items[i], 0);
+    }
+    jt_strings_free(&names);
+    jt_close(dir);
+}

@@ -1,0 +1,192 @@
+#include "collector/inspect.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/inbox.h"
+#include "collector/roster.h"
+#include "common/file.h"
+#include "common/memory.h"
+#include "common/times.h"
+
+/* A name that ends in "." has a column for each device. */
+static const char *const metric_names[] = {
+    [JT_CPU_USED] = "cpu_used_us",
+    [JT_MEMORY_NEED] = "memory_need_bytes",
+    [JT_MEMORY_CACHE] = "memory_cache_bytes",
+    [JT_MEMORY_BOUND] = "memory_bound_bytes",
+    [JT_IO_READ] = "io_read_bytes",
+    [JT_IO_WRITE] = "io_write_bytes",
+    [JT_IO_SYSCALL_READ] = "io_syscall_read_bytes",
+    [JT_IO_SYSCALL_WRITE] = "io_syscall_write_bytes",
+    [JT_CPU_SYSTEM] = "cpu_system_us",
+    [JT_CPU_THROTTLED] = "cpu_throttled_us",
+    [JT_CPU_PRESSURE] = "cpu_pressure_us",
+    [JT_MEMORY_PRESSURE] = "memory_pressure_us",
+    [JT_IO_PRESSURE] = "io_pressure_us",
+    [JT_MEMORY_SWAP] = "memory_swap_bytes",
+    [JT_OOM_KILLS] = "oom_kills",
+    [JT_THREADS_READY] = "threads_ready",
+    [JT_THREADS_BLOCKED] = "threads_blocked",
+    [JT_IO_READ_CALLS] = "io_read_calls",
+    [JT_IO_WRITE_CALLS] = "io_write_calls",
+    [JT_THREAD_CPU] = "thread_cpu_us.",
+    [JT_STEP_CPU] = "step_cpu_us.",
+    [JT_STEP_MEMORY_PEAK] = "step_memory_peak_bytes.",
+    [JT_STEP_OOM_KILLS] = "step_oom_kills.",
+    [JT_PROGRAM_CPU] = "program_cpu_us.",
+    [JT_GPU_BUSY] = "gpu_busy_us.",
+    [JT_GPU_WATCHED] = "gpu_watched_us.",
+    [JT_GPU_MEMORY] = "gpu_memory_bytes.",
+    [JT_GPU_ENERGY] = "gpu_energy_mj.",
+    [JT_GPU_MEMORY_BUSY] = "gpu_memory_busy_us.",
+    [JT_GPU_SM_ACTIVE] = "gpu_sm_active_us.",
+    [JT_GPU_OCCUPANCY] = "gpu_occupancy_us.",
+    [JT_GPU_THROTTLED] = "gpu_throttled_us.",
+    [JT_NODE_SHARED] = "node_shared_us",
+    [JT_NODE_FS_READ] = "node_fs_read_bytes.",
+    [JT_NODE_FS_WRITE] = "node_fs_write_bytes.",
+    [JT_NODE_FS_METADATA] = "node_fs_metadata_calls.",
+    [JT_NODE_RECEIVED] = "node_received_bytes.",
+    [JT_NODE_SENT] = "node_sent_bytes.",
+    [JT_NODE_ENERGY] = "node_energy_mj",
+};
+
+/* What a job's sample may lack, and the usual reason on version 1 and 2. */
+static const struct {
+    enum jt_metric metric;
+    const char *what, *reasons[2];
+} gaps[] = {
+    { JT_MEMORY_NEED, "memory", { "the job has no memory cgroup", "the memory controller is off for the job" } },
+    { JT_MEMORY_BOUND, "short memory spikes", { "the job has no memory cgroup", "the kernel has no memory.peak" } },
+    { JT_OOM_KILLS, "OOM kills", { "it needs a memory cgroup and Linux 4.13", "the memory controller is off" } },
+    { JT_MEMORY_SWAP, "swap", { "swap accounting is off", "swap accounting is off" } },
+    { JT_CPU_THROTTLED, "throttling", { "the job has no cpu cgroup", "the cpu controller is off for the job" } },
+    { JT_CPU_PRESSURE, "pressure", { "it needs cgroup v2", "it is off; boot with psi=1" } },
+    { JT_IO_SYSCALL_READ, "I/O", { "no process of the job could be read", "no process of the job could be read" } },
+};
+
+static int look(struct jt_roster *roster, const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_buffer unsent = { 0 };
+    if (jt_roster_open(roster, settings, err) < 0)
+        return -1;
+    jt_roster_update(roster, true, &unsent);
+    for (size_t i = 0; i < roster->count; i++)
+        if (roster->entries[i].grouped) /* the others were sampled as they were found */
+            jt_job_tick(roster->entries[i].job, true);
+    jt_buffer_free(&unsent);
+    return 0;
+}
+
+static json_t *sample_json(const struct jt_recorder *recorder)
+{
+    json_t *values = json_object();
+    for (size_t i = 0; i < recorder->samples.count; i++) {
+        const struct jt_column *column = &recorder->samples.columns[i];
+        const char *name = column->metric < JT_COUNT(metric_names) ? metric_names[column->metric] : NULL;
+        if (!name)
+            continue;
+        char *key = jt_text_ends_with(name, ".") ? jt_format("%s%u", name, column->device) : jt_strdup(name);
+        json_object_set_new(values, key, json_integer(column->points[column->count - 1].value));
+        free(key);
+    }
+    return json_pack("{ss ss so so}", "raw_id", recorder->subject.raw_id, "at",
+                     jt_time_format(recorder->sampled_at).text, "facts",
+                     jt_fields_to_json(jt_event_fields, &recorder->facts, json_object()), "sample", values);
+}
+
+int jt_inspect_once(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_roster roster;
+    int result = look(&roster, settings, err);
+    json_t *jobs = json_array();
+    for (size_t i = 0; i < roster.count; i++)
+        json_array_append_new(jobs, sample_json(jt_job_recorder(roster.entries[i].job)));
+    json_t *all = json_pack("{ss ss so}", "cluster", settings->text[JT_SET_CLUSTER], "host",
+                            settings->text[JT_SET_HOST], "jobs", jobs);
+    if (result == 0 && (json_dumpf(all, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0))
+        result = jt_fail_errno(err, "cannot write the sample");
+    json_decref(all);
+    jt_roster_close(&roster);
+    return result;
+}
+
+/* Returns whether there is any way to find jobs. */
+static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *text)
+{
+    const struct jt_node_context *node = &roster->node;
+    char *top = jt_cgroup_folder(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
+    bool has_cgroups = access(top, F_OK) == 0;
+    if (has_cgroups)
+        jt_buffer_printf(text, "Cgroups: version %d, in %s\n", node->cgroup_version, top);
+    else
+        jt_buffer_printf(text, "Cgroups: cannot be used: there is no %s, and the mount is not of version 2\n", top);
+    free(top);
+    if (roster->in_container && roster->count)
+        jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(roster->entries[0].job)->folders[JT_CPUACCT]);
+    if (node->pbs_home)
+        jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home,
+                         roster->pbs_has_cgroups ? "jobs have cgroups"
+                         : roster->pbs_watch.number
+                             ? "no job cgroup is there, so jobs are followed by their processes"
+                             : "jobs without cgroups cannot be followed, as mom_priv/jobs is unreadable");
+    if (node->watches.lacking)
+        jt_buffer_puts(text, "inotify: not available, so jobs are found up to 10 s late\n");
+    return has_cgroups || roster->pbs_watch.number;
+}
+
+static void describe_access(const struct jt_roster *roster, struct jt_buffer *text)
+{
+    char *inbox = jt_inbox_path(roster->node.settings->text[JT_SET_HOOK_DIR]);
+    if (!roster->in_container)
+        jt_buffer_printf(text, "Hooks: %s %s\n", inbox,
+                         access(inbox, F_OK) == 0 ? "takes their reports"
+                                                  : "is missing, so they are silent until a collector runs");
+    free(inbox);
+    if (geteuid() != 0)
+        jt_buffer_puts(text, "I/O: cannot be measured for other users' processes: that needs root\n");
+    if (!roster->node.sees_storage)
+        jt_buffer_puts(text, "Storage I/O and short memory spikes: cannot be measured per job: GPFS is mounted\n");
+}
+
+static void describe_jobs(const struct jt_roster *roster, struct jt_buffer *text)
+{
+    jt_buffer_printf(text, "Jobs: %zu\n", roster->count);
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct jt_recorder *recorder = jt_job_recorder(roster->entries[i].job);
+        const struct jt_cgroup *cgroup = jt_job_cgroup(roster->entries[i].job);
+        jt_buffer_printf(text, "  %s (%s): %s\n", recorder->subject.raw_id, recorder->facts.scheduler,
+                         cgroup->version ? cgroup->folders[JT_CPUACCT] : "by its processes");
+        for (size_t g = 0; g < JT_COUNT(gaps); g++)
+            if (!jt_series_find(&recorder->samples, gaps[g].metric, 0))
+                jt_buffer_printf(text, "    cannot measure %s: %s\n", gaps[g].what,
+                                 cgroup->version ? gaps[g].reasons[cgroup->version - 1] : "the job has no cgroup");
+        if (!jt_known(recorder->facts.gpus) && !roster->in_container)
+            jt_buffer_puts(text, "    cannot measure idle GPUs: no hook has said which it was given\n");
+    }
+    for (size_t i = 0; i < roster->nameless.count; i++)
+        jt_buffer_printf(text, "  %s: no process in it tells which job it is\n", roster->nameless.items[i]);
+}
+
+int jt_inspect_check(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_roster roster;
+    struct jt_buffer text = { 0 };
+    int result = look(&roster, settings, err);
+    if (result == 0) {
+        jt_buffer_printf(&text, "Node: %s of %s\n", settings->text[JT_SET_HOST], settings->text[JT_SET_CLUSTER]);
+        result = describe_finding(&roster, &text) ? 0 : JT_EXIT_SAID_NO;
+        describe_access(&roster, &text);
+        jt_devices_describe(roster.node.devices, &text);
+        describe_jobs(&roster, &text);
+        if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
+            result = jt_fail_errno(err, "cannot write the findings");
+    }
+    jt_buffer_free(&text);
+    jt_roster_close(&roster);
+    return result;
+}
