@@ -110,6 +110,12 @@ static int64_t memory_need(const struct jt_process_set *set, int proc)
     return jt_scale(jt_add(anonymous, shared), JT_KIB, 1);
 }
 
+/* A zombie's figures are final. And every srun leaves an idle helper behind for a moment, which loses nothing. */
+static bool is_at_work(const struct jt_member *member)
+{
+    return member->stat.state != 'Z' && (member->stat.cpu_us > 0 || member->counters.of[JT_IO_WRITE] > 0);
+}
+
 struct jt_counters jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
                                        const struct jt_process_look *look)
 {
@@ -131,7 +137,8 @@ struct jt_counters jt_process_set_read(struct jt_process_set *set, const struct 
         if (member->stat.pid == look->keeper)
             continue;
         pid_t parent = member->stat.parent;
-        now.had_stray |= look->keeper && parent != look->keeper && !jt_pids_have(&all, parent);
+        now.had_stray |=
+            look->keeper && is_at_work(member) && parent != look->keeper && !jt_pids_have(&all, parent);
         jt_process_count_threads(look->proc, &member->stat, &total);
         jt_programs_credit(look->programs, look->proc, &member->stat, &member->credited_us, look->recorder);
     }

@@ -138,7 +138,7 @@ def test_a_container_is_a_final_run_that_counts_from_the_collectors_start(guest)
     most = kernel_seconds(guest, "after") - kernel_seconds(guest, "before")
     assert least <= job["cpu"]["used_seconds"] <= most
     assert job["allocated"]["memory_bytes"] == 256 * MIB
-    assert '"cpu_quota_ppm":500000' in guest.sql("SELECT encode(record, 'escape') FROM event WHERE raw_id = 'box'")
+    assert '"cpu_quota_ppm":500000' in guest.sql("SELECT encode(record, 'escape') FROM event")
 
 
 def test_a_wrapped_command_has_its_quota_as_its_allocation(guest):

@@ -99,7 +99,8 @@ def test_io_that_may_be_missing_is_called_a_lower_bound(batch):
 
 
 def test_the_prolog_script_tells_what_the_plug_in_would(batch):
-    events = f"SELECT encode(record, 'escape') FROM event WHERE raw_id = '{batch.ids['raced']}'"
+    subject = f"{batch.ids['raced']}\x05cpu01".encode().hex()  # the raw id and the host, as a record has them
+    events = f"SELECT encode(record, 'escape') FROM event WHERE position(decode('{subject}', 'hex') IN record) > 0"
     assert '"user":"alice"' in batch.site.sql(events)
 
 
