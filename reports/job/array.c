@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "reports/job/parts.h"
 
-enum { NAMED_MAX = 5 };
+enum { NAMED_MAX = 5, FAR_ABOVE = 8 /* a request this much above every task would flatten their spread */ };
 
 bool jt_job_is_array(const json_t *job)
 {
@@ -61,6 +61,7 @@ static void add_chart(struct jt_page *page, const json_t *job, const char *title
     const json_t *runs = jt_json_at(job, "runs");
     size_t count = json_array_size(runs);
     double *xs = jt_page_alloc(page, 3 * count, sizeof *xs), *completed = xs + count, *others = completed + count;
+    double highest = 0, limit = limit_path ? jt_number_at(job, limit_path) : NAN;
     bool any = false, any_other = false;
     for (size_t i = 0; i < count; i++) {
         const json_t *run = json_array_get(runs, i);
@@ -68,6 +69,7 @@ static void add_chart(struct jt_page *page, const json_t *job, const char *title
         xs[i] = index_of(run);
         completed[i] = done ? jt_number_at(run, path) : NAN;
         others[i] = done ? NAN : jt_number_at(run, path);
+        highest = fmax(highest, jt_number_at(run, path));
         any |= has(run, path);
         any_other |= !isnan(others[i]);
     }
@@ -84,8 +86,8 @@ static void add_chart(struct jt_page *page, const json_t *job, const char *title
                            .xs = xs,
                            .traces = traces,
                            .trace_count = any_other ? 2 : 1,
-                           .limit = limit_path ? jt_number_at(job, limit_path) : 0,
-                           .limit_name = limit_path && has(job, limit_path) ? "requested" : NULL };
+                           .limit = limit,
+                           .limit_name = limit <= FAR_ABOVE * highest ? "requested" : NULL };
 }
 
 void jt_job_add_array_charts(struct jt_page *page, const json_t *job)
