@@ -23,7 +23,7 @@ def test_the_demo(bare):
 
     jobs = {job["name"]: job for job in Server(bare).json("/api/v1/jobs", token)["jobs"]}
     findings = {name: [finding["id"] for finding in job["findings"]] for name, job in jobs.items()}
-    assert findings["serial"] == ["low_cpu"]
+    assert findings["serial"] in (["serial_job"], ["low_cpu"])  # the latter where it did not get a whole core
     assert "memory_overrequest" in findings["hungry"]
     assert jobs["io-heavy"]["io"]["write_bytes"] >= 500 << 20
     apu, cpu = jobs["simulated-apu"], jobs["simulated-cpu"]
