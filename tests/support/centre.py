@@ -66,4 +66,4 @@ def as_role(role):
 
 
 def lines_of(text):
-    return [json.loads(line) for line in text.splitlines()]
+    return [json.loads(line) for line in text.split("\n") if line]

@@ -13,6 +13,7 @@ from support import centre
 from support.centre import DAY, JOBS, LATER_METRIC, as_role, lines_of
 from support.imports import imported
 from support.records import CPU, Subject, drop
+from support.site import ROOT
 from support.stand_ins import START, account_for, row
 
 # What an export carries, with the columns that it promises to keep; and what it leaves out on purpose.
@@ -249,3 +250,18 @@ def test_memory_does_not_grow_with_the_number_of_runs(site):
     few = peaks(1, 1500)
     for before, after in zip(few, peaks(1500, 12_000), strict=True):
         assert after - before < 4096  # the rows that any of them reads come to more than twice that
+
+
+@pytest.mark.plain_build
+def test_a_viewer_gets_only_their_own_from_every_query_of_runs(origin):
+    """The command line always asks as an admin, so this goes to the queries themselves."""
+
+    def exported(name, user, account):
+        query = "".join((ROOT / f"reports/sql/export_{part}.sql").read_text() for part in ("chosen", name))
+        return origin.sql(f"PREPARE q AS {query}; EXECUTE q({user}, {account}{', NULL' * 8})")
+
+    for viewer, jobs in [(("'bob'", "NULL"), {"2", "6"}), (("NULL", "'optics'"), {"3", "12[3]"})]:
+        for name in ("runs", "runs_with_nodes", "chosen_statements"):
+            assert {line.get("data", line)["raw_id"] for line in lines_of(exported(name, *viewer))} == jobs
+    records = [base64.b64decode(line["record"]) for line in lines_of(exported("chosen_records", "'bob'", "NULL"))]
+    assert sorted(records) == sorted(r for r in centre.measured_records() if Subject(2, "g1").about in r)
