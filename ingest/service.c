@@ -49,7 +49,7 @@ static int turn(struct service *service, struct jt_error *err)
     service->progress.more = false;
     if (!service->db && !(service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err)))
         return -1;
-    if (!service->reopened && jt_settle_reopen(service->db, 0, 0, err) < 0)
+    if (!service->reopened && jt_settle_reopen_stale(service->settler, service->db, err) < 0)
         return -1;
     service->reopened = true;
     for (size_t i = 0; i < JT_COUNT(sources); i++)

@@ -228,7 +228,13 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
 
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)
 {
-    return jt_db_do(db, jt_sql_reopen_runs,
-                    JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, G_STRINGIFY(JT_FINDINGS_VERSION)),
+    return jt_db_do(db, jt_sql_reopen_runs, JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, NULL),
                     err);
+}
+
+int jt_settle_reopen_stale(const struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+{
+    char version[24];
+    snprintf(version, sizeof version, "%lld", (long long)settler->policy.findings_version);
+    return jt_db_do(db, jt_sql_reopen_runs, JT_PARAMS(NULL, NULL, version), err);
 }

@@ -29,5 +29,7 @@ int jt_settle_send(struct jt_settler *settler, struct jt_db *db, struct jt_error
 /* Within a transaction: waits until nobody is settling, and keeps it so. Whoever changes rates or the time zone
  * takes this first, so that no run is worked out under the old ones after the change. */
 int jt_settle_pause(struct jt_db *db, struct jt_error *err);
-/* Marks for settling the runs that started in [from, to), and those with findings from older rules. */
+/* Marks for settling the runs that started in [from, to). */
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err);
+/* Marks those whose findings came of other rules or settings. */
+int jt_settle_reopen_stale(const struct jt_settler *settler, struct jt_db *db, struct jt_error *err);

@@ -128,3 +128,12 @@ def test_real_workloads(site):
     assert "stalled" in found('"$0" spin 0.3; sleep 6', "--cpus", 1)
     assert "memory_near_limit" in found('"$0" hold 200 3 0', "--mem", "215M")
     assert "memory_near_limit" not in found('"$0" hold 200 3 0', "--mem", "250M")
+
+
+def test_stored_findings_follow_the_settings(site):
+    account_for(site, row(1))
+    assert ids(site.json("job", 1)) == ["time_overrequest"]
+    site.ingest("--config", site.write("c.conf", "[finding time_overrequest]\nenabled = no\n"))
+    assert ids(site.json("job", 1)) == []
+    site.ingest()
+    assert ids(site.json("job", 1)) == ["time_overrequest"]
