@@ -62,12 +62,12 @@ static char *counts_text(const json_t *counts)
 
 static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
 {
-    json_t *json =
-        json_pack("{sb sI sI sI sI so so so}", "dry_run", dry_run, "finished", (json_int_t)c->finished, "open",
-                  (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside", (json_int_t)c->set_aside,
-                  "new", jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
-                  jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
-                  jt_json_count(dry_run ? JT_UNKNOWN : c->finished + c->open - c->new_runs - c->updated));
+    json_t *json = json_pack(
+        "{sb sI sI sI sI so so so}", "dry_run", dry_run, "finished", (json_int_t)c->finished, "open",
+        (json_int_t)c->open, "never_ran", (json_int_t)c->never_ran, "set_aside", (json_int_t)c->set_aside, "new",
+        jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
+        jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
+        jt_json_count(dry_run ? JT_UNKNOWN : jt_max(c->finished + c->open - c->new_runs - c->updated, 0)));
     if (c->exports) {
         json_object_set_new(json, "node_records", json_integer(c->node_records));
         json_object_set_new(json, "new_history", json_integer(c->new_history));

@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <glib.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/number.h"
 
@@ -33,7 +32,7 @@ struct jt_statement_row jt_statement_row_of(const struct jt_statement *statement
     jt_buffer_puts(&said, "{");
     jt_fields_write(jt_statement_fields, statement, &said);
     jt_buffer_puts(&said, "}");
-    bool whole = jt_known(statement->ended_at) || strstr(said.data, ",\"event\":");
+    bool whole = jt_known(statement->ended_at) || statement->event;
     if (!whole)
         jt_buffer_printf(&run, "%s %" PRId64 " %" PRId64, statement->source, statement->started_at,
                          statement->submitted_at);

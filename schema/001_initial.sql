@@ -124,7 +124,7 @@ CREATE TABLE run (
     rate_version            integer NOT NULL,
     core_us                 bigint,
     charged_us              bigint,
-    charge_parts            jsonb NOT NULL,
+    charge_parts            json NOT NULL,
     cpu_used_us             bigint,
     cpu_capped_us           bigint,
     cpu_available_us        bigint,
@@ -163,7 +163,7 @@ CREATE FUNCTION visible_runs(as_user text, as_account text) RETURNS SETOF run LA
     SELECT * FROM jobtally.run WHERE (as_user IS NULL OR "user" = as_user) AND (as_account IS NULL OR account = as_account)
 $$;
 
--- Apart from run, so that lists never read it.
+-- Apart from run, so that lists never read it. A run of one class that no collector saw has no row.
 CREATE TABLE run_nodes (
     cluster text COLLATE "C" NOT NULL,
     raw_id  text COLLATE "C" NOT NULL,

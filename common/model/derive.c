@@ -116,6 +116,25 @@ static void derive_run(struct jt_run *run, const struct jt_statement *said, cons
     jt_strings_free(&hosts);
 }
 
+bool jt_run_implies_its_nodes(const struct jt_run *run)
+{
+    return !run->detail && run->charge.part_count == 1;
+}
+
+int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err)
+{
+    struct jt_strings hosts = { 0 };
+    int result = run->said.hosts ? jt_hostlist_expand(run->said.hosts, &hosts, err) : 0;
+    struct jt_use totals = run->use;
+    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    if (result == 0)
+        measure_nodes(run, &hosts, part_of_host, &(struct jt_slices){ 0 });
+    run->use = totals;
+    free(part_of_host);
+    jt_strings_free(&hosts);
+    return result;
+}
+
 static int by_start(const void *left, const void *right)
 {
     const struct jt_statement *a = &((const struct jt_run *)left)->said, *b = &((const struct jt_run *)right)->said;

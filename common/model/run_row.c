@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/model/derive.h"
 #include "common/memory.h"
 
 static const struct jt_field json_fields[] = {
@@ -60,7 +61,7 @@ void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
         .charge_parts = parts_text(&run->charge),
         .findings = json_array_size(run->findings) ? json_dumps(run->findings, JSON_COMPACT) : jt_strdup("[]"),
         .detail = detail_text(run->detail),
-        .by_node = nodes_text(run),
+        .by_node = jt_run_implies_its_nodes(run) ? NULL : nodes_text(run),
     };
 }
 
@@ -88,6 +89,8 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
     json_array_foreach (json_object_get(row, "charge_parts"), i, item)
         if (read_whole(jt_part_fields, JT_PUSH(run->charge.parts, run->charge.part_count), item, err) < 0)
             return -1;
+    if (json_is_null(json_object_get(row, "by_node")) && jt_run_implies_its_nodes(run))
+        return jt_derive_implied_nodes(run, err);
     json_array_foreach (json_object_get(row, "by_node"), i, item) {
         struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
         if (read_whole(jt_node_fields, node, item, err) < 0 ||

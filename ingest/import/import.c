@@ -79,7 +79,7 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
     bool good = jt_statement_check(statement, &problem) == 0;
     const struct jt_import_options *options = import->options;
     int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
-    if (good)
+    if (good && !statement->event)
         ++*(jt_known(statement->ended_at) ? &import->counts->finished : &import->counts->open);
     if (good && shown == 0 && options->loader)
         shown = jt_loader_add(options->loader, statement, err);

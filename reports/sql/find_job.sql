@@ -1,7 +1,7 @@
 -- $1, $2: the viewer's user and account. $3 the id, $4 whether it is a raw one, $5 cluster, $6 user.
 -- Every run that the id could mean; job_choice.c picks among them.
 SELECT to_json(r)
-FROM (SELECT * FROM visible_runs($1, $2) JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
+FROM (SELECT * FROM visible_runs($1, $2) LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
       WHERE CASE WHEN $4::boolean THEN raw_id = $3::text
                  ELSE raw_id = $3 OR (job_id = $3 AND job_id <> raw_id) OR parent_id = $3
                       -- PBS: an array with its server, and a job with its server's short name

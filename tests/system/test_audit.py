@@ -88,7 +88,8 @@ def test_each_damaged_table_is_named_once_with_its_cause(site):
         DELETE FROM run WHERE raw_id = '5';
         UPDATE run SET booked = false WHERE raw_id = '6';
         DELETE FROM statement WHERE raw_id = '7';
-        UPDATE run SET charge_parts = jsonb_set(charge_parts, '{0,weight_ppm}', '5') WHERE raw_id = '8'""")
+        UPDATE run SET charge_parts = jsonb_set(charge_parts::jsonb, '{0,weight_ppm}', '5')
+        WHERE raw_id = '8'""")
     post(site, 9, 1)
     post(site, 10, -4)
     post(site, 10, 4, account="'other'")
