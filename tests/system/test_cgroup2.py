@@ -1,6 +1,7 @@
 """The collector on a real cgroup v2 kernel, in an emulated machine. The test makes the cgroups as Slurm, PBS and a
 container runtime would."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -142,4 +143,4 @@ def test_a_container_is_a_final_run_that_counts_from_the_collectors_start(guest)
 
 
 def test_a_wrapped_command_has_its_quota_as_its_allocation(guest):
-    assert '"cpus": 1,' in (guest.folder / "quota.json").read_text()  # of the machine's two
+    assert json.loads((guest.folder / "quota.json").read_text())["allocated"]["cpus"] == 0.5
