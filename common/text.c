@@ -72,7 +72,10 @@ static char *clean(const char *text, bool spell_controls)
 
 char *jt_text_utf8(const char *text)
 {
-    return clean(text, false);
+    const unsigned char *at = (const unsigned char *)text;
+    while (*at && *at < 0x80)
+        at++;
+    return *at ? clean(text, false) : jt_strdup(text);
 }
 
 char *jt_text_printable(const char *text)

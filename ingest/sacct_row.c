@@ -48,9 +48,7 @@ const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT] = {
 
 static char *text_or_unknown(const char *field)
 {
-    if (!field || !*field)
-        return NULL;
-    return g_str_is_ascii(field) ? jt_strdup(field) : jt_text_utf8(field); /* the first is much quicker */
+    return field && *field ? jt_text_utf8(field) : NULL;
 }
 
 static const char *or_empty(const char *field)

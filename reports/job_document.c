@@ -49,7 +49,7 @@ static json_t *parts_of(run_list runs, size_t count)
                 json_object_set(by_price, key, sum = price);
                 json_array_append(parts, price);
             }
-            add_to(sum, "hours", jt_ratio(runs[r]->said.elapsed_ms, JT_HOUR));
+            add_to(sum, "hours", jt_ratio(jt_or(part->walltime_ms, runs[r]->said.elapsed_ms), JT_HOUR));
             add_to(sum, "core_hours", jt_ratio(part->core_us, 1) / JT_US_PER_HOUR);
             add_to(sum, "charged_hours", jt_ratio(part->charged_us, 1) / JT_US_PER_HOUR);
             json_decref(price);

@@ -192,11 +192,7 @@ int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error 
             input->at += input->text[input->at] == '\n';
     }
     free(input->line);
-    if (more < 0 || !bytes.data)
-        input->line = NULL;
-    else /* most lines need no mending, and are not copied */
-        input->line = g_utf8_validate(bytes.data, -1, NULL) ? jt_buffer_take(&bytes) : jt_text_utf8(bytes.data);
-    line->text = input->line;
+    line->text = input->line = more >= 0 && bytes.data ? jt_text_utf8(bytes.data) : NULL;
     jt_buffer_free(&bytes);
     return more < 0 ? -1 : line->text != NULL;
 }

@@ -41,7 +41,7 @@ def test_half_an_apu_node_costs_twice_the_same_cores_of_a_cpu_node(site):
 
 
 def test_what_was_not_measured_is_unknown(site):
-    account_for(site, row(1, cpus=8, tres="mem=64G,gres/gpu=2"))
+    account_for(site, row(1, cpus=8, tres="mem=64G,gres/gpu=2", TimelimitRaw=70))
     job = site.json("job", 1)
     for group in ("cpu", "memory", "gpu", "io", "energy"):
         assert set(job[group].values()) == {None}
@@ -153,7 +153,9 @@ def test_pages_hold_each_job_once(site):
 def test_a_full_report_fits_one_screen(site):
     for host, load in (("n1", 0.9), ("n2", 0)):
         drop(site.spool, Subject(1, host).steady(START, 600, need=GIB, gpu_loads=[load], gpus=1))
-    account_for(site, row(1, seconds=600, cpus=8, NodeList="n[1-2]", NNodes=2, tres="mem=32G,gres/gpu=2"))
+    account_for(
+        site, row(1, seconds=600, cpus=8, NodeList="n[1-2]", NNodes=2, tres="mem=32G,gres/gpu=2", TimelimitRaw=12)
+    )
     job = site.json("job", 1)
     assert [finding["id"] for finding in job["findings"]] == ["idle_gpu", "memory_overrequest"]
     assert (job["gpu"]["utilization"], job["memory"]["peak_bytes"]) == (0.45, 2 * GIB)

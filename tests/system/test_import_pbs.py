@@ -239,6 +239,7 @@ def test_the_rates_can_charge_by_walltime_from_a_date(site):
     asked = site.call("rates", "load", rates, "--from", "2026-02-01", "--yes")
     assert "1 finished run, from 4 to 2 charged hours" in asked.stdout
     assert core_hours(site, 1, 2) == [4, 2]
+    assert [site.json("job", job)["charge"]["parts"][0]["hours"] for job in (1, 2)] == [1, 0.5]
     site.call("audit")
 
 
