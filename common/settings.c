@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -55,6 +56,23 @@ const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
     [JT_SET_CA_FILE] = { "ca_file", "FILE", NULL, "certificates to trust (default: the system's)" },
     [JT_SET_TLS_CERTIFICATE] = { "tls_certificate", "FILE", NULL, "server's certificate chain, as PEM" },
     [JT_SET_TLS_KEY] = { "tls_key", "FILE", NULL, "its private key, as PEM" },
+    [JT_SET_SERVER] = { "server", "URL", NULL, "ask this jobtally serve, instead of a database" },
+    [JT_SET_TOKEN_FILE] = { "token_file", "FILE", NULL, "file with a token to show the server" },
+    [JT_SET_PROXY_USER_HEADER] = { "proxy_user_header", "NAME", NULL, "header in which a proxy names the user",
+                                   JT_SETTING_NAME },
+    [JT_SET_PROXY_SECRET_FILE] = { "proxy_secret_file", "FILE", NULL, "file with the secret that the proxy shows" },
+    [JT_SET_ADMINS] = { "admins", "LIST", NULL, "users and @groups who see everything" },
+    [JT_SET_MUNGE_SOCKET] = { "munge_socket", "FILE", NULL, "munged's socket (default: MUNGE's own)" },
+    [JT_SET_SOCKET] = { "socket", "FILE", NULL, "also serve on this Unix socket" },
+    [JT_SET_PUBLIC_URL] = { "public_url", "URL", NULL, "address that users see, with any base path" },
+    [JT_SET_CORS_ORIGINS] = { "cors_origins", "LIST", NULL, "origins whose pages may call the API" },
+    [JT_SET_CONNECTION_LIMIT] = { "connection_limit", "N", "512", "most connections at once", JT_SETTING_NUMBER, 1,
+                                  8192 },
+    [JT_SET_REQUEST_RATE] = { "request_rate", "N", "100", "most requests a second from one caller",
+                              JT_SETTING_NUMBER, 1, JT_MILLION },
+    [JT_SET_QUERY_TIMEOUT] = { "query_timeout", "TIME", "30s", "longest that a query may take", JT_SETTING_DURATION,
+                               JT_SECOND, JT_HOUR },
+    [JT_SET_METRICS_LISTEN] = { "metrics_listen", "HOST:PORT", NULL, "serve /metrics, /healthz and /readyz here" },
 };
 
 static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,
@@ -75,6 +93,15 @@ static int parse_number(const struct jt_setting_info *info, const char *value, i
     return 0;
 }
 
+static int parse_count(const struct jt_setting_info *info, const char *value, int64_t *number, struct jt_error *err)
+{
+    *number = jt_parse_count(value);
+    if (*number >= info->least && *number <= info->most)
+        return 0;
+    jt_fail(err, EINVAL, "%s = \"%s\" is not a number in range", info->key, value);
+    return jt_hint(err, "Use a whole number from %" PRId64 " to %" PRId64 ".", info->least, info->most);
+}
+
 int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
 {
     const struct jt_setting_info *info = &jt_setting_catalogue[setting];
@@ -86,6 +113,8 @@ int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const
     }
     if (value && (info->kind == JT_SETTING_DURATION || info->kind == JT_SETTING_SIZE) &&
         parse_number(info, value, &settings->number[setting], err) < 0)
+        return -1;
+    if (value && info->kind == JT_SETTING_NUMBER && parse_count(info, value, &settings->number[setting], err) < 0)
         return -1;
     free(settings->text[setting]);
     settings->text[setting] = jt_strdup(value);

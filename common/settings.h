@@ -42,21 +42,35 @@ enum jt_setting {
     JT_SET_CA_FILE,
     JT_SET_TLS_CERTIFICATE,
     JT_SET_TLS_KEY,
+    JT_SET_SERVER,
+    JT_SET_TOKEN_FILE,
+    JT_SET_PROXY_USER_HEADER,
+    JT_SET_PROXY_SECRET_FILE,
+    JT_SET_ADMINS,
+    JT_SET_MUNGE_SOCKET,
+    JT_SET_SOCKET,
+    JT_SET_PUBLIC_URL,
+    JT_SET_CORS_ORIGINS,
+    JT_SET_CONNECTION_LIMIT,
+    JT_SET_REQUEST_RATE,
+    JT_SET_QUERY_TIMEOUT,
+    JT_SET_METRICS_LISTEN,
     JT_SETTING_COUNT
 };
+_Static_assert(JT_SETTING_COUNT <= 64, "a set of settings is one uint64_t");
 #define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))
 
 struct jt_setting_info {
     const char *key, *value_name, *fallback, *help;
-    enum { JT_SETTING_TEXT, JT_SETTING_NAME, JT_SETTING_DURATION, JT_SETTING_SIZE } kind;
-    int64_t least, most; /* for durations and sizes */
+    enum { JT_SETTING_TEXT, JT_SETTING_NAME, JT_SETTING_DURATION, JT_SETTING_SIZE, JT_SETTING_NUMBER } kind;
+    int64_t least, most; /* for durations, sizes and numbers */
 };
 extern const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT];
 
 /* Starts as { 0 }. Read-only once loaded, so threads may share it. */
 struct jt_settings {
     char *text[JT_SETTING_COUNT];        /* NULL if not set and without a default */
-    int64_t number[JT_SETTING_COUNT];    /* milliseconds or bytes */
+    int64_t number[JT_SETTING_COUNT];    /* milliseconds, bytes or a count */
     struct jt_strings kafka;             /* the [kafka] section: key, value, place, key, value, place ... */
     struct jt_finding_settings findings; /* the [finding ID] sections */
 };

@@ -5,6 +5,9 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "common/file.h"
 #include "common/memory.h"
@@ -33,6 +36,22 @@ struct jt_short_text jt_http_peer(const struct jt_http_request *request)
     return name;
 }
 
+bool jt_http_peer_credentials(const struct jt_http_request *request, struct ucred *peer)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    int domain = AF_UNSPEC;
+    return info &&
+           getsockopt(info->connect_fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof domain }) == 0 &&
+           domain == AF_UNIX &&
+           getsockopt(info->connect_fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){ sizeof *peer }) == 0;
+}
+
+bool jt_http_is_tls(const struct jt_http_request *request)
+{
+    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION) != NULL;
+}
+
 const char *jt_http_header(const struct jt_http_request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
@@ -47,6 +66,20 @@ void jt_http_set(struct jt_http_reply *reply, const char *name, const char *valu
 {
     jt_strings_push(&reply->headers, jt_strdup(name));
     jt_strings_push(&reply->headers, jt_strdup(value));
+}
+
+void jt_http_send(struct jt_http_reply *reply, unsigned status, const char *type, const char *text)
+{
+    reply->status = status;
+    jt_http_set(reply, "Content-Type", type);
+    jt_buffer_puts(&reply->body, text);
+}
+
+void jt_http_reply_free(struct jt_http_reply *reply)
+{
+    jt_buffer_free(&reply->body);
+    jt_strings_free(&reply->headers);
+    *reply = (struct jt_http_reply){ 0 };
 }
 
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint)
@@ -77,8 +110,7 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct jt_h
         result = MHD_queue_response(connection, reply->status, response);
         MHD_destroy_response(response);
     }
-    jt_buffer_free(&reply->body);
-    jt_strings_free(&reply->headers);
+    jt_http_reply_free(reply);
     return result;
 }
 
@@ -207,8 +239,33 @@ static bool is_loopback(const struct addrinfo *found)
     return jt_is_loopback(host);
 }
 
+/* Anyone may connect, since the kernel says who they are. A socket that nobody answers on is a crash's leavings. */
+static int open_unix_socket(const char *path, char **url, struct jt_error *err)
+{
+    struct sockaddr_un name = { .sun_family = AF_UNIX };
+    if (strlen(path) >= sizeof name.sun_path)
+        return jt_fail(err, EINVAL, "the socket's path is longer than %zu bytes: %s", sizeof name.sun_path - 1,
+                       path);
+    memcpy(name.sun_path, path, strlen(path));
+    struct stat old;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (lstat(path, &old) == 0 && S_ISSOCK(old.st_mode) && connect(fd, (struct sockaddr *)&name, sizeof name) < 0 &&
+        errno == ECONNREFUSED)
+        unlink(path);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof name) < 0 || chmod(path, 0666) < 0 ||
+        listen(fd, SOMAXCONN) < 0) {
+        jt_fail_errno(err, "cannot listen on %s", path);
+        jt_close(fd);
+        return jt_hint(err, "Check that its folder exists and is yours, and that no other server has it.");
+    }
+    *url = jt_format("unix:%s", path);
+    return fd;
+}
+
 static int open_socket(const char *address, const struct jt_http_options *options, char **url, struct jt_error *err)
 {
+    if (*address == '/')
+        return open_unix_socket(address, url, err);
     const char *key = jt_setting_catalogue[options->setting].key;
     struct addrinfo *found = resolve(address, key, err);
     if (!found)

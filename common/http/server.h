@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/socket.h>
 
 #include "common/buffer.h"
 #include "common/error.h"
@@ -16,7 +17,10 @@ struct jt_http_request {
     struct MHD_Connection *connection;
     const struct jt_buffer *body;
 };
-struct jt_short_text jt_http_peer(const struct jt_http_request *request);            /* the client's address */
+struct jt_short_text jt_http_peer(const struct jt_http_request *request); /* the client's address */
+/* Whether the request came over a Unix socket; if so, peer gets the kernel's word on who is at its other end. */
+bool jt_http_peer_credentials(const struct jt_http_request *request, struct ucred *peer);
+bool jt_http_is_tls(const struct jt_http_request *request);
 const char *jt_http_header(const struct jt_http_request *request, const char *name); /* or NULL */
 const char *jt_http_cookie(const struct jt_http_request *request, const char *name);
 
@@ -27,6 +31,9 @@ struct jt_http_reply {
     struct jt_strings headers; /* name, value, name, value ... */
 };
 void jt_http_set(struct jt_http_reply *reply, const char *name, const char *value);
+/* Sets the status and the Content-Type, and adds text to the body. */
+void jt_http_send(struct jt_http_reply *reply, unsigned status, const char *type, const char *text);
+void jt_http_reply_free(struct jt_http_reply *reply); /* leaves it as new */
 /* An RFC 9457 problem document. hint may be empty. */
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint);
 
@@ -34,7 +41,8 @@ void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *d
 typedef void jt_http_handler(void *context, const struct jt_http_request *request, struct jt_http_reply *reply);
 
 struct jt_http_server;
-/* address is HOST:PORT or [IPV6]:PORT; port 0 takes a free one. NULL on failure; EINVAL if it is malformed. */
+/* address is HOST:PORT or [IPV6]:PORT; port 0 takes a free one. A path is a Unix socket. NULL on failure; EINVAL if
+ * it is malformed. */
 struct jt_http_server *jt_http_start(const char *address, jt_http_handler *handler, void *context,
                                      struct jt_error *err);
 

@@ -1,0 +1,72 @@
+#include <errno.h>
+
+#include "common/memory.h"
+#include "reports/page/writers.h"
+#include "reports/service/state.h"
+#include "reports/values.h"
+
+struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
+{
+    if (!call->db && !(call->db = jt_db_pool_take(call->service->pool, err)))
+        err->errnum = ECONNREFUSED; /* whatever is missing, it is not what was asked for */
+    return call->db;
+}
+
+json_t *jt_call_ask(struct jt_call *call, const struct jt_query *query, const json_t *parameters,
+                    struct jt_error *err)
+{
+    return jt_call_db(call, err) ? jt_ask(query, call->db, call->viewer, parameters, err) : NULL;
+}
+
+static const char *media_type(enum jt_form form)
+{
+    const struct jt_form_info *info = jt_forms;
+    while (info->form != form)
+        info++;
+    return info->media_type;
+}
+
+int jt_call_send_page(struct jt_call *call, const struct jt_page *page, struct jt_error *err)
+{
+    bool pdf = call->form == JT_AS_PDF;
+    jt_http_send(call->reply, 200, media_type(pdf ? JT_AS_PDF : JT_AS_HTML), "");
+    if (!pdf) {
+        jt_http_set(call->reply, "Content-Security-Policy",
+                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+        jt_page_write_html(page, &call->reply->body);
+    } else if (jt_page_write_pdf(page, &call->reply->body, err) < 0) {
+        err->errnum = ENOSYS;
+        return -1;
+    }
+    return 0;
+}
+
+int jt_call_send(struct jt_call *call, json_t *document, struct jt_error *err)
+{
+    if (!document)
+        return -1;
+    const struct jt_route *route = call->route;
+    int result = 0;
+    if (call->form == JT_AS_HTML || call->form == JT_AS_PDF) {
+        struct jt_page page = { 0 };
+        route->page(&page, document);
+        result = jt_call_send_page(call, &page, err);
+        jt_page_free(&page);
+    } else {
+        char *text = call->form == JT_AS_CSV    ? route->query->render_csv(document)
+                     : call->form == JT_AS_TEXT ? route->query->render(document)
+                                                : jt_json_print(document);
+        jt_http_send(call->reply, 200, media_type(call->form), text);
+        free(text);
+    }
+    json_decref(document);
+    return result;
+}
+
+void jt_call_redirect(struct jt_call *call, const char *path)
+{
+    char *location = jt_format("%s%s", call->base, path);
+    call->reply->status = 303;
+    jt_http_set(call->reply, "Location", location);
+    free(location);
+}
