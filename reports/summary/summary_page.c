@@ -51,7 +51,7 @@ static void add_leads(struct jt_page *page, const json_t *s)
     const json_t *worst = json_array_get(jt_json_at(s, "findings"), 0);
     if (worst)
         jt_page_add(page, JT_BLOCK_LEAD, "Change",
-                    jt_page_say(page, "first %s: %s", jt_text_at(worst, "id"), extent_of(page, worst)))
+                    jt_page_say(page, "start with %s: %s", jt_text_at(worst, "id"), extent_of(page, worst)))
             ->tone = JT_TONE_FAIR;
 }
 
@@ -110,6 +110,7 @@ static void add_trend(struct jt_page *page, const json_t *s)
                                                                   : "+",
                                                      jt_format_number(size).text, ratio ? " points" : "")));
     }
+    jt_page_add(page, JT_BLOCK_HEADING, NULL, "Trend");
     jt_page_add_table(page, jt_page_say(page, "Against %s", period_of(page, jt_json_at(s, "previous"))), headings,
                       rows);
     for (size_t c = 1; c < JT_COUNT(headings) - 1; c++)
@@ -242,6 +243,7 @@ static void add_classes(struct jt_page *page, const json_t *s)
     struct jt_strings unknown = { 0 };
     if (!json_array_size(classes))
         return;
+    jt_page_add(page, JT_BLOCK_HEADING, NULL, "Occupancy and real use");
     jt_page_add_table(page, "Classes", headings + (jt_text_at(s, "name") != NULL), classes);
     for (size_t i = 0; i < json_array_size(classes); i++)
         if (isnan(jt_number_at(json_array_get(classes, i), "capacity_core_hours")))
@@ -279,6 +281,7 @@ static void add_rows(struct jt_page *page, const json_t *s, bool accounts)
     json_t *top = json_array();
     for (size_t i = 0; i < MIN(json_array_size(rows), TOP_ROWS); i++)
         json_array_append(top, json_array_get(rows, i));
+    jt_page_add(page, JT_BLOCK_HEADING, NULL, "Where the hours went");
     jt_page_add_table(page, accounts ? "Accounts" : "Users, the most wasted hours first", headings, top);
     if (json_array_size(rows) > TOP_ROWS)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,

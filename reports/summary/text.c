@@ -33,7 +33,7 @@ char *jt_summary_text(void (*build)(struct jt_page *, const json_t *), const jso
             add_table(block->label, &block->table, &out);
         else if (block->kind != JT_BLOCK_HEADING)
             jt_page_write_text(&(struct jt_page){ .blocks = block, .count = 1 }, false, &out);
-        else if (block + 1 < end && block[1].kind != JT_BLOCK_CHART)
+        else if (block + 1 < end && block[1].kind != JT_BLOCK_CHART && block[1].kind != JT_BLOCK_TABLE)
             jt_buffer_printf(&out, "\n%s\n", block->text);
     jt_page_free(&page);
     return jt_buffer_take(&out);
