@@ -30,7 +30,8 @@ WITH runs AS NOT MATERIALIZED (
 SELECT to_json(found)
 FROM (SELECT *, (SELECT json_agg(r ORDER BY place)
                  FROM (VALUES (1, latest), (2, largest), (3, largest_stated)) wanted (place, key),
-                      LATERAL (SELECT * FROM visible_runs($1, $2) JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
+                      LATERAL (SELECT * FROM visible_runs($1, $2)
+                               LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
                                WHERE cluster = repeats.cluster AND raw_id = key[2] AND owner = key[3]
                                  AND ordinal = key[4]::integer) r) AS examples
       FROM repeats ORDER BY charged_us DESC, 1, 2, 3, 4, 5, 6, 7) found
