@@ -16,6 +16,7 @@ static const struct jt_command *const commands[] = {
     &jt_jobs_command,
     &jt_usage_command,
     &jt_import_command,
+    &jt_export_command,
     &jt_audit_command,
     &jt_init_command,
     &jt_rates_load_command,

@@ -3,14 +3,14 @@
 DO $$
 DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
-                              'allocation, revocation, account_change';
+                              'allocation, revocation, account_change, observation, event, chunk';
     wanted record;
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY[]::text[]),
         ('jobtally_serve', ARRAY['SELECT ON token']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside, statement, observation, event', 'SELECT, INSERT ON refund',
+                                 'SELECT ON set_aside, statement', 'SELECT, INSERT ON refund',
                                  'INSERT ON allocation, revocation, account_change']),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed',
@@ -26,6 +26,8 @@ BEGIN
             WHEN duplicate_object OR unique_violation THEN NULL; -- another database's init was quicker
         END;
         EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ')
-                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable]) given);
+                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
+                                                    'USAGE ON SCHEMA jobtally_views',
+                                                    'SELECT ON ALL TABLES IN SCHEMA jobtally_views']) given);
     END LOOP;
 END $$;
