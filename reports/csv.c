@@ -31,8 +31,16 @@ static void add_cell(struct jt_buffer *out, const json_t *value)
         jt_buffer_printf(out, "%.15g", json_real_value(value));
     else if (json_is_boolean(value))
         jt_buffer_puts(out, json_is_true(value) ? "true" : "false");
-    for (size_t i = 0; i < json_array_size(value); i++) /* findings */
-        jt_buffer_printf(out, "%s%s", i ? " " : "", jt_text_at(json_array_get(value, i), "id"));
+    if (!json_array_size(value))
+        return;
+    struct jt_buffer words = { 0 };
+    for (size_t i = 0; i < json_array_size(value); i++) { /* names, or findings */
+        const json_t *item = json_array_get(value, i);
+        jt_buffer_printf(&words, "%s%s", i ? " " : "",
+                         json_is_string(item) ? json_string_value(item) : jt_text_at(item, "id"));
+    }
+    add_text(out, words.data);
+    jt_buffer_free(&words);
 }
 
 /* Frees columns. */
@@ -51,18 +59,22 @@ static char *table_of(struct jt_strings *columns, const json_t *rows)
     return jt_buffer_take(&out);
 }
 
-char *jt_jobs_csv(const json_t *page)
+char *jt_csv_of(const char *keys, const json_t *rows)
 {
     struct jt_strings columns = { 0 };
-    jt_strings_split(
-        &columns,
+    jt_strings_split(&columns, keys, " ");
+    return table_of(&columns, rows);
+}
+
+char *jt_jobs_csv(const json_t *page)
+{
+    return jt_csv_of(
         "cluster job_id name user account partition origin provisional state exit_code submit start end "
         "elapsed_seconds time_limit_seconds allocated.nodes allocated.cpus allocated.cores allocated.gpus "
         "allocated.memory_bytes charge.class charge.weight charge.core_hours charge.charged_hours "
         "cpu.used_seconds cpu.efficiency memory.peak_bytes memory.efficiency gpu.utilization "
         "io.read_bytes io.write_bytes energy.joules coverage findings",
-        " ");
-    return table_of(&columns, jt_json_at(page, "jobs"));
+        jt_json_at(page, "jobs"));
 }
 
 char *jt_usage_csv(const json_t *usage)

@@ -4,5 +4,6 @@
 
 #include <jansson.h>
 
+char *jt_csv_of(const char *keys, const json_t *rows); /* keys are separated by spaces */
 char *jt_jobs_csv(const json_t *page);
 char *jt_usage_csv(const json_t *usage); /* without the total, which a spreadsheet would add in again */

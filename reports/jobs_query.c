@@ -1,4 +1,4 @@
-/* A page of jobs, newest first. */
+/* A page of jobs. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,17 +17,30 @@ extern const char jt_sql_list_jobs[];
 
 enum { USUAL_LIMIT = 100, LIMIT_MAX = 10000 };
 
+#define SORTS "start, elapsed, charged_hours, cpu_efficiency, memory_efficiency or gpu_utilization"
+
 const struct jt_option jt_page_options[] = {
+    { "search", "TEXT", "only with this in the name, or with this id" },
+    { "sort", "KEY", SORTS },
+    { "order", "ORDER", "desc (the default) or asc" },
     { "limit", "N", "jobs on a page (default: 100, at most 10000)" },
     { "cursor", "CURSOR", "go on where the last page ended" },
     { 0 },
 };
 
+struct paging {
+    const char *sort, *order;
+    size_t limit;
+    json_t *after; /* the cursor's key, or NULL */
+};
+enum { KEY_RANK = 5 };
+
 /* The sort key of the page's last job, as JSON in base64url. Holding it gives no right to see anything. */
-static json_t *cursor_after(const struct jt_run *run)
+static json_t *cursor_after(const struct jt_run *run, const char *rank, const struct paging *paging)
 {
-    json_t *key = json_pack("[ssssI]", jt_time_format(run->said.started_at).text, run->said.raw_id,
-                            run->said.cluster, run->owner, (json_int_t)run->ordinal);
+    json_t *key =
+        json_pack("[ssssIsss]", jt_time_format(run->said.started_at).text, run->said.raw_id, run->said.cluster,
+                  run->owner, (json_int_t)run->ordinal, rank, paging->sort, paging->order);
     char *plain = json_dumps(key, JSON_COMPACT), *coded = g_base64_encode((guchar *)plain, strlen(plain));
     json_t *cursor = json_stringn(g_strdelimit(g_strdelimit(coded, "+", '-'), "/", '_'), strcspn(coded, "="));
     g_free(coded);
@@ -36,78 +49,101 @@ static json_t *cursor_after(const struct jt_run *run)
     return cursor;
 }
 
-/* Gives the key as JSON for the caller to free. */
-static int read_cursor(const char *cursor, char **key_text, struct jt_error *err)
+static int read_cursor(const char *cursor, struct paging *paging, struct jt_error *err)
 {
     char *coded = jt_format("%s%.*s", cursor, (int)(-strlen(cursor) % 4), "===");
     size_t size;
     guchar *plain = g_base64_decode(g_strdelimit(g_strdelimit(coded, "-", '+'), "_", '/'), &size);
-    json_t *key = json_loadb((char *)plain, size, 0, NULL);
-    const char *start, *text;
-    json_int_t ordinal;
-    bool good = json_unpack(key, "[ssssI!]", &start, &text, &text, &text, &ordinal) == 0 &&
-                jt_known(jt_time_parse(start)) && strcmp(start, jt_time_format(jt_time_parse(start)).text) == 0;
-    *key_text = good ? json_dumps(key, JSON_COMPACT) : NULL;
-    json_decref(key);
+    paging->after = json_loadb((char *)plain, size, 0, NULL);
     g_free(plain);
     free(coded);
-    return good ? 0 : jt_fail(err, EINVAL, "the cursor is not one that an earlier page gave");
+    const char *start, *text, *rank, *sort, *order;
+    json_int_t ordinal;
+    if (json_unpack(paging->after, "[ssssIsss!]", &start, &text, &text, &text, &ordinal, &rank, &sort, &order) <
+            0 ||
+        !jt_known(jt_time_parse(start)) || strcmp(start, jt_time_format(jt_time_parse(start)).text) != 0 ||
+        !g_regex_match_simple("^-?[0-9]{1,40}([.][0-9]{1,100})?\\z", rank, 0, 0))
+        return jt_fail(err, EINVAL, "the cursor is not one that an earlier page gave");
+    if (strcmp(sort, paging->sort) == 0 && strcmp(order, paging->order) == 0)
+        return 0;
+    jt_fail(err, EINVAL, "the cursor is from a list in another order");
+    return jt_hint(err, "Give the same sort and order with every page.");
 }
 
-static int add_job(json_t *page, const json_t *rows, bool last_of_page, struct jt_error *err)
+static int read_paging(struct paging *paging, const json_t *parameters, struct jt_error *err)
+{
+    static const char *const sorts[] = {
+        "start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization", NULL
+    };
+    const char *limit_text = jt_text_at(parameters, "limit"), *cursor = jt_text_at(parameters, "cursor");
+    const char *sort = jt_text_at(parameters, "sort"), *order = jt_text_at(parameters, "order");
+    int64_t limit = limit_text ? jt_parse_count(limit_text) : USUAL_LIMIT;
+    *paging = (struct paging){ sort ? sort : "start", order ? order : "desc", (size_t)limit };
+    if (limit < 1 || limit > LIMIT_MAX)
+        return jt_fail(err, EINVAL, "limit = \"%.40s\" is not a number from 1 to %d", limit_text, LIMIT_MAX);
+    if (!g_strv_contains(sorts, paging->sort)) {
+        jt_fail(err, EINVAL, "cannot sort by \"%.40s\"", sort);
+        return jt_hint(err, "Use " SORTS ".");
+    }
+    if (strcmp(paging->order, "desc") != 0 && strcmp(paging->order, "asc") != 0)
+        return jt_fail(err, EINVAL, "order = \"%.40s\" is neither asc nor desc", order);
+    return cursor ? read_cursor(cursor, paging, err) : 0;
+}
+
+/* paging is NULL unless another page follows this job. */
+static int add_job(json_t *page, const json_t *row, const struct paging *paging, struct jt_error *err)
 {
     struct jt_runs runs = { 0 };
-    int result = jt_runs_from_rows(&runs, rows, err);
+    int result = jt_runs_from_rows(&runs, jt_json_at(row, "runs"), err);
     const struct jt_run **list = jt_alloc(runs.count, sizeof(const struct jt_run *));
     for (size_t i = 0; i < runs.count; i++)
         list[i] = &runs.items[i];
     if (result == 0 && runs.count) {
         json_array_append_new(json_object_get(page, "jobs"), jt_job_document(list, runs.count, false));
-        if (last_of_page)
-            json_object_set_new(page, "next_cursor", cursor_after(list[runs.count - 1]));
+        if (paging)
+            json_object_set_new(page, "next_cursor",
+                                cursor_after(list[runs.count - 1], jt_text_at(row, "rank"), paging));
     }
     free(list);
     jt_runs_free(&runs);
     return result;
 }
 
-static json_t *read_page(const struct jt_question *q, const struct jt_filter *f, const char *after, size_t limit,
+static json_t *read_page(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
                          struct jt_error *err)
 {
-    char one_more[24];
+    size_t limit = paging->limit;
+    char one_more[24], *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
     snprintf(one_more, sizeof one_more, "%zu", limit + 1);
     struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f->from), 0));
     struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f->to), 0));
-    json_t *rows = jt_db_rows(q->db, jt_sql_list_jobs,
-                              JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster,
-                                        f->partition, f->state, f->finding, f->from[0] ? from.text : NULL,
-                                        f->to[0] ? to.text : NULL, after, one_more),
-                              err);
+    json_t *rows = jt_db_rows(
+        q->db, jt_sql_list_jobs,
+        JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster, f->partition, f->state,
+                  f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL, after, one_more,
+                  jt_text_at(q->parameters, "search"), paging->sort, strcmp(paging->order, "asc") == 0 ? "-1" : "1",
+                  json_string_value(json_array_get(paging->after, KEY_RANK))),
+        err);
     json_t *page = rows ? json_pack("{s[] sn}", "jobs", "next_cursor") : NULL;
     for (size_t i = 0; page && i < limit && i < json_array_size(rows); i++)
-        if (add_job(page, json_array_get(rows, i), i + 1 == limit && json_array_size(rows) > limit, err) < 0) {
+        if (add_job(page, json_array_get(rows, i), i + 1 == limit && json_array_size(rows) > limit ? paging : NULL,
+                    err) < 0) {
             json_decref(page);
             page = NULL;
         }
     json_decref(rows);
+    free(after);
     return page;
 }
 
 static json_t *answer(const struct jt_question *q, struct jt_error *err)
 {
-    const char *limit_text = jt_text_at(q->parameters, "limit"), *cursor = jt_text_at(q->parameters, "cursor");
-    int64_t limit = limit_text ? jt_parse_count(limit_text) : USUAL_LIMIT;
     struct jt_filter filter;
-    char *after = NULL;
-    if (limit < 1 || limit > LIMIT_MAX) {
-        jt_fail(err, EINVAL, "limit = \"%.40s\" is not a number from 1 to %d", limit_text, LIMIT_MAX);
-        return NULL;
-    }
-    if (jt_filter_read(&filter, q->parameters, q->zone, err) < 0 ||
-        (cursor && read_cursor(cursor, &after, err) < 0))
-        return NULL;
-    json_t *page = read_page(q, &filter, after, (size_t)limit, err);
-    free(after);
+    struct paging paging;
+    bool good =
+        read_paging(&paging, q->parameters, err) == 0 && jt_filter_read(&filter, q->parameters, q->zone, err) == 0;
+    json_t *page = good ? read_page(q, &filter, &paging, err) : NULL;
+    json_decref(paging.after);
     return page;
 }
 
