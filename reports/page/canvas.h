@@ -39,5 +39,9 @@ struct jt_canvas {
 };
 
 double jt_chart_height(const struct jt_chart *chart);
-/* Into JT_CHART_WIDTH by that height. */
-void jt_chart_draw(const struct jt_chart *chart, const struct jt_canvas *canvas);
+struct jt_plot_area {
+    struct jt_box box;
+    double x_end; /* the value at its right edge */
+};
+/* Into JT_CHART_WIDTH by that height. Returns where the values went. */
+struct jt_plot_area jt_chart_draw(const struct jt_chart *chart, const struct jt_canvas *canvas);

@@ -13,6 +13,7 @@ enum {
     PLOT = 120,
     BELOW = 38,
     ROW = 17,
+    BAR_TOP = 6,
     BAR_ROW = 20,
     NAME_COLUMNS = 18
 };
@@ -33,7 +34,7 @@ static double across(const struct plot *p, double x)
 
 static double up(const struct plot *p, double y)
 {
-    return p->bottom - y / p->y.top * (p->bottom - TOP);
+    return p->bottom - fmax(y, 0) / p->y.top * (p->bottom - TOP);
 }
 
 static void say(const struct plot *p, double x, double y, const char *text, enum jt_anchor anchor)
@@ -278,10 +279,10 @@ static void draw_bars(struct plot *p)
     const struct jt_chart *chart = p->chart;
     for (size_t i = 0; i < chart->count; i++)
         p->left = fmax(p->left, name_width(chart->names[i]) + 10);
-    p->bottom = 6 + (double)chart->count * BAR_ROW;
+    p->bottom = BAR_TOP + (double)chart->count * BAR_ROW;
     p->x = p->y;
     for (size_t i = 0; i < chart->count; i++) {
-        double y = 6 + (double)i * BAR_ROW, value = chart->traces[0].y[i];
+        double y = BAR_TOP + (double)i * BAR_ROW, value = chart->traces[0].y[i];
         say_name(p, p->left - 6, y + 7 + TO_BASELINE, chart->names[i], JT_INK_TEXT, JT_ANCHOR_END);
         if (!isnan(value))
             p->canvas->boxes(p->canvas->context, &(struct jt_box){ p->left, y, across(p, value) - p->left, 14 }, 1,
@@ -293,15 +294,17 @@ static void draw_bars(struct plot *p)
 double jt_chart_height(const struct jt_chart *chart)
 {
     if (chart->kind == JT_CHART_BAR)
-        return 6 + (double)chart->count * BAR_ROW + BELOW;
+        return BAR_TOP + (double)chart->count * BAR_ROW + BELOW;
     return TOP + BELOW + (chart->kind == JT_CHART_HEAT ? heat_height(chart) : PLOT + legend(chart, NULL));
 }
 
-void jt_chart_draw(const struct jt_chart *chart, const struct jt_canvas *canvas)
+struct jt_plot_area jt_chart_draw(const struct jt_chart *chart, const struct jt_canvas *canvas)
 {
     struct plot plot = { chart, canvas, .left = LEFT, .bottom = TOP + PLOT,
                          .y = jt_ticks_for(&chart->y, highest_in(chart), chart->kind != JT_CHART_HEAT) };
     if (chart->kind == JT_CHART_HEAT && plot.y.top > chart->y.least)
         plot.y = jt_ticks_for(&chart->y, plot.y.top, true);
     (chart->kind == JT_CHART_HEAT ? draw_heat : chart->kind == JT_CHART_BAR ? draw_bars : draw_traces)(&plot);
+    double top = chart->kind == JT_CHART_BAR ? BAR_TOP - 3 : TOP;
+    return (struct jt_plot_area){ { plot.left, top, RIGHT - plot.left, plot.bottom - top }, plot.x.top };
 }

@@ -60,8 +60,7 @@ void jt_html_add_text(const char *text, struct jt_buffer *out)
     g_free(escaped);
 }
 
-/* Nothing, if there is no text. */
-static void element(struct jt_buffer *out, const char *open, const char *text, const char *close)
+void jt_html_add_element(struct jt_buffer *out, const char *open, const char *text, const char *close)
 {
     if (!text)
         return;
@@ -72,75 +71,94 @@ static void element(struct jt_buffer *out, const char *open, const char *text, c
 
 static void add_pair(const struct jt_block *block, struct jt_buffer *out)
 {
-    element(out, "<dt>", block->label ? block->label : "", "</dt>");
-    element(out, "<dd>", block->text, "</dd>");
+    jt_html_add_element(out, "<dt>", block->label ? block->label : "", "</dt>");
+    jt_html_add_element(out, "<dd>", block->text, "</dd>");
 }
 
 static void add_heading(const struct jt_block *block, struct jt_buffer *out)
 {
-    element(out, "<h2>", block->text, "</h2>");
+    jt_html_add_element(out, "<h2>", block->text, "</h2>");
 }
 
 static void add_note(const struct jt_block *block, struct jt_buffer *out)
 {
-    element(out, "<p class=\"note faint\">", block->text, "</p>");
+    jt_html_add_element(out, "<p class=\"note faint\">", block->text, "</p>");
 }
 
 static void add_figure(const struct jt_block *block, struct jt_buffer *out)
 {
     jt_buffer_printf(out, "<div class=\"figure i%d\">", JT_INK_TONE + block->tone);
-    element(out, "<p class=\"faint\">", block->label, "</p>");
-    element(out, "<b>", block->value, "</b>");
+    jt_html_add_element(out, "<p class=\"faint\">", block->label, "</p>");
+    jt_html_add_element(out, "<b>", block->value, "</b>");
     if (!isnan(block->share))
         jt_buffer_printf(out,
                          "<svg class=\"meter\" aria-hidden=\"true\"><rect width=\"%.1f%%\" height=\"6\"/></svg>",
                          100 * block->share);
-    element(out, "<p class=\"faint\">", block->text, "</p>");
+    jt_html_add_element(out, "<p class=\"faint\">", block->text, "</p>");
     jt_buffer_puts(out, "</div>");
 }
 
 static void add_finding(const struct jt_block *block, struct jt_buffer *out)
 {
     jt_buffer_printf(out, "<div class=\"finding i%d\"><p>", JT_INK_TONE + block->tone);
-    element(out, "<b>", block->label, "</b> ");
-    element(out, "<span class=\"faint\">", block->value, "</span>");
+    jt_html_add_element(out, "<b>", block->label, "</b> ");
+    jt_html_add_element(out, "<span class=\"faint\">", block->value, "</span>");
     jt_buffer_puts(out, "</p>");
-    element(out, "<p>", block->text, "</p>");
-    element(out, "<p>", block->advice, "</p>");
-    element(out, "<pre>", block->code, "</pre>");
+    jt_html_add_element(out, "<p>", block->text, "</p>");
+    jt_html_add_element(out, "<p>", block->advice, "</p>");
+    jt_html_add_element(out, "<pre>", block->code, "</pre>");
     if (block->link && (jt_text_after(block->link, "https://") || jt_text_after(block->link, "http://"))) {
-        element(out, "<p><a rel=\"noreferrer\" href=\"", block->link, "\">");
-        element(out, "", block->link, "</a></p>");
+        jt_html_add_element(out, "<p><a rel=\"noreferrer\" href=\"", block->link, "\">");
+        jt_html_add_element(out, "", block->link, "</a></p>");
     } else {
-        element(out, "<p>", block->link, "</p>");
+        jt_html_add_element(out, "<p>", block->link, "</p>");
     }
+    jt_html_add_links(&(struct jt_block){ .links = block->links, .link_count = block->link_count }, out);
     jt_buffer_puts(out, "</div>");
+}
+
+static void add_cell(const struct jt_page_table *table, size_t row, size_t column, struct jt_buffer *out)
+{
+    size_t at = row * table->columns + column;
+    jt_buffer_puts(out, row ? "<td" : "<th");
+    jt_buffer_puts(out, table->right[column] ? " class=\"n\"" : "");
+    jt_html_add_element(out, " aria-sort=\"", row ? NULL : table->orders[column], "\"");
+    jt_buffer_puts(out, ">");
+    jt_html_add_element(out, "<a href=\"", table->links[at], "\">");
+    if (table->tones[at])
+        jt_buffer_printf(out, "<mark class=\"i%d\">", JT_INK_TONE + table->tones[at]);
+    jt_html_add_text(table->cells[at], out);
+    jt_buffer_printf(out, "%s%s</t%c>", table->tones[at] ? "</mark>" : "", table->links[at] ? "</a>" : "",
+                     row ? 'd' : 'h');
 }
 
 static void add_table(const struct jt_block *block, struct jt_buffer *out)
 {
     const struct jt_page_table *table = &block->table;
-    jt_buffer_puts(out, table->rows <= OPEN_ROWS_MAX ? "<details open>" : "<details>");
-    element(out, "<summary>", block->label, "</summary>");
+    jt_html_add_element(out, table->rows <= OPEN_ROWS_MAX ? "<details open><summary>" : "<details><summary>", block->label,
+            "</summary>");
     jt_buffer_puts(out, "<div class=\"scroll\"><table>");
     for (size_t r = 0; r < table->rows; r++) {
         jt_buffer_puts(out, "<tr>");
-        for (size_t c = 0; c < table->columns; c++) {
-            jt_buffer_printf(out, "<t%c%s>", r ? 'd' : 'h', table->right[c] ? " class=\"n\"" : "");
-            element(out, "", table->cells[r * table->columns + c], r ? "</td>" : "</th>");
-        }
+        for (size_t c = 0; c < table->columns; c++)
+            add_cell(table, r, c, out);
         jt_buffer_puts(out, "</tr>\n");
     }
-    jt_buffer_puts(out, "</table></div></details>");
+    jt_buffer_puts(out, block->label ? "</table></div></details>" : "</table></div>");
+}
+
+static void add_figure_of(const struct jt_block *block, bool readings, struct jt_buffer *out)
+{
+    jt_buffer_puts(out, "<figure>");
+    jt_html_add_element(out, "<figcaption>", block->label, "</figcaption>");
+    jt_svg_add_chart(&block->chart, block->label, readings, out);
+    jt_html_add_element(out, "<p class=\"faint\">", block->text, "</p>");
+    jt_buffer_puts(out, "</figure>");
 }
 
 static void add_chart(const struct jt_block *block, struct jt_buffer *out)
 {
-    jt_buffer_puts(out, "<figure>");
-    element(out, "<figcaption>", block->label, "</figcaption>");
-    jt_svg_add_chart(&block->chart, block->label, out);
-    element(out, "<p class=\"faint\">", block->text, "</p>");
-    jt_buffer_puts(out, "</figure>");
+    add_figure_of(block, false, out);
 }
 
 static const struct kind {
@@ -155,19 +173,24 @@ static const struct kind {
     [JT_BLOCK_NOTE] = { add_note },
     [JT_BLOCK_TABLE] = { add_table },
     [JT_BLOCK_CHART] = { add_chart, "div", "charts" },
+    [JT_BLOCK_LINKS] = { jt_html_add_links, "div", "bar" },
+    [JT_BLOCK_FORM] = { jt_html_add_form },
 };
 
 void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
 {
-    element(out, "<h1>", page->title, "</h1>\n");
-    element(out, "<p class=\"faint\">", page->subtitle, "</p>\n");
+    jt_html_add_element(out, "<h1>", page->title, "</h1>\n");
+    jt_html_add_element(out, "<p class=\"faint\">", page->subtitle, "</p>\n");
     for (size_t i = 0; i < page->count;) {
         const struct kind *kind = &kinds[page->blocks[i].kind];
         if (kind->tag)
             jt_buffer_printf(out, "<%s class=\"%s i%d\">", kind->tag, kind->class,
                              JT_INK_TONE + page->blocks[i].tone);
         for (size_t end = i + jt_page_group(page, i); i < end; i++) {
-            kind->add(&page->blocks[i], out);
+            if (page->link_for && page->blocks[i].kind == JT_BLOCK_CHART)
+                add_figure_of(&page->blocks[i], true, out);
+            else
+                kind->add(&page->blocks[i], out);
             jt_buffer_puts(out, "\n");
         }
         if (kind->tag)
@@ -180,7 +203,7 @@ void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out)
     jt_buffer_puts(out,
                    "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
                    "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\">");
-    element(out, "<title>", page->title, " - jobtally</title>");
+    jt_html_add_element(out, "<title>", page->title, " - jobtally</title>");
     jt_buffer_puts(out, "<style>");
     jt_html_add_style(out);
     jt_buffer_puts(out, "</style></head>\n<body><main>");

@@ -69,6 +69,9 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
         return;
     table.cells = jt_page_alloc(page, table.columns * table.rows, sizeof *table.cells);
     table.right = jt_page_alloc(page, table.columns, sizeof *table.right);
+    table.links = jt_page_alloc(page, table.columns * table.rows, sizeof *table.links);
+    table.tones = jt_page_alloc(page, table.columns * table.rows, sizeof *table.tones);
+    table.orders = jt_page_alloc(page, table.columns, sizeof *table.orders);
     for (const struct jt_heading *h = headings; h->title; h++) {
         if (!any_known(rows, shown, h->path))
             continue;
@@ -77,12 +80,36 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
         for (size_t r = 0; r < shown; r++)
             table.cells[(r + 1) * table.columns + c] =
                 jt_page_clip(page, own(page, jt_cell(json_array_get(rows, r), h->path, h->kind)), CELL_COLUMNS);
+        for (size_t r = 0; page->link_for && r < shown; r++)
+            table.links[(r + 1) * table.columns + c] = page->link_for(page, json_array_get(rows, r), h->path);
         c++;
     }
     jt_page_add(page, JT_BLOCK_TABLE, label, NULL)->table = table;
     if (shown < all)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "These are the first %zu of %zu; --format json lists them all.", shown, all));
+                    jt_page_say(page, "These are the first %zu of %zu; %s lists them all.", shown, all,
+ page->link_for ? "the JSON download" : "--format json"));
+}
+
+/* A copy with room for one more. A block has only a handful. */
+static void *grown(struct jt_page *page, const void *items, size_t count, size_t size)
+{
+    void *copy = jt_page_alloc(page, count + 1, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
+void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link)
+{
+    if (!link.target)
+        return;
+    block->links = grown(page, block->links, block->link_count, sizeof link);
+    block->links[block->link_count++] = link;
+}
+
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_field field)
+{
+    block->fields = grown(page, block->fields, block->field_count, sizeof field);
+    block->fields[block->field_count++] = field;
 }
 
 size_t jt_page_group(const struct jt_page *page, size_t first)

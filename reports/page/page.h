@@ -8,13 +8,22 @@
 #include "reports/cells.h"
 
 enum jt_tone { JT_TONE_PLAIN, JT_TONE_GOOD, JT_TONE_FAIR, JT_TONE_POOR };
-enum jt_unit { JT_UNIT_NUMBER, JT_UNIT_RATIO, JT_UNIT_BYTES, JT_UNIT_BYTE_RATE, JT_UNIT_SECONDS, JT_UNIT_WATTS };
+enum jt_unit {
+    JT_UNIT_NUMBER,
+    JT_UNIT_RATIO,
+    JT_UNIT_BYTES,
+    JT_UNIT_BYTE_RATE,
+    JT_UNIT_SECONDS,
+    JT_UNIT_WATTS,
+    JT_UNIT_DAYS, /* shown as dates */
+};
 
 /* Runs from zero to the highest value, or to `least` if that is more. */
 struct jt_axis {
     const char *label; /* without the unit, which is chosen to fit */
     enum jt_unit unit;
     double least;
+    int64_t first_day; /* what zero is in JT_UNIT_DAYS, counted from 1970 */
 };
 
 /* Each array has the chart's count of values, in which NaN is a gap. */
@@ -47,7 +56,22 @@ struct jt_chart {
 struct jt_page_table {
     size_t columns, rows; /* the first row is the heading */
     const char **cells;
-    bool *right; /* for each column */
+    bool *right;        /* for each column */
+    const char **links; /* for each cell, where it leads or NULL */
+    enum jt_tone *tones; /* for each cell */
+    const char **orders; /* for each column, "ascending", "descending" or NULL */
+};
+
+struct jt_link {
+    const char *text, *target;
+    bool current;
+};
+
+struct jt_field {
+    enum jt_field_kind { JT_FIELD_TEXT, JT_FIELD_SEARCH, JT_FIELD_SECRET, JT_FIELD_DATE, JT_FIELD_HIDDEN } kind;
+    const char *name, *label, *value, *example;
+    const char *const *choices; /* if there are any, it is one of them or empty; NULL ends them */
+    bool rare; /* folded away while no such field has a value */
 };
 
 /* Neighbours of one kind are laid out together. Any text may be NULL. */
@@ -57,10 +81,13 @@ struct jt_block {
         JT_BLOCK_HEADING, /* text */
         JT_BLOCK_FACT,    /* label, text */
         JT_BLOCK_FIGURE,  /* label, value, text; a meter if share is a number; a sparkline if there is a trend */
-        JT_BLOCK_FINDING, /* label, value (its id), text, advice, code (to paste), link */
+        JT_BLOCK_FINDING, /* label, value (its id), text, advice, code (to paste), link, links */
         JT_BLOCK_NOTE,    /* text */
-        JT_BLOCK_TABLE,   /* label, table */
+        JT_BLOCK_TABLE,   /* label, table; without a label it cannot be folded away */
         JT_BLOCK_CHART,   /* label, text, chart */
+        /* Only HTML shows the rest. */
+        JT_BLOCK_LINKS, /* label, links */
+        JT_BLOCK_FORM,  /* label (its button), link (where it goes), fields; it posts if one is a secret */
     } kind;
     enum jt_tone tone;
     const char *label, *value, *text, *advice, *code, *link;
@@ -69,6 +96,9 @@ struct jt_block {
     size_t trend_count;
     struct jt_page_table table;
     struct jt_chart chart;
+    struct jt_link *links;
+    struct jt_field *fields;
+    size_t link_count, field_count;
 };
 
 /* Starts as { 0 }. Every text in it is a literal or comes from jt_page_say. */
@@ -78,6 +108,8 @@ struct jt_page {
     size_t count;
     void **owned;
     size_t owned_count;
+    /* Where the value at a path of a table's row leads, or NULL. Only a page that is served has it. */
+    const char *(*link_for)(struct jt_page *page, const json_t *row, const char *path);
 };
 
 /* The result holds until the next block is added. */
@@ -90,6 +122,9 @@ double *jt_page_values(struct jt_page *page, const json_t *array, size_t count);
 /* Leaves out the columns in which nothing is known, and says so if it leaves out rows past the 256th. */
 void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_heading *headings,
                        const json_t *rows);
+/* These add to a block of the page. A link without a target is left out. */
+void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link);
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_field field);
 /* How many blocks from `first` on are of its kind. */
 size_t jt_page_group(const struct jt_page *page, size_t first);
 void jt_page_free(struct jt_page *page);

@@ -203,6 +203,8 @@ static const struct kind {
 static size_t add_blocks(struct flow *flow, size_t first)
 {
     const struct jt_block *block = &flow->page->blocks[first];
+    if (block->kind == JT_BLOCK_LINKS || block->kind == JT_BLOCK_FORM)
+        return 1;
     if (block->kind == JT_BLOCK_HEADING) {
         flow->heading = block->text;
         return 1;
