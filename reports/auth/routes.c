@@ -1,7 +1,7 @@
 /* Signing in and out. */
 #include "common/memory.h"
 #include "reports/auth/identify.h"
-#include "reports/pages.h"
+#include "reports/web/routes.h"
 #include "reports/tokens.h"
 #include "reports/values.h"
 
@@ -23,7 +23,7 @@ static int sign_in(struct jt_call *call, struct jt_error *err)
     if (known > 0)
         go_home(call, token); /* one of ours, so it holds nothing that could end the header */
     else if (!known)
-        jt_page_sign_in(call->reply, 403, "That is not a valid token.");
+        jt_web_sign_in(call, 403, "That is not a valid token.");
     jt_viewer_free(&viewer);
     g_free(token);
     return known < 0 ? -1 : 0;

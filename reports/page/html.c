@@ -198,15 +198,22 @@ void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
     }
 }
 
-void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out)
+void jt_html_add_head(const char *title, const char *sheet, struct jt_buffer *out)
 {
     jt_buffer_puts(out,
                    "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
                    "<meta name=\"viewport\" content=\"width=device-width\"><link rel=\"icon\" href=\"data:,\">");
-    jt_html_add_element(out, "<title>", page->title, " - jobtally</title>");
-    jt_buffer_puts(out, "<style>");
-    jt_html_add_style(out);
-    jt_buffer_puts(out, "</style></head>\n<body><main>");
+    jt_html_add_element(out, "<title>", title, " - jobtally</title>");
+    jt_buffer_printf(out, "<style>%s</style>", sheet);
+}
+
+void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out)
+{
+    struct jt_buffer sheet = { 0 };
+    jt_html_add_style(&sheet);
+    jt_html_add_head(page->title, sheet.data, out);
+    jt_buffer_free(&sheet);
+    jt_buffer_puts(out, "</head>\n<body><main>");
     jt_html_add_page(page, out);
     jt_buffer_puts(out, "</main></body></html>\n");
 }

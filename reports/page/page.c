@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "reports/values.h"
 
-enum { ROWS_MAX = 256, CELL_COLUMNS = 32 };
+enum { CELL_COLUMNS = 32 };
 
 static void *own(struct jt_page *page, void *block)
 {
@@ -61,7 +61,7 @@ static bool any_known(const json_t *rows, size_t count, const char *path)
 void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_heading *headings,
                        const json_t *rows)
 {
-    size_t all = json_array_size(rows), shown = MIN(all, ROWS_MAX), c = 0;
+    size_t all = json_array_size(rows), shown = MIN(all, JT_TABLE_ROWS_MAX), c = 0;
     struct jt_page_table table = { .rows = shown + 1 };
     for (const struct jt_heading *h = headings; h->title; h++)
         table.columns += any_known(rows, shown, h->path);
@@ -88,7 +88,7 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
     if (shown < all)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
                     jt_page_say(page, "These are the first %zu of %zu; %s lists them all.", shown, all,
- page->link_for ? "the JSON download" : "--format json"));
+ page->link_for ? "the CSV or JSON download" : "--format json"));
 }
 
 /* A copy with room for one more. A block has only a handful. */

@@ -119,7 +119,8 @@ const char *jt_page_say(struct jt_page *page, const char *fmt, ...) __attribute_
 void *jt_page_alloc(struct jt_page *page, size_t count, size_t size); /* zeroed, and the page's to free */
 /* A JSON array of numbers, with NaN for null. */
 double *jt_page_values(struct jt_page *page, const json_t *array, size_t count);
-/* Leaves out the columns in which nothing is known, and says so if it leaves out rows past the 256th. */
+enum { JT_TABLE_ROWS_MAX = 256 };
+/* Leaves out the columns in which nothing is known, and says so if it leaves out rows. */
 void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_heading *headings,
                        const json_t *rows);
 /* These add to a block of the page. A link without a target is left out. */

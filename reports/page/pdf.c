@@ -130,8 +130,9 @@ static double finding(struct flow *flow, const struct jt_block *block, size_t co
     (void)count;
     double x = box.x + 3 + PAD, y = box.y + PAD, width = box.width - 3 * PAD;
     panel(flow, box, block->tone);
-    put(flow, block->label, (struct jt_pen){ 8.5, JT_INK_TONE + (int)block->tone, JT_FACE_BOLD }, x, y, LABEL);
-    y += put(flow, block->value, faint, x + LABEL, y, width - LABEL);
+    struct jt_pen pen = { 8.5, JT_INK_TONE + (int)block->tone, JT_FACE_BOLD };
+    double label = put(flow, block->label, pen, x, y, block->value ? LABEL : width);
+    y += fmax(label, put(flow, block->value, faint, x + LABEL, y, width - LABEL));
     y += put(flow, block->text, body, x, y, width);
     y += put(flow, block->advice, body, x, y, width);
     y += put(flow, block->code, (struct jt_pen){ 8.5, JT_INK_TEXT, JT_FACE_CODE }, x, y + 1, width);

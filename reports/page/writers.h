@@ -12,6 +12,7 @@ void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer 
 void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out);
 /* The parts of that, for a page that brings its own frame: the style sheet, and what goes inside <main>. */
 void jt_html_add_style(struct jt_buffer *out);
+void jt_html_add_head(const char *title, const char *sheet, struct jt_buffer *out); /* leaves <head> open */
 void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out);
 void jt_html_add_text(const char *text, struct jt_buffer *out); /* escaped, for content or a quoted attribute */
 /* The same between two pieces of markup; nothing, if there is no text. */
