@@ -16,7 +16,7 @@ void jt_html_add_links(const struct jt_block *block, struct jt_buffer *out)
 }
 
 /* A value that is none of the choices is offered too, or sending the form again would drop it. */
-static void add_choices(const struct jt_field *field, struct jt_buffer *out)
+static void add_choices(const struct jt_input *field, struct jt_buffer *out)
 {
     bool found = false;
     jt_html_add_element(out, "<select name=\"", field->name, "\"><option value=\"\">any</option>");
@@ -29,10 +29,10 @@ static void add_choices(const struct jt_field *field, struct jt_buffer *out)
     jt_buffer_puts(out, "</select>");
 }
 
-static void add_field(const struct jt_field *field, struct jt_buffer *out)
+static void add_field(const struct jt_input *field, struct jt_buffer *out)
 {
     static const char *const types[] = { "text", "search", "password", "date", "hidden" };
-    bool wide = field->kind == JT_FIELD_SEARCH || field->kind == JT_FIELD_SECRET;
+    bool wide = field->kind == JT_INPUT_SEARCH || field->kind == JT_INPUT_SECRET;
     jt_html_add_element(out, wide ? "<label class=\"wide\"><span>" : "<label><span>", field->label, "</span>");
     if (field->choices) {
         add_choices(field, out);
@@ -41,7 +41,7 @@ static void add_field(const struct jt_field *field, struct jt_buffer *out)
         jt_html_add_element(out, " name=\"", field->name, "\"");
         jt_html_add_element(out, " value=\"", field->value, "\"");
         jt_html_add_element(out, " placeholder=\"", field->example, "\"");
-        jt_buffer_puts(out, field->kind == JT_FIELD_SECRET ? " required>" : ">");
+        jt_buffer_puts(out, field->kind == JT_INPUT_SECRET ? " required>" : ">");
     }
     jt_buffer_puts(out, field->label ? "</label>" : "");
 }
@@ -59,8 +59,8 @@ static void add_fields(const struct jt_block *block, bool rare, struct jt_buffer
 void jt_html_add_form(const struct jt_block *block, struct jt_buffer *out)
 {
     bool posts = false, folds = false, open = false;
-    for (const struct jt_field *field = block->fields; field < block->fields + block->field_count; field++) {
-        posts |= field->kind == JT_FIELD_SECRET;
+    for (const struct jt_input *field = block->fields; field < block->fields + block->field_count; field++) {
+        posts |= field->kind == JT_INPUT_SECRET;
         folds |= field->rare;
         open |= field->rare && field->value;
     }

@@ -106,7 +106,7 @@ void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_li
     block->links[block->link_count++] = link;
 }
 
-void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_field field)
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_input field)
 {
     block->fields = grown(page, block->fields, block->field_count, sizeof field);
     block->fields[block->field_count++] = field;

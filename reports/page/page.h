@@ -67,8 +67,8 @@ struct jt_link {
     bool current;
 };
 
-struct jt_field {
-    enum jt_field_kind { JT_FIELD_TEXT, JT_FIELD_SEARCH, JT_FIELD_SECRET, JT_FIELD_DATE, JT_FIELD_HIDDEN } kind;
+struct jt_input {
+    enum jt_input_kind { JT_INPUT_TEXT, JT_INPUT_SEARCH, JT_INPUT_SECRET, JT_INPUT_DATE, JT_INPUT_HIDDEN } kind;
     const char *name, *label, *value, *example;
     const char *const *choices; /* if there are any, it is one of them or empty; NULL ends them */
     bool rare; /* folded away while no such field has a value */
@@ -97,7 +97,7 @@ struct jt_block {
     struct jt_page_table table;
     struct jt_chart chart;
     struct jt_link *links;
-    struct jt_field *fields;
+    struct jt_input *fields;
     size_t link_count, field_count;
 };
 
@@ -125,7 +125,7 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
                        const json_t *rows);
 /* These add to a block of the page. A link without a target is left out. */
 void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link);
-void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_field field);
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_input field);
 /* How many blocks from `first` on are of its kind. */
 size_t jt_page_group(const struct jt_page *page, size_t first);
 void jt_page_free(struct jt_page *page);

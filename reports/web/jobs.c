@@ -110,12 +110,12 @@ static void add_form(struct jt_view *view)
     const char **findings = jt_page_alloc(&view->page, JT_FINDING_COUNT + 1, sizeof *findings);
     memcpy(findings, jt_finding_ids, sizeof jt_finding_ids);
     struct jt_block *form = jt_view_add_form(view, "Search", JT_WITH("sort", "order", "limit"));
-    jt_view_add_field(view, form, (struct jt_field){ JT_FIELD_SEARCH, "search", "Name or id" });
-    jt_view_add_field(view, form, (struct jt_field){ JT_FIELD_TEXT, "state", "State", .choices = states });
-    jt_view_add_field(view, form, (struct jt_field){ JT_FIELD_TEXT, "finding", "Finding", .choices = findings });
-    for (const struct jt_field *field = jt_view_rare_filters; field->name; field++)
+    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_SEARCH, "search", "Name or id" });
+    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "state", "State", .choices = states });
+    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "finding", "Finding", .choices = findings });
+    for (const struct jt_input *field = jt_view_rare_filters; field->name; field++)
         jt_view_add_field(view, form, *field);
-    jt_view_add_field(view, form, (struct jt_field){ JT_FIELD_TEXT, "period", "Period", .example = "2026-Q1", .rare = true });
+    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .rare = true });
 }
 
 /* In words, so that a PDF says what it lists. NULL if nothing narrows it. */

@@ -67,18 +67,18 @@ int jt_view_add_periods(struct jt_view *view, struct jt_error *err)
     add_choices(view, today);
     jt_view_add_downloads(view);
     struct jt_block *form = jt_view_add_form(view, "Show", JT_WITH("period", "by", "state", "finding"));
-    for (const struct jt_field *field = jt_view_rare_filters; field->name; field++)
+    for (const struct jt_input *field = jt_view_rare_filters; field->name; field++)
         jt_view_add_field(view, form, *field);
     jt_view_move_up(view, first, 0);
     return 0;
 }
 
-const struct jt_field jt_view_rare_filters[] = {
-    { JT_FIELD_DATE, "from", "From", .rare = true },
-    { JT_FIELD_DATE, "to", "Before", .rare = true },
-    { JT_FIELD_TEXT, "user", "User", .rare = true },
-    { JT_FIELD_TEXT, "account", "Account", .rare = true },
-    { JT_FIELD_TEXT, "cluster", "Cluster", .rare = true },
-    { JT_FIELD_TEXT, "partition", "Partition", .rare = true },
+const struct jt_input jt_view_rare_filters[] = {
+    { JT_INPUT_DATE, "from", "From", .rare = true },
+    { JT_INPUT_DATE, "to", "Before", .rare = true },
+    { JT_INPUT_TEXT, "user", "User", .rare = true },
+    { JT_INPUT_TEXT, "account", "Account", .rare = true },
+    { JT_INPUT_TEXT, "cluster", "Cluster", .rare = true },
+    { JT_INPUT_TEXT, "partition", "Partition", .rare = true },
     { 0 },
 };

@@ -67,11 +67,11 @@ struct jt_block *jt_view_add_downloads(struct jt_view *view)
     return links;
 }
 
-void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_field field)
+void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_input field)
 {
     const char *value = jt_text_at(view->call->parameters, field.name);
     field.value = value ? jt_page_say(&view->page, "%s", value) : NULL;
-    if (value || field.kind != JT_FIELD_HIDDEN)
+    if (value || field.kind != JT_INPUT_HIDDEN)
         jt_page_add_field(&view->page, form, field);
 }
 
@@ -80,6 +80,6 @@ struct jt_block *jt_view_add_form(struct jt_view *view, const char *button, cons
     struct jt_block *form = jt_page_add(&view->page, JT_BLOCK_FORM, button, NULL);
     form->link = jt_view_link(view, view->call->route->path, NULL);
     for (; kept && *kept; kept++)
-        jt_view_add_field(view, form, (struct jt_field){ JT_FIELD_HIDDEN, *kept });
+        jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_HIDDEN, *kept });
     return form;
 }

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from support.site import wait_for
+
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
 
 
@@ -34,3 +36,26 @@ def show(browser, url, width, scheme, down_to="main"):
     browser.get(url)
     box = browser.find_element("css selector", down_to).rect
     resize(round(box["y"] + box["height"]) + 16)
+
+
+def follow(browser, action):
+    """Does what leads to another page, and gives that page's text once it has loaded."""
+    browser.execute_script("window.left = true")
+    action()
+    wait_for(lambda: has_arrived(browser), "the next page")
+    return browser.find_element("tag name", "main").text
+
+
+def has_arrived(browser):
+    from selenium.common.exceptions import WebDriverException  # noqa: PLC0415 - only the browser tier has it
+
+    try:
+        return browser.execute_script("return !window.left && document.readyState == 'complete'")
+    except WebDriverException:  # asked just as the old page went
+        return False
+
+
+def sign_in(browser, url, token):
+    browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    browser.get(url)
+    return follow(browser, lambda: browser.find_element("name", "token").send_keys(f"{token}\n"))

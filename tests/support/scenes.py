@@ -67,7 +67,7 @@ def solver(seconds, cores, gpu_loads, seed, pace=1.0, shared=0):
 def simulate(spool, job, nodes, seconds, gpu_loads=(), name="simulated", every=10, odd=None, shared=0, **fields):
     """Spools a job of 16 cores a node, and returns its row for sacct. odd maps a node's number to its pace; the
     last node of several misses a tenth of its samples."""
-    gpus = len(gpu_loads)
+    gpus, start = len(gpu_loads), fields.pop("start", START)
     for n in range(1, nodes + 1):
         levels = solver(seconds, 16, gpu_loads, n, (odd or {}).get(n, 1), shared)
         missing = range(seconds * 55 // 100, seconds * 65 // 100) if 1 < nodes == n else range(0)
@@ -75,10 +75,10 @@ def simulate(spool, job, nodes, seconds, gpu_loads=(), name="simulated", every=1
         facts = {"gpus": gpus, "gpu_addresses": addresses, "gpu_type": "v100"} if gpus else {}
         subject = Subject(job, f"node{n:03}")
         facts["programs"] = "solver,python3"
-        drop(spool, sampled(subject, START, seconds, levels, every=every, missing=missing, **facts))
+        drop(spool, sampled(subject, start, seconds, levels, every=every, missing=missing, **facts))
     hosts = {"NodeList": f"node[001-{nodes:03}]", "NNodes": nodes}
     tres = f"mem={nodes * 96}G" + (f",gres/gpu={nodes * gpus}" if gpus else "")
-    return row(job, seconds=seconds, cpus=16 * nodes, tres=tres, JobName=name, **hosts, **fields)
+    return row(job, start, seconds=seconds, cpus=16 * nodes, tres=tres, JobName=name, **hosts, **fields)
 
 
 def simulate_array(spool, job, tasks):

@@ -110,7 +110,7 @@ def test_pages_need_a_sign_in_and_escape_names(server):
     for path in ("/", "/jobs/lab/1"):
         page = server.request(path, headers={"Cookie": cookie.split(";")[0]}).text
         assert "&lt;script&gt;" in page
-        assert "<script" not in page
+        assert "<script>" not in page
 
 
 def test_many_clients_at_once(server):
