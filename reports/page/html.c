@@ -135,8 +135,8 @@ static void add_cell(const struct jt_page_table *table, size_t row, size_t colum
 static void add_table(const struct jt_block *block, struct jt_buffer *out)
 {
     const struct jt_page_table *table = &block->table;
-    jt_html_add_element(out, table->rows <= OPEN_ROWS_MAX ? "<details open><summary>" : "<details><summary>", block->label,
-            "</summary>");
+    jt_html_add_element(out, table->rows <= OPEN_ROWS_MAX ? "<details open><summary>" : "<details><summary>",
+                        block->label, "</summary>");
     jt_buffer_puts(out, "<div class=\"scroll\"><table>");
     for (size_t r = 0; r < table->rows; r++) {
         jt_buffer_puts(out, "<tr>");

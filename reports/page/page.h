@@ -56,8 +56,8 @@ struct jt_chart {
 struct jt_page_table {
     size_t columns, rows; /* the first row is the heading */
     const char **cells;
-    bool *right;        /* for each column */
-    const char **links; /* for each cell, where it leads or NULL */
+    bool *right;         /* for each column */
+    const char **links;  /* for each cell, where it leads or NULL */
     enum jt_tone *tones; /* for each cell */
     const char **orders; /* for each column, "ascending", "descending" or NULL */
 };
@@ -71,7 +71,7 @@ struct jt_input {
     enum jt_input_kind { JT_INPUT_TEXT, JT_INPUT_SEARCH, JT_INPUT_SECRET, JT_INPUT_DATE, JT_INPUT_HIDDEN } kind;
     const char *name, *label, *value, *example;
     const char *const *choices; /* if there are any, it is one of them or empty; NULL ends them */
-    bool rare; /* folded away while no such field has a value */
+    bool rare;                  /* folded away while no such field has a value */
 };
 
 /* Neighbours of one kind are laid out together. Any text may be NULL. */

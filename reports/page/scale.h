@@ -7,7 +7,7 @@ struct jt_ticks {
     double top, step; /* in the values' own unit */
     double per;       /* how many of that make one of the unit shown */
     const struct jt_axis *axis;
-    char title[96];   /* the label, with the unit shown */
+    char title[96]; /* the label, with the unit shown */
 };
 
 /* For values from 0 to `highest`. With round_up the axis ends on a tick. */

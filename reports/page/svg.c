@@ -115,8 +115,8 @@ static void add_places(const struct jt_chart *chart, struct jt_plot_area area, s
     free(xs);
 }
 
-/* The values in words, so that the script has only to pick one. Each <data> is a trace, or a row of a heat map or of
- * bars. */
+/* The values in words, so that the script has only to pick one. Each <data> is a trace, or a row of a heat map or
+ * of bars. */
 static void add_readings(const struct jt_chart *chart, struct jt_plot_area area, struct jt_buffer *out)
 {
     bool bars = chart->kind == JT_CHART_BAR, rows = bars || chart->kind == JT_CHART_HEAT;

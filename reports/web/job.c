@@ -21,8 +21,9 @@ static int build_job(struct jt_view *view, const json_t *job, struct jt_error *e
         jt_page_add_link(page, links, (struct jt_link){ "Refresh", jt_view_link_again(view, NULL, NULL) });
     }
     if (name)
-        jt_page_add_link(page, links,
-                         (struct jt_link){ "Jobs like this", jt_view_link(view, "/", JT_WITH("search", name, "user", user)) });
+        jt_page_add_link(
+            page, links,
+            (struct jt_link){ "Jobs like this", jt_view_link(view, "/", JT_WITH("search", name, "user", user)) });
     jt_page_add_link(page, links, (struct jt_link){ "User's summary", jt_view_link_for(page, job, "user") });
     jt_page_add_link(page, links, (struct jt_link){ "Account's summary", jt_view_link_for(page, job, "account") });
     links = jt_view_add_downloads(view);
@@ -42,7 +43,8 @@ const struct jt_option jt_web_compare_options[] = { { "id", "IDS", "the jobs, wi
 static void add_compare_form(struct jt_view *view)
 {
     struct jt_block *form = jt_view_add_form(view, "Compare", NULL);
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
+    jt_view_add_field(view, form,
+                      (struct jt_input){ JT_INPUT_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
     jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "cluster", "Cluster, if there are several" });
 }
 
@@ -61,8 +63,9 @@ int jt_web_compare(struct jt_call *call, struct jt_error *err)
 {
     if (jt_text_at(call->parameters, "id") || call->form != JT_AS_HTML)
         return jt_view_show(call, json_copy(call->parameters), build_comparison, err);
-    struct jt_view view = { { "Compare jobs", "Name two or more jobs that did the same work, to see which size is the "
-                                              "fastest and which the cheapest." },
+    struct jt_view view = { { "Compare jobs",
+                              "Name two or more jobs that did the same work, to see which size is the "
+                              "fastest and which the cheapest." },
                             call };
     add_compare_form(&view);
     jt_view_send(&view, 200);

@@ -43,10 +43,13 @@ static enum jt_tone tone_of(const json_t *row, const char *path)
     static const char *const bad[] = { "failed", "timeout", "out_of_memory", "node_fail", "boot_fail", NULL };
     const char *text = jt_text_at(row, path), *severity = jt_text_at(row, "severity");
     if (text && strcmp(path, "state") == 0)
-        return g_strv_contains(bad, text) ? JT_TONE_POOR : jt_text_equal(text, "running") ? JT_TONE_GOOD : JT_TONE_PLAIN;
+        return g_strv_contains(bad, text)       ? JT_TONE_POOR
+               : jt_text_equal(text, "running") ? JT_TONE_GOOD
+                                                : JT_TONE_PLAIN;
     if (text && strcmp(path, "finding") == 0)
-        return jt_text_equal(severity, "critical") ? JT_TONE_POOR
-               : jt_text_equal(severity, "warning") ? JT_TONE_FAIR : JT_TONE_PLAIN;
+        return jt_text_equal(severity, "critical")  ? JT_TONE_POOR
+               : jt_text_equal(severity, "warning") ? JT_TONE_FAIR
+                                                    : JT_TONE_PLAIN;
     return JT_TONE_PLAIN;
 }
 
@@ -59,7 +62,8 @@ static void link_heading(struct jt_view *view, struct jt_page_table *table, size
         ascending = !jt_text_equal(jt_text_at(view->call->parameters, "order"), "asc");
         table->orders[c] = ascending ? "descending" : "ascending";
     }
-    table->links[c] = jt_view_link_again(view, NULL, JT_WITH("sort", column->sort, "order", ascending ? "asc" : NULL));
+    table->links[c] =
+        jt_view_link_again(view, NULL, JT_WITH("sort", column->sort, "order", ascending ? "asc" : NULL));
 }
 
 static void dress_table(struct jt_view *view, struct jt_page_table *table, const json_t *rows)
@@ -85,7 +89,8 @@ static void add_table(struct jt_view *view, const json_t *jobs)
     for (const struct column *c = columns; c < columns + JT_COUNT(columns); c++) {
         const char *path = c->heading.path;
         bool own = strcmp(path, "user") == 0 && person && same_in_all(jobs, path, person);
-        bool one = strcmp(path, "cluster") == 0 && same_in_all(jobs, path, jt_text_at(json_array_get(jobs, 0), path));
+        bool one =
+            strcmp(path, "cluster") == 0 && same_in_all(jobs, path, jt_text_at(json_array_get(jobs, 0), path));
         if (!own && !one)
             *next++ = c->heading;
     }
@@ -105,8 +110,8 @@ static void add_table(struct jt_view *view, const json_t *jobs)
 
 static void add_form(struct jt_view *view)
 {
-    static const char *const states[] = { "running", "completed",     "failed",    "cancelled",
-                                          "timeout", "out_of_memory", "node_fail", "preempted", NULL };
+    static const char *const states[] = { "running",       "completed", "failed",    "cancelled", "timeout",
+                                          "out_of_memory", "node_fail", "preempted", NULL };
     const char **findings = jt_page_alloc(&view->page, JT_FINDING_COUNT + 1, sizeof *findings);
     memcpy(findings, jt_finding_ids, sizeof jt_finding_ids);
     struct jt_block *form = jt_view_add_form(view, "Search", JT_WITH("sort", "order", "limit"));
@@ -115,7 +120,8 @@ static void add_form(struct jt_view *view)
     jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "finding", "Finding", .choices = findings });
     for (const struct jt_input *field = jt_view_rare_filters; field->name; field++)
         jt_view_add_field(view, form, *field);
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .rare = true });
+    jt_view_add_field(view, form,
+                      (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .rare = true });
 }
 
 /* In words, so that a PDF says what it lists. NULL if nothing narrows it. */
@@ -125,8 +131,8 @@ static const char *filters_of(struct jt_view *view)
     json_t *value;
     json_object_foreach (view->call->parameters, name, value)
         if (!g_strv_contains(JT_WITH("sort", "order", "limit", "cursor"), name))
-            text = jt_page_say(&view->page, "%s%s %s", text ? jt_page_say(&view->page, "%s; ", text) : "With ", name,
-                               jt_page_clip(&view->page, json_string_value(value), 60));
+            text = jt_page_say(&view->page, "%s%s %s", text ? jt_page_say(&view->page, "%s; ", text) : "With ",
+                               name, jt_page_clip(&view->page, json_string_value(value), 60));
     return text;
 }
 
@@ -139,8 +145,9 @@ static void add_paging(struct jt_view *view, const char *cursor)
     if (jt_text_at(view->call->parameters, "cursor"))
         jt_page_add_link(page, links, (struct jt_link){ "First page", jt_view_link_again(view, NULL, NULL) });
     if (cursor)
-        jt_page_add_link(page, links,
-                         (struct jt_link){ "Next page", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor)) });
+        jt_page_add_link(
+            page, links,
+            (struct jt_link){ "Next page", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor)) });
 }
 
 static int build(struct jt_view *view, const json_t *list, struct jt_error *err)
@@ -155,9 +162,11 @@ static int build(struct jt_view *view, const json_t *list, struct jt_error *err)
     if (!json_array_size(jobs) && page->subtitle)
         jt_view_add_empty(view, "No jobs match", "Try a shorter search, or fewer filters.");
     else if (!json_array_size(jobs))
-        jt_view_add_empty(view, "No jobs yet", jt_viewer_is_admin(view->call->viewer)
-            ? "Jobs appear once jobtally-ingest runs, or jobtally import has read the scheduler's records."
-            : "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
+        jt_view_add_empty(
+            view, "No jobs yet",
+            jt_viewer_is_admin(view->call->viewer)
+                ? "Jobs appear once jobtally-ingest runs, or jobtally import has read the scheduler's records."
+                : "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
     if (jt_text_at(list, "next_cursor") && view->call->form == JT_AS_PDF)
         jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is one page of the list. The CSV has all of it.");
     add_paging(view, jt_text_at(list, "next_cursor"));
@@ -165,7 +174,8 @@ static int build(struct jt_view *view, const json_t *list, struct jt_error *err)
         return 0;
     struct jt_block *links = jt_view_add_downloads(view);
     jt_page_add_link(page, links,
-                     (struct jt_link){ "CSV", jt_view_link_again(view, "/api/v1/jobs", JT_WITH("limit", NULL, "format", "csv")) });
+                     (struct jt_link){ "CSV", jt_view_link_again(view, "/api/v1/jobs",
+                                                                 JT_WITH("limit", NULL, "format", "csv")) });
     return 0;
 }
 

@@ -53,9 +53,10 @@ static void add_choices(struct jt_view *view, int64_t today)
     for (size_t i = 0; i < JT_COUNT(choices); i++)
         jt_page_add_link(
             page, links,
-            (struct jt_link){ choices[i][0],
-                              jt_view_link_again(view, NULL, JT_WITH("from", NULL, "to", NULL, "period", choices[i][1])),
-                              !has_days(asked) && jt_text_equal(jt_text_at(asked, "period"), choices[i][1]) });
+            (struct jt_link){
+                choices[i][0],
+                jt_view_link_again(view, NULL, JT_WITH("from", NULL, "to", NULL, "period", choices[i][1])),
+                !has_days(asked) && jt_text_equal(jt_text_at(asked, "period"), choices[i][1]) });
 }
 
 int jt_view_add_periods(struct jt_view *view, struct jt_error *err)

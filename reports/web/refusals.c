@@ -7,7 +7,8 @@ void jt_web_sign_in(struct jt_call *call, unsigned status, const char *complaint
     struct jt_view view = { { "Sign in", "See what your jobs did, what they cost and what to change." }, call };
     struct jt_page *page = &view.page;
     if (complaint)
-        jt_page_add(page, JT_BLOCK_FINDING, "Not signed in", jt_page_say(page, "%s", complaint))->tone = JT_TONE_POOR;
+        jt_page_add(page, JT_BLOCK_FINDING, "Not signed in", jt_page_say(page, "%s", complaint))->tone =
+            JT_TONE_POOR;
     jt_page_add(page, JT_BLOCK_FINDING, "With a link", "Run this on the cluster, and open the link that it prints:")
         ->code = "jobtally login";
     struct jt_block *form = jt_page_add(page, JT_BLOCK_FORM, "Sign in", NULL);
@@ -23,7 +24,8 @@ static const struct refusal {
 } refusals[] = {
     { 400, "That cannot be shown", "Go back and change what you asked for." },
     { 403, "Not allowed", "An admin can tell you more." },
-    { 404, "Not found", "The address may be mistyped. A job is shown only to its owner, its account's coordinators and admins." },
+    { 404, "Not found",
+      "The address may be mistyped. A job is shown only to its owner, its account's coordinators and admins." },
     { 429, "Too many requests", "Try again shortly." },
     { 0, "No answer now", "Try again shortly." },
 };
@@ -39,7 +41,8 @@ void jt_web_refuse(struct jt_call *call, unsigned status, const struct jt_error 
         refusal++;
     struct jt_view view = { { refusal->title }, call };
     struct jt_page *page = &view.page;
-    struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING,
+    struct jt_block *block = jt_page_add(
+        page, JT_BLOCK_FINDING,
         jt_page_say(page, "%c%s.", *err->text ? g_ascii_toupper(*err->text) : ' ', err->text + (*err->text != 0)),
         *err->hint ? jt_page_say(page, "%s", err->hint) : refusal->advice);
     block->tone = JT_TONE_FAIR;

@@ -24,8 +24,9 @@ static void link_findings(struct jt_view *view, const json_t *summary)
         struct jt_block *block = &page->blocks[b];
         if (block->kind != JT_BLOCK_FINDING || !jt_text_equal(block->value, jt_text_at(finding, "id")))
             continue;
-        jt_page_add_link(page, block,
-                         (struct jt_link){ "The worst job", jt_view_job_link(view, "", jt_json_at(finding, "worst")) });
+        jt_page_add_link(
+            page, block,
+            (struct jt_link){ "The worst job", jt_view_job_link(view, "", jt_json_at(finding, "worst")) });
         jt_page_add_link(page, block, (struct jt_link){ "All such jobs", jobs_link(view, summary, block->value) });
         f++;
     }
@@ -45,7 +46,8 @@ static int build_summary(struct jt_view *view, const json_t *summary, struct jt_
 {
     struct jt_page *page = &view->page;
     const char *kind = jt_text_at(summary, "kind"), *name = jt_text_at(summary, "name");
-    if (!jt_text_equal(kind, "cluster") && !(jt_text_equal(kind, "user") && jt_text_equal(name, jt_web_person(view->call->viewer))))
+    if (!jt_text_equal(kind, "cluster") &&
+        !(jt_text_equal(kind, "user") && jt_text_equal(name, jt_web_person(view->call->viewer))))
         view->section = "/usage";
     jt_summary_page(page, summary);
     link_findings(view, summary);
@@ -55,10 +57,14 @@ static int build_summary(struct jt_view *view, const json_t *summary, struct jt_
     }
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
     if (!is_empty(summary))
-        jt_page_add_link(page, links, (struct jt_link){ "List these jobs", jobs_link(view, summary, jt_text_at(view->call->parameters, "finding")) });
+        jt_page_add_link(
+            page, links,
+            (struct jt_link){ "List these jobs",
+                              jobs_link(view, summary, jt_text_at(view->call->parameters, "finding")) });
     if (jt_text_equal(kind, "account") && json_array_size(jt_json_at(summary, "balances")))
-        jt_page_add_link(page, links,
-                         (struct jt_link){ "Burn-down", jt_view_link(view, "/allocations", JT_WITH("account", name)) });
+        jt_page_add_link(
+            page, links,
+            (struct jt_link){ "Burn-down", jt_view_link(view, "/allocations", JT_WITH("account", name)) });
     return jt_view_add_periods(view, err);
 }
 
@@ -132,7 +138,8 @@ static int build_usage(struct jt_view *view, const json_t *usage, struct jt_erro
     for (size_t i = 0; !is_empty(usage) && i < JT_COUNT(keys); i++)
         jt_page_add_link(page, links,
                          (struct jt_link){ keys[i], jt_view_link_again(view, NULL, JT_WITH("by", keys[i])),
-                                           json_array_size(by) == 1 && jt_text_equal(json_string_value(json_array_get(by, 0)), keys[i]) });
+                                           json_array_size(by) == 1 &&
+                                               jt_text_equal(json_string_value(json_array_get(by, 0)), keys[i]) });
     add_usage_table(page, by, jt_json_at(usage, "rows"));
     return jt_view_add_periods(view, err);
 }
@@ -143,7 +150,8 @@ int jt_web_usage(struct jt_call *call, struct jt_error *err)
 }
 
 /* Of the first rows that have anything at that path. */
-static void add_bars(struct jt_page *page, const char *label, const json_t *rows, const char *name, const char *path)
+static void add_bars(struct jt_page *page, const char *label, const json_t *rows, const char *name,
+                     const char *path)
 {
     const char **names = jt_page_alloc(page, WASTERS_MAX, sizeof *names);
     double *values = jt_page_alloc(page, WASTERS_MAX, sizeof *values);
@@ -156,9 +164,9 @@ static void add_bars(struct jt_page *page, const char *label, const json_t *rows
     }
     trace->y = values;
     if (count)
-        jt_page_add(page, JT_BLOCK_CHART, label, NULL)->chart = (struct jt_chart){
-            JT_CHART_BAR, .y = { "charged hours" }, .count = count, .names = names, .traces = trace, .trace_count = 1
-        };
+        jt_page_add(page, JT_BLOCK_CHART, label, NULL)->chart =
+            (struct jt_chart){ JT_CHART_BAR,   .y = { "charged hours" }, .count = count,
+                               .names = names, .traces = trace,          .trace_count = 1 };
 }
 
 static int build_waste(struct jt_view *view, const json_t *summary, struct jt_error *err)

@@ -10,8 +10,9 @@ static void name_file(struct jt_call *call, const char *ending)
 {
     const char *id = jt_text_at(call->parameters, "id"), *path = call->route->path + 1;
     char *name = jt_format("%.*s%s%.60s", (int)strcspn(path, "/"), path, id ? "-" : "", id ? id : "");
-    char *header = jt_format("attachment; filename=\"jobtally-%s.%s\"",
-                             *name ? g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_') : "jobs", ending);
+    char *header =
+        jt_format("attachment; filename=\"jobtally-%s.%s\"",
+                  *name ? g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_') : "jobs", ending);
     jt_http_set(call->reply, "Content-Disposition", header);
     free(header);
     free(name);

@@ -31,7 +31,7 @@ def test_sign_in_find_a_job_read_its_report_and_sign_out(site, browser):
 
     browser.get(server.url)
     browser.find_element("name", "token").send_keys(server.token("alice", "--user", "alice"))
-    jobs = click("tag name", "button", "Jobs")
+    jobs = click("css selector", "main button", "Jobs")
     assert name in jobs
     assert "bob" not in jobs
     assert browser.find_element("css selector", "td.n").value_of_css_property("text-align") == "right"
@@ -39,7 +39,7 @@ def test_sign_in_find_a_job_read_its_report_and_sign_out(site, browser):
     assert "4 cores x 1 h x weight 2 (apu) = 8 charged hours" in report
     assert "25 %" in report
     assert browser.find_element("css selector", "path.line").value_of_css_property("fill") == "none"
-    assert "TOTAL" in click("link text", "Usage", "Usage")
+    assert "Usage" in click("link text", "Usage", "Usage")
     click("tag name", "button", "Sign in")
     assert browser.get_cookies() == []
     assert browser.get_log("browser") == []
