@@ -6,26 +6,10 @@
 #include "cli/command.h"
 #include "common/db/site.h"
 #include "common/number.h"
-#include "common/units.h"
-
-#define MOST_HOURS INT64_C(2000000000)
-
-const struct jt_option jt_allocation_period_options[] = {
-    { "from", "DATE", "from this day on (YYYY-MM-DD)" },
-    { "to", "DATE", "before this day" },
-    { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
-    { 0 },
-};
 
 int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err)
 {
-    const char *text = jt_flag(call, name);
-    int64_t millionths = text ? jt_parse_millionths(text) : JT_UNKNOWN;
-    *amount_us = jt_scale(millionths, JT_HOUR, JT_SECOND);
-    if (!text || (jt_known(millionths) && millionths <= MOST_HOURS * JT_MILLION))
-        return 0;
-    jt_fail(err, EINVAL, "--%s %.40s is not a number of hours", name, text);
-    return jt_hint(err, "Write it as 50000 or 1.5: at most 2000000000, with up to six decimals.");
+    return jt_hours_parse(name, jt_flag(call, name), amount_us, err);
 }
 
 int jt_flag_check_reason(const struct jt_invocation *call, struct jt_error *err)

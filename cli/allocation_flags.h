@@ -3,9 +3,7 @@
 
 #include "common/db/connection.h"
 #include "common/options.h"
-#include "reports/filter.h"
-
-extern const struct jt_option jt_allocation_period_options[];
+#include "reports/allocations.h"
 
 /* Hours, as millionths of a second; unknown if the flag is not given. */
 int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err);

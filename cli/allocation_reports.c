@@ -1,86 +1,56 @@
 /* jobtally allocation grants, accounts, balance, statement and check. */
 #include "cli/allocation_flags.h"
+#include "cli/answers.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/number.h"
-#include "reports/allocations.h"
 
-static const struct jt_option statement_options[] = {
-    { "as-of", "TIME", "leave out what was posted later" },
-    { 0 },
-};
-
-static const struct jt_option check_options[] = {
-    { "user", "NAME", "who must be a member of the account" },
-    { "hours", "N", "the charged hours that the job may cost" },
-    { "gpu-hours", "N", "the GPU-hours that it may take" },
-    { 0 },
-};
-
-static int show(const struct jt_invocation *call, json_t *(*ask)(struct jt_db *, const char *, struct jt_error *),
-                char *(*render)(const json_t *), struct jt_error *err)
+static int show(const struct jt_query *query, const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
     if (jt_output_choose(&output, call, "output", err) < 0)
         return jt_wrong_usage(err);
-    const char *account = call->arguments.count ? call->arguments.items[0] : NULL;
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    int result = db ? jt_output_write(&output, ask(db, account, err), render, err) : -1;
-    jt_db_close(db);
-    return result;
+    json_t *parameters =
+        jt_parameters_of(query, call, "account", call->arguments.count ? call->arguments.items[0] : NULL);
+    struct jt_answers answers;
+    json_t *document = jt_answers_open(&answers, &call->settings, err) < 0
+                           ? NULL
+                           : jt_answers_ask(&answers, query, parameters, err);
+    int status = json_is_false(json_object_get(document, "allowed")) ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
+    if (answers.wrong_usage)
+        status = jt_wrong_usage(err);
+    else if (jt_output_write(&output, document, query->render, err) < 0)
+        status = -1;
+    jt_answers_close(&answers);
+    json_decref(parameters);
+    return status;
 }
 
 static int grants(const struct jt_invocation *call, struct jt_error *err)
 {
-    return show(call, jt_allocation_grants, jt_grants_text, err);
+    return show(&jt_grants_query, call, err);
 }
 
 static int accounts(const struct jt_invocation *call, struct jt_error *err)
 {
-    return show(call, jt_allocation_accounts, jt_accounts_text, err);
+    return show(&jt_accounts_query, call, err);
 }
 
 static int balance(const struct jt_invocation *call, struct jt_error *err)
 {
-    return show(call, jt_allocation_balances, jt_balances_text, err);
+    return show(&jt_balances_query, call, err);
 }
 
 static int statement(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0)
-        return jt_wrong_usage(err);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    if (!db)
-        return -1;
-    struct jt_filter period;
-    int64_t as_of;
-    int result;
-    if (jt_flag_period(call, db, &period, err) < 0 || jt_flag_moment(call, db, "as-of", &as_of, err) < 0)
-        result = jt_flag_failure(err);
-    else
-        result =
-            jt_output_write(&output, jt_allocation_statement(db, call->arguments.items[0], &period, as_of, err),
-                            jt_allocation_statement_text, err);
-    jt_db_close(db);
-    return result;
+    return show(&jt_allocation_statement_query, call, err);
 }
 
 static int check(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_output output;
-    int64_t charged_us, gpu_us;
-    if (jt_output_choose(&output, call, "output", err) < 0 || jt_flag_hours(call, "hours", &charged_us, err) < 0 ||
-        jt_flag_hours(call, "gpu-hours", &gpu_us, err) < 0)
+    int64_t amount_us; /* a mistake shows even where nothing can be reached */
+    if (jt_flag_hours(call, "hours", &amount_us, err) < 0 || jt_flag_hours(call, "gpu-hours", &amount_us, err) < 0)
         return jt_wrong_usage(err);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    json_t *verdict = db ? jt_allocation_check(db, call->arguments.items[0], jt_flag(call, "user"),
-                                               jt_or(charged_us, 0), jt_or(gpu_us, 0), err)
-                         : NULL;
-    jt_db_close(db);
-    int status = json_is_true(json_object_get(verdict, "allowed")) ? JT_EXIT_DONE : JT_EXIT_SAID_NO;
-    return jt_output_write(&output, verdict, jt_allocation_check_text, err) < 0 ? -1 : status;
+    return show(&jt_allocation_check_query, call, err);
 }
 
 const struct jt_command jt_allocation_grants_command = {
@@ -132,7 +102,7 @@ const struct jt_command jt_allocation_statement_command = {
         .arguments = "ACCOUNT",
         .summary = "Show an account's charges, refunds and grants over a period.",
         .examples = "  jobtally allocation statement physics --period 2026-Q1 --as-of 2026-04-05\n",
-        .options = { jt_allocation_period_options, statement_options, jt_output_options },
+        .options = { jt_allocation_period_options, jt_allocation_statement_options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,
@@ -147,7 +117,7 @@ const struct jt_command jt_allocation_check_command = {
         .arguments = "ACCOUNT",
         .summary = "Say whether an account can pay for a job.\nThe exit status is 0 for yes and 3 for no.",
         .examples = "  jobtally allocation check physics --user alice --hours 576\n",
-        .options = { check_options, jt_output_options },
+        .options = { jt_allocation_check_options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,

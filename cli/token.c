@@ -18,7 +18,8 @@ static const struct jt_option create_options[] = {
 
 static int create(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_viewer viewer = { (char *)jt_flag(call, "user"), (char *)jt_flag(call, "account") };
+    struct jt_viewer viewer = { .user = (char *)jt_flag(call, "user"),
+                                .accounts = (char *)jt_flag(call, "account") };
     const char *name = jt_flag(call, "name");
     if (!name || !!viewer.user + !!viewer.account + !!jt_flag(call, "admin") != 1) {
         jt_fail(err, EINVAL, "a token needs --name, and exactly one of --admin, --user and --account");

@@ -9,6 +9,8 @@
 #include "reports/books.h"
 #include "reports/values.h"
 
+extern const char jt_sql_keep_seen_funds[];
+
 enum { FORECAST_DAYS = 3660 };
 
 /* For each payer, a draw of its mean use over the last whole days. The caller frees them. */
@@ -125,11 +127,31 @@ static json_t *over_units(struct jt_db *db, const char *account,
     return list;
 }
 
-json_t *jt_allocation_balances(struct jt_db *db, const char *account, struct jt_error *err)
+static json_t *only_seen(struct jt_db *db, const struct jt_viewer *viewer, json_t *balances, struct jt_error *err)
 {
-    json_t *balances = over_units(db, account, add_balances, err);
-    return balances ? json_pack("{so}", "balances", balances) : NULL;
+    if (jt_viewer_is_admin(viewer))
+        return json_incref(balances);
+    char *text = json_dumps(balances, JSON_COMPACT);
+    json_t *seen = jt_db_rows(db, jt_sql_keep_seen_funds, JT_PARAMS(viewer->user, viewer->accounts, text), err);
+    free(text);
+    return seen;
 }
+
+json_t *jt_allocation_balances(struct jt_db *db, const struct jt_viewer *viewer, const char *account,
+                               struct jt_error *err)
+{
+    json_t *all = over_units(db, account, add_balances, err);
+    json_t *seen = all ? only_seen(db, viewer, all, err) : NULL;
+    json_decref(all);
+    return seen ? json_pack("{so}", "balances", seen) : NULL;
+}
+
+static json_t *answer(const struct jt_question *q, struct jt_error *err)
+{
+    return jt_allocation_balances(q->db, q->viewer, jt_text_at(q->parameters, "account"), err);
+}
+
+const struct jt_query jt_balances_query = { { jt_allocation_account_options }, answer, jt_balances_text };
 
 json_t *jt_allocations_overspent(struct jt_db *db, struct jt_error *err)
 {

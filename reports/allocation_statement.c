@@ -4,8 +4,21 @@
 #include "common/times.h"
 #include "reports/allocations.h"
 #include "reports/books.h"
+#include "reports/values.h"
 
 extern const char jt_sql_sum_statement[];
+
+const struct jt_option jt_allocation_period_options[] = {
+    { "from", "DATE", "from this day on (YYYY-MM-DD)" },
+    { "to", "DATE", "before this day" },
+    { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
+    { 0 },
+};
+
+const struct jt_option jt_allocation_statement_options[] = {
+    { "as-of", "TIME", "leave out what was posted later" },
+    { 0 },
+};
 
 static int64_t day_or(const char *date, int64_t fallback)
 {
@@ -51,11 +64,15 @@ static void add_grants(json_t *grants, const struct jt_books *books, const char 
     free(opening);
 }
 
-static int fill(json_t *document, struct jt_db *db, const char *account, const struct jt_filter *period,
+static int fill(json_t *document, const struct jt_question *q, const char *account, const struct jt_filter *period,
                 const char *as_of, struct jt_error *err)
 {
     const char *from = period->from[0] ? period->from : NULL, *to = period->to[0] ? period->to : NULL;
-    json_t *sums = jt_db_rows(db, jt_sql_sum_statement, JT_PARAMS(account, as_of, from, to), err);
+    int seen = jt_sees_funds(q->db, q->viewer, account, err);
+    json_t *sums = seen < 0
+                       ? NULL
+                       : jt_db_rows(q->db, jt_sql_sum_statement,
+                                    JT_PARAMS(q->viewer->user, q->viewer->accounts, account, as_of, from, to), err);
     if (!sums)
         return -1;
     json_object_update_new(document, json_pack("{ss ss? ss? ss? s[]}", "account", account, "from", from, "to", to,
@@ -64,24 +81,35 @@ static int fill(json_t *document, struct jt_db *db, const char *account, const s
     json_decref(sums);
     int result = 0;
     /* GPU time is not in the ledger, so it cannot be wound back. */
-    for (enum jt_grant_unit unit = 0; result == 0 && unit < (as_of ? JT_GPU_HOURS : JT_GRANT_UNITS); unit++) {
+    for (enum jt_grant_unit unit = 0; seen && result == 0 && unit < (as_of ? JT_GPU_HOURS : JT_GRANT_UNITS);
+         unit++) {
         struct jt_books books;
-        if ((result = jt_books_read(&books, db, account, as_of, unit, err)) == 0)
+        if ((result = jt_books_read(&books, q->db, account, as_of, unit, err)) == 0)
             add_grants(json_object_get(document, "grants"), &books, account, period);
         jt_books_free(&books);
     }
     return result;
 }
 
-json_t *jt_allocation_statement(struct jt_db *db, const char *account, const struct jt_filter *period,
-                                int64_t as_of, struct jt_error *err)
+static json_t *answer(const struct jt_question *q, struct jt_error *err)
 {
-    if (jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) < 0)
+    const char *account = jt_account_asked(q, err), *typed = jt_text_at(q->parameters, "as-of");
+    struct jt_filter period;
+    if (!account || jt_filter_read(&period, q->parameters, q->zone, err) < 0)
+        return NULL;
+    int64_t as_of = typed ? jt_moment_parse(typed, q->zone, err) : 0;
+    if (!jt_known(as_of) || jt_db_script(q->db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) < 0)
         return NULL;
     json_t *document = json_object();
     struct jt_short_text moment = jt_time_format(jt_max(as_of, 0));
-    if (jt_db_end(db, fill(document, db, account, period, jt_known(as_of) ? moment.text : NULL, err), err) == 0)
+    if (jt_db_end(q->db, fill(document, q, account, &period, typed ? moment.text : NULL, err), err) == 0)
         return document;
     json_decref(document);
     return NULL;
 }
+
+const struct jt_query jt_allocation_statement_query = {
+    { jt_allocation_account_options, jt_allocation_period_options, jt_allocation_statement_options },
+    answer,
+    jt_allocation_statement_text
+};

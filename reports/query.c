@@ -4,6 +4,18 @@
 
 #include "common/db/site.h"
 
+bool jt_viewer_is_admin(const struct jt_viewer *viewer)
+{
+    return !viewer->user && !viewer->accounts;
+}
+
+void jt_viewer_free(struct jt_viewer *viewer)
+{
+    free(viewer->user);
+    free(viewer->accounts);
+    free(viewer->name);
+}
+
 json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
                const json_t *parameters, struct jt_error *err)
 {

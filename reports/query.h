@@ -7,10 +7,18 @@
 #include "reports/filter.h"
 #include "reports/series/document.h"
 
-/* Whose runs may be seen. Both NULL: everyone's. Another's job looks like no job. */
+/* Whose runs may be seen: the user's, and all of the accounts'. With neither, everyone's. The two are the first
+ * parameters of every query, and schema/005_access.sql has the rule. Another's job looks like no job. */
 struct jt_viewer {
-    char *user, *account;
+    char *user;
+    union {
+        char *accounts, *account; /* one on a line */
+    };
+    char *name;     /* to greet; may be NULL */
+    bool is_person; /* the name is a user's, not an account's or a token's */
 };
+bool jt_viewer_is_admin(const struct jt_viewer *viewer);
+void jt_viewer_free(struct jt_viewer *viewer);
 
 struct jt_question {
     struct jt_db *db;
@@ -20,7 +28,7 @@ struct jt_question {
 };
 
 struct jt_query {
-    const struct jt_option *options[2]; /* its parameters */
+    const struct jt_option *options[3]; /* its parameters */
     /* NULL on failure, with EINVAL if a parameter is at fault and ENOENT for no such job. */
     json_t *(*answer)(const struct jt_question *question, struct jt_error *err);
     /* The document as text for a person; the caller frees it. */

@@ -68,16 +68,11 @@ int jt_token_check(struct jt_db *db, const char *token, struct jt_viewer *viewer
         "SELECT json_build_object(scope, subject) FROM token WHERE hash = decode($1, 'hex') AND revoked_at IS NULL",
         JT_PARAMS(hash), err);
     const json_t *row = json_array_get(rows, 0);
-    *viewer = (struct jt_viewer){ jt_strdup(jt_text_at(row, "user")), jt_strdup(jt_text_at(row, "account")) };
+    *viewer = (struct jt_viewer){ .user = jt_strdup(jt_text_at(row, "user")),
+                                  .accounts = jt_strdup(jt_text_at(row, "account")) };
     /* A scope that this release does not know must not pass for an admin's. */
     int result = rows ? viewer->user || viewer->account || jt_json_at(row, "admin") : -1;
     json_decref(rows);
     g_free(hash);
     return result;
-}
-
-void jt_viewer_free(struct jt_viewer *viewer)
-{
-    free(viewer->user);
-    free(viewer->account);
 }

@@ -9,4 +9,3 @@ int jt_token_revoke(struct jt_db *db, const char *name, struct jt_error *err);
 json_t *jt_token_list(struct jt_db *db, struct jt_error *err);
 /* Returns 1 and fills viewer, which the caller ends with jt_viewer_free; or 0 if the token is not a valid one. */
 int jt_token_check(struct jt_db *db, const char *token, struct jt_viewer *viewer, struct jt_error *err);
-void jt_viewer_free(struct jt_viewer *viewer);

@@ -8,10 +8,12 @@ DECLARE
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY[]::text[]),
-        ('jobtally_serve', ARRAY['SELECT ON token']),
+        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source',
+                                 'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
                                  'SELECT ON set_aside, statement', 'SELECT, INSERT ON refund',
-                                 'INSERT ON allocation, revocation, account_change']),
+                                 'INSERT ON allocation, revocation, account_change',
+                                 'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled',

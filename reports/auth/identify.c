@@ -44,11 +44,6 @@ int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error 
     return known;
 }
 
-bool jt_viewer_is_admin(const struct jt_viewer *viewer)
-{
-    return !viewer->user && !viewer->account;
-}
-
 char *jt_viewer_label(const struct jt_viewer *viewer)
 {
     return viewer->user      ? jt_format("user %s", viewer->user)

@@ -1,4 +1,5 @@
--- $1: an account with its descendants, or NULL for all.
+-- $1, $2: the viewer's user and accounts.
+-- $3: an account with its descendants, or NULL for all. A member is not told of the other members.
 WITH links AS (
     SELECT * FROM account_links(NULL)
 ), names AS (
@@ -6,9 +7,10 @@ WITH links AS (
 )
 SELECT json_build_object(
     'account', account, 'parent', min(name) FILTER (WHERE role = 'parent'),
-    'members', coalesce(json_agg(name ORDER BY name) FILTER (WHERE role = 'member'), '[]'),
+    'members', coalesce(json_agg(name ORDER BY name) FILTER (WHERE role = 'member' AND sees($1, $2, name, account)), '[]'),
     'coordinators', coalesce(json_agg(name ORDER BY name) FILTER (WHERE role = 'coordinator'), '[]'))
 FROM names LEFT JOIN links USING (account)
-WHERE $1::text IS NULL OR account = $1 OR account IN (SELECT account FROM ancestry(NULL) WHERE ancestor = $1)
+WHERE sees_funds($1, $2, account) AND ($3::text IS NULL OR account = $3 OR
+                                       account IN (SELECT account FROM ancestry(NULL) WHERE ancestor = $3))
 GROUP BY account
 ORDER BY account

@@ -120,11 +120,11 @@ static int add_trend(json_t *summary, const struct jt_scope *scope, struct jt_er
     return 0;
 }
 
-static int add_balance(json_t *balances, struct jt_db *db, const char *account, struct jt_error *err)
+static int add_balance(json_t *balances, const struct jt_question *q, const char *account, struct jt_error *err)
 {
     if (!account)
         return 0;
-    json_t *found = jt_allocation_balances(db, account, err);
+    json_t *found = jt_allocation_balances(q->db, q->viewer, account, err);
     if (!found)
         return -1;
     json_array_extend(balances, json_object_get(found, "balances"));
@@ -132,19 +132,14 @@ static int add_balance(json_t *balances, struct jt_db *db, const char *account, 
     return 0;
 }
 
-/* A viewer sees the balance of their own account, and of those that they can see runs of. */
 static int add_balances(json_t *summary, const struct jt_scope *scope, const char *kind, struct jt_error *err)
 {
-    const struct jt_viewer *viewer = scope->question->viewer;
-    const char *account = scope->filter.account;
     json_t *balances = json_array(), *rows = json_object_get(summary, "rows");
     json_object_set_new(summary, "balances", balances);
-    if (jt_text_equal(kind, "account")) {
-        bool allowed = viewer->account ? jt_text_equal(viewer->account, account) : !viewer->user;
-        return allowed || json_array_size(rows) ? add_balance(balances, scope->question->db, account, err) : 0;
-    }
+    if (jt_text_equal(kind, "account"))
+        return add_balance(balances, scope->question, scope->filter.account, err);
     for (size_t i = 0; jt_text_equal(kind, "user") && i < json_array_size(rows); i++)
-        if (add_balance(balances, scope->question->db, jt_text_at(json_array_get(rows, i), "account"), err) < 0)
+        if (add_balance(balances, scope->question, jt_text_at(json_array_get(rows, i), "account"), err) < 0)
             return -1;
     return 0;
 }
@@ -153,9 +148,10 @@ static json_t *filters_of(const struct jt_scope *scope)
 {
     const struct jt_filter *f = &scope->filter;
     const struct jt_viewer *viewer = scope->question->viewer;
-    return json_pack("{ss* ss* ss* ss* ss* ss*}", "user", f->user ? f->user : viewer->user, "account",
-                     f->account ? f->account : viewer->account, "cluster", f->cluster, "partition", f->partition,
-                     "state", f->state, "finding", f->finding);
+    /* A part must not pass for the whole. */
+    return json_pack("{ss* ss* ss* ss* ss* ss* ss*}", "user", f->user || viewer->accounts ? f->user : viewer->user,
+                     "account", f->account, "cluster", f->cluster, "partition", f->partition, "state", f->state,
+                     "finding", f->finding, "viewer", viewer->accounts ? viewer->name : NULL);
 }
 
 static int fill(json_t *summary, const struct jt_scope *scope, const char *kind, struct jt_error *err)
