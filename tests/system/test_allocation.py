@@ -5,6 +5,7 @@ import pwd
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -13,7 +14,9 @@ from support.stand_ins import account_for, epoch, row
 
 HOUR = 3600
 MARCH = epoch("2026-03-10T08:00:00+00:00")
-TODAY = datetime.now(UTC).date()
+# There it is now about noon, so that midnight cannot come while the tests run.
+ZONE = f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
+TODAY = datetime.now(ZoneInfo(ZONE)).date()
 
 
 def day(offset):
@@ -21,7 +24,7 @@ def day(offset):
 
 
 def noon(offset):
-    return epoch(f"{day(offset)}T12:00:00+00:00")
+    return int(datetime.fromisoformat(f"{day(offset)}T12:00").replace(tzinfo=ZoneInfo(ZONE)).timestamp())
 
 
 def grant(site, account, hours, first=-100, end=100, unit="--hours"):
@@ -58,6 +61,7 @@ def test_the_earliest_expiry_is_drawn_first_day_by_day(site):
 
 
 def test_a_parents_grant_is_shared_and_runs_out_at_the_shared_rate(site):
+    site.call("init", "--timezone", ZONE)
     site.call("allocation", "account", "physics", "--parent", "science")
     site.call("allocation", "account", "optics", "--parent", "physics")
     site.call("allocation", "account", "biology", "--parent", "science")
@@ -73,6 +77,7 @@ def test_a_parents_grant_is_shared_and_runs_out_at_the_shared_rate(site):
 
 
 def test_check_counts_running_jobs_and_members(site):
+    site.call("init", "--timezone", ZONE)
     assert check(site, "physics") == 3
     grant(site, "physics", 100)
     grant(site, "expired", 100, end=0)
