@@ -43,21 +43,22 @@ static void show_progress(double share, const struct jt_import_counts *counts)
 static char *counts_text(const json_t *counts)
 {
 #define COUNT(key) jt_figure(counts, key, JT_CELL_NUMBER).text
-    char *stored = json_is_true(jt_json_at(counts, "dry_run"))
-                       ? jt_format("Nothing was stored. %s records cannot be used.", COUNT("set_aside"))
-                       : jt_format("%s new, %s updated, %s unchanged or repeated, %s set aside.", COUNT("new"),
-                                   COUNT("updated"), COUNT("unchanged"), COUNT("set_aside"));
-    char *text =
-        jt_format("Read %s records of finished runs, %s of open ones, and %s of jobs that never ran.\n%s\n",
-                  COUNT("finished"), COUNT("open"), COUNT("never_ran"), stored);
-    free(stored);
-    if (!jt_json_at(counts, "node_records"))
-        return text;
-    char *longer =
-        jt_format("%sRead %s records from nodes. %s entries of rates, grants, accounts and the ledger are new.\n",
-                  text, COUNT("node_records"), COUNT("new_history"));
-    free(text);
-    return longer;
+    struct jt_buffer text = { 0 };
+    jt_buffer_printf(&text, "Read %s records of finished runs, %s of open ones, and %s of jobs that never ran.\n",
+                     COUNT("finished"), COUNT("open"), COUNT("never_ran"));
+    if (json_is_true(jt_json_at(counts, "dry_run")))
+        jt_buffer_printf(&text, "Nothing was stored. %s records cannot be used.\n", COUNT("set_aside"));
+    else
+        jt_buffer_printf(&text, "%s new, %s updated, %s unchanged or repeated, %s set aside.\n", COUNT("new"),
+                         COUNT("updated"), COUNT("unchanged"), COUNT("set_aside"));
+    if (json_integer_value(jt_json_at(counts, "events")))
+        jt_buffer_printf(&text, "Read %s records of suspensions, requeues, releases of nodes and corrections.\n",
+                         COUNT("events"));
+    if (jt_json_at(counts, "node_records"))
+        jt_buffer_printf(
+            &text, "Read %s records from nodes. %s entries of rates, grants, accounts and the ledger are new.\n",
+            COUNT("node_records"), COUNT("new_history"));
+    return text.data;
 }
 
 static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
@@ -68,6 +69,7 @@ static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
         jt_json_count(dry_run ? JT_UNKNOWN : c->new_runs), "updated",
         jt_json_count(dry_run ? JT_UNKNOWN : c->updated), "unchanged",
         jt_json_count(dry_run ? JT_UNKNOWN : jt_max(c->finished + c->open - c->new_runs - c->updated, 0)));
+    json_object_set_new(json, "events", json_integer(c->events));
     if (c->exports) {
         json_object_set_new(json, "node_records", json_integer(c->node_records));
         json_object_set_new(json, "new_history", json_integer(c->new_history));
@@ -76,11 +78,17 @@ static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
 }
 
 /* One file that cannot be used does not keep the others out. Returns how many there were. */
-static int read_files(const struct jt_strings *paths, const struct jt_import_options *how,
+static int read_files(const struct jt_invocation *call, struct jt_import_options *how,
                       struct jt_import_counts *counts, struct jt_error *err)
 {
+    const struct jt_strings *paths = &call->arguments;
     int failed = 0;
     for (size_t i = 0; i < paths->count; i++) {
+        if (counts->exports && how->db && !jt_flag(call, "timezone")) { /* it may have set the site's */
+            g_time_zone_unref(how->zone);
+            if (!(how->zone = jt_site_zone(how->db, err)))
+                return -1;
+        }
         int result = jt_import_file(paths->items[i], how, counts, err);
         show_status("");
         if (result < 0 && how->db && (jt_loader_has_failed(how->loader) || !jt_db_is_usable(how->db)))
@@ -99,7 +107,7 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
     struct jt_stored stored = { 0 };
     struct jt_error later;
     how->loader = how->db ? jt_loader_new(how->db, &call->settings) : NULL;
-    int failed = read_files(&call->arguments, how, &counts, err);
+    int failed = read_files(call, how, &counts, err);
     if (how->db) {
         show_status("Working out charges");
         if (jt_loader_finish(how->loader, &stored, failed < 0 ? &later : err) < 0 || failed < 0 ||

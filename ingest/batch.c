@@ -124,8 +124,9 @@ bool jt_batch_is_full(const struct jt_batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-static int write_all(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
+int jt_batch_write(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
+    *stored = (struct jt_stored){ 0 };
     if (batch->set_aside && !(stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
         return -1;
     if (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
@@ -158,9 +159,10 @@ int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *
     *stored = (struct jt_stored){ 0 };
     if (!batch->records && !batch->statements.size && !batch->set_aside)
         return 0;
-    for (int tries = 3; jt_db_begin(db, err) < 0 || jt_db_end(db, write_all(batch, db, stored, err), err) < 0;) {
+    int tries = 3;
+    while (jt_db_begin(db, err) < 0 || jt_db_end(db, jt_batch_write(batch, db, stored, err), err) < 0) {
         json_decref(stored->set_aside);
-        stored->set_aside = NULL;
+        *stored = (struct jt_stored){ 0 };
         if (err->errnum != EAGAIN || !--tries)
             return -1;
     }

@@ -32,6 +32,8 @@ struct jt_stored {
     int64_t new_runs, updated_runs;
     json_t *set_aside; /* an array of { place, reason } for what is newly so, or NULL; the caller releases it */
 };
+/* Within the caller's transaction. Sets stored, after a failure too. */
+int jt_batch_write(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
 /* On failure the batch is unchanged, for another try; on success it is empty. */
 int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */

@@ -203,7 +203,7 @@ CREATE INDEX ON run_day (day);
 -- any change to the table run.
 CREATE TABLE ledger (
     id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    posted_at    timestamptz NOT NULL DEFAULT now(),
+    posted_at    timestamptz NOT NULL DEFAULT statement_timestamp(), -- not now(), which is before any wait for a lock
     kind         text NOT NULL, -- 'usage'
     cluster      text COLLATE "C" NOT NULL,
     raw_id       text COLLATE "C" NOT NULL,

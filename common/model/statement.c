@@ -84,6 +84,18 @@ static int check_names(const struct jt_statement *s, struct jt_error *err)
     return result;
 }
 
+/* A stored statement is read again whenever its job is worked out anew, and then none may be negative. */
+static int check_signs(const struct jt_statement *s, struct jt_error *err)
+{
+    for (const struct jt_field *field = jt_statement_fields; field->name; field++) {
+        bool time = field->type == JT_FIELD_TIME;
+        if ((time || field->type == JT_FIELD_COUNT) &&
+            jt_or(*(const int64_t *)((const char *)s + field->offset), 0) < 0)
+            return jt_fail(err, EINVAL, "%s %s", field->name, time ? "lies before 1970" : "is negative");
+    }
+    return 0;
+}
+
 int jt_statement_check(const struct jt_statement *s, struct jt_error *err)
 {
     const int64_t longest = JT_RUN_LONGEST, most = 100 * JT_MILLION;
@@ -97,7 +109,12 @@ int jt_statement_check(const struct jt_statement *s, struct jt_error *err)
         return jt_fail(err, EINVAL, "the run lasts more than ten years");
     if (s->cpus > most || s->gpus > most || s->nodes > JT_HOSTS_MAX || s->memory_bytes > JT_VALUE_MAX)
         return jt_fail(err, EINVAL, "the run holds more CPUs, GPUs, nodes or memory than any machine has");
-    return check_names(s, err);
+    if (check_signs(s, err) < 0)
+        return -1;
+    /* Local times that were read in the wrong zone, or a clock that was set, account for less. */
+    if (!partial && jt_known(s->ended_at) && s->elapsed_ms > jt_max(s->ended_at - s->started_at, 0) + JT_DAY)
+        return jt_fail(err, EINVAL, "the elapsed time is over a day more than the time from start to end");
+    return s->source ? check_names(s, err) : jt_fail(err, EINVAL, "the record names no source");
 }
 
 static int by_run(const struct jt_statement *a, const struct jt_statement *b)
@@ -227,7 +244,10 @@ static void join_by_run(struct jt_statements *list)
             list->items[runs++] = list->items[i];
             continue;
         }
-        jt_fields_fill(jt_statement_fields, &list->items[runs - 1], &list->items[i]);
+        struct jt_statement *run = &list->items[runs - 1], more = list->items[i];
+        if (jt_known(run->ended_at) && !jt_known(more.ended_at)) /* "running" does not say how it ended */
+            more.state = NULL;
+        jt_fields_fill(jt_statement_fields, run, &more);
         jt_fields_free(jt_statement_fields, &list->items[i]);
     }
     list->count = runs;

@@ -89,6 +89,9 @@ static void check_charge(struct books *books, struct jt_run *run, struct jt_audi
         jt_audit_add(books->auditor->report, JT_AUDIT_WRONG_CHARGE, subject, charged - due,
                      "it is charged %.12g h, and its record and rates give %.12g h: %s",
                      (double)charged / JT_US_PER_HOUR, (double)due / JT_US_PER_HOUR, causes.data);
+    else if (!run->provisional && jt_known(run->said.cpus) && !jt_known(right.charged_us))
+        jt_audit_add(books->auditor->report, JT_AUDIT_WRONG_CHARGE, subject, JT_UNKNOWN,
+                     "it is not charged, since its record and rates give more than a ledger entry can hold");
     json_decref(is);
     json_decref(should);
     jt_buffer_free(&causes);

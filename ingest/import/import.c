@@ -68,6 +68,16 @@ int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *e
     return go_on(reading, err);
 }
 
+void jt_import_count(struct jt_import_counts *counts, const struct jt_statement *statement)
+{
+    if (statement->event)
+        counts->events++;
+    else if (jt_known(statement->ended_at))
+        counts->finished++;
+    else
+        counts->open++;
+}
+
 int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, int64_t line, const char *evidence,
                    struct jt_error *err)
 {
@@ -79,8 +89,8 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
     bool good = jt_statement_check(statement, &problem) == 0;
     const struct jt_import_options *options = import->options;
     int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
-    if (good && !statement->event)
-        ++*(jt_known(statement->ended_at) ? &import->counts->finished : &import->counts->open);
+    if (good)
+        jt_import_count(import->counts, statement);
     if (good && shown == 0 && options->loader)
         shown = jt_loader_add(options->loader, statement, err);
     else if (good && options->db)

@@ -11,10 +11,14 @@
 
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
+    int64_t events;                               /* records that only change a run: see events.h */
     int64_t new_runs, updated;                    /* of the finished and open ones */
     int64_t exports, node_records, new_history;   /* files of `jobtally export`, and what they held besides */
     int64_t next_line;                            /* where the last file ended */
 };
+
+/* Counts a checked statement as finished, open or an event. */
+void jt_import_count(struct jt_import_counts *counts, const struct jt_statement *statement);
 
 /* An export names owners and writes history, so one that turns up in a log or a topic must not be taken. */
 enum jt_restores { JT_RESTORE_NOTHING, JT_RESTORE_FACTS, JT_RESTORE_ALL };

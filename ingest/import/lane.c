@@ -124,6 +124,14 @@ static int mark_known_keys(struct work *work, struct jt_db *db, struct jt_error 
     return result;
 }
 
+static bool names_run(const struct jt_statements *list, int64_t started_at)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->items[i].event && list->items[i].started_at == started_at)
+            return true;
+    return false;
+}
+
 /* Returns how many runs the key's statements name. */
 static int64_t add_new_key(struct jt_lane *lane, const struct key *key)
 {
@@ -132,10 +140,7 @@ static int64_t add_new_key(struct jt_lane *lane, const struct key *key)
     for (const struct item *item = key->first; item < key->end; item++) {
         if (item > key->first && item->row.digest == item[-1].row.digest)
             continue;
-        size_t same = 0;
-        while (same < kept.count && kept.items[same].started_at != item->statement->started_at)
-            same++;
-        runs += same == kept.count;
+        runs += !item->statement->event && !names_run(&kept, item->statement->started_at);
         jt_copy_add(lane->copy, &item->row);
         jt_fields_fill(jt_statement_fields, jt_statements_push(&kept), item->statement);
     }

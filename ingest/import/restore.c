@@ -13,8 +13,7 @@
 #include "ingest/batch.h"
 #include "ingest/import/restore_history.h"
 
-extern const char jt_sql_add_observations[], jt_sql_add_records[], jt_sql_add_statements[], jt_sql_add_set_aside[],
-    jt_sql_restore_set_aside[];
+extern const char jt_sql_restore_set_aside[];
 
 enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
 
@@ -35,10 +34,8 @@ bool jt_restore_recognises(const struct jt_input *input)
     return g_regex_match_simple("^\\{\\s*\"" JT_DUMP_MARK "\"", jt_input_head(input), G_REGEX_RAW, 0);
 }
 
-/* Unlike jt_batch_commit, this stays within the transaction. */
 static int store_batch(struct restore *r, struct jt_error *err)
 {
-    struct jt_db *db = r->options->db;
     struct jt_batch *batch = &r->batch;
     for (size_t i = 0; i < json_array_size(batch->set_aside); i++, r->counts.set_aside++) {
         const json_t *row = json_array_get(batch->set_aside, i);
@@ -46,18 +43,13 @@ static int store_batch(struct restore *r, struct jt_error *err)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
     r->counts.node_records += (int64_t)json_array_size(batch->records);
-    bool failed = db && ((batch->set_aside && jt_db_do_for(db, jt_sql_add_set_aside, batch->set_aside, err) < 0) ||
-                         (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
-                                             jt_db_do_for(db, jt_sql_add_records, batch->records, err) < 0)));
-    if (db && !failed && batch->statements.size) {
-        json_t *rows = jt_db_rows(db, jt_sql_add_statements, JT_PARAMS(batch->statements.data), err);
-        failed = !rows;
-        r->counts.new_runs += jt_or(jt_row_number(json_array_get(rows, 0), "new"), 0);
-        r->counts.updated += jt_or(jt_row_number(json_array_get(rows, 0), "updated"), 0);
-        json_decref(rows);
-    }
+    struct jt_stored stored = { 0 };
+    int result = r->options->db ? jt_batch_write(batch, r->options->db, &stored, err) : 0;
+    r->counts.new_runs += stored.new_runs;
+    r->counts.updated += stored.updated_runs;
+    json_decref(stored.set_aside);
     jt_batch_free(batch);
-    return failed ? -1 : 0;
+    return result;
 }
 
 static int add_statement(struct restore *r, const json_t *data, struct jt_error *problem)
@@ -67,7 +59,7 @@ static int add_statement(struct restore *r, const json_t *data, struct jt_error 
     bool good = jt_fields_from_json(jt_statement_fields, &statement, data, problem) == 0 &&
                 jt_statement_check(&statement, problem) == 0;
     if (good) {
-        ++*(jt_known(statement.ended_at) ? &r->counts.finished : &r->counts.open);
+        jt_import_count(&r->counts, &statement);
         jt_batch_add_statement(&r->batch, &statement);
     }
     jt_fields_free(jt_statement_fields, &statement);
@@ -124,6 +116,11 @@ static int take_head(struct restore *r, const json_t *head, struct jt_error *err
     r->whole = json_is_true(json_object_get(head, "whole"));
     if (!r->whole || r->options->restores != JT_RESTORE_ALL)
         return 0;
+    /* Runs before it were read in the zone that it may replace, and may or may not be in the ledger by now. */
+    if (!r->counts.exports && (r->counts.finished || r->counts.open || r->counts.events)) {
+        jt_fail(err, EINVAL, "a whole export cannot follow a scheduler's records in one import");
+        return jt_hint(err, "Import it first, into an empty database, or give --facts-only.");
+    }
     return jt_history_restore_begin(&r->history, jt_row_text(head, "timezone"), err);
 }
 

@@ -1,17 +1,18 @@
 -- $1: rows of the table statement, as JSON. Of those with one digest only the furthest is kept, whatever order they
--- come in. Returns how many runs are new, and how many known ones it told more of.
+-- come in. Returns how many runs are new, and how many known ones it told more of; an event is no run.
+-- They are stored in the order of lane.c, so that the two cannot deadlock.
 WITH given AS (
     SELECT * FROM json_populate_recordset(NULL::statement, $1::json) g
     WHERE NOT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id, s.digest) = (g.cluster, g.raw_id, g.digest)
                                                 AND s.said::text = g.said::text OFFSET 0)
 ), new AS (
     INSERT INTO statement AS old
-    SELECT DISTINCT ON (cluster, raw_id, digest) * FROM given
-    ORDER BY cluster, raw_id, digest, (said->>'elapsed_ms')::bigint DESC, said::text COLLATE "C" DESC
+    SELECT DISTINCT ON (raw_id, cluster, digest) * FROM given
+    ORDER BY raw_id, cluster, digest, (said->>'elapsed_ms')::bigint DESC, said::text COLLATE "C" DESC
     ON CONFLICT (cluster, raw_id, digest) DO UPDATE SET said = excluded.said
         WHERE ((excluded.said->>'elapsed_ms')::bigint, excluded.said::text COLLATE "C") >
               ((old.said->>'elapsed_ms')::bigint, old.said::text COLLATE "C")
-    RETURNING cluster, raw_id, said->>'started_at' AS start,
+    RETURNING cluster, raw_id, said->>'started_at' AS start, said->>'event' AS event,
               CASE WHEN xmax = 0 THEN now()
                    ELSE now() + least((said->>'elapsed_ms')::bigint * interval '1 ms' / 20, interval '15 minutes')
               END AS due_at
@@ -22,5 +23,5 @@ WITH given AS (
 -- The table is read here as it was before this statement.
 SELECT json_build_object('new', count(*) FILTER (WHERE NOT known), 'updated', count(*) FILTER (WHERE known))
 FROM (SELECT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id) = (n.cluster, n.raw_id)
-                                               AND s.said->>'started_at' = n.start OFFSET 0) AS known
-      FROM (SELECT DISTINCT cluster, raw_id, start FROM new) n) runs
+                                               AND s.said->>'started_at' = n.start AND s.said->>'event' IS NULL OFFSET 0) AS known
+      FROM (SELECT DISTINCT cluster, raw_id, start FROM new WHERE event IS NULL) n) runs

@@ -308,3 +308,9 @@ def test_an_overspent_allocation(site):
     (item,) = audit(site)["items"]
     assert item["kind"] == "overspent"
     assert "physics" in item["message"]
+
+
+def test_a_charge_too_large_for_the_ledger_is_not_passed_over(site):
+    site.call("rates", "load", site.write("rates.ini", "[class default]\nweight = 1000\n"))
+    account_for(site, row(1, seconds=DAY, cpus=100_000), row(2, seconds=DAY, cpus=200_000))
+    assert found(audit(site)) == [("wrong_charge", "2")]

@@ -1,14 +1,18 @@
 """Histories long enough for the import's threads and batches: whatever happens meanwhile, the totals are those of
 the file."""
 
+import os
 import random
+import subprocess
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
 from support.imports import imported
 from support.records import Subject, drop
 from support.site import wait_for
+from support.stand_ins import Sacct, row
 
 HEADER = "JobID|JobIDRaw|Cluster|User|Partition|State|Submit|Start|End|ElapsedRaw|NCPUS|NodeList\n"
 FIRST_START = 1735689600
@@ -95,3 +99,91 @@ def test_samples_that_came_first_join_their_run(site):
     imported(site, site.write("one.txt", f"{HEADER}5|5|lab|ann|cpu|COMPLETED|{times}|2|n1\n"))
     job = site.json("job", "5")
     assert (job["provisional"], job["cpu"]["efficiency"], len(job["runs"])) == (False, 0.75, 1)
+
+
+def wait_until_blocked(site, count):
+    query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    wait_for(lambda: int(site.sql(query)) >= count, f"{count} to wait for a lock")
+
+
+@contextmanager
+def holding(site, statement):
+    """Another connection has run the statement, and commits when the block ends."""
+    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
+    env = {"PATH": os.environ["PATH"], "PGOPTIONS": "-c search_path=jobtally"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as other:
+        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
+        assert other.stdout.readline() == "held\n"
+        yield
+        other.communicate("COMMIT;")
+    assert other.returncode == 0
+
+
+def one_job(site):
+    """Two CPUs from 22:00 to 23:00 on the last day of 2024."""
+    times = f"{FIRST_START - 7205}|{FIRST_START - 7200}|{FIRST_START - 3600}|3600"
+    return site.write("one.txt", f"{HEADER}5|5|lab|ann|cpu|COMPLETED|{times}|2|n1\n")
+
+
+def hours_by_day(site):
+    query = "SELECT day, sum(charged_us) / 3600000000 FROM ledger GROUP BY 1 HAVING sum(charged_us) <> 0"
+    return {day: float(hours) for day, hours in (line.split("|") for line in site.sql(query).split())}
+
+
+def assert_succeed(*daemons):
+    for daemon in daemons:
+        assert daemon.process.wait(180) == 0, daemon.log
+
+
+@pytest.mark.parametrize(
+    ("rival", "hours"),
+    [
+        ("import", {"2024-12-31": 2}),
+        ("sacct", {"2024-12-31": 2}),
+        ("rates", {"2024-12-31": 6}),
+        ("zone", {"2025-01-01": 2}),
+    ],
+)
+def test_what_happens_while_a_new_job_is_half_stored_charges_it_once(site, rival, hours):
+    sacct = Sacct(site.folder)
+    sacct.set(row(5, FIRST_START - 7200, cpus=2, Submit=FIRST_START - 7205, User="ann"))
+    rates = site.write("rates.ini", "[class default]\nweight = 3\n")
+    command = {
+        "import": ["jobtally", "import", one_job(site)],
+        "sacct": ["jobtally-ingest", "--once", "--spool", site.spool, "--sacct", sacct.program],
+        "rates": ["jobtally", "rates", "load", rates, "--from", "2024-01-01", "--yes"],
+        "zone": ["jobtally", "init", "--timezone", "Asia/Tokyo"],
+    }[rival]
+    with holding(site, "LOCK run_day IN SHARE MODE"):
+        importer = site.start("jobtally", "import", one_job(site))
+        wait_until_blocked(site, 1)
+        other = site.start(*command)
+        wait_until_blocked(site, 2)
+    assert_succeed(importer, other)
+    assert hours_by_day(site) == hours
+    assert site.json("audit")["pending_jobs"] == 0
+
+
+def test_a_job_that_another_source_stores_at_the_last_moment_is_charged_once(site, make_site):
+    with make_site() as elsewhere:
+        imported(elsewhere, one_job(elsewhere))
+        values = elsewhere.sql("SELECT format('%L, %L, %L, %L', cluster, raw_id, digest, said) FROM statement")
+    with holding(
+        site, f"INSERT INTO statement VALUES ({values}); INSERT INTO unsettled VALUES ('lab', '5', '', now())"
+    ):
+        importer = site.start("jobtally", "import", one_job(site))
+        wait_until_blocked(site, 1)
+    assert_succeed(importer)
+    assert "0 new, 0 updated, 1 unchanged" in importer.log
+    assert hours_by_day(site) == {"2024-12-31": 2}
+
+
+def test_an_entry_that_had_to_wait_is_not_back_dated(site):
+    with holding(site, "LOCK statement IN SHARE MODE"):
+        importer = site.start("jobtally", "import", one_job(site))
+        wait_until_blocked(site, 1)
+        waiting_at = site.sql("SELECT now()")
+    assert_succeed(importer)
+    assert (
+        site.sql(f"SELECT posted_at > '{waiting_at}' FROM ledger") == "t"
+    )  # or a statement as of then would change

@@ -309,3 +309,17 @@ def test_qstat_and_the_log_tell_of_one_run(site):
     assert (job["name"], job["user"]) == ("2026", "ann")
     load(site, record("E", "4.srv"), *(record("E", job, **when) for job, when in times.items()))
     assert totals(site) == (4, 4 * 8 * HOUR, 0)
+
+
+def test_events_are_not_counted_as_runs(site, make_site):
+    def counted(counts):
+        return [counts[key] for key in ("finished", "open", "events", "new", "updated", "unchanged")]
+
+    def suspension(job):
+        return logged(T0, "z", job), logged(T0 + 600, "r", job)
+
+    assert counted(load(site, record("E", 1), *suspension(1), *suspension(2), record("E", 3))) == [2, 0, 4, 2, 0, 0]
+    assert counted(load(site, record("E", 2), *suspension(3))) == [1, 0, 2, 1, 0, 0]
+    assert "Read 2 records of suspensions" in site.call("import", site.folder / "log").stdout
+    with make_site() as other:
+        assert counted(imported(other, site.write("export", site.call("export").stdout))) == [3, 0, 6, 3, 0, 0]

@@ -369,3 +369,37 @@ def test_job_completions_come_through_kafka_and_scripts_are_never_stored(site, r
         == "1|0"
     )
     assert site.sql("SELECT count(*) FROM statement WHERE said::text LIKE '%secret%'") == "0"
+
+
+def test_impossible_times_are_set_aside_and_the_rest_can_be_worked_out_again(site):
+    rows = [
+        Run(1).sacct(),
+        Run(2).sacct().replace(str(START - 5), "1970-01-01T00:00:00"),
+        Run(3).sacct().replace(str(START + HOUR), "1970-01-01T00:00:00"),
+        Run(4).sacct().replace(f"|{HOUR}|", f"|{10_000 * HOUR}|"),
+    ]
+    errors = site.call("import", "--timezone", "Europe/Berlin", sacct_file(site, rows), status=1).stderr
+    for cause in ":3: submitted_at lies before 1970", ":4: ended_at lies before 1970", ":5: the elapsed time is":
+        assert cause in errors
+    assert totals(site) == (1, 2 * HOUR, 0)
+    site.call("init", "--timezone", "Asia/Tokyo")
+    site.call("audit")
+
+
+def test_a_finished_run_does_not_take_its_state_from_when_it_ran(site):
+    stateless = sacct_file(site, [Run(1).sacct().replace("|COMPLETED", "")], "b", HEADER.replace("|State", ""))
+    imported(site, sacct_file(site, [Run(1).sacct(running=True)]), stateless)
+    assert totals(site) == (1, 2 * HOUR, 0)
+    assert site.json("job", 1)["state"] is None
+
+
+def test_files_that_follow_an_export_are_read_in_its_zone(site, make_site):
+    local = site.write("jobcomp", Run(1, START + HOUR).jobcomp())  # Berlin is an hour ahead
+    with make_site() as origin:
+        origin.call("init", "--timezone", "Europe/Berlin")
+        imported(origin, sacct_file(origin, [Run(1).sacct()]))
+        export = site.write("export", origin.call("export").stdout)
+    with make_site() as other:
+        assert "Import it first" in other.call("import", local, export, status=1).stderr
+    imported(site, export, local)
+    assert totals(site) == (1, 2 * HOUR, 0)
