@@ -1,6 +1,7 @@
 /* jobtally serve. */
 #include <unistd.h>
 
+#include "cli/audit_document.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "common/signals.h"
@@ -12,23 +13,34 @@ static const struct jt_option options[] = {
     { 0 },
 };
 
+static json_t *audit(struct jt_db *db, struct jt_error *err)
+{
+    return jt_audit_document(db, &(struct jt_audit_dump){ 0 }, err);
+}
+
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     if (jt_flag(call, "routes"))
         return jt_output_write(&(struct jt_output){ .stream = STDOUT_FILENO, .json = true }, jt_routes_document(),
                                NULL, err);
-    return jt_serve(&call->settings, jt_stop_open(), err);
+    return jt_serve(&call->settings, audit, jt_stop_open(), err);
 }
 
 const struct jt_command jt_serve_command = {
     .name = "serve",
     .syntax = {
         .command = "jobtally serve",
-        .summary = "Serve the HTTP API and the web pages.\nEvery request about jobs needs a token: see jobtally token create.",
+        .summary = "Serve the HTTP API and the web pages.\nEach caller must prove who they are, and sees only their own.",
         .examples = "  jobtally serve &\n  curl -H \"Authorization: Bearer $TOKEN\" http://127.0.0.1:8642/api/v1/jobs\n",
         .options = { options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_LISTEN) | JT_SETTING_BIT(JT_SET_SOCKET) |
-                    JT_SETTING_BIT(JT_SET_PUBLIC_URL),
+                    JT_SETTING_BIT(JT_SET_PUBLIC_URL) | JT_SETTING_BIT(JT_SET_TLS_CERTIFICATE) |
+                    JT_SETTING_BIT(JT_SET_TLS_KEY) | JT_SETTING_BIT(JT_SET_CORS_ORIGINS) |
+                    JT_SETTING_BIT(JT_SET_CONNECTION_LIMIT) | JT_SETTING_BIT(JT_SET_REQUEST_RATE) |
+                    JT_SETTING_BIT(JT_SET_QUERY_TIMEOUT) | JT_SETTING_BIT(JT_SET_ADMINS) |
+                    JT_SETTING_BIT(JT_SET_MUNGE_SOCKET) | JT_SETTING_BIT(JT_SET_PROXY_USER_HEADER) |
+                    JT_SETTING_BIT(JT_SET_PROXY_SECRET_FILE),
+        .own_file = "serve.conf",
     },
     .run = run,
 };

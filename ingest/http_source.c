@@ -1,20 +1,14 @@
 /* Takes the records that collectors post. Each connection's thread commits its own, and only then answers, so
  * neither a slow sacct nor a long settling holds a collector up. */
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "common/db/pool.h"
-#include "common/file.h"
 #include "common/http/server.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "common/number.h"
 #include "common/posting.h"
-#include "common/units.h"
 #include "ingest/batch.h"
 #include "ingest/source.h"
 
@@ -23,7 +17,7 @@ enum { CONNECTIONS_MAX = 8192, STRANGER_SECONDS = 10, COLLECTOR_SECONDS = 660 };
 
 struct listener {
     struct jt_cluster_keys keys;
-    struct jt_buffer certificate, tls_key;
+    struct jt_http_tls tls;
     struct jt_db_pool *pool;
     struct jt_http_server *server;
     pthread_mutex_t mutex; /* guards the complaints */
@@ -94,48 +88,23 @@ static void take(void *state, const struct jt_http_request *request, struct jt_h
     free(place);
 }
 
-static int read_tls(struct listener *listener, const struct jt_settings *settings, struct jt_error *err)
-{
-    const char *certificate = settings->text[JT_SET_TLS_CERTIFICATE], *key = settings->text[JT_SET_TLS_KEY];
-    if (!certificate != !key)
-        return jt_fail(err, EINVAL, "tls_certificate and tls_key must be set together");
-    if (!certificate)
-        return 0;
-    if (jt_file_read(AT_FDCWD, certificate, JT_MIB, &listener->certificate, err) < 0)
-        return -1;
-    return jt_secret_read(key, S_IRWXO, &listener->tls_key, err); /* a group such as ssl-cert is the custom */
-}
-
-static unsigned allow_connections(void)
-{
-    enum { OTHER_DESCRIPTORS = 128 };
-    struct rlimit limit = { 1024, 1024 };
-    getrlimit(RLIMIT_NOFILE, &limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-    if (limit.rlim_max >= CONNECTIONS_MAX + OTHER_DESCRIPTORS)
-        return CONNECTIONS_MAX;
-    return (unsigned)jt_max((int64_t)limit.rlim_max - OTHER_DESCRIPTORS, 1);
-}
-
 static void close_listener(void *state)
 {
     struct listener *listener = state;
-    if (listener->server)
-        jt_http_stop(listener->server);
+    jt_http_stop(listener->server);
     jt_db_pool_free(listener->pool);
-    jt_buffer_free(&listener->certificate);
-    jt_buffer_free(&listener->tls_key);
+    jt_http_tls_free(&listener->tls);
     free(listener);
 }
 
 static void *open_listener(const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     struct listener *listener = jt_alloc(1, sizeof *listener);
-    *listener = (struct listener){ .pool = jt_db_pool_new(settings), .mutex = PTHREAD_MUTEX_INITIALIZER };
+    *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }), .mutex = PTHREAD_MUTEX_INITIALIZER };
     if (once) /* posts have no end to read to, and the service may hold the port */
         return listener;
     if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &listener->keys, err) == 0 &&
-        read_tls(listener, settings, err) == 0) {
+        jt_http_tls_read(&listener->tls, settings, err) == 0) {
         const struct jt_http_options options = {
             .handler = take,
             .gate = admit,
@@ -143,14 +112,14 @@ static void *open_listener(const struct jt_settings *settings, bool once, struct
             .setting = JT_SET_INGEST_LISTEN,
             .body_max = JT_POST_MAX,
             .binary = true,
-            .connections_max = allow_connections(),
+            .connections_max = jt_http_allow_connections(CONNECTIONS_MAX),
             .idle_seconds = STRANGER_SECONDS,
             .idle_seconds_past_gate = COLLECTOR_SECONDS,
-            .certificate = listener->certificate.data,
-            .key = listener->tls_key.data,
+            .certificate = listener->tls.certificate.data,
+            .key = listener->tls.key.data,
             .private_only = true,
         };
-        if ((listener->server = jt_http_start_with(settings->text[JT_SET_INGEST_LISTEN], &options, err))) {
+        if ((listener->server = jt_http_start(settings->text[JT_SET_INGEST_LISTEN], &options, err))) {
             jt_log("taking records from up to %u collectors at %s", options.connections_max,
                    jt_http_url(listener->server));
             return listener;

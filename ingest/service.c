@@ -8,6 +8,7 @@
 #include "common/memory.h"
 #include "common/signals.h"
 #include "common/times.h"
+#include "ingest/monitor.h"
 #include "ingest/settle.h"
 #include "ingest/source.h"
 
@@ -22,7 +23,8 @@ struct service {
     void *states[JT_COUNT(sources)];
     struct jt_settler *settler;
     struct jt_db *db;
-    bool reopened; /* findings from older rules have been marked */
+    struct jt_monitor *monitor; /* or NULL */
+    bool reopened;              /* findings from older rules have been marked */
     struct jt_progress progress;
 };
 
@@ -78,7 +80,9 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
 {
     struct jt_complaint outage = { 0 };
     for (int64_t pause = 0; !jt_readable_within(stop_fd, pause);) {
-        if (turn(service, err) == 0) {
+        bool worked = turn(service, err) == 0;
+        jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
+        if (worked) {
             jt_complaint_over(&outage, "the database works again");
             pause = service->progress.more ? 0 : IDLE_PAUSE;
             continue;
@@ -99,11 +103,15 @@ int jt_ingest(const struct jt_settings *settings, bool once, int stop_fd, struct
 {
     struct service service = { .settings = settings, .settler = jt_settler_new(settings) };
     int result = open_sources(&service, once, err);
+    if (result == 0 && !once && settings->text[JT_SET_METRICS_LISTEN] &&
+        !(service.monitor = jt_monitor_start(settings, err)))
+        result = -1;
     if (result == 0)
         result = once ? run_once(&service, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
     for (size_t i = 0; i < JT_COUNT(sources); i++)
         if (service.states[i])
             sources[i]->close(service.states[i]);
+    jt_monitor_stop(service.monitor);
     jt_settler_free(service.settler);
     jt_db_close(service.db);
     return result;

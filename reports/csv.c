@@ -66,6 +66,33 @@ char *jt_csv_of(const char *keys, const json_t *rows)
     return table_of(&columns, rows);
 }
 
+static void add_keys(json_t *keys, const char *prefix, const json_t *row)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)row, key, value) {
+        char *path = jt_format("%s%s%s", prefix, key, json_is_object(value) ? "." : "");
+        if (json_is_object(value))
+            add_keys(keys, path, value);
+        else
+            json_object_set(keys, path, json_null());
+        free(path);
+    }
+}
+
+char *jt_csv_of_all(const json_t *rows)
+{
+    struct jt_strings columns = { 0 };
+    json_t *keys = json_object(), *unused;
+    const char *key;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        add_keys(keys, "", json_array_get(rows, i));
+    json_object_foreach (keys, key, unused)
+        jt_strings_push(&columns, jt_strdup(key));
+    json_decref(keys);
+    return table_of(&columns, rows);
+}
+
 char *jt_jobs_csv(const json_t *page)
 {
     return jt_csv_of(

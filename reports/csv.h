@@ -5,5 +5,6 @@
 #include <jansson.h>
 
 char *jt_csv_of(const char *keys, const json_t *rows); /* keys are separated by spaces */
+char *jt_csv_of_all(const json_t *rows);               /* every key that any row has */
 char *jt_jobs_csv(const json_t *page);
 char *jt_usage_csv(const json_t *usage); /* without the total, which a spreadsheet would add in again */

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "common/db/silent_nodes.h"
-#include "reports/auth/identify.h"
 #include "reports/csv.h"
 #include "reports/values.h"
 

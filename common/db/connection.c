@@ -1,11 +1,14 @@
 #include "common/db/connection.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "common/text.h"
 
 extern const char jt_sql_session[];
 
@@ -13,6 +16,8 @@ struct jt_db {
     PGconn *conn;
     char *label;
     int keep_fd;
+    struct jt_strings prepared; /* a statement is named after its place here */
+    bool prepares;
 };
 
 static int first_line(const char *message)
@@ -26,7 +31,7 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
         const char *state;
         int errnum;
     } kinds[] = { { "42501", EACCES }, { "22", ERANGE },    { "54", ERANGE },    { "23502", ERANGE },
-                  { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN }, { "57P01", ECONNREFUSED } };
+                  { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN }, { "57P01", ECONNREFUSED }, { "57014", ETIMEDOUT } };
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     int errnum = PQstatus(db->conn) == CONNECTION_OK ? EIO : ECONNREFUSED;
@@ -101,6 +106,7 @@ void jt_db_close(struct jt_db *db)
         return;
     PQfinish(db->conn);
     jt_close(db->keep_fd);
+    jt_strings_free(&db->prepared);
     free(db->label);
     free(db);
 }
@@ -124,10 +130,41 @@ int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err)
     return discard(checked(db, PQexec(db->conn, statements), err));
 }
 
+void jt_db_keep_plans(struct jt_db *db)
+{
+    db->prepares = true;
+}
+
+int jt_db_limit_time(struct jt_db *db, int64_t ms, struct jt_error *err)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, ms);
+    return jt_db_do(db, "SELECT set_config('statement_timeout', $1, false)", JT_PARAMS(text), err);
+}
+
+/* With optional filters, one plan for all values can be far worse than planning afresh. */
+static bool has_one_plan(const char *sql, struct jt_params params)
+{
+    return params.count <= 1 || strstr(sql, JT_ONE_PLAN);
+}
+
 static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
                        struct jt_error *err)
 {
-    return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
+    enum { PREPARED_MAX = 64 };
+    size_t place = db->prepares && has_one_plan(sql, params) ? 0 : PREPARED_MAX;
+    while (place < db->prepared.count && strcmp(db->prepared.items[place], sql) != 0)
+        place++;
+    if (place == PREPARED_MAX)
+        return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
+    char name[24];
+    snprintf(name, sizeof name, "jt%zu", place);
+    if (place == db->prepared.count) {
+        if (discard(checked(db, PQprepare(db->conn, name, sql, params.count, NULL), err)) < 0)
+            return NULL;
+        jt_strings_push(&db->prepared, jt_strdup(sql));
+    }
+    return checked(db, PQexecPrepared(db->conn, name, params.count, params.values, NULL, NULL, binary), err);
 }
 
 int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <libpq-fe.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
@@ -16,6 +17,11 @@ void jt_db_close(struct jt_db *db);              /* accepts NULL; rolls back wha
 const char *jt_db_label(const struct jt_db *db); /* never holds a password */
 bool jt_db_is_usable(struct jt_db *db);          /* idle, and not known to be lost */
 
+/* From now on, statements are prepared and kept if they have at most one parameter, or say JT_ONE_PLAN. */
+void jt_db_keep_plans(struct jt_db *db);
+#define JT_ONE_PLAN "-- One plan fits all values."
+int jt_db_limit_time(struct jt_db *db, int64_t ms, struct jt_error *err); /* for each statement */
+
 struct jt_params {
     const char *const *values; /* NULL is SQL's NULL */
     int count;
@@ -26,7 +32,7 @@ struct jt_params {
 #define JT_NO_PARAMS ((struct jt_params){ NULL, 0 })
 
 /* On failure errnum is ECONNREFUSED (lost), EACCES (no right), EEXIST (duplicate), ENOENT (no such table),
- * EAGAIN (deadlock), ERANGE (a value does not fit) or EIO. */
+ * EAGAIN (deadlock), ERANGE (a value does not fit), ETIMEDOUT (cancelled) or EIO. */
 int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err);
 int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 /* For a query of one JSON column: an array of the rows, or NULL. */

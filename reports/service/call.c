@@ -1,13 +1,15 @@
 #include <errno.h>
 
 #include "common/memory.h"
+#include "reports/csv.h"
 #include "reports/page/writers.h"
+#include "reports/service/callers.h"
 #include "reports/service/state.h"
 #include "reports/values.h"
 
 struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
 {
-    if (!call->db && !(call->db = jt_db_pool_take(call->service->pool, err)))
+    if (!call->db && !(call->db = jt_db_pool_take(call->service->pool, err)) && err->errnum != EBUSY)
         err->errnum = ECONNREFUSED; /* whatever is missing, it is not what was asked for */
     return call->db;
 }
@@ -18,18 +20,43 @@ json_t *jt_call_ask(struct jt_call *call, const struct jt_query *query, const js
     return jt_call_db(call, err) ? jt_ask(query, call->db, call->viewer, parameters, err) : NULL;
 }
 
-static const char *media_type(enum jt_form form)
+struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
+{
+    if (!call->is_long && jt_caller_begin_long(call->service->callers, call->caller, err) < 0)
+        return NULL;
+    call->is_long = true;
+    int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * JT_LONG_TASK_FACTOR;
+    return jt_call_db(call, err) && jt_db_limit_time(call->db, limit, err) == 0 ? call->db : NULL;
+}
+
+json_t *jt_call_audit(struct jt_call *call, struct jt_error *err)
+{
+    if (call->viewer && jt_viewer_is_admin(call->viewer))
+        return jt_call_begin_long(call, err) ? call->service->audit(call->db, err) : NULL;
+    jt_fail(err, EPERM, "this is for admins only");
+    return NULL;
+}
+
+const struct jt_form_info *jt_form_info(enum jt_form form)
 {
     const struct jt_form_info *info = jt_forms;
     while (info->form != form)
         info++;
-    return info->media_type;
+    return info;
+}
+
+static char *text_of(const struct jt_call *call, const json_t *document)
+{
+    const struct jt_route *route = call->route;
+    if (call->form == JT_AS_CSV)
+        return route->rows ? jt_csv_of_all(jt_json_at(document, route->rows)) : route->query->render_csv(document);
+    return call->form == JT_AS_TEXT ? route->query->render(document) : jt_json_print(document);
 }
 
 int jt_call_send_page(struct jt_call *call, const struct jt_page *page, struct jt_error *err)
 {
     bool pdf = call->form == JT_AS_PDF;
-    jt_http_send(call->reply, 200, media_type(pdf ? JT_AS_PDF : JT_AS_HTML), "");
+    jt_http_send(call->reply, 200, jt_form_info(pdf ? JT_AS_PDF : JT_AS_HTML)->media_type, "");
     if (!pdf) {
         jt_http_set(call->reply, "Content-Security-Policy",
                     "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
@@ -53,10 +80,8 @@ int jt_call_send(struct jt_call *call, json_t *document, struct jt_error *err)
         result = jt_call_send_page(call, &page, err);
         jt_page_free(&page);
     } else {
-        char *text = call->form == JT_AS_CSV    ? route->query->render_csv(document)
-                     : call->form == JT_AS_TEXT ? route->query->render(document)
-                                                : jt_json_print(document);
-        jt_http_send(call->reply, 200, media_type(call->form), text);
+        char *text = text_of(call, document);
+        jt_http_send(call->reply, 200, jt_form_info(call->form)->media_type, text);
         free(text);
     }
     json_decref(document);

@@ -2,12 +2,49 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/log.h"
+#include "common/http/stream.h"
+#include "common/memory.h"
+#include "common/units.h"
 #include "reports/auth/identify.h"
+#include "reports/service/callers.h"
 #include "reports/service/state.h"
 #include "reports/tokens.h"
 #include "reports/values.h"
 #include "reports/web/routes.h"
+
+/* It outlasts the dispatch if the reply is a stream. */
+struct visit {
+    struct jt_call call;
+    struct jt_viewer viewer;
+};
+
+static const char *listed_origin(const struct jt_service *service, const struct jt_http_request *request)
+{
+    const char *origin = jt_http_header(request, "Origin");
+    return origin && jt_strings_find(&service->origins, origin) ? origin : NULL;
+}
+
+/* Credentials are never allowed, so another origin's page can use a token but no cookie. */
+void jt_service_farewell(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+{
+    struct jt_service *service = context;
+    const char *origin = listed_origin(service, request);
+    if (origin) {
+        jt_http_set(reply, "Access-Control-Allow-Origin", origin);
+        jt_http_set(reply, "Access-Control-Expose-Headers", "ETag, Retry-After, Content-Disposition");
+    }
+    service->replies[reply->status % JT_STATUS_END]++;
+}
+
+static void allow_preflight(struct jt_call *call, const char *methods)
+{
+    const char *headers = jt_http_header(call->request, "Access-Control-Request-Headers");
+    call->reply->status = 204;
+    jt_http_set(call->reply, "Access-Control-Allow-Methods", methods);
+    if (headers)
+        jt_http_set(call->reply, "Access-Control-Allow-Headers", headers);
+    jt_http_set(call->reply, "Access-Control-Max-Age", "3600");
+}
 
 /* Sets the route and returns 0, or else replies. */
 static int find_route(struct jt_call *call, const char *path)
@@ -26,6 +63,8 @@ static int find_route(struct jt_call *call, const char *path)
     }
     if (call->route) {
         jt_route_fits(call->route, path, call->parameters);
+    } else if (allowed.size && strcmp(method, "OPTIONS") == 0 && listed_origin(call->service, call->request)) {
+        allow_preflight(call, allowed.data);
     } else if (allowed.size) {
         jt_http_set(call->reply, "Allow", allowed.data);
         jt_http_problem(call->reply, 405, "this path does not take that method", "");
@@ -75,6 +114,8 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
         else if (!call->route->browser)
             return jt_fail(err, EINVAL, "the parameter \"%s\" has no value", name);
     }
+    if (call->route->needs && !jt_text_at(call->parameters, call->route->needs))
+        return jt_fail(err, EINVAL, "the parameter \"%s\" is needed", call->route->needs);
     return 0;
 }
 
@@ -98,36 +139,100 @@ static int choose_form(struct jt_call *call, struct jt_error *err)
     return result;
 }
 
-static unsigned status_of(struct jt_error *err)
+static void log_cause(struct jt_service *service, const struct jt_error *err)
 {
-    if (err->errnum == ENOENT)
+    g_mutex_lock(&service->mutex);
+    if (!err)
+        jt_complaint_over(&service->outage, "the database answers again");
+    else if (err->errnum == ECONNREFUSED || err->errnum == EBUSY)
+        jt_complain(&service->outage, err);
+    else
+        jt_log_error(err);
+    g_mutex_unlock(&service->mutex);
+}
+
+/* Leaves in err only what is fit to be shown. */
+static unsigned status_of(struct jt_call *call, struct jt_error *err)
+{
+    int errnum = err->errnum;
+    bool from_database = call->db && jt_text_after(err->text, jt_db_label(call->db));
+    if (errnum == ENOENT)
         *err->hint = '\0'; /* it speaks of flags */
-    if (err->errnum == EINVAL || err->errnum == EPERM || err->errnum == ENOENT)
-        return err->errnum == EINVAL ? 400 : err->errnum == EPERM ? 403 : 404;
-    jt_log_error(err); /* the cause is for the admin, not for whoever asks */
-    *err = (struct jt_error){ .text = "the database cannot answer now", .hint = "Try again shortly." };
+    if (errnum == EINVAL || errnum == EPERM || errnum == EDQUOT || (errnum == ENOENT && !from_database))
+        return errnum == EINVAL ? 400 : errnum == EPERM ? 403 : errnum == ENOENT ? 404 : 429;
+    jt_wrap(err, "%s", call->route->path);
+    log_cause(call->service, err); /* the cause is for the admin, not for whoever asks */
+    if (errnum == ERANGE) {
+        jt_fail(err, errnum, "a value is out of range");
+        return 400;
+    }
+    if (errnum == ETIMEDOUT) {
+        int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * (call->is_long ? JT_LONG_TASK_FACTOR : 1);
+        jt_fail(err, errnum, "the query took longer than the limit of %s", jt_format_duration(limit).text);
+        jt_hint(err, "Ask for less, such as a shorter period.");
+    } else if (errnum == ENOSYS) {
+        jt_fail(err, errnum, "this server cannot make a PDF");
+    } else {
+        jt_fail(err, errnum, errnum == EBUSY ? "the server is busy" : "the database cannot answer now");
+        jt_hint(err, "Try again shortly.");
+    }
     return 503;
+}
+
+static void give_db_back(void *context)
+{
+    struct jt_call *call = context;
+    if (call->db && call->is_long) /* it has another time limit */
+        jt_db_close(call->db);
+    if (call->db)
+        jt_db_pool_give(call->service->pool, call->is_long ? NULL : call->db);
+    call->db = NULL;
+}
+
+/* Strangers are counted by where they come from, and apart from those whom we know. */
+static char *label_of(const struct jt_call *call)
+{
+    struct ucred peer;
+    if (call->viewer)
+        return jt_viewer_label(call->viewer);
+    if (jt_http_peer_credentials(call->request, &peer))
+        return jt_format("stranger %u", peer.uid);
+    return jt_format("stranger at %s", jt_http_peer(call->request).text);
+}
+
+static int take_turn(struct jt_call *call, struct jt_error *err)
+{
+    char *label = label_of(call);
+    call->caller = jt_caller_enter(call->service->callers, label, JT_TURN_WAIT, give_db_back, call, err);
+    free(label);
+    return call->caller ? 0 : -1;
 }
 
 /* Returns 0, or the status to refuse with. */
 static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
 {
     const struct jt_route *route = call->route;
-    if (route->access != JT_FOR_ANYONE) {
-        int known = jt_identify(call, viewer, err);
-        if (known <= 0)
-            return known ? status_of(err) : 401;
-        call->viewer = viewer;
-    }
+    int known = route->access == JT_FOR_ANYONE ? 0 : jt_identify(call, viewer, err);
+    call->viewer = known > 0 ? viewer : NULL;
+    if (known < 0 || (!route->unmetered && take_turn(call, err) < 0))
+        return status_of(call, err);
+    if (route->access != JT_FOR_ANYONE && !known)
+        return 401;
     if (route->access == JT_FOR_ADMINS && !jt_viewer_is_admin(viewer)) {
         jt_fail(err, EPERM, "this is for admins only");
         return 403;
     }
     if (add_parameters(call, err) < 0 || choose_form(call, err) < 0)
-        return status_of(err);
+        return status_of(call, err);
     int result = route->handle ? route->handle(call, err)
                                : jt_call_send(call, jt_call_ask(call, route->query, call->parameters, err), err);
-    return result < 0 ? status_of(err) : 0;
+    if (result < 0)
+        return status_of(call, err);
+    if (call->db)
+        log_cause(call->service, NULL);
+    if (!route->browser && route->schema && !route->method && known) /* to be kept, but always asked about again */
+        jt_http_set(call->reply, "Cache-Control", "private, no-cache");
+    return 0;
 }
 
 static void refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
@@ -142,23 +247,38 @@ static void refuse(struct jt_call *call, unsigned status, const struct jt_error 
     jt_http_problem(call->reply, status, err->text, err->hint);
 }
 
+static void end_visit(void *context)
+{
+    struct visit *visit = context;
+    struct jt_call *call = &visit->call;
+    give_db_back(call);
+    if (call->caller)
+        jt_caller_leave(call->service->callers, call->caller, call->is_long);
+    jt_viewer_free(&visit->viewer);
+    json_decref(call->parameters);
+    free(visit);
+}
+
 void jt_service_dispatch(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
 {
     struct jt_service *service = context;
-    struct jt_call call = { .request = request,
-                            .reply = reply,
-                            .settings = service->settings,
-                            .base = service->base,
-                            .parameters = json_object(),
-                            .auth = service->auth,
-                            .service = service };
-    struct jt_viewer viewer = { 0 };
+    int64_t began = g_get_monotonic_time();
+    struct visit *visit = jt_alloc(1, sizeof *visit);
+    struct jt_call *call = &visit->call;
+    *call = (struct jt_call){ .request = request,
+                              .reply = reply,
+                              .settings = service->settings,
+                              .base = service->base,
+                              .parameters = json_object(),
+                              .auth = service->auth,
+                              .service = service };
     struct jt_error err;
-    unsigned status = find_route(&call, path_of(&call)) == 0 ? answer(&call, &viewer, &err) : 0;
+    unsigned status = find_route(call, path_of(call)) == 0 ? answer(call, &visit->viewer, &err) : 0;
     if (status)
-        refuse(&call, status, &err);
-    if (call.db)
-        jt_db_pool_give(service->pool, call.db);
-    jt_viewer_free(&viewer);
-    json_decref(call.parameters);
+        refuse(call, status, &err);
+    if (reply->stream)
+        jt_http_stream_hold(reply->stream, end_visit, visit);
+    else
+        end_visit(visit);
+    jt_service_count_duration(service, g_get_monotonic_time() - began);
 }

@@ -7,9 +7,15 @@
 static const struct jt_route *const lists[] = { jt_api_routes, jt_health_routes, jt_auth_routes, jt_web_routes };
 
 const struct jt_form_info jt_forms[] = {
-    { JT_AS_JSON, "json", "application/json" },          { JT_AS_HTML, "html", "text/html; charset=utf-8" },
-    { JT_AS_CSV, "csv", "text/csv; charset=utf-8" },     { JT_AS_PDF, "pdf", "application/pdf" },
-    { JT_AS_TEXT, "text", "text/plain; charset=utf-8" }, { 0 },
+    { JT_AS_JSON, "json", "application/json" },
+    { JT_AS_HTML, "html", "text/html; charset=utf-8" },
+    { JT_AS_JSONL, "jsonl", "application/jsonl" },
+    { JT_AS_CSV, "csv", "text/csv; charset=utf-8" },
+    { JT_AS_PDF, "pdf", "application/pdf" },
+    { JT_AS_TEXT, "text", "text/plain; charset=utf-8" },
+    { JT_AS_XDMOD, "xdmod", "text/plain; charset=utf-8" },
+    { JT_AS_JS1, "js1", "text/plain; charset=utf-8" },
+    { 0 },
 };
 
 const struct jt_route *jt_route_next(const struct jt_route *route)

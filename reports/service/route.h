@@ -9,7 +9,16 @@
 /* The strictest is first, so that a route which does not say is closed. */
 enum jt_access { JT_FOR_ADMINS, JT_FOR_ANY_IDENTITY, JT_FOR_ANYONE };
 
-enum jt_form { JT_AS_JSON = 1, JT_AS_CSV = 2, JT_AS_HTML = 4, JT_AS_PDF = 8, JT_AS_TEXT = 16 };
+enum jt_form {
+    JT_AS_JSON = 1,
+    JT_AS_CSV = 2,
+    JT_AS_HTML = 4,
+    JT_AS_PDF = 8,
+    JT_AS_TEXT = 16,
+    JT_AS_JSONL = 32,
+    JT_AS_XDMOD = 64,
+    JT_AS_JS1 = 128
+};
 
 struct jt_auth;
 struct jt_service;
@@ -27,6 +36,8 @@ struct jt_call {
     struct jt_auth *auth;
     struct jt_service *service;
     struct jt_db *db; /* use jt_call_db */
+    struct jt_caller *caller;
+    bool is_long;
 };
 
 /* Fills call->reply. On -1 what it filled is dropped, and errnum decides the refusal: EINVAL 400, EPERM 403, ENOENT
@@ -48,6 +59,9 @@ struct jt_route {
     /* For people: a cookie may say who asks, an empty parameter counts as none, and refusals are pages. */
     bool browser;
     const char *schema; /* of its JSON, by its name in the OpenAPI document */
+    const char *needs;  /* a parameter that must be given */
+    const char *rows;   /* the document's list that is its CSV, where the query has none of its own */
+    bool unmetered;     /* counts against no caller's limits */
 };
 
 extern const struct jt_route jt_api_routes[], jt_health_routes[], jt_web_routes[], jt_auth_routes[];
@@ -71,6 +85,8 @@ struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err);
 /* jt_ask, as the call's viewer. */
 json_t *jt_call_ask(struct jt_call *call, const struct jt_query *query, const json_t *parameters,
                     struct jt_error *err);
+/* The document of `jobtally audit`; EPERM unless the viewer is an admin. */
+json_t *jt_call_audit(struct jt_call *call, struct jt_error *err);
 /* Sends a document of the route's query in the call's form. Takes it over; NULL stands for an error in err. */
 int jt_call_send(struct jt_call *call, json_t *document, struct jt_error *err);
 /* Sends a page as a PDF if that is the call's form, and else as an HTML file that stands alone. */
