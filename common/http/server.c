@@ -9,7 +9,7 @@
 #include "common/http/crowd.h"
 #include "common/http/parts.h"
 #include "common/memory.h"
-#include "common/number.h"
+#include "common/units.h"
 
 enum { CONNECTION_MEMORY = 48 << 10 }; /* past it, the library refuses a request in words of its own */
 
@@ -112,14 +112,16 @@ static void refuse_size(struct jt_http_reply *reply, unsigned status, const char
     free(detail);
 }
 
-static enum MHD_Result finish(const struct jt_http_options *options, const struct jt_http_request *request, struct jt_http_reply *reply)
+static enum MHD_Result finish(const struct jt_http_options *options, const struct jt_http_request *request,
+                              struct jt_http_reply *reply)
 {
     if (options->farewell)
         options->farewell(options->context, request, reply);
     return jt_http_queue(request, reply);
 }
 
-static enum MHD_Result answer(struct jt_http_server *server, struct jt_http_request request, const struct arrival *arrival)
+static enum MHD_Result answer(struct jt_http_server *server, struct jt_http_request request,
+                              const struct arrival *arrival)
 {
     const struct jt_http_options *options = &server->options;
     struct parameters query = { json_object() }, form = { json_object() };
@@ -147,10 +149,12 @@ static enum MHD_Result answer(struct jt_http_server *server, struct jt_http_requ
     return result;
 }
 
-static enum MHD_Result on_headers(const struct jt_http_options *options, const struct jt_http_request *request, const struct arrival *arrival)
+static enum MHD_Result on_headers(const struct jt_http_options *options, const struct jt_http_request *request,
+                                  const struct arrival *arrival)
 {
     const char *length = jt_http_header(request, "Content-Length");
-    const union MHD_ConnectionInfo *head = MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
+    const union MHD_ConnectionInfo *head =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
     struct jt_http_reply reply = { 0 };
     if (arrival->url_size > JT_HTTP_URL_MAX)
         refuse_size(&reply, 414, "the URL is", JT_HTTP_URL_MAX);
@@ -185,7 +189,9 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
     (void)version;
     const struct jt_http_options *options = &((struct jt_http_server *)server)->options;
     struct arrival *arrival = *state;
-    struct jt_http_request request = { .method = method, .path = path, .connection = connection, .body = &arrival->body };
+    struct jt_http_request request = {
+        .method = method, .path = path, .connection = connection, .body = &arrival->body
+    };
     if (!arrival->greeted) {
         arrival->greeted = true;
         return on_headers(options, &request, arrival);
@@ -213,13 +219,15 @@ static void on_done(void *context, struct MHD_Connection *connection, void **sta
     *state = NULL;
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **guest, enum MHD_ConnectionNotificationCode what)
+static void on_connection(void *context, struct MHD_Connection *connection, void **guest,
+                          enum MHD_ConnectionNotificationCode what)
 {
     struct jt_http_server *server = context;
     if (!server->options.makes_room)
         return;
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *guest = jt_crowd_enter(&server->crowd, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *guest = jt_crowd_enter(&server->crowd,
+                                MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
         jt_crowd_leave(&server->crowd, *guest);
 }
@@ -240,11 +248,13 @@ static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
     json_object_seed(0); /* before there are threads to race for it */
     return MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                                 (options->certificate ? MHD_USE_TLS : 0),
-                            0, NULL, NULL, on_request, server, MHD_OPTION_URI_LOG_CALLBACK, on_url, NULL, MHD_OPTION_NOTIFY_COMPLETED, on_done, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+                            0, NULL, NULL, on_request, server, MHD_OPTION_URI_LOG_CALLBACK, on_url, NULL,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_done, server, MHD_OPTION_NOTIFY_CONNECTION,
+                            on_connection, server, MHD_OPTION_ARRAY, items, MHD_OPTION_END);
 }
 
 struct jt_http_server *jt_http_start(const char *address, const struct jt_http_options *options,
-                                          struct jt_error *err)
+                                     struct jt_error *err)
 {
     struct jt_http_server *server = jt_alloc(1, sizeof *server);
     server->options = *options;

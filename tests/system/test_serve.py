@@ -87,7 +87,11 @@ def test_a_token_sees_only_its_own(server, scope, jobs, cpu_seconds):
         ("/api/v1/usage?from=2026-02-30", 400, "not a date"),
         ("/api/v1/jobs/lab/1?at=soon", 400, "not a time"),
         ("/api/v1/jobs/lab/1'--", 400, "not a job id"),
-        ("/api/v1/jobs/lab", 404, "nothing at this path"),
+        ("/api/v1/job", 404, "nothing at this path"),
+        ("/api/v1/jobs%00x", 400, "UTF-8"),
+        ("/api/v1/jobs?format=pdf", 400, "json, csv"),
+        ("/api/v1/compare", 400, "needed"),
+        ("/api/v1/export?period=soon", 400, "not a period"),
     ],
 )
 def test_a_bad_request_gets_a_problem_document(server, path, status, words):
@@ -134,5 +138,10 @@ def test_a_database_outage_gives_503_and_then_passes(bare):
     reply = server.request("/api/v1/jobs", server.admin)
     assert reply.status == 503
     assert str(bare.home) not in reply.text
+    assert [server.request(path).status for path in ("/healthz", "/readyz")] == [200, 503]
+    bare.call("jobs", env={"JOBTALLY_DATABASE": ""})
+    assert server.json("/api/v1/jobs")["jobs"] == []
+    assert server.request("/readyz").status == 200
+    bare.call("local", "stop")  # and a restart that no request saw is not noticed at all
     bare.call("jobs", env={"JOBTALLY_DATABASE": ""})
     assert server.json("/api/v1/jobs")["jobs"] == []
