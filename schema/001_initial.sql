@@ -155,7 +155,7 @@ CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX ON run (started_at) WHERE ended_at IS NULL;
 CREATE INDEX ON run (started_at) WHERE latest;
-CREATE INDEX ON run ("user", started_at) WHERE latest;
+CREATE INDEX ON run ("user", started_at);
 CREATE INDEX ON run (account, started_at);
 
 -- The one rule of who sees what. Every report reads runs through it; NULL for both means an admin.

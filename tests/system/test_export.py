@@ -31,7 +31,7 @@ CARRIED = {
     "account_change": "*",
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
-LEFT_OUT = {"migration", "token", "source", "followed"}
+LEFT_OUT = {"migration", "token", "sign_in", "source", "followed"}
 
 
 def tables(site):
