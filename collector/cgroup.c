@@ -1,5 +1,6 @@
 #include "collector/cgroup.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -15,7 +16,7 @@
 #include "common/units.h"
 
 enum { DEPTH_MAX = 6 }; /* beneath a step */
-enum { NOT_OPEN = -1 };
+enum { NOT_OPEN = -1, MISSING = -2 };
 
 const char *const jt_controller_names[JT_CONTROLLERS] = { "cpuacct", "memory", "cpuset", "cpu" };
 
@@ -27,6 +28,8 @@ enum file {
     MEMORY_PEAK,
     MEMORY_EVENTS,
     MEMORY_SWAP,
+    MEMORY_LIMIT,
+    CPUS,
     BLOCK_IO,
     CPU_PRESSURE,
     MEMORY_PRESSURE,
@@ -44,6 +47,8 @@ static const struct {
     [MEMORY_PEAK] = { JT_MEMORY_CONTROLLER, { "memory.max_usage_in_bytes", "memory.peak" } },
     [MEMORY_EVENTS] = { JT_MEMORY_CONTROLLER, { NULL, "memory.events" } },
     [MEMORY_SWAP] = { JT_MEMORY_CONTROLLER, { NULL, "memory.swap.current" } },
+    [MEMORY_LIMIT] = { JT_MEMORY_CONTROLLER, { "memory.limit_in_bytes", "memory.max" } },
+    [CPUS] = { JT_CPUSET, { "cpuset.effective_cpus", "cpuset.cpus.effective" } },
     [BLOCK_IO] = { JT_CPUACCT, { NULL, "io.stat" } },
     [CPU_PRESSURE] = { JT_CPUACCT, { NULL, "cpu.pressure" } },
     [MEMORY_PRESSURE] = { JT_CPUACCT, { NULL, "memory.pressure" } },
@@ -141,9 +146,19 @@ static bool read_kept(struct jt_cgroup *cgroup, enum file file, char *text, size
     const char *name = files[file].names[cgroup->version - 1];
     if (!cgroup->keeps_files || !name)
         return read_child(cgroup, ".", file, text, size);
-    if (cgroup->kept[file] == NOT_OPEN) /* a controller may be turned on after the cgroup is made */
+    if (cgroup->kept[file] == NOT_OPEN) {
         cgroup->kept[file] = open_in(cgroup, files[file].controller, ".", name);
+        if (cgroup->kept[file] < 0 && errno == ENOENT)
+            cgroup->kept[file] = MISSING;
+    }
     return read_open(cgroup->kept[file], text, size);
+}
+
+void jt_cgroup_look_again(struct jt_cgroup *cgroup)
+{
+    for (size_t i = 0; i < JT_CGROUP_KEPT_FILES; i++)
+        if (cgroup->kept[i] == MISSING)
+            cgroup->kept[i] = NOT_OPEN;
 }
 
 static int64_t kept_number(struct jt_cgroup *cgroup, enum file file, const char *key)
@@ -223,20 +238,16 @@ void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counter
     counters->of[JT_IO_WRITE] = highest(text, "wbytes=");
 }
 
-int64_t jt_cgroup_memory_limit(const struct jt_cgroup *cgroup)
+int64_t jt_cgroup_memory_limit(struct jt_cgroup *cgroup)
 {
-    char text[64];
-    read_once(cgroup, JT_MEMORY_CONTROLLER, ".", cgroup->version == 2 ? "memory.max" : "memory.limit_in_bytes",
-              text, sizeof text);
-    int64_t limit = jt_keyed_number(text, "");
+    int64_t limit = kept_number(cgroup, MEMORY_LIMIT, "");
     return limit <= JT_VALUE_MAX ? limit : JT_UNKNOWN; /* version 1 writes "none" as nearly 2^63 */
 }
 
-bool jt_cgroup_cpuset(const struct jt_cgroup *cgroup, struct jt_cpuset *set)
+bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set)
 {
     char list[4096];
-    const char *effective = cgroup->version == 2 ? "cpuset.cpus.effective" : "cpuset.effective_cpus";
-    return (read_once(cgroup, JT_CPUSET, ".", effective, list, sizeof list) ||
+    return (read_kept(cgroup, CPUS, list, sizeof list) ||
             read_once(cgroup, JT_CPUSET, ".", "cpuset.cpus", list, sizeof list)) &&
            jt_cpuset_add_list(set, list);
 }
@@ -272,7 +283,8 @@ static void add_kills(int dir, void *context)
     *kills = jt_add(*kills, jt_keyed_number(text, "oom_kill "));
 }
 
-void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, struct jt_counters *counters)
+void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, bool with_kills,
+                                 struct jt_counters *counters)
 {
     char text[8192];
     if (!read_child(cgroup, child, MEMORY_STAT, text, sizeof text))
@@ -280,6 +292,8 @@ void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *chi
     take_memory_stat(cgroup->version, text, counters);
     read_child(cgroup, child, MEMORY_PEAK, text, sizeof text);
     counters->of[JT_MEMORY_BOUND] = jt_keyed_number(text, "");
+    if (!with_kills)
+        return;
     read_child(cgroup, child, MEMORY_EVENTS, text, sizeof text);
     counters->of[JT_OOM_KILLS] = jt_keyed_number(text, "oom_kill ");
     if (cgroup->version == 1) /* there, a kill is counted only where its victim was */

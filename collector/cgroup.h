@@ -12,7 +12,7 @@
 enum jt_controller { JT_CPUACCT, JT_MEMORY_CONTROLLER, JT_CPUSET, JT_CPU_CONTROLLER, JT_CONTROLLERS };
 extern const char *const jt_controller_names[JT_CONTROLLERS];
 
-enum { JT_CGROUP_KEPT_FILES = 11 };
+enum { JT_CGROUP_KEPT_FILES = 13 };
 
 struct jt_cgroup {
     int version;
@@ -32,18 +32,22 @@ int jt_cgroup_open_folders(struct jt_cgroup *cgroup, int version, char *const fo
 void jt_cgroup_close(struct jt_cgroup *cgroup);
 bool jt_cgroup_is_gone(const struct jt_cgroup *cgroup);
 
+/* A file that was missing is not tried again until this call. A controller may be turned on after the cgroup is
+ * made. */
+void jt_cgroup_look_again(struct jt_cgroup *cgroup);
 /* Each sets the counters that it can read. The first returns whether it could read the CPU time. */
 bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters);
 void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_counters *counters);
 /* Pressure, and the traffic of the busiest block device, since stacked devices list it again. Version 2 only. */
 void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counters);
 
-int64_t jt_cgroup_memory_limit(const struct jt_cgroup *cgroup);
-bool jt_cgroup_cpuset(const struct jt_cgroup *cgroup, struct jt_cpuset *set);
+int64_t jt_cgroup_memory_limit(struct jt_cgroup *cgroup);
+bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set);
 
 /* These read a child, or the cgroup itself as ".". */
 int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child);
-void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, struct jt_counters *counters);
+void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, bool with_kills,
+                                 struct jt_counters *counters);
 /* The processes in and beneath it, once each. */
 void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids);
 /* The processes where Slurm puts a step's slurmstepd. */

@@ -57,9 +57,9 @@ static int64_t do_what_is_due(struct collector *c)
     if (regular) /* on the beat of the samples, which saves waking */
         c->flush_at = (now / period + 1) * period;
     if (regular && now >= c->tidy_at && !c->roster.in_container) {
-        jt_prolog_sweep(
-            c->settings->text[JT_SET_HOOK_DIR]); /* the notes of running jobs were just marked as in use */
         listen_to_hooks(c);
+        if (c->roster.inbox) /* the notes of running jobs were just marked as in use */
+            jt_prolog_sweep(c->settings->text[JT_SET_HOOK_DIR]);
     }
     due_at = jt_min(due_at, jt_devices_poll(c->roster.node.devices));
     due_at = jt_min(due_at, c->records.size ? c->shipped_at + SHIP_GAP : JT_UNKNOWN);

@@ -12,7 +12,6 @@ struct jt_devices {
     int64_t (*clock)(void);
     struct jt_gpus gpus;
     struct jt_node node;
-    bool only_gpus;
     size_t jobs;
     int64_t shared_us, shared_until;
 };
@@ -31,13 +30,6 @@ struct jt_devices *jt_devices_open(const struct jt_settings *settings)
     devices->settings = devices->gpus.settings = settings;
     devices->clock = jt_monotonic_ms;
     jt_node_init(&devices->node, settings);
-    return devices;
-}
-
-struct jt_devices *jt_devices_open_gpus(const struct jt_settings *settings)
-{
-    struct jt_devices *devices = jt_devices_open(settings);
-    devices->only_gpus = devices->gpus.quiet = true;
     return devices;
 }
 
@@ -88,8 +80,7 @@ struct jt_job_devices *jt_job_devices_open(struct jt_devices *devices, const str
     job->shared_offset = jt_or(jt_series_last(totals, JT_NODE_SHARED, 0), 0) - devices->shared_us;
     job->gpus = (struct jt_job_gpus){ .node = &devices->gpus, .earlier = totals };
     /* Among many jobs the figures are the node's anyway, and need not start at this very instant. */
-    if (!devices->only_gpus)
-        jt_node_read(&devices->node, job->began, devices->jobs > 1 ? JT_SECOND : JT_FRESH);
+    jt_node_read(&devices->node, job->began, devices->jobs > 1 ? JT_SECOND : JT_FRESH);
     devices->jobs++;
     jt_node_share_begin(&job->node, &devices->node, totals);
     return job;
@@ -119,14 +110,17 @@ static int64_t age_allowed(const struct jt_job_devices *job, int64_t now)
                                   : JT_FRESH;
 }
 
+bool jt_job_devices_need_pids(const struct jt_job_devices *job)
+{
+    return job->gpus.first || (!job->gpus.assigned && jt_gpus_found(job->gpus.node));
+}
+
 void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder)
 {
     struct jt_devices *devices = job->devices;
     int64_t now = advance(devices);
     poll_at(devices, now);
     jt_job_gpus_note(&job->gpus, pids, recorder, now);
-    if (devices->only_gpus)
-        return;
     if (pids)
         jt_node_read(&devices->node, now, age_allowed(job, now));
     jt_node_share_note(&job->node, &devices->node, recorder);

@@ -11,9 +11,6 @@ struct jt_devices;
 
 struct jt_devices *jt_devices_open(const struct jt_settings *settings); /* borrows settings */
 void jt_devices_close(struct jt_devices *devices);                      /* after its jobs; accepts NULL */
-/* Instead, for a user's command, which cannot know who else is on the node: only GPUs are read, no child is
- * started, and nothing is logged. */
-struct jt_devices *jt_devices_open_gpus(const struct jt_settings *settings);
 /* For --check: a line for each source, saying what it measures, or why it cannot. This alone waits for them. */
 void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text);
 /* Reads what cannot wait for the next sample: a GPU that keeps no sums, a counter that wraps soon. Returns the
@@ -34,6 +31,8 @@ void jt_job_devices_close(struct jt_job_devices *job); /* accepts NULL */
  * "/dev/dri/renderD128"); "" is none, and "all" is every GPU of the node. Until this call, a GPU counts only if
  * the driver lists one of the job's processes on it. */
 void jt_job_devices_assign(struct jt_job_devices *job, const char *gpus, struct jt_recorder *recorder);
+/* Whether the next note depends on the list of processes being fresh. */
+bool jt_job_devices_need_pids(const struct jt_job_devices *job);
 /* At least once an interval, with the job's processes, when a sample is about to be made or a step ends. A call
  * with NULL reads no more than jt_devices_poll does, and notes what has come in since. */
 void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder);

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/process_stat.h"
+#include "collector/process_io.h"
 #include "collector/prolog.h"
 #include "common/file.h"
 #include "common/identity.h"
@@ -24,16 +24,30 @@ char *jt_inbox_path(const char *hook_dir)
     return path;
 }
 
+bool jt_inbox_is_private(const char *folder)
+{
+    struct stat status;
+    return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && !(status.st_mode & 022) &&
+           (status.st_uid == 0 || status.st_uid == geteuid());
+}
+
+/* The inbox is emptied, so nobody else may be able to make it a link to another folder. */
+static int make_private(const char *folder, mode_t mode, struct jt_error *err)
+{
+    int dir = jt_dir_make(folder, mode, err);
+    if (dir < 0 || jt_inbox_is_private(folder))
+        return dir;
+    jt_close(dir);
+    return jt_fail(err, EPERM, "%s is a link, or others could write to it", folder);
+}
+
 char *jt_inbox_prepare(const char *hook_dir, struct jt_error *err)
 {
     char *path = jt_inbox_path(hook_dir);
-    struct stat status;
-    int dir = jt_dir_make(path, 0700, err), result = dir;
-    if (dir >= 0 && (fstat(dir, &status) < 0 || status.st_uid != geteuid() || status.st_mode & 022))
-        result = jt_fail(err, EPERM, "others could write to %s", path);
-    if (result >= 0)
-        result = jt_file_replace(dir, ".alive", "", 0, false, err);
+    int outer = make_private(hook_dir, 0755, err), dir = outer < 0 ? -1 : make_private(path, 0700, err);
+    int result = dir < 0 ? -1 : jt_file_replace(dir, ".alive", "", 0, false, err);
     jt_close(dir);
+    jt_close(outer);
     if (result >= 0)
         return path;
     free(path);
@@ -79,7 +93,7 @@ static bool parse(const char *text, struct jt_report *report)
 
 void jt_inbox_drain(const char *path, void (*take)(void *context, const struct jt_report *report), void *context)
 {
-    int dir = jt_dir_open(AT_FDCWD, path);
+    int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct jt_strings names = { 0 };
     jt_dir_list(dir, ".", false, &names);
     for (size_t i = 0; i < names.count; i++) {

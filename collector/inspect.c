@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "collector/inbox.h"
+#include "collector/process_io.h"
 #include "collector/roster.h"
 #include "common/file.h"
 #include "common/memory.h"
@@ -142,15 +143,18 @@ static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *t
 static void describe_access(const struct jt_roster *roster, struct jt_buffer *text)
 {
     char *inbox = jt_inbox_path(roster->node.settings->text[JT_SET_HOOK_DIR]);
-    if (!roster->in_container)
+    const char *hook_dir = roster->node.settings->text[JT_SET_HOOK_DIR];
+    if (!roster->in_container && access(hook_dir, F_OK) == 0 && !jt_inbox_is_private(hook_dir))
+        jt_buffer_printf(text, "Hooks: not heard, since others could write to %s\n", hook_dir);
+    else if (!roster->in_container)
         jt_buffer_printf(text, "Hooks: %s %s\n", inbox,
                          access(inbox, F_OK) == 0 ? "takes their reports"
                                                   : "is missing, so they are silent until a collector runs");
     free(inbox);
     if (geteuid() != 0)
         jt_buffer_puts(text, "I/O: cannot be measured for other users' processes: that needs root\n");
-    if (!roster->node.sees_storage)
-        jt_buffer_puts(text, "Storage I/O and short memory spikes: cannot be measured per job: GPFS is mounted\n");
+    if (!jt_io_sees_storage(roster->node.settings->text[JT_SET_PROC_ROOT]))
+        jt_buffer_puts(text, "Storage I/O: cannot be measured per job: GPFS is mounted\n");
 }
 
 static void describe_jobs(const struct jt_roster *roster, struct jt_buffer *text)

@@ -6,17 +6,20 @@
 
 #include "collector/checkpoint.h"
 #include "collector/job_facts.h"
+#include "collector/process_io.h"
 #include "collector/prolog.h"
 #include "collector/steps.h"
 #include "collector/thread_cpu.h"
 #include "common/chunk.h"
+#include "common/file.h"
 #include "common/memory.h"
 #include "common/times.h"
 
 #define YOUTH (30 * JT_SECOND)
 /* What changes slowly is read at every sixth sample. The processes are read at every sample if that takes at most
- * one part in STEADY_BUDGET of a core, and otherwise less often, down to every sixth too. */
-enum { SELDOM = 6, STEADY_BUDGET = 100000, BUSY_BUDGET = 100 };
+ * one part in STEADY_BUDGET of a core, and otherwise less often, down to every sixth too. In a job's youth, both
+ * are read whenever its age has grown by half. */
+enum { SELDOM = 6, STEADY_BUDGET = 200000, BUSY_BUDGET = 100 };
 
 const char *const jt_scheduler_names[] = { "slurm", "pbs", "container" };
 
@@ -32,11 +35,13 @@ struct jt_job {
     struct jt_thread_cpu threads;
     struct jt_job_devices *devices;
     struct jt_pids pids;
+    struct jt_counters states;        /* of its threads, as a sample last found them */
     struct jt_counters highest, base; /* base: what a container had counted before we came */
-    int64_t judged_peak, judged_kills, io_covers_peak;
+    int64_t judged_peak, judged_kills, io_covers_peak, node_oom_kills;
     int64_t heard_at;                                /* monotonic: the last reading or report */
     int64_t sample_at, seldom_at, processes_read_at; /* monotonic */
     int64_t processes_cost_us;
+    bool sees_storage;
 };
 
 static void note(struct jt_job *job, const struct jt_counters *seen)
@@ -44,9 +49,11 @@ static void note(struct jt_job *job, const struct jt_counters *seen)
     for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
         int64_t value = seen->of[metric];
         bool storage = metric == JT_IO_READ || metric == JT_IO_WRITE;
-        if (!jt_known(value) || (storage && !job->node->sees_storage))
+        if (!jt_known(value))
             continue;
         job->highest.of[metric] = jt_max(job->highest.of[metric], value);
+        if (storage && !job->sees_storage) /* it still says how much page cache there may be: GPFS has its own */
+            continue;
         if (!jt_is_gauge(metric)) /* it may have several sources, of which the highest is right */
             value = jt_max(job->highest.of[metric] - jt_or(job->base.of[metric], 0), 0);
         jt_recorder_note(&job->recorder, metric, 0, value);
@@ -93,18 +100,31 @@ static int64_t own_cpu_us(void)
     return used.tv_sec * JT_MILLION + used.tv_nsec / 1000;
 }
 
-static void read_processes(struct jt_job *job)
+/* Returns the gauges, of which it has noted only memory. */
+static struct jt_counters read_processes(struct jt_job *job)
 {
     int64_t began = own_cpu_us();
     if (job->cgroup.version) {
         free(job->pids.items);
         job->pids = (struct jt_pids){ 0 };
     }
-    struct jt_counters gauges = jt_steps_read_processes(&job->steps, &job->pids);
-    note(job, &gauges);
+    struct jt_counters gauges = jt_steps_read_processes(&job->steps, &job->pids), memory = jt_counters_unknown();
+    memory.of[JT_MEMORY_NEED] = gauges.of[JT_MEMORY_NEED];
+    note(job, &memory);
+    if (!job->processes_read_at)
+        jt_programs_resume(&job->steps.programs, &job->flushed);
     job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
     job->processes_read_at = jt_monotonic_ms();
     job->processes_cost_us = own_cpu_us() - began;
+    gauges.of[JT_MEMORY_NEED] = JT_UNKNOWN;
+    return gauges;
+}
+
+static void list_processes(struct jt_job *job)
+{
+    free(job->pids.items);
+    job->pids = (struct jt_pids){ 0 };
+    jt_cgroup_child_pids(&job->cgroup, ".", &job->pids);
 }
 
 static bool can_afford_processes(const struct jt_job *job, int64_t budget)
@@ -148,11 +168,27 @@ static void read_facts(struct jt_job *job)
         jt_thread_cpu_choose(&job->threads, &job->facts.cpuset, &job->flushed);
 }
 
-static void read_slow_things(struct jt_job *job)
+static void read_thread_cpu(struct jt_job *job)
 {
-    jt_steps_read_memory(&job->steps);
     if (job->threads.count && job->cgroup.version)
         jt_thread_cpu_note(&job->threads, job->node, &job->cgroup, job->highest.of[JT_CPU_USED], &job->recorder);
+}
+
+/* Version 1 makes a search for a job's kills dear, so it is left out until the node's own count has moved. */
+static bool node_has_killed(struct jt_job *job)
+{
+    struct jt_node_context *node = job->node;
+    if (job->cgroup.version != 1 || !job->cgroup.keeps_files)
+        return true;
+    if (jt_monotonic_ms() - node->oom_kills_at > JT_SECOND) {
+        char text[8192];
+        jt_file_peek(node->proc, "vmstat", text, sizeof text);
+        node->oom_kills = jt_keyed_number(text, "oom_kill ");
+        node->oom_kills_at = jt_monotonic_ms();
+    }
+    bool moved = !jt_known(node->oom_kills) || node->oom_kills != job->node_oom_kills;
+    job->node_oom_kills = node->oom_kills;
+    return moved;
 }
 
 static int64_t next_beat(int64_t now, int64_t period)
@@ -168,24 +204,33 @@ static void date_back(struct jt_job *job)
 
 static void sample(struct jt_job *job, int64_t now, bool thorough)
 {
-    bool young = now - job->recorder.began < YOUTH, slow = thorough || now >= job->seldom_at;
+    int64_t age = now - job->recorder.began;
+    bool young = age < YOUTH, slow = thorough || now >= job->seldom_at;
     int64_t period = young ? JT_SECOND : job->recorder.facts.interval_ms;
     job->sample_at = next_beat(now, period);
-    if (slow)
-        job->seldom_at = next_beat(now, SELDOM * period);
+    if (slow) {
+        job->seldom_at =
+            age + age / 2 < YOUTH ? now + age / 2 : next_beat(now, SELDOM * job->recorder.facts.interval_ms);
+        jt_cgroup_look_again(&job->cgroup);
+    }
     if (!read_cpu(job))
         return;
     read_memory(job, true);
-    bool processes = thorough || !job->cgroup.version || slow || may_have_spiked(job) ||
-                     can_afford_processes(job, young ? BUSY_BUDGET : STEADY_BUDGET);
+    bool processes =
+        slow || !job->cgroup.version || may_have_spiked(job) || can_afford_processes(job, STEADY_BUDGET);
     if (processes)
         jt_steps_glance(&job->steps);
-    if (slow || young)
+    if (slow) {
         read_facts(job);
-    if (slow)
-        read_slow_things(job);
+        jt_steps_read_memory(&job->steps, node_has_killed(job) || thorough);
+        read_thread_cpu(job);
+    }
+    /* Threads are counted only on the beat: when a step comes or goes, they are not as they usually are. */
     if (processes)
-        read_processes(job);
+        job->states = read_processes(job);
+    else if (jt_job_devices_need_pids(job->devices))
+        list_processes(job);
+    note(job, &job->states);
     note_steps(job);
     note_spike(job);
     note_kill(job);
@@ -212,15 +257,18 @@ void jt_job_attend(struct jt_job *job)
 {
     if (!job->steps.stirred)
         return;
+    jt_cgroup_look_again(&job->cgroup);
     bool here = read_cpu(job);
     jt_steps_glance(&job->steps); /* even if the job is gone, its keepers may not be */
     if (here) {
         read_memory(job, true);
-        jt_steps_read_memory(&job->steps);
+        jt_steps_read_memory(&job->steps, true);
     }
     if (here && can_afford_processes(job, BUSY_BUDGET)) {
         read_processes(job);
         read_facts(job);
+        if (job->cgroup.version == 1)
+            read_thread_cpu(job);
         jt_job_devices_note(job->devices, &job->pids, &job->recorder);
     }
     note_steps(job);
@@ -258,6 +306,7 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
     remember(&job->flushed, &earlier->series);
     recorder->facts.steps = jt_strdup(earlier->facts.steps);
     recorder->facts.programs = jt_strdup(earlier->facts.programs);
+    recorder->facts.gpu_addresses = jt_strdup(earlier->facts.gpu_addresses);
     recorder->facts.io_partial = earlier->facts.io_partial;
     /* The clock may have been set since, but the job keeps the one that it began with. */
     recorder->clock_offset = jt_or(jt_series_last(&earlier->series, JT_KEPT_CLOCK, 0), recorder->clock_offset);
@@ -272,16 +321,17 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
 }
 
 /* A container is older than its run, which counts from now. */
-static void set_base(struct jt_job *job)
+static void set_base(struct jt_job *job, bool resumed)
 {
     read_cpu(job);
     read_memory(job, true);
-    jt_steps_read_memory(&job->steps);
+    jt_steps_read_memory(&job->steps, true);
     read_processes(job);
     note_steps(job);
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+    for (unsigned metric = 0; !resumed && metric < JT_COUNTER_SLOTS; metric++)
         job->base.of[metric] = jt_is_gauge(metric) ? JT_UNKNOWN : job->highest.of[metric];
     job->steps.programs = (struct jt_programs){ 0 };
+    jt_programs_resume(&job->steps.programs, &job->flushed);
     jt_series_free(&job->recorder.latest);
 }
 
@@ -294,7 +344,8 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     struct jt_job *job = jt_alloc(1, sizeof *job);
     struct jt_recorder *recorder = &job->recorder;
     *job = (struct jt_job){ node, found->kind, found->cgroup, .heard_at = found->seen_at };
-    job->highest = job->base = jt_counters_unknown();
+    job->highest = job->base = job->states = jt_counters_unknown();
+    job->sees_storage = jt_io_sees_storage(settings->text[JT_SET_PROC_ROOT]); /* GPFS mounts late in a boot */
     jt_subject_set(&subject, settings->text[JT_SET_CLUSTER], found->raw_id, settings->text[JT_SET_HOST]);
     jt_recorder_init(recorder, &subject, settings->number[JT_SET_INTERVAL]);
     recorder->facts.uid = found->uid;
@@ -307,13 +358,12 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     job->devices = jt_job_devices_open(node->devices, &job->flushed);
     jt_steps_open(&job->steps, node, &job->cgroup, recorder, found->kind == JT_SLURM_JOB,
                   earlier ? &earlier->series : &none);
-    if (subject.self && !earlier)
-        set_base(job);
+    if (subject.self)
+        set_base(job, earlier);
     if (found->seen_at)
         read_facts(job);
     else if (job->cgroup.version)
         sample(job, jt_monotonic_ms(), true);
-    jt_programs_resume(&job->steps.programs, &job->flushed);
     return job;
 }
 
@@ -387,6 +437,9 @@ void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
     job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
     note_spike(job);
     note_kill(job);
+    /* The devices outlive the cgroup, but what they count is the job's only if its end is fresh. */
+    if (job->cgroup.version && jt_monotonic_ms() - job->heard_at < JT_SECOND)
+        jt_job_devices_note(job->devices, &(struct jt_pids){ 0 }, &job->recorder);
     facts->exact = job->steps.hooked && !job->steps.unhooked;
     date_back(job);
     jt_recorder_finish(&job->recorder, records);

@@ -19,7 +19,7 @@ static void update(struct jt_recorder *recorder, int64_t *fact, int64_t value)
 }
 
 static bool read_limits(struct jt_job_facts *known, const struct jt_node_context *node, bool container,
-                        const struct jt_cgroup *cgroup, struct jt_recorder *recorder)
+                        struct jt_cgroup *cgroup, struct jt_recorder *recorder)
 {
     struct jt_cpuset cpuset = { 0 };
     update(recorder, &recorder->facts.memory_limit_bytes, jt_cgroup_memory_limit(cgroup));
@@ -81,7 +81,7 @@ static void read_notes(struct jt_job_facts *known, const struct jt_node_context 
 }
 
 bool jt_job_facts_read(struct jt_job_facts *known, const struct jt_node_context *node, enum jt_job_kind kind,
-                       const struct jt_cgroup *cgroup, struct jt_job_devices *devices, struct jt_recorder *recorder)
+                       struct jt_cgroup *cgroup, struct jt_job_devices *devices, struct jt_recorder *recorder)
 {
     bool changed = cgroup->version && read_limits(known, node, kind == JT_CONTAINER_JOB, cgroup, recorder);
     if (kind != JT_CONTAINER_JOB)

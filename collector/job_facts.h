@@ -12,5 +12,4 @@ struct jt_job_facts {
 
 /* Returns whether the cpuset has changed. */
 bool jt_job_facts_read(struct jt_job_facts *known, const struct jt_node_context *node, enum jt_job_kind kind,
-                       const struct jt_cgroup *cgroup, struct jt_job_devices *devices,
-                       struct jt_recorder *recorder);
+                       struct jt_cgroup *cgroup, struct jt_job_devices *devices, struct jt_recorder *recorder);

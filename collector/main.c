@@ -97,7 +97,7 @@ static int work(struct jt_invocation *call, struct jt_error *err)
     return once ? jt_inspect_once(&call->settings, err) : jt_collect(&call->settings, jt_stop_open(), err);
 }
 
-/* Each job keeps about a dozen descriptors open. */
+/* Each job keeps up to twenty descriptors open. */
 static void allow_many_jobs(void)
 {
     struct rlimit limit;

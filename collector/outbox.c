@@ -223,7 +223,7 @@ struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_b
                                  struct jt_error *err)
 {
     struct jt_outbox *outbox = jt_alloc(1, sizeof *outbox);
-    struct jt_error first_start;
+    struct jt_error problem;
     *outbox = (struct jt_outbox){ .settings = settings,
                                   .spool_fd = -1,
                                   .lock_fd = -1,
@@ -231,7 +231,9 @@ struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_b
                                   .changed = PTHREAD_COND_INITIALIZER };
     if (claim_spool(outbox, err) < 0 || jt_shipper_open(&outbox->shipper, settings, outbox->spool_fd, err) < 0)
         goto fail;
-    jt_file_read(outbox->spool_fd, outbox->checkpoint_name, JT_SPOOL_FILE_MAX, checkpoint, &first_start);
+    if (jt_spool_read_own(outbox->spool_fd, outbox->checkpoint_name, checkpoint, &problem) < 0 &&
+        problem.errnum != ENOENT)
+        jt_log("%s; GPU and I/O totals may be low", problem.text);
     if ((errno = pthread_create(&outbox->thread, NULL, work, outbox)) == 0)
         return outbox;
     jt_fail_errno(err, "cannot start a thread");

@@ -15,6 +15,7 @@ struct jt_pbs_member {
     int64_t uid;
     struct jt_pbs_group *group; /* NULL if it is no job's */
     bool judged;
+    int asked; /* how often its environment was read since it last started a program */
 };
 
 static int by_raw_id(const void *raw_id, const void *group)
@@ -76,7 +77,7 @@ static struct jt_pbs_group *claimed_group(const struct jt_pbs_groups *groups, in
 static struct jt_pbs_group *judge(struct jt_pbs_groups *now, const struct jt_pbs_groups *before, int proc,
                                   struct jt_pbs_member *member, int depth)
 {
-    enum { DEPTH_MAX = 256 };
+    enum { DEPTH_MAX = 256, ASKS_MAX = 5 };
     if (!member || member->judged || depth > DEPTH_MAX)
         return member ? member->group : NULL;
     member->judged = true;
@@ -88,8 +89,14 @@ static struct jt_pbs_group *judge(struct jt_pbs_groups *now, const struct jt_pbs
         group = judge(now, before, proc, member_of(now, member->stat.parent), depth + 1);
         if (!group)
             group = judge(now, before, proc, member_of(now, member->stat.session), depth + 1);
-        if (!group)
+        bool same = earlier && earlier->stat.started == member->stat.started &&
+                    strcmp(earlier->stat.name, member->stat.name) == 0;
+        member->asked = same ? earlier->asked : 0;
+        /* Reading it waits for the process's memory, which one that is stuck in the kernel may hold. */
+        if (!group && member->asked < ASKS_MAX && member->stat.state != 'D') {
+            member->asked++;
             group = claimed_group(now, proc, member->stat.pid);
+        }
     }
     return member->group = group && group->uid == member->uid ? group : NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "collector/process_io.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/units.h"

@@ -57,16 +57,6 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
     return true;
 }
 
-void jt_process_take_io(const char *text, struct jt_counters *counters)
-{
-    counters->of[JT_IO_READ] = jt_keyed_number(text, "read_bytes:");
-    counters->of[JT_IO_WRITE] = jt_keyed_number(text, "write_bytes:");
-    counters->of[JT_IO_SYSCALL_READ] = jt_keyed_number(text, "rchar:");
-    counters->of[JT_IO_SYSCALL_WRITE] = jt_keyed_number(text, "wchar:");
-    counters->of[JT_IO_READ_CALLS] = jt_keyed_number(text, "syscr:");
-    counters->of[JT_IO_WRITE_CALLS] = jt_keyed_number(text, "syscw:");
-}
-
 static void count_thread(char state, struct jt_counters *counters)
 {
     counters->of[JT_THREADS_READY] = jt_add(counters->of[JT_THREADS_READY], state == 'R');

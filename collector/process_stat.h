@@ -17,8 +17,6 @@ struct jt_process_stat {
 /* As jt_file_peek, for a file of that process. */
 ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_t size);
 bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat); /* false if it is gone */
-/* Sets the I/O counters from the text of an `io` file. */
-void jt_process_take_io(const char *text, struct jt_counters *counters);
 /* Adds to the counts of ready and blocked threads. */
 void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_counters *counters);
 /* One variable that the process was started with, for the caller to free; or NULL. Its user can set it at will. */

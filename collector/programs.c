@@ -45,6 +45,9 @@ void jt_programs_credit(struct jt_programs *programs, int proc, const struct jt_
 
 void jt_programs_resume(struct jt_programs *programs, const struct jt_series *totals)
 {
-    for (unsigned place = 0; place < JT_PLACES_MAX; place++)
+    programs->total_us = 0;
+    for (unsigned place = 0; place < JT_PLACES_MAX; place++) {
         programs->cpu_us[place] = jt_max(programs->cpu_us[place], jt_series_last(totals, JT_PROGRAM_CPU, place));
+        programs->total_us += programs->cpu_us[place];
+    }
 }

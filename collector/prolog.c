@@ -77,7 +77,7 @@ void jt_prolog_sweep(const char *hook_dir)
         struct stat status;
         if (jt_text_ends_with(names.items[i], SUFFIX) &&
             fstatat(dir, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            status.st_mtime * JT_SECOND < jt_now_ms() - JT_DAY)
+            status.st_mtime * JT_SECOND < jt_now_ms() - 2 * JT_HOUR)
             unlinkat(dir, names.items[i], 0);
     }
     jt_strings_free(&names);

@@ -10,7 +10,6 @@
 #include "collector/container.h"
 #include "collector/layouts.h"
 #include "collector/pbs.h"
-#include "collector/process_io.h"
 #include "common/file.h"
 #include "common/identity.h"
 #include "common/memory.h"
@@ -248,6 +247,7 @@ void jt_roster_update(struct jt_roster *roster, bool everything, struct jt_buffe
     everything |= !jt_watches_deliver(&roster->node.watches);
     for (size_t i = 0; roster->node.stirred && i < roster->count; i++)
         jt_job_attend(roster->entries[i].job);
+    roster->has_mail |= roster->node.stirred; /* a step that was seen to go may have reported since the events */
     roster->node.stirred = false;
 
     int64_t now = jt_monotonic_ms();
@@ -320,8 +320,7 @@ int jt_roster_open(struct jt_roster *roster, const struct jt_settings *settings,
     const char *scheduler = settings->text[JT_SET_SCHEDULER];
     struct jt_node_context *node = &roster->node;
     *roster = (struct jt_roster){
-        .node = { settings, jt_cgroup_version(settings->text[JT_SET_CGROUP_ROOT]), .proc = -1,
-                  .sees_storage = jt_io_sees_storage() },
+        .node = { settings, jt_cgroup_version(settings->text[JT_SET_CGROUP_ROOT]), .proc = -1 },
         .in_container = strcmp(scheduler, "container") == 0,
         .inbox_watch = { 0, mail_came, roster },
         .pbs_watch = { 0, pbs_stirred, roster },

@@ -1,5 +1,6 @@
 #include "collector/steps.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "collector/checkpoint.h"
+#include "collector/process_io.h"
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/units.h"
@@ -26,6 +28,7 @@ struct jt_step {
     struct jt_counters highest;
     int64_t resumed_cpu_us;
     bool tasks_ended, gone, whole, reported, lost_some;
+    bool forgetful; /* it was resumed, and does not know yet which processes left meanwhile */
 };
 
 int64_t jt_memory_spike(const struct jt_counters *highest)
@@ -128,6 +131,7 @@ static void resume(struct jt_steps *steps, const struct jt_series *earlier)
         struct jt_step *all = step_in(steps, ".");
         all->processes.departed = steps->ended;
         all->highest = kept_counters(earlier, 1);
+        all->forgetful = true;
         steps->ended = jt_counters_unknown();
     }
 }
@@ -240,7 +244,8 @@ void jt_steps_glance(struct jt_steps *steps)
     steps->stirred = false;
     if (!steps->named || !steps->cgroup->version)
         return;
-    jt_dir_list(steps->cgroup->fd, ".", true, &folders);
+    if (jt_dir_list(steps->cgroup->fd, ".", true, &folders) < 0 && errno != ENOENT)
+        return; /* steps that were taken for gone would be found again, and counted twice */
     for (size_t i = 0; i < folders.count; i++)
         if (is_step(folders.items[i]))
             step_in(steps, folders.items[i]);
@@ -261,16 +266,28 @@ void jt_steps_glance(struct jt_steps *steps)
     jt_strings_free(&folders);
 }
 
-void jt_steps_read_memory(struct jt_steps *steps)
+void jt_steps_read_memory(struct jt_steps *steps, bool with_kills)
 {
     for (size_t i = 0; steps->cgroup->version && i < steps->count; i++) {
         struct jt_counters memory = jt_counters_unknown();
         if (steps->items[i]->gone)
             continue;
-        jt_cgroup_read_child_memory(steps->cgroup, steps->items[i]->folder, &memory);
+        jt_cgroup_read_child_memory(steps->cgroup, steps->items[i]->folder, with_kills, &memory);
         jt_counters_raise(&steps->items[i]->highest, &memory);
         note_step(steps->items[i]);
     }
+}
+
+/* Processes that left with no heir while no collector ran would hide as much new work as they had done. */
+static void make_up_for_the_forgotten(struct jt_step *step, const struct jt_counters *seen)
+{
+    int64_t *departed = step->processes.departed.of;
+    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+        int64_t counted = step->highest.of[metric], there = jt_or(seen->of[metric], 0);
+        if (!jt_is_gauge(metric) && metric != JT_OOM_KILLS && counted > there)
+            departed[metric] = jt_add(departed[metric], counted - there);
+    }
+    step->forgetful = false;
 }
 
 static struct jt_counters read_step(struct jt_step *step, struct jt_pids *all)
@@ -295,6 +312,8 @@ static struct jt_counters read_step(struct jt_step *step, struct jt_pids *all)
     }
     struct jt_counters seen = jt_process_set_read(&step->processes, has_cgroup ? &pids : all, &look);
     free(pids.items);
+    if (step->forgetful)
+        make_up_for_the_forgotten(step, &seen);
     step->lost_some |= step->processes.had_stray && step->keeper_io >= 0;
     for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
         if (jt_is_io_counter(metric) || (!has_cgroup && !jt_is_gauge(metric)))
@@ -346,7 +365,7 @@ static bool is_whole(const struct jt_step *step)
 static void retire(struct jt_steps *steps, struct jt_step *step)
 {
     int64_t *of = step->highest.of;
-    if (is_whole(step) && steps->node->sees_storage)
+    if (is_whole(step))
         of[JT_MEMORY_NEED] = jt_max(of[JT_MEMORY_NEED], jt_memory_spike(&step->highest));
     if (step->place == SHARED_PLACE) {
         steps->others_cpu_us = jt_add(steps->others_cpu_us, of[JT_CPU_USED]);

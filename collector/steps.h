@@ -31,7 +31,7 @@ void jt_steps_close(struct jt_steps *steps);
 
 /* The cheap look: which steps there are, their CPU time and their keepers' I/O. */
 void jt_steps_glance(struct jt_steps *steps);
-void jt_steps_read_memory(struct jt_steps *steps);
+void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
 /* The dear look, at every process. Lists them in pids, unless there is no cgroup: then pids are the processes.
  * Returns the gauges. */
 struct jt_counters jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);

@@ -75,18 +75,18 @@ void jt_thread_cpu_note(struct jt_thread_cpu *threads, struct jt_node_context *n
         read_cgroup(threads, cgroup, now_us);
     else
         read_node(threads, node, now_us);
-    bool comparable = true;
-    for (size_t i = 0; comparable && i < threads->count; i++) {
-        comparable = jt_known(threads->shares[i].seen_us) && now_us[i] >= threads->shares[i].seen_us;
-        sum += comparable ? now_us[i] - threads->shares[i].seen_us : 0;
+    bool own = true;
+    for (size_t i = 0; own && i < threads->count; i++) {
+        own = jt_known(threads->shares[i].seen_us) && now_us[i] >= threads->shares[i].seen_us;
+        sum += own ? now_us[i] - threads->shares[i].seen_us : 0;
     }
-    bool own = comparable && (cgroup->version == 1 || llabs(sum - job_step) <= job_step / 20);
+    own &= llabs(sum - job_step) <= job_step / 20;
     for (size_t i = 0; i < threads->count; i++) {
         struct jt_cpu_share *share = &threads->shares[i];
-        if (own) {
-            share->total_us += now_us[i] - share->seen_us;
-            jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, share->total_us);
-        }
+        if (cgroup->version == 1)
+            jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, now_us[i]);
+        else if (own)
+            jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, share->total_us += now_us[i] - share->seen_us);
         share->seen_us = now_us[i];
     }
     threads->job_us = job_us;

@@ -49,6 +49,20 @@ int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *o
     return result;
 }
 
+int jt_spool_read_own(int dir, const char *name, struct jt_buffer *records, struct jt_error *err)
+{
+    size_t before = records->size;
+    uid_t owner = 0;
+    int result = jt_spool_read(dir, name, records, &owner, err);
+    if (result == 0 && owner != 0 && owner != geteuid()) {
+        jt_fail(err, EPERM, "%s in the spool belongs to uid %u, who cannot speak for this node", name, owner);
+        result = jt_hint(err, "Remove it, and let only the collector's account write to this spool.");
+    }
+    if (result < 0)
+        records->size = before;
+    return result;
+}
+
 int64_t jt_spool_on_disk(int64_t size)
 {
     enum { BLOCK = 4096 };

@@ -18,6 +18,8 @@ int jt_spool_add(int dir, const struct jt_buffer *records, struct jt_error *err)
 int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err);
 /* Reads a plain file, never through a link. ENOENT means that someone else has delivered it. */
 int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *owner, struct jt_error *err);
+/* The same, but only a file of root or of our own account. */
+int jt_spool_read_own(int dir, const char *name, struct jt_buffer *records, struct jt_error *err);
 /* What a file of this size takes on disk, in whole blocks; and what all of a spool's files do. */
 int64_t jt_spool_on_disk(int64_t size);
 int64_t jt_spool_size(int dir);

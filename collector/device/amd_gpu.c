@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "common/file.h"
 #include "common/memory.h"
@@ -93,6 +96,16 @@ bool jt_amd_has_apu(const char *sysfs_root)
     return found;
 }
 
+/* The driver lists the host's process ids, which mean other processes in a container that has its own. */
+static bool lists_our_pids(const char *folder)
+{
+    const ino_t first_namespace = 0xEFFFFFFC;
+    struct statfs system;
+    struct stat own;
+    return statfs(folder, &system) < 0 || system.f_type != SYSFS_MAGIC || stat("/proc/self/ns/pid", &own) < 0 ||
+           own.st_ino == first_namespace;
+}
+
 void jt_amd_open(struct jt_amd *amd, const char *sysfs_root)
 {
     *amd = (struct jt_amd){ .listed_at = JT_UNKNOWN };
@@ -110,7 +123,7 @@ void jt_amd_open(struct jt_amd *amd, const char *sysfs_root)
         jt_amd_socket_open(socket, sysfs_root, first->gpu.address, model->dies);
     }
     char *path = jt_format("%s/class/kfd/kfd/proc", sysfs_root);
-    amd->processes_fd = amd->count ? jt_dir_open(AT_FDCWD, path) : -1;
+    amd->processes_fd = amd->count && lists_our_pids(path) ? jt_dir_open(AT_FDCWD, path) : -1;
     free(path);
 }
 

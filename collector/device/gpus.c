@@ -97,7 +97,7 @@ static int need_nvml(struct jt_gpus *gpus, int64_t now, bool expected)
 }
 
 /* AMD's GPUs, then NVIDIA's. */
-static size_t count_both(struct jt_gpus *gpus)
+size_t jt_gpus_found(struct jt_gpus *gpus)
 {
     return gpus->amd.count + (gpus->nvml ? jt_nvml_count(gpus->nvml) : 0);
 }
@@ -137,7 +137,7 @@ struct jt_gpu *jt_gpus_find(struct jt_gpus *gpus, const char *name, int64_t now)
     if (state < 0)
         return NULL;
     if (!jt_known(index))
-        return find_by_name(gpus, name, count_both(gpus), !state);
+        return find_by_name(gpus, name, jt_gpus_found(gpus), !state);
     gpu = state ? NULL : jt_nvml_gpu(gpus->nvml, (size_t)index, &in_order);
     return in_order ? gpu : NULL;
 }
@@ -168,7 +168,7 @@ struct jt_gpu *jt_gpus_next_used(struct jt_gpus *gpus, size_t *place, const stru
 {
     if (!*place && gpus->nvidia_first)
         need_nvml(gpus, now, false);
-    while (*place < count_both(gpus)) {
+    while (*place < jt_gpus_found(gpus)) {
         struct jt_gpu *gpu = gpu_at(gpus, (*place)++);
         if (gpu && !is_assigned(gpu) &&
             (gpu->nvidia ? jt_nvml_is_used_by(gpus->nvml, gpu, pids)

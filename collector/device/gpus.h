@@ -28,6 +28,7 @@ void jt_gpus_describe(const struct jt_settings *settings, struct jt_buffer *text
 
 /* The calls below, and the GPUs that they return, are valid between these two. */
 void jt_gpus_join(struct jt_gpus *gpus);
+size_t jt_gpus_found(struct jt_gpus *gpus); /* so far; it starts no driver */
 void jt_gpus_leave(struct jt_gpus *gpus);
 
 /* By the scheduler's index, a UUID or its unique beginning, or a device file. NULL if it is not known yet. */

@@ -6,7 +6,6 @@ It only reads the kernel's files and writes one to a tmpfs, and never waits. For
 
 import glob
 import os
-import pwd
 import re
 import socket
 import time
@@ -42,8 +41,7 @@ def begin(job: Any, raw_id: str) -> None:
     whole = count and count == len(glob.glob("/dev/nvidia[0-9]*"))
     project = None if job.project == "_pbs_project_default" else job.project
     note = {
-        "uid": pwd.getpwnam(str(job.euser)).pw_uid,
-        "user": job.euser,
+        "user": job.euser,  # no uid: looking it up could wait for a directory server
         "account": project or job.Account_Name,
         "partition": getattr(job.queue, "name", job.queue),
         "cpus": assigned(job, node, "ncpus"),

@@ -65,8 +65,7 @@ static void start_round(struct jt_shipper *shipper)
     if (jt_spool_list(shipper->spool_fd, &names, &err) < 0)
         jt_complain(&shipper->spool_trouble, &err);
     for (size_t i = 0; i < names.count && shipper->records.size < ROUND_BYTES; i++) {
-        uid_t owner;
-        if (jt_spool_read(shipper->spool_fd, names.items[i], &shipper->records, &owner, &err) == 0)
+        if (jt_spool_read_own(shipper->spool_fd, names.items[i], &shipper->records, &err) == 0)
             jt_strings_push(&shipper->names, jt_strdup(names.items[i]));
         else if (err.errnum != ENOENT)
             jt_complain(&shipper->spool_trouble, &err);

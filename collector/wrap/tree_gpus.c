@@ -7,7 +7,7 @@
 
 void jt_tree_gpus_open(struct jt_tree_gpus *gpus, const struct jt_settings *settings, struct jt_recorder *recorder)
 {
-    *gpus = (struct jt_tree_gpus){ .node.settings = settings,
+    *gpus = (struct jt_tree_gpus){ .node = { .settings = settings, .quiet = true },
                                    .share = { .node = &gpus->node, .earlier = &gpus->no_totals } };
     char *given = jt_given_gpus(settings->text[JT_SET_SYSFS_ROOT]);
     if (given)

@@ -58,7 +58,7 @@ static void add_other_threads(struct jt_io *sum)
         struct jt_io io;
         if (jt_parse_count(threads.items[t]) != getpid() && jt_io_read(path, &io) > 0)
             for (size_t i = 0; i < JT_IO_COUNTERS; i++)
-                sum->bytes[i] += io.bytes[i];
+                sum->of[i] += io.of[i];
         free(path);
     }
     jt_strings_free(&threads);
@@ -71,10 +71,11 @@ static bool read_reaped_io(struct jt_io *io)
     ssize_t length = jt_io_read("/proc/thread-self/io", &own);
     if (length < 0 || jt_io_read("/proc/self/io", io) < 0)
         return false;
-    own.bytes[JT_IO_SYSCALL_READ - JT_IO_READ] += length;
+    own.of[JT_RCHAR] += length; /* the first reading is in the second, but not in itself */
+    own.of[JT_SYSCR]++;
     add_other_threads(&own); /* afterwards: too low a sum heals */
     for (size_t i = 0; i < JT_IO_COUNTERS; i++)
-        io->bytes[i] -= own.bytes[i];
+        io->of[i] -= own.of[i];
     return true;
 }
 
@@ -96,7 +97,7 @@ static void read_totals(struct watch *watch)
     struct jt_io io;
     if (read_reaped_io(&io)) {
         for (size_t i = 0; i < JT_IO_COUNTERS; i++)
-            io.bytes[i] = jt_max(io.bytes[i] - watch->io_before.bytes[i], 0);
+            io.of[i] = jt_max(io.of[i] - watch->io_before.of[i], 0);
         jt_tree_add_io(&watch->tree, &io);
         jt_io_note(&io, watch->sees_storage, &watch->recorder);
     }
@@ -155,7 +156,7 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
 
 int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings *settings, struct jt_error *err)
 {
-    struct watch watch = { .sees_storage = jt_io_sees_storage(), .credit_us = START_CREDIT_US };
+    struct watch watch = { .sees_storage = jt_io_sees_storage("/proc"), .credit_us = START_CREDIT_US };
     struct jt_event held;
     jt_fields_init(jt_event_fields, &held);
     jt_allowance_describe(settings->text[JT_SET_SYSFS_ROOT], settings->text[JT_SET_CGROUP_ROOT], wrapping->cpus,

@@ -88,7 +88,7 @@ static json_t *obey(const struct jt_strings *words)
         job->devices = NULL;
     } else if (strcmp(verb, "restart") == 0) {
         close_all();
-        devices = words->count > 1 ? jt_devices_open_gpus(&settings) : jt_devices_open(&settings);
+        devices = jt_devices_open(&settings);
     } else {
         abort();
     }

@@ -1,6 +1,7 @@
 """One batch of jobs with known appetites on a real Slurm, through collectors, Apache Kafka, ingest and PostgreSQL.
 Only the APUs are stand-ins. `batch` runs it once for all the tests that ask for it."""
 
+import os
 import shutil
 import subprocess
 from contextlib import nullcontext
@@ -8,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from support.fixtures import scratch_site
 from support.kafka import start_real_kafka
 from support.node import paused
-from support.site import ROOT, TOOLS, wait_for
+from support.site import MIB, ROOT, TOOLS, wait_for
 from support.stand_ins import ApuNode
 from support.web import Server
 
@@ -18,16 +20,22 @@ APU_PERCENT = {"0": 73, "1": 0}
 WORKLOAD = "/var/lib/slurm/workload"  # the lab's folder, as its jobs see it
 ODD_NAME = "a|b\nJobState=FAILED größe"
 FIO = "fio --filename=fio.dat --size=256M --bs=1M --direct=1 --name=w --rw=write --name=r --stonewall --rw=read"
+HOLD = "mkfifo $SLURM_JOB_ID.end; read _ <$SLURM_JOB_ID.end"  # costs no CPU time; ended by Batch.release
 # Name: memory, script.
 APPETITES = {
     "spike": ("1G", "dd if=/dev/zero of=/dev/null bs=800M count=1"),
-    "shm": ("512M", "dd if=/dev/zero of=/dev/shm/x bs=1M count=400; rm /dev/shm/x"),
+    "shm": ("512M", f"dd if=/dev/zero of=/dev/shm/x bs=1M count=400; {HOLD}; rm /dev/shm/x"),
     "oom": ("128M", "dd if=/dev/zero of=/dev/null bs=400M count=1"),
     "oom_in_step": ("128M", "srun dd if=/dev/zero of=/dev/null bs=400M count=1; true"),
     "page_cache": ("1G", "dd if=/dev/zero of=cache.dat bs=1M count=600 conv=fsync; rm cache.dat"),
     "fio": ("512M", f"{FIO}; rm fio.dat; cat /proc/$$/io >fio.io"),
     "zero_to_null": ("128M", "dd if=/dev/zero of=/dev/null bs=1M count=2000"),
 }
+MARK = "SELECT watermark FROM source"
+
+
+def findings_of(job):
+    return {finding["id"]: finding for finding in job["findings"]}
 
 
 class Lab:
@@ -87,7 +95,7 @@ class Batch:
         self.site, self.lab = site, lab
         self.ids, self.kernel_seconds, self.counted = {}, {}, 0
         kafka = ["--kafka-brokers", start_real_kafka(site, lab.inside())]
-        apus = ApuNode(site.folder / "sys")
+        self.apus = apus = ApuNode(site.folder / "sys")
         for index, percent in APU_PERCENT.items():
             apus.set(int(index), percent)
         self.daemons = {}
@@ -120,17 +128,41 @@ class Batch:
         self.start(name, script, *flags)
         self.count(name)
 
+    def await_report(self, name, condition):
+        """A slow start or little CPU time makes a job run for longer, and changes nothing else."""
+        return wait_for(lambda: self.site.job_if(self.ids[name], condition), f"the report of {name}", 300)
+
+    def await_finding(self, name, finding=None):
+        def is_ripe(job):
+            well_seen = job["account"] and job["elapsed_seconds"] >= 10 and job["coverage"] > 0.9
+            return well_seen and (not finding or finding in findings_of(job))
+
+        self.await_report(name, is_ripe)
+
+    def release(self, user, name):
+        pipe = self.lab.file(user, f"{self.ids[name]}.end")
+        wait_for(pipe.exists, f"{name} to wait")
+        with open(os.open(pipe, os.O_WRONLY), "w") as end:
+            end.write("\n")
+
     def start_on_the_apu_node(self):
         def submit(script, *flags):
             return self.lab.submit("bob", script, "-w", "apu01", "-A", "physics", *flags)
 
-        # Each waits for the other, so that they cannot be given the same GPU in turn.
         for name in ("gpu_a", "gpu_b"):
-            script = f"echo $SLURM_JOB_GPUS >{name}; until [ -e gpu_a -a -e gpu_b ]; do sleep 1; done; sleep 12"
+            script = f"echo $SLURM_JOB_GPUS >{name}; {HOLD}"
             self.ids[name] = submit(script, "-p", "gpu", "--gres=gpu:1", "-c", "2")
         self.ids["array"] = submit(f"{WORKLOAD} spin 0.5", "--array=0-1", "-J", ODD_NAME)
         for name, (memory, script) in APPETITES.items():
             self.ids[name] = submit(script, "-J", name, f"--mem={memory}")
+
+    def finish_on_the_apu_node(self):
+        self.await_report("shm", lambda job: (job["memory"]["peak_bytes"] or 0) >= 400 * MIB)
+        self.release("bob", "shm")
+        for name in ("gpu_a", "gpu_b"):  # both before either ends, so that they cannot have one GPU in turn
+            self.await_finding(name)
+        for name in ("gpu_a", "gpu_b"):
+            self.release("bob", name)
 
     def run_with_the_plug_in(self):
         lab = self.lab
@@ -148,7 +180,9 @@ class Batch:
         self.count("requeued", "-t", "R,CG")
         # Over 30 s, so that samples are 10 s apart by its end.
         steps = f"srun {WORKLOAD} write data 128; {WORKLOAD} reread data; {WORKLOAD} crunch 300 32"
-        self.start("main", f"{steps}; cat /proc/$$/io >main.io", "--mem=2G")
+        clock = "date +%s.%N >>main.times"
+        self.start("main", f"{clock}; {steps}; {clock}; cat /proc/$$/io >main.io", "--mem=2G")
+        self.finish_on_the_apu_node()
         lab.wait_until_gone("-n", "main")
         self.count("main", "-t", "R,CG")
         lab.run("scontrol", "release", job)
@@ -169,6 +203,24 @@ class Batch:
         self.count("two_nodes")
         self.two_nodes_apu_seconds = lab.kernel_cpu_seconds("apu01") - self.apu_kernel_seconds
 
+    def run_wasteful_jobs(self):
+        lab, spinning = self.lab, f"{WORKLOAD} spin 900 & {HOLD}; kill $!; wait"
+        # With no srun, all runs on apu01. Its GPU's load shows work even if its core gets next to no time.
+        self.ids["one_of_two_nodes"] = lab.submit("alice", spinning, "-N", "2", "--exclusive")
+        self.await_finding("one_of_two_nodes")
+        self.release("alice", "one_of_two_nodes")
+        self.count("one_of_two_nodes")
+        self.apus.set(0, 0)
+        self.ids["idle_gpus"] = lab.submit("bob", HOLD, "-p", "gpu", "--gres=gpu:2", "-c", "4")
+        self.start("one_of_four_cores", spinning, "-c", "4")
+        self.await_finding("idle_gpus", "idle_gpu")
+        self.release("bob", "idle_gpus")
+        self.await_finding("one_of_four_cores", "serial_job")
+        with paused(self.daemons["cpu01"]):  # a sample of the clean-up would stand for up to 10 s of a short job
+            self.release("alice", "one_of_four_cores")
+            self.count("one_of_four_cores")
+        lab.wait_until_gone()
+
     def run_without_it(self):
         """Both jobs wait until they are seen. The first one's short step then races with the collector, and the
         second one's comes and goes while the collector is stopped."""
@@ -186,6 +238,18 @@ class Batch:
             lab.file("alice", f"{name}.end").touch()
             self.count(name)
 
+    def await_the_steps(self):
+        """A step may be recorded after its job. Ingest has read them all once a later call of sacct is stored."""
+
+        def ended_steps():
+            lines = self.lab.run("sacct", "-aDPn", "-o", "JobIDRaw,State,TotalCPU,End").splitlines()
+            return all(not line.endswith("Unknown") for line in lines) and [line.split("|") for line in lines]
+
+        self.steps = wait_for(ended_steps, "the steps' final records")
+        for _ in range(2):
+            before = self.site.sql(MARK)
+            wait_for(lambda before=before: self.site.sql(MARK) != before, "ingest's next call of sacct")
+
     def settle(self):
         runs = len(self.ids) + 2  # the array and the requeued job have two each
         fields = "JobIDRaw,User,NCPUS,ElapsedRaw,NodeList,End"
@@ -197,7 +261,8 @@ class Batch:
 
         self.sacct = wait_for(finished_rows, "the final records")
         ends = "SELECT count(*) FROM event WHERE position('\"ended\":true' IN record) > 0"
-        wait_for(lambda: self.site.sql(ends) == str(runs + 1), "the end of each job on each node")
+        wait_for(lambda: self.site.sql(ends) == str(runs + 2), "the end of each job on each node")
+        self.await_the_steps()
         wait_for(lambda: self.site.sql("SELECT count(*) FROM unsettled") == "0", "settling")
         for daemon in self.daemons.values():
             daemon.stop()
@@ -212,16 +277,20 @@ class Batch:
 
 
 @pytest.fixture(scope="session")
-def batch(root, make_site):
+def batch(root, build, postgres):
     if not all(map(shutil.which, ("sbatch", "fio"))) or not Path("/sys/fs/cgroup/freezer").exists():
         pytest.skip("the Slurm tier needs Slurm's packages, fio, and cgroup v1 controllers")
-    with make_site() as site:
+    # It is slow, so it runs once, with the programs that notice more. No figure depends on their speed.
+    with scratch_site(build / "sanitized") as site:
+        site.env["JOBTALLY_DATABASE"] = postgres()
+        site.call("init")
         site.call("rates", "load", site.write("rates.ini", "[class apu]\nmatch_hosts = apu01\nweight = 2\n"))
         lab = Lab(site)
         try:
             lab.up(site)
             done = Batch(site, lab)
             done.run_with_the_plug_in()
+            done.run_wasteful_jobs()
             done.run_without_it()
             done.settle()
         finally:

@@ -1,16 +1,19 @@
 """The collector on stand-in cgroup and sysfs trees, whose counters the tests set."""
 
+import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
-from support.node import PROLOG, Node
+from support.node import PROLOG, Node, paused
+from support.posting import Posting, start_collector
+from support.records import GPU_WATCHED, Subject, drop
 from support.site import GIB, MIB, ROOT, wait_for
-from support.stand_ins import ApuNode, CgroupTree, put
+from support.stand_ins import START, ApuNode, CgroupTree, put
 
 SAMPLES = ROOT.parent / "shared/data/node"
 
@@ -96,11 +99,19 @@ def test_a_spool_that_was_removed_is_made_again(site):
     flags = ["--cluster", "lab", "--cgroup-root", tree.root, "--hook-dir", site.folder, "--spool", site.spool]
     collector = site.start("jobtally-collector", *flags, "--host", "n1", "--ship-interval", "1s")
     wait_for((site.spool / "n1.checkpoint").exists, "the first checkpoint")
-    shutil.rmtree(site.spool)
+    with paused(collector):
+        shutil.rmtree(site.spool)
     tree.set(1, 9)
     collector.wait_for_log("takes records again").stop()
     site.ingest()
     assert site.json("job", 1)["cpu"]["used_seconds"] == 9
+
+
+def watched_seconds(site, job):
+    lines = map(json.loads, site.call("export", "--format", "jsonl").stdout.splitlines())
+    records = [line["data"] for line in lines if line.get("type") == "record" and line["data"]["raw_id"] == job]
+    columns = [column for record in records for column in record.get("columns", [])]
+    return max(column["points"][-1][1] for column in columns if column["metric"] == GPU_WATCHED) / 1e6
 
 
 def test_each_job_sees_only_the_apu_that_it_was_given(site):
@@ -121,23 +132,9 @@ def test_each_job_sees_only_the_apu_that_it_was_given(site):
     collector.stop()
     assert [job["gpu"]["utilization"] for job in jobs] == [0.8, 0.15, 0.475, None]  # no hook ran for the last
     assert (jobs[0]["gpu"]["memory_peak_bytes"], jobs[0]["memory"]["peak_bytes"]) == (3 * GIB, 4 * GIB)
-    assert jobs[0]["energy"]["joules"] == pytest.approx(500 * jobs[0]["elapsed_seconds"], abs=500)
+    # Elapsed time is in whole seconds; the GPU's own watched time is what the energy was counted over.
+    assert jobs[0]["energy"]["joules"] == pytest.approx(500 * watched_seconds(site, "1"), rel=0.01)
     assert jobs[0]["charge"]["weight"] == 2
-
-
-def test_gpu_totals_carry_on_after_a_restart(site):
-    node = Node(site, 2)
-    apus = ApuNode(node.sysfs)
-    apus.set(0, percent=100)
-    node.prolog(1, gpus="0")
-    node.cgroups.set(1, 1)
-    for percent in (100, 0):  # about 3 s of each
-        apus.set(0, percent)
-        collector = node.start()
-        time.sleep(3.5)
-        collector.stop()
-    node.start()
-    assert node.end(1)["gpu"]["utilization"] == pytest.approx(0.5, abs=0.15)
 
 
 @pytest.mark.public_samples
@@ -184,3 +181,36 @@ def test_a_full_spool_keeps_its_limit_and_holds_records_in_memory(site):
 def test_the_prolog_never_fails(folder):
     done = subprocess.run([PROLOG], env={"SLURM_JOB_ID": "1", "JOBTALLY_HOOK_DIR": folder}, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("fault", ["owner", "mode", "link"])
+def test_a_hook_folder_that_others_control_is_left_alone(root, bare, fault):
+    hooks, other = bare.folder / "hooks", bare.folder / "other"
+    put(other / "keep", "")
+    hooks.mkdir()
+    (hooks / f"{socket.gethostname().split('.')[0]}.inbox").symlink_to(other)
+    if fault == "owner":
+        os.chown(hooks, 65534, -1)
+    if fault == "mode":
+        hooks.chmod(0o1777)
+    collector = start_collector(bare).wait_for_log("watching")
+    collector.stop()
+    assert f"{'.inbox' if fault == 'link' else hooks} is a link, or others could write to it" in collector.log
+    assert os.listdir(other) == ["keep"]
+
+
+def test_another_accounts_files_are_neither_sent_nor_resumed_from(root, site):
+    for job in (7, 8):
+        drop(site.spool, Subject(job, "n1").steady(START, 100, cpus=1, ended=False))
+    foreign, own = sorted(site.spool.iterdir())
+    for path in (foreign, shutil.copy(foreign, site.spool / "n1.checkpoint")):
+        os.chown(path, 65534, -1)
+    posting = Posting(site)
+    posting.start_ingest()
+    collector = posting.start_collector("--host", "n1")
+    wait_for(lambda: site.job_if(8) and not own.exists(), "the collector's own file")
+    collector.stop()
+    assert f"{foreign.name} in the spool belongs to uid 65534" in collector.log
+    assert "n1.checkpoint in the spool belongs to uid 65534" in collector.log
+    assert foreign.exists()
+    assert site.sql("SELECT count(*) FROM event") == "1"

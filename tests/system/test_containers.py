@@ -185,12 +185,10 @@ def test_a_gpu_that_the_environment_names_counts_as_given(bare, apus, visible, c
     assert job["gpu"]["utilization"] == pytest.approx(load, abs=0.001)
 
 
-def until_sampled(site, job):
-    """A command that ends once its own report has a GPU's load."""
+def until_sampled(site, job, group="gpu", key="utilization"):
+    """A command that ends once its own report has that figure."""
     ask = f"{site.program()} job {job} --format json 2>/dev/null"
-    check = (
-        f"""{sys.executable} -c 'import json,sys; sys.exit(json.load(sys.stdin)["gpu"]["utilization"] is None)'"""
-    )
+    check = f"""{sys.executable} -c 'import json,sys; sys.exit(json.load(sys.stdin)["{group}"]["{key}"] is None)'"""
     site.env["JOBTALLY_SHIP_INTERVAL"] = "1s"
     return ["sh", "-c", f"for _ in $(seq 100); do {ask} | {check} 2>/dev/null && exit; sleep 0.5; done; exit 1"]
 
@@ -203,7 +201,8 @@ def test_ranks_that_share_a_gpu_count_it_once(bare, apus):
 
 def test_a_gpu_that_is_neither_named_nor_used_is_not_the_commands(bare, apus):
     apus.allocate(0, os.getpid(), 100 * MIB)
-    assert bare.measure("sleep", 1.5)["gpu"]["utilization"] is None
+    command = until_sampled(bare, 1, "memory", "peak_bytes")  # which comes with the search for GPUs
+    assert bare.measure(*command)["gpu"]["utilization"] is None
 
 
 def test_a_gpu_that_the_command_uses_is_found(bare, apus):

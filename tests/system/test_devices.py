@@ -558,22 +558,6 @@ def test_a_hanging_mmpmon_holds_nothing_up_is_killed_and_is_tried_ever_less_ofte
     assert 5 <= len(mmpmon.calls) <= 12  # pauses that double from 2 s
 
 
-def test_a_users_command_gets_only_gpus(rig):
-    mmpmon = Mmpmon(rig.site.folder)
-    rig.mmpmon = mmpmon.program
-    apu = AmdSocket(rig.sysfs, 0)
-    rig.add_port(0, 0)
-    driver = rig.drive()
-    driver("restart", "gpus")
-    driver.start(0, "0")
-    assert driver("poll") is None  # no answer of mmpmon's is awaited
-    apu.run(10, busy=50)
-    driver.at(10)
-    job = driver.note(0)
-    assert share(job, "gpu_busy") == 0.5
-    assert not [key for key in job if isinstance(key, tuple) and key[0].startswith("node_")]
-
-
 def reads_of(driver):
     return int(Path(f"/proc/{driver.process.pid}/io").read_text().split("syscr: ")[1].split()[0])
 

@@ -184,7 +184,7 @@ def test_the_pbs_hook_hands_over_a_jobs_owner_and_final_counters(site, version, 
     assert run_pbs_hook(site, "begin", job_id) == ""
     assert not list(node.hooks.iterdir())  # no collector has been there
     collector = node.start()
-    assert "KeyError" in run_pbs_hook(site, "begin", "8.pbs1", euser="no such user")
+    assert "ValueError" in run_pbs_hook(site, "begin", "8.pbs1", exec_vnode="(n1:ncpus=many)")
     assert run_pbs_hook(site, "begin", job_id) == ""
     folder = make_cgroup(site, version, path, 1)
     node.wait_for_cpu(raw_id, 1)
@@ -321,3 +321,33 @@ def test_jobs_that_have_gone_leave_no_descriptor_or_watch(bare):
     for folder in folders:
         shutil.rmtree(folder.parent)
     wait_for(lambda: held() == (watches, 1), "all to be let go")
+
+
+def test_restarts_without_cgroups_count_nothing_twice_and_hide_no_new_work(root, site, spawn):
+    node, jobs = Node(site, 2), site.folder / "pbs/mom_priv/jobs"
+    put(jobs / "1.pbs1.SC", "")
+    os.chown(jobs / "1.pbs1.SC", NOBODY.pw_uid, -1)
+    put(jobs / "1.pbs1.JB", "")
+    script = "while read n; do while [ $n -gt 0 ]; do n=$((n-1)); done; echo; done"
+    options = {"user": NOBODY.pw_uid, "env": {"PBS_JOBID": "1.pbs1"}, "cwd": "/", "start_new_session": True}
+    first, second = (spawn("/bin/sh", "-c", script, **options) for _ in range(2))
+
+    def work(process, seconds):
+        while kernel_cpu_seconds(process) < seconds:
+            print(20000, file=process.stdin, flush=True)
+            process.stdout.readline()
+        return kernel_cpu_seconds(process)
+
+    def start():
+        return node.start("--pbs-home", site.folder / "pbs")
+
+    used = work(first, 0.5)
+    for _ in range(3):
+        start().stop()
+    first.kill()
+    first.wait()
+    start().stop()
+    start()
+    used += work(second, 0.2)
+    job = node.wait_for_cpu(1, pytest.approx(used, abs=0.021))
+    assert 0.5 <= sum(program["cpu_seconds"] for program in job["programs"]) <= used + 0.021

@@ -3,11 +3,11 @@ support/lab.py runs the jobs. With the plug-in, no figure depends on when the co
 
 import pytest
 
-from support.lab import APU_PERCENT, ODD_NAME, batch  # noqa: F401
+from support.lab import APU_PERCENT, ODD_NAME, batch, findings_of  # noqa: F401
 from support.site import GIB, MIB
 
 # ruff: noqa: F811
-pytestmark = pytest.mark.tier("Slurm")
+pytestmark = [pytest.mark.tier("Slurm"), pytest.mark.plain_build]  # once, though with the sanitized programs
 
 
 def like_the_kernels(seconds):
@@ -31,8 +31,9 @@ def test_a_job_is_sampled_streamed_stored_and_charged(batch):
     assert job["io"]["read_bytes"] >= 128 * MIB
     assert not job["io"]["partial"]
     assert job["charge"]["charged_hours"] == pytest.approx(job["elapsed_seconds"] / 3600)
-    assert job["coverage"] > 0.95
-    assert "memory_overrequest" in [finding["id"] for finding in job["findings"]]
+    began, ended = map(float, batch.lab.file("alice", "main.times").read_text().split())
+    assert job["coverage"] * job["elapsed_seconds"] > 0.95 * (ended - began)  # Slurm may be slow to launch it
+    assert "memory_overrequest" in findings_of(job)
     assert sorted(step["name"] for step in job["steps"]) == ["0", "batch", "extern"]
     assert sum(step["cpu_seconds"] for step in job["steps"]) == like_the_kernels(batch.kernel_seconds["main"][0])
     assert job["programs"][0]["name"] == "workload"
@@ -145,7 +146,7 @@ def test_each_job_shows_its_own_apu(batch):
     for name, index in batch.gpus.items():
         job = batch.jobs[name]
         assert job["gpu"]["utilization"] == APU_PERCENT[index] / 100
-        assert ("idle_gpu" in [finding["id"] for finding in job["findings"]]) == (APU_PERCENT[index] == 0)
+        assert ("idle_gpu" in findings_of(job)) == (APU_PERCENT[index] == 0)
 
 
 def test_a_running_job_is_reported_and_a_requeued_one_keeps_both_runs(batch):
@@ -159,3 +160,30 @@ def test_an_array_with_an_odd_name(batch):
     job = batch.jobs["array"]
     assert job["name"] == ODD_NAME
     assert [run["cpu"]["used_seconds"] for run in job["runs"]] == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_waste_is_named(batch):
+    def evidence(name, finding, *keys):
+        return [findings_of(batch.jobs[name])[finding]["evidence"][key] for key in keys]
+
+    assert evidence("idle_gpus", "idle_gpu", "idle_gpus", "allocated_gpus") == [2, 2]
+    assert evidence("one_of_two_nodes", "idle_node", "idle_nodes", "allocated_nodes") == [1, 2]
+    assert "cpu01" in findings_of(batch.jobs["one_of_two_nodes"])["idle_node"]["message"]
+    assert evidence("one_of_four_cores", "serial_job", "allocated_cores") == [4]
+    killed = [name for name, job in batch.jobs.items() if "out_of_memory" in findings_of(job)]
+    assert killed == ["oom", "oom_in_step"]
+
+
+def test_ingest_has_the_schedulers_own_cpu_time_and_kills(batch):
+    def microseconds(duration):
+        minutes, seconds = duration.split(":")
+        return round((60 * int(minutes) + float(seconds)) * 1e6)
+
+    rows = batch.site.sql("SELECT raw_id, stated_cpu_us FROM run").splitlines()
+    expected = [f"{job}|{microseconds(cpu)}" for job, _, cpu, _ in batch.steps if "." not in job]
+    assert sorted(rows) == sorted(expected)
+    assert max(microseconds(cpu) for job, _, cpu, _ in batch.steps if job == batch.ids["requeued"]) >= 10**6
+    killed = {job.split(".")[0] for job, state, _, _ in batch.steps if "." in job and state == "OUT_OF_MEMORY"}
+    assert set(batch.site.sql("SELECT raw_id FROM run WHERE stated_oom").split()) == killed
+    assert batch.ids["oom_in_step"] in killed
+    assert batch.jobs["oom_in_step"]["state"] == "completed"

@@ -1,10 +1,12 @@
 /* Small real workloads with known appetites, for the tests and the demo. See `modes` for the list. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -141,6 +143,42 @@ static void crunch(char **arg)
     burn(CLOCK_MONOTONIC, number(arg[1]));
 }
 
+static void pulse(char **arg)
+{
+    int fd = open("/dev/null", O_WRONLY);
+    for (;; rest(number(arg[1]))) {
+        munmap(filled(4096, MAP_PRIVATE), 4096);
+        burn(CLOCK_PROCESS_CPUTIME_ID, number(arg[0]));
+        check(write(fd, "", 1) == 1, "write");
+    }
+}
+
+static void *spin_for_ever(void *unused)
+{
+    burn(CLOCK_MONOTONIC, 1e9);
+    return unused;
+}
+
+/* A parent waits for vfork's child in uninterruptible sleep, as if for a disk. */
+static void *block_for_ever(void *unused)
+{
+    if (vfork() == 0) {                   /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* NOLINT(clang-analyzer-unix.Vfork) */
+        pause();
+        _exit(0);
+    }
+    return unused;
+}
+
+static void threads(char **arg)
+{
+    pthread_t thread;
+    for (int i = 0; i < (int)(number(arg[0]) + number(arg[1])); i++)
+        check(!pthread_create(&thread, NULL, i < (int)number(arg[0]) ? spin_for_ever : block_for_ever, NULL),
+              "pthread_create");
+    pause();
+}
+
 static void start_ranks(char **arg, int sharing, int overwrite)
 {
     char *memory = filled(bytes(arg[1]), sharing);
@@ -211,6 +249,8 @@ static const struct {
     { "unreaped", "SECONDS: spin in a child, ignoring SIGCHLD", 1, unreaped },
     { "hold", "MIB SECONDS DELAY: after the delay, hold memory, then drop it", 3, hold },
     { "crunch", "MIB SECONDS: hold memory and stay busy", 2, crunch },
+    { "pulse", "BUSY REST: for ever, use some CPU time, memory and I/O, and rest", 2, pulse },
+    { "threads", "READY BLOCKED: for ever, keep that many threads in each state", 2, threads },
     { "share", "RANKS MIB SECONDS: all map the same shared memory", 3, share },
     { "inherit", "RANKS MIB SECONDS: all read their parent's memory", 3, inherit },
     { "overwrite", "RANKS MIB SECONDS: all write to their copy of it", 3, overwrite },

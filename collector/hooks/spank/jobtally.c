@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <slurm/spank.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,7 +84,7 @@ static const char *argument(int count, char **arguments, const char *key, const 
     return fallback;
 }
 
-/* Returns whether a collector has been there of late. */
+/* Returns whether a collector has been there of late, and there is room. */
 static bool find_inbox(int count, char **arguments, struct text *inbox)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -93,6 +95,9 @@ static bool find_inbox(int count, char **arguments, struct text *inbox)
     gethostname(host, sizeof host - 1);
     add(inbox, "%s/%.*s.inbox", step.hook_dir, (int)strcspn(host, "."), host);
     add(&alive, "%s/.alive", inbox->bytes);
+    struct statfs room;
+    if (statfs(inbox->bytes, &room) == 0 && room.f_type == TMPFS_MAGIC && room.f_bavail < room.f_blocks / 4)
+        return false; /* slurmd and munge may need the rest */
     return stat(alive.bytes, &status) == 0 && status.st_mtime > time(NULL) - SILENT_AFTER_SECONDS;
 }
 

@@ -1,0 +1,7 @@
+# What the collector costs a node: about seven minutes, as root on cgroup v1. See docs/collector.md.
+.PHONY: bench-collector
+bench: bench-collector
+bench-collector:
+	@scripts/install-packages build test bench
+	@$(MAKE) $(JOBS) all $(BUILD)/tools/workload
+	@PYTHONPATH=tests $(PYTHON) tests/bench/collector_cost.py $(BUILD)
