@@ -2,6 +2,6 @@
 .PHONY: bench-collector
 bench: bench-collector
 bench-collector:
-	@scripts/install-packages build test bench
+	@scripts/install-packages build test
 	@$(MAKE) $(JOBS) all $(BUILD)/tools/workload
 	@PYTHONPATH=tests $(PYTHON) tests/bench/collector_cost.py $(BUILD)

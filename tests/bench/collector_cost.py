@@ -2,6 +2,7 @@
 Exits with 1 if a target is missed."""
 
 import os
+import shutil
 import socket
 import sys
 import time
@@ -105,6 +106,8 @@ def start_exporter(site):
 
 
 def peers(site, stack):
+    if not all(map(shutil.which, ("prometheus-node-exporter", "/usr/sbin/collectd", "java", "mvn"))):
+        sys.exit("The comparison needs prometheus-node-exporter, collectd-core, default-jre-headless and maven.")
     site.call("init")
     site.env["JOBTALLY_DATABASE"] = site.json("local", "status")["uri"]
     kafka, posting = ["--kafka-brokers", start_real_kafka(site)], Posting(site)

@@ -60,6 +60,17 @@ start
 stop
 kill $keeper
 wait $keeper || :
+
+# No collector runs meanwhile, so all that is known of this job comes from the plug-in.
+hooked=$scope/job_80 task=$scope/job_80/step_0/user/task_0
+mkdir -p "$task" "$hooked/step_0/slurm"
+enable "$hooked"
+echo 96M >"$hooked/memory.max"
+export work="echo \$\$ >$task/cgroup.procs; $workload write /scratch/more 16; $workload hold 200 0 0"
+within "$hooked/step_0/slurm" "exec $bin/../tools/stepd_stand_in 80 hook_dir=hooks \"\$work\""
+keep "$hooked" 80
+cat "$task/cpu.stat" >80-task.cpu.stat
+find "$hooked" -depth -type d -delete
 start
 find "$scope" "$top/pbs_jobs.service" -depth -type d -delete
 stop
@@ -123,6 +134,14 @@ def test_a_slurm_job_named_by_sluid(guest):
     job = guest.json("job", 78)
     assert job["cpu"]["used_seconds"] == pytest.approx(kernel_seconds(guest, 78), rel=0.01, abs=0.05)
     assert (job["memory"]["oom_kills"], job["allocated"]["memory_bytes"]) == (1, 64 * MIB)
+
+
+def test_the_plug_in_speaks_for_a_job_that_no_collector_saw(guest):
+    job = guest.json("job", 80)
+    assert kernel_seconds(guest, "80-task") <= job["cpu"]["used_seconds"] <= kernel_seconds(guest, 80)
+    assert (job["io"]["write_bytes"], job["io"]["partial"]) == (pytest.approx(16 * MIB, rel=0.05), False)
+    assert job["memory"]["upper_bound_bytes"] == int((guest.folder / "80.memory.peak").read_text())
+    assert [(step["name"], step["oom_kills"]) for step in job["steps"]] == [("0", 1)]
 
 
 def test_a_pbs_job(guest):

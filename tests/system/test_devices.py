@@ -600,6 +600,7 @@ class Cluster(Rig):
         self.cgroups = CgroupTree(site.folder / "cgroup", 2)
         self.hooks = site.folder / "hooks"
         self.hooks.mkdir()
+        self.proc.mkdir(exist_ok=True)
         site.start("jobtally-ingest", "--spool", site.spool)
 
     def submit(self, job, gpus, **usage):
