@@ -12,9 +12,8 @@ static int show(const struct jt_query *query, const struct jt_invocation *call, 
     json_t *parameters =
         jt_parameters_of(query, call, "account", call->arguments.count ? call->arguments.items[0] : NULL);
     struct jt_answers answers;
-    json_t *document = jt_answers_open(&answers, &call->settings, err) < 0
-                           ? NULL
-                           : jt_answers_ask(&answers, query, parameters, err);
+    json_t *document =
+        jt_answers_open(&answers, call, err) < 0 ? NULL : jt_answers_ask(&answers, query, parameters, err);
     int status = json_is_false(json_object_get(document, "allowed")) ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
     if (answers.wrong_usage)
         status = jt_wrong_usage(err);
@@ -61,7 +60,7 @@ const struct jt_command jt_allocation_grants_command = {
         .summary = "List the grants, revoked ones too.",
         .examples = "  jobtally allocation grants physics\n",
         .options = { jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .most_arguments = 1,
     },
     .run = grants,
@@ -75,7 +74,7 @@ const struct jt_command jt_allocation_accounts_command = {
         .summary = "List accounts with their parents, members and coordinators.",
         .examples = "  jobtally allocation accounts science\n",
         .options = { jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .most_arguments = 1,
     },
     .run = accounts,
@@ -89,7 +88,7 @@ const struct jt_command jt_allocation_balance_command = {
         .summary = "Show what is left, and when it runs out.",
         .examples = "  jobtally allocation balance physics\n",
         .options = { jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .most_arguments = 1,
     },
     .run = balance,
@@ -103,7 +102,7 @@ const struct jt_command jt_allocation_statement_command = {
         .summary = "Show an account's charges, refunds and grants over a period.",
         .examples = "  jobtally allocation statement physics --period 2026-Q1 --as-of 2026-04-05\n",
         .options = { jt_allocation_period_options, jt_allocation_statement_options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,
     },
@@ -118,7 +117,7 @@ const struct jt_command jt_allocation_check_command = {
         .summary = "Say whether an account can pay for a job.\nThe exit status is 0 for yes and 3 for no.",
         .examples = "  jobtally allocation check physics --user alice --hours 576\n",
         .options = { jt_allocation_check_options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,
     },

@@ -2,31 +2,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/answers.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/own_file.h"
 #include "cli/own_runs.h"
-#include "common/db/open.h"
 #include "common/log.h"
-#include "common/memory.h"
 #include "common/number.h"
 #include "reports/job_choice.h"
 #include "reports/query.h"
 #include "reports/values.h"
-
-static json_t *parameters_of(const struct jt_invocation *call)
-{
-    json_t *parameters = json_object();
-    for (size_t i = 0; i <= call->flags.count; i += 2) {
-        bool flag = i < call->flags.count;
-        if (!flag && !call->arguments.count)
-            break;
-        char *value = jt_text_utf8(flag ? call->flags.items[i + 1] : call->arguments.items[0]);
-        json_object_set_new(parameters, flag ? call->flags.items[i] : "id", json_string(value));
-        free(value);
-    }
-    return parameters;
-}
 
 /* The job from the files of `jobtally run`, or NULL; records gets what they hold. db may be NULL. */
 static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,
@@ -54,20 +38,21 @@ static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, con
 
 /* The files answer where the database cannot, and for a run that is still going, which it has not been given.
  * records is left empty unless they do. */
-static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, struct jt_db *db,
+static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, const struct jt_answers *answers,
                           const json_t *parameters, struct jt_buffer *records, struct jt_error *err)
 {
-    if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : db && err->errnum != ENOENT)
+    bool open = answers->db || answers->remote;
+    if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : answers->db && err->errnum != ENOENT)
         return stored;
-    json_t *own = own_job(settings, db, parameters, records);
+    json_t *own = own_job(settings, answers->db, parameters, records);
     if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
-        if (!stored && !db && err->errnum == ENOENT)
+        if (!stored && !open && err->errnum == ENOENT)
             jt_wrap(err, "there is no job %.60s", jt_text_at(parameters, "id"));
         json_decref(own);
         jt_buffer_free(records);
         return stored;
     }
-    if (!db && err->errnum != ENOENT)
+    if (!answers->db && !stored && err->errnum != ENOENT)
         jt_log("%s; showing the job from its files, at the built-in rates", err->text);
     json_decref(stored);
     return own;
@@ -79,31 +64,28 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, s
     if ((query->render_csv ? jt_output_choose_for_list(&output, call, err)
                            : jt_output_choose_for_report(&output, call, "output", err)) < 0)
         return jt_wrong_usage(err);
-    json_t *parameters = parameters_of(call), *document = NULL;
-    jt_own_files_rescue(&call->settings);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    if (db) {
-        if (jt_own_runs_store(db, &call->settings, err) < 0 && err->errnum != EACCES)
-            jt_log("some of your own runs are not stored yet: %s", err->text);
-        document = jt_ask(query, db, &(struct jt_viewer){ 0 }, parameters, err);
-    }
-    bool wrong_usage = db && !document && err->errnum == EINVAL;
+    json_t *parameters =
+        jt_parameters_of(query, call, "id", call->arguments.count ? call->arguments.items[0] : NULL);
+    struct jt_answers answers;
+    json_t *document = jt_answers_open_with_own_runs(&answers, call, err) < 0
+                           ? NULL
+                           : jt_answers_ask(&answers, query, parameters, err);
     struct jt_buffer own = { 0 };
-    if (query == &jt_job_query)
-        document = or_own_job(document, &call->settings, db, parameters, &own, err);
+    if (query == &jt_job_query && !answers.wrong_usage)
+        document = or_own_job(document, &call->settings, &answers, parameters, &own, err);
     if (output.csv && jt_text_at(document, "next_cursor"))
         jt_log("there are more jobs; raise --limit, or go on with --cursor %s",
                jt_text_at(document, "next_cursor"));
     int result;
-    if (wrong_usage)
+    if (answers.wrong_usage)
         result = jt_wrong_usage(err);
     else if (query == &jt_job_query)
-        result =
-            jt_output_write_job(&output, document, own.size ? jt_samples_in(&own) : jt_samples_stored(db), err);
+        result = jt_output_write_job(&output, document,
+                                     own.size ? jt_samples_in(&own) : jt_answers_samples(&answers), err);
     else
         result = jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
     jt_buffer_free(&own);
-    jt_db_close(db);
+    jt_answers_close(&answers);
     json_decref(parameters);
     return result;
 }
@@ -132,7 +114,7 @@ const struct jt_command jt_job_command = {
                    "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",
         .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.html\n",
         .options = { jt_job_options, jt_report_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,
     },
@@ -146,7 +128,7 @@ const struct jt_command jt_jobs_command = {
         .summary = "List jobs, newest first.",
         .examples = "  jobtally jobs --user alice --period 2026-03\n  jobtally jobs --state running --finding idle_gpu\n",
         .options = { jt_filter_options, jt_page_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
     },
     .run = jobs,
 };
@@ -158,7 +140,7 @@ const struct jt_command jt_usage_command = {
         .summary = "Add up charges and efficiency over finished runs.",
         .examples = "  jobtally usage --period last-month\n  jobtally usage --by account,month --format json\n",
         .options = { jt_usage_options, jt_filter_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
     },
     .run = usage,
 };

@@ -15,8 +15,8 @@ struct jt_command {
 
 extern const struct jt_command jt_run_command, jt_job_command, jt_jobs_command, jt_usage_command, jt_init_command,
     jt_import_command, jt_audit_command, jt_rates_load_command, jt_rates_show_command, jt_serve_command,
-    jt_token_create_command, jt_token_list_command, jt_token_revoke_command, jt_local_status_command,
-    jt_local_stop_command;
+    jt_login_command, jt_token_create_command, jt_token_list_command, jt_token_revoke_command,
+    jt_local_status_command, jt_local_stop_command;
 extern const struct jt_command jt_user_command, jt_account_command, jt_cluster_command, jt_compare_command;
 extern const struct jt_command jt_allocation_grant_command, jt_allocation_revoke_command,
     jt_allocation_grants_command, jt_allocation_balance_command, jt_allocation_check_command,

@@ -26,6 +26,7 @@ static const struct jt_command *const commands[] = {
     &jt_rates_load_command,
     &jt_rates_show_command,
     &jt_serve_command,
+    &jt_login_command,
     &jt_token_create_command,
     &jt_token_list_command,
     &jt_token_revoke_command,

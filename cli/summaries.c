@@ -2,13 +2,11 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "cli/answers.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/own_file.h"
 #include "cli/own_runs.h"
-#include "common/db/open.h"
 #include "common/identity.h"
-#include "common/log.h"
 #include "common/number.h"
 #include "reports/job_choice.h"
 #include "reports/summary/summary.h"
@@ -19,13 +17,6 @@ static const struct jt_option output_options[] = {
     { "output", "FILE", "write to this file", 'o' },
     { 0 },
 };
-
-static void set_text(json_t *parameters, const char *key, const char *value)
-{
-    char *valid = jt_text_utf8(value);
-    json_object_set_new(parameters, key, json_string(valid));
-    free(valid);
-}
 
 /* Without a database there are still the files of `jobtally run`. */
 static json_t *find_own(const void *settings, const json_t *parameters, struct jt_error *err)
@@ -44,19 +35,18 @@ static json_t *find_own(const void *settings, const json_t *parameters, struct j
     return job;
 }
 
-static json_t *document_of(const struct jt_query *query, const struct jt_settings *settings,
-                           const json_t *parameters, bool *reached, struct jt_error *err)
+static json_t *document_of(const struct jt_query *query, const struct jt_invocation *call, const json_t *parameters,
+                           bool *wrong_usage, struct jt_error *err)
 {
-    jt_own_files_rescue(settings);
-    struct jt_db *db = jt_db_open(settings, JT_PRIVATE_EXISTING, err);
-    bool from_files = !db && err->errnum == ENOENT && query == &jt_compare_query;
-    *reached = db || from_files;
-    if (!db)
-        return from_files ? jt_compare_jobs(parameters, find_own, settings, err) : NULL;
-    if (jt_own_runs_store(db, settings, err) < 0 && err->errnum != EACCES)
-        jt_log("some of your own runs are not stored yet: %s", err->text);
-    json_t *document = jt_ask(query, db, &(struct jt_viewer){ 0 }, parameters, err);
-    jt_db_close(db);
+    struct jt_answers answers;
+    struct jt_error not_here;
+    bool open = jt_answers_open_with_own_runs(&answers, call, err) == 0;
+    json_t *document = open ? jt_answers_ask(&answers, query, parameters, err) : NULL;
+    bool from_files = !document && !answers.db && err->errnum == ENOENT && query == &jt_compare_query;
+    if (from_files)
+        document = jt_compare_jobs(parameters, find_own, &call->settings, open ? &not_here : err);
+    *wrong_usage = (open || from_files) && !document && err->errnum == EINVAL;
+    jt_answers_close(&answers);
     return document;
 }
 
@@ -89,15 +79,11 @@ static int ask(const struct jt_query *query, const struct jt_invocation *call, c
         jt_fail(err, EINVAL, "\"%.60s\" and --%s %.60s do not agree", value, key, jt_flag(call, key));
         return jt_wrong_usage(err);
     }
-    json_t *parameters = json_object();
-    for (size_t i = 0; i < call->flags.count; i += 2)
-        set_text(parameters, call->flags.items[i], call->flags.items[i + 1]);
-    if (value)
-        set_text(parameters, key, value);
-    bool reached;
-    json_t *document = document_of(query, &call->settings, parameters, &reached, err);
+    json_t *parameters = jt_parameters_of(query, call, key, value);
+    bool wrong_usage;
+    json_t *document = document_of(query, call, parameters, &wrong_usage, err);
     json_decref(parameters);
-    if (reached && !document && err->errnum == EINVAL)
+    if (wrong_usage)
         return jt_wrong_usage(err);
     return write_out(&output, query, document, err);
 }
@@ -142,7 +128,7 @@ const struct jt_command jt_user_command = {
                    "NAME defaults to you. A period is also set against the one before it.",
         .examples = "  jobtally user --period last-month\n  jobtally user alice --period 2026-Q1 -o alice.pdf\n",
         .options = { jt_filter_options, output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .most_arguments = 1,
     },
     .run = user,
@@ -156,7 +142,7 @@ const struct jt_command jt_account_command = {
         .summary = "The same for an account, with its users.",
         .examples = "  jobtally account physics --period 2026-03 -o physics.html\n",
         .options = { jt_filter_options, output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .least_arguments = 1,
         .most_arguments = 1,
     },
@@ -171,7 +157,7 @@ const struct jt_command jt_cluster_command = {
         .summary = "Show occupancy and real use by class, and who wastes most.\nWithout NAME, of all clusters.",
         .examples = "  jobtally cluster viper --period last-month -o viper.html\n",
         .options = { jt_filter_options, output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .most_arguments = 1,
     },
     .run = cluster,
@@ -185,7 +171,7 @@ const struct jt_command jt_compare_command = {
         .summary = "Compare jobs that did the same work: speed-up, cost and energy.",
         .examples = "  jobtally compare 4711 4712 4713\n  jobtally compare 4720_{1..4} -o scaling.html\n",
         .options = { jt_job_options, output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_ANSWER_SETTINGS,
         .least_arguments = 1,
         .most_arguments = SIZE_MAX,
     },

@@ -5,29 +5,50 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "common/db/open.h"
-#include "reports/text.h"
+#include "common/number.h"
+#include "common/units.h"
 #include "reports/tokens.h"
 
 static const struct jt_option create_options[] = {
     { "name", "NAME", "what to call it, for listing and revoking" },
     { "admin", NULL, "it sees every job" },
-    { "user", "USER", "it sees this user's jobs" },
-    { "account", "ACCOUNT", "it sees this account's jobs" },
+    { "portal", NULL, "it sees what the user sees whom each request names" },
+    { "user", "USER", "it sees what this user sees" },
+    { "account", "ACCOUNT", "it sees this account's jobs, and its sub-accounts'" },
+    { "expires", "TIME", "how long it lasts, or never (default: 90d)" },
     { 0 },
 };
 
+static int read_terms(const struct jt_invocation *call, struct jt_token_terms *terms, struct jt_error *err)
+{
+    const char *expires = jt_flag(call, "expires");
+    int scopes = 0;
+    *terms = (struct jt_token_terms){ jt_flag(call, "name"),
+                                      .lifetime = expires ? jt_parse_duration(expires) : 90 * JT_DAY };
+    for (enum jt_claim_scope scope = JT_CLAIM_USER; scope < JT_CLAIM_SCOPES; scope++)
+        if (jt_flag(call, jt_claim_scopes[scope])) {
+            terms->scope = scope;
+            scopes++;
+        }
+    if (!terms->name || scopes != 1) {
+        jt_fail(err, EINVAL, "a token needs --name, and exactly one of --admin, --portal, --user and --account");
+        return jt_hint(err, "For example: jobtally token create --name ondemand --portal");
+    }
+    if (!jt_text_equal(expires, "never") && (terms->lifetime < JT_SECOND || terms->lifetime > 3660 * JT_DAY)) {
+        jt_fail(err, EINVAL, "a token cannot expire in \"%.40s\"", expires);
+        return jt_hint(err, "Give a time from 1s to 3660d, or never.");
+    }
+    terms->subject = jt_flag(call, "user") ? jt_flag(call, "user") : jt_flag(call, "account");
+    return terms->subject ? jt_claim_check_subject(terms->subject, err) : 0;
+}
+
 static int create(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_viewer viewer = { .user = (char *)jt_flag(call, "user"),
-                                .accounts = (char *)jt_flag(call, "account") };
-    const char *name = jt_flag(call, "name");
-    if (!name || !!viewer.user + !!viewer.account + !!jt_flag(call, "admin") != 1) {
-        jt_fail(err, EINVAL, "a token needs --name, and exactly one of --admin, --user and --account");
-        jt_hint(err, "For example: jobtally token create --name portal --admin");
+    struct jt_token_terms terms;
+    if (read_terms(call, &terms, err) < 0)
         return jt_wrong_usage(err);
-    }
     struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
-    char *token = db ? jt_token_create(db, name, &viewer, err) : NULL;
+    char *token = db ? jt_token_create(db, &terms, err) : NULL;
     jt_db_close(db);
     if (!token)
         return -1;
@@ -60,7 +81,7 @@ const struct jt_command jt_token_create_command = {
     .syntax = {
         .command = "jobtally token create",
         .summary = "Make a bearer token for jobtally serve, and print it.\nIt cannot be shown again.",
-        .examples = "  jobtally token create --name portal --admin\n  jobtally token create --name alice-laptop --user alice\n",
+        .examples = "  jobtally token create --name ondemand --portal\n  jobtally token create --name alice-laptop --user alice\n",
         .options = { create_options },
         .settings = JT_DATABASE_SETTINGS,
     },
@@ -71,7 +92,7 @@ const struct jt_command jt_token_list_command = {
     .name = "token list",
     .syntax = {
         .command = "jobtally token list",
-        .summary = "List the valid tokens.",
+        .summary = "List the tokens that are not revoked.",
         .examples = "  jobtally token list\n",
         .options = { jt_output_options },
         .settings = JT_DATABASE_SETTINGS,

@@ -14,6 +14,7 @@ void jt_viewer_free(struct jt_viewer *viewer)
     free(viewer->user);
     free(viewer->accounts);
     free(viewer->name);
+    jt_claim_free(&viewer->claim);
 }
 
 json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,

@@ -4,6 +4,7 @@
 
 #include "common/db/connection.h"
 #include "common/model/run.h"
+#include "reports/auth/claim.h"
 #include "reports/filter.h"
 #include "reports/series/document.h"
 
@@ -14,8 +15,9 @@ struct jt_viewer {
     union {
         char *accounts, *account; /* one on a line */
     };
-    char *name;     /* to greet; may be NULL */
-    bool is_person; /* the name is a user's, not an account's or a token's */
+    char *name;            /* to greet; may be NULL */
+    bool is_person;        /* the name is a user's, not an account's or a token's */
+    struct jt_claim claim; /* what a server's caller proved */
 };
 bool jt_viewer_is_admin(const struct jt_viewer *viewer);
 void jt_viewer_free(struct jt_viewer *viewer);

@@ -118,15 +118,3 @@ char *jt_rates_text(const json_t *rates)
     json_decref(rows);
     return jt_buffer_take(&out);
 }
-
-char *jt_tokens_text(const json_t *tokens)
-{
-    static const struct jt_heading headings[] = {
-        { "NAME", "name" },
-        { "SCOPE", "scope" },
-        { "FOR", "subject" },
-        { "CREATED", "created", JT_CELL_TIME },
-        { 0 },
-    };
-    return jt_table_or(headings, jt_json_at(tokens, "tokens"), "There are no tokens.");
-}

@@ -7,4 +7,3 @@ char *jt_job_text(const json_t *job); /* plain; one screen of 80 by 24 for a usu
 char *jt_jobs_text(const json_t *page);
 char *jt_usage_text(const json_t *usage);
 char *jt_rates_text(const json_t *rates);
-char *jt_tokens_text(const json_t *tokens);

@@ -8,7 +8,7 @@ DECLARE
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY[]::text[]),
-        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source',
+        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund',
                                  'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
                                  'SELECT ON set_aside, statement', 'SELECT, INSERT ON refund',

@@ -12,7 +12,7 @@
 #include "common/posting.h"
 #include "common/version.h"
 
-enum { ANSWER_MAX = 4096, CONNECT_SECONDS = 15, POST_SECONDS = 120, REUSE_SECONDS = 630 };
+enum { ANSWER_MAX = 4096, POST_SECONDS = 120, REUSE_SECONDS = 630 };
 
 struct poster {
     struct jt_curl curl;
@@ -25,27 +25,6 @@ struct poster {
     char cause[CURL_ERROR_SIZE];
     struct jt_complaint outage;
 };
-
-/* Messages leave the setting's value out, since a wrong one may hold a password. */
-static int check_url(const struct jt_curl *curl, const char *text, struct jt_error *err)
-{
-    CURLU *url = curl->url();
-    char *scheme = NULL, *host = NULL;
-    int result = 0;
-    if (strpbrk(text, "@?#") || curl->url_set(url, CURLUPART_URL, text, 0) ||
-        curl->url_get(url, CURLUPART_SCHEME, &scheme, 0) || curl->url_get(url, CURLUPART_HOST, &host, 0) ||
-        (strcmp(scheme, "https") != 0 && strcmp(scheme, "http") != 0)) {
-        jt_fail(err, EINVAL, "ingest_url is not of the form https://HOST:PORT");
-        result = jt_hint(err, "A path may follow, but no user, password or query.");
-    } else if (strcmp(scheme, "http") == 0 && !jt_is_loopback(host)) {
-        jt_fail(err, EINVAL, "ingest_url would send the cluster key to %s in the clear", host);
-        result = jt_hint(err, "Use https://. Only loopback may be reached with http://.");
-    }
-    curl->free(scheme);
-    curl->free(host);
-    curl->url_cleanup(url);
-    return result;
-}
 
 static size_t take_answer(char *bytes, size_t one, size_t size, void *state)
 {
@@ -65,24 +44,14 @@ static void prepare(struct poster *poster, const char *key, const char *ca_file)
         poster->headers = curl->slist_append(poster->headers, headers[i]);
     free(authorization);
     poster->multi = curl->multi_init();
-    CURL *easy = poster->easy = curl->easy_init();
+    CURL *easy = poster->easy = jt_curl_handle(curl, ca_file, poster->cause);
     curl->easy_setopt(easy, CURLOPT_URL, poster->url);
     curl->easy_setopt(easy, CURLOPT_HTTPHEADER, poster->headers);
     curl->easy_setopt(easy, CURLOPT_USERAGENT, "jobtally-collector/" JT_VERSION);
-    curl->easy_setopt(easy, CURLOPT_PROXY, ""); /* one from the environment would take even loopback's key away */
-    curl->easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl->easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl->easy_setopt(easy, CURLOPT_TIMEOUT, (long)POST_SECONDS);
     curl->easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)REUSE_SECONDS);
-    curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, poster->cause);
     curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_answer);
     curl->easy_setopt(easy, CURLOPT_WRITEDATA, &poster->answer);
-    if (ca_file) {
-        curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
-        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL); /* those alone */
-    }
 }
 
 static void *open_poster(const struct jt_settings *settings, struct jt_error *err)
@@ -95,9 +64,9 @@ static void *open_poster(const struct jt_settings *settings, struct jt_error *er
         return NULL;
     }
     if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &keys, err) < 0 ||
-        jt_curl_load(&curl, err) < 0)
+        jt_curl_load(&curl, "ingest_url", err) < 0)
         return NULL;
-    if (check_url(&curl, base, err) < 0) {
+    if (jt_curl_check_url(&curl, "ingest_url", base, "the cluster key", err) < 0) {
         curl.global_cleanup();
         return NULL;
     }

@@ -4,7 +4,7 @@
 #include "reports/service/route.h"
 
 #define JT_CHALLENGE "Bearer realm=\"jobtally\"" /* WWW-Authenticate, with a 401 */
-#define JT_COOKIE "jobtally_token"
+#define JT_COOKIE "jobtally_session"
 
 /* What identifying needs, read once at the start and shared by all threads as call->auth. NULL on failure. */
 struct jt_auth *jt_auth_open(const struct jt_settings *settings, struct jt_error *err);

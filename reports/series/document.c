@@ -97,6 +97,8 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
 
 json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t points, struct jt_error *err)
 {
+    if (samples.fetch)
+        return samples.fetch(samples.context, points, err);
     const json_t *runs = jt_json_at(job, "runs");
     size_t count = json_array_size(runs), first = count > JT_SERIES_RUNS_MAX ? count - JT_SERIES_RUNS_MAX : 0;
     json_t *each = json_array();

@@ -14,6 +14,8 @@ struct jt_samples {
     int (*read)(void *context, const char *cluster, const char *raw_id, const char *owner,
                 struct jt_buffer *records, struct jt_error *err);
     void *context;
+    /* In place of read, where the records are another program's: gives the finished document, or NULL. */
+    json_t *(*fetch)(void *context, size_t points, struct jt_error *err);
 };
 /* The records of one raw id, end to end, which are borrowed. */
 struct jt_samples jt_samples_in(const struct jt_buffer *records);

@@ -1,0 +1,79 @@
+/* jobtally login. */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/answers.h"
+#include "cli/command.h"
+#include "common/db/open.h"
+#include "common/identity.h"
+#include "common/log.h"
+#include "common/memory.h"
+#include "common/units.h"
+#include "reports/auth/questions.h"
+#include "reports/auth/sign_in.h"
+#include "reports/values.h"
+
+static const struct jt_option options[] = {
+    { "user", "NAME", "see what this user sees (for admins)" },
+    { 0 },
+};
+
+static json_t *from_server(const struct jt_invocation *call, struct jt_error *err)
+{
+    json_t *query = json_pack("{ss*}", "expires", jt_flag(call, "expires"));
+    struct jt_munged_request request = { "POST", JT_LOGIN_PATH, query, jt_flag(call, "user") };
+    struct jt_remote *remote = jt_remote_open(&call->settings, err);
+    json_t *link = remote ? jt_remote_call(remote, &request, err) : NULL;
+    jt_remote_close(remote);
+    json_decref(query);
+    return link;
+}
+
+/* Whoever may write sign-ins can read every run already. */
+static json_t *from_database(const struct jt_invocation *call, int64_t lifetime, struct jt_error *err)
+{
+    const char *user = jt_flag(call, "user");
+    struct jt_claim claim = { user ? JT_CLAIM_USER : JT_CLAIM_ADMIN,
+                              user ? jt_strdup(user) : jt_user_name(geteuid()) };
+    char *root = jt_pages_root(&call->settings);
+    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
+    json_t *link = db ? jt_link_create(db, &claim, root, lifetime, err) : NULL;
+    jt_db_close(db);
+    free(root);
+    jt_claim_free(&claim);
+    return link;
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    const char *user = jt_flag(call, "user");
+    int64_t lifetime;
+    if ((user && jt_claim_check_subject(user, err) < 0) ||
+        jt_link_lifetime(jt_flag(call, "expires"), &lifetime, err) < 0)
+        return jt_wrong_usage(err);
+    json_t *link = jt_goes_to_server(call) ? from_server(call, err) : from_database(call, lifetime, err);
+    if (!link)
+        return -1;
+    char *url = jt_text_at(link, "url") ? jt_text_printable(jt_text_at(link, "url")) : NULL;
+    json_decref(link);
+    if (!url)
+        return jt_fail(err, EIO, "the server's answer holds no link");
+    if (isatty(STDOUT_FILENO))
+        jt_log("open this in your browser within %s; it works once", jt_format_duration(lifetime).text);
+    puts(url);
+    free(url);
+    return JT_EXIT_DONE;
+}
+
+const struct jt_command jt_login_command = {
+    .name = "login",
+    .syntax = {
+        .command = "jobtally login",
+        .summary = "Print a link that signs your browser in to the web pages.\nIt works once, and for five minutes.",
+        .examples = "  jobtally login\n  jobtally login --user alice --expires 30m\n",
+        .options = { options, jt_link_options },
+        .settings = JT_ANSWER_SETTINGS | JT_SETTING_BIT(JT_SET_PUBLIC_URL),
+    },
+    .run = run,
+};

@@ -1,0 +1,167 @@
+#include "cli/remote.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "collector/ship/curl.h"
+#include "common/memory.h"
+#include "common/posting.h"
+#include "common/times.h"
+#include "common/version.h"
+#include "reports/values.h"
+
+enum { REPLY_MAX = 1 << 30, SILENT_SECONDS = 3660 /* longer than any query_timeout */, WAITS_MAX = 5 };
+
+struct jt_remote {
+    const struct jt_settings *settings;
+    struct jt_curl curl;
+    CURL *easy;
+    const char *server;
+    struct jt_buffer token, reply;
+    char cause[CURL_ERROR_SIZE];
+};
+
+static bool is_socket(const struct jt_remote *remote)
+{
+    return *remote->server == '/';
+}
+
+static size_t take_reply(char *bytes, size_t one, size_t size, void *state)
+{
+    struct jt_buffer *reply = state;
+    jt_buffer_add(reply, bytes, one * size);
+    return reply->size > REPLY_MAX ? 0 : size;
+}
+
+static int read_token(const char *path, struct jt_buffer *token, struct jt_error *err)
+{
+    if (jt_secret_read(path, S_IRWXG | S_IRWXO, token, err) < 0)
+        return -1;
+    if (token->size && g_regex_match_simple("^[!-~]+\\z", g_strstrip(token->data), G_REGEX_RAW, 0))
+        return 0;
+    jt_fail(err, EINVAL, "%s does not hold one token", path);
+    return jt_hint(err, "Put in it what this prints: jobtally token create");
+}
+
+static int prepare(struct jt_remote *remote, struct jt_error *err)
+{
+    const struct jt_curl *curl = &remote->curl;
+    const char *token_file = remote->settings->text[JT_SET_TOKEN_FILE];
+    if ((token_file && read_token(token_file, &remote->token, err) < 0) ||
+        (!is_socket(remote) &&
+         jt_curl_check_url(curl, "server", remote->server, token_file ? "the token" : NULL, err) < 0))
+        return -1;
+    CURL *easy = remote->easy = jt_curl_handle(curl, remote->settings->text[JT_SET_CA_FILE], remote->cause);
+    curl->easy_setopt(easy, CURLOPT_USERAGENT, "jobtally/" JT_VERSION);
+    curl->easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, is_socket(remote) ? remote->server : NULL);
+    curl->easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
+    curl->easy_setopt(easy, CURLOPT_TIMEOUT, (long)SILENT_SECONDS);
+    curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_reply);
+    curl->easy_setopt(easy, CURLOPT_WRITEDATA, &remote->reply);
+    return 0;
+}
+
+struct jt_remote *jt_remote_open(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_curl curl;
+    if (jt_curl_load(&curl, "server", err) < 0)
+        return NULL;
+    struct jt_remote *remote = jt_alloc(1, sizeof *remote);
+    *remote = (struct jt_remote){ settings, curl, .server = settings->text[JT_SET_SERVER] };
+    if (prepare(remote, err) == 0)
+        return remote;
+    jt_remote_close(remote);
+    return NULL;
+}
+
+void jt_remote_close(struct jt_remote *remote)
+{
+    if (!remote)
+        return;
+    remote->curl.easy_cleanup(remote->easy);
+    remote->curl.global_cleanup();
+    jt_buffer_free(&remote->token);
+    jt_buffer_free(&remote->reply);
+    free(remote);
+}
+
+static void add_header(const struct jt_remote *remote, struct curl_slist **headers, const char *start,
+                       const char *value)
+{
+    char *line = value ? jt_format("%s %s", start, value) : NULL;
+    if (line)
+        *headers = remote->curl.slist_append(*headers, line);
+    free(line);
+}
+
+/* Returns the status, or -1. */
+static long exchange(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err)
+{
+    const struct jt_curl *curl = &remote->curl;
+    char *credential = NULL;
+    if (!remote->token.data && !is_socket(remote) &&
+        !(credential = jt_munge_sign(remote->settings->text[JT_SET_MUNGE_SOCKET], request, err)))
+        return jt_hint(err, "Check that munged runs here, or set token_file to a file with a token.");
+    struct curl_slist *headers = NULL;
+    add_header(remote, &headers, "Authorization: " JT_MUNGE_SCHEME, credential);
+    add_header(remote, &headers, "Authorization: Bearer", remote->token.data);
+    add_header(remote, &headers, JT_ACTING_HEADER ":", request->acting_for);
+    const char *root = is_socket(remote) ? "http://localhost" : remote->server;
+    char *target = jt_munged_target(request);
+    char *url = jt_format("%.*s%s", (int)strlen(root) - jt_text_ends_with(root, "/"), root, target);
+    jt_buffer_free(&remote->reply);
+    curl->easy_setopt(remote->easy, CURLOPT_URL, url);
+    curl->easy_setopt(remote->easy, CURLOPT_HTTPHEADER, headers);
+    if (jt_text_equal(request->method, "POST"))
+        curl->easy_setopt(remote->easy, CURLOPT_POSTFIELDS, "");
+    else
+        curl->easy_setopt(remote->easy, CURLOPT_HTTPGET, 1L);
+    long status = -1;
+    CURLcode code = curl->easy_perform(remote->easy);
+    if (code) {
+        jt_fail(err, ECONNREFUSED, "cannot reach the server %s: %s", remote->server,
+                *remote->cause ? remote->cause : curl->easy_strerror(code));
+        jt_hint(err, "Check that jobtally serve runs there, and the server setting (--server, JOBTALLY_SERVER).");
+    } else {
+        curl->easy_getinfo(remote->easy, CURLINFO_RESPONSE_CODE, &status);
+    }
+    curl->slist_free_all(headers);
+    free(url);
+    free(target);
+    free(credential);
+    return status;
+}
+
+static void explain(const struct jt_remote *remote, long status, const json_t *problem, struct jt_error *err)
+{
+    const char *detail = jt_text_at(problem, "detail"), *hint = jt_text_at(problem, "hint");
+    if (detail && hint) {
+        jt_fail(err, status == 400 ? EINVAL : ENOENT, "%s", detail);
+        jt_hint(err, "%s", hint);
+    } else if (detail) {
+        jt_fail(err, status == 401 || status == 403 ? EACCES : EIO, "%s says: %s", remote->server, detail);
+    } else {
+        jt_fail(err, EIO, "the answer of %s, with status %ld, is not one from jobtally serve", remote->server,
+                status);
+        jt_hint(err, "Check the server setting (--server, JOBTALLY_SERVER).");
+    }
+}
+
+json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err)
+{
+    long status = exchange(remote, request, err);
+    for (int waits = 0; status == 429 && waits < WAITS_MAX; waits++) { /* a script's loop need not know the rate */
+        jt_sleep_ms(JT_SECOND);
+        status = exchange(remote, request, err);
+    }
+    if (status < 0)
+        return NULL;
+    json_t *reply = remote->reply.size ? json_loadb(remote->reply.data, remote->reply.size, 0, NULL) : NULL;
+    if (status == 200 && json_is_object(reply))
+        return reply;
+    explain(remote, status, reply, err);
+    json_decref(reply);
+    return NULL;
+}
