@@ -58,7 +58,9 @@ int jt_answer_question(struct jt_call *call, struct jt_error *err)
     const char *given = jt_text_at(call->parameters, "parameters");
     json_t *parameters = json_loads(given ? given : "{}", 0, NULL), *document = ask(call, parameters, err);
     json_decref(parameters);
-    if (!document && err->errnum != EINVAL && err->errnum != ENOENT)
+    /* What the database itself says is not for whoever asks. */
+    if (!document && ((err->errnum != EINVAL && err->errnum != ENOENT) ||
+                      (call->db && jt_text_after(err->text, jt_db_label(call->db)))))
         return -1;
     if (!document) {
         refuse(call->reply, err);

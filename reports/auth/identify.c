@@ -180,7 +180,7 @@ static int fill_viewer(struct jt_call *call, struct jt_viewer *viewer, struct jt
         return 0;
     viewer->user = of_account ? NULL : jt_strdup(claim->subject);
     json_t *rows = jt_call_db(call, err)
-                       ? jt_db_rows(call->db, "SELECT json_build_array(accounts_managed($1, $2))",
+                       ? jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
                                     JT_PARAMS(viewer->user, of_account ? claim->subject : NULL), err)
                        : NULL;
     const char *accounts = json_string_value(json_array_get(json_array_get(rows, 0), 0));

@@ -106,7 +106,7 @@ def requests_about(route, job, thorough=True):
         return
     named = [{name: values[name]} for name in ("user", "account") if name in route["parameters"]]
     if not thorough:
-        named = [{key: value for one in named for key, value in one.items()}] if named and job != OWN else []
+        named = [{key: value for one in named for key, value in one.items()}] if named else []
     queries = [lists | one for one in named]
     if job == OWN or lists or path != route["path"] or not named:
         queries.append(lists)
@@ -174,7 +174,7 @@ def test_the_secrets_are_there_to_be_found(door):
 
 def test_only_these_routes_are_open_to_anyone(door):
     assert {route["path"] for route in door.routes if route["access"] == "anyone"} <= {
-        "/healthz", "/readyz", "/api/v1/openapi.json", "/sign-in", "/sign-out", "/web.js",
+        "/healthz", "/readyz", "/metrics", "/api/v1/openapi.json", "/sign-in", "/sign-out", "/web.js",
     }  # fmt: skip
 
 

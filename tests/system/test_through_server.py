@@ -1,15 +1,20 @@
 """With a server set, commands print what they print from the database."""
 
 import contextlib
+import http.client
 import json
 import os
 import pty
+import re
 import socket
+import ssl
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 
 from support.access import ADMIN, COLLEAGUE, COORDINATOR, USER, open_door
+from support.posting import make_certificate
 from support.scenes import simulate
 from support.stand_ins import START, account_for, row
 
@@ -154,3 +159,31 @@ def test_runs_that_are_only_in_files_are_still_found(door, bare):
     env = through_token(door)
     assert bare.json("job", first, "--cluster", "local", env=env)["origin"] == "self"
     assert len(bare.json("compare", first, second, "--cluster", "local", env=env)["jobs"]) == 2
+
+
+def test_over_tls_the_server_must_be_the_right_one_and_the_cookie_is_secure(door):
+    site, env = door.site, through_token(door)
+    certificate, key = make_certificate(site)
+    daemon = site.start(
+        "jobtally", "serve", "--listen", "127.0.0.1:0", "--tls-certificate", certificate, "--tls-key", key
+    )
+    env["JOBTALLY_SERVER"] = re.search(r"https://\S+", daemon.wait_for_log("serving on").log)[0]
+    other = {"JOBTALLY_CA_FILE": str(make_certificate(site, "other")[0])}
+    assert "certificate" in site.call("jobs", env=env | other, status=1).stderr
+    link = urlsplit(site.call("login", env=env | {"JOBTALLY_CA_FILE": str(certificate)}).stdout.strip())
+    assert link.scheme == "https"
+    with contextlib.closing(
+        http.client.HTTPSConnection(link.netloc, context=ssl.create_default_context(cafile=certificate))
+    ) as connection:
+        connection.request("GET", f"{link.path}?{link.query}")
+        assert connection.getresponse().getheader("Set-Cookie").endswith("; Secure")
+    daemon.stop()
+
+
+def test_a_token_never_travels_in_the_clear(door, namespaces):
+    """In a network namespace with nothing in it, so that a guard that failed would reach nothing."""
+    flags = ["--server", "http://0.0.0.0:1"]
+    assert (
+        "in the clear"
+        in door.site.call("jobs", *flags, env=through_token(door), under=["unshare", "--net"], status=1).stderr
+    )
