@@ -7,7 +7,7 @@ import socket
 import sys
 import time
 import urllib.request
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from support.fixtures import scratch_site
@@ -177,9 +177,11 @@ def churn(site, stack, total=10_000, at_once=50):
 
     def held():
         """The jobs whose folders it has open."""
-        folder = f"/proc/{collector.process.pid}/fd"
-        links = (os.path.realpath(f"{folder}/{fd}") for fd in os.listdir(folder))
-        return sum(link.rpartition("/")[2].startswith("job_") for link in links)
+        count = 0
+        for link in Path(f"/proc/{collector.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # closed since it was listed
+                count += os.readlink(link).rpartition("/")[2].startswith("job_")
+        return count
 
     def run(first, last):
         for batch in (range(job, job + at_once) for job in range(first, last, at_once)):

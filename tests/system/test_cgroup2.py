@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.tier("cgroup v2"), pytest.mark.plain_build]
 GUEST = r"""
 set -e
 bin=$1 workload=$2 top=/sys/fs/cgroup
+echo vm >/proc/sys/kernel/hostname # which names the inbox
 enable() { for folder; do echo '+cpu +cpuset +memory +io' >"$folder/cgroup.subtree_control"; done; }
 within() { sh -c "echo \$\$ >$1/cgroup.procs; $2"; }
 keep() { for file in cpu.stat memory.peak cpu.pressure; do cat "$1/$file" >"$2.$file"; done; }
