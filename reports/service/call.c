@@ -2,6 +2,7 @@
 
 #include "common/memory.h"
 #include "reports/csv.h"
+#include "reports/json_text.h"
 #include "reports/page/writers.h"
 #include "reports/service/callers.h"
 #include "reports/service/state.h"
@@ -50,7 +51,11 @@ static char *text_of(const struct jt_call *call, const json_t *document)
     const struct jt_route *route = call->route;
     if (call->form == JT_AS_CSV)
         return route->rows ? jt_csv_of_all(jt_json_at(document, route->rows)) : route->query->render_csv(document);
-    return call->form == JT_AS_TEXT ? route->query->render(document) : jt_json_print(document);
+    if (call->form == JT_AS_TEXT)
+        return route->query->render(document);
+    struct jt_buffer text = { 0 };
+    jt_json_text(document, &text);
+    return jt_buffer_take(&text);
 }
 
 int jt_call_send_page(struct jt_call *call, const struct jt_page *page, struct jt_error *err)

@@ -1,8 +1,10 @@
 #include "reports/service/service.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 
+#include "common/db/site.h"
 #include "common/http/crowd.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -52,13 +54,17 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
         return -1;
     service->openapi = jt_openapi(service->base);
     struct jt_db *db = jt_db_pool_take(service->pool, err); /* a wrong setting should show now */
-    if (db)
+    if (db) {
+        service->zone = jt_site_zone(db, err);
         jt_db_pool_give(service->pool, db);
-    return db ? 0 : -1;
+    }
+    return service->zone ? 0 : -1;
 }
 
 static void close_service(struct jt_service *service)
 {
+    if (service->zone)
+        g_time_zone_unref(service->zone);
     jt_auth_close(service->auth);
     jt_callers_free(service->callers);
     jt_db_pool_free(service->pool);
@@ -95,6 +101,11 @@ int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop
     struct jt_service service = { .settings = settings, .audit = audit, .started_at = jt_now_ms() };
     struct jt_http_tls tls = { 0 }, plain = { 0 };
     struct jt_http_server *port = NULL, *local = NULL;
+    /* A request makes and drops thousands of small blocks. Few are at work at once, so few arenas stay in the
+     * cache. */
+    mallopt(M_MXFAST, 0);
+    mallopt(M_ARENA_MAX, (int)g_get_num_processors());
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
     bool started = open_service(&service, &tls, err) == 0 &&
                    (port = listen_on(JT_SET_LISTEN, &service, &tls, err)) &&
                    (!settings->text[JT_SET_SOCKET] || (local = listen_on(JT_SET_SOCKET, &service, &plain, err)));

@@ -19,6 +19,7 @@ struct jt_service {
     jt_audit_maker *audit;
     char *base, *openapi;
     struct jt_strings origins; /* sorted */
+    GTimeZone *zone;           /* held only so that GLib does not read its file for each request */
     int64_t started_at;
     GMutex mutex; /* guards the complaint */
     struct jt_complaint outage;
