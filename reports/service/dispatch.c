@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "reports/auth/identify.h"
 #include "reports/service/callers.h"
+#include "reports/service/recycle.h"
 #include "reports/service/state.h"
 #include "reports/tokens.h"
 #include "reports/values.h"
@@ -224,8 +225,10 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     }
     if (add_parameters(call, err) < 0 || choose_form(call, err) < 0)
         return status_of(call, err);
+    jt_recycle_begin();
     int result = route->handle ? route->handle(call, err)
                                : jt_call_send(call, jt_call_ask(call, route->query, call->parameters, err), err);
+    jt_recycle_end();
     if (result < 0)
         return status_of(call, err);
     if (call->db)

@@ -1,7 +1,6 @@
 #include "reports/service/service.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <string.h>
 
 #include "common/db/site.h"
@@ -11,6 +10,7 @@
 #include "common/signals.h"
 #include "reports/auth/identify.h"
 #include "reports/service/callers.h"
+#include "reports/service/recycle.h"
 #include "reports/service/state.h"
 
 enum { BODY_MAX = 4096, IDLE_SECONDS = 30, POOL_SIZE = 16 };
@@ -101,11 +101,7 @@ int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop
     struct jt_service service = { .settings = settings, .audit = audit, .started_at = jt_now_ms() };
     struct jt_http_tls tls = { 0 }, plain = { 0 };
     struct jt_http_server *port = NULL, *local = NULL;
-    /* A request makes and drops thousands of small blocks. Few are at work at once, so few arenas stay in the
-     * cache. */
-    mallopt(M_MXFAST, 0);
-    mallopt(M_ARENA_MAX, (int)g_get_num_processors());
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    jt_recycle_start();
     bool started = open_service(&service, &tls, err) == 0 &&
                    (port = listen_on(JT_SET_LISTEN, &service, &tls, err)) &&
                    (!settings->text[JT_SET_SOCKET] || (local = listen_on(JT_SET_SOCKET, &service, &plain, err)));
@@ -116,6 +112,7 @@ int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop
     jt_http_stop(port);
     jt_http_stop(local);
     close_service(&service);
+    jt_recycle_stop();
     jt_http_tls_free(&tls);
     return started ? 0 : -1;
 }
