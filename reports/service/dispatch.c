@@ -143,12 +143,14 @@ static int choose_form(struct jt_call *call, struct jt_error *err)
 static void log_cause(struct jt_service *service, const struct jt_error *err)
 {
     g_mutex_lock(&service->mutex);
-    if (!err)
+    if (!err) {
         jt_complaint_over(&service->outage, "the database answers again");
-    else if (err->errnum == ECONNREFUSED || err->errnum == EBUSY)
+    } else if (err->errnum == ECONNREFUSED || err->errnum == EBUSY) {
         jt_complain(&service->outage, err);
-    else
+    } else if (g_get_monotonic_time() >= service->quiet_until_us) { /* so that no caller can fill the log */
         jt_log_error(err);
+        service->quiet_until_us = g_get_monotonic_time() + G_USEC_PER_SEC / 10;
+    }
     g_mutex_unlock(&service->mutex);
 }
 

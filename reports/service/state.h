@@ -21,8 +21,9 @@ struct jt_service {
     struct jt_strings origins; /* sorted */
     GTimeZone *zone;           /* held only so that GLib does not read its file for each request */
     int64_t started_at;
-    GMutex mutex; /* guards the complaint */
+    GMutex mutex; /* guards the next two */
     struct jt_complaint outage;
+    int64_t quiet_until_us;
     atomic_uint_fast64_t replies[JT_STATUS_END], durations[JT_DURATION_BUCKETS], duration_us;
 };
 

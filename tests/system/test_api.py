@@ -60,7 +60,6 @@ def server(make_site):
         centre.fill(site)
         more = [scenes.simulate(site.spool, 20, 2, 600, (0.9, 0)), *scenes.simulate_array(site.spool, 30, 2)]
         account_for(site, *more)
-        site.sql("GRANT SELECT ON refund TO jobtally_serve")  # for the audit
         server = Server(site, "--cors-origins", PORTAL, "--request-rate", 10000, role="serve")
         yield server
         server.daemon.stop()
