@@ -22,7 +22,7 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     if ((moment && !jt_known(at)) || jt_job_id_parse(jt_text_at(q->parameters, "id"), &id, err) < 0)
         return NULL;
     json_t *rows = jt_db_rows(q->db, jt_sql_find_job,
-                              JT_PARAMS(q->viewer->user, q->viewer->account, id.text, id.raw ? "true" : "false",
+                              JT_PARAMS(q->viewer->user, q->viewer->accounts, id.text, id.raw ? "true" : "false",
                                         jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")),
                               err);
     struct jt_runs runs = { 0 };

@@ -119,7 +119,7 @@ static json_t *read_page(const struct jt_question *q, const struct jt_filter *f,
     struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f->to), 0));
     json_t *rows = jt_db_rows(
         q->db, jt_sql_list_jobs,
-        JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster, f->partition, f->state,
+        JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
                   f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL, after, one_more,
                   jt_text_at(q->parameters, "search"), paging->sort, strcmp(paging->order, "asc") == 0 ? "-1" : "1",
                   json_string_value(json_array_get(paging->after, KEY_RANK))),

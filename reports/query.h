@@ -12,9 +12,7 @@
  * parameters of every query, and schema/005_access.sql has the rule. Another's job looks like no job. */
 struct jt_viewer {
     char *user;
-    union {
-        char *accounts, *account; /* one on a line */
-    };
+    char *accounts;        /* one on a line */
     char *name;            /* to greet; may be NULL */
     bool is_person;        /* the name is a user's, not an account's or a token's */
     struct jt_claim claim; /* what a server's caller proved */

@@ -89,7 +89,7 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
         char *list = jt_strings_join(&keys, ",");
         json_t *rows =
             jt_db_rows(q->db, jt_sql_sum_usage,
-                       JT_PARAMS(q->viewer->user, q->viewer->account, f.user, f.account, f.cluster, f.partition,
+                       JT_PARAMS(q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition,
                                  f.state, f.finding, f.from[0] ? f.from : NULL, f.to[0] ? f.to : NULL, list),
                        err);
         document = rows ? document_of(rows, &keys, &f) : NULL;

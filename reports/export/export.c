@@ -84,8 +84,8 @@ static int64_t export_in_zone(const struct jt_export_format *format, const struc
         .db = q->db,
         .sink = sink,
         .timezone = g_time_zone_get_identifier(q->zone),
-        .choice = JT_PARAMS(q->viewer->user, q->viewer->account, f.user, f.account, f.cluster, f.partition, f.state,
-                            f.finding, f.from[0] ? from.text : NULL, f.to[0] ? to.text : NULL),
+        .choice = JT_PARAMS(q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition,
+                            f.state, f.finding, f.from[0] ? from.text : NULL, f.to[0] ? to.text : NULL),
         .whole = true,
     };
     for (int i = 0; i < exporting.choice.count; i++)

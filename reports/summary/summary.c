@@ -27,7 +27,7 @@ json_t *jt_scope_rows(const struct jt_scope *scope, const char *sql, bool dates,
             ends[i] = moments[i].text;
         }
     return jt_db_rows(q->db, sql,
-                      JT_PARAMS(q->viewer->user, q->viewer->account, f->user, f->account, f->cluster, f->partition,
+                      JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition,
                                 f->state, f->finding, ends[0], ends[1]),
                       err);
 }

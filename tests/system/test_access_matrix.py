@@ -1,6 +1,7 @@
 """Every route of `jobtally serve --routes` against every kind of identity."""
 
 import json
+import re
 import subprocess
 from datetime import UTC, datetime
 
@@ -21,6 +22,7 @@ from support.access import (
     bearer,
     open_door,
 )
+from support.site import ROOT
 from support.stand_ins import account_for, row
 
 MINE, THEIRS, QUARKS = {OWN, OWN_TOO}, {COLLEAGUES}, {OWN, OWN_TOO, COLLEAGUES}
@@ -170,6 +172,10 @@ def test_the_secrets_are_there_to_be_found(door):
     ]
     words = "".join(door.request(admin, *request).text for request in asked)
     assert {word for word in secrets_from(set()) if word not in words} == set()
+
+
+def test_no_question_of_the_command_line_is_left_out():
+    assert set(re.findall(r'"(\w+)", &jt_', (ROOT / "reports/auth/questions.c").read_text())) == set(QUESTIONS)
 
 
 def test_only_these_routes_are_open_to_anyone(door):
