@@ -31,7 +31,8 @@ struct jt_gzip *jt_gzip_new(void)
 {
     enum { WITH_GZIP_HEADER = 16, MEMORY_LEVEL = 8 };
     struct jt_gzip *gzip = jt_alloc(1, sizeof *gzip);
-    if (deflateInit2(&gzip->z, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + WITH_GZIP_HEADER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (deflateInit2(&gzip->z, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + WITH_GZIP_HEADER, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         abort(); /* out of memory */
     return gzip;
 }

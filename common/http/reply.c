@@ -35,8 +35,8 @@ void jt_http_reply_free(struct jt_http_reply *reply)
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint)
 {
     char *joined = jt_format("%s%s%s", detail, *hint ? ". " : "", hint), *valid = jt_text_utf8(joined);
-    json_t *problem =
-        json_pack("{ss ss si ss}", "type", "about:blank", "title", MHD_get_reason_phrase_for(status), "status", status, "detail", valid);
+    json_t *problem = json_pack("{ss ss si ss}", "type", "about:blank", "title", MHD_get_reason_phrase_for(status),
+                                "status", status, "detail", valid);
     char *text = json_dumps(problem, 0);
     reply->status = status;
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
@@ -95,14 +95,16 @@ static struct MHD_Response *response_of(const struct jt_http_request *request, s
     if (reply->stream) {
         if (jt_http_stream_is_gzip(reply->stream))
             jt_http_set(reply, "Content-Encoding", "gzip");
-        response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, reply->stream, jt_http_stream_free);
+        response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, reply->stream,
+                                                     jt_http_stream_free);
         reply->stream = response ? NULL : reply->stream;
         return response;
     }
     if (reads && reply->status == MHD_HTTP_OK) {
         if (!header_of(reply, "ETag"))
             tag(request, reply);
-        if (reply->body.size >= WORTH_COMPRESSING && !jt_text_equal(header_of(reply, "Content-Type"), "application/pdf") && jt_gzip_is_taken(request))
+        if (reply->body.size >= WORTH_COMPRESSING &&
+            !jt_text_equal(header_of(reply, "Content-Type"), "application/pdf") && jt_gzip_is_taken(request))
             compress_body(reply);
     }
     if ((response = MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_MUST_FREE)))

@@ -62,7 +62,8 @@ static void *make(void *context)
     return NULL;
 }
 
-struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *request, struct jt_http_maker maker, struct jt_error *err)
+struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *request, struct jt_http_maker maker,
+                                            struct jt_error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -70,7 +71,8 @@ struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *reques
         return NULL;
     }
     struct jt_http_stream *stream = jt_alloc(1, sizeof *stream);
-    *stream = (struct jt_http_stream){ maker, .reading = ends[0], .writing = ends[1], .gzip = jt_gzip_is_taken(request) ? jt_gzip_new() : NULL };
+    *stream = (struct jt_http_stream){ maker, .reading = ends[0], .writing = ends[1],
+                                       .gzip = jt_gzip_is_taken(request) ? jt_gzip_new() : NULL };
     int code = pthread_create(&stream->thread, NULL, make, stream);
     ssize_t got = 0;
     if (code) {

@@ -19,11 +19,13 @@ SCRIPT = """
 local tokens, turn = {TOKENS}, 0
 function request()
   turn = (turn + 7) % JOBS
-  return wrk.format("GET", "/api/v1/jobs/lab/" .. turn + 1, {Authorization = "Bearer " .. tokens[turn % #tokens + 1]})
+  local token = tokens[turn % #tokens + 1]
+  return wrk.format("GET", "/api/v1/jobs/lab/" .. turn + 1, {Authorization = "Bearer " .. token})
 end
 function done(summary, latency)
   local e = summary.errors
-  print(summary.requests, summary.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout)
+  local errors = e.connect + e.read + e.write + e.status + e.timeout
+  print(summary.requests, summary.duration, latency:percentile(99), errors)
 end
 """
 
@@ -66,7 +68,8 @@ def main(build, seconds):
     rate = requests / microseconds * 1e6
     met = rate >= LEAST_RATE and p99 < MOST_P99_MS * 1000 and not errors
     print(
-        f"serve: {rate:.0f} job summaries a second over {CONNECTIONS} connections, p99 {p99 / 1000:.1f} ms, {errors:.0f} errors"
+        f"serve: {rate:.0f} job summaries a second over {CONNECTIONS} connections, "
+        f"p99 {p99 / 1000:.1f} ms, {errors:.0f} errors"
     )
     print(f"  CPU for each: {ours:.0f} us in serve and {postgres:.0f} us in PostgreSQL")
     print(f"  target: {LEAST_RATE} a second, p99 under {MOST_P99_MS} ms: {'met' if met else 'MISSED'}")

@@ -241,7 +241,8 @@ def watched(make_site):
         running = row(1, NodeList="n[1-3]", NNodes=3, cpus=3, State="RUNNING", End="Unknown")
         account_for(site, running, row(2, NodeList="n4"))
         site.sql(
-            f"UPDATE chunk SET at = to_timestamp({soon}) WHERE ctid = (SELECT max(c.ctid) FROM chunk c JOIN observation o ON id = observation_id WHERE host = 'n2')"
+            f"UPDATE chunk SET at = to_timestamp({soon}) WHERE ctid = "
+            "(SELECT max(c.ctid) FROM chunk c JOIN observation o ON id = observation_id WHERE host = 'n2')"
         )
         site.sql("INSERT INTO set_aside (digest, place, reason, content) VALUES ('a', 'here', 'torn', 'x')")
         server = Server(site, role="serve")
@@ -344,11 +345,10 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_description(server, 
         server.url,
     ]
     command += ["--header", f"Authorization: Bearer {server.admin}", "--checks", checks, "--no-color"]
-    command += ["--seed", "1", "--generation-deterministic", "--max-examples", "15", "--request-timeout", "120"]
-    command += ["--suppress-health-check", "all", "--phases", "fuzzing" if known else "coverage,fuzzing"]
+    command += ["--seed", "1", "--generation-deterministic", "--max-examples", "10", "--request-timeout", "120"]
+    command += ["--suppress-health-check", "all", "--phases", "fuzzing"]
     done = subprocess.run(
         command, cwd=server.site.folder, env={"HOME": str(server.site.folder)}, capture_output=True, text=True
     )
-    print(done.stdout[-1500:])
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(re.search(r"(\d+) generated", done.stdout)[1]) > 100

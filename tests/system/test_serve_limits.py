@@ -199,7 +199,8 @@ def test_a_download_that_fails_midway_does_not_look_whole(large):
         connection, reply = begin_export(server)
         with closing(connection):
             large.sql(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'jobtally'"
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND application_name = 'jobtally'"
             )
             with pytest.raises((http.client.IncompleteRead, ConnectionError)):
                 reply.read()
