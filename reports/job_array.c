@@ -28,13 +28,19 @@ bool jt_array_sizes(struct jt_array_sizes *sizes, run_list runs, size_t count)
         return false;
     /* A task that only a collector has seen so far knows no limits, and would make the others' unknown. */
     bool any = false;
+    size_t completed = 0;
+    for (size_t r = 0; r < count; r++)
+        completed += jt_text_equal(runs[r]->said.state, "completed");
     for (size_t r = 0; r < count; r++) {
         if (!runs[r]->said.parent_id)
             continue;
         struct jt_request held = jt_request_held(runs[r]), fitting = jt_request_fitting(runs[r]);
+        bool stopped = completed && jt_request_until_stopped(&fitting, runs[r]);
         if (!any)
-            *sizes = (struct jt_array_sizes){ held, fitting, jt_dialect_of(runs[r]) };
+            *sizes = (struct jt_array_sizes){ held, fitting, jt_dialect_of(runs[r]), completed };
         any = true;
+        sizes->stopped += stopped;
+        sizes->ran_out |= jt_run_ran_out_of_memory(runs[r]) || jt_text_equal(runs[r]->said.state, "timeout");
         jt_request_widen(&sizes->held, held);
         jt_request_widen(&sizes->fitting, fitting);
     }
@@ -86,7 +92,7 @@ static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const st
     return json;
 }
 
-static bool has_failed(const struct jt_run *run)
+bool jt_run_has_failed(const struct jt_run *run)
 {
     static const char *const states[] = {
         "failed", "timeout", "out_of_memory", "node_fail", "boot_fail", "deadline"
@@ -122,7 +128,7 @@ json_t *jt_array_document(run_list runs, size_t run_count)
     json_t *failed = json_array(), *slowest = json_array();
     jt_sort((void *)tasks, count, size, by_id);
     for (size_t t = 0; t < count; t++)
-        if (has_failed(tasks[t]))
+        if (jt_run_has_failed(tasks[t]))
             json_array_append_new(failed, json_string(tasks[t]->said.job_id));
     jt_sort((void *)tasks, count, size, slowest_first);
     for (size_t t = 0; t < count && t < SLOWEST; t++)

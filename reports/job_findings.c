@@ -31,7 +31,10 @@ static char *advice_for_array(const struct kind *kind, const struct jt_array_siz
     if (about->overrequest && !(changes && less))
         return NULL;
     char *request = changes ? jt_array_request(sizes) : NULL;
-    char *advice = request ? jt_format("This fits every task: %s", request)
+    const char *lead = sizes->ran_out   ? "Some tasks ran out, and what they needed is not known. Try"
+                       : sizes->stopped ? "This fits every task that completed"
+                                        : "This fits every task";
+    char *advice = request ? jt_format("%s: %s", lead, request)
                            : jt_format("For such tasks alone. %s", jt_text_at(kind->worst, "advice"));
     free(request);
     return advice;

@@ -65,6 +65,25 @@ static void note_gaps(json_t *notes, const json_t *job, bool end_missed, size_t 
         NOTE("Other jobs shared a node, so figures marked as shared are not this job's alone.");
 }
 
+/* The charge counts whole CPUs, on each host. */
+static void note_quota(json_t *notes, const struct jt_run *run)
+{
+    int64_t quota_ppm = run->detail ? run->detail->counters.quota_cpus_ppm : JT_UNKNOWN;
+    if (jt_known(quota_ppm) && quota_ppm < jt_scale(run->said.cpus, JT_MILLION, 1))
+        NOTE("The CPU quota of %s is rounded up to %s for the charge. Efficiency is measured against the quota.",
+             jt_format_number(jt_ratio(quota_ppm, JT_MILLION)).text, jt_format_number((double)run->said.cpus).text);
+}
+
+static void note_array(json_t *notes, const struct jt_array_sizes *sizes)
+{
+    if (sizes->stopped && jt_request_changes(&sizes->fitting, &sizes->held))
+        NOTE("The array's request rests on the tasks that completed. Those that were stopped may need more.");
+    if (sizes->ran_out)
+        NOTE("Some tasks ran out of memory or time, so the array's request is a guess for them.");
+    if (sizes->fitting.memory_polled && sizes->fitting.memory_bytes != sizes->held.memory_bytes)
+        NOTE("The memory in the array's request rests on polled figures, so try it on a few tasks first.");
+}
+
 json_t *jt_job_notes(const json_t *job, const struct jt_run *const *runs, size_t count)
 {
     json_t *notes = json_array();
@@ -82,9 +101,9 @@ json_t *jt_job_notes(const json_t *job, const struct jt_run *const *runs, size_t
     note_cpu(notes, job, stated_seconds, says(job, "origin", "self") ? "top" : tool);
     note_memory(notes, job, stated_bytes, tool);
     note_gaps(notes, job, end_missed, count);
+    note_quota(notes, runs[count - 1]);
     struct jt_array_sizes sizes;
-    if (jt_array_sizes(&sizes, runs, count) && sizes.fitting.memory_polled &&
-        sizes.fitting.memory_bytes != sizes.held.memory_bytes)
-        NOTE("The memory in the array's request rests on polled figures, so try it on a few tasks first.");
+    if (jt_array_sizes(&sizes, runs, count))
+        note_array(notes, &sizes);
     return notes;
 }

@@ -27,9 +27,7 @@ const struct jt_class *jt_case_class(const struct jt_case *c, const char *name)
 
 bool jt_case_on_apu(const struct jt_case *c)
 {
-    bool apu = false;
-    for (size_t i = 0; i < c->run->charge.part_count; i++)
-        apu |= jt_text_equal(c->run->charge.parts[i].class_name, "apu");
+    bool apu = jt_run_on_apu(c->run);
     for (size_t i = 0; i < c->slices->count; i++)
         apu |= c->slices->items[i].observation->facts.gpu_shares_memory;
     return apu;

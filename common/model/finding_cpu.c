@@ -99,10 +99,20 @@ bool jt_rule_oversubscribed(const struct jt_case *c, struct jt_draft *d)
     return false;
 }
 
-static void advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const char *first, int64_t cpus)
+static bool has_a_rank_on_every_core(const struct jt_run *run)
+{
+    size_t ranks = 0;
+    for (size_t i = 0; i < run->node_count; i++)
+        ranks += run->nodes[i].detail ? run->nodes[i].detail->ranks.count : 0;
+    return (double)ranks >= floor(jt_run_usable_cores(run));
+}
+
+/* time_ms is how long the job could take on that many CPUs. */
+static void advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const char *first, int64_t cpus,
+                              int64_t time_ms)
 {
     struct jt_request request = jt_request_held(c->run), fitting = jt_request_fitting(c->run);
-    if (cpus >= request.cpus) {
+    if (cpus >= request.cpus || (jt_case_uses_mpirun(c) && has_a_rank_on_every_core(c->run))) {
         JT_ADVISE(d, "The job mostly waited. Look for slow I/O, sleeps or idle time in the script.");
         return;
     }
@@ -115,12 +125,14 @@ static void advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const
     if (!fitting.memory_polled && jt_known(request.memory_bytes))
         request.memory_bytes = fitting.memory_bytes;
     bool as_threads = c->dialect == JT_DIALECT_SLURM && cpus > 1 && request.nodes == 1;
-    JT_ADVISE(d, "%s, or ", first);
+    bool longer = jt_known(request.time_ms) && time_ms > jt_max(request.time_ms, c->run->said.elapsed_ms);
+    request.time_ms = jt_time_with_margin(time_ms);
+    JT_ADVISE(d, "%s, or %s", first, longer ? "allow more time and " : "");
     jt_advise(d, c,
               cpus == 1    ? "ask for one CPU"
               : as_threads ? "ask for fewer CPUs (for MPI, swap the two counts)"
                            : "ask for fewer CPUs",
-              request, JT_ASK_CPUS);
+              request, JT_ASK_CPUS | (longer ? JT_ASK_TIME : 0));
 }
 
 static void give_cpu_evidence(const struct jt_case *c, struct jt_draft *d)
@@ -157,7 +169,8 @@ bool jt_rule_serial_job(const struct jt_case *c, struct jt_draft *d)
     JT_SAY(d, "Only one of the job's %s cores worked (CPU efficiency %s).", JT_ROUGHLY(cores),
            JT_PERCENT(busy / cores));
     advise_fewer_cpus(c, d, "Switch on the program's threads or MPI",
-                      (int64_t)fmax(round(jt_ratio(run->nodes[0].cpus_ppm, run->nodes[0].cores_ppm)), 1));
+                      (int64_t)fmax(round(jt_ratio(run->nodes[0].cpus_ppm, run->nodes[0].cores_ppm)), 1),
+                      run->said.elapsed_ms);
     return true;
 }
 
@@ -188,6 +201,6 @@ bool jt_rule_low_cpu(const struct jt_case *c, struct jt_draft *d)
     JT_SAY(d, "On average %s of %s %s busy (%s)%s.", JT_ROUGHLY(efficiency * cores), JT_ROUGHLY(cores),
            cores == 1 ? "core was" : "cores were", JT_PERCENT(efficiency),
            run->use.cpu_stated ? ", by the scheduler's count" : "");
-    advise_fewer_cpus(c, d, "Run more threads or tasks", jt_cpus_enough(run));
+    advise_fewer_cpus(c, d, "Run more threads or tasks", jt_cpus_enough(run), jt_time_on_fewer_cpus(run));
     return true;
 }

@@ -12,6 +12,7 @@
 #define WINDOWS 8
 #define START_UP_WINDOWS 2
 #define MAY_BE_A_NODE_CPUS 16
+#define WELL_WITHIN_LIMIT 0.75
 #define GROWTH_WITHOUT_LIMIT JT_GIB
 
 static const char *per_node(const struct jt_case *c)
@@ -126,6 +127,10 @@ bool jt_rule_out_of_memory(const struct jt_case *c, struct jt_draft *d)
     }
     if (grew)
         JT_SAY(d, " Its need grew steadily, as with a leak.");
+    /* The kernel's peak is read with its count of kills, so it cannot have missed the moment. */
+    if (run->detail && run->detail->counters.oom_kills > 0 &&
+        jt_ratio(run->use.memory_bound_bytes, held) < WELL_WITHIN_LIMIT)
+        JT_SAY(d, " The job stayed within that, so a step's own limit or the node's memory ran out.");
     jt_evidence(d, "limit_bytes", jt_ratio(held, 1));
     jt_evidence(d, "node_peak_bytes", jt_ratio(run->use.memory_node_peak_bytes, 1));
     jt_evidence(d, "oom_kills",

@@ -15,9 +15,11 @@
 static bool is_idle(const struct jt_case *c, const struct jt_node *node)
 {
     const struct jt_use *use = &node->use;
+    /* A GPU that nobody measured may have done the node's work. */
+    int64_t gpus =
+        jt_max(jt_or(node->gpus, c->run->said.gpus > 0), jt_max(use->gpus_measured, jt_run_on_apu(c->run)));
     return jt_use_coverage(use) >= JT_LEAST_COVERAGE &&
-           jt_busy_cores(node) < jt_threshold(c->settings, JT_IDLE_NODE_BELOW) &&
-           jt_max(node->gpus, use->gpus_measured) <= jt_or(use->gpus_idle, 0);
+           jt_busy_cores(node) < jt_threshold(c->settings, JT_IDLE_NODE_BELOW) && gpus <= jt_or(use->gpus_idle, 0);
 }
 
 static void advise_on_idle_nodes(const struct jt_case *c, struct jt_draft *d, int64_t working)
@@ -28,8 +30,9 @@ static void advise_on_idle_nodes(const struct jt_case *c, struct jt_draft *d, in
         JT_ADVISE(d, "Check the host file, and spread the ranks over all hosts: mpirun --map-by node");
     else
         jt_advise(d, c,
-                  c->dialect == JT_DIALECT_SLURM ? "Start the program on every node, with srun, or ask for fewer"
-                                                 : "Start the program on every node, with mpirun, or ask for fewer",
+                  c->dialect == JT_DIALECT_SLURM
+                      ? "Start the program on every node, with srun, or ask for fewer nodes and tasks"
+                      : "Start the program on every node, with mpirun, or ask for fewer",
                   request, JT_ASK_NODES);
 }
 

@@ -105,6 +105,14 @@ void jt_findings_insert(json_t *findings, json_t *finding)
     json_array_insert_new(findings, place, finding);
 }
 
+bool jt_findings_have(const json_t *findings, const char *id)
+{
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        found |= jt_text_equal(json_string_value(json_object_get(json_array_get(findings, i), "id")), id);
+    return found;
+}
+
 void jt_findings_drop_overrequests(json_t *findings)
 {
     for (size_t i = json_array_size(findings); i-- > 0;)

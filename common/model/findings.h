@@ -9,6 +9,7 @@
 json_t *jt_findings(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy);
 /* Adds a finding to such an array, in its place. Takes over the reference. */
 void jt_findings_insert(json_t *findings, json_t *finding);
+bool jt_findings_have(const json_t *findings, const char *id); /* accepts NULL */
 /* For a run that carries on from another: it may have done only the rest of the work, so it cannot show that less
  * memory or time would do. Accepts NULL. */
 void jt_findings_drop_overrequests(json_t *findings);

@@ -5,7 +5,7 @@
 #include "common/settings.h"
 
 /* Raise this whenever a rule changes: ingest then works out the stored findings again. */
-#define JT_FINDINGS_VERSION 2
+#define JT_FINDINGS_VERSION 3
 
 struct jt_policy {
     const struct jt_rate_book *rates;

@@ -1,7 +1,9 @@
 #include "common/model/request.h"
 
 #include <math.h>
+#include <signal.h>
 
+#include "common/memory.h"
 #include "common/number.h"
 #include "common/units.h"
 
@@ -116,19 +118,36 @@ int64_t jt_cpus_enough(const struct jt_run *run)
     return cpus < (double)held.cpus ? (int64_t)cpus : held.cpus;
 }
 
+/* The CPUs that remain can do all the work in the elapsed time. At worst it came in bursts, and adds to that. */
+int64_t jt_time_on_fewer_cpus(const struct jt_run *run)
+{
+    return twice(run->said.elapsed_ms);
+}
+
+/* A scheduler would refuse a request for more. */
+static bool had_all_memory(const struct jt_run *run)
+{
+    bool whole = false;
+    for (size_t i = 0; i < run->node_count; i++)
+        whole |= run->nodes[i].whole_node;
+    return whole && !*run->owner && jt_dialect_of(run) != JT_DIALECT_CONTAINER;
+}
+
 static void fit_memory(struct jt_request *request, const struct jt_run *run, bool completed)
 {
     const struct jt_use *use = &run->use;
     int64_t held = request->memory_bytes, sure = jt_memory_need_of(run).sure;
     int64_t peak = use->memory_node_peak_bytes;
+    /* Neither a scheduler nor a cgroup sees what an APU's GPU takes from the same memory. */
+    bool hidden = jt_run_on_apu(run) && (use->memory_stated || !jt_known(use->gpu_memory_peak_bytes));
     if (jt_run_ran_out_of_memory(run)) { /* how much more it wanted, nobody knows */
         int64_t doubled = twice(jt_max(held, peak));
         request->memory_bytes = jt_known(doubled) ? rounded_up(doubled, JT_MIB) : JT_UNKNOWN;
         return;
     }
-    if (completed && jt_known(sure)) {
+    if (completed && !hidden && jt_known(sure)) {
         request->memory_bytes = jt_min(jt_memory_with_margin(sure), held);
-    } else if (completed && use->memory_stated) { /* the whole job's peak bounds that of any node */
+    } else if (completed && !hidden && use->memory_stated) { /* the whole job's peak bounds that of any node */
         int64_t guess = jt_max(jt_memory_with_margin(twice(use->memory_peak_bytes)), POLLED_AT_LEAST);
         request->memory_bytes = jt_min(guess, held);
         request->memory_polled = request->memory_bytes != held;
@@ -137,22 +156,22 @@ static void fit_memory(struct jt_request *request, const struct jt_run *run, boo
         request->memory_bytes = jt_memory_with_margin(peak);
 }
 
-struct jt_request jt_request_fitting(const struct jt_run *run)
+static struct jt_request fitting(const struct jt_run *run, bool completed)
 {
     const struct jt_statement *said = &run->said;
     const struct jt_use *use = &run->use;
     struct jt_request request = jt_request_held(run);
-    bool completed = jt_text_equal(said->state, "completed") && !jt_run_ran_out_of_memory(run);
     bool measured = use->cpu_stated ? said->gpus == 0 && request.nodes == 1 : jt_use_coverage(use) >= 0.8;
-    int64_t time_ms = said->elapsed_ms, held_cpus = request.cpus;
+    int64_t time_ms = said->elapsed_ms, held_cpus = request.cpus, held_bytes = request.memory_bytes;
     fit_memory(&request, run, completed);
-    if (completed && measured && said->gpus <= 0 && use->gpus_measured <= 0 && said->elapsed_ms >= JT_MINUTE &&
+    if (had_all_memory(run))
+        request.memory_bytes = jt_min(request.memory_bytes, held_bytes);
+    bool gpus = said->gpus > 0 || use->gpus_measured > 0 || jt_run_on_apu(run);
+    if (completed && measured && !gpus && said->elapsed_ms >= JT_MINUTE &&
         jt_use_cpu_efficiency(use) < FEWER_CPUS_BELOW)
         request.cpus = jt_cpus_enough(run);
-    /* The CPUs that remain can do all the work in the elapsed time. At worst it came in bursts, and adds to that.
-     */
     if (request.cpus < held_cpus)
-        time_ms = jt_add(time_ms, said->elapsed_ms);
+        time_ms = jt_time_on_fewer_cpus(run);
     if (jt_text_equal(said->state, "timeout"))
         request.time_ms = rounded_up(twice(jt_or(said->time_limit_ms, said->elapsed_ms)), JT_MINUTE);
     else if (completed && time_ms < said->time_limit_ms)
@@ -160,6 +179,32 @@ struct jt_request jt_request_fitting(const struct jt_run *run)
     else if (completed)
         request.time_ms = jt_time_with_margin(time_ms);
     return request;
+}
+
+struct jt_request jt_request_fitting(const struct jt_run *run)
+{
+    return fitting(run, jt_text_equal(run->said.state, "completed") && !jt_run_ran_out_of_memory(run));
+}
+
+bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *run)
+{
+    static const char *const states[] = { "failed", "cancelled", "node_fail", "boot_fail", "preempted" };
+    const struct jt_statement *said = &run->said;
+    bool stopped = false;
+    for (size_t i = 0; i < JT_COUNT(states); i++)
+        stopped |= jt_text_equal(said->state, states[i]);
+    /* The run after a requeue may have done only the rest of the work. */
+    if (!stopped || !run->latest || jt_run_ran_out_of_memory(run))
+        return false;
+    *request = fitting(run, true);
+    /* A kill for lack of memory is not always recorded as one. */
+    if (jt_text_equal(said->state, "failed") && (said->exit_signal == SIGKILL || said->exit_code == 128 + SIGKILL))
+        request->memory_bytes = jt_max(request->memory_bytes, jt_request_held(run).memory_bytes);
+    else if (!jt_known(run->use.memory_peak_bytes))
+        request->memory_bytes = 0;
+    if (said->elapsed_ms < JT_MINUTE)
+        request->cpus = 0;
+    return true;
 }
 
 static int64_t wider(int64_t a, int64_t b)

@@ -29,6 +29,10 @@ struct jt_request jt_request_held(const struct jt_run *run);
 /* What would have fitted the run, with margins. Less than it held only where a completed run shows that less will
  * do, and more where it ran out. The run's nodes need not be loaded, but make the CPU count closer. */
 struct jt_request jt_request_fitting(const struct jt_run *run);
+/* For a run that was stopped by something other than a lack of memory or time: what would have fitted it up to
+ * then. That proves nothing alone, but may widen the request of like runs that completed. Returns false for any
+ * other run. */
+bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *run);
 /* Makes total fit the other too. What either does not know is unknown. */
 void jt_request_widen(struct jt_request *total, struct jt_request other);
 
@@ -51,6 +55,8 @@ bool jt_run_ran_out_of_memory(const struct jt_run *run);
 double jt_run_usable_cores(const struct jt_run *run); /* those that efficiency is measured against; may be NaN */
 /* The CPUs per node, as the scheduler counts them, that the mean load of the busiest node fills. */
 int64_t jt_cpus_enough(const struct jt_run *run);
+/* How long the run's work could take on fewer CPUs, as long as those can carry its mean load. */
+int64_t jt_time_on_fewer_cpus(const struct jt_run *run);
 /* With a margin, and rounded up to a figure that a person would type. */
 int64_t jt_memory_with_margin(int64_t need_bytes);
 int64_t jt_time_with_margin(int64_t need_ms);

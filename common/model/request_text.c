@@ -22,12 +22,12 @@ static void for_slurm(struct jt_buffer *out, const struct jt_request *r, unsigne
     jt_buffer_puts(out, "#SBATCH");
     if (asks & JT_ASK_NODES || (asks & JT_ASK_CPUS && r->nodes > 1))
         jt_buffer_printf(out, " --nodes=%" PRId64, r->nodes);
-    /* Both numbers, since the script's own value of the other would multiply ours. */
-    if (asks & JT_ASK_CPUS)
-        jt_buffer_printf(out,
-                         r->nodes > 1 ? " --ntasks-per-node=%" PRId64 " --cpus-per-task=1"
-                                      : " --ntasks=1 --cpus-per-task=%" PRId64,
-                         r->cpus);
+    /* Every number, since the script's own value of another would multiply or contradict ours. */
+    if (asks & JT_ASK_CPUS && r->nodes > 1)
+        jt_buffer_printf(out, " --ntasks=%" PRId64 " --ntasks-per-node=%" PRId64 " --cpus-per-task=1",
+                         jt_scale(r->nodes, r->cpus, 1), r->cpus);
+    else if (asks & JT_ASK_CPUS)
+        jt_buffer_printf(out, " --ntasks=1 --cpus-per-task=%" PRId64, r->cpus);
     if (asks & JT_ASK_GPUS)
         jt_buffer_printf(out, " --gres=gpu:%" PRId64, r->gpus);
     /* Memory that comes per CPU would shrink with the CPUs. */

@@ -67,6 +67,14 @@ const char *jt_run_scheduler(const struct jt_run *run)
     return run->detail ? run->detail->scheduler : NULL;
 }
 
+bool jt_run_on_apu(const struct jt_run *run)
+{
+    bool apu = false;
+    for (size_t i = 0; i < run->charge.part_count; i++)
+        apu |= jt_text_equal(run->charge.parts[i].class_name, "apu");
+    return apu;
+}
+
 bool jt_run_is_chargeable(const struct jt_run *run)
 {
     bool ours = *run->owner ? jt_text_equal(run->said.cluster, JT_LOCAL_CLUSTER)
@@ -80,7 +88,7 @@ int64_t jt_run_wasted_us(const struct jt_run *run)
 {
     const struct jt_use *use = &run->use;
     int64_t busy_ppm = jt_scale(use->cpu_capped_us, JT_MILLION, use->cpu_available_us);
-    if (!jt_known(busy_ppm) || run->said.gpus > jt_or(use->gpus_measured, 0))
+    if (!jt_known(busy_ppm) || jt_max(run->said.gpus, jt_run_on_apu(run)) > jt_or(use->gpus_measured, 0))
         return JT_UNKNOWN;
     busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
     int64_t measured_us =

@@ -8,6 +8,7 @@
 
 #define DEVICES_MAX 256
 #define MEAN_SAMPLES_LEAST 3
+#define MEAN_GAP_INTERVALS 7 /* a job with many processes has them read at every sixth sample */
 
 static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
 {
@@ -164,9 +165,13 @@ double jt_walk_mean(struct jt_walk walk)
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(walk, &timeline);
     /* A sample says little of a long gap before it, and a thinned spool keeps only the highest. */
-    int64_t longest = 0;
-    while (jt_walk_next(&walk))
-        longest = jt_max(longest, 2 * jt_or(walk.observation->facts.interval_ms, 10 * JT_SECOND));
+    int64_t longest = 0, first = INT64_MAX, last = 0;
+    for (const struct jt_slice *s = walk.slices->items; s < walk.slices->items + walk.slices->count; s++) {
+        int64_t interval = jt_or(s->observation->facts.interval_ms, 10 * JT_SECOND);
+        longest = jt_max(longest, jt_scale(interval, MEAN_GAP_INTERVALS, 1));
+        first = jt_min(first, jt_max(s->from, s->observation->first_at));
+        last = jt_max(last, jt_min(s->to, s->observation->last_at));
+    }
     size_t kept = 0;
     for (size_t i = 0; i < timeline.count; i += 2)
         if (timeline.edges[i + 1].at - timeline.edges[i].at <= longest) {
@@ -175,5 +180,6 @@ double jt_walk_mean(struct jt_walk walk)
         }
     timeline.count = kept;
     struct jt_timeline_totals totals = jt_timeline_finish(&timeline, INT64_MAX);
-    return kept / 2 >= MEAN_SAMPLES_LEAST ? totals.area / (double)totals.length : __builtin_nan("");
+    bool telling = kept / 2 >= MEAN_SAMPLES_LEAST && totals.length >= (last - first) / 2;
+    return telling ? totals.area / (double)totals.length : __builtin_nan("");
 }

@@ -42,5 +42,5 @@ void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
 void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
 /* Adds 1 where a counter rose by more than that in a second, and 0 where it did not. */
 void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline);
-/* Over time, of a gauge's sum over the slices. NaN if it has too few samples for a mean to tell anything. */
+/* Over time, of a gauge's sum over the slices. NaN if its samples are few, or span under half the time. */
 double jt_walk_mean(struct jt_walk walk);

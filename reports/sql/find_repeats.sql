@@ -12,7 +12,7 @@ WITH runs AS NOT MATERIALIZED (
     -- Numbers of one width sort as text, so max finds a run's key without sorting them all.
     SELECT cluster, "user", name, partition, nodes, cpus, gpus, count(*) AS runs, sum(charged_us)::float8 AS charged_us,
            max(elapsed_ms) AS longest_ms, max(memory_node_peak_bytes) AS node_peak_bytes,
-           bool_or(state = 'timeout') AS timed_out,
+           bool_or(state = 'timeout' OR NOT latest) AS time_open, -- a requeued job's runs may each do a part
            bool_or(state = 'out_of_memory' OR stated_oom OR coalesce((detail->>'oom_kills')::bigint > 0, false) OR
                    (completed AND NOT memory_stated AND (memory_partial OR memory_bound_bytes IS NULL))) AS memory_open,
            max(started_at::text || key) FILTER (WHERE completed) AS latest,

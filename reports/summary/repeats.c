@@ -1,5 +1,6 @@
 /* Requests that would have fitted every run of a job that its user repeats. */
 #include "common/db/rows.h"
+#include "common/model/findings.h"
 #include "common/model/request.h"
 #include "common/number.h"
 #include "common/units.h"
@@ -24,15 +25,15 @@ static struct jt_request smaller_request(const json_t *row, const struct jt_runs
     bool memory_open = json_is_true(json_object_get(row, "memory_open"));
     for (size_t i = 1; i + 1 < examples->count; i++)
         jt_request_widen(&fit, jt_request_fitting(&examples->items[i]));
-    for (size_t i = 0; i < latest->node_count; i++)
-        memory_open |= latest->nodes[i].whole_node && !*latest->owner; /* nobody else could have had it */
+    /* The rule knows when memory came with whole nodes, and the site may have switched it off. */
+    memory_open |= !jt_findings_have(latest->findings, "memory_overrequest");
     /* Runs that failed or were cancelled needed at least what they used. */
     int64_t memory = jt_max(fit.memory_bytes, jt_memory_with_margin(jt_row_number(row, "node_peak_bytes")));
     int64_t time = jt_time_with_margin(jt_row_number(row, "longest_ms"));
     request.memory_bytes =
         memory_open || !jt_known(fit.memory_bytes) ? JT_UNKNOWN : if_worth_it(memory, held.memory_bytes, JT_GIB);
     request.time_ms =
-        json_is_true(json_object_get(row, "timed_out")) ? JT_UNKNOWN : if_worth_it(time, held.time_ms, JT_HOUR / 2);
+        json_is_true(json_object_get(row, "time_open")) ? JT_UNKNOWN : if_worth_it(time, held.time_ms, JT_HOUR / 2);
     request.memory_polled = fit.memory_polled && jt_known(request.memory_bytes);
     return request;
 }

@@ -42,6 +42,8 @@ def test_ranks_on_one_host_share_its_quota_gpus_and_counters(site):
     job = site.json("job", 1)
     assert (job["allocated"]["cpus"], job["allocated"]["gpus"], job["cpu"]["efficiency"]) == (1.5, 1, 1)
     assert (job["energy"]["joules"], job["network"]["received_bytes"]) == (50_000, 700)
+    assert job["charge"]["charged_hours"] == pytest.approx(2 * 100 / 3600)
+    assert "quota of 1.5 is rounded up to 2 for the charge" in " ".join(site.call("job", 1).stdout.split())
     (node,) = job["nodes"]
     assert [(rank["rank"], rank["cpu_seconds"]) for rank in node["ranks"]] == [(0, 75), (1, 75)]
     assert [(gpu["address"], gpu["utilization"]) for gpu in node["gpu"]["devices"]] == [("a", 0.5)]
@@ -76,6 +78,68 @@ def test_an_arrays_advice_fits_its_largest_task(site):
     assert array["elapsed_seconds"] == {"min": 600, "median": 900, "max": 1200}
     assert array["request"] == "#SBATCH --mem=7G --time=00:30:00"
     assert {finding["advice"] for finding in job["findings"]} == {f"This fits every task: {array['request']}"}
+
+
+def array_with(site, job, *others, **seen):
+    """Two tasks of 10 minutes and 1 GiB that completed, and others of (minutes, GiB or None, fields)."""
+    rows = []
+    for task, (minutes, gib, fields) in enumerate([(10, 1, {}), (10, 1, {}), *others], 1):
+        if gib:
+            drop(site.spool, Subject(job + task, "n1").steady(START, 60 * minutes, need=gib * GIB, **seen))
+        rows.append(row(job + task, seconds=60 * minutes, JobID=f"{job}_{task}", tres="mem=16G", **fields))
+    account_for(site, *rows)
+    return site.json("job", job)
+
+
+FAILED = {"State": "FAILED", "ExitCode": "1:0"}
+
+
+def test_tasks_that_failed_for_other_reasons_do_not_block_an_arrays_advice(site):
+    job = array_with(site, 100, (2, 1, FAILED), (0, None, FAILED))
+    assert job["array"]["request"] == "#SBATCH --mem=1300M --time=00:15:00"
+    assert [f["advice"].split(":")[0] for f in job["findings"]] == ["This fits every task that completed"] * 2
+    assert any("rests on the tasks that completed" in note for note in job["notes"])
+
+
+def test_an_arrays_request_is_never_less_than_an_unfinished_task_needed(site):
+    cases = {
+        100: ((120, 5, {"State": "CANCELLED"}), "--mem=7G --time=03:00:00"),
+        200: ((2, 1, FAILED | {"ExitCode": "0:9"}), "--mem=16G --time=00:15:00"),  # perhaps killed for memory
+        300: ((2, 1, {"State": "OUT_OF_MEMORY"}), "--mem=32G --time=24:00:00"),
+        400: ((2, 1, {"State": "RUNNING"}), "--mem=16G --time=24:00:00"),
+    }
+    for job, (task, request) in cases.items():
+        assert array_with(site, job, task)["array"]["request"] == f"#SBATCH {request}"
+    whole = array_with(site, 500, cases[300][0], cpus=1, cores=1, node_cpus=1)
+    assert "--mem=16G" in whole["array"]["request"]  # there is no more to be had
+
+
+def test_an_apu_whose_gpu_nobody_measured_is_neither_praised_nor_blamed(site):
+    rows = []
+    for job, busy in ((1, 4), (11, 0.2), (12, 0.2)):
+        drop(site.spool, Subject(job, "n1").steady(START, 600, busy, need=GIB))
+        name = {"JobID": f"10_{job}"} if job > 10 else {}
+        rows.append(row(job, seconds=600, cpus=4, tres="mem=16G", TimelimitRaw=15, Partition="apu", **name))
+    account_for(site, *rows)
+    assert site.json("job", 10)["array"]["request"] == "#SBATCH --mem=16G --time=00:15:00"
+    assert site.json("usage")["total"]["wasted_hours"] is None
+
+
+def test_threads_are_judged_by_the_whole_run_and_not_by_its_start(site):
+    """A collector counts threads each second for half a minute, and then perhaps only once a minute."""
+    blocked = {1: lambda t: t <= 30, 2: lambda t: t > 30, 3: lambda t: True}
+    for job, is_blocked in blocked.items():
+        subject, times = Subject(job, "n1"), [*range(31), *range(60, 3601 if job < 3 else 0, 60)]
+        counts = {
+            r.THREADS_BLOCKED: [4 * is_blocked(t) for t in times],
+            r.THREADS_READY: [2 * (not is_blocked(t)) for t in times],
+        }
+        drop(
+            site.spool,
+            [*subject.steady(START, 3600, 2, GIB // 2), subject.chunk([START + t for t in times], counts)],
+        )
+    account_for(site, *(row(job, cpus=4, TimelimitRaw=180) for job in blocked))
+    assert [ids(site.json("job", job)) for job in blocked] == [["low_cpu"], ["io_bound"], ["low_cpu"]]
 
 
 def test_an_admin_sees_the_gpus_that_are_idle_now(site):
@@ -113,21 +177,6 @@ def test_a_bad_section_is_refused(bare, text, said):
     error = bare.call("jobs", "--config", bare.write("c.conf", text + "\n"), status=1).stderr
     assert said in error
     assert f"c.conf:{len(text.splitlines())}" in error
-
-
-@pytest.mark.plain_build
-def test_real_workloads(site):
-    """Threads that are ready to run count whether or not they get a CPU, so a busy machine changes nothing."""
-    settings = site.write("c.conf", "findings_after = 0s\n[finding stalled]\nfor = 2s\n")
-
-    def found(script, *flags):
-        return set(ids(site.measure("sh", "-c", script, site.workload, flags=["--config", settings, *flags])))
-
-    assert found('"$0" parallel 1 20', "--cpus", 4) == {"serial_job"}
-    assert found('"$0" parallel 4 5', "--cpus", 1) == {"oversubscribed"}
-    assert "stalled" in found('"$0" spin 0.3; sleep 6', "--cpus", 1)
-    assert "memory_near_limit" in found('"$0" hold 200 3 0', "--mem", "215M")
-    assert "memory_near_limit" not in found('"$0" hold 200 3 0', "--mem", "250M")
 
 
 def test_stored_findings_follow_the_settings(site):

@@ -191,6 +191,20 @@ def test_a_repeated_job_gets_a_request_that_fits_every_run(site):
         assert expected["md"] in reading
 
 
+def test_a_repeated_job_is_not_told_to_cut_what_it_may_need_or_never_asked_for(site):
+    rows = []
+    for job in (1, 2, 3):
+        rows.append(row(*used(site, job, 600, 1, need=GIB), tres="mem=64G", JobName="requeued"))
+        rows.append(row(*used(site, job + 3, 600, 1, need=GIB), tres="mem=64G", JobName="whole", Partition="whole"))
+    rows.append(row(1, START - 700, 600, tres="mem=64G", JobName="requeued", State="REQUEUED"))
+    site.call("rates", "load", site.write("rates.ini", "[class whole]\nmatch_partitions = whole\ncores = 1\n"))
+    account_for(site, *rows)
+    assert {r["name"]: r["request"] for r in site.json("user", "alice")["repeated_jobs"]} == {
+        "requeued": "#SBATCH --mem=1300M",
+        "whole": "#SBATCH --time=00:15:00",
+    }
+
+
 def test_occupancy_is_given_only_where_the_rates_tell_the_capacity(site):
     rates = "[class cpu]\nmatch_hosts = n[1-2]\ncores = 8\n[class fat]\nmatch_hosts = f1,g*\ncores = 8\n"
     site.call("rates", "load", site.write("rates.ini", rates), "--from", "2026-01-01")

@@ -120,6 +120,7 @@ TEST(idle_node_and_imbalance)
     FINDS("idle_node", BUSY(.gpus = 1, .gpu_load = { 1 }), OTHER(.gpus = 1));
     FINDS("", BUSY(.gpus = 1, .gpu_load = { 1 }), OTHER(.gpus = 1, .gpu_load = { 1 }));
     FINDS("", BUSY(), OTHER(.to = 100));
+    FINDS("", BUSY(), OTHER(), .partition = "apu"); /* its GPU may have done the work */
     FINDS("imbalance", BUSY(), OTHER(.busy_cores = 1.5));
     FINDS("", BUSY(), OTHER(.busy_cores = 1.7));
     FINDS("imbalance", BUSY(.gpus = 2, .gpu_load = { 0.9, 0.1 }));
@@ -136,6 +137,18 @@ TEST(serial_job_and_low_cpu)
     FINDS("", SEEN(.busy_cores = 2.7));
     FINDS("", SEEN(.busy_cores = 2, .cpus = 4, .cores = 2));
     FINDS("", SEEN(.busy_cores = 1, .gpus = 1, .gpu_load = { 0.9 }));
+}
+
+TEST(advice_on_fewer_cpus_leaves_a_job_that_can_run)
+{
+    FINDS("low_cpu", SEEN(.busy_cores = 2), .limit = LONG + 100); /* at worst twice as long, and half more */
+    SAYS("--cpus-per-task=2 --mem=16G --time=02:00:00");
+    FINDS("low_cpu", SEEN(.busy_cores = 2), .limit = 2 * LONG);
+    SAYS("--cpus-per-task=2 --mem=16G\"");
+    FINDS("serial_job", SEEN(.busy_cores = 1), .limit = LONG + 100);
+    SAYS("--cpus-per-task=1 --mem=16G\"");
+    FINDS("low_cpu", SEEN(.busy_cores = 2), OTHER(.busy_cores = 2));
+    SAYS("--nodes=2 --ntasks=4 --ntasks-per-node=2 --cpus-per-task=1");
 }
 
 TEST(low_cpu_from_the_scheduler_allows_for_what_it_hides)
@@ -196,6 +209,8 @@ TEST(out_of_memory)
           BUSY(.need = 16 * JT_GIB, .steps = "batch,0",
                .more = { { JT_OOM_KILLS, .level = 1 }, { JT_STEP_OOM_KILLS, .level = 1, .device = 1 } }));
     SAYS("in step 0");
+    FINDS("out_of_memory", BUSY(.need = JT_GIB, .bound = JT_GIB, .more = { { JT_OOM_KILLS, .level = 1 } }));
+    SAYS("a step's own limit");
     FINDS("", BUSY(.more = { { JT_OOM_KILLS } }), .state = "failed");
 }
 
@@ -263,6 +278,7 @@ int main(void)
         cmocka_unit_test(cpu_job_on_apu),
         cmocka_unit_test(idle_node_and_imbalance),
         cmocka_unit_test(serial_job_and_low_cpu),
+        cmocka_unit_test(advice_on_fewer_cpus_leaves_a_job_that_can_run),
         cmocka_unit_test(low_cpu_from_the_scheduler_allows_for_what_it_hides),
         cmocka_unit_test(oversubscribed_and_throttled),
         cmocka_unit_test(memory_overrequest_advises_from_the_upper_bound),
