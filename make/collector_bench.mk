@@ -1,4 +1,4 @@
-# What the collector costs a node: about seven minutes, as root on cgroup v1. See docs/collector.md.
+# What the collector costs a node: about ten minutes, as root on cgroup v1. See docs/collector.md.
 .PHONY: bench-collector
 bench: bench-collector
 bench-collector:

@@ -106,7 +106,7 @@ def guest(make_site):
         subprocess.run(
             [TOOLS / "cgroup2-vm", "bash", site.write("guest", GUEST), site.build / "bin", site.workload],
             cwd=site.folder,
-            env=os.environ | {"CGROUP2_VM_KERNEL_ROOT": kernel.stdout.strip()},
+            env=os.environ | {"CGROUP2_VM_KERNEL_ROOT": kernel.stdout.strip(), "CGROUP2_VM_TIMEOUT": "1800"},
             check=True,
         )
         site.ingest()
