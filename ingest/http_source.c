@@ -100,7 +100,8 @@ static void close_listener(void *state)
 static void *open_listener(const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     struct listener *listener = jt_alloc(1, sizeof *listener);
-    *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }), .mutex = PTHREAD_MUTEX_INITIALIZER };
+    *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }),
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER };
     if (once) /* posts have no end to read to, and the service may hold the port */
         return listener;
     if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &listener->keys, err) == 0 &&

@@ -30,8 +30,9 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     static const struct {
         const char *state;
         int errnum;
-    } kinds[] = { { "42501", EACCES }, { "22", ERANGE },    { "54", ERANGE },    { "23502", ERANGE },
-                  { "23505", EEXIST }, { "42P01", ENOENT }, { "40P01", EAGAIN }, { "57P01", ECONNREFUSED }, { "57014", ETIMEDOUT } };
+    } kinds[] = { { "42501", EACCES }, { "22", ERANGE },          { "54", ERANGE },
+                  { "23502", ERANGE }, { "23505", EEXIST },       { "42P01", ENOENT },
+                  { "40P01", EAGAIN }, { "57P01", ECONNREFUSED }, { "57014", ETIMEDOUT } };
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     int errnum = PQstatus(db->conn) == CONNECTION_OK ? EIO : ECONNREFUSED;

@@ -44,7 +44,8 @@ static struct jt_db *open_one(const struct jt_db_pool *pool, struct jt_error *er
 struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err)
 {
     g_mutex_lock(&pool->mutex);
-    bool turn = jt_turns_take(&pool->turns, &pool->mutex, pool->terms.wait_ms ? pool->terms.wait_ms : 1000 * JT_DAY);
+    bool turn =
+        jt_turns_take(&pool->turns, &pool->mutex, pool->terms.wait_ms ? pool->terms.wait_ms : 1000 * JT_DAY);
     struct jt_db *db = turn ? g_queue_pop_head(&pool->idle) : NULL;
     g_mutex_unlock(&pool->mutex);
     if (!turn) {

@@ -11,7 +11,8 @@ struct jt_pool_terms {
     bool keeps_plans;              /* see jt_db_keep_plans */
 };
 
-struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings, struct jt_pool_terms terms); /* borrows them */
+struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings,
+                                  struct jt_pool_terms terms); /* borrows them */
 void jt_db_pool_free(struct jt_db_pool *pool);
 /* Waits while all are in use; EBUSY if that takes too long. NULL on failure; otherwise give it back. */
 struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err);

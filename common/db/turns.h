@@ -1,4 +1,5 @@
-/* turns.h: a few places, given to threads in the order in which they ask. The caller holds one mutex for all calls. */
+/* turns.h: a few places, given to threads in the order in which they ask. The caller holds one mutex for all calls.
+ */
 #pragma once
 
 #include <glib.h>

@@ -1,5 +1,5 @@
-/* crowd.h: a server's connections. Once they are at the limit, a new one takes the place of the one that has kept us
- * waiting longest, so that idle and slow clients cannot shut others out. Any thread. */
+/* crowd.h: a server's connections. Once they are at the limit, a new one takes the place of the one that has kept
+ * us waiting longest, so that idle and slow clients cannot shut others out. Any thread. */
 #pragma once
 
 #include <glib.h>

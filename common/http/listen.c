@@ -86,7 +86,10 @@ int jt_http_listen(const char *address, const struct jt_http_options *options, c
         getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV)) {
         jt_fail_errno(err, "cannot listen on %s", address);
-        jt_hint(err, "Choose another address with --%slisten HOST:PORT.", options->setting == JT_SET_LISTEN ? "" : options->setting == JT_SET_INGEST_LISTEN ? "ingest-" : "metrics-");
+        jt_hint(err, "Choose another address with --%slisten HOST:PORT.",
+                options->setting == JT_SET_LISTEN          ? ""
+                : options->setting == JT_SET_INGEST_LISTEN ? "ingest-"
+                                                           : "metrics-");
         jt_close(fd);
         fd = -1;
     } else {

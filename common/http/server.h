@@ -56,7 +56,7 @@ struct jt_http_options {
     bool binary; /* bodies are not forms */
     unsigned connections_max, idle_seconds;
     unsigned idle_seconds_past_gate;
-    bool makes_room; /* at connections_max, see crowd.h; otherwise new ones are closed unanswered */
+    bool makes_room;               /* at connections_max, see crowd.h; otherwise new ones are closed unanswered */
     const char *certificate, *key; /* PEM text, borrowed until the stop; NULL for plain HTTP */
     bool private_only;             /* without TLS, listen on nothing but loopback */
 };
@@ -64,7 +64,8 @@ struct jt_http_options {
 struct jt_http_server;
 /* address is HOST:PORT or [IPV6]:PORT, where port 0 takes a free one; or for the setting socket, a path. NULL on
  * failure; EINVAL if it is malformed. */
-struct jt_http_server *jt_http_start(const char *address, const struct jt_http_options *options, struct jt_error *err);
+struct jt_http_server *jt_http_start(const char *address, const struct jt_http_options *options,
+                                     struct jt_error *err);
 const char *jt_http_url(const struct jt_http_server *server);
 void jt_http_stop(struct jt_http_server *server); /* accepts NULL; waits for running handlers */
 

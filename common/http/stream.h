@@ -1,5 +1,6 @@
 /* stream.h: a body that is sent while it is being made, in constant memory. Its maker has a thread of its own, and
- * is held up while the client is. If it fails midway the connection is cut, so no client takes a part for the whole. */
+ * is held up while the client is. If it fails midway the connection is cut, so no client takes a part for the
+ * whole. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +13,8 @@ struct jt_http_maker {
 };
 
 /* Starts the maker, and waits for its first bytes or its end. NULL if it fails before that; it has then ended. */
-struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *request, struct jt_http_maker maker, struct jt_error *err);
+struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *request, struct jt_http_maker maker,
+                                            struct jt_error *err);
 /* For the maker. Fails with EPIPE once the client has gone. */
 int jt_http_stream_write(void *stream, const char *bytes, size_t size, struct jt_error *err);
 /* Has release called when the stream is freed, after the maker's end. */

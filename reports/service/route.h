@@ -58,10 +58,10 @@ struct jt_route {
     void (*page)(struct jt_page *page, const json_t *document);
     /* For people: a cookie may say who asks, an empty parameter counts as none, and refusals are pages. */
     bool browser;
+    bool unmetered;     /* counts against no caller's limits */
     const char *schema; /* of its JSON, by its name in the OpenAPI document */
     const char *needs;  /* a parameter that must be given */
     const char *rows;   /* the document's list that is its CSV, where the query has none of its own */
-    bool unmetered;     /* counts against no caller's limits */
 };
 
 extern const struct jt_route jt_api_routes[], jt_health_routes[], jt_web_routes[], jt_auth_routes[];
