@@ -54,7 +54,7 @@ static int send_openapi(struct jt_call *call, struct jt_error *err)
 #define V1 "/api/v1"
 #define LIST (JT_AS_JSON | JT_AS_CSV)
 #define REPORT (JT_AS_JSON | JT_AS_HTML | JT_AS_PDF)
-#define SUMMARY JT_FOR_ANY_IDENTITY, LIST | REPORT, .page = jt_summary_page, .schema = "Summary"
+#define SUMMARY JT_FOR_ANY_IDENTITY, JT_AS_CSV | REPORT, .page = jt_summary_page, .schema = "Summary"
 
 /* clang-format off */
 const struct jt_route jt_api_routes[] = {
@@ -65,7 +65,7 @@ const struct jt_route jt_api_routes[] = {
       .handle = send_job, .schema = "Job" },
     { V1 "/jobs/{cluster}/{id}/series", NULL, "A job over time", JT_FOR_ANY_IDENTITY, JT_AS_JSON, &jt_series_query,
       .schema = "Series" },
-    { V1 "/compare", NULL, "Jobs side by side", JT_FOR_ANY_IDENTITY, LIST | REPORT, &jt_compare_query,
+    { V1 "/compare", NULL, "Jobs side by side", JT_FOR_ANY_IDENTITY, JT_AS_CSV | REPORT, &jt_compare_query,
       compare_options, .page = jt_comparison_page, .schema = "Comparison", .needs = "id" },
     { V1 "/usage", NULL, "Totals, in groups", JT_FOR_ANY_IDENTITY, LIST, &jt_usage_query, .schema = "Usage" },
     { V1 "/users/{user}", NULL, "A user's summary", SUMMARY, .query = &jt_user_query },
