@@ -1,7 +1,7 @@
 # make          build build/bin/{jobtally,jobtally-collector,jobtally-ingest}
 # make demo     install what is missing, build, and show real reports
 # make test     the same set-up, then the tests; FULL=1 adds Kafka, Slurm, cgroup v2, a browser and the sanitizers
-# make bench    import speed; make fuzz runs each reader's libFuzzer target for FUZZ_SECONDS
+# make bench    import, server and collector, beside peers; make fuzz runs each reader's libFuzzer target for FUZZ_SECONDS
 # make lint      the formatter's check and the linters; make format rewrites
 
 BUILD ?= build

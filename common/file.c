@@ -64,7 +64,8 @@ int jt_file_write_fd(int fd, const void *data, size_t size)
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err)
 {
     char *draft = jt_format(".%s.part", name);
-    int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0640);
+    unlinkat(dir, draft, 0); /* one that lies there may be another's, or a link to another file */
+    int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || (durable && fsync(fd) < 0) ||
         renameat(dir, draft, dir, name) < 0) {
         result = jt_fail_errno(err, "cannot write %s", name);

@@ -2,6 +2,6 @@
 .PHONY: bench-collector
 bench: bench-collector
 bench-collector:
-	@scripts/install-packages build test
+	@scripts/install-packages build test full bench
 	@$(MAKE) $(JOBS) all $(BUILD)/tools/workload
 	@PYTHONPATH=tests $(PYTHON) tests/bench/collector_cost.py $(BUILD)
