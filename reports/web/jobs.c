@@ -20,13 +20,13 @@ static const struct column {
     { { "User", "user", JT_CELL_NAME } },
     { { "Cluster", "cluster", JT_CELL_NAME } },
     { { "State", "state" } },
-    { { "Start", "start", JT_CELL_TIME }, "start" },
-    { { "Elapsed", "elapsed_seconds", JT_CELL_SECONDS }, "elapsed" },
-    { { "Cores", "allocated.cores", JT_CELL_NUMBER } },
     { { "CPU", "cpu.efficiency", JT_CELL_PERCENT }, "cpu_efficiency", true },
     { { "Memory", "memory.efficiency", JT_CELL_PERCENT }, "memory_efficiency", true },
     { { "GPU", "gpu.utilization", JT_CELL_PERCENT }, "gpu_utilization", true },
     { { "Charged h", "charge.charged_hours", JT_CELL_NUMBER }, "charged_hours" },
+    { { "Cores", "allocated.cores", JT_CELL_NUMBER } },
+    { { "Elapsed", "elapsed_seconds", JT_CELL_SECONDS }, "elapsed" },
+    { { "Start", "start", JT_CELL_TIME }, "start" },
     { { "Finding", "finding" } },
 };
 

@@ -1,5 +1,6 @@
 #include "reports/web/routes.h"
 
+#include "reports/silent_nodes.h"
 #include "reports/summary/summary.h"
 #include "reports/web/view.h"
 
@@ -21,6 +22,8 @@ const struct jt_route jt_web_routes[] = {
       .handle = jt_web_summary },
     { "/waste", NULL, "The most waste", JT_FOR_ADMINS, PAGE(JT_AS_CSV), .query = &jt_cluster_query,
       .handle = jt_web_waste },
+    { "/nodes", NULL, "Silent nodes", JT_FOR_ADMINS, PAGE(JT_AS_CSV), .query = &jt_silent_nodes_query,
+      .handle = jt_web_nodes },
     { "/web.js", NULL, "The pages' script", JT_FOR_ANYONE, .handle = jt_web_send_script, .browser = true },
     { 0 },
 };

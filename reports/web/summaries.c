@@ -32,6 +32,20 @@ static void link_findings(struct jt_view *view, const json_t *summary)
     }
 }
 
+/* So that the value under the pointer comes with its date. */
+static void date_charts(struct jt_page *page, const json_t *summary)
+{
+    const char *first = jt_text_at(json_array_get(jt_json_at(summary, "over_time"), 0), "from");
+    struct jt_axis days = { "day", JT_UNIT_DAYS };
+    if (!jt_text_equal(jt_text_at(summary, "step"), "day") || !first || !jt_date_parse(first, &days.first_day))
+        return;
+    for (struct jt_block *block = page->blocks; block < page->blocks + page->count; block++)
+        if (block->kind == JT_BLOCK_CHART && block->chart.kind == JT_CHART_LINE) {
+            days.least = block->chart.x.least;
+            block->chart.x = days;
+        }
+}
+
 static bool is_empty(const json_t *usage)
 {
     return !json_array_size(jt_json_at(usage, "rows")) && !(jt_number_at(usage, "running.core_hours") > 0);
@@ -51,6 +65,7 @@ static int build_summary(struct jt_view *view, const json_t *summary, struct jt_
         view->section = "/usage";
     jt_summary_page(page, summary);
     link_findings(view, summary);
+    date_charts(page, summary);
     if (is_empty(summary)) {
         page->count = 0;
         say_empty(view);
@@ -169,6 +184,27 @@ static void add_bars(struct jt_page *page, const char *label, const json_t *rows
                                .names = names, .traces = trace,          .trace_count = 1 };
 }
 
+static void add_worst_jobs(struct jt_page *page, const json_t *findings)
+{
+    static const struct jt_heading headings[] = {
+        { "Finding", "id" },
+        { "Runs", "runs", JT_CELL_NUMBER },
+        { "At stake h", "at_stake_hours", JT_CELL_NUMBER },
+        { "Worst job", "job_id" },
+        { "Its user", "user" },
+        { "Its hours at stake", "finding.at_stake_hours", JT_CELL_NUMBER },
+        { 0 },
+    };
+    json_t *rows = json_deep_copy(findings), *row;
+    size_t i;
+    json_array_foreach (rows, i, row)
+        json_object_update(row, json_object_get(row, "worst"));
+    if (json_array_size(rows))
+        jt_page_add(page, JT_BLOCK_HEADING, NULL, "Findings, the costliest first");
+    jt_page_add_table(page, NULL, headings, rows);
+    json_decref(rows);
+}
+
 static int build_waste(struct jt_view *view, const json_t *summary, struct jt_error *err)
 {
     struct jt_page *page = &view->page;
@@ -177,6 +213,7 @@ static int build_waste(struct jt_view *view, const json_t *summary, struct jt_er
     add_totals(view, summary);
     add_bars(page, "Measured and idle, by user", rows, "user", "wasted_hours");
     add_bars(page, "At stake, by finding", jt_json_at(summary, "findings"), "id", "at_stake_hours");
+    add_worst_jobs(page, jt_json_at(summary, "findings"));
     if (json_array_size(rows))
         jt_page_add(page, JT_BLOCK_HEADING, NULL, "Users, the most wasted hours first");
     add_usage_table(page, jt_json_at(summary, "by"), rows);
