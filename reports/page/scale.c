@@ -92,7 +92,7 @@ struct jt_short_text jt_ticks_label(const struct jt_ticks *ticks, double value)
     if (ticks->axis->unit != JT_UNIT_DAYS)
         return jt_format_number(value / ticks->per);
     struct jt_short_text label = { "" }; /* a date at the very end would not fit */
-    if (value < 0.95 * ticks->top)
+    if (value < 0.93 * ticks->top)
         label = date_at(ticks->axis, value);
     return label;
 }

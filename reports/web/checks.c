@@ -4,12 +4,6 @@
 
 enum { REFRESH_SECONDS = 60, ITEMS_MAX = 20 };
 
-static void add_downloads(struct jt_view *view)
-{
-    jt_page_add(&view->page, JT_BLOCK_LINKS, NULL, NULL); /* keeps them at the right */
-    jt_view_add_downloads(view);
-}
-
 static json_t *node_row(const json_t *node)
 {
     const json_t *ids = jt_json_at(node, "job_ids");
@@ -35,10 +29,10 @@ static int build_nodes(struct jt_view *view, const json_t *document, struct jt_e
     page->title = "Silent nodes";
     page->subtitle = jt_page_say(page, "Nodes that hold a running job and have sent no sample since %s",
                                  jt_figure(document, "since", JT_CELL_TIME).text);
-    add_downloads(view);
+    jt_view_add_downloads(view);
     jt_page_add(page, JT_BLOCK_FINDING,
                 count ? jt_page_say(page, "%zu node%s silent", count, count == 1 ? " is" : "s are") : "No node is silent",
-                count ? "Their jobs are charged as usual, but not measured. Check that jobtally-collector runs there "
+                count ? "Jobs there are charged as usual, but not measured. Check that jobtally-collector runs "
                         "and can ship its spool."
                       : "Idle nodes send nothing, and are not listed. Nor are clusters without collectors.")
         ->tone = count ? JT_TONE_FAIR : JT_TONE_GOOD;
@@ -107,7 +101,7 @@ static int build_audit(struct jt_view *view, const json_t *audit, struct jt_erro
     struct jt_page *page = &view->page;
     page->title = "Audit";
     page->subtitle = "Every charge, worked out again from the stored records and rates";
-    add_downloads(view);
+    jt_view_add_downloads(view);
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
         jt_page_add(page, JT_BLOCK_FIGURE, counts[i][0], NULL)->value = jt_page_say(page, "%s", NUMBER(audit, counts[i][1]));
     if (jt_number_at(audit, "discrepancies") == 0)

@@ -1,6 +1,5 @@
 /* What every page has round its content. */
 #include "common/memory.h"
-#include "reports/auth/identify.h"
 #include "reports/page/writers.h"
 #include "reports/web/view.h"
 
@@ -59,7 +58,7 @@ static void add_navigation(struct jt_view *view, struct jt_buffer *out)
     jt_buffer_puts(out, "<nav>");
     jt_html_add_links(&links, out);
     jt_html_add_element(out, "</nav><form method=\"post\" action=\"", jt_view_link(view, "/sign-out", NULL), "\">");
-    jt_html_add_element(out, "<span class=\"faint\">", jt_page_clip(&view->page, jt_web_name(viewer), 24),
+    jt_html_add_element(out, "<span class=\"faint\">", viewer->name ? jt_page_clip(&view->page, viewer->name, 24) : NULL,
                         "</span>");
     jt_buffer_puts(out, "<button>Sign out</button></form>");
 }

@@ -52,6 +52,7 @@ static int build_comparison(struct jt_view *view, const json_t *comparison, stru
 {
     (void)err;
     jt_comparison_page(&view->page, comparison);
+    view->page.count -= view->page.blocks[view->page.count - 1].kind == JT_BLOCK_HEADING; /* of no charts */
     size_t first = view->page.count;
     add_compare_form(view);
     jt_view_add_downloads(view);

@@ -4,7 +4,6 @@
 #include "common/finding_settings.h"
 #include "common/memory.h"
 #include "common/units.h"
-#include "reports/auth/identify.h"
 #include "reports/values.h"
 #include "reports/web/view.h"
 

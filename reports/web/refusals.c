@@ -30,23 +30,28 @@ static const struct refusal {
     { 0, "No answer now", "Try again shortly." },
 };
 
+static const char *sentence_of(struct jt_page *page, const char *text)
+{
+    return *text ? jt_page_say(page, "%c%s.", g_ascii_toupper(*text), text + 1) : NULL;
+}
+
 void jt_web_refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
 {
-    if (status == 401) {
-        jt_web_sign_in(call, 200, NULL);
-        return;
-    }
     const struct refusal *refusal = refusals;
     while (refusal->status && refusal->status != status)
         refusal++;
     struct jt_view view = { { refusal->title }, call };
     struct jt_page *page = &view.page;
-    struct jt_block *block = jt_page_add(
-        page, JT_BLOCK_FINDING,
-        jt_page_say(page, "%c%s.", *err->text ? g_ascii_toupper(*err->text) : ' ', err->text + (*err->text != 0)),
-        *err->hint ? jt_page_say(page, "%s", err->hint) : refusal->advice);
-    block->tone = JT_TONE_FAIR;
-    jt_page_add_link(page, block, (struct jt_link){ "Go to the jobs", jt_view_link(&view, "/", NULL) });
-    jt_view_send(&view, status);
+    if (status == 401) {
+        jt_web_sign_in(call, 200, NULL);
+    } else if (status == 403 && !call->viewer) {
+        jt_web_sign_in(call, status, sentence_of(page, err->text));
+    } else {
+        struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING, sentence_of(page, err->text),
+                                             *err->hint ? jt_page_say(page, "%s", err->hint) : refusal->advice);
+        block->tone = JT_TONE_FAIR;
+        jt_page_add_link(page, block, (struct jt_link){ "Go to the jobs", jt_view_link(&view, "/", NULL) });
+        jt_view_send(&view, status);
+    }
     jt_page_free(page);
 }

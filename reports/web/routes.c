@@ -1,5 +1,6 @@
 #include "reports/web/routes.h"
 
+#include "reports/burn_down.h"
 #include "reports/silent_nodes.h"
 #include "reports/summary/summary.h"
 #include "reports/web/view.h"
@@ -18,6 +19,8 @@ const struct jt_route jt_web_routes[] = {
       .handle = jt_web_summary },
     { "/usage", NULL, "Usage", JT_FOR_ANY_IDENTITY, PAGE(JT_AS_CSV), .query = &jt_usage_query,
       .handle = jt_web_usage },
+    { "/allocations", NULL, "Balances and their burn-down", JT_FOR_ANY_IDENTITY, PAGE(JT_AS_CSV),
+      .query = &jt_burn_down_query, .handle = jt_web_allocations },
     { "/cluster", NULL, "The cluster overview", JT_FOR_ADMINS, PAGE(JT_AS_CSV), .query = &jt_cluster_query,
       .handle = jt_web_summary },
     { "/waste", NULL, "The most waste", JT_FOR_ADMINS, PAGE(JT_AS_CSV), .query = &jt_cluster_query,

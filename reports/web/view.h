@@ -52,11 +52,8 @@ extern const struct jt_option jt_web_compare_options[];
 jt_handler jt_web_jobs, jt_web_job, jt_web_compare, jt_web_summary, jt_web_usage, jt_web_waste, jt_web_allocations,
     jt_web_nodes, jt_web_audit;
 
+/* The user whose own jobs and summary the viewer's are, or NULL. */
 static inline const char *jt_web_person(const struct jt_viewer *viewer)
 {
-    return viewer->user;
-}
-static inline const char *jt_web_name(const struct jt_viewer *viewer)
-{
-    return viewer->user ? viewer->user : "admin";
+    return viewer->is_person ? viewer->name : NULL;
 }
