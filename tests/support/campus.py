@@ -44,3 +44,21 @@ def fill(site):
     days = ["--from", day_of(now - 30 * DAY), "--to", day_of(now + 60 * DAY)]
     for account, hours in (("physics", 1200), ("biology", 2000), ("climate", 100)):
         site.call("allocation", "grant", account, "--hours", hours, *days)
+
+
+HOSTILE = "\"'></a></svg><img src=x onerror=alert(1)>&amp;?#/%s 测"
+
+
+def fill_with_hostile_names(site):
+    """Job 1 and 2 have HOSTILE as their user, account and partition, and in their names. Job 3 is bob's secret."""
+    start = int(time.time()) - 2 * DAY
+    names = {"User": HOSTILE, "Account": HOSTILE, "Partition": HOSTILE}
+    drop(site.spool, Subject(1, "n1").steady(start, 600, 0.2, GIB))
+    account_for(
+        site,
+        row(1, start, 600, 4, JobName=HOSTILE + "W" * 300, **names),
+        row(2, start, 600, 4, JobName=HOSTILE, State="RUNNING", **names),
+        row(3, start, User="bob", Account="secret-account", JobName="secret-name"),
+    )
+    for account in (HOSTILE, "secret-account"):
+        site.call("allocation", "grant", account, "--hours", 0.1, "--from", day_of(start), "--to", "2200-01-01")

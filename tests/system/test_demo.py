@@ -1,27 +1,38 @@
-"""What `make demo` shows is true, and the commands that it ends with work."""
+"""What `make demo` shows is true, and the link that it ends with opens the pages."""
 
+import json
 import re
 import subprocess
+import urllib.request
 from pathlib import Path
 
 import pytest
 
-from support.site import ROOT
-from support.web import Server
+from support.site import ROOT, wait_for
 
 
-@pytest.mark.plain_build
-def test_the_demo(bare):
+@pytest.fixture
+def shown(bare):
     build = bare.folder / "build"  # a folder of its own, so that a user's demo is left alone
     build.mkdir()
     for name in ("bin", "tools"):
         (build / name).symlink_to(bare.build / name)
     env = bare.env | {"JOBTALLY_DATABASE": "postgresql://127.0.0.1:1/not-this-one"}
-    shown = subprocess.run([ROOT / "demo/run", build], env=env, check=True, stdout=-1, text=True).stdout
-    bare.env["JOBTALLY_HOME"] = re.search(r"jobtally serve --home (\S+)", shown)[1]
-    token = re.search(r"jt_\w+", shown)[0]
+    bare.env["JOBTALLY_HOME"] = str(build / "demo")
+    try:
+        yield subprocess.run([ROOT / "demo/run", build], env=env, check=True, stdout=-1, text=True).stdout
+    finally:
+        subprocess.run([ROOT / "demo/serve", "stop", build / "demo"], check=True)
 
-    jobs = {job["name"]: job for job in Server(bare).json("/api/v1/jobs", token)["jobs"]}
+
+@pytest.mark.plain_build
+def test_the_demo(bare, shown):
+    visitor = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    page = visitor.open(shown.splitlines()[-1])
+    assert "simulated-apu" in page.read().decode()
+    assert "Burn-down" in visitor.open(f"{page.url}allocations").read().decode()
+
+    jobs = {job["name"]: job for job in json.load(visitor.open(f"{page.url}api/v1/jobs"))["jobs"]}
     findings = {name: [finding["id"] for finding in job["findings"]] for name, job in jobs.items()}
     assert findings["serial"] in (["serial_job"], ["low_cpu"])  # the latter where it did not get a whole core
     assert "memory_overrequest" in findings["hungry"]
@@ -31,4 +42,9 @@ def test_the_demo(bare):
     assert apu["charge"]["charged_hours"] == pytest.approx(2 * cpu["charge"]["charged_hours"], rel=1e-12)
     assert apu["gpu"]["utilization"] == 0.87
     assert shown.count("SIMULATED") == 2
-    assert "<figcaption>GPU</figcaption>" in Path(re.search(r"A report to open: +(\S+)", shown)[1]).read_text()
+    assert "<figcaption>GPU</figcaption>" in Path(re.search(r"A report as a file: +(\S+)", shown)[1]).read_text()
+
+    Path(re.search(r"To stop them sooner: +rm (\S+)", shown)[1]).unlink()
+    wait_for(lambda: not list(Path(bare.env["JOBTALLY_HOME"]).rglob("postmaster.pid")), "the database to stop")
+    with pytest.raises(OSError, match="refused"):
+        visitor.open(page.url)
