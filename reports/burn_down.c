@@ -46,10 +46,11 @@ static json_t *days_of(const struct jt_books *books, const struct jt_payer *paye
         drawn = draw_through(books, drawn, day);
         struct jt_grant after = jt_payer_funds(payer, day);
         bool come = day <= books->today;
-        json_array_append_new(days, json_pack("{so so so so}", "day", jt_json_day(day), "used_hours",
-                                              come ? jt_json_hours(after.used - before.used) : json_null(),
-                                              "balance_hours", come ? jt_json_hours(jt_grant_left(&after)) : json_null(),
-                                              "even_hours", jt_json_hours(even_at_end_of(payer, day))));
+        json_array_append_new(days,
+                              json_pack("{so so so so}", "day", jt_json_day(day), "used_hours",
+                                        come ? jt_json_hours(after.used - before.used) : json_null(),
+                                        "balance_hours", come ? jt_json_hours(jt_grant_left(&after)) : json_null(),
+                                        "even_hours", jt_json_hours(even_at_end_of(payer, day))));
     }
     return days;
 }
@@ -85,8 +86,9 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
 
 static char *csv_of(const json_t *document)
 {
-    return jt_csv_of("account unit granted_hours used_hours running_hours balance_hours burn_hours_per_day runs_out to",
-                     jt_json_at(document, "balances"));
+    return jt_csv_of(
+        "account unit granted_hours used_hours running_hours balance_hours burn_hours_per_day runs_out to",
+        jt_json_at(document, "balances"));
 }
 
 const struct jt_query jt_burn_down_query = { { jt_allocation_account_options }, answer, jt_balances_text, csv_of };

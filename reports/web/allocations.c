@@ -16,7 +16,9 @@ static void add_outlook(struct jt_page *page, const json_t *b)
                 spent      ? "Nothing is left."
                 : runs_out ? jt_page_say(page, "At this rate it runs out on %s.", runs_out)
                            : "At this rate it lasts.")
-        ->tone = spent ? JT_TONE_POOR : runs_out ? JT_TONE_FAIR : JT_TONE_GOOD;
+        ->tone = spent      ? JT_TONE_POOR
+                 : runs_out ? JT_TONE_FAIR
+                            : JT_TONE_GOOD;
     jt_page_add(page, JT_BLOCK_LEAD, "Expires", jt_page_say(page, "at the start of %s", jt_text_at(b, "to")));
 }
 
@@ -54,7 +56,9 @@ static void add_charts(struct jt_page *page, const json_t *balance)
     traces[0] = (struct jt_trace){ "left", values_of(page, days, "balance_hours") };
     traces[1] = (struct jt_trace){ "at an even pace", values_of(page, days, "even_hours") };
     traces[2] = (struct jt_trace){ "by finished runs", values_of(page, days, "used_hours") };
-    struct jt_chart chart = { JT_CHART_LINE, x, { unit_of(balance) }, count, 1, .traces = traces, .trace_count = 2 };
+    struct jt_chart chart = {
+        JT_CHART_LINE, x, { unit_of(balance) }, count, 1, .traces = traces, .trace_count = 2
+    };
     jt_page_add(page, JT_BLOCK_CHART, "Burn-down", NULL)->chart = chart;
     chart.traces += 2;
     chart.trace_count = 1;
@@ -74,9 +78,11 @@ static void add_balance(struct jt_view *view, const json_t *balance)
         jt_view_add_empty(view, "No grant is in force", "Its grants have ended, or are yet to start.");
     }
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
+    jt_page_add_link(
+        page, links,
+        (struct jt_link){ "Account's summary", jt_view_link(view, "/account", JT_WITH("account", account)) });
     jt_page_add_link(page, links,
-                     (struct jt_link){ "Account's summary", jt_view_link(view, "/account", JT_WITH("account", account)) });
-    jt_page_add_link(page, links, (struct jt_link){ "Its jobs", jt_view_link(view, "/", JT_WITH("account", account)) });
+                     (struct jt_link){ "Its jobs", jt_view_link(view, "/", JT_WITH("account", account)) });
 }
 
 static const char *burn_down_link(struct jt_page *page, const json_t *row, const char *path)
@@ -108,8 +114,9 @@ static int build(struct jt_view *view, const json_t *document, struct jt_error *
     page->subtitle = "Today's balances. Each counts everyone who shares its grants.";
     page->link_for = burn_down_link;
     if (!count) {
-        jt_view_add_empty(view, "No grants to show",
-                          "An account is listed once an admin has granted it hours with jobtally allocation grant.");
+        jt_view_add_empty(
+            view, "No grants to show",
+            "An account is listed once an admin has granted it hours with jobtally allocation grant.");
         return 0;
     }
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);

@@ -11,15 +11,21 @@ static json_t *node_row(const json_t *node)
     json_object_set_new(row, "job_id", json_deep_copy(json_array_get(ids, 0)));
     if (json_array_size(ids) > 1)
         json_object_set_new(row, "others", json_integer((json_int_t)json_array_size(ids) - 1));
-    json_object_set_new(row, "heard", json_string(jt_text_at(node, "last_sample") ? jt_figure(node, "last_sample", JT_CELL_TIME).text : "none"));
+    json_object_set_new(
+        row, "heard",
+        json_string(jt_text_at(node, "last_sample") ? jt_figure(node, "last_sample", JT_CELL_TIME).text : "none"));
     return row;
 }
 
 static int build_nodes(struct jt_view *view, const json_t *document, struct jt_error *err)
 {
     static const struct jt_heading headings[] = {
-        { "Cluster", "cluster" }, { "Node", "host" }, { "Last sample", "heard" }, { "Job", "job_id" },
-        { "Other jobs", "others", JT_CELL_NUMBER }, { 0 },
+        { "Cluster", "cluster" },
+        { "Node", "host" },
+        { "Last sample", "heard" },
+        { "Job", "job_id" },
+        { "Other jobs", "others", JT_CELL_NUMBER },
+        { 0 },
     };
     (void)err;
     struct jt_page *page = &view->page;
@@ -31,7 +37,8 @@ static int build_nodes(struct jt_view *view, const json_t *document, struct jt_e
                                  jt_figure(document, "since", JT_CELL_TIME).text);
     jt_view_add_downloads(view);
     jt_page_add(page, JT_BLOCK_FINDING,
-                count ? jt_page_say(page, "%zu node%s silent", count, count == 1 ? " is" : "s are") : "No node is silent",
+                count ? jt_page_say(page, "%zu node%s silent", count, count == 1 ? " is" : "s are")
+                      : "No node is silent",
                 count ? "Jobs there are charged as usual, but not measured. Check that jobtally-collector runs "
                         "and can ship its spool."
                       : "Idle nodes send nothing, and are not listed. Nor are clusters without collectors.")
@@ -55,9 +62,11 @@ static const char *place_of(struct jt_page *page, const json_t *item)
     const char *place = "";
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         if (jt_text_at(item, parts[i][1]))
-            place = jt_page_say(page, "%s%s%s%s", place, *place ? ", " : "", parts[i][0], jt_text_at(item, parts[i][1]));
+            place = jt_page_say(page, "%s%s%s%s", place, *place ? ", " : "", parts[i][0],
+                                jt_text_at(item, parts[i][1]));
     if (jt_number_at(item, "at_stake_hours") > 0)
-        place = jt_page_say(page, "%s%s%s charged hours at stake", place, *place ? "; " : "", NUMBER(item, "at_stake_hours"));
+        place = jt_page_say(page, "%s%s%s charged hours at stake", place, *place ? "; " : "",
+                            NUMBER(item, "at_stake_hours"));
     return place;
 }
 
@@ -95,15 +104,18 @@ static void add_items(struct jt_view *view, const json_t *audit, bool discrepanc
 
 static int build_audit(struct jt_view *view, const json_t *audit, struct jt_error *err)
 {
-    static const char *const counts[][2] = { { "Runs checked", "runs" }, { "Discrepancies", "discrepancies" },
-                                             { "Notes", "notes" }, { "Jobs not settled yet", "pending_jobs" } };
+    static const char *const counts[][2] = { { "Runs checked", "runs" },
+                                             { "Discrepancies", "discrepancies" },
+                                             { "Notes", "notes" },
+                                             { "Jobs not settled yet", "pending_jobs" } };
     (void)err;
     struct jt_page *page = &view->page;
     page->title = "Audit";
     page->subtitle = "Every charge, worked out again from the stored records and rates";
     jt_view_add_downloads(view);
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
-        jt_page_add(page, JT_BLOCK_FIGURE, counts[i][0], NULL)->value = jt_page_say(page, "%s", NUMBER(audit, counts[i][1]));
+        jt_page_add(page, JT_BLOCK_FIGURE, counts[i][0], NULL)->value =
+            jt_page_say(page, "%s", NUMBER(audit, counts[i][1]));
     if (jt_number_at(audit, "discrepancies") == 0)
         jt_page_add(page, JT_BLOCK_FINDING, "No discrepancies",
                     "To check the stored records against the scheduler's too, run jobtally audit --against FILE.")

@@ -58,8 +58,8 @@ static void add_navigation(struct jt_view *view, struct jt_buffer *out)
     jt_buffer_puts(out, "<nav>");
     jt_html_add_links(&links, out);
     jt_html_add_element(out, "</nav><form method=\"post\" action=\"", jt_view_link(view, "/sign-out", NULL), "\">");
-    jt_html_add_element(out, "<span class=\"faint\">", viewer->name ? jt_page_clip(&view->page, viewer->name, 24) : NULL,
-                        "</span>");
+    jt_html_add_element(out, "<span class=\"faint\">",
+                        viewer->name ? jt_page_clip(&view->page, viewer->name, 24) : NULL, "</span>");
     jt_buffer_puts(out, "<button>Sign out</button></form>");
 }
 

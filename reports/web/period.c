@@ -69,7 +69,8 @@ int jt_view_add_periods(struct jt_view *view, struct jt_error *err)
     jt_view_add_downloads(view);
     struct jt_block *form = jt_view_add_form(view, "Show", JT_WITH("period", "by", "state", "finding"));
     for (const struct jt_input *field = jt_view_rare_filters; field->name; field++) {
-        bool subject = jt_text_equal(field->name, view->call->route->path + 1) && jt_text_at(view->call->parameters, field->name);
+        bool subject = jt_text_equal(field->name, view->call->route->path + 1) &&
+                       jt_text_at(view->call->parameters, field->name);
         jt_view_add_field(view, form, subject ? (struct jt_input){ JT_INPUT_HIDDEN, field->name } : *field);
     }
     jt_view_move_up(view, first, 0);

@@ -47,7 +47,7 @@ def follow(browser, action):
 
 
 def has_arrived(browser):
-    from selenium.common.exceptions import WebDriverException  # noqa: PLC0415 - only the browser tier has it
+    from selenium.common.exceptions import WebDriverException
 
     try:
         return browser.execute_script("return !window.left && document.readyState == 'complete'")

@@ -56,7 +56,9 @@ class Page(HTMLParser):
 
 class Visitor:
     def __init__(self, server, *scope, base=""):
-        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+        self.opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
+        )
         self.url = urljoin(server.url, f"{base}/")
         token = server.token(f"visitor{time.monotonic_ns()}", *scope) if scope else server.admin
         self.get("sign-in", f"token={token}".encode())
