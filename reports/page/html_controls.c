@@ -46,11 +46,11 @@ static void add_field(const struct jt_input *field, struct jt_buffer *out)
     jt_buffer_puts(out, field->label ? "</label>" : "");
 }
 
-static void add_fields(const struct jt_block *block, bool rare, const char *button, struct jt_buffer *out)
+static void add_fields(const struct jt_block *block, bool folded, const char *button, struct jt_buffer *out)
 {
     jt_buffer_puts(out, "<div class=\"fields\">");
     for (size_t i = 0; i < block->field_count; i++)
-        if (block->fields[i].rare == rare)
+        if ((block->fields[i].fold != NULL) == folded)
             add_field(&block->fields[i], out);
     jt_html_add_element(out, "<button>", button, "</button>");
     jt_buffer_puts(out, "</div>");
@@ -58,17 +58,18 @@ static void add_fields(const struct jt_block *block, bool rare, const char *butt
 
 void jt_html_add_form(const struct jt_block *block, struct jt_buffer *out)
 {
-    bool posts = false, folds = false, open = false, shows = false;
+    const char *fold = NULL;
+    bool posts = false, open = false, shows = false;
     for (const struct jt_input *field = block->fields; field < block->fields + block->field_count; field++) {
         posts |= field->kind == JT_INPUT_SECRET;
-        folds |= field->rare;
-        shows |= !field->rare && field->kind != JT_INPUT_HIDDEN;
-        open |= field->rare && field->value;
+        fold = field->fold ? field->fold : fold;
+        shows |= !field->fold && field->kind != JT_INPUT_HIDDEN;
+        open |= field->fold && field->value;
     }
     jt_html_add_element(out, posts ? "<form method=\"post\" action=\"" : "<form action=\"", block->link, "\">");
     add_fields(block, false, shows ? block->label : NULL, out);
-    if (folds) {
-        jt_buffer_printf(out, "<details%s><summary>More filters</summary>", open ? " open" : "");
+    if (fold) {
+        jt_html_add_element(out, open ? "<details open><summary>" : "<details><summary>", fold, "</summary>");
         add_fields(block, true, shows ? NULL : block->label, out);
         jt_buffer_puts(out, "</details>");
     }

@@ -71,7 +71,7 @@ struct jt_input {
     enum jt_input_kind { JT_INPUT_TEXT, JT_INPUT_SEARCH, JT_INPUT_SECRET, JT_INPUT_DATE, JT_INPUT_HIDDEN } kind;
     const char *name, *label, *value, *example;
     const char *const *choices; /* if there are any, it is one of them or empty; NULL ends them */
-    bool rare;                  /* folded away while no such field has a value */
+    const char *fold;           /* the title under which it is folded away while none there has a value, or NULL */
 };
 
 /* Neighbours of one kind are laid out together. Any text may be NULL. */

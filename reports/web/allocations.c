@@ -116,7 +116,7 @@ static int build(struct jt_view *view, const json_t *document, struct jt_error *
     if (!count) {
         jt_view_add_empty(
             view, "No grants to show",
-            "An account is listed once an admin has granted it hours with jobtally allocation grant.");
+            "An account is listed for its members and coordinators, once an admin has granted it hours.");
         return 0;
     }
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);

@@ -119,8 +119,9 @@ static void add_form(struct jt_view *view)
     jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "finding", "Finding", .choices = findings });
     for (const struct jt_input *field = jt_view_rare_filters; field->name; field++)
         jt_view_add_field(view, form, *field);
-    jt_view_add_field(view, form,
-                      (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .rare = true });
+    jt_view_add_field(
+        view, form,
+        (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .fold = JT_MORE_FILTERS });
 }
 
 /* In words, so that a PDF says what it lists. NULL if nothing narrows it. */

@@ -78,11 +78,11 @@ int jt_view_add_periods(struct jt_view *view, struct jt_error *err)
 }
 
 const struct jt_input jt_view_rare_filters[] = {
-    { JT_INPUT_DATE, "from", "From", .rare = true },
-    { JT_INPUT_DATE, "to", "Before", .rare = true },
-    { JT_INPUT_TEXT, "user", "User", .rare = true },
-    { JT_INPUT_TEXT, "account", "Account", .rare = true },
-    { JT_INPUT_TEXT, "cluster", "Cluster", .rare = true },
-    { JT_INPUT_TEXT, "partition", "Partition", .rare = true },
+    { JT_INPUT_DATE, "from", "From", .fold = JT_MORE_FILTERS },
+    { JT_INPUT_DATE, "to", "Before", .fold = JT_MORE_FILTERS },
+    { JT_INPUT_TEXT, "user", "User", .fold = JT_MORE_FILTERS },
+    { JT_INPUT_TEXT, "account", "Account", .fold = JT_MORE_FILTERS },
+    { JT_INPUT_TEXT, "cluster", "Cluster", .fold = JT_MORE_FILTERS },
+    { JT_INPUT_TEXT, "partition", "Partition", .fold = JT_MORE_FILTERS },
     { 0 },
 };

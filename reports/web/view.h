@@ -45,6 +45,7 @@ const char *jt_view_link_for(struct jt_page *page, const json_t *row, const char
 json_t *jt_period_parameters(struct jt_call *call, struct jt_error *err);
 /* Links to the usual periods, the downloads and the filters, before the page's other blocks. */
 int jt_view_add_periods(struct jt_view *view, struct jt_error *err);
+#define JT_MORE_FILTERS "More filters"
 extern const struct jt_input jt_view_rare_filters[]; /* ends with { 0 } */
 
 /* The pages. */

@@ -41,6 +41,7 @@ def fill(site):
         row(3, now - 5 * DAY, DAY, 4, User="dmitri", Account="climate", State="TIMEOUT"),
         *rows,
     )
+    site.call("allocation", "account", "physics", "--members", "alice,bob")
     days = ["--from", day_of(now - 30 * DAY), "--to", day_of(now + 60 * DAY)]
     for account, hours in (("physics", 1200), ("biology", 2000), ("climate", 100)):
         site.call("allocation", "grant", account, "--hours", hours, *days)
@@ -60,5 +61,6 @@ def fill_with_hostile_names(site):
         row(2, start, 600, 4, JobName=HOSTILE, State="RUNNING", **names),
         row(3, start, User="bob", Account="secret-account", JobName="secret-name"),
     )
+    site.call("allocation", "account", HOSTILE, "--members", HOSTILE)
     for account in (HOSTILE, "secret-account"):
         site.call("allocation", "grant", account, "--hours", 0.1, "--from", day_of(start), "--to", "2200-01-01")

@@ -164,6 +164,7 @@ def test_the_burn_down_follows_the_ledger(site):
         row(3, midnight + 4 * DAY - HOUR, 4 * HOUR, cpus=10, User="bob", Account="optics"),
     )
     site.call("allocation", "account", "optics", "--parent", "physics")
+    site.call("allocation", "account", "physics", "--members", "alice")
     days = ["--from", day_of(midnight), "--to", day_of(midnight + 100 * DAY)]
     site.call("allocation", "grant", "physics", "--hours", 1000, *days)
     server = Server(site)
