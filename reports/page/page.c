@@ -88,7 +88,7 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
     if (shown < all)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
                     jt_page_say(page, "These are the first %zu of %zu; %s lists them all.", shown, all,
-                                page->link_for ? "the CSV or JSON download" : "--format json"));
+                                page->link_for ? "the API" : "--format json"));
 }
 
 /* A copy with room for one more. A block has only a handful. */

@@ -132,5 +132,5 @@ static int build(struct jt_view *view, const json_t *document, struct jt_error *
 
 int jt_web_allocations(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, json_copy(call->parameters), build, err);
+    return jt_view_show(call, jt_view_ask(call, json_copy(call->parameters), err), build, err);
 }

@@ -53,7 +53,7 @@ static int build_nodes(struct jt_view *view, const json_t *document, struct jt_e
 
 int jt_web_nodes(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, json_copy(call->parameters), build_nodes, err);
+    return jt_view_show(call, jt_view_ask(call, json_copy(call->parameters), err), build_nodes, err);
 }
 
 static const char *place_of(struct jt_page *page, const json_t *item)
@@ -92,7 +92,7 @@ static void add_items(struct jt_view *view, const json_t *audit, bool discrepanc
         const char *place = place_of(page, item);
         block->value = jt_page_say(page, "%s%s%s", kind, *place ? ": " : "", place);
         block->tone = discrepancies ? JT_TONE_POOR : JT_TONE_PLAIN;
-        jt_page_add_link(page, block, (struct jt_link){ "The job", jt_view_job_link(view, "", item) });
+        jt_page_add_link(page, block, (struct jt_link){ "The job", jt_view_job_link(view, item) });
     }
     json_object_foreach (counts, kind, count)
         if (json_integer_value(count) > ITEMS_MAX)
@@ -127,5 +127,5 @@ static int build_audit(struct jt_view *view, const json_t *audit, struct jt_erro
 
 int jt_web_audit(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, json_copy(call->parameters), build_audit, err);
+    return jt_view_show(call, jt_call_audit(call, err), build_audit, err);
 }

@@ -39,7 +39,9 @@ static void add_navigation(struct jt_view *view, struct jt_buffer *out)
     bool admin = jt_viewer_is_admin(viewer);
     const struct jt_link all[] = {
         { "Jobs", "/" },
-        { "My summary", jt_web_person(viewer) ? "/user" : NULL },
+        { "My summary", jt_web_person(viewer) ? "/user"
+                        : admin               ? NULL
+                                              : "/account" },
         { "Usage", "/usage" },
         { "Allocations", "/allocations" },
         { "Compare", "/compare" },

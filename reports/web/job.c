@@ -26,16 +26,14 @@ static int build_job(struct jt_view *view, const json_t *job, struct jt_error *e
             (struct jt_link){ "Jobs like this", jt_view_link(view, "/", JT_WITH("search", name, "user", user)) });
     jt_page_add_link(page, links, (struct jt_link){ "User's summary", jt_view_link_for(page, job, "user") });
     jt_page_add_link(page, links, (struct jt_link){ "Account's summary", jt_view_link_for(page, job, "account") });
-    links = jt_view_add_downloads(view);
-    jt_page_add_link(page, links,
-                     (struct jt_link){ "JSON", jt_view_link_again(view, "/api/v1/jobs/{cluster}/{id}", NULL) });
+    jt_view_add_downloads(view);
     jt_view_move_up(view, first, 0);
     return 0;
 }
 
 int jt_web_job(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, json_copy(call->parameters), build_job, err);
+    return jt_view_show(call, jt_view_ask(call, json_copy(call->parameters), err), build_job, err);
 }
 
 const struct jt_option jt_web_compare_options[] = { { "id", "IDS", "the jobs, with commas between them" }, { 0 } };
@@ -63,7 +61,7 @@ static int build_comparison(struct jt_view *view, const json_t *comparison, stru
 int jt_web_compare(struct jt_call *call, struct jt_error *err)
 {
     if (jt_text_at(call->parameters, "id") || call->form != JT_AS_HTML)
-        return jt_view_show(call, json_copy(call->parameters), build_comparison, err);
+        return jt_view_show(call, jt_view_ask(call, json_copy(call->parameters), err), build_comparison, err);
     struct jt_view view = { { "Compare jobs",
                               "Name two or more jobs that did the same work, to see which size is the "
                               "fastest and which the cheapest." },

@@ -1,4 +1,5 @@
 /* The list of jobs. */
+#include <errno.h>
 #include <string.h>
 
 #include "common/finding_settings.h"
@@ -8,6 +9,7 @@
 #include "reports/web/view.h"
 
 #define PAGE_SIZE "50"
+#define CSV_MAX "10000"
 
 static const struct column {
     struct jt_heading heading;
@@ -168,22 +170,35 @@ static int build(struct jt_view *view, const json_t *list, struct jt_error *err)
                 ? "Jobs appear once jobtally-ingest runs, or jobtally import has read the scheduler's records."
                 : "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
     if (jt_text_at(list, "next_cursor") && view->call->form == JT_AS_PDF)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is one page of the list. The CSV has all of it.");
+        jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is one page of the list.");
     add_paging(view, jt_text_at(list, "next_cursor"));
-    if (!json_array_size(jobs))
-        return 0;
-    struct jt_block *links = jt_view_add_downloads(view);
-    jt_page_add_link(page, links,
-                     (struct jt_link){ "CSV", jt_view_link_again(view, "/api/v1/jobs",
-                                                                 JT_WITH("limit", NULL, "format", "csv")) });
+    if (json_array_size(jobs))
+        jt_view_add_downloads(view);
     return 0;
+}
+
+/* A CSV has the whole list or nothing, since its sums would be wrong without a sign of it. */
+static json_t *whole_list(struct jt_call *call, struct jt_error *err)
+{
+    json_t *parameters = json_copy(call->parameters);
+    json_object_del(parameters, "cursor");
+    json_object_set_new(parameters, "limit", json_string(CSV_MAX));
+    json_t *list = jt_view_ask(call, parameters, err);
+    if (!jt_text_at(list, "next_cursor"))
+        return list;
+    json_decref(list);
+    jt_fail(err, EINVAL, "more than " CSV_MAX " jobs match");
+    jt_hint(err, "Choose a shorter period, or run: jobtally export");
+    return NULL;
 }
 
 int jt_web_jobs(struct jt_call *call, struct jt_error *err)
 {
+    if (call->form == JT_AS_CSV)
+        return jt_view_show(call, whole_list(call, err), build, err);
     json_t *parameters = json_pack("{ss}", "limit", PAGE_SIZE);
     json_object_update(parameters, call->parameters);
     if (jt_parse_count(jt_text_at(parameters, "limit")) > JT_TABLE_ROWS_MAX) /* or the next page would skip some */
         json_object_set_new(parameters, "limit", json_sprintf("%d", JT_TABLE_ROWS_MAX));
-    return jt_view_show(call, parameters, build, err);
+    return jt_view_show(call, jt_view_ask(call, parameters, err), build, err);
 }

@@ -54,13 +54,13 @@ const char *jt_view_link_again(struct jt_view *view, const char *path, const cha
 }
 
 /* The start and the owner keep the link on this job when its id is used again. */
-const char *jt_view_job_link(struct jt_view *view, const char *under, const json_t *row)
+const char *jt_view_job_link(struct jt_view *view, const json_t *row)
 {
     const char *cluster = jt_text_at(row, "cluster"), *id = jt_text_at(row, "job_id");
     if (!cluster || !id)
         return NULL;
     return jt_view_link(
-        view, jt_page_say(&view->page, "%s/jobs/{cluster}/{id}", under),
+        view, "/jobs/{cluster}/{id}",
         JT_WITH("cluster", cluster, "id", id, "at", jt_text_at(row, "start"), "user", jt_text_at(row, "user")));
 }
 
@@ -70,7 +70,7 @@ const char *jt_view_link_for(struct jt_page *page, const json_t *row, const char
     const json_t *asked = view->call->parameters;
     bool user = strcmp(path, "user") == 0;
     if (strcmp(path, "job_id") == 0)
-        return jt_view_job_link(view, "", row);
+        return jt_view_job_link(view, row);
     if (!jt_text_at(row, path) || (!user && strcmp(path, "account") != 0))
         return NULL;
     return jt_view_link(view, user ? "/user" : "/account",

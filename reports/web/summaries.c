@@ -24,9 +24,8 @@ static void link_findings(struct jt_view *view, const json_t *summary)
         struct jt_block *block = &page->blocks[b];
         if (block->kind != JT_BLOCK_FINDING || !jt_text_equal(block->value, jt_text_at(finding, "id")))
             continue;
-        jt_page_add_link(
-            page, block,
-            (struct jt_link){ "The worst job", jt_view_job_link(view, "", jt_json_at(finding, "worst")) });
+        jt_page_add_link(page, block,
+                         (struct jt_link){ "The worst job", jt_view_job_link(view, jt_json_at(finding, "worst")) });
         jt_page_add_link(page, block, (struct jt_link){ "All such jobs", jobs_link(view, summary, block->value) });
         f++;
     }
@@ -56,12 +55,19 @@ static void say_empty(struct jt_view *view)
     jt_view_add_empty(view, "No runs in this period", "Choose a longer period, or fewer filters.");
 }
 
+/* Whose summary of that kind is "mine", or NULL. An account's token stands for its account. */
+static const char *own_subject(const struct jt_viewer *viewer, const char *kind)
+{
+    if (jt_text_equal(kind, "account"))
+        return viewer->is_person || jt_viewer_is_admin(viewer) ? NULL : viewer->name;
+    return jt_text_equal(kind, "user") ? jt_web_person(viewer) : NULL;
+}
+
 static int build_summary(struct jt_view *view, const json_t *summary, struct jt_error *err)
 {
     struct jt_page *page = &view->page;
     const char *kind = jt_text_at(summary, "kind"), *name = jt_text_at(summary, "name");
-    if (!jt_text_equal(kind, "cluster") &&
-        !(jt_text_equal(kind, "user") && jt_text_equal(name, jt_web_person(view->call->viewer))))
+    if (!jt_text_equal(kind, "cluster") && !jt_text_equal(name, own_subject(view->call->viewer, kind)))
         view->section = "/usage";
     jt_summary_page(page, summary);
     link_findings(view, summary);
@@ -85,10 +91,10 @@ static int build_summary(struct jt_view *view, const json_t *summary, struct jt_
 
 int jt_web_summary(struct jt_call *call, struct jt_error *err)
 {
-    const char *person = jt_web_person(call->viewer);
-    if (call->route->query == &jt_user_query && person && !jt_text_at(call->parameters, "user"))
-        json_object_set_new(call->parameters, "user", json_string(person));
-    return jt_view_show(call, jt_period_parameters(call, err), build_summary, err);
+    const char *kind = call->route->path + 1, *own = own_subject(call->viewer, kind);
+    if (own && !jt_text_at(call->parameters, kind))
+        json_object_set_new(call->parameters, kind, json_string(own));
+    return jt_view_show(call, jt_view_ask(call, jt_period_parameters(call, err), err), build_summary, err);
 }
 
 static const struct jt_heading figures[] = {
@@ -161,7 +167,7 @@ static int build_usage(struct jt_view *view, const json_t *usage, struct jt_erro
 
 int jt_web_usage(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, jt_period_parameters(call, err), build_usage, err);
+    return jt_view_show(call, jt_view_ask(call, jt_period_parameters(call, err), err), build_usage, err);
 }
 
 /* Of the first rows that have anything at that path. */
@@ -222,5 +228,5 @@ static int build_waste(struct jt_view *view, const json_t *summary, struct jt_er
 
 int jt_web_waste(struct jt_call *call, struct jt_error *err)
 {
-    return jt_view_show(call, jt_period_parameters(call, err), build_waste, err);
+    return jt_view_show(call, jt_view_ask(call, jt_period_parameters(call, err), err), build_waste, err);
 }

@@ -18,10 +18,15 @@ static void name_file(struct jt_call *call, const char *ending)
     free(name);
 }
 
-int jt_view_show(struct jt_call *call, json_t *parameters, jt_view_builder *build, struct jt_error *err)
+json_t *jt_view_ask(struct jt_call *call, json_t *parameters, struct jt_error *err)
 {
     json_t *document = parameters ? jt_call_ask(call, call->route->query, parameters, err) : NULL;
     json_decref(parameters);
+    return document;
+}
+
+int jt_view_show(struct jt_call *call, json_t *document, jt_view_builder *build, struct jt_error *err)
+{
     if (!document)
         return -1;
     if (call->form != JT_AS_HTML)
@@ -54,18 +59,14 @@ void jt_view_add_empty(struct jt_view *view, const char *what, const char *advic
     jt_page_add(&view->page, JT_BLOCK_FINDING, what, advice);
 }
 
-struct jt_block *jt_view_add_downloads(struct jt_view *view)
+void jt_view_add_downloads(struct jt_view *view)
 {
     struct jt_block *links = jt_page_add(&view->page, JT_BLOCK_LINKS, "Download", NULL);
     const char *cursor = jt_text_at(view->call->parameters, "cursor");
-    if (view->call->route->forms & JT_AS_PDF)
-        jt_page_add_link(
-            &view->page, links,
-            (struct jt_link){ "PDF", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor, "format", "pdf")) });
-    if (view->call->route->forms & JT_AS_CSV)
-        jt_page_add_link(&view->page, links,
-                         (struct jt_link){ "CSV", jt_view_link_again(view, NULL, JT_WITH("format", "csv")) });
-    return links;
+    const char *pdf = jt_view_link_again(view, NULL, JT_WITH("cursor", cursor, "format", "pdf"));
+    const char *csv = jt_view_link_again(view, NULL, JT_WITH("format", "csv"));
+    jt_page_add_link(&view->page, links, (struct jt_link){ "PDF", pdf });
+    jt_page_add_link(&view->page, links, (struct jt_link){ "CSV", csv });
 }
 
 void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_input field)

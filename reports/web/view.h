@@ -18,13 +18,14 @@ void jt_view_send(struct jt_view *view, unsigned status);
 int jt_web_send_script(struct jt_call *call, struct jt_error *err);
 
 /* view.c */
-/* Asks the route's query, and sends the page, its PDF or the document's CSV. Takes over parameters. */
-int jt_view_show(struct jt_call *call, json_t *parameters, jt_view_builder *build, struct jt_error *err);
+/* The document of the route's query. Takes over parameters. Here and below, NULL stands for an error in err. */
+json_t *jt_view_ask(struct jt_call *call, json_t *parameters, struct jt_error *err);
+/* Sends the page, its PDF or the document's CSV. Takes over the document. */
+int jt_view_show(struct jt_call *call, json_t *document, jt_view_builder *build, struct jt_error *err);
 /* Moves the blocks from `from` on to before block `place`. */
 void jt_view_move_up(struct jt_view *view, size_t from, size_t place);
 void jt_view_add_empty(struct jt_view *view, const char *what, const char *advice);
-/* A block of links to the route's other formats. */
-struct jt_block *jt_view_add_downloads(struct jt_view *view);
+void jt_view_add_downloads(struct jt_view *view);
 /* A form that comes back to this page. It carries along the parameters in `kept`, which NULL ends. */
 struct jt_block *jt_view_add_form(struct jt_view *view, const char *button, const char *const *kept);
 /* The field shows the request's value of its parameter. */
@@ -36,8 +37,8 @@ void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_in
 const char *jt_view_link(struct jt_view *view, const char *path, const char *const *pairs);
 /* The same with the request's parameters, but for its place in a list. A NULL path is this page. */
 const char *jt_view_link_again(struct jt_view *view, const char *path, const char *const *pairs);
-/* under is "" for the job's page, or "/api/v1". NULL if the row names no job. */
-const char *jt_view_job_link(struct jt_view *view, const char *under, const json_t *row);
+/* NULL if the row names no job. */
+const char *jt_view_job_link(struct jt_view *view, const json_t *row);
 const char *jt_view_link_for(struct jt_page *page, const json_t *row, const char *path);
 
 /* period.c */

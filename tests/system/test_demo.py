@@ -1,6 +1,5 @@
 """What `make demo` shows is true, and the link that it ends with opens the pages."""
 
-import json
 import re
 import subprocess
 import urllib.request
@@ -32,7 +31,7 @@ def test_the_demo(bare, shown):
     assert "simulated-apu" in page.read().decode()
     assert "Burn-down" in visitor.open(f"{page.url}allocations").read().decode()
 
-    jobs = {job["name"]: job for job in json.load(visitor.open(f"{page.url}api/v1/jobs"))["jobs"]}
+    jobs = {job["name"]: job for job in bare.json("jobs")["jobs"]}
     findings = {name: [finding["id"] for finding in job["findings"]] for name, job in jobs.items()}
     assert findings["serial"] in (["serial_job"], ["low_cpu"])  # the latter where it did not get a whole core
     assert "memory_overrequest" in findings["hungry"]
