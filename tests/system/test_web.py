@@ -146,6 +146,15 @@ def test_paging_keeps_the_search_and_the_order(site):
         wanted.reverse()
 
 
+@pytest.mark.plain_build
+def test_a_csv_that_would_be_cut_short_is_refused(site):
+    account_for(site, *(row(job) for job in range(1, 10_002)))
+    page = Visitor(Server(site)).get("?format=csv")
+    assert page.status == 400
+    assert "More than 10000 jobs match." in page.text
+    assert "Content-Disposition" not in page.headers
+
+
 def test_a_link_keeps_to_its_job_when_the_id_is_used_again(site):
     account_for(site, row(1, JobName="first"), row(1, START + 100 * DAY, JobName="second"))
     visitor = Visitor(Server(site))
