@@ -2,7 +2,7 @@
 #include "reports/web/routes.h"
 #include "reports/web/view.h"
 
-void jt_web_sign_in(struct jt_call *call, unsigned status, const char *complaint)
+static void ask_to_sign_in(struct jt_call *call, unsigned status, const char *complaint)
 {
     struct jt_view view = { { "Sign in", "See what your jobs did, what they cost and what to change." }, call };
     struct jt_page *page = &view.page;
@@ -43,9 +43,9 @@ void jt_web_refuse(struct jt_call *call, unsigned status, const struct jt_error 
     struct jt_view view = { { refusal->title }, call };
     struct jt_page *page = &view.page;
     if (status == 401) {
-        jt_web_sign_in(call, 200, NULL);
+        ask_to_sign_in(call, 200, NULL);
     } else if (status == 403 && !call->viewer) {
-        jt_web_sign_in(call, status, sentence_of(page, err->text));
+        ask_to_sign_in(call, status, sentence_of(page, err->text));
     } else {
         struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING, sentence_of(page, err->text),
                                              *err->hint ? jt_page_say(page, "%s", err->hint) : refusal->advice);

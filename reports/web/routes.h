@@ -6,5 +6,3 @@
 /* Fills the empty reply of a route for browsers. 401 is for one who has not signed in. err is fit to be shown. The
  * call need not have a route. */
 void jt_web_refuse(struct jt_call *call, unsigned status, const struct jt_error *err);
-/* The page that says how to sign in, and takes a token. complaint may be NULL. */
-void jt_web_sign_in(struct jt_call *call, unsigned status, const char *complaint);

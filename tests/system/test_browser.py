@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import re
 import subprocess
 import time
 from urllib.parse import quote
@@ -41,6 +42,10 @@ def hover(browser, svg, across, down=0.4):
     return svg.find_element("xpath", "../output").text.splitlines()
 
 
+def step_of(report):
+    return int(re.search(r"means over (\d+) s", report)[1])
+
+
 def plot(browser, title):
     return browser.find_element("css selector", f"svg[aria-label='{title}']")
 
@@ -78,7 +83,8 @@ def test_sign_in_find_a_job_read_its_plot_and_download_the_pdf(site, browser, tm
 
     assert hover(browser, plot(browser, "CPU"), 0.3)[1:] == ["n1 1"]
     assert hover(browser, plot(browser, "CPU"), 0.8)[1:] == ["n1 3"]
-    assert hover(browser, plot(browser, "Memory"), 0.99) == ["19 min 50 s", "n1 2 GiB"]
+    last = 1199 - 1199 % step_of(report)  # when the last step starts
+    assert hover(browser, plot(browser, "Memory"), 0.99) == [f"19 min {last % 60} s", "n1 2 GiB"]
     assert plot(browser, "CPU").find_element("xpath", "../output").text == ""
 
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
@@ -110,7 +116,7 @@ def test_the_keyboard_is_enough_and_the_script_is_not_needed(site, browser):
     report = find_the_job()
     heat = tab_to(browser, plot(browser, "CPU by node"))
     heat.send_keys(END, HOME, RIGHT, RIGHT, DOWN, DOWN)
-    assert heat.find_element("xpath", "../output").text.splitlines() == ["20 s", "n3 3"]
+    assert heat.find_element("xpath", "../output").text.splitlines() == [f"{2 * step_of(report)} s", "n3 3"]
     assert browser.get_log("browser") == []
 
     browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
