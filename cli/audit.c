@@ -1,15 +1,12 @@
 /* jobtally audit. */
-#include "ingest/audit/audit.h"
-
 #include <errno.h>
+
+#include "cli/audit_document.h"
 
 #include "cli/command.h"
 #include "cli/dump_options.h"
 #include "cli/output.h"
 #include "common/db/open.h"
-#include "common/number.h"
-#include "ingest/audit/items.h"
-#include "reports/allocations.h"
 #include "reports/audit_text.h"
 #include "reports/values.h"
 
@@ -29,31 +26,6 @@ static int read_options(const struct jt_invocation *call, struct jt_audit_dump *
     return jt_dump_options_read(call, &dump->zone, err);
 }
 
-static int add_overspent(struct jt_db *db, json_t *report, struct jt_error *err)
-{
-    json_t *grants = jt_allocations_overspent(db, err);
-    if (!grants)
-        return -1;
-    for (size_t i = 0; i < json_array_size(grants); i++)
-        jt_audit_add(report, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "account %s: %s",
-                     jt_text_at(json_array_get(grants, i), "account"),
-                     jt_text_at(json_array_get(grants, i), "message"));
-    json_decref(grants);
-    return 0;
-}
-
-/* NULL on failure. */
-static json_t *audit(struct jt_db *db, const struct jt_audit_dump *dump, struct jt_error *err)
-{
-    json_t *report = jt_audit_report_new();
-    bool failed =
-        jt_audit_begin(db, err) < 0 || jt_audit(db, dump, report, err) < 0 || add_overspent(db, report, err) < 0;
-    if (jt_db_end(db, failed ? -1 : 0, err) == 0)
-        return report;
-    json_decref(report);
-    return NULL;
-}
-
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_audit_dump dump;
@@ -61,7 +33,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     if (jt_output_choose(&output, call, "output", err) < 0 || read_options(call, &dump, err) < 0)
         return jt_wrong_usage(err);
     struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    json_t *report = db ? audit(db, &dump, err) : NULL;
+    json_t *report = db ? jt_audit_document(db, &dump, err) : NULL;
     int status = report && jt_number_at(report, "discrepancies") > 0 ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
     if (dump.zone)
         g_time_zone_unref(dump.zone);

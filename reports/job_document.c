@@ -41,7 +41,7 @@ static json_t *parts_of(run_list runs, size_t count)
                 "gpu_weight", jt_json_per(part->gpu_weight_ppm, 1e6),
                 "free", part->waived);
             /* clang-format on */
-            char *key = jt_json_print(price);
+            char *key = count == 1 && runs[r]->charge.part_count == 1 ? jt_strdup("") : jt_json_print(price);
             json_t *sum = json_object_get(by_price, key);
             if (!sum) {
                 json_object_update_new(price,
@@ -199,11 +199,13 @@ json_t *jt_job_document(run_list runs, size_t count, bool detail)
     json_t *each = json_array();
     for (size_t r = 0; r < count; r++) {
         json_t *run = json_pack("{ss}", "raw_id", runs[r]->said.raw_id);
-        json_object_update_new(run, summary_of(runs + r, 1));
+        json_object_update_new(run, count == 1 ? json_incref(json) : summary_of(runs + r, 1));
         json_object_set_new(run, "nodes", nodes_of(runs + r, 1));
         json_array_append_new(each, run);
     }
-    json_object_set_new(json, "nodes", nodes_of(runs, count));
+    json_object_set_new(json, "nodes",
+                        count == 1 ? json_incref(json_object_get(json_array_get(each, 0), "nodes"))
+                                   : nodes_of(runs, count));
     json_object_set_new(json, "runs", each);
     return json;
 }

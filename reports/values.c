@@ -39,10 +39,8 @@ json_t *jt_json_time(int64_t time)
 const json_t *jt_json_at(const json_t *json, const char *path)
 {
     for (size_t length; *path; path += length + (path[length] == '.')) {
-        char key[64];
         length = strcspn(path, ".");
-        snprintf(key, sizeof key, "%.*s", (int)length, path);
-        json = json_object_get(json, key);
+        json = json_object_getn(json, path, length);
     }
     return json;
 }
