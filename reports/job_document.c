@@ -134,9 +134,9 @@ static json_t *summary_of(run_list runs, size_t count)
     jt_members_to_json(detail, json);
     jt_detail_free(detail);
     json_object_set_new(json, "findings", jt_job_findings(runs, count));
-    json_object_set_new(json, "verdict", jt_job_verdict(json, count));
-    json_object_set_new(json, "notes", jt_job_notes(json, runs, count));
     json_object_set_new(json, "array", jt_array_document(runs, count));
+    json_object_set_new(json, "verdict", jt_job_verdict(json, runs, count));
+    json_object_set_new(json, "notes", jt_job_notes(json, runs, count));
     return json;
 }
 

@@ -3,7 +3,7 @@
 
 #include "common/model/run.h"
 
-/* { grade, text }: whether it was a good use of the machine, in one sentence. */
-json_t *jt_job_verdict(const json_t *job, size_t run_count);
+/* { grade, text, advice }: whether it was a good use of the machine, and what to change first. */
+json_t *jt_job_verdict(const json_t *job, const struct jt_run *const *runs, size_t count);
 /* Sentences on how to read the figures, and why they differ from the scheduler's. */
 json_t *jt_job_notes(const json_t *job, const struct jt_run *const *runs, size_t count);

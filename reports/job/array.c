@@ -45,7 +45,7 @@ void jt_job_add_array(struct jt_page *page, const json_t *job)
     add_tasks(page, "Failed", jt_json_at(array, "failed"));
     add_tasks(page, "Slowest", jt_json_at(array, "slowest"));
     if (jt_text_at(array, "request"))
-        jt_page_add(page, JT_BLOCK_FACT, "Fits all", jt_page_say(page, "%s", jt_text_at(array, "request")));
+        jt_page_add(page, JT_BLOCK_FACT, "Request", jt_page_say(page, "%s", jt_text_at(array, "request")));
 }
 
 /* The number in 123_4 or 123[4].server. */

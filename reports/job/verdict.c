@@ -15,11 +15,9 @@ static const char *paste_in(const char *advice)
 
 static const char *change_for(struct jt_page *page, const json_t *job, bool brief)
 {
-    const json_t *findings = jt_json_at(job, "findings");
-    const char *advice = jt_text_at(json_array_get(findings, 0), "advice"),
-               *grade = jt_text_at(job, "verdict.grade");
+    const char *advice = jt_text_at(job, "verdict.advice");
     if (!advice)
-        return jt_text_equal(grade, "good") ? "Nothing." : "Nothing to suggest from what is known.";
+        return "Not known.";
     advice = jt_page_say(page, "%s", advice);
     return brief && jt_text_columns(advice) > LEAD_COLUMNS && paste_in(advice) ? paste_in(advice) : advice;
 }

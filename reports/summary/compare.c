@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/model/findings.h"
 #include "reports/csv.h"
 #include "reports/summary/parts.h"
 #include "reports/summary/summary.h"
@@ -11,6 +12,14 @@
 
 #define SECONDS "elapsed_seconds"
 #define HOURS "charged_hours"
+#define NEARLY_ALL 0.95
+
+/* Holding GPUs that it never used does not make a GPU job. */
+static const char *unit_of(const json_t *job)
+{
+    bool idle = jt_number_at(job, "gpu.utilization") < JT_IDLE_GPU_PPM / 1e6;
+    return jt_number_at(job, "allocated.gpus") > 0 && !idle ? "gpus" : "cores";
+}
 
 /* Why a job's time is not that of the work, or NULL if it is. */
 static const char *left_out_for(const json_t *job)
@@ -23,12 +32,16 @@ static const char *left_out_for(const json_t *job)
             !jt_text_equal(jt_text_at(run, "raw_id"), jt_text_at(json_array_get(runs, 0), "raw_id")))
             return "is a whole array";
     }
+    if (!jt_text_at(job, "state"))
+        return "is not yet known to have completed";
     for (size_t i = 0; i < json_array_size(runs); i++)
         if (!jt_text_equal(jt_text_at(json_array_get(runs, i), "state"), "completed"))
             return jt_text_equal(jt_text_at(job, "state"), "completed") && !heterogeneous ? "ran more than once"
                                                                                           : "did not complete";
     if (json_array_size(runs) > 1 && !heterogeneous)
         return "ran more than once";
+    if (jt_findings_have(jt_json_at(job, "findings"), "out_of_memory"))
+        return "lost a process for lack of memory";
     return jt_number_at(job, SECONDS) > 0 ? NULL : "is too short to time";
 }
 
@@ -51,14 +64,15 @@ static json_t *entry_of(const json_t *job)
         { "energy_joules", "energy.joules" },
         { "energy_source", "energy.source" },
         { "energy_scope", "energy.scope" },
+        { "coverage", "coverage" },
     };
     json_t *entry = json_object();
     for (size_t i = 0; i < JT_COUNT(copied); i++)
         json_object_set_new(entry, copied[i][0], json_deep_copy(jt_json_at(job, copied[i][1])));
     json_object_update_new(entry, json_pack("{so ss ss? sn sn sn}", "energy_kwh",
                                             jt_json_number(jt_number_at(job, "energy.joules") / 3.6e6), "scales_by",
-                                            jt_number_at(job, "allocated.gpus") > 0 ? "gpus" : "cores", "left_out",
-                                            left_out_for(job), "baseline", "speedup", "parallel_efficiency"));
+                                            unit_of(job), "left_out", left_out_for(job), "baseline", "speedup",
+                                            "parallel_efficiency"));
     return entry;
 }
 
@@ -118,6 +132,24 @@ static json_t *gpu_against_cpu(const json_t *jobs)
                      jt_json_number(ratio_of(gpu, cpu, HOURS)));
 }
 
+/* Whether the ranked jobs' energies count the same kinds of device, for all of their time. A shared node's energy
+ * is in no job's, so a job with some nodes of its own and some shared has only a part. */
+static bool energies_are_alike(const json_t *jobs)
+{
+    const json_t *first = NULL;
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        const char *source = jt_text_at(job, "energy_source");
+        if (!source || jt_text_at(job, "left_out"))
+            continue;
+        first = first ? first : job;
+        if (!same(first, job, "energy_source") || jt_number_at(job, "coverage") < NEARLY_ALL ||
+            (!jt_text_equal(source, "gpu") && jt_text_equal(jt_text_at(job, "energy_scope"), "shared")))
+            return false;
+    }
+    return true;
+}
+
 static int add_job(json_t *jobs, json_t *job, struct jt_error *err)
 {
     if (!job)
@@ -146,10 +178,10 @@ json_t *jt_compare_jobs(const json_t *parameters, jt_job_finder *find, const voi
     if (result == 0) {
         for (size_t i = 0; i < ids.count; i++)
             add_scaling(json_array_get(jobs, i), jobs);
-        comparison = json_pack("{sO ss? ss? so}", "jobs", jobs, "fastest",
+        comparison = json_pack("{sO ss? ss? so sb}", "jobs", jobs, "fastest",
                                jt_text_at(least(jobs, SECONDS, HOURS, NULL), "job_id"), "cheapest",
                                jt_text_at(least(jobs, HOURS, SECONDS, NULL), "job_id"), "gpu_against_cpu",
-                               gpu_against_cpu(jobs));
+                               gpu_against_cpu(jobs), "energies_alike", energies_are_alike(jobs));
     }
     json_decref(one);
     json_decref(jobs);

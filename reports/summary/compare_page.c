@@ -67,30 +67,27 @@ static bool is_baseline(const json_t *job)
     return jt_text_equal(jt_text_at(job, "baseline"), jt_text_at(job, "job_id"));
 }
 
-static void add_notes(struct jt_page *page, const json_t *jobs)
+static void add_notes(struct jt_page *page, const json_t *comparison)
 {
-    const char *source = NULL;
-    bool unlike = false;
+    const json_t *jobs = jt_json_at(comparison, "jobs");
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
-        const char *id = jt_text_at(job, "job_id"), *own = jt_text_at(job, "energy_source");
+        const char *id = jt_text_at(job, "job_id");
         if (is_baseline(job))
             jt_page_add(page, JT_BLOCK_NOTE, NULL,
                         jt_page_say(page, "Job %s (%s) is the baseline of the %s jobs of class %s.", id,
-                                    size_of(page, job), jt_number_at(job, "gpus") > 0 ? "GPU" : "CPU",
+                                    size_of(page, job),
+                                    jt_text_equal(jt_text_at(job, "scales_by"), "gpus") ? "GPU" : "CPU",
                                     jt_text_at(job, "class") ? jt_text_at(job, "class") : "(mixed)"));
         if (jt_text_at(job, "left_out"))
             jt_page_add(page, JT_BLOCK_NOTE, NULL,
                         jt_page_say(page, "Job %s is not ranked: it %s.", id, jt_text_at(job, "left_out")));
         else if (json_is_true(jt_json_at(job, "provisional")))
             jt_page_add(page, JT_BLOCK_NOTE, NULL, jt_page_say(page, "The charge of job %s is an estimate.", id));
-        unlike |= (own && source && !jt_text_equal(own, source)) ||
-                  jt_text_equal(jt_text_at(job, "energy_scope"), "shared");
-        source = own ? own : source;
     }
-    if (unlike)
+    if (!json_is_true(jt_json_at(comparison, "energies_alike")))
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    "The energies are not alike: some count other devices, or a shared node. See --format csv.");
+                    "The energies cannot be compared: some count other devices, or only a part of the job.");
 }
 
 static int by_size(const void *a, const void *b)
@@ -155,7 +152,7 @@ void jt_comparison_page(struct jt_page *page, const json_t *comparison)
     page->subtitle = "The figures hold if all of them did the same work";
     add_leads(page, comparison);
     add_table(page, jobs);
-    add_notes(page, jobs);
+    add_notes(page, comparison);
     if (jt_text_at(comparison, "fastest"))
         jt_page_add(page, JT_BLOCK_HEADING, NULL, "Scaling and cost");
     for (size_t i = 0; i < json_array_size(jobs); i++)
@@ -163,5 +160,6 @@ void jt_comparison_page(struct jt_page *page, const json_t *comparison)
             add_scaling(page, jobs, json_array_get(jobs, i));
     add_bars(page, jobs, "elapsed_seconds", (struct jt_axis){ "Run time", JT_UNIT_SECONDS });
     add_bars(page, jobs, "charged_hours", (struct jt_axis){ "Charged hours" });
-    add_bars(page, jobs, "energy_kwh", (struct jt_axis){ "Energy (kWh)" });
+    if (json_is_true(jt_json_at(comparison, "energies_alike")))
+        add_bars(page, jobs, "energy_kwh", (struct jt_axis){ "Energy (kWh)" });
 }

@@ -99,6 +99,8 @@ def test_tasks_that_failed_for_other_reasons_do_not_block_an_arrays_advice(site)
     assert job["array"]["request"] == "#SBATCH --mem=1300M --time=00:15:00"
     assert [f["advice"].split(":")[0] for f in job["findings"]] == ["This fits every task that completed"] * 2
     assert any("rests on the tasks that completed" in note for note in job["notes"])
+    assert (job["verdict"]["grade"], job["verdict"]["text"]) == ("fair", "2 of the 4 tasks failed.")
+    assert job["verdict"]["advice"].startswith("Find out why")
 
 
 def test_an_arrays_request_is_never_less_than_an_unfinished_task_needed(site):
@@ -110,8 +112,32 @@ def test_an_arrays_request_is_never_less_than_an_unfinished_task_needed(site):
     }
     for job, (task, request) in cases.items():
         assert array_with(site, job, task)["array"]["request"] == f"#SBATCH {request}"
+    assert "not known" in site.json("job", 300)["verdict"]["advice"]
     whole = array_with(site, 500, cases[300][0], cpus=1, cores=1, node_cpus=1)
     assert "--mem=16G" in whole["array"]["request"]  # there is no more to be had
+
+
+def test_a_job_that_failed_is_not_told_that_all_is_well(site):
+    states = {1: "COMPLETED", 2: "FAILED", 3: "NODE_FAIL"}
+    for job in states:
+        drop(site.spool, Subject(job, "n1").steady(START, 600, need=GIB // 2))
+    account_for(site, *(row(job, seconds=600, TimelimitRaw=15, State=state) for job, state in states.items()))
+    verdicts = [site.json("job", job)["verdict"] for job in states]
+    assert [(verdict["grade"], verdict["advice"].split(":")[0]) for verdict in verdicts] == [
+        ("good", "Nothing."),
+        ("fair", "Find out why it failed"),
+        ("fair", "The job is not at fault. Submit again what was lost."),
+    ]
+    assert "Find out why it failed" in site.call("job", 2).stdout.splitlines()[2]
+
+
+def test_the_first_change_is_for_what_the_verdict_names(site):
+    drop(site.spool, Subject(1, "n1").steady(START, 600, 2, need=GIB, levels={r.OOM_KILLS: 1}))
+    account_for(site, row(1, seconds=600, cpus=4, TimelimitRaw=60))
+    job = site.json("job", 1)
+    assert ids(job) == ["low_cpu", "out_of_memory"]
+    assert "out of memory" in job["verdict"]["text"]
+    assert job["verdict"]["advice"].endswith("#SBATCH --mem=2G")
 
 
 def test_an_apu_whose_gpu_nobody_measured_is_neither_praised_nor_blamed(site):
@@ -121,6 +147,7 @@ def test_an_apu_whose_gpu_nobody_measured_is_neither_praised_nor_blamed(site):
         name = {"JobID": f"10_{job}"} if job > 10 else {}
         rows.append(row(job, seconds=600, cpus=4, tres="mem=16G", TimelimitRaw=15, Partition="apu", **name))
     account_for(site, *rows)
+    assert site.json("job", 1)["verdict"]["grade"] == "unknown"
     assert site.json("job", 10)["array"]["request"] == "#SBATCH --mem=16G --time=00:15:00"
     assert site.json("usage")["total"]["wasted_hours"] is None
 

@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from support.records import GPU_ENERGY, Subject, drop
+from support.records import GPU_ENERGY, NODE_ENERGY, NODE_SHARED, OOM_KILLS, Subject, drop
 from support.site import GIB
 from support.stand_ins import START, account_for, epoch, row
 
@@ -265,6 +265,30 @@ def test_a_scaling_study(site):
     assert "no job 99" in site.call("compare", 1, 99, status=1).stderr
     for wrong in ((1,), (1, "raw:1"), range(65), (1, 2, "--format", "xml")):
         site.call("compare", *wrong, status=2)
+
+
+def test_a_comparison_counts_only_work_that_was_done_and_energy_that_is_the_jobs(site):
+    def on_node(job, seconds, shared=0, **more):
+        return used(site, job, seconds, 1, rates={NODE_ENERGY: 100e3, NODE_SHARED: shared}, **more)
+
+    on_node(5, 600, host="n2", shared=1e6)
+    account_for(
+        site,
+        row(*on_node(1, 1200)),
+        row(*on_node(2, 600, gpu_loads=[0]), cpus=2, tres="mem=1G,gres/gpu=1"),
+        row(*on_node(3, 100, levels={OOM_KILLS: 1})),
+        row(*on_node(4, 900, shared=1e6)),
+        row(*on_node(5, 600), cpus=2, NodeList="n[1-2]", NNodes=2),
+    )
+    result = site.json("compare", 1, 2, 3, 4)
+    assert (result["fastest"], result["gpu_against_cpu"], result["energies_alike"]) == ("2", None, True)
+    assert result["jobs"][2]["left_out"] == "lost a process for lack of memory"
+    assert [job["energy_joules"] for job in result["jobs"]] == [120_000, 60_000, 10_000, None]
+    assert "Energy (kWh)" in site.call("compare", 1, 2, "--format", "html").stdout
+    assert site.json("compare", 1, 5)["jobs"][1]["energy_joules"] == 60_000  # of the node that it had alone
+    page = site.call("compare", 1, 5, "--format", "html").stdout
+    assert "energies cannot be compared" in page
+    assert "Energy (kWh)" not in page
 
 
 def test_own_runs_are_compared_without_a_database_and_are_the_default_user(bare):
