@@ -37,7 +37,7 @@ static const char style[] =
     "font-variant-numeric:tabular-nums}"
     "th,td{padding:.3rem .6rem;text-align:left;border-bottom:1px solid var(--rule)}th{font-size:.8rem}"
     ".n{text-align:right}"
-    "@media(max-width:30rem){dl{grid-template-columns:4rem 1fr}.lead{font-size:1rem}}";
+    "@media(max-width:30rem){dl{grid-template-columns:4.6rem 1fr}.lead{font-size:1rem}}";
 
 void jt_html_add_style(struct jt_buffer *out)
 {
