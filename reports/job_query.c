@@ -32,4 +32,4 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     return document;
 }
 
-const struct jt_query jt_job_query = { { jt_job_options }, answer, jt_job_text };
+const struct jt_query jt_job_query = { { jt_job_options }, answer, jt_job_text, .zone_only_for = "at" };

@@ -20,8 +20,10 @@ void jt_viewer_free(struct jt_viewer *viewer)
 json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
                const json_t *parameters, struct jt_error *err)
 {
-    struct jt_question question = { db, viewer, parameters, jt_site_zone(db, err) };
-    if (!question.zone)
+    struct jt_question question = { db, viewer, parameters };
+    if (query->zone_only_for && !json_object_get(parameters, query->zone_only_for))
+        return query->answer(&question, err);
+    if (!(question.zone = jt_site_zone(db, err)))
         return NULL;
     json_t *document = query->answer(&question, err);
     g_time_zone_unref(question.zone);

@@ -34,6 +34,7 @@ struct jt_query {
     /* The document as text for a person; the caller frees it. */
     char *(*render)(const json_t *document);
     char *(*render_csv)(const json_t *document); /* NULL if it is no list */
+    const char *zone_only_for;                   /* if set, the question has a zone only with this parameter */
 };
 extern const struct jt_query jt_job_query, jt_series_query, jt_jobs_query, jt_usage_query;
 extern const struct jt_option jt_job_options[], jt_page_options[], jt_usage_options[];

@@ -33,14 +33,15 @@ $$;
 
 -- Members see their account's grants and balance too.
 CREATE FUNCTION sees_funds(as_user text, as_accounts text, account text) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT jobtally.sees_whole(as_user, as_accounts, account) OR account IN (SELECT jobtally.accounts_with(as_user, 'member'))
+    SELECT jobtally.sees_whole(as_user, as_accounts, account) OR account IN (SELECT * FROM jobtally.accounts_with(as_user, 'member'))
 $$;
 
 -- The accounts that a person coordinates, or the one given, with all beneath them; NULL if there are none. A name
 -- with a line break in it would pass for two others, so it is left out.
 CREATE FUNCTION accounts_managed(person text, given text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    tops constant text[] := array_remove(ARRAY(SELECT jobtally.accounts_with(person, 'coordinator')) || given, NULL);
+    -- In FROM, the function becomes part of this one's kept plan.
+    tops constant text[] := array_remove(ARRAY(SELECT * FROM jobtally.accounts_with(person, 'coordinator')) || given, NULL);
 BEGIN
     IF tops = '{}' THEN
         RETURN NULL;

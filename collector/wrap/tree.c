@@ -259,12 +259,14 @@ void jt_tree_last_look(struct jt_tree *tree, pid_t pid)
     read_cpu(tree, &(struct jt_process){ .pid = pid, .own_cpu_us = known ? known->own_cpu_us : 0 });
 }
 
-void jt_tree_note_threads(const struct jt_tree *tree, struct jt_recorder *recorder)
+void jt_tree_note_threads(const struct jt_tree *tree, bool may_read, struct jt_recorder *recorder)
 {
     int64_t ready = 0, blocked = 0, fields[STAT_FIELDS];
     for (size_t p = 0; p < tree->count; p++) {
         const struct jt_process *process = &tree->processes[p];
         struct jt_strings files = { 0 };
+        if (process->threads > 1 && !may_read)
+            return;
         if (process->threads > 1) {
             list_thread_files(process->pid, "stat", &files);
         } else {

@@ -136,8 +136,7 @@ static void follow(struct watch *watch, const struct jt_wrapping *wrapping, int6
         jt_tree_gpus_note(&watch->gpus, &watch->tree, sampling, &watch->recorder);
         if (sampling) {
             read_totals(watch);
-            if (watch->credit_us > 0)
-                jt_tree_note_threads(&watch->tree, &watch->recorder);
+            jt_tree_note_threads(&watch->tree, watch->credit_us > 0, &watch->recorder);
             jt_recorder_sample(&watch->recorder);
         }
         if (jt_monotonic_ms() >= ship_at) {
