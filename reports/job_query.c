@@ -1,4 +1,8 @@
 /* One job, with its nodes and runs. */
+#include <errno.h>
+
+#include "common/db/binary.h"
+#include "common/model/run_row.h"
 #include "common/number.h"
 #include "reports/job_choice.h"
 #include "reports/query.h"
@@ -14,6 +18,23 @@ const struct jt_option jt_job_options[] = {
     { 0 },
 };
 
+/* Portals ask for little else, so these rows do not go through JSON as other queries' do. */
+static int read_runs(const PGresult *rows, struct jt_runs *runs, struct jt_error *err)
+{
+    for (int i = 0; i < PQntuples(rows); i++) {
+        struct jt_run *run = jt_runs_push(runs);
+        struct jt_run_row row = { *run };
+        bool failed = jt_binary_read(rows, i, jt_run_row_pieces, &row, err) < 0 || jt_run_row_unfold(&row, err) < 0;
+        *run = row.run;
+        jt_run_row_free(&row);
+        if (failed) {
+            err->errnum = EIO; /* not the asker's fault */
+            return jt_wrap(err, "a stored run cannot be read");
+        }
+    }
+    return 0;
+}
+
 static json_t *answer(const struct jt_question *q, struct jt_error *err)
 {
     struct jt_job_id id;
@@ -21,14 +42,15 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     int64_t at = moment ? jt_moment_parse(moment, q->zone, err) : JT_UNKNOWN;
     if ((moment && !jt_known(at)) || jt_job_id_parse(jt_text_at(q->parameters, "id"), &id, err) < 0)
         return NULL;
-    json_t *rows = jt_db_rows(q->db, jt_sql_find_job,
-                              JT_PARAMS(q->viewer->user, q->viewer->accounts, id.text, id.raw ? "true" : "false",
-                                        jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")),
-                              err);
+    PGresult *rows =
+        jt_db_binary(q->db, jt_sql_find_job,
+                     JT_PARAMS(q->viewer->user, q->viewer->accounts, id.text, id.raw ? "true" : "false",
+                               jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")),
+                     err);
     struct jt_runs runs = { 0 };
-    json_t *document = rows && jt_runs_from_rows(&runs, rows, err) == 0 ? jt_job_choose(&runs, &id, at, err) : NULL;
+    json_t *document = rows && read_runs(rows, &runs, err) == 0 ? jt_job_choose(&runs, &id, at, err) : NULL;
     jt_runs_free(&runs);
-    json_decref(rows);
+    PQclear(rows);
     return document;
 }
 

@@ -169,7 +169,7 @@ CREATE TABLE run_nodes (
     raw_id  text COLLATE "C" NOT NULL,
     owner   text COLLATE "C" NOT NULL,
     ordinal integer NOT NULL,
-    by_node jsonb NOT NULL,
+    by_node json NOT NULL,
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
 

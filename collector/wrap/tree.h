@@ -43,8 +43,8 @@ void jt_tree_refresh(struct jt_tree *tree);
 struct jt_cpu_time jt_tree_cpu(struct jt_tree *tree);
 /* For a child that has ended, before it is reaped: puts its last CPU time down to its program. */
 void jt_tree_last_look(struct jt_tree *tree, pid_t pid);
-/* After jt_tree_cpu: how many threads are ready to run, and how many are blocked. */
-/* Without may_read, only if no process has several threads, which costs nothing. */
+/* After jt_tree_cpu: how many threads are ready to run, and how many are blocked. Without may_read,
+ * only if no process has several threads, which costs nothing. */
 void jt_tree_note_threads(const struct jt_tree *tree, bool may_read, struct jt_recorder *recorder);
 struct jt_pids jt_tree_pids(const struct jt_tree *tree); /* the caller frees its items */
 bool jt_tree_add_io(const struct jt_tree *tree, struct jt_io *sum);

@@ -1,4 +1,4 @@
-/* copy.h: structs into a table through binary COPY, which spares both sides all formatting and parsing. */
+/* copy.h: structs into a table through binary COPY. */
 #pragma once
 
 #include "common/db/connection.h"
@@ -7,7 +7,7 @@
 struct jt_copy;
 
 /* Fills each of the table's columns from the first field of its name in `pieces`; the others get their defaults.
- * A TEXT field also serves for json and jsonb. Keeps no hold on db. NULL on failure. */
+ * Keeps no hold on db. NULL on failure. */
 struct jt_copy *jt_copy_open(struct jt_db *db, const char *table, const struct jt_piece *pieces,
                              struct jt_error *err);
 void jt_copy_close(struct jt_copy *copy); /* accepts NULL */

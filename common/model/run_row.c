@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/model/derive.h"
 #include "common/memory.h"
+#include "common/model/derive.h"
 
 static const struct jt_field json_fields[] = {
     JT_FIELD(jt_run_row, charge_parts, TEXT),
@@ -76,16 +76,14 @@ static int read_whole(const struct jt_field *fields, void *object, const json_t 
     return jt_fields_from_json(fields, object, json, err);
 }
 
-int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
+/* The columns that hold JSON. */
+static int read_nested(struct jt_run *run, const json_t *row, struct jt_error *err)
 {
     size_t i;
     const json_t *item;
     run->findings = json_incref(json_object_get(row, "findings"));
     if (jt_detail_from_json(&run->detail, json_object_get(row, "detail"), err) < 0)
         return -1;
-    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
-        if (jt_fields_from_json(piece->fields, (char *)run + piece->offset, row, err) < 0)
-            return -1;
     json_array_foreach (json_object_get(row, "charge_parts"), i, item)
         if (read_whole(jt_part_fields, JT_PUSH(run->charge.parts, run->charge.part_count), item, err) < 0)
             return -1;
@@ -101,4 +99,27 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
             return jt_fail(err, EINVAL, "a node belongs to no part of the charge");
     }
     return 0;
+}
+
+int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
+{
+    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
+        if (jt_fields_from_json(piece->fields, (char *)run + piece->offset, row, err) < 0)
+            return -1;
+    return read_nested(run, row, err);
+}
+
+int jt_run_row_unfold(struct jt_run_row *row, struct jt_error *err)
+{
+    json_t *nested = json_object();
+    int result = 0;
+    for (const struct jt_field *field = json_fields; result == 0 && field->name; field++) {
+        const char *text = *(char **)((char *)row + field->offset);
+        if (json_object_set_new_nocheck(nested, field->name, text ? json_loads(text, 0, NULL) : json_null()) < 0)
+            result = jt_fail(err, EINVAL, "its %s is not JSON", field->name);
+    }
+    if (result == 0)
+        result = read_nested(&row->run, nested, err);
+    json_decref(nested);
+    return result;
 }

@@ -1,12 +1,11 @@
 -- $1, $2: the viewer's user and account. $3 the id, $4 whether it is a raw one, $5 cluster, $6 user.
 -- Every run that the id could mean; job_choice.c picks among them.
 -- One plan fits all values.
-SELECT to_json(r)
-FROM (SELECT * FROM visible_runs($1, $2) LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
-      WHERE (raw_id = $3::text OR (job_id = $3 AND job_id <> raw_id) OR parent_id = $3
-             -- PBS: an array with its server, and a job with its server's short name
-             OR parent_id = substring($3 FROM '^([0-9]+[[][]])[.]')
-             OR (raw_id = split_part($3, '.', 1) AND starts_with(job_id, $3 || '.')))
-        AND (NOT $4::boolean OR raw_id = $3)
-        AND ($5::text IS NULL OR cluster = $5) AND ($6::text IS NULL OR "user" = $6)
-      ORDER BY started_at, length(raw_id), raw_id, ordinal) r
+SELECT * FROM visible_runs($1, $2) LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
+WHERE (raw_id = $3::text OR (job_id = $3 AND job_id <> raw_id) OR parent_id = $3
+       -- PBS: an array with its server, and a job with its server's short name
+       OR parent_id = substring($3 FROM '^([0-9]+[[][]])[.]')
+       OR (raw_id = split_part($3, '.', 1) AND starts_with(job_id, $3 || '.')))
+  AND (NOT $4::boolean OR raw_id = $3)
+  AND ($5::text IS NULL OR cluster = $5) AND ($6::text IS NULL OR "user" = $6)
+ORDER BY started_at, length(raw_id), raw_id, ordinal

@@ -28,7 +28,7 @@ static char handles[256];
 
 static FILE *open_file(const char *name, const char *mode)
 {
-    char path[TEXT];
+    char path[2 * TEXT];
     snprintf(path, sizeof path, "%s/%s", getenv("NVML_STAND_IN"), name);
     return fopen(path, mode);
 }
