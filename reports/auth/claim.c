@@ -20,7 +20,8 @@ int jt_claim_find(struct jt_db *db, const char *sql, const char *secret, struct 
     json_t *rows = jt_db_rows(db, sql, JT_PARAMS(hash), err);
     const json_t *row = json_array_get(rows, 0);
     *claim = (struct jt_claim){ .subject = jt_strdup(jt_text_at(row, "subject")),
-                                .token = jt_strdup(jt_text_at(row, "token")) };
+                                .token = jt_strdup(jt_text_at(row, "token")),
+                                .manages_nothing = json_is_true(json_object_get(row, "manages_nothing")) };
     for (enum jt_claim_scope scope = JT_CLAIM_PERSON; claim->subject && scope < JT_CLAIM_SCOPES; scope++)
         if (jt_text_equal(jt_text_at(row, "scope"), jt_claim_scopes[scope]))
             claim->scope = scope;

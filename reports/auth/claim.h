@@ -18,8 +18,9 @@ extern const char *const jt_claim_scopes[JT_CLAIM_SCOPES]; /* as they are stored
 /* Starts as { 0 }, and owns its strings. */
 struct jt_claim {
     enum jt_claim_scope scope;
-    char *subject; /* a user or an account; for an admin or a portal, only a name to go by */
-    char *token;   /* the hash of the token that it rests on, or NULL */
+    char *subject;        /* a user or an account; for an admin or a portal, only a name to go by */
+    char *token;          /* the hash of the token that it rests on, or NULL */
+    bool manages_nothing; /* the subject is known to coordinate no account */
 };
 
 /* Runs a query that takes a secret's hash, and gives at most one row of scope, subject and token. Returns 1 and

@@ -179,6 +179,8 @@ static int fill_viewer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     if (admin)
         return 0;
     viewer->user = of_account ? NULL : jt_strdup(claim->subject);
+    if (viewer->user && claim->manages_nothing) /* a user's token cannot act for anyone else */
+        return 0;
     json_t *rows = jt_call_db(call, err)
                        ? jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
                                     JT_PARAMS(viewer->user, of_account ? claim->subject : NULL), err)
