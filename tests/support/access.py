@@ -107,10 +107,8 @@ class Door:
         self.socket = site.folder / "serve.socket"
         self.proxy_secret = secrets.token_hex(32)
         site.write("proxy", self.proxy_secret).chmod(0o600)
-        leaks = site.write("known-leaks", "leak:libfontconfig\n")  # it keeps its caches for good
         owner = dict(site.env)
         site.env |= {
-            "LSAN_OPTIONS": f"suppressions={leaks}:print_suppressions=0",
             "PGOPTIONS": "-c role=jobtally_serve",
             "JOBTALLY_MUNGE_SOCKET": str(self.munge.socket),
             "JOBTALLY_SOCKET": str(self.socket),

@@ -64,9 +64,3 @@ def fill_with_hostile_names(site):
     site.call("allocation", "account", HOSTILE, "--members", HOSTILE)
     for account in (HOSTILE, "secret-account"):
         site.call("allocation", "grant", account, "--hours", 0.1, "--from", day_of(start), "--to", "2200-01-01")
-
-
-def overlook_font_caches(site):
-    """After a PDF, fontconfig keeps its caches behind pointers that the leak checker cannot follow."""
-    known = site.write("known-leaks", "leak:libfontconfig\n")
-    site.env["LSAN_OPTIONS"] = f"suppressions={known}:print_suppressions=0"

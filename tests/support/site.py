@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -80,12 +81,14 @@ class Site:
         if build.name == "sanitized":  # a workload's appetite must not depend on the build
             self.workload = str(build.parent / "tools/workload")
         self.daemons = []
+        shutil.copy(ROOT / "tests/support/known-leaks", folder)  # where other users can read it too
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "TZ": "UTC",
             "JOBTALLY_HOME": str(self.home),
             "ASAN_OPTIONS": f"log_path={folder}/sanitizer",
+            "LSAN_OPTIONS": f"suppressions={folder}/known-leaks:print_suppressions=0",
             "UBSAN_OPTIONS": f"log_path={folder}/sanitizer:print_stacktrace=1",
         }
 

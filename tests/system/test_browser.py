@@ -69,7 +69,6 @@ def test_sign_in_find_a_job_read_its_plot_and_download_the_pdf(site, browser, tm
     drop(site.spool, sampled(Subject(1, "n1"), START, 1200, levels))
     mine = row(1, seconds=1200, cpus=6, tres="mem=4G", JobName=name, Partition="apu")
     account_for(site, mine, row(2, JobName="another"), row(3, User="bob", JobName="bold too"))
-    campus.overlook_font_caches(site)
     server = Server(site)
 
     browser.get(login(site, server, "--user", "alice"))

@@ -100,12 +100,6 @@ def html(site, *job):
     return Page(site.call("job", *job, "--format", "html").stdout)
 
 
-def no_font_leaks(site):
-    """fontconfig keeps its caches for good, behind pointers that the leak checker cannot follow."""
-    known = site.write("known-leaks", "leak:libfontconfig\n")
-    return {"LSAN_OPTIONS": f"suppressions={known}:print_suppressions=0"}
-
-
 def read_pdf(path):
     done = subprocess.run(["pdftotext", "-raw", path, "-"], capture_output=True, text=True, check=True)
     assert done.stderr == ""
@@ -113,7 +107,7 @@ def read_pdf(path):
 
 
 def pdf(site, *job):
-    site.call("job", *job, "-o", site.folder / "report.pdf", env=no_font_leaks(site))
+    site.call("job", *job, "-o", site.folder / "report.pdf")
     return read_pdf(site.folder / "report.pdf")
 
 
@@ -299,7 +293,7 @@ def test_without_pango_only_a_pdf_fails_and_says_why(lab):
 @pytest.mark.parametrize("stored", [True, False])
 def test_a_real_command_gets_charts_with_and_without_a_database(request, build, stored):
     site = request.getfixturevalue("site" if stored else "bare")
-    env = no_font_leaks(site) | {"SLURM_JOB_ID": "1"}  # so that no private database is started
+    env = {"SLURM_JOB_ID": "1"}  # so that no private database is started
     for name in ("run.html", "run.pdf"):
         site.call("run", "--report", site.folder / name, "--", site.workload, "spin", 0.3, env=env)
     written = (site.folder / "run.html").read_text()

@@ -42,10 +42,7 @@ class Html(HTMLParser):
 
 def readings(site, *command):
     """What a person reads in the text, the HTML and the PDF, with white space evened out."""
-    known = site.write("known-leaks", "leak:libfontconfig\n")  # it keeps its caches for good
-    site.call(
-        *command, "-o", site.folder / "page.pdf", env={"LSAN_OPTIONS": f"suppressions={known}:print_suppressions=0"}
-    )
+    site.call(*command, "-o", site.folder / "page.pdf")
     pdf = subprocess.run(["pdftotext", "-layout", site.folder / "page.pdf", "-"], check=True, stdout=-1, text=True)
     html = Html(site.call(*command, "--format", "html").stdout)
     each = site.call(*command).stdout.split(), html.words, pdf.stdout.split()

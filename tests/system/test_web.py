@@ -104,7 +104,6 @@ def check_is_harmless(page):
 def test_every_link_works_under_a_base_path_and_names_stay_text(site, scope):
     campus.fill_with_hostile_names(site)
     site.env["JOBTALLY_PUBLIC_URL"] = "http://hpc.example.org/hpc/"
-    campus.overlook_font_caches(site)
     server, paths, downloads, leaks = Server(site), set(), set(), set()
     for page in Visitor(server, *scope, base="/hpc").crawl():
         path, kind = urlsplit(page.url).path.removeprefix("/hpc"), page.headers.get_content_type()
