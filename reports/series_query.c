@@ -1,12 +1,15 @@
 /* One job over time, from its stored records. */
 #include <errno.h>
 
+#include "common/db/rows.h"
 #include "common/number.h"
+#include "common/times.h"
 #include "common/units.h"
 #include "reports/query.h"
 #include "reports/values.h"
 
 extern const char jt_sql_read_records[]; /* the very records that the job's figures were worked out from */
+extern const char jt_sql_find_next_start[];
 
 static const struct jt_option options[] = {
     { "points", "N", "at most this many steps for each run (default: 180)" },
@@ -25,9 +28,20 @@ static int read_stored(void *db, const char *cluster, const char *raw_id, const 
     return 0;
 }
 
+static int next_start(void *db, const char *cluster, const char *raw_id, int64_t after, int64_t *start,
+                      struct jt_error *err)
+{
+    struct jt_short_text moment = jt_time_format(after);
+    json_t *rows = jt_db_rows(db, jt_sql_find_next_start, JT_PARAMS(cluster, raw_id, moment.text), err);
+    int result = rows ? 0 : -1;
+    *start = jt_value_time(json_array_get(rows, 0));
+    json_decref(rows);
+    return result;
+}
+
 struct jt_samples jt_samples_stored(struct jt_db *db)
 {
-    return (struct jt_samples){ read_stored, db };
+    return (struct jt_samples){ read_stored, db, .next_start = next_start };
 }
 
 static json_t *answer(const struct jt_question *q, struct jt_error *err)

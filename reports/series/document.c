@@ -43,6 +43,22 @@ static void restate(struct jt_statements *statements, const json_t *run)
     jt_strings_free(&hosts);
 }
 
+/* A run whose end was never heard of would take in the samples of the next job with its id, which may be another's.
+ */
+static int fence(struct jt_statements *statements, const json_t *run, struct jt_samples samples,
+                 struct jt_error *err)
+{
+    const struct jt_statement *last = statements->count ? &statements->items[statements->count - 1] : NULL;
+    int64_t next = JT_UNKNOWN;
+    if (last && !jt_known(last->ended_at) && samples.next_start &&
+        samples.next_start(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), last->started_at,
+                           &next, err) < 0)
+        return -1;
+    if (jt_known(next))
+        jt_statements_push(statements)->started_at = next;
+    return 0;
+}
+
 static json_t *series_of_run(const json_t *run, const struct jt_archive *archive, const struct jt_matches *matches,
                              size_t points)
 {
@@ -75,14 +91,16 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
     struct jt_archive archive;
     struct jt_statements statements = { 0 };
     struct jt_matches matches;
-    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, &records, err) <
-        0) {
-        jt_buffer_free(&records);
-        return -1;
-    }
     for (size_t i = 0; !self && i < json_array_size(runs); i++)
         if (share_records(json_array_get(runs, i), run))
             restate(&statements, json_array_get(runs, i));
+    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, &records, err) <
+            0 ||
+        fence(&statements, run, samples, err) < 0) {
+        jt_statements_free(&statements);
+        jt_buffer_free(&records);
+        return -1;
+    }
     jt_archive_open(&archive, &records);
     jt_match(&matches, &statements, &archive.outlines, owner);
     size_t first = json_array_size(runs) - json_array_size(each);

@@ -16,6 +16,9 @@ struct jt_samples {
     void *context;
     /* In place of read, where the records are another program's: gives the finished document, or NULL. */
     json_t *(*fetch)(void *context, size_t points, struct jt_error *err);
+    /* When the id's first run after `after` started, whoever's it is; or JT_UNKNOWN. May be NULL. */
+    int (*next_start)(void *context, const char *cluster, const char *raw_id, int64_t after, int64_t *start,
+                      struct jt_error *err);
 };
 /* The records of one raw id, end to end, which are borrowed. */
 struct jt_samples jt_samples_in(const struct jt_buffer *records);

@@ -6,7 +6,7 @@ FROM visible_runs($1, $2) v JOIN statement s USING (cluster, raw_id),
      CAST(coalesce(said->>'corrected_start', said->>'started_at') AS timestamptz) AS at
 WHERE v.owner = '' AND (v.raw_id, v.cluster, v.owner, v.job_since) IN (SELECT raw_id, cluster, owner, job_since FROM chosen)
   AND v.ordinal = (
-    SELECT ordinal FROM run r, greatest(r.started_at - at, at - r.ended_at, interval '0') AS distance
+    SELECT ordinal FROM spans r, greatest(r.started_at - at, at - r.ended_at, interval '0') AS distance
     WHERE (r.raw_id, r.cluster, r.owner) = (v.raw_id, v.cluster, '') AND distance <= interval '10 minutes'
     ORDER BY distance, r.started_at <> at, r.submitted_at IS DISTINCT FROM (said->>'submitted_at')::timestamptz,
              ordinal DESC
