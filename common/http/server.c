@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "common/http/crowd.h"
@@ -59,6 +60,26 @@ bool jt_http_is_tls(const struct jt_http_request *request)
 const char *jt_http_header(const struct jt_http_request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+struct tally {
+    const char *name;
+    unsigned count;
+};
+
+static enum MHD_Result count_header(void *state, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    (void)kind, (void)value;
+    struct tally *tally = state;
+    tally->count += strcasecmp(name, tally->name) == 0;
+    return MHD_YES;
+}
+
+bool jt_http_header_repeats(const struct jt_http_request *request, const char *name)
+{
+    struct tally tally = { name };
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_header, &tally);
+    return tally.count > 1;
 }
 
 const char *jt_http_cookie(const struct jt_http_request *request, const char *name)

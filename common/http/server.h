@@ -24,6 +24,7 @@ struct jt_short_text jt_http_peer(const struct jt_http_request *request); /* the
 bool jt_http_peer_credentials(const struct jt_http_request *request, struct ucred *peer);
 bool jt_http_is_tls(const struct jt_http_request *request);
 const char *jt_http_header(const struct jt_http_request *request, const char *name); /* or NULL */
+bool jt_http_header_repeats(const struct jt_http_request *request, const char *name);
 const char *jt_http_cookie(const struct jt_http_request *request, const char *name);
 
 /* Starts as { 0 }; the server frees it. The server adds the ETag and compresses, and forbids caching unless

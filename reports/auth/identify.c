@@ -131,6 +131,8 @@ static int prove(struct jt_call *call, struct jt_claim *claim, struct jt_error *
         return by_token(call, token, claim, err);
     if (named && !jt_cluster_keys_match(&call->auth->proxy_secrets, secret))
         return stranger(err, "the proxy's secret is wrong", "");
+    if (named && jt_http_header_repeats(request, header)) /* one of them would be the visitor's own */
+        return stranger(err, "the proxy named more than one user", "");
     if (named)
         return as_person(claim, jt_strdup(named), err);
     if (cookie)
@@ -158,6 +160,8 @@ static int act_for_user(const struct jt_call *call, struct jt_claim *claim, stru
     }
     if (!user)
         return 0;
+    if (jt_http_header_repeats(call->request, JT_ACTING_HEADER))
+        return jt_fail(err, EINVAL, "the header " JT_ACTING_HEADER " is given twice");
     if (jt_claim_check_subject(user, err) < 0)
         return -1;
     bool is_self =

@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from support.access import ADMIN, COLLEAGUE, COORDINATOR, USER, Caller, Munge, bearer, open_door
+from support.records import Subject, drop
 from support.site import ROOT, wait_for
-from support.stand_ins import account_for, row
+from support.stand_ins import START, account_for, row
 from support.web import Server
 
 JOBS = "/api/v1/jobs"
@@ -58,6 +59,27 @@ def test_a_proxy_names_one_user_and_may_pass_on_its_own_token(door):
         assert door.request(door.proxy(name), JOBS).status == 401
     passing = Caller(door.proxy(USER).headers | {"Authorization": "Bearer eyJhbGciOi"})
     assert ids(json.loads(door.request(passing, JOBS).text)) == ["1", "2"]
+
+
+def test_a_name_that_was_added_to_the_visitors_own_is_refused(door):
+    """The two spellings make two lines of one header."""
+    assert door.request(Caller({"x-remote-user": "carol"} | door.proxy(USER).headers), JOBS).status == 401
+    portal = bearer(door.token("--portal"), USER)
+    assert door.request(Caller({"jobtally-user": COLLEAGUE} | portal.headers), JOBS).status == 400
+
+
+def test_a_job_that_never_ended_shows_nothing_of_the_next_with_its_id(site):
+    later = START + 40 * 86400
+    drop(site.spool, Subject(1, "n1").steady(START, 600, 1, ended=False))
+    drop(site.spool, Subject(1, "n1", token=2).steady(later - 1, 602, 3))  # just beyond the scheduler's times
+    account_for(site, row(1, seconds=600, cpus=4, State="RUNNING"), row(1, later, 600, cpus=4, User="bob"))
+    server = Server(site)
+    for user, token, records in (("alice", 1, 22), ("bob", 2, 23)):
+        key = server.token(user, "--user", user)
+        assert [run["seconds"] for run in server.json(f"{JOBS}/lab/1/series", key)["runs"]] == [600]
+        lines = [json.loads(line) for line in server.request("/api/v1/export", key).text.splitlines()[1:]]
+        assert [int(line["data"]["token"], 16) for line in lines if line["type"] == "record"] == [token] * records
+    server.daemon.stop()
 
 
 @pytest.mark.parametrize(
