@@ -112,7 +112,8 @@ def requests_about(route, job, thorough=True):
     queries = [lists | one for one in named]
     if job == OWN or lists or path != route["path"] or not named:
         queries.append(lists)
-    for query in queries:
+    period = {"period": "2026-03"} if route["browser"] and "period" in route["parameters"] else {}
+    for query in (query | period for query in queries):  # or pages would sum up the last 30 days, which are empty
         yield path, query
         for name in route["formats"][1:] if thorough else ():
             if name != "pdf" or job == STRANGERS:
@@ -157,7 +158,8 @@ def test_every_route_shows_an_identity_its_own_and_no_more(door, identity):
             assert allowed or is_refused(route, reply), where
             found |= {job for job in JOBS if f"name{job.word}" in words}
         if allowed and route["access"] != "anyone" and OWN in seen:
-            assert any(reply.status == 200 and not is_refused(route, reply) for reply in replies), route
+            shown = [reply.text for reply in replies if reply.status == 200 and not is_refused(route, reply)]
+            assert any(not text.startswith("%PDF") and "No runs in this" not in text for text in shown), route
     assert found == seen
 
 

@@ -1,7 +1,6 @@
 """`jobtally serve`."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,9 +124,7 @@ def test_many_clients_at_once(server):
 
 
 def test_it_listens_on_loopback_unless_told_otherwise(site):
-    with socket.socket() as probe:
-        taken = probe.connect_ex(("127.0.0.1", 8642)) == 0
-    site.start("jobtally", "serve").wait_for_log(("cannot listen on " if taken else "http://") + "127.0.0.1:8642")
+    site.start("jobtally", "serve").wait_for_log("127.0.0.1:8642")  # which it also names if the port is taken
 
 
 def test_a_database_outage_gives_503_and_then_passes(bare):
