@@ -111,6 +111,8 @@ static int take_flag(struct jt_invocation *call, const struct flags *flags, char
         return jt_fail(err, EINVAL, "--%s is given twice", flag->name);
     jt_strings_push(&call->flags, jt_strdup(flag->name));
     jt_strings_push(&call->flags, jt_strdup(value));
+    if (flag->setting == JT_SET_DATABASE && (strchr(value, '@') || strstr(value, "password")))
+        memset((char *)value, '*', strlen(value)); /* or the process list would show its password to everyone */
     return 0;
 }
 

@@ -16,27 +16,27 @@
 
 static const struct quantity {
     const char *key;
-    enum jt_metric metric;
     double scale; /* from the metric's unit, or that per millisecond, to the key's */
+    enum jt_metric metric;
     enum { COUNTER, GAUGE, SHARE } kind;
     enum { JOB, GPU, NODE } of;
     unsigned devices; /* how many columns add up to a node's line */
 } quantities[] = {
-    { "cpu_cores", JT_CPU_USED, 1e-3, COUNTER, JOB, 1 },
-    { "memory_bytes", JT_MEMORY_NEED, 1, GAUGE, JOB, 1 },
-    { "cache_bytes", JT_MEMORY_CACHE, 1, GAUGE, JOB, 1 },
-    { "gpu_utilization", JT_GPU_BUSY, 1, SHARE, GPU },
-    { "gpu_memory_bytes", JT_GPU_MEMORY, 1, GAUGE, GPU },
-    { "gpu_watts", JT_GPU_ENERGY, 1, COUNTER, GPU },
-    { "read_bytes_per_second", JT_IO_READ, 1e3, COUNTER, JOB, 1 },
-    { "write_bytes_per_second", JT_IO_WRITE, 1e3, COUNTER, JOB, 1 },
-    { "syscall_read_bytes_per_second", JT_IO_SYSCALL_READ, 1e3, COUNTER, JOB, 1 },
-    { "syscall_write_bytes_per_second", JT_IO_SYSCALL_WRITE, 1e3, COUNTER, JOB, 1 },
-    { "fs_read_bytes_per_second", JT_NODE_FS_READ, 1e3, COUNTER, NODE, JT_FILE_SYSTEMS },
-    { "fs_write_bytes_per_second", JT_NODE_FS_WRITE, 1e3, COUNTER, NODE, JT_FILE_SYSTEMS },
-    { "received_bytes_per_second", JT_NODE_RECEIVED, 1e3, COUNTER, NODE, JT_NETWORKS },
-    { "sent_bytes_per_second", JT_NODE_SENT, 1e3, COUNTER, NODE, JT_NETWORKS },
-    { "node_watts", JT_NODE_ENERGY, 1, COUNTER, NODE, 1 },
+    { "cpu_cores", 1e-3, JT_CPU_USED, COUNTER, JOB, 1 },
+    { "memory_bytes", 1, JT_MEMORY_NEED, GAUGE, JOB, 1 },
+    { "cache_bytes", 1, JT_MEMORY_CACHE, GAUGE, JOB, 1 },
+    { "gpu_utilization", 1, JT_GPU_BUSY, SHARE, GPU },
+    { "gpu_memory_bytes", 1, JT_GPU_MEMORY, GAUGE, GPU },
+    { "gpu_watts", 1, JT_GPU_ENERGY, COUNTER, GPU },
+    { "read_bytes_per_second", 1e3, JT_IO_READ, COUNTER, JOB, 1 },
+    { "write_bytes_per_second", 1e3, JT_IO_WRITE, COUNTER, JOB, 1 },
+    { "syscall_read_bytes_per_second", 1e3, JT_IO_SYSCALL_READ, COUNTER, JOB, 1 },
+    { "syscall_write_bytes_per_second", 1e3, JT_IO_SYSCALL_WRITE, COUNTER, JOB, 1 },
+    { "fs_read_bytes_per_second", 1e3, JT_NODE_FS_READ, COUNTER, NODE, JT_FILE_SYSTEMS },
+    { "fs_write_bytes_per_second", 1e3, JT_NODE_FS_WRITE, COUNTER, NODE, JT_FILE_SYSTEMS },
+    { "received_bytes_per_second", 1e3, JT_NODE_RECEIVED, COUNTER, NODE, JT_NETWORKS },
+    { "sent_bytes_per_second", 1e3, JT_NODE_SENT, COUNTER, NODE, JT_NETWORKS },
+    { "node_watts", 1, JT_NODE_ENERGY, COUNTER, NODE, 1 },
 };
 
 struct gathering {
