@@ -16,8 +16,8 @@ static bool is_idle(const struct jt_case *c, const struct jt_node *node)
 {
     const struct jt_use *use = &node->use;
     /* A GPU that nobody measured may have done the node's work. */
-    int64_t gpus =
-        jt_max(jt_or(node->gpus, c->run->said.gpus > 0), jt_max(use->gpus_measured, jt_run_on_apu(c->run)));
+    bool apu = jt_part_is_apu(&c->run->charge.parts[node->part]);
+    int64_t gpus = jt_max(jt_or(node->gpus, c->run->said.gpus > 0), jt_max(use->gpus_measured, apu));
     return jt_use_coverage(use) >= JT_LEAST_COVERAGE &&
            jt_busy_cores(node) < jt_threshold(c->settings, JT_IDLE_NODE_BELOW) && gpus <= jt_or(use->gpus_idle, 0);
 }

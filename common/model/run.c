@@ -67,11 +67,16 @@ const char *jt_run_scheduler(const struct jt_run *run)
     return run->detail ? run->detail->scheduler : NULL;
 }
 
+bool jt_part_is_apu(const struct jt_part *part)
+{
+    return jt_text_equal(part->class_name, "apu");
+}
+
 bool jt_run_on_apu(const struct jt_run *run)
 {
     bool apu = false;
     for (size_t i = 0; i < run->charge.part_count; i++)
-        apu |= jt_text_equal(run->charge.parts[i].class_name, "apu");
+        apu |= jt_part_is_apu(&run->charge.parts[i]);
     return apu;
 }
 

@@ -59,5 +59,5 @@ def measure(build, runs, with_steps):
 
 if __name__ == "__main__":
     print("Runs a second, with fsync on.\n    runs  steps    reading  importing      again  bare COPY")
-    for size, steps in ((50_000, False), (500_000, False), (50_000, True), (500_000, True)):
+    for size, steps in ((25_000, False), (250_000, False), (25_000, True), (250_000, True)):
         measure(Path(sys.argv[1]).resolve(), size, steps)

@@ -213,3 +213,13 @@ def test_stored_findings_follow_the_settings(site):
     assert ids(site.json("job", 1)) == []
     site.ingest()
     assert ids(site.json("job", 1)) == ["time_overrequest"]
+
+
+def test_an_idle_cpu_node_is_named_beside_a_working_apu_node(site):
+    site.call("rates", "load", site.write("rates.ini", "[class apu]\nmatch_hosts = apu1\nweight = 2\n"))
+    for job, busy in ((1, {"apu1": 4, "n1": 0}), (2, {"apu1": 0, "n1": 4})):
+        for host, cores in busy.items():
+            drop(site.spool, Subject(job, host).steady(START, 600, cores))
+    account_for(site, *(row(job, seconds=600, cpus=8, NodeList="apu1,n1", NNodes=2) for job in (1, 2)))
+    assert "idle_node" in ids(site.json("job", 1))
+    assert "idle_node" not in ids(site.json("job", 2))  # the APU's GPU, which nobody measured, may have worked

@@ -15,7 +15,7 @@ from support.imports import imported, sample, totals
 from support.kafka import start_real_kafka
 from support.records import Subject, drop
 from support.site import GIB, wait_for
-from support.stand_ins import START, CgroupTree, Sacct, account_for, epoch, row
+from support.stand_ins import START, Sacct, account_for, epoch, row
 
 HOUR = 3600
 HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|"
@@ -347,21 +347,9 @@ def test_pbs_logs_are_followed_from_day_to_day_past_a_stray_file(site):
 def test_job_completions_come_through_kafka_and_scripts_are_never_stored(site, route, request):
     brokers = start_real_kafka(site) if route == "kafka" else request.getfixturevalue("mock_kafka").address
     cut = Run(2).message(script="secret")[:-2]
-    # A collector sends each spool file as one message, whatever it holds.
-    for message in (Run(1).message(script="secret") + "\0", cut, Run(3).message(), Run(1).message()):
-        drop(site.spool, [message.encode()])
-    flags = [
-        "--cluster",
-        "lab",
-        "--cgroup-root",
-        CgroupTree(site.folder / "cgroup", 2).root,
-        "--hook-dir",
-        site.folder,
-    ]
-    site.start(
-        "jobtally-collector", "--spool", site.spool, "--kafka-brokers", brokers, "--kafka-topic", "done", *flags
-    )
-    wait_for(lambda: not list(site.spool.glob("*.jtr")), "the spool to empty")
+    messages = Run(1).message(script="secret") + "\0", cut, Run(3).message(), Run(1).message()
+    files = [site.write(f"message-{i}", message) for i, message in enumerate(messages)]
+    subprocess.run([Path(site.workload).with_name("kafka_produce"), brokers, "done", *files], check=True)
     site.start("jobtally-ingest", "--kafka-brokers", brokers, "--jobcomp-topic", "done")
     wait_for(lambda: totals(site) == (2, 4 * HOUR, 0), "both jobs")
     assert (
