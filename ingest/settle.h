@@ -18,7 +18,7 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
 
 /* Job keys fall into lanes. Whoever has a lane to itself may settle keys that are new to the database without the
  * table unsettled: a fact that arrives meanwhile is marked there, and has to wait for the lane. */
-enum { JT_LANES = 2 };
+enum { JT_LANES = 4 };
 unsigned jt_lane_of(const char *raw_id);
 /* Begins a transaction that holds the lane. The caller ends it, after a failure too. */
 int jt_settle_begin_lane(struct jt_settler *settler, struct jt_db *db, unsigned lane, struct jt_error *err);

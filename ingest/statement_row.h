@@ -5,8 +5,8 @@
 
 struct jt_statement_row {
     char *cluster, *raw_id; /* borrowed */
-    /* Statements of one digest take each other's place. It covers all of an event or a finished run, and of an open one only
-     * the source and the run. */
+    /* Statements of one digest take each other's place. It covers all of an event or a finished run, and of an open
+     * one only the source and the run. */
     int64_t digest;
     char *said; /* JSON; the caller frees it */
 };

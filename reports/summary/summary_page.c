@@ -284,9 +284,9 @@ static void add_rows(struct jt_page *page, const json_t *s, bool accounts)
     jt_page_add(page, JT_BLOCK_HEADING, NULL, "Where the hours went");
     jt_page_add_table(page, accounts ? "Accounts" : "Users, the most wasted hours first", headings, top);
     if (json_array_size(rows) > TOP_ROWS)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "These are %d of %zu; the CSV lists them all.", TOP_ROWS,
-                                json_array_size(rows)));
+        jt_page_add(
+            page, JT_BLOCK_NOTE, NULL,
+            jt_page_say(page, "These are %d of %zu; the CSV lists them all.", TOP_ROWS, json_array_size(rows)));
     json_decref(top);
 }
 
