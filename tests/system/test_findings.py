@@ -3,6 +3,7 @@
 import pytest
 
 from support import records as r
+from support.imports import imported, sample
 from support.records import Subject, drop
 from support.site import GIB
 from support.stand_ins import START, account_for, row
@@ -223,3 +224,10 @@ def test_an_idle_cpu_node_is_named_beside_a_working_apu_node(site):
     account_for(site, *(row(job, seconds=600, cpus=8, NodeList="apu1,n1", NNodes=2) for job in (1, 2)))
     assert "idle_node" in ids(site.json("job", 1))
     assert "idle_node" not in ids(site.json("job", 2))  # the APU's GPU, which nobody measured, may have worked
+
+
+@pytest.mark.public_samples
+def test_real_slurms_timeout_and_kills_are_named_from_its_records_alone(site):
+    imported(site, sample("slurm-lab/sacct-P-wide-D.txt"))
+    for finding, expected in (("timeout", {"1"}), ("out_of_memory", {"20", "21"})):
+        assert {job["job_id"] for job in site.json("jobs", "--finding", finding)["jobs"]} == expected
