@@ -98,6 +98,9 @@ static struct MHD_Response *response_of(const struct jt_http_request *request, s
         response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, reply->stream,
                                                      jt_http_stream_free);
         reply->stream = response ? NULL : reply->stream;
+        /* libmicrohttpd 0.9.75 would end even a HEAD's chunks, and the client take that for its next reply. */
+        if (response && strcmp(request->method, "HEAD") == 0)
+            MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
         return response;
     }
     if (reads && reply->status == MHD_HTTP_OK) {

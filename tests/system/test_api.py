@@ -179,10 +179,18 @@ def test_etag_gzip_and_head_on_one_connection(server):
     assert (head.status, head.getheader("Content-Length"), head.getheader("ETag")) == (200, str(len(body)), tag)
     assert ask(If_None_Match=f'"other", {tag}')[0].status == 304
     assert ask(path="/api/v1/jobs/lab/2", If_None_Match=tag)[0].status == 200
-    assert ask("HEAD", "/api/v1/export")[0].status == 200
     assert ask()[1] == body
     assert connection.sock is first_socket
     connection.close()
+
+
+def test_nothing_follows_the_head_of_a_stream(server):
+    request = f"HEAD /api/v1/export HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {server.admin}\r\n\r\n"
+    with socket.create_connection(server.address, timeout=120) as connection:
+        connection.sendall(request.encode())
+        head, _, rest = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert (head.split()[1], rest) == (b"200", b"")
+    assert b"connection: close" in head.lower()
 
 
 def test_only_listed_origins_may_call(server):
