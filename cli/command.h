@@ -22,7 +22,8 @@ extern const struct jt_command jt_allocation_grant_command, jt_allocation_revoke
     jt_allocation_grants_command, jt_allocation_balance_command, jt_allocation_check_command,
     jt_allocation_statement_command, jt_allocation_refund_command, jt_allocation_correct_command,
     jt_allocation_account_command, jt_allocation_accounts_command, jt_allocation_import_command;
-extern const struct jt_command jt_export_command;
+extern const struct jt_command jt_export_command, jt_doctor_command, jt_set_aside_list_command,
+    jt_set_aside_replay_command, jt_pseudonymise_command;
 
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 

@@ -28,7 +28,7 @@ BEGIN
             WHEN duplicate_object OR unique_violation THEN NULL; -- another database's init was quicker
         END;
         EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ')
-                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
+                 FROM unnest(wanted.rights || ARRAY(SELECT what FROM role_right WHERE who = wanted.name) || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
                                                     'USAGE ON SCHEMA jobtally_views',
                                                     'SELECT ON ALL TABLES IN SCHEMA jobtally_views']) given);
     END LOOP;
