@@ -132,6 +132,13 @@ static bool can_afford_processes(const struct jt_job *job, int64_t budget)
     return (jt_monotonic_ms() - job->processes_read_at + 1) * 1000 >= job->processes_cost_us * budget;
 }
 
+/* A reading between two slow samples must leave the second within the budget too. */
+static bool can_afford_between(const struct jt_job *job, int64_t now)
+{
+    return can_afford_processes(job, STEADY_BUDGET) &&
+           (job->seldom_at - now + JT_SECOND) * 1000 >= job->processes_cost_us * STEADY_BUDGET;
+}
+
 static bool may_have_spiked(const struct jt_job *job)
 {
     return job->kind != JT_CONTAINER_JOB && job->highest.of[JT_MEMORY_BOUND] > job->judged_peak &&
@@ -216,8 +223,7 @@ static void sample(struct jt_job *job, int64_t now, bool thorough)
     if (!read_cpu(job))
         return;
     read_memory(job, true);
-    bool processes =
-        slow || !job->cgroup.version || may_have_spiked(job) || can_afford_processes(job, STEADY_BUDGET);
+    bool processes = slow || !job->cgroup.version || may_have_spiked(job) || can_afford_between(job, now);
     if (processes)
         jt_steps_glance(&job->steps);
     if (slow) {

@@ -61,13 +61,22 @@ int jt_file_write_fd(int fd, const void *data, size_t size)
     return 0;
 }
 
+/* ext4 writes a file out at once when it is renamed over another, which is most of the cost. A swap avoids that. */
+static int put_in_place(int dir, const char *draft, const char *name, bool durable)
+{
+    if (durable || renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0)
+        return renameat(dir, draft, dir, name);
+    unlinkat(dir, draft, 0);
+    return 0;
+}
+
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err)
 {
     char *draft = jt_format(".%s.part", name);
     unlinkat(dir, draft, 0); /* one that lies there may be another's, or a link to another file */
     int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || (durable && fsync(fd) < 0) ||
-        renameat(dir, draft, dir, name) < 0) {
+        put_in_place(dir, draft, name, durable) < 0) {
         result = jt_fail_errno(err, "cannot write %s", name);
         unlinkat(dir, draft, 0);
     } else if (durable) {

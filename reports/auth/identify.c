@@ -5,7 +5,6 @@
 #include <strings.h>
 
 #include "common/identity.h"
-#include "common/log.h"
 #include "common/memory.h"
 #include "common/posting.h"
 #include "reports/auth/admins.h"
@@ -20,15 +19,12 @@
 struct jt_auth {
     struct jt_admins admins;
     struct jt_cluster_keys proxy_secrets;
-    GMutex lock; /* of the complaint */
-    struct jt_complaint no_munged;
 };
 
 struct jt_auth *jt_auth_open(const struct jt_settings *settings, struct jt_error *err)
 {
     const char *secrets = settings->text[JT_SET_PROXY_SECRET_FILE];
     struct jt_auth *auth = jt_alloc(1, sizeof *auth);
-    g_mutex_init(&auth->lock);
     if (!secrets != !settings->text[JT_SET_PROXY_USER_HEADER]) {
         jt_fail(err, EINVAL, "proxy_user_header and proxy_secret_file must be set together");
         jt_hint(err, "Without a secret, anyone could send that header.");
@@ -45,7 +41,6 @@ void jt_auth_close(struct jt_auth *auth)
     if (!auth)
         return;
     jt_admins_free(&auth->admins);
-    g_mutex_clear(&auth->lock);
     free(auth);
 }
 
@@ -91,10 +86,8 @@ static int by_munge(struct jt_call *call, const char *text, struct jt_claim *cla
         return as_person(claim, jt_user_name(uid), err);
     if (err->errnum == EPERM)
         return 0;
-    g_mutex_lock(&call->auth->lock);
-    jt_complain(&call->auth->no_munged, err);
-    g_mutex_unlock(&call->auth->lock);
-    return stranger(err, "the server cannot check MUNGE credentials now", "Its log says why.");
+    err->errnum = ENOLINK;
+    return -1;
 }
 
 static int by_session(struct jt_call *call, const char *secret, struct jt_claim *claim, struct jt_error *err)

@@ -124,7 +124,7 @@ const struct jt_route jt_auth_routes[] = {
       .browser = true },
     { "/sign-out", "POST", "Sign out", JT_FOR_ANYONE, .handle = sign_out, .browser = true },
     { JT_LOGIN_PATH, "POST", "Make a one-time link that signs a browser in", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
-      .options = jt_link_options, .handle = make_link },
+      .options = jt_link_options, .handle = make_link, .schema = "Link" },
     { JT_ASK_PATH, .summary = "Answer the jobtally command", .access = JT_FOR_ANY_IDENTITY, .forms = JT_AS_JSON,
       .options = jt_ask_options, .handle = jt_answer_question },
     { 0 },

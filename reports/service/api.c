@@ -3,6 +3,7 @@
 
 #include "common/db/site.h"
 #include "reports/allocations.h"
+#include "reports/burn_down.h"
 #include "reports/csv.h"
 #include "reports/job/report.h"
 #include "reports/rates_document.h"
@@ -78,6 +79,8 @@ const struct jt_route jt_api_routes[] = {
       .schema = "Accounts", .rows = "accounts" },
     { V1 "/allocations/balances", NULL, "What is left", JT_FOR_ANY_IDENTITY, LIST, &jt_balances_query,
       .schema = "Balances", .rows = "balances" },
+    { V1 "/allocations/burn-down", NULL, "What was left on each day", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
+      &jt_burn_down_query, .schema = "BurnDown" },
     { V1 "/allocations/statement", NULL, "An account's statement", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
       &jt_allocation_statement_query, .schema = "Statement", .needs = "account" },
     { V1 "/allocations/check", NULL, "Whether an account can pay for a job", JT_FOR_ANY_IDENTITY, JT_AS_JSON,

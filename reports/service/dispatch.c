@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "reports/auth/identify.h"
 #include "reports/service/callers.h"
+#include "reports/service/pace.h"
 #include "reports/service/recycle.h"
 #include "reports/service/state.h"
 #include "reports/tokens.h"
@@ -47,6 +48,12 @@ static void allow_preflight(struct jt_call *call, const char *methods)
     jt_http_set(call->reply, "Access-Control-Max-Age", "3600");
 }
 
+static bool wants_a_page(const struct jt_http_request *request)
+{
+    const char *accept = jt_http_header(request, "Accept");
+    return accept && strstr(accept, "text/html") && !strstr(request->path, "/api/");
+}
+
 /* Sets the route and returns 0, or else replies. */
 static int find_route(struct jt_call *call, const char *path)
 {
@@ -69,6 +76,10 @@ static int find_route(struct jt_call *call, const char *path)
     } else if (allowed.size) {
         jt_http_set(call->reply, "Allow", allowed.data);
         jt_http_problem(call->reply, 405, "this path does not take that method", "");
+    } else if (reads && wants_a_page(call->request)) {
+        struct jt_error err;
+        jt_fail(&err, ENOENT, "there is nothing at this address");
+        jt_web_refuse(call, 404, &err);
     } else {
         jt_http_problem(call->reply, 404, "there is nothing at this path",
                         "The API is described at /api/v1/openapi.json.");
@@ -175,6 +186,9 @@ static unsigned status_of(struct jt_call *call, struct jt_error *err)
         jt_hint(err, "Ask for less, such as a shorter period.");
     } else if (errnum == ENOSYS) {
         jt_fail(err, errnum, "this server cannot make a PDF");
+    } else if (errnum == ENOLINK) {
+        jt_fail(err, errnum, "the server cannot check MUNGE credentials now");
+        jt_hint(err, "Its log says why.");
     } else {
         jt_fail(err, errnum, errnum == EBUSY ? "the server is busy" : "the database cannot answer now");
         jt_hint(err, "Try again shortly.");
@@ -227,10 +241,8 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     }
     if (add_parameters(call, err) < 0 || choose_form(call, err) < 0)
         return status_of(call, err);
-    jt_recycle_begin();
     int result = route->handle ? route->handle(call, err)
                                : jt_call_send(call, jt_call_ask(call, route->query, call->parameters, err), err);
-    jt_recycle_end();
     if (result < 0)
         return status_of(call, err);
     if (call->db)
@@ -238,6 +250,18 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     if (!route->browser && route->schema && !route->method && known) /* to be kept, but always asked about again */
         jt_http_set(call->reply, "Cache-Control", "private, no-cache");
     return 0;
+}
+
+static unsigned answer_in_pace(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+{
+    if (call->route->unmetered)
+        return answer(call, viewer, err);
+    uint64_t ticket = jt_pace_enter(call->service->pace);
+    jt_recycle_begin();
+    unsigned status = answer(call, viewer, err);
+    jt_recycle_end();
+    jt_pace_leave(call->service->pace, ticket);
+    return status;
 }
 
 static void refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
@@ -278,7 +302,7 @@ void jt_service_dispatch(void *context, const struct jt_http_request *request, s
                               .auth = service->auth,
                               .service = service };
     struct jt_error err;
-    unsigned status = find_route(call, path_of(call)) == 0 ? answer(call, &visit->viewer, &err) : 0;
+    unsigned status = find_route(call, path_of(call)) == 0 ? answer_in_pace(call, &visit->viewer, &err) : 0;
     if (status)
         refuse(call, status, &err);
     if (reply->stream)

@@ -10,6 +10,7 @@
 #include "common/signals.h"
 #include "reports/auth/identify.h"
 #include "reports/service/callers.h"
+#include "reports/service/pace.h"
 #include "reports/service/recycle.h"
 #include "reports/service/state.h"
 
@@ -47,6 +48,7 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
     const struct jt_settings *settings = service->settings;
     const struct jt_pool_terms terms = { POOL_SIZE, JT_TURN_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
     service->pool = jt_db_pool_new(settings, terms);
+    service->pace = jt_pace_new(MIN(2 * g_get_num_processors(), POOL_SIZE));
     service->callers = jt_callers_new(settings->number[JT_SET_REQUEST_RATE]);
     if (!(service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err)) ||
         read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
@@ -67,6 +69,7 @@ static void close_service(struct jt_service *service)
         g_time_zone_unref(service->zone);
     jt_auth_close(service->auth);
     jt_callers_free(service->callers);
+    jt_pace_free(service->pace);
     jt_db_pool_free(service->pool);
     jt_strings_free(&service->origins);
     free(service->openapi);

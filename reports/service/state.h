@@ -16,6 +16,7 @@ struct jt_service {
     struct jt_db_pool *pool;
     struct jt_auth *auth;
     struct jt_callers *callers;
+    struct jt_pace *pace;
     jt_audit_maker *audit;
     char *base, *openapi;
     struct jt_strings origins; /* sorted */

@@ -1,7 +1,6 @@
 """What /api/v1 gives, against the commands and against its own description; under serve's database role."""
 
 import csv
-import fcntl
 import gzip
 import http.client
 import io
@@ -10,14 +9,13 @@ import re
 import socket
 import ssl
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from support import centre, scenes
 from support.posting import make_certificate
+from support.pypi import pinned_program
 from support.records import Subject, drop
 from support.site import wait_for
 from support.stand_ins import START, account_for, row
@@ -43,6 +41,7 @@ ASKED = [
     ("/allocations/grants", "/allocations/grants", "allocation grants"),
     ("/allocations/accounts", "/allocations/accounts", "allocation accounts"),
     ("/allocations/balances", "/allocations/balances", None),
+    ("/allocations/burn-down", "/allocations/burn-down", None),
     ("/allocations/statement", "/allocations/statement?account=physics", "allocation statement physics"),
     ("/allocations/check", "/allocations/check?account=none", "allocation check none"),
     ("/rates", "/rates", "rates show"),
@@ -51,6 +50,13 @@ ASKED = [
     ("/export", "/export", None),
     ("/openapi.json", "/openapi.json", None),
 ]
+REAL_NAMES = {
+    "path.cluster": "lab",
+    "path.id": "20",
+    "path.user": "alice",
+    "path.account": "physics",
+    "query.id": "1,2",
+}
 TYPES = {"object": dict, "array": list, "string": str, "integer": int, "number": (int, float), "boolean": bool}
 
 
@@ -137,6 +143,43 @@ def test_each_reply_is_as_described_and_as_the_command_has_it(server, descriptio
         elif name in ("html", "pdf"):
             assert reply.text.startswith("%PDF" if name == "pdf" else "<!DOCTYPE html>")
     assert seen == content.keys()
+
+
+@pytest.mark.parametrize("scope", [("--user", "alice"), ("--account", "physics")], ids=" ".join)
+def test_replies_to_others_than_admins_are_as_described(server, description, scope):
+    token, schemas, answered = server.token(scope[1], *scope), description["components"]["schemas"], 0
+    for method, route, path in [("GET", route, path) for route, path, _ in ASKED] + [("POST", "/login", "/login")]:
+        reply = server.request(f"/api/v1{path}", token, method)
+        described = description["paths"]["/api/v1" + route][method.lower()]["responses"][str(reply.status)]
+        if reply.status == 200 and "application/json" in described["content"]:
+            schema = described["content"]["application/json"]["schema"]
+            assert not sorted(set(faults(json.loads(reply.text), schema, schemas))), path
+            answered += 1
+    assert answered > len(ASKED) / 2
+
+
+def test_an_unknown_path_gives_a_browser_a_page_and_a_program_a_problem(server):
+    browser = {"Accept": "text/html,*/*"}
+    replies = [
+        server.request(*asked)
+        for asked in (("/x", None, "GET", browser), ("/api/x", None, "GET", browser), ("/x",))
+    ]
+    assert [(reply.status, reply.getheader("Content-Type").split(";")[0]) for reply in replies] == [
+        (404, "text/html"),
+        (404, "application/problem+json"),
+        (404, "application/problem+json"),
+    ]
+
+
+def test_munge_being_down_is_the_server_s_fault_and_not_the_caller_s(site):
+    site.call("init")
+    server = Server(site, "--munge-socket", site.folder / "absent")
+    reply = server.request("/api/v1/jobs", headers={"Authorization": "MUNGE MUNGE:AAAA:"})
+    assert (reply.status, json.loads(reply.text)["detail"]) == (
+        503,
+        "the server cannot check MUNGE credentials now. Its log says why.",
+    )
+    assert "munged" in server.daemon.log
 
 
 def test_lists_as_csv(server):
@@ -312,35 +355,22 @@ def test_promtool_accepts_both_sets_of_metrics(watched):
 
 @pytest.fixture(scope="module")
 def schemathesis():
-    cache = Path.home() / ".cache/jobtally"
-    folder = cache / f"schemathesis-{SCHEMATHESIS}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "schemathesis.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run([folder / "bin/pip", "install", "--quiet", f"schemathesis=={SCHEMATHESIS}"], check=True)
-            (folder / "complete").touch()
-    return folder / "bin/schemathesis"
+    return pinned_program("schemathesis", SCHEMATHESIS)
 
 
 @pytest.mark.tier("schemathesis")
 @pytest.mark.plain_build
 @pytest.mark.parametrize(
-    "known",
+    ("scope", "known", "phases"),
     [
-        {},
-        {
-            "path.cluster": "lab",
-            "path.id": "20",
-            "path.user": "alice",
-            "path.account": "physics",
-            "query.id": "1,2",
-        },
+        ("--admin", {}, "coverage,fuzzing"),
+        ("--admin", REAL_NAMES, "fuzzing"),
+        ("--user=alice", REAL_NAMES, "fuzzing"),
     ],
-    ids=["any names", "real names"],
+    ids=["any names", "real names", "as a user"],
 )
-def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_description(server, schemathesis, known):
+def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_description(server, schemathesis, scope, known, phases):
+    token = server.admin if scope == "--admin" else server.token("fuzzed", scope)
     config = server.site.write("st.toml", "[parameters]\n" + "".join(f'"{k}" = "{v}"\n' for k, v in known.items()))
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [
@@ -352,9 +382,9 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_description(server, 
         "--url",
         server.url,
     ]
-    command += ["--header", f"Authorization: Bearer {server.admin}", "--checks", checks, "--no-color"]
-    command += ["--seed", "1", "--generation-deterministic", "--max-examples", "10", "--request-timeout", "120"]
-    command += ["--suppress-health-check", "all", "--phases", "fuzzing"]
+    command += ["--header", f"Authorization: Bearer {token}", "--checks", checks, "--no-color"]
+    command += ["--seed", "1", "--generation-deterministic", "--max-examples", "20", "--request-timeout", "120"]
+    command += ["--suppress-health-check", "all", "--phases", phases]
     done = subprocess.run(
         command, cwd=server.site.folder, env={"HOME": str(server.site.folder)}, capture_output=True, text=True
     )

@@ -1,16 +1,15 @@
 """What XDMoD and the readers of Jobstats' summaries are given."""
 
 import base64
-import fcntl
 import gzip
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from support import centre
+from support.pypi import pinned_program
 from support.site import GIB
 from support.stand_ins import START, account_for, put, row
 
@@ -109,16 +108,7 @@ def test_js1_has_what_was_measured_and_nothing_for_the_rest(filled, site):
 
 @pytest.fixture(scope="session")
 def reportseff():
-    cache = Path.home() / ".cache/jobtally"
-    folder = cache / f"reportseff-{REPORTSEFF}"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "reportseff.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run([folder / "bin/pip", "install", "--quiet", f"reportseff=={REPORTSEFF}"], check=True)
-            (folder / "complete").touch()
-    return folder / "bin/reportseff"
+    return pinned_program("reportseff", REPORTSEFF)
 
 
 @pytest.mark.tier("reportseff")

@@ -187,6 +187,9 @@ def test_the_burn_down_follows_the_ledger(site):
     dates = next(each["data-x"] for each in page.all("div") if "data-x" in each).split("|")
     assert dates == [day_of(midnight + day * DAY) for day in range(100)]
 
+    (balance,) = server.json("/api/v1/allocations/burn-down?account=physics")["balances"]
+    assert [day["balance_hours"] for day in balance["days"][:6]] == [1000, 900, 900, 890, 860, 860]
+
     stranger = Visitor(server, "--user", "carol")
     hidden, absent = (stranger.get(f"allocations?account={name}") for name in ("physics", "nothing"))
     assert hidden.text == absent.text
