@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.kafka import MockKafka
+from support.rig import Rig
 from support.site import Site, psql
 
 _database_numbers = itertools.count()
@@ -102,3 +103,11 @@ def cpu_cgroup(root):
 def namespaces(root):
     if subprocess.run(["unshare", "--mount", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("cannot make mount and host-name namespaces")
+
+
+@pytest.fixture
+def rig(bare):
+    rig = Rig(bare)
+    yield rig
+    for driver in rig.drivers:
+        driver.close()

@@ -1,0 +1,107 @@
+"""Stand-in devices, from the collector through ingest to the job's document."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
+from support.devices import (
+    AmdSocket,
+)
+from support.rig import US, Rig
+from support.site import GIB, ROOT, wait_for
+from support.stand_ins import CgroupTree
+
+
+class Cluster(Rig):
+    def __init__(self, site):
+        super().__init__(site)
+        self.cgroups = CgroupTree(site.folder / "cgroup", 2)
+        self.hooks = site.folder / "hooks"
+        self.hooks.mkdir()
+        self.proc.mkdir(exist_ok=True)
+        site.start("jobtally-ingest", "--spool", site.spool)
+
+    def submit(self, job, gpus, **usage):
+        hook = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "JOBTALLY_HOOK_DIR": self.hooks}
+        subprocess.run([ROOT / "collector/hooks/slurm-prolog"], env=hook | {"SLURM_JOB_GPUS": gpus}, check=True)
+        self.cgroups.set(job, 1, **usage)
+
+    def collect(self):
+        settings = self.settings | {"cgroup_root": self.cgroups.root, "hook_dir": self.hooks, "cluster": "lab"}
+        settings |= {"host": "n1", "spool": self.site.spool, "ship_interval": "1s", "interval": "1s"}
+        self.site.env |= {f"JOBTALLY_{key.upper()}": str(value) for key, value in settings.items()}
+        self.collector = self.site.start("jobtally-collector").wait_for_log("watching")
+        del self.site.env["JOBTALLY_CLUSTER"]
+
+    @contextmanager
+    def paused(self):
+        """So that the collector never reads a file that is half written."""
+        pid = self.collector.process.pid
+        os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED)
+        yield
+        os.kill(pid, signal.SIGCONT)
+
+    def report(self, job, condition):
+        return wait_for(lambda: self.site.job_if(job, condition), f"job {job}")
+
+
+def test_the_reports_of_two_jobs_on_one_apu_node(site):
+    node = Cluster(site)
+    apus = [AmdSocket(node.sysfs, domain) for domain in (0, 1)]
+    apus[0].allocate(os.getpid(), 3 * GIB)
+    node.add_port(0, 0)
+    node.submit(1, "0", anonymous=GIB, pids=[os.getpid()])
+    node.submit(2, "1")
+    node.collect()
+    for job in (1, 2):
+        node.report(job, lambda job: job["network"]["received_bytes"] == 0)
+    with node.paused():
+        apus[0].run(1, busy=100, memory=30, watts=500, throttled=20)
+        apus[1].run(1, busy=0, watts=120)
+        node.add_port(1000, 50)
+    first, second = (
+        node.report(job, lambda job: job["energy"]["joules"] and job["network"]["sent_bytes"]) for job in (1, 2)
+    )
+    node.collector.stop()
+    assert [first["gpu"][key] for key in ("utilization", "memory_activity", "throttled")] == [1, 0.3, 0.2]
+    assert (first["gpu"]["memory_peak_bytes"], first["memory"]["peak_bytes"]) == (3 * GIB, 4 * GIB)
+    assert [(job["energy"]["joules"], job["energy"]["node_joules"]) for job in (first, second)] == [
+        (500, None),
+        (120, None),
+    ]
+    [device] = second["nodes"][0]["gpu"]["devices"]
+    keys = ("address", "type", "utilization", "joules")
+    assert [device[key] for key in keys] == ["0001:01:00.0", "mi300a", 0, 120]
+    assert second["network"] == {"received_bytes": 4000, "sent_bytes": 200, "scope": "shared"}
+
+
+def test_the_report_of_a_job_alone_on_an_h100_node(site):
+    node = Cluster(site)
+    load = {"busy": 80, "gpm": 1, "gpm_2": 50, "gpm_3": 25}
+    node.nvidia.card(0, "NVIDIA H100 PCIe", millijoules=0, processes=f"{os.getpid()} {GIB}", **load)
+    node.add_zone("intel-rapl:0", "package-0", 0)
+    node.add_adapter("eno1", 0, 0)
+    stats = "snapshot_time 1.0 secs.nsecs\n"
+    node.put("proc/fs/lustre/llite/work-ff/stats", stats)
+    node.submit(1, "0", pids=[os.getpid()])
+    node.collect()
+    node.report(1, lambda job: job["energy"]["gpu_joules"] == 0)
+    with node.paused():
+        node.nvidia.set(0, millijoules=300_000)
+        node.add_zone("intel-rapl:0", "package-0", 200 * US)
+        node.add_adapter("eno1", 7000, 900)
+        node.put("proc/fs/lustre/llite/work-ff/stats", stats + "open 12 samples [regs]")
+    job = node.report(
+        1,
+        lambda job: (
+            job["energy"]["joules"] == 500 and job["io"]["metadata_operations"] and job["network"]["sent_bytes"]
+        ),
+    )
+    node.collector.stop()
+    assert [job["energy"][key] for key in ("gpu_joules", "node_joules", "scope")] == [300, 200, "node"]
+    keys = ("utilization", "sm_activity", "occupancy", "memory_peak_bytes")
+    assert [job["gpu"][key] for key in keys] == [0.8, 0.5, 0.25, GIB]
+    assert job["network"] == {"received_bytes": 7000, "sent_bytes": 900, "scope": "node"}
+    assert job["io"]["metadata_operations"] == 12
