@@ -3,30 +3,31 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/buffer.h"
 #include "common/kafka.h"
 #include "common/memory.h"
 #include "common/times.h"
 #include "ingest/batch.h"
-#include "ingest/import/import.h"
-#include "ingest/import/reader.h"
+#include "ingest/completions.h"
+#include "ingest/kafka_positions.h"
 #include "ingest/source.h"
+#include "ingest/withheld.h"
 
 /* With once: long enough for the group to drop a consumer that was killed. */
 #define ONCE_PATIENCE (30 * JT_SECOND)
 
-#define COMPLETIONS_MAX (2 << 20)
+/* A message is at most 512 KiB as a collector sends it, but compressed it can be far larger than a broker allows.
+ * Tiny ones cost more than their bytes, so a batch is full by their number too. */
+enum { MESSAGE_MAX = 4 << 20, MESSAGES_IN_HAND = 10000 };
 
 struct consumer {
     rd_kafka_t *kafka;
     struct jt_kafka_health health;
     const char *topic, *jobcomp_topic, *cluster;
     struct jt_batch batch;
-    struct jt_buffer completions;              /* jobcomp messages, one a line */
-    rd_kafka_topic_partition_list_t *offsets;  /* to commit once the batch is stored */
-    rd_kafka_topic_partition_list_t *finished; /* partitions that have been read to their end */
+    struct jt_completions completions;
+    struct jt_positions *positions;
+    int in_hand; /* messages */
     bool once;
     int64_t heard_at;
 };
@@ -38,10 +39,9 @@ static void close_consumer(void *state)
         rd_kafka_consumer_close(consumer->kafka);
         rd_kafka_destroy(consumer->kafka);
     }
-    rd_kafka_topic_partition_list_destroy(consumer->offsets);
-    rd_kafka_topic_partition_list_destroy(consumer->finished);
+    jt_positions_free(consumer->positions);
     jt_batch_free(&consumer->batch);
-    jt_buffer_free(&consumer->completions);
+    jt_completions_free(&consumer->completions);
     free(consumer);
 }
 
@@ -52,7 +52,8 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         "allow.auto.create.topics", "true",
         "session.timeout.ms", "15000",
         "fetch.wait.max.ms", "200",
-        "queued.max.messages.kbytes", "16384",
+        "queued.max.messages.kbytes", "16384", /* fetching pauses beyond this, but each broker may add one reply */
+        "fetch.max.bytes", "4194304",
         "topic.metadata.refresh.interval.ms", "30000",
         NULL,
     };
@@ -70,14 +71,13 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         .topic = settings->text[JT_SET_KAFKA_TOPIC],
         .jobcomp_topic = settings->text[JT_SET_JOBCOMP_TOPIC],
         .cluster = settings->text[JT_SET_CLUSTER],
-        .offsets = rd_kafka_topic_partition_list_new(1),
-        .finished = rd_kafka_topic_partition_list_new(1),
         .once = once,
         .heard_at = jt_monotonic_ms(),
     };
     consumer->kafka =
         jt_kafka_open(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), settings, defaults, fixed, &consumer->health, err);
     if (consumer->kafka) {
+        consumer->positions = jt_positions_new(consumer->kafka, &consumer->health);
         rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
         rd_kafka_topic_partition_list_add(topics, consumer->topic, RD_KAFKA_PARTITION_UA);
         if (consumer->jobcomp_topic)
@@ -93,115 +93,83 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
     return NULL;
 }
 
-static rd_kafka_topic_partition_t *entry(rd_kafka_topic_partition_list_t *list, const char *topic,
-                                         int32_t partition)
-{
-    rd_kafka_topic_partition_t *found = rd_kafka_topic_partition_list_find(list, topic, partition);
-    return found ? found : rd_kafka_topic_partition_list_add(list, topic, partition);
-}
-
-/* Each is checked on its own, so that one that is cut short cannot swallow the next. It may hold a job's script, so
- * of a bad one only the place is kept. */
-static void take_completion(struct consumer *consumer, const rd_kafka_message_t *message, const char *place)
-{
-    char *raw = jt_format("%.*s", (int)message->len, message->len ? (char *)message->payload : ""),
-         *text = jt_text_utf8(raw);
-    json_t *json = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
-    if (json_is_number(json_object_get(json, "jobid")))
-        jt_buffer_printf(&consumer->completions, "%s\n", text);
-    else
-        jt_batch_set_aside(&consumer->batch, place, strlen(place), &(struct jt_channel){ .place = place },
-                           "not a JSON record of jobcomp/kafka");
-    json_decref(json);
-    free(text);
-    free(raw);
-}
-
-static int store_completions(struct consumer *consumer, struct jt_db *db, struct jt_progress *progress,
-                             struct jt_error *err)
-{
-    struct jt_buffer *text = &consumer->completions;
-    if (!text->size)
-        return 0;
-    struct jt_import_options how = {
-        .db = db, .zone = g_time_zone_new_utc(), .cluster = consumer->cluster, .reader = &jt_jobcomp_json_reader
-    };
-    struct jt_import_counts counts = { 0 };
-    int result = jt_import_input(jt_input_open_bytes(consumer->jobcomp_topic, text->data, text->size, err), &how,
-                                 &counts, err);
-    g_time_zone_unref(how.zone);
-    progress->set_aside += (int)counts.set_aside;
-    if (result == 0)
-        jt_buffer_free(text);
-    return result;
-}
-
 static bool is_full(const struct consumer *consumer)
 {
-    return jt_batch_is_full(&consumer->batch) || consumer->completions.size >= COMPLETIONS_MAX;
+    return jt_batch_is_full(&consumer->batch) || jt_completions_are_full(&consumer->completions) ||
+           consumer->in_hand >= MESSAGES_IN_HAND;
 }
 
-static void take(struct consumer *consumer, const rd_kafka_message_t *message)
+static void add(struct consumer *consumer, const rd_kafka_message_t *message)
 {
-    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-        jt_kafka_complain(&consumer->health, rd_kafka_message_errstr(message));
-        return;
-    }
-    jt_kafka_works(&consumer->health);
-    consumer->heard_at = jt_monotonic_ms();
     const char *topic = rd_kafka_topic_name(message->rkt);
-    if (message->err) {
-        entry(consumer->finished, topic, message->partition);
-        return;
-    }
     char *place = jt_format("Kafka topic %s, partition %" PRId32 ", offset %" PRId64, topic, message->partition,
                             message->offset);
-    if (jt_text_equal(topic, consumer->jobcomp_topic))
-        take_completion(consumer, message, place);
-    else
+    struct jt_error problem;
+    if (jt_text_equal(topic, consumer->jobcomp_topic)) {
+        jt_completions_add(&consumer->completions, message->payload, message->len, place, &consumer->batch);
+    } else if (message->len > MESSAGE_MAX) {
+        jt_fail(&problem, EINVAL, "the message is larger than the limit of %d MiB", MESSAGE_MAX >> 20);
+        jt_withhold(&consumer->batch, message->payload, message->len, place, problem.text);
+    } else {
         jt_batch_add_records(&consumer->batch, message->payload, message->len,
                              &(struct jt_channel){ .place = place, .cluster = true });
-    entry(consumer->offsets, topic, message->partition)->offset = message->offset + 1;
+    }
+    consumer->in_hand++;
     free(place);
 }
 
-static bool at_end(struct consumer *consumer)
+/* Returns 0 if there is no use in polling on for now. */
+static int take(struct consumer *consumer, const rd_kafka_message_t *message, struct jt_db *db,
+                struct jt_error *err)
 {
-    rd_kafka_topic_partition_list_t *assigned = NULL;
-    if (rd_kafka_assignment(consumer->kafka, &assigned))
-        return false;
-    bool all = assigned->cnt > 0;
-    for (int i = 0; i < assigned->cnt; i++)
-        all &= rd_kafka_topic_partition_list_find(consumer->finished, assigned->elems[i].topic,
-                                                  assigned->elems[i].partition) != NULL;
-    rd_kafka_topic_partition_list_destroy(assigned);
-    return all;
+    if (message->err == RD_KAFKA_RESP_ERR__MAX_POLL_EXCEEDED) {
+        jt_log("left the Kafka group while waiting for the database; joining it again");
+        return 1;
+    }
+    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        jt_kafka_complain(&consumer->health, rd_kafka_message_errstr(message));
+        return 1;
+    }
+    int admission = jt_positions_admit(consumer->positions, db, message, err);
+    if (admission != JT_ADMITTED)
+        return admission < 0 ? -1 : 0;
+    jt_kafka_works(&consumer->health);
+    consumer->heard_at = jt_monotonic_ms();
+    if (!message->err)
+        add(consumer, message);
+    return 1;
+}
+
+static int store(struct consumer *consumer, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
+{
+    int set_aside = jt_batch_store(&consumer->batch, db, err);
+    if (set_aside < 0)
+        return -1;
+    progress->set_aside += set_aside;
+    set_aside = jt_completions_store(&consumer->completions, consumer->jobcomp_topic, consumer->cluster, db, err);
+    if (set_aside < 0)
+        return -1;
+    progress->set_aside += set_aside;
+    consumer->in_hand = 0;
+    return jt_positions_commit(consumer->positions, db, err);
 }
 
 static int step(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
 {
     struct consumer *consumer = state;
-    for (int wait_ms = consumer->once ? 100 : 0; !is_full(consumer); wait_ms = 0) {
+    int taken = 1;
+    for (int wait_ms = consumer->once ? 100 : 0; taken > 0 && !is_full(consumer); wait_ms = 0) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer->kafka, wait_ms);
         if (!message)
             break;
-        take(consumer, message);
+        taken = take(consumer, message, db, err);
         rd_kafka_message_destroy(message);
     }
     progress->more |= is_full(consumer);
-    int set_aside = jt_batch_store(&consumer->batch, db, err);
-    if (set_aside < 0)
+    progress->troubled |= jt_positions_missed_any(consumer->positions);
+    if (taken < 0 || store(consumer, db, progress, err) < 0)
         return -1;
-    progress->set_aside += set_aside;
-    if (store_completions(consumer, db, progress, err) < 0)
-        return -1;
-    if (consumer->offsets->cnt) {
-        /* If this fails, the records come again, which changes nothing. */
-        rd_kafka_commit(consumer->kafka, consumer->offsets, true);
-        rd_kafka_topic_partition_list_destroy(consumer->offsets);
-        consumer->offsets = rd_kafka_topic_partition_list_new(1);
-    }
-    if (consumer->once && !at_end(consumer)) {
+    if (consumer->once && !jt_positions_at_end(consumer->positions)) {
         int64_t patience = consumer->health.outage.pause_ms ? 5 * JT_SECOND : ONCE_PATIENCE;
         bool given_up = jt_monotonic_ms() - consumer->heard_at > patience;
         if (given_up)

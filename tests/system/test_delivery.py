@@ -2,13 +2,12 @@
 
 import os
 import random
-import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 
 from support.kafka import secure_properties, start_real_kafka
+from support.locks import blocking
 from support.posting import Posting, start_collector, wait_until_shipped
 from support.records import CPU, Subject, drop, envelope
 from support.site import MIB, wait_for
@@ -79,18 +78,6 @@ def test_a_clean_run_gives_the_true_totals(clean, fleet):
     assert {job["job_id"]: job["cpu"]["used_seconds"] for job in clean["jobs"]["jobs"]} == fleet.cpu_seconds
     assert clean["usage"]["total"]["charged_hours"] == pytest.approx(fleet.charged_seconds / 3600, rel=1e-13)
     assert int(clean["records"]) == len(fleet.records)
-
-
-@contextmanager
-def blocking(site, table):
-    """Holds a table, and gives a function that waits until someone is stuck on it in mid-transaction."""
-    with subprocess.Popen(
-        ["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True
-    ) as holder:
-        print(f"BEGIN; LOCK jobtally.{table} IN SHARE MODE; SELECT 'held';", file=holder.stdin, flush=True)
-        assert holder.stdout.readline() == "held\n"
-        stuck = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
-        yield lambda: wait_for(lambda: site.sql(stuck) != "0", f"ingest to reach {table}")
 
 
 def ship(site, brokers):
