@@ -9,3 +9,14 @@ $(BUILD)/obj/tests/fleet/recorder.o: collector/recorder.c Makefile
 	$(call say,CC,$<) $(CC) $(JT_CPPFLAGS) $(FLEET_CLOCKS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 -include $(wildcard $(BUILD)/obj/tests/fleet/*.d)
+
+testable: $(BUILD)/tools/early_commit.so
+$(BUILD)/tools/early_commit.so: tests/tools/preload/early_commit.c
+	$(call say,CC,$<) $(CC) $(JT_CPPFLAGS) $(WARNINGS) -fPIC -shared $< $(call libs,rdkafka libpq) -o $@
+
+# The long set of fault tests, as root. FAULTS='--seed 7' draws another.
+.PHONY: faults
+faults:
+	@scripts/install-packages build test full
+	@$(MAKE) $(JOBS) testable
+	@PYTHONPATH=tests $(PYTHON) -m fleet.faults $(BUILD) --decks 6 --nodes 12 --days 4 $(FAULTS)

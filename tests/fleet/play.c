@@ -67,12 +67,12 @@ static uint64_t dice_of(const struct jt_fleet_run *run, const struct collector *
     return jt_dice_roll(&dice);
 }
 
-static int64_t next_start(const struct collector *c)
+static int64_t next_start(const struct player *p, const struct collector *c)
 {
     if (c->next_run == c->node->run_count)
         return NEVER;
     const struct jt_fleet_run *run = c->node->runs[c->next_run];
-    return run->start + (int64_t)((uint64_t)(run->start / JT_SECOND + c->number) * 7919 % LAG);
+    return run->start + ((run->start - p->fleet->options->start) / JT_SECOND + c->number) * 7919 % LAG;
 }
 
 static void begin(struct player *p, struct collector *c)
@@ -148,7 +148,7 @@ static void end(struct player *p, struct collector *c, struct watched_job *job)
 static int64_t do_what_is_due(struct player *p, struct collector *c)
 {
     int64_t period = p->fleet->options->settings->number[JT_SET_SHIP_INTERVAL], due_at = NEVER;
-    while (next_start(c) <= p->now)
+    while (next_start(p, c) <= p->now)
         begin(p, c);
     bool regular = p->now >= c->flush_at;
     for (struct watched_job *job = c->jobs; job < c->jobs + JT_COUNT(c->jobs); job++) {
@@ -163,7 +163,7 @@ static int64_t do_what_is_due(struct player *p, struct collector *c)
         due_at = jt_min(due_at, jt_min(job->sample_at, job->ends_at));
     }
     c->flush_at = due_at == NEVER ? NEVER : next_beat(p, c, period);
-    return jt_min(jt_min(due_at, c->flush_at), next_start(c));
+    return jt_min(jt_min(due_at, c->flush_at), next_start(p, c));
 }
 
 /* The scheduler tells of a run a second after its end. */
@@ -217,7 +217,7 @@ int jt_fleet_play(struct jt_fleet *fleet, struct jt_error *err)
         *c = (struct collector){ &fleet->nodes[i], (unsigned)i, .flush_at = NEVER };
         while (c->next_run < c->node->run_count && c->node->runs[c->next_run]->end + JT_SECOND < p.from)
             c->next_run++;
-        jt_queue_push(&queue, next_start(c), c->number);
+        jt_queue_push(&queue, next_start(&p, c), c->number);
     }
     int result = play(&p, collectors, &queue, err);
     for (int64_t i = 0; i < 2 * o->nodes; i++)

@@ -46,8 +46,8 @@ class Fleet:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    def truth(self):
-        self.play(truth=self.site.folder / "truth.jsonl")
+    def truth(self, **more):
+        self.play(truth=self.site.folder / "truth.jsonl", **more)
         return [json.loads(line) for line in (self.site.folder / "truth.jsonl").read_text().splitlines()]
 
 
@@ -64,12 +64,15 @@ def allowed_ranges(true, thinned):
     hosts, sent = true["hosts"].split(","), true["sent"]
     ranges = {column: (sent[key], sent[key]) for column, key in TOTALS.items()}
     ranges["memory_peak_bytes"] = (sent["node_peak_bytes"], sent["summed_peak_bytes"])
+    if "destroyed_ms" in true:  # the peak may have been in the gap
+        ranges["memory_node_peak_bytes"] = (1, sent["node_peak_bytes"])
+        ranges["memory_peak_bytes"] = (1, sent["summed_peak_bytes"])
     load = sent["gpu_busy_us"] / max(sent["gpu_watched_us"], 1)
     # The report's is a mean of devices' means, and the truth's a ratio of sums; those differ after a reboot.
     slack = 0.05 if true["unsent_ms"] else 1e-3
     ranges["gpu_utilization"] = (load - slack, load + slack) if load else (0, 0)
     held_ms = true["elapsed_seconds"] * 1000 * len(hosts)
-    covered = 1 - true["unsent_ms"] / held_ms
+    covered = 1 - (true["unsent_ms"] + true.get("destroyed_ms", 0)) / held_ms
     # A wrong clock moves samples past the run's edge, together with the second in which a cgroup comes or goes.
     doubt = (true["clock_errors_ms"] and true["clock_errors_ms"] + 1000 * len(hosts)) / held_ms + 1e-9
     ranges["coverage"] = (0 if thinned.intersection(hosts) else covered - doubt, covered + doubt)

@@ -25,6 +25,17 @@ def test_reports_and_charges_equal_the_truth(site):
     assert differences(site, truth) == []
 
 
+def test_clocks_that_are_hours_off_change_no_charge_and_the_audit_tells(site):
+    fleet = Fleet(site, **SMALL | {"span": "10m"}, skew="20h")
+    site.call("rates", "load", RATES)
+    fleet.play(to_spool=site.spool, jobcomp=site.folder / "jobs.json")
+    site.ingest("--follow", site.folder / "jobs.json")
+    owed = sum(run["charged_core_seconds"] for run in fleet.truth())
+    assert int(site.sql("SELECT sum(charged_us) FROM ledger")) == owed * 10**6
+    found = {item["kind"] for item in site.json("audit", status=3)["items"] if item["discrepancy"]}
+    assert found == {"samples_without_run"}
+
+
 def test_it_sends_records_and_final_records_to_kafka(site, mock_kafka):
     fleet = Fleet(site, **SMALL | {"nodes": 4, "span": "10m"})
     site.call("rates", "load", RATES)

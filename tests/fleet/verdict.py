@@ -1,0 +1,85 @@
+"""What must hold after the faults. Each check returns sentences on what does not."""
+
+import json
+
+from fleet.servers import Postgres
+from support.fleet import RATES, by_run, differences, key_of
+from support.site import psql
+
+SUMMARIES = "SELECT coalesce(json_agg(runs), '[]') FROM jobtally_views.runs"
+DAYS = """
+    SELECT raw_id, started_at, day, "user", account, class, sum(charged_us) FROM ledger
+    GROUP BY 1, 2, 3, 4, 5, 6 HAVING sum(charged_us) <> 0"""
+
+
+def note_gaps(cluster):
+    """Adds to the truth the time that destroyed records took with them."""
+    for raw_id, begins, ends in cluster.road.gaps:
+        earlier = (
+            run
+            for run in cluster.truth
+            if run["raw_id"] == raw_id and key_of(raw_id, run["start"])[1] * 1000 < begins
+        )
+        run = max(earlier, key=lambda run: run["start"])
+        run["destroyed_ms"] = run.get("destroyed_ms", 0) + ends - begins
+
+
+def against_a_calm_run(cluster):
+    """The same fleet, delivered once and in order, must give the same figures wherever no detail was lost."""
+    site, uri = cluster.site, Postgres.uri(database="calm")
+    calm = {"JOBTALLY_DATABASE": uri}
+    site.sql("CREATE DATABASE calm")
+    site.call("init", env=calm)
+    site.call("rates", "load", RATES, env=calm)
+    cluster.fleet.play(to_spool=site.spool, jobcomp=site.folder / "calm.json")
+    site.ingest("--follow", site.folder / "calm.json", env=calm)
+    found = [
+        f"net charges differ from a calm run's: {line}"
+        for line in sorted(set(site.sql(DAYS).splitlines()) ^ set(psql(uri, DAYS).splitlines()))
+    ]
+    ours, cramped = by_run(site, SUMMARIES), cluster.cramped_hosts
+    theirs = {key_of(row["raw_id"], row["started_at"]): row for row in json.loads(psql(uri, SUMMARIES))}
+    for run in cluster.truth:
+        key = key_of(run["raw_id"], run["start"])
+        if key in ours and "destroyed_ms" not in run and not cramped.intersection(run["hosts"].split(",")):
+            found += [
+                f"run {run['raw_id']} of {run['start']}: {column} is {ours[key][column]}, but {value} in a calm run"
+                for column, value in theirs[key].items()
+                if ours[key][column] != value
+            ]
+    return found
+
+
+def of_damaged_records(cluster):
+    """Every damaged byte is set aside, and no other."""
+    kept = [bytes.fromhex(row) for row in cluster.site.sql("SELECT encode(content, 'hex') FROM set_aside").split()]
+    damaged = sorted(cluster.road.damaged, key=len, reverse=True)
+    found = [
+        f"a damaged record was not set aside: {piece[:40].hex()}"
+        for piece in damaged
+        if not any(piece in row for row in kept)
+    ]
+    for row in kept:
+        rest = row
+        for piece in damaged:
+            rest = rest.replace(piece, b"")
+        if rest:
+            found.append(f"sound bytes were set aside: {rest[:40].hex()}")
+    return found
+
+
+def of_the_audit(site):
+    done = site.call("audit", "--format", "json", status=None)
+    if done.returncode not in (0, 3):
+        return [f"the audit failed: {done.stderr}"]
+    audit = json.loads(done.stdout)
+    found = [f"audit: {item['kind']}: {item['message']}" for item in audit["items"] if item["discrepancy"]]
+    return found + [f"audit: {audit['pending_jobs']} jobs are pending"] * bool(audit["pending_jobs"])
+
+
+def problems_of(cluster):
+    site = cluster.site
+    note_gaps(cluster)
+    missed = [f"offsets were missed: {row}" for row in site.sql("TABLE missed_offsets").splitlines()]
+    found = differences(site, cluster.truth, cluster.cramped_hosts) + of_damaged_records(cluster)
+    return found + missed + of_the_audit(site) + against_a_calm_run(cluster)
