@@ -9,11 +9,13 @@
 #include "common/memory.h"
 
 #define SEPARATORS ", \t"
+enum { SCANNED_MAX = 16 << 20 }; /* a later bracket is read once for each number in an earlier one */
 
 struct expansion {
     struct jt_strings *hosts;
     char name[JT_NAME_MAX + 1];
     struct jt_error *err;
+    size_t scanned;
 };
 
 static int too_long(struct expansion *e)
@@ -53,6 +55,9 @@ static int expand(struct expansion *e, size_t used, const char *pattern)
     const char *close = strchr(pattern, ']');
     if (!close || close == pattern)
         return jt_fail(e->err, EINVAL, "the brackets do not pair up");
+    if ((e->scanned += (size_t)(close - pattern)) > SCANNED_MAX)
+        return jt_fail(e->err, EINVAL, "the list's brackets, as often as they are read, exceed %d MiB",
+                       SCANNED_MAX >> 20);
     while (pattern != close) {
         unsigned long first, last;
         int width;

@@ -175,6 +175,23 @@ int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const 
     return count == ASKED ? 1 : -1;
 }
 
+int jt_sacct_call_split(char *raw, const char **fields, struct jt_error *err)
+{
+    char *end = strrchr(raw, '|');
+    if (end && !end[1 + strspn(end + 1, "\r\n")])
+        *end = '\0';
+    else
+        raw = NULL;
+    for (size_t i = 0; i < ASKED - 1; i++)
+        fields[asked[i]] = strsep(&raw, "|");
+    fields[asked[ASKED - 1]] = raw;
+    if (!raw)
+        return jt_fail(err, EINVAL, "the row does not have the fields that were asked for");
+    if (*fields[JT_SACCT_CONSTRAINTS] && strchr(raw, '|'))
+        return jt_fail(err, EINVAL, "the row does not show where the constraints end and the name begins");
+    return 0;
+}
+
 void jt_sacct_call_free(struct jt_sacct_call *call)
 {
     if (!call)

@@ -17,5 +17,7 @@ int jt_sacct_call_poll(struct jt_sacct_call *call, struct jt_error *err);
 /* After a good end: the next row's raw text and its fields, which hold until the next call. Returns 1, 0 at the
  * end, or -1 for a row that does not have the fields asked for. */
 int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const char **fields);
+/* The fields of such a raw text, which it cuts up. Fails where a | in the job's own words leaves them in doubt. */
+int jt_sacct_call_split(char *raw, const char **fields, struct jt_error *err);
 void jt_sacct_call_rewind(struct jt_sacct_call *call);
 void jt_sacct_call_free(struct jt_sacct_call *call); /* accepts NULL; kills the process if it still runs */

@@ -18,7 +18,32 @@ CREATE TABLE missed_offsets (
     PRIMARY KEY (topic, partition, first_offset, next_offset)
 );
 
+-- How a scheduler's record that was set aside is to be read again. Only a whole record has a row: a piece of one, or
+-- a row that its neighbours made suspect, could pass for a job if it were read alone.
+CREATE TABLE set_aside_reading (
+    digest  bytea PRIMARY KEY REFERENCES set_aside ON DELETE CASCADE,
+    reading json NOT NULL
+);
+
+-- A program checks the schema when it connects, and notes the version in its session. This stops the writes of one
+-- that was connected during an upgrade. Every new fact, and all settling, passes through one of these tables.
+CREATE FUNCTION refuse_older_program() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    known constant integer := nullif(current_setting('jobtally.schema', true), '');
+    newest constant integer := (SELECT max(version) FROM jobtally.migration WHERE known IS NOT NULL);
+BEGIN
+    IF newest > known THEN
+        RAISE 'it now has schema version %, and this jobtally knows only up to %. Upgrade this program', newest, known;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON unsettled EXECUTE FUNCTION refuse_older_program();
+CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON statement EXECUTE FUNCTION refuse_older_program();
+
 INSERT INTO role_right VALUES
+    ('jobtally_ingest', 'UPDATE, DELETE ON set_aside'),
+    ('jobtally_ingest', 'SELECT, INSERT ON set_aside_reading'),
+    ('jobtally_admin', 'SELECT ON set_aside_reading'),
     ('jobtally_ingest', 'SELECT, INSERT, UPDATE ON kafka_position'),
     ('jobtally_ingest', 'SELECT, INSERT ON missed_offsets'),
     ('jobtally_admin', 'SELECT ON kafka_position, missed_offsets'),

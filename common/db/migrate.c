@@ -29,11 +29,19 @@ static int read_version(struct jt_db *db, struct jt_error *err)
     return jt_hint(err, "Upgrade this program.");
 }
 
+/* For the trigger that stops this connection's writes after a later upgrade. */
+static int declare_version(struct jt_db *db, struct jt_error *err)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", LATEST);
+    return jt_db_do(db, "SELECT set_config('jobtally.schema', $1, false)", JT_PARAMS(number), err);
+}
+
 int jt_schema_check(struct jt_db *db, struct jt_error *err)
 {
     int version = read_version(db, err);
     if (version < 0 || version == LATEST)
-        return version < 0 ? -1 : 0;
+        return version < 0 ? -1 : declare_version(db, err);
     jt_fail(err, ESTALE, "%s has %s jobtally schema", jt_db_label(db), version ? "an older" : "no");
     return jt_hint(err, "Run: jobtally init");
 }
@@ -56,7 +64,7 @@ static int apply(struct jt_db *db, struct jt_error *err)
     if (check_encoding(db, err) < 0 || jt_db_script(db, jt_sql_migration_begin, err) < 0)
         return -1;
     int first = read_version(db, err);
-    if (first < 0)
+    if (first < 0 || declare_version(db, err) < 0)
         return -1;
     for (int version = first + 1; version <= LATEST; version++) {
         char number[16];

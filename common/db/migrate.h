@@ -5,5 +5,6 @@
 
 /* Applies the missing migrations in one transaction, under a lock. Returns how many there were. */
 int jt_schema_migrate(struct jt_db *db, struct jt_error *err);
-/* Fails with ESTALE if the schema is missing or older, and with ENOTSUP if it is newer. */
+/* Fails with ESTALE if the schema is missing or older, and with ENOTSUP if it is newer. Should it become newer
+ * later, the database refuses this connection's facts and settling. */
 int jt_schema_check(struct jt_db *db, struct jt_error *err);

@@ -11,8 +11,11 @@
 #include "ingest/batch.h"
 #include "ingest/import/reader.h"
 #include "ingest/import/restore.h"
+#include "ingest/withheld.h"
 
-enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
+extern const char jt_sql_add_readings[];
+
+enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, READING_BYTES = 1000, READINGS_FULL = 4 << 20 };
 
 /* The surest signs come first: a job's name can imitate a loose format. */
 static const struct jt_reader *const readers[] = {
@@ -20,11 +23,21 @@ static const struct jt_reader *const readers[] = {
     &jt_jobcomp_text_reader, &jt_swf_reader,   &jt_sacct_text_reader,
 };
 
+const struct jt_reader *jt_reader_named(const char *name)
+{
+    for (size_t i = 0; i < JT_COUNT(readers); i++)
+        if (jt_text_equal(readers[i]->name, name))
+            return readers[i];
+    return NULL;
+}
+
 struct jt_import {
     const struct jt_import_options *options;
     const struct jt_reader *reader;
     struct jt_import_counts *counts;
     struct jt_batch batch;
+    json_t *readings; /* rows of set_aside_reading, for what the batch sets aside */
+    size_t reading_bytes;
     int64_t logged, seen;
 };
 
@@ -41,6 +54,10 @@ static int store(struct jt_import *import, struct jt_error *err)
     counts->new_runs += stored.new_runs;
     counts->updated += stored.updated_runs;
     json_decref(stored.set_aside);
+    if (import->reading_bytes && jt_db_do_for(import->options->db, jt_sql_add_readings, import->readings, err) < 0)
+        return -1;
+    json_array_clear(import->readings);
+    import->reading_bytes = 0;
     return 0;
 }
 
@@ -49,7 +66,7 @@ static int go_on(struct jt_reading *reading, struct jt_error *err)
     struct jt_import *import = reading->import;
     if (++import->seen % PROGRESS_EVERY == 0 && import->options->on_progress)
         import->options->on_progress(jt_input_progress(reading->input), import->counts);
-    return jt_batch_is_full(&import->batch) ? store(import, err) : 0;
+    return jt_batch_is_full(&import->batch) || import->reading_bytes >= READINGS_FULL ? store(import, err) : 0;
 }
 
 int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence,
@@ -59,13 +76,36 @@ int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *e
     char *place = jt_format("%s:%" PRId64, jt_input_name(reading->input), line);
     const char *kept = *evidence ? evidence : place;
     struct jt_error shown = *problem;
-    jt_batch_set_aside(&import->batch, kept, strlen(kept), &(struct jt_channel){ .place = place }, problem->text);
+    if (!*evidence && reading->unkept)
+        jt_withhold(&import->batch, reading->unkept, strlen(reading->unkept), place, problem->text);
+    else
+        jt_batch_set_aside(&import->batch, kept, strlen(kept), &(struct jt_channel){ .place = place },
+                           problem->text);
     jt_wrap(&shown, "%s", place);
-    if (++import->logged <= LOGGED_MAX)
+    if (import->options->last_problem)
+        *import->options->last_problem = *problem;
+    else if (++import->logged <= LOGGED_MAX)
         jt_log_error(&shown);
     import->counts->set_aside++;
     free(place);
     return go_on(reading, err);
+}
+
+int jt_reading_refuse(struct jt_reading *reading, int64_t line, const char *evidence,
+                      const struct jt_error *problem, struct jt_error *err)
+{
+    struct jt_import *import = reading->import;
+    if (*evidence && import->options->db && !reading->unreplayable) {
+        char *content = g_base64_encode((const guchar *)evidence, strlen(evidence));
+        json_array_append_new(import->readings,
+                              json_pack("{ss s{ss ss ss* ss* ss*}}", "content", content, "reading", "reader",
+                                        import->reader->name, "timezone", g_time_zone_get_identifier(reading->zone),
+                                        "cluster", import->options->cluster, "columns", reading->columns, "prelude",
+                                        reading->prelude));
+        import->reading_bytes += READING_BYTES + (reading->prelude ? strlen(reading->prelude) : 0);
+        g_free(content);
+    }
+    return jt_reading_set_aside(reading, line, evidence, problem, err);
 }
 
 void jt_import_count(struct jt_import_counts *counts, const struct jt_statement *statement)
@@ -98,7 +138,7 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
     jt_fields_free(jt_statement_fields, statement);
     if (shown < 0)
         return -1;
-    return good ? go_on(reading, err) : jt_reading_set_aside(reading, line, evidence, &problem, err);
+    return good ? go_on(reading, err) : jt_reading_refuse(reading, line, evidence, &problem, err);
 }
 
 void jt_reading_never_ran(struct jt_reading *reading)
@@ -127,7 +167,7 @@ static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err
 int jt_import_input(struct jt_input *input, const struct jt_import_options *options,
                     struct jt_import_counts *counts, struct jt_error *err)
 {
-    struct jt_import import = { .options = options, .counts = counts };
+    struct jt_import import = { .options = options, .counts = counts, .readings = json_array() };
     struct jt_reading reading = { input, options->zone, options->columns, &import };
     struct jt_error later;
     int result = reading.input ? read_with_its_reader(&reading, err) : -1;
@@ -139,6 +179,7 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     if (input)
         counts->next_line = jt_input_line_number(input);
     jt_batch_free(&import.batch);
+    json_decref(import.readings);
     jt_input_close(reading.input);
     return result;
 }

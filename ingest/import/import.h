@@ -32,6 +32,7 @@ struct jt_import_options {
     void (*on_progress)(double share, const struct jt_import_counts *counts); /* may be NULL */
     /* If set, it is shown each checked run, with the line that it starts on. An error ends the file. */
     int (*on_run)(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err);
+    struct jt_error *last_problem; /* if set, it gets the reason for what is set aside, and the log does not */
     void *context;
     enum jt_restores restores;
 };

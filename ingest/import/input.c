@@ -16,6 +16,8 @@
 #include "common/memory.h"
 #include "common/number.h"
 
+enum { GZIP_RATIO_MAX = 500, GZIP_FREE_BYTES = 64 << 20 };
+
 struct jt_input {
     char *name, *head, *line;
     gzFile file; /* zlib passes what is not gzip through */
@@ -40,6 +42,14 @@ static int convert(struct jt_input *input, size_t size, struct jt_error *err)
     return 0;
 }
 
+/* Memory is bounded in any case; this saves the time. How much has come through a pipe is not known. */
+static bool is_bomb(struct jt_input *input)
+{
+    int64_t unpacked = gzdirect(input->file) ? 0 : gztell(input->file);
+    int64_t packed = unpacked > GZIP_FREE_BYTES ? gzoffset(input->file) : 0;
+    return packed > 0 && unpacked / packed > GZIP_RATIO_MAX;
+}
+
 /* Returns 1, or 0 at the end. */
 static int refill(struct jt_input *input, struct jt_error *err)
 {
@@ -53,6 +63,10 @@ static int refill(struct jt_input *input, struct jt_error *err)
         const char *colon = strstr(reason, ": "); /* after zlib's own name for the descriptor */
         return jt_fail(err, code == Z_ERRNO ? EIO : EINVAL, "cannot read %s beyond line %" PRId64 ": %s",
                        input->name, input->line_number - 1, colon ? colon + 2 : reason);
+    }
+    if (is_bomb(input)) {
+        jt_fail(err, EINVAL, "%s unpacks to more than the limit of %d times its size", input->name, GZIP_RATIO_MAX);
+        return jt_hint(err, "No scheduler's records do. If these are such, unpack the file first.");
     }
     if (!input->started && got >= 2 &&
         (memcmp(input->raw, "\xff\xfe", 2) == 0 || memcmp(input->raw, "\xfe\xff", 2) == 0)) {

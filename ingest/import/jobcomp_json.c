@@ -153,7 +153,7 @@ static int set_aside(struct jt_reading *reading, const json_t *job, int64_t line
             json_object_set(kept, used_keys[i], value);
     }
     char *evidence = json_object_size(kept) ? json_dumps(kept, JSON_COMPACT) : NULL;
-    int result = jt_reading_set_aside(reading, line, evidence ? evidence : "", problem, err);
+    int result = jt_reading_refuse(reading, line, evidence ? evidence : "", problem, err);
     free(evidence);
     json_decref(kept);
     return result;

@@ -119,7 +119,7 @@ static int take_record(struct log *log, const GMatchInfo *match, struct jt_error
     if (result > 0)
         result = jt_reading_run(log->reading, &statement, log->line, log->record->str, err);
     else if (result < 0)
-        result = jt_reading_set_aside(log->reading, log->line, log->record->str, &problem, err);
+        result = jt_reading_refuse(log->reading, log->line, log->record->str, &problem, err);
     else
         jt_reading_never_ran(log->reading);
     jt_fields_free(jt_statement_fields, &statement);

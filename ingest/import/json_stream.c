@@ -6,9 +6,12 @@
 #include <string.h>
 
 #include "common/buffer.h"
+#include "common/json_limits.h"
 #include "common/memory.h"
 #include "common/number.h"
 #include "common/text.h"
+
+enum { VALUES_MAX = 500000 }; /* in one job, with all of its steps */
 
 /* Only strings and brackets are followed here, to find where an item ends. jansson does the parsing. */
 struct scanner {
@@ -28,16 +31,16 @@ static int deliver(struct scanner *s, struct jt_error *err)
     json_error_t syntax;
     char *text = jt_text_utf8(s->item.data),
          *key = s->item_depth && s->name.size ? jt_text_utf8(s->name.data) : NULL;
-    json_t *item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     struct jt_error problem;
-    int result;
-    if (item) {
-        result = s->handler(s->reading, key, item, s->item_line, s->context, err);
-    } else {
+    json_t *item = NULL;
+    if (jt_json_within_limits(s->item.data, s->item.size, VALUES_MAX, &problem) == 0 &&
+        !(item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax)))
         /* jansson's message quotes the text, which may be a job's script or environment. */
         jt_fail(&problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
-        result = jt_reading_set_aside(s->reading, s->item_line, "", &problem, err);
-    }
+    s->reading->unkept = s->item.data;
+    int result = item ? s->handler(s->reading, key, item, s->item_line, s->context, err)
+                      : jt_reading_set_aside(s->reading, s->item_line, "", &problem, err);
+    s->reading->unkept = NULL;
     json_decref(item);
     free(key);
     free(text);

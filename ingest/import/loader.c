@@ -66,7 +66,7 @@ static void hand_over(struct jt_loader *loader, struct worker *w, bool last)
     if (loader->failure)
         return;
     if (!last && !w->tried_to_connect)
-        w->db = jt_db_reach(loader->settings, JT_PRIVATE_EXISTING, &w->err);
+        w->db = jt_db_open(loader->settings, JT_PRIVATE_EXISTING, &w->err);
     w->tried_to_connect = true;
     w->batch = w->filling;
     w->last = last;

@@ -217,7 +217,7 @@ static int read_record(struct jt_reading *reading, const struct jt_line *line, c
     jt_fields_init(jt_statement_fields, &statement);
     int result = read_run(&statement, &head, message, &problem);
     if (result < 0)
-        result = jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
+        result = jt_reading_refuse(reading, line->number, evidence_of(line->text), &problem, err);
     else if (result > 0)
         result = jt_reading_run(reading, &statement, line->number, evidence_of(line->text), err);
     else if (*record == 'E')
@@ -257,6 +257,7 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
         if (line.unterminated && !is_whole(line.text)) /* the server may be writing it */
             continue;
         const char *record = after_stamp(g_strchomp(line.text));
+        reading->unkept = line.text;
         if (!record)
             result = read_other_line(reading, &line, err);
         else if ((strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2))
@@ -264,6 +265,7 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
         if (result < 0)
             break;
     }
+    reading->unkept = NULL;
     return result < 0 ? -1 : 0;
 }
 

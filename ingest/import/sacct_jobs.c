@@ -104,7 +104,7 @@ int jt_sacct_jobs_add(struct jt_sacct_jobs *jobs, const char *const fields[JT_SA
     if (runs < 0 || (runs && check_raw_id(&job->statement, fields, &problem) < 0)) {
         drop(jobs, jobs->count - 1, 1);
         jt_sacct_advise(&problem);
-        return jt_reading_set_aside(jobs->reading, line, evidence, &problem, err);
+        return jt_reading_refuse(jobs->reading, line, evidence, &problem, err);
     }
     job->ran = runs;
     return 0;

@@ -15,6 +15,7 @@ struct text {
     struct jt_sacct_layout layout;    /* it has no columns until a header is met */
     struct jt_sacct_layout announced; /* by a later header; it has none once a row has decided on it */
     struct jt_sacct_jobs jobs;
+    char *header;
     bool after_row;
     char *begun; /* a row that may go on */
     int64_t begun_at;
@@ -132,7 +133,8 @@ static int take_stray(struct text *text, const struct jt_sacct_match *match, con
     return 0;
 }
 
-static int take_header(struct text *text, const struct jt_sacct_layout *header, int64_t line, struct jt_error *err)
+static int take_header(struct text *text, const struct jt_sacct_layout *header, const struct jt_line *line,
+                       struct jt_error *err)
 {
     text->announced.count = 0;
     if (text->after_row) {
@@ -141,7 +143,9 @@ static int take_header(struct text *text, const struct jt_sacct_layout *header, 
         return 0;
     }
     text->layout = *header;
-    return jt_sacct_layout_check(header, err) < 0 ? at_line(text, line, err) : 0;
+    free(text->header);
+    text->reading->prelude = text->header = jt_strdup(line->text);
+    return jt_sacct_layout_check(header, err) < 0 ? at_line(text, line->number, err) : 0;
 }
 
 static bool is_row(const struct jt_sacct_layout *layout, const char *line)
@@ -175,8 +179,10 @@ static int decide_on_header(struct text *text, const struct jt_line *line, struc
         jt_hint(&problem, "If it belongs to another dump, import that as a file of its own.");
         return jt_reading_set_aside(text->reading, line->number, "", &problem, err) < 0 ? -1 : 1;
     }
-    if (as_announced && !as_before)
+    if (as_announced && !as_before) {
         text->layout = text->announced;
+        text->reading->unreplayable = true; /* rows of either header may now be held */
+    }
     if (as_before || as_announced)
         text->announced.count = 0;
     return jt_sacct_layout_check(&text->layout, err) < 0 ? at_line(text, line->number, err) : 0;
@@ -202,7 +208,7 @@ static int take_line(struct text *text, const struct jt_line *line, struct jt_er
     struct jt_sacct_layout header;
     struct jt_sacct_match match;
     if ((!text->begun || text->begun_row_like) && jt_sacct_layout_from_header(&header, line->text))
-        return give_up_begun(text, err) < 0 ? -1 : take_header(text, &header, line->number, err);
+        return give_up_begun(text, err) < 0 ? -1 : take_header(text, &header, line, err);
     if (!text->layout.count)
         return 0;
     int decided = text->announced.count ? decide_on_header(text, line, err) : 0;
@@ -251,6 +257,7 @@ static int read_text(struct jt_reading *reading, struct jt_error *err)
         result = -1;
     jt_sacct_jobs_free(&text->jobs);
     free(text->begun);
+    free(text->header);
     free(text);
     return result;
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "common/log.h"
@@ -45,6 +46,7 @@ struct row {
 struct trace {
     int64_t origin;  /* UnixStartTime */
     bool parts_only; /* a job that was preempted has no line for the whole of it */
+    char header[48]; /* for a replay. Without "Preemption" it passes over a part, which means nothing alone */
     bool has_begun, has_warned;
     int64_t split_job, split_submit, split_end; /* of the last part read */
 };
@@ -106,6 +108,8 @@ static int read_header(struct jt_reading *reading, struct trace *trace, const st
     if (!(value = header_value(line->text, "UnixStartTime")))
         return 0;
     trace->origin = jt_scale(jt_parse_count(value), JT_SECOND, 1);
+    snprintf(trace->header, sizeof trace->header, "; UnixStartTime: %" PRId64, trace->origin / JT_SECOND);
+    reading->prelude = jt_known(trace->origin) ? trace->header : NULL;
     if (jt_known(trace->origin) || !*value || jt_text_equal(value, "-1"))
         return 0;
     jt_fail(err, EINVAL, "%s:%" PRId64 ": UnixStartTime is \"%.40s\", not a whole number",
@@ -213,8 +217,9 @@ static int read_file(struct jt_reading *reading, struct jt_error *err)
     struct jt_line line;
     int result;
     while ((result = jt_input_line(reading->input, &line, err)) > 0)
-        if (take_line(reading, &trace, &line, err) < 0)
-            return -1;
+        if ((result = take_line(reading, &trace, &line, err)) < 0)
+            break;
+    reading->prelude = NULL;
     return result;
 }
 

@@ -1,0 +1,14 @@
+-- $1: only those whose id starts so, or NULL. $2: at most so many, the oldest first; or NULL.
+-- Only the program writes a place's ending, while a content may be anybody's: so the place is looked at first.
+SELECT json_build_object(
+    'id', encode(substring(digest FOR 8), 'hex'), 'digest', encode(digest, 'hex'), 'stored', stored_at,
+    'place', place, 'owner', owner, 'reason', reason, 'bytes', length(content), 'total', count(*) OVER (),
+    'kind', CASE WHEN place ~ ', byte \d+$' THEN 'records'
+                 WHEN place = 'sacct' THEN 'sacct'
+                 WHEN EXISTS (SELECT FROM set_aside_reading r WHERE r.digest = s.digest) THEN 'scheduler'
+                 WHEN substring(content FOR 17) = 'withheld: sha256 ' OR content = convert_to(place, 'UTF8') THEN 'withheld'
+                 WHEN encode(substring(content FOR 40), 'escape') ~ '^\{\s*"type"\s*:\s*"(statement|record)"' THEN 'export'
+                 ELSE 'fragment' END)
+FROM set_aside s
+WHERE $1::text IS NULL OR starts_with(encode(digest, 'hex'), $1)
+ORDER BY stored_at, place, digest LIMIT $2::bigint

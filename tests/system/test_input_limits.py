@@ -1,0 +1,80 @@
+"""Input past a stated limit is refused within a cap on memory and on CPU time, and what lies around it goes on."""
+
+import gzip
+import json
+import struct
+
+import pytest
+
+from support.imports import totals
+from support.records import Subject, drop, varint
+from support.site import MIB
+from support.stand_ins import START
+
+HEADER = b"JobID|User|Start|End|NCPUS|NodeList|State\n"
+MESSAGE = {"jobid": 1, "@start": "2026-03-10T08:00:00", "@end": "2026-03-10T09:00:00", "total_cpus": 1}
+GOOD = json.dumps(MESSAGE | {"nodes": "n1", "state": "COMPLETED"}).encode() + b"\n"
+
+
+def capped(site):
+    """The sanitizers reserve terabytes, so under them only the time is capped."""
+    memory = [] if site.build.name == "sanitized" else [f"--data={200 * 10**6}"]
+    return ["prlimit", "--cpu=30", *memory]
+
+
+def sacct_row(job, hosts):
+    return b"%d|alice|%d|%d|1|%s|COMPLETED\n" % (job, START, START + 3600, hosts)
+
+
+def with_member(value):
+    return GOOD + b'{"jobid": 2, "x": ' + value + b"}\n"
+
+
+def with_hosts(hosts):
+    return GOOD + json.dumps(MESSAGE | {"jobid": 2, "nodes": hosts, "state": "COMPLETED"}).encode()
+
+
+def bomb(filling):
+    """Unpacks to a good record and 20 GiB."""
+    return gzip.compress(HEADER + sacct_row(1, b"n1") + b"\n" * 100) + gzip.compress(filling * 16 * MIB) * 1280
+
+
+FILES = {
+    "deep": (lambda: with_member(b"[" * MIB + b"]" * MIB), "deeper than the limit of 64"),
+    "wide": (lambda: with_member(b"[" + b"{}," * 5 * MIB + b"1]"), "more values than the limit of 500000"),
+    "long record": (lambda: with_member(b'"' + b"x" * 17 * MIB + b'"'), "larger than the limit of 16 MiB"),
+    "line bomb": (lambda: bomb(b"x"), "longer than the limit of 16 MiB"),
+    "empty bomb": (lambda: bomb(b"\0"), "more than the limit of 500 times its size"),
+    "many hosts": (lambda: HEADER + sacct_row(2, b"n[1-99999999999]") + sacct_row(1, b"n1"), "more than 200000"),
+    "product": (lambda: with_hosts("x" * 100 + "[0-9]" * 20), "more than 200000 hosts"),
+    "slow hosts": (lambda: with_hosts("n[1-199999]x[" + " " * 8 * MIB + "1]"), "exceed 16 MiB"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_past_a_limit(site, name):
+    make, reason = FILES[name]
+    path = site.folder / "input"
+    path.write_bytes(make())
+    assert reason in site.call("import", path, status=1, under=capped(site)).stderr
+    assert totals(site) == (1, 3600, 0)
+
+
+def test_records_past_a_limit(site):
+    job = Subject(1, "n1")
+    constant = b"".join(varint(1) + varint(device) + b"\0\1" for device in range(4000))
+    bad = {
+        "larger than the limit of 524288 bytes": b"\xf7JTR\1" + struct.pack("<I", 2**32 - 1) + bytes(MIB),
+        "maximum parsing depth": job.record(2, START, b"[" * 500_000),
+        "samples are malformed": job.record(1, START, varint(2**40)),
+        # 30,000 samples of 4,000 constants: 60 kB that would unpack to a gigabyte
+        "": job.record(1, START, varint(30_000) + b"\2" + bytes(29_998) + constant),
+    }
+    good = job.steady(START, 150, cpus=1)
+    drop(site.spool, [part for pair in zip(good, bad.values(), strict=False) for part in pair] + good[len(bad) :])
+    site.ingest(status=1, under=capped(site))
+    kept = site.json("set-aside", "list")["records"]
+    assert sorted(record["bytes"] for record in kept) == sorted(map(len, bad.values()))
+    for reason, record in bad.items():
+        assert any(reason in row["reason"] and row["bytes"] == len(record) for row in kept)
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 150
