@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/number.h"
+#include "ingest/compact/compact.h"
 #include "ingest/import/import.h"
 #include "ingest/settle.h"
 #include "reports/cells.h"
@@ -113,6 +114,10 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
         if (jt_loader_finish(how->loader, &stored, failed < 0 ? &later : err) < 0 || failed < 0 ||
             jt_settle_all(how->db, &call->settings, NULL, err) < 0)
             failed = -1;
+        if (failed >= 0 && !call->settings.text[JT_SET_DATABASE]) {
+            show_status("Compacting samples");
+            jt_compact_due(how->db, &call->settings);
+        }
         show_status("");
     }
     if (failed < 0 && err->errnum == ECONNREFUSED)

@@ -9,6 +9,7 @@
 #include "common/identity.h"
 #include "common/memory.h"
 #include "common/spool.h"
+#include "ingest/compact/compact.h"
 #include "ingest/settle.h"
 #include "ingest/spool_source.h"
 
@@ -77,6 +78,8 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
     }
     if (result == 0)
         result = jt_settle_all(db, settings, owner, err);
+    if (result == 0 && !settings->text[JT_SET_DATABASE]) /* no service looks after the private database */
+        jt_compact_due(db, settings);
     free(owner);
     free(spool);
     return result;

@@ -9,7 +9,7 @@
 #include "common/wire.h"
 
 enum encoding { CONSTANT, DELTA, DELTA_OF_DELTA };
-enum { HAS_GAPS = 0x80, ID_MAX = 0xffff };
+enum { HAS_GAPS = 0x80, ID_MAX = 0xffff, FEW = 64 };
 /* Samples times columns. At ten bytes a value at worst, a chunk stays within JT_RECORD_MAX. */
 enum { CELLS_MAX = 32768, COLUMNS_MAX = 4096 };
 
@@ -147,26 +147,31 @@ static void get_column(struct jt_wire *in, const int64_t *times, size_t count, i
     unsigned tag = (unsigned)jt_get_fixed(in, 1), encoding = tag & ~(unsigned)HAS_GAPS;
     const unsigned char *present = tag & HAS_GAPS ? jt_get_bytes(in, (count + 7) / 8) : NULL;
     int64_t divisor = encoding == CONSTANT ? 1 : (int64_t)jt_get_varint(in, JT_VALUE_MAX);
-    size_t found = 0;
-    for (size_t t = 0; t < count; t++)
+    size_t found = present ? 0 : count;
+    for (size_t t = 0; present && t < count; t++)
         found += is_present(present, t);
     in->bad |= encoding > DELTA_OF_DELTA || !found;
     if (in->bad || !divisor) {
         in->bad = true;
         return;
     }
-    values[0] = (int64_t)jt_get_varint(in, (uint64_t)(JT_VALUE_MAX / divisor));
-    get_steps(in, encoding, values, found, JT_VALUE_MAX / divisor);
-    for (size_t t = 0; series && !in->bad && t < count; t++)
+    int64_t most = divisor == 1 ? JT_VALUE_MAX : JT_VALUE_MAX / divisor;
+    values[0] = (int64_t)jt_get_varint(in, (uint64_t)most);
+    get_steps(in, encoding, values, found, most);
+    if (!series || in->bad)
+        return;
+    struct jt_point *point = jt_column_extend(jt_series_column(series, metric, device), found);
+    for (size_t t = 0; t < count; t++)
         if (is_present(present, t))
-            jt_series_add(series, metric, device, times[t], *values++ * divisor);
+            *point++ = (struct jt_point){ times[t], *values++ * divisor };
 }
 
 int jt_chunk_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err)
 {
     struct jt_wire in = { .at = record->body, .end = record->body + record->body_size };
     size_t count = jt_get_varint(&in, CELLS_MAX), columns = 0;
-    int64_t *times = jt_alloc(count, sizeof *times), *values = jt_alloc(count, sizeof *values);
+    int64_t few[2 * FEW], *times = count <= FEW ? few : jt_alloc(2 * count, sizeof *times), *values = times + count;
+    in.bad |= !count;
     times[0] = record->at;
     get_steps(&in, DELTA_OF_DELTA, times, count, JT_TIME_MAX);
     for (size_t t = 1; t < count; t++)
@@ -176,8 +181,8 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
         in.bad |= columns > COLUMNS_MAX || columns * count > CELLS_MAX;
         get_column(&in, times, count, values, series);
     }
-    free(times);
-    free(values);
+    if (times != few)
+        free(times);
     if (in.bad || !columns)
         return jt_fail(err, EINVAL, "the chunk's samples are malformed, or more than %d", CELLS_MAX);
     return 0;

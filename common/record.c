@@ -92,7 +92,7 @@ int jt_record_read(const void *bytes, size_t size, struct jt_record *record, str
         return -1;
     }
     unsigned version = start[MAGIC_SIZE], type = (unsigned)jt_get_fixed(&in, 1);
-    if (version != VERSION || (type != JT_RECORD_CHUNK && type != JT_RECORD_EVENT))
+    if (version != VERSION || (type != JT_RECORD_CHUNK && type != JT_RECORD_EVENT && type != JT_RECORD_SEGMENT))
         return jt_fail(err, ENOTSUP, "a record of version %u, type %u needs a newer jobtally", version, type);
     record->type = type;
     record->subject.self = jt_get_varint(&in, 1);

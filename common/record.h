@@ -11,7 +11,8 @@
 
 #define JT_RECORD_MAX ((size_t)512 * 1024) /* below the 1 MB that Kafka allows a message by default */
 
-enum jt_record_type { JT_RECORD_CHUNK = 1, JT_RECORD_EVENT = 2 };
+/* No node sends a segment: it is how the database, and an export of it, holds chunks that were merged. */
+enum jt_record_type { JT_RECORD_CHUNK = 1, JT_RECORD_EVENT = 2, JT_RECORD_SEGMENT = 128 };
 
 /* Whom a record is about: one job on one host, for as long as one set of counters lives. */
 struct jt_subject {
@@ -24,7 +25,7 @@ void jt_subject_set(struct jt_subject *subject, const char *cluster, const char 
 struct jt_record {
     enum jt_record_type type;
     struct jt_subject subject;
-    int64_t at; /* of the event, or of the chunk's first sample */
+    int64_t at; /* of the event, or of the first sample */
     uint32_t checksum;
     const unsigned char *body, *bytes; /* borrowed from what was read; bytes is the whole record */
     size_t body_size, size;

@@ -73,6 +73,10 @@ const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
     [JT_SET_QUERY_TIMEOUT] = { "query_timeout", "TIME", "30s", "longest that a query may take", JT_SETTING_DURATION,
                                JT_SECOND, JT_HOUR },
     [JT_SET_METRICS_LISTEN] = { "metrics_listen", "HOST:PORT", NULL, "serve /metrics, /healthz and /readyz here" },
+    [JT_SET_COMPACT_INTERVAL] = { "compact_interval", "TIME", "1h", "time between compactions of samples",
+                                  JT_SETTING_DURATION, JT_SECOND, JT_DAY },
+    [JT_SET_FULL_DETAIL] = { "full_detail", "TIME", "90d", "time until compacted samples are downsampled",
+                             JT_SETTING_DURATION, 0, 36500 * JT_DAY },
 };
 
 static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,

@@ -4,13 +4,14 @@
 #include <glib.h>
 
 #include "common/chunk.h"
+#include "common/db/record_json.h"
 #include "common/db/rows.h"
 #include "common/event.h"
 #include "common/log.h"
 #include "common/memory.h"
-#include "common/times.h"
+#include "common/segment.h"
 
-extern const char jt_sql_add_observations[], jt_sql_add_records[], jt_sql_add_statements[], jt_sql_add_set_aside[];
+extern const char jt_sql_add_statements[], jt_sql_add_set_aside[];
 
 enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5 };
 
@@ -19,14 +20,6 @@ static void append(json_t **list, json_t *item)
     if (!*list)
         *list = json_array();
     json_array_append_new(*list, item);
-}
-
-static json_t *base64(const void *bytes, size_t size)
-{
-    char *text = g_base64_encode(bytes, size);
-    json_t *json = json_string_nocheck(text);
-    g_free(text);
-    return json;
 }
 
 static json_t *any_text(const char *text)
@@ -41,10 +34,11 @@ void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, 
                         const char *reason)
 {
     append(&batch->set_aside, json_pack("{so ss? so so}", "place", any_text(from->place), "owner", from->owner,
-                                        "reason", any_text(reason), "content", base64(bytes, size)));
+                                        "reason", any_text(reason), "content", jt_base64_json(bytes, size)));
     batch->bytes += size;
 }
 
+/* Returns its jt_news. */
 static int check_record(const struct jt_record *record, const struct jt_channel *from, struct jt_error *err)
 {
     if (record->subject.self && !from->owner)
@@ -53,23 +47,15 @@ static int check_record(const struct jt_record *record, const struct jt_channel 
         return jt_fail(err, EPERM, "a scheduler's job cannot come in a file of the user %s", from->owner);
     if (record->type == JT_RECORD_CHUNK)
         return jt_chunk_read(record, NULL, err);
+    if (record->type == JT_RECORD_SEGMENT)
+        return from->segments ? jt_segment_read(record, NULL, err)
+                              : jt_fail(err, EPERM, "a segment can only come in an export");
     struct jt_event event;
     if (jt_event_read(record, &event, err) < 0)
         return -1;
+    bool ended = event.ended;
     jt_fields_free(jt_event_fields, &event);
-    return 0;
-}
-
-static void add_record(struct jt_batch *batch, const struct jt_record *record, const char *owner)
-{
-    const struct jt_subject *subject = &record->subject;
-    append(&batch->records,
-           json_pack("{ss ss ss ss sI ss si sb so}", "cluster", subject->cluster, "raw_id", subject->raw_id,
-                     "owner", subject->self ? owner : "", "host", subject->host, "token",
-                     (json_int_t)subject->token, "at", jt_time_format(record->at).text, "checksum",
-                     (int)record->checksum, "is_event", record->type == JT_RECORD_EVENT, "record",
-                     base64(record->bytes, record->size)));
-    batch->bytes += record->size;
+    return ended ? JT_NEWS_END : JT_NEWS_EVENT;
 }
 
 void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
@@ -79,9 +65,10 @@ void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size
     struct jt_error err, first_err;
     /* Bad records in a row are set aside as one stretch, so that rubbish costs one row however it is cut. */
     for (size_t at = 0, bad_from = 0; bad_from < size; at += record.size) {
+        int news = 0;
         record.size = 0;
-        if (at < size &&
-            (jt_record_read(start + at, size - at, &record, &err) < 0 || check_record(&record, from, &err) < 0)) {
+        if (at < size && (jt_record_read(start + at, size - at, &record, &err) < 0 ||
+                          (news = check_record(&record, from, &err)) < 0)) {
             if (at == bad_from)
                 first_err = err;
             continue;
@@ -94,7 +81,8 @@ void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size
             free(place);
         }
         if (at < size)
-            add_record(batch, &record, from->owner);
+            jt_record_rows_add(&batch->records, &record, record.subject.self ? from->owner : "", news);
+        batch->bytes += record.size;
         bad_from = at + record.size;
     }
 }
@@ -124,13 +112,12 @@ bool jt_batch_is_full(const struct jt_batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-int jt_batch_write(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
+int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
     *stored = (struct jt_stored){ 0 };
     if (batch->set_aside && !(stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
         return -1;
-    if (batch->records && (jt_db_do_for(db, jt_sql_add_observations, batch->records, err) < 0 ||
-                           jt_db_do_for(db, jt_sql_add_records, batch->records, err) < 0))
+    if (jt_record_rows_write(&batch->records, db, err) < 0)
         return -1;
     if (!batch->statements.size)
         return 0;
@@ -157,16 +144,20 @@ static void log_refused(const json_t *refused)
 int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
     *stored = (struct jt_stored){ 0 };
-    if (!batch->records && !batch->statements.size && !batch->set_aside)
+    if (!batch->records.count && !batch->statements.size && !batch->set_aside)
         return 0;
     int tries = 3;
     while (jt_db_begin(db, err) < 0 || jt_db_end(db, jt_batch_write(batch, db, stored, err), err) < 0) {
         json_decref(stored->set_aside);
         *stored = (struct jt_stored){ 0 };
+        jt_record_rows_undo(&batch->records);
         if (err->errnum != EAGAIN || !--tries)
             return -1;
     }
-    jt_batch_free(batch);
+    jt_record_rows_empty(&batch->records);
+    jt_buffer_free(&batch->statements);
+    json_decref(batch->set_aside);
+    *batch = (struct jt_batch){ batch->records };
     return 0;
 }
 
@@ -183,7 +174,7 @@ int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *er
 
 void jt_batch_free(struct jt_batch *batch)
 {
-    json_decref(batch->records);
+    jt_record_rows_free(&batch->records);
     jt_buffer_free(&batch->statements);
     json_decref(batch->set_aside);
     *batch = (struct jt_batch){ 0 };

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "common/db/connection.h"
+#include "ingest/record_rows.h"
 #include "ingest/statement_row.h"
 
 /* Starts as { 0 }. */
 struct jt_batch {
-    json_t *records, *set_aside;
+    struct jt_record_rows records;
+    json_t *set_aside;
     struct jt_buffer statements; /* a JSON array */
     size_t bytes;
 };
@@ -16,6 +18,7 @@ struct jt_channel {
     const char *place;
     const char *owner; /* of self runs; NULL if the channel does not know who wrote */
     bool cluster;      /* it may speak for a scheduler's jobs */
+    bool segments;     /* it is an export, which alone may bring them */
 };
 
 /* Sets aside what is bad, with the reason, and goes on. */
@@ -33,7 +36,7 @@ struct jt_stored {
     json_t *set_aside; /* an array of { place, reason } for what is newly so, or NULL; the caller releases it */
 };
 /* Within the caller's transaction. Sets stored, after a failure too. */
-int jt_batch_write(const struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
+int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
 /* On failure the batch is unchanged, for another try; on success it is empty. */
 int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */

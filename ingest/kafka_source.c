@@ -71,6 +71,7 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         .topic = settings->text[JT_SET_KAFKA_TOPIC],
         .jobcomp_topic = settings->text[JT_SET_JOBCOMP_TOPIC],
         .cluster = settings->text[JT_SET_CLUSTER],
+        .batch.records.remembers = true,
         .once = once,
         .heard_at = jt_monotonic_ms(),
     };
@@ -166,6 +167,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
         rd_kafka_message_destroy(message);
     }
     progress->more |= is_full(consumer);
+    progress->behind |= is_full(consumer);
     progress->troubled |= jt_positions_missed_any(consumer->positions);
     if (taken < 0 || store(consumer, db, progress, err) < 0)
         return -1;

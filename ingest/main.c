@@ -6,6 +6,7 @@
 
 static const struct jt_option options[] = {
     { "once", NULL, "read what is there now, settle it, and exit" },
+    { "compact", NULL, "compact all samples now, and exit; with --once, after reading" },
     { 0 },
 };
 
@@ -22,7 +23,8 @@ static const struct jt_syntax syntax = {
         JT_SETTING_BIT(JT_SET_SACCT_SINCE) | JT_SETTING_BIT(JT_SET_FOLLOW) | JT_SETTING_BIT(JT_SET_JOBCOMP_TOPIC) |
         JT_SETTING_BIT(JT_SET_INGEST_LISTEN) | JT_SETTING_BIT(JT_SET_CLUSTER_KEY_FILE) |
         JT_SETTING_BIT(JT_SET_TLS_CERTIFICATE) | JT_SETTING_BIT(JT_SET_TLS_KEY) | JT_SETTING_BIT(JT_SET_CLUSTER) |
-        JT_SETTING_BIT(JT_SET_FINDINGS_AFTER) | JT_SETTING_BIT(JT_SET_METRICS_LISTEN),
+        JT_SETTING_BIT(JT_SET_FINDINGS_AFTER) | JT_SETTING_BIT(JT_SET_METRICS_LISTEN) |
+        JT_SETTING_BIT(JT_SET_COMPACT_INTERVAL) | JT_SETTING_BIT(JT_SET_FULL_DETAIL),
     .own_file = "ingest.conf",
 };
 
@@ -32,7 +34,8 @@ int main(int argc, char **argv)
     int status;
     if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status)) {
         struct jt_error err;
-        int result = jt_ingest(&call.settings, jt_flag(&call, "once"), jt_stop_open(), &err);
+        int result =
+            jt_ingest(&call.settings, jt_flag(&call, "once"), jt_flag(&call, "compact"), jt_stop_open(), &err);
         if (result < 0)
             jt_log_error(&err);
         status = result ? JT_EXIT_FAILED : JT_EXIT_DONE;

@@ -8,6 +8,7 @@
 #include "common/memory.h"
 #include "common/signals.h"
 #include "common/times.h"
+#include "ingest/compact/compact.h"
 #include "ingest/monitor.h"
 #include "ingest/settle.h"
 #include "ingest/source.h"
@@ -22,6 +23,7 @@ struct service {
     const struct jt_settings *settings;
     void *states[JT_COUNT(sources)];
     struct jt_settler *settler;
+    struct jt_compactor compactor;
     struct jt_db *db;
     struct jt_monitor *monitor; /* or NULL */
     bool reopened;              /* findings from older rules have been marked */
@@ -48,7 +50,7 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
 
 static int turn(struct service *service, struct jt_error *err)
 {
-    service->progress.more = false;
+    service->progress.more = service->progress.behind = false;
     if (!service->db && !(service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err)))
         return -1;
     if (!service->reopened && jt_settle_reopen_stale(service->settler, service->db, err) < 0)
@@ -58,12 +60,12 @@ static int turn(struct service *service, struct jt_error *err)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
-    int settled = jt_settle_due(service->settler, service->db, err);
+    int settled = jt_settle_due(service->settler, service->db, service->progress.behind, err);
     service->progress.more |= settled > 0;
     return settled < 0 ? -1 : 0;
 }
 
-static int run_once(struct service *service, int stop_fd, struct jt_error *err)
+static int run_once(struct service *service, bool compact, int stop_fd, struct jt_error *err)
 {
     do {
         if (jt_readable_within(stop_fd, 0))
@@ -72,6 +74,10 @@ static int run_once(struct service *service, int stop_fd, struct jt_error *err)
             return -1;
     } while (service->progress.more);
     if (jt_settle_all(service->db, service->settings, NULL, err) < 0)
+        return -1;
+    if (!compact)
+        jt_compact_due(service->db, service->settings);
+    else if (jt_compact_all(service->db, service->settings, stop_fd, err) < 0)
         return -1;
     return service->progress.troubled || service->progress.set_aside;
 }
@@ -84,7 +90,8 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
         jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
         if (worked) {
             jt_complaint_over(&outage, "the database works again");
-            pause = service->progress.more ? 0 : IDLE_PAUSE;
+            bool compacting = jt_compact_step(&service->compactor, service->db, service->settings);
+            pause = service->progress.more || compacting ? 0 : IDLE_PAUSE;
             continue;
         }
         /* Waiting cannot mend a wrong setting or schema; anything else may pass, and the sources keep their data.
@@ -99,15 +106,25 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
     return 0;
 }
 
-int jt_ingest(const struct jt_settings *settings, bool once, int stop_fd, struct jt_error *err)
+static int only_compact(const struct jt_settings *settings, int stop_fd, struct jt_error *err)
 {
+    struct jt_db *db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
+    int result = db ? jt_compact_all(db, settings, stop_fd, err) : -1;
+    jt_db_close(db);
+    return result;
+}
+
+int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
+{
+    if (compact && !once)
+        return only_compact(settings, stop_fd, err);
     struct service service = { .settings = settings, .settler = jt_settler_new(settings) };
     int result = open_sources(&service, once, err);
     if (result == 0 && !once && settings->text[JT_SET_METRICS_LISTEN] &&
         !(service.monitor = jt_monitor_start(settings, err)))
         result = -1;
     if (result == 0)
-        result = once ? run_once(&service, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
+        result = once ? run_once(&service, compact, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
     for (size_t i = 0; i < JT_COUNT(sources); i++)
         if (service.states[i])
             sources[i]->close(service.states[i]);

@@ -6,5 +6,6 @@
 #include "common/settings.h"
 
 /* Runs until stop_fd is readable or, with once, until the sources are empty and all is settled. Returns 1 if
- * with once some input was set aside or out of reach, which has then been logged. */
-int jt_ingest(const struct jt_settings *settings, bool once, int stop_fd, struct jt_error *err);
+ * with once some input was set aside or out of reach, which has then been logged. With compact it compacts all
+ * samples and returns; without once, that is all that it does. */
+int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err);

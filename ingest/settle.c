@@ -4,21 +4,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/db/raw.h"
 #include "common/db/rows.h"
 #include "common/db/site.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/model/derive.h"
 #include "common/model/findings.h"
+#include "common/model/shelves.h"
+#include "common/number.h"
 #include "common/times.h"
 #include "ingest/run_writer.h"
 
-extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_read_records[], jt_sql_drop_runs[],
-    jt_sql_post_ledger[], jt_sql_reopen_runs[], jt_sql_postpone_key[];
+extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_claim_refresh[], jt_sql_find_due[],
+    jt_sql_read_key_records[], jt_sql_drop_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[],
+    jt_sql_postpone_key[];
 
 /* The first key spells "jobt". Everyone takes lanes in the same order. */
 #define LOCK_LANES(how) \
     "SELECT pg_advisory_xact_lock" how "(1785684596, 100 + lane) FROM generate_series($1::int, $2::int) lane"
+
+/* Running jobs are refreshed in at most one part in this many of the time, and in what has been saved of that. */
+#define REFRESH_SHARE 32
+#define REFRESH_SAVED_MAX (3 * JT_SECOND)
+/* Behind a backlog, a job's records come host by host, and it would be settled again for each. */
+#define BEHIND_SHARE 20
 
 struct jt_settler {
     struct jt_rate_book rates;
@@ -26,6 +36,7 @@ struct jt_settler {
     GTimeZone *zone;
     struct jt_run_writer *writer;
     struct jt_complaint strays;
+    int64_t refresh_from, behind_from; /* by the monotonic clock */
 };
 
 struct jt_settler *jt_settler_new(const struct jt_settings *settings)
@@ -68,16 +79,22 @@ static int get_ready(struct jt_settler *settler, struct jt_db *db, struct jt_err
     return zone ? jt_site_read_rates(db, &settler->rates, err) : -1;
 }
 
-static int read_observations(struct jt_db *db, struct jt_params key, struct jt_observations *observations,
-                             struct jt_error *err)
+/* The rows of read_key_records.sql. */
+struct records {
+    struct jt_cursor cursor;
+    int more;
+};
+
+static int read_observations(struct records *records, size_t place, struct jt_shelves *shelves,
+                             struct jt_observations *observations, struct jt_error *err)
 {
-    PGresult *result = jt_db_binary(db, jt_sql_read_records, key, err);
-    int status = result ? 0 : -1;
-    for (int row = 0; status == 0 && row < PQntuples(result); row++)
-        status = jt_observations_add_all(observations, PQgetvalue(result, row, 0),
-                                         (size_t)PQgetlength(result, row, 0), err);
-    PQclear(result);
-    return status;
+    struct jt_cursor *c = &records->cursor;
+    for (; records->more > 0 && jt_raw_number_at(c->result, c->row, 1) == (int64_t)place;
+         records->more = jt_cursor_next(c, err))
+        if (jt_shelves_add(shelves, observations, PQgetvalue(c->result, c->row, 0),
+                           (size_t)PQgetlength(c->result, c->row, 0), err) < 0)
+            return -1;
+    return records->more < 0 ? -1 : 0;
 }
 
 static void complain_of_strays(struct jt_settler *settler, const char *cluster, const char *raw_id)
@@ -89,8 +106,9 @@ static void complain_of_strays(struct jt_settler *settler, const char *cluster, 
     jt_complain(&settler->strays, &err);
 }
 
-/* facts is a row of read_statements.sql. */
-static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *facts, struct jt_error *err)
+/* facts is the row of read_statements.sql in that place. */
+static int derive(struct jt_settler *settler, const json_t *facts, struct records *records, size_t place,
+                  struct jt_error *err)
 {
     const char *cluster = jt_row_text(facts, "cluster");
     const char *raw_id = jt_row_text(facts, "raw_id");
@@ -98,29 +116,48 @@ static int derive(struct jt_settler *settler, struct jt_db *db, const json_t *fa
     const json_t *said = json_object_get(facts, "statements");
     struct jt_statements statements = { 0 };
     struct jt_observations observations = { 0 };
+    struct jt_shelves *shelves = jt_shelves_new();
     struct jt_runs runs = { 0 };
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(said); i++)
         result =
             jt_fields_from_json(jt_statement_fields, jt_statements_push(&statements), json_array_get(said, i), err);
-    if (result == 0 && json_is_true(json_object_get(facts, "observed")))
-        result = read_observations(db, JT_PARAMS(cluster, raw_id, owner), &observations, err);
+    if (result == 0)
+        result = read_observations(records, place, shelves, &observations, err);
     if (result == 0 && jt_derive_runs(&runs, &statements, &observations, owner, &settler->policy) > 0)
         complain_of_strays(settler, cluster, raw_id);
+    if (result == 0)
+        result = jt_shelves_check(shelves, err);
     for (size_t i = 0; i < runs.count; i++)
         jt_run_writer_add(settler->writer, &runs.items[i], settler->zone, false);
     jt_runs_free(&runs);
     jt_observations_free(&observations);
+    jt_shelves_free(shelves);
     jt_statements_free(&statements);
     return result;
+}
+
+static int derive_all(struct jt_settler *settler, struct jt_db *db, const json_t *keys, const json_t *facts,
+                      struct jt_error *err)
+{
+    struct records records = { { db, "FETCH 32 FROM key_records" } };
+    bool observed = false;
+    for (size_t i = 0; i < json_array_size(facts); i++)
+        observed |= json_is_true(json_object_get(json_array_get(facts, i), "observed"));
+    if (observed)
+        records.more =
+            jt_db_do_for(db, jt_sql_read_key_records, keys, err) < 0 ? -1 : jt_cursor_next(&records.cursor, err);
+    int result = records.more < 0 ? -1 : 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(facts); i++)
+        result = derive(settler, json_array_get(facts, i), &records, i, err);
+    PQclear(records.cursor.result);
+    return result == 0 && observed ? jt_db_script(db, "CLOSE key_records", err) : result;
 }
 
 static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_t *keys, struct jt_error *err)
 {
     json_t *facts = jt_db_rows_for(db, jt_sql_read_statements, keys, err);
-    bool failed = !facts;
-    for (size_t i = 0; !failed && i < json_array_size(facts); i++)
-        failed = derive(settler, db, json_array_get(facts, i), err) < 0;
+    bool failed = !facts || derive_all(settler, db, keys, facts, err) < 0;
     failed = failed || jt_db_do_for(db, jt_sql_drop_runs, keys, err) < 0 || jt_settle_send(settler, db, err) < 0 ||
              jt_db_do_for(db, jt_sql_post_ledger, keys, err) < 0;
     jt_run_writer_discard(settler->writer);
@@ -165,12 +202,12 @@ static int settle_or_postpone(struct jt_settler *settler, struct jt_db *db, cons
     return result;
 }
 
-static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early, const char *owner,
+static int settle_batch(struct jt_settler *settler, struct jt_db *db, const char *claim, struct jt_params params,
                         struct jt_error *err)
 {
     json_t *keys = NULL;
     if (jt_db_begin(db, err) == 0 && lock_lanes(db, LOCK_LANES("_shared"), 0, JT_LANES - 1, err) == 0)
-        keys = jt_db_rows(db, jt_sql_claim_unsettled, JT_PARAMS(early ? "true" : "false", owner), err);
+        keys = jt_db_rows(db, claim, params, err);
     int count = keys ? (int)json_array_size(keys) : -1;
     if (count > 0 && (get_ready(settler, db, err) < 0 || settle_or_postpone(settler, db, keys, err) < 0))
         count = -1;
@@ -178,9 +215,26 @@ static int settle_batch(struct jt_settler *settler, struct jt_db *db, bool early
     return jt_db_end(db, count, err);
 }
 
-int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error *err)
+int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err)
 {
-    return settle_batch(settler, db, false, NULL, err);
+    int64_t began = jt_monotonic_ms();
+    if (behind && began < settler->behind_from)
+        return 0;
+    json_t *rows = jt_db_rows(db, jt_sql_find_due, JT_NO_PARAMS, err);
+    int count = rows ? 0 : -1;
+    bool due = json_is_true(json_object_get(json_array_get(rows, 0), "due"));
+    bool refresh = json_is_true(json_object_get(json_array_get(rows, 0), "refresh"));
+    json_decref(rows);
+    if (due)
+        count = settle_batch(settler, db, jt_sql_claim_unsettled, JT_PARAMS("false", NULL), err);
+    int64_t now = jt_monotonic_ms();
+    settler->behind_from = now + (now - began) * BEHIND_SHARE;
+    if (count < 0 || !refresh || behind || now < settler->refresh_from)
+        return count;
+    int refreshed = settle_batch(settler, db, jt_sql_claim_refresh, JT_NO_PARAMS, err);
+    settler->refresh_from = jt_max(settler->refresh_from, now - REFRESH_SAVED_MAX * REFRESH_SHARE) +
+                            (jt_monotonic_ms() - now) * REFRESH_SHARE;
+    return refreshed < 0 ? -1 : count + refreshed;
 }
 
 unsigned jt_lane_of(const char *raw_id)
@@ -218,7 +272,7 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
 {
     struct jt_settler *settler = jt_settler_new(settings);
     int count;
-    while ((count = settle_batch(settler, db, true, owner, err)) > 0)
+    while ((count = settle_batch(settler, db, jt_sql_claim_unsettled, JT_PARAMS("true", owner), err)) > 0)
         ;
     jt_settler_free(settler);
     if (count < 0 || jt_settle_pause(db, err) < 0) /* outside a transaction, it only waits */

@@ -11,8 +11,9 @@ struct jt_settler *jt_settler_new(const struct jt_settings *settings);
 void jt_settler_free(struct jt_settler *settler); /* accepts NULL */
 
 /* Settles one batch of the job keys that are due, in one transaction. Returns how many there were. One that cannot
- * be settled is logged and put off. */
-int jt_settle_due(struct jt_settler *settler, struct jt_db *db, struct jt_error *err);
+ * be settled is logged and put off. Running jobs are refreshed as time allows. While the sources are behind, most
+ * calls do nothing. */
+int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err);
 /* Settles every key, due or not, of one owner or of all for NULL; and waits for those that others have in hand. */
 int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err);
 

@@ -6,6 +6,7 @@
 
 struct jt_progress {
     bool more;     /* more is waiting, or not yet known to be all */
+    bool behind;   /* a whole batch of records was waiting */
     int set_aside; /* newly so */
     bool troubled; /* some input could not be read; the source has said so, and will try again */
 };

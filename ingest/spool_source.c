@@ -67,6 +67,7 @@ static int store_files(struct folder *folder, struct jt_strings *names, struct j
             removed++;
     }
     folder->progress->more |= next < names->count && removed;
+    folder->progress->behind |= next < names->count && removed;
     folder->progress->set_aside += set_aside > 0 ? set_aside : 0;
     jt_strings_free(&taken);
     jt_batch_free(&batch);

@@ -3,7 +3,8 @@
 DO $$
 DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
-                              'allocation, revocation, account_change, observation, event, chunk';
+                              'allocation, revocation, account_change, observation, event, chunk, '
+                              'segment, compaction, unmerged_chunk, node_record';
     wanted record;
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
@@ -17,6 +18,9 @@ BEGIN
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled',
+                                  'INSERT, DELETE, UPDATE (detailed_since) ON segment',
+                                  'UPDATE (merged_part, merged_to, merged_by) ON compaction',
+                                  'EXECUTE ON FUNCTION close_part, drop_merged_parts',
                                   'INSERT, DELETE ON run, run_nodes, run_day'])) AS roles (name, rights)
     LOOP
         BEGIN

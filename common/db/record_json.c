@@ -8,7 +8,7 @@
 #include "common/chunk.h"
 #include "common/db/rows.h"
 #include "common/number.h"
-#include "common/times.h"
+#include "common/segment.h"
 
 enum { ID_MAX = 0xffff, COLUMNS_MAX = 4096, POINTS_MAX = 32768, TOKEN_DIGITS = 16, NESTING_MAX = 1000 };
 
@@ -35,7 +35,8 @@ static json_t *columns_of(const struct jt_record *record)
 {
     struct jt_series series = { 0 };
     struct jt_error ignored;
-    json_t *columns = jt_chunk_read(record, &series, &ignored) == 0 ? json_array() : NULL;
+    json_t *columns =
+        record->type == JT_RECORD_CHUNK && jt_chunk_read(record, &series, &ignored) == 0 ? json_array() : NULL;
     for (size_t c = 0; columns && c < series.count; c++) {
         const struct jt_column *column = &series.columns[c];
         json_t *points = json_array();
@@ -47,6 +48,20 @@ static json_t *columns_of(const struct jt_record *record)
     }
     jt_series_free(&series);
     return columns;
+}
+
+/* Its points would make a line of megabytes, and an export ten times the size. */
+static json_t *outline_of(const struct jt_record *record)
+{
+    struct jt_segment segment;
+    struct jt_error ignored;
+    json_t *outline = json_null();
+    if (jt_segment_open(&segment, record, &ignored) == 0)
+        outline = json_pack("{ss sI sI sb}", "last_at", jt_time_format(segment.last_at).text, "samples",
+                            (json_int_t)segment.times.count, "columns", (json_int_t)segment.column_count,
+                            "downsampled", segment.downsampled);
+    jt_segment_close(&segment);
+    return outline;
 }
 
 /* Anyone may write an event. One nested to the parser's limit would, inside a line, make an export unreadable. */
@@ -68,6 +83,11 @@ json_t *jt_record_to_json(const struct jt_record *record)
         json_pack("{ss ss ss ss sb ss so*}", "cluster", subject->cluster, "raw_id", subject->raw_id, "host",
                   subject->host, "token", token, "self", subject->self, "at", jt_time_format(record->at).text,
                   event ? "event" : "columns", event ? facts_of(record) : columns_of(record));
+    if (record->type == JT_RECORD_SEGMENT) {
+        json_object_set_new(json, "segment", outline_of(record));
+        json_object_set_new(json, "bytes", jt_base64_json(record->bytes, record->size));
+        return json;
+    }
     /* A repeat is known by its checksum, so a record that another encoder wrote must keep its own bytes. */
     struct jt_buffer again = { 0 };
     struct jt_error ignored;

@@ -8,7 +8,6 @@
 #include "common/number.h"
 #include "common/units.h"
 
-#define BUSY_US_PER_SECOND 5000       /* less in one interval is a driver's housekeeping */
 #define FIRST_READING (3 * JT_SECOND) /* a GPU may become known as the job's only this late */
 #define STILL_WITHIN (2 * JT_MINUTE)
 #define SOME_WORK_CORES 0.25
@@ -17,7 +16,7 @@ static void find_quiet_time(struct jt_gpu_story *story, const struct jt_case *c,
                             const struct jt_gpu_name *name)
 {
     struct jt_timeline busy = { 0 };
-    jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), BUSY_US_PER_SECOND, &busy);
+    jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), JT_GPU_BUSY_US_PER_SECOND, &busy);
     int64_t since = jt_timeline_lulls(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
     /* Time in which the GPU could not be read is not idle time. */
     struct jt_walk walk = JT_WALK(slices, JT_GPU_WATCHED, .gpu = name);

@@ -8,8 +8,6 @@
 #include "common/number.h"
 #include "common/units.h"
 
-#define ACTIVE_US_PER_SECOND 20000 /* of a core or a GPU */
-#define ACTIVE_BYTES_PER_SECOND (100 * JT_KIB)
 #define AT_THE_END JT_MINUTE
 
 /* Narrows the time from *from to *to to that in which the node was seen. */
@@ -23,13 +21,13 @@ static void add_activity(struct jt_timeline *activity, const struct jt_slices *s
     }
     *from = jt_max(*from, first);
     *to = last < *to ? last : *to;
-    jt_walk_activity(JT_WALK(slices, JT_CPU_USED), ACTIVE_US_PER_SECOND, activity);
+    jt_walk_activity(JT_WALK(slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, activity);
     for (size_t i = 0; i < JT_COUNT(traffic); i++)
-        jt_walk_activity(JT_WALK(slices, traffic[i]), ACTIVE_BYTES_PER_SECOND, activity);
+        jt_walk_activity(JT_WALK(slices, traffic[i]), JT_ACTIVE_BYTES_PER_SECOND, activity);
     size_t count;
     struct jt_gpu_name *names = jt_gpu_names(slices, &count);
     for (size_t i = 0; i < count; i++)
-        jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = &names[i]), ACTIVE_US_PER_SECOND, activity);
+        jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = &names[i]), JT_ACTIVE_US_PER_SECOND, activity);
     free(names);
 }
 

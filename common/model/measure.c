@@ -20,7 +20,7 @@ static void add_device_memory(struct jt_timeline *timeline, const struct jt_slic
         bool wanted = !in_host_memory;
         for (size_t i = 0; i < here.count; i++)
             wanted |= here.items[i].observation->facts.gpu_shares_memory &&
-                      jt_series_find(&here.items[i].observation->series, JT_MEMORY_NEED, 0);
+                      jt_series_peek(&here.items[i].observation->series, JT_MEMORY_NEED, 0);
         size_t count = 0;
         struct jt_gpu_name *names = wanted ? jt_gpu_names(&here, &count) : NULL;
         for (size_t i = 0; i < count; i++)
@@ -34,7 +34,7 @@ static int64_t peak_with_apus(const struct jt_slices *slices, enum jt_metric met
 {
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(JT_WALK(slices, metric), &timeline);
-    if (timeline.count)
+    if (!jt_timeline_is_empty(&timeline))
         add_device_memory(&timeline, slices, true);
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }

@@ -8,13 +8,13 @@
 /* Over the devices that report it. */
 static void add_to_mean(struct jt_mean *mean, struct jt_walk walk)
 {
-    while (jt_walk_next(&walk)) {
+    while (jt_walk_skim(&walk)) {
         const struct jt_column *watched =
-            jt_series_find(&walk.observation->series, JT_GPU_WATCHED, walk.column->device);
+            jt_series_peek(&walk.observation->series, JT_GPU_WATCHED, walk.column->device);
         if (!watched)
             continue;
-        int64_t whole = jt_counter_at(watched, walk.to) - jt_counter_at(watched, walk.from);
-        int64_t part = jt_counter_at(walk.column, walk.to) - jt_counter_at(walk.column, walk.from);
+        int64_t whole = jt_walk_rise(&walk, watched);
+        int64_t part = jt_walk_rise(&walk, walk.column);
         *mean = (struct jt_mean){ jt_add(mean->part, jt_min(part, whole)), jt_add(mean->whole, whole) };
     }
 }

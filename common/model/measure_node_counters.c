@@ -22,7 +22,8 @@ static int64_t counted_while_shared(const struct jt_walk *walk)
         const struct jt_point *point = &shared->points[i];
         int64_t from = jt_max(i ? point[-1].at : JT_UNKNOWN, walk->from), to = jt_min(point->at, walk->to);
         if (point->value > value && from < to)
-            total += jt_counter_at(walk->column, to) - jt_counter_at(walk->column, from);
+            total += jt_walk_rise(&(struct jt_walk){ .observation = walk->observation, .from = from, .to = to },
+                                  walk->column);
         value = jt_max(value, point->value);
     }
     return total;
@@ -34,7 +35,7 @@ static int64_t counted(const struct jt_slices *slices, enum jt_metric metric, un
     for (unsigned device = 0; device < devices; device++) {
         struct jt_walk walk = JT_WALK(slices, metric, .device = device, .once = true);
         int64_t amount = jt_walk_count(walk);
-        while (own && jt_walk_next(&walk))
+        while (own && jt_walk_skim(&walk))
             amount -= counted_while_shared(&walk);
         total = jt_add(total, amount);
     }

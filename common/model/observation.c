@@ -1,5 +1,6 @@
 #include "common/model/observation.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@ static int by_subject(const struct jt_subject *a, const struct jt_subject *b)
     return a->token != b->token ? (a->token > b->token) - (a->token < b->token) : strcmp(a->host, b->host);
 }
 
-static struct jt_observation *observation_of(struct jt_observations *list, const struct jt_subject *subject)
+struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject)
 {
     for (size_t i = list->count; i-- > 0;)
         if (by_subject(&list->items[i].subject, subject) == 0)
@@ -28,12 +29,14 @@ static int add_record(struct jt_observations *list, const struct jt_record *reco
     if (record->type == JT_RECORD_CHUNK) {
         if (jt_chunk_read(record, NULL, err) < 0) /* first, so that a bad chunk adds nothing */
             return -1;
-        return jt_chunk_read(record, &observation_of(list, &record->subject)->series, err);
+        return jt_chunk_read(record, &jt_observation_of(list, &record->subject)->series, err);
     }
+    if (record->type == JT_RECORD_SEGMENT)
+        return jt_fail(err, EINVAL, "a segment belongs in a database or an export");
     struct jt_timed_event timed = { .at = record->at };
     if (jt_event_read(record, &timed.event, err) < 0)
         return -1;
-    struct jt_observation *observation = observation_of(list, &record->subject);
+    struct jt_observation *observation = jt_observation_of(list, &record->subject);
     *JT_PUSH(observation->events, observation->event_count) = timed;
     return 0;
 }

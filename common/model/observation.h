@@ -22,7 +22,10 @@ struct jt_observations {
     size_t count;
 };
 
-/* Takes records laid end to end. A bad one is skipped, and the first such is the error returned. */
+/* Adds it if it is not there. Holds until another is added. */
+struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject);
+/* Takes chunks and events laid end to end; shelves.h takes segments too. A bad one is skipped, and the first such
+ * is the error returned. */
 int jt_observations_add_all(struct jt_observations *list, const void *bytes, size_t size, struct jt_error *err);
 /* Call once, after the last record: works out facts and spans, and orders the list by first_at. */
 void jt_observations_settle(struct jt_observations *list);

@@ -3,76 +3,104 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
-#include "common/number.h"
 #include "common/times.h"
 
-void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
+/* Frees both. */
+static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
 {
-    if (from >= to || !jt_known(level))
-        return;
-    *JT_PUSH(timeline->edges, timeline->count) = (struct jt_edge){ from, level, +1 };
-    *JT_PUSH(timeline->edges, timeline->count) = (struct jt_edge){ to, level, -1 };
+    struct jt_stairs sum = { jt_resize(NULL, (a.count + b.count) * sizeof *sum.steps) };
+    int64_t left = JT_UNKNOWN, right = JT_UNKNOWN, level = JT_UNKNOWN;
+    for (size_t i = 0, j = 0; i < a.count || j < b.count;) {
+        int64_t next_a = i < a.count ? a.steps[i].at : INT64_MAX, next_b = j < b.count ? b.steps[j].at : INT64_MAX;
+        if (next_a <= next_b && i < a.count)
+            left = a.steps[i++].level;
+        if (next_b <= next_a && j < b.count)
+            right = b.steps[j++].level;
+        if (jt_add(left, right) == level)
+            continue;
+        level = jt_add(left, right);
+        sum.steps[sum.count++] = (struct jt_step){ next_a < next_b ? next_a : next_b, level };
+    }
+    free(a.steps);
+    free(b.steps);
+    return sum;
 }
 
-static int by_time(const void *a, const void *b)
+/* Adding only lines of like length keeps the work for many hosts at n log n. */
+static void put_away_latest(struct jt_timeline *timeline)
 {
-    return jt_compare(((const struct jt_edge *)a)->at, ((const struct jt_edge *)b)->at);
+    struct jt_stairs sum = timeline->latest;
+    while (timeline->sum_count && timeline->sums[timeline->sum_count - 1].count < 2 * sum.count)
+        sum = sum_of(timeline->sums[--timeline->sum_count], sum);
+    *JT_PUSH(timeline->sums, timeline->sum_count) = sum;
+    timeline->latest = (struct jt_stairs){ 0 };
 }
 
-static int64_t clamped(__int128 value)
+void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
 {
-    return value > INT64_MAX ? INT64_MAX : (int64_t)value;
+    struct jt_stairs *latest = &timeline->latest;
+    if (latest->count && from < latest->steps[latest->count - 1].at)
+        put_away_latest(timeline);
+    if (latest->count + 2 >= latest->room) {
+        latest->room = 2 * latest->room + 32;
+        latest->steps = jt_resize(latest->steps, latest->room * sizeof *latest->steps);
+    }
+    latest->count -= latest->count && latest->steps[latest->count - 1].at == from;
+    latest->steps[latest->count++] = (struct jt_step){ from, level };
+    latest->steps[latest->count++] = (struct jt_step){ to, JT_UNKNOWN };
+}
+
+/* Empties the timeline. The caller frees the steps. */
+static struct jt_stairs take_sum(struct jt_timeline *timeline)
+{
+    struct jt_stairs sum = timeline->latest;
+    while (timeline->sum_count)
+        sum = sum_of(timeline->sums[--timeline->sum_count], sum);
+    free(timeline->sums);
+    *timeline = (struct jt_timeline){ 0 };
+    return sum;
 }
 
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap)
 {
     struct jt_timeline_totals totals = { .peak = JT_UNKNOWN };
-    __int128 sum = 0, excess = 0;
-    int holding = 0;
-    JT_SORT(timeline->edges, timeline->count, by_time);
-    for (size_t i = 0; i + 1 < timeline->count; i++) {
-        const struct jt_edge *edge = &timeline->edges[i];
-        sum += (__int128)edge->level * edge->direction;
-        holding += edge->direction;
-        int64_t length = edge[1].at - edge->at;
-        if (!holding || !length)
+    struct jt_stairs sum = take_sum(timeline);
+    __int128 excess = 0;
+    for (size_t i = 0; i + 1 < sum.count; i++) {
+        int64_t level = sum.steps[i].level, length = sum.steps[i + 1].at - sum.steps[i].at;
+        if (!jt_known(level))
             continue;
         totals.length += length;
-        totals.area += (double)sum * (double)length;
-        totals.peak = jt_max(totals.peak, clamped(sum));
-        if (sum > cap)
-            excess += (__int128)clamped(sum - cap) * length;
+        totals.area += (double)level * (double)length;
+        totals.peak = jt_max(totals.peak, level);
+        if (level > cap)
+            excess += (__int128)(level - cap) * length;
     }
-    totals.excess = clamped(excess / JT_SECOND);
-    free(timeline->edges);
-    *timeline = (struct jt_timeline){ 0 };
+    totals.excess = excess / JT_SECOND > INT64_MAX ? INT64_MAX : (int64_t)(excess / JT_SECOND);
+    free(sum.steps);
     return totals;
 }
 
 struct jt_lulls jt_timeline_lulls(struct jt_timeline *timeline, int64_t from, int64_t to)
 {
     struct jt_lulls lulls = { .last_active_at = JT_UNKNOWN };
+    struct jt_stairs sum = take_sum(timeline);
     int64_t lull_from = JT_UNKNOWN;
-    int holding = 0, active = 0;
-    JT_SORT(timeline->edges, timeline->count, by_time);
-    for (size_t i = 0; i + 1 < timeline->count; i++) {
-        const struct jt_edge *edge = &timeline->edges[i];
-        holding += edge->direction;
-        active += edge->level > 0 ? edge->direction : 0;
-        int64_t start = jt_max(edge->at, from), end = edge[1].at < to ? edge[1].at : to;
+    for (size_t i = 0; i + 1 < sum.count; i++) {
+        const struct jt_step *step = &sum.steps[i];
+        int64_t start = jt_max(step->at, from), end = step[1].at < to ? step[1].at : to;
         if (start >= end)
             continue;
-        if (active) {
+        if (step->level > 0) {
             lulls.active_ms += end - start;
             lulls.last_active_at = end;
         }
-        lull_from = active || !holding || !lulls.active_ms ? JT_UNKNOWN : jt_or(lull_from, start);
+        lull_from = step->level != 0 || !lulls.active_ms ? JT_UNKNOWN : jt_or(lull_from, start);
         if (jt_known(lull_from) && end - lull_from > lulls.longest_ms) {
             lulls.longest_from = lull_from;
             lulls.longest_ms = end - lull_from;
         }
     }
-    free(timeline->edges);
-    *timeline = (struct jt_timeline){ 0 };
+    free(sum.steps);
     return lulls;
 }

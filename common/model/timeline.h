@@ -4,13 +4,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/number.h"
+
+/* A line of steps, in order of time. Each level holds until the next step; an unknown one is a gap, as the last is.
+ */
+struct jt_stairs {
+    struct jt_step {
+        int64_t at, level;
+    } * steps;
+    size_t count, room;
+};
+
 /* Starts as { 0 }. */
 struct jt_timeline {
-    struct jt_edge {
-        int64_t at, level;
-        int direction;
-    } * edges;
-    size_t count;
+    struct jt_stairs latest; /* what was added since time last went back */
+    struct jt_stairs *sums;  /* of the rest, each under half as long as the one before */
+    size_t sum_count;
 };
 
 struct jt_timeline_totals {
@@ -20,7 +29,27 @@ struct jt_timeline_totals {
     double area;    /* the sum, times milliseconds */
 };
 
-void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level);
+void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level); /* for the next */
+/* Levels are not negative. It is quickest where each stretch follows the one before. */
+static inline void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
+{
+    struct jt_stairs *latest = &timeline->latest;
+    if (from >= to || level < 0)
+        return;
+    if (!latest->count || latest->count == latest->room || latest->steps[latest->count - 1].at != from) {
+        jt_timeline_add_step(timeline, from, to, level);
+        return;
+    }
+    latest->steps[latest->count - 1].level = level;
+    latest->count += latest->steps[latest->count - 2].level != level;
+    latest->steps[latest->count - 1] = (struct jt_step){ to, JT_UNKNOWN };
+}
+
+static inline bool jt_timeline_is_empty(const struct jt_timeline *timeline)
+{
+    return !timeline->latest.count;
+}
+
 /* Also frees the timeline. */
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap);
 

@@ -63,22 +63,27 @@ struct jt_gpu_name *jt_gpu_names(const struct jt_slices *slices, size_t *count)
 static const struct jt_column *column_in(const struct jt_observation *o, const struct jt_walk *walk)
 {
     if (!walk->gpu)
-        return jt_series_find(&o->series, walk->metric, walk->device);
+        return jt_series_peek(&o->series, walk->metric, walk->device);
     struct jt_gpu_name names[DEVICES_MAX];
     for (unsigned i = 0, count = names_in(o, names); i < count; i++)
         if (same_gpu(&names[i], walk->gpu))
-            return jt_series_find(&o->series, walk->metric, i);
+            return jt_series_peek(&o->series, walk->metric, i);
     return NULL;
 }
 
-bool jt_walk_next(struct jt_walk *walk)
+static int64_t last_at(const struct jt_column *column)
+{
+    return column->points ? column->points[column->count - 1].at : column->last_at;
+}
+
+bool jt_walk_skim(struct jt_walk *walk)
 {
     while (walk->next < walk->slices->count) {
         const struct jt_slice *slice = &walk->slices->items[walk->next++];
         const struct jt_column *column = column_in(slice->observation, walk);
         if (!column)
             continue;
-        int64_t from = slice->from, to = jt_min(slice->to, column->points[column->count - 1].at);
+        int64_t from = slice->from, to = jt_min(slice->to, last_at(column));
         if ((walk->once || walk->gpu) && walk->observation &&
             strcmp(walk->observation->subject.host, slice->observation->subject.host) == 0)
             from = jt_max(from, walk->to);
@@ -89,6 +94,12 @@ bool jt_walk_next(struct jt_walk *walk)
         return true;
     }
     return false;
+}
+
+bool jt_walk_next(struct jt_walk *walk)
+{
+    return jt_walk_skim(walk) &&
+           jt_series_find(&walk->observation->series, walk->column->metric, walk->column->device);
 }
 
 /* Counters never fall within an observation, so a lower reading is one that missed something. */
@@ -105,18 +116,27 @@ int64_t jt_counter_at(const struct jt_column *column, int64_t at)
     return value;
 }
 
+int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter)
+{
+    const struct jt_series *series = &walk->observation->series;
+    if (series->source && jt_known(counter->highest) && !jt_known(walk->from) && walk->to >= counter->last_at)
+        return counter->highest;
+    counter = jt_series_find(series, counter->metric, counter->device);
+    return jt_counter_at(counter, walk->to) - jt_counter_at(counter, walk->from);
+}
+
 int64_t jt_walk_count(struct jt_walk walk)
 {
     int64_t total = JT_UNKNOWN;
-    while (jt_walk_next(&walk))
-        total = jt_add(total, jt_counter_at(walk.column, walk.to) - jt_counter_at(walk.column, walk.from));
+    while (jt_walk_skim(&walk))
+        total = jt_add(total, jt_walk_rise(&walk, walk.column));
     return total;
 }
 
 int64_t jt_walk_length(struct jt_walk walk)
 {
     int64_t total = JT_UNKNOWN;
-    while (jt_walk_next(&walk))
+    while (jt_walk_skim(&walk))
         total = jt_add(total, jt_max(walk.to - jt_max(walk.from, walk.observation->first_at), 0));
     return total;
 }
@@ -128,42 +148,58 @@ int64_t jt_walk_peak(struct jt_walk walk)
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }
 
-void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
+/* Of the samples that stand for at most `longest`. Returns how many those are. */
+static size_t add_levels(struct jt_walk walk, int64_t longest, struct jt_timeline *timeline)
 {
+    size_t added = 0;
     while (jt_walk_next(&walk))
-        for (size_t i = 0; i < walk.column->count; i++) {
+        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count; i++) {
             const struct jt_point *point = &walk.column->points[i];
-            jt_timeline_add(timeline, jt_max(i ? point[-1].at : point->at - 1, walk.from),
-                            jt_min(point->at, walk.to), point->value);
+            int64_t from = jt_max(i ? point[-1].at : point->at - 1, walk.from);
+            int64_t to = point->at < walk.to ? point->at : walk.to;
+            if (from >= walk.to)
+                break;
+            if (from >= to || to - from > longest)
+                continue;
+            jt_timeline_add(timeline, from, to, point->value);
+            added++;
         }
+    return added;
 }
 
-void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
+void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    add_levels(walk, INT64_MAX, timeline);
+}
+
+/* With a known `above`, only whether the rate is over that. */
+static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
 {
     while (jt_walk_next(&walk)) {
         int64_t value = walk.column->points[0].value;
         for (size_t i = 1; i < walk.column->count; i++) {
             const struct jt_point *point = &walk.column->points[i];
-            int64_t step = jt_max(point->value - value, 0);
-            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), jt_min(point->at, walk.to),
-                            jt_scale(step, JT_SECOND, point->at - point[-1].at));
+            int64_t step = jt_max(point->value - value, 0), length = point->at - point[-1].at;
+            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), point->at < walk.to ? point->at : walk.to,
+                            jt_known(above) ? jt_is_active(step, length, above)
+                                            : jt_scale(step, JT_SECOND, length));
             value += step;
         }
     }
 }
 
+void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    add_rates(walk, JT_UNKNOWN, timeline);
+}
+
 void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline)
 {
-    size_t first = timeline->count;
-    jt_walk_rates(walk, timeline);
-    for (size_t i = first; i < timeline->count; i++)
-        timeline->edges[i].level = timeline->edges[i].level > per_second;
+    add_rates(walk, per_second, timeline);
 }
 
 double jt_walk_mean(struct jt_walk walk)
 {
-    struct jt_timeline timeline = { 0 };
-    jt_walk_levels(walk, &timeline);
     /* A sample says little of a long gap before it, and a thinned spool keeps only the highest. */
     int64_t longest = 0, first = INT64_MAX, last = 0;
     for (const struct jt_slice *s = walk.slices->items; s < walk.slices->items + walk.slices->count; s++) {
@@ -172,14 +208,9 @@ double jt_walk_mean(struct jt_walk walk)
         first = jt_min(first, jt_max(s->from, s->observation->first_at));
         last = jt_max(last, jt_min(s->to, s->observation->last_at));
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < timeline.count; i += 2)
-        if (timeline.edges[i + 1].at - timeline.edges[i].at <= longest) {
-            timeline.edges[kept++] = timeline.edges[i];
-            timeline.edges[kept++] = timeline.edges[i + 1];
-        }
-    timeline.count = kept;
+    struct jt_timeline timeline = { 0 };
+    size_t samples = add_levels(walk, longest, &timeline);
     struct jt_timeline_totals totals = jt_timeline_finish(&timeline, INT64_MAX);
-    bool telling = kept / 2 >= MEAN_SAMPLES_LEAST && totals.length >= (last - first) / 2;
+    bool telling = samples >= MEAN_SAMPLES_LEAST && totals.length >= (last - first) / 2;
     return telling ? totals.area / (double)totals.length : __builtin_nan("");
 }

@@ -42,7 +42,7 @@ static int store_batch(struct restore *r, struct jt_error *err)
         if (++r->logged <= LOGGED_MAX)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
-    r->counts.node_records += (int64_t)json_array_size(batch->records);
+    r->counts.node_records += (int64_t)batch->records.count;
     struct jt_stored stored = { 0 };
     int result = r->options->db ? jt_batch_write(batch, r->options->db, &stored, err) : 0;
     r->counts.new_runs += stored.new_runs;
@@ -73,7 +73,9 @@ static int add_record(struct restore *r, const json_t *data, const char *place, 
     const char *owner = jt_row_text(data, "owner");
     if (owner && strlen(owner) > OWNER_MAX)
         return jt_fail(problem, EINVAL, "the record's owner is longer than %d bytes", OWNER_MAX);
-    struct jt_channel from = { .place = place, .owner = owner && *owner ? owner : NULL, .cluster = true };
+    struct jt_channel from = {
+        .place = place, .owner = owner && *owner ? owner : NULL, .cluster = true, .segments = true
+    };
     struct jt_buffer bytes = { 0 };
     int result = jt_record_from_json(data, &bytes, problem);
     if (result == 0)

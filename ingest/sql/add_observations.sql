@@ -1,4 +1,4 @@
--- $1: records, as JSON. Sorted, so that two writers cannot deadlock.
+-- $1: subjects, as JSON. Sorted, so that two writers cannot deadlock.
 INSERT INTO observation (cluster, raw_id, owner, host, token)
 SELECT DISTINCT r.cluster, r.raw_id, r.owner, r.host, r.token
 FROM json_populate_recordset(NULL::observation, $1::json) r

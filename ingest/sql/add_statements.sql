@@ -13,12 +13,17 @@ WITH given AS (
         WHERE ((excluded.said->>'elapsed_ms')::bigint, excluded.said::text COLLATE "C") >
               ((old.said->>'elapsed_ms')::bigint, old.said::text COLLATE "C")
     RETURNING cluster, raw_id, said->>'started_at' AS start, said->>'event' AS event,
-              CASE WHEN xmax = 0 THEN now()
-                   ELSE now() + least((said->>'elapsed_ms')::bigint * interval '1 ms' / 20, interval '15 minutes')
-              END AS due_at
+              -- That a run is still going is no more urgent than its samples: see mark_observed.sql.
+              now() + CASE WHEN xmax = 0 THEN interval '0' ELSE interval '1 hour' END AS due_at,
+              CASE WHEN xmax <> 0
+                   THEN now() + least((said->>'elapsed_ms')::bigint * interval '1 ms' / 20, interval '15 minutes')
+              END AS refresh_at
 ), marked AS (
-    INSERT INTO unsettled SELECT cluster, raw_id, '', min(due_at) FROM new GROUP BY 1, 2 ORDER BY 1, 2
-    ON CONFLICT (cluster, raw_id, owner) DO UPDATE SET due_at = excluded.due_at WHERE excluded.due_at < unsettled.due_at
+    INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at)
+    SELECT cluster, raw_id, '', min(due_at), min(refresh_at) FROM new GROUP BY 1, 2 ORDER BY 1, 2
+    ON CONFLICT (cluster, raw_id, owner) DO UPDATE
+    SET due_at = least(unsettled.due_at, excluded.due_at), refresh_at = coalesce(unsettled.refresh_at, excluded.refresh_at)
+    WHERE excluded.due_at < unsettled.due_at OR unsettled.refresh_at IS NULL
 )
 -- The table is read here as it was before this statement.
 SELECT json_build_object('new', count(*) FILTER (WHERE NOT known), 'updated', count(*) FILTER (WHERE known))

@@ -106,7 +106,7 @@ static int send_chosen(struct jt_exporting *exporting, struct jt_error *err)
 int jt_write_jsonl(struct jt_exporting *exporting, struct jt_error *err)
 {
     /* A role that may not read facts hears so before the first line. */
-    if (jt_db_script(exporting->db, "SELECT FROM statement, observation, event, chunk LIMIT 0", err) < 0 ||
+    if (jt_db_script(exporting->db, "SELECT FROM statement, observation, node_record LIMIT 0", err) < 0 ||
         send_head(exporting, err) < 0 || (exporting->whole ? send_everything : send_chosen)(exporting, err) < 0)
         return -1;
     return send_end(exporting, err);

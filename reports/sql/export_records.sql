@@ -1,4 +1,3 @@
 SELECT json_build_object('owner', owner, 'record', encode(record, 'base64'))
-FROM observation o, LATERAL (SELECT * FROM event WHERE observation_id = o.id
-                             UNION ALL SELECT * FROM chunk WHERE observation_id = o.id OFFSET 0) records
+FROM observation o, LATERAL (SELECT * FROM node_record WHERE observation_id = o.id OFFSET 0) records
 ORDER BY cluster, raw_id, owner, host, token, at, checksum

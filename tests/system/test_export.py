@@ -23,6 +23,7 @@ CARRIED = {
     "statement": "cluster, raw_id, digest, said::text",
     "observation": "cluster, raw_id, owner, host, token",
     "chunk": "at, checksum, record",
+    "segment": "at, last_at, detailed_since IS NULL, checksum, record",
     "event": "at, checksum, record",
     "set_aside": "digest, place, owner, reason, md5(content), stored_at",
     "ledger": "*",
@@ -31,7 +32,7 @@ CARRIED = {
     "account_change": "*",
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
-LEFT_OUT = {"migration", "token", "sign_in", "source", "followed"}
+LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 
 
 def tables(site):
@@ -68,7 +69,9 @@ def origin(make_site):
 
 
 def test_every_table_is_carried_derived_or_left_out_on_purpose(origin):
-    found = origin.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'jobtally'").split()
+    found = origin.sql(
+        "SELECT tablename FROM pg_tables WHERE schemaname = 'jobtally' AND tablename !~ '^chunk_[0-9]+$'"
+    ).split()
     assert set(found) == {*CARRIED, *DERIVED, *LEFT_OUT}, "decide, and say so in docs/export.md"
     assert origin.sql("SELECT encode(hash, 'hex') FROM token") not in origin.dump.read_text()
     assert origin.dump.stat().st_mode & 0o077 == 0
@@ -78,7 +81,7 @@ def test_an_empty_database_becomes_the_same_and_a_second_import_changes_nothing(
     packed = site.folder / "all.gz"
     packed.write_bytes(gzip.compress(origin.dump.read_bytes()))
     before = tables(origin)
-    assert [table for table, rows in before.items() if not rows] == ["set_aside", "unsettled"]
+    assert [table for table, rows in before.items() if not rows] == ["segment", "set_aside", "unsettled"]
     assert imported(site, packed)["new_history"] > 0
     assert tables(site) == before
     assert reports(site) == reports(origin)

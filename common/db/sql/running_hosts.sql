@@ -3,7 +3,8 @@
 SELECT json_build_object(
     'cluster', cluster, 'job_id', job_id, 'hosts', hosts,
     'heard', (SELECT json_object_agg(host, at)
-              FROM (SELECT host, max((SELECT max(at) FROM chunk WHERE observation_id = o.id)) AS at
+              FROM (SELECT host, max(greatest((SELECT max(at) FROM chunk WHERE observation_id = o.id),
+                                              (SELECT max(last_at) FROM segment WHERE observation_id = o.id))) AS at
                     FROM observation o WHERE (o.cluster, o.raw_id, o.owner) = (r.cluster, r.raw_id, r.owner)
                     GROUP BY host) latest))
 FROM run r

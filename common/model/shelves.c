@@ -1,0 +1,245 @@
+#include "common/model/shelves.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/chunk.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/segment.h"
+
+/* In points, of 16 bytes. Chunks beyond the first limit are packed; beyond the second, decoded columns are dropped.
+ */
+enum { LOOSE_MAX = 1 << 19, DECODED_MAX = 1 << 19 };
+
+struct packed {
+    unsigned char *body;
+    size_t size;
+    uint32_t checksum;
+    int64_t at;
+    bool downsampled;
+    struct jt_segment segment; /* open only while its shelf is in use: a directory takes more room than its bytes */
+};
+
+/* The samples of one observation. */
+struct shelf {
+    struct jt_series_source source; /* first, so that it leads back here */
+    struct jt_shelves *shelves;
+    struct jt_series outline; /* the columns that the observation borrows */
+    struct packed *packed;
+    size_t packed_count;
+    struct jt_series loose; /* from chunks */
+    size_t loose_points, decoded_points;
+};
+
+struct jt_shelves {
+    struct shelf **all;
+    size_t count, loose_points, decoded_points;
+    struct jt_error failure;
+};
+
+struct jt_shelves *jt_shelves_new(void)
+{
+    return jt_alloc(1, sizeof(struct jt_shelves));
+}
+
+static void drop_decoded(struct shelf *shelf)
+{
+    for (size_t c = 0; c < shelf->outline.count; c++) {
+        struct jt_column *column = &shelf->outline.columns[c];
+        free(column->points);
+        column->points = NULL;
+        column->count = 0;
+    }
+    for (size_t i = 0; i < shelf->packed_count; i++)
+        jt_segment_close(&shelf->packed[i].segment);
+    shelf->shelves->decoded_points -= shelf->decoded_points;
+    shelf->decoded_points = 0;
+}
+
+static int open_packed(struct packed *packed, struct jt_error *err)
+{
+    struct jt_record record = { .at = packed->at, .body = packed->body, .body_size = packed->size };
+    return packed->segment.columns ? 0 : jt_segment_open(&packed->segment, &record, err);
+}
+
+/* Adds what the segments of one kind have of the column. */
+static void decode_packed(struct shelf *shelf, bool downsampled, struct jt_column *column)
+{
+    struct jt_error *err = &shelf->shelves->failure;
+    for (size_t i = 0; i < shelf->packed_count; i++) {
+        struct packed *packed = &shelf->packed[i];
+        if (packed->downsampled != downsampled || open_packed(packed, err) < 0)
+            continue;
+        const struct jt_segment_column *found = jt_segment_find(&packed->segment, column->metric, column->device);
+        size_t before = column->count;
+        if (found && jt_segment_decode(&packed->segment, found, jt_column_extend(column, found->count), err) < 0)
+            column->count = before;
+        jt_column_merge(column, before, downsampled);
+    }
+}
+
+static void add_points(struct jt_column *column, const struct jt_column *more, bool first_wins)
+{
+    size_t before = column->count;
+    if (more && more->count)
+        memcpy(jt_column_extend(column, more->count), more->points, more->count * sizeof *more->points);
+    jt_column_merge(column, before, first_wins);
+}
+
+static void load(struct jt_series_source *source, struct jt_column *column)
+{
+    struct shelf *shelf = (struct shelf *)source;
+    struct jt_shelves *shelves = shelf->shelves;
+    if (!shelf->decoded_points && shelves->decoded_points > DECODED_MAX)
+        for (size_t i = 0; i < shelves->count; i++)
+            if (shelves->all[i]->decoded_points)
+                drop_decoded(shelves->all[i]);
+    decode_packed(shelf, true, column);
+    struct jt_column rest = { column->metric, column->device }, *full = column->count ? &rest : column;
+    decode_packed(shelf, false, full);
+    add_points(full, jt_series_find(&shelf->loose, column->metric, column->device), false);
+    add_points(column, &rest, true);
+    free(rest.points);
+    if (!column->count) /* after a failure, which jt_shelves_check tells of */
+        *jt_column_extend(column, 1) = (struct jt_point){ column->last_at, 0 };
+    shelf->decoded_points += column->count;
+    shelves->decoded_points += column->count;
+}
+
+static struct shelf *shelf_of(struct jt_shelves *shelves, struct jt_observation *observation)
+{
+    if (!observation->series.source) {
+        struct shelf *shelf = jt_alloc(1, sizeof *shelf);
+        *shelf = (struct shelf){ { load, JT_UNKNOWN, JT_UNKNOWN }, shelves };
+        *JT_PUSH(shelves->all, shelves->count) = shelf;
+        observation->series.source = &shelf->source;
+    }
+    return (struct shelf *)observation->series.source;
+}
+
+static void note_column(struct shelf *shelf, unsigned metric, unsigned device, int64_t last_at, int64_t highest)
+{
+    struct jt_column *column = jt_series_column(&shelf->outline, metric, device);
+    column->last_at = jt_max(column->last_at, last_at);
+    column->highest = jt_max(column->highest, highest);
+    shelf->source.last_at = jt_max(shelf->source.last_at, last_at);
+}
+
+static int add_segment(struct shelf *shelf, const struct jt_record *record, struct jt_error *err)
+{
+    struct jt_segment segment;
+    int result = jt_segment_open(&segment, record, err);
+    if (result == 0) {
+        unsigned char *body = memcpy(jt_resize(NULL, record->body_size), record->body, record->body_size);
+        *JT_PUSH(shelf->packed, shelf->packed_count) =
+            (struct packed){ body, record->body_size, record->checksum, record->at, segment.downsampled };
+        shelf->source.first_at = jt_min(shelf->source.first_at, segment.first_at);
+        for (const struct jt_segment_column *c = segment.columns; c < segment.columns + segment.column_count; c++)
+            note_column(shelf, c->metric, c->device, c->last_at, c->highest);
+    }
+    jt_segment_close(&segment);
+    return result;
+}
+
+static void pack_loose(struct shelf *shelf, const struct jt_subject *subject)
+{
+    struct jt_buffer records = { 0 };
+    struct jt_record record;
+    struct jt_error *err = &shelf->shelves->failure;
+    jt_segment_write(&records, subject, &shelf->loose, (struct jt_segment_options){ .uncompressed = true });
+    for (size_t at = 0; at < records.size; at += record.size)
+        if (jt_record_read(records.data + at, records.size - at, &record, err) == 0)
+            add_segment(shelf, &record, err);
+    jt_buffer_free(&records);
+    jt_series_free(&shelf->loose);
+    shelf->shelves->loose_points -= shelf->loose_points;
+    shelf->loose_points = 0;
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct packed *a = left, *b = right;
+    return a->at != b->at ? jt_compare(a->at, b->at) : jt_compare(a->checksum, b->checksum);
+}
+
+/* Brings the observation's columns up to date with its shelf. */
+static void put_in_order(struct jt_observation *observation)
+{
+    struct shelf *shelf = (struct shelf *)observation->series.source;
+    jt_series_settle(&shelf->loose);
+    shelf->shelves->loose_points -= shelf->loose_points;
+    shelf->loose_points = 0;
+    for (size_t c = 0; c < shelf->loose.count; c++) {
+        const struct jt_column *column = &shelf->loose.columns[c];
+        int64_t highest = 0;
+        for (size_t i = 0; i < column->count; i++)
+            highest = jt_max(highest, column->points[i].value);
+        note_column(shelf, column->metric, column->device, column->points[column->count - 1].at, highest);
+        shelf->source.first_at = jt_min(shelf->source.first_at, column->points[0].at);
+        shelf->loose_points += column->count;
+    }
+    if ((shelf->shelves->loose_points += shelf->loose_points) > LOOSE_MAX)
+        pack_loose(shelf, &observation->subject);
+    JT_SORT(shelf->packed, shelf->packed_count, by_time);
+    bool downsampled = false;
+    for (size_t i = 0; i < shelf->packed_count; i++)
+        downsampled |= shelf->packed[i].downsampled;
+    for (size_t c = 0; downsampled && c < shelf->outline.count; c++)
+        shelf->outline.columns[c].highest = JT_UNKNOWN; /* it may be of a value that does not count */
+    observation->series = (struct jt_series){ shelf->outline.columns, shelf->outline.count, &shelf->source };
+}
+
+int jt_shelves_add(struct jt_shelves *shelves, struct jt_observations *list, const void *bytes, size_t size,
+                   struct jt_error *err)
+{
+    struct jt_record record;
+    struct jt_error later;
+    size_t open = SIZE_MAX; /* the observation whose shelf is not in order */
+    int result = 0;
+    for (size_t at = 0; at < size; at += record.size) {
+        struct jt_error *report = result < 0 ? &later : err;
+        int status = jt_record_read((const char *)bytes + at, size - at, &record, report);
+        if (status == 0 && record.type == JT_RECORD_EVENT) {
+            status = jt_observations_add_all(list, record.bytes, record.size, report);
+        } else if (status == 0) {
+            struct jt_observation *observation = jt_observation_of(list, &record.subject);
+            struct shelf *shelf = shelf_of(shelves, observation);
+            if (open != SIZE_MAX && &list->items[open] != observation)
+                put_in_order(&list->items[open]);
+            open = (size_t)(observation - list->items);
+            status = record.type == JT_RECORD_CHUNK ? jt_chunk_read(&record, &shelf->loose, report)
+                                                    : add_segment(shelf, &record, report);
+        }
+        if (status < 0)
+            result = jt_wrap(report, "byte %zu", at);
+    }
+    if (open != SIZE_MAX)
+        put_in_order(&list->items[open]);
+    return result;
+}
+
+int jt_shelves_check(const struct jt_shelves *shelves, struct jt_error *err)
+{
+    if (!shelves->failure.errnum)
+        return 0;
+    *err = shelves->failure;
+    return -1;
+}
+
+void jt_shelves_free(struct jt_shelves *shelves)
+{
+    for (size_t s = 0; shelves && s < shelves->count; s++) {
+        struct shelf *shelf = shelves->all[s];
+        drop_decoded(shelf);
+        for (size_t i = 0; i < shelf->packed_count; i++)
+            free(shelf->packed[i].body);
+        free(shelf->packed);
+        jt_series_free(&shelf->loose);
+        jt_series_free(&shelf->outline);
+        free(shelf);
+    }
+    if (shelves)
+        free(shelves->all);
+    free(shelves);
+}

@@ -1,0 +1,204 @@
+/* All arithmetic here wraps at 64 bits, the same way in both directions, so that no input can overflow it. */
+#include "common/sequence.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/record.h"
+
+/* The form: how many low bits of each miss are plain, and whether the last miss of the slope corrects the next. */
+enum { SHIFT = 0x3f, NO_MISSES = 0x3f, FOLLOWS = 0x40 };
+enum { SLOPE_BITS = 16, SLOPE_SAMPLES = 31, DIRECT_SYMBOLS = 16, BITS_AT_ONCE = 56 };
+
+static unsigned bit_length(uint64_t value)
+{
+    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+}
+
+static uint64_t low_bits(uint64_t value, unsigned count)
+{
+    return value & ((UINT64_C(1) << count) - 1);
+}
+
+static uint64_t predicted(uint64_t slope, const struct jt_point *point)
+{
+    return (slope * (uint64_t)(point->at - point[-1].at) + (1U << (SLOPE_BITS - 1))) >> SLOPE_BITS;
+}
+
+/* Sets steps[1] onward to the differences over their greatest common divisor, and returns that; 0 if all are 0. */
+static uint64_t find_steps(const struct jt_point *points, size_t count, int64_t *steps)
+{
+    uint64_t any = 0, odd = 0;
+    for (size_t i = 1; i < count; i++)
+        any |= (uint64_t)(steps[i] = points[i].value - points[i - 1].value);
+    if (!any)
+        return 0;
+    int twos = __builtin_ctzll(any);
+    for (size_t i = 1; i < count && odd != 1; i++)
+        for (uint64_t rest = (uint64_t)llabs(steps[i]) >> twos; rest;) {
+            uint64_t next = odd % rest;
+            odd = rest;
+            rest = next;
+        }
+    for (size_t i = 1; i < count && (twos || odd > 1); i++)
+        steps[i] = odd > 1 ? (steps[i] >> twos) / (int64_t)odd : steps[i] >> twos;
+    return odd << twos;
+}
+
+/* The median over a few intervals. */
+static uint64_t find_slope(const struct jt_point *points, size_t count, const int64_t *steps)
+{
+    uint64_t slopes[SLOPE_SAMPLES] = { 0 };
+    size_t taken = 0;
+    for (size_t i = 1; i < count; i += (count + SLOPE_SAMPLES - 2) / SLOPE_SAMPLES) {
+        uint64_t slope =
+            ((uint64_t)jt_max(steps[i], 0) << SLOPE_BITS) / (uint64_t)(points[i].at - points[i - 1].at);
+        size_t place = taken++;
+        for (; place && slopes[place - 1] > slope; place--)
+            slopes[place] = slopes[place - 1];
+        slopes[place] = slope;
+    }
+    return slopes[taken / 2];
+}
+
+/* Chooses the prediction that misses by the fewest bits, and turns the steps into its misses. */
+static void find_misses(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
+{
+    uint64_t flat = 0, sloped = 0, following = 0, last = 0;
+    s->slope = find_slope(points, s->count, steps);
+    for (size_t i = 1; i < s->count; i++) {
+        uint64_t miss = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
+        flat += bit_length(jt_zigzag((uint64_t)steps[i]));
+        sloped += bit_length(jt_zigzag(miss));
+        following += bit_length(jt_zigzag(miss - last));
+        last = miss;
+    }
+    s->form = following < sloped && following < flat ? FOLLOWS : 0;
+    if (!s->form && flat <= sloped)
+        s->slope = 0;
+    size_t of_length[65] = { 0 };
+    last = 0;
+    for (size_t i = 1; i < s->count; i++) {
+        uint64_t miss = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
+        steps[i] = (int64_t)jt_zigzag(miss - last);
+        of_length[bit_length((uint64_t)steps[i])]++;
+        last = s->form ? miss : 0;
+    }
+    /* Scaled by their lower quartile, the misses of all sequences look alike, and one code suits them all. */
+    unsigned quartile = 0;
+    for (size_t below = of_length[0]; 4 * below < s->count - 1; below += of_length[quartile])
+        quartile++;
+    s->form |= of_length[0] == s->count - 1 ? NO_MISSES : quartile > 2 ? quartile - 2 : 0;
+}
+
+static void put_bits(unsigned char *bits, size_t *at, uint64_t value, unsigned count)
+{
+    uint64_t word = htole64(bits[*at / 8] | low_bits(value, count) << *at % 8);
+    memcpy(bits + *at / 8, &word, sizeof word);
+    *at += count;
+}
+
+/* A small miss is its own symbol. A larger one's gives its length and its first three bits. */
+static void put_misses(struct jt_sequence_parts *parts, const int64_t *misses, size_t count, unsigned shift)
+{
+    unsigned char *symbols = jt_resize(NULL, count * (1 + sizeof *misses) + 16), *bits = symbols + count;
+    size_t at = 0;
+    bits[0] = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t miss = (uint64_t)misses[i], high = miss >> shift;
+        unsigned more = high < DIRECT_SYMBOLS ? 0 : bit_length(high) - 3, plain = shift + more;
+        symbols[i] = (unsigned char)((high >> more) + (more ? 4 * more + 4 : 0));
+        if (plain > BITS_AT_ONCE) {
+            put_bits(bits, &at, miss, BITS_AT_ONCE);
+            miss >>= BITS_AT_ONCE;
+            plain -= BITS_AT_ONCE;
+        }
+        put_bits(bits, &at, miss, plain);
+    }
+    jt_put_varint(&parts->directory, (at + 7) / 8);
+    jt_buffer_add(&parts->symbols, symbols, count);
+    jt_buffer_add(&parts->bits, bits, (at + 7) / 8);
+    free(symbols);
+}
+
+void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *points, size_t count)
+{
+    jt_put_varint(&parts->directory, (uint64_t)points[0].value);
+    if (count == 1)
+        return;
+    int64_t *steps = jt_resize(NULL, count * sizeof *steps);
+    struct jt_sequence sequence = { .count = count, .divisor = find_steps(points, count, steps) };
+    jt_put_varint(&parts->directory, sequence.divisor);
+    if (sequence.divisor) {
+        find_misses(&sequence, points, steps);
+        jt_put_varint(&parts->directory, sequence.slope);
+        jt_put_fixed(&parts->directory, sequence.form, 1);
+        if ((sequence.form & SHIFT) != NO_MISSES)
+            put_misses(parts, steps + 1, count - 1, sequence.form & SHIFT);
+    }
+    free(steps);
+}
+
+struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, struct jt_sequence_extent *extent)
+{
+    struct jt_sequence s = { .first = jt_get_varint(directory, JT_VALUE_MAX), .form = NO_MISSES, .count = count };
+    s.divisor = count > 1 ? jt_get_varint(directory, JT_VALUE_MAX) : 0;
+    if (s.divisor) {
+        s.slope = jt_get_varint(directory, UINT64_MAX);
+        s.form = (unsigned)jt_get_varint(directory, FOLLOWS | SHIFT);
+    }
+    if ((s.form & SHIFT) != NO_MISSES) {
+        s.bits_size = jt_get_varint(directory, JT_RECORD_MAX);
+        s.symbols_at = extent->symbols;
+        s.bits_at = extent->bits;
+        extent->symbols += count - 1;
+        extent->bits += s.bits_size;
+    }
+    return s;
+}
+
+/* Past the end there are zeros. */
+static inline uint64_t get_bits(const unsigned char *bits, size_t size, size_t *at, unsigned count)
+{
+    uint64_t word = 0;
+    size_t byte = *at / 8;
+    if (byte + sizeof word <= size)
+        memcpy(&word, bits + byte, sizeof word);
+    else if (byte < size)
+        memcpy(&word, bits + byte, size - byte);
+    word = low_bits(le64toh(word) >> *at % 8, count);
+    *at += count;
+    return word;
+}
+
+bool jt_sequence_read(const struct jt_sequence *sequence, const unsigned char *symbols, const unsigned char *bits,
+                      int64_t most, struct jt_point *points)
+{
+    const struct jt_sequence s = *sequence;
+    const unsigned shift = s.form & SHIFT;
+    const uint64_t follows = s.form & FOLLOWS ? UINT64_MAX : 0;
+    uint64_t value = s.first, highest = value, last = 0;
+    size_t at = 0;
+    points[0].value = (int64_t)value;
+    for (size_t i = 1; i < s.count; i++) {
+        uint64_t miss = 0;
+        if (shift != NO_MISSES) {
+            unsigned symbol = symbols[s.symbols_at + i - 1], more = symbol < DIRECT_SYMBOLS ? 0 : symbol / 4 - 2;
+            unsigned plain = shift + more, first = plain < BITS_AT_ONCE ? plain : BITS_AT_ONCE;
+            if (plain > 63)
+                return false;
+            miss = (uint64_t)(more ? 4 + symbol % 4 : symbol) << plain;
+            miss |= get_bits(bits + s.bits_at, s.bits_size, &at, first);
+            if (plain > first)
+                miss |= get_bits(bits + s.bits_at, s.bits_size, &at, plain - first) << first;
+        }
+        last = (last & follows) + jt_unzigzag(miss);
+        value += (last + predicted(s.slope, &points[i])) * s.divisor;
+        highest = value > highest ? value : highest;
+        points[i].value = (int64_t)value;
+    }
+    return (at + 7) / 8 == s.bits_size && highest <= (uint64_t)most;
+}

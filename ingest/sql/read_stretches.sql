@@ -1,0 +1,8 @@
+-- $1, $2: observations, each with the start of a stretch of $3 ms. Their segments there, in that order.
+SELECT record, id
+FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS wanted (id, since, place),
+     LATERAL (SELECT record FROM segment
+              WHERE observation_id = id AND at >= timestamptz 'epoch' + (since || ' ms')::interval
+                AND at < timestamptz 'epoch' + (since + $3::bigint || ' ms')::interval
+              ORDER BY at, checksum OFFSET 0) found
+ORDER BY place
