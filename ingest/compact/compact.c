@@ -17,7 +17,7 @@ extern const char jt_sql_compaction_state[];
 #define PATIENCE (10 * JT_SECOND) /* of jt_compact_all, with those who hold up a partition */
 /* A backlog or an import brings many hours in one. A command leaves less behind, since its next call may be far
  * off. */
-#define SERVICE_PART_MAX JT_GIB
+#define SERVICE_PART_MAX (2 * JT_GIB)
 #define COMMAND_PART_MAX (16 * JT_MIB)
 
 struct terms {

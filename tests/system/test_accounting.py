@@ -205,7 +205,7 @@ def test_several_ingest_processes_make_one_sacct_call_a_minute(site):
         lambda: (
             site.sql(
                 "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-                " AND application_name = 'jobtally-ingest' AND query = 'COMMIT'"
+                " AND application_name = 'jobtally-ingest' AND query ~ '^COMMIT|FROM unsettled'"
             )
             == "3"
         ),
