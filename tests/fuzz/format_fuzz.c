@@ -1,0 +1,175 @@
+/* libFuzzer targets for jobtally's own formats; FUZZ_READER names one. FUZZ_FOLDER is a folder to write in. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "collector/ship/thin.h"
+#include "common/chunk.h"
+#include "common/db/record_json.h"
+#include "common/file.h"
+#include "common/ini_file.h"
+#include "common/memory.h"
+#include "common/model/derive.h"
+#include "common/spool.h"
+#include "common/wire.h"
+#include "ingest/batch.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+/* A fuzzer would hardly ever hit a checksum, so every envelope that fits gets the right one. */
+static struct jt_buffer with_checksums(const uint8_t *data, size_t size)
+{
+    enum { HEAD = 9, CHECKSUM = 4 };
+    struct jt_buffer bytes = { 0 };
+    jt_buffer_add(&bytes, data, size);
+    for (size_t at = 0; at + HEAD + CHECKSUM <= size; at++) {
+        unsigned char *head = (unsigned char *)bytes.data + at;
+        size_t length = HEAD + jt_get_fixed(&(struct jt_wire){ head + HEAD - 4, head + HEAD }, 4);
+        if (memcmp(head, "\xf7JTR", 4) != 0 || length + CHECKSUM > size - at)
+            continue;
+        uLong sum = crc32(0, head, (uInt)length);
+        for (size_t i = 0; i < CHECKSUM; i++)
+            head[length + i] = (unsigned char)(sum >> (8 * i));
+        at += length + CHECKSUM - 1;
+    }
+    return bytes;
+}
+
+static void check_json_form(const struct jt_record *record)
+{
+    struct jt_buffer again = { 0 };
+    struct jt_error err;
+    json_t *json = jt_record_to_json(record);
+    REQUIRE(jt_record_from_json(json, &again, &err) == 0);
+    REQUIRE(again.size == record->size && memcmp(again.data, record->bytes, again.size) == 0);
+    json_decref(json);
+    jt_buffer_free(&again);
+}
+
+static void derive(struct jt_statements *statements, struct jt_observations *observations, const char *owner,
+                   const struct jt_rate_book *rates)
+{
+    struct jt_runs runs = { 0 };
+    jt_derive_runs(&runs, statements, observations, owner, &(struct jt_policy){ .rates = rates });
+    jt_runs_free(&runs);
+    jt_observations_free(observations);
+    jt_statements_free(statements);
+}
+
+/* Every byte belongs to one stretch; a good record survives its JSON form, and is worked into a run. */
+static void fuzz_record(const uint8_t *data, size_t size)
+{
+    struct jt_buffer bytes = with_checksums(data, size);
+    struct jt_observations observations = { 0 };
+    struct jt_rate_book rates;
+    struct jt_record record;
+    struct jt_error err;
+    for (size_t at = 0; at < size; at += record.size) {
+        bool good = jt_record_read(bytes.data + at, size - at, &record, &err) == 0;
+        REQUIRE(record.size > 0 && record.size <= size - at);
+        if (good && jt_observations_add_all(&observations, record.bytes, record.size, &err) == 0)
+            check_json_form(&record);
+    }
+    jt_rate_book_init(&rates);
+    derive(&(struct jt_statements){ 0 }, &observations, size % 2 ? "" : "alice", &rates);
+    jt_rate_book_free(&rates);
+    jt_buffer_free(&bytes);
+}
+
+/* Returns its path. */
+static char *write_file(const char *name, const void *data, size_t size)
+{
+    char *path = jt_format("%s/%s", getenv("FUZZ_FOLDER"), name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    REQUIRE(fd >= 0 && jt_file_write_fd(fd, data, size) == 0 && ftruncate(fd, (off_t)size) == 0);
+    jt_close(fd);
+    return path;
+}
+
+/* As ingest takes a file, and as a collector thins one. */
+static void fuzz_spool(const uint8_t *data, size_t size)
+{
+    struct jt_buffer bytes = with_checksums(data, size), records = { 0 }, thinned = { 0 };
+    struct jt_strings names = { 0 };
+    struct jt_batch batch = { 0 };
+    struct jt_error err;
+    uid_t owner;
+    if (size % 4 == 0) /* with the checksums as they are */
+        memcpy(bytes.data, data, size);
+    free(write_file("input" JT_SPOOL_SUFFIX, bytes.data, size));
+    int dir = jt_dir_open(AT_FDCWD, getenv("FUZZ_FOLDER"));
+    REQUIRE(jt_spool_list(dir, &names, &err) == 0 && names.count == 1);
+    REQUIRE(jt_spool_read(dir, names.items[0], &records, &owner, &err) == 0 && records.size == size);
+    jt_batch_add_records(&batch, records.data, size, &(struct jt_channel){ "input", "alice", size % 3 });
+    jt_thin_records(&records, &thinned);
+    jt_close(dir);
+    jt_batch_free(&batch);
+    jt_strings_free(&names);
+    jt_buffer_free(&thinned);
+    jt_buffer_free(&records);
+    jt_buffer_free(&bytes);
+}
+
+static void fuzz_settings(const uint8_t *data, size_t size)
+{
+    struct jt_settings settings = { 0 };
+    struct jt_error err;
+    char *path = write_file("settings", data, size);
+    REQUIRE(jt_settings_load(&settings, NULL, path, &err) == 0 || strstr(err.text, path));
+    jt_settings_free(&settings);
+    free(path);
+}
+
+/* Rates that are accepted must be able to charge a run. */
+static void fuzz_rates(const uint8_t *data, size_t size)
+{
+    static const struct jt_statement run = {
+        .cluster = "lab",
+        .raw_id = "1",
+        .job_id = "1",
+        .source = JT_SOURCE_SACCT,
+        .partition = "apu",
+        .state = "node_fail",
+        .gpu_types = "mi300a",
+        .constraints = "a&b",
+        .hosts = "apu[001-002],n1",
+    };
+    struct jt_rate_book rates;
+    struct jt_error err;
+    char *path = write_file("rates", data, size), *text = jt_ini_load(path, &err);
+    jt_rate_book_init(&rates);
+    if (text && jt_rate_book_add(&rates, 1, 0, path, text, &err) == 0) {
+        struct jt_statements statements = { 0 };
+        struct jt_statement *said = jt_statements_push(&statements);
+        said->elapsed_ms = said->ended_at = JT_DAY;
+        said->cpus = 96, said->gpus = 4, said->nodes = 3, said->memory_bytes = 1L << 40;
+        jt_fields_fill(jt_statement_fields, said, &run);
+        derive(&statements, &(struct jt_observations){ 0 }, "", &rates);
+    }
+    jt_rate_book_free(&rates);
+    free(text);
+    free(path);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct {
+        const char *name;
+        void (*fuzz)(const uint8_t *data, size_t size);
+    } targets[] = {
+        { "record", fuzz_record },
+        { "spool", fuzz_spool },
+        { "settings", fuzz_settings },
+        { "rates", fuzz_rates },
+    };
+    for (size_t i = 0; i < JT_COUNT(targets); i++)
+        if (jt_text_equal(getenv("FUZZ_READER"), targets[i].name)) {
+            targets[i].fuzz(data, size);
+            return 0;
+        }
+    abort();
+}
