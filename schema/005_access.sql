@@ -75,4 +75,3 @@ CREATE INDEX ON sign_in (expires_at);
 CREATE FUNCTION is_live(s sign_in) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT s.expires_at > now() AND (s.token IS NULL OR EXISTS (SELECT FROM jobtally.valid_tokens() WHERE hash = s.token))
 $$;
-CREATE TABLE role_right (who text, what text);

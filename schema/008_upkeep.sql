@@ -39,13 +39,3 @@ BEGIN
 END $$;
 CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON unsettled EXECUTE FUNCTION refuse_older_program();
 CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON statement EXECUTE FUNCTION refuse_older_program();
-
-INSERT INTO role_right VALUES
-    ('jobtally_ingest', 'UPDATE, DELETE ON set_aside'),
-    ('jobtally_ingest', 'SELECT, INSERT ON set_aside_reading'),
-    ('jobtally_admin', 'SELECT ON set_aside_reading'),
-    ('jobtally_ingest', 'SELECT, INSERT, UPDATE ON kafka_position'),
-    ('jobtally_ingest', 'SELECT, INSERT ON missed_offsets'),
-    ('jobtally_admin', 'SELECT ON kafka_position, missed_offsets'),
-    ('jobtally_serve', 'SELECT ON kafka_position, missed_offsets'),
-    ('jobtally_read', 'SELECT ON kafka_position, missed_offsets');

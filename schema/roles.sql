@@ -8,16 +8,19 @@ DECLARE
     wanted record;
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
-        ('jobtally_read', ARRAY[]::text[]),
+        ('jobtally_read', ARRAY['SELECT ON kafka_position, missed_offsets']),
         ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund',
+                                 'SELECT ON kafka_position, missed_offsets',
                                  'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside, statement', 'SELECT, INSERT ON refund',
+                                 'SELECT ON set_aside, set_aside_reading, statement, kafka_position, missed_offsets',
+                                 'SELECT, INSERT ON refund',
                                  'INSERT ON allocation, revocation, account_change',
                                  'SELECT, INSERT, DELETE ON sign_in']),
-        ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, set_aside, ledger',
-                                  'SELECT, INSERT, UPDATE ON statement, source, followed',
-                                  'SELECT, INSERT, UPDATE, DELETE ON unsettled',
+        ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, ledger',
+                                  'SELECT, INSERT ON set_aside_reading, missed_offsets',
+                                  'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position',
+                                  'SELECT, INSERT, UPDATE, DELETE ON unsettled, set_aside',
                                   'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',
                                   'EXECUTE ON FUNCTION close_part, drop_merged_parts',
@@ -32,7 +35,7 @@ BEGIN
             WHEN duplicate_object OR unique_violation THEN NULL; -- another database's init was quicker
         END;
         EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ')
-                 FROM unnest(wanted.rights || ARRAY(SELECT what FROM role_right WHERE who = wanted.name) || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
+                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
                                                     'USAGE ON SCHEMA jobtally_views',
                                                     'SELECT ON ALL TABLES IN SCHEMA jobtally_views']) given);
     END LOOP;
