@@ -17,15 +17,15 @@ static const struct jt_option options[] = {
 };
 
 static int read_stored(void *db, const char *cluster, const char *raw_id, const char *owner,
-                       struct jt_buffer *records, struct jt_error *err)
+                       struct jt_shelves *shelves, struct jt_observations *list, struct jt_error *err)
 {
     PGresult *result = jt_db_binary(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner), err);
-    if (!result)
-        return -1;
-    for (int row = 0; row < PQntuples(result); row++)
-        jt_buffer_add(records, PQgetvalue(result, row, 0), (size_t)PQgetlength(result, row, 0));
+    int status = result ? 0 : -1;
+    for (int row = 0; status == 0 && row < PQntuples(result); row++)
+        status =
+            jt_shelves_add(shelves, list, PQgetvalue(result, row, 0), (size_t)PQgetlength(result, row, 0), err);
     PQclear(result);
-    return 0;
+    return status;
 }
 
 static int next_start(void *db, const char *cluster, const char *raw_id, int64_t after, int64_t *start,

@@ -25,6 +25,7 @@ struct packed {
 struct shelf {
     struct jt_series_source source; /* first, so that it leads back here */
     struct jt_shelves *shelves;
+    struct shelf *before;
     struct jt_series outline; /* the columns that the observation borrows */
     struct packed *packed;
     size_t packed_count;
@@ -33,8 +34,8 @@ struct shelf {
 };
 
 struct jt_shelves {
-    struct shelf **all;
-    size_t count, loose_points, decoded_points;
+    struct shelf *last;
+    size_t loose_points, decoded_points;
     struct jt_error failure;
 };
 
@@ -92,9 +93,9 @@ static void load(struct jt_series_source *source, struct jt_column *column)
     struct shelf *shelf = (struct shelf *)source;
     struct jt_shelves *shelves = shelf->shelves;
     if (!shelf->decoded_points && shelves->decoded_points > DECODED_MAX)
-        for (size_t i = 0; i < shelves->count; i++)
-            if (shelves->all[i]->decoded_points)
-                drop_decoded(shelves->all[i]);
+        for (struct shelf *other = shelves->last; other; other = other->before)
+            if (other->decoded_points)
+                drop_decoded(other);
     decode_packed(shelf, true, column);
     struct jt_column rest = { column->metric, column->device }, *full = column->count ? &rest : column;
     decode_packed(shelf, false, full);
@@ -111,8 +112,8 @@ static struct shelf *shelf_of(struct jt_shelves *shelves, struct jt_observation 
 {
     if (!observation->series.source) {
         struct shelf *shelf = jt_alloc(1, sizeof *shelf);
-        *shelf = (struct shelf){ { load, JT_UNKNOWN, JT_UNKNOWN }, shelves };
-        *JT_PUSH(shelves->all, shelves->count) = shelf;
+        *shelf = (struct shelf){ { load, JT_UNKNOWN, JT_UNKNOWN }, shelves, shelves->last };
+        shelves->last = shelf;
         observation->series.source = &shelf->source;
     }
     return (struct shelf *)observation->series.source;
@@ -190,6 +191,15 @@ static void put_in_order(struct jt_observation *observation)
     observation->series = (struct jt_series){ shelf->outline.columns, shelf->outline.count, &shelf->source };
 }
 
+/* So that a bad chunk leaves no observation without a time. */
+static int check_if_first(const struct jt_observations *list, size_t open, const struct jt_record *record,
+                          struct jt_error *err)
+{
+    bool follows = open != SIZE_MAX && list->items[open].subject.token == record->subject.token &&
+                   strcmp(list->items[open].subject.host, record->subject.host) == 0;
+    return follows || record->type != JT_RECORD_CHUNK ? 0 : jt_chunk_read(record, NULL, err);
+}
+
 int jt_shelves_add(struct jt_shelves *shelves, struct jt_observations *list, const void *bytes, size_t size,
                    struct jt_error *err)
 {
@@ -202,7 +212,7 @@ int jt_shelves_add(struct jt_shelves *shelves, struct jt_observations *list, con
         int status = jt_record_read((const char *)bytes + at, size - at, &record, report);
         if (status == 0 && record.type == JT_RECORD_EVENT) {
             status = jt_observations_add_all(list, record.bytes, record.size, report);
-        } else if (status == 0) {
+        } else if (status == 0 && (status = check_if_first(list, open, &record, report)) == 0) {
             struct jt_observation *observation = jt_observation_of(list, &record.subject);
             struct shelf *shelf = shelf_of(shelves, observation);
             if (open != SIZE_MAX && &list->items[open] != observation)
@@ -229,8 +239,9 @@ int jt_shelves_check(const struct jt_shelves *shelves, struct jt_error *err)
 
 void jt_shelves_free(struct jt_shelves *shelves)
 {
-    for (size_t s = 0; shelves && s < shelves->count; s++) {
-        struct shelf *shelf = shelves->all[s];
+    while (shelves && shelves->last) {
+        struct shelf *shelf = shelves->last;
+        shelves->last = shelf->before;
         drop_decoded(shelf);
         for (size_t i = 0; i < shelf->packed_count; i++)
             free(shelf->packed[i].body);
@@ -239,7 +250,5 @@ void jt_shelves_free(struct jt_shelves *shelves)
         jt_series_free(&shelf->outline);
         free(shelf);
     }
-    if (shelves)
-        free(shelves->all);
     free(shelves);
 }

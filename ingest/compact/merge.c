@@ -85,6 +85,7 @@ static void leave_out(struct jt_series *series, const struct jt_series *known)
 struct old_segments {
     struct jt_record *items;
     size_t count;
+    bool damaged; /* there is another, which cannot be read */
 };
 
 /* Keeps the old segments that come out the same, as they do after mere repeats. */
@@ -99,10 +100,13 @@ static void replace(struct jt_segment_changes *changes, int64_t id, struct old_s
         while (same < old->count && (old->items[same].size != record.size ||
                                      memcmp(old->items[same].bytes, record.bytes, record.size) != 0))
             same++;
-        if (same < old->count)
+        if (same < old->count) {
             old->items[same].size = 0;
-        else
-            jt_segment_changes_add(changes, id, &record);
+            continue;
+        }
+        if (old->damaged) /* it has this one's key if its chunks were all sent again */
+            jt_segment_changes_drop(changes, id, record.at, (int32_t)record.checksum);
+        jt_segment_changes_add(changes, id, &record);
     }
     for (size_t i = 0; i < old->count; i++)
         if (old->items[i].size)
@@ -120,8 +124,8 @@ static void merge_arrival(struct jt_segment_changes *changes, struct arrival *ar
         struct jt_error shows_when_settling;
         if (jt_record_read(PQgetvalue(stored, *row, 0), (size_t)PQgetlength(stored, *row, 0), &record,
                            &shows_when_settling) < 0)
-            continue;
-        if (jt_segment_is_downsampled(&record))
+            old.damaged = true;
+        else if (jt_segment_is_downsampled(&record))
             jt_segment_read(&record, &downsampled, &shows_when_settling);
         else if (jt_segment_read(&record, &detailed, &shows_when_settling) == 0)
             *JT_PUSH(old.items, old.count) = record;

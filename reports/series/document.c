@@ -9,12 +9,11 @@
 #include "reports/values.h"
 
 static int read_buffer(void *context, const char *cluster, const char *raw_id, const char *owner,
-                       struct jt_buffer *out, struct jt_error *err)
+                       struct jt_shelves *shelves, struct jt_observations *list, struct jt_error *err)
 {
     const struct jt_buffer *records = context;
-    (void)cluster, (void)raw_id, (void)owner, (void)err;
-    if (records->size)
-        jt_buffer_add(out, records->data, records->size);
+    (void)cluster, (void)raw_id, (void)owner;
+    jt_shelves_add(shelves, list, records->data, records->size, err);
     return 0;
 }
 
@@ -59,8 +58,7 @@ static int fence(struct jt_statements *statements, const json_t *run, struct jt_
     return 0;
 }
 
-static json_t *series_of_run(const json_t *run, const struct jt_archive *archive, const struct jt_matches *matches,
-                             size_t points)
+static json_t *series_of_run(const json_t *run, const struct jt_matches *matches, size_t points)
 {
     int64_t from = time_at(run, "start"), to = time_at(run, "end"), last = from;
     struct jt_slices slices = { 0 };
@@ -73,7 +71,7 @@ static json_t *series_of_run(const json_t *run, const struct jt_archive *archive
     return json_pack("{ss ss so so so sI so}", "job_id", jt_text_at(run, "job_id"), "raw_id",
                      jt_text_at(run, "raw_id"), "start", jt_json_time(from), "seconds",
                      jt_json_per(grid.to - grid.from, 1000), "step_seconds", jt_json_per(grid.step, 1000), "points",
-                     (json_int_t)grid.count, "metrics", jt_series_metrics(&grid, archive, &slices));
+                     (json_int_t)grid.count, "metrics", jt_series_metrics(&grid, &slices));
 }
 
 static bool share_records(const json_t *a, const json_t *b)
@@ -87,30 +85,29 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
 {
     bool self = jt_text_equal(jt_text_at(run, "origin"), "self");
     const char *owner = self && jt_text_at(run, "user") ? jt_text_at(run, "user") : "";
-    struct jt_buffer records = { 0 };
-    struct jt_archive archive;
+    struct jt_shelves *shelves = jt_shelves_new();
+    struct jt_observations observations = { 0 };
     struct jt_statements statements = { 0 };
-    struct jt_matches matches;
     for (size_t i = 0; !self && i < json_array_size(runs); i++)
         if (share_records(json_array_get(runs, i), run))
             restate(&statements, json_array_get(runs, i));
-    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, &records, err) <
-            0 ||
-        fence(&statements, run, samples, err) < 0) {
-        jt_statements_free(&statements);
-        jt_buffer_free(&records);
-        return -1;
+    int result = samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner,
+                              shelves, &observations, err);
+    if (result == 0 && (result = fence(&statements, run, samples, err)) == 0) {
+        struct jt_matches matches;
+        jt_observations_settle(&observations);
+        jt_match(&matches, &statements, &observations, owner);
+        size_t first = json_array_size(runs) - json_array_size(each);
+        for (size_t i = first; i < json_array_size(runs); i++)
+            if (share_records(json_array_get(runs, i), run))
+                json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &matches, points));
+        jt_matches_free(&matches);
+        result = jt_shelves_check(shelves, err);
     }
-    jt_archive_open(&archive, &records);
-    jt_match(&matches, &statements, &archive.outlines, owner);
-    size_t first = json_array_size(runs) - json_array_size(each);
-    for (size_t i = first; i < json_array_size(runs); i++)
-        if (share_records(json_array_get(runs, i), run))
-            json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &archive, &matches, points));
-    jt_matches_free(&matches);
-    jt_archive_close(&archive);
-    jt_buffer_free(&records);
-    return 0;
+    jt_statements_free(&statements);
+    jt_observations_free(&observations);
+    jt_shelves_free(shelves);
+    return result;
 }
 
 json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t points, struct jt_error *err)

@@ -4,15 +4,15 @@
 #include <jansson.h>
 
 #include "common/buffer.h"
-#include "common/error.h"
+#include "common/model/shelves.h"
 
 enum { JT_SERIES_POINTS = 180, JT_SERIES_POINTS_MAX = 2000, JT_SERIES_RUNS_MAX = 8 };
 
 /* Where a job's records are to be had. */
 struct jt_samples {
-    /* Appends those of one raw id. owner is "" for a scheduler's job. */
+    /* Adds those of one raw id, as jt_shelves_add does. owner is "" for a scheduler's job. */
     int (*read)(void *context, const char *cluster, const char *raw_id, const char *owner,
-                struct jt_buffer *records, struct jt_error *err);
+                struct jt_shelves *shelves, struct jt_observations *list, struct jt_error *err);
     void *context;
     /* In place of read, where the records are another program's: gives the finished document, or NULL. */
     json_t *(*fetch)(void *context, size_t points, struct jt_error *err);
@@ -20,7 +20,7 @@ struct jt_samples {
     int (*next_start)(void *context, const char *cluster, const char *raw_id, int64_t after, int64_t *start,
                       struct jt_error *err);
 };
-/* The records of one raw id, end to end, which are borrowed. */
+/* The records of one raw id, end to end, which are borrowed. Bad ones are skipped, as for the job's figures. */
 struct jt_samples jt_samples_in(const struct jt_buffer *records);
 
 /* job is a job's document with its runs. Only their samples are read, so whoever may see it may see this. Each of

@@ -96,7 +96,7 @@ static void gather_host(struct gathering *g, const char *host, const struct jt_s
             gather(g, JT_WALK(here, q->metric, .device = device, .once = q->of == NODE), line.cells);
         /* An APU's device allocations come out of the host's memory. */
         if (q->metric == JT_MEMORY_NEED && first->facts.gpu_shares_memory &&
-            jt_series_find(&first->series, JT_MEMORY_NEED, 0))
+            jt_series_peek(&first->series, JT_MEMORY_NEED, 0))
             for (size_t gpu = 0; gpu < gpu_count; gpu++)
                 gather(g, JT_WALK(here, JT_GPU_MEMORY, .gpu = &gpus[gpu]), line.cells);
         keep(g, line);
@@ -111,25 +111,14 @@ static int by_host(const void *left, const void *right)
     return order ? order : jt_compare(a->device, b->device);
 }
 
-/* outlines are one host's slices. Returns whether the job is known to have had the host to itself. */
-static bool add_host(struct gathering *all, const struct jt_archive *archive, const struct jt_slices *outlines)
+/* Returns whether the job is known to have had the host to itself. */
+static bool add_host(struct gathering *all, const struct jt_slices *here)
 {
-    struct jt_observation *loaded = jt_alloc(outlines->count, sizeof *loaded);
-    struct jt_slices here = { jt_alloc(outlines->count, sizeof *here.items), outlines->count };
-    for (size_t i = 0; i < here.count; i++) {
-        loaded[i] = jt_archive_load(archive, outlines->items[i].observation);
-        here.items[i] = (struct jt_slice){ &loaded[i], outlines->items[i].from, outlines->items[i].to };
-    }
     for (size_t q = 0; q < JT_COUNT(quantities); q++)
-        gather_host(&all[q], outlines->items[0].observation->subject.host, &here);
-    struct jt_walk shared = JT_WALK(&here, JT_NODE_SHARED, .once = true);
+        gather_host(&all[q], here->items[0].observation->subject.host, here);
+    struct jt_walk shared = JT_WALK(here, JT_NODE_SHARED, .once = true);
     int64_t shared_us = jt_walk_count(shared);
-    bool alone = shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
-    for (size_t i = 0; i < here.count; i++)
-        jt_series_free(&loaded[i].series);
-    free(here.items);
-    free(loaded);
-    return alone;
+    return shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
 }
 
 /* Frees the lines. */
@@ -149,8 +138,7 @@ static void add_metric(json_t *metrics, struct gathering *g, bool alone)
     free(g->lines);
 }
 
-json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive,
-                          const struct jt_slices *slices)
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices)
 {
     struct jt_grid_cell *room = jt_alloc(grid->count, sizeof *room);
     struct gathering all[JT_COUNT(quantities)];
@@ -160,7 +148,7 @@ json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *a
     for (size_t i = 0; i < slices->count;) {
         struct jt_slices rest = { slices->items + i, slices->count - i };
         struct jt_slices here = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
-        alone &= add_host(all, archive, &here);
+        alone &= add_host(all, &here);
         i += here.count;
     }
     json_t *metrics = json_object();

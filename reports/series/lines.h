@@ -3,10 +3,7 @@
 
 #include <jansson.h>
 
-#include "reports/series/archive.h"
 #include "reports/series/grid.h"
 
-/* The "metrics" object of docs/reports.md, from slices of the archive's outlines, ordered by host. It has only
- * what was measured. */
-json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_archive *archive,
-                          const struct jt_slices *slices);
+/* The "metrics" object of docs/reports.md, from slices that are ordered by host. It has only what was measured. */
+json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices);
