@@ -22,8 +22,8 @@ JT_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. \
 libs = -Wl,--as-needed $(shell pkg-config --libs $(1)) -lm -pthread
 
 MAINS := cli/main.c collector/main.c ingest/main.c
-SOURCES := $(wildcard $(addsuffix /*.c,common common/* collector collector/* ingest ingest/* reports reports/* cli))
-SQL := $(wildcard schema/*.sql common/db/sql/*.sql ingest/sql/*.sql reports/sql/*.sql)
+SOURCES := $(wildcard $(addsuffix /*.c,common common/* collector collector/* ingest ingest/* reports reports/* cli cli/doctor))
+SQL := $(wildcard schema/*.sql common/db/sql/*.sql ingest/sql/*.sql reports/sql/*.sql cli/doctor/sql/*.sql)
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 TOOL_SOURCES := $(wildcard tests/tools/*.c)
 

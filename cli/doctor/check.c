@@ -1,0 +1,66 @@
+#include "cli/doctor/check.h"
+
+#include <glib.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "reports/values.h"
+
+const char *const jt_status_names[JT_STATUS_COUNT] = { "ok", "skipped", "unknown", "failed" };
+
+/* File names and other programs' messages need not be UTF-8. */
+static json_t *text_or_null(const char *text)
+{
+    char *valid = text && *text ? jt_text_utf8(text) : NULL;
+    json_t *json = valid ? json_string(valid) : json_null();
+    free(valid);
+    return json;
+}
+
+void jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
+{
+    if (status == JT_CHECK_OK && json_array_size(items))
+        return;
+    va_list values;
+    va_start(values, fmt);
+    char *message = g_strdup_vprintf(fmt, values);
+    va_end(values);
+    json_t *item = json_pack("{ss so so s[]}", "status", jt_status_names[status], "message", text_or_null(message),
+                             "fix", text_or_null(fix), "hosts");
+    json_array_append_new(items, item);
+    g_free(message);
+}
+
+void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_error *err)
+{
+    jt_check_say(items, status, err->hint, "%s", err->text);
+}
+
+void jt_check_name_host(json_t *items, const char *host)
+{
+    size_t newest = json_array_size(items) - 1, same = 0;
+    const json_t *message = json_object_get(json_array_get(items, newest), "message");
+    while (!json_equal(json_object_get(json_array_get(items, same), "message"), message))
+        same++;
+    if (same < newest)
+        json_array_remove(items, newest);
+    json_array_append_new(json_object_get(json_array_get(items, same), "hosts"), text_or_null(host));
+}
+
+int jt_check_unused(const struct jt_examination *exam, json_t *items, const char *why)
+{
+    if (exam->settings_in_doubt)
+        jt_check_say(items, JT_CHECK_UNKNOWN, NULL, "%s, as far as the configuration could be read", why);
+    else
+        jt_check_say(items, JT_CHECK_SKIPPED, NULL, "%s", why);
+    return 0;
+}
+
+enum jt_status jt_check_status(const json_t *items)
+{
+    for (enum jt_status status = JT_STATUS_COUNT; status-- > 0;)
+        for (size_t i = 0; i < json_array_size(items); i++)
+            if (jt_text_equal(jt_text_at(json_array_get(items, i), "status"), jt_status_names[status]))
+                return status;
+    return JT_CHECK_UNKNOWN;
+}

@@ -1,0 +1,144 @@
+/* The doctor's check of PBS. The server and each node keep a hook's attributes in NAME.HK, as KEY=VALUE lines, and
+ * its configuration in NAME.CF. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/doctor/check.h"
+#include "collector/pbs.h"
+#include "common/file.h"
+#include "common/memory.h"
+#include "common/number.h"
+#include "common/slurm_conf.h"
+#include "common/units.h"
+#include "reports/values.h"
+
+struct hook {
+    bool present, enabled, has_our_events;
+    int64_t order;
+};
+
+/* An attribute that is left out has PBS's default. */
+static int read_hook(const char *folder, const char *name, struct hook *hook, struct jt_error *err)
+{
+    struct jt_slurm_conf attributes = { 0 };
+    char *path = jt_format("%s/%s.HK", folder, name);
+    int result = jt_slurm_conf_read(&attributes, path, err);
+    const char *enabled = jt_slurm_conf_value(&attributes, "enabled"),
+               *order = jt_slurm_conf_value(&attributes, "order"),
+               *events = jt_slurm_conf_value(&attributes, "event");
+    *hook = (struct hook){ result == 0, result == 0 && !jt_text_equal(enabled, "false"),
+                           events && strstr(events, "execjob_begin") && strstr(events, "execjob_epilogue"),
+                           order ? strtol(order, NULL, 10) : 1 };
+    jt_slurm_conf_free(&attributes);
+    free(path);
+    return result < 0 && err->errnum != ENOENT ? -1 : 0;
+}
+
+static int check_controllers(const char *folder, json_t *items, struct jt_error *err)
+{
+    static const char *const controllers[][2] = { { "cgroup.cpuacct.enabled", "CPU time" },
+                                                  { "cgroup.cpuset.enabled", "cores and threads" },
+                                                  { "cgroup.memory.enabled", "memory" } };
+    char *path = jt_format("%s/pbs_cgroups.CF", folder);
+    struct jt_buffer text = { 0 };
+    json_error_t problem;
+    json_t *config = NULL;
+    if (jt_file_read(AT_FDCWD, path, JT_MIB, &text, err) == 0 &&
+        !(config = json_loadb(text.data ? text.data : "", text.size, 0, &problem)))
+        jt_fail(err, EINVAL, "%s:%d: %s", path, problem.line, problem.text);
+    for (size_t i = 0; config && i < JT_COUNT(controllers); i++) {
+        const json_t *enabled = jt_json_at(config, controllers[i][0]);
+        if (!enabled || json_is_false(enabled))
+            jt_check_say(items, JT_CHECK_FAILED,
+                         "Set it to true in a copy of pbs_cgroups.CF, and run: "
+                         "qmgr -c 'import hook pbs_cgroups application/x-config default COPY'",
+                         "pbs_cgroups has %s off, so jobs' cgroups tell nothing of their %s", controllers[i][0],
+                         controllers[i][1]);
+    }
+    int result = config ? 0 : -1;
+    json_decref(config);
+    jt_buffer_free(&text);
+    free(path);
+    return result;
+}
+
+static int check_hooks(const char *folder, json_t *items, struct jt_error *err)
+{
+    struct hook cgroups, ours;
+    if (read_hook(folder, "pbs_cgroups", &cgroups, err) < 0 || read_hook(folder, "jobtally", &ours, err) < 0)
+        return -1;
+    if (!ours.present)
+        jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/pbs.md says.",
+                     "there is no hook jobtally, so a job's last seconds and its idle GPUs can be missed");
+    else if (!ours.enabled)
+        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally enabled = true'",
+                     "the hook jobtally is disabled");
+    else if (!ours.has_our_events)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Run: qmgr -c 'set hook jobtally event = \"execjob_begin,execjob_epilogue\"'",
+                     "the hook jobtally misses the start or the end of jobs");
+    else if (cgroups.enabled && ours.order >= cgroups.order)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Run: qmgr -c 'set hook jobtally order = 50' and qmgr -c 'set hook pbs_cgroups order = 100'",
+                     "pbs_cgroups may remove a job's cgroup before the hook jobtally has read it");
+    if (cgroups.enabled)
+        return check_controllers(folder, items, err);
+    jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook pbs_cgroups enabled = true'",
+                 "jobs get no cgroups, so memory spikes, OOM kills and a job's last seconds are missed");
+    return 0;
+}
+
+static bool follows(const struct jt_settings *ingest, const struct stat *logs)
+{
+    struct jt_strings paths = { 0 };
+    bool found = false;
+    jt_strings_split(&paths, ingest->text[JT_SET_FOLLOW], ",");
+    for (size_t i = 0; i < paths.count; i++) {
+        struct stat status;
+        found |=
+            stat(paths.items[i], &status) == 0 && status.st_dev == logs->st_dev && status.st_ino == logs->st_ino;
+    }
+    jt_strings_free(&paths);
+    return found;
+}
+
+/* Only on the server, and only if ingest runs there too. */
+static void check_logs(const struct jt_examination *exam, const char *home, json_t *items)
+{
+    const struct jt_settings *ingest = exam->ingest;
+    char *logs = jt_format("%s/server_priv/accounting", home),
+         *fix = jt_format("Set follow = %s in ingest.conf.", logs);
+    struct stat status;
+    if ((ingest->text[JT_SET_FOLLOW] || ingest->text[JT_SET_INGEST_LISTEN]) && stat(logs, &status) == 0 &&
+        !follows(ingest, &status))
+        jt_check_say(items, JT_CHECK_FAILED, fix,
+                     "ingest does not follow the accounting logs, so nothing is charged");
+    free(fix);
+    free(logs);
+}
+
+int jt_check_pbs(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    char *home = jt_pbs_home(exam->collector);
+    if (!home && !jt_text_equal(exam->collector->text[JT_SET_SCHEDULER], "pbs"))
+        return jt_check_unused(exam, items, "this host has no pbs.conf, and scheduler is not pbs");
+    if (!home) {
+        jt_fail(err, ENOENT, "this host has no pbs.conf");
+        return jt_hint(err, "Set pbs_home, or run this on PBS's server or on a node.");
+    }
+    char *server = jt_format("%s/server_priv/hooks", home), *node = jt_format("%s/mom_priv/hooks", home);
+    const char *folder = access(server, X_OK) == 0 || errno != ENOENT ? server : node;
+    int result =
+        access(folder, X_OK) < 0 ? jt_fail_errno(err, "cannot read %s", folder) : check_hooks(folder, items, err);
+    check_logs(exam, home, items);
+    if (result == 0)
+        jt_check_say(items, JT_CHECK_OK, NULL, "no setting in %s loses data", folder);
+    free(node);
+    free(server);
+    free(home);
+    return result;
+}
