@@ -8,41 +8,9 @@ import sys
 
 import pytest
 
+from support.mpi import LOOPBACK_ONLY, NOBODY, prepare_mpi, ranks_said
 from support.site import MIB
 from support.stand_ins import ApuNode, put
-
-NOBODY = 65534
-
-# Each rank says where it ran and what its own clock counted.
-APP = r"""
-#include <mpi.h>
-#include <stdio.h>
-#include <time.h>
-#include <unistd.h>
-int main(int argc, char **argv)
-{
-    int rank;
-    char host[64];
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (clock_t until = clock() + (rank + 1) * CLOCKS_PER_SEC / 10; clock() < until;)
-        ;
-    MPI_Barrier(MPI_COMM_WORLD);
-    MPI_Finalize();
-    gethostname(host, sizeof host);
-    printf("%d %s %d %f\n", rank, host, getuid(), (double)clock() / CLOCKS_PER_SEC);
-    fflush(stdout);
-    _exit(0);
-}
-"""
-
-# Stands in for ssh: a host is a name in a namespace of its own, entered as a user without rights.
-AGENT = f"""#!/bin/sh
-host=$1
-shift
-exec unshare --uts sh -c 'hostname "$0" && exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups \\
-    env HOME="$JOBTALLY_HOME" OMPI_MCA_orte_tmpdir_base="$JOBTALLY_HOME" sh -c "$1"' "$host" "$*"
-"""
 
 
 @pytest.fixture
@@ -96,30 +64,11 @@ def test_the_full_jobtally_stores_what_the_portable_one_measured(bare, portable)
 @pytest.mark.plain_build
 @pytest.mark.tier("Open MPI")
 def test_mpirun_on_three_hosts_gives_one_job_with_every_rank(bare, portable, namespaces):
-    if not shutil.which("mpicc"):
-        pytest.skip("the Open MPI tier needs mpicc and mpirun")
-    app, agent = bare.folder / "app", bare.write("agent", AGENT)
-    agent.chmod(0o755)
-    subprocess.run(["mpicc", bare.write("app.c", APP), "-o", app], check=True)
-    bare.home.mkdir()
-    os.chown(bare.home, NOBODY, NOBODY)
+    app = prepare_mpi(bare)
     hosts = bare.write("hosts", "main1 slots=3\nsub1 slots=2\nsub2 slots=1\n")
-    settings = {
-        "plm_rsh_agent": agent,
-        "plm_rsh_no_tree_spawn": 1,
-        "routed": "direct",
-        "pml": "ob1",
-        "btl": "self,tcp",
-    }
-    settings |= {"oob_tcp_if_include": "lo", "btl_tcp_if_include": "lo", "mpi_yield_when_idle": 1}
-    settings |= {"orte_tmpdir_base": bare.home}
-    bare.env |= {f"OMPI_MCA_{name}": str(value) for name, value in settings.items()}
-    loopback_only = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    mpirun = ["mpirun", "--allow-run-as-root", "--hostfile", hosts, "--bind-to", "none", "--wdir", bare.folder]
-    done = output(bare, *loopback_only, *mpirun, portable, "run", "--job", "case7", "--", app)
-    said = {
-        int(rank): (host, int(uid), float(cpu)) for rank, host, uid, cpu in map(str.split, done.stdout.splitlines())
-    }
+    mpirun = ["mpirun", "--hostfile", hosts, "--bind-to", "none", "--wdir", bare.folder]
+    done = output(bare, *LOOPBACK_ONLY, *mpirun, portable, "run", "--job", "case7", "--", app)
+    said = ranks_said(done.stdout)
     assert sorted(said) == list(range(6))
     assert "jobtally:" not in done.stderr
 
