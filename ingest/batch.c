@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/segment.h"
+#include "ingest/renaming.h"
 
 extern const char jt_sql_add_statements[], jt_sql_add_set_aside[];
 
@@ -112,9 +113,44 @@ bool jt_batch_is_full(const struct jt_batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
+static int rename_statements(struct jt_batch *batch, const struct jt_pseudonyms *departed, struct jt_error *err)
+{
+    struct jt_batch renamed = { 0 };
+    json_t *rows = json_loadb(batch->statements.data, batch->statements.size, 0, NULL);
+    int result = rows ? 0 : jt_fail(err, EINVAL, "a scheduler's record is not UTF-8 text");
+    for (size_t i = 0; result >= 0 && i < json_array_size(rows); i++) {
+        struct jt_statement said;
+        jt_fields_init(jt_statement_fields, &said);
+        result =
+            jt_fields_from_json(jt_statement_fields, &said, json_object_get(json_array_get(rows, i), "said"), err);
+        if (result == 0 && (result = jt_rename_statement(departed, &said, err)) >= 0)
+            jt_batch_add_statement(&renamed, &said);
+        jt_fields_free(jt_statement_fields, &said);
+    }
+    json_decref(rows);
+    jt_buffer_free(result < 0 ? &renamed.statements : &batch->statements);
+    if (result >= 0)
+        batch->statements = renamed.statements;
+    return result;
+}
+
+static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
+{
+    const struct jt_pseudonyms *departed = jt_pseudonyms_read(db, err);
+    if (!departed || !jt_pseudonyms_reach(departed, 0))
+        return departed ? 0 : -1;
+    for (size_t i = 0; i < json_array_size(batch->set_aside); i++)
+        jt_rename_set_aside(departed, json_array_get(batch->set_aside, i));
+    if (jt_record_rows_rename(&batch->records, departed, err) < 0)
+        return -1;
+    return batch->statements.size ? rename_statements(batch, departed, err) : 0;
+}
+
 int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
 {
     *stored = (struct jt_stored){ 0 };
+    if (rename_departed(batch, db, err) < 0)
+        return -1;
     if (batch->set_aside && !(stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
         return -1;
     if (jt_record_rows_write(&batch->records, db, err) < 0)

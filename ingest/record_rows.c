@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "common/number.h"
 #include "common/segment.h"
+#include "ingest/renaming.h"
 
 extern const char jt_sql_open_part[], jt_sql_add_observations[], jt_sql_find_observations[], jt_sql_add_records[],
     jt_sql_mark_observed[];
@@ -87,6 +88,37 @@ void jt_record_rows_add(struct jt_record_rows *rows, const struct jt_record *rec
     row->kind = segment.downsampled ? DOWNSAMPLED : SEGMENT;
     row->last_at = segment.last_at;
     jt_segment_close(&segment);
+}
+
+static int rename_row(struct jt_record_rows *rows, size_t place, const struct jt_pseudonyms *departed,
+                      struct jt_error *err)
+{
+    struct jt_record_row row = rows->items[place];
+    const char *owner = strchr(strchr(row.subject->job, ' ') + 1, ' ') + 1;
+    const struct jt_pseudonym *user = *owner ? jt_pseudonym_of(departed, owner, row.at) : NULL;
+    if (!user && row.kind != EVENT)
+        return 0;
+    struct jt_buffer renamed = { 0 };
+    struct jt_record record;
+    int result = jt_record_read(rows->bytes.data + row.offset, row.size, &record, err);
+    if (result == 0)
+        result = jt_rename_event(departed, &record, owner, &renamed, err);
+    if (result == 0 && user)
+        jt_buffer_add(&renamed, record.bytes, record.size);
+    if (renamed.size && (result = jt_record_read(renamed.data, renamed.size, &record, err)) == 0) {
+        jt_record_rows_add(rows, &record, user ? user->name : owner, row.news);
+        rows->items[place] = rows->items[--rows->count];
+    }
+    jt_buffer_free(&renamed);
+    return result;
+}
+
+int jt_record_rows_rename(struct jt_record_rows *rows, const struct jt_pseudonyms *departed, struct jt_error *err)
+{
+    for (size_t i = 0; i < rows->count; i++)
+        if (jt_pseudonyms_reach(departed, rows->items[i].at) && rename_row(rows, i, departed, err) < 0)
+            return -1;
+    return 0;
 }
 
 static json_t *subject_json(const struct subject *subject)

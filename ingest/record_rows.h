@@ -5,6 +5,7 @@
 
 #include "common/db/connection.h"
 #include "common/record.h"
+#include "ingest/pseudonyms.h"
 
 /* What a record means for its job's report. The numbers are those of mark_observed.sql. */
 enum jt_news { JT_NEWS_SAMPLES, JT_NEWS_EVENT, JT_NEWS_END };
@@ -23,6 +24,8 @@ struct jt_record_rows {
 /* Copies a record that has been checked. owner is "" unless it is of a self run. */
 void jt_record_rows_add(struct jt_record_rows *rows, const struct jt_record *record, const char *owner,
                         enum jt_news news);
+/* Puts the pseudonyms of departed users in their events, and as the owners of their self runs. */
+int jt_record_rows_rename(struct jt_record_rows *rows, const struct jt_pseudonyms *departed, struct jt_error *err);
 /* Within the caller's transaction: stores them, and marks their job keys as unsettled. */
 int jt_record_rows_write(struct jt_record_rows *rows, struct jt_db *db, struct jt_error *err);
 void jt_record_rows_undo(struct jt_record_rows *rows);  /* after that transaction has failed */

@@ -202,17 +202,22 @@ static int settle_or_postpone(struct jt_settler *settler, struct jt_db *db, cons
     return result;
 }
 
-static int settle_batch(struct jt_settler *settler, struct jt_db *db, const char *claim, struct jt_params params,
-                        struct jt_error *err)
+static int settle_claimed(struct jt_settler *settler, struct jt_db *db, const char *claim, struct jt_params params,
+                          struct jt_error *err)
 {
-    json_t *keys = NULL;
-    if (jt_db_begin(db, err) == 0 && lock_lanes(db, LOCK_LANES("_shared"), 0, JT_LANES - 1, err) == 0)
-        keys = jt_db_rows(db, claim, params, err);
+    json_t *keys = jt_db_rows(db, claim, params, err);
     int count = keys ? (int)json_array_size(keys) : -1;
     if (count > 0 && (get_ready(settler, db, err) < 0 || settle_or_postpone(settler, db, keys, err) < 0))
         count = -1;
     json_decref(keys);
-    return jt_db_end(db, count, err);
+    return count;
+}
+
+static int settle_batch(struct jt_settler *settler, struct jt_db *db, const char *claim, struct jt_params params,
+                        struct jt_error *err)
+{
+    bool held = jt_db_begin(db, err) == 0 && lock_lanes(db, LOCK_LANES("_shared"), 0, JT_LANES - 1, err) == 0;
+    return jt_db_end(db, held ? settle_claimed(settler, db, claim, params, err) : -1, err);
 }
 
 int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err)
@@ -278,6 +283,16 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
     if (count < 0 || jt_settle_pause(db, err) < 0) /* outside a transaction, it only waits */
         return -1;
     return 0;
+}
+
+int jt_settle_within(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_settler *settler = jt_settler_new(settings);
+    int count;
+    while ((count = settle_claimed(settler, db, jt_sql_claim_unsettled, JT_PARAMS("true", NULL), err)) > 0)
+        ;
+    jt_settler_free(settler);
+    return count;
 }
 
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)

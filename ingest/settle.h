@@ -16,6 +16,8 @@ void jt_settler_free(struct jt_settler *settler); /* accepts NULL */
 int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err);
 /* Settles every key, due or not, of one owner or of all for NULL; and waits for those that others have in hand. */
 int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err);
+/* The same for all, within the caller's transaction and after jt_settle_pause. */
+int jt_settle_within(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err);
 
 /* Job keys fall into lanes. Whoever has a lane to itself may settle keys that are new to the database without the
  * table unsettled: a fact that arrives meanwhile is marked there, and has to wait for the lane. */

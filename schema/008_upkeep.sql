@@ -39,3 +39,14 @@ BEGIN
 END $$;
 CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON unsettled EXECUTE FUNCTION refuse_older_program();
 CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON statement EXECUTE FUNCTION refuse_older_program();
+
+-- Departed users. Whoever stores facts reads this first, and so waits while a pseudonym is being given.
+CREATE TABLE pseudonym (
+    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    hash      text NOT NULL,    -- SHA-256 of the name, by which a record that comes again is known
+    length    integer NOT NULL CHECK (length BETWEEN 1 AND 256), -- of the name, to find it within other text
+    is_uid    boolean NOT NULL, -- the name is the user's number
+    pseudonym text NOT NULL CHECK (length(pseudonym) BETWEEN 1 AND 64),
+    until     timestamptz NOT NULL -- what starts later is of someone else, who was given the same name
+);
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON pseudonym EXECUTE FUNCTION refuse_change();

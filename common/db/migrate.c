@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/db/rows.h"
 #include "common/memory.h"
 #include "common/text.h"
 
@@ -44,6 +45,14 @@ int jt_schema_check(struct jt_db *db, struct jt_error *err)
         return version < 0 ? -1 : declare_version(db, err);
     jt_fail(err, ESTALE, "%s has %s jobtally schema", jt_db_label(db), version ? "an older" : "no");
     return jt_hint(err, "Run: jobtally init");
+}
+
+int jt_schema_check_owner(struct jt_db *db, const char *deed, struct jt_error *err)
+{
+    int64_t owns =
+        jt_db_count(db, "SELECT 1 FROM pg_class WHERE oid = 'ledger'::regclass AND pg_has_role(relowner, 'USAGE')",
+                    JT_NO_PARAMS, err);
+    return owns > 0 ? 0 : owns < 0 ? -1 : jt_fail(err, EACCES, "only the owner of the schema may %s", deed);
 }
 
 static int check_encoding(struct jt_db *db, struct jt_error *err)

@@ -8,3 +8,5 @@ int jt_schema_migrate(struct jt_db *db, struct jt_error *err);
 /* Fails with ESTALE if the schema is missing or older, and with ENOTSUP if it is newer. Should it become newer
  * later, the database refuses this connection's facts and settling. */
 int jt_schema_check(struct jt_db *db, struct jt_error *err);
+/* Fails with EACCES unless the connection's role owns the schema, as it must to do this. */
+int jt_schema_check_owner(struct jt_db *db, const char *deed, struct jt_error *err);

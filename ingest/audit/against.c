@@ -7,6 +7,7 @@
 #include "common/number.h"
 #include "ingest/audit/checks.h"
 #include "ingest/audit/differences.h"
+#include "ingest/renaming.h"
 
 extern const char jt_sql_audit_match[], jt_sql_audit_expected[];
 
@@ -18,6 +19,7 @@ struct comparison {
     json_t *spans;         /* by cluster: see audit_expected.sql */
     json_t *reported;      /* a set, since a dump may repeat a run */
     GHashTable *mentioned; /* the marks of the stored runs that the dump has */
+    const struct jt_pseudonyms *departed;
 };
 
 static void *mark_of(const json_t *stored)
@@ -147,8 +149,15 @@ static void widen_span(json_t *spans, const struct jt_statement *run)
 static int take_run(void *context, const struct jt_statement *run, int64_t line, struct jt_error *err)
 {
     struct comparison *comparison = context;
-    json_array_append_new(comparison->batch,
-                          jt_fields_to_json(jt_statement_fields, run, json_pack("{sI}", "line", (json_int_t)line)));
+    struct jt_statement said;
+    jt_fields_init(jt_statement_fields, &said);
+    jt_fields_fill(jt_statement_fields, &said, run);
+    int renamed = jt_rename_statement(comparison->departed, &said, err);
+    json_array_append_new(comparison->batch, jt_fields_to_json(jt_statement_fields, &said,
+                                                               json_pack("{sI}", "line", (json_int_t)line)));
+    jt_fields_free(jt_statement_fields, &said);
+    if (renamed < 0)
+        return -1;
     if (jt_known(run->ended_at))
         widen_span(comparison->spans, run);
     return json_array_size(comparison->batch) < BATCH ? 0 : compare_batch(comparison, err);
@@ -177,16 +186,20 @@ static int find_unmentioned(struct comparison *comparison, struct jt_error *err)
 
 int jt_audit_against(struct jt_auditor *auditor, const struct jt_audit_dump *dump, struct jt_error *err)
 {
-    struct comparison comparison = { auditor, json_array(), json_object(), json_object(),
-                                     g_hash_table_new(NULL, NULL) };
+    struct comparison comparison = { auditor,
+                                     json_array(),
+                                     json_object(),
+                                     json_object(),
+                                     g_hash_table_new(NULL, NULL),
+                                     jt_pseudonyms_read(auditor->db, err) };
     struct jt_import_counts counts = { 0 };
     const struct jt_import_options options = { .zone = dump->zone ? dump->zone : auditor->zone,
                                                .cluster = dump->cluster,
                                                .columns = dump->columns,
                                                .on_run = take_run,
                                                .context = &comparison };
-    bool failed = jt_import_file(dump->path, &options, &counts, err) < 0 || compare_batch(&comparison, err) < 0 ||
-                  find_unmentioned(&comparison, err) < 0;
+    bool failed = !comparison.departed || jt_import_file(dump->path, &options, &counts, err) < 0 ||
+                  compare_batch(&comparison, err) < 0 || find_unmentioned(&comparison, err) < 0;
     jt_audit_count(auditor->report, "dump_runs", counts.finished);
     if (counts.set_aside)
         jt_audit_add(auditor->report, JT_AUDIT_UNUSABLE_IN_DUMP, (struct jt_audit_subject){ 0 }, JT_UNKNOWN,

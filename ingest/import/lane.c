@@ -7,6 +7,7 @@
 #include "common/db/copy.h"
 #include "common/memory.h"
 #include "common/number.h"
+#include "ingest/renaming.h"
 #include "ingest/statement_row.h"
 
 extern const char jt_sql_find_known_keys[];
@@ -124,6 +125,24 @@ static int mark_known_keys(struct work *work, struct jt_db *db, struct jt_error 
     return result;
 }
 
+static int rename_departed(struct work *work, struct jt_db *db, struct jt_error *err)
+{
+    const struct jt_pseudonyms *departed = jt_pseudonyms_read(db, err);
+    int changed = departed ? 0 : -1;
+    for (const struct key *key = work->keys; changed >= 0 && key < work->keys + work->key_count; key++) {
+        bool any = false;
+        for (struct item *item = key->first; changed >= 0 && !key->known && item < key->end; item++)
+            if ((changed = jt_rename_statement(departed, item->statement, err)) > 0) {
+                free(item->row.said);
+                item->row = jt_statement_row_of(item->statement);
+                any = true;
+            }
+        if (any)
+            JT_SORT(key->first, (size_t)(key->end - key->first), by_key_then_digest);
+    }
+    return changed;
+}
+
 static bool names_run(const struct jt_statements *list, int64_t started_at)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -153,6 +172,7 @@ static int64_t add_new_key(struct jt_lane *lane, const struct key *key)
 static int store_new_keys(struct jt_lane *lane, struct work *work, struct jt_db *db, struct jt_error *err)
 {
     if (jt_settle_begin_lane(lane->settler, db, lane->number, err) < 0 || mark_known_keys(work, db, err) < 0 ||
+        rename_departed(work, db, err) < 0 ||
         (!lane->copy && !(lane->copy = jt_copy_open(db, "statement", jt_statement_row_pieces, err))))
         return jt_db_end(db, -1, err);
     int runs = 0;

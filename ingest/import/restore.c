@@ -12,6 +12,7 @@
 #include "common/spool.h"
 #include "ingest/batch.h"
 #include "ingest/import/restore_history.h"
+#include "ingest/renaming.h"
 
 extern const char jt_sql_restore_set_aside[];
 
@@ -105,7 +106,13 @@ static int add_set_aside(struct restore *r, json_t *data, struct jt_error *err)
         return 0;
     json_object_set_new(data, "content", json_string(r->content.data));
     jt_buffer_free(&r->content);
-    return r->options->db ? jt_db_do_for(r->options->db, jt_sql_restore_set_aside, data, err) : 0;
+    if (!r->options->db)
+        return 0;
+    const struct jt_pseudonyms *departed = jt_pseudonyms_read(r->options->db, err);
+    if (!departed)
+        return -1;
+    jt_rename_set_aside(departed, data);
+    return jt_db_do_for(r->options->db, jt_sql_restore_set_aside, data, err);
 }
 
 static int take_head(struct restore *r, const json_t *head, struct jt_error *err)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/db/migrate.h"
 #include "common/db/rows.h"
 #include "common/db/site.h"
 #include "common/memory.h"
@@ -22,14 +23,9 @@ int jt_history_restore_begin(struct jt_history_restore *restore, const char *tim
     if (!db)
         return 0;
     /* Restored entries carry their own dates and authors, which none of the four roles may choose. */
-    int64_t owns =
-        jt_db_count(db, "SELECT 1 FROM pg_class WHERE oid = 'ledger'::regclass AND pg_has_role(relowner, 'USAGE')",
-                    JT_NO_PARAMS, err);
-    if (owns == 0) {
-        jt_fail(err, EACCES, "only the owner of the schema may restore rates, grants and the ledger");
+    if (jt_schema_check_owner(db, "restore rates, grants and the ledger", err) < 0)
         return jt_hint(err, "Connect as the role that ran \"jobtally init\", " OR_FACTS_ONLY);
-    }
-    if (owns < 0 || jt_settle_pause(db, err) < 0)
+    if (jt_settle_pause(db, err) < 0)
         return -1;
     int64_t same = jt_db_number(db, jt_sql_restore_zone, JT_PARAMS(timezone ? timezone : ""), err);
     if (same == 0) {

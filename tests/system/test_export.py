@@ -30,9 +30,11 @@ CARRIED = {
     "allocation": "*",
     "revocation": "*",
     "account_change": "*",
+    "pseudonym": "*",
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
+LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading"}
 
 
 def tables(site):
@@ -81,7 +83,12 @@ def test_an_empty_database_becomes_the_same_and_a_second_import_changes_nothing(
     packed = site.folder / "all.gz"
     packed.write_bytes(gzip.compress(origin.dump.read_bytes()))
     before = tables(origin)
-    assert [table for table, rows in before.items() if not rows] == ["segment", "set_aside", "unsettled"]
+    assert [table for table, rows in before.items() if not rows] == [
+        "segment",
+        "set_aside",
+        "pseudonym",
+        "unsettled",
+    ]
     assert imported(site, packed)["new_history"] > 0
     assert tables(site) == before
     assert reports(site) == reports(origin)
