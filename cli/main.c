@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "common/db/vet.h"
+#include "common/describe.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/version.h"
@@ -49,6 +51,22 @@ static const struct jt_command *const commands[] = {
     &jt_allocation_import_command,
 };
 
+static int check_settings(struct jt_settings *settings, struct jt_error *err)
+{
+    return settings->text[JT_SET_DATABASE] ? jt_db_vet_name(settings, err) : 0;
+}
+
+static const struct jt_syntax program = {
+    .command = "jobtally",
+    .arguments = "COMMAND",
+    .summary = "Job accounting and performance reports for HPC clusters.",
+    .examples = "  jobtally job 4711\n"
+                "  jobtally run -- make -j8\n"
+                "  jobtally usage --by account --period last-month\n"
+                "  jobtally --check-config\n",
+    .check = check_settings,
+};
+
 int jt_wrong_usage(const struct jt_error *err)
 {
     jt_log_error(err);
@@ -64,19 +82,38 @@ static const char *after_first_word(const struct jt_command *command, const char
 
 static void print_commands(FILE *to, const char *group)
 {
-    fputs("Usage: jobtally COMMAND [OPTION...]\n\nJob accounting and performance reports for HPC clusters.\n\n",
-          to);
+    fprintf(to, "Usage: jobtally COMMAND [OPTION...]\n\n%s\n\n", program.summary);
     for (size_t i = 0; i < JT_COUNT(commands); i++) {
         const char *summary = commands[i]->syntax.summary;
         if (!group || after_first_word(commands[i], group))
             fprintf(to, "  %-22s%.*s\n", commands[i]->name, (int)strcspn(summary, "\n"), summary);
     }
+    if (!group)
+        fprintf(to, "\nExamples:\n%s", program.examples);
     fputs("\nFor a command's options and examples: jobtally COMMAND --help\n", to);
 }
 
 static bool asks_for_help(const char *word)
 {
     return jt_text_equal(word, "--help") || jt_text_equal(word, "-h") || jt_text_equal(word, "help");
+}
+
+static bool asks_for_check(char **words)
+{
+    if (*words[0] != '-')
+        return false; /* a command, which has its own check */
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--check-config") == 0)
+            return true;
+    return false;
+}
+
+static bool described(int argc, char **argv)
+{
+    const struct jt_syntax *syntaxes[1 + JT_COUNT(commands)] = { &program };
+    for (size_t i = 0; i < JT_COUNT(commands); i++)
+        syntaxes[1 + i] = &commands[i]->syntax;
+    return jt_describe_if_asked(argc, argv, (struct jt_syntaxes){ syntaxes, JT_COUNT(syntaxes) });
 }
 
 static int run(const struct jt_command *command, char **words)
@@ -141,7 +178,11 @@ int main(int argc, char **argv)
         print_commands(stdout, NULL);
     } else if (strcmp(argv[1], "--version") == 0) {
         puts("jobtally " JT_VERSION);
-    } else {
+    } else if (asks_for_check(argv + 1)) {
+        struct jt_invocation call;
+        jt_invocation_read(&call, &program, argv + 1, &status);
+        jt_invocation_free(&call);
+    } else if (!described(argc, argv)) {
         status = dispatch(argv + 1);
     }
     if (fflush(stdout) != 0 && status == JT_EXIT_DONE) {

@@ -4,7 +4,10 @@
 #include "cli/audit_document.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/signals.h"
+#include "common/db/vet.h"
+#include "common/http/trial.h"
+#include "common/lifecycle.h"
+#include "reports/auth/identify.h"
 #include "reports/service/route.h"
 #include "reports/service/service.h"
 
@@ -18,12 +21,26 @@ static json_t *audit(struct jt_db *db, struct jt_error *err)
     return jt_audit_document(db, &(struct jt_audit_dump){ 0 }, err);
 }
 
+static int check_settings(struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_auth *auth = jt_auth_open(settings, err);
+    if (!auth)
+        return -1;
+    jt_auth_close(auth);
+    return jt_db_vet_name(settings, err) < 0 ? -1 : jt_http_try(settings, JT_SET_LISTEN, true, false, err);
+}
+
+static int serve(const struct jt_settings *settings, struct jt_error *err)
+{
+    return jt_serve(settings, audit, jt_lifecycle_stop_fd(), err);
+}
+
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     if (jt_flag(call, "routes"))
         return jt_output_write(&(struct jt_output){ .stream = STDOUT_FILENO, .json = true }, jt_routes_document(),
                                NULL, err);
-    return jt_serve(&call->settings, audit, jt_stop_open(), err);
+    return jt_lifecycle_run(&(struct jt_lifecycle){ .run = serve, .vet = jt_db_vet }, call, err);
 }
 
 const struct jt_command jt_serve_command = {
@@ -41,6 +58,7 @@ const struct jt_command jt_serve_command = {
                     JT_SETTING_BIT(JT_SET_MUNGE_SOCKET) | JT_SETTING_BIT(JT_SET_PROXY_USER_HEADER) |
                     JT_SETTING_BIT(JT_SET_PROXY_SECRET_FILE),
         .own_file = "serve.conf",
+        .check = check_settings,
     },
     .run = run,
 };

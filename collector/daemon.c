@@ -1,10 +1,9 @@
 #include "collector/daemon.h"
 
-#include <poll.h>
-
 #include "collector/outbox.h"
 #include "collector/prolog.h"
 #include "collector/roster.h"
+#include "common/lifecycle.h"
 #include "common/log.h"
 #include "common/times.h"
 
@@ -66,30 +65,30 @@ static int64_t do_what_is_due(struct collector *c)
     return jt_min(jt_min(due_at, c->flush_at), jt_roster_due_at(&c->roster));
 }
 
-static void loop(struct collector *c, int stop_fd)
+static void loop(struct collector *c)
 {
     struct jt_roster *roster = &c->roster;
-    struct pollfd waits[] = { { stop_fd, POLLIN }, { roster->node.watches.fd, POLLIN } };
     listen_to_hooks(c);
     jt_roster_update(roster, true, &c->records);
     if (roster->node.watches.lacking)
         jt_log("inotify is not available; jobs will be found up to 10 s late, and their ends missed");
     jt_log("watching %s for jobs of %s on %s", c->settings->text[JT_SET_CGROUP_ROOT],
            c->settings->text[JT_SET_CLUSTER], c->settings->text[JT_SET_HOST]);
-    while (!waits[0].revents) {
+    for (bool over = false; !over;) {
         int64_t wake_at = do_what_is_due(c);
-        poll(waits, 2, (int)jt_max(wake_at - jt_monotonic_ms(), 0));
+        over = jt_lifecycle_wait(roster->node.watches.fd, jt_max(wake_at - jt_monotonic_ms(), 0));
     }
     jt_roster_update(roster, true, &c->records);
     for (size_t i = 0; i < roster->count; i++) {
         jt_job_tick(roster->entries[i].job, true);
         jt_job_flush(roster->entries[i].job, &c->records);
     }
-    jt_roster_end_own_run(roster, &c->records);
+    if (!jt_lifecycle_reloading())
+        jt_roster_end_own_run(roster, &c->records);
     ship(c);
 }
 
-int jt_collect(const struct jt_settings *settings, int stop_fd, struct jt_error *err)
+int jt_collect(const struct jt_settings *settings, struct jt_error *err)
 {
     struct collector c = { .settings = settings };
     struct jt_buffer checkpoint = { 0 };
@@ -102,7 +101,7 @@ int jt_collect(const struct jt_settings *settings, int stop_fd, struct jt_error 
         jt_log("part of the checkpoint is unreadable (%s); GPU and I/O totals may be low", problem.text);
     jt_observations_settle(&c.roster.earlier);
     jt_buffer_free(&checkpoint);
-    loop(&c, stop_fd);
+    loop(&c);
     jt_roster_close(&c.roster);
     jt_outbox_close(c.outbox);
     return 0;

@@ -3,5 +3,5 @@
 
 #include "common/settings.h"
 
-/* Runs until stop_fd is readable. The settings must name a cluster and a spool. */
-int jt_collect(const struct jt_settings *settings, int stop_fd, struct jt_error *err);
+/* The run of a jt_lifecycle. The settings must name a cluster and a spool. */
+int jt_collect(const struct jt_settings *settings, struct jt_error *err);

@@ -5,11 +5,12 @@
 
 #include "collector/daemon.h"
 #include "collector/inspect.h"
+#include "collector/ship/shipper.h"
+#include "common/describe.h"
+#include "common/lifecycle.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/model/run.h"
-#include "common/options.h"
-#include "common/signals.h"
 #include "common/slurm_conf.h"
 
 #define DEFAULT_SPOOL "/var/spool/jobtally"
@@ -19,6 +20,8 @@ static const struct jt_option options[] = {
     { "once", NULL, "print one sample of each job as JSON, and exit" },
     { 0 },
 };
+
+static int check_settings(struct jt_settings *settings, struct jt_error *err);
 
 static const struct jt_syntax syntax = {
     .command = "jobtally-collector",
@@ -40,6 +43,14 @@ static const struct jt_syntax syntax = {
                 JT_SETTING_BIT(JT_SET_MMPMON) | JT_SETTING_BIT(JT_SET_INGEST_URL) |
                 JT_SETTING_BIT(JT_SET_CLUSTER_KEY_FILE) | JT_SETTING_BIT(JT_SET_CA_FILE),
     .own_file = "collector.conf",
+    .check = check_settings,
+};
+
+static const struct jt_lifecycle lifecycle = {
+    .run = jt_collect,
+    /* These say where the checkpoint is, and whose totals it holds. */
+    .fixed = JT_SETTING_BIT(JT_SET_CLUSTER) | JT_SETTING_BIT(JT_SET_HOST) | JT_SETTING_BIT(JT_SET_SPOOL) |
+             JT_SETTING_BIT(JT_SET_SCHEDULER) | JT_SETTING_BIT(JT_SET_JOB_ID) | JT_SETTING_BIT(JT_SET_CGROUP_ROOT),
 };
 
 static int fall_back(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
@@ -86,6 +97,19 @@ static int complete(struct jt_settings *settings, bool only_looking, struct jt_e
         err, "Give Slurm's ClusterName as --cluster NAME, or as cluster = NAME in /etc/jobtally/jobtally.conf.");
 }
 
+static int check_settings(struct jt_settings *settings, struct jt_error *err)
+{
+    if (complete(settings, false, err) < 0)
+        return -1;
+    struct jt_shipper *shipper;
+    struct jt_settings offline = *settings;
+    if (offline.text[JT_SET_KAFKA_BROKERS])
+        offline.text[JT_SET_KAFKA_BROKERS] = "";
+    int result = jt_shipper_open(&shipper, &offline, -1, err);
+    jt_shipper_close(shipper);
+    return result;
+}
+
 /* Returns the exit status, or -1. */
 static int work(struct jt_invocation *call, struct jt_error *err)
 {
@@ -94,7 +118,7 @@ static int work(struct jt_invocation *call, struct jt_error *err)
         return -1;
     if (check)
         return jt_inspect_check(&call->settings, err);
-    return once ? jt_inspect_once(&call->settings, err) : jt_collect(&call->settings, jt_stop_open(), err);
+    return once ? jt_inspect_once(&call->settings, err) : jt_lifecycle_run(&lifecycle, call, err);
 }
 
 /* Each job keeps up to twenty descriptors open. */
@@ -110,6 +134,8 @@ int main(int argc, char **argv)
     struct jt_invocation call;
     struct jt_error err;
     int status;
+    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+        return JT_EXIT_DONE;
     allow_many_jobs();
     if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status) && (status = work(&call, &err)) < 0) {
         jt_log_error(&err);

@@ -14,34 +14,23 @@
 
 static const struct jt_option universal[] = {
     { "config", "FILE", "read settings from this file too" },
+    { "check-config", NULL, "check the settings, and exit" },
     { "help", NULL, "show this help", 'h' },
     { "version", NULL, "show the version" },
     { 0 },
 };
 
-/* Every flag of one command: its own, those of its settings, and the universal ones. */
-struct flag {
-    struct jt_option option;
-    char name[32];
-    enum jt_setting setting; /* JT_SETTING_COUNT for none */
-};
-
-struct flags {
-    struct flag *items;
-    size_t count;
-};
-
-static void add_flag(struct flags *flags, struct jt_option option, enum jt_setting setting)
+static void add_flag(struct jt_flags *flags, struct jt_option option, enum jt_setting setting)
 {
-    struct flag *flag = JT_PUSH(flags->items, flags->count);
-    *flag = (struct flag){ .option = option, .setting = setting };
+    struct jt_flag_info *flag = JT_PUSH(flags->items, flags->count);
+    *flag = (struct jt_flag_info){ .option = option, .setting = setting };
     for (size_t i = 0; option.name[i] && i + 1 < sizeof flag->name; i++)
         flag->name[i] = (char)(option.name[i] == '_' ? '-' : option.name[i]);
 }
 
-static struct flags list_flags(const struct jt_syntax *syntax)
+struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax)
 {
-    struct flags flags = { 0 };
+    struct jt_flags flags = { 0 };
     for (size_t i = 0; i < JT_COUNT(syntax->options); i++)
         for (const struct jt_option *option = syntax->options[i]; option && option->name; option++)
             add_flag(&flags, *option, JT_SETTING_COUNT);
@@ -50,36 +39,43 @@ static struct flags list_flags(const struct jt_syntax *syntax)
         if (syntax->settings & JT_SETTING_BIT(i))
             add_flag(&flags, (struct jt_option){ info->key, info->value_name, info->help }, i);
     }
-    for (const struct jt_option *option = universal; option->name; option++)
+    for (const struct jt_option *option = universal; option->name; option++) {
         add_flag(&flags, *option, JT_SETTING_COUNT);
+        flags.items[flags.count - 1].universal = true;
+    }
     return flags;
 }
 
-static void print_help(const struct jt_syntax *syntax, const struct flags *flags)
+char *jt_flag_help(const struct jt_flag_info *flag)
+{
+    const char *fallback = flag->setting == JT_SETTING_COUNT ? NULL : jt_setting_catalogue[flag->setting].fallback;
+    return fallback ? jt_format("%s (default: %s)", flag->option.help, fallback) : jt_strdup(flag->option.help);
+}
+
+static void print_help(const struct jt_syntax *syntax, const struct jt_flags *flags)
 {
     printf("Usage: %s [OPTION...]%s%s\n\n%s\n\nOptions:\n", syntax->command, syntax->arguments ? " " : "",
            syntax->arguments ? syntax->arguments : "", syntax->summary);
     for (size_t i = 0; i < flags->count; i++) {
-        const struct flag *flag = &flags->items[i];
+        const struct jt_flag_info *flag = &flags->items[i];
         const struct jt_option *option = &flag->option;
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
         width += printf("--%s %s", flag->name, option->value_name ? option->value_name : "");
-        printf("%*s %s", width < 24 ? 24 - width : 0, "", option->help);
-        if (flag->setting != JT_SETTING_COUNT && jt_setting_catalogue[flag->setting].fallback)
-            printf(" (default: %s)", jt_setting_catalogue[flag->setting].fallback);
-        putchar('\n');
+        char *help = jt_flag_help(flag);
+        printf("%*s %s\n", width < 24 ? 24 - width : 0, "", help);
+        free(help);
     }
     printf("\nExamples:\n%s", syntax->examples);
 }
 
-static const struct flag *find_flag(const struct flags *flags, const char *word, struct jt_error *err)
+static const struct jt_flag_info *find_flag(const struct jt_flags *flags, const char *word, struct jt_error *err)
 {
     const char *start = word + strspn(word, "-");
     char *name = jt_format("%.*s", (int)strcspn(start, "="), start);
     struct jt_nearest nearest = { .typed = name };
-    const struct flag *found = NULL;
+    const struct jt_flag_info *found = NULL;
     for (size_t i = 0; i < flags->count; i++) {
-        const struct flag *flag = &flags->items[i];
+        const struct jt_flag_info *flag = &flags->items[i];
         if (start == word + 2 ? strcmp(name, flag->name) == 0 : word[1] == flag->option.letter && !word[2])
             found = flag;
         jt_nearest_offer(&nearest, flag->name);
@@ -94,9 +90,9 @@ static const struct flag *find_flag(const struct flags *flags, const char *word,
 }
 
 /* Takes the flag at **words, and moves on to its value if that is the next word. */
-static int take_flag(struct jt_invocation *call, const struct flags *flags, char ***words, struct jt_error *err)
+static int take_flag(struct jt_invocation *call, const struct jt_flags *flags, char ***words, struct jt_error *err)
 {
-    const struct flag *flag = find_flag(flags, **words, err);
+    const struct jt_flag_info *flag = find_flag(flags, **words, err);
     if (!flag)
         return -1;
     const char *equals = strchr(**words, '='), *value = equals ? equals + 1 : "";
@@ -116,7 +112,7 @@ static int take_flag(struct jt_invocation *call, const struct flags *flags, char
     return 0;
 }
 
-static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct flags *flags,
+static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct jt_flags *flags,
                       char **words, struct jt_error *err)
 {
     for (bool flags_over = false; *words; words++) {
@@ -129,7 +125,7 @@ static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax
             return -1;
         }
     }
-    if (jt_flag(call, "help") || jt_flag(call, "version"))
+    if (jt_flag(call, "help") || jt_flag(call, "version") || jt_flag(call, "check-config"))
         return 0;
     if (call->arguments.count < syntax->least_arguments)
         return jt_fail(err, EINVAL, "something is missing from: %s %s", syntax->command, syntax->arguments);
@@ -138,18 +134,28 @@ static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax
     return 0;
 }
 
-static int load_settings(struct jt_invocation *call, const struct jt_syntax *syntax, const struct flags *flags,
-                         struct jt_error *err)
+/* These two return an exit status. */
+static int load_settings(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
 {
-    if (jt_settings_load(&call->settings, syntax->own_file, jt_flag(call, "config"), err) < 0)
+    if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
         return JT_EXIT_FAILED;
-    for (size_t i = 0; i < flags->count; i++) {
-        const struct flag *flag = &flags->items[i];
+    struct jt_flags flags = jt_syntax_flags(call->syntax);
+    int status = JT_EXIT_DONE;
+    for (size_t i = 0; i < flags.count && status == JT_EXIT_DONE; i++) {
+        const struct jt_flag_info *flag = &flags.items[i];
         const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
-        if (value && jt_settings_set(&call->settings, flag->setting, value, err) < 0)
-            return JT_EXIT_USAGE;
+        if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
+            status = JT_EXIT_USAGE;
     }
-    return JT_EXIT_DONE;
+    free(flags.items);
+    return status;
+}
+
+static int load_and_check(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+{
+    int status = load_settings(call, settings, err);
+    return status == JT_EXIT_DONE && call->syntax->check && call->syntax->check(settings, err) < 0 ? JT_EXIT_FAILED
+                                                                                                   : status;
 }
 
 /* A closed standard stream would be given to the next file or socket, and our messages would land in that. These
@@ -164,11 +170,11 @@ static void reserve_standard_streams(void)
 
 bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
 {
-    struct flags flags = list_flags(syntax);
+    struct jt_flags flags = jt_syntax_flags(syntax);
     struct jt_error err;
     bool go_on = false;
     reserve_standard_streams();
-    *call = (struct jt_invocation){ 0 };
+    *call = (struct jt_invocation){ .syntax = syntax };
     *status = JT_EXIT_DONE;
     if (read_words(call, syntax, &flags, words, &err) < 0) {
         *status = JT_EXIT_USAGE;
@@ -178,14 +184,22 @@ bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *synt
         print_help(syntax, &flags);
     } else if (jt_flag(call, "version")) {
         puts("jobtally " JT_VERSION);
+    } else if (jt_flag(call, "check-config")) {
+        if ((*status = load_and_check(call, &call->settings, &err)) == JT_EXIT_DONE)
+            printf("%s: the settings are good\n", syntax->command);
     } else {
-        *status = load_settings(call, syntax, &flags, &err);
+        *status = load_settings(call, &call->settings, &err);
         go_on = *status == JT_EXIT_DONE;
     }
     if (*status != JT_EXIT_DONE)
         jt_log_error(&err);
     free(flags.items);
     return go_on;
+}
+
+int jt_invocation_read_again(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+{
+    return load_and_check(call, settings, err) == JT_EXIT_DONE ? 0 : -1;
 }
 
 const char *jt_flag(const struct jt_invocation *call, const char *name)

@@ -1,6 +1,10 @@
 /* jobtally-ingest: stores what collectors and the scheduler report, and charges it. */
+#include "common/db/vet.h"
+#include "common/describe.h"
+#include "common/http/trial.h"
+#include "common/lifecycle.h"
 #include "common/log.h"
-#include "common/options.h"
+#include "common/posting.h"
 #include "common/signals.h"
 #include "ingest/service.h"
 
@@ -9,6 +13,17 @@ static const struct jt_option options[] = {
     { "compact", NULL, "compact all samples now, and exit; with --once, after reading" },
     { 0 },
 };
+
+static int check_settings(struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_cluster_keys keys;
+    if (jt_db_vet_name(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0 ||
+        (settings->text[JT_SET_INGEST_LISTEN] &&
+         jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &keys, err) < 0) ||
+        jt_http_try(settings, JT_SET_INGEST_LISTEN, true, true, err) < 0)
+        return -1;
+    return jt_http_try(settings, JT_SET_METRICS_LISTEN, false, false, err);
+}
 
 static const struct jt_syntax syntax = {
     .command = "jobtally-ingest",
@@ -26,16 +41,28 @@ static const struct jt_syntax syntax = {
         JT_SETTING_BIT(JT_SET_FINDINGS_AFTER) | JT_SETTING_BIT(JT_SET_METRICS_LISTEN) |
         JT_SETTING_BIT(JT_SET_COMPACT_INTERVAL) | JT_SETTING_BIT(JT_SET_FULL_DETAIL),
     .own_file = "ingest.conf",
+    .check = check_settings,
 };
+
+static int run(const struct jt_settings *settings, struct jt_error *err)
+{
+    return jt_ingest(settings, false, false, jt_lifecycle_stop_fd(), err);
+}
+
+/* A wrong schema shows in the first turn, which follows the first wait. */
+static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready = 1, .vet = jt_db_vet };
 
 int main(int argc, char **argv)
 {
     struct jt_invocation call;
     int status;
+    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+        return JT_EXIT_DONE;
     if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status)) {
         struct jt_error err;
-        int result =
-            jt_ingest(&call.settings, jt_flag(&call, "once"), jt_flag(&call, "compact"), jt_stop_open(), &err);
+        bool once = jt_flag(&call, "once"), compact = jt_flag(&call, "compact");
+        int result = once || compact ? jt_ingest(&call.settings, once, compact, jt_stop_open(), &err)
+                                     : jt_lifecycle_run(&lifecycle, &call, &err);
         if (result < 0)
             jt_log_error(&err);
         status = result ? JT_EXIT_FAILED : JT_EXIT_DONE;

@@ -30,22 +30,43 @@ struct service {
     struct jt_progress progress;
 };
 
-static int open_sources(struct service *service, bool once, struct jt_error *err)
+static int need_a_source(const struct jt_settings *settings, struct jt_error *err)
 {
-    bool any = false;
-    for (size_t i = 0; i < JT_COUNT(sources); i++) {
-        if (!service->settings->text[sources[i]->setting])
-            continue;
-        if (!(service->states[i] = sources[i]->open(service->settings, once, err)))
-            return -1;
-        any = true;
-    }
-    if (any || once)
-        return 0;
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (settings->text[sources[i]->setting])
+            return 0;
     jt_fail(err, EINVAL, "there is nothing to read from");
     return jt_hint(
         err,
         "Set at least one of kafka_brokers, ingest_listen, spool, sacct and follow. See: jobtally-ingest --help");
+}
+
+static int open_sources(struct service *service, bool once, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service->settings->text[sources[i]->setting] &&
+            !(service->states[i] = sources[i]->open(service->settings, once, err)))
+            return -1;
+    return once ? 0 : need_a_source(service->settings, err);
+}
+
+static void close_sources(struct service *service)
+{
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service->states[i])
+            sources[i]->close(service->states[i]);
+}
+
+/* Opened for one reading and with no broker to call, a source only checks its settings. */
+int jt_ingest_check_sources(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_settings offline = *settings;
+    if (offline.text[JT_SET_KAFKA_BROKERS])
+        offline.text[JT_SET_KAFKA_BROKERS] = "";
+    struct service service = { .settings = &offline };
+    int result = open_sources(&service, true, err);
+    close_sources(&service);
+    return result < 0 ? -1 : need_a_source(settings, err);
 }
 
 static int turn(struct service *service, struct jt_error *err)
@@ -125,9 +146,7 @@ int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int s
         result = -1;
     if (result == 0)
         result = once ? run_once(&service, compact, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
-    for (size_t i = 0; i < JT_COUNT(sources); i++)
-        if (service.states[i])
-            sources[i]->close(service.states[i]);
+    close_sources(&service);
     jt_monitor_stop(service.monitor);
     jt_settler_free(service.settler);
     jt_db_close(service.db);

@@ -9,3 +9,5 @@
  * with once some input was set aside or out of reach, which has then been logged. With compact it compacts all
  * samples and returns; without once, that is all that it does. */
 int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err);
+/* Whether the settings name a source, and each could be opened. Reads no record, and calls no broker. */
+int jt_ingest_check_sources(const struct jt_settings *settings, struct jt_error *err);

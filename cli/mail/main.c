@@ -9,6 +9,8 @@
 
 #include "cli/command.h"
 #include "cli/mail/report.h"
+#include "common/db/vet.h"
+#include "common/describe.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -28,13 +30,19 @@ static const struct jt_option options[] = {
     { 0 },
 };
 
+static int check_settings(struct jt_settings *settings, struct jt_error *err)
+{
+    return jt_db_vet_name(settings, err);
+}
+
 static const struct jt_syntax syntax = {
     .command = "jobtally-mail",
     .arguments = "-s SUBJECT RECIPIENTS",
     .summary = "Send Slurm's mail, with the job's report if it has ended.",
-    .examples = "  In slurm.conf: MailProg=/usr/local/bin/jobtally-mail\n",
+    .examples = "  In slurm.conf: MailProg=/usr/bin/jobtally-mail\n",
     .options = { options },
     .settings = JT_DATABASE_SETTINGS,
+    .check = check_settings,
 };
 
 struct delivery {
@@ -195,6 +203,8 @@ static int send_mail(struct delivery *d, int argc, char **argv)
 int main(int argc, char **argv)
 {
     static struct delivery d;
+    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+        return JT_EXIT_DONE;
     jt_signals_reset();
     int status = send_mail(&d, argc, argv);
     jt_invocation_free(&d.call);
