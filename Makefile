@@ -1,7 +1,9 @@
 # make          build build/bin/{jobtally,jobtally-collector,jobtally-ingest}
+# make collector   only that one, which needs no PostgreSQL, GLib or cairo
+# make install, uninstall, deb, rpm, check-fresh: see docs/install.md
 # make demo     install what is missing, build, and show real reports
 # make test     the same set-up, then the tests; FULL=1 adds Kafka, Slurm, cgroup v2, a browser and the sanitizers
-# make bench    import, server and collector, beside peers; make fuzz runs each reader's libFuzzer target for FUZZ_SECONDS
+# make bench    every benchmark, one at a time; make fuzz runs each reader's libFuzzer target for FUZZ_SECONDS
 # make lint      the formatter's check and the linters; make format rewrites
 
 BUILD ?= build
@@ -16,9 +18,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-pr
 NODE_PACKAGES := rdkafka jansson inih zlib
 SERVER_PACKAGES := libpq glib-2.0
 CLIENT_PACKAGES := libmicrohttpd smartcols
-# Asked for only when used, so that `make demo` can start on a machine that lacks them.
-JT_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(NODE_PACKAGES) $(SERVER_PACKAGES) $(CLIENT_PACKAGES)))
+# Asked for only when used, so that `make demo` can start on a machine that lacks them. A node has only its own.
+JT_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
+	pkg-config --silence-errors --cflags $(NODE_PACKAGES) $(SERVER_PACKAGES) $(CLIENT_PACKAGES) || \
+	pkg-config --silence-errors --cflags $(NODE_PACKAGES)))
 libs = -Wl,--as-needed $(shell pkg-config --libs $(1)) -lm -pthread
 
 MAINS := cli/main.c collector/main.c ingest/main.c
@@ -30,16 +33,21 @@ TOOL_SOURCES := $(wildcard tests/tools/*.c)
 # One archive; the linker takes from it only what each program uses.
 LIBRARY := $(BUILD)/libjobtally.a
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(MAINS),$(SOURCES))) $(SQL:%=$(BUILD)/obj/%.o)
+# The collector's share of it, which builds without the server's libraries.
+NODE_LIBRARY := $(BUILD)/libjobtally-node.a
+NODE_OBJECTS := $(filter-out $(BUILD)/obj/common/db/% $(BUILD)/obj/common/http/%, \
+	$(filter $(BUILD)/obj/common/% $(BUILD)/obj/collector/%,$(OBJECTS)))
 PROGRAMS := $(addprefix $(BUILD)/bin/,jobtally jobtally-collector jobtally-ingest)
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 TOOLS := $(TOOL_SOURCES:tests/tools/%.c=$(BUILD)/tools/%)
 
-.PHONY: all testable demo test bench fuzz lint format clean
+.PHONY: all collector testable demo test bench bench-import fuzz lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 all: $(PROGRAMS)
+collector: $(BUILD)/bin/jobtally-collector
 testable: $(PROGRAMS) $(UNIT_TESTS) $(TOOLS)
 
 # V=1 shows the commands.
@@ -54,10 +62,12 @@ $(BUILD)/obj/%.sql.o: %.sql Makefile
 		$(CC) $(CFLAGS) -x c -c - -o $@
 
 $(LIBRARY): $(OBJECTS)
+$(NODE_LIBRARY): $(NODE_OBJECTS)
+$(LIBRARY) $(NODE_LIBRARY):
 	$(call say,AR,$@) rm -f $@; $(AR) qcs $@ $^
 
 link = $(call say,LD,$@) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(call libs,$(1)) -o $@
-$(BUILD)/bin/jobtally-collector: $(BUILD)/obj/collector/main.o $(LIBRARY)
+$(BUILD)/bin/jobtally-collector: $(BUILD)/obj/collector/main.o $(NODE_LIBRARY)
 	$(call link,$(NODE_PACKAGES))
 $(BUILD)/bin/jobtally-ingest: $(BUILD)/obj/ingest/main.o $(LIBRARY)
 	$(call link,$(NODE_PACKAGES) $(SERVER_PACKAGES))
@@ -90,7 +100,13 @@ ifneq ($(FULL),)
 endif
 	@$(PYTHON) -m pytest --build=$(BUILD) $(if $(FULL),--full) $(PYTEST_FLAGS)
 
-bench:
+# Each fragment adds its own. One that misses must not hide the rest, nor share the machine with them.
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+MAKEFLAGS += --keep-going
+.NOTPARALLEL:
+endif
+bench: bench-import
+bench-import:
 	@scripts/install-packages build test
 	@$(MAKE) $(JOBS) all
 	@PYTHONPATH=tests $(PYTHON) tests/bench/import_speed.py $(BUILD)

@@ -1,0 +1,30 @@
+# make install, or install-PART for some of it; make uninstall. See docs/install.md.
+PREFIX ?= /usr/local
+PARTS := common collector server client spank
+PROGRAM_NAMES := jobtally jobtally-collector jobtally-ingest jobtally-mail
+described = $(foreach name,$(1),$(BUILD)/bin/$(name) $(BUILD)/man/$(name).1 $(BUILD)/completion/$(name))
+
+# These come from the programs' own declared syntax.
+$(BUILD)/man/%.1: $(BUILD)/bin/%
+	$(call say,MAN,$@) $< --print-manual >$@
+$(BUILD)/man/jobtally.conf.5: $(BUILD)/bin/jobtally-collector
+	$(call say,MAN,$@) $< --print-settings-manual >$@
+$(BUILD)/completion/%: $(BUILD)/bin/%
+	$(call say,GEN,$@) $< --print-completion >$@
+# So that `sudo make install` has nothing left to make.
+all testable: $(call described,$(PROGRAM_NAMES)) $(BUILD)/man/jobtally.conf.5
+collector: $(call described,jobtally-collector) $(BUILD)/man/jobtally.conf.5
+
+.PHONY: install uninstall $(PARTS:%=install-%)
+install: $(addprefix install-,$(filter-out spank,$(PARTS))) $(if $(wildcard $(BUILD)/lib/jobtally.so),install-spank)
+install-common: $(BUILD)/man/jobtally.conf.5
+install-collector: $(call described,jobtally-collector)
+install-server: $(call described,jobtally-ingest)
+install-client: $(call described,jobtally jobtally-mail)
+install-spank: spank
+
+uninstall $(PARTS:%=install-%): export PREFIX := $(PREFIX)
+$(PARTS:%=install-%): install-%:
+	@scripts/install install $(BUILD) $*
+uninstall:
+	@scripts/install uninstall $(BUILD) $(PARTS)
