@@ -24,18 +24,18 @@ char *jt_inbox_path(const char *hook_dir)
     return path;
 }
 
-bool jt_inbox_is_private(const char *folder)
+bool jt_inbox_is_private(const char *folder, uid_t account)
 {
     struct stat status;
     return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && !(status.st_mode & 022) &&
-           (status.st_uid == 0 || status.st_uid == geteuid());
+           (status.st_uid == 0 || status.st_uid == account);
 }
 
 /* The inbox is emptied, so nobody else may be able to make it a link to another folder. */
 static int make_private(const char *folder, mode_t mode, struct jt_error *err)
 {
     int dir = jt_dir_make(folder, mode, err);
-    if (dir < 0 || jt_inbox_is_private(folder))
+    if (dir < 0 || jt_inbox_is_private(folder, geteuid()))
         return dir;
     jt_close(dir);
     return jt_fail(err, EPERM, "%s is a link, or others could write to it", folder);

@@ -3,6 +3,8 @@
  * format. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "collector/counters.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -20,7 +22,7 @@ struct jt_report {
 
 /* Makes the folder if need be, and tells the hooks that it is being read. The caller frees the path. */
 char *jt_inbox_prepare(const char *hook_dir, struct jt_error *err);
-bool jt_inbox_is_private(const char *folder); /* no link, and only root or our own account can write to it */
+bool jt_inbox_is_private(const char *folder, uid_t account); /* no link, and no other but root can write to it */
 char *jt_inbox_path(const char *hook_dir);
 /* Hands over each report, the oldest first, and removes it. */
 void jt_inbox_drain(const char *path, void (*take)(void *context, const struct jt_report *report), void *context);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/inbox.h"
@@ -144,7 +145,11 @@ static void describe_access(const struct jt_roster *roster, struct jt_buffer *te
 {
     char *inbox = jt_inbox_path(roster->node.settings->text[JT_SET_HOOK_DIR]);
     const char *hook_dir = roster->node.settings->text[JT_SET_HOOK_DIR];
-    if (!roster->in_container && access(hook_dir, F_OK) == 0 && !jt_inbox_is_private(hook_dir))
+    /* Root may be asking on behalf of a service with an account of its own, which owns the spool. */
+    const char *spool = roster->node.settings->text[JT_SET_SPOOL];
+    struct stat status;
+    uid_t account = geteuid() == 0 && spool && stat(spool, &status) == 0 ? status.st_uid : geteuid();
+    if (!roster->in_container && access(hook_dir, F_OK) == 0 && !jt_inbox_is_private(hook_dir, account))
         jt_buffer_printf(text, "Hooks: not heard, since others could write to %s\n", hook_dir);
     else if (!roster->in_container)
         jt_buffer_printf(text, "Hooks: %s %s\n", inbox,

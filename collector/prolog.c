@@ -1,5 +1,6 @@
 #include "collector/prolog.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,8 +64,15 @@ bool jt_prolog_read(const char *hook_dir, const struct jt_subject *subject, stru
 
 void jt_prolog_keep(const char *hook_dir, const struct jt_subject *subject)
 {
-    char *path = path_of(hook_dir, subject);
-    utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
+    char *path = path_of(hook_dir, subject), text[4096];
+    /* A collector that is not root cannot date root's file, but can put its own copy in that place. */
+    if (utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW) < 0 && errno == EACCES &&
+        jt_hook_file_read(AT_FDCWD, path, text, sizeof text) && jt_text_ends_with(text, "\nend\n")) {
+        struct jt_error tried_again_later;
+        int dir = jt_dir_open(AT_FDCWD, hook_dir);
+        jt_file_replace(dir, path + strlen(hook_dir) + 1, text, strlen(text), false, &tried_again_later);
+        jt_close(dir);
+    }
     free(path);
 }
 

@@ -11,5 +11,5 @@ bool jt_hook_file_read(int dir, const char *path, char *text, size_t size);
 bool jt_prolog_read(const char *hook_dir, const struct jt_subject *subject, struct jt_event *facts, char **gpus);
 /* Marks the note as in use now. It must outlive the job's cgroup, which may come back with the next step. */
 void jt_prolog_keep(const char *hook_dir, const struct jt_subject *subject);
-/* Removes notes that have not been in use for a day. */
+/* Removes notes that have not been in use for two hours. */
 void jt_prolog_sweep(const char *hook_dir);

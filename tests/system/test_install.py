@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from support.node import PROLOG
 from support.real_jobs import RealJobs, can_make_real_jobs
 from support.site import MIB, ROOT, wait_for
+from support.stand_ins import CgroupTree
 
 pytestmark = pytest.mark.plain_build
 NOBODY = 65534
@@ -126,18 +128,71 @@ def test_bench_runs_each_in_turn_and_fails_at_the_end(bare):
     assert (bare.folder / "ran").read_text().split() == ["bench-a", "bench-b"]
 
 
-@pytest.mark.parametrize("without", [None, "dac_read_search", "sys_ptrace"])
-def test_the_collector_needs_both_of_its_units_capabilities_and_no_more(bare, without):
-    if not can_make_real_jobs():
-        pytest.skip("needs root, and cgroup v1 controllers")
+def as_in_the_unit(site, without=None):
+    """The command for a collector with an account of its own, and the unit's capabilities."""
     unit = (ROOT / "deploy/systemd/jobtally-collector.service").read_text()
     names = re.search("AmbientCapabilities=(.*)", unit)[1].lower().replace("cap_", "").split()
     assert without in (None, *names)
     held = ",".join(["-all", *(f"+{name}" for name in names if name != without)])
     under = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--no-new-privs"]
     under += [f"--{kind}={held}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
-    program = shutil.copy(bare.program("jobtally-collector"), bare.folder)
-    bare.folder.chmod(0o755)
+    site.folder.chmod(0o755)
+    return [*under, shutil.copy(site.program("jobtally-collector"), site.folder)]
+
+
+def prolog(hooks, job):
+    variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_ACCOUNT": "physics"}
+    assert run(PROLOG, env=variables | {"JOBTALLY_HOOK_DIR": str(hooks)}, timeout=120) == ""
+    return hooks / f"n1.{job}.job"
+
+
+def test_roots_prolog_is_heard_by_a_collector_of_another_account(root, bare):
+    hooks, cgroups = bare.folder / "hooks", CgroupTree(bare.folder / "cgroup", 2)
+    hooks.mkdir(0o755)
+    for folder in (hooks, bare.spool):
+        os.chown(folder, NOBODY, NOBODY)
+    note = prolog(hooks, 7)
+    said = note.read_text()
+    assert "\naccount=physics\n" in said
+    os.utime(note, (0, 0))
+    cgroups.set(7, 1)
+    flags = [
+        "--cluster=lab",
+        "--host=n1",
+        "--spool",
+        bare.spool,
+        "--hook-dir",
+        hooks,
+        "--cgroup-root",
+        cgroups.root,
+    ]
+    with subprocess.Popen([*as_in_the_unit(bare), *flags, "--ship-interval=1s"], env={}) as collector:
+        try:
+            wait_for(lambda: note.stat().st_mtime > 0, "the note to be marked as in use")
+        finally:
+            collector.terminate()
+    assert note.read_text() == said
+    assert "takes their reports" in bare.call("--check", *flags, program="jobtally-collector").stdout
+
+
+def test_roots_prolog_cannot_be_led_astray_by_that_account(root, bare):
+    hooks, other = bare.folder / "hooks", bare.write("other", "kept")
+    hooks.mkdir()
+    os.chown(hooks, NOBODY, NOBODY)
+    (hooks / "n1.1.job").symlink_to(other)
+    assert prolog(hooks, 1).read_text() == "kept"
+    os.mkfifo(hooks / "n1.2.job")
+    assert prolog(hooks, 2).is_fifo()
+    assert prolog(hooks, 3).exists()
+    bare.folder.chmod(0o1777)  # as /tmp, where anyone could have made the folder
+    assert not prolog(hooks, 4).exists()
+
+
+@pytest.mark.parametrize("without", [None, "dac_read_search", "sys_ptrace"])
+def test_the_collector_needs_both_of_its_units_capabilities_and_no_more(bare, without):
+    if not can_make_real_jobs():
+        pytest.skip("needs root, and cgroup v1 controllers")
+    collector = as_in_the_unit(bare, without)
     with closing(RealJobs(bare.folder / "cgroup")) as jobs:
         for controller in ("cpuacct", "memory", "cpuset"):
             (jobs.root / controller).chmod(0o755)  # as Slurm's are
@@ -147,7 +202,7 @@ def test_the_collector_needs_both_of_its_units_capabilities_and_no_more(bare, wi
         jobs.start(1, f"exec setpriv --reuid=1234 --regid=1234 --clear-groups sh -c '{work}'")
         wait_for(done.exists, "the job's work")
         least = int((jobs.folder(1) / "cpuacct.usage").read_text()) // 1000
-        printed = run(*under, program, "--once", "--cgroup-root", jobs.root, "--hook-dir", bare.folder / "hooks")
+        printed = run(*collector, "--once", "--cgroup-root", jobs.root, "--hook-dir", bare.folder / "hooks")
     sample = json.loads(printed)["jobs"][0]["sample"]
     assert sample["cpu_used_us"] >= least > 0
     assert "io_syscall_write_bytes" not in sample if without else sample["io_syscall_write_bytes"] // MIB == 32
