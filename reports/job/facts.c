@@ -84,7 +84,7 @@ static void add_held(struct jt_page *page, const json_t *job)
     else
         jt_buffer_puts(&text, "an unknown number of cores");
     if (jt_number_at(held, "cpus") > jt_number_at(held, "cores"))
-        jt_buffer_printf(&text, " (%s threads)", NUMBER(held, "cpus"));
+        jt_buffer_printf(&text, " (%s thread%s)", NUMBER(held, "cpus"), plural(held, "cpus"));
     if (jt_number_at(held, "gpus") > 0)
         jt_buffer_printf(&text, ", %s GPU%s", NUMBER(held, "gpus"), plural(held, "gpus"));
     if (has(held, "memory_bytes"))
