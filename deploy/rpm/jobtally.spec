@@ -45,7 +45,7 @@ each Slurm or PBS job, and sends the records on by Kafka or HTTPS.
 %if %{with spank}
 %package spank
 Summary:        Job accounting and performance reports for HPC: Slurm plug-in
-Requires:       %{name}-collector = %{version}-%{release}
+Requires:       %{name}-common = %{version}-%{release}
 %description spank
 %{about}
 This optional plug-in reads a job's counters as each step ends, which makes
