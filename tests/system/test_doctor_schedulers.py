@@ -1,6 +1,7 @@
 """`jobtally doctor` on the Slurm lab's own configuration files, and on STAND-INS for PBS's."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -51,6 +52,16 @@ def test_each_setting_of_slurms_that_loses_data(bare, etc, name, old, new, compl
     edit(etc / f"{name}.conf", old, new)
     check = examine(bare)["slurm"]
     assert_fails(check, complaint) if complaint else assert_is(check, "ok")
+
+
+def test_the_shipped_lines_are_the_recipes_and_satisfy_the_doctor(bare):
+    etc = shutil.copytree(ROOT / "deploy/slurm", bare.folder / "etc")
+    shipped = re.findall(r"^\w+=\S+", (etc / "slurm.conf").read_text() + (etc / "cgroup.conf").read_text(), re.M)
+    first_step = (ROOT / "docs/slurm.md").read_text().split("\n## ")[1]
+    assert sorted(re.findall(r"`(\w+=\S+)`", "".join(re.findall(r"^\|.*", first_step, re.M)))) == sorted(shipped)
+    with (etc / "slurm.conf").open("a") as conf:
+        conf.write("GresTypes=gpu\nAccountingStorageType=accounting_storage/slurmdbd\n")
+    assert_is(examine(bare, env={"SLURM_CONF": str(etc / "slurm.conf")})["slurm"], "ok")
 
 
 def test_what_a_cluster_does_not_need_is_not_asked_of_it(bare, etc):
