@@ -28,6 +28,8 @@ struct jt_fleet_options {
 struct jt_fleet_totals {
     int64_t cpu_us, read_bytes, write_bytes, energy_mj, gpu_busy_us, gpu_watched_us;
     int64_t node_peak_bytes, summed_peak_bytes;
+    int64_t gpus;
+    double gpu_loads; /* the sum of their mean utilizations */
 };
 
 struct jt_fleet_run {

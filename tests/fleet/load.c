@@ -162,6 +162,8 @@ void jt_fleet_load_advance(struct jt_fleet_load *load, int64_t at, bool slow)
         load->totals.energy_mj += load->run->share ? 0 : gain; /* a shared node's energy is nobody's own */
     }
     load->of[JT_NODE_SHARED][0] = 1000 * jt_max(jt_min(at, load->run->shared_until) - load->began, 0);
+    load->totals.gpus = load->gpus;
+    load->totals.gpu_loads = load->gpus ? jt_ratio(load->totals.gpu_busy_us, load->of[JT_GPU_WATCHED][0]) : 0;
     load->totals.cpu_us = load->of[JT_CPU_USED][0];
     load->totals.read_bytes = load->of[JT_IO_READ][0];
     load->totals.write_bytes = load->of[JT_IO_WRITE][0];

@@ -128,6 +128,8 @@ static void add_totals(struct jt_fleet_totals *sum, const struct jt_fleet_totals
     sum->energy_mj += part->energy_mj;
     sum->gpu_busy_us += part->gpu_busy_us;
     sum->gpu_watched_us += part->gpu_watched_us;
+    sum->gpus += part->gpus;
+    sum->gpu_loads += part->gpu_loads;
     sum->summed_peak_bytes += part->summed_peak_bytes;
     sum->node_peak_bytes = jt_max(sum->node_peak_bytes, part->node_peak_bytes);
 }

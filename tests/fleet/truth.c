@@ -40,10 +40,11 @@ void jt_fleet_write_jobcomp(const struct jt_fleet *fleet, const struct jt_fleet_
 
 static json_t *totals_json(const struct jt_fleet_totals *t)
 {
-    return json_pack("{sI sI sI sI sI sI sI sI}", "cpu_us", t->cpu_us, "read_bytes", t->read_bytes, "write_bytes",
-                     t->write_bytes, "energy_mj", t->energy_mj, "gpu_busy_us", t->gpu_busy_us, "gpu_watched_us",
-                     t->gpu_watched_us, "node_peak_bytes", t->node_peak_bytes, "summed_peak_bytes",
-                     t->summed_peak_bytes);
+    return json_pack("{sI sI sI sI sI sI sI sI so}", "cpu_us", t->cpu_us, "read_bytes", t->read_bytes,
+                     "write_bytes", t->write_bytes, "energy_mj", t->energy_mj, "gpu_busy_us", t->gpu_busy_us,
+                     "gpu_watched_us", t->gpu_watched_us, "node_peak_bytes", t->node_peak_bytes,
+                     "summed_peak_bytes", t->summed_peak_bytes, "gpu_utilization",
+                     t->gpus ? json_real(t->gpu_loads / (double)t->gpus) : json_null());
 }
 
 void jt_fleet_write_truth(const struct jt_fleet *fleet, const struct jt_fleet_run *run, FILE *out)

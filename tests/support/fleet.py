@@ -67,10 +67,8 @@ def allowed_ranges(true, thinned):
     if "destroyed_ms" in true:  # the peak may have been in the gap
         ranges["memory_node_peak_bytes"] = (1, sent["node_peak_bytes"])
         ranges["memory_peak_bytes"] = (1, sent["summed_peak_bytes"])
-    load = sent["gpu_busy_us"] / max(sent["gpu_watched_us"], 1)
-    # The report's is a mean of devices' means, and the truth's a ratio of sums; those differ after a reboot.
-    slack = 0.05 if true["unsent_ms"] else 1e-3
-    ranges["gpu_utilization"] = (load - slack, load + slack) if load else (0, 0)
+    load = sent["gpu_utilization"] or 0
+    ranges["gpu_utilization"] = (load - 1e-6, load + 1e-6)  # it is stored in millionths
     held_ms = true["elapsed_seconds"] * 1000 * len(hosts)
     covered = 1 - (true["unsent_ms"] + true.get("destroyed_ms", 0)) / held_ms
     # A wrong clock moves samples past the run's edge, together with the second in which a cgroup comes or goes.
