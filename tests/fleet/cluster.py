@@ -47,6 +47,7 @@ class Cluster:
     def __init__(self, site, chance, rounds, options):
         self.site, self.chance, self.rounds, self.round = site, chance, rounds, 0
         self.preload = {"LD_PRELOAD": str(site.build / "tools/early_commit.so")} if options.early_commit else {}
+        self.detail = ["--full-detail", options.full_detail]
         self.span = options.days * 86400
         self.start = int(time.time()) - self.span - 60
         # Days of samples at the default interval would make a test of speed of it.
@@ -122,7 +123,7 @@ class Cluster:
 
     def start_ingest(self, name, *flags, env=None):
         command = [self.site.program("jobtally-ingest"), "--database", Postgres.uri(DATABASE_PROXY_PORT, name=name)]
-        return Service(self.site, name, [*command, *flags], env)
+        return Service(self.site, name, [*command, "--compact-interval", "1s", *self.detail, *flags], env)
 
     def add_consumer(self):
         self.consumers_made += 1
@@ -199,6 +200,19 @@ class Cluster:
                 lambda collector=collector: delivered(collector), f"{collector.name}'s spool to empty", PATIENCE
             )
 
+    def stop_programs(self):
+        for service in self.ingests + self.collectors:
+            service.kill()
+        theirs = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'ingest%'"
+        wait_for(lambda: self.site.sql(theirs) == "0", "their transactions to end", PATIENCE)
+
     def settle(self):
-        """What is not due yet, too."""
-        self.site.call("--once", "--follow", self.followed, program="jobtally-ingest")
+        """Settles and compacts what is not due yet, too."""
+
+        def done():
+            flags = ["--once", "--compact", *self.detail, "--follow", self.followed]
+            call = self.site.call(*flags, program="jobtally-ingest", status=None)
+            assert call.returncode == 0 or "a long transaction" in call.stderr, call.stderr
+            return call.returncode == 0
+
+        wait_for(done, "compaction", PATIENCE)

@@ -28,10 +28,13 @@ from fleet.verdict import problems_of
 from support.site import TOOLS, Site
 
 AIM = 6  # seconds to wait for a victim to get to the chosen spot; after that it is struck wherever it is
-STUCK = """
+BACKENDS = """
     DO 'BEGIN PERFORM pg_stat_clear_snapshot(); END';
-    SELECT application_name, pid FROM pg_stat_activity
-    WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)) AND application_name ~ '{}'"""
+    SELECT application_name, pid FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE mode = 'RowExclusiveLock'"""
+STUCK = BACKENDS + " AND NOT granted AND application_name ~ '{}'"
+# It writes segments, and holds compaction's lock.
+MERGING = f"""{BACKENDS} AND relation = 'jobtally.segment'::regclass
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid = 61 AND granted)"""
 CONSUMERS = "^ingest-[0-9]"
 FULL = "No space left on device"
 
@@ -44,8 +47,9 @@ class Faults:
         self.kills, self.hits, self.problems = collections.Counter(), collections.Counter(), []
 
     def deck(self):
-        tables = ["chunk", "chunk", "statement", "run", "ledger", "kafka_position"]
+        tables = ["chunk", "statement", "run", "ledger", "kafka_position", "compaction"]
         cards = [(self.kill_ingest, table) for table in tables]
+        cards += [(self.kill_while_compacting, victim) for victim in ("ingest", "PostgreSQL")]
         cards += [(self.kill_database,), (self.kill_backend,), (self.kill_broker,), (self.change_group,)]
         cards += [(self.cut_database,), (self.cut_kafka,), (self.fill_database,), (self.fill_spools,)]
         return self.chance.sample(cards, len(cards))
@@ -103,13 +107,28 @@ class Faults:
                 time.sleep(delay)
             yield stuck[0].split("|") if stuck else (None, None)
 
+    def kill_while_compacting(self, victim):
+        """No lock can stop only compaction, so this watches for the moment."""
+        fallback = self.chance.choice(self.cluster.ingests)
+        with contextlib.closing(Session(Postgres.uri(name="trap"))) as trap:
+            self.stream()
+            merging = happens_within(AIM, lambda: trap.ask(MERGING), pause=0.001)
+            if victim == "PostgreSQL":
+                self.kill(self.cluster.database, victim)
+            else:
+                self.bounce(self.ingest_called(merging and merging[0].split("|")[0], fallback), victim)
+        self.hits["caught compacting"] += bool(merging)
+
+    def ingest_called(self, name, fallback):
+        return next((ingest for ingest in self.cluster.ingests if ingest.name == name), fallback)
+
     def any_table(self):
         return self.chance.choice(["chunk", "run", "ledger"])
 
     def kill_ingest(self, table):
         fallback = self.chance.choice(self.cluster.ingests)
-        with self.caught_at(table, self.chance.choice([CONSUMERS, "^ingest"])) as (name, _):
-            self.bounce(next((each for each in self.cluster.ingests if each.name == name), fallback), "ingest")
+        with self.caught_at(table, CONSUMERS if table == "chunk" else "^ingest") as (name, _):
+            self.bounce(self.ingest_called(name, fallback), "ingest")
 
     def kill_database(self):
         with self.caught_at(self.any_table()):
@@ -217,8 +236,7 @@ class Faults:
         cluster.tell_of_jobs()
         cluster.stream()
         cluster.drain(self.tend)
-        for service in cluster.ingests + cluster.collectors:
-            service.kill()
+        cluster.stop_programs()
         cluster.settle()
 
 
@@ -234,6 +252,7 @@ def read_options():
     parser.add_argument(
         "--early-commit", action="store_true", help="break ingest's commit order, to see the check fail"
     )
+    parser.add_argument("--full-detail", default="90d", help="ingest's setting; make it short to downsample too")
     parser.add_argument("--keep", action="store_true", help="leave the folder with the logs")
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--jars", help=argparse.SUPPRESS)
@@ -263,6 +282,7 @@ def inside(options):
         "runs_under_90_percent_coverage": int(
             site.sql("SELECT count(*) FROM jobtally_views.runs WHERE coverage < 0.9")
         ),
+        "partitions_compacted": int(site.sql("SELECT oldest_part - 1 FROM compaction")),
         "records": cluster.road.counts,
         "kills": faults.kills.total(),
         "killed": faults.kills,

@@ -14,11 +14,11 @@ from support.site import TOOLS, wait_for
 PATIENCE = 300  # seconds, for what must happen
 
 
-def happens_within(seconds, condition):
+def happens_within(seconds, condition, pause=0.02):
     """For what only aims a fault, so that no verdict hangs on it. Returns the condition's last value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -77,9 +77,18 @@ def of_the_audit(site):
     return found + [f"audit: {audit['pending_jobs']} jobs are pending"] * bool(audit["pending_jobs"])
 
 
+def after_settling_again(cluster):
+    """A run that was worked out before compaction says nothing of what compaction has kept."""
+    site = cluster.site
+    found = ["chunks are left uncompacted"] * (site.sql("SELECT count(*) FROM chunk") != "0")
+    site.sql("INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ON CONFLICT DO NOTHING")
+    cluster.settle()
+    return found + [f"from segments, {line}" for line in differences(site, cluster.truth, cluster.cramped_hosts)]
+
+
 def problems_of(cluster):
     site = cluster.site
     note_gaps(cluster)
     missed = [f"offsets were missed: {row}" for row in site.sql("TABLE missed_offsets").splitlines()]
     found = differences(site, cluster.truth, cluster.cramped_hosts) + of_damaged_records(cluster)
-    return found + missed + of_the_audit(site) + against_a_calm_run(cluster)
+    return found + missed + of_the_audit(site) + after_settling_again(cluster) + against_a_calm_run(cluster)

@@ -32,6 +32,7 @@ def test_whatever_dies_the_outcome_is_the_truth(faults):
     result, _ = faults(status=0)
     assert result["problems"] == 0
     assert set(result["killed"]) >= {"collector", "ingest", "broker", "PostgreSQL"}
+    assert result["partitions_compacted"] > 0
     assert result["reboots"] > 0
     assert result["reused_ids"] > 0
     assert all(result["records"][fate] for fate in ("delayed", "repeated", "damaged", "destroyed"))
