@@ -103,6 +103,11 @@ static int run_once(struct service *service, bool compact, int stop_fd, struct j
     return service->progress.troubled || service->progress.set_aside;
 }
 
+static bool may_pass(int errnum)
+{
+    return errnum == ECONNREFUSED || errnum == ENOSPC || errnum == EAGAIN || errnum == ETIMEDOUT;
+}
+
 static int run_until_stopped(struct service *service, int stop_fd, struct jt_error *err)
 {
     struct jt_complaint outage = { 0 };
@@ -115,9 +120,8 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
             pause = service->progress.more || compacting ? 0 : IDLE_PAUSE;
             continue;
         }
-        /* Waiting cannot mend a wrong setting or schema; anything else may pass, and the sources keep their data.
-         */
-        if (!service->reopened && err->errnum != ECONNREFUSED)
+        /* Waiting cannot mend a wrong setting or schema. Otherwise the sources keep their data. */
+        if (!service->reopened && !may_pass(err->errnum))
             return -1;
         jt_complain(&outage, err);
         jt_db_close(service->db);

@@ -30,9 +30,9 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     static const struct {
         const char *state;
         int errnum;
-    } kinds[] = { { "42501", EACCES }, { "22", ERANGE },          { "54", ERANGE },
-                  { "23502", ERANGE }, { "23505", EEXIST },       { "42P01", ENOENT },
-                  { "40P01", EAGAIN }, { "57P01", ECONNREFUSED }, { "57014", ETIMEDOUT } };
+    } kinds[] = { { "42501", EACCES },    { "22", ERANGE },    { "54", ERANGE },    { "23502", ERANGE },
+                  { "23505", EEXIST },    { "42P01", ENOENT }, { "40P01", EAGAIN }, { "57P01", ECONNREFUSED },
+                  { "57014", ETIMEDOUT }, { "53", ENOSPC } };
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     int errnum = PQstatus(db->conn) == CONNECTION_OK ? EIO : ECONNREFUSED;
@@ -78,10 +78,16 @@ static int check_uri(const char *uri, struct jt_error *err)
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err)
 {
     /* What the URI says overrides the entries before it. */
-    const char *const keys[] = { "connect_timeout", "keepalives_idle", "fallback_application_name", "dbname",
+    const char *const keys[] = { "connect_timeout",
+                                 "keepalives_idle",
+                                 "keepalives_interval",
+                                 "keepalives_count",
+                                 "fallback_application_name",
+                                 "dbname",
                                  NULL };
-    const char *const values[] = { getenv("PGCONNECT_TIMEOUT") ? NULL : "10", "60", program_invocation_short_name,
-                                   uri, NULL };
+    const char *const values[] = {
+        getenv("PGCONNECT_TIMEOUT") ? NULL : "10", "60", "10", "6", program_invocation_short_name, uri, NULL
+    };
     struct jt_db *db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
     if (check_uri(uri, err) < 0)
