@@ -19,4 +19,4 @@ $(BUILD)/tools/early_commit.so: tests/tools/preload/early_commit.c
 faults:
 	@scripts/install-packages build test full
 	@$(MAKE) $(JOBS) testable
-	@PYTHONPATH=tests $(PYTHON) -m fleet.faults $(BUILD) --decks 6 --nodes 12 --days 4 $(FAULTS)
+	@PYTHONPATH=tests $(PYTHON) -m fleet.faults $(BUILD) --decks 6 --nodes 12 --days 4 --full-detail 20s $(FAULTS)

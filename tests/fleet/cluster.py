@@ -2,15 +2,14 @@
 
 part 0, 1: the simulator on the collector's own spool and shipper --+
 part 2: a bad road, then a real collector's spool ------------------+-- proxy -- Kafka -- ingest-N --+
-                  ... or another's, which posts --------------------------------------- ingest-web -+- proxy -- DB
+                  ... or another's, which posts ------------------- proxy ------------- ingest-web -+- proxy -- DB
 the scheduler: a bad road, then Kafka, or a file that ingest-web follows
 """
 
 import contextlib
 import json
 import subprocess
-import time
-from datetime import UTC, datetime
+from datetime import datetime
 
 from fleet.mischief import RecordRoad, Road
 from fleet.proxy import Proxy
@@ -21,7 +20,8 @@ from support.records import drop
 from support.site import wait_for
 from support.stand_ins import CgroupTree
 
-DATABASE_PROXY_PORT, POSTING = 5532, "127.0.0.1:8643"
+DATABASE_PROXY_PORT, POSTING_PORT, POSTING_PROXY_PORT = 5532, 8643, 8743
+START = "2026-03-30T17:00:00Z"  # a month and a quarter end on the second day
 TOPIC, JOBCOMP_TOPIC = "jobtally", "jobcomp"
 PARTS, CRAMPED_PART, ROAD_PART = 3, 1, 2
 QUICK = "[kafka]\nreconnect.backoff.max.ms = 500\n"
@@ -49,15 +49,16 @@ class Cluster:
         self.preload = {"LD_PRELOAD": str(site.build / "tools/early_commit.so")} if options.early_commit else {}
         self.detail = ["--full-detail", options.full_detail]
         self.span = options.days * 86400
-        self.start = int(time.time()) - self.span - 60
+        self.start = int(datetime.fromisoformat(START).timestamp())
         # Days of samples at the default interval would make a test of speed of it.
         self.fleet = Fleet(
             site, seed=options.seed, nodes=options.nodes, span=f"{self.span}s",
-            start=datetime.fromtimestamp(self.start, UTC).isoformat(), interval="60s", ship_interval="180s",
+            start=START, interval="60s", ship_interval="180s",
             job_length="10s-16h", half_percent=20, reboot_percent=8, job_ids=8 * options.nodes, skew="10s",
         )  # fmt: skip
         self.broker = Broker(site, options.jars, [TOPIC, JOBCOMP_TOPIC])
         self.kafka_wire = Proxy(Broker.PROXY_PORT, Broker.PORT)
+        self.posting_wire = Proxy(POSTING_PROXY_PORT, POSTING_PORT)
         self.database = Postgres(site)
         self.database_wire = Proxy(DATABASE_PROXY_PORT, Postgres.PORT)
         self.spools = Disk(site.folder / "spools", "32m")
@@ -88,7 +89,8 @@ class Cluster:
         key = ["--cluster-key-file", write_secret(site, "cluster.key", "0123456789abcdef" * 4 + "\n")]
         quick = ["--config", site.write("producer.conf", QUICK)]
         self.consumers, self.consumers_made = [], 0
-        self.web = self.start_ingest("ingest-web", "--ingest-listen", POSTING, *key, "--follow", self.followed)
+        listen = ["--ingest-listen", f"127.0.0.1:{POSTING_PORT}"]
+        self.web = self.start_ingest("ingest-web", *listen, *key, "--follow", self.followed)
         self.add_consumer()
         self.add_consumer()
         self.simulated = []
@@ -102,7 +104,7 @@ class Cluster:
             self.simulated.append(SimulatedCollector(site, f"part-{part}", command + quick))
         self.couriers = [
             self.start_courier("courier-kafka", "--kafka-brokers", Broker.ADDRESS, *quick),
-            self.start_courier("courier-web", "--ingest-url", f"http://{POSTING}", *key),
+            self.start_courier("courier-web", "--ingest-url", f"http://127.0.0.1:{POSTING_PROXY_PORT}", *key),
         ]
 
     def start_courier(self, name, *flags):
@@ -168,6 +170,10 @@ class Cluster:
     def has_read(self, ends):
         with contextlib.suppress(RuntimeError):  # PostgreSQL may still be recovering
             return set(self.site.sql("SELECT topic, partition, next_offset FROM kafka_position").split()) >= ends
+
+    def has_segments(self):
+        with contextlib.suppress(RuntimeError):
+            return self.site.sql("SELECT EXISTS (TABLE segment)") == "t"
 
     def drain(self, tend):
         """Waits until the running programs have stored all that was sent. Calls `tend` meanwhile."""

@@ -23,9 +23,9 @@ from pathlib import Path
 
 from fleet.cluster import TOPIC, Cluster
 from fleet.proxy import ANSWERING, ASKING
-from fleet.servers import Postgres, Session, happens_within
+from fleet.servers import PATIENCE, Postgres, Session, happens_within
 from fleet.verdict import problems_of
-from support.site import TOOLS, Site
+from support.site import TOOLS, Site, wait_for
 
 AIM = 6  # seconds to wait for a victim to get to the chosen spot; after that it is struck wherever it is
 BACKENDS = """
@@ -51,7 +51,7 @@ class Faults:
         cards = [(self.kill_ingest, table) for table in tables]
         cards += [(self.kill_while_compacting, victim) for victim in ("ingest", "PostgreSQL")]
         cards += [(self.kill_database,), (self.kill_backend,), (self.kill_broker,), (self.change_group,)]
-        cards += [(self.cut_database,), (self.cut_kafka,), (self.fill_database,), (self.fill_spools,)]
+        cards += [(self.cut_database,), (self.cut_nodes,), (self.fill_database,), (self.fill_spools,)]
         return self.chance.sample(cards, len(cards))
 
     def pause(self, most):
@@ -170,16 +170,22 @@ class Faults:
         return self.chance.choice([[ASKING], [ANSWERING], [ASKING, ANSWERING]])
 
     def cut_database(self):
+        """A cut that lasts is left to TCP's probes, which take too long to wait for. But they must be on."""
+        wait_for(self.cluster.database.probes_clients, "PostgreSQL to watch for ingests that vanish", PATIENCE)
         with self.caught_at(self.any_table()):
             self.cluster.database_wire.cut(*self.directions())
         time.sleep(self.chance.uniform(1, 3))
         self.hits["database connections cut"] += self.cluster.database_wire.mend()
 
-    def cut_kafka(self):
-        self.cluster.kafka_wire.cut(*self.directions())
+    def cut_nodes(self):
+        """From the broker, which ingest loses too, and from the ingest that takes posts."""
+        wires = {"Kafka": self.cluster.kafka_wire, "HTTP": self.cluster.posting_wire}
+        for wire in wires.values():
+            wire.cut(*self.directions())
         self.stream()
         time.sleep(self.chance.uniform(1, 3))
-        self.hits["Kafka connections cut"] += self.cluster.kafka_wire.mend()
+        for name, wire in wires.items():
+            self.hits[f"{name} connections cut"] += wire.mend()
 
     def fill(self, disk, services):
         """Returns whether one of the services ran out of room."""
@@ -217,7 +223,8 @@ class Faults:
             trap.ask("BEGIN; LOCK jobtally.chunk IN SHARE MODE")
             while cluster.consumers_made < 12 and not cluster.has_read(ends):
                 cluster.add_consumer()
-                happens_within(10 * AIM, lambda: trap.ask(STUCK.format(cluster.consumers[0].name)))
+                stuck = STUCK.format(cluster.consumers[0].name)
+                happens_within(10 * AIM, lambda stuck=stuck: trap.ask(stuck) or cluster.has_read(ends))
                 self.dismiss(cluster.consumers[0])
         cluster.add_consumer()
 
@@ -229,6 +236,8 @@ class Faults:
             fault(*arguments)
             cluster.database.bring_up()
             self.tend()
+            if cluster.round == len(cards) // 2:  # however slow the machine, the other faults meet compacted data
+                wait_for(lambda: self.tend() or cluster.has_segments(), "the services to compact", PATIENCE)
         cluster.end_simulation()
         cluster.drain(self.tend)
         cluster.settle()
@@ -283,6 +292,7 @@ def inside(options):
             site.sql("SELECT count(*) FROM jobtally_views.runs WHERE coverage < 0.9")
         ),
         "partitions_compacted": int(site.sql("SELECT oldest_part - 1 FROM compaction")),
+        "segments_downsampled": int(site.sql("SELECT count(*) FROM segment WHERE detailed_since IS NULL")),
         "records": cluster.road.counts,
         "kills": faults.kills.total(),
         "killed": faults.kills,

@@ -133,6 +133,13 @@ class Postgres(Service):
         for child in children:
             os.waitpid(child, 0)
 
+    def probes_clients(self):
+        """Whether the kernel will ask each client within a minute if it is still there."""
+        sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        timers = [row[5].split(":") for row in sockets if row[1].endswith(f":{self.PORT:04X}") and row[3] == "01"]
+        ticks = [int(left, 16) for kind, left in timers if kind == "02"]  # established, and keep-alive
+        return bool(ticks) and max(ticks) <= 60 * os.sysconf("SC_CLK_TCK")
+
     def bring_up(self):
         def answers():
             if not self.running:  # it gives up if it cannot recover for want of room

@@ -1,11 +1,14 @@
 """What must hold after the faults. Each check returns sentences on what does not."""
 
+import collections
 import json
+from datetime import UTC, datetime
 
 from fleet.servers import Postgres
 from support.fleet import RATES, by_run, differences, key_of
 from support.site import psql
 
+DAY = 86400
 SUMMARIES = "SELECT coalesce(json_agg(runs), '[]') FROM jobtally_views.runs"
 DAYS = """
     SELECT raw_id, started_at, day, "user", account, class, sum(charged_us) FROM ledger
@@ -68,6 +71,35 @@ def of_damaged_records(cluster):
     return found
 
 
+def of_usage(cluster):
+    """What `jobtally usage` says comes from sums that are kept ready, and those must have survived too."""
+    owed, found = collections.Counter(), []
+    for run in cluster.truth:
+        begins, elapsed = int(key_of(run["raw_id"], run["start"])[1]), run["elapsed_seconds"]
+        for midnight in range(begins - begins % DAY, begins + elapsed, DAY):
+            seconds = min(begins + elapsed, midnight + DAY) - max(begins, midnight)
+            day = datetime.fromtimestamp(midnight, UTC).date().isoformat()
+            for span in (day, day[:7]):
+                owed[run["user"], span] += run["charged_core_seconds"] * seconds // elapsed
+    told = collections.Counter()
+    for span in ("day", "month"):
+        usage = cluster.site.json("usage", "--by", f"user,{span}")
+        told.update({(row["user"], row[span]): round(row["charged_hours"] * 3600) for row in usage["rows"]})
+        if usage["total"]["runs"] != len(cluster.truth):
+            found.append(f"usage by {span} has {usage['total']['runs']} runs, not {len(cluster.truth)}")
+    return found + [
+        f"usage of {' in '.join(key)} is {told[key]} charged core-seconds, not {owed[key]}"
+        for key in sorted({*owed, *told})
+        if told[key] != owed[key]
+    ]
+
+
+def of_the_sanitizers(site):
+    found = [path.read_text() for path in site.folder.glob("sanitizer.*")]
+    logs = "".join(path.read_text(errors="replace") for path in site.folder.glob("*.log"))
+    return found + [line for line in logs.splitlines() if "runtime error: " in line]
+
+
 def of_the_audit(site):
     done = site.call("audit", "--format", "json", status=None)
     if done.returncode not in (0, 3):
@@ -91,4 +123,5 @@ def problems_of(cluster):
     note_gaps(cluster)
     missed = [f"offsets were missed: {row}" for row in site.sql("TABLE missed_offsets").splitlines()]
     found = differences(site, cluster.truth, cluster.cramped_hosts) + of_damaged_records(cluster)
-    return found + missed + of_the_audit(site) + after_settling_again(cluster) + against_a_calm_run(cluster)
+    found += missed + of_usage(cluster) + of_the_audit(site)
+    return found + after_settling_again(cluster) + against_a_calm_run(cluster) + of_the_sanitizers(site)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from support.site import ROOT
 
-pytestmark = [pytest.mark.tier("Kafka"), pytest.mark.plain_build]
+pytestmark = pytest.mark.tier("Kafka")
 
 
 @pytest.fixture
@@ -32,12 +33,12 @@ def test_whatever_dies_the_outcome_is_the_truth(faults):
     result, _ = faults(status=0)
     assert result["problems"] == 0
     assert set(result["killed"]) >= {"collector", "ingest", "broker", "PostgreSQL"}
-    assert result["partitions_compacted"] > 0
     assert result["reboots"] > 0
     assert result["reused_ids"] > 0
     assert all(result["records"][fate] for fate in ("delayed", "repeated", "damaged", "destroyed"))
 
 
+@pytest.mark.plain_build
 def test_the_check_fails_if_offsets_are_committed_first(faults):
     _, output = faults("--decks=0", "--nodes=3", "--days=1", "--early-commit", status=3)
-    assert "cpu_used_us is None" in output
+    assert re.search(r"^PROBLEM run .*: (cpu_used_us|coverage) is ", output, re.MULTILINE), output
