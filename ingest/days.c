@@ -12,7 +12,14 @@ const struct jt_field jt_run_day_fields[] = {
     FIELD(part, COUNT),
     FIELD(day, DAY),
     FIELD(class, TEXT),
+    FIELD(user, TEXT),
+    FIELD(account, TEXT),
+    FIELD(partition, TEXT),
+    FIELD(state, TEXT),
+    FIELD(booked, FLAG),
+    FIELD(provisional, FLAG),
     FIELD(runs, COUNT),
+    FIELD(wait_ms, COUNT),
     FIELD(cpu_ms, COUNT),
     FIELD(gpu_ms, COUNT),
     FIELD(core_us, COUNT),
@@ -47,6 +54,8 @@ static void split(const struct jt_run_day *whole, const struct jt_statement *sai
         row.day = jt_local_day(zone, from);
         int64_t to = jt_local_day(zone, end) == row.day ? end : jt_min(jt_day_start(zone, row.day + 1), end);
         row.runs = to == end && row.part == 0;
+        bool waited = row.runs && jt_known(said->submitted_at) && said->submitted_at <= start;
+        row.wait_ms = waited ? start - said->submitted_at : JT_UNKNOWN;
         for (const struct jt_field *field = jt_run_day_fields; field->name; field++)
             if (field->offset >= offsetof(struct jt_run_day, cpu_ms)) {
                 int64_t *amount = (int64_t *)((char *)&row + field->offset);
@@ -79,6 +88,12 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
             .cluster = run->said.cluster,
             .raw_id = run->said.raw_id,
             .owner = run->owner,
+            .user = run->said.user,
+            .account = run->said.account,
+            .partition = run->said.partition,
+            .state = run->said.state,
+            .booked = run->booked,
+            .provisional = run->provisional,
             .ordinal = run->ordinal,
             .part = (int64_t)p,
             .class = part->class_name,

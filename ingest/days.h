@@ -8,7 +8,9 @@
 /* A row of the table run_day. It borrows its text from the run. */
 struct jt_run_day {
     char *cluster, *raw_id, *owner, *class;
-    int64_t ordinal, part, day, runs;
+    char *user, *account, *partition, *state;
+    bool booked, provisional;
+    int64_t ordinal, part, day, runs, wait_ms;
     int64_t cpu_ms, gpu_ms, core_us, charged_us, cpu_capped_us, cpu_available_us, gpu_busy_us, gpu_measured_us;
     int64_t memory_used_mib_ms, memory_held_mib_ms, covered_core_us, wasted_us;
 };

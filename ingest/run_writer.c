@@ -10,14 +10,15 @@
 /* What a ledger entry has besides its day's row. */
 struct entry {
     struct jt_run_day day;
-    char *kind, *user, *account, *partition;
+    char *kind;
     int64_t started_at, submitted_at, rate_version;
 };
 static const struct jt_field entry_fields[] = {
-    JT_FIELD(entry, kind, TEXT),          JT_FIELD(entry, user, TEXT),
-    JT_FIELD(entry, account, TEXT),       JT_FIELD(entry, partition, TEXT),
-    JT_FIELD(entry, started_at, TIME),    JT_FIELD(entry, submitted_at, TIME),
-    JT_FIELD(entry, rate_version, COUNT), { 0 },
+    JT_FIELD(entry, kind, TEXT),
+    JT_FIELD(entry, started_at, TIME),
+    JT_FIELD(entry, submitted_at, TIME),
+    JT_FIELD(entry, rate_version, COUNT),
+    { 0 },
 };
 static const struct jt_piece day_pieces[] = { { jt_run_day_fields, 0 }, { 0 } };
 static const struct jt_piece entry_pieces[] = { { entry_fields, 0 },
@@ -64,9 +65,8 @@ static void add_day(void *context, const struct jt_run_day *day)
     const struct jt_run *run = writer->to_post;
     jt_copy_add(writer->copies[DAYS], day);
     if (run && day->charged_us)
-        jt_copy_add(writer->copies[LEDGER],
-                    &(struct entry){ *day, "usage", run->said.user, run->said.account, run->said.partition,
-                                     run->said.started_at, run->said.submitted_at, run->charge.rate_version });
+        jt_copy_add(writer->copies[LEDGER], &(struct entry){ *day, "usage", run->said.started_at,
+                                                             run->said.submitted_at, run->charge.rate_version });
 }
 
 void jt_run_writer_add(struct jt_run_writer *writer, const struct jt_run *run, GTimeZone *zone, bool post)

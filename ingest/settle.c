@@ -29,6 +29,8 @@ extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_cla
 #define REFRESH_SAVED_MAX (3 * JT_SECOND)
 /* Behind a backlog, a job's records come host by host, and it would be settled again for each. */
 #define BEHIND_SHARE 20
+/* Reports add in whatever the sums of usage do not have yet, so this only bounds how much that is. */
+#define TIDY_INTERVAL (30 * JT_SECOND)
 
 struct jt_settler {
     struct jt_rate_book rates;
@@ -36,7 +38,7 @@ struct jt_settler {
     GTimeZone *zone;
     struct jt_run_writer *writer;
     struct jt_complaint strays;
-    int64_t refresh_from, behind_from; /* by the monotonic clock */
+    int64_t refresh_from, behind_from, tidy_from; /* by the monotonic clock */
 };
 
 struct jt_settler *jt_settler_new(const struct jt_settings *settings)
@@ -220,6 +222,14 @@ static int settle_batch(struct jt_settler *settler, struct jt_db *db, const char
     return jt_db_end(db, held ? settle_claimed(settler, db, claim, params, err) : -1, err);
 }
 
+/* In two transactions: the second waits for writers, who may be waiting for the first. */
+static int tidy(struct jt_db *db, struct jt_error *err)
+{
+    if (jt_db_script(db, "SELECT fold_sums(false)", err) < 0)
+        return -1;
+    return jt_db_script(db, "SELECT index_when_large()", err);
+}
+
 int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err)
 {
     int64_t began = jt_monotonic_ms();
@@ -234,6 +244,10 @@ int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, str
         count = settle_batch(settler, db, jt_sql_claim_unsettled, JT_PARAMS("false", NULL), err);
     int64_t now = jt_monotonic_ms();
     settler->behind_from = now + (now - began) * BEHIND_SHARE;
+    if (count == 0 && !behind && now >= settler->tidy_from) {
+        settler->tidy_from = now + TIDY_INTERVAL;
+        count = tidy(db, err);
+    }
     if (count < 0 || !refresh || behind || now < settler->refresh_from)
         return count;
     int refreshed = settle_batch(settler, db, jt_sql_claim_refresh, JT_NO_PARAMS, err);
@@ -282,7 +296,7 @@ int jt_settle_all(struct jt_db *db, const struct jt_settings *settings, const ch
     jt_settler_free(settler);
     if (count < 0 || jt_settle_pause(db, err) < 0) /* outside a transaction, it only waits */
         return -1;
-    return 0;
+    return tidy(db, err);
 }
 
 int jt_settle_within(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)

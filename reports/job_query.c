@@ -1,8 +1,4 @@
 /* One job, with its nodes and runs. */
-#include <errno.h>
-
-#include "common/db/binary.h"
-#include "common/model/run_row.h"
 #include "common/number.h"
 #include "reports/job_choice.h"
 #include "reports/query.h"
@@ -18,20 +14,11 @@ const struct jt_option jt_job_options[] = {
     { 0 },
 };
 
-/* Portals ask for little else, so these rows do not go through JSON as other queries' do. */
 static int read_runs(const PGresult *rows, struct jt_runs *runs, struct jt_error *err)
 {
-    for (int i = 0; i < PQntuples(rows); i++) {
-        struct jt_run *run = jt_runs_push(runs);
-        struct jt_run_row row = { *run };
-        bool failed = jt_binary_read(rows, i, jt_run_row_pieces, &row, err) < 0 || jt_run_row_unfold(&row, err) < 0;
-        *run = row.run;
-        jt_run_row_free(&row);
-        if (failed) {
-            err->errnum = EIO; /* not the asker's fault */
-            return jt_wrap(err, "a stored run cannot be read");
-        }
-    }
+    for (int i = 0; i < PQntuples(rows); i++)
+        if (jt_runs_from_result(runs, rows, i, err) < 0)
+            return -1;
     return 0;
 }
 

@@ -35,6 +35,19 @@ struct paging {
 };
 enum { KEY_RANK = 5 };
 
+/* In the order of the schema's rank_of. */
+static const char *const sorts[] = {
+    "start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization", NULL
+};
+
+static size_t place_of(const char *sort)
+{
+    size_t place = 0;
+    while (sorts[place] && strcmp(sorts[place], sort) != 0)
+        place++;
+    return place;
+}
+
 /* The sort key of the page's last job, as JSON in base64url. Holding it gives no right to see anything. */
 static json_t *cursor_after(const struct jt_run *run, const char *rank, const struct paging *paging)
 {
@@ -62,7 +75,7 @@ static int read_cursor(const char *cursor, struct paging *paging, struct jt_erro
     if (json_unpack(paging->after, "[ssssIsss!]", &start, &text, &text, &text, &ordinal, &rank, &sort, &order) <
             0 ||
         !jt_known(jt_time_parse(start)) || strcmp(start, jt_time_format(jt_time_parse(start)).text) != 0 ||
-        !g_regex_match_simple("^-?[0-9]{1,40}([.][0-9]{1,100})?\\z", rank, 0, 0))
+        !g_ascii_string_to_signed(rank, 10, -1, INT64_MAX, NULL, NULL))
         return jt_fail(err, EINVAL, "the cursor is not one that an earlier page gave");
     if (strcmp(sort, paging->sort) == 0 && strcmp(order, paging->order) == 0)
         return 0;
@@ -72,16 +85,13 @@ static int read_cursor(const char *cursor, struct paging *paging, struct jt_erro
 
 static int read_paging(struct paging *paging, const json_t *parameters, struct jt_error *err)
 {
-    static const char *const sorts[] = {
-        "start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization", NULL
-    };
     const char *limit_text = jt_text_at(parameters, "limit"), *cursor = jt_text_at(parameters, "cursor");
     const char *sort = jt_text_at(parameters, "sort"), *order = jt_text_at(parameters, "order");
     int64_t limit = limit_text ? jt_parse_count(limit_text) : USUAL_LIMIT;
     *paging = (struct paging){ sort ? sort : "start", order ? order : "desc", (size_t)limit };
     if (limit < 1 || limit > LIMIT_MAX)
         return jt_fail(err, EINVAL, "limit = \"%.40s\" is not a number from 1 to %d", limit_text, LIMIT_MAX);
-    if (!g_strv_contains(sorts, paging->sort)) {
+    if (!sorts[place_of(paging->sort)]) {
         jt_fail(err, EINVAL, "cannot sort by \"%.40s\"", sort);
         return jt_hint(err, "Use " SORTS ".");
     }
@@ -90,49 +100,67 @@ static int read_paging(struct paging *paging, const json_t *parameters, struct j
     return cursor ? read_cursor(cursor, paging, err) : 0;
 }
 
-/* paging is NULL unless another page follows this job. */
-static int add_job(json_t *page, const json_t *row, const struct paging *paging, struct jt_error *err)
+/* Takes one job's rows of list_jobs.sql, from *row on. */
+static int add_job(json_t *page, const PGresult *rows, int *row, const struct paging *paging, struct jt_error *err)
 {
+    enum { PLACE, RANK };
     struct jt_runs runs = { 0 };
-    int result = jt_runs_from_rows(&runs, jt_json_at(row, "runs"), err);
+    const char *place = PQgetvalue(rows, *row, PLACE), *rank = PQgetvalue(rows, *row, RANK);
+    int result = 0;
+    while (result == 0 && *row < PQntuples(rows) && strcmp(PQgetvalue(rows, *row, PLACE), place) == 0)
+        result = jt_runs_from_result(&runs, rows, (*row)++, err);
     const struct jt_run **list = jt_alloc(runs.count, sizeof(const struct jt_run *));
     for (size_t i = 0; i < runs.count; i++)
         list[i] = &runs.items[i];
     if (result == 0 && runs.count) {
-        json_array_append_new(json_object_get(page, "jobs"), jt_job_document(list, runs.count, false));
-        if (paging)
-            json_object_set_new(page, "next_cursor",
-                                cursor_after(list[runs.count - 1], jt_text_at(row, "rank"), paging));
+        json_t *jobs = json_object_get(page, "jobs");
+        json_array_append_new(jobs, jt_job_document(list, runs.count, false));
+        if (json_array_size(jobs) == paging->limit && *row < PQntuples(rows))
+            json_object_set_new(page, "next_cursor", cursor_after(list[runs.count - 1], rank, paging));
     }
     free(list);
     jt_runs_free(&runs);
     return result;
 }
 
-static json_t *read_page(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
-                         struct jt_error *err)
+static PGresult *read_rows(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
+                           struct jt_error *err)
 {
-    size_t limit = paging->limit;
-    char one_more[24], *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
-    snprintf(one_more, sizeof one_more, "%zu", limit + 1);
     struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f->from), 0));
     struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f->to), 0));
-    json_t *rows = jt_db_rows(
+    /* Asked beforehand, so that the planner knows how much of the index it leaves. */
+    json_t *earliest = NULL;
+    if (f->from[0] &&
+        !(earliest = jt_db_rows(q->db, "SELECT to_json(earliest_start($1))", JT_PARAMS(from.text), err)))
+        return NULL;
+    char one_more[24], sort[24], *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
+    snprintf(one_more, sizeof one_more, "%zu", paging->limit + 1);
+    snprintf(sort, sizeof sort, "%zu", place_of(paging->sort));
+    PGresult *rows = jt_db_binary(
         q->db, jt_sql_list_jobs,
         JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
                   f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL, after, one_more,
-                  jt_text_at(q->parameters, "search"), paging->sort, strcmp(paging->order, "asc") == 0 ? "-1" : "1",
-                  json_string_value(json_array_get(paging->after, KEY_RANK))),
+                  jt_text_at(q->parameters, "search"), sort, strcmp(paging->order, "asc") == 0 ? "true" : "false",
+                  json_string_value(json_array_get(paging->after, KEY_RANK)),
+                  json_string_value(json_array_get(earliest, 0))),
         err);
+    json_decref(earliest);
+    free(after);
+    return rows;
+}
+
+static json_t *read_page(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
+                         struct jt_error *err)
+{
+    PGresult *rows = read_rows(q, f, paging, err);
     json_t *page = rows ? json_pack("{s[] sn}", "jobs", "next_cursor") : NULL;
-    for (size_t i = 0; page && i < limit && i < json_array_size(rows); i++)
-        if (add_job(page, json_array_get(rows, i), i + 1 == limit && json_array_size(rows) > limit ? paging : NULL,
-                    err) < 0) {
+    int row = 0;
+    for (size_t i = 0; page && i < paging->limit && row < PQntuples(rows); i++)
+        if (add_job(page, rows, &row, paging, err) < 0) {
             json_decref(page);
             page = NULL;
         }
-    json_decref(rows);
-    free(after);
+    PQclear(rows);
     return page;
 }
 

@@ -43,5 +43,7 @@ json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_v
                const json_t *parameters, struct jt_error *err);
 /* The records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
 struct jt_samples jt_samples_stored(struct jt_db *db);
+/* Adds one row of a binary result, which has the columns of the table run and "by_node". */
+int jt_runs_from_result(struct jt_runs *runs, const PGresult *result, int place, struct jt_error *err);
 /* Adds rows of the table run to runs. */
 int jt_runs_from_rows(struct jt_runs *runs, const json_t *rows, struct jt_error *err);

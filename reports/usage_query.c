@@ -1,5 +1,7 @@
 /* Totals over a period, in groups. Efficiencies are ratios of sums, never means of ratios. */
+#include <endian.h>
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/memory.h"
@@ -15,13 +17,22 @@ const struct jt_option jt_usage_options[] = {
     { 0 },
 };
 
+/* The columns of sum_usage.sql. A site has thousands of users, so they do not go through JSON. */
+static const char *const key_names[] = { "user", "account", "cluster", "partition", "class", "month", "day", NULL };
+/* clang-format off */
+enum {
+    BOOKED, KEYED, FIRST_KEY, RUNS = FIRST_KEY + JT_COUNT(key_names) - 1, CPU_MS, GPU_MS, CORE_US, CHARGED_US,
+    CPU_CAPPED_US, CPU_AVAILABLE_US, GPU_BUSY_US, GPU_MEASURED_US, MEMORY_USED, MEMORY_HELD, COVERED_CORE_US,
+    WASTED_US, FAILED_US, TIMEOUT_US, WAITS, WAIT_MS, MAX_WAIT_MS
+};
+/* clang-format on */
+
 static int read_keys(const char *list, struct jt_strings *keys, struct jt_error *err)
 {
-    static const char *const known[] = { "user", "account", "cluster", "partition", "class", "month", "day", NULL };
     jt_strings_split(keys, list, ",");
     bool good = keys->count > 0;
     for (size_t i = 0; i < keys->count; i++) {
-        good &= g_strv_contains(known, keys->items[i]) != 0;
+        good &= g_strv_contains(key_names, keys->items[i]) != 0;
         for (size_t j = 0; j < i; j++)
             good &= strcmp(keys->items[i], keys->items[j]) != 0;
     }
@@ -31,51 +42,117 @@ static int read_keys(const char *list, struct jt_strings *keys, struct jt_error 
     return jt_hint(err, "Give a comma list of user, account, cluster, partition, class, month and day, each once.");
 }
 
-/* sums is a row of sum_usage.sql, or NULL for no runs at all. */
-static json_t *totals_of(const json_t *sums)
+static double sum_at(const PGresult *rows, int row, int column)
 {
-#define SUM(key) (sums ? jt_number_at(sums, key) : 0)
-    /* clang-format off */
-    return json_pack("{so so so so so so so so so so so so so so}",
-        "runs", jt_json_number(SUM("runs")),
-        "allocated_cpu_seconds", jt_json_number(SUM("cpu_ms") / 1000),
-        "allocated_gpu_seconds", jt_json_number(SUM("gpu_ms") / 1000),
-        "core_hours", jt_json_number(SUM("core_us") / JT_US_PER_HOUR),
-        "charged_hours", jt_json_number(SUM("charged_us") / JT_US_PER_HOUR),
-        "cpu_efficiency", jt_json_ratio(SUM("cpu_capped_us") / SUM("cpu_available_us")),
-        "gpu_utilization", jt_json_ratio(SUM("gpu_busy_us") / SUM("gpu_measured_us")),
-        "memory_efficiency", jt_json_ratio(SUM("memory_used_mib_ms") / SUM("memory_held_mib_ms")),
-        "wasted_hours", jt_json_number(SUM("wasted_us") / JT_US_PER_HOUR),
-        "coverage", jt_json_ratio(SUM("covered_core_us") / SUM("core_us")),
-        "failed_hours", jt_json_number(SUM("failed_us") / JT_US_PER_HOUR),
-        "timeout_hours", jt_json_number(SUM("timeout_us") / JT_US_PER_HOUR),
-        "mean_wait_seconds", jt_json_number(jt_number_at(sums, "mean_wait_seconds")),
-        "max_wait_seconds", jt_json_number(jt_number_at(sums, "max_wait_seconds")));
-    /* clang-format on */
+    if (!rows)
+        return column == MAX_WAIT_MS ? NAN : 0;
+    if (PQgetisnull(rows, row, column))
+        return NAN;
+    uint64_t bits;
+    double sum;
+    memcpy(&bits, PQgetvalue(rows, row, column), sizeof bits);
+    bits = be64toh(bits);
+    memcpy(&sum, &bits, sizeof sum);
+    return sum;
 }
 
-static json_t *document_of(const json_t *rows, const struct jt_strings *keys, const struct jt_filter *filter)
+/* Adds a row's figures to json, and returns it. rows is NULL for no runs at all. */
+static json_t *with_totals(json_t *json, const PGresult *rows, int row)
 {
-    json_t *by = json_array(), *groups = json_array(), *sums;
-    json_t *document = json_pack("{so ss? ss? so so so}", "by", by, "from", filter->from[0] ? filter->from : NULL,
-                                 "to", filter->to[0] ? filter->to : NULL, "rows", groups, "total", totals_of(NULL),
-                                 "running", totals_of(NULL));
-    size_t i;
-    for (i = 0; i < keys->count; i++)
-        json_array_append_new(by, json_string(keys->items[i]));
-    json_array_foreach (rows, i, sums) {
-        const json_t *values = json_object_get(sums, "keys");
-        if (json_is_null(values)) {
-            json_object_set_new(document, json_is_true(json_object_get(sums, "booked")) ? "total" : "running",
-                                totals_of(sums));
-            continue;
-        }
-        json_t *group = json_object();
-        for (size_t k = 0; k < keys->count; k++)
-            json_object_set(group, keys->items[k], json_array_get(values, k));
-        json_object_update_new(group, totals_of(sums));
-        json_array_append_new(groups, group);
+#define SUM(column) sum_at(rows, row, column)
+    const struct {
+        const char *key;
+        json_t *value;
+    } figures[] = {
+        { "runs", jt_json_number(SUM(RUNS)) },
+        { "allocated_cpu_seconds", jt_json_number(SUM(CPU_MS) / 1000) },
+        { "allocated_gpu_seconds", jt_json_number(SUM(GPU_MS) / 1000) },
+        { "core_hours", jt_json_number(SUM(CORE_US) / JT_US_PER_HOUR) },
+        { "charged_hours", jt_json_number(SUM(CHARGED_US) / JT_US_PER_HOUR) },
+        { "cpu_efficiency", jt_json_ratio(SUM(CPU_CAPPED_US) / SUM(CPU_AVAILABLE_US)) },
+        { "gpu_utilization", jt_json_ratio(SUM(GPU_BUSY_US) / SUM(GPU_MEASURED_US)) },
+        { "memory_efficiency", jt_json_ratio(SUM(MEMORY_USED) / SUM(MEMORY_HELD)) },
+        { "wasted_hours", jt_json_number(SUM(WASTED_US) / JT_US_PER_HOUR) },
+        { "coverage", jt_json_ratio(SUM(COVERED_CORE_US) / SUM(CORE_US)) },
+        { "failed_hours", jt_json_number(SUM(FAILED_US) / JT_US_PER_HOUR) },
+        { "timeout_hours", jt_json_number(SUM(TIMEOUT_US) / JT_US_PER_HOUR) },
+        { "mean_wait_seconds", jt_json_number(SUM(WAIT_MS) / (SUM(WAITS) * 1000)) },
+        { "max_wait_seconds", jt_json_number(SUM(MAX_WAIT_MS) / 1000) },
+    };
+    for (size_t i = 0; i < JT_COUNT(figures); i++)
+        json_object_set_new_nocheck(json, figures[i].key, figures[i].value);
+    return json;
+}
+
+struct group {
+    const char *keys[JT_COUNT(key_names)]; /* in the order asked for; NULL is unknown */
+    int row;
+};
+
+static int by_keys(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    int order = 0;
+    for (size_t k = 0; !order && k < JT_COUNT(a->keys); k++)
+        order = a->keys[k] && b->keys[k] ? strcmp(a->keys[k], b->keys[k]) : !a->keys[k] - !b->keys[k];
+    return order;
+}
+
+static json_t *groups_of(const PGresult *rows, const struct jt_strings *keys)
+{
+    struct group *groups = jt_alloc((size_t)PQntuples(rows), sizeof *groups);
+    size_t count = 0;
+    for (int row = 0; row < PQntuples(rows); row++)
+        if (*PQgetvalue(rows, row, KEYED))
+            groups[count++].row = row;
+    for (size_t k = 0; k < keys->count; k++) {
+        int column = PQfnumber(rows, keys->items[k]);
+        for (struct group *group = groups; group < groups + count; group++)
+            group->keys[k] = PQgetisnull(rows, group->row, column) ? NULL : PQgetvalue(rows, group->row, column);
     }
+    JT_SORT(groups, count, by_keys);
+    json_t *list = json_array();
+    for (const struct group *group = groups; group < groups + count; group++) {
+        json_t *json = json_object();
+        for (size_t k = 0; k < keys->count; k++)
+            json_object_set_new(json, keys->items[k], group->keys[k] ? json_string(group->keys[k]) : json_null());
+        json_array_append_new(list, with_totals(json, rows, group->row));
+    }
+    free(groups);
+    return list;
+}
+
+static json_t *total_of(const PGresult *rows, bool booked)
+{
+    for (int row = 0; row < PQntuples(rows); row++)
+        if (!*PQgetvalue(rows, row, KEYED) && (*PQgetvalue(rows, row, BOOKED) != 0) == booked)
+            return with_totals(json_object(), rows, row);
+    return with_totals(json_object(), NULL, 0);
+}
+
+static json_t *read_usage(const struct jt_question *q, const struct jt_strings *keys, const struct jt_filter *f,
+                          struct jt_error *err)
+{
+    /* With PostgreSQL's usual 4 MB, the sums of a thousand groups would go through the disk. */
+    if (jt_db_script(q->db, "SET work_mem = '64MB'", err) < 0)
+        return NULL;
+    const char *from = f->from[0] ? f->from : NULL, *to = f->to[0] ? f->to : NULL;
+    char *list = jt_strings_join(keys, ","), *array = jt_format("{%s}", list);
+    PGresult *rows = jt_db_binary(q->db, jt_sql_sum_usage,
+                                  JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster,
+                                            f->partition, f->state, f->finding, from, to, array),
+                                  err);
+    free(array);
+    free(list);
+    if (!rows)
+        return NULL;
+    json_t *by = json_array();
+    for (size_t i = 0; i < keys->count; i++)
+        json_array_append_new(by, json_string(keys->items[i]));
+    json_t *document =
+        json_pack("{so ss? ss? so so so}", "by", by, "from", from, "to", to, "rows", groups_of(rows, keys), "total",
+                  total_of(rows, true), "running", total_of(rows, false));
+    PQclear(rows);
     return document;
 }
 
@@ -83,19 +160,10 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
 {
     const char *by = jt_text_at(q->parameters, "by");
     struct jt_strings keys = { 0 };
-    struct jt_filter f;
-    json_t *document = NULL;
-    if (read_keys(by ? by : "user", &keys, err) == 0 && jt_filter_read(&f, q->parameters, q->zone, err) == 0) {
-        char *list = jt_strings_join(&keys, ",");
-        json_t *rows =
-            jt_db_rows(q->db, jt_sql_sum_usage,
-                       JT_PARAMS(q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition,
-                                 f.state, f.finding, f.from[0] ? f.from : NULL, f.to[0] ? f.to : NULL, list),
-                       err);
-        document = rows ? document_of(rows, &keys, &f) : NULL;
-        json_decref(rows);
-        free(list);
-    }
+    struct jt_filter filter;
+    bool good =
+        read_keys(by ? by : "user", &keys, err) == 0 && jt_filter_read(&filter, q->parameters, q->zone, err) == 0;
+    json_t *document = good ? read_usage(q, &keys, &filter, err) : NULL;
     jt_strings_free(&keys);
     return document;
 }

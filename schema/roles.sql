@@ -4,7 +4,7 @@ DO $$
 DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
                               'allocation, revocation, account_change, observation, event, chunk, '
-                              'segment, compaction, unmerged_chunk, node_record';
+                              'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change';
     wanted record;
 BEGIN
     FOR wanted IN SELECT * FROM (VALUES
@@ -24,6 +24,9 @@ BEGIN
                                   'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',
                                   'EXECUTE ON FUNCTION close_part, drop_merged_parts',
+                                  'INSERT, UPDATE, DELETE ON usage_sum, sum_change',
+                                  'UPDATE (first_started_at, job_ranks, irregular) ON run',
+                                  'EXECUTE ON FUNCTION index_when_large',
                                   'INSERT, DELETE ON run, run_nodes, run_day'])) AS roles (name, rights)
     LOOP
         BEGIN

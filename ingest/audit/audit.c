@@ -28,7 +28,8 @@ int jt_audit(struct jt_db *db, const struct jt_audit_dump *dump, json_t *report,
     /* The dump comes first, so that a wrong file is refused at once. */
     bool failed = !auditor.zone || jt_site_read_rates(db, &auditor.rates, err) < 0 ||
                   (dump->path && jt_audit_against(&auditor, dump, err) < 0) || jt_audit_books(&auditor, err) < 0 ||
-                  jt_audit_loose_ends(&auditor, err) < 0 || jt_audit_hosts(&auditor, err) < 0;
+                  jt_audit_sums(&auditor, err) < 0 || jt_audit_loose_ends(&auditor, err) < 0 ||
+                  jt_audit_hosts(&auditor, err) < 0;
     jt_rate_book_free(&auditor.rates);
     if (auditor.zone)
         g_time_zone_unref(auditor.zone);

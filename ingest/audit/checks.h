@@ -15,6 +15,7 @@ struct jt_auditor {
 int jt_audit_books(struct jt_auditor *auditor, struct jt_error *err);
 int jt_audit_against(struct jt_auditor *auditor, const struct jt_audit_dump *dump, struct jt_error *err);
 int jt_audit_loose_ends(struct jt_auditor *auditor, struct jt_error *err);
+int jt_audit_sums(struct jt_auditor *auditor, struct jt_error *err); /* of all job keys */
 int jt_audit_hosts(struct jt_auditor *auditor, struct jt_error *err);
 
 /* What the stored rates make of a record. The caller frees the charge. */

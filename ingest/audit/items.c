@@ -17,6 +17,7 @@ static const struct {
     [JT_AUDIT_WRONG_CHARGE] = { "wrong_charge", true },
     [JT_AUDIT_WRONG_DAYS] = { "wrong_days", true },
     [JT_AUDIT_WRONG_LEDGER] = { "wrong_ledger", true },
+    [JT_AUDIT_WRONG_SUMS] = { "wrong_sums", true },
     [JT_AUDIT_MISSING_HERE] = { "missing_here", true },
     [JT_AUDIT_MISSING_IN_DUMP] = { "missing_in_dump", true },
     [JT_AUDIT_DIFFERS_FROM_DUMP] = { "differs_from_dump", true },

@@ -2,10 +2,10 @@
 WITH k AS (
     SELECT cluster, raw_id, owner FROM json_populate_recordset(NULL::unsettled, $1::json)
 ), amounts AS (
-    SELECT cluster, raw_id, owner, started_at, submitted_at, "user", account, partition, class, day, rate_version,
+    SELECT cluster, raw_id, owner, started_at, submitted_at, r."user", r.account, r.partition, class, day, rate_version,
            d.charged_us
-    FROM k JOIN run USING (cluster, raw_id, owner) JOIN run_day d USING (cluster, raw_id, owner, ordinal)
-    WHERE booked
+    FROM k JOIN run r USING (cluster, raw_id, owner) JOIN run_day d USING (cluster, raw_id, owner, ordinal)
+    WHERE r.booked
     UNION ALL
     SELECT cluster, raw_id, owner, started_at, submitted_at, "user", account, partition, class, day, rate_version,
            -charged_us

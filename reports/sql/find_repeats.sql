@@ -3,10 +3,8 @@
 -- period. "examples" has the latest completed run, and then the largest in memory by each way of measuring it.
 WITH runs AS NOT MATERIALIZED (
     SELECT *, state = 'completed' AS completed, ARRAY[raw_id, owner, ordinal::text] AS key
-    FROM visible_runs($1, $2)
+    FROM chosen_runs($1, $2, $3, $4, $5, $6, NULL, NULL)
     WHERE booked AND name IS NOT NULL AND "user" IS NOT NULL
-      AND ($3::text IS NULL OR "user" = $3) AND ($4::text IS NULL OR account = $4)
-      AND ($5::text IS NULL OR cluster = $5) AND ($6::text IS NULL OR partition = $6)
       AND ($9::timestamptz IS NULL OR ended_at > $9) AND ($10::timestamptz IS NULL OR ended_at <= $10)
 ), repeats AS (
     -- Numbers of one width sort as text, so max finds a run's key without sorting them all.
@@ -22,8 +20,8 @@ WITH runs AS NOT MATERIALIZED (
     FROM runs
     GROUP BY 1, 2, 3, 4, 5, 6, 7
     -- State and finding choose among jobs, not runs: a request must fit the runs that they would hide, too.
-    HAVING count(*) FILTER (WHERE completed) >= 3 AND bool_or(($7::text IS NULL OR state = $7) AND
-               ($8::text IS NULL OR findings @> jsonb_build_array(jsonb_build_object('id', $8))))
+    HAVING count(*) FILTER (WHERE completed) >= 3
+       AND bool_or(passes(NULL, NULL, NULL, NULL, state, findings, NULL, NULL, NULL, NULL, $7, $8))
     ORDER BY charged_us DESC, 1, 2, 3, 4, 5, 6, 7
     LIMIT 20
 )

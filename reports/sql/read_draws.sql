@@ -20,17 +20,26 @@ WITH tree AS MATERIALIZED (
     SELECT (now() AT TIME ZONE timezone)::date AS day FROM site
 ), since AS (
     SELECT least(min(from_day), (TABLE today) - $4::integer) AS day FROM grants
-), use AS (
-    SELECT place, day, false AS running, sum(charged_us) AS us
-    FROM accounts JOIN ledger USING (account)
-    WHERE $3 = 'charged_hours' AND day >= (TABLE since) AND posted_at <= coalesce($2, 'infinity')
-    GROUP BY 1, 2
+), amounts AS (
+    -- Settling posts what it books, so as of now the ledger's usage is that of the sums.
+    SELECT place, day, false AS running, CASE $3 WHEN 'gpu_hours' THEN gpu_ms * 1000 ELSE charged_us END AS us
+    FROM (SELECT place, s.* FROM accounts a,
+               LATERAL (SELECT day, gpu_ms, charged_us FROM usage_sum
+                        WHERE account = a.account AND shape = 6 AND day >= (TABLE since) OFFSET 0) s
+          UNION ALL
+          SELECT place, day, gpu_ms, charged_us FROM (SELECT d.* FROM sum_change, unnest(days) d) d
+          JOIN accounts USING (account) WHERE day >= (TABLE since)) booked
+    WHERE $2 IS NULL AND ($3 = 'charged_hours' OR EXISTS (TABLE grants))
     UNION ALL
-    SELECT place, day, NOT booked, CASE $3 WHEN 'gpu_hours' THEN sum(gpu_ms) * 1000 ELSE sum(d.charged_us) END
-    FROM accounts JOIN run USING (account) JOIN run_day d USING (cluster, raw_id, owner, ordinal)
+    SELECT place, day, false, charged_us FROM accounts JOIN ledger USING (account)
+    WHERE $3 = 'charged_hours' AND day >= (TABLE since) AND (posted_at <= $2 OR ($2 IS NULL AND kind <> 'usage'))
+    UNION ALL
+    SELECT place, day, true, CASE $3 WHEN 'gpu_hours' THEN gpu_ms * 1000.0 ELSE charged_us END
+    FROM accounts JOIN run_day USING (account)
     WHERE $2 IS NULL AND EXISTS (TABLE grants) AND day >= (TABLE since)
-      AND ((booked AND $3 = 'gpu_hours') OR (provisional AND (owner = '' OR cluster = 'local')))
-    GROUP BY 1, 2, 3
+      AND provisional AND NOT booked AND (owner = '' OR cluster = 'local')
+), use AS (
+    SELECT place, day, running, round(sum(us)) AS us FROM amounts GROUP BY 1, 2, 3
 )
 SELECT json_build_object(
     'today', (TABLE today) - '1970-01-01',

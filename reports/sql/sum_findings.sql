@@ -6,12 +6,9 @@ WITH found AS NOT MATERIALIZED (
            coalesce((f->'at_stake_hours')::float8, 0) * CASE WHEN ended_at <= started_at THEN 1 ELSE
                date_part('epoch', least(ended_at, $10::timestamptz) - greatest(started_at, $9::timestamptz)) /
                date_part('epoch', ended_at - started_at) END AS hours
-    FROM visible_runs($1, $2), jsonb_array_elements(findings) f
-    WHERE booked AND findings <> '[]' AND ($3::text IS NULL OR "user" = $3) AND ($4::text IS NULL OR account = $4)
-      AND ($5::text IS NULL OR cluster = $5) AND ($6::text IS NULL OR partition = $6)
-      AND ($7::text IS NULL OR state = $7)
-      AND ($8::text IS NULL OR findings @> jsonb_build_array(jsonb_build_object('id', $8)))
-      AND ($9 IS NULL OR ended_at > $9 OR started_at >= $9) AND ($10 IS NULL OR started_at < $10)
+    FROM chosen_runs($1, $2, $3, $4, $5, $6, $7, $8), jsonb_array_elements(findings) f
+    WHERE booked AND findings <> '[]' AND ran_in(started_at, ended_at, $9, $10)
+      AND ($9 IS NULL OR started_at >= (SELECT earliest_start($9)))
 ), kinds AS (
     -- Numbers of one width sort as text, so max finds the worst run's key without sorting them all.
     SELECT id, count(*) AS runs, sum(hours) AS hours,

@@ -1,5 +1,6 @@
 """Stopping a program at a known point, by holding what it needs."""
 
+import os
 import subprocess
 from contextlib import contextmanager
 
@@ -16,3 +17,21 @@ def blocking(site, table):
         assert holder.stdout.readline() == "held\n"
         stuck = f"SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = '{table}'::regclass"
         yield lambda: wait_for(lambda: site.sql(stuck) != "0", f"ingest to reach {table}")
+
+
+def wait_until_blocked(site, count):
+    query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    wait_for(lambda: int(site.sql(query)) >= count, f"{count} to wait for a lock")
+
+
+@contextmanager
+def holding(site, statement):
+    """Another connection has run the statement, and commits when the block ends."""
+    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
+    env = {"PATH": os.environ["PATH"], "PGOPTIONS": "-c search_path=jobtally"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as other:
+        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
+        assert other.stdout.readline() == "held\n"
+        yield
+        other.communicate("COMMIT;")
+    assert other.returncode == 0

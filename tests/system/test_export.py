@@ -33,8 +33,9 @@ CARRIED = {
     "pseudonym": "*",
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
+DERIVED |= dict.fromkeys(["usage_sum", "usage_sum_coarse", "usage_sum_fine"], "*")
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
-LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading"}
+LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading", "sum_change"}
 
 
 def tables(site):

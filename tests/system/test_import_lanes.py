@@ -1,15 +1,13 @@
 """Histories long enough for the import's threads and batches: whatever happens meanwhile, the totals are those of
 the file."""
 
-import os
 import random
-import subprocess
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 
 from support.imports import imported
+from support.locks import holding, wait_until_blocked
 from support.records import Subject, drop
 from support.site import wait_for
 from support.stand_ins import Sacct, row
@@ -99,24 +97,6 @@ def test_samples_that_came_first_join_their_run(site):
     imported(site, site.write("one.txt", f"{HEADER}5|5|lab|ann|cpu|COMPLETED|{times}|2|n1\n"))
     job = site.json("job", "5")
     assert (job["provisional"], job["cpu"]["efficiency"], len(job["runs"])) == (False, 0.75, 1)
-
-
-def wait_until_blocked(site, count):
-    query = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
-    wait_for(lambda: int(site.sql(query)) >= count, f"{count} to wait for a lock")
-
-
-@contextmanager
-def holding(site, statement):
-    """Another connection has run the statement, and commits when the block ends."""
-    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
-    env = {"PATH": os.environ["PATH"], "PGOPTIONS": "-c search_path=jobtally"}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as other:
-        print(f"BEGIN; {statement}; SELECT 'held';", file=other.stdin, flush=True)
-        assert other.stdout.readline() == "held\n"
-        yield
-        other.communicate("COMMIT;")
-    assert other.returncode == 0
 
 
 def one_job(site):
