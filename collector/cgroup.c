@@ -268,7 +268,7 @@ static void walk(int dir, int depth, void (*visit)(int dir, void *context), void
         return;
     visit(dir, context);
     if (depth > 0 && fstat(dir, &status) == 0 && status.st_nlink != 2) /* two links: no subfolder */
-        jt_dir_list(dir, ".", true, &children);
+        jt_dir_list_fd(dir, true, &children);
     for (size_t i = 0; i < children.count; i++)
         walk(jt_dir_open(dir, children.items[i]), depth - 1, visit, context);
     jt_strings_free(&children);

@@ -14,12 +14,15 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/times.h"
+#include "common/units.h"
 
 #define YOUTH (30 * JT_SECOND)
-/* What changes slowly is read at every sixth sample. The processes are read at every sample if that takes at most
- * one part in STEADY_BUDGET of a core, and otherwise less often, down to every sixth too. In a job's youth, both
- * are read whenever its age has grown by half. */
-enum { SELDOM = 6, STEADY_BUDGET = 200000, BUSY_BUDGET = 100 };
+/* The processes, and what changes slowly, are read at every sixth sample, and in a job's youth whenever its age has
+ * grown by half. In between, the processes are read if the job seems to be doing I/O, for at most one part in
+ * STEADY_BUDGET of a core. */
+enum { SELDOM = 6, STEADY_BUDGET = 50000, BUSY_BUDGET = 100 };
+#define IO_SIGN_SYSTEM_US (JT_MILLION / 10)
+#define IO_SIGN_CACHE (16 * JT_MIB)
 
 const char *const jt_scheduler_names[] = { "slurm", "pbs", "container" };
 
@@ -41,6 +44,7 @@ struct jt_job {
     int64_t heard_at;                                /* monotonic: the last reading or report */
     int64_t sample_at, seldom_at, processes_read_at; /* monotonic */
     int64_t processes_cost_us;
+    int64_t cache, cache_when_read, system_us_when_read; /* the last two: when the processes were read */
     bool sees_storage;
 };
 
@@ -89,6 +93,7 @@ static void read_memory(struct jt_job *job, bool with_stalls)
     jt_cgroup_read_memory(&job->cgroup, &seen);
     if (with_stalls)
         jt_cgroup_read_stalls(&job->cgroup, &seen);
+    job->cache = jt_or(seen.of[JT_MEMORY_CACHE], 0);
     note(job, &seen);
 }
 
@@ -114,6 +119,8 @@ static struct jt_counters read_processes(struct jt_job *job)
     if (!job->processes_read_at)
         jt_programs_resume(&job->steps.programs, &job->flushed);
     job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
+    job->cache_when_read = job->cache;
+    job->system_us_when_read = jt_or(job->highest.of[JT_CPU_SYSTEM], 0);
     job->processes_read_at = jt_monotonic_ms();
     job->processes_cost_us = own_cpu_us() - began;
     gauges.of[JT_MEMORY_NEED] = JT_UNKNOWN;
@@ -132,11 +139,11 @@ static bool can_afford_processes(const struct jt_job *job, int64_t budget)
     return (jt_monotonic_ms() - job->processes_read_at + 1) * 1000 >= job->processes_cost_us * budget;
 }
 
-/* A reading between two slow samples must leave the second within the budget too. */
-static bool can_afford_between(const struct jt_job *job, int64_t now)
+/* Moving data takes time in the kernel, or changes the page cache. */
+static bool seems_to_do_io(const struct jt_job *job)
 {
-    return can_afford_processes(job, STEADY_BUDGET) &&
-           (job->seldom_at - now + JT_SECOND) * 1000 >= job->processes_cost_us * STEADY_BUDGET;
+    return jt_or(job->highest.of[JT_CPU_SYSTEM], 0) - job->system_us_when_read >= IO_SIGN_SYSTEM_US ||
+           llabs(job->cache - job->cache_when_read) >= IO_SIGN_CACHE;
 }
 
 static bool may_have_spiked(const struct jt_job *job)
@@ -223,7 +230,8 @@ static void sample(struct jt_job *job, int64_t now, bool thorough)
     if (!read_cpu(job))
         return;
     read_memory(job, true);
-    bool processes = slow || !job->cgroup.version || may_have_spiked(job) || can_afford_between(job, now);
+    bool processes = slow || !job->cgroup.version || may_have_spiked(job) ||
+                     (seems_to_do_io(job) && can_afford_processes(job, STEADY_BUDGET));
     if (processes)
         jt_steps_glance(&job->steps);
     if (slow) {

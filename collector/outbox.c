@@ -111,8 +111,7 @@ static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
     if (outbox->trouble.pause_ms)
         reopen_spool(outbox);
     if (spool_backlog(outbox, false, &err) == 0 &&
-        jt_file_replace(outbox->spool_fd, outbox->checkpoint_name, checkpoint->data, checkpoint->size, false,
-                        &err) == 0) {
+        jt_file_swap(outbox->spool_fd, outbox->checkpoint_name, checkpoint->data, checkpoint->size, &err) == 0) {
         jt_complaint_over(&outbox->trouble, "the spool takes records again");
         return;
     }

@@ -52,15 +52,15 @@ void jt_recorder_sample(struct jt_recorder *recorder)
 {
     int64_t now = jt_monotonic_ms();
     recorder->next_sample = now + (now - recorder->began < CLOSE_WATCH ? JT_SECOND : recorder->facts.interval_ms);
-    if (!recorder->latest.count)
-        return;
-    recorder->sampled_at = jt_max(recorder->read_at, recorder->sampled_at + 1);
+    int64_t at = jt_max(recorder->read_at, recorder->sampled_at + 1);
     for (size_t i = 0; i < recorder->latest.count; i++) {
         const struct jt_column *column = &recorder->latest.columns[i];
-        jt_series_add(&recorder->samples, column->metric, column->device, recorder->sampled_at,
-                      column->points[0].value);
+        if (!jt_known(column->points[0].value))
+            continue;
+        recorder->sampled_at = at;
+        jt_series_add(&recorder->samples, column->metric, column->device, at, column->points[0].value);
+        column->points[0].value = JT_UNKNOWN; /* the column stays, which spares allocating it again */
     }
-    jt_series_free(&recorder->latest);
 }
 
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)

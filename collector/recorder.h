@@ -10,7 +10,7 @@ struct jt_recorder {
     struct jt_subject subject;
     struct jt_event facts; /* its owner fills these in, and sets facts_changed */
     bool facts_changed;
-    struct jt_series latest;     /* one point per column: what the next sample will hold */
+    struct jt_series latest;     /* one point per column: what the next sample will hold, or unknown */
     struct jt_series samples;    /* not yet flushed */
     int64_t began, next_sample;  /* monotonic */
     int64_t read_at, sampled_at; /* wall clock */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/memory.h"
@@ -61,22 +62,13 @@ int jt_file_write_fd(int fd, const void *data, size_t size)
     return 0;
 }
 
-/* ext4 writes a file out at once when it is renamed over another, which is most of the cost. A swap avoids that. */
-static int put_in_place(int dir, const char *draft, const char *name, bool durable)
-{
-    if (durable || renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0)
-        return renameat(dir, draft, dir, name);
-    unlinkat(dir, draft, 0);
-    return 0;
-}
-
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err)
 {
     char *draft = jt_format(".%s.part", name);
     unlinkat(dir, draft, 0); /* one that lies there may be another's, or a link to another file */
     int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || (durable && fsync(fd) < 0) ||
-        put_in_place(dir, draft, name, durable) < 0) {
+        renameat(dir, draft, dir, name) < 0) {
         result = jt_fail_errno(err, "cannot write %s", name);
         unlinkat(dir, draft, 0);
     } else if (durable) {
@@ -84,6 +76,31 @@ int jt_file_replace(int dir, const char *name, const void *data, size_t size, bo
     }
     jt_close(fd);
     free(draft);
+    return result;
+}
+
+/* One that is another's, or a link to another file, is replaced. */
+static int open_spare(int dir, const char *spare)
+{
+    struct stat status;
+    int fd = openat(dir, spare, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+        status.st_nlink == 1)
+        return fd;
+    jt_close(fd);
+    unlinkat(dir, spare, 0);
+    return openat(dir, spare, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+}
+
+int jt_file_swap(int dir, const char *name, const void *data, size_t size, struct jt_error *err)
+{
+    char *spare = jt_format(".%s.spare", name);
+    int result = 0, fd = open_spare(dir, spare);
+    if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || ftruncate(fd, (off_t)size) < 0 ||
+        (renameat2(dir, spare, dir, name, RENAME_EXCHANGE) < 0 && renameat(dir, spare, dir, name) < 0))
+        result = jt_fail_errno(err, "cannot write %s", name);
+    jt_close(fd);
+    free(spare);
     return result;
 }
 
@@ -136,7 +153,7 @@ int jt_dir_make(const char *path, mode_t mode, struct jt_error *err)
     return fd < 0 ? jt_fail_errno(err, "cannot use the folder %s", path) : fd;
 }
 
-static bool is_folder(int dir, const struct dirent *entry)
+static bool is_folder(int dir, const struct dirent64 *entry)
 {
     struct stat status;
     if (entry->d_type != DT_UNKNOWN && entry->d_type != DT_LNK)
@@ -144,18 +161,27 @@ static bool is_folder(int dir, const struct dirent *entry)
     return fstatat(dir, entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* Not readdir, whose three calls and 32 KiB for each folder are a tenth of what the collector costs. */
+int jt_dir_list_fd(int fd, bool only_folders, struct jt_strings *names)
+{
+    _Alignas(struct dirent64) char block[8192];
+    ssize_t got;
+    while ((got = syscall(SYS_getdents64, fd, block, sizeof block)) > 0) {
+        for (const char *at = block; at < block + got;) {
+            const struct dirent64 *entry = (const void *)at;
+            if (entry->d_name[0] != '.' && (!only_folders || is_folder(fd, entry)))
+                jt_strings_push(names, jt_strdup(entry->d_name));
+            at += entry->d_reclen;
+        }
+    }
+    jt_strings_sort_unique(names);
+    return got < 0 && errno != ENOENT ? -1 : 0; /* a folder that was just removed is empty */
+}
+
 int jt_dir_list(int dir, const char *path, bool only_folders, struct jt_strings *names)
 {
     int fd = jt_dir_open(dir, path);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (!stream) {
-        jt_close(fd);
-        return -1;
-    }
-    for (struct dirent *entry; (entry = readdir(stream));)
-        if (entry->d_name[0] != '.' && (!only_folders || is_folder(fd, entry)))
-            jt_strings_push(names, jt_strdup(entry->d_name));
-    closedir(stream);
-    jt_strings_sort_unique(names);
-    return 0;
+    int result = fd < 0 ? -1 : jt_dir_list_fd(fd, only_folders, names);
+    jt_close(fd);
+    return result;
 }

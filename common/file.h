@@ -15,6 +15,9 @@ int jt_file_write_fd(int fd, const void *data, size_t size);      /* -1 with err
 
 /* Readers see the old file or the whole new one. If durable, that survives a power cut too. */
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err);
+/* The same for a file that is rewritten often, and read only while it is not. It trades places with a hidden spare,
+ * since making and removing files is most of the cost. Not durable. */
+int jt_file_swap(int dir, const char *name, const void *data, size_t size, struct jt_error *err);
 
 /* For the kernel's small files: one read into text, with a NUL added. Returns the length, or -1. */
 ssize_t jt_file_peek(int dir, const char *path, char *text, size_t size);
@@ -27,5 +30,7 @@ int jt_dir_open(int dir, const char *path); /* -1 with errno */
 int jt_dir_make(const char *path, mode_t mode, struct jt_error *err);
 /* Adds the sorted names in a folder, or of its subfolders only, leaving out hidden ones. -1 with errno. */
 int jt_dir_list(int dir, const char *path, bool only_folders, struct jt_strings *names);
+/* The same, of a folder that is open and has not been listed yet. */
+int jt_dir_list_fd(int fd, bool only_folders, struct jt_strings *names);
 
 void jt_close(int fd); /* accepts -1, keeps errno */

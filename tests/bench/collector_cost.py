@@ -1,6 +1,7 @@
 """collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See docs/collector.md.
 Exits with 1 if a target is missed."""
 
+import ctypes
 import os
 import shutil
 import socket
@@ -26,8 +27,9 @@ missed = []
 
 def cpu_seconds(daemon):
     assert daemon.process.poll() is None, daemon.log
-    threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(daemon.process.pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
 
 
 def megabytes(daemon, key="VmHWM"):

@@ -199,6 +199,20 @@ def test_a_hook_folder_that_others_control_is_left_alone(root, bare, fault):
     assert os.listdir(other) == ["keep"]
 
 
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_the_checkpoint_is_never_written_through_a_link(site, link):
+    other = site.write("other", "keep")
+    site.spool.mkdir(exist_ok=True)
+    link(other, site.spool / ".n1.checkpoint.spare")
+    node = Node(site, 2)
+    node.cgroups.set(1, 10)
+    collector = node.start()
+    node.wait_for_cpu(1, 10)
+    collector.stop()
+    assert (site.spool / "n1.checkpoint").stat().st_size
+    assert other.read_text() == "keep"
+
+
 def test_another_accounts_files_are_neither_sent_nor_resumed_from(root, site):
     for job in (7, 8):
         drop(site.spool, Subject(job, "n1").steady(START, 100, cpus=1, ended=False))
