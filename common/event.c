@@ -26,6 +26,7 @@ const struct jt_field jt_event_fields[] = {
     FIELD(gpus, COUNT),
     FIELD(gpu_addresses, TEXT),
     FIELD(gpu_type, TEXT),
+    FIELD(gpu_memory_bytes, COUNT),
     FIELD(gpu_shares_memory, FLAG),
     FIELD(interval_ms, COUNT),
     FIELD(exit_code, COUNT),

@@ -17,8 +17,9 @@ struct jt_event {
     int64_t gpus;
     char *gpu_addresses; /* comma list; a series' device number is a place in it */
     char *gpu_type;
-    bool gpu_shares_memory; /* an APU: device allocations come out of the host's memory */
-    int64_t interval_ms;    /* the longest planned time between samples */
+    int64_t gpu_memory_bytes; /* the capacity of each, if they are alike */
+    bool gpu_shares_memory;   /* an APU: device allocations come out of the host's memory */
+    int64_t interval_ms;      /* the longest planned time between samples */
     int64_t exit_code, exit_signal;
     char *scheduler;       /* "slurm", "pbs" or "container" */
     int64_t cpu_quota_ppm; /* millionths of a CPU, where a quota allows less than `cpus` */

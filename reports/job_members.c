@@ -55,12 +55,13 @@ void jt_node_members_to_json(const struct jt_detail *detail, json_t *json)
     }
     for (size_t i = 0; i < detail->device_count; i++) {
         const struct jt_device *device = &detail->devices[i];
-        json_array_append_new(devices, json_pack("{so ss? ss? so so so}",
+        json_array_append_new(devices, json_pack("{so ss? ss? so so so so}",
             "index", jt_json_count(device->index),
             "address", device->address,
             "type", device->type,
             "utilization", jt_json_ratio(jt_ratio(device->busy_us, device->watched_us)),
             "memory_peak_bytes", jt_json_count(device->memory_peak_bytes),
+            "memory_bytes", jt_json_count(device->memory_bytes),
             "joules", jt_json_per(device->energy_mj, 1000)));
     }
     json_object_set_new(json_object_get(json, "gpu"), "devices", devices);

@@ -62,6 +62,8 @@ static void add_node(struct jt_amd *amd, int nodes, const char *name)
                                      .device_id = jt_keyed_number(properties, "device_id "),
                                      .dies = jt_or(jt_keyed_number(properties, "num_xcc "), 0) };
         name_gpu(item, properties);
+        jt_file_peek(dir, "mem_banks/0/properties", properties, sizeof properties);
+        item->gpu.memory_bytes = jt_or(jt_keyed_number(properties, "size_in_bytes "), 0);
     }
     jt_close(dir);
 }

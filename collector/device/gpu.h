@@ -24,6 +24,7 @@ struct jt_gpu {
     char type[24];           /* as Slurm sites call it, such as "mi300a"; or empty */
     bool apu;                /* it has no memory of its own */
     bool nvidia;
+    int64_t memory_bytes;                  /* what the driver offers on it; 0 if it does not say */
     unsigned card, part;                   /* its maker's reader knows it by these */
     struct jt_meter meters[JT_GPU_METERS]; /* µs, and mJ */
 

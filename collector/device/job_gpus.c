@@ -91,6 +91,20 @@ static void take(struct jt_job_gpus *gpus, struct jt_job_gpu *slot, struct jt_gp
         slot->shares[i] = jt_share_begin(&gpu->meters[i], gpus->earlier, metrics[i], slot->place);
 }
 
+/* Unknown unless they all have the same. */
+static int64_t memory_of_each(const struct jt_job_gpus *gpus)
+{
+    int64_t each = JT_UNKNOWN;
+    for (const struct jt_job_gpu *slot = gpus->first; slot; slot = slot->next) {
+        if (!slot->gpu)
+            continue;
+        if (!slot->gpu->memory_bytes || (jt_known(each) && each != slot->gpu->memory_bytes))
+            return JT_UNKNOWN;
+        each = slot->gpu->memory_bytes;
+    }
+    return each;
+}
+
 static void set_facts(const struct jt_job_gpus *gpus, struct jt_recorder *recorder)
 {
     struct jt_event *facts = &recorder->facts;
@@ -109,6 +123,7 @@ static void set_facts(const struct jt_job_gpus *gpus, struct jt_recorder *record
         free(facts->gpu_addresses);
         facts->gpu_addresses = jt_buffer_take(&addresses);
     }
+    facts->gpu_memory_bytes = memory_of_each(gpus);
     if (!gpus->wants_all)
         facts->gpus = count;
     recorder->facts_changed = true;

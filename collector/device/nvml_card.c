@@ -35,8 +35,9 @@ static void add_unit(struct jt_nvml_card *card, const struct jt_gpu *whole, void
     unit->gpu.part = (unsigned)card->count - 1;
     if (!JT_NVML_OK(nvml, uuid, handle, unit->gpu.uuid, sizeof unit->gpu.uuid - 1))
         unit->gpu.uuid[0] = '\0';
-    if (card->mig && JT_NVML_OK(nvml, memory, handle, &memory))
-        unit->size = jt_max(amount(memory.total), 1);
+    unit->gpu.memory_bytes = JT_NVML_OK(nvml, memory, handle, &memory) ? jt_or(amount(memory.total), 0) : 0;
+    if (card->mig)
+        unit->size = jt_max(unit->gpu.memory_bytes, 1);
     gpm &= !card->mig || JT_NVML_OK(nvml, mig_instance, handle, &unit->instance);
     for (int i = 0; gpm && i < 2; i++)
         if (!JT_NVML_OK(nvml, gpm_alloc, &unit->samples[i]))

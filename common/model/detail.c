@@ -46,10 +46,15 @@ const struct jt_field jt_counters_fields[] = {
 };
 static const struct jt_field detail_fields[] = { JT_FIELD(jt_detail, scheduler, TEXT), { 0 } };
 static const struct jt_field device_fields[] = {
-    JT_FIELD(jt_device, address, TEXT),     JT_FIELD(jt_device, type, TEXT),
-    JT_FIELD(jt_device, index, COUNT),      JT_FIELD(jt_device, busy_us, COUNT),
-    JT_FIELD(jt_device, watched_us, COUNT), JT_FIELD(jt_device, memory_peak_bytes, COUNT),
-    JT_FIELD(jt_device, energy_mj, COUNT),  { 0 },
+    JT_FIELD(jt_device, address, TEXT),
+    JT_FIELD(jt_device, type, TEXT),
+    JT_FIELD(jt_device, index, COUNT),
+    JT_FIELD(jt_device, busy_us, COUNT),
+    JT_FIELD(jt_device, watched_us, COUNT),
+    JT_FIELD(jt_device, memory_peak_bytes, COUNT),
+    JT_FIELD(jt_device, energy_mj, COUNT),
+    JT_FIELD(jt_device, memory_bytes, COUNT),
+    { 0 },
 };
 static const struct jt_field member_fields[] = {
     JT_FIELD(jt_member, name, TEXT),

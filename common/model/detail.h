@@ -30,7 +30,7 @@ void jt_counters_add(struct jt_counters *total, const struct jt_counters *part);
 struct jt_device {
     char *address, *type;
     int64_t index; /* among the job's GPUs on that host */
-    int64_t busy_us, watched_us, memory_peak_bytes, energy_mj;
+    int64_t busy_us, watched_us, memory_peak_bytes, memory_bytes, energy_mj;
 };
 
 /* A step, a program or a rank. */

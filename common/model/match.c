@@ -17,6 +17,7 @@
 struct candidate {
     int64_t start, end;
     struct jt_strings hosts;
+    const struct jt_statement *open; /* the run, if nobody has said that it ended */
 };
 
 /* Negative if they are that far apart. */
@@ -25,12 +26,24 @@ static int64_t overlap(const struct candidate *run, const struct jt_observation 
     return jt_min(run->end, o->last_at) - jt_max(run->start, o->first_at);
 }
 
+/* A run whose end was never told would take in every later job of its id, and show it to the wrong user. */
+static bool is_of_a_later_job(const struct candidate *run, const struct jt_observation *o)
+{
+    const struct jt_statement *open = run->open;
+    int64_t age = o->first_at - run->start - SKEW;
+    if (!open || age <= 0)
+        return false;
+    if (open->user && o->facts.user)
+        return strcmp(open->user, o->facts.user) != 0;
+    return open->time_limit_ms > 0 && age > open->time_limit_ms;
+}
+
 static bool in_time(const struct candidate *run, const struct jt_observation *o)
 {
     bool near = o->first_at >= run->start - SKEW && o->last_at <= run->end + SKEW;
     bool born_in_it =
         o->first_at >= run->start - ROUNDING && o->first_at <= run->end + ROUNDING; /* it may linger */
-    return overlap(run, o) > ROUNDING || near || born_in_it;
+    return (overlap(run, o) > ROUNDING || near || born_in_it) && !is_of_a_later_job(run, o);
 }
 
 static bool on_host(const struct candidate *run, const struct jt_observation *o)
@@ -46,6 +59,7 @@ static struct candidate *list_candidates(const struct jt_statements *runs)
         struct jt_error checked_before;
         candidates[i].start = run->started_at;
         candidates[i].end = jt_or(run->ended_at, i + 1 < runs->count ? run[1].started_at : JT_TIME_MAX);
+        candidates[i].open = jt_known(run->ended_at) ? NULL : run;
         if (run->hosts)
             jt_hostlist_expand(run->hosts, &candidates[i].hosts, &checked_before);
     }
@@ -58,7 +72,8 @@ static bool cut_among(struct jt_matches *matches, const struct candidate *candid
 {
     struct jt_slice *previous = NULL;
     for (size_t i = 0; i < count; i++) {
-        if (overlap(&candidates[i], o) <= ROUNDING || !on_host(&candidates[i], o))
+        if (overlap(&candidates[i], o) <= ROUNDING || !on_host(&candidates[i], o) ||
+            is_of_a_later_job(&candidates[i], o))
             continue;
         struct jt_slice *slice = JT_PUSH(matches->slices[i].items, matches->slices[i].count);
         *slice = (struct jt_slice){ o, JT_UNKNOWN, INT64_MAX };

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/memory.h"
 #include "common/model/measure_parts.h"
@@ -26,6 +27,11 @@ static void measure_device(struct jt_device *device, struct jt_counters *counter
     device->address = name->address ? jt_format("%.*s", (int)name->length, name->address) : NULL;
     for (size_t i = 0; !device->type && i < slices->count; i++)
         device->type = jt_strdup(slices->items[i].observation->facts.gpu_type);
+    for (size_t i = 0; !jt_known(device->memory_bytes) && i < slices->count; i++) {
+        const struct jt_event *facts = &slices->items[i].observation->facts;
+        if (!device->address || (facts->gpu_addresses && strstr(facts->gpu_addresses, device->address)))
+            device->memory_bytes = facts->gpu_memory_bytes;
+    }
     device->busy_us = jt_walk_count(OF_GPU(JT_GPU_BUSY));
     device->watched_us = jt_walk_count(OF_GPU(JT_GPU_WATCHED));
     device->memory_peak_bytes = jt_walk_peak(OF_GPU(JT_GPU_MEMORY));

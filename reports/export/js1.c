@@ -43,6 +43,8 @@ static json_t *node_summary(const struct jt_run *run, const struct jt_node *node
             set_for_gpu(json, "gpu_utilization", device, json_real(round(fmin(load, 1) * 1000) / 10));
         if (jt_known(device->memory_peak_bytes))
             set_for_gpu(json, "gpu_used_memory", device, json_integer(device->memory_peak_bytes));
+        if (!isnan(load) && jt_known(device->memory_peak_bytes) && device->memory_bytes > 0)
+            set_for_gpu(json, "gpu_total_memory", device, json_integer(device->memory_bytes));
     }
     return json;
 }

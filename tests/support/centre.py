@@ -26,7 +26,16 @@ def measured_records():
         *Subject(1, "n1").steady(START, 600, 3, 6 * GIB, levels={LATER_METRIC: 7}, later_fact=[1], **facts),
         *Subject(1, "n2", token=2**64 - 1).steady(START, 600, 1, 2 * GIB, rates={READ: 1000}, **facts),
         *Subject(2, "g1").steady(
-            START, 600, 0.4, GIB, (0.75, 0.25), levels={(GPU_MEMORY, 0): GIB}, gpus=2, gpu_addresses="a,b", **facts
+            START,
+            600,
+            0.4,
+            GIB,
+            (0.75, 0.25),
+            levels={(GPU_MEMORY, 0): GIB, (GPU_MEMORY, 1): 0},
+            gpus=2,
+            gpu_addresses="a,b",
+            gpu_memory_bytes=16 * GIB,
+            **facts,
         ),
         *Subject(7, "n1").steady(START, 600, 2, GIB, **facts),
     ]

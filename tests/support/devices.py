@@ -119,6 +119,7 @@ class AmdSocket:
             properties |= {"location_id": 256 + p, "drm_render_minor": 128 + 8 * domain + p}
             properties |= {"num_xcc": 6 // partitions, "unique_id": 0xFEEDFACE00000000 + domain}
             overwrite(node / "properties", "\n".join(f"{key} {value}" for key, value in properties.items()))
+            overwrite(node / "mem_banks/0/properties", f"heap_type 1\nsize_in_bytes {2**37 // partitions}")
             overwrite(node / "gpu_id", 7000 + 8 * domain + p)
         self.run(0)
 

@@ -72,14 +72,14 @@ def test_the_reports_of_two_jobs_on_one_apu_node(site):
         (120, None),
     ]
     [device] = second["nodes"][0]["gpu"]["devices"]
-    keys = ("address", "type", "utilization", "joules")
-    assert [device[key] for key in keys] == ["0001:01:00.0", "mi300a", 0, 120]
+    keys = ("address", "type", "utilization", "joules", "memory_bytes")
+    assert [device[key] for key in keys] == ["0001:01:00.0", "mi300a", 0, 120, 128 * GIB]
     assert second["network"] == {"received_bytes": 4000, "sent_bytes": 200, "scope": "shared"}
 
 
 def test_the_report_of_a_job_alone_on_an_h100_node(site):
     node = Cluster(site)
-    load = {"busy": 80, "gpm": 1, "gpm_2": 50, "gpm_3": 25}
+    load = {"total": 80 * GIB, "used_with_reserve": 0, "busy": 80, "gpm": 1, "gpm_2": 50, "gpm_3": 25}
     node.nvidia.card(0, "NVIDIA H100 PCIe", millijoules=0, processes=f"{os.getpid()} {GIB}", **load)
     node.add_zone("intel-rapl:0", "package-0", 0)
     node.add_adapter("eno1", 0, 0)
@@ -105,3 +105,4 @@ def test_the_report_of_a_job_alone_on_an_h100_node(site):
     assert [job["gpu"][key] for key in keys] == [0.8, 0.5, 0.25, GIB]
     assert job["network"] == {"received_bytes": 7000, "sent_bytes": 900, "scope": "node"}
     assert job["io"]["metadata_operations"] == 12
+    assert job["nodes"][0]["gpu"]["devices"][0]["memory_bytes"] == 80 * GIB

@@ -99,7 +99,8 @@ def test_js1_has_what_was_measured_and_nothing_for_the_rest(filled, site):
     gpu_job = unpacked(comments["2"])
     assert gpu_job["gpus"] == 2
     assert gpu_job["nodes"]["g1"]["gpu_utilization"] == {"0": 75, "1": 25}
-    assert gpu_job["nodes"]["g1"]["gpu_used_memory"] == {"0": GIB}
+    assert gpu_job["nodes"]["g1"]["gpu_used_memory"] == {"0": GIB, "1": 0}
+    assert gpu_job["nodes"]["g1"]["gpu_total_memory"] == {"0": 16 * GIB, "1": 16 * GIB}
     assert unpacked(comments["7"])["nodes"]["n2"] == {}
     assert comments["3"] == "JS1:None"
     account_for(site, row(1, START, 0))
@@ -132,7 +133,7 @@ def test_the_real_reportseff_shows_our_figures(filled, reportseff):
         ["1", "50.0", "50.0", "---"],
         ["n1", "75.0", "75.0", ""],
         ["n2", "25.0", "25.0", ""],
-        ["2", "10.0", "12.5", "---"],
+        ["2", "10.0", "12.5", "50.0"],
         ["3", "100.0", "0.0", "---"],  # JS1:None leaves Slurm's
         ["7", "50.0", "12.5", "---"],  # the node that nobody measured does not halve them
         ["n1", "50.0", "12.5", ""],

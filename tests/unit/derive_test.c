@@ -42,6 +42,25 @@ TEST(samples_of_a_reused_id_wait_for_their_own_record)
     clear(&scene);
 }
 
+TEST(a_run_that_never_ended_does_not_take_in_a_later_job_of_its_id)
+{
+    const struct {
+        char *user;
+        int from;
+        size_t runs;
+    } cases[] = { { "bob", 500, 2 }, { NULL, 5000, 2 }, { "alice", 5000, 1 }, { NULL, 500, 1 } };
+    for (size_t i = 0; i < JT_COUNT(cases); i++) {
+        struct scene scene = { 0 };
+        struct jt_statement *open = state_run(&scene, "n1", 0, 100, 1);
+        open->ended_at = JT_UNKNOWN;
+        open->user = jt_strdup("alice");
+        open->time_limit_ms = JT_HOUR;
+        OBSERVE(&scene, .from = cases[i].from, .to = cases[i].from + 100, .busy_cores = 1, .user = cases[i].user);
+        assert_int_equal(jt_known(derive(&scene, "", cases[i].runs)->use.cpu_used_us), cases[i].runs == 1);
+        clear(&scene);
+    }
+}
+
 TEST(a_host_that_the_run_does_not_list_gives_it_nothing)
 {
     struct scene scene = { 0 };
@@ -171,6 +190,7 @@ int main(void)
         cmocka_unit_test(a_requeue_within_seconds_keeps_each_runs_samples),
         cmocka_unit_test(one_cgroup_is_cut_where_the_job_was_resized),
         cmocka_unit_test(samples_of_a_reused_id_wait_for_their_own_record),
+        cmocka_unit_test(a_run_that_never_ended_does_not_take_in_a_later_job_of_its_id),
         cmocka_unit_test(a_host_that_the_run_does_not_list_gives_it_nothing),
         cmocka_unit_test(a_node_without_samples_lowers_coverage_and_not_efficiency),
         cmocka_unit_test(an_overloaded_node_cannot_make_up_for_an_idle_one),

@@ -37,7 +37,7 @@ struct seen {
     int64_t cpus, cores, node_cpus, gpus, need, cache, bound, quota_ppm;
     int busy_until, gpus_busy_until, rank_from_1;
     bool apu, exact, running;
-    char *scheduler, *gpu_addresses, *steps;
+    char *user, *scheduler, *gpu_addresses, *steps;
     struct more more[5];
 };
 
@@ -100,6 +100,7 @@ static inline void observe(struct scene *scene, struct seen seen)
     facts.ended = !seen.running;
     facts.exact = seen.exact;
     facts.gpu_shares_memory = seen.apu;
+    facts.user = seen.user;
     facts.scheduler = seen.scheduler;
     facts.gpu_addresses = seen.gpu_addresses;
     facts.steps = seen.steps;
