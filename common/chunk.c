@@ -37,14 +37,14 @@ static void put_steps(struct jt_buffer *out, enum encoding encoding, const int64
 }
 
 /* Given values[0], reads the rest. A value outside 0 to `most` makes the input bad. */
-static void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count, int64_t most)
+static inline void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count, int64_t most)
 {
-    __int128 step = 0;
-    for (size_t i = 1; i < count && !in->bad; i++) {
+    uint64_t step = 0; /* if this or a value wraps, it is far out of range */
+    for (size_t i = 1; i < count; i++) {
         if (encoding != CONSTANT)
-            step = (encoding == DELTA ? 0 : step) + jt_get_signed(in);
-        __int128 value = values[i - 1] + step;
-        in->bad |= value < 0 || value > most;
+            step = (encoding == DELTA ? 0 : step) + (uint64_t)jt_get_signed(in);
+        uint64_t value = (uint64_t)values[i - 1] + step;
+        in->bad |= value > (uint64_t)most;
         values[i] = (int64_t)value;
     }
 }
@@ -140,7 +140,7 @@ static bool is_present(const unsigned char *present, size_t index)
 }
 
 /* `values` is room for `count` numbers. */
-static void get_column(struct jt_wire *in, const int64_t *times, size_t count, int64_t *values,
+static inline void get_column(struct jt_wire *in, const int64_t *times, size_t count, int64_t *values,
                        struct jt_series *series)
 {
     unsigned metric = (unsigned)jt_get_varint(in, ID_MAX), device = (unsigned)jt_get_varint(in, ID_MAX);
@@ -155,7 +155,7 @@ static void get_column(struct jt_wire *in, const int64_t *times, size_t count, i
         in->bad = true;
         return;
     }
-    int64_t most = divisor == 1 ? JT_VALUE_MAX : JT_VALUE_MAX / divisor;
+    int64_t most = divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
     values[0] = (int64_t)jt_get_varint(in, (uint64_t)most);
     get_steps(in, encoding, values, found, most);
     if (!series || in->bad)

@@ -128,8 +128,10 @@ static bool read_times(const struct jt_segment *segment, const struct jt_segment
     if (column->count < segment->times.count &&
         !(places = read_rising(segment, &column->places, (int64_t)segment->times.count - 1)))
         return false;
-    for (size_t i = 0; i < column->count; i++)
-        points[i].at = segment->first_at + segment->samples[places ? (size_t)places[i].value : i].value;
+    const struct jt_point *samples = segment->samples;
+    const int64_t first_at = segment->first_at;
+    for (size_t i = 0, count = column->count; i < count; i++)
+        points[i].at = first_at + samples[places ? (size_t)places[i].value : i].value;
     free(places);
     return points[column->count - 1].at == column->last_at;
 }

@@ -165,40 +165,58 @@ static inline uint64_t get_bits(const unsigned char *bits, size_t size, size_t *
 {
     uint64_t word = 0;
     size_t byte = *at / 8;
-    if (byte + sizeof word <= size)
+    if (__builtin_expect(byte + sizeof word <= size, 1)) {
         memcpy(&word, bits + byte, sizeof word);
-    else if (byte < size)
-        memcpy(&word, bits + byte, size - byte);
-    word = low_bits(le64toh(word) >> *at % 8, count);
+        word = le64toh(word);
+    } else {
+        for (size_t i = size; i > byte; i--)
+            word = word << 8 | bits[i - 1];
+    }
+    word = low_bits(word >> *at % 8, count);
     *at += count;
     return word;
+}
+
+/* Sets the values from the second on to their misses, in zigzag form. False if the bits are too few or too many. */
+static bool get_misses(const struct jt_sequence *s, const unsigned char *symbols, const unsigned char *bits,
+                       struct jt_point *points)
+{
+    const unsigned shift = s->form & SHIFT;
+    const size_t size = s->bits_size, count = s->count;
+    size_t at = 0;
+    for (size_t i = 1; i < count; i++) {
+        /* Without a branch, which noise would make a toss-up. */
+        unsigned symbol = symbols[i - 1], more = (symbol / 4 - 2) & -(unsigned)(symbol >= DIRECT_SYMBOLS);
+        unsigned plain = shift + more;
+        uint64_t high = symbol - 4 * more - (symbol >= DIRECT_SYMBOLS) * 4, low;
+        if (plain <= BITS_AT_ONCE) {
+            low = get_bits(bits, size, &at, plain);
+        } else if (plain < 64) {
+            low = get_bits(bits, size, &at, BITS_AT_ONCE);
+            low |= get_bits(bits, size, &at, plain - BITS_AT_ONCE) << BITS_AT_ONCE;
+        } else {
+            return false;
+        }
+        points[i].value = (int64_t)(high << plain | low);
+    }
+    return (at + 7) / 8 == size;
 }
 
 bool jt_sequence_read(const struct jt_sequence *sequence, const unsigned char *symbols, const unsigned char *bits,
                       int64_t most, struct jt_point *points)
 {
     const struct jt_sequence s = *sequence;
-    const unsigned shift = s.form & SHIFT;
+    const bool misses = (s.form & SHIFT) != NO_MISSES;
     const uint64_t follows = s.form & FOLLOWS ? UINT64_MAX : 0;
     uint64_t value = s.first, highest = value, last = 0;
-    size_t at = 0;
+    if (misses && !get_misses(&s, symbols + s.symbols_at, bits + s.bits_at, points))
+        return false;
     points[0].value = (int64_t)value;
     for (size_t i = 1; i < s.count; i++) {
-        uint64_t miss = 0;
-        if (shift != NO_MISSES) {
-            unsigned symbol = symbols[s.symbols_at + i - 1], more = symbol < DIRECT_SYMBOLS ? 0 : symbol / 4 - 2;
-            unsigned plain = shift + more, first = plain < BITS_AT_ONCE ? plain : BITS_AT_ONCE;
-            if (plain > 63)
-                return false;
-            miss = (uint64_t)(more ? 4 + symbol % 4 : symbol) << plain;
-            miss |= get_bits(bits + s.bits_at, s.bits_size, &at, first);
-            if (plain > first)
-                miss |= get_bits(bits + s.bits_at, s.bits_size, &at, plain - first) << first;
-        }
-        last = (last & follows) + jt_unzigzag(miss);
+        last = (last & follows) + (misses ? jt_unzigzag((uint64_t)points[i].value) : 0);
         value += (last + predicted(s.slope, &points[i])) * s.divisor;
         highest = value > highest ? value : highest;
         points[i].value = (int64_t)value;
     }
-    return (at + 7) / 8 == s.bits_size && highest <= (uint64_t)most;
+    return highest <= (uint64_t)most;
 }

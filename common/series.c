@@ -49,7 +49,10 @@ int64_t jt_series_last(const struct jt_series *series, unsigned metric, unsigned
 
 struct jt_column *jt_series_column(struct jt_series *series, unsigned metric, unsigned device)
 {
+    if (is_at(series, series->next, metric, device))
+        return &series->columns[series->next++];
     size_t place = place_of(series, metric, device);
+    series->next = place + 1;
     if (!is_at(series, place, metric, device)) {
         series->columns = jt_grow(series->columns, series->count, sizeof *series->columns);
         memmove(series->columns + place + 1, series->columns + place,

@@ -28,6 +28,7 @@ struct jt_series_source {
 struct jt_series {
     struct jt_column *columns;
     size_t count;
+    size_t next; /* after the column last asked for by jt_series_column, since they mostly come in order */
     struct jt_series_source *source; /* or NULL. With one, the series is settled and takes no points. */
 };
 

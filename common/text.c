@@ -85,9 +85,12 @@ char *jt_text_printable(const char *text)
 
 bool jt_text_is_name(const char *text)
 {
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-    size_t length = strspn(text, ALPHANUMERIC "._-+[]");
-    return strspn(text, ALPHANUMERIC) > 0 && text[length] == '\0' && length <= JT_NAME_MAX;
+    size_t length = 0;
+    for (char c; (c = text[length]); length++) /* strspn would build a table for each of every record's names */
+        if (!(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z') && !(c >= '0' && c <= '9') &&
+            !(length && strchr("._-+[]", c)))
+            return false;
+    return length > 0 && length <= JT_NAME_MAX;
 }
 
 void jt_nearest_offer(struct jt_nearest *nearest, const char *known)

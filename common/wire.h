@@ -49,13 +49,16 @@ static inline uint64_t jt_get_fixed(struct jt_wire *in, size_t size)
 static inline uint64_t jt_get_varint(struct jt_wire *in, uint64_t most)
 {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && in->at < in->end && !in->bad; shift += 7) {
-        uint64_t byte = *in->at++;
+    const unsigned char *at = in->at, *end = in->bad ? at : in->end;
+    for (unsigned shift = 0; shift < 64 && at < end; shift += 7) {
+        uint64_t byte = *at++;
         value |= (byte & 0x7f) << shift;
-        if (byte < 0x80 && value <= most)
-            return value;
-        if (byte < 0x80)
+        if (byte >= 0x80)
+            continue;
+        if (value > most)
             break;
+        in->at = at;
+        return value;
     }
     in->bad = true;
     return 0;

@@ -1,6 +1,7 @@
 #include "ingest/service.h"
 
 #include <errno.h>
+#include <malloc.h>
 
 #include "common/db/open.h"
 #include "common/identity.h"
@@ -13,6 +14,7 @@
 #include "ingest/settle.h"
 #include "ingest/source.h"
 
+#define KEPT_FREE (16 << 20)
 #define IDLE_PAUSE 250
 #define RETRY_PAUSE (2 * JT_SECOND)
 
@@ -141,6 +143,9 @@ static int only_compact(const struct jt_settings *settings, int stop_fd, struct 
 
 int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
 {
+    /* Otherwise glibc hands each decoded column back to the kernel, and a third of the time goes on page faults. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_FREE / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE);
     if (compact && !once)
         return only_compact(settings, stop_fd, err);
     struct service service = { .settings = settings, .settler = jt_settler_new(settings) };

@@ -83,18 +83,18 @@ static int get_ready(struct jt_settler *settler, struct jt_db *db, struct jt_err
 
 /* The rows of read_key_records.sql. */
 struct records {
-    struct jt_cursor cursor;
+    struct jt_db *db;
+    PGresult *row;
     int more;
 };
 
 static int read_observations(struct records *records, size_t place, struct jt_shelves *shelves,
                              struct jt_observations *observations, struct jt_error *err)
 {
-    struct jt_cursor *c = &records->cursor;
-    for (; records->more > 0 && jt_raw_number_at(c->result, c->row, 1) == (int64_t)place;
-         records->more = jt_cursor_next(c, err))
-        if (jt_shelves_add(shelves, observations, PQgetvalue(c->result, c->row, 0),
-                           (size_t)PQgetlength(c->result, c->row, 0), err) < 0)
+    for (; records->more > 0 && jt_raw_number_at(records->row, 0, 1) == (int64_t)place;
+         records->more = jt_db_next_row(records->db, &records->row, err))
+        if (jt_shelves_add(shelves, observations, PQgetvalue(records->row, 0, 0),
+                           (size_t)PQgetlength(records->row, 0, 0), err) < 0)
             return -1;
     return records->more < 0 ? -1 : 0;
 }
@@ -142,18 +142,20 @@ static int derive(struct jt_settler *settler, const json_t *facts, struct record
 static int derive_all(struct jt_settler *settler, struct jt_db *db, const json_t *keys, const json_t *facts,
                       struct jt_error *err)
 {
-    struct records records = { { db, "FETCH 32 FROM key_records" } };
+    struct records records = { db };
     bool observed = false;
     for (size_t i = 0; i < json_array_size(facts); i++)
         observed |= json_is_true(json_object_get(json_array_get(facts, i), "observed"));
-    if (observed)
-        records.more =
-            jt_db_do_for(db, jt_sql_read_key_records, keys, err) < 0 ? -1 : jt_cursor_next(&records.cursor, err);
+    if (observed) {
+        char *text = json_dumps(keys, JSON_COMPACT);
+        records.more = jt_db_stream(db, jt_sql_read_key_records, JT_PARAMS(text), err) < 0 ? -1 : jt_db_next_row(db, &records.row, err);
+        free(text);
+    }
     int result = records.more < 0 ? -1 : 0;
     for (size_t i = 0; result == 0 && i < json_array_size(facts); i++)
         result = derive(settler, json_array_get(facts, i), &records, i, err);
-    PQclear(records.cursor.result);
-    return result == 0 && observed ? jt_db_script(db, "CLOSE key_records", err) : result;
+    jt_db_end_stream(db, records.row);
+    return result;
 }
 
 static int settle_keys(struct jt_settler *settler, struct jt_db *db, const json_t *keys, struct jt_error *err)

@@ -19,13 +19,12 @@ static const struct jt_option options[] = {
 static int read_stored(void *db, const char *cluster, const char *raw_id, const char *owner,
                        struct jt_shelves *shelves, struct jt_observations *list, struct jt_error *err)
 {
-    PGresult *result = jt_db_binary(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner), err);
-    int status = result ? 0 : -1;
-    for (int row = 0; status == 0 && row < PQntuples(result); row++)
-        status =
-            jt_shelves_add(shelves, list, PQgetvalue(result, row, 0), (size_t)PQgetlength(result, row, 0), err);
-    PQclear(result);
-    return status;
+    PGresult *row = NULL;
+    int result = jt_db_stream(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner), err);
+    while (result == 0 && (result = jt_db_next_row(db, &row, err)) > 0)
+        result = jt_shelves_add(shelves, list, PQgetvalue(row, 0, 0), (size_t)PQgetlength(row, 0, 0), err);
+    jt_db_end_stream(db, row);
+    return result;
 }
 
 static int next_start(void *db, const char *cluster, const char *raw_id, int64_t after, int64_t *start,

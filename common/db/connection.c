@@ -184,6 +184,30 @@ PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params param
     return query(db, sql, params, true, err);
 }
 
+int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    bool sent = PQsendQueryParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
+    return sent && PQsetSingleRowMode(db->conn) ? 0 : fail_query(db, NULL, err);
+}
+
+int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err)
+{
+    PQclear(*row);
+    *row = PQgetResult(db->conn);
+    if (PQresultStatus(*row) == PGRES_SINGLE_TUPLE)
+        return 1;
+    int status = discard(checked(db, *row, err));
+    *row = NULL;
+    return status;
+}
+
+void jt_db_end_stream(struct jt_db *db, PGresult *row)
+{
+    do
+        PQclear(row);
+    while ((row = PQgetResult(db->conn)));
+}
+
 json_t *jt_db_rows(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
     PGresult *result = query(db, sql, params, false, err);

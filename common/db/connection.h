@@ -42,6 +42,11 @@ json_t *jt_db_rows_for(struct jt_db *db, const char *sql, const json_t *param, s
 int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err);
 /* The result in binary form, for the caller to PQclear; or NULL. */
 PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
+/* The same a row at a time, while the server works on the next. *row starts as NULL; after the last, 0 is returned.
+ * The connection takes nothing else until the stream is ended, which it must be after a failure too. */
+int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
+int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err);
+void jt_db_end_stream(struct jt_db *db, PGresult *row);
 
 /* Runs a COPY ... FROM STDIN with these bytes. */
 int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err);

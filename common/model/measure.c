@@ -32,6 +32,11 @@ static void add_device_memory(struct jt_timeline *timeline, const struct jt_slic
 
 static int64_t peak_with_apus(const struct jt_slices *slices, enum jt_metric metric)
 {
+    bool apus = false;
+    for (size_t s = 0; s < slices->count; s++)
+        apus |= slices->items[s].observation->facts.gpu_shares_memory;
+    if (!apus)
+        return jt_walk_peak(JT_WALK(slices, metric));
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(JT_WALK(slices, metric), &timeline);
     if (!jt_timeline_is_empty(&timeline))

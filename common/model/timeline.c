@@ -5,22 +5,35 @@
 #include "common/memory.h"
 #include "common/times.h"
 
+/* Only if it changes *level. There must be room for it anyway. */
+static inline void put_step(struct jt_stairs *stairs, int64_t *level, int64_t at, int64_t next)
+{
+    stairs->steps[stairs->count] = (struct jt_step){ at, next };
+    stairs->count += next != *level;
+    *level = next;
+}
+
 /* Frees both. */
 static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
 {
     struct jt_stairs sum = { jt_resize(NULL, (a.count + b.count) * sizeof *sum.steps) };
     int64_t left = JT_UNKNOWN, right = JT_UNKNOWN, level = JT_UNKNOWN;
-    for (size_t i = 0, j = 0; i < a.count || j < b.count;) {
-        int64_t next_a = i < a.count ? a.steps[i].at : INT64_MAX, next_b = j < b.count ? b.steps[j].at : INT64_MAX;
-        if (next_a <= next_b && i < a.count)
-            left = a.steps[i++].level;
-        if (next_b <= next_a && j < b.count)
-            right = b.steps[j++].level;
-        if (jt_add(left, right) == level)
-            continue;
-        level = jt_add(left, right);
-        sum.steps[sum.count++] = (struct jt_step){ next_a < next_b ? next_a : next_b, level };
+    size_t i = 0, j = 0;
+    /* Without branches: which of two nodes has the next sample is a toss-up. */
+    while (i < a.count && j < b.count) {
+        const struct jt_step x = a.steps[i], y = b.steps[j];
+        const int64_t from_a = -(int64_t)(x.at <= y.at), from_b = -(int64_t)(y.at <= x.at);
+        left = (x.level & from_a) | (left & ~from_a);
+        right = (y.level & from_b) | (right & ~from_b);
+        i += from_a & 1;
+        j += from_b & 1;
+        put_step(&sum, &level, x.at < y.at ? x.at : y.at, jt_add(left, right));
     }
+    /* The other has ended, and so in a gap. */
+    for (; i < a.count; i++)
+        put_step(&sum, &level, a.steps[i].at, a.steps[i].level);
+    for (; j < b.count; j++)
+        put_step(&sum, &level, b.steps[j].at, b.steps[j].level);
     free(a.steps);
     free(b.steps);
     return sum;
@@ -71,7 +84,6 @@ struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64
         if (!jt_known(level))
             continue;
         totals.length += length;
-        totals.area += (double)level * (double)length;
         totals.peak = jt_max(totals.peak, level);
         if (level > cap)
             excess += (__int128)(level - cap) * length;

@@ -26,7 +26,6 @@ struct jt_timeline_totals {
     int64_t length; /* of time in which anything held */
     int64_t peak;   /* of the sum of levels; JT_UNKNOWN if nothing ever held */
     int64_t excess; /* the sum's part above the cap, times seconds */
-    double area;    /* the sum, times milliseconds */
 };
 
 void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level); /* for the next */

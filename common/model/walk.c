@@ -116,12 +116,18 @@ int64_t jt_counter_at(const struct jt_column *column, int64_t at)
     return value;
 }
 
+/* Whether the column's highest value is known, and lies in the walk's present stretch. */
+static bool holds_highest(const struct jt_walk *walk, const struct jt_column *column)
+{
+    return walk->observation->series.source && jt_known(column->highest) && !jt_known(walk->from) &&
+           walk->to >= column->last_at;
+}
+
 int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter)
 {
-    const struct jt_series *series = &walk->observation->series;
-    if (series->source && jt_known(counter->highest) && !jt_known(walk->from) && walk->to >= counter->last_at)
+    if (holds_highest(walk, counter))
         return counter->highest;
-    counter = jt_series_find(series, counter->metric, counter->device);
+    counter = jt_series_find(&walk->observation->series, counter->metric, counter->device);
     return jt_counter_at(counter, walk->to) - jt_counter_at(counter, walk->from);
 }
 
@@ -143,33 +149,29 @@ int64_t jt_walk_length(struct jt_walk walk)
 
 int64_t jt_walk_peak(struct jt_walk walk)
 {
+    struct jt_walk only = walk;
+    if (walk.slices->count == 1 && jt_walk_skim(&only) && holds_highest(&only, only.column))
+        return only.column->highest;
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(walk, &timeline);
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }
 
-/* Of the samples that stand for at most `longest`. Returns how many those are. */
-static size_t add_levels(struct jt_walk walk, int64_t longest, struct jt_timeline *timeline)
+/* The time for which a sample of a gauge stands. Returns false if that is none of the walk's. */
+static inline bool stands_for(const struct jt_walk *walk, size_t place, int64_t *from, int64_t *to)
 {
-    size_t added = 0;
-    while (jt_walk_next(&walk))
-        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count; i++) {
-            const struct jt_point *point = &walk.column->points[i];
-            int64_t from = jt_max(i ? point[-1].at : point->at - 1, walk.from);
-            int64_t to = point->at < walk.to ? point->at : walk.to;
-            if (from >= walk.to)
-                break;
-            if (from >= to || to - from > longest)
-                continue;
-            jt_timeline_add(timeline, from, to, point->value);
-            added++;
-        }
-    return added;
+    const struct jt_point *point = &walk->column->points[place];
+    *from = jt_max(place ? point[-1].at : point->at - 1, walk->from);
+    *to = point->at < walk->to ? point->at : walk->to;
+    return *from < walk->to;
 }
 
 void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
 {
-    add_levels(walk, INT64_MAX, timeline);
+    int64_t from, to;
+    while (jt_walk_next(&walk))
+        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+            jt_timeline_add(timeline, from, to, walk.column->points[i].value);
 }
 
 /* With a known `above`, only whether the rate is over that. */
@@ -208,9 +210,17 @@ double jt_walk_mean(struct jt_walk walk)
         first = jt_min(first, jt_max(s->from, s->observation->first_at));
         last = jt_max(last, jt_min(s->to, s->observation->last_at));
     }
-    struct jt_timeline timeline = { 0 };
-    size_t samples = add_levels(walk, longest, &timeline);
-    struct jt_timeline_totals totals = jt_timeline_finish(&timeline, INT64_MAX);
-    bool telling = samples >= MEAN_SAMPLES_LEAST && totals.length >= (last - first) / 2;
-    return telling ? totals.area / (double)totals.length : __builtin_nan("");
+    struct jt_timeline sampled = { 0 };
+    size_t samples = 0;
+    double area = 0;
+    int64_t from, to;
+    while (jt_walk_next(&walk))
+        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+            if (from < to && to - from <= longest) {
+                jt_timeline_add(&sampled, from, to, 0);
+                area += (double)walk.column->points[i].value * (double)(to - from);
+                samples++;
+            }
+    int64_t length = jt_timeline_finish(&sampled, 0).length;
+    return samples >= MEAN_SAMPLES_LEAST && length >= (last - first) / 2 ? area / (double)length : __builtin_nan("");
 }

@@ -1,6 +1,5 @@
 -- $1: job keys, as JSON. As read_records.sql for each of them in turn, with its place in the list, from 0.
-DECLARE key_records NO SCROLL CURSOR FOR
-SELECT (SELECT string_agg(record, ''::bytea) FROM node_record WHERE observation_id = o.id), place - 1
+SELECT (SELECT string_agg(record, ''::bytea ORDER BY at) FROM node_record WHERE observation_id = o.id), place - 1
 FROM ROWS FROM (json_to_recordset($1::json) AS (cluster text, raw_id text, owner text))
          WITH ORDINALITY AS k (cluster, raw_id, owner, place),
      LATERAL (SELECT id FROM observation o

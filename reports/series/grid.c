@@ -20,31 +20,40 @@ struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
     return (struct jt_grid){ from, from + span, step, (size_t)((span + step - 1) / step) };
 }
 
-/* *step is where the last stretch ended. Stretches come in order, which saves a division for each. */
-static void hold(const struct jt_grid *grid, struct jt_grid_cell *cells, int64_t *step, int64_t from, int64_t to,
-                 double level)
+/* Stretches come in order. The cell that they are in is kept at hand, since most fall wholly into it. */
+struct filling {
+    const struct jt_grid *grid;
+    struct jt_grid_cell *place, cell;
+    int64_t end; /* of the cell */
+};
+
+static struct filling begin_filling(const struct jt_grid *grid, struct jt_grid_cell *cells)
 {
-    from = jt_max(from, grid->from);
-    to = jt_min(to, grid->to);
+    return (struct filling){ grid, cells, *cells, grid->from + grid->step };
+}
+
+static inline __attribute__((always_inline)) void hold(struct filling *f, int64_t from, int64_t to, double level)
+{
+    from = jt_max(from, f->grid->from);
+    to = to < f->grid->to ? to : f->grid->to;
     while (from < to) {
-        while (grid->from + (*step + 1) * grid->step <= from)
-            ++*step;
-        int64_t end = jt_min(to, grid->from + (*step + 1) * grid->step);
-        struct jt_grid_cell *cell = &cells[*step];
-        if (!cell->covered)
-            cell->first = from;
-        if (level > cell->peak)
-            cell->peak = level;
-        cell->amount += level * (double)(end - from);
-        cell->covered += end - from;
-        from = cell->last = end;
+        for (; f->end <= from; f->end += f->grid->step) {
+            *f->place++ = f->cell;
+            f->cell = *f->place;
+        }
+        int64_t end = to < f->end ? to : f->end;
+        f->cell.first = f->cell.covered ? f->cell.first : from;
+        f->cell.peak = level > f->cell.peak ? level : f->cell.peak;
+        f->cell.amount += level * (double)(end - from);
+        f->cell.covered += end - from;
+        from = f->cell.last = end;
     }
 }
 
 void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
                    const struct jt_column *gauge, int64_t longest)
 {
-    int64_t step = 0;
+    struct filling filling = begin_filling(grid, cells);
     for (size_t i = 0; i < gauge->count; i++) {
         /* A sample stands for the time since the one before, or after a gap for its own moment. */
         const struct jt_point *point = &gauge->points[i];
@@ -53,8 +62,9 @@ void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const
         from = jt_max(from, slice->from);
         if (from >= to || to < grid->from - EDGE || from > grid->to + EDGE)
             continue;
-        hold(grid, cells, &step, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
+        hold(&filling, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
     }
+    *filling.place = filling.cell;
 }
 
 /* Counters never fall, so a lower reading is one that missed something. */
@@ -75,16 +85,21 @@ static int64_t growth_until(struct reader *reader, int64_t at)
 void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
                   const struct jt_column *counter, const struct jt_column *per, int64_t longest)
 {
-    struct reader part = { counter }, whole = { per };
-    int64_t step = 0;
-    for (size_t i = 0; i < counter->count; i++) {
-        int64_t to = counter->points[i].at, from = i ? counter->points[i - 1].at : to;
-        int64_t grown = growth_until(&part, to), basis = per ? growth_until(&whole, to) : to - from;
-        if (!i || to - from > longest || basis <= 0)
-            continue;
-        double level = (double)grown / (double)basis;
-        hold(grid, cells, &step, jt_max(from, slice->from), jt_min(to, slice->to), per ? fmin(level, 1) : level);
+    struct reader whole = { per };
+    struct filling filling = begin_filling(grid, cells);
+    const struct jt_point *points = counter->points;
+    const int64_t first = slice->from, last = slice->to;
+    int64_t value = points[0].value;
+    if (per)
+        growth_until(&whole, points[0].at);
+    for (size_t i = 1, count = counter->count; i < count; i++) {
+        int64_t to = points[i].at, from = points[i - 1].at, grown = jt_max(points[i].value - value, 0);
+        int64_t basis = per ? growth_until(&whole, to) : to - from;
+        value += grown;
+        if (to - from <= longest && basis > 0)
+            hold(&filling, jt_max(from, first), to < last ? to : last, (double)(per && grown > basis ? basis : grown) / (double)basis);
     }
+    *filling.place = filling.cell;
 }
 
 void jt_grid_add(const struct jt_grid *grid, struct jt_grid_cell *total, const struct jt_grid_cell *part)

@@ -1,0 +1,197 @@
+"""What ingest and PostgreSQL cost together, with fsync on. Usage: ingest_speed.py BUILD backlog|steady [SIZE]
+
+backlog  empties a prefilled topic and compacts it, at SIZE and at a tenth of it, beside VictoriaMetrics
+steady   runs 10,000 nodes in real time, on a database that holds their last two hours
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from pipeline import HOUR, cpu_seconds, peak_mb, pipeline, recent_stretch, show, show_growth, stamp
+from victoria import Victoria
+
+from support.fixtures import scratch_site
+from support.fleet import Fleet, differences
+from support.kafka import start_real_kafka
+from support.site import wait_for
+
+STORED_BYTES = """
+    SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+    WHERE relnamespace = 'jobtally'::regnamespace AND relkind = 'r' AND relname ~ '^(segment|observation|event|chunk_.*)$'"""
+# As if the samples had come when they were taken.
+BACKDATE = """
+    UPDATE observation o SET stored_at = now() - (to_timestamp({now}) - (SELECT min(at) FROM event WHERE observation_id = o.id))"""
+RUNNING = "SELECT DISTINCT cluster, raw_id, owner FROM run WHERE ended_at IS NULL"
+
+
+def empty_backlog(build, brokers, nodes, with_peer):
+    with pipeline(build) as p:
+        site, topic = p.site, f"backlog{nodes}"
+        fleet = Fleet(site, nodes=nodes, span="4h", start=stamp(recent_stretch(5)), job_length="2h-4h")
+        records, jobs = site.folder / "records", site.folder / "jobs.json"
+        sent = fleet.play(kafka=brokers, kafka_topic=topic, file=records, jobcomp=jobs, truth=site.folder / "truth")
+        values = sent["values"]
+        os.sync()
+        wall, own, postgres, peak = p.once(
+            "--once", "--compact", "--kafka-brokers", brokers, "--kafka-topic", topic, "--kafka-group", topic
+        )
+        size = p.number(STORED_BYTES) / values
+        site.call("import", jobs)
+        truth = [json.loads(line) for line in (site.folder / "truth").read_text().splitlines()]
+        assert differences(site, truth) == [] and p.number("SELECT count(*) FROM chunk") == 0
+        cost = (own + postgres) / values * 1e9
+        print(f"A backlog of {nodes} nodes and 4 h: {values:,} values in {sent['messages']:,} messages")
+        show("  CPU a value: ingest + PostgreSQL, ns", f"{own / values * 1e9:.0f} + {postgres / values * 1e9:.0f}")
+        show("  ingest's peak memory, MB", f"{peak:.0f}", "under 200", peak < 200)
+        if with_peer:
+            show("  million values a second", f"{values / wall / 1e6:.2f}", "at least 2", values / wall >= 2e6)
+            peer_cpu, peer_size, peer_index = (x / values for x in Victoria(site).measure(records, values))
+            show("  VictoriaMetrics' CPU a value, ns", f"{peer_cpu * 1e9:.0f}")
+            show("  ours over that", f"{cost / peer_cpu / 1e9:.2f}", "at most 0.33", 3 * cost <= peer_cpu * 1e9)
+            show("  bytes a value, with events and indexes", f"{size:.2f}", "at most 1.2", size <= 1.2)
+            show(
+                "  VictoriaMetrics' bytes a value: series + index",
+                f"{peer_size - peer_index:.2f} + {peer_index:.2f}",
+            )
+            show("  ours over that", f"{size / peer_size:.2f}", "at most 1.1", size <= 1.1 * peer_size)
+            _, own, postgres, _ = p.once("--compact", "--full-detail", "0s")
+            site.sql("VACUUM FULL segment")
+            show("  downsampling: CPU a value, ns", f"{(own + postgres) / values * 1e9:.0f}")
+            show("  bytes a value after it", f"{p.number(STORED_BYTES) / values:.2f}")
+        return values, wall, cost * values, peak
+
+
+def backlog(build, size):
+    with scratch_site(build) as host:
+        brokers = start_real_kafka(host)
+        nodes = max(round(800 * size), 10)
+        small = empty_backlog(build, brokers, nodes // 10, with_peer=False)
+        large = empty_backlog(build, brokers, nodes, with_peer=True)
+    work, wall, cpu, memory = zip(small, large, strict=True)
+    show_growth(work, time=wall, CPU_time=cpu, memory=memory)
+
+
+def report_delays(site, since, seconds, sim_now):
+    """For each job that ends meanwhile, how long after its last node's end the database shows it as ended."""
+    query = f"""SELECT raw_id, extract(epoch FROM ended_at) FROM jobtally.run
+                WHERE ended_at > to_timestamp({since}) AND NOT (detail->>'end_missed' IS NOT DISTINCT FROM 'true')"""
+    delays, until = {}, time.monotonic() + seconds
+    with subprocess.Popen(
+        ["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True
+    ) as watch:
+        while time.monotonic() < until:
+            print(query, "; SELECT 'end';", file=watch.stdin, flush=True)
+            while (line := watch.stdout.readline()) != "end\n":
+                raw_id, ended_at = line.split("|")
+                delays.setdefault(raw_id, sim_now() - float(ended_at))
+            time.sleep(0.05)
+    return sorted(delays.values())
+
+
+def fill_history(p, fleet, seconds):
+    """Leaves the first hour in segments and the second in chunks. Returns the values in each, and ingest's peak."""
+    site, values = p.site, []
+    ingest = site.start("jobtally-ingest", "--spool", site.spool)
+    for hour, stop in enumerate((HOUR, seconds)):
+        values.append(fleet.play(to_spool=site.spool, skip=f"{hour * HOUR}s", stop=f"{stop}s")["values"])
+        wait_for(lambda: not any(site.spool.glob("*.jtr")), "the history", 240)
+        if hour == 0:
+            p.once("--compact")
+    wait_for(lambda: not p.number("SELECT count(*) FROM unsettled WHERE due_at <= now()"), "settling", 120)
+    peak = peak_mb(ingest)
+    ingest.stop()
+    return values, peak
+
+
+def stream(p, fleet, brokers, start, history, window):
+    """Every running job is made due for a refresh, so that refreshing takes all the time that it may."""
+    site, warm_up, watching = p.site, 12, 15
+    kafka = {"kafka": brokers, "kafka_topic": "live", "jobcomp_to": "completions"}
+    stop = history + warm_up + window + watching + 2
+    command = fleet.command(**kafka, skip=f"{history}s", stop=f"{stop}s", speed=1, gated=True)
+    with subprocess.Popen(command, env=site.env, stdin=-1, stdout=-1, text=True) as live:
+        ingest = site.start(
+            "jobtally-ingest", "--kafka-brokers", brokers, "--kafka-topic", "live", "--jobcomp-topic", "completions"
+        )
+        site.sql(BACKDATE.format(now=start + history))
+        site.sql(
+            f"INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at) SELECT *, now() + interval '1 h', to_timestamp(random()) FROM ({RUNNING}) r"
+            " ON CONFLICT (cluster, raw_id, owner) DO UPDATE SET refresh_at = excluded.refresh_at"
+        )
+        wait_for(lambda: "pipe" in Path(f"/proc/{live.pid}/wchan").read_text(), "the fleet to reach its gate", 120)
+        began = time.monotonic()
+        live.stdin.close()
+        time.sleep(warm_up)
+        waiting = "SELECT count(*) FROM unsettled WHERE refresh_at < '1971-01-01'"
+        counts = [p.number(waiting), p.number("SELECT count(*) FROM run WHERE ended_at IS NOT NULL")]
+        before = cpu_seconds(ingest.process.pid), p.postgres_seconds()
+        time.sleep(window)
+        own, postgres = cpu_seconds(ingest.process.pid) - before[0], p.postgres_seconds() - before[1]
+        refreshed = counts[0] - p.number(waiting)
+        ended = p.number("SELECT count(*) FROM run WHERE ended_at IS NOT NULL") - counts[1]
+
+        def sim_now():
+            return start + history + time.monotonic() - began
+
+        delays = report_delays(site, sim_now(), watching, sim_now)
+        sent = json.loads(live.stdout.read())
+    peak = peak_mb(ingest)
+    ingest.stop()
+    return (
+        own / window,
+        postgres / window,
+        refreshed / window,
+        ended / window,
+        sent["values"] / (stop - history),
+        delays,
+        peak,
+    )
+
+
+def steady(build, size):
+    with pipeline(build) as p:
+        site, nodes, history, window = p.site, max(round(10000 * size), 10), 2 * HOUR - 120, 45
+        start = recent_stretch(3)
+        fleet = Fleet(site, nodes=nodes, span="26h", start=stamp(start), job_length="1m-24h")
+        values, first_peak = fill_history(p, fleet, history)
+        brokers = start_real_kafka(site)
+        own, postgres, refreshes, ends, rate, delays, peak = stream(p, fleet, brokers, start, history, window)
+        running = p.number(f"SELECT count(*) FROM ({RUNNING}) r")
+        _, *cpu, compacting_peak = p.once("--compact")
+        compacting = sum(cpu) / values[1] * rate
+        # Jobs that end in the window are young. In the long run, every value is read once more when its job ends.
+        site.sql("DELETE FROM unsettled")
+        site.sql(f"INSERT INTO unsettled SELECT *, now() FROM ({RUNNING}) r WHERE raw_id LIKE '%0'")
+        hours = p.number("SELECT sum(covered_ms) / 3.6e6 FROM run JOIN unsettled USING (cluster, raw_id, owner)")
+        _, *cpu, settling_peak = p.once("--once", "--compact-interval", "24h")
+        ending = sum(cpu) / hours * nodes / HOUR
+    total, peak = own + postgres + compacting + ending, max(peak, first_peak, compacting_peak, settling_peak)
+    print(
+        f"{nodes} nodes in real time: {rate:,.0f} values a second, {ends * 86400:,.0f} jobs a day, {sum(values):,} stored"
+    )
+    show("  streaming and refreshing: ingest + PostgreSQL, % of a core", f"{own * 100:.1f} + {postgres * 100:.1f}")
+    show("  compacting an hour, spread over the hour", f"{compacting * 100:.1f}")
+    show("  settling long jobs at their end, likewise", f"{ending * 100:.1f}")
+    show("  together", f"{total * 100:.1f}", "at most 10", total <= 0.1)
+    show("  ingest's peak memory, MB", f"{peak:.0f}", "under 200", peak < 200)
+    show(
+        f"  minutes to refresh all {running:.0f} running jobs",
+        f"{running / refreshes / 60:.0f}" if refreshes else "at once",
+    )
+    if delays:
+        figure = f"{delays[len(delays) // 2]:.2f}, {delays[-1]:.2f}"
+        show(
+            f"  from the end of {len(delays)} jobs to the report: median, most, s",
+            figure,
+            "under 2",
+            delays[-1] < 2,
+        )
+
+
+if __name__ == "__main__":
+    parts = {"backlog": backlog, "steady": steady}
+    parts[sys.argv[2]](Path(sys.argv[1]).resolve(), float(sys.argv[3]) if len(sys.argv) > 3 else 1)
