@@ -7,6 +7,9 @@ DECLARE
                               'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change';
     wanted record;
 BEGIN
+    -- A dump that was restored without its rights leaves these open to all.
+    EXECUTE (SELECT 'REVOKE ALL ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ') || ' FROM PUBLIC'
+             FROM pg_proc WHERE pronamespace = 'jobtally'::regnamespace AND prosecdef);
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY['SELECT ON kafka_position, missed_offsets']),
         ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund',

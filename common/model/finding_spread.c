@@ -101,7 +101,7 @@ static bool is_uneven(const struct jt_case *c, const struct spread *spread)
 static struct spread over_gpus(const struct jt_case *c)
 {
     struct spread spread = { "GPU" };
-    for (const struct jt_gpu_story *gpu = c->gpus; gpu < c->gpus + c->gpu_count; gpu++)
+    for (const struct jt_gpu_story *gpu = c->gpus; gpu && gpu < c->gpus + c->gpu_count; gpu++)
         if (gpu->watched_well && gpu->load >= jt_threshold(c->settings, JT_IDLE_GPU_BELOW))
             add_load(&spread, gpu->node->host, gpu->load);
     return spread;

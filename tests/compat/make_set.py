@@ -43,6 +43,7 @@ def rows():
         row(2, seconds=HOUR // 2, cpus=2, User="bob"),
         row(3, cpus=4, State="REQUEUED", NodeList="n2"),
         row(3, START + 2 * HOUR, cpus=4, NodeList="n2"),
+        row(5, seconds=0, User="carol"),  # pseudonymised
         row(4, cpus=1, User="bob", NodeList="n3"),  # corrected to 3 CPUs and another account
     ]
 
@@ -73,6 +74,7 @@ EXPECTED = {
     "tokens": ["portal"],
     "set_aside_bytes": [len(NEWER)],
     "later_metric": [77],
+    "departed": ["carol"],
 }
 
 
@@ -106,8 +108,14 @@ def fill(site, folder):
         shutil.copy(path, folder / "spool")
     records, own = stream()
     (folder / "stream.jtr.gz").write_bytes(gzip.compress(b"".join(records), mtime=0))
-    drop(site.spool, [*records, *own, NEWER])
+    third = len(records) // 3  # for each stage of storage
+    for part, flags in ((records[:third], ["--full-detail", "0s"]), (records[third : 2 * third], [])):
+        drop(site.spool, part)
+        site.ingest("--compact", *flags)
+    drop(site.spool, [*records[2 * third :], *own, NEWER])
     account_for(site, *rows(), status=1)
+    assert site.sql("SELECT count(DISTINCT detailed_since IS NULL) FROM segment") == "2"
+    assert site.sql("SELECT count(*) FROM unmerged_chunk") != "0"
     for command in (
         "allocation grant physics --hours 1000 --period 2026",
         "allocation grant physics --hours 5 --period 2026-03",
@@ -116,12 +124,15 @@ def fill(site, folder):
         "allocation refund 1 --hours 5 --reason outage",
         "allocation correct 4 --cpus 3 --account biology --reason misread",
         "token create --name portal --portal --expires never",
+        "pseudonymise carol --yes",
     ):
         site.call(*command.split())
 
 
 def main(build, name):
     folder = Path(__file__).parent / name
+    if folder.exists():
+        sys.exit(f"{folder} exists, and a set never changes")
     folder.mkdir()
     with scratch_site(Path(build).resolve()) as site:
         fill(site, folder)

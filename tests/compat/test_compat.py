@@ -49,6 +49,10 @@ def assert_whole(site, expected):
     assert site.json("allocation", "accounts", "physics")["accounts"][0]["members"] == expected["members"]
     assert [row["bytes"] for row in site.json("set-aside", "list")["records"]] == expected["set_aside_bytes"]
     assert_later_fields_are_kept(site, expected)
+    for user in expected.get("departed", []):
+        late = f"JobID|User|Start|End|NCPUS|State\n9|{user}|1700000000|1700000000|1|FAILED\n"
+        site.call("import", "-", input=late)
+        assert site.json("job", 9)["user"].startswith("former-")
     # The collector's job has no record of a scheduler, which the audit points out once it is a day old.
     found = site.json("audit", status=None)["items"]
     assert {(item["kind"], item["job_id"]) for item in found if item["discrepancy"]} <= {

@@ -12,6 +12,8 @@
 #include "common/ini_file.h"
 #include "common/memory.h"
 #include "common/model/derive.h"
+#include "common/model/shelves.h"
+#include "common/segment.h"
 #include "common/spool.h"
 #include "common/wire.h"
 #include "ingest/batch.h"
@@ -77,6 +79,57 @@ static void fuzz_record(const uint8_t *data, size_t size)
     jt_rate_book_init(&rates);
     derive(&(struct jt_statements){ 0 }, &observations, size % 2 ? "" : "alice", &rates);
     jt_rate_book_free(&rates);
+    jt_buffer_free(&bytes);
+}
+
+static void check_written_again(const struct jt_record *record, const struct jt_series *series, bool uncompressed)
+{
+    struct jt_buffer bytes = { 0 };
+    struct jt_series again = { 0 };
+    struct jt_record piece;
+    struct jt_error err;
+    jt_segment_write(&bytes, &record->subject, series, (struct jt_segment_options){ .uncompressed = uncompressed });
+    for (size_t at = 0; at < bytes.size; at += piece.size)
+        REQUIRE(jt_record_read(bytes.data + at, bytes.size - at, &piece, &err) == 0 &&
+                jt_segment_read(&piece, &again, &err) == 0);
+    REQUIRE(again.count == series->count);
+    for (size_t c = 0; c < again.count; c++)
+        REQUIRE(again.columns[c].count == series->columns[c].count &&
+                memcmp(again.columns[c].points, series->columns[c].points,
+                       again.columns[c].count * sizeof(struct jt_point)) == 0);
+    jt_series_free(&again);
+    jt_buffer_free(&bytes);
+}
+
+/* The input is a segment's body. One that is accepted survives being written again, and is worked into a run. One
+ * that is not may still be in the database, where it is read column by column. */
+static void fuzz_segment(const uint8_t *data, size_t size)
+{
+    struct jt_subject subject = { 0 };
+    struct jt_buffer bytes = { 0 };
+    struct jt_series series = { 0 };
+    struct jt_observations observations = { 0 };
+    struct jt_shelves *shelves = jt_shelves_new();
+    struct jt_rate_book rates;
+    struct jt_record record;
+    struct jt_error err;
+    jt_subject_set(&subject, "lab", "1", "n1");
+    jt_record_write(&bytes, JT_RECORD_SEGMENT, &subject, JT_DAY, &(struct jt_buffer){ (char *)data, size });
+    REQUIRE(jt_record_read(bytes.data, bytes.size, &record, &err) == 0);
+    bool good = jt_segment_read(&record, &series, &err) == 0;
+    if (good)
+        check_written_again(&record, &series, size % 2);
+    check_json_form(&record);
+    if (jt_shelves_add(shelves, &observations, bytes.data, bytes.size, &err) < 0) {
+        REQUIRE(!good);
+        jt_observations_free(&observations);
+    }
+    jt_rate_book_init(&rates);
+    derive(&(struct jt_statements){ 0 }, &observations, "", &rates);
+    REQUIRE(jt_shelves_check(shelves, &err) == 0 || !good);
+    jt_rate_book_free(&rates);
+    jt_shelves_free(shelves);
+    jt_series_free(&series);
     jt_buffer_free(&bytes);
 }
 
@@ -162,6 +215,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         void (*fuzz)(const uint8_t *data, size_t size);
     } targets[] = {
         { "record", fuzz_record },
+        { "segment", fuzz_segment },
         { "spool", fuzz_spool },
         { "settings", fuzz_settings },
         { "rates", fuzz_rates },

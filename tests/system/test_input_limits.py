@@ -1,5 +1,6 @@
 """Input past a stated limit is refused within a cap on memory and on CPU time, and what lies around it goes on."""
 
+import base64
 import gzip
 import json
 import struct
@@ -58,6 +59,28 @@ def test_a_file_past_a_limit(site, name):
     path.write_bytes(make())
     assert reason in site.call("import", path, status=1, under=capped(site)).stderr
     assert totals(site) == (1, 3600, 0)
+
+
+def zstd_of_zeros(blocks):
+    """A frame by RFC 8878, in which each four bytes stand for 128 KiB."""
+    heads = [(1 << 20 | 2 | (block == blocks - 1)).to_bytes(3, "little") for block in range(blocks)]
+    return b"\x28\xb5\x2f\xfd\0\x38" + b"\0".join(heads) + b"\0"
+
+
+def test_segments_past_a_limit_in_an_export(site):
+    def segment(token, samples, blocks):
+        """A sample every millisecond, of CPU time that stays 0."""
+        times, column = varint(0) + varint(1) + varint(1 << 16) + b"\0\0", b"\1\0\0\0\0\0"
+        body = b"\2" + varint(samples) + b"\1" + varint(samples - 1) + times + column + zstd_of_zeros(blocks)
+        record = Subject(1, "n1", token=token).record(128, START, body)
+        return {"type": "record", "data": {"bytes": base64.b64encode(record).decode()}}
+
+    honest, bomb, boast = segment(1, 2**17 + 1, 1), segment(2, 2**17 + 1, 100_000), segment(3, 2**23 + 1, 64)
+    lines = [{"jobtally_export": 1}, bomb, honest, boast, {"type": "end", "data": {"lines": 5}}]
+    text = "".join(json.dumps(line) + "\n" for line in lines)
+    refusals = site.call("import", "-", input=text, status=1, under=capped(site)).stderr
+    assert refusals.count("malformed, or more than 524288") == 2
+    assert site.sql("SELECT token FROM observation") == "1"
 
 
 def test_records_past_a_limit(site):
