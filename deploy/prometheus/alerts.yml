@@ -43,6 +43,12 @@ groups:
         annotations:
           summary: Input was set aside in the last hour
           description: See jobtally set-aside list.
+      - alert: JobtallyKafkaMessagesLost
+        expr: delta(jobtally_ingest_missed_offsets[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka removed messages before ingest read them
+          description: Samples or charges are missing. See "Missed offsets" in the manual's operations.md.
       - alert: JobtallyNodesSilent
         expr: jobtally_ingest_silent_nodes > 0
         for: 15m

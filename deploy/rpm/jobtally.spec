@@ -5,7 +5,9 @@
 %global about jobtally tells users what their jobs did with the machine, and admins who was\
 charged what.
 # Libraries that are loaded at run time have the same names on every distribution, unlike their packages.
-%global bits %[%{__isa_bits} == 64 ? "()(64bit)" : ""]
+%if %{__isa_bits} == 64
+%global bits ()(64bit)
+%endif
 
 Name:           jobtally
 Version:        @VERSION@
@@ -35,7 +37,7 @@ lines and the hook for Slurm and PBS.
 %package collector
 Summary:        Job accounting and performance reports for HPC: collector
 Requires:       %{name}-common = %{version}-%{release}
-Requires:       libcurl.so.4%{bits}
+Requires:       libcurl.so.4%{?bits}
 Requires(post): systemd
 %description collector
 %{about}
@@ -64,9 +66,9 @@ run, the unit for the API and web pages, alert rules and a dashboard.
 %package client
 Summary:        Job accounting and performance reports for HPC: commands
 Requires:       %{name}-common = %{version}-%{release}
-Requires:       libcurl.so.4%{bits}
+Requires:       libcurl.so.4%{?bits}
 Requires:       (tzdata or timezone)
-Recommends:     libpangocairo-1.0.so.0%{bits}
+Recommends:     libpangocairo-1.0.so.0%{?bits}
 Recommends:     (dejavu-sans-fonts or dejavu-fonts)
 %description client
 %{about}
