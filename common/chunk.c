@@ -37,7 +37,8 @@ static void put_steps(struct jt_buffer *out, enum encoding encoding, const int64
 }
 
 /* Given values[0], reads the rest. A value outside 0 to `most` makes the input bad. */
-static inline void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count, int64_t most)
+static inline void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count,
+                             int64_t most)
 {
     uint64_t step = 0; /* if this or a value wraps, it is far out of range */
     for (size_t i = 1; i < count; i++) {
@@ -141,7 +142,7 @@ static bool is_present(const unsigned char *present, size_t index)
 
 /* `values` is room for `count` numbers. */
 static inline void get_column(struct jt_wire *in, const int64_t *times, size_t count, int64_t *values,
-                       struct jt_series *series)
+                              struct jt_series *series)
 {
     unsigned metric = (unsigned)jt_get_varint(in, ID_MAX), device = (unsigned)jt_get_varint(in, ID_MAX);
     unsigned tag = (unsigned)jt_get_fixed(in, 1), encoding = tag & ~(unsigned)HAS_GAPS;
@@ -155,7 +156,8 @@ static inline void get_column(struct jt_wire *in, const int64_t *times, size_t c
         in->bad = true;
         return;
     }
-    int64_t most = divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
+    int64_t most =
+        divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
     values[0] = (int64_t)jt_get_varint(in, (uint64_t)most);
     get_steps(in, encoding, values, found, most);
     if (!series || in->bad)

@@ -148,7 +148,9 @@ static int derive_all(struct jt_settler *settler, struct jt_db *db, const json_t
         observed |= json_is_true(json_object_get(json_array_get(facts, i), "observed"));
     if (observed) {
         char *text = json_dumps(keys, JSON_COMPACT);
-        records.more = jt_db_stream(db, jt_sql_read_key_records, JT_PARAMS(text), err) < 0 ? -1 : jt_db_next_row(db, &records.row, err);
+        records.more = jt_db_stream(db, jt_sql_read_key_records, JT_PARAMS(text), err) < 0
+                           ? -1
+                           : jt_db_next_row(db, &records.row, err);
         free(text);
     }
     int result = records.more < 0 ? -1 : 0;

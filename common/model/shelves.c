@@ -188,7 +188,8 @@ static void put_in_order(struct jt_observation *observation)
         downsampled |= shelf->packed[i].downsampled;
     for (size_t c = 0; downsampled && c < shelf->outline.count; c++)
         shelf->outline.columns[c].highest = JT_UNKNOWN; /* it may be of a value that does not count */
-    observation->series = (struct jt_series){ shelf->outline.columns, shelf->outline.count, .source = &shelf->source };
+    observation->series =
+        (struct jt_series){ shelf->outline.columns, shelf->outline.count, .source = &shelf->source };
 }
 
 /* So that a bad chunk leaves no observation without a time. */

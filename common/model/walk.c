@@ -170,7 +170,8 @@ void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
 {
     int64_t from, to;
     while (jt_walk_next(&walk))
-        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+        for (size_t i = jt_column_place(walk.column, walk.from);
+             i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
             jt_timeline_add(timeline, from, to, walk.column->points[i].value);
 }
 
@@ -215,12 +216,14 @@ double jt_walk_mean(struct jt_walk walk)
     double area = 0;
     int64_t from, to;
     while (jt_walk_next(&walk))
-        for (size_t i = jt_column_place(walk.column, walk.from); i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+        for (size_t i = jt_column_place(walk.column, walk.from);
+             i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
             if (from < to && to - from <= longest) {
                 jt_timeline_add(&sampled, from, to, 0);
                 area += (double)walk.column->points[i].value * (double)(to - from);
                 samples++;
             }
     int64_t length = jt_timeline_finish(&sampled, 0).length;
-    return samples >= MEAN_SAMPLES_LEAST && length >= (last - first) / 2 ? area / (double)length : __builtin_nan("");
+    return samples >= MEAN_SAMPLES_LEAST && length >= (last - first) / 2 ? area / (double)length
+                                                                         : __builtin_nan("");
 }

@@ -97,7 +97,8 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
         int64_t basis = per ? growth_until(&whole, to) : to - from;
         value += grown;
         if (to - from <= longest && basis > 0)
-            hold(&filling, jt_max(from, first), to < last ? to : last, (double)(per && grown > basis ? basis : grown) / (double)basis);
+            hold(&filling, jt_max(from, first), to < last ? to : last,
+                 (double)(per && grown > basis ? basis : grown) / (double)basis);
     }
     *filling.place = filling.cell;
 }

@@ -21,11 +21,17 @@ from support.site import wait_for
 
 STORED_BYTES = """
     SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-    WHERE relnamespace = 'jobtally'::regnamespace AND relkind = 'r' AND relname ~ '^(segment|observation|event|chunk_.*)$'"""
+    WHERE relnamespace = 'jobtally'::regnamespace AND relkind = 'r'
+      AND relname ~ '^(segment|observation|event|chunk_.*)$'"""
 # As if the samples had come when they were taken.
 BACKDATE = """
-    UPDATE observation o SET stored_at = now() - (to_timestamp({now}) - (SELECT min(at) FROM event WHERE observation_id = o.id))"""
+    UPDATE observation o
+    SET stored_at = now() - (to_timestamp({now}) - (SELECT min(at) FROM event WHERE observation_id = o.id))"""
 RUNNING = "SELECT DISTINCT cluster, raw_id, owner FROM run WHERE ended_at IS NULL"
+REFRESH_ALL = f"""
+    INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at)
+    SELECT *, now() + interval '1 h', to_timestamp(random()) FROM ({RUNNING}) r
+    ON CONFLICT (cluster, raw_id, owner) DO UPDATE SET refresh_at = excluded.refresh_at"""
 
 
 def empty_backlog(build, brokers, nodes, with_peer):
@@ -42,7 +48,8 @@ def empty_backlog(build, brokers, nodes, with_peer):
         size = p.number(STORED_BYTES) / values
         site.call("import", jobs)
         truth = [json.loads(line) for line in (site.folder / "truth").read_text().splitlines()]
-        assert differences(site, truth) == [] and p.number("SELECT count(*) FROM chunk") == 0
+        assert differences(site, truth) == []
+        assert p.number("SELECT count(*) FROM chunk") == 0
         cost = (own + postgres) / values * 1e9
         print(f"A backlog of {nodes} nodes and 4 h: {values:,} values in {sent['messages']:,} messages")
         show("  CPU a value: ingest + PostgreSQL, ns", f"{own / values * 1e9:.0f} + {postgres / values * 1e9:.0f}")
@@ -78,7 +85,7 @@ def backlog(build, size):
 def report_delays(site, since, seconds, sim_now):
     """For each job that ends meanwhile, how long after its last node's end the database shows it as ended."""
     query = f"""SELECT raw_id, extract(epoch FROM ended_at) FROM jobtally.run
-                WHERE ended_at > to_timestamp({since}) AND NOT (detail->>'end_missed' IS NOT DISTINCT FROM 'true')"""
+                WHERE ended_at > to_timestamp({since}) AND detail->>'end_missed' IS DISTINCT FROM 'true'"""
     delays, until = {}, time.monotonic() + seconds
     with subprocess.Popen(
         ["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True
@@ -118,10 +125,7 @@ def stream(p, fleet, brokers, start, history, window):
             "jobtally-ingest", "--kafka-brokers", brokers, "--kafka-topic", "live", "--jobcomp-topic", "completions"
         )
         site.sql(BACKDATE.format(now=start + history))
-        site.sql(
-            f"INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at) SELECT *, now() + interval '1 h', to_timestamp(random()) FROM ({RUNNING}) r"
-            " ON CONFLICT (cluster, raw_id, owner) DO UPDATE SET refresh_at = excluded.refresh_at"
-        )
+        site.sql(REFRESH_ALL)
         wait_for(lambda: "pipe" in Path(f"/proc/{live.pid}/wchan").read_text(), "the fleet to reach its gate", 120)
         began = time.monotonic()
         live.stdin.close()
@@ -170,9 +174,7 @@ def steady(build, size):
         _, *cpu, settling_peak = p.once("--once", "--compact-interval", "24h")
         ending = sum(cpu) / hours * nodes / HOUR
     total, peak = own + postgres + compacting + ending, max(peak, first_peak, compacting_peak, settling_peak)
-    print(
-        f"{nodes} nodes in real time: {rate:,.0f} values a second, {ends * 86400:,.0f} jobs a day, {sum(values):,} stored"
-    )
+    print(f"{nodes} nodes in real time: {rate:,.0f} values a second, {ends * 86400:,.0f} jobs a day")
     show("  streaming and refreshing: ingest + PostgreSQL, % of a core", f"{own * 100:.1f} + {postgres * 100:.1f}")
     show("  compacting an hour, spread over the hour", f"{compacting * 100:.1f}")
     show("  settling long jobs at their end, likewise", f"{ending * 100:.1f}")

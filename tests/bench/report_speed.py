@@ -1,6 +1,7 @@
 """report_speed.py BUILD [SIZE]: a simulated job of 128 APU nodes and 24 h, from its last records to its reports.
 
-It runs at SIZE and at a tenth of it. As on a live site, the last hour is still in chunks and the rest in segments."""
+It runs at SIZE and at a tenth of it. As on a live site, the last hour is still in chunks and the rest in segments.
+"""
 
 import json
 import os
@@ -17,7 +18,7 @@ from support.web import Server
 
 
 def end_job(p, nodes):
-    """Returns the job's values, the seconds and CPU seconds from its last records to its report, and ingest's MB."""
+    """Returns the job's values, the seconds and CPU seconds from its end to its report, and ingest's MB."""
     site, shape = p.site, {"job_nodes": nodes, "job_length": "24h", "apu_percent": 100, "half_percent": 0}
     fleet = Fleet(site, nodes=nodes, span="24h", start=stamp(recent_stretch(25)), **shape)
     values = fleet.play(to_spool=site.spool, stop="23h")["values"]

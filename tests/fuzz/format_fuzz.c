@@ -214,11 +214,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const char *name;
         void (*fuzz)(const uint8_t *data, size_t size);
     } targets[] = {
-        { "record", fuzz_record },
-        { "segment", fuzz_segment },
-        { "spool", fuzz_spool },
-        { "settings", fuzz_settings },
-        { "rates", fuzz_rates },
+        { "record", fuzz_record },     { "segment", fuzz_segment }, { "spool", fuzz_spool },
+        { "settings", fuzz_settings }, { "rates", fuzz_rates },
     };
     for (size_t i = 0; i < JT_COUNT(targets); i++)
         if (jt_text_equal(getenv("FUZZ_READER"), targets[i].name)) {
