@@ -1,4 +1,4 @@
-# make          build build/bin/{jobtally,jobtally-collector,jobtally-ingest}
+# make          build build/bin/jobtally, and jobtally-collector, -ingest and -mail
 # make collector   only that one, which needs no PostgreSQL, GLib or cairo
 # make install, uninstall, deb, rpm, check-fresh: see docs/install.md
 # make demo     install what is missing, build, and show real reports
@@ -56,10 +56,11 @@ say = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2);) mkdir -p $(@D);
 $(BUILD)/obj/%.o: %.c Makefile
 	$(call say,CC,$<) $(CC) $(JT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-# The text of NAME.sql becomes the string jt_sql_NAME.
+# $(call embed,KIND,SYMBOL): the text of a file becomes a string.
+embed = $(call say,$(1),$<) { echo 'const char $(2)[] = {'; od -An -v -td1 $< | sed 's/[0-9]\+/&,/g'; echo '0 };'; } | \
+	$(CC) $(CFLAGS) -x c -c - -o $@
 $(BUILD)/obj/%.sql.o: %.sql Makefile
-	$(call say,SQL,$<) { echo 'const char jt_sql_$(notdir $*)[] = {'; od -An -v -td1 $< | sed 's/[0-9]\+/&,/g'; echo '0 };'; } | \
-		$(CC) $(CFLAGS) -x c -c - -o $@
+	$(call embed,SQL,jt_sql_$(notdir $*))
 
 $(LIBRARY): $(OBJECTS)
 $(NODE_LIBRARY): $(NODE_OBJECTS)

@@ -53,7 +53,6 @@ const struct jt_segment_column *jt_segment_find(const struct jt_segment *segment
 /* Fills in column->count points. */
 int jt_segment_decode(struct jt_segment *segment, const struct jt_segment_column *column, struct jt_point *points,
                       struct jt_error *err);
-void jt_segment_rest(struct jt_segment *segment); /* frees what decoding keeps; it stays open */
 void jt_segment_close(struct jt_segment *segment);
 
 /* Adds all of the record's samples to series, or only checks them if series is NULL. */

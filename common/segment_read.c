@@ -163,17 +163,10 @@ int jt_segment_decode(struct jt_segment *segment, const struct jt_segment_column
     return good ? 0 : malformed(err);
 }
 
-void jt_segment_rest(struct jt_segment *segment)
+void jt_segment_close(struct jt_segment *segment)
 {
     free(segment->symbols);
     free(segment->samples);
-    segment->symbols = NULL;
-    segment->samples = NULL;
-}
-
-void jt_segment_close(struct jt_segment *segment)
-{
-    jt_segment_rest(segment);
     free(segment->columns);
     *segment = (struct jt_segment){ 0 };
 }

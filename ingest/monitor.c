@@ -37,6 +37,7 @@ static void expose_backlog(struct jt_buffer *out, json_t *backlog)
         { "failing", PREFIX "failing_jobs", "Jobs whose facts could not be worked in." },
         { "set_aside", PREFIX "set_aside_records", "Records that could not be used, and were kept." },
         { "missed", PREFIX "missed_offsets", "Messages that Kafka removed before they were read." },
+        { "partitions", PREFIX "uncompacted_partitions", "Closed partitions of chunks that are still there." },
         { "delivery", PREFIX "delivery_lag_seconds", "How long news of the latest job took from its node." },
     };
     for (size_t i = 0; i < JT_COUNT(gauges); i++)

@@ -15,7 +15,7 @@
 
 extern const char jt_sql_add_pseudonym[], jt_sql_rename_user[], jt_sql_find_statements_of_user[],
     jt_sql_find_events_of_user[], jt_sql_find_set_aside_of_user[], jt_sql_read_set_aside[],
-    jt_sql_restore_set_aside[], jt_sql_find_name_left[];
+    jt_sql_restore_set_aside[], jt_sql_find_name_left[], jt_sql_make_name_pattern[];
 
 struct work {
     struct jt_db *db;
@@ -192,13 +192,21 @@ static int hold_everyone(struct jt_db *db, struct jt_error *err)
     return 0;
 }
 
+static int make_word(struct work *w, struct jt_error *err)
+{
+    json_t *rows = jt_db_rows(w->db, jt_sql_make_name_pattern, JT_PARAMS(w->user->name), err);
+    w->word = jt_strdup(json_string_value(json_array_get(rows, 0)));
+    json_decref(rows);
+    return w->word ? 0 : -1;
+}
+
 static int rename_all(struct work *w, struct jt_error *err)
 {
     /* What was waiting is posted first, so that any entry after that comes of the renaming. */
     if (hold_everyone(w->db, err) < 0 || jt_settle_within(w->db, w->settings, err) < 0)
         return -1;
     int64_t before = last_entry(w, err), after = -1;
-    if (before < 0 ||
+    if (before < 0 || make_word(w, err) < 0 ||
         jt_db_do(w->db, jt_sql_add_pseudonym, JT_PARAMS(w->user->name, w->user->uid, w->pseudonym), err) < 0 ||
         rename_columns(w, err) < 0 || rename_facts(w, err) < 0 || check_found(w, err) < 0 ||
         jt_settle_within(w->db, w->settings, err) < 0 || check_jobs(w, err) < 0 || (after = last_entry(w, err)) < 0)
@@ -214,9 +222,7 @@ static int rename_all(struct work *w, struct jt_error *err)
 json_t *jt_pseudonymise(struct jt_db *db, const struct jt_settings *settings, const struct jt_departure *user,
                         struct jt_error *err)
 {
-    char *escaped = g_regex_escape_string(user->name, -1);
-    struct work w = { db, settings, user, jt_format("former-%010" PRIx64, jt_random() >> 24),
-                      jt_format("(?<![A-Za-z0-9])%s(?![A-Za-z0-9])", escaped) };
+    struct work w = { db, settings, user, jt_format("former-%010" PRIx64, jt_random() >> 24) };
     w.outcome = json_pack("{ss? si si si}", "pseudonym", user->commits ? w.pseudonym : NULL, "statements", 0,
                           "events", 0, "set_aside", 0);
     int result = jt_db_begin(db, err) < 0 ? -1 : rename_all(&w, err);
@@ -229,6 +235,5 @@ json_t *jt_pseudonymise(struct jt_db *db, const struct jt_settings *settings, co
     jt_batch_free(&w.batch);
     free(w.pseudonym);
     free(w.word);
-    g_free(escaped);
     return w.outcome;
 }

@@ -107,7 +107,8 @@ static int read_export_data(struct attempt *a, const char *type, const json_t *d
 {
     if (jt_text_equal(type, "record")) {
         const char *owner = jt_row_text(data, "owner");
-        struct jt_channel from = { jt_row_text(a->row, "place"), owner && *owner ? owner : NULL, .cluster = true };
+        struct jt_channel from = { jt_row_text(a->row, "place"), owner && *owner ? owner : NULL, .cluster = true,
+                                   .segments = true };
         struct jt_buffer bytes = { 0 };
         int result = jt_record_from_json(data, &bytes, &a->problem);
         if (result == 0)

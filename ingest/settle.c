@@ -37,7 +37,7 @@ struct jt_settler {
     struct jt_policy policy;
     GTimeZone *zone;
     struct jt_run_writer *writer;
-    struct jt_complaint strays;
+    struct jt_complaint strays, damage;
     int64_t refresh_from, behind_from, tidy_from; /* by the monotonic clock */
 };
 
@@ -88,15 +88,23 @@ struct records {
     int more;
 };
 
+/* A record that cannot be read is left out, and told of in `damage`. */
 static int read_observations(struct records *records, size_t place, struct jt_shelves *shelves,
-                             struct jt_observations *observations, struct jt_error *err)
+                             struct jt_observations *observations, struct jt_error *damage, struct jt_error *err)
 {
     for (; records->more > 0 && jt_raw_number_at(records->row, 0, 1) == (int64_t)place;
          records->more = jt_db_next_row(records->db, &records->row, err))
-        if (jt_shelves_add(shelves, observations, PQgetvalue(records->row, 0, 0),
-                           (size_t)PQgetlength(records->row, 0, 0), err) < 0)
-            return -1;
+        jt_shelves_add(shelves, observations, PQgetvalue(records->row, 0, 0),
+                       (size_t)PQgetlength(records->row, 0, 0), damage);
     return records->more < 0 ? -1 : 0;
+}
+
+static void complain_of_damage(struct jt_settler *settler, const char *cluster, const char *raw_id,
+                               struct jt_error *damage)
+{
+    jt_wrap(damage, "job %s on %s is worked out without some stored samples", raw_id, cluster);
+    jt_hint(damage, "Its charge is right, and its coverage lower. See \"Damage\" in docs/storage.md.");
+    jt_complain(&settler->damage, damage);
 }
 
 static void complain_of_strays(struct jt_settler *settler, const char *cluster, const char *raw_id)
@@ -120,14 +128,17 @@ static int derive(struct jt_settler *settler, const json_t *facts, struct record
     struct jt_observations observations = { 0 };
     struct jt_shelves *shelves = jt_shelves_new();
     struct jt_runs runs = { 0 };
+    struct jt_error damage = { 0 };
     int result = 0;
     for (size_t i = 0; result == 0 && i < json_array_size(said); i++)
         result =
             jt_fields_from_json(jt_statement_fields, jt_statements_push(&statements), json_array_get(said, i), err);
     if (result == 0)
-        result = read_observations(records, place, shelves, &observations, err);
+        result = read_observations(records, place, shelves, &observations, &damage, err);
     if (result == 0 && jt_derive_runs(&runs, &statements, &observations, owner, &settler->policy) > 0)
         complain_of_strays(settler, cluster, raw_id);
+    if (result == 0 && damage.errnum)
+        complain_of_damage(settler, cluster, raw_id, &damage);
     if (result == 0)
         result = jt_shelves_check(shelves, err);
     for (size_t i = 0; i < runs.count; i++)

@@ -97,7 +97,7 @@ BEGIN
     UPDATE jobtally.compaction SET oldest_part = least(merged_part, open_part);
     RETURN true;
 EXCEPTION
-    WHEN lock_not_available THEN RETURN false;
+    WHEN lock_not_available OR dependent_objects_still_exist THEN RETURN false;
 END $$;
 REVOKE ALL ON FUNCTION close_part, drop_merged_parts FROM PUBLIC;
 

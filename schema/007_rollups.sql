@@ -53,6 +53,7 @@ SET ("user", account, partition, state, booked, provisional) =
     wait_ms = CASE WHEN runs = 1 AND started_at >= submitted_at
                    THEN extract(epoch FROM started_at - submitted_at) * 1000 END
 FROM run r WHERE (r.raw_id, r.cluster, r.owner, r.ordinal) = (d.raw_id, d.cluster, d.owner, d.ordinal);
+ALTER TABLE run_day ALTER booked DROP DEFAULT; -- so an older program, which does not set it, cannot write
 CREATE INDEX ON run_day (day) WHERE provisional AND NOT booked; -- they are few and change often, so are never summed
 CREATE INDEX ON ledger (account, day) WHERE kind <> 'usage';    -- a balance needs refunds besides the sums
 

@@ -18,6 +18,13 @@ CREATE TABLE missed_offsets (
     PRIMARY KEY (topic, partition, first_offset, next_offset)
 );
 
+-- Two ingest processes may note ranges that overlap, so each counts only what it adds.
+CREATE VIEW missed_messages AS
+SELECT topic, found_at, greatest(next_offset - greatest(first_offset, max(next_offset) OVER earlier), 0) AS messages
+FROM missed_offsets
+WINDOW earlier AS (PARTITION BY topic, partition ORDER BY first_offset, next_offset
+                   ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING);
+
 -- How a scheduler's record that was set aside is to be read again. Only a whole record has a row: a piece of one, or
 -- a row that its neighbours made suspect, could pass for a job if it were read alone.
 CREATE TABLE set_aside_reading (

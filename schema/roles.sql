@@ -4,19 +4,19 @@ DO $$
 DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
                               'allocation, revocation, account_change, observation, event, chunk, '
-                              'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change';
+                              'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change, '
+                              'kafka_position, missed_offsets, missed_messages';
     wanted record;
 BEGIN
     -- A dump that was restored without its rights leaves these open to all.
     EXECUTE (SELECT 'REVOKE ALL ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ') || ' FROM PUBLIC'
              FROM pg_proc WHERE pronamespace = 'jobtally'::regnamespace AND prosecdef);
     FOR wanted IN SELECT * FROM (VALUES
-        ('jobtally_read', ARRAY['SELECT ON kafka_position, missed_offsets']),
-        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund',
-                                 'SELECT ON kafka_position, missed_offsets',
+        ('jobtally_read', ARRAY[]::text[]),
+        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund, pseudonym',
                                  'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside, set_aside_reading, statement, kafka_position, missed_offsets',
+                                 'SELECT ON set_aside, set_aside_reading, statement',
                                  'SELECT, INSERT ON refund', 'SELECT ON pseudonym',
                                  'INSERT ON allocation, revocation, account_change',
                                  'SELECT, INSERT, DELETE ON sign_in']),

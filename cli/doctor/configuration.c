@@ -76,6 +76,7 @@ int jt_check_configuration(const struct jt_examination *exam, json_t *items, str
         jt_settings_free(&settings);
     }
     check_pairs(exam, items);
-    jt_check_say(items, JT_CHECK_OK, NULL, "the settings of ingest, the collector and serve are in order");
+    jt_check_say(items, JT_CHECK_OK, NULL,
+                 "the settings files can be read; each service's --check-config also tries its keys and addresses");
     return 0;
 }

@@ -128,7 +128,8 @@ json_t *jt_doctor_run(const struct jt_examination *exam, struct jt_error *err)
         if (jt_strings_find(&exam->skipped, check->id))
             jt_check_say(items, JT_CHECK_SKIPPED, NULL, "--skip names it");
         else if (needed == JT_CHECK_SKIPPED)
-            jt_check_say(items, JT_CHECK_SKIPPED, NULL, "so is the check \"%s\"", check->needs);
+            jt_check_say(items, JT_CHECK_SKIPPED, NULL, "it needs the check \"%s\", which is skipped",
+                         check->needs);
         else if (needed != JT_CHECK_OK)
             jt_check_say(items, JT_CHECK_UNKNOWN, NULL, "the check \"%s\" must pass first", check->needs);
         else

@@ -75,9 +75,6 @@ static int apply(struct jt_db *db, struct jt_error *err)
     int first = read_version(db, err);
     if (first < 0 || declare_version(db, err) < 0)
         return -1;
-    /* Databases that were made at version 5 lack it. Remove this with the table. */
-    if (first == 5 && jt_db_script(db, "CREATE TABLE IF NOT EXISTS role_right (who text, what text)", err) < 0)
-        return -1;
     for (int version = first + 1; version <= LATEST; version++) {
         char number[16];
         snprintf(number, sizeof number, "%d", version);

@@ -16,7 +16,7 @@
 #include "common/posting.h"
 #include "common/units.h"
 
-static struct addrinfo *resolve(const char *address, const char *key, struct jt_error *err)
+static struct addrinfo *resolve(const char *address, const char *key, bool any_port, struct jt_error *err)
 {
     const char *colon = strrchr(address, ':');
     int64_t port = colon ? jt_parse_count(colon + 1) : JT_UNKNOWN;
@@ -28,7 +28,8 @@ static struct addrinfo *resolve(const char *address, const char *key, struct jt_
     int bracket = address[0] == '[' && colon[-1] == ']';
     char *host = jt_format("%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
     struct addrinfo *found = NULL;
-    int code = getaddrinfo(host, colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
+    int code =
+        getaddrinfo(host, any_port ? "0" : colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
     if (code)
         jt_fail(err, ENOENT, "cannot listen on %s: %s", address, gai_strerror(code));
     free(host);
@@ -70,7 +71,7 @@ int jt_http_listen(const char *address, const struct jt_http_options *options, c
     if (options->setting == JT_SET_SOCKET)
         return open_unix_socket(address, url, err);
     const char *key = jt_setting_catalogue[options->setting].key;
-    struct addrinfo *found = resolve(address, key, err);
+    struct addrinfo *found = resolve(address, key, options->any_port, err);
     if (!found)
         return -1;
     if (options->private_only && !options->certificate && !is_loopback(found)) {

@@ -59,6 +59,7 @@ struct jt_http_options {
     unsigned idle_seconds_past_gate;
     bool makes_room;               /* at connections_max, see crowd.h; otherwise new ones are closed unanswered */
     const char *certificate, *key; /* PEM text, borrowed until the stop; NULL for plain HTTP */
+    bool any_port;                 /* take a free port in place of the address's */
     bool private_only;             /* without TLS, listen on nothing but loopback */
 };
 

@@ -1,24 +1,9 @@
 #include "common/http/trial.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/memory.h"
-#include "common/units.h"
-
 static void refuse(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
 {
     (void)context, (void)request;
     jt_http_problem(reply, 503, "this server only checks its settings", "");
-}
-
-/* A malformed address stays as it is, to be refused in the server's own words. */
-static char *with_free_port(const char *address)
-{
-    const char *colon = strrchr(address, ':');
-    int64_t port = colon && colon != address ? jt_parse_count(colon + 1) : -1;
-    return port < 0 || port > UINT16_MAX ? jt_strdup(address)
-                                         : jt_format("%.*s:0", (int)(colon - address), address);
 }
 
 int jt_http_try(const struct jt_settings *settings, enum jt_setting setting, bool with_tls, bool private_only,
@@ -28,20 +13,19 @@ int jt_http_try(const struct jt_settings *settings, enum jt_setting setting, boo
     struct jt_http_server *server = NULL;
     if (!settings->text[setting])
         return 0;
-    char *address = with_free_port(settings->text[setting]);
     if (!with_tls || jt_http_tls_read(&tls, settings, err) == 0)
-        server = jt_http_start(address,
+        server = jt_http_start(settings->text[setting],
                                &(struct jt_http_options){ .handler = refuse,
                                                           .setting = setting,
                                                           .connections_max = 1,
                                                           .idle_seconds = 1,
                                                           .certificate = tls.certificate.data,
                                                           .key = tls.key.data,
+                                                          .any_port = true,
                                                           .private_only = private_only },
                                err);
     int result = server ? 0 : -1;
     jt_http_stop(server);
     jt_http_tls_free(&tls);
-    free(address);
     return result;
 }

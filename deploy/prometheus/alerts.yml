@@ -25,7 +25,7 @@ groups:
           description: Reports and balances are out of date. See journalctl -u jobtally-ingest.
       - alert: JobtallySchedulerBehind
         expr: jobtally_ingest_source_lag_seconds > 3600
-        for: 15m
+        for: 50m # ingest goes back every hour, and may then need eight calls of sacct
         labels: {severity: warning}
         annotations:
           summary: The scheduler's records are over an hour behind
@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: Some jobs cannot be settled
           description: Their reports and charges are missing or old. The log of ingest names them.
+      - alert: JobtallyCompactionStalled
+        expr: jobtally_ingest_uncompacted_partitions > 0
+        for: 45m
+        labels: {severity: warning}
+        annotations:
+          summary: Samples are not being compacted
+          description: The database grows fast. Unless a dump or an export is running, see the log of ingest.
       - alert: JobtallyRecordsSetAside
         expr: delta(jobtally_ingest_set_aside_records[1h]) > 0
         labels: {severity: warning}

@@ -31,7 +31,7 @@ static bool is_due(struct rows rows, int64_t at)
     return false;
 }
 
-/* Knots are chosen on the whole series, but only stretches with a segment that is due are replaced. */
+/* Knots are chosen on all of the rows, but only stretches with a segment that is due are replaced. */
 static void replace_due(struct jt_segment_changes *changes, struct rows rows,
                         const struct jt_observation *observation, const struct jt_moments *moments)
 {

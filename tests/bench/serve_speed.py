@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pipeline import cpu_seconds
+
 from support.fixtures import scratch_site
 from support.records import Subject, drop
 from support.site import GIB
@@ -28,11 +30,6 @@ function done(summary, latency)
   print(summary.requests, summary.duration, latency:percentile(99), errors)
 end
 """
-
-
-def cpu_seconds(pids):
-    ticks = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13] for pid in pids)
-    return sum(int(user) + int(system) for user, system in ticks) / os.sysconf("SC_CLK_TCK")
 
 
 def fill(site):
@@ -60,10 +57,10 @@ def main(build, seconds):
         load(server, script, 2)  # opens the connections to the database
         backends = site.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'jobtally'").split()
         groups = ([server.daemon.process.pid], backends)
-        before = [cpu_seconds(pids) for pids in groups]
+        before = [sum(map(cpu_seconds, pids)) for pids in groups]
         requests, microseconds, p99, errors = load(server, script, seconds)
         ours, postgres = (
-            1e6 * (cpu_seconds(pids) - was) / requests for pids, was in zip(groups, before, strict=True)
+            1e6 * (sum(map(cpu_seconds, pids)) - was) / requests for pids, was in zip(groups, before, strict=True)
         )
     rate = requests / microseconds * 1e6
     met = rate >= LEAST_RATE and p99 < MOST_P99_MS * 1000 and not errors

@@ -8,6 +8,7 @@ tests:
       - {series: 'jobtally_ingest_database_up', values: 1x60}
       - {series: 'jobtally_ingest_source_lag_seconds{source="sacct"}', values: 120x60}
       - {series: 'jobtally_ingest_failing_jobs', values: 0x60}
+      - {series: 'jobtally_ingest_uncompacted_partitions', values: 0x10 1x10 0x39}
       - {series: 'jobtally_ingest_set_aside_records', values: 7x60}
       - {series: 'jobtally_ingest_missed_offsets', values: 7x60}
       - {series: 'jobtally_ingest_silent_nodes', values: 0x10 2x5 0x44}
@@ -25,6 +26,7 @@ tests:
       - {series: 'jobtally_ingest_database_up', values: 0x60}
       - {series: 'jobtally_ingest_source_lag_seconds{source="sacct"}', values: 3601x60}
       - {series: 'jobtally_ingest_failing_jobs', values: 1x60}
+      - {series: 'jobtally_ingest_uncompacted_partitions', values: 1x60}
       - {series: 'jobtally_ingest_set_aside_records', values: 7x30 8x29}
       - {series: 'jobtally_ingest_missed_offsets', values: 7x30 8x29}
       - {series: 'jobtally_ingest_silent_nodes', values: 2x60}
@@ -39,6 +41,7 @@ tests:
           - {labels: '{alertname="JobtallyIngestBehind"}', value: 1}
           - {labels: '{alertname="JobtallySchedulerBehind"}', value: 1}
           - {labels: '{alertname="JobtallyJobsFailing"}', value: 1}
+          - {labels: '{alertname="JobtallyCompactionStalled"}', value: 1}
           - {labels: '{alertname="JobtallyRecordsSetAside"}', value: 1}
           - {labels: '{alertname="JobtallyKafkaMessagesLost"}', value: 1}
           - {labels: '{alertname="JobtallyNodesSilent"}', value: 1}

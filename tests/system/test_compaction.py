@@ -5,6 +5,7 @@ import json
 import random
 import re
 import subprocess
+import urllib.request
 from contextlib import contextmanager
 
 import pytest
@@ -164,6 +165,35 @@ def test_downsampling_waits_its_time_and_keeps_true_values(site, job, straight):
         assert len(times) < 100
 
 
+def test_a_job_of_days_is_downsampled_a_day_at_a_time_to_the_same_figures(site):
+    seconds = 60 * HOUR
+    levels = solver(seconds, 16, (0.9, 0), 1)
+    drop(site.spool, sampled(Subject(1, "n1"), START, seconds, levels, every=60, per_chunk=60, gpus=2))
+    account_for(site, row(1, seconds=seconds, cpus=16, tres="mem=96G,gres/gpu=2"))
+    compact(site)
+    before, detailed = figures(site), stored_points(site)
+    downsample(site)
+    assert site.sql("SELECT count(DISTINCT xmin::text), count(*) FROM segment") == "3|16"
+    assert figures(site) == before
+    assert set(stored_points(site)) < set(detailed)
+
+
+def test_a_view_that_holds_on_to_a_partition_does_not_stop_compaction(site, job):
+    store(site, job[0][:50])
+    site.sql("CREATE VIEW public.ours AS TABLE chunk_1")
+    watch = "--metrics-listen", "127.0.0.1:0"
+    ingest = site.start("jobtally-ingest", "--spool", site.spool, "--compact-interval", "1s", *watch)
+    metrics = re.search(r"http://\S+", ingest.wait_for_log("/metrics").log)[0]
+    wait_for(lambda: count(site, "segment"), "the first merge")
+    drop(site.spool, job[0][50:])
+    wait_for(lambda: count(site, "segment") == 4, "the second merge")
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(metrics) as reply:
+        assert "\njobtally_ingest_uncompacted_partitions 2\n" in reply.read().decode()
+    site.sql("DROP VIEW public.ours")
+    wait_for(lambda: not count(site, "chunk"), "the partitions to go")
+    ingest.stop()
+
+
 def test_late_and_repeated_chunks_after_downsampling(site, job, straight):
     records = job[0]
     late = records[3:9] + records[40:41] + records[78:86] + records[-3:]  # the start, a stretch's edge, the end
@@ -321,6 +351,16 @@ def test_damage_in_the_database_holds_nothing_up_and_sending_again_mends_it(site
     store(site, job[0])
     compact(site)
     assert figures(site) == straight["figures"]
+
+
+def test_a_job_with_a_damaged_segment_is_still_charged(site, job, straight):
+    store(site, job[0])
+    compact(site)
+    site.sql(f"""UPDATE segment SET record = set_byte(record, 60, get_byte(record, 60) # 1)
+                 WHERE ctid = (SELECT min(ctid) FROM segment WHERE at > to_timestamp({START + HOUR}))""")
+    assert "without some stored samples" in account_for(site, job[1]).stderr
+    assert figures(site)["ledger"] == straight["figures"]["ledger"]
+    assert site.json("job", 1)["coverage"] == pytest.approx(9 / 10, abs=0.002)  # one of ten node-hours
 
 
 def test_segments_travel_in_an_export_and_nowhere_else(site, make_site, job, straight):

@@ -204,6 +204,17 @@ def test_names_that_charges_depend_on_or_that_are_others_stay_and_are_listed(sit
     assert hours_by_user(site) == {outcome["pseudonym"]: 1, "alice": 1, "quillona": 1}
 
 
+def test_users_whose_names_hold_the_name_keep_their_tokens_sign_ins_and_mentions(site):
+    site.call("import", "-", input=sacct_text(THEIRS[1], row(1, User="a_quillon")))
+    site.call("token", "create", "--name", "quillon.smith", "--user", "quillon.smith")
+    site.sql("INSERT INTO sign_in VALUES ('x', false, 'person', 'quillon-x', NULL, 'infinity')")
+    reason = "for quillon.smith, a_quillon and {}."
+    site.call("allocation", "grant", "optics", "--hours", 9, "--period", "2027", "--reason", reason.format(NAME))
+    pseudonym = pseudonymise(site)
+    assert site.sql("SELECT reason FROM allocation") == reason.format(pseudonym)
+    assert site.sql("SELECT name, sign_in.subject FROM valid_tokens(), sign_in") == "quillon.smith|quillon-x"
+
+
 def test_refusals_change_nothing(site):
     # Two records of one run that tie in all but the job's name, which decides between them.
     tie = [row(1, User="zed", JobName="zed", cpus=1), row(1, User="zed", JobName="m", cpus=2)]
