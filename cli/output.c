@@ -138,6 +138,7 @@ int jt_output_write_job(const struct jt_output *output, json_t *job, struct jt_s
     if (!job || output->json)
         return jt_output_write(output, job, NULL, err);
     struct jt_page page = { 0 };
+    jt_keep_freed_memory();
     if (output->html || output->pdf)
         jt_job_page(&page, job, samples);
     else

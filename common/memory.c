@@ -1,5 +1,6 @@
 #include "common/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,4 +53,11 @@ void jt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 {
     if (count > 1)
         qsort(items, count, size, compare);
+}
+
+void jt_keep_freed_memory(void)
+{
+    enum { KEPT = 16 << 20 };
+    mallopt(M_MMAP_THRESHOLD, KEPT / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT);
 }

@@ -1,12 +1,12 @@
 #include "ingest/service.h"
 
 #include <errno.h>
-#include <malloc.h>
 
 #include "common/db/open.h"
 #include "common/identity.h"
 #include "common/log.h"
 #include "common/memory.h"
+#include "common/number.h"
 #include "common/signals.h"
 #include "common/times.h"
 #include "ingest/compact/compact.h"
@@ -14,8 +14,9 @@
 #include "ingest/settle.h"
 #include "ingest/source.h"
 
-#define KEPT_FREE (16 << 20)
-#define IDLE_PAUSE 250
+/* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
+enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
+enum { MANY_JOBS = 100 }; /* after settling that many at once, more may be waiting */
 #define RETRY_PAUSE (2 * JT_SECOND)
 
 static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_source, &jt_spool_source,
@@ -84,7 +85,7 @@ static int turn(struct service *service, struct jt_error *err)
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
     int settled = jt_settle_due(service->settler, service->db, service->progress.behind, err);
-    service->progress.more |= settled > 0;
+    service->progress.more |= settled >= MANY_JOBS;
     return settled < 0 ? -1 : 0;
 }
 
@@ -114,12 +115,14 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
 {
     struct jt_complaint outage = { 0 };
     for (int64_t pause = 0; !jt_readable_within(stop_fd, pause);) {
+        int64_t began = jt_monotonic_ms();
         bool worked = turn(service, err) == 0;
         jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
         if (worked) {
             jt_complaint_over(&outage, "the database works again");
-            bool compacting = jt_compact_step(&service->compactor, service->db, service->settings);
-            pause = service->progress.more || compacting ? 0 : IDLE_PAUSE;
+            pause = jt_min(jt_max((jt_monotonic_ms() - began) * PAUSE_PER_WORK, PAUSE_LEAST), PAUSE_MOST);
+            if (jt_compact_step(&service->compactor, service->db, service->settings) || service->progress.more)
+                pause = 0;
             continue;
         }
         /* Waiting cannot mend a wrong setting or schema. Otherwise the sources keep their data. */
@@ -143,9 +146,7 @@ static int only_compact(const struct jt_settings *settings, int stop_fd, struct 
 
 int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
 {
-    /* Otherwise glibc hands each decoded column back to the kernel, and a third of the time goes on page faults. */
-    mallopt(M_MMAP_THRESHOLD, KEPT_FREE / 2);
-    mallopt(M_TRIM_THRESHOLD, KEPT_FREE);
+    jt_keep_freed_memory();
     if (compact && !once)
         return only_compact(settings, stop_fd, err);
     struct service service = { .settings = settings, .settler = jt_settler_new(settings) };

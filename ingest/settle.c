@@ -25,7 +25,7 @@ extern const char jt_sql_claim_unsettled[], jt_sql_read_statements[], jt_sql_cla
     "SELECT pg_advisory_xact_lock" how "(1785684596, 100 + lane) FROM generate_series($1::int, $2::int) lane"
 
 /* Running jobs are refreshed in at most one part in this many of the time, and in what has been saved of that. */
-#define REFRESH_SHARE 32
+#define REFRESH_SHARE 48
 #define REFRESH_SAVED_MAX (3 * JT_SECOND)
 /* Behind a backlog, a job's records come host by host, and it would be settled again for each. */
 #define BEHIND_SHARE 20
@@ -259,9 +259,9 @@ int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, str
         count = settle_batch(settler, db, jt_sql_claim_unsettled, JT_PARAMS("false", NULL), err);
     int64_t now = jt_monotonic_ms();
     settler->behind_from = now + (now - began) * BEHIND_SHARE;
-    if (count == 0 && !behind && now >= settler->tidy_from) {
+    if (count >= 0 && !behind && now >= settler->tidy_from) {
         settler->tidy_from = now + TIDY_INTERVAL;
-        count = tidy(db, err);
+        count = tidy(db, err) < 0 ? -1 : count;
     }
     if (count < 0 || !refresh || behind || now < settler->refresh_from)
         return count;

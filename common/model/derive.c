@@ -56,6 +56,7 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
     struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
     int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0, cpus_ppm = JT_UNKNOWN;
     bool inferred = jt_text_equal(said->source, JT_SOURCE_COLLECTOR), quota = false;
+    struct jt_peaks peaks = { 0 };
     run->detail = slices->count ? jt_detail_new() : NULL;
     for (size_t h = 0; h < hosts->count; h++) {
         struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
@@ -83,9 +84,10 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
         node->detail = jt_measure_node(&node->use, &here, node->cores_ppm, &stay);
         jt_use_add(&run->use, &node->use);
         jt_detail_add(run->detail, node->detail, false);
+        jt_peaks_add(&peaks, &here);
     }
     if (run->detail) {
-        jt_measure_peaks(&run->use, slices);
+        jt_peaks_finish(&peaks, &run->use);
         run->detail->counters.quota_cpus_ppm = quota ? cpus_ppm : JT_UNKNOWN;
     }
     /* While it runs, the scheduler's elapsed time and the samples end at different moments. */

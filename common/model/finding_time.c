@@ -39,6 +39,16 @@ static bool gpus_were_watched(const struct jt_case *c)
     return watched;
 }
 
+/* A job stalls only while all of its nodes do. Most never do, and one node can show that. */
+static bool first_node_rests(const struct jt_case *c, int64_t from, int64_t to)
+{
+    struct jt_timeline activity = { 0 };
+    struct jt_slices slices = jt_case_slices(c, &c->run->nodes[0]);
+    jt_walk_activity(JT_WALK(&slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, &activity);
+    int64_t resting = to - from - jt_timeline_lulls(&activity, from, to).active_ms;
+    return (double)resting >= jt_threshold(c->settings, JT_STALLED_FOR);
+}
+
 bool jt_rule_stalled(const struct jt_case *c, struct jt_draft *d)
 {
     const struct jt_run *run = c->run;
@@ -46,6 +56,8 @@ bool jt_rule_stalled(const struct jt_case *c, struct jt_draft *d)
         return false;
     struct jt_timeline activity = { 0 };
     int64_t from = run->said.started_at, to = from + run->nodes[0].use.held_ms;
+    if (!first_node_rests(c, from, to))
+        return false;
     for (size_t i = 0; i < run->node_count; i++) {
         struct jt_slices slices = jt_case_slices(c, &run->nodes[i]);
         add_activity(&activity, &slices, &from, &to);

@@ -12,45 +12,59 @@
 #define EDGE (2 * JT_SECOND)
 #define DEFAULT_INTERVAL (10 * JT_SECOND)
 
-/* With in_host_memory, only that of APUs on hosts whose own memory is known too. */
-static void add_device_memory(struct jt_timeline *timeline, const struct jt_slices *slices, bool in_host_memory)
+static void add_device_memory(struct jt_timeline *timeline, const struct jt_slices *here)
 {
-    for (size_t s = 0; s < slices->count;) {
-        struct jt_slices here = jt_slices_of_host(slices, slices->items[s].observation->subject.host);
-        bool wanted = !in_host_memory;
-        for (size_t i = 0; i < here.count; i++)
-            wanted |= here.items[i].observation->facts.gpu_shares_memory &&
-                      jt_series_peek(&here.items[i].observation->series, JT_MEMORY_NEED, 0);
-        size_t count = 0;
-        struct jt_gpu_name *names = wanted ? jt_gpu_names(&here, &count) : NULL;
-        for (size_t i = 0; i < count; i++)
-            jt_walk_levels(JT_WALK(&here, JT_GPU_MEMORY, .gpu = &names[i]), timeline);
-        free(names);
-        s += here.count;
-    }
+    size_t count;
+    struct jt_gpu_name *names = jt_gpu_names(here, &count);
+    for (size_t i = 0; i < count; i++)
+        jt_walk_levels(JT_WALK(here, JT_GPU_MEMORY, .gpu = &names[i]), timeline);
+    free(names);
 }
 
-static int64_t peak_with_apus(const struct jt_slices *slices, enum jt_metric metric)
+/* An APU's allocations are part of its host's memory, if that is known too. */
+static bool counts_devices(const struct jt_slices *here)
 {
-    bool apus = false;
-    for (size_t s = 0; s < slices->count; s++)
-        apus |= slices->items[s].observation->facts.gpu_shares_memory;
-    if (!apus)
-        return jt_walk_peak(JT_WALK(slices, metric));
+    bool counts = false;
+    for (size_t i = 0; i < here->count; i++)
+        counts |= here->items[i].observation->facts.gpu_shares_memory &&
+                  jt_series_peek(&here->items[i].observation->series, JT_MEMORY_NEED, 0);
+    return counts;
+}
+
+static int64_t peak_with_apus(const struct jt_slices *here, enum jt_metric metric)
+{
+    if (!counts_devices(here))
+        return jt_walk_peak(JT_WALK(here, metric));
     struct jt_timeline timeline = { 0 };
-    jt_walk_levels(JT_WALK(slices, metric), &timeline);
+    jt_walk_levels(JT_WALK(here, metric), &timeline);
     if (!jt_timeline_is_empty(&timeline))
-        add_device_memory(&timeline, slices, true);
+        add_device_memory(&timeline, here);
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }
 
-void jt_measure_peaks(struct jt_use *use, const struct jt_slices *slices)
+static void measure_peaks(struct jt_use *use, const struct jt_slices *here)
 {
     struct jt_timeline devices = { 0 };
-    add_device_memory(&devices, slices, false);
+    add_device_memory(&devices, here);
     use->gpu_memory_peak_bytes = jt_timeline_finish(&devices, INT64_MAX).peak;
-    use->memory_peak_bytes = peak_with_apus(slices, JT_MEMORY_NEED);
-    use->memory_cache_peak_bytes = jt_walk_peak(JT_WALK(slices, JT_MEMORY_CACHE));
+    use->memory_peak_bytes = peak_with_apus(here, JT_MEMORY_NEED);
+    use->memory_cache_peak_bytes = jt_walk_peak(JT_WALK(here, JT_MEMORY_CACHE));
+}
+
+void jt_peaks_add(struct jt_peaks *peaks, const struct jt_slices *host_slices)
+{
+    add_device_memory(&peaks->devices, host_slices);
+    jt_walk_levels(JT_WALK(host_slices, JT_MEMORY_CACHE), &peaks->cache);
+    jt_walk_levels(JT_WALK(host_slices, JT_MEMORY_NEED), &peaks->memory);
+    if (counts_devices(host_slices) && !jt_timeline_is_empty(&peaks->memory))
+        add_device_memory(&peaks->memory, host_slices);
+}
+
+void jt_peaks_finish(struct jt_peaks *peaks, struct jt_use *use)
+{
+    use->gpu_memory_peak_bytes = jt_timeline_finish(&peaks->devices, INT64_MAX).peak;
+    use->memory_cache_peak_bytes = jt_timeline_finish(&peaks->cache, INT64_MAX).peak;
+    use->memory_peak_bytes = jt_timeline_finish(&peaks->memory, INT64_MAX).peak;
 }
 
 /* A wrapper that saw its command end has waited for it, and so has its totals. */
@@ -163,7 +177,7 @@ struct jt_detail *jt_measure_node(struct jt_use *use, const struct jt_slices *sl
     struct jt_detail *detail = jt_detail_new();
     measure_cpu(use, slices, cores_ppm, stay);
     use->covered_ms = covered_time(JT_WALK(slices, JT_CPU_USED), stay);
-    jt_measure_peaks(use, slices);
+    measure_peaks(use, slices);
     use->memory_node_peak_bytes = use->memory_peak_bytes;
     use->memory_partial = !jt_known(use->memory_peak_bytes);
     int64_t bound = peak_with_apus(slices, JT_MEMORY_BOUND);

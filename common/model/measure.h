@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/model/detail.h"
+#include "common/model/timeline.h"
 
 /* When the run held its nodes. */
 struct jt_stay {
@@ -13,5 +14,11 @@ struct jt_stay {
  * NULL if there are no slices. */
 struct jt_detail *jt_measure_node(struct jt_use *use, const struct jt_slices *host_slices, int64_t cores_ppm,
                                   const struct jt_stay *stay);
-/* Sets the peaks that are sums over all of the slices at one moment. */
-void jt_measure_peaks(struct jt_use *use, const struct jt_slices *slices);
+
+/* The peaks that are sums over hosts at one moment. It starts as { 0 }. Add each host just after measuring it,
+ * while its samples are still decoded. */
+struct jt_peaks {
+    struct jt_timeline memory, cache, devices;
+};
+void jt_peaks_add(struct jt_peaks *peaks, const struct jt_slices *host_slices);
+void jt_peaks_finish(struct jt_peaks *peaks, struct jt_use *use); /* sets them, and frees it */

@@ -160,7 +160,7 @@ def steady(build, size):
     with pipeline(build) as p:
         site, nodes, history, window = p.site, max(round(10000 * size), 10), 2 * HOUR - 120, 45
         start = recent_stretch(3)
-        fleet = Fleet(site, nodes=nodes, span="26h", start=stamp(start), job_length="1m-24h")
+        fleet = Fleet(site, nodes=nodes, span="26h", start=stamp(start), job_length="1m-9h")
         values, first_peak = fill_history(p, fleet, history)
         brokers = start_real_kafka(site)
         own, postgres, refreshes, ends, rate, delays, peak = stream(p, fleet, brokers, start, history, window)

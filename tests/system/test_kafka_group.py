@@ -154,9 +154,11 @@ def test_what_the_database_loses_is_read_again(site, brokers):
     wait_for(lambda: site.sql("SELECT max(next_offset) FROM kafka_position") == "1", "the position")
     topic.send_jobs([2, 3])
     wait_for_jobs(site, [1, 2, 3])
-    site.sql(
-        "DELETE FROM observation WHERE raw_id <> '1'; UPDATE kafka_position SET next_offset = 1 WHERE partition = 0"
-    )
+    # As after a failover to a replica that was behind.
+    site.sql("""DELETE FROM observation WHERE raw_id <> '1';
+                UPDATE kafka_position SET next_offset = 1 WHERE partition = 0;
+                SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                WHERE datname = current_database() AND pid <> pg_backend_pid()""")
     topic.send_jobs([4])
     wait_for(lambda: site.sql("SELECT count(*) FROM observation") == "4", "the lost records")
     ingest.stop()
