@@ -52,6 +52,7 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         "allow.auto.create.topics", "true",
         "session.timeout.ms", "15000",
         "fetch.wait.max.ms", "200",
+        "fetch.min.bytes", "65536", /* or each message would cost a request */
         "queued.max.messages.kbytes", "16384", /* fetching pauses beyond this, but each broker may add one reply */
         "fetch.max.bytes", "4194304",
         "topic.metadata.refresh.interval.ms", "30000",
