@@ -382,6 +382,8 @@ def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
         for ascends in ("true", "false"):
             values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL"])
             assert f" using {index} " in site.sql(f"PREPARE q AS {query}; EXPLAIN EXECUTE q({values})")
+    rare_state = "EXPLAIN SELECT * FROM chosen_runs(NULL, NULL, NULL, NULL, NULL, NULL, 'deadline', NULL)"
+    assert " run_by_state " in site.sql(rare_state)
 
 
 def test_the_migration_fills_everything_from_the_runs_that_are_there(build, postgres, site):
