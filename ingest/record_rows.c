@@ -139,7 +139,7 @@ static int find_ids(struct jt_record_rows *rows, struct jt_db *db, struct jt_err
         if (subject->id || subject->asked)
             continue;
         subject->asked = true;
-        *JT_PUSH(asked, count) = subject;
+        *JT_PUSH(asked, count) = subject; /* NOLINT(bugprone-sizeof-expression) */
         json_array_append_new(list, subject_json(subject));
     }
     if (count && jt_db_do_for(db, jt_sql_add_observations, list, err) == 0)

@@ -1,6 +1,8 @@
 #include "reports/json_text.h"
 
+#include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +36,37 @@ static void add_count(json_int_t value, struct jt_buffer *out)
     do
         *--at = (char)('0' + value % 10);
     while (value /= 10);
+    jt_buffer_add(out, at, (size_t)(digits + sizeof digits - at));
+}
+
+/* value times ten to that power, rounded as printf does. The product has at most 53 + 64 bits. */
+static uint64_t scaled(double value, int power)
+{
+    int exponent;
+    unsigned __int128 product = (uint64_t)ldexp(frexp(value, &exponent), 53);
+    while (power--)
+        product *= 10;
+    unsigned __int128 half = (unsigned __int128)1 << (52 - exponent);
+    return (uint64_t)((product + half - 1 + (product >> (53 - exponent) & 1)) >> (53 - exponent));
+}
+
+/* As jansson writes it with 15 digits, for 0.001 to 1e13. printf would take a third of a large reply's time. */
+static void add_real(double value, struct jt_buffer *out)
+{
+    int decimals = 17;
+    for (double power = 0.01; value >= power * 1.000001; power *= 10)
+        decimals--;
+    uint64_t rest = scaled(value, decimals);
+    if (rest >= UINT64_C(1000000000000000))
+        rest = scaled(value, --decimals);
+    for (; decimals > 1 && rest % 10 == 0; decimals--)
+        rest /= 10;
+    char digits[24], *at = digits + sizeof digits;
+    for (; rest || decimals >= 0; rest /= 10) {
+        *--at = (char)('0' + rest % 10);
+        if (--decimals == 0)
+            *--at = '.';
+    }
     jt_buffer_add(out, at, (size_t)(digits + sizeof digits - at));
 }
 
@@ -71,6 +104,8 @@ static void add_value(json_t *value, size_t depth, struct jt_buffer *out)
         add_string(json_string_value(value), json_string_length(value), out);
     } else if (json_is_integer(value) && json_integer_value(value) >= 0) {
         add_count(json_integer_value(value), out);
+    } else if (json_real_value(value) >= 0.001 && json_real_value(value) < 1e13) {
+        add_real(json_real_value(value), out);
     } else if (json_is_null(value)) {
         jt_buffer_add(out, "null", 4);
     } else {

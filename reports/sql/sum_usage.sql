@@ -1,7 +1,7 @@
 -- $1, $2: the viewer's user and accounts. $3 to $8: user, account, cluster, partition, state, finding.
 -- $9, $10: the first day, and the day after the last. $11: the keys to group by, as an array.
 -- A row for each group of booked runs, and totals of the booked and of the provisional, which have no keys. The sums
--- are exact; only the results are turned into floating point. They come in no order.
+-- are whole numerics. They come in no order.
 WITH groups AS MATERIALIZED (
     SELECT booked,
            CASE WHEN 'user' = ANY ($11::text[]) THEN "user" END COLLATE "C" AS "user",
@@ -36,8 +36,7 @@ WITH groups AS MATERIALIZED (
 )
 SELECT booked, keyed, "user", account, cluster, partition, class,
        to_char(day::timestamp, 'YYYY-MM') AS month, to_char(day::timestamp, 'YYYY-MM-DD') AS day,
-       runs::float8, cpu_ms::float8, gpu_ms::float8, core_us::float8, charged_us::float8, cpu_capped_us::float8,
-       cpu_available_us::float8, gpu_busy_us::float8, gpu_measured_us::float8, memory_used_mib_ms::float8,
-       memory_held_mib_ms::float8, covered_core_us::float8, wasted_us::float8, failed_us::float8, timeout_us::float8,
-       waits::float8, wait_ms::float8, max_wait_ms::float8
+       runs, cpu_ms, gpu_ms, core_us, charged_us, cpu_capped_us, cpu_available_us, gpu_busy_us, gpu_measured_us,
+       memory_used_mib_ms, memory_held_mib_ms, covered_core_us, wasted_us, failed_us, timeout_us, waits, wait_ms,
+       max_wait_ms::numeric
 FROM results

@@ -145,7 +145,9 @@ class Site:
     def close(self):
         for daemon in self.daemons:
             daemon.kill()
-        self.call("local", "stop", status=None)
+        for _ in range(3):  # on a busy disk, its last checkpoint can outlast pg_ctl's patience
+            if self.call("local", "stop", status=None).returncode == 0:
+                break
         findings = [path.read_text() for path in self.folder.glob("sanitizer.*")]
         findings += [daemon.log for daemon in self.daemons if "runtime error: " in daemon.log]  # UBSan's
         assert not findings, findings[0]
