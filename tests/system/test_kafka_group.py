@@ -131,7 +131,8 @@ def test_expired_offsets_are_reported_once_and_for_good(site, brokers):
 
 
 def test_offsets_that_expire_beneath_a_slow_reader_are_reported(site, brokers):
-    topic = Topic(site, brokers, "session.timeout.ms = 120000\n")
+    # A fetch that waited for more would bring all three before they expire.
+    topic = Topic(site, brokers, "session.timeout.ms = 120000\nfetch.min.bytes = 1\n")
     topic.send_jobs([1])
     ingest = topic.start_ingest()
     wait_for_jobs(site, [1])
@@ -154,7 +155,6 @@ def test_what_the_database_loses_is_read_again(site, brokers):
     wait_for(lambda: site.sql("SELECT max(next_offset) FROM kafka_position") == "1", "the position")
     topic.send_jobs([2, 3])
     wait_for_jobs(site, [1, 2, 3])
-    # As after a failover to a replica that was behind.
     site.sql("""DELETE FROM observation WHERE raw_id <> '1';
                 UPDATE kafka_position SET next_offset = 1 WHERE partition = 0;
                 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
