@@ -65,7 +65,8 @@ static inline int64_t jt_between_knots(const struct jt_point *before, const stru
            (int64_t)((__int128)(after->value - before->value) * (at - before->at) / (after->at - before->at));
 }
 
-enum { JT_SEGMENT_DOWNSAMPLED = 1, JT_SEGMENT_COMPRESSED = 2 }; /* the flags in its first byte */
+/* The flags in its first byte. */
+enum { JT_SEGMENT_DOWNSAMPLED = 1, JT_SEGMENT_COMPRESSED = 2, JT_SEGMENT_RESTS = 4 };
 static inline bool jt_segment_is_downsampled(const struct jt_record *record)
 {
     return record->body_size && record->body[0] & JT_SEGMENT_DOWNSAMPLED;

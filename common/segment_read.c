@@ -50,12 +50,12 @@ int jt_segment_open(struct jt_segment *segment, const struct jt_record *record, 
     *segment = (struct jt_segment){ .first_at = record->at,
                                     .downsampled = flags & JT_SEGMENT_DOWNSAMPLED,
                                     .compressed = flags & JT_SEGMENT_COMPRESSED };
-    if (flags > (JT_SEGMENT_DOWNSAMPLED | JT_SEGMENT_COMPRESSED))
+    if (flags > (JT_SEGMENT_DOWNSAMPLED | JT_SEGMENT_COMPRESSED | JT_SEGMENT_RESTS))
         return jt_fail(err, ENOTSUP, "a segment with the flags %u needs a newer jobtally", (unsigned)flags);
     size_t samples = jt_get_varint(&in, JT_SEGMENT_CELLS_MAX), columns = jt_get_varint(&in, JT_SEGMENT_COLUMNS_MAX);
     if (!samples || !columns || samples * columns > JT_SEGMENT_CELLS_MAX)
         return malformed(err);
-    struct jt_sequence_extent extent = { 0 };
+    struct jt_sequence_extent extent = { .has_rests = flags & JT_SEGMENT_RESTS };
     segment->last_at = record->at + (int64_t)jt_get_varint(&in, (uint64_t)(JT_TIME_MAX - record->at));
     in.bad |= jt_stretch_of(segment->last_at) != jt_stretch_of(record->at);
     segment->times = jt_sequence_get(&in, samples, &extent);
@@ -114,11 +114,14 @@ static bool wake(struct jt_segment *segment)
     }
     int64_t span = segment->last_at - segment->first_at;
     struct jt_point *samples = read_rising(segment, &segment->times, span);
-    if (samples && samples[0].value == 0 && samples[segment->times.count - 1].value == span)
-        segment->samples = samples;
-    else
+    if (!samples || samples[0].value != 0 || samples[segment->times.count - 1].value != span) {
         free(samples);
-    return segment->samples != NULL;
+        return false;
+    }
+    for (size_t i = 0; i < segment->times.count; i++)
+        samples[i].at = segment->first_at + samples[i].value;
+    segment->samples = samples;
+    return true;
 }
 
 static bool read_times(const struct jt_segment *segment, const struct jt_segment_column *column,
@@ -129,9 +132,10 @@ static bool read_times(const struct jt_segment *segment, const struct jt_segment
         !(places = read_rising(segment, &column->places, (int64_t)segment->times.count - 1)))
         return false;
     const struct jt_point *samples = segment->samples;
-    const int64_t first_at = segment->first_at;
-    for (size_t i = 0, count = column->count; i < count; i++)
-        points[i].at = first_at + samples[places ? (size_t)places[i].value : i].value;
+    if (!places) /* whole points, since that is quickest */
+        memcpy(points, samples, column->count * sizeof *points);
+    for (size_t i = 0; places && i < column->count; i++)
+        points[i] = samples[places[i].value];
     free(places);
     return points[column->count - 1].at == column->last_at;
 }

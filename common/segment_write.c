@@ -121,7 +121,7 @@ static bool put_record(struct writing *w, const struct jt_series *series, const 
     struct jt_sequence_parts parts = { 0 };
     struct jt_buffer *body = &parts.directory;
     int64_t first_at = times->points[0].at;
-    jt_put_fixed(body, w->options.knots ? JT_SEGMENT_DOWNSAMPLED : 0, 1);
+    jt_put_fixed(body, JT_SEGMENT_RESTS | (w->options.knots ? JT_SEGMENT_DOWNSAMPLED : 0), 1);
     jt_put_varint(body, times->count);
     jt_put_varint(body, series->count);
     jt_put_varint(body, (uint64_t)(times->points[times->count - 1].at - first_at));

@@ -28,24 +28,46 @@ static uint64_t predicted(uint64_t slope, const struct jt_point *point)
     return (slope * (uint64_t)(point->at - point[-1].at) + (1U << (SLOPE_BITS - 1))) >> SLOPE_BITS;
 }
 
-/* Sets steps[1] onward to the differences over their greatest common divisor, and returns that; 0 if all are 0. */
-static uint64_t find_steps(const struct jt_point *points, size_t count, int64_t *steps)
+/* The greatest; 0 if all steps are 0. */
+static uint64_t common_divisor(const int64_t *steps, size_t count)
 {
     uint64_t any = 0, odd = 0;
-    for (size_t i = 1; i < count; i++)
-        any |= (uint64_t)(steps[i] = points[i].value - points[i - 1].value);
+    for (size_t i = 0; i < count; i++)
+        any |= (uint64_t)steps[i];
     if (!any)
         return 0;
     int twos = __builtin_ctzll(any);
-    for (size_t i = 1; i < count && odd != 1; i++)
-        for (uint64_t rest = (uint64_t)llabs(steps[i]) >> twos; rest;) {
-            uint64_t next = odd % rest;
-            odd = rest;
-            rest = next;
+    for (size_t i = 0; i < count && odd != 1; i++)
+        for (uint64_t other = (uint64_t)llabs(steps[i]) >> twos; other;) {
+            uint64_t rest = odd ? other % odd : other;
+            other = rest ? odd : 0;
+            odd = rest ? rest : odd;
         }
-    for (size_t i = 1; i < count && (twos || odd > 1); i++)
-        steps[i] = odd > 1 ? (steps[i] >> twos) / (int64_t)odd : steps[i] >> twos;
     return odd << twos;
+}
+
+/* Sets steps[1] onward to the differences over the divisor. The last has no say in that, since a collector rounds
+ * all of a counter's values but its last. */
+static void find_steps(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
+{
+    const size_t last = s->count - 1;
+    for (size_t i = 1; i <= last; i++)
+        steps[i] = points[i].value - points[i - 1].value;
+    s->divisor = common_divisor(steps + 1, last - 1);
+    if (!s->divisor)
+        s->divisor = (uint64_t)llabs(steps[last]);
+    if (s->divisor <= 1)
+        return;
+    const int64_t divisor = (int64_t)s->divisor;
+    s->rest = (uint64_t)((steps[last] % divisor + divisor) % divisor);
+    steps[last] -= (int64_t)s->rest;
+    /* Each is a multiple, so multiplying by the inverse modulo 2^64 divides it. Newton's steps find that. */
+    const int twos = __builtin_ctzll(s->divisor);
+    uint64_t odd = s->divisor >> twos, inverse = odd;
+    for (int right_bits = 3; right_bits < 64; right_bits *= 2)
+        inverse *= 2 - odd * inverse;
+    for (size_t i = 1; i <= last; i++)
+        steps[i] = (int64_t)((uint64_t)(steps[i] >> twos) * inverse);
 }
 
 /* The median over a few intervals. */
@@ -130,8 +152,11 @@ void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *p
     if (count == 1)
         return;
     int64_t *steps = jt_resize(NULL, count * sizeof *steps);
-    struct jt_sequence sequence = { .count = count, .divisor = find_steps(points, count, steps) };
+    struct jt_sequence sequence = { .count = count };
+    find_steps(&sequence, points, steps);
     jt_put_varint(&parts->directory, sequence.divisor);
+    if (sequence.divisor > 1)
+        jt_put_varint(&parts->directory, sequence.rest);
     if (sequence.divisor) {
         find_misses(&sequence, points, steps);
         jt_put_varint(&parts->directory, sequence.slope);
@@ -146,6 +171,8 @@ struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, stru
 {
     struct jt_sequence s = { .first = jt_get_varint(directory, JT_VALUE_MAX), .form = NO_MISSES, .count = count };
     s.divisor = count > 1 ? jt_get_varint(directory, JT_VALUE_MAX) : 0;
+    if (s.divisor > 1 && extent->has_rests)
+        s.rest = jt_get_varint(directory, s.divisor - 1);
     if (s.divisor) {
         s.slope = jt_get_varint(directory, UINT64_MAX);
         s.form = (unsigned)jt_get_varint(directory, FOLLOWS | SHIFT);
@@ -177,46 +204,40 @@ static inline uint64_t get_bits(const unsigned char *bits, size_t size, size_t *
     return word;
 }
 
-/* Sets the values from the second on to their misses, in zigzag form. False if the bits are too few or too many. */
-static bool get_misses(const struct jt_sequence *s, const unsigned char *symbols, const unsigned char *bits,
-                       struct jt_point *points)
+/* In zigzag form. One that claims more than 63 low bits leaves *at past the end. */
+static inline uint64_t get_miss(unsigned symbol, unsigned shift, const unsigned char *bits, size_t size, size_t *at)
 {
-    const unsigned shift = s->form & SHIFT;
-    const size_t size = s->bits_size, count = s->count;
-    size_t at = 0;
-    for (size_t i = 1; i < count; i++) {
-        /* Without a branch, which noise would make a toss-up. */
-        unsigned symbol = symbols[i - 1], more = (symbol / 4 - 2) & -(unsigned)(symbol >= DIRECT_SYMBOLS);
-        unsigned plain = shift + more;
-        uint64_t high = symbol - 4 * more - (symbol >= DIRECT_SYMBOLS) * 4, low;
-        if (plain <= BITS_AT_ONCE) {
-            low = get_bits(bits, size, &at, plain);
-        } else if (plain < 64) {
-            low = get_bits(bits, size, &at, BITS_AT_ONCE);
-            low |= get_bits(bits, size, &at, plain - BITS_AT_ONCE) << BITS_AT_ONCE;
-        } else {
-            return false;
-        }
-        points[i].value = (int64_t)(high << plain | low);
+    /* Without a branch, which noise would make a toss-up. */
+    unsigned more = (symbol / 4 - 2) & -(unsigned)(symbol >= DIRECT_SYMBOLS), plain = shift + more;
+    uint64_t high = symbol - 4 * more - (symbol >= DIRECT_SYMBOLS) * 4;
+    if (__builtin_expect(plain <= BITS_AT_ONCE, 1))
+        return high << plain | get_bits(bits, size, at, plain);
+    if (plain >= 64) {
+        *at += 8 * size + 8;
+        return 0;
     }
-    return (at + 7) / 8 == size;
+    uint64_t low = get_bits(bits, size, at, BITS_AT_ONCE);
+    return high << plain | get_bits(bits, size, at, plain - BITS_AT_ONCE) << BITS_AT_ONCE | low;
 }
 
 bool jt_sequence_read(const struct jt_sequence *sequence, const unsigned char *symbols, const unsigned char *bits,
                       int64_t most, struct jt_point *points)
 {
     const struct jt_sequence s = *sequence;
-    const bool misses = (s.form & SHIFT) != NO_MISSES;
+    const unsigned shift = s.form & SHIFT;
     const uint64_t follows = s.form & FOLLOWS ? UINT64_MAX : 0;
-    uint64_t value = s.first, highest = value, last = 0;
-    if (misses && !get_misses(&s, symbols + s.symbols_at, bits + s.bits_at, points))
-        return false;
-    points[0].value = (int64_t)value;
+    uint64_t value = s.first, highest = 0, miss = 0;
+    size_t at = 0;
+    symbols += s.symbols_at;
+    bits += s.bits_at;
     for (size_t i = 1; i < s.count; i++) {
-        last = (last & follows) + (misses ? jt_unzigzag((uint64_t)points[i].value) : 0);
-        value += (last + predicted(s.slope, &points[i])) * s.divisor;
         highest = value > highest ? value : highest;
-        points[i].value = (int64_t)value;
+        points[i - 1].value = (int64_t)value;
+        if (shift != NO_MISSES)
+            miss = (miss & follows) + jt_unzigzag(get_miss(symbols[i - 1], shift, bits, s.bits_size, &at));
+        value += (miss + predicted(s.slope, &points[i])) * s.divisor;
     }
-    return highest <= (uint64_t)most;
+    value += s.rest;
+    points[s.count - 1].value = (int64_t)value;
+    return (at + 7) / 8 == s.bits_size && highest <= (uint64_t)most && value <= (uint64_t)most;
 }
