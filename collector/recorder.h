@@ -10,8 +10,9 @@ struct jt_recorder {
     struct jt_subject subject;
     struct jt_event facts; /* its owner fills these in, and sets facts_changed */
     bool facts_changed;
-    struct jt_series latest;     /* one point per column: what the next sample will hold, or unknown */
-    struct jt_series samples;    /* not yet flushed */
+    struct jt_series latest;  /* one point per column: what the next sample will hold, or unknown */
+    struct jt_series samples; /* not yet flushed */
+    struct jt_series exact;   /* of each column that is rounded, the last point that was flushed, as it was read */
     int64_t began, next_sample;  /* monotonic */
     int64_t read_at, sampled_at; /* wall clock */
     int64_t clock_offset;
@@ -26,7 +27,7 @@ void jt_recorder_note(struct jt_recorder *recorder, enum jt_metric metric, unsig
 bool jt_recorder_is_due(const struct jt_recorder *recorder);
 /* Makes a sample of what was noted since the last one, at the time of the last note. */
 void jt_recorder_sample(struct jt_recorder *recorder);
-/* Appends the samples so far, and an event if the facts have changed. */
+/* Appends the samples so far, and an event if the facts have changed. Some counters are rounded down. */
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records);
-/* The last sample, and the event that ends the observation. */
+/* The last sample, every counter's last value unrounded, and the event that ends the observation. */
 void jt_recorder_finish(struct jt_recorder *recorder, struct jt_buffer *records);

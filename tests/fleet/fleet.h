@@ -105,6 +105,8 @@ void jt_fleet_load_begin(struct jt_fleet_load *load, const struct jt_fleet_run *
 void jt_fleet_load_describe(const struct jt_fleet_load *load, struct jt_event *facts);
 /* With `slow`, also for what a collector reads only at every sixth sample. */
 void jt_fleet_load_advance(struct jt_fleet_load *load, int64_t at, bool slow);
+/* Its own energy as a collector tells it before the job's end: each counter in whole joules. */
+int64_t jt_fleet_load_whole_joules(const struct jt_fleet_load *load);
 void jt_fleet_load_note(const struct jt_fleet_load *load, bool slow, struct jt_recorder *recorder);
 
 /* The clocks that the recorder is compiled to read here; see make/fleet.mk. */

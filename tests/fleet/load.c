@@ -169,6 +169,14 @@ void jt_fleet_load_advance(struct jt_fleet_load *load, int64_t at, bool slow)
     load->totals.write_bytes = load->of[JT_IO_WRITE][0];
 }
 
+int64_t jt_fleet_load_whole_joules(const struct jt_fleet_load *load)
+{
+    int64_t joules = load->run->share ? 0 : load->of[JT_NODE_ENERGY][0] / 1000;
+    for (unsigned gpu = 0; gpu < load->gpus; gpu++)
+        joules += load->of[JT_GPU_ENERGY][gpu] / 1000;
+    return joules;
+}
+
 static void note_slow(const struct jt_fleet_load *load, struct jt_recorder *recorder)
 {
     int64_t used = load->of[JT_CPU_USED][0], script = jt_min(used, 23456);

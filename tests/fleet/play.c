@@ -117,6 +117,8 @@ static void flush(struct player *p, struct watched_job *job, bool last)
     job->recorder.facts.exact = last;
     (last ? jt_recorder_finish : jt_recorder_flush)(&job->recorder, &p->records);
     job->sent = job->load.totals;
+    if (!last)
+        job->sent.energy_mj = jt_fleet_load_whole_joules(&job->load) * 1000;
     job->sent_until = last ? job->run->end : job->load.at;
 }
 
