@@ -18,6 +18,7 @@
 enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
 enum { MANY_JOBS = 100 }; /* after settling that many at once, more may be waiting */
 #define RETRY_PAUSE (2 * JT_SECOND)
+#define PLANS_LAST (30 * JT_SECOND)
 
 static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_source, &jt_spool_source,
                                                    &jt_sacct_source, &jt_follow_source };
@@ -30,6 +31,7 @@ struct service {
     struct jt_db *db;
     struct jt_monitor *monitor; /* or NULL */
     bool reopened;              /* findings from older rules have been marked */
+    int64_t plans_until;        /* by the monotonic clock */
     struct jt_progress progress;
 };
 
@@ -72,10 +74,24 @@ int jt_ingest_check_sources(const struct jt_settings *settings, struct jt_error 
     return result < 0 ? -1 : need_a_source(settings, err);
 }
 
+/* A small batch takes longer to plan than to store, so plans are kept. But one that was made for a small table must
+ * not outlive its growth, of which PostgreSQL learns only a minute later. */
+static int renew_plans(struct service *service, bool growing, struct jt_error *err)
+{
+    jt_db_keep_plans(service->db);
+    if (!growing && jt_monotonic_ms() < service->plans_until)
+        return 0;
+    service->plans_until = jt_monotonic_ms() + PLANS_LAST;
+    return jt_db_script(service->db, "DISCARD PLANS", err);
+}
+
 static int turn(struct service *service, struct jt_error *err)
 {
+    bool had_more = service->progress.more;
     service->progress.more = service->progress.behind = false;
     if (!service->db && !(service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err)))
+        return -1;
+    if (renew_plans(service, had_more, err) < 0)
         return -1;
     if (!service->reopened && jt_settle_reopen_stale(service->settler, service->db, err) < 0)
         return -1;

@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/text.h"
+#include "common/times.h"
 
 extern const char jt_sql_session[];
 
@@ -64,7 +65,7 @@ static int discard(PGresult *result)
 }
 
 /* libpq's own complaint would quote the URI, password and all. */
-static int check_uri(const char *uri, struct jt_error *err)
+int jt_db_check_uri(const char *uri, struct jt_error *err)
 {
     PQconninfoOption *options = PQconninfoParse(uri, NULL);
     bool valid = options != NULL;
@@ -90,7 +91,7 @@ struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, str
     };
     struct jt_db *db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
-    if (check_uri(uri, err) < 0)
+    if (jt_db_check_uri(uri, err) < 0)
         goto fail;
     db->conn = PQconnectdbParams(keys, values, 1);
     db->label = label ? jt_strdup(label) : jt_format("database \"%s\"", PQdb(db->conn) ? PQdb(db->conn) : "");
@@ -155,23 +156,36 @@ static bool has_one_plan(const char *sql, struct jt_params params)
     return params.count <= 1 || strstr(sql, JT_ONE_PLAN);
 }
 
-static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
-                       struct jt_error *err)
+/* Prepares the statement if it is one to keep. Its name is empty if it is not. */
+static int find_prepared(struct jt_db *db, const char *sql, struct jt_params params, struct jt_short_text *name,
+                         struct jt_error *err)
 {
     enum { PREPARED_MAX = 64 };
     size_t place = db->prepares && has_one_plan(sql, params) ? 0 : PREPARED_MAX;
     while (place < db->prepared.count && strcmp(db->prepared.items[place], sql) != 0)
         place++;
+    *name = (struct jt_short_text){ "" };
     if (place == PREPARED_MAX)
-        return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
-    char name[24];
-    snprintf(name, sizeof name, "jt%zu", place);
-    if (place == db->prepared.count) {
-        if (discard(checked(db, PQprepare(db->conn, name, sql, params.count, NULL), err)) < 0)
-            return NULL;
-        jt_strings_push(&db->prepared, jt_strdup(sql));
-    }
-    return checked(db, PQexecPrepared(db->conn, name, params.count, params.values, NULL, NULL, binary), err);
+        return 0;
+    snprintf(name->text, sizeof name->text, "jt%zu", place);
+    if (place < db->prepared.count)
+        return 0;
+    if (discard(checked(db, PQprepare(db->conn, name->text, sql, params.count, NULL), err)) < 0)
+        return -1;
+    jt_strings_push(&db->prepared, jt_strdup(sql));
+    return 0;
+}
+
+static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
+                       struct jt_error *err)
+{
+    struct jt_short_text name;
+    if (find_prepared(db, sql, params, &name, err) < 0)
+        return NULL;
+    if (*name.text)
+        return checked(db, PQexecPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, binary),
+                       err);
+    return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
 }
 
 int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
@@ -184,9 +198,27 @@ PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params param
     return query(db, sql, params, true, err);
 }
 
+PGresult *jt_db_binary_after(struct jt_db *db, const char *settings, const char *sql, struct jt_params params,
+                             struct jt_error *err)
+{
+    bool nested = jt_db_in_transaction(db);
+    char *start = jt_format("%s; %s", nested ? "SAVEPOINT settings" : "BEGIN", settings);
+    PGresult *rows = jt_db_script(db, start, err) < 0 ? NULL : query(db, sql, params, true, err);
+    free(start);
+    struct jt_error later;
+    if (jt_db_script(db, nested ? "ROLLBACK TO settings; RELEASE settings" : "ROLLBACK", rows ? err : &later) == 0)
+        return rows;
+    PQclear(rows);
+    return NULL;
+}
+
 int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
-    bool sent = PQsendQueryParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
+    struct jt_short_text name;
+    if (find_prepared(db, sql, params, &name, err) < 0)
+        return -1;
+    bool sent = *name.text ? PQsendQueryPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, true)
+                           : PQsendQueryParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
     return sent && PQsetSingleRowMode(db->conn) ? 0 : fail_query(db, NULL, err);
 }
 
@@ -261,6 +293,16 @@ int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size
 int jt_db_begin(struct jt_db *db, struct jt_error *err)
 {
     return jt_db_script(db, "BEGIN", err);
+}
+
+int jt_db_begin_reading(struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err);
+}
+
+bool jt_db_in_transaction(const struct jt_db *db)
+{
+    return PQtransactionStatus(db->conn) == PQTRANS_INTRANS;
 }
 
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err)

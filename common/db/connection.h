@@ -13,9 +13,10 @@ struct jt_db;
 /* uri is a libpq URI or connection string; label names it in messages, or is NULL. Takes over keep_fd, which
  * may be -1. NULL on failure, with errnum ECONNREFUSED if trying again could help. */
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err);
-void jt_db_close(struct jt_db *db);              /* accepts NULL; rolls back what is open */
-const char *jt_db_label(const struct jt_db *db); /* never holds a password */
-bool jt_db_is_usable(struct jt_db *db);          /* idle, and not known to be lost */
+int jt_db_check_uri(const char *uri, struct jt_error *err); /* the text alone */
+void jt_db_close(struct jt_db *db);                         /* accepts NULL; rolls back what is open */
+const char *jt_db_label(const struct jt_db *db);            /* never holds a password */
+bool jt_db_is_usable(struct jt_db *db);                     /* idle, and not known to be lost */
 
 /* From now on, statements are prepared and kept if they have at most one parameter, or say JT_ONE_PLAN. */
 void jt_db_keep_plans(struct jt_db *db);
@@ -42,8 +43,12 @@ json_t *jt_db_rows_for(struct jt_db *db, const char *sql, const json_t *param, s
 int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err);
 /* The result in binary form, for the caller to PQclear; or NULL. */
 PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
-/* The same a row at a time, while the server works on the next. *row starts as NULL; after the last, 0 is returned.
- * The connection takes nothing else until the stream is ended, which it must be after a failure too. */
+/* The same for a query that only reads, after some SET LOCAL that lasts just for it. If it fails, a transaction
+ * that it is in can go on. */
+PGresult *jt_db_binary_after(struct jt_db *db, const char *settings, const char *sql, struct jt_params params,
+                             struct jt_error *err);
+/* The result a row at a time, while the server works on the next. *row starts as NULL; after the last, 0 is
+ * returned. The connection takes nothing else until the stream is ended, which it must be after a failure too. */
 int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err);
 void jt_db_end_stream(struct jt_db *db, PGresult *row);
@@ -52,5 +57,7 @@ void jt_db_end_stream(struct jt_db *db, PGresult *row);
 int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err);
 
 int jt_db_begin(struct jt_db *db, struct jt_error *err);
+int jt_db_begin_reading(struct jt_db *db, struct jt_error *err); /* of one snapshot */
+bool jt_db_in_transaction(const struct jt_db *db);
 /* Commits if result is not negative, and otherwise rolls back. Returns result, or -1 if the commit fails. */
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err);

@@ -12,15 +12,7 @@ int jt_db_vet_name(const struct jt_settings *settings, struct jt_error *err)
         jt_fail(err, EINVAL, "database is not set, and there is no home folder for a private one");
         return jt_hint(err, "Put it in /etc/jobtally/jobtally.conf, as in: database = postgresql://db1/jobtally");
     }
-    if (!uri)
-        return 0;
-    PQconninfoOption *parts = PQconninfoParse(uri, NULL); /* its message could quote a password */
-    if (!parts) {
-        jt_fail(err, EINVAL, "the database setting is not a libpq URI");
-        return jt_hint(err, "Write it as in: database = postgresql://db1/jobtally");
-    }
-    PQconninfoFree(parts);
-    return 0;
+    return uri ? jt_db_check_uri(uri, err) : 0;
 }
 
 int jt_db_vet(const struct jt_settings *settings, struct jt_error *err)

@@ -1,5 +1,6 @@
 -- $1: records, end to end. $2: the open partition. $3: for each record, its kind, observation, first and last time,
 -- checksum, and its place and size in $1. They are sorted, so that two writers cannot deadlock.
+-- One plan fits all values.
 WITH given AS (
     SELECT n[i] AS kind, n[i + 1] AS id, timestamptz 'epoch' + (n[i + 2] || ' ms')::interval AS at,
            n[i + 3] AS last_ms, n[i + 4] AS checksum,

@@ -1,6 +1,7 @@
 -- $1: for each job key with new records, one of its observations. $2: what came: 0 samples, 1 an event, 2 an end.
 -- A job's start and end are settled at once. The rest waits a twentieth of its age, since settling reads all of its
 -- samples.
+-- One plan fits all values.
 INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at)
 SELECT cluster, raw_id, owner,
        now() + CASE WHEN news = 2 OR (news = 1 AND stored_at > now() - interval '1 minute') THEN interval '0'

@@ -116,7 +116,8 @@ def fill_history(p, fleet, seconds):
 
 def stream(p, fleet, brokers, start, history, window):
     """Every running job is made due for a refresh, so that refreshing takes all the time that it may."""
-    site, warm_up, watching = p.site, 12, 15
+    site, watching = p.site, 15
+    warm_up = 32  # until every node has shipped once: a new ingest must look each of them up
     kafka = {"kafka": brokers, "kafka_topic": "live", "jobcomp_to": "completions"}
     stop = history + warm_up + window + watching + 2
     command = fleet.command(**kafka, skip=f"{history}s", stop=f"{stop}s", speed=1, gated=True)
@@ -126,6 +127,7 @@ def stream(p, fleet, brokers, start, history, window):
         )
         site.sql(BACKDATE.format(now=start + history))
         site.sql(REFRESH_ALL)
+        site.sql("VACUUM ANALYZE")  # or what the history and these two leave to do would fall into the window
         wait_for(lambda: "pipe" in Path(f"/proc/{live.pid}/wchan").read_text(), "the fleet to reach its gate", 120)
         began = time.monotonic()
         live.stdin.close()
@@ -158,7 +160,7 @@ def stream(p, fleet, brokers, start, history, window):
 
 def steady(build, size):
     with pipeline(build) as p:
-        site, nodes, history, window = p.site, max(round(10000 * size), 10), 2 * HOUR - 120, 45
+        site, nodes, history, window = p.site, max(round(10000 * size), 10), 2 * HOUR - 120, 60
         start = recent_stretch(3)
         fleet = Fleet(site, nodes=nodes, span="26h", start=stamp(start), job_length="1m-9h")
         values, first_peak = fill_history(p, fleet, history)
