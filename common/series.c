@@ -41,6 +41,12 @@ const struct jt_column *jt_series_find(const struct jt_series *series, unsigned 
     return column;
 }
 
+void jt_series_unload(const struct jt_series *series)
+{
+    if (series->source)
+        series->source->unload(series->source);
+}
+
 int64_t jt_series_last(const struct jt_series *series, unsigned metric, unsigned device)
 {
     const struct jt_column *column = jt_series_find(series, metric, device);

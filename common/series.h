@@ -21,6 +21,7 @@ struct jt_column {
 /* Owns the columns of a series, and decodes them when they are asked for. See model/shelves.h. */
 struct jt_series_source {
     void (*load)(struct jt_series_source *source, struct jt_column *column);
+    void (*unload)(struct jt_series_source *source);
     int64_t first_at, last_at;
 };
 
@@ -49,6 +50,8 @@ void jt_series_settle(struct jt_series *series);
 const struct jt_column *jt_series_find(const struct jt_series *series, unsigned metric, unsigned device);
 /* The same, but leaves the points undecoded if they are. */
 const struct jt_column *jt_series_peek(const struct jt_series *series, unsigned metric, unsigned device);
+/* Frees what was decoded, if the series has a source. It is decoded again when it is asked for. */
+void jt_series_unload(const struct jt_series *series);
 int64_t jt_series_last(const struct jt_series *series, unsigned metric, unsigned device); /* or JT_UNKNOWN */
 /* The times of the first and last points of a settled series; JT_UNKNOWN if it is empty. */
 void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *last);

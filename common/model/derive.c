@@ -81,10 +81,9 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
             memory == said->memory_bytes ? seen[h].memory_bytes : jt_scale(said->memory_bytes, 1, count);
         node->gpus = jt_or(seen[h].gpus, count == 1 || !said->gpus ? said->gpus : JT_UNKNOWN);
         node->whole_node = seen[h].whole_node && node->cpus_ppm >= jt_or(seen[h].cores, 0) * JT_MILLION;
-        node->detail = jt_measure_node(&node->use, &here, node->cores_ppm, &stay);
+        node->detail = jt_measure_node(&node->use, &peaks, &here, node->cores_ppm, &stay);
         jt_use_add(&run->use, &node->use);
         jt_detail_add(run->detail, node->detail, false);
-        jt_peaks_add(&peaks, &here);
     }
     if (run->detail) {
         jt_peaks_finish(&peaks, &run->use);

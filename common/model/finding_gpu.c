@@ -121,7 +121,8 @@ bool jt_rule_idle_gpu_now(const struct jt_case *c, struct jt_draft *d)
 {
     double long_enough = jt_threshold(c->settings, JT_IDLE_GPU_FOR), quiet_sum = 0;
     int64_t idle = 0, shortest = JT_UNKNOWN;
-    for (const struct jt_gpu_story *gpu = c->gpus; c->running && gpu && gpu < c->gpus + c->gpu_count; gpu++) {
+    for (size_t i = 0; c->running && i < c->gpu_count; i++) {
+        const struct jt_gpu_story *gpu = &c->gpus[i];
         bool never_busy = gpu->watched_well && gpu->quiet_ms == gpu->watched_ms;
         if (!gpu->watched_still || !gpu->quiet_ms || !(never_busy || (double)gpu->quiet_ms >= long_enough))
             continue;
@@ -215,7 +216,8 @@ bool jt_rule_gpu_idle_tail(const struct jt_case *c, struct jt_draft *d)
     bool worked = false;
     if (c->running || !all_watched(c))
         return false;
-    for (const struct jt_gpu_story *gpu = c->gpus; gpu && gpu < c->gpus + c->gpu_count; gpu++) {
+    for (size_t i = 0; i < c->gpu_count; i++) {
+        const struct jt_gpu_story *gpu = &c->gpus[i];
         tail = jt_min(tail, gpu->watched_still ? gpu->quiet_ms : 0);
         held_ms = gpu->node->use.held_ms;
         worked |= !is_idle(c, gpu) && gpu->quiet_ms < gpu->watched_ms;

@@ -101,9 +101,9 @@ static bool is_uneven(const struct jt_case *c, const struct spread *spread)
 static struct spread over_gpus(const struct jt_case *c)
 {
     struct spread spread = { "GPU" };
-    for (const struct jt_gpu_story *gpu = c->gpus; gpu && gpu < c->gpus + c->gpu_count; gpu++)
-        if (gpu->watched_well && gpu->load >= jt_threshold(c->settings, JT_IDLE_GPU_BELOW))
-            add_load(&spread, gpu->node->host, gpu->load);
+    for (size_t i = 0; i < c->gpu_count; i++)
+        if (c->gpus[i].watched_well && c->gpus[i].load >= jt_threshold(c->settings, JT_IDLE_GPU_BELOW))
+            add_load(&spread, c->gpus[i].node->host, c->gpus[i].load);
     return spread;
 }
 

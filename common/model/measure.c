@@ -31,33 +31,31 @@ static bool counts_devices(const struct jt_slices *here)
     return counts;
 }
 
+static void add_with_apus(struct jt_timeline *timeline, const struct jt_slices *here, enum jt_metric metric)
+{
+    jt_walk_levels(JT_WALK(here, metric), timeline);
+    if (counts_devices(here) && !jt_timeline_is_empty(timeline))
+        add_device_memory(timeline, here);
+}
+
 static int64_t peak_with_apus(const struct jt_slices *here, enum jt_metric metric)
 {
     if (!counts_devices(here))
         return jt_walk_peak(JT_WALK(here, metric));
     struct jt_timeline timeline = { 0 };
-    jt_walk_levels(JT_WALK(here, metric), &timeline);
-    if (!jt_timeline_is_empty(&timeline))
-        add_device_memory(&timeline, here);
+    add_with_apus(&timeline, here, metric);
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }
 
-static void measure_peaks(struct jt_use *use, const struct jt_slices *here)
+static void measure_peaks(struct jt_use *use, struct jt_peaks *peaks, const struct jt_slices *here)
 {
-    struct jt_timeline devices = { 0 };
-    add_device_memory(&devices, here);
-    use->gpu_memory_peak_bytes = jt_timeline_finish(&devices, INT64_MAX).peak;
-    use->memory_peak_bytes = peak_with_apus(here, JT_MEMORY_NEED);
-    use->memory_cache_peak_bytes = jt_walk_peak(JT_WALK(here, JT_MEMORY_CACHE));
-}
-
-void jt_peaks_add(struct jt_peaks *peaks, const struct jt_slices *host_slices)
-{
-    add_device_memory(&peaks->devices, host_slices);
-    jt_walk_levels(JT_WALK(host_slices, JT_MEMORY_CACHE), &peaks->cache);
-    jt_walk_levels(JT_WALK(host_slices, JT_MEMORY_NEED), &peaks->memory);
-    if (counts_devices(host_slices) && !jt_timeline_is_empty(&peaks->memory))
-        add_device_memory(&peaks->memory, host_slices);
+    struct jt_timeline part = { 0 };
+    add_device_memory(&part, here);
+    use->gpu_memory_peak_bytes = jt_timeline_pour(&peaks->devices, &part);
+    add_with_apus(&part, here, JT_MEMORY_NEED);
+    use->memory_peak_bytes = jt_timeline_pour(&peaks->memory, &part);
+    jt_walk_levels(JT_WALK(here, JT_MEMORY_CACHE), &part);
+    use->memory_cache_peak_bytes = jt_timeline_pour(&peaks->cache, &part);
 }
 
 void jt_peaks_finish(struct jt_peaks *peaks, struct jt_use *use)
@@ -165,8 +163,8 @@ static void measure_counters(struct jt_detail *detail, const struct jt_slices *s
     }
 }
 
-struct jt_detail *jt_measure_node(struct jt_use *use, const struct jt_slices *slices, int64_t cores_ppm,
-                                  const struct jt_stay *stay)
+struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, const struct jt_slices *slices,
+                                  int64_t cores_ppm, const struct jt_stay *stay)
 {
     jt_fields_init(jt_use_fields, use);
     use->held_ms = jt_max(stay->to - stay->from, 1); /* a run of no length still has a coverage */
@@ -177,7 +175,7 @@ struct jt_detail *jt_measure_node(struct jt_use *use, const struct jt_slices *sl
     struct jt_detail *detail = jt_detail_new();
     measure_cpu(use, slices, cores_ppm, stay);
     use->covered_ms = covered_time(JT_WALK(slices, JT_CPU_USED), stay);
-    measure_peaks(use, slices);
+    measure_peaks(use, peaks, slices);
     use->memory_node_peak_bytes = use->memory_peak_bytes;
     use->memory_partial = !jt_known(use->memory_peak_bytes);
     int64_t bound = peak_with_apus(slices, JT_MEMORY_BOUND);

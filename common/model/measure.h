@@ -10,15 +10,13 @@ struct jt_stay {
     bool open; /* it still does */
 };
 
-/* Measures one node, on which the run had cores_ppm millionths of cores. The caller frees the detail, which is
- * NULL if there are no slices. */
-struct jt_detail *jt_measure_node(struct jt_use *use, const struct jt_slices *host_slices, int64_t cores_ppm,
-                                  const struct jt_stay *stay);
-
-/* The peaks that are sums over hosts at one moment. It starts as { 0 }. Add each host just after measuring it,
- * while its samples are still decoded. */
+/* The peaks that are sums over hosts at one moment. It starts as { 0 }. */
 struct jt_peaks {
     struct jt_timeline memory, cache, devices;
 };
-void jt_peaks_add(struct jt_peaks *peaks, const struct jt_slices *host_slices);
 void jt_peaks_finish(struct jt_peaks *peaks, struct jt_use *use); /* sets them, and frees it */
+
+/* Measures one node, on which the run had cores_ppm millionths of cores, and adds it to the peaks. The caller frees
+ * the detail, which is NULL if there are no slices. */
+struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, const struct jt_slices *host_slices,
+                                  int64_t cores_ppm, const struct jt_stay *stay);

@@ -1,5 +1,6 @@
 #include "common/model/shelves.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,8 +36,11 @@ struct shelf {
 
 struct jt_shelves {
     struct shelf *last;
-    size_t loose_points, decoded_points;
-    struct jt_error failure;
+    size_t loose_points;
+    atomic_size_t decoded_points;
+    bool shared;
+    atomic_flag failed;
+    struct jt_error failure; /* the first */
 };
 
 struct jt_shelves *jt_shelves_new(void)
@@ -44,8 +48,20 @@ struct jt_shelves *jt_shelves_new(void)
     return jt_alloc(1, sizeof(struct jt_shelves));
 }
 
-static void drop_decoded(struct shelf *shelf)
+void jt_shelves_share(struct jt_shelves *shelves)
 {
+    shelves->shared = true;
+}
+
+static void note_failure(struct jt_shelves *shelves, const struct jt_error *err)
+{
+    if (!atomic_flag_test_and_set(&shelves->failed))
+        shelves->failure = *err;
+}
+
+static void unload(struct jt_series_source *source)
+{
+    struct shelf *shelf = (struct shelf *)source;
     for (size_t c = 0; c < shelf->outline.count; c++) {
         struct jt_column *column = &shelf->outline.columns[c];
         free(column->points);
@@ -64,18 +80,39 @@ static int open_packed(struct packed *packed, struct jt_error *err)
     return packed->segment.columns ? 0 : jt_segment_open(&packed->segment, &record, err);
 }
 
-/* Adds what the segments of one kind have of the column. */
+/* NULL if the segment lacks the column, or is of the other kind. */
+static const struct jt_segment_column *part_in(struct shelf *shelf, struct packed *packed, bool downsampled,
+                                               const struct jt_column *column)
+{
+    struct jt_error err;
+    if (packed->downsampled != downsampled)
+        return NULL;
+    if (open_packed(packed, &err) == 0)
+        return jt_segment_find(&packed->segment, column->metric, column->device);
+    note_failure(shelf->shelves, &err);
+    return NULL;
+}
+
+/* Fills an empty column with what the segments of one kind have of it. */
 static void decode_packed(struct shelf *shelf, bool downsampled, struct jt_column *column)
 {
-    struct jt_error *err = &shelf->shelves->failure;
+    struct jt_error err;
+    size_t all = 0;
     for (size_t i = 0; i < shelf->packed_count; i++) {
-        struct packed *packed = &shelf->packed[i];
-        if (packed->downsampled != downsampled || open_packed(packed, err) < 0)
-            continue;
-        const struct jt_segment_column *found = jt_segment_find(&packed->segment, column->metric, column->device);
+        const struct jt_segment_column *part = part_in(shelf, &shelf->packed[i], downsampled, column);
+        all += part ? part->count : 0;
+    }
+    if (!all)
+        return;
+    jt_column_extend(column, all); /* at once, so that no point is copied */
+    column->count = 0;
+    for (size_t i = 0; i < shelf->packed_count; i++) {
+        const struct jt_segment_column *part = part_in(shelf, &shelf->packed[i], downsampled, column);
         size_t before = column->count;
-        if (found && jt_segment_decode(&packed->segment, found, jt_column_extend(column, found->count), err) < 0)
-            column->count = before;
+        if (part && jt_segment_decode(&shelf->packed[i].segment, part, column->points + before, &err) < 0)
+            note_failure(shelf->shelves, &err);
+        else if (part)
+            column->count += part->count;
         jt_column_merge(column, before, downsampled);
     }
 }
@@ -92,10 +129,10 @@ static void load(struct jt_series_source *source, struct jt_column *column)
 {
     struct shelf *shelf = (struct shelf *)source;
     struct jt_shelves *shelves = shelf->shelves;
-    if (!shelf->decoded_points && shelves->decoded_points > DECODED_MAX)
+    if (!shelves->shared && !shelf->decoded_points && shelves->decoded_points > DECODED_MAX)
         for (struct shelf *other = shelves->last; other; other = other->before)
             if (other->decoded_points)
-                drop_decoded(other);
+                unload(&other->source);
     decode_packed(shelf, true, column);
     struct jt_column rest = { column->metric, column->device }, *full = column->count ? &rest : column;
     decode_packed(shelf, false, full);
@@ -112,7 +149,7 @@ static struct shelf *shelf_of(struct jt_shelves *shelves, struct jt_observation 
 {
     if (!observation->series.source) {
         struct shelf *shelf = jt_alloc(1, sizeof *shelf);
-        *shelf = (struct shelf){ { load, JT_UNKNOWN, JT_UNKNOWN }, shelves, shelves->last };
+        *shelf = (struct shelf){ { load, unload, JT_UNKNOWN, JT_UNKNOWN }, shelves, shelves->last };
         shelves->last = shelf;
         observation->series.source = &shelf->source;
     }
@@ -147,11 +184,12 @@ static void pack_loose(struct shelf *shelf, const struct jt_subject *subject)
 {
     struct jt_buffer records = { 0 };
     struct jt_record record;
-    struct jt_error *err = &shelf->shelves->failure;
+    struct jt_error err;
     jt_segment_write(&records, subject, &shelf->loose, (struct jt_segment_options){ .uncompressed = true });
     for (size_t at = 0; at < records.size; at += record.size)
-        if (jt_record_read(records.data + at, records.size - at, &record, err) == 0)
-            add_segment(shelf, &record, err);
+        if (jt_record_read(records.data + at, records.size - at, &record, &err) < 0 ||
+            add_segment(shelf, &record, &err) < 0)
+            note_failure(shelf->shelves, &err);
     jt_buffer_free(&records);
     jt_series_free(&shelf->loose);
     shelf->shelves->loose_points -= shelf->loose_points;
@@ -243,7 +281,7 @@ void jt_shelves_free(struct jt_shelves *shelves)
     while (shelves && shelves->last) {
         struct shelf *shelf = shelves->last;
         shelves->last = shelf->before;
-        drop_decoded(shelf);
+        unload(&shelf->source);
         for (size_t i = 0; i < shelf->packed_count; i++)
             free(shelf->packed[i].body);
         free(shelf->packed);

@@ -1,5 +1,5 @@
 /* shelves.h: observations whose samples stay packed until a column is asked for, so that a job of any size is
- * worked out or drawn in little memory, and a column that nobody wants costs nothing. For one thread at a time.
+ * worked out or drawn in little memory, and a column that nobody wants costs nothing.
  *
  *     struct jt_shelves *shelves = jt_shelves_new();
  *     jt_shelves_add(shelves, &observations, rows of read_records.sql ...);
@@ -24,5 +24,7 @@ void jt_shelves_free(struct jt_shelves *shelves); /* accepts NULL */
  * samples this way, before any is looked up. */
 int jt_shelves_add(struct jt_shelves *shelves, struct jt_observations *list, const void *bytes, size_t size,
                    struct jt_error *err);
+/* From now on points hold until jt_series_unload, and threads may use different observations at the same time. */
+void jt_shelves_share(struct jt_shelves *shelves);
 /* Fails if a column that was looked up could not be decoded. What was worked out from it is then wrong. */
 int jt_shelves_check(const struct jt_shelves *shelves, struct jt_error *err);

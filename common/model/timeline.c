@@ -1,6 +1,7 @@
 #include "common/model/timeline.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/memory.h"
 #include "common/times.h"
@@ -13,10 +14,11 @@ static inline void put_step(struct jt_stairs *stairs, int64_t *level, int64_t at
     *level = next;
 }
 
-/* Frees both. */
+/* Takes over both. The sum grows in the room of the first, whose steps move out of its way. */
 static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
 {
-    struct jt_stairs sum = { jt_resize(NULL, (a.count + b.count) * sizeof *sum.steps) };
+    struct jt_stairs sum = { jt_resize(a.steps, (a.count + b.count) * sizeof *sum.steps) };
+    a.steps = memmove(sum.steps + b.count, sum.steps, a.count * sizeof *sum.steps);
     int64_t left = JT_UNKNOWN, right = JT_UNKNOWN, level = JT_UNKNOWN;
     size_t i = 0, j = 0;
     /* Without branches: which of two nodes has the next sample is a toss-up. */
@@ -34,7 +36,6 @@ static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
         put_step(&sum, &level, a.steps[i].at, a.steps[i].level);
     for (; j < b.count; j++)
         put_step(&sum, &level, b.steps[j].at, b.steps[j].level);
-    free(a.steps);
     free(b.steps);
     return sum;
 }
@@ -72,6 +73,20 @@ static struct jt_stairs take_sum(struct jt_timeline *timeline)
     free(timeline->sums);
     *timeline = (struct jt_timeline){ 0 };
     return sum;
+}
+
+int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part)
+{
+    struct jt_stairs sum = take_sum(part);
+    int64_t peak = JT_UNKNOWN;
+    for (size_t i = 0; i < sum.count; i++)
+        peak = jt_max(peak, sum.steps[i].level);
+    if (!sum.count)
+        return peak;
+    if (timeline->latest.count)
+        put_away_latest(timeline);
+    timeline->latest = (struct jt_stairs){ sum.steps, sum.count, sum.count };
+    return peak;
 }
 
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap)

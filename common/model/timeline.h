@@ -49,6 +49,8 @@ static inline bool jt_timeline_is_empty(const struct jt_timeline *timeline)
     return !timeline->latest.count;
 }
 
+/* Adds all of part, and frees it. Returns its peak, as jt_timeline_finish would. */
+int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part);
 /* Also frees the timeline. */
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap);
 

@@ -97,6 +97,7 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
         struct jt_matches matches;
         jt_observations_settle(&observations);
         jt_match(&matches, &statements, &observations, owner);
+        jt_shelves_share(shelves);
         size_t first = json_array_size(runs) - json_array_size(each);
         for (size_t i = first; i < json_array_size(runs); i++)
             if (share_records(json_array_get(runs, i), run))

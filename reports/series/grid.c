@@ -50,6 +50,54 @@ static inline __attribute__((always_inline)) void hold(struct filling *f, int64_
     }
 }
 
+/* Whether the next samples can be taken the quick way: the cell has begun, and they go on from where it is. Up to
+ * which moment they can is then *until. */
+static bool goes_on(const struct filling *f, const struct jt_slice *slice, int64_t at, int64_t *until)
+{
+    *until = jt_min(jt_min(f->end, f->grid->to), slice->to);
+    return f->cell.covered && f->cell.last == at;
+}
+
+static void hold_more(struct filling *f, int64_t to, double amount, double peak)
+{
+    f->cell.amount += amount;
+    f->cell.peak = fmax(f->cell.peak, peak);
+    f->cell.covered += to - f->cell.last;
+    f->cell.last = to;
+}
+
+/* Takes the samples after this one that lie wholly in its cell, and returns the place of the last. */
+static size_t hold_levels(struct filling *f, const struct jt_column *gauge, size_t i, int64_t until,
+                          int64_t longest)
+{
+    const struct jt_point *p = gauge->points;
+    int64_t highest = 0;
+    double amount = 0;
+    for (; i + 1 < gauge->count && p[i + 1].at <= until && p[i + 1].at - p[i].at <= longest; i++) {
+        highest = jt_max(highest, p[i + 1].value);
+        amount += (double)p[i + 1].value * (double)(p[i + 1].at - p[i].at);
+    }
+    hold_more(f, p[i].at, amount, (double)highest);
+    return i;
+}
+
+/* The same for a counter, while it does not fall. */
+static size_t hold_rates(struct filling *f, const struct jt_column *counter, size_t i, int64_t until,
+                         int64_t longest)
+{
+    const struct jt_point *p = counter->points;
+    const int64_t first = p[i].value;
+    double peak = 0;
+    for (; i + 1 < counter->count && p[i + 1].at <= until && p[i + 1].at - p[i].at <= longest &&
+           p[i + 1].value >= p[i].value;
+         i++) {
+        double rate = (double)(p[i + 1].value - p[i].value) / (double)(p[i + 1].at - p[i].at);
+        peak = rate > peak ? rate : peak;
+    }
+    hold_more(f, p[i].at, (double)(p[i].value - first), peak);
+    return i;
+}
+
 void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
                    const struct jt_column *gauge, int64_t longest)
 {
@@ -63,6 +111,8 @@ void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const
         if (from >= to || to < grid->from - EDGE || from > grid->to + EDGE)
             continue;
         hold(&filling, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
+        if (goes_on(&filling, slice, point->at, &to))
+            i = hold_levels(&filling, gauge, i, to, longest);
     }
     *filling.place = filling.cell;
 }
@@ -99,6 +149,8 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
         if (to - from <= longest && basis > 0)
             hold(&filling, jt_max(from, first), to < last ? to : last,
                  (double)(per && grown > basis ? basis : grown) / (double)basis);
+        if (!per && value == points[i].value && goes_on(&filling, slice, to, &to))
+            value = points[i = hold_rates(&filling, counter, i, to, longest)].value;
     }
     *filling.place = filling.cell;
 }

@@ -8,11 +8,13 @@
 #include "common/model/walk.h"
 #include "common/number.h"
 #include "common/times.h"
+#include "reports/series/parallel.h"
 #include "reports/series/spread.h"
 
 #define DEFAULT_INTERVAL (10 * JT_SECOND)
 #define BRIEFLY_SHARED 0.01     /* as for the job's totals: the job before may linger for a moment */
 #define SLOW_INTERVAL JT_MINUTE /* a node's own counters may be read less often than a job's */
+enum { HOSTS_PER_THREAD = 4 };  /* at least; fewer are not worth one */
 
 static const struct quantity {
     const char *key;
@@ -111,49 +113,75 @@ static int by_host(const void *left, const void *right)
     return order ? order : jt_compare(a->device, b->device);
 }
 
-/* Returns whether the job is known to have had the host to itself. */
-static bool add_host(struct gathering *all, const struct jt_slices *here)
+struct host {
+    struct jt_slices slices;
+    struct gathering of[JT_COUNT(quantities)];
+    bool alone; /* the job is known to have had it to itself */
+};
+
+struct run {
+    const struct jt_grid *grid;
+    struct host *hosts;
+    size_t count;
+    json_t *metrics[JT_COUNT(quantities)];
+};
+
+static void gather_all_of_host(void *context, size_t place)
 {
-    for (size_t q = 0; q < JT_COUNT(quantities); q++)
-        gather_host(&all[q], here->items[0].observation->subject.host, here);
+    const struct run *run = context;
+    struct host *host = &run->hosts[place];
+    const struct jt_slices *here = &host->slices;
+    struct jt_grid_cell *room = jt_alloc(run->grid->count, sizeof *room);
+    for (size_t q = 0; q < JT_COUNT(quantities); q++) {
+        host->of[q] = (struct gathering){ run->grid, &quantities[q], .column = room };
+        gather_host(&host->of[q], here->items[0].observation->subject.host, here);
+    }
+    free(room);
     struct jt_walk shared = JT_WALK(here, JT_NODE_SHARED, .once = true);
     int64_t shared_us = jt_walk_count(shared);
-    return shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
+    host->alone = shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
+    for (size_t i = 0; i < here->count; i++)
+        jt_series_unload(&here->items[i].observation->series);
 }
 
-/* Frees the lines. */
-static void add_metric(json_t *metrics, struct gathering *g, bool alone)
+/* Frees that quantity's lines. */
+static void describe_quantity(void *context, size_t q)
 {
-    const struct quantity *q = g->quantity;
-    if (g->count) {
-        json_t *metric = json_pack("{ss}", "scope", q->of != NODE ? "job" : alone ? "node" : "shared");
-        JT_SORT(g->lines, g->count, by_host);
-        json_object_update_new(metric, jt_lines_document(g->grid, g->lines, g->count, q->scale));
-        json_object_set_new(metrics, q->key, metric);
+    struct run *run = context;
+    struct jt_line *lines = NULL;
+    size_t count = 0;
+    bool alone = true;
+    for (const struct host *host = run->hosts; host < run->hosts + run->count; host++) {
+        for (size_t i = 0; i < host->of[q].count; i++)
+            *JT_PUSH(lines, count) = host->of[q].lines[i];
+        free(host->of[q].lines);
+        alone &= host->alone;
     }
-    for (size_t i = 0; i < g->count; i++) {
-        free(g->lines[i].address);
-        free(g->lines[i].cells);
+    if (count) {
+        run->metrics[q] = json_pack("{ss}", "scope", quantities[q].of != NODE ? "job" : alone ? "node" : "shared");
+        JT_SORT(lines, count, by_host);
+        json_object_update_new(run->metrics[q], jt_lines_document(run->grid, lines, count, quantities[q].scale));
     }
-    free(g->lines);
+    for (size_t i = 0; i < count; i++) {
+        free(lines[i].address);
+        free(lines[i].cells);
+    }
+    free(lines);
 }
 
 json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices)
 {
-    struct jt_grid_cell *room = jt_alloc(grid->count, sizeof *room);
-    struct gathering all[JT_COUNT(quantities)];
-    bool alone = true;
-    for (size_t q = 0; q < JT_COUNT(quantities); q++)
-        all[q] = (struct gathering){ grid, &quantities[q], .column = room };
-    for (size_t i = 0; i < slices->count;) {
+    struct run run = { grid, jt_alloc(slices->count, sizeof *run.hosts) };
+    for (size_t i = 0; i < slices->count; i += run.hosts[run.count++].slices.count) {
         struct jt_slices rest = { slices->items + i, slices->count - i };
-        struct jt_slices here = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
-        alone &= add_host(all, &here);
-        i += here.count;
+        run.hosts[run.count].slices = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
     }
+    jt_in_parallel(run.count, run.count / HOSTS_PER_THREAD, gather_all_of_host, &run);
+    jt_in_parallel(JT_COUNT(quantities), run.count / HOSTS_PER_THREAD, describe_quantity, &run);
     json_t *metrics = json_object();
     for (size_t q = 0; q < JT_COUNT(quantities); q++)
-        add_metric(metrics, &all[q], alone);
-    free(room);
+        if (run.metrics[q])
+            json_object_set_new(metrics, quantities[q].key, run.metrics[q]);
+    free(run.hosts);
     return metrics;
 }

@@ -51,11 +51,7 @@ static char *text_of(const struct jt_call *call, const json_t *document)
     const struct jt_route *route = call->route;
     if (call->form == JT_AS_CSV)
         return route->rows ? jt_csv_of_all(jt_json_at(document, route->rows)) : route->query->render_csv(document);
-    if (call->form == JT_AS_TEXT)
-        return route->query->render(document);
-    struct jt_buffer text = { 0 };
-    jt_json_text(document, &text);
-    return jt_buffer_take(&text);
+    return route->query->render(document);
 }
 
 int jt_call_send_page(struct jt_call *call, const struct jt_page *page, struct jt_error *err)
@@ -84,6 +80,9 @@ int jt_call_send(struct jt_call *call, json_t *document, struct jt_error *err)
         route->page(&page, document);
         result = jt_call_send_page(call, &page, err);
         jt_page_free(&page);
+    } else if (call->form != JT_AS_CSV && call->form != JT_AS_TEXT) {
+        jt_http_send(call->reply, 200, jt_form_info(call->form)->media_type, "");
+        jt_json_text(document, &call->reply->body);
     } else {
         char *text = text_of(call, document);
         jt_http_send(call->reply, 200, jt_form_info(call->form)->media_type, text);

@@ -14,7 +14,7 @@ static int write_csv(const struct jt_call *call, struct jt_http_stream *stream, 
 {
     json_t *parameters = json_deep_copy(call->parameters);
     json_object_set_new(parameters, "limit", json_string(JOBS_AT_ONCE));
-    int result = jt_db_script(call->db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err);
+    int result = jt_db_begin_reading(call->db, err);
     for (bool first = true; result == 0 && (first || jt_text_at(parameters, "cursor")); first = false) {
         json_t *page = jt_ask(&jt_jobs_query, call->db, call->viewer, parameters, err);
         char *text = page ? jt_jobs_query.render_csv(page) : NULL;
