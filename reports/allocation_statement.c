@@ -98,7 +98,7 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     if (!account || jt_filter_read(&period, q->parameters, q->zone, err) < 0)
         return NULL;
     int64_t as_of = typed ? jt_moment_parse(typed, q->zone, err) : 0;
-    if (!jt_known(as_of) || jt_db_script(q->db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) < 0)
+    if (!jt_known(as_of) || jt_db_begin_reading(q->db, err) < 0)
         return NULL;
     json_t *document = json_object();
     struct jt_short_text moment = jt_time_format(jt_max(as_of, 0));

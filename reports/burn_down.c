@@ -70,7 +70,7 @@ static int add_days(json_t *balance, struct jt_db *db, struct jt_error *err)
 static json_t *answer(const struct jt_question *q, struct jt_error *err)
 {
     /* One snapshot, so that the line ends at the balance while ingest writes. */
-    if (jt_db_script(q->db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) < 0)
+    if (jt_db_begin_reading(q->db, err) < 0)
         return NULL;
     json_t *document = jt_balances_query.answer(q, err), *balances = json_object_get(document, "balances");
     size_t count = json_array_size(balances);

@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/db/raw.h"
 #include "common/memory.h"
+#include "common/number.h"
 #include "reports/csv.h"
 #include "reports/query.h"
 #include "reports/text.h"
@@ -20,9 +22,9 @@ const struct jt_option jt_usage_options[] = {
 static const char *const key_names[] = { "user", "account", "cluster", "partition", "class", "month", "day", NULL };
 /* clang-format off */
 enum {
-    BOOKED, KEYED, FIRST_KEY, RUNS = FIRST_KEY + JT_COUNT(key_names) - 1, CPU_MS, GPU_MS, CORE_US, CHARGED_US,
+    BOOKED, FIRST_KEY, RUNS = FIRST_KEY + JT_COUNT(key_names) - 1, CPU_MS, GPU_MS, CORE_US, CHARGED_US,
     CPU_CAPPED_US, CPU_AVAILABLE_US, GPU_BUSY_US, GPU_MEASURED_US, MEMORY_USED, MEMORY_HELD, COVERED_CORE_US,
-    WASTED_US, FAILED_US, TIMEOUT_US, WAITS, WAIT_MS, MAX_WAIT_MS
+    WASTES, WASTED_US, FAILED_US, TIMEOUT_US, WAITS, WAIT_MS, MAX_WAIT_MS
 };
 /* clang-format on */
 
@@ -41,31 +43,40 @@ static int read_keys(const char *list, struct jt_strings *keys, struct jt_error 
     return jt_hint(err, "Give a comma list of user, account, cluster, partition, class, month and day, each once.");
 }
 
+/* Exact, whatever their size. Their places are those of the columns. */
+struct sums {
+    __int128 of[MAX_WAIT_MS];
+    int64_t max_wait_ms;
+    bool any;
+};
+#define NO_SUMS ((struct sums){ .max_wait_ms = JT_UNKNOWN })
+
 /* In binary, a numeric is words of 16 bits: a count, the first digit's power of 10,000, a sign, a scale, and the
  * digits. PostgreSQL's own cast to a float goes through text, which is a quarter of this query's time. */
-static double whole_numeric(const unsigned char *bytes)
+static __int128 whole_numeric(const unsigned char *bytes)
 {
     enum { COUNT, POWER, SIGN, SCALE, DIGITS };
 #define WORD(place) (bytes[2 * (size_t)(place)] << 8 | bytes[2 * (size_t)(place) + 1])
-    unsigned __int128 sum = 0;
+    __int128 sum = 0;
     for (int i = 0; i <= WORD(POWER); i++)
-        sum = sum * 10000 + (unsigned)(i < WORD(COUNT) ? WORD(DIGITS + i) : 0);
-    return WORD(SIGN) ? -(double)sum : (double)sum;
+        sum = sum * 10000 + (i < WORD(COUNT) ? WORD(DIGITS + i) : 0);
+    return WORD(SIGN) ? -sum : sum;
 }
 
-static double sum_at(const PGresult *rows, int row, int column)
+static void add_row(struct sums *sums, const PGresult *rows, int row)
 {
-    if (!rows)
-        return column == MAX_WAIT_MS ? NAN : 0;
-    if (PQgetisnull(rows, row, column))
-        return NAN;
-    return whole_numeric((const unsigned char *)PQgetvalue(rows, row, column));
+    bool numerics = PQfsize(rows, RUNS) < 0;
+    for (int column = RUNS; column < MAX_WAIT_MS; column++)
+        sums->of[column] += numerics ? whole_numeric((const unsigned char *)PQgetvalue(rows, row, column))
+                                     : jt_raw_number_at(rows, row, column);
+    sums->max_wait_ms = jt_max(sums->max_wait_ms, jt_raw_number_at(rows, row, MAX_WAIT_MS));
+    sums->any = true;
 }
 
-/* Adds a row's figures to json, and returns it. rows is NULL for no runs at all. */
-static json_t *with_totals(json_t *json, const PGresult *rows, int row)
+/* Adds the figures to json, and returns it. */
+static json_t *with_totals(json_t *json, const struct sums *sums)
 {
-#define SUM(column) sum_at(rows, row, column)
+#define SUM(column) ((double)sums->of[column])
     const struct {
         const char *key;
         json_t *value;
@@ -78,12 +89,12 @@ static json_t *with_totals(json_t *json, const PGresult *rows, int row)
         { "cpu_efficiency", jt_json_ratio(SUM(CPU_CAPPED_US) / SUM(CPU_AVAILABLE_US)) },
         { "gpu_utilization", jt_json_ratio(SUM(GPU_BUSY_US) / SUM(GPU_MEASURED_US)) },
         { "memory_efficiency", jt_json_ratio(SUM(MEMORY_USED) / SUM(MEMORY_HELD)) },
-        { "wasted_hours", jt_json_number(SUM(WASTED_US) / JT_US_PER_HOUR) },
+        { "wasted_hours", jt_json_number(sums->of[WASTES] || !sums->any ? SUM(WASTED_US) / JT_US_PER_HOUR : NAN) },
         { "coverage", jt_json_ratio(SUM(COVERED_CORE_US) / SUM(CORE_US)) },
         { "failed_hours", jt_json_number(SUM(FAILED_US) / JT_US_PER_HOUR) },
         { "timeout_hours", jt_json_number(SUM(TIMEOUT_US) / JT_US_PER_HOUR) },
         { "mean_wait_seconds", jt_json_number(SUM(WAIT_MS) / (SUM(WAITS) * 1000)) },
-        { "max_wait_seconds", jt_json_number(SUM(MAX_WAIT_MS) / 1000) },
+        { "max_wait_seconds", jt_json_per(sums->max_wait_ms, 1000) },
     };
     for (size_t i = 0; i < JT_COUNT(figures); i++)
         json_object_set_new_nocheck(json, figures[i].key, figures[i].value);
@@ -109,7 +120,7 @@ static json_t *groups_of(const PGresult *rows, const struct jt_strings *keys)
     struct group *groups = jt_alloc((size_t)PQntuples(rows), sizeof *groups);
     size_t count = 0;
     for (int row = 0; row < PQntuples(rows); row++)
-        if (*PQgetvalue(rows, row, KEYED))
+        if (*PQgetvalue(rows, row, BOOKED))
             groups[count++].row = row;
     for (size_t k = 0; k < keys->count; k++) {
         int column = PQfnumber(rows, keys->items[k]);
@@ -122,7 +133,9 @@ static json_t *groups_of(const PGresult *rows, const struct jt_strings *keys)
         json_t *json = json_object();
         for (size_t k = 0; k < keys->count; k++)
             json_object_set_new(json, keys->items[k], group->keys[k] ? json_string(group->keys[k]) : json_null());
-        json_array_append_new(list, with_totals(json, rows, group->row));
+        struct sums sums = NO_SUMS;
+        add_row(&sums, rows, group->row);
+        json_array_append_new(list, with_totals(json, &sums));
     }
     free(groups);
     return list;
@@ -130,26 +143,47 @@ static json_t *groups_of(const PGresult *rows, const struct jt_strings *keys)
 
 static json_t *total_of(const PGresult *rows, bool booked)
 {
+    struct sums sums = NO_SUMS;
     for (int row = 0; row < PQntuples(rows); row++)
-        if (!*PQgetvalue(rows, row, KEYED) && (*PQgetvalue(rows, row, BOOKED) != 0) == booked)
-            return with_totals(json_object(), rows, row);
-    return with_totals(json_object(), NULL, 0);
+        if ((*PQgetvalue(rows, row, BOOKED) != 0) == booked)
+            add_row(&sums, rows, row);
+    return with_totals(json_object(), &sums);
+}
+
+/* With PostgreSQL's usual 4 MB, the sums of a thousand groups would go through the disk. Sums are read in the order
+ * in which they lie, not in their index's. */
+#define WITH_ROOM "SET LOCAL work_mem = '64MB'"
+#define IN_PLACE WITH_ROOM "; SET LOCAL enable_indexscan = off"
+
+/* Users are many, and what one has used all but always fits a bigint, which is added up in half the time. */
+static PGresult *read_groups(const struct jt_question *q, const struct jt_strings *keys, const struct jt_filter *f,
+                             struct jt_error *err)
+{
+    char *list = jt_strings_join(keys, ","), *array = jt_format("{%s}", list);
+    struct jt_params params =
+        JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
+                  f->finding, f->from[0] ? f->from : NULL, f->to[0] ? f->to : NULL, array);
+    const char *settings = f->finding ? WITH_ROOM : IN_PLACE;
+    bool by_user = strstr(list, "user") && !f->finding;
+    PGresult *rows = NULL;
+    if (by_user) {
+        GString *sql = g_string_new(jt_sql_sum_usage);
+        g_string_replace(sql, " sum(", " tally(", 0);
+        rows = jt_db_binary_after(q->db, settings, sql->str, params, err);
+        g_string_free(sql, TRUE);
+    }
+    if (!by_user || (!rows && err->errnum == ERANGE))
+        rows = jt_db_binary_after(q->db, settings, jt_sql_sum_usage, params, err);
+    free(array);
+    free(list);
+    return rows;
 }
 
 static json_t *read_usage(const struct jt_question *q, const struct jt_strings *keys, const struct jt_filter *f,
                           struct jt_error *err)
 {
-    /* With PostgreSQL's usual 4 MB, the sums of a thousand groups would go through the disk. */
-    if (jt_db_script(q->db, "SET work_mem = '64MB'", err) < 0)
-        return NULL;
     const char *from = f->from[0] ? f->from : NULL, *to = f->to[0] ? f->to : NULL;
-    char *list = jt_strings_join(keys, ","), *array = jt_format("{%s}", list);
-    PGresult *rows = jt_db_binary(q->db, jt_sql_sum_usage,
-                                  JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster,
-                                            f->partition, f->state, f->finding, from, to, array),
-                                  err);
-    free(array);
-    free(list);
+    PGresult *rows = read_groups(q, keys, f, err);
     if (!rows)
         return NULL;
     json_t *by = json_array();

@@ -9,11 +9,11 @@
 
 extern const char jt_sql_migration_begin[], jt_sql_roles[], jt_sql_001_initial[], jt_sql_002_allocations[],
     jt_sql_003_measurements[], jt_sql_004_views[], jt_sql_005_access[], jt_sql_006_segments[], jt_sql_007_rollups[],
-    jt_sql_008_upkeep[];
+    jt_sql_008_upkeep[], jt_sql_009_sums[];
 
 static const char *const migrations[] = { jt_sql_001_initial, jt_sql_002_allocations, jt_sql_003_measurements,
                                           jt_sql_004_views,   jt_sql_005_access,      jt_sql_006_segments,
-                                          jt_sql_007_rollups, jt_sql_008_upkeep };
+                                          jt_sql_007_rollups, jt_sql_008_upkeep,      jt_sql_009_sums };
 #define LATEST ((int)JT_COUNT(migrations))
 
 static int read_version(struct jt_db *db, struct jt_error *err)

@@ -1,14 +1,37 @@
--- For each cluster, how many rows of usage_sum are wrong, missing or left over. What waits in sum_change is in run_day
--- already: it is taken off the amounts that are due, and may hold the longest wait.
-WITH wrong AS (
-    SELECT shape, day, coalesce(s.cluster, (net).cluster) AS cluster,
-           abs(coalesce((net).charged_us, 0) - coalesce(s.charged_us, 0)) AS off_us
-    FROM (SELECT *, (net).shape, (net).day, (net).digest FROM (SELECT * FROM net_usage(NULL, true) OFFSET 0) n) due
-    FULL JOIN usage_sum s USING (shape, day, digest)
-    WHERE CASE WHEN net IS NOT DISTINCT FROM s AND lost_wait_ms IS NULL THEN false
-               WHEN (net).max_wait_ms IS DISTINCT FROM greatest(s.max_wait_ms, lost_wait_ms) THEN true
-               WHEN s.shape IS NULL THEN (to_jsonb(net) - 'shape' - 'max_wait_ms') @? '$.* ? (@ > 0 || @ < 0)'
-               ELSE to_jsonb(net) - 'max_wait_ms' IS DISTINCT FROM to_jsonb(s) - 'max_wait_ms' END
+-- For each cluster, how many sums of usage are wrong, missing or left over. What waits in sum_change is in run_day
+-- already: it is taken off the amounts that are due, and may hold the longest wait. Unlike the sums, this is numeric.
+WITH single AS (
+    SELECT u.* FROM run_day d, usage_of(d, 1) u WHERE d.booked
+    UNION ALL
+    SELECT u.* FROM sum_change c, unnest(c.days) d, usage_of(d, -sign) u
+), due AS (
+    SELECT s.shape, first_day AS day,
+           ARRAY[its_user, its_account, its_cluster, its_partition, its_class, its_state] AS names,
+           digest_of(its_user, its_account, its_cluster, its_partition, its_class, its_state) AS digest,
+           sum(charged_us) AS charged_us,
+           ARRAY[sum(days), sum(runs), sum(waits), sum(wastes), sum(cpu_ms), sum(gpu_ms), sum(core_us),
+                 sum(cpu_capped_us), sum(cpu_available_us), sum(gpu_busy_us), sum(gpu_measured_us),
+                 sum(memory_used_mib_ms), sum(memory_held_mib_ms), sum(covered_core_us), sum(wasted_us),
+                 sum(memory_core_us), sum(failed_us), sum(timeout_us), sum(wait_ms)] AS others,
+           max(max_wait_ms) FILTER (WHERE days > 0) AS max_wait_ms, max(max_wait_ms) FILTER (WHERE days < 0) AS waiting_ms
+    FROM single, sums_for(day, "user", account, cluster, partition, class, state) s
+    GROUP BY s.shape, first_day, its_user, its_account, its_cluster, its_partition, its_class, its_state
+), kept AS (
+    SELECT shape, day, ARRAY["user", account, cluster, partition, class, state] AS names, digest,
+           sum(charged_us) AS charged_us,
+           ARRAY[sum(days), sum(runs), sum(waits), sum(wastes), sum(cpu_ms), sum(gpu_ms), sum(core_us),
+                 sum(cpu_capped_us), sum(cpu_available_us), sum(gpu_busy_us), sum(gpu_measured_us),
+                 sum(memory_used_mib_ms), sum(memory_held_mib_ms), sum(covered_core_us), sum(wasted_us),
+                 sum(memory_core_us), sum(failed_us), sum(timeout_us), sum(wait_ms)] AS others,
+           max(max_wait_ms) AS max_wait_ms
+    FROM usage_sum GROUP BY shape, day, digest, "user", account, cluster, partition, class, state
+), wrong AS (
+    SELECT shape, day, coalesce(kept.names[3], due.names[3]) AS cluster,
+           abs(coalesce(due.charged_us, 0) - coalesce(kept.charged_us, 0)) AS off_us
+    FROM due FULL JOIN kept USING (shape, day, digest)
+    WHERE due.max_wait_ms IS DISTINCT FROM greatest(kept.max_wait_ms, waiting_ms)
+       OR CASE WHEN kept.names IS NULL THEN 0 <> ANY (due.others || due.charged_us)
+               ELSE (due.names, due.charged_us, due.others) IS DISTINCT FROM (kept.names, kept.charged_us, kept.others) END
 )
 SELECT json_build_object('what', 'sums of usage', 'cluster', cluster, 'count', sum(count), 'first', min(first),
                          'last', max(last), 'at_stake_us', least(max(off_us), 9e18)::bigint)

@@ -22,7 +22,7 @@ WITH tree AS MATERIALIZED (
     SELECT least(min(from_day), (TABLE today) - $4::integer) AS day FROM grants
 ), amounts AS (
     -- Settling posts what it books, so as of now the ledger's usage is that of the sums.
-    SELECT place, day, false AS running, CASE $3 WHEN 'gpu_hours' THEN gpu_ms * 1000 ELSE charged_us END AS us
+    SELECT place, day, false AS running, CASE $3 WHEN 'gpu_hours' THEN gpu_ms * 1000.0 ELSE charged_us END AS us
     FROM (SELECT place, s.* FROM accounts a,
                LATERAL (SELECT day, gpu_ms, charged_us FROM usage_sum
                         WHERE account = a.account AND shape = 6 AND day >= (TABLE since) OFFSET 0) s

@@ -14,7 +14,7 @@ WITH accounts AS (
     SELECT account, "user", 'usage', 0, gpu_ms
     FROM accounts JOIN chosen_usage($1, $2, NULL, NULL, NULL, NULL, NULL, NULL, $5, $6, '{user,account}')
          USING (account)
-    WHERE $4 IS NULL AND booked AND gpu_ms > 0
+    WHERE $4 IS NULL AND booked AND gpu_ms <> 0
 ), sums AS (
     SELECT grouping(account) = 1 AS is_total, account, "user",
            (coalesce(sum(charged_us) FILTER (WHERE kind <> 'refund'), 0) / 3600000000.0)::float8 AS charged_hours,

@@ -162,7 +162,9 @@ static int fill(json_t *summary, const struct jt_scope *scope, const char *kind,
         return -1;
     sort_rows(usage);
     json_object_update_new(summary, usage);
-    if (add_trend(summary, scope, err) < 0 || add_balances(summary, scope, kind, err) < 0 ||
+    /* With PostgreSQL's usual 4 MB, grouping a year's runs would go through the disk. */
+    if (jt_db_script(scope->question->db, "SET LOCAL work_mem = '64MB'", err) < 0 ||
+        add_trend(summary, scope, err) < 0 || add_balances(summary, scope, kind, err) < 0 ||
         json_object_set_new(summary, "findings", jt_scope_rows(scope, jt_sql_sum_findings, false, err)) < 0 ||
         (!jt_text_equal(kind, "cluster") && jt_summary_add_repeats(summary, scope, err) < 0))
         return -1;
@@ -178,8 +180,7 @@ static json_t *summary_of(const struct jt_question *q, const char *kind, struct 
         return NULL;
     }
     /* One snapshot, so that the parts add up while ingest writes. */
-    if (jt_filter_read(&scope.filter, q->parameters, q->zone, err) < 0 ||
-        jt_db_script(q->db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", err) < 0)
+    if (jt_filter_read(&scope.filter, q->parameters, q->zone, err) < 0 || jt_db_begin_reading(q->db, err) < 0)
         return NULL;
     scope.today = jt_local_day(q->zone, scope.now);
     if (scope.filter.from[0])

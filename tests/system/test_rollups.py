@@ -305,6 +305,40 @@ def test_the_longest_wait_goes_with_its_run(site):
     assert wrong_sums(site) == []
 
 
+def test_sums_beyond_64_bits_stay_exact(site):
+    def check(jobs):
+        total = site.json("usage")["total"]
+        assert total["runs"] == len(jobs)
+        assert total["allocated_cpu_seconds"] == cpus * seconds * len(jobs)
+        assert total["charged_hours"] == cpus * seconds * len(jobs) / 3600
+        assert total["max_wait_seconds"] == (max(jobs) if jobs else None)
+        assert site.sql("SELECT coalesce(sum(charged_us), 0) FROM usage_sum WHERE shape = 2") == str(
+            cpus * seconds * 10**6 * len(jobs)
+        )
+        assert wrong_sums(site) == []
+
+    def forget(jobs):
+        listed = ", ".join(f"('lab', '{job}', '', now())" for job in jobs)
+        site.sql(f"INSERT INTO unsettled VALUES {listed}")
+        site.sql("DELETE FROM statement s USING unsettled u WHERE s.raw_id = u.raw_id")
+        site.call("init")
+
+    cpus, seconds = 10**7, 90 * 3600  # 3.24e18 microseconds a run, of the 9.2e18 that a bigint holds
+    runs = [row(job, seconds=seconds, cpus=cpus, Submit=START - job) for job in range(1, 31)]
+    account_for(site, *runs[:20])
+    check(range(1, 21))
+    account_for(site, *runs[20:])
+    check(range(1, 31))
+    assert int(site.sql("SELECT max(piece) FROM usage_sum")) > 5
+    forget(range(11, 31))
+    check(range(1, 11))
+    site.sql("SELECT rebuild_sums()")
+    check(range(1, 11))
+    forget(range(1, 11))
+    check([])
+    assert site.sql("SELECT count(*) FROM usage_sum") == "0"
+
+
 def test_a_writer_that_dies_while_it_changes_the_sums_leaves_them_right(site):
     runs = [run for run in odd_runs(7, 200) if run["End"] != "Unknown"]
     longer = [run | {"End": run["End"] + 60, "ElapsedRaw": run["ElapsedRaw"] + 60} for run in runs]
@@ -377,10 +411,10 @@ def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
     load(site, Crowd(5, 50, ("other",)).runs(12_000, SINCE, 30 * DAY))
     site.sql("ANALYZE run")
     indexes = ["run_by_start", "run_by_elapsed", "run_by_charge", "run_by_cpu", "run_by_memory", "run_by_gpu"]
-    query = (ROOT / "reports/sql/list_jobs.sql").read_text()
+    query = "".join((ROOT / f"reports/sql/list_jobs_{part}.sql").read_text() for part in ("start", "walk"))
     for place, index in enumerate(indexes):
         for ascends in ("true", "false"):
-            values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL"])
+            values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL", "false"])
             assert f" using {index} " in site.sql(f"PREPARE q AS {query}; EXPLAIN EXECUTE q({values})")
     rare_state = "EXPLAIN SELECT * FROM chosen_runs(NULL, NULL, NULL, NULL, NULL, NULL, 'deadline', NULL)"
     assert " run_by_state " in site.sql(rare_state)
