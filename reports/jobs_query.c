@@ -13,7 +13,7 @@
 #include "reports/text.h"
 #include "reports/values.h"
 
-extern const char jt_sql_list_jobs[];
+extern const char jt_sql_list_jobs_start[], jt_sql_list_jobs_walk[], jt_sql_list_jobs[];
 
 enum { USUAL_LIMIT = 100, LIMIT_MAX = 10000 };
 
@@ -39,6 +39,7 @@ enum { KEY_RANK = 5 };
 static const char *const sorts[] = {
     "start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization", NULL
 };
+enum { ALWAYS_KNOWN = 1 }; /* the sorts up to this place */
 
 static size_t place_of(const char *sort)
 {
@@ -123,6 +124,42 @@ static int add_job(json_t *page, const PGresult *rows, int *row, const struct pa
     return result;
 }
 
+/* The parameters of list_jobs_start.sql, and room for those that follow. */
+enum { SHARED_PARAMS = 16, EARLIEST = SHARED_PARAMS, OF_UNKNOWN_RANK, WALK_PARAMS, FOUND = SHARED_PARAMS };
+
+static json_t *walk(struct jt_db *db, const char **values, bool to_unknown_ranks, size_t wanted,
+                    struct jt_error *err)
+{
+    char *sql = jt_format("%s%s", jt_sql_list_jobs_start, jt_sql_list_jobs_walk);
+    values[OF_UNKNOWN_RANK] = "false";
+    json_t *found = jt_db_rows(db, sql, (struct jt_params){ values, WALK_PARAMS }, err);
+    if (found && to_unknown_ranks && json_array_size(found) < wanted) {
+        values[OF_UNKNOWN_RANK] = "true";
+        json_t *more = jt_db_rows(db, sql, (struct jt_params){ values, WALK_PARAMS }, err);
+        if (json_array_extend(found, more) < 0) {
+            json_decref(found);
+            found = NULL;
+        }
+        json_decref(more);
+    }
+    free(sql);
+    return found;
+}
+
+/* Planning it would take longer than running it, and it only looks rows up by their keys. */
+static PGresult *read_found(struct jt_db *db, const char **values, const json_t *found, struct jt_error *err)
+{
+    char *sql = jt_format("%s%s", jt_sql_list_jobs_start, jt_sql_list_jobs),
+         *list = json_dumps(found, JSON_COMPACT);
+    values[FOUND] = list;
+    PGresult *rows =
+        jt_db_binary_after(db, "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off",
+                           sql, (struct jt_params){ values, FOUND + 1 }, err);
+    free(list);
+    free(sql);
+    return rows;
+}
+
 static PGresult *read_rows(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
                            struct jt_error *err)
 {
@@ -136,14 +173,17 @@ static PGresult *read_rows(const struct jt_question *q, const struct jt_filter *
     char one_more[24], sort[24], *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
     snprintf(one_more, sizeof one_more, "%zu", paging->limit + 1);
     snprintf(sort, sizeof sort, "%zu", place_of(paging->sort));
-    PGresult *rows = jt_db_binary(
-        q->db, jt_sql_list_jobs,
-        JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
-                  f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL, after, one_more,
-                  jt_text_at(q->parameters, "search"), sort, strcmp(paging->order, "asc") == 0 ? "true" : "false",
-                  json_string_value(json_array_get(paging->after, KEY_RANK)),
-                  json_string_value(json_array_get(earliest, 0))),
-        err);
+    /* clang-format off */
+    const char *values[WALK_PARAMS] = {
+        q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state, f->finding,
+        f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL, after, one_more, jt_text_at(q->parameters, "search"),
+        sort, strcmp(paging->order, "asc") == 0 ? "true" : "false",
+        json_string_value(json_array_get(paging->after, KEY_RANK)), json_string_value(json_array_get(earliest, 0)),
+    };
+    /* clang-format on */
+    json_t *found = walk(q->db, values, place_of(paging->sort) > ALWAYS_KNOWN, paging->limit + 1, err);
+    PGresult *rows = found ? read_found(q->db, values, found, err) : NULL;
+    json_decref(found);
     json_decref(earliest);
     free(after);
     return rows;
@@ -152,7 +192,15 @@ static PGresult *read_rows(const struct jt_question *q, const struct jt_filter *
 static json_t *read_page(const struct jt_question *q, const struct jt_filter *f, const struct paging *paging,
                          struct jt_error *err)
 {
+    /* The jobs must still be there when their runs are read. A download has one snapshot for all of its pages. */
+    bool own = !jt_db_in_transaction(q->db);
+    if (own && jt_db_begin_reading(q->db, err) < 0)
+        return NULL;
     PGresult *rows = read_rows(q, f, paging, err);
+    if (own && jt_db_end(q->db, rows ? 0 : -1, err) < 0) {
+        PQclear(rows);
+        return NULL;
+    }
     json_t *page = rows ? json_pack("{s[] sn}", "jobs", "next_cursor") : NULL;
     int row = 0;
     for (size_t i = 0; page && i < paging->limit && row < PQntuples(rows); i++)
