@@ -237,12 +237,15 @@ static int settle_batch(struct jt_settler *settler, struct jt_db *db, const char
     return jt_db_end(db, held ? settle_claimed(settler, db, claim, params, err) : -1, err);
 }
 
+int jt_settle_fold(struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_script(db, "SELECT fold_sums(false)", err);
+}
+
 /* In two transactions: the second waits for writers, who may be waiting for the first. */
 static int tidy(struct jt_db *db, struct jt_error *err)
 {
-    if (jt_db_script(db, "SELECT fold_sums(false)", err) < 0)
-        return -1;
-    return jt_db_script(db, "SELECT index_when_large()", err);
+    return jt_settle_fold(db, err) < 0 ? -1 : jt_db_script(db, "SELECT index_when_large()", err);
 }
 
 int jt_settle_due(struct jt_settler *settler, struct jt_db *db, bool behind, struct jt_error *err)

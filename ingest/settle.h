@@ -32,6 +32,8 @@ int jt_settle_send(struct jt_settler *settler, struct jt_db *db, struct jt_error
 /* Within a transaction: waits until nobody is settling, and keeps it so. Whoever changes rates or the time zone
  * takes this first, so that no run is worked out under the old ones after the change. */
 int jt_settle_pause(struct jt_db *db, struct jt_error *err);
+/* Takes what waits into the sums of usage, unless another is at it. */
+int jt_settle_fold(struct jt_db *db, struct jt_error *err);
 /* Marks for settling the runs that started in [from, to). */
 int jt_settle_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err);
 /* Marks those whose findings came of other rules or settings. */

@@ -1,14 +1,18 @@
 #include "ingest/import/loader.h"
 
 #include <glib.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/db/open.h"
 #include "common/memory.h"
 #include "ingest/import/lane.h"
+#include "ingest/settle.h"
 
 enum { BATCH_BYTES = 1 << 20, STATEMENT_BYTES = 500 };
+/* Fewer than make a lane's commit fold the sums of usage, while the reader and then all other lanes wait for it. */
+enum { FOLD_AFTER = 40000 };
 
 struct worker {
     struct jt_statements filling;
@@ -24,10 +28,18 @@ struct worker {
     struct jt_error err;
 };
 
+struct folder {
+    struct jt_db *db;
+    GThread *thread;
+    atomic_bool busy;
+    size_t statements; /* handed over since it last began */
+};
+
 struct jt_loader {
     struct jt_db *db;
     const struct jt_settings *settings;
     struct worker workers[JT_LANES];
+    struct folder folder;
     const struct jt_error *failure;
 };
 
@@ -60,6 +72,30 @@ static void wait_for(struct jt_loader *loader, struct worker *w)
         loader->failure = &w->err;
 }
 
+static void *fold(void *argument)
+{
+    struct folder *folder = argument;
+    struct jt_error tried_again_at_the_end;
+    jt_settle_fold(folder->db, &tried_again_at_the_end);
+    folder->busy = false;
+    return NULL;
+}
+
+static void fold_if_due(struct folder *folder, const struct jt_settings *settings)
+{
+    struct jt_error lanes_can_fold;
+    if (folder->statements < FOLD_AFTER || folder->busy)
+        return;
+    if (folder->thread)
+        g_thread_join(folder->thread);
+    folder->thread = NULL;
+    folder->statements = 0;
+    if (!folder->db && !(folder->db = jt_db_open(settings, JT_PRIVATE_EXISTING, &lanes_can_fold)))
+        return;
+    folder->busy = true;
+    folder->thread = g_thread_try_new("fold", fold, folder, NULL);
+}
+
 static void hand_over(struct jt_loader *loader, struct worker *w, bool last)
 {
     wait_for(loader, w);
@@ -68,6 +104,9 @@ static void hand_over(struct jt_loader *loader, struct worker *w, bool last)
     if (!last && !w->tried_to_connect)
         w->db = jt_db_open(loader->settings, JT_PRIVATE_EXISTING, &w->err);
     w->tried_to_connect = true;
+    loader->folder.statements += w->filling.count;
+    if (!last)
+        fold_if_due(&loader->folder, loader->settings);
     w->batch = w->filling;
     w->last = last;
     w->filling = (struct jt_statements){ 0 };
@@ -115,6 +154,9 @@ int jt_loader_finish(struct jt_loader *loader, struct jt_stored *stored, struct 
         jt_lane_free(w->lane);
         jt_db_close(w->db);
     }
+    if (loader->folder.thread)
+        g_thread_join(loader->folder.thread);
+    jt_db_close(loader->folder.db);
     int result = report(loader, err);
     free(loader);
     return result;
