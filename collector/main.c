@@ -7,6 +7,7 @@
 #include "collector/inspect.h"
 #include "collector/ship/shipper.h"
 #include "common/describe.h"
+#include "common/kafka.h"
 #include "common/lifecycle.h"
 #include "common/log.h"
 #include "common/memory.h"
@@ -102,9 +103,7 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
     if (complete(settings, false, err) < 0)
         return -1;
     struct jt_shipper *shipper;
-    struct jt_settings offline = *settings;
-    if (offline.text[JT_SET_KAFKA_BROKERS])
-        offline.text[JT_SET_KAFKA_BROKERS] = "";
+    struct jt_settings offline = jt_kafka_offline(settings);
     int result = jt_shipper_open(&shipper, &offline, -1, err);
     jt_shipper_close(shipper);
     return result;

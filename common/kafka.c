@@ -4,6 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+struct jt_settings jt_kafka_offline(const struct jt_settings *settings)
+{
+    struct jt_settings offline = *settings;
+    if (offline.text[JT_SET_KAFKA_BROKERS])
+        offline.text[JT_SET_KAFKA_BROKERS] = "";
+    return offline;
+}
+
 void jt_kafka_complain(struct jt_kafka_health *health, const char *cause)
 {
     struct jt_error err;

@@ -19,5 +19,7 @@ struct jt_kafka_health {
 rd_kafka_t *jt_kafka_open(rd_kafka_type_t type, rd_kafka_conf_t *conf, const struct jt_settings *settings,
                           const char *const *defaults, const char *const *fixed, struct jt_kafka_health *health,
                           struct jt_error *err);
+/* A shallow copy with which a handle checks its properties, and calls no broker. */
+struct jt_settings jt_kafka_offline(const struct jt_settings *settings);
 void jt_kafka_complain(struct jt_kafka_health *health, const char *cause);
 void jt_kafka_works(struct jt_kafka_health *health);

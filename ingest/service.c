@@ -4,6 +4,7 @@
 
 #include "common/db/open.h"
 #include "common/identity.h"
+#include "common/kafka.h"
 #include "common/log.h"
 #include "common/memory.h"
 #include "common/number.h"
@@ -65,9 +66,7 @@ static void close_sources(struct service *service)
 /* Opened for one reading and with no broker to call, a source only checks its settings. */
 int jt_ingest_check_sources(const struct jt_settings *settings, struct jt_error *err)
 {
-    struct jt_settings offline = *settings;
-    if (offline.text[JT_SET_KAFKA_BROKERS])
-        offline.text[JT_SET_KAFKA_BROKERS] = "";
+    struct jt_settings offline = jt_kafka_offline(settings);
     struct service service = { .settings = &offline };
     int result = open_sources(&service, true, err);
     close_sources(&service);
