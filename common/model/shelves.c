@@ -11,7 +11,7 @@
 
 /* In points, of 16 bytes. Chunks beyond the first limit are packed; beyond the second, decoded columns are dropped.
  */
-enum { LOOSE_MAX = 1 << 19, DECODED_MAX = 1 << 19 };
+enum { LOOSE_MAX = 1 << 19, DECODED_MAX = 1 << 19, HURRIED_LOOSE_MAX = 1 << 22 };
 
 struct packed {
     unsigned char *body;
@@ -38,7 +38,7 @@ struct jt_shelves {
     struct shelf *last;
     size_t loose_points;
     atomic_size_t decoded_points;
-    bool shared;
+    bool hurried, shared;
     atomic_flag failed;
     struct jt_error failure; /* the first */
 };
@@ -46,6 +46,11 @@ struct jt_shelves {
 struct jt_shelves *jt_shelves_new(void)
 {
     return jt_alloc(1, sizeof(struct jt_shelves));
+}
+
+void jt_shelves_hurry(struct jt_shelves *shelves)
+{
+    shelves->hurried = true;
 }
 
 void jt_shelves_share(struct jt_shelves *shelves)
@@ -218,7 +223,8 @@ static void put_in_order(struct jt_observation *observation)
         shelf->source.first_at = jt_min(shelf->source.first_at, column->points[0].at);
         shelf->loose_points += column->count;
     }
-    if ((shelf->shelves->loose_points += shelf->loose_points) > LOOSE_MAX)
+    shelf->shelves->loose_points += shelf->loose_points;
+    if (shelf->shelves->loose_points > (shelf->shelves->hurried ? HURRIED_LOOSE_MAX : LOOSE_MAX))
         pack_loose(shelf, &observation->subject);
     JT_SORT(shelf->packed, shelf->packed_count, by_time);
     bool downsampled = false;

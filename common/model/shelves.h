@@ -19,6 +19,8 @@ struct jt_shelves;
 
 struct jt_shelves *jt_shelves_new(void);
 void jt_shelves_free(struct jt_shelves *shelves); /* accepts NULL */
+/* Lets up to 64 MB of chunks stay unpacked, for a reader who waits. */
+void jt_shelves_hurry(struct jt_shelves *shelves);
 
 /* As jt_observations_add_all, but takes segments too, and copies what it keeps. The list must get all of its
  * samples this way, before any is looked up. */

@@ -91,6 +91,7 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
     for (size_t i = 0; !self && i < json_array_size(runs); i++)
         if (share_records(json_array_get(runs, i), run))
             restate(&statements, json_array_get(runs, i));
+    jt_shelves_hurry(shelves);
     int result = samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner,
                               shelves, &observations, err);
     if (result == 0 && (result = fence(&statements, run, samples, err)) == 0) {
