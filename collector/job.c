@@ -5,6 +5,7 @@
 #include "collector/checkpoint.h"
 #include "collector/process_io.h"
 #include "collector/prolog.h"
+#include "collector/rounding.h"
 #include "common/chunk.h"
 #include "common/memory.h"
 #include "common/times.h"
@@ -28,6 +29,7 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
 {
     struct jt_recorder *recorder = &job->recorder;
     remember(&job->flushed, &earlier->series);
+    jt_rounding_keep(&recorder->exact, &earlier->series);
     recorder->facts.steps = jt_strdup(earlier->facts.steps);
     recorder->facts.programs = jt_strdup(earlier->facts.programs);
     recorder->facts.gpu_addresses = jt_strdup(earlier->facts.gpu_addresses);

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "collector/rounding.h"
 #include "common/chunk.h"
 #include "common/number.h"
 #include "common/times.h"
-#include "common/units.h"
 
 #define CLOSE_WATCH (30 * JT_SECOND)
 #define EARLY 200 /* ms; readings come about once a second, and one just short of its time will do */
@@ -65,64 +65,6 @@ void jt_recorder_sample(struct jt_recorder *recorder)
     }
 }
 
-/* A counter's last digits are noise, and would be a quarter of all that is stored. What efficiencies and peaks are
- * worked out from, sample by sample, is never rounded. */
-static int64_t unit_of(unsigned metric)
-{
-    switch (metric) {
-    case JT_CPU_SYSTEM:
-    case JT_CPU_THROTTLED:
-    case JT_CPU_PRESSURE:
-    case JT_MEMORY_PRESSURE:
-    case JT_IO_PRESSURE:
-    case JT_STEP_CPU:
-    case JT_GPU_MEMORY_BUSY:
-    case JT_GPU_SM_ACTIVE:
-    case JT_GPU_OCCUPANCY:
-    case JT_GPU_THROTTLED:
-        return 10000; /* µs */
-    case JT_IO_SYSCALL_READ:
-    case JT_IO_SYSCALL_WRITE:
-    case JT_NODE_FS_READ:
-    case JT_NODE_FS_WRITE:
-    case JT_NODE_RECEIVED:
-    case JT_NODE_SENT:
-        return JT_KIB;
-    case JT_GPU_ENERGY:
-    case JT_NODE_ENERGY:
-        return 1000; /* mJ */
-    default:
-        return 1;
-    }
-}
-
-/* The counter itself is rounded, not its rise, so errors do not add up. */
-static void round_samples(struct jt_recorder *recorder)
-{
-    for (size_t c = 0; c < recorder->samples.count; c++) {
-        const struct jt_column *column = &recorder->samples.columns[c];
-        int64_t unit = unit_of(column->metric);
-        if (unit == 1)
-            continue;
-        struct jt_column *exact = jt_series_column(&recorder->exact, column->metric, column->device);
-        *(exact->count ? exact->points : jt_column_extend(exact, 1)) = column->points[column->count - 1];
-        for (size_t i = 0; i < column->count; i++)
-            column->points[i].value -= column->points[i].value % unit;
-    }
-}
-
-/* Of two values for one instant the higher counts, even if the other was shipped long ago. */
-static void add_exact_ends(struct jt_recorder *recorder)
-{
-    for (size_t c = 0; c < recorder->exact.count; c++) {
-        const struct jt_column *column = &recorder->exact.columns[c];
-        if (column->points->value % unit_of(column->metric))
-            jt_series_add(&recorder->samples, column->metric, column->device, column->points->at,
-                          column->points->value);
-    }
-    jt_series_settle(&recorder->samples);
-}
-
 static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
 {
     jt_chunk_write(records, &recorder->subject, &recorder->samples);
@@ -135,15 +77,15 @@ static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
 
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)
 {
-    round_samples(recorder);
+    jt_rounding_apply(&recorder->exact, &recorder->samples);
     write_out(recorder, records);
 }
 
 void jt_recorder_finish(struct jt_recorder *recorder, struct jt_buffer *records)
 {
     jt_recorder_sample(recorder);
-    round_samples(recorder);
-    add_exact_ends(recorder);
+    jt_rounding_apply(&recorder->exact, &recorder->samples);
+    jt_rounding_undo(&recorder->exact, &recorder->samples);
     recorder->facts.ended = recorder->facts_changed = true;
     write_out(recorder, records);
 }

@@ -10,9 +10,9 @@ struct jt_recorder {
     struct jt_subject subject;
     struct jt_event facts; /* its owner fills these in, and sets facts_changed */
     bool facts_changed;
-    struct jt_series latest;  /* one point per column: what the next sample will hold, or unknown */
-    struct jt_series samples; /* not yet flushed */
-    struct jt_series exact;   /* of each column that is rounded, the last point that was flushed, as it was read */
+    struct jt_series latest;     /* one point per column: what the next sample will hold, or unknown */
+    struct jt_series samples;    /* not yet flushed */
+    struct jt_series exact;      /* see rounding.h */
     int64_t began, next_sample;  /* monotonic */
     int64_t read_at, sampled_at; /* wall clock */
     int64_t clock_offset;

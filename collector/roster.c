@@ -10,6 +10,8 @@
 #include "collector/container.h"
 #include "collector/layouts.h"
 #include "collector/pbs.h"
+#include "collector/rounding.h"
+#include "common/chunk.h"
 #include "common/file.h"
 #include "common/identity.h"
 #include "common/memory.h"
@@ -202,6 +204,17 @@ static bool groups_processes(const struct jt_roster *roster)
     return roster->node.pbs_home && !roster->pbs_has_cgroups;
 }
 
+/* A job that left while no collector ran, and that no hook spoke for, ends at its last sample. */
+static void end_missed(struct jt_observation *missed, struct jt_buffer *records)
+{
+    struct jt_series exact = { 0 };
+    jt_rounding_undo(&missed->series, &exact);
+    jt_chunk_write(records, &missed->subject, &exact);
+    jt_series_free(&exact);
+    missed->facts.io_partial = true;
+    jt_observation_write_end(missed, records);
+}
+
 static void close_the_ended(struct jt_roster *roster, struct jt_buffer *records)
 {
     size_t kept = 0;
@@ -216,13 +229,9 @@ static void close_the_ended(struct jt_roster *roster, struct jt_buffer *records)
         free(entry->key);
     }
     roster->count = kept;
-    /* Jobs that left while no collector ran, and that no hook spoke for, end at their last sample. */
-    for (size_t i = 0; i < roster->earlier.count; i++) {
-        struct jt_observation *missed = &roster->earlier.items[i];
-        missed->facts.io_partial = true;
-        if (!missed->facts.ended)
-            jt_observation_write_end(missed, records);
-    }
+    for (size_t i = 0; i < roster->earlier.count; i++)
+        if (!roster->earlier.items[i].facts.ended)
+            end_missed(&roster->earlier.items[i], records);
     jt_observations_free(&roster->earlier);
 }
 

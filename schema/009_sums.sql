@@ -1,6 +1,10 @@
 -- The sums of usage as bigint, which PostgreSQL adds up three times as fast as numeric. A sum that outgrows its row
 -- goes on in another: a sum is all of its pieces, and only piece 0 is added to.
 
+-- A writer of runs that was left running waits here, and is refused afterwards.
+SELECT pg_advisory_xact_lock(1785684596, 100 + lane) FROM generate_series(0, 3) lane;
+SELECT pg_advisory_xact_lock(1785684596, 70);
+
 TRUNCATE usage_sum;
 ALTER TABLE usage_sum DROP CONSTRAINT usage_sum_pkey, ADD piece integer NOT NULL DEFAULT 0,
     ALTER cpu_ms TYPE bigint, ALTER gpu_ms TYPE bigint, ALTER core_us TYPE bigint, ALTER charged_us TYPE bigint,
@@ -33,9 +37,9 @@ $$;
 CREATE FUNCTION sums_for(day date, "user" text, account text, cluster text, partition text, class text, state text)
 RETURNS TABLE (shape integer, first_day date, its_user text, its_account text, its_cluster text, its_partition text,
                its_class text, its_state text) LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
-    SELECT shape, jobtally.span_start(span, day), CASE WHEN by_user THEN "user" END, CASE WHEN by_account THEN account END,
-           cluster, CASE WHEN by_partition THEN partition END, CASE WHEN by_class THEN class END,
-           CASE WHEN by_state THEN state END
+    SELECT shape, jobtally.span_start(span, day), CASE WHEN by_user THEN "user" END,
+           CASE WHEN by_account THEN account END, cluster, CASE WHEN by_partition THEN partition END,
+           CASE WHEN by_class THEN class END, CASE WHEN by_state THEN state END
     FROM (SELECT shape, span, 'user' = ANY (keeps) AS by_user, 'account' = ANY (keeps) AS by_account,
                  'partition' = ANY (keeps) AS by_partition, 'class' = ANY (keeps) AS by_class,
                  'state' = ANY (keeps) AS by_state
@@ -217,5 +221,42 @@ BEGIN
        OR (latest AND ordinal > 0 AND EXISTS (SELECT FROM whole_job(j)));
     PERFORM fill_sums();
 END $$;
+
+-- See 007_rollups.sql. The sums have a branch of the union to themselves, since PostgreSQL copies every row once for
+-- each level that it passes.
+CREATE OR REPLACE FUNCTION chosen_usage(as_user text, as_accounts text, of_user text, of_account text, of_cluster text,
+                                        of_partition text, of_state text, of_finding text, from_day date, to_day date,
+                                        keys text[])
+RETURNS SETOF usage_sum LANGUAGE sql STABLE AS $$
+    SELECT s.*
+    FROM jobtally.usage_stretches(keys || array_remove(ARRAY[
+             CASE WHEN of_user IS NOT NULL OR jobtally.sees_whole(as_user, as_accounts, of_account) IS NOT TRUE
+                  THEN 'user' END,
+             CASE WHEN of_account IS NOT NULL OR as_accounts IS NOT NULL THEN 'account' END,
+             CASE WHEN of_partition IS NOT NULL THEN 'partition' END,
+             CASE WHEN of_state IS NOT NULL THEN 'state' END], NULL), from_day, to_day) stretch,
+         LATERAL (SELECT * FROM jobtally.usage_sum
+                  WHERE shape = stretch.shape AND day >= since AND day < until
+                    AND jobtally.sees(as_user, as_accounts, "user", account)
+                    AND jobtally.passes("user", account, cluster, partition, state, NULL,
+                                        of_user, of_account, of_cluster, of_partition, of_state, NULL)
+                  OFFSET 0) s
+    WHERE of_finding IS NULL
+    UNION ALL
+    SELECT * FROM (
+        SELECT u.* FROM jobtally.sum_change c, unnest(c.days) d, jobtally.usage_of(d, sign) u
+        UNION ALL
+        SELECT u.* FROM jobtally.run_day d, jobtally.usage_of(d, 1) u WHERE d.provisional AND NOT d.booked) single
+    WHERE of_finding IS NULL AND day >= coalesce(from_day, '-infinity') AND day < coalesce(to_day, 'infinity')
+      AND jobtally.sees(as_user, as_accounts, "user", account)
+      AND jobtally.passes("user", account, cluster, partition, state, NULL,
+                          of_user, of_account, of_cluster, of_partition, of_state, NULL)
+    UNION ALL
+    SELECT u.*
+    FROM jobtally.chosen_runs(as_user, as_accounts, of_user, of_account, of_cluster, of_partition, of_state, of_finding)
+    JOIN jobtally.run_day d USING (cluster, raw_id, owner, ordinal), jobtally.usage_of(d, 1) u
+    WHERE of_finding IS NOT NULL AND (d.booked OR d.provisional)
+      AND d.day >= coalesce(from_day, '-infinity') AND d.day < coalesce(to_day, 'infinity')
+$$;
 
 SELECT fill_sums();

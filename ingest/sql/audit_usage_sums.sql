@@ -13,7 +13,8 @@ WITH single AS (
                  sum(cpu_capped_us), sum(cpu_available_us), sum(gpu_busy_us), sum(gpu_measured_us),
                  sum(memory_used_mib_ms), sum(memory_held_mib_ms), sum(covered_core_us), sum(wasted_us),
                  sum(memory_core_us), sum(failed_us), sum(timeout_us), sum(wait_ms)] AS others,
-           max(max_wait_ms) FILTER (WHERE days > 0) AS max_wait_ms, max(max_wait_ms) FILTER (WHERE days < 0) AS waiting_ms
+           max(max_wait_ms) FILTER (WHERE days > 0) AS max_wait_ms,
+           max(max_wait_ms) FILTER (WHERE days < 0) AS waiting_ms
     FROM single, sums_for(day, "user", account, cluster, partition, class, state) s
     GROUP BY s.shape, first_day, its_user, its_account, its_cluster, its_partition, its_class, its_state
 ), kept AS (
@@ -31,7 +32,8 @@ WITH single AS (
     FROM due FULL JOIN kept USING (shape, day, digest)
     WHERE due.max_wait_ms IS DISTINCT FROM greatest(kept.max_wait_ms, waiting_ms)
        OR CASE WHEN kept.names IS NULL THEN 0 <> ANY (due.others || due.charged_us)
-               ELSE (due.names, due.charged_us, due.others) IS DISTINCT FROM (kept.names, kept.charged_us, kept.others) END
+               ELSE (due.names, due.charged_us, due.others) IS DISTINCT FROM
+                    (kept.names, kept.charged_us, kept.others) END
 )
 SELECT json_build_object('what', 'sums of usage', 'cluster', cluster, 'count', sum(count), 'first', min(first),
                          'last', max(last), 'at_stake_us', least(max(off_us), 9e18)::bigint)

@@ -62,6 +62,19 @@ def test_a_restart_counts_nothing_twice_and_a_cgroup_that_returns_adds_up(node):
     node.wait_for_cpu(1, 30)
 
 
+def test_a_counter_that_was_shipped_rounded_is_exact_for_a_job_that_left_during_a_restart(site):
+    node = Node(site, 2)
+    node.cgroups.set(1, 7)  # of which 1 µs in the kernel
+    collector = node.start()
+    node.wait_for_cpu(1, 7)
+    collector.stop()
+    assert site.json("job", 1)["cpu"]["system_seconds"] == 0
+    node.cgroups.remove(1)
+    node.start()
+    job = wait_for(lambda: site.job_if(1, lambda job: job["end"]), "the end of the job")
+    assert job["cpu"]["system_seconds"] == 1e-6
+
+
 def test_a_restart_keeps_the_io_of_steps_that_have_ended(site):
     node = Node(site, 2)
     script = "import os, sys\nfor line in sys.stdin: os.write(2, bytes(int(line) << 20)); print(flush=True)"

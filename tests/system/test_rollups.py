@@ -420,13 +420,27 @@ def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
     assert " run_by_state " in site.sql(rare_state)
 
 
+def give_schema(site, uri, last):
+    site.env["JOBTALLY_DATABASE"] = uri
+    site.sql((ROOT / "common/db/sql/migration_begin.sql").read_text())
+    for version, path in enumerate(sorted((ROOT / "schema").glob("[0-9]*.sql"))[:last], 1):
+        site.sql(f"{path.read_text()}; INSERT INTO migration VALUES ({version})")
+
+
+def test_the_sums_are_not_made_afresh_while_an_older_program_writes_runs(bare, postgres):
+    give_schema(bare, postgres(), 8)
+    with ThreadPoolExecutor(1) as pool:
+        with holding(bare, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # its lane
+            upgrade = pool.submit(bare.call, "init")
+            wait_until_blocked(bare, 1)
+        upgrade.result()
+    assert bare.sql("SELECT count(*) FROM migration WHERE version = 9") == "1"
+
+
 def test_the_migration_fills_everything_from_the_runs_that_are_there(build, postgres, site):
     load(site, odd_runs(6, 300))
     with scratch_site(build) as old:
-        old.env["JOBTALLY_DATABASE"] = postgres()
-        old.sql((ROOT / "common/db/sql/migration_begin.sql").read_text())
-        for version, path in enumerate(sorted((ROOT / "schema").glob("00[1-6]*.sql")), 1):
-            old.sql(f"{path.read_text()}; INSERT INTO migration VALUES ({version})")
+        give_schema(old, postgres(), 6)
         for table in ("run", "run_day"):
             path = old.write(f"{table}.json", json.dumps(rows(site, f"TABLE {table}")).encode().hex())
             old.sql("CREATE TABLE given (hex text)")

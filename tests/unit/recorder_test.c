@@ -72,11 +72,30 @@ TEST(every_last_value_is_exact_whether_or_not_it_was_shipped_before_the_end)
         struct jt_series series = read_chunks(&records);
         for (unsigned metric = JT_CPU_USED; metric <= JT_NODE_ENERGY; metric++)
             assert_int_equal(jt_series_last(&series, metric, 0), 7654321);
-        assert_values(&series, JT_CPU_SYSTEM, 1230000, 7654321);
         jt_series_free(&series);
         jt_buffer_free(&records);
         jt_recorder_free(&recorder);
     }
+}
+
+TEST(what_was_rounded_off_does_not_fall_between_the_last_two_samples)
+{
+    struct jt_recorder recorder;
+    struct jt_buffer records = { 0 };
+    jt_recorder_init(&recorder, &subject, 10000);
+    for (int i = 0; i < 4; i++) {
+        sample(&recorder, 1234567);
+        jt_recorder_flush(&recorder, &records);
+    }
+    jt_recorder_finish(&recorder, &records);
+    struct jt_series series = read_chunks(&records);
+    const struct jt_column *energy = jt_series_find(&series, JT_NODE_ENERGY, 0);
+    assert_int_equal(energy->count, 4);
+    for (size_t i = 0; i < energy->count; i++)
+        assert_int_equal(energy->points[i].value, i < 2 ? 1234000 : 1234567);
+    jt_series_free(&series);
+    jt_buffer_free(&records);
+    jt_recorder_free(&recorder);
 }
 
 int main(void)
@@ -84,6 +103,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_efficiencies_and_peaks_rest_on_is_never_rounded),
         cmocka_unit_test(every_last_value_is_exact_whether_or_not_it_was_shipped_before_the_end),
+        cmocka_unit_test(what_was_rounded_off_does_not_fall_between_the_last_two_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
