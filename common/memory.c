@@ -60,4 +60,5 @@ void jt_keep_freed_memory(void)
     enum { KEPT = 16 << 20 };
     mallopt(M_MMAP_THRESHOLD, KEPT / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT);
+    mallopt(M_TOP_PAD, KEPT / 2);
 }

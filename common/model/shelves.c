@@ -11,7 +11,7 @@
 
 /* In points, of 16 bytes. Chunks beyond the first limit are packed; beyond the second, decoded columns are dropped.
  */
-enum { LOOSE_MAX = 1 << 19, DECODED_MAX = 1 << 19, HURRIED_LOOSE_MAX = 1 << 22 };
+enum { LOOSE_MAX = 1 << 19, DECODED_MAX = 1 << 18, HURRIED_LOOSE_MAX = 1 << 22 };
 
 struct packed {
     unsigned char *body;
