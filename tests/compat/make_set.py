@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from support.fixtures import scratch_site
-from support.records import CPU, Subject, drop, envelope
+from support.records import CPU, SYSCALL_READ, Subject, drop, envelope
 from support.site import MIB, wait_for
 from support.stand_ins import START, CgroupTree, account_for, row
 
@@ -32,6 +32,9 @@ def stream():
     job = Subject(2, "n1")
     records += job.steady(START, HOUR // 2, 1.5, 100 * MIB, cpus=2, later_key=1)
     records.append(job.chunk([START], {CPU: [0], 4000: [77]}))
+    rounded = [1024 * minute**2 for minute in range(30)]  # as a collector ships it, with an exact last value
+    counter = job.chunk(range(START, START + HOUR // 2 + 1, 60), {SYSCALL_READ: [*rounded, 1_000_077]})
+    records.insert(len(records) // 2, counter)
     own = Subject("mine", "n1", "local", own=True)
     return records, own.steady(START, HOUR // 4, 2, cpus=4, exit_code=0, name="own run")
 
@@ -55,7 +58,7 @@ MEASURED = {
         "memory.node_peak_bytes": 700 * MIB,
         "gpu.utilization": 0.5,
     },
-    "2": {"cpu.used_seconds": 1.5 * HOUR / 2, "memory.peak_bytes": 100 * MIB},
+    "2": {"cpu.used_seconds": 1.5 * HOUR / 2, "memory.peak_bytes": 100 * MIB, "io.syscall_read_bytes": 1_000_077},
 }
 EXPECTED = {
     "stream": MEASURED,
