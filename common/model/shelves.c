@@ -190,7 +190,9 @@ static void pack_loose(struct shelf *shelf, const struct jt_subject *subject)
     struct jt_buffer records = { 0 };
     struct jt_record record;
     struct jt_error err;
-    jt_segment_write(&records, subject, &shelf->loose, (struct jt_segment_options){ .uncompressed = true });
+    /* A node's last hour is not worth compressing. After a backlog, the whole job is in chunks. */
+    struct jt_segment_options options = { .uncompressed = shelf->loose_points < LOOSE_MAX / 8 };
+    jt_segment_write(&records, subject, &shelf->loose, options);
     for (size_t at = 0; at < records.size; at += record.size)
         if (jt_record_read(records.data + at, records.size - at, &record, &err) < 0 ||
             add_segment(shelf, &record, &err) < 0)

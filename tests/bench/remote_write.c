@@ -1,5 +1,6 @@
 /* Turns records on standard input into requests of Prometheus's remote write, each led by its size in 4 bytes. A
- * chunk's column becomes one series with all of its samples, so the peer gets them in the same groups as ingest. */
+ * chunk's column becomes one series with all of its samples, so the peer gets them in the same groups as ingest.
+ * At the end come a size of 0 and, in 8 bytes, the number of samples. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,7 @@ int main(void)
     struct jt_buffer request = { 0 };
     struct jt_record record;
     struct jt_error err;
+    uint64_t samples = 0;
     for (size_t size = 0, at = 0; (size += fread(input + size, 1, sizeof input - size, stdin)); size -= at) {
         for (at = 0; at < size && at < READ_SIZE; at += record.size) {
             struct jt_series series = { 0 };
@@ -83,8 +85,10 @@ int main(void)
                 jt_log_error(&err);
                 exit(JT_EXIT_FAILED);
             }
-            for (size_t c = 0; c < series.count; c++)
+            for (size_t c = 0; c < series.count; c++) {
                 put_series(&request, &record.subject, &series.columns[c]);
+                samples += series.columns[c].count;
+            }
             jt_series_free(&series);
             if (request.size >= REQUEST_SIZE)
                 send_request(&request);
@@ -93,6 +97,9 @@ int main(void)
     }
     if (request.size)
         send_request(&request);
+    jt_put_fixed(&request, 0, 4);
+    jt_put_fixed(&request, samples, 8);
+    bool written = fwrite(request.data, request.size, 1, stdout) == 1;
     jt_buffer_free(&request);
-    return fflush(stdout) ? JT_EXIT_FAILED : JT_EXIT_DONE;
+    return !written || fflush(stdout) ? JT_EXIT_FAILED : JT_EXIT_DONE;
 }

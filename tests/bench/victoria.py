@@ -52,19 +52,22 @@ class Victoria:
                 connection.request("POST", "/api/v1/write", requests.stdout.read(size))
                 reply = connection.getresponse()
                 assert (reply.status, reply.read()) == (204, b"")
+            sent = int.from_bytes(requests.stdout.read(8), "little")
         assert requests.returncode == 0
+        return sent
 
     def measure(self, records, values):
         """CPU seconds until all is stored, without the forced merge; and bytes after that merge, with the index."""
         before = cpu_seconds(self.daemon.process.pid)
-        self.feed(records)
+        sent = self.feed(records)
+        assert values <= sent < values * 1.001  # a rounded counter's last values may be shipped again, exactly
         self.get("/internal/force_flush")
-        wait_for(lambda: self.metric(r'vm_rows\{type="storage/\w+"\}') >= values, "the peer to hold every value")
+        wait_for(lambda: self.metric(r'vm_rows\{type="storage/\w+"\}') >= sent, "the peer to hold every value")
         cpu = cpu_seconds(self.daemon.process.pid) - before
         self.get("/internal/force_merge")
         time.sleep(1)
         wait_for(lambda: not self.metric(r"vm_active_(?:force_)?merges\S*"), "the forced merge", 240)
-        assert self.metric(r'vm_rows\{type="storage/\w+"\}') == values
+        assert self.metric(r'vm_rows\{type="storage/\w+"\}') == sent
         series = self.metric(r'vm_data_size_bytes\{type="storage/\w+"\}')
         index = self.metric(r'vm_data_size_bytes\{type="indexdb\S*"\}')
         self.daemon.stop()
