@@ -46,21 +46,24 @@ static uint64_t common_divisor(const int64_t *steps, size_t count)
     return odd << twos;
 }
 
-/* Sets steps[1] onward to the differences over the divisor. The last has no say in that, since a collector rounds
- * all of a counter's values but its last. */
+/* Sets steps[1] onward to the differences over the divisor. The last two have no say in that, since a collector
+ * rounds all of a counter's values but those. */
 static void find_steps(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
 {
     const size_t last = s->count - 1;
     for (size_t i = 1; i <= last; i++)
         steps[i] = points[i].value - points[i - 1].value;
-    s->divisor = common_divisor(steps + 1, last - 1);
+    s->divisor = last > 2 ? common_divisor(steps + 1, last - 2) : 0;
     if (!s->divisor)
-        s->divisor = (uint64_t)llabs(steps[last]);
+        s->divisor = common_divisor(steps + 1, last);
     if (s->divisor <= 1)
         return;
     const int64_t divisor = (int64_t)s->divisor;
-    s->rest = (uint64_t)((steps[last] % divisor + divisor) % divisor);
-    steps[last] -= (int64_t)s->rest;
+    for (size_t r = 0; r < 2; r++)
+        s->rests[r] = (uint64_t)(((points[last - 1 + r].value - points[0].value) % divisor + divisor) % divisor);
+    if (last > 1)
+        steps[last - 1] -= (int64_t)s->rests[0];
+    steps[last] -= (int64_t)s->rests[1] - (int64_t)s->rests[0];
     /* Each is a multiple, so multiplying by the inverse modulo 2^64 divides it. Newton's steps find that. */
     const int twos = __builtin_ctzll(s->divisor);
     uint64_t odd = s->divisor >> twos, inverse = odd;
@@ -155,8 +158,8 @@ void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *p
     struct jt_sequence sequence = { .count = count };
     find_steps(&sequence, points, steps);
     jt_put_varint(&parts->directory, sequence.divisor);
-    if (sequence.divisor > 1)
-        jt_put_varint(&parts->directory, sequence.rest);
+    for (size_t r = 0; r < 2 && sequence.divisor > 1; r++)
+        jt_put_varint(&parts->directory, sequence.rests[r]);
     if (sequence.divisor) {
         find_misses(&sequence, points, steps);
         jt_put_varint(&parts->directory, sequence.slope);
@@ -171,8 +174,8 @@ struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, stru
 {
     struct jt_sequence s = { .first = jt_get_varint(directory, JT_VALUE_MAX), .form = NO_MISSES, .count = count };
     s.divisor = count > 1 ? jt_get_varint(directory, JT_VALUE_MAX) : 0;
-    if (s.divisor > 1 && extent->has_rests)
-        s.rest = jt_get_varint(directory, s.divisor - 1);
+    for (size_t r = 0; r < 2 && s.divisor > 1 && extent->has_rests; r++)
+        s.rests[r] = jt_get_varint(directory, s.divisor - 1);
     if (s.divisor) {
         s.slope = jt_get_varint(directory, UINT64_MAX);
         s.form = (unsigned)jt_get_varint(directory, FOLLOWS | SHIFT);
@@ -226,18 +229,20 @@ bool jt_sequence_read(const struct jt_sequence *sequence, const unsigned char *s
     const struct jt_sequence s = *sequence;
     const unsigned shift = s.form & SHIFT;
     const uint64_t follows = s.form & FOLLOWS ? UINT64_MAX : 0;
-    uint64_t value = s.first, highest = 0, miss = 0;
+    uint64_t value = s.first, before = 0, highest = 0, miss = 0;
     size_t at = 0;
     symbols += s.symbols_at;
     bits += s.bits_at;
     for (size_t i = 1; i < s.count; i++) {
-        highest = value > highest ? value : highest;
-        points[i - 1].value = (int64_t)value;
+        highest = before > highest ? before : highest; /* without its rest, one of the last two may be below 0 */
+        points[i - 1].value = (int64_t)(before = value);
         if (shift != NO_MISSES)
             miss = (miss & follows) + jt_unzigzag(get_miss(symbols[i - 1], shift, bits, s.bits_size, &at));
         value += (miss + predicted(s.slope, &points[i])) * s.divisor;
     }
-    value += s.rest;
-    points[s.count - 1].value = (int64_t)value;
+    if (s.count > 1)
+        points[s.count - 2].value = (int64_t)(before += s.rests[0]);
+    points[s.count - 1].value = (int64_t)(value += s.rests[1]);
+    highest = before > highest ? before : highest;
     return (at + 7) / 8 == s.bits_size && highest <= (uint64_t)most && value <= (uint64_t)most;
 }

@@ -16,7 +16,7 @@ void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *p
 
 /* An entry of the directory. */
 struct jt_sequence {
-    uint64_t first, divisor, rest, slope;
+    uint64_t first, divisor, rests[2], slope; /* the rests are of the last two numbers */
     unsigned form;
     size_t count, symbols_at, bits_at, bits_size;
 };
@@ -24,7 +24,7 @@ struct jt_sequence {
 /* How much of the other two parts the entries so far take up. */
 struct jt_sequence_extent {
     size_t symbols, bits;
-    bool has_rests; /* given: whether entries have that field */
+    bool has_rests; /* given: whether entries have them */
 };
 
 struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, struct jt_sequence_extent *extent);

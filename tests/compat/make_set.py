@@ -32,8 +32,8 @@ def stream():
     job = Subject(2, "n1")
     records += job.steady(START, HOUR // 2, 1.5, 100 * MIB, cpus=2, later_key=1)
     records.append(job.chunk([START], {CPU: [0], 4000: [77]}))
-    rounded = [1024 * minute**2 for minute in range(30)]  # as a collector ships it, with an exact last value
-    counter = job.chunk(range(START, START + HOUR // 2 + 1, 60), {SYSCALL_READ: [*rounded, 1_000_077]})
+    rounded = [1024 * minute**2 for minute in range(29)]  # as a collector ships it, with two exact last values
+    counter = job.chunk(range(START, START + HOUR // 2 + 1, 60), {SYSCALL_READ: [*rounded, 900_003, 1_000_077]})
     records.insert(len(records) // 2, counter)
     own = Subject("mine", "n1", "local", own=True)
     return records, own.steady(START, HOUR // 4, 2, cpus=4, exit_code=0, name="own run")

@@ -144,17 +144,17 @@ TEST(the_bytes_are_those_of_version_1)
     jt_series_free(&read);
 }
 
-TEST(a_last_value_may_lie_off_the_others_grid)
+TEST(the_last_two_values_may_lie_off_the_others_grid)
 {
     /* clang-format off */
     static const unsigned char expected[] = {
-        4, 4, 1, 30,                      /* with rests; 4 samples, 1 column, 30 ms */
-        0, 10, 0, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens with no rest, one a sample, no misses */
-        1, 0, 0, 0, 20, 7, 0, 0, 0, 87,   /* 0, 20, 60, 87: in twenties with a rest of 7, no slope, no bits */
-        2, 4, 2,                          /* the symbols of +1, +2, +1 */
+        4, 4, 1, 30,                         /* with rests; 4 samples, 1 column, 30 ms */
+        0, 10, 0, 0, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens with no rests, one a sample, no misses */
+        1, 0, 0, 0, 20, 3, 7, 0, 0, 0, 87,   /* 0, 20, 63, 87: in twenties with rests of 3 and 7, no slope, no bits */
+        2, 4, 2,                             /* the symbols of +1, +2, +1 */
     };
     /* clang-format on */
-    static const int64_t values[] = { 0, 20, 60, 87 };
+    static const int64_t values[] = { 0, 20, 63, 87 };
     struct jt_series series = { 0 }, read = { 0 };
     struct jt_record record = { .at = 1000, .body = expected, .body_size = sizeof expected };
     struct jt_error err;
@@ -172,7 +172,7 @@ TEST(rounded_values_cost_no_bits_for_the_digits_that_they_lack)
     struct jt_series series = { 0 };
     struct jt_buffer records = { 0 };
     for (int64_t i = 0, value = 0; i < 1000; i++, value += 10000 * chance(&seed, 256))
-        jt_series_add(&series, 1, 0, i * 1000, i == 999 ? value + 4321 : value);
+        jt_series_add(&series, 1, 0, i * 1000, i >= 998 ? value + 4321 + i : value);
     jt_segment_write(&records, &subject, &series, (struct jt_segment_options){ 0 });
     assert_in_range(records.size, 1000, 1200); /* 8 bits of noise each; unrounded it would be over 21 */
     jt_buffer_free(&records);
@@ -282,7 +282,7 @@ int main(void)
         cmocka_unit_test(any_series_comes_back_as_it_was),
         cmocka_unit_test(what_is_too_large_for_one_record_is_split),
         cmocka_unit_test(the_bytes_are_those_of_version_1),
-        cmocka_unit_test(a_last_value_may_lie_off_the_others_grid),
+        cmocka_unit_test(the_last_two_values_may_lie_off_the_others_grid),
         cmocka_unit_test(rounded_values_cost_no_bits_for_the_digits_that_they_lack),
         cmocka_unit_test(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between),
         cmocka_unit_test(a_body_that_is_cut_short_or_goes_on_is_refused),
