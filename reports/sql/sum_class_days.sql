@@ -5,7 +5,8 @@ SELECT json_build_object(
     'running_core_us', (sum(core_us) FILTER (WHERE NOT booked))::float8,
     'core_us', (sum(core_us) FILTER (WHERE booked))::float8,
     'charged_us', (sum(charged_us) FILTER (WHERE booked))::float8,
-    'wasted_us', CASE WHEN sum(wastes) FILTER (WHERE booked) > 0 THEN (sum(wasted_us) FILTER (WHERE booked))::float8 END,
+    'wasted_us', CASE WHEN sum(wastes) FILTER (WHERE booked) > 0
+                      THEN (sum(wasted_us) FILTER (WHERE booked))::float8 END,
     'cpu_capped_us', (sum(cpu_capped_us) FILTER (WHERE booked))::float8,
     'cpu_available_us', (sum(cpu_available_us) FILTER (WHERE booked))::float8,
     'covered_core_us', (sum(covered_core_us) FILTER (WHERE booked))::float8,
