@@ -103,7 +103,8 @@ static void sample(struct player *p, struct collector *c, struct watched_job *jo
     if (slow)
         job->seldom_at = age + age / 2 < YOUTH ? p->now + age / 2 : next_beat(p, c, SELDOM * interval);
     jt_fleet_load_advance(&job->load, at, slow);
-    if (c->flush_at < p->from) /* nobody will get it */
+    /* Nobody will get it, unless the recorder ships it again, unrounded, at the job's end. */
+    if (c->flush_at < p->from && p->now < job->ends_at - 2 * SELDOM * interval)
         return;
     set_clocks(p, c, at);
     jt_fleet_load_note(&job->load, slow, &job->recorder);

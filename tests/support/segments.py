@@ -16,9 +16,10 @@ def varint(stream):
 
 
 class Sequence:
-    def __init__(self, directory, count):
+    def __init__(self, directory, count, has_rests):
         self.count, self.first = count, varint(directory)
         self.divisor = varint(directory) if count > 1 else 0
+        self.rests = [varint(directory), varint(directory)] if has_rests and self.divisor > 1 else []
         self.slope, form = (varint(directory), varint(directory)) if self.divisor else (0, 63)
         self.shift, self.follows = form & 63, form >> 6
         self.symbol_count, self.size = (0, 0) if self.shift == 63 else (count - 1, varint(directory))
@@ -37,6 +38,8 @@ class Sequence:
         for before, after in itertools.pairwise(times or range(self.count)):
             step = ((self.slope * (after - before) + 32768) % WRAP >> 16) + next(misses, 0)
             values.append((values[-1] + step * self.divisor) % WRAP)
+        for place, rest in enumerate(self.rests, -2):
+            values[place] = (values[place] + rest) % WRAP
         return values
 
 
@@ -52,7 +55,7 @@ def points_of(record):
     stream, sequences, columns = io.BytesIO(record[11:-4]), [], []
 
     def sequence(count):
-        sequences.append(Sequence(stream, count))
+        sequences.append(Sequence(stream, count, flags & 4))
         return sequences[-1]
 
     def some_of(count):

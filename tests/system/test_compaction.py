@@ -118,7 +118,7 @@ def test_a_fleets_figures_are_true_as_chunks_as_segments_and_downsampled(site, s
     assert (figures(site), charts(site, longest)) == (before, drawn)
 
     downsample(site)
-    assert as_chunks > 2 * as_segments > 4 * stored_bytes(site), (as_chunks, as_segments)
+    assert as_chunks > 3.5 * as_segments > 5.5 * stored_bytes(site), (as_chunks, as_segments)
     assert figures(site) == before
     assert len(charts(site, longest)) == len(drawn)
     site.call("audit")

@@ -46,6 +46,12 @@ class Cluster(Rig):
     def report(self, job, condition):
         return wait_for(lambda: self.site.job_if(job, condition), f"job {job}")
 
+    def end(self, job):
+        """Until then, some of its counters are rounded."""
+        with self.paused():
+            self.cgroups.remove(job)
+        return self.report(job, lambda job: job["end"])
+
 
 def test_the_reports_of_two_jobs_on_one_apu_node(site):
     node = Cluster(site)
@@ -61,9 +67,9 @@ def test_the_reports_of_two_jobs_on_one_apu_node(site):
         apus[0].run(1, busy=100, memory=30, watts=500, throttled=20)
         apus[1].run(1, busy=0, watts=120)
         node.add_port(1000, 50)
-    first, second = (
-        node.report(job, lambda job: job["energy"]["joules"] and job["network"]["sent_bytes"]) for job in (1, 2)
-    )
+    for job in (1, 2):
+        node.report(job, lambda job: job["energy"]["joules"] and job["network"]["received_bytes"])
+    first, second = node.end(1), node.end(2)
     node.collector.stop()
     assert [first["gpu"][key] for key in ("utilization", "memory_activity", "throttled")] == [1, 0.3, 0.2]
     assert (first["gpu"]["memory_peak_bytes"], first["memory"]["peak_bytes"]) == (3 * GIB, 4 * GIB)
@@ -93,12 +99,14 @@ def test_the_report_of_a_job_alone_on_an_h100_node(site):
         node.add_zone("intel-rapl:0", "package-0", 200 * US)
         node.add_adapter("eno1", 7000, 900)
         node.put("proc/fs/lustre/llite/work-ff/stats", stats + "open 12 samples [regs]")
-    job = node.report(
+    running = node.report(
         1,
         lambda job: (
-            job["energy"]["joules"] == 500 and job["io"]["metadata_operations"] and job["network"]["sent_bytes"]
+            job["energy"]["joules"] == 500 and job["io"]["metadata_operations"] and job["network"]["received_bytes"]
         ),
     )
+    assert running["network"]["received_bytes"] == 6 * 1024
+    job = node.end(1)
     node.collector.stop()
     assert [job["energy"][key] for key in ("gpu_joules", "node_joules", "scope")] == [300, 200, "node"]
     keys = ("utilization", "sm_activity", "occupancy", "memory_peak_bytes")
