@@ -148,12 +148,14 @@ def test_downsampling_waits_its_time_and_keeps_true_values(site, job, straight):
     site.sql("UPDATE segment SET detailed_since = now() - interval '89 days'")
     compact(site)
     assert site.sql(SEGMENTS) == straight["segments"]
+    in_full = stored_bytes(site)
     site.sql(f"UPDATE segment SET detailed_since = now() - interval '91 days' WHERE at = to_timestamp({START})")
     compact(site)
     assert (count(site, "segment WHERE detailed_since IS NULL"), count(site, "segment")) == (2, 4)
     assert figures(site) == straight["figures"]
 
     downsample(site)
+    assert in_full > 2 * stored_bytes(site)  # unlike the fleet's, these counters are not rounded
     kept = stored_points(site)
     assert figures(site) == straight["figures"]
     assert set(kept) < set(straight["points"])
