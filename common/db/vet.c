@@ -1,7 +1,6 @@
 #include "common/db/vet.h"
 
 #include <errno.h>
-#include <libpq-fe.h>
 
 #include "common/db/open.h"
 
