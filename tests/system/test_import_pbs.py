@@ -76,10 +76,6 @@ def qstat(site, jobs):
 @pytest.mark.public_samples
 @pytest.mark.parametrize("row", expected_rows("pbs-log", "qstat-json"))
 def test_public_samples(site, row):
-    if row["file"] == "pbs-log/xdmod-mixed.log":
-        # The table counts lines 1 and 2 as two runs. They differ only in the id's suffix: the same 32 cores of
-        # the same hosts, in the same session, from 1261425023 to 1261427220.
-        row = row | {"runs": int(row["runs"]) - 1, "cpu_seconds": int(row["cpu_seconds"]) - 32 * 2197}
     counts = assert_as_expected(site, row)
     assert counts["never_ran"] == int(row["never_started"])
     assert site.sql("SELECT count(*) FROM run WHERE ended_at IS NULL") == row["unfinished"]
