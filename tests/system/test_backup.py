@@ -1,4 +1,4 @@
-"""The commands of docs/operations.md, as they are printed there, between two servers."""
+"""The commands of docs/admins/backup.md, as they are printed there, between two servers."""
 
 import json
 import re
@@ -15,8 +15,8 @@ from support.records import Subject, drop
 from support.site import GIB, ROOT, psql
 from support.stand_ins import START, account_for, row
 
-SECTION = (ROOT / "docs/operations.md").read_text().split("\n## Backup and restore\n")[1].split("\n## ")[0]
-BACKUP, RESTORE, PRIVATE_BACKUP, PRIVATE_RESTORE = map(textwrap.dedent, re.findall(r"(?m)(?:^    .*\n)+", SECTION))
+PAGE = (ROOT / "docs/admins/backup.md").read_text()
+BACKUP, RESTORE, PRIVATE_BACKUP, PRIVATE_RESTORE = map(textwrap.dedent, re.findall(r"(?m)(?:^    .*\n)+", PAGE))
 
 
 @pytest.fixture

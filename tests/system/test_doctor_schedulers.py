@@ -57,7 +57,7 @@ def test_each_setting_of_slurms_that_loses_data(bare, etc, name, old, new, compl
 def test_the_shipped_lines_are_the_recipes_and_satisfy_the_doctor(bare):
     etc = shutil.copytree(ROOT / "deploy/slurm", bare.folder / "etc")
     shipped = re.findall(r"^\w+=\S+", (etc / "slurm.conf").read_text() + (etc / "cgroup.conf").read_text(), re.M)
-    first_step = (ROOT / "docs/slurm.md").read_text().split("\n## ")[1]
+    first_step = (ROOT / "docs/admins/slurm.md").read_text().split("\n## ")[1]
     assert sorted(re.findall(r"`(\w+=\S+)`", "".join(re.findall(r"^\|.*", first_step, re.M)))) == sorted(shipped)
     with (etc / "slurm.conf").open("a") as conf:
         conf.write("GresTypes=gpu\nAccountingStorageType=accounting_storage/slurmdbd\n")

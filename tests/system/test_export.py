@@ -75,7 +75,7 @@ def test_every_table_is_carried_derived_or_left_out_on_purpose(origin):
     found = origin.sql(
         "SELECT tablename FROM pg_tables WHERE schemaname = 'jobtally' AND tablename !~ '^chunk_[0-9]+$'"
     ).split()
-    assert set(found) == {*CARRIED, *DERIVED, *LEFT_OUT}, "decide, and say so in docs/export.md"
+    assert set(found) == {*CARRIED, *DERIVED, *LEFT_OUT}, "decide, and say so in docs/admins/export.md"
     assert origin.sql("SELECT encode(hash, 'hex') FROM token") not in origin.dump.read_text()
     assert origin.dump.stat().st_mode & 0o077 == 0
 

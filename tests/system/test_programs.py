@@ -151,7 +151,7 @@ def test_the_settings_page_is_clean_and_has_every_key_of_the_manual(bare):
     page = bare.build / "man/jobtally.conf.5"
     lint = subprocess.run(["mandoc", "-Tlint", "-Wwarning", page], capture_output=True, text=True)
     assert (lint.returncode, lint.stdout) == (0, "")
-    cells = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/configuration.md").read_text())
+    cells = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/admins/configuration.md").read_text())
     documented = set(re.findall(r"`(\w+)`", " ".join(cells)))
     assert {"database", "interval"} <= documented <= set(re.findall(r"(?m)^ +(\w+) = [A-Z]", rendered(page)))
 

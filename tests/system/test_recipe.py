@@ -1,4 +1,4 @@
-"""The commands of docs/slurm.md, to the letter, on a real Slurm with real MUNGE and Debian's own PostgreSQL set-up.
+"""The commands of docs/admins/slurm.md, to the letter, on a real Slurm with real MUNGE and Debian's own PostgreSQL set-up.
 Each host of the lab has its own /etc and /usr. apt-get, systemctl and scp are the STAND-INS of tools/lab-system."""
 
 import json
@@ -61,7 +61,7 @@ def test_the_recipe_ends_in_a_report_that_a_user_reads_on_the_login_node(bare, l
     def holds(query):
         return shell("head", "", f"psql -XAt jobtally -c {shlex.quote(query)}") == "t\n"
 
-    for title, hosts, user, script in steps_of(ROOT / "docs/slurm.md"):
+    for title, hosts, user, script in steps_of(ROOT / "docs/admins/slurm.md"):
         if title == "The doctor":  # a person would not be here before ingest's first call of sacct has ended
             wait_for(lambda: holds(CAUGHT_UP), "sacct's first answer", 300)
         for host in hosts:

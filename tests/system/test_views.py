@@ -98,7 +98,7 @@ def test_the_ledger_and_grants_are_those_of_the_books(filled):
 
 
 def test_the_manual_names_every_column(filled):
-    sections = re.split(r"^## ", (ROOT / "docs/sql.md").read_text(), flags=re.M)
+    sections = re.split(r"^## ", (ROOT / "docs/admins/sql.md").read_text(), flags=re.M)
     documented = {(s.split()[0].strip("`"), name) for s in sections for name in re.findall(r"`(\w+)`", s)}
     query = "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'jobtally_views'"
     columns = {tuple(r.values()) for r in read(filled, query)}
