@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "accounting/write/accounts.h"
+#include "accounting/write/sacctmgr.h"
 #include "cli/command.h"
-#include "common/db/open.h"
-#include "common/identity.h"
-#include "common/memory.h"
-#include "ingest/accounts.h"
-#include "ingest/sacctmgr.h"
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/db/open.h"
 
 static const struct jt_option account_options[] = {
     { "parent", "ACCOUNT", "its parent, whose grants cover it" },

@@ -3,18 +3,18 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "accounting/write/correction.h"
 #include "cli/allocation_flags.h"
 #include "cli/command.h"
-#include "common/db/open.h"
-#include "common/identity.h"
-#include "common/memory.h"
-#include "common/model/states.h"
-#include "common/number.h"
-#include "common/units.h"
-#include "ingest/correction.h"
-#include "ingest/sacct_row.h"
-#include "ingest/settle.h"
-#include "reports/job_choice.h"
+#include "ingest/derive/deriver.h"
+#include "ingest/readers/slurm/sacct_row.h"
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "model/run/states.h"
+#include "reports/documents/job_choice.h"
 
 static const struct jt_option which_options[] = {
     { "reason", "TEXT", "why (required)" },
@@ -64,7 +64,7 @@ static int read_count(const struct jt_invocation *call, const char *name, int64_
     return jt_fail(err, EINVAL, "--%s %.40s is not a whole number", name, text);
 }
 
-static int read_changes(const struct jt_invocation *call, struct jt_statement *changes, struct jt_error *err)
+static int read_changes(const struct jt_invocation *call, struct jt_sched_record *changes, struct jt_error *err)
 {
     const char *state = jt_flag(call, "state"), *elapsed = jt_flag(call, "elapsed");
     if (jt_flag_check_reason(call, err) < 0 || check_changes_given(call, err) < 0 ||
@@ -87,7 +87,7 @@ static int read_changes(const struct jt_invocation *call, struct jt_statement *c
     return 0;
 }
 
-static int store(const struct jt_invocation *call, const struct jt_job_id *id, struct jt_statement *changes,
+static int store(const struct jt_invocation *call, const struct jt_job_id *id, struct jt_sched_record *changes,
                  struct jt_error *err)
 {
     struct jt_run_name name = { .id = id->text, .raw = id->raw, .cluster = jt_flag(call, "cluster") };
@@ -99,7 +99,7 @@ static int store(const struct jt_invocation *call, const struct jt_job_id *id, s
         jt_flag_moment(call, db, "end", &changes->ended_at, err) < 0 ||
         jt_correction_store(db, &name, changes, err) < 0)
         result = jt_flag_failure(err);
-    else if (jt_settle_all(db, &call->settings, NULL, err) < 0)
+    else if (jt_derive_all(db, &call->settings, NULL, err) < 0)
         result = jt_hint(err, "The correction is stored; jobtally-ingest will post what it changes.");
     else
         printf("Corrected the run of job %s that started at %s. The ledger has the difference.\n", changes->job_id,
@@ -111,11 +111,11 @@ static int store(const struct jt_invocation *call, const struct jt_job_id *id, s
 static int correct_run(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_job_id id;
-    struct jt_statement changes;
-    jt_fields_init(jt_statement_fields, &changes);
+    struct jt_sched_record changes;
+    jt_fields_init(jt_sched_record_fields, &changes);
     bool wrong = jt_job_id_parse(call->arguments.items[0], &id, err) < 0 || read_changes(call, &changes, err) < 0;
     int result = wrong ? jt_wrong_usage(err) : store(call, &id, &changes, err);
-    jt_fields_free(jt_statement_fields, &changes);
+    jt_fields_free(jt_sched_record_fields, &changes);
     return result;
 }
 

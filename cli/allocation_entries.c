@@ -4,16 +4,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "accounting/read/books.h"
+#include "accounting/write/grants.h"
+#include "accounting/write/refund.h"
 #include "cli/allocation_flags.h"
 #include "cli/command.h"
-#include "common/db/open.h"
-#include "common/identity.h"
-#include "common/number.h"
-#include "common/units.h"
-#include "ingest/grants.h"
-#include "ingest/refund.h"
-#include "reports/books.h"
-#include "reports/job_choice.h"
+#include "lib/base/identity.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "reports/documents/job_choice.h"
 
 static const struct jt_option grant_options[] = {
     { "hours", "N", "this many charged hours" },

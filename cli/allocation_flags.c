@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "common/db/site.h"
-#include "common/number.h"
+#include "lib/base/number.h"
+#include "lib/db/site.h"
 
 int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err)
 {

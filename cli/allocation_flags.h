@@ -1,9 +1,9 @@
 /* allocation_flags.h: reading the flags that the allocation commands share. EINVAL means wrong usage. */
 #pragma once
 
-#include "common/db/connection.h"
-#include "common/options.h"
-#include "reports/allocations.h"
+#include "lib/db/connection.h"
+#include "lib/program/options.h"
+#include "reports/questions/allocations.h"
 
 /* Hours, as millionths of a second; unknown if the flag is not given. */
 int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err);

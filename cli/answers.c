@@ -4,10 +4,10 @@
 
 #include "cli/own_file.h"
 #include "cli/own_runs.h"
-#include "common/db/open.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "reports/auth/questions.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/db/open.h"
+#include "reports/server/auth/questions.h"
 
 bool jt_goes_to_server(const struct jt_invocation *call)
 {

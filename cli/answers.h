@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/remote.h"
-#include "reports/query.h"
+#include "reports/questions/query.h"
 
 #define JT_ANSWER_SETTINGS \
     (JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_SERVER) | JT_SETTING_BIT(JT_SET_TOKEN_FILE))

@@ -6,11 +6,11 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/own_runs.h"
-#include "common/log.h"
-#include "common/number.h"
-#include "reports/job_choice.h"
-#include "reports/query.h"
-#include "reports/values.h"
+#include "lib/base/log.h"
+#include "lib/base/number.h"
+#include "reports/documents/job_choice.h"
+#include "reports/questions/query.h"
+#include "reports/render/values.h"
 
 /* The job from the files of `jobtally run`, or NULL; records gets what they hold. db may be NULL. */
 static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,

@@ -6,9 +6,9 @@
 #include "cli/command.h"
 #include "cli/dump_options.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "reports/audit_text.h"
-#include "reports/values.h"
+#include "lib/db/open.h"
+#include "reports/questions/audit_text.h"
+#include "reports/render/values.h"
 
 static const struct jt_option options[] = {
     { "against", "FILE", "also compare with a scheduler's dump, in any format that import reads" },

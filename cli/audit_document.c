@@ -1,8 +1,8 @@
 #include "cli/audit_document.h"
 
-#include "common/number.h"
-#include "reports/allocations.h"
-#include "reports/values.h"
+#include "lib/base/number.h"
+#include "reports/questions/allocations.h"
+#include "reports/render/values.h"
 
 static int add_overspent(struct jt_db *db, json_t *report, struct jt_error *err)
 {

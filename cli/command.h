@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/options.h"
+#include "lib/program/options.h"
 
 struct jt_command {
     const char *name; /* one word, or two */

@@ -4,9 +4,9 @@
 #include "cli/command.h"
 #include "cli/doctor/check.h"
 #include "cli/output.h"
-#include "common/memory.h"
-#include "common/units.h"
-#include "reports/values.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+#include "reports/render/values.h"
 
 static const struct jt_option options[] = {
     { "skip", "LIST", "leave out these checks" },

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "common/options.h"
+#include "lib/program/options.h"
 
 extern const struct jt_option jt_dump_options[];
 

@@ -8,10 +8,10 @@
 #include "cli/command.h"
 #include "cli/own_file.h"
 #include "cli/own_runs.h"
-#include "common/db/open.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "reports/export/export.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/db/open.h"
+#include "reports/questions/export/export.h"
 
 static const struct jt_option options[] = {
     { "format", "FORMAT", "jsonl (the default), xdmod or js1" },

@@ -7,16 +7,16 @@
 #include "cli/command.h"
 #include "cli/dump_options.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/db/site.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
 #include "ingest/compact/compact.h"
+#include "ingest/derive/deriver.h"
 #include "ingest/import/import.h"
-#include "ingest/settle.h"
-#include "reports/cells.h"
-#include "reports/values.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/open.h"
+#include "lib/db/site.h"
+#include "reports/render/cells.h"
+#include "reports/render/values.h"
 
 static const struct jt_option options[] = {
     { "dry-run", NULL, "read and check everything, and store nothing" },
@@ -112,7 +112,7 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
     if (how->db) {
         show_status("Working out charges");
         if (jt_loader_finish(how->loader, &stored, failed < 0 ? &later : err) < 0 || failed < 0 ||
-            jt_settle_all(how->db, &call->settings, NULL, err) < 0)
+            jt_derive_all(how->db, &call->settings, NULL, err) < 0)
             failed = -1;
         if (failed >= 0 && !call->settings.text[JT_SET_DATABASE]) {
             show_status("Compacting samples");

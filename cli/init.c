@@ -2,13 +2,13 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "accounting/write/site_changes.h"
 #include "cli/command.h"
 #include "cli/own_runs.h"
-#include "common/db/migrate.h"
-#include "common/db/open.h"
-#include "common/db/site.h"
-#include "ingest/settle.h"
-#include "ingest/site_changes.h"
+#include "ingest/derive/deriver.h"
+#include "lib/db/migrate.h"
+#include "lib/db/open.h"
+#include "lib/db/site.h"
 
 static const struct jt_option options[] = {
     { "timezone", "ZONE", "the zone of the site's days and months (at first: UTC)" },
@@ -23,7 +23,7 @@ static int set_up(struct jt_db *db, const struct jt_invocation *call, struct jt_
         return -1;
     if (zone_name && jt_timezone_store(db, zone_name, err) < 0)
         return err->errnum == EINVAL ? jt_wrong_usage(err) : -1;
-    if (jt_own_runs_store(db, &call->settings, err) < 0 || jt_settle_all(db, &call->settings, NULL, err) < 0)
+    if (jt_own_runs_store(db, &call->settings, err) < 0 || jt_derive_all(db, &call->settings, NULL, err) < 0)
         return -1;
     GTimeZone *zone = jt_site_zone(db, err);
     if (!zone)

@@ -4,10 +4,10 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/memory.h"
-#include "reports/cells.h"
-#include "reports/values.h"
+#include "lib/base/memory.h"
+#include "lib/db/open.h"
+#include "reports/render/cells.h"
+#include "reports/render/values.h"
 
 static char *status_text(const json_t *status)
 {

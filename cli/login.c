@@ -5,14 +5,14 @@
 
 #include "cli/answers.h"
 #include "cli/command.h"
-#include "common/db/open.h"
-#include "common/identity.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/units.h"
-#include "reports/auth/questions.h"
-#include "reports/auth/sign_in.h"
-#include "reports/values.h"
+#include "lib/base/identity.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "reports/render/values.h"
+#include "reports/server/auth/questions.h"
+#include "reports/server/auth/sign_in.h"
 
 static const struct jt_option options[] = {
     { "user", "NAME", "see what this user sees (for admins)" },

@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "common/db/vet.h"
-#include "common/describe.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/version.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/version.h"
+#include "lib/db/vet.h"
+#include "lib/program/describe.h"
 
 static const struct jt_command *const commands[] = {
     &jt_run_command,

@@ -7,11 +7,11 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/memory.h"
-#include "reports/job/report.h"
-#include "reports/page/writers.h"
-#include "reports/values.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "reports/documents/job_page/report.h"
+#include "reports/render/values.h"
+#include "reports/render/writers.h"
 
 const struct jt_option jt_output_options[] = {
     { "format", "FORMAT", "text or json (default: by the file's ending, else text)" },

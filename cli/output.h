@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-#include "common/options.h"
-#include "reports/page/page.h"
-#include "reports/series/document.h"
+#include "lib/program/options.h"
+#include "reports/documents/series/document.h"
+#include "reports/render/page.h"
 
 extern const struct jt_option jt_output_options[]; /* --format and --output */
 extern const struct jt_option jt_list_output_options[], jt_report_output_options[];

@@ -9,13 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/db/open.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/model/observation.h"
-#include "common/number.h"
-#include "common/spool.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/open.h"
+#include "model/measure/observation.h"
+#include "record/spool.h"
 
 #define MARKER_SUFFIX ".open"
 enum { TOKEN_DIGITS = 16 };
@@ -31,8 +31,8 @@ static int make_in_home(const char *home, const char *name, struct jt_error *err
     return fd;
 }
 
-/* Making the folder is what claims a number, also over NFS. The counter only says where to start looking, and
- * keeps numbers from coming back after old folders are removed. */
+/* Making the directory is what claims a number, also over NFS. The counter only says where to start looking, and
+ * keeps numbers from coming back after old directories are removed. */
 static char *claim_number(int runs)
 {
     for (int64_t number = jt_min(jt_or(jt_file_number(runs, ".last"), 0), INT64_MAX / 2) + 1;; number++) {
@@ -124,7 +124,7 @@ static void end_and_spool(struct jt_own_file *file)
         return; /* it died before its first record */
     jt_observations_add_all(&seen, file->records.data, file->records.size,
                             &err); /* a torn tail is set aside later */
-    jt_observations_settle(&seen);
+    jt_observations_finish(&seen);
     for (size_t i = 0; i < seen.count; i++)
         jt_observation_write_end(&seen.items[i], &end);
     if (jt_own_file_add(file, &end, &err) < 0 || jt_own_file_spool(file, &err) < 0)

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/settings.h"
+#include "lib/base/buffer.h"
+#include "lib/program/settings.h"
 
 struct jt_own_file {
     const char *home;

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/db/site.h"
-#include "common/file.h"
-#include "common/identity.h"
-#include "common/memory.h"
-#include "common/spool.h"
 #include "ingest/compact/compact.h"
-#include "ingest/settle.h"
-#include "ingest/spool_source.h"
+#include "ingest/derive/deriver.h"
+#include "ingest/sources/spool_source.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/db/site.h"
+#include "record/spool.h"
 
 void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, const struct jt_settings *settings,
                         struct jt_db *db)
@@ -27,19 +27,19 @@ void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, c
         jt_log("part of the job's files is left out: %s", err.text);
     struct jt_policy policy;
     jt_policy_init(&policy, &rates, settings);
-    jt_derive_runs(runs, &(struct jt_statements){ 0 }, &observations, owner, &policy);
+    jt_derive_runs(runs, &(struct jt_sched_records){ 0 }, &observations, owner, &policy);
     jt_observations_free(&observations);
     jt_rate_book_free(&rates);
     free(owner);
 }
 
-/* The descriptor of a folder in the home, and its spool files; -1 if it is not there. */
-static int list_in_home(const struct jt_settings *settings, const char *folder, const char *id,
+/* The descriptor of a directory in the home, and its spool files; -1 if it is not there. */
+static int list_in_home(const struct jt_settings *settings, const char *directory, const char *id,
                         struct jt_strings *names)
 {
     if (!settings->text[JT_SET_HOME])
         return -1;
-    char *path = jt_format("%s/%s/%s", settings->text[JT_SET_HOME], folder, id);
+    char *path = jt_format("%s/%s/%s", settings->text[JT_SET_HOME], directory, id);
     int fd = jt_dir_open(AT_FDCWD, path);
     struct jt_error absent;
     jt_spool_list(fd, names, &absent);
@@ -50,15 +50,15 @@ static int list_in_home(const struct jt_settings *settings, const char *folder, 
 void jt_own_runs_read(const struct jt_settings *settings, const char *id, struct jt_buffer *records)
 {
     struct jt_strings names = { 0 };
-    int folder = list_in_home(settings, "runs", id, &names);
+    int directory = list_in_home(settings, "runs", id, &names);
     for (size_t i = 0; i < names.count; i++) {
         struct jt_error err;
         uid_t owner;
-        if (jt_spool_read(folder, names.items[i], records, &owner, &err) < 0)
+        if (jt_spool_read(directory, names.items[i], records, &owner, &err) < 0)
             jt_log("part of job %s is left out: %s", id, err.text);
     }
     jt_strings_free(&names);
-    jt_close(folder);
+    jt_close(directory);
 }
 
 int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
@@ -77,7 +77,7 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
         result = jt_spool_take(spool, db, &complaint, &progress, err);
     }
     if (result == 0)
-        result = jt_settle_all(db, settings, owner, err);
+        result = jt_derive_all(db, settings, owner, err);
     if (result == 0 && !settings->text[JT_SET_DATABASE]) /* no service looks after the private database */
         jt_compact_due(db, settings);
     free(owner);

@@ -1,9 +1,9 @@
 /* own_runs.h: reading and storing the files that `jobtally run` has left; see own_file.h for where they are. */
 #pragma once
 
-#include "common/db/connection.h"
-#include "common/model/derive.h"
-#include "common/settings.h"
+#include "lib/db/connection.h"
+#include "lib/program/settings.h"
+#include "model/run/derive.h"
 
 /* Derives runs from records, as ingest would, with the database's rates; or the built-in ones if db is NULL. */
 void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, const struct jt_settings *settings,

@@ -3,13 +3,13 @@
 #include <glib.h>
 #include <string.h>
 
+#include "accounting/write/pseudonymise.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/db/rows.h"
-#include "common/number.h"
-#include "ingest/pseudonymise.h"
-#include "reports/table.h"
+#include "lib/base/number.h"
+#include "lib/db/open.h"
+#include "lib/db/rows.h"
+#include "reports/render/table.h"
 
 static const struct jt_option options[] = {
     { "uid", "N", "the user's number too, for records that have only that" },

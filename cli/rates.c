@@ -4,20 +4,20 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "accounting/write/site_changes.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/calendar.h"
-#include "common/db/open.h"
-#include "common/db/site.h"
-#include "common/identity.h"
-#include "common/ini_file.h"
-#include "common/number.h"
-#include "common/typed_date.h"
-#include "common/units.h"
-#include "ingest/settle.h"
-#include "ingest/site_changes.h"
-#include "reports/rates_document.h"
-#include "reports/text.h"
+#include "ingest/derive/deriver.h"
+#include "lib/base/identity.h"
+#include "lib/base/ini_file.h"
+#include "lib/base/number.h"
+#include "lib/base/typed_date.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "lib/db/site.h"
+#include "model/charge/calendar.h"
+#include "reports/documents/rates_document.h"
+#include "reports/questions/text.h"
 
 static const struct jt_option load_options[] = {
     { "from", "DATE", "for runs that start on or after this day (default: from now; the first rates, always)" },
@@ -77,7 +77,7 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     printf("Stored as version %d, for runs that start %s%s.\n", version,
            change->valid_from ? "from " : "at any time",
            change->valid_from ? jt_time_format(change->valid_from).text : "");
-    if (jt_settle_all(db, &call->settings, NULL, err) == 0)
+    if (jt_derive_all(db, &call->settings, NULL, err) == 0)
         return 0;
     if (err->errnum != EACCES) /* an admin's role may not write charges */
         return jt_hint(err, "The rates are stored; jobtally-ingest will post what they change.");

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "collector/ship/curl.h"
-#include "common/memory.h"
-#include "common/posting.h"
-#include "common/times.h"
-#include "common/version.h"
-#include "reports/values.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
+#include "lib/base/version.h"
+#include "lib/net/curl.h"
+#include "record/posting.h"
+#include "reports/render/values.h"
 
 enum { REPLY_MAX = 1 << 30, SILENT_SECONDS = 3660 /* longer than any query_timeout */, WAITS_MAX = 5 };
 

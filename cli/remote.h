@@ -2,8 +2,8 @@
  * that is set; over a Unix socket, nothing; and otherwise a MUNGE credential. */
 #pragma once
 
-#include "common/settings.h"
-#include "reports/auth/munge.h"
+#include "lib/program/settings.h"
+#include "reports/server/auth/munge.h"
 
 struct jt_remote;
 

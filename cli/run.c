@@ -13,16 +13,16 @@
 #include "cli/output.h"
 #include "cli/own_file.h"
 #include "cli/own_runs.h"
-#include "collector/wrap/wrapper.h"
-#include "common/db/open.h"
-#include "common/file.h"
-#include "common/identity.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/signals.h"
-#include "common/units.h"
-#include "reports/job_document.h"
+#include "collector/process/wrapper.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/signals.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "reports/documents/job_document.h"
 
 enum { OWN_FAILURE = 125, CANNOT_RUN = 126, NOT_FOUND = 127, NAME_MAX_BYTES = 1024 }; /* as env(1) has them */
 
@@ -90,7 +90,7 @@ static int check_writable(const char *path, struct jt_error *err)
 
 static void warn_unkept(struct jt_error *err)
 {
-    jt_hint(err, "The command goes on, but its run may not be kept. Set JOBTALLY_HOME to a folder with room.");
+    jt_hint(err, "The command goes on, but its run may not be kept. Set JOBTALLY_HOME to a directory with room.");
     jt_log_error(err);
 }
 

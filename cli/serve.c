@@ -4,12 +4,12 @@
 #include "cli/audit_document.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/vet.h"
-#include "common/http/trial.h"
-#include "common/lifecycle.h"
-#include "reports/auth/identify.h"
-#include "reports/service/route.h"
-#include "reports/service/service.h"
+#include "lib/db/vet.h"
+#include "lib/http/trial.h"
+#include "lib/program/lifecycle.h"
+#include "reports/server/auth/identify.h"
+#include "reports/server/route.h"
+#include "reports/server/service.h"
 
 static const struct jt_option options[] = {
     { "routes", NULL, "print every route and who may use it, as JSON, and exit" },

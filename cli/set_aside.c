@@ -4,15 +4,15 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/db/rows.h"
-#include "common/number.h"
-#include "common/units.h"
-#include "ingest/replay.h"
-#include "ingest/set_aside.h"
-#include "ingest/settle.h"
-#include "reports/csv.h"
-#include "reports/table.h"
+#include "ingest/derive/deriver.h"
+#include "ingest/import/replay.h"
+#include "ingest/store/set_aside.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "lib/db/rows.h"
+#include "reports/render/csv.h"
+#include "reports/render/table.h"
 
 enum { USUAL_LIMIT = 1000 };
 
@@ -146,7 +146,7 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
             return -1;
         }
     }
-    return jt_settle_all(db, &call->settings, NULL, err) < 0 ? -1 : left;
+    return jt_derive_all(db, &call->settings, NULL, err) < 0 ? -1 : left;
 }
 
 static int replay(const struct jt_invocation *call, struct jt_error *err)

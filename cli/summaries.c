@@ -6,11 +6,11 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/own_runs.h"
-#include "common/identity.h"
-#include "common/number.h"
-#include "reports/job_choice.h"
-#include "reports/summary/summary.h"
-#include "reports/values.h"
+#include "lib/base/identity.h"
+#include "lib/base/number.h"
+#include "reports/documents/job_choice.h"
+#include "reports/questions/summary/summary.h"
+#include "reports/render/values.h"
 
 static const struct jt_option output_options[] = {
     { "format", "FORMAT", "text, json, csv, html or pdf (default: by the file's ending, else text)" },

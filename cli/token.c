@@ -4,10 +4,10 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "common/db/open.h"
-#include "common/number.h"
-#include "common/units.h"
-#include "reports/tokens.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "reports/server/auth/tokens.h"
 
 static const struct jt_option create_options[] = {
     { "name", "NAME", "what to call it, for listing and revoking" },

@@ -1,11 +1,11 @@
 #include "collector/daemon.h"
 
-#include "collector/outbox.h"
-#include "collector/prolog.h"
-#include "collector/roster.h"
-#include "common/lifecycle.h"
-#include "common/log.h"
-#include "common/times.h"
+#include "collector/jobs/prolog.h"
+#include "collector/jobs/roster.h"
+#include "collector/ship/outbox.h"
+#include "lib/base/log.h"
+#include "lib/base/times.h"
+#include "lib/program/lifecycle.h"
 
 #define TIDY_AGAIN JT_HOUR
 enum { SHIP_GAP = 250 }; /* ms; however many jobs end, there are at most four spool files a second */
@@ -99,7 +99,7 @@ int jt_collect(const struct jt_settings *settings, struct jt_error *err)
     }
     if (jt_observations_add_all(&c.roster.earlier, checkpoint.data, checkpoint.size, &problem) < 0)
         jt_log("part of the checkpoint is unreadable (%s); GPU and I/O totals may be low", problem.text);
-    jt_observations_settle(&c.roster.earlier);
+    jt_observations_finish(&c.roster.earlier);
     jt_buffer_free(&checkpoint);
     loop(&c);
     jt_roster_close(&c.roster);

@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/inbox.h"
-#include "collector/process_io.h"
-#include "collector/roster.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/times.h"
+#include "collector/jobs/inbox.h"
+#include "collector/jobs/roster.h"
+#include "collector/process/process_io.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
 
 /* A name that ends in "." has a column for each device. */
 static const char *const metric_names[] = {
@@ -121,7 +121,7 @@ int jt_inspect_once(const struct jt_settings *settings, struct jt_error *err)
 static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *text)
 {
     const struct jt_node_context *node = &roster->node;
-    char *top = jt_cgroup_folder(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
+    char *top = jt_cgroup_directory(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
     bool has_cgroups = access(top, F_OK) == 0;
     if (has_cgroups)
         jt_buffer_printf(text, "Cgroups: version %d, in %s\n", node->cgroup_version, top);
@@ -129,7 +129,7 @@ static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *t
         jt_buffer_printf(text, "Cgroups: cannot be used: there is no %s, and the mount is not of version 2\n", top);
     free(top);
     if (roster->in_container && roster->count)
-        jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(roster->entries[0].job)->folders[JT_CPUACCT]);
+        jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(roster->entries[0].job)->directories[JT_CPUACCT]);
     if (node->pbs_home)
         jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home,
                          roster->pbs_has_cgroups ? "jobs have cgroups"
@@ -169,7 +169,7 @@ static void describe_jobs(const struct jt_roster *roster, struct jt_buffer *text
         const struct jt_recorder *recorder = jt_job_recorder(roster->entries[i].job);
         const struct jt_cgroup *cgroup = jt_job_cgroup(roster->entries[i].job);
         jt_buffer_printf(text, "  %s (%s): %s\n", recorder->subject.raw_id, recorder->facts.scheduler,
-                         cgroup->version ? cgroup->folders[JT_CPUACCT] : "by its processes");
+                         cgroup->version ? cgroup->directories[JT_CPUACCT] : "by its processes");
         for (size_t g = 0; g < JT_COUNT(gaps); g++)
             if (!jt_series_find(&recorder->samples, gaps[g].metric, 0))
                 jt_buffer_printf(text, "    cannot measure %s: %s\n", gaps[g].what,

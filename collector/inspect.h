@@ -2,7 +2,7 @@
  * safe beside a running collector. */
 #pragma once
 
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 /* What was found, and what cannot be measured and why. Returns 0, or JT_EXIT_SAID_NO if no job could be found here.
  */

@@ -1,12 +1,12 @@
 /* jobtally-ingest: stores what collectors and the scheduler report, and charges it. */
-#include "common/db/vet.h"
-#include "common/describe.h"
-#include "common/http/trial.h"
-#include "common/lifecycle.h"
-#include "common/log.h"
-#include "common/posting.h"
-#include "common/signals.h"
 #include "ingest/service.h"
+#include "lib/base/log.h"
+#include "lib/base/signals.h"
+#include "lib/db/vet.h"
+#include "lib/http/trial.h"
+#include "lib/program/describe.h"
+#include "lib/program/lifecycle.h"
+#include "record/posting.h"
 
 static const struct jt_option options[] = {
     { "once", NULL, "read what is there now, settle it, and exit" },
@@ -27,7 +27,8 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
 
 static const struct jt_syntax syntax = {
     .command = "jobtally-ingest",
-    .summary = "Stores records from Kafka, HTTPS and spool folders, follows the scheduler, and charges each run.",
+    .summary =
+        "Stores records from Kafka, HTTPS and spool directories, follows the scheduler, and charges each run.",
     .examples = "  jobtally-ingest --kafka-brokers kafka1:9092 --sacct sacct\n"
                 "  jobtally-ingest --spool /var/spool/jobtally --once\n",
     .options = { options },

@@ -5,12 +5,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "common/db/pool.h"
-#include "common/db/silent_nodes.h"
-#include "common/http/exposition.h"
-#include "common/http/server.h"
-#include "common/log.h"
-#include "common/memory.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/db/pool.h"
+#include "lib/db/silent_nodes.h"
+#include "lib/http/exposition.h"
+#include "lib/http/server.h"
 
 #define PREFIX "jobtally_ingest_"
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 /* Borrows settings. NULL on failure. */
 struct jt_monitor *jt_monitor_start(const struct jt_settings *settings, struct jt_error *err);

@@ -2,18 +2,18 @@
 
 #include <errno.h>
 
-#include "common/db/open.h"
-#include "common/identity.h"
-#include "common/kafka.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/signals.h"
-#include "common/times.h"
 #include "ingest/compact/compact.h"
+#include "ingest/derive/deriver.h"
 #include "ingest/monitor.h"
-#include "ingest/settle.h"
-#include "ingest/source.h"
+#include "ingest/sources/source.h"
+#include "lib/base/identity.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/signals.h"
+#include "lib/base/times.h"
+#include "lib/db/open.h"
+#include "lib/net/kafka.h"
 
 /* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
 enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
@@ -27,7 +27,7 @@ static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_so
 struct service {
     const struct jt_settings *settings;
     void *states[JT_COUNT(sources)];
-    struct jt_settler *settler;
+    struct jt_deriver *deriver;
     struct jt_compactor compactor;
     struct jt_db *db;
     struct jt_monitor *monitor; /* or NULL */
@@ -92,14 +92,14 @@ static int turn(struct service *service, struct jt_error *err)
         return -1;
     if (renew_plans(service, had_more, err) < 0)
         return -1;
-    if (!service->reopened && jt_settle_reopen_stale(service->settler, service->db, err) < 0)
+    if (!service->reopened && jt_derive_reopen_stale(service->deriver, service->db, err) < 0)
         return -1;
     service->reopened = true;
     for (size_t i = 0; i < JT_COUNT(sources); i++)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
-    int settled = jt_settle_due(service->settler, service->db, service->progress.behind, err);
+    int settled = jt_derive_due(service->deriver, service->db, service->progress.behind, err);
     service->progress.more |= settled >= MANY_JOBS;
     return settled < 0 ? -1 : 0;
 }
@@ -112,7 +112,7 @@ static int run_once(struct service *service, bool compact, int stop_fd, struct j
         if (turn(service, err) < 0)
             return -1;
     } while (service->progress.more);
-    if (jt_settle_all(service->db, service->settings, NULL, err) < 0)
+    if (jt_derive_all(service->db, service->settings, NULL, err) < 0)
         return -1;
     if (!compact)
         jt_compact_due(service->db, service->settings);
@@ -164,7 +164,7 @@ int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int s
     jt_keep_freed_memory();
     if (compact && !once)
         return only_compact(settings, stop_fd, err);
-    struct service service = { .settings = settings, .settler = jt_settler_new(settings) };
+    struct service service = { .settings = settings, .deriver = jt_deriver_new(settings) };
     int result = open_sources(&service, once, err);
     if (result == 0 && !once && settings->text[JT_SET_METRICS_LISTEN] &&
         !(service.monitor = jt_monitor_start(settings, err)))
@@ -173,7 +173,7 @@ int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int s
         result = once ? run_once(&service, compact, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
     close_sources(&service);
     jt_monitor_stop(service.monitor);
-    jt_settler_free(service.settler);
+    jt_deriver_free(service.deriver);
     jt_db_close(service.db);
     return result;
 }

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 /* Runs until stop_fd is readable or, with once, until the sources are empty and all is settled. Returns 1 if
  * with once some input was set aside or out of reach, which has then been logged. With compact it compacts all

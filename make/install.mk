@@ -1,7 +1,6 @@
 # make install, or install-PART for some of it; make uninstall. See docs/install.md.
 PREFIX ?= /usr/local
 PARTS := common collector server client spank
-PROGRAM_NAMES := jobtally jobtally-collector jobtally-ingest jobtally-mail
 described = $(foreach name,$(1),$(BUILD)/bin/$(name) $(BUILD)/man/$(name).1 $(BUILD)/completion/$(name))
 
 # These come from the programs' own declared syntax.
@@ -12,7 +11,7 @@ $(BUILD)/man/jobtally.conf.5: $(BUILD)/bin/jobtally-collector
 $(BUILD)/completion/%: $(BUILD)/bin/%
 	$(call say,GEN,$@) $< --print-completion >$@
 # So that `sudo make install` has nothing left to make.
-all testable: $(call described,$(PROGRAM_NAMES)) $(BUILD)/man/jobtally.conf.5
+all: $(call described,$(PROGRAM_NAMES)) $(BUILD)/man/jobtally.conf.5
 collector: $(call described,jobtally-collector) $(BUILD)/man/jobtally.conf.5
 
 .PHONY: install uninstall $(PARTS:%=install-%)

@@ -4,9 +4,9 @@
 
 #include <jansson.h>
 
-#include "common/db/connection.h"
-#include "common/settings.h"
-#include "common/times.h"
+#include "lib/base/times.h"
+#include "lib/db/connection.h"
+#include "lib/program/settings.h"
 
 #define JT_LATELY "7 days" /* how far back the checks look, in words that PostgreSQL reads too */
 #define JT_SKEW_MAX (5 * JT_SECOND)

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "cli/doctor/check.h"
-#include "common/memory.h"
-#include "reports/values.h"
+#include "lib/base/memory.h"
+#include "reports/render/values.h"
 
 /* A fault in the common file is told once. */
 static void say_once(json_t *items, enum jt_status status, const struct jt_error *err)

@@ -2,11 +2,11 @@
 #include <errno.h>
 
 #include "cli/doctor/check.h"
-#include "common/db/migrate.h"
-#include "common/db/open.h"
-#include "common/db/rows.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/migrate.h"
+#include "lib/db/open.h"
+#include "lib/db/rows.h"
 
 extern const char jt_sql_doctor_server[];
 

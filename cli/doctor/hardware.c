@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "cli/doctor/check.h"
-#include "common/db/rows.h"
-#include "common/db/site.h"
-#include "common/event.h"
-#include "common/memory.h"
-#include "common/model/classify.h"
-#include "common/number.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/rows.h"
+#include "lib/db/site.h"
+#include "model/charge/classify.h"
+#include "record/event.h"
 
 #define RELOAD ", and run: jobtally rates load FILE"
 
@@ -29,7 +29,7 @@ struct hardware {
 };
 
 /* A scheduler may count cores where the hardware has two threads each, or give a job half a core. */
-static void learn_counting(struct hardware *seen, const struct jt_event *event, const struct jt_statement *run)
+static void learn_counting(struct hardware *seen, const struct jt_event *event, const struct jt_sched_record *run)
 {
     int64_t counted = jt_min(jt_scale(run->cpus, 1, run->nodes), event->cpus);
     if (!jt_known(run->cpus) || !jt_known(event->cpus) || !jt_known(event->cores) || counted < event->cores)
@@ -52,10 +52,10 @@ static void learn_hardware(struct hardware *seen, const struct jt_event *event)
 }
 
 /* Time may be free on purpose. */
-static void learn_class(struct hardware *seen, const struct jt_rates *rates, const struct jt_statement *run)
+static void learn_class(struct hardware *seen, const struct jt_rates *rates, const struct jt_sched_record *run)
 {
     const struct jt_class *class = jt_classify(rates, run, seen->host);
-    const struct jt_class *usual = jt_classify(rates, &(struct jt_statement){ .cluster = run->cluster }, "");
+    const struct jt_class *usual = jt_classify(rates, &(struct jt_sched_record){ .cluster = run->cluster }, "");
     for (size_t i = 0; i < seen->use_count; i++)
         if (seen->uses[i].class == class)
             return;
@@ -71,18 +71,18 @@ static void learn_from_job(struct hardware *seen, const struct jt_rates *rates, 
     const json_t *held = json_object_get(job, "run");
     struct jt_record record;
     struct jt_event event;
-    struct jt_statement run;
+    struct jt_sched_record run;
     struct jt_error ignored;
-    jt_fields_init(jt_statement_fields, &run);
+    jt_fields_init(jt_sched_record_fields, &run);
     if (jt_record_read(bytes, size, &record, &ignored) == 0 && jt_event_read(&record, &event, &ignored) == 0) {
         learn_hardware(seen, &event);
-        if (json_is_object(held) && jt_fields_from_json(jt_statement_fields, &run, held, &ignored) == 0) {
+        if (json_is_object(held) && jt_fields_from_json(jt_sched_record_fields, &run, held, &ignored) == 0) {
             learn_counting(seen, &event, &run);
             learn_class(seen, rates, &run);
         }
         jt_fields_free(jt_event_fields, &event);
     }
-    jt_fields_free(jt_statement_fields, &run);
+    jt_fields_free(jt_sched_record_fields, &run);
     g_free(bytes);
 }
 

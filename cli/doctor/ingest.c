@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/doctor/check.h"
-#include "common/db/rows.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/rows.h"
 
 extern const char jt_sql_doctor_sacct[], jt_sql_doctor_set_aside[], jt_sql_doctor_missed_offsets[],
     jt_sql_doctor_settling[];

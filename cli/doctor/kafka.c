@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "cli/doctor/check.h"
-#include "common/kafka.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/net/kafka.h"
 
 struct client {
     const struct jt_settings *settings;

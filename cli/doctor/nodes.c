@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "cli/doctor/check.h"
-#include "common/db/rows.h"
-#include "common/db/silent_nodes.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/rows.h"
+#include "lib/db/silent_nodes.h"
 
 extern const char jt_sql_doctor_recent_jobs[];
 

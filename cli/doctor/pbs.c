@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include "cli/doctor/check.h"
-#include "collector/pbs.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/slurm_conf.h"
-#include "common/units.h"
-#include "reports/values.h"
+#include "collector/jobs/pbs.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/program/slurm_conf.h"
+#include "reports/render/values.h"
 
 struct hook {
     bool present, enabled, has_our_events;
@@ -22,10 +22,10 @@ struct hook {
 };
 
 /* An attribute that is left out has PBS's default. */
-static int read_hook(const char *folder, const char *name, struct hook *hook, struct jt_error *err)
+static int read_hook(const char *directory, const char *name, struct hook *hook, struct jt_error *err)
 {
     struct jt_slurm_conf attributes = { 0 };
-    char *path = jt_format("%s/%s.HK", folder, name);
+    char *path = jt_format("%s/%s.HK", directory, name);
     int result = jt_slurm_conf_read(&attributes, path, err);
     const char *enabled = jt_slurm_conf_value(&attributes, "enabled"),
                *order = jt_slurm_conf_value(&attributes, "order"),
@@ -38,12 +38,12 @@ static int read_hook(const char *folder, const char *name, struct hook *hook, st
     return result < 0 && err->errnum != ENOENT ? -1 : 0;
 }
 
-static int check_controllers(const char *folder, json_t *items, struct jt_error *err)
+static int check_controllers(const char *directory, json_t *items, struct jt_error *err)
 {
     static const char *const controllers[][2] = { { "cgroup.cpuacct.enabled", "CPU time" },
                                                   { "cgroup.cpuset.enabled", "cores and threads" },
                                                   { "cgroup.memory.enabled", "memory" } };
-    char *path = jt_format("%s/pbs_cgroups.CF", folder);
+    char *path = jt_format("%s/pbs_cgroups.CF", directory);
     struct jt_buffer text = { 0 };
     json_error_t problem;
     json_t *config = NULL;
@@ -66,10 +66,10 @@ static int check_controllers(const char *folder, json_t *items, struct jt_error 
     return result;
 }
 
-static int check_hooks(const char *folder, json_t *items, struct jt_error *err)
+static int check_hooks(const char *directory, json_t *items, struct jt_error *err)
 {
     struct hook cgroups, ours;
-    if (read_hook(folder, "pbs_cgroups", &cgroups, err) < 0 || read_hook(folder, "jobtally", &ours, err) < 0)
+    if (read_hook(directory, "pbs_cgroups", &cgroups, err) < 0 || read_hook(directory, "jobtally", &ours, err) < 0)
         return -1;
     if (!ours.present)
         jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/pbs.md says.",
@@ -86,7 +86,7 @@ static int check_hooks(const char *folder, json_t *items, struct jt_error *err)
                      "Run: qmgr -c 'set hook jobtally order = 50' and qmgr -c 'set hook pbs_cgroups order = 100'",
                      "pbs_cgroups may remove a job's cgroup before the hook jobtally has read it");
     if (cgroups.enabled)
-        return check_controllers(folder, items, err);
+        return check_controllers(directory, items, err);
     jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook pbs_cgroups enabled = true'",
                  "jobs get no cgroups, so memory spikes, OOM kills and a job's last seconds are missed");
     return 0;
@@ -131,12 +131,12 @@ int jt_check_pbs(const struct jt_examination *exam, json_t *items, struct jt_err
         return jt_hint(err, "Set pbs_home, or run this on PBS's server or on a node.");
     }
     char *server = jt_format("%s/server_priv/hooks", home), *node = jt_format("%s/mom_priv/hooks", home);
-    const char *folder = access(server, X_OK) == 0 || errno != ENOENT ? server : node;
-    int result =
-        access(folder, X_OK) < 0 ? jt_fail_errno(err, "cannot read %s", folder) : check_hooks(folder, items, err);
+    const char *directory = access(server, X_OK) == 0 || errno != ENOENT ? server : node;
+    int result = access(directory, X_OK) < 0 ? jt_fail_errno(err, "cannot read %s", directory)
+                                             : check_hooks(directory, items, err);
     check_logs(exam, home, items);
     if (result == 0)
-        jt_check_say(items, JT_CHECK_OK, NULL, "no setting in %s loses data", folder);
+        jt_check_say(items, JT_CHECK_OK, NULL, "no setting in %s loses data", directory);
     free(node);
     free(server);
     free(home);

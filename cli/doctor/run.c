@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "cli/doctor/check.h"
-#include "common/db/open.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/signals.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/signals.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
 
 static const struct check {
     const char *id;

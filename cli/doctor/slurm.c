@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "cli/doctor/check.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/slurm_conf.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+#include "lib/program/slurm_conf.h"
 
 #define RESTART ", and restart Slurm's daemons."
 

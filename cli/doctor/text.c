@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "cli/doctor/check.h"
-#include "common/buffer.h"
-#include "reports/cells.h"
-#include "reports/values.h"
+#include "lib/base/buffer.h"
+#include "reports/render/cells.h"
+#include "reports/render/values.h"
 
 #define LEAD "%-9s%-16s"
 enum { ITEMS_SHOWN = 12, HOSTS_SHOWN = 8 };

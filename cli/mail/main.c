@@ -9,14 +9,14 @@
 
 #include "cli/command.h"
 #include "cli/mail/report.h"
-#include "common/db/vet.h"
-#include "common/describe.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/signals.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/signals.h"
+#include "lib/base/units.h"
+#include "lib/db/vet.h"
+#include "lib/program/describe.h"
 
 #define DEFAULT_WAIT (3 * JT_MINUTE)
 #define LONGEST_WAIT (30 * JT_MINUTE)

@@ -1,8 +1,8 @@
 /* message.h: a mail, as sendmail takes it on its standard input. */
 #pragma once
 
-#include "common/buffer.h"
-#include "common/text.h"
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
 
 struct jt_mail {
     const char *from;     /* NULL leaves it to sendmail */

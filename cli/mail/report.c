@@ -6,14 +6,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/db/open.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
-#include "reports/job/report.h"
-#include "reports/page/writers.h"
-#include "reports/query.h"
-#include "reports/values.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/db/open.h"
+#include "reports/documents/job_page/report.h"
+#include "reports/questions/query.h"
+#include "reports/render/values.h"
+#include "reports/render/writers.h"
 
 enum { WAITERS_MAX = 256 };
 #define LONGEST_PAUSE (15 * JT_SECOND)
@@ -40,7 +40,7 @@ static const char *family_of(const struct jt_mail *mail)
 }
 
 /* So that a burst of mails does not leave thousands of processes polling. The name of an abstract socket serves as
- * a lock that needs no folder, and goes with the process. */
+ * a lock that needs no directory, and goes with the process. */
 static bool may_wait(void)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/mail/message.h"
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 /* Whether the mail is about the end of a job, and Slurm says whose. */
 bool jt_mail_wants_report(void);

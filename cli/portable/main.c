@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/log.h"
-#include "common/version.h"
+#include "lib/base/log.h"
+#include "lib/base/version.h"
 
 static const char usage[] = "Usage: jobtally run [OPTION...] -- COMMAND...\n"
                             "       jobtally job [OPTION...] ID\n\n"

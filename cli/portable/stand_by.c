@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/db/open.h"
-#include "common/log.h"
+#include "lib/base/log.h"
+#include "lib/db/open.h"
 
 #define STAND_BY(name) typeof(name) portable_##name __asm__("__wrap_" #name)
 STAND_BY(jt_db_open);

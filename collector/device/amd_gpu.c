@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
 
 enum { AMD = 0x1002, MI300A = 0x74a0 };
 
@@ -99,12 +99,12 @@ bool jt_amd_has_apu(const char *sysfs_root)
 }
 
 /* The driver lists the host's process ids, which mean other processes in a container that has its own. */
-static bool lists_our_pids(const char *folder)
+static bool lists_our_pids(const char *directory)
 {
     const ino_t first_namespace = 0xEFFFFFFC;
     struct statfs system;
     struct stat own;
-    return statfs(folder, &system) < 0 || system.f_type != SYSFS_MAGIC || stat("/proc/self/ns/pid", &own) < 0 ||
+    return statfs(directory, &system) < 0 || system.f_type != SYSFS_MAGIC || stat("/proc/self/ns/pid", &own) < 0 ||
            own.st_ino == first_namespace;
 }
 

@@ -1,6 +1,6 @@
 #include "collector/device/amd_metrics.h"
 
-#include "common/number.h"
+#include "lib/base/number.h"
 
 enum { FIRST_VERSION = 3, SELF_DESCRIBING = 9, HEADER = 4 };
 

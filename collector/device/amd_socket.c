@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/times.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
 
 #define ENERGY_PER_JOULE 65536
 #define LONGEST_SUM (11 * JT_HOUR) /* at full load, a sum of 32 bits comes round in 11.9 h */
@@ -19,9 +19,9 @@ struct span {
     int64_t instant_ms;
 };
 
-static char *find_power(const char *folder)
+static char *find_power(const char *directory)
 {
-    char *monitors = jt_format("%s/hwmon", folder), *path = NULL;
+    char *monitors = jt_format("%s/hwmon", directory), *path = NULL;
     struct jt_strings names = { 0 };
     jt_dir_list(AT_FDCWD, monitors, true, &names);
     for (size_t i = 0; i < 2 * names.count && !path; i++) {
@@ -38,8 +38,8 @@ static char *find_power(const char *folder)
 
 void jt_amd_socket_open(struct jt_amd_socket *socket, const char *sysfs_root, const char *address, int dies)
 {
-    char *folder = jt_format("%s/bus/pci/devices/%s", sysfs_root, address), mode[16];
-    int dir = jt_dir_open(AT_FDCWD, folder);
+    char *directory = jt_format("%s/bus/pci/devices/%s", sysfs_root, address), mode[16];
+    int dir = jt_dir_open(AT_FDCWD, directory);
     jt_file_peek(dir, "current_compute_partition", mode, sizeof mode);
     jt_close(dir);
     /* In a container, some partitions may be hidden. */
@@ -47,12 +47,12 @@ void jt_amd_socket_open(struct jt_amd_socket *socket, const char *sysfs_root, co
     for (int p = socket->partitions; p < JT_AMD_PARTITIONS; p++)
         if (socket->gpus[p])
             socket->partitions = p + 1;
-    socket->table = jt_kept_file(jt_format("%s/gpu_metrics", folder));
-    socket->busy = jt_kept_file(jt_format("%s/gpu_busy_percent", folder));
-    socket->memory_busy = jt_kept_file(jt_format("%s/mem_busy_percent", folder));
-    socket->power = jt_kept_file(find_power(folder));
+    socket->table = jt_kept_file(jt_format("%s/gpu_metrics", directory));
+    socket->busy = jt_kept_file(jt_format("%s/gpu_busy_percent", directory));
+    socket->memory_busy = jt_kept_file(jt_format("%s/mem_busy_percent", directory));
+    socket->power = jt_kept_file(find_power(directory));
     socket->read_at = JT_UNKNOWN;
-    free(folder);
+    free(directory);
 }
 
 void jt_amd_socket_close(struct jt_amd_socket *socket)

@@ -6,7 +6,7 @@
 
 #include "collector/device/mmpmon.h"
 #include "collector/device/source.h"
-#include "common/memory.h"
+#include "lib/base/memory.h"
 
 static int find(struct jt_source *source, struct jt_error *err)
 {

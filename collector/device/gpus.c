@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/memory.h"
-#include "common/times.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
+#include "lib/base/units.h"
 
 #define LONGEST_START (30 * JT_SECOND) /* without persistence mode, the driver wakes each card in turn */
 

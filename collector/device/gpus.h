@@ -4,8 +4,8 @@
 
 #include "collector/device/amd_gpu.h"
 #include "collector/device/nvml.h"
-#include "common/log.h"
-#include "common/settings.h"
+#include "lib/base/log.h"
+#include "lib/program/settings.h"
 
 struct jt_gpu_holder {
     struct jt_gpu_holder *next;

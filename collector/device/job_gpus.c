@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/memory.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
 
 enum { GPUS_MAX = 256 };
 

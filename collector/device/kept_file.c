@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/file.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 
 #define TEXT_LIMIT (64 * JT_MIB)
 

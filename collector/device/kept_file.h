@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "common/buffer.h"
+#include "lib/base/buffer.h"
 
 struct jt_kept_file {
     char *path;

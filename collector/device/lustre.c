@@ -6,26 +6,26 @@
 #include <unistd.h>
 
 #include "collector/device/source.h"
-#include "common/file.h"
-#include "common/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 
 enum { SAMPLES = 1, SUM = 6 }; /* places in a line */
 
 static bool add_mounts(struct jt_source *source, const char *root, const char *below)
 {
-    char *folder = jt_format("%s/%s/lustre/llite", root, below);
+    char *directory = jt_format("%s/%s/lustre/llite", root, below);
     struct jt_strings mounts = { 0 };
     bool any = false;
-    jt_dir_list(AT_FDCWD, folder, true, &mounts);
+    jt_dir_list(AT_FDCWD, directory, true, &mounts);
     for (size_t i = 0; i < mounts.count; i++) {
-        char *path = jt_format("%s/%s/stats", folder, mounts.items[i]);
+        char *path = jt_format("%s/%s/stats", directory, mounts.items[i]);
         if (access(path, F_OK) == 0)
             any = jt_source_file(source, path);
         else
             free(path);
     }
     jt_strings_free(&mounts);
-    free(folder);
+    free(directory);
     return any;
 }
 

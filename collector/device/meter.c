@@ -1,6 +1,6 @@
 #include "collector/device/meter.h"
 
-#include "common/times.h"
+#include "lib/base/times.h"
 
 int64_t jt_counter_step(struct jt_counter *counter, int64_t raw, int64_t range, int64_t most_per_second,
                         int64_t now)

@@ -1,8 +1,8 @@
 /* meter.h: the way from a device's raw counter to a job's total. Everything here starts as { 0 }. */
 #pragma once
 
-#include "collector/recorder.h"
-#include "common/number.h"
+#include "lib/base/number.h"
+#include "record/recorder.h"
 
 #define JT_FRESH 200 /* ms; a reading this young serves every job that asks */
 #define JT_WRAP_32 (INT64_C(1) << 32)

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "collector/device/thread.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
 
 #define TIME_LIMIT (5 * JT_SECOND)
 #define REQUEST "fs_io_s\n"

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
-#include "common/error.h"
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 struct jt_mmpmon;
 

@@ -6,25 +6,25 @@
 #include <unistd.h>
 
 #include "collector/device/source.h"
-#include "common/file.h"
-#include "common/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 
 enum { PORT_ACTIVE = 4, TYPE_ETHERNET = 1 };
 
-static void add_link(struct jt_source *source, const char *folder, const char *in, const char *out, int64_t unit)
+static void add_link(struct jt_source *source, const char *directory, const char *in, const char *out, int64_t unit)
 {
     for (int meter = JT_IN; meter <= JT_OUT; meter++)
-        jt_source_file(source, jt_format("%s/%s", folder, meter == JT_IN ? in : out))->rule =
+        jt_source_file(source, jt_format("%s/%s", directory, meter == JT_IN ? in : out))->rule =
             (struct jt_part_rule){ .meter = meter, .unit = unit, .most_per_second = JT_MOST_BYTES };
 }
 
 static void add_ports(struct jt_source *source, const char *class, const char *adapter)
 {
-    char *folder = jt_format("%s/%s/ports", class, adapter);
+    char *directory = jt_format("%s/%s/ports", class, adapter);
     struct jt_strings ports = { 0 };
-    jt_dir_list(AT_FDCWD, folder, true, &ports);
+    jt_dir_list(AT_FDCWD, directory, true, &ports);
     for (size_t i = 0; i < ports.count; i++) {
-        char *port = jt_format("%s/%s", folder, ports.items[i]);
+        char *port = jt_format("%s/%s", directory, ports.items[i]);
         int dir = jt_dir_open(AT_FDCWD, port);
         /* The counters are in words of four bytes, whatever the link's width. */
         if (jt_file_number(dir, "state") == PORT_ACTIVE && faccessat(dir, "counters", F_OK, 0) == 0)
@@ -33,7 +33,7 @@ static void add_ports(struct jt_source *source, const char *class, const char *a
         free(port);
     }
     jt_strings_free(&ports);
-    free(folder);
+    free(directory);
 }
 
 static int find_infiniband(struct jt_source *source, struct jt_error *err)
@@ -56,16 +56,16 @@ static bool add_adapters(struct jt_source *source, const char *class, const stru
 {
     bool any = false;
     for (size_t i = 0; i < names->count; i++) {
-        char *folder = jt_format("%s/%s", class, names->items[i]);
-        int dir = jt_dir_open(AT_FDCWD, folder);
+        char *directory = jt_format("%s/%s", class, names->items[i]);
+        int dir = jt_dir_open(AT_FDCWD, directory);
         bool wanted = real ? faccessat(dir, "device", F_OK, 0) == 0
                            : jt_text_after(names->items[i], "eth") && !strchr(names->items[i], '.');
         if (wanted && jt_file_number(dir, "type") == TYPE_ETHERNET) {
-            add_link(source, folder, "statistics/rx_bytes", "statistics/tx_bytes", 1);
+            add_link(source, directory, "statistics/rx_bytes", "statistics/tx_bytes", 1);
             any = true;
         }
         jt_close(dir);
-        free(folder);
+        free(directory);
     }
     return any;
 }

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "collector/device/source.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/times.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
+#include "lib/base/units.h"
 
 struct mount {
     char *name; /* "EXPORT mounted on PATH", within the text */

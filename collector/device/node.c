@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "collector/device/mmpmon.h"
-#include "common/times.h"
+#include "lib/base/times.h"
 
 #define SEARCH_AGAIN (5 * JT_MINUTE) /* for mounts and ports that come later */
 #define ANSWER_WAIT 500              /* ms */

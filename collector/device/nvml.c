@@ -8,8 +8,8 @@
 
 #include "collector/device/nvml_card.h"
 #include "collector/device/thread.h"
-#include "common/memory.h"
-#include "common/times.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
 
 enum { CARDS_MAX = 64 };
 #define OVERDUE (5 * JT_SECOND)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "collector/device/gpu.h"
-#include "collector/pids.h"
-#include "common/buffer.h"
+#include "collector/process/pids.h"
+#include "lib/base/buffer.h"
 
 struct jt_nvml;
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/memory.h"
-#include "common/series.h"
-#include "common/times.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
+#include "record/series.h"
 
 enum { MIG_SLOTS_MAX = 64, PROCESSES_MAX = 65536 };
 

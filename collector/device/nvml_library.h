@@ -2,7 +2,7 @@
  * CUDA. A build with JT_PORTABLE never loads it. */
 #pragma once
 
-#include "common/error.h"
+#include "lib/base/error.h"
 
 enum { JT_NVML_SUCCESS = 0, JT_NVML_TOO_SMALL = 7, JT_NVML_NO_FUNCTION = 13 };
 enum { JT_GPM_GRAPHICS = 1, JT_GPM_SM_ACTIVE = 2, JT_GPM_OCCUPANCY = 3, JT_GPM_BANDWIDTH = 10 };

@@ -6,28 +6,28 @@
 
 #include "collector/device/amd_gpu.h"
 #include "collector/device/source.h"
-#include "common/file.h"
-#include "common/memory.h"
-#include "common/times.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
 
 #define MOST_MICROWATTS (1000 * JT_MILLION)
 
 static void add_zone(struct jt_source *source, const char *class, const char *zone)
 {
-    char *folder = jt_format("%s/%s", class, zone), name[64];
-    int dir = jt_dir_open(AT_FDCWD, folder);
+    char *directory = jt_format("%s/%s", class, zone), name[64];
+    int dir = jt_dir_open(AT_FDCWD, directory);
     jt_file_peek(dir, "name", name, sizeof name);
     int64_t range = jt_file_number(dir, "max_energy_range_uj");
     /* The other zones lie inside these, or overlap them. */
     bool wanted = jt_text_after(name, "package-") || jt_text_after(name, "dram");
     if (wanted && range > 0 && faccessat(dir, "energy_uj", R_OK, AT_EACCESS) == 0) {
-        jt_source_file(source, jt_format("%s/energy_uj", folder))->rule =
+        jt_source_file(source, jt_format("%s/energy_uj", directory))->rule =
             (struct jt_part_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
         int64_t gap = jt_max(jt_scale(range, JT_SECOND, 2 * MOST_MICROWATTS), JT_SECOND);
         source->longest_gap = source->longest_gap ? jt_min(source->longest_gap, gap) : gap;
     }
     jt_close(dir);
-    free(folder);
+    free(directory);
 }
 
 static int find(struct jt_source *source, struct jt_error *err)

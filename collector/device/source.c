@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/memory.h"
+#include "lib/base/memory.h"
 
 struct jt_part *jt_source_part(struct jt_source *source, const char *name)
 {

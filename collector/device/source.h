@@ -4,8 +4,8 @@
 
 #include "collector/device/kept_file.h"
 #include "collector/device/meter.h"
-#include "common/log.h"
-#include "common/settings.h"
+#include "lib/base/log.h"
+#include "lib/program/settings.h"
 
 enum { JT_IN, JT_OUT, JT_OPERATIONS, JT_SOURCE_METERS };
 #define JT_MOST_BYTES (400000 * JT_MILLION) /* a second, for one port or mount; more is a fault of the counter */

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/ship/curl.h"
 #include "collector/ship/sender.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/posting.h"
-#include "common/version.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/version.h"
+#include "lib/net/curl.h"
+#include "record/posting.h"
 
 enum { ANSWER_MAX = 4096, POST_SECONDS = 120, REUSE_SECONDS = 630 };
 

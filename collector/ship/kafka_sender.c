@@ -4,8 +4,8 @@
 #include <sys/prctl.h>
 
 #include "collector/ship/sender.h"
-#include "common/kafka.h"
-#include "common/memory.h"
+#include "lib/base/memory.h"
+#include "lib/net/kafka.h"
 
 enum { TIMER_SLACK_NS = 10000000 };
 

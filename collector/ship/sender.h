@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 enum jt_delivery {
     JT_PENDING,

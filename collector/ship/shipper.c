@@ -5,14 +5,14 @@
 #include <sys/stat.h>
 
 #include "collector/ship/sender.h"
-#include "common/file.h"
-#include "common/identity.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/record.h"
-#include "common/spool.h"
-#include "common/times.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
+#include "record/record.h"
+#include "record/spool.h"
 
 /* Files go in rounds, each ended before the next begins. That bounds memory after a long outage. */
 #define ROUND_BYTES (JT_RECORD_MAX / 2)
@@ -115,11 +115,11 @@ static int keep_refused(struct jt_shipper *shipper, size_t size)
     struct jt_buffer record = { .data = shipper->records.data + shipper->done, .size = size };
     struct jt_error err;
     mkdirat(shipper->spool_fd, REFUSED, 0750);
-    int folder = jt_dir_open(shipper->spool_fd, REFUSED);
-    int result = jt_spool_size(folder) >= shipper->settings->number[JT_SET_SPOOL_LIMIT] / 10
+    int directory = jt_dir_open(shipper->spool_fd, REFUSED);
+    int result = jt_spool_size(directory) >= shipper->settings->number[JT_SET_SPOOL_LIMIT] / 10
                      ? jt_fail(&err, ENOSPC, "it holds a tenth of spool_limit")
-                     : jt_spool_add(folder, &record, &err);
-    jt_close(folder);
+                     : jt_spool_add(directory, &record, &err);
+    jt_close(directory);
     if (result < 0)
         jt_wrap(&err, "a record was refused, and holds up the rest, since it cannot go to %s/" REFUSED, spool);
     else

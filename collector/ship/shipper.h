@@ -1,10 +1,10 @@
 /* shipper.h: empties a spool through a sender. A file is removed only once all of it is delivered, or kept in the
- * folder of refused records. For one thread. */
+ * directory of refused records. For one thread. */
 #pragma once
 
 #include <stdint.h>
 
-#include "common/settings.h"
+#include "lib/program/settings.h"
 
 struct jt_shipper;
 

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/chunk.h"
-#include "common/file.h"
-#include "common/identity.h"
-#include "common/memory.h"
-#include "common/metrics.h"
-#include "common/number.h"
-#include "common/spool.h"
-#include "common/units.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "record/chunk.h"
+#include "record/metrics.h"
+#include "record/spool.h"
 
 /* Files are thinned in groups, small enough for memory. A file that came of N thinnings is named TIME-RANDOM.tN. */
 #define GROUP_BYTES (256 * JT_KIB)
@@ -132,7 +132,7 @@ int64_t jt_thin_records(const struct jt_buffer *records, struct jt_buffer *out)
             jt_buffer_add(out, record.bytes, record.size);
     int64_t left_out = 0;
     for (size_t i = 0; i < all.count; i++) {
-        jt_series_settle(&all.items[i].series);
+        jt_series_sort(&all.items[i].series);
         left_out += thin_series(&all.items[i].series);
         jt_chunk_write(out, &all.items[i].subject, &all.items[i].series);
         jt_series_free(&all.items[i].series);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "common/buffer.h"
+#include "lib/base/buffer.h"
 
 /* Appends to out the records with every event and damaged byte, each counter's first and last values, and each
  * gauge's peak. Returns how many samples of CPU time were left out, which is what coverage will lack. */

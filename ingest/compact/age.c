@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/db/raw.h"
-#include "common/db/rows.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/model/downsample.h"
-#include "common/model/shelves.h"
-#include "common/segment.h"
 #include "ingest/compact/parts.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/db/raw.h"
+#include "lib/db/rows.h"
+#include "model/segment/downsample.h"
+#include "model/segment/sample_cache.h"
+#include "model/segment/segment.h"
 
 extern const char jt_sql_find_detailed[], jt_sql_read_host_segments[], jt_sql_postpone_downsampling[];
 
@@ -66,13 +66,13 @@ static void replace_due(struct jt_segment_changes *changes, struct rows rows,
 static int work_out_changes(struct jt_segment_changes *changes, const PGresult *stored, const json_t *starts,
                             struct jt_error *err)
 {
-    struct jt_shelves *shelves = jt_shelves_new();
+    struct jt_sample_cache *cache = jt_sample_cache_new();
     struct jt_observations list = { 0 }; /* in the order of the rows, since it is never settled */
     struct jt_moments moments = { 0 };
     int result = 0;
     for (int row = 0; result == 0 && row < PQntuples(stored); row++)
-        result = jt_shelves_add(shelves, &list, PQgetvalue(stored, row, RECORD),
-                                (size_t)PQgetlength(stored, row, RECORD), err);
+        result = jt_sample_cache_add(cache, &list, PQgetvalue(stored, row, RECORD),
+                                     (size_t)PQgetlength(stored, row, RECORD), err);
     for (size_t i = 0; i < json_array_size(starts); i++)
         jt_moments_add_start(&moments, jt_value_time(json_array_get(starts, i)));
     for (size_t i = 0; result == 0 && i < list.count; i++)
@@ -85,10 +85,10 @@ static int work_out_changes(struct jt_segment_changes *changes, const PGresult *
         replace_due(changes, rows, &list.items[i], &moments);
     }
     if (result == 0)
-        result = jt_shelves_check(shelves, err);
+        result = jt_sample_cache_check(cache, err);
     jt_moments_free(&moments);
     jt_observations_free(&list);
-    jt_shelves_free(shelves);
+    jt_sample_cache_free(cache);
     return result;
 }
 

@@ -1,7 +1,7 @@
-#include "common/db/raw.h"
-#include "common/number.h"
-#include "common/segment.h"
 #include "ingest/compact/parts.h"
+#include "lib/base/number.h"
+#include "lib/db/raw.h"
+#include "model/segment/segment.h"
 
 extern const char jt_sql_drop_segments[];
 

@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/db/rows.h"
-#include "common/number.h"
-#include "common/signals.h"
-#include "common/times.h"
-#include "common/units.h"
 #include "ingest/compact/parts.h"
+#include "lib/base/number.h"
+#include "lib/base/signals.h"
+#include "lib/base/times.h"
+#include "lib/base/units.h"
+#include "lib/db/rows.h"
 
 extern const char jt_sql_compaction_state[];
 

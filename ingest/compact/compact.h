@@ -2,9 +2,9 @@
  * transaction, so any number of processes may take turns, and be killed at any point. See docs/storage.md. */
 #pragma once
 
-#include "common/db/connection.h"
-#include "common/log.h"
-#include "common/settings.h"
+#include "lib/base/log.h"
+#include "lib/db/connection.h"
+#include "lib/program/settings.h"
 
 /* For a service. Starts as { 0 }. */
 struct jt_compactor {

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/chunk.h"
-#include "common/db/raw.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/segment.h"
-#include "ingest/batch.h"
 #include "ingest/compact/parts.h"
+#include "ingest/store/batch.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/raw.h"
+#include "model/segment/segment.h"
+#include "record/chunk.h"
 
 extern const char jt_sql_read_part[], jt_sql_read_stretches[], jt_sql_advance_compaction[];
 
@@ -130,8 +130,8 @@ static void merge_arrival(struct jt_segment_changes *changes, struct arrival *ar
         else if (jt_segment_read(&record, &detailed, &shows_when_settling) == 0)
             *JT_PUSH(old.items, old.count) = record;
     }
-    jt_series_settle(&detailed);
-    jt_series_settle(&downsampled);
+    jt_series_sort(&detailed);
+    jt_series_sort(&downsampled);
     struct jt_series *all = detailed.count ? &detailed : &arrival->series;
     if (detailed.count)
         add_series(&detailed, &arrival->series);
@@ -161,7 +161,7 @@ static int store_gathered(struct gathered *gathered, struct jt_db *db, struct jt
     char stretch[24];
     snprintf(stretch, sizeof stretch, "%" PRId64, JT_SEGMENT_STRETCH);
     for (size_t i = 0; i < gathered->count; i++) {
-        jt_series_settle(&gathered->items[i].series);
+        jt_series_sort(&gathered->items[i].series);
         ask_for_stretches(&gathered->items[i], &ids, &starts);
     }
     PGresult *stored = jt_db_binary(db, jt_sql_read_stretches, JT_PARAMS(ids.data, starts.data, stretch), err);

@@ -1,8 +1,8 @@
 /* parts.h: the steps of compaction. Each does a bounded amount, in the caller's transaction and under its lock. */
 #pragma once
 
-#include "common/db/connection.h"
-#include "common/record.h"
+#include "lib/db/connection.h"
+#include "record/record.h"
 
 /* Merges chunks of a closed partition, from those after an observation's on, and notes how far it got. */
 int jt_merge_chunks(struct jt_db *db, int64_t part, int64_t after, struct jt_error *err);

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "ingest/batch.h"
-#include "ingest/import/reader.h"
 #include "ingest/import/restore.h"
-#include "ingest/withheld.h"
+#include "ingest/readers/reader.h"
+#include "ingest/store/batch.h"
+#include "ingest/store/withheld.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
 
 extern const char jt_sql_add_readings[];
 
@@ -108,7 +108,7 @@ int jt_reading_refuse(struct jt_reading *reading, int64_t line, const char *evid
     return jt_reading_set_aside(reading, line, evidence, problem, err);
 }
 
-void jt_import_count(struct jt_import_counts *counts, const struct jt_statement *statement)
+void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *statement)
 {
     if (statement->event)
         counts->events++;
@@ -118,15 +118,15 @@ void jt_import_count(struct jt_import_counts *counts, const struct jt_statement 
         counts->open++;
 }
 
-int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, int64_t line, const char *evidence,
-                   struct jt_error *err)
+int jt_reading_run(struct jt_reading *reading, struct jt_sched_record *statement, int64_t line,
+                   const char *evidence, struct jt_error *err)
 {
     struct jt_import *import = reading->import;
     struct jt_error problem;
     if (!statement->cluster)
         statement->cluster =
             jt_strdup(import->options->cluster ? import->options->cluster : import->reader->default_cluster);
-    bool good = jt_statement_check(statement, &problem) == 0;
+    bool good = jt_sched_record_check(statement, &problem) == 0;
     const struct jt_import_options *options = import->options;
     int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
     if (good)
@@ -134,8 +134,8 @@ int jt_reading_run(struct jt_reading *reading, struct jt_statement *statement, i
     if (good && shown == 0 && options->loader)
         shown = jt_loader_add(options->loader, statement, err);
     else if (good && options->db)
-        jt_batch_add_statement(&import->batch, statement);
-    jt_fields_free(jt_statement_fields, statement);
+        jt_batch_add_sched_record(&import->batch, statement);
+    jt_fields_free(jt_sched_record_fields, statement);
     if (shown < 0)
         return -1;
     return good ? go_on(reading, err) : jt_reading_refuse(reading, line, evidence, &problem, err);

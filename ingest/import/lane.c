@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/db/copy.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "ingest/renaming.h"
-#include "ingest/statement_row.h"
+#include "ingest/store/renaming.h"
+#include "ingest/store/sched_record_row.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/copy.h"
 
 extern const char jt_sql_find_known_keys[];
 
@@ -16,16 +16,16 @@ enum { HELD_BYTES_MAX = 2 << 20 };
 
 struct jt_lane {
     unsigned number;
-    struct jt_settler *settler;
+    struct jt_deriver *deriver;
     struct jt_copy *copy;
-    struct jt_statements held;
+    struct jt_sched_records held;
 };
 
 /* The statements of one batch, by job key. */
 struct work {
     struct item {
-        struct jt_statement *statement;
-        struct jt_statement_row row;
+        struct jt_sched_record *statement;
+        struct jt_sched_record_row row;
     } * items;
     size_t count;
     struct key {
@@ -38,22 +38,22 @@ struct work {
 struct jt_lane *jt_lane_new(unsigned number, const struct jt_settings *settings)
 {
     struct jt_lane *lane = jt_alloc(1, sizeof *lane);
-    *lane = (struct jt_lane){ .number = number, .settler = jt_settler_new(settings) };
+    *lane = (struct jt_lane){ .number = number, .deriver = jt_deriver_new(settings) };
     return lane;
 }
 
 void jt_lane_free(struct jt_lane *lane)
 {
-    jt_settler_free(lane->settler);
+    jt_deriver_free(lane->deriver);
     jt_copy_close(lane->copy);
-    jt_statements_free(&lane->held);
+    jt_sched_records_free(&lane->held);
     free(lane);
 }
 
-static void move_to(struct jt_statements *list, struct jt_statement *statement)
+static void move_to(struct jt_sched_records *list, struct jt_sched_record *statement)
 {
-    *jt_statements_push(list) = *statement;
-    jt_fields_init(jt_statement_fields, statement);
+    *jt_sched_records_push(list) = *statement;
+    jt_fields_init(jt_sched_record_fields, statement);
 }
 
 static int by_key(const struct item *a, const struct item *b)
@@ -90,11 +90,11 @@ static bool hold_back(struct jt_lane *lane, const struct key *key, size_t *held_
     return true;
 }
 
-static void sort_into_keys(struct jt_lane *lane, struct jt_statements *statements, bool last, struct work *work)
+static void sort_into_keys(struct jt_lane *lane, struct jt_sched_records *statements, bool last, struct work *work)
 {
     work->items = jt_alloc(work->count = statements->count, sizeof *work->items);
     for (size_t i = 0; i < work->count; i++)
-        work->items[i] = (struct item){ &statements->items[i], jt_statement_row_of(&statements->items[i]) };
+        work->items[i] = (struct item){ &statements->items[i], jt_sched_record_row_of(&statements->items[i]) };
     JT_SORT(work->items, work->count, by_key_then_digest);
     size_t held_bytes = 0;
     for (struct key key = { work->items }; key.first < work->items + work->count; key.first = key.end) {
@@ -132,9 +132,9 @@ static int rename_departed(struct work *work, struct jt_db *db, struct jt_error 
     for (const struct key *key = work->keys; changed >= 0 && key < work->keys + work->key_count; key++) {
         bool any = false;
         for (struct item *item = key->first; changed >= 0 && !key->known && item < key->end; item++)
-            if ((changed = jt_rename_statement(departed, item->statement, err)) > 0) {
+            if ((changed = jt_rename_sched_record(departed, item->statement, err)) > 0) {
                 free(item->row.said);
-                item->row = jt_statement_row_of(item->statement);
+                item->row = jt_sched_record_row_of(item->statement);
                 any = true;
             }
         if (any)
@@ -143,7 +143,7 @@ static int rename_departed(struct work *work, struct jt_db *db, struct jt_error 
     return changed;
 }
 
-static bool names_run(const struct jt_statements *list, int64_t started_at)
+static bool names_run(const struct jt_sched_records *list, int64_t started_at)
 {
     for (size_t i = 0; i < list->count; i++)
         if (!list->items[i].event && list->items[i].started_at == started_at)
@@ -154,32 +154,32 @@ static bool names_run(const struct jt_statements *list, int64_t started_at)
 /* Returns how many runs the key's statements name. */
 static int64_t add_new_key(struct jt_lane *lane, const struct key *key)
 {
-    struct jt_statements kept = { 0 };
+    struct jt_sched_records kept = { 0 };
     int64_t runs = 0;
     for (const struct item *item = key->first; item < key->end; item++) {
         if (item > key->first && item->row.digest == item[-1].row.digest)
             continue;
         runs += !item->statement->event && !names_run(&kept, item->statement->started_at);
         jt_copy_add(lane->copy, &item->row);
-        jt_fields_fill(jt_statement_fields, jt_statements_push(&kept), item->statement);
+        jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&kept), item->statement);
     }
-    jt_settle_new_key(lane->settler, &kept);
-    jt_statements_free(&kept);
+    jt_derive_new_key(lane->deriver, &kept);
+    jt_sched_records_free(&kept);
     return runs;
 }
 
 /* Returns how many runs it stored. */
 static int store_new_keys(struct jt_lane *lane, struct work *work, struct jt_db *db, struct jt_error *err)
 {
-    if (jt_settle_begin_lane(lane->settler, db, lane->number, err) < 0 || mark_known_keys(work, db, err) < 0 ||
+    if (jt_derive_begin_lane(lane->deriver, db, lane->number, err) < 0 || mark_known_keys(work, db, err) < 0 ||
         rename_departed(work, db, err) < 0 ||
-        (!lane->copy && !(lane->copy = jt_copy_open(db, "statement", jt_statement_row_pieces, err))))
+        (!lane->copy && !(lane->copy = jt_copy_open(db, "statement", jt_sched_record_row_pieces, err))))
         return jt_db_end(db, -1, err);
     int runs = 0;
     for (size_t k = 0; k < work->key_count; k++)
         if (!work->keys[k].known)
             runs += (int)add_new_key(lane, &work->keys[k]);
-    bool failed = jt_copy_send(lane->copy, db, err) < 0 || jt_settle_send(lane->settler, db, err) < 0;
+    bool failed = jt_copy_send(lane->copy, db, err) < 0 || jt_derive_send(lane->deriver, db, err) < 0;
     return jt_db_end(db, failed ? -1 : runs, err);
 }
 
@@ -193,7 +193,7 @@ static int store_keys(struct jt_lane *lane, struct work *work, struct jt_db *db,
     struct jt_batch batch = { 0 };
     for (const struct key *key = work->keys; key < work->keys + work->key_count; key++)
         for (const struct item *item = key->first; item < key->end && (key->known || runs < 0); item++)
-            jt_batch_add_statement_row(&batch, &item->row);
+            jt_batch_add_sched_record_row(&batch, &item->row);
     struct jt_stored others;
     int result = jt_batch_commit(&batch, db, &others, err);
     stored->new_runs += jt_max(runs, 0) + others.new_runs;
@@ -202,19 +202,19 @@ static int store_keys(struct jt_lane *lane, struct work *work, struct jt_db *db,
     return result;
 }
 
-int jt_lane_store(struct jt_lane *lane, struct jt_db *db, struct jt_statements *statements, bool last,
+int jt_lane_store(struct jt_lane *lane, struct jt_db *db, struct jt_sched_records *statements, bool last,
                   struct jt_stored *stored, struct jt_error *err)
 {
     struct work work = { 0 };
     for (size_t i = 0; i < lane->held.count; i++)
         move_to(statements, &lane->held.items[i]);
-    jt_statements_free(&lane->held);
+    jt_sched_records_free(&lane->held);
     sort_into_keys(lane, statements, last, &work);
     int result = work.key_count ? store_keys(lane, &work, db, stored, err) : 0;
     for (size_t i = 0; i < work.count; i++)
         free(work.items[i].row.said);
     free(work.items);
     free(work.keys);
-    jt_statements_free(statements);
+    jt_sched_records_free(statements);
     return result;
 }

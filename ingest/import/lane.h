@@ -1,10 +1,10 @@
-/* lane.h: stores one batch of statements, all of one lane of job keys (see settle.h), in one transaction. A key
+/* lane.h: stores one batch of statements, all of one lane of job keys (see deriver.h), in one transaction. A key
  * that the database has never heard of is stored and settled in one go, with nothing read back. The others are
  * stored and marked, as from any source. */
 #pragma once
 
-#include "ingest/batch.h"
-#include "ingest/settle.h"
+#include "ingest/derive/deriver.h"
+#include "ingest/store/batch.h"
 
 struct jt_lane;
 
@@ -14,5 +14,5 @@ void jt_lane_free(struct jt_lane *lane);
 
 /* Empties statements, and adds to stored's counts. Unless `last`, it may hold some keys that have only open runs
  * back for a later call, since their ends are likely to follow. */
-int jt_lane_store(struct jt_lane *lane, struct jt_db *db, struct jt_statements *statements, bool last,
+int jt_lane_store(struct jt_lane *lane, struct jt_db *db, struct jt_sched_records *statements, bool last,
                   struct jt_stored *stored, struct jt_error *err);

@@ -5,24 +5,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/db/open.h"
-#include "common/memory.h"
+#include "ingest/derive/deriver.h"
 #include "ingest/import/lane.h"
-#include "ingest/settle.h"
+#include "lib/base/memory.h"
+#include "lib/db/open.h"
 
 enum { BATCH_BYTES = 1 << 20, STATEMENT_BYTES = 500 };
 /* Fewer than make a lane's commit fold the sums of usage, while the reader and then all other lanes wait for it. */
 enum { FOLD_AFTER = 40000 };
 
 struct worker {
-    struct jt_statements filling;
+    struct jt_sched_records filling;
     size_t bytes;
     bool tried_to_connect;
     GThread *thread;
     /* The thread's, while there is one: */
     struct jt_lane *lane;
     struct jt_db *db;
-    struct jt_statements batch;
+    struct jt_sched_records batch;
     bool last, failed;
     struct jt_stored stored;
     struct jt_error err;
@@ -76,7 +76,7 @@ static void *fold(void *argument)
 {
     struct folder *folder = argument;
     struct jt_error tried_again_at_the_end;
-    jt_settle_fold(folder->db, &tried_again_at_the_end);
+    jt_derive_fold(folder->db, &tried_again_at_the_end);
     folder->busy = false;
     return NULL;
 }
@@ -109,7 +109,7 @@ static void hand_over(struct jt_loader *loader, struct worker *w, bool last)
         fold_if_due(&loader->folder, loader->settings);
     w->batch = w->filling;
     w->last = last;
-    w->filling = (struct jt_statements){ 0 };
+    w->filling = (struct jt_sched_records){ 0 };
     w->bytes = 0;
     if (!w->db || !(w->thread = g_thread_try_new("lane", work, w, NULL)))
         store(w, loader->db);
@@ -122,15 +122,15 @@ static int report(const struct jt_loader *loader, struct jt_error *err)
     return loader->failure ? -1 : 0;
 }
 
-int jt_loader_add(struct jt_loader *loader, struct jt_statement *statement, struct jt_error *err)
+int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *statement, struct jt_error *err)
 {
     struct worker *w = &loader->workers[jt_lane_of(statement->raw_id)];
     const char *unbounded[] = { statement->name, statement->hosts, statement->constraints };
     w->bytes += STATEMENT_BYTES;
     for (size_t i = 0; i < JT_COUNT(unbounded); i++)
         w->bytes += unbounded[i] ? strlen(unbounded[i]) : 0;
-    *jt_statements_push(&w->filling) = *statement;
-    jt_fields_init(jt_statement_fields, statement);
+    *jt_sched_records_push(&w->filling) = *statement;
+    jt_fields_init(jt_sched_record_fields, statement);
     if (w->bytes >= BATCH_BYTES)
         hand_over(loader, w, false);
     return report(loader, err);
@@ -150,7 +150,7 @@ int jt_loader_finish(struct jt_loader *loader, struct jt_stored *stored, struct 
         wait_for(loader, w);
         stored->new_runs += w->stored.new_runs;
         stored->updated_runs += w->stored.updated_runs;
-        jt_statements_free(&w->filling);
+        jt_sched_records_free(&w->filling);
         jt_lane_free(w->lane);
         jt_db_close(w->db);
     }

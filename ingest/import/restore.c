@@ -4,15 +4,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/db/record_json.h"
-#include "common/db/rows.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/spool.h"
-#include "ingest/batch.h"
 #include "ingest/import/restore_history.h"
-#include "ingest/renaming.h"
+#include "ingest/store/batch.h"
+#include "ingest/store/renaming.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/rows.h"
+#include "model/export/record_json.h"
+#include "record/spool.h"
 
 extern const char jt_sql_restore_set_aside[];
 
@@ -55,15 +55,15 @@ static int store_batch(struct restore *r, struct jt_error *err)
 
 static int add_statement(struct restore *r, const json_t *data, struct jt_error *problem)
 {
-    struct jt_statement statement;
-    jt_fields_init(jt_statement_fields, &statement);
-    bool good = jt_fields_from_json(jt_statement_fields, &statement, data, problem) == 0 &&
-                jt_statement_check(&statement, problem) == 0;
+    struct jt_sched_record statement;
+    jt_fields_init(jt_sched_record_fields, &statement);
+    bool good = jt_fields_from_json(jt_sched_record_fields, &statement, data, problem) == 0 &&
+                jt_sched_record_check(&statement, problem) == 0;
     if (good) {
         jt_import_count(&r->counts, &statement);
-        jt_batch_add_statement(&r->batch, &statement);
+        jt_batch_add_sched_record(&r->batch, &statement);
     }
-    jt_fields_free(jt_statement_fields, &statement);
+    jt_fields_free(jt_sched_record_fields, &statement);
     return good ? 0 : -1;
 }
 

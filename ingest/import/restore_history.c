@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "common/db/migrate.h"
-#include "common/db/rows.h"
-#include "common/db/site.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/text.h"
-#include "common/times.h"
-#include "ingest/settle.h"
+#include "ingest/derive/deriver.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/text.h"
+#include "lib/base/times.h"
+#include "lib/db/migrate.h"
+#include "lib/db/rows.h"
+#include "lib/db/site.h"
 
 extern const char jt_sql_restore_history[], jt_sql_restore_marks[], jt_sql_restore_zone[];
 
@@ -25,7 +25,7 @@ int jt_history_restore_begin(struct jt_history_restore *restore, const char *tim
     /* Restored entries carry their own dates and authors, which none of the four roles may choose. */
     if (jt_schema_check_owner(db, "restore rates, grants and the ledger", err) < 0)
         return jt_hint(err, "Connect as the role that ran \"jobtally init\", " OR_FACTS_ONLY);
-    if (jt_settle_pause(db, err) < 0)
+    if (jt_derive_pause(db, err) < 0)
         return -1;
     int64_t same = jt_db_number(db, jt_sql_restore_zone, JT_PARAMS(timezone ? timezone : ""), err);
     if (same == 0) {
@@ -46,7 +46,7 @@ static int adopt_rates(struct jt_db *db, struct jt_error *err)
     jt_rate_book_init(&book);
     int result = jt_site_read_rates(db, &book, err);
     jt_rate_book_free(&book);
-    return result < 0 ? -1 : jt_settle_reopen(db, 0, JT_TIME_MAX, err);
+    return result < 0 ? -1 : jt_derive_reopen(db, 0, JT_TIME_MAX, err);
 }
 
 static int follow_up(struct jt_history_restore *restore, const json_t *outcome, struct jt_error *err)

@@ -1,8 +1,8 @@
 /* restore_history.h: an export's time zone and append-only tables. Every call is within one transaction. */
 #pragma once
 
-#include "common/db/connection.h"
-#include "common/db/dump.h"
+#include "lib/db/connection.h"
+#include "model/export/dump.h"
 
 /* Starts as { .db = db }; with no db it stores nothing. */
 struct jt_history_restore {

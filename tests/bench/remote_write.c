@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/chunk.h"
-#include "common/log.h"
-#include "common/wire.h"
+#include "lib/base/log.h"
+#include "record/chunk.h"
+#include "record/wire.h"
 
 enum { REQUEST_SIZE = 1 << 20, READ_SIZE = 1 << 20 };
 /* Protobuf's keys: a field's number times 8, plus its form. */

@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
-#include "collector/recorder.h"
-#include "common/settings.h"
+#include "lib/program/settings.h"
+#include "record/recorder.h"
 
 struct jt_range {
     int64_t least, most;

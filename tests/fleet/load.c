@@ -3,9 +3,9 @@
  * collector repeats the I/O counters of a job with many processes for up to six samples. */
 #include <math.h>
 
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 #include "tests/fleet/fleet.h"
 
 enum { PAGE = 4096, TICK_US = 10000, BATCH_STEP = 0, MAIN_STEP = 1 };

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/options.h"
-#include "common/units.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/program/options.h"
 #include "tests/fleet/fleet.h"
 
 static const struct jt_option flags[] = {
@@ -54,11 +54,11 @@ struct reader {
     const char *bad_flag;
 };
 
-static int64_t read_number(struct reader *r, const char *name, int64_t (*parse)(const char *), int64_t fallback,
-                           int64_t least, int64_t most)
+static int64_t read_number(struct reader *r, const char *name, int64_t (*parse)(const char *),
+                           int64_t default_value, int64_t least, int64_t most)
 {
     const char *text = jt_flag(r->call, name);
-    int64_t value = text ? parse(text) : fallback;
+    int64_t value = text ? parse(text) : default_value;
     if (value >= least && value <= most)
         return value;
     r->bad_flag = name;
@@ -66,11 +66,11 @@ static int64_t read_number(struct reader *r, const char *name, int64_t (*parse)(
 }
 
 static struct jt_range read_range(struct reader *r, const char *name, int64_t (*parse)(const char *),
-                                  const char *fallback, int64_t least)
+                                  const char *default_value, int64_t least)
 {
     struct jt_strings ends = { 0 };
     struct jt_range range = { 0 };
-    jt_strings_split(&ends, jt_flag(r->call, name) ? jt_flag(r->call, name) : fallback, "-");
+    jt_strings_split(&ends, jt_flag(r->call, name) ? jt_flag(r->call, name) : default_value, "-");
     if (ends.count == 1 || ends.count == 2)
         range = (struct jt_range){ parse(ends.items[0]), parse(ends.items[ends.count - 1]) };
     if (range.least < least || range.most < range.least)

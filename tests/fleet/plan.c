@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 #include "tests/fleet/fleet.h"
 #include "tests/fleet/queue.h"
 

@@ -1,10 +1,10 @@
-/* The collectors of all nodes, on the beats of collector/job.c and collector/daemon.c. */
+/* The collectors of all nodes, on the beats of collector/jobs/job.c and collector/daemon.c. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/times.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
 #include "tests/fleet/fleet.h"
 #include "tests/fleet/queue.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-#include "common/memory.h"
+#include "lib/base/memory.h"
 
 static bool is_before(struct jt_turn a, struct jt_turn b)
 {

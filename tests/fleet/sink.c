@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collector/outbox.h"
-#include "common/file.h"
-#include "common/kafka.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/spool.h"
-#include "common/units.h"
+#include "collector/ship/outbox.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "lib/net/kafka.h"
+#include "record/spool.h"
 #include "tests/fleet/fleet.h"
 
 enum { SPOOL_FILE = 1 << 20, SPOOL_GAP = 250 };

@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 #include "tests/fleet/fleet.h"
 
 enum { ACCOUNTS = 40, THREADS_PER_CORE = 2, APU_WEIGHT = 2 }; /* the last two as in rates.ini */

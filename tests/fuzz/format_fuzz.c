@@ -1,4 +1,4 @@
-/* libFuzzer targets for jobtally's own formats; FUZZ_READER names one. FUZZ_FOLDER is a folder to write in. */
+/* libFuzzer targets for jobtally's own formats; FUZZ_READER names one. FUZZ_FOLDER is a directory to write in. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,17 +6,17 @@
 #include <zlib.h>
 
 #include "collector/ship/thin.h"
-#include "common/chunk.h"
-#include "common/db/record_json.h"
-#include "common/file.h"
-#include "common/ini_file.h"
-#include "common/memory.h"
-#include "common/model/derive.h"
-#include "common/model/shelves.h"
-#include "common/segment.h"
-#include "common/spool.h"
-#include "common/wire.h"
-#include "ingest/batch.h"
+#include "ingest/store/batch.h"
+#include "lib/base/file.h"
+#include "lib/base/ini_file.h"
+#include "lib/base/memory.h"
+#include "model/export/record_json.h"
+#include "model/run/derive.h"
+#include "model/segment/sample_cache.h"
+#include "model/segment/segment.h"
+#include "record/chunk.h"
+#include "record/spool.h"
+#include "record/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -52,14 +52,14 @@ static void check_json_form(const struct jt_record *record)
     jt_buffer_free(&again);
 }
 
-static void derive(struct jt_statements *statements, struct jt_observations *observations, const char *owner,
+static void derive(struct jt_sched_records *statements, struct jt_observations *observations, const char *owner,
                    const struct jt_rate_book *rates)
 {
     struct jt_runs runs = { 0 };
     jt_derive_runs(&runs, statements, observations, owner, &(struct jt_policy){ .rates = rates });
     jt_runs_free(&runs);
     jt_observations_free(observations);
-    jt_statements_free(statements);
+    jt_sched_records_free(statements);
 }
 
 /* Every byte belongs to one stretch; a good record survives its JSON form, and is worked into a run. */
@@ -77,7 +77,7 @@ static void fuzz_record(const uint8_t *data, size_t size)
             check_json_form(&record);
     }
     jt_rate_book_init(&rates);
-    derive(&(struct jt_statements){ 0 }, &observations, size % 2 ? "" : "alice", &rates);
+    derive(&(struct jt_sched_records){ 0 }, &observations, size % 2 ? "" : "alice", &rates);
     jt_rate_book_free(&rates);
     jt_buffer_free(&bytes);
 }
@@ -109,7 +109,7 @@ static void fuzz_segment(const uint8_t *data, size_t size)
     struct jt_buffer bytes = { 0 };
     struct jt_series series = { 0 };
     struct jt_observations observations = { 0 };
-    struct jt_shelves *shelves = jt_shelves_new();
+    struct jt_sample_cache *cache = jt_sample_cache_new();
     struct jt_rate_book rates;
     struct jt_record record;
     struct jt_error err;
@@ -120,15 +120,15 @@ static void fuzz_segment(const uint8_t *data, size_t size)
     if (good)
         check_written_again(&record, &series, size % 2);
     check_json_form(&record);
-    if (jt_shelves_add(shelves, &observations, bytes.data, bytes.size, &err) < 0) {
+    if (jt_sample_cache_add(cache, &observations, bytes.data, bytes.size, &err) < 0) {
         REQUIRE(!good);
         jt_observations_free(&observations);
     }
     jt_rate_book_init(&rates);
-    derive(&(struct jt_statements){ 0 }, &observations, "", &rates);
-    REQUIRE(jt_shelves_check(shelves, &err) == 0 || !good);
+    derive(&(struct jt_sched_records){ 0 }, &observations, "", &rates);
+    REQUIRE(jt_sample_cache_check(cache, &err) == 0 || !good);
     jt_rate_book_free(&rates);
-    jt_shelves_free(shelves);
+    jt_sample_cache_free(cache);
     jt_series_free(&series);
     jt_buffer_free(&bytes);
 }
@@ -180,7 +180,7 @@ static void fuzz_settings(const uint8_t *data, size_t size)
 /* Rates that are accepted must be able to charge a run. */
 static void fuzz_rates(const uint8_t *data, size_t size)
 {
-    static const struct jt_statement run = {
+    static const struct jt_sched_record run = {
         .cluster = "lab",
         .raw_id = "1",
         .job_id = "1",
@@ -196,11 +196,11 @@ static void fuzz_rates(const uint8_t *data, size_t size)
     char *path = write_file("rates", data, size), *text = jt_ini_load(path, &err);
     jt_rate_book_init(&rates);
     if (text && jt_rate_book_add(&rates, 1, 0, path, text, &err) == 0) {
-        struct jt_statements statements = { 0 };
-        struct jt_statement *said = jt_statements_push(&statements);
+        struct jt_sched_records statements = { 0 };
+        struct jt_sched_record *said = jt_sched_records_push(&statements);
         said->elapsed_ms = said->ended_at = JT_DAY;
         said->cpus = 96, said->gpus = 4, said->nodes = 3, said->memory_bytes = 1L << 40;
-        jt_fields_fill(jt_statement_fields, said, &run);
+        jt_fields_fill(jt_sched_record_fields, said, &run);
         derive(&statements, &(struct jt_observations){ 0 }, "", &rates);
     }
     jt_rate_book_free(&rates);

@@ -2,13 +2,13 @@
  * charged and split into days, and the days must add up. */
 #include <stdlib.h>
 
-#include "common/memory.h"
-#include "common/model/derive.h"
-#include "common/model/run_row.h"
-#include "common/number.h"
-#include "ingest/days.h"
 #include "ingest/import/import.h"
-#include "ingest/import/reader.h"
+#include "ingest/readers/reader.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "model/run/days.h"
+#include "model/run/derive.h"
+#include "model/run/run_row.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -49,7 +49,7 @@ static void check_days(const struct jt_run *run, GTimeZone *zone)
 }
 
 /* Empties the statements. */
-static void charge(struct jt_statements *statements, GTimeZone *zone)
+static void charge(struct jt_sched_records *statements, GTimeZone *zone)
 {
     struct jt_runs runs = { 0 };
     struct jt_rate_book rates;
@@ -59,21 +59,21 @@ static void charge(struct jt_statements *statements, GTimeZone *zone)
         check_days(&runs.items[i], zone);
     jt_runs_free(&runs);
     jt_rate_book_free(&rates);
-    jt_statements_free(statements);
+    jt_sched_records_free(statements);
 }
 
 struct file {
     GTimeZone *zone;
-    struct jt_statements all; /* taken as one job's, so that events meet runs */
+    struct jt_sched_records all; /* taken as one job's, so that events meet runs */
 };
 
-static int take(void *context, const struct jt_statement *said, int64_t line, struct jt_error *err)
+static int take(void *context, const struct jt_sched_record *record, int64_t line, struct jt_error *err)
 {
     (void)line, (void)err;
     struct file *file = context;
-    struct jt_statements alone = { 0 };
-    jt_fields_fill(jt_statement_fields, jt_statements_push(&alone), said);
-    jt_fields_fill(jt_statement_fields, jt_statements_push(&file->all), said);
+    struct jt_sched_records alone = { 0 };
+    jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&alone), record);
+    jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&file->all), record);
     charge(&alone, file->zone);
     return 0;
 }

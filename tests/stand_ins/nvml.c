@@ -1,8 +1,8 @@
 /* A STAND-IN for NVIDIA's libnvidia-ml, for tests on machines without a GPU. It proves nothing about real drivers.
  *
- * It answers from the folder $NVML_STAND_IN, which has a file for each card (0, 1 ...) and MIG instance (100 + 10 x
- * card + slot), with lines of "key value". A call whose key is missing is not supported. "error N" fails every call
- * on that device, and "hang 1" blocks it. With OLD_DRIVER, it has only symbols of Fermi's time.
+ * It answers from the directory $NVML_STAND_IN, which has a file for each card (0, 1 ...) and MIG instance (100 +
+ * 10 x card + slot), with lines of "key value". A call whose key is missing is not supported. "error N" fails every
+ * call on that device, and "hang 1" blocks it. With OLD_DRIVER, it has only symbols of Fermi's time.
  *
  * Structures are written by byte offset, so that it shares no declaration with the code under test. */
 #include <stdint.h>

@@ -1,4 +1,4 @@
-"""Drives collector/devices.h through drive_devices, and STAND-INS for hardware that we lack: AMD's sysfs files,
+"""Drives collector/device/devices.h through drive_devices, and STAND-INS for hardware that we lack: AMD's sysfs files,
 the folder that tests/stand_ins/nvml.c answers from, and mmpmon."""
 
 import json
@@ -10,7 +10,7 @@ from support.site import ROOT
 
 METRICS = {
     int(number): name.lower()
-    for name, number in re.findall(r"JT_(\w+) = (\d+),", (ROOT / "common/metrics.h").read_text())
+    for name, number in re.findall(r"JT_(\w+) = (\d+),", (ROOT / "record/metrics.h").read_text())
 }
 GPFS, LUSTRE, NFS = range(3)
 INFINIBAND, ETHERNET = range(2)

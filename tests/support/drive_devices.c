@@ -1,5 +1,5 @@
-/* Drives collector/devices.h as a collector would, from lines on the standard input, and answers each with a line
- * of JSON. Arguments are settings, as key=value. Jobs are numbered from 0.
+/* Drives collector/device/devices.h as a collector would, from lines on the standard input, and answers each with a
+ * line of JSON. Arguments are settings, as key=value. Jobs are numbered from 0.
  *
  *   time MS             from now on the clock is simulated, and shows this
  *   open JOB            it carries on from the job's last totals, if it has any
@@ -13,11 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collector/devices.h"
-#include "common/log.h"
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "collector/device/devices.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 
 enum { JOBS = 16 };
 

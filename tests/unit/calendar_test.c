@@ -1,7 +1,7 @@
 /* The site's days. */
 #include "tests/unit/unit.h"
 
-#include "common/db/calendar.h"
+#include "model/charge/calendar.h"
 
 static int64_t hours_between(const char *zone_name, const char *date, const char *next)
 {

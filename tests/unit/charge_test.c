@@ -1,15 +1,15 @@
 /* Rates and charges. */
 #include "tests/unit/unit.h"
 
-#include "common/hostlist.h"
-#include "common/model/charge.h"
+#include "lib/base/hostlist.h"
+#include "model/charge/charge.h"
 
 #define HOURS(count) ((int64_t)((count)*JT_US_PER_HOUR))
 
 /* One hour on n1, with whatever the test adds. */
-#define RUN(...) ((struct jt_statement){ .cluster = "lab", .elapsed_ms = JT_HOUR, .nodes = 1, __VA_ARGS__ })
+#define RUN(...) ((struct jt_sched_record){ .cluster = "lab", .elapsed_ms = JT_HOUR, .nodes = 1, __VA_ARGS__ })
 
-static int64_t charged(const char *rates, struct jt_statement run)
+static int64_t charged(const char *rates, struct jt_sched_record run)
 {
     struct jt_rate_book book;
     struct jt_strings hosts = { 0 };

@@ -51,7 +51,7 @@ TEST(a_run_that_never_ended_does_not_take_in_a_later_job_of_its_id)
     } cases[] = { { "bob", 500, 2 }, { NULL, 5000, 2 }, { "alice", 5000, 1 }, { NULL, 500, 1 } };
     for (size_t i = 0; i < JT_COUNT(cases); i++) {
         struct scene scene = { 0 };
-        struct jt_statement *open = state_run(&scene, "n1", 0, 100, 1);
+        struct jt_sched_record *open = state_run(&scene, "n1", 0, 100, 1);
         open->ended_at = JT_UNKNOWN;
         open->user = jt_strdup("alice");
         open->time_limit_ms = JT_HOUR;
@@ -156,7 +156,7 @@ TEST(the_memory_peak_is_what_was_needed_at_once)
 /* Open under a start that Slurm later moved; open; finished; and finished, with a name but no submit time. */
 static void say(struct scene *scene, int64_t which)
 {
-    struct jt_statement *s = state_run(scene, "n1", which ? 50 : 0, 150, 2);
+    struct jt_sched_record *s = state_run(scene, "n1", which ? 50 : 0, 150, 2);
     s->submitted_at = which == 3 ? JT_UNKNOWN : at_second(-10);
     s->name = jt_strdup(which == 3 ? "named" : NULL);
     if (which < 2) {
@@ -170,15 +170,15 @@ TEST(statements_merge_the_same_in_any_order)
     uint64_t seed = 4;
     for (int round = 0; round < 100; round++) {
         struct scene scene = { 0 };
-        for (unsigned said = 0; said != 15;) {
+        for (unsigned record = 0; record != 15;) {
             int64_t which = chance(&seed, 4);
             say(&scene, which);
-            said |= 1U << which;
+            record |= 1U << which;
         }
         const struct jt_run *run = derive(&scene, "", 1);
         assert_true(run->booked);
-        assert_string_equal(run->said.name, "named");
-        assert_int_equal(run->said.submitted_at, at_second(-10));
+        assert_string_equal(run->record.name, "named");
+        assert_int_equal(run->record.submitted_at, at_second(-10));
         assert_int_equal(run->charge.charged_us, 200 * JT_MILLION);
         clear(&scene);
     }

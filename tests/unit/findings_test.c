@@ -41,20 +41,20 @@ static const char *found(struct job job)
     struct scene scene = { .settings = job.settings };
     int seconds = job.seconds ? job.seconds : LONG;
     int64_t nodes = job.other.host ? 2 : 1;
-    struct jt_statement *said =
+    struct jt_sched_record *record =
         state_run(&scene, nodes > 1 ? "n[1-2]" : "n1", 0, seconds, job.cpus ? job.cpus : 4 * nodes);
-    said->nodes = nodes;
-    said->elapsed_ms -= job.suspended * JT_SECOND;
-    said->memory_bytes = 16 * JT_GIB * nodes;
-    said->gpus = job.seen.gpus + job.other.gpus;
-    said->time_limit_ms = unless_zero(job.limit * JT_SECOND);
-    said->stated_cpu_us = unless_zero(job.stated_cpu * JT_MILLION);
-    said->stated_memory_bytes = unless_zero(job.stated_memory);
-    said->stated_oom = job.stated_oom;
-    said->ended_at = job.seen.running ? JT_UNKNOWN : said->ended_at;
-    replace(&said->state, job.seen.running ? "running" : job.state);
-    replace(&said->source, job.source);
-    replace(&said->partition, job.partition);
+    record->nodes = nodes;
+    record->elapsed_ms -= job.suspended * JT_SECOND;
+    record->memory_bytes = 16 * JT_GIB * nodes;
+    record->gpus = job.seen.gpus + job.other.gpus;
+    record->time_limit_ms = unless_zero(job.limit * JT_SECOND);
+    record->stated_cpu_us = unless_zero(job.stated_cpu * JT_MILLION);
+    record->stated_memory_bytes = unless_zero(job.stated_memory);
+    record->stated_oom = job.stated_oom;
+    record->ended_at = job.seen.running ? JT_UNKNOWN : record->ended_at;
+    replace(&record->state, job.seen.running ? "running" : job.state);
+    replace(&record->source, job.source);
+    replace(&record->partition, job.partition);
     job.seen.to = job.seen.to ? job.seen.to : seconds;
     job.other.to = job.other.to ? job.other.to : seconds;
     if (!job.unseen)

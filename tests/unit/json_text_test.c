@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "reports/json_text.h"
+#include "reports/render/json_text.h"
 #include "tests/unit/unit.h"
 
 static void assert_as_jansson(double value)

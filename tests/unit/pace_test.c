@@ -1,4 +1,4 @@
-#include "reports/service/pace.h"
+#include "reports/server/pace.h"
 
 #include <glib.h>
 

@@ -1,8 +1,8 @@
 /* Numbers, times, host lists and text. */
 #include "tests/unit/unit.h"
 
-#include "common/cpuset.h"
-#include "common/hostlist.h"
+#include "lib/base/cpuset.h"
+#include "lib/base/hostlist.h"
 
 TEST(sizes_and_durations_keep_their_fractions)
 {

@@ -1,7 +1,7 @@
 /* The record format. */
 #include "tests/unit/unit.h"
 
-#include "common/chunk.h"
+#include "record/chunk.h"
 
 static const struct jt_subject subject = { .cluster = "lab", .raw_id = "7", .host = "n1", .token = 0x0102 };
 
@@ -13,7 +13,7 @@ static void read_all(const struct jt_buffer *records, struct jt_series *series)
         assert_int_equal(jt_record_read(records->data + at, records->size - at, &record, &err), 0);
         assert_int_equal(jt_chunk_read(&record, series, &err), 0);
     }
-    jt_series_settle(series);
+    jt_series_sort(series);
 }
 
 static void make_series(struct jt_series *series, uint64_t *seed, int64_t samples)

@@ -1,8 +1,8 @@
 /* Which samples the recorder rounds, and that totals lose nothing by it. */
 #include "tests/unit/unit.h"
 
-#include "collector/recorder.h"
-#include "common/chunk.h"
+#include "record/chunk.h"
+#include "record/recorder.h"
 
 static const struct jt_subject subject = { .cluster = "lab", .raw_id = "7", .host = "n1", .token = 1 };
 
@@ -23,7 +23,7 @@ static struct jt_series read_chunks(const struct jt_buffer *records)
         if (record.type == JT_RECORD_CHUNK)
             assert_int_equal(jt_chunk_read(&record, &series, &err), 0);
     }
-    jt_series_settle(&series);
+    jt_series_sort(&series);
     return series;
 }
 

@@ -3,15 +3,15 @@
 
 #include "tests/unit/unit.h"
 
-#include "common/chunk.h"
-#include "common/metrics.h"
-#include "common/model/derive.h"
+#include "model/run/derive.h"
+#include "record/chunk.h"
+#include "record/metrics.h"
 
 #define SCENE_START (1773129600 * JT_SECOND)
 
 /* Starts as { 0 }. */
 struct scene {
-    struct jt_statements statements;
+    struct jt_sched_records statements;
     struct jt_buffer records;
     struct jt_runs runs;
     uint64_t tokens;
@@ -47,9 +47,10 @@ static inline int64_t at_second(int64_t second)
 }
 
 /* A completed run with no GPUs, for the test to change. The pointer holds until the next call. */
-static inline struct jt_statement *state_run(struct scene *scene, const char *hosts, int from, int to, int64_t cpus)
+static inline struct jt_sched_record *state_run(struct scene *scene, const char *hosts, int from, int to,
+                                                int64_t cpus)
 {
-    struct jt_statement *s = jt_statements_push(&scene->statements);
+    struct jt_sched_record *s = jt_sched_records_push(&scene->statements);
     s->cluster = jt_strdup("lab");
     s->raw_id = jt_strdup("1");
     s->job_id = jt_strdup("1");

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "common/segment.h"
+#include "model/segment/segment.h"
 
 static const struct jt_subject subject = { .cluster = "lab", .raw_id = "7", .host = "n1", .token = 0x0102 };
 
@@ -17,7 +17,7 @@ static size_t read_all(const struct jt_buffer *records, struct jt_series *series
         assert_int_equal(jt_record_read(records->data + at, records->size - at, &record, &err), 0);
         assert_int_equal(jt_segment_read(&record, series, &err), 0);
     }
-    jt_series_settle(series);
+    jt_series_sort(series);
     return count;
 }
 

@@ -1,10 +1,10 @@
 #include "collector/ship/shipper.h"
 #include "collector/ship/thin.h"
-#include "common/chunk.h"
-#include "common/metrics.h"
-#include "common/model/observation.h"
-#include "common/spool.h"
-#include "common/times.h"
+#include "lib/base/times.h"
+#include "model/measure/observation.h"
+#include "record/chunk.h"
+#include "record/metrics.h"
+#include "record/spool.h"
 #include "tests/unit/unit.h"
 
 enum { SAMPLES = 500, FROM_THE_FUTURE = 999 };
@@ -44,7 +44,7 @@ static void check_thinning(uint64_t seed)
     assert_int_equal(jt_thin_records(&once, &twice), 0);
     assert_true(once.size * 20 < records.size);
     assert_int_equal(jt_observations_add_all(&seen, twice.data, twice.size, &err), 0);
-    jt_observations_settle(&seen);
+    jt_observations_finish(&seen);
     const struct jt_series *thin = &seen.items[0].series;
     assert_int_equal(thin->count, full.count);
     for (size_t c = 0; c < full.count; c++) {

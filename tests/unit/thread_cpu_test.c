@@ -1,7 +1,7 @@
 /* On cgroup v2, with a stand-in for /proc/stat: a real node's threads cannot be kept free of other work. */
 #include <unistd.h>
 
-#include "collector/thread_cpu.h"
+#include "collector/cgroup/thread_cpu.h"
 #include "tests/unit/unit.h"
 
 static void set_node(struct jt_node_context *node, long first, long second, long third)

@@ -10,9 +10,9 @@
 
 #include <cmocka.h>
 
-#include "common/memory.h"
-#include "common/number.h"
-#include "common/units.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -62,12 +62,12 @@ static struct text read_file(const char *path)
 }
 
 /* It appears whole or not at all. */
-static void write_file(const char *folder, const char *name, struct text *text)
+static void write_file(const char *directory, const char *name, struct text *text)
 {
     struct text draft = { 0 }, path = { 0 };
     add(text, "end\n");
-    add(&draft, "%s/.%s.%d", folder, name, getpid());
-    add(&path, "%s/%s", folder, name);
+    add(&draft, "%s/.%s.%d", directory, name, getpid());
+    add(&path, "%s/%s", directory, name);
     int fd = open(draft.bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
@@ -76,12 +76,12 @@ static void write_file(const char *folder, const char *name, struct text *text)
         unlink(draft.bytes);
 }
 
-static const char *argument(int count, char **arguments, const char *key, const char *fallback)
+static const char *argument(int count, char **arguments, const char *key, const char *default_value)
 {
     for (int i = 0; i < count; i++)
         if (strncmp(arguments[i], key, strlen(key)) == 0)
             return arguments[i] + strlen(key);
-    return fallback;
+    return default_value;
 }
 
 /* Returns whether a collector has been there of late, and there is room. */
@@ -145,8 +145,8 @@ static long long oom_kills(const char *child)
         return number("memory", child, "memory.events", "oom_kill ");
     long long kills = number("memory", child, "memory.oom_control", "oom_kill ");
     struct text path = path_of("memory", child, ".");
-    DIR *folder = kills < 0 ? NULL : opendir(path.bytes);
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+    DIR *directory = kills < 0 ? NULL : opendir(path.bytes);
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
         if (strncmp(entry->d_name, "task_", strlen("task_")) != 0)
             continue;
         struct text task = { 0 };
@@ -154,8 +154,8 @@ static long long oom_kills(const char *child)
         long long more = number("memory", task.bytes, "memory.oom_control", "oom_kill ");
         kills += more > 0 ? more : 0;
     }
-    if (folder)
-        closedir(folder);
+    if (directory)
+        closedir(directory);
     return kills;
 }
 
@@ -195,8 +195,8 @@ static void report(spank_t spank, int count, char **arguments, enum moment momen
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_UID, &uid) != ESPANK_SUCCESS)
         return;
-    struct text folder = path_of("cpuacct", ".", ".");
-    if (stat(folder.bytes, &status) < 0)
+    struct text directory = path_of("cpuacct", ".", ".");
+    if (stat(directory.bytes, &status) < 0)
         return;
     add(&text, "jobtally 1\njob=%u\nuid=%u\ncgroup=%s\ninode=%ju\n", job, uid, step.job, (uintmax_t)status.st_ino);
     add_counters(&text, "", ".");

@@ -1,0 +1,243 @@
+/* What collectors and rates say that each host is, set against what runs held there and paid. Memory grows with
+ * the hosts and with the runs that are on them at one time. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "accounting/read/audit/checks.h"
+#include "lib/base/hostlist.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "model/charge/classify.h"
+#include "record/event.h"
+
+extern const char jt_sql_audit_events[], jt_sql_audit_holdings[];
+
+/* One job's clean-up may overlap the next one's start. */
+#define HANDOVER JT_MINUTE
+
+enum { CPUS, GPUS, RESOURCES };
+static const char *const resource_names[RESOURCES] = { "CPUs", "GPUs" };
+
+struct holding {
+    int64_t until, amount[RESOURCES];
+};
+
+/* A host gives one item of a kind, which tells of the first run and counts all. */
+struct complaint {
+    char *job_id, *cause;
+    int64_t start, runs;
+};
+
+struct host {
+    char *cluster, *name;
+    int64_t seen_cpus, apu_from, apu_to; /* may be unknown */
+    GArray *holdings;
+    struct complaint overallocated, apu;
+};
+
+struct survey {
+    struct jt_auditor *auditor;
+    GTree *hosts;
+};
+
+static int by_name(const void *left, const void *right, void *unused)
+{
+    (void)unused;
+    const struct host *a = left, *b = right;
+    int order = strcmp(a->cluster, b->cluster);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static void free_host(void *item)
+{
+    struct host *host = item;
+    char *texts[] = { host->cluster,    host->name,     host->overallocated.job_id, host->overallocated.cause,
+                      host->apu.job_id, host->apu.cause };
+    for (size_t i = 0; i < JT_COUNT(texts); i++)
+        free(texts[i]);
+    g_array_unref(host->holdings);
+    free(host);
+}
+
+static struct host *host_named(struct survey *survey, const char *cluster, const char *name)
+{
+    struct host *host = g_tree_lookup(survey->hosts, &(struct host){ (char *)cluster, (char *)name });
+    if (host)
+        return host;
+    host = jt_alloc(1, sizeof *host);
+    *host = (struct host){ jt_strdup(cluster), jt_strdup(name), JT_UNKNOWN,
+                           JT_UNKNOWN,         JT_UNKNOWN,      g_array_new(false, false, sizeof(struct holding)) };
+    g_tree_insert(survey->hosts, host, host);
+    return host;
+}
+
+/* An event that a later release wrote, and this one cannot read, says nothing about its host. */
+static int learn_from_event(void *survey, const json_t *row, struct jt_error *err)
+{
+    size_t size;
+    unsigned char *bytes = g_base64_decode(json_string_value(row), &size);
+    struct jt_record record;
+    struct jt_event event;
+    if (jt_record_read(bytes, size, &record, err) == 0 && jt_event_read(&record, &event, err) == 0) {
+        struct host *host = host_named(survey, record.subject.cluster, record.subject.host);
+        host->seen_cpus = jt_max(host->seen_cpus, event.node_cpus);
+        if (event.gpu_shares_memory) {
+            host->apu_from = jt_min(host->apu_from, record.at);
+            host->apu_to = jt_max(host->apu_to, record.at);
+        }
+        jt_fields_free(jt_event_fields, &event);
+    }
+    g_free(bytes);
+    return 0;
+}
+
+/* Takes over cause. */
+static void complain(struct complaint *complaint, const struct jt_sched_record *run, char *cause)
+{
+    if (complaint->runs++)
+        free(cause);
+    else
+        *complaint = (struct complaint){ jt_strdup(run->job_id), cause, run->started_at, 1 };
+}
+
+/* A site may call its class anything, and may make time free on purpose. */
+static bool prices_apus(const struct jt_rates *rates, const struct jt_class *class)
+{
+    static const struct jt_sched_record plain = { .cluster = "" };
+    return strcasestr(class->name, "apu") || class->gpu_weight_ppm > 0 || class->weight_ppm == 0 ||
+           class->weight_ppm > jt_classify(rates, &plain, "")->weight_ppm;
+}
+
+static void check_apu(struct host *host, const struct jt_sched_record *run, const struct jt_rates *rates,
+                      const struct jt_class *class)
+{
+    if (jt_known(host->apu_from) && run->ended_at >= host->apu_from && run->started_at <= host->apu_to &&
+        !prices_apus(rates, class))
+        complain(&host->apu, run,
+                 jt_format("a collector saw an APU here, but the job paid class %s, of weight %g", class->name,
+                           (double)class->weight_ppm / JT_MILLION));
+}
+
+/* Where the rates and a collector disagree, the larger size counts. */
+static int64_t size_of(const struct host *host, const struct jt_class *class, int resource)
+{
+    if (resource == GPUS)
+        return class->node_gpus;
+    return jt_max(host->seen_cpus, jt_scale(class->node_cores, jt_or(class->threads_per_core, 1), 1));
+}
+
+/* A run on one of its hosts. */
+struct placement {
+    struct host *host;
+    int64_t size[RESOURCES];
+    struct holding held;
+};
+
+/* A record gives only totals. A host certainly held what does not fit on the run's other hosts. */
+static void divide(struct placement *places, size_t count, int resource, int64_t total)
+{
+    int64_t room = 0, unsized = 0;
+    for (size_t h = 0; h < count; h++) {
+        room = jt_add(room, places[h].size[resource]);
+        unsized += !jt_known(places[h].size[resource]);
+    }
+    for (size_t h = 0; h < count; h++) {
+        int64_t size = places[h].size[resource];
+        bool others_sized = unsized == !jt_known(size);
+        places[h].held.amount[resource] = others_sized ? jt_max(total - (room - jt_or(size, 0)), 0) : 0;
+    }
+}
+
+/* Runs come in the order of their start. */
+static void occupy(const struct placement *place, const struct jt_sched_record *run)
+{
+    GArray *holdings = place->host->holdings;
+    int64_t held[RESOURCES] = { 0 };
+    g_array_append_val(holdings, place->held);
+    for (unsigned i = holdings->len; i-- > 0;) {
+        const struct holding *holding = &g_array_index(holdings, struct holding, i);
+        if (holding->until <= run->started_at + HANDOVER) {
+            g_array_remove_index_fast(holdings, i);
+            continue;
+        }
+        for (int r = 0; r < RESOURCES; r++)
+            held[r] += holding->amount[r];
+    }
+    for (int r = 0; r < RESOURCES; r++)
+        if (jt_known(place->size[r]) && place->held.amount[r] && held[r] > place->size[r]) {
+            complain(&place->host->overallocated, run,
+                     jt_format("once the job started, at least %" PRId64 " %s were allocated, of %" PRId64, held[r],
+                               resource_names[r], place->size[r]));
+            return;
+        }
+}
+
+static void place_run(struct survey *survey, const struct jt_sched_record *run, const struct jt_strings *hosts)
+{
+    const struct jt_rates *rates = jt_rate_book_at(&survey->auditor->rates, run->started_at);
+    struct placement *places = jt_alloc(hosts->count, sizeof *places);
+    for (size_t h = 0; h < hosts->count; h++) {
+        struct host *host = host_named(survey, run->cluster, hosts->items[h]);
+        const struct jt_class *class = jt_classify(rates, run, host->name);
+        places[h] = (struct placement){ host,
+                                        { size_of(host, class, CPUS), size_of(host, class, GPUS) },
+                                        { .until = run->ended_at } };
+        check_apu(host, run, rates, class);
+    }
+    divide(places, hosts->count, CPUS, jt_or(run->cpus, 0));
+    divide(places, hosts->count, GPUS, jt_or(run->gpus, 0));
+    /* No record says when a suspended run gave way to others. */
+    bool suspended = run->ended_at - run->started_at > run->elapsed_ms + HANDOVER;
+    for (size_t h = 0; !suspended && run->elapsed_ms > HANDOVER && h < hosts->count; h++)
+        occupy(&places[h], run);
+    free(places);
+}
+
+/* The check of the books reports a run that cannot be read. */
+static int read_and_place_run(void *survey, const json_t *row, struct jt_error *err)
+{
+    struct jt_sched_record run;
+    struct jt_strings hosts = { 0 };
+    jt_fields_init(jt_sched_record_fields, &run);
+    if (jt_fields_from_json(jt_sched_record_fields, &run, row, err) == 0 &&
+        jt_hostlist_expand(run.hosts, &hosts, err) == 0)
+        place_run(survey, &run, &hosts);
+    jt_strings_free(&hosts);
+    jt_fields_free(jt_sched_record_fields, &run);
+    return 0;
+}
+
+static void add_complaint(json_t *report, enum jt_audit_kind kind, const struct host *host,
+                          const struct complaint *complaint)
+{
+    if (!complaint->runs)
+        return;
+    struct jt_short_text start = jt_time_format(complaint->start);
+    struct jt_audit_subject subject = { host->cluster, complaint->job_id, start.text, host->name };
+    if (complaint->runs == 1)
+        jt_audit_add(report, kind, subject, JT_UNKNOWN, "%s", complaint->cause);
+    else
+        jt_audit_add(report, kind, subject, JT_UNKNOWN, "%s; it is the first of %" PRId64 " such runs",
+                     complaint->cause, complaint->runs);
+}
+
+static gboolean report_host(void *key, void *item, void *report)
+{
+    (void)key;
+    const struct host *host = item;
+    add_complaint(report, JT_AUDIT_APU_NOT_CHARGED, host, &host->apu);
+    add_complaint(report, JT_AUDIT_HOST_OVERALLOCATED, host, &host->overallocated);
+    return false;
+}
+
+int jt_audit_hosts(struct jt_auditor *auditor, struct jt_error *err)
+{
+    struct survey survey = { auditor, g_tree_new_full(by_name, NULL, NULL, free_host) };
+    bool failed =
+        jt_rows_visit(auditor->db, jt_sql_audit_events, JT_NO_PARAMS, learn_from_event, &survey, err) < 0 ||
+        jt_rows_visit(auditor->db, jt_sql_audit_holdings, JT_NO_PARAMS, read_and_place_run, &survey, err) < 0;
+    g_tree_foreach(survey.hosts, report_host, auditor->report);
+    g_tree_destroy(survey.hosts);
+    return failed ? -1 : 0;
+}

@@ -1,0 +1,329 @@
+#include "collector/cgroup/cgroup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+
+enum { DEPTH_MAX = 6 }; /* beneath a step */
+enum { NOT_OPEN = -1, MISSING = -2 };
+
+const char *const jt_controller_names[JT_CONTROLLERS] = { "cpuacct", "memory", "cpuset", "cpu" };
+
+enum file {
+    CPU_TIME,
+    CPU_SPLIT,
+    CPU_THROTTLING,
+    MEMORY_STAT,
+    MEMORY_PEAK,
+    MEMORY_EVENTS,
+    MEMORY_SWAP,
+    MEMORY_LIMIT,
+    CPUS,
+    BLOCK_IO,
+    CPU_PRESSURE,
+    MEMORY_PRESSURE,
+    IO_PRESSURE
+};
+
+static const struct {
+    enum jt_controller controller;
+    const char *names[2]; /* by version */
+} files[JT_CGROUP_KEPT_FILES] = {
+    [CPU_TIME] = { JT_CPUACCT, { "cpuacct.usage", "cpu.stat" } },
+    [CPU_SPLIT] = { JT_CPUACCT, { "cpuacct.stat" } },
+    [CPU_THROTTLING] = { JT_CPU_CONTROLLER, { "cpu.stat" } },
+    [MEMORY_STAT] = { JT_MEMORY_CONTROLLER, { "memory.stat", "memory.stat" } },
+    [MEMORY_PEAK] = { JT_MEMORY_CONTROLLER, { "memory.max_usage_in_bytes", "memory.peak" } },
+    [MEMORY_EVENTS] = { JT_MEMORY_CONTROLLER, { NULL, "memory.events" } },
+    [MEMORY_SWAP] = { JT_MEMORY_CONTROLLER, { NULL, "memory.swap.current" } },
+    [MEMORY_LIMIT] = { JT_MEMORY_CONTROLLER, { "memory.limit_in_bytes", "memory.max" } },
+    [CPUS] = { JT_CPUSET, { "cpuset.effective_cpus", "cpuset.cpus.effective" } },
+    [BLOCK_IO] = { JT_CPUACCT, { NULL, "io.stat" } },
+    [CPU_PRESSURE] = { JT_CPUACCT, { NULL, "cpu.pressure" } },
+    [MEMORY_PRESSURE] = { JT_CPUACCT, { NULL, "memory.pressure" } },
+    [IO_PRESSURE] = { JT_CPUACCT, { NULL, "io.pressure" } },
+};
+
+int jt_cgroup_version(const char *root)
+{
+    char *controllers = jt_format("%s/cgroup.controllers", root);
+    int version = access(controllers, F_OK) == 0 ? 2 : 1;
+    free(controllers);
+    return version;
+}
+
+char *jt_cgroup_directory(int version, const char *root, const char *path)
+{
+    return jt_format("%s%s/%s", root, version == 1 ? "/cpuacct" : "", path);
+}
+
+int jt_cgroup_open_directories(struct jt_cgroup *cgroup, int version, char *const directories[JT_CONTROLLERS])
+{
+    struct stat status;
+    struct statfs system;
+    *cgroup = (struct jt_cgroup){ .version = version, .fd = jt_dir_open(AT_FDCWD, directories[JT_CPUACCT]) };
+    memcpy(cgroup->directories, directories, sizeof cgroup->directories);
+    for (size_t i = 0; i < JT_CGROUP_KEPT_FILES; i++)
+        cgroup->kept[i] = NOT_OPEN;
+    if (cgroup->fd < 0 || fstat(cgroup->fd, &status) < 0 || fstatfs(cgroup->fd, &system) < 0)
+        return -1;
+    cgroup->inode = status.st_ino;
+    cgroup->keeps_files = system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC;
+    return 0;
+}
+
+int jt_cgroup_open(struct jt_cgroup *cgroup, int version, const char *root, const char *path)
+{
+    char *directories[JT_CONTROLLERS];
+    for (size_t i = 0; i < JT_CONTROLLERS; i++)
+        directories[i] = version == 1 ? jt_format("%s/%s/%s", root, jt_controller_names[i], path)
+                                      : jt_cgroup_directory(version, root, path);
+    return jt_cgroup_open_directories(cgroup, version, directories);
+}
+
+void jt_cgroup_close(struct jt_cgroup *cgroup)
+{
+    if (!cgroup->version)
+        return;
+    jt_close(cgroup->fd);
+    for (size_t i = 0; i < JT_CGROUP_KEPT_FILES; i++)
+        jt_close(cgroup->kept[i]);
+    for (size_t i = 0; i < JT_CONTROLLERS; i++)
+        free(cgroup->directories[i]);
+    *cgroup = (struct jt_cgroup){ 0 };
+}
+
+bool jt_cgroup_is_gone(const struct jt_cgroup *cgroup)
+{
+    struct stat status;
+    return stat(cgroup->directories[JT_CPUACCT], &status) < 0 || status.st_ino != cgroup->inode;
+}
+
+static int open_in(const struct jt_cgroup *cgroup, enum jt_controller controller, const char *child,
+                   const char *name)
+{
+    char path[PATH_MAX];
+    bool own_tree = cgroup->version == 2 || controller == JT_CPUACCT;
+    snprintf(path, sizeof path, "%s/%s/%s", own_tree ? "." : cgroup->directories[controller], child, name);
+    return openat(own_tree ? cgroup->fd : AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+/* These leave text empty on failure. */
+static bool read_open(int fd, char *text, size_t size)
+{
+    ssize_t length = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    text[length < 0 ? 0 : length] = '\0';
+    return length > 0;
+}
+
+static bool read_once(const struct jt_cgroup *cgroup, enum jt_controller controller, const char *child,
+                      const char *name, char *text, size_t size)
+{
+    int fd = name ? open_in(cgroup, controller, child, name) : -1;
+    bool read = read_open(fd, text, size);
+    jt_close(fd);
+    return read;
+}
+
+static bool read_child(const struct jt_cgroup *cgroup, const char *child, enum file file, char *text, size_t size)
+{
+    return read_once(cgroup, files[file].controller, child, files[file].names[cgroup->version - 1], text, size);
+}
+
+static bool read_kept(struct jt_cgroup *cgroup, enum file file, char *text, size_t size)
+{
+    const char *name = files[file].names[cgroup->version - 1];
+    if (!cgroup->keeps_files || !name)
+        return read_child(cgroup, ".", file, text, size);
+    if (cgroup->kept[file] == NOT_OPEN) {
+        cgroup->kept[file] = open_in(cgroup, files[file].controller, ".", name);
+        if (cgroup->kept[file] < 0 && errno == ENOENT)
+            cgroup->kept[file] = MISSING;
+    }
+    return read_open(cgroup->kept[file], text, size);
+}
+
+void jt_cgroup_look_again(struct jt_cgroup *cgroup)
+{
+    for (size_t i = 0; i < JT_CGROUP_KEPT_FILES; i++)
+        if (cgroup->kept[i] == MISSING)
+            cgroup->kept[i] = NOT_OPEN;
+}
+
+static int64_t kept_number(struct jt_cgroup *cgroup, enum file file, const char *key)
+{
+    char text[512];
+    return read_kept(cgroup, file, text, sizeof text) ? jt_keyed_number(text, key) : JT_UNKNOWN;
+}
+
+static int64_t cpu_us_in(int version, const char *text)
+{
+    return version == 2 ? jt_keyed_number(text, "usage_usec ") : jt_scale(jt_keyed_number(text, ""), 1, 1000);
+}
+
+bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters)
+{
+    char text[1024];
+    int64_t *of = counters->of;
+    if (!read_kept(cgroup, CPU_TIME, text, sizeof text))
+        return false;
+    of[JT_CPU_USED] = cpu_us_in(cgroup->version, text);
+    if (cgroup->version == 2) {
+        of[JT_CPU_SYSTEM] = jt_keyed_number(text, "system_usec ");
+        of[JT_CPU_THROTTLED] = jt_keyed_number(text, "throttled_usec ");
+    } else {
+        /* The split is in ticks, which only sample the exact total, so it is taken as a ratio. */
+        read_kept(cgroup, CPU_SPLIT, text, sizeof text);
+        int64_t system = jt_keyed_number(text, "system ");
+        of[JT_CPU_SYSTEM] = jt_scale(of[JT_CPU_USED], system, jt_add(system, jt_keyed_number(text, "user ")));
+        of[JT_CPU_THROTTLED] = jt_scale(kept_number(cgroup, CPU_THROTTLING, "throttled_time "), 1, 1000);
+    }
+    return jt_known(of[JT_CPU_USED]);
+}
+
+static void take_memory_stat(int version, const char *stat, struct jt_counters *counters)
+{
+    /* The kernel counts shared memory as cache, but a job cannot do without it. */
+    bool v2 = version == 2;
+    int64_t anonymous = jt_keyed_number(stat, v2 ? "anon " : "total_rss ");
+    int64_t cached = jt_keyed_number(stat, v2 ? "file " : "total_cache ");
+    int64_t shared = jt_or(jt_keyed_number(stat, v2 ? "shmem " : "total_shmem "), 0);
+    if (jt_known(anonymous))
+        counters->of[JT_MEMORY_NEED] = jt_add(anonymous, shared);
+    if (jt_known(cached))
+        counters->of[JT_MEMORY_CACHE] = jt_max(cached - shared, 0);
+    if (!v2)
+        counters->of[JT_MEMORY_SWAP] = jt_keyed_number(stat, "total_swap ");
+}
+
+void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_counters *counters)
+{
+    char stat[8192];
+    if (!read_kept(cgroup, MEMORY_STAT, stat, sizeof stat))
+        return;
+    counters->of[JT_MEMORY_SWAP] = kept_number(cgroup, MEMORY_SWAP, "");
+    take_memory_stat(cgroup->version, stat, counters);
+    counters->of[JT_MEMORY_BOUND] = kept_number(cgroup, MEMORY_PEAK, "");
+    counters->of[JT_OOM_KILLS] = kept_number(cgroup, MEMORY_EVENTS, "oom_kill ");
+}
+
+static int64_t highest(const char *text, const char *key)
+{
+    int64_t value = JT_UNKNOWN;
+    for (const char *at = strstr(text, key); at; at = strstr(at + 1, key))
+        value = jt_max(value, jt_keyed_number(at, key));
+    return value;
+}
+
+void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counters)
+{
+    char text[8192];
+    for (unsigned i = 0; i <= IO_PRESSURE - CPU_PRESSURE; i++) { /* "some" is never below "full" */
+        read_kept(cgroup, CPU_PRESSURE + i, text, sizeof text);
+        counters->of[JT_CPU_PRESSURE + i] = highest(text, "total=");
+    }
+    read_kept(cgroup, BLOCK_IO, text, sizeof text);
+    counters->of[JT_IO_READ] = highest(text, "rbytes=");
+    counters->of[JT_IO_WRITE] = highest(text, "wbytes=");
+}
+
+int64_t jt_cgroup_memory_limit(struct jt_cgroup *cgroup)
+{
+    int64_t limit = kept_number(cgroup, MEMORY_LIMIT, "");
+    return limit <= JT_VALUE_MAX ? limit : JT_UNKNOWN; /* version 1 writes "none" as nearly 2^63 */
+}
+
+bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set)
+{
+    char list[4096];
+    return (read_kept(cgroup, CPUS, list, sizeof list) ||
+            read_once(cgroup, JT_CPUSET, ".", "cpuset.cpus", list, sizeof list)) &&
+           jt_cpuset_add_list(set, list);
+}
+
+int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child)
+{
+    char text[256];
+    read_child(cgroup, child, CPU_TIME, text, sizeof text);
+    return cpu_us_in(cgroup->version, text);
+}
+
+/* Visits a directory and those beneath it. Takes over dir, which may be -1. */
+static void walk(int dir, int depth, void (*visit)(int dir, void *context), void *context)
+{
+    struct jt_strings children = { 0 };
+    struct stat status;
+    if (dir < 0)
+        return;
+    visit(dir, context);
+    if (depth > 0 && fstat(dir, &status) == 0 && status.st_nlink != 2) /* two links: no subdirectory */
+        jt_dir_list_fd(dir, true, &children);
+    for (size_t i = 0; i < children.count; i++)
+        walk(jt_dir_open(dir, children.items[i]), depth - 1, visit, context);
+    jt_strings_free(&children);
+    jt_close(dir);
+}
+
+static void add_kills(int dir, void *context)
+{
+    int64_t *kills = context;
+    char text[256];
+    jt_file_peek(dir, "memory.oom_control", text, sizeof text);
+    *kills = jt_add(*kills, jt_keyed_number(text, "oom_kill "));
+}
+
+void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, bool with_kills,
+                                 struct jt_counters *counters)
+{
+    char text[8192];
+    if (!read_child(cgroup, child, MEMORY_STAT, text, sizeof text))
+        return;
+    take_memory_stat(cgroup->version, text, counters);
+    read_child(cgroup, child, MEMORY_PEAK, text, sizeof text);
+    counters->of[JT_MEMORY_BOUND] = jt_keyed_number(text, "");
+    if (!with_kills)
+        return;
+    read_child(cgroup, child, MEMORY_EVENTS, text, sizeof text);
+    counters->of[JT_OOM_KILLS] = jt_keyed_number(text, "oom_kill ");
+    if (cgroup->version == 1) /* there, a kill is counted only where its victim was */
+        walk(open_in(cgroup, JT_MEMORY_CONTROLLER, child, "."), DEPTH_MAX, add_kills, &counters->of[JT_OOM_KILLS]);
+}
+
+static void add_pids(int dir, void *pids)
+{
+    struct jt_buffer text = { 0 };
+    struct jt_error gone;
+    if (jt_file_read(dir, "cgroup.procs", 16 * JT_MIB, &text, &gone) == 0)
+        for (char *at = text.data, *end;; at = end) {
+            long pid = strtol(at, &end, 10);
+            if (end == at)
+                break;
+            if (pid > 0) /* 0 stands for a process in another namespace */
+                jt_pids_add(pids, (pid_t)pid);
+        }
+    jt_buffer_free(&text);
+}
+
+void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids)
+{
+    walk(jt_dir_open(cgroup->fd, child), DEPTH_MAX, add_pids, pids);
+    jt_pids_sort_unique(pids);
+}
+
+void jt_cgroup_keeper_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids)
+{
+    /* On version 1, slurmstepd is not in the tree that counts CPU time. */
+    walk(open_in(cgroup, JT_MEMORY_CONTROLLER, step, cgroup->version == 2 ? "slurm" : "."), 0, add_pids, pids);
+    jt_pids_sort_unique(pids);
+}

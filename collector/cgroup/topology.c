@@ -1,0 +1,48 @@
+#include "collector/cgroup/topology.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+
+static int64_t count_cores(int dir, const struct jt_cpuset *set)
+{
+    struct jt_cpuset counted = { 0 };
+    int64_t cores = 0;
+    for (unsigned cpu = 0; cpu < JT_CPUS_MAX; cpu++) {
+        if (!jt_cpuset_has(set, cpu) || jt_cpuset_has(&counted, cpu))
+            continue;
+        char path[64], siblings[256];
+        snprintf(path, sizeof path, "cpu%u/topology/thread_siblings_list", cpu);
+        if (jt_file_peek(dir, path, siblings, sizeof siblings) < 0 || !jt_cpuset_add_list(&counted, siblings))
+            return JT_UNKNOWN;
+        cores++;
+    }
+    return cores;
+}
+
+bool jt_topology_online(const char *sysfs_root, struct jt_cpuset *set)
+{
+    char *path = jt_format("%s/devices/system/cpu/online", sysfs_root), list[4096];
+    bool read = jt_file_peek(AT_FDCWD, path, list, sizeof list) > 0 && jt_cpuset_add_list(set, list);
+    free(path);
+    return read;
+}
+
+void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, struct jt_event *facts)
+{
+    char *path = jt_format("%s/devices/system/cpu", sysfs_root);
+    int dir = jt_dir_open(AT_FDCWD, path);
+    struct jt_cpuset online = { 0 };
+    if (jt_topology_online(sysfs_root, &online))
+        facts->node_cpus = jt_cpuset_count(&online);
+    facts->cpus = jt_cpuset_count(set);
+    facts->cores = count_cores(dir, set);
+    free(facts->cpuset);
+    facts->cpuset = jt_cpuset_format(set);
+    jt_close(dir);
+    free(path);
+}

@@ -1,0 +1,14 @@
+/* replay.h: another try at what was set aside, as after an upgrade. It passes every check that it met at first. */
+#pragma once
+
+#include "lib/db/connection.h"
+
+struct jt_replay_terms {
+    const char *trusted; /* an owner of spool files who speaks for the cluster; may be NULL */
+    bool named;          /* the admin has picked this row, and so vouches for a line of an export */
+    bool discards;       /* what still cannot be used is removed */
+};
+
+/* Tries a row of set_aside.h, in one transaction. Sets its "reason" anew, and its "outcome": stored, partly_stored
+ * (the rest has new ids), refused, not_replayable or discarded. Settle afterwards. */
+int jt_replay(struct jt_db *db, json_t *row, const struct jt_replay_terms *terms, struct jt_error *err);

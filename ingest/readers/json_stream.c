@@ -1,0 +1,225 @@
+#include "ingest/readers/json_stream.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/json_limits.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/text.h"
+
+enum { VALUES_MAX = 500000 }; /* in one job, with all of its steps */
+
+/* Only strings and brackets are followed here, to find where an item ends. jansson does the parsing. */
+struct scanner {
+    struct jt_reading *reading;
+    const struct jt_json_container *containers;
+    jt_json_item_handler *handler; /* NULL outside the containers */
+    void *context;
+    int depth, item_depth;
+    bool in_string, escaped, in_item, at_line_start;
+    struct jt_buffer name; /* the last string outside an item */
+    struct jt_buffer item;
+    int64_t item_line;
+};
+
+static int deliver(struct scanner *s, struct jt_error *err)
+{
+    json_error_t syntax;
+    char *text = jt_text_utf8(s->item.data),
+         *key = s->item_depth && s->name.size ? jt_text_utf8(s->name.data) : NULL;
+    struct jt_error problem;
+    json_t *item = NULL;
+    if (jt_json_within_limits(s->item.data, s->item.size, VALUES_MAX, &problem) == 0 &&
+        !(item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax)))
+        /* jansson's message quotes the text, which may be a job's script or environment. */
+        jt_fail(&problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
+    s->reading->unkept = s->item.data;
+    int result = item ? s->handler(s->reading, key, item, s->item_line, s->context, err)
+                      : jt_reading_set_aside(s->reading, s->item_line, "", &problem, err);
+    s->reading->unkept = NULL;
+    json_decref(item);
+    free(key);
+    free(text);
+    s->name.size = s->item.size = 0;
+    s->in_item = false;
+    return result;
+}
+
+static void follow_string(struct scanner *s, char c)
+{
+    s->in_string = s->escaped || c != '"';
+    s->escaped = !s->escaped && c == '\\';
+    if (s->in_string && !s->in_item && s->name.size <= JT_NAME_MAX)
+        jt_buffer_add(&s->name, &c, 1);
+}
+
+static void open_bracket(struct scanner *s, char c)
+{
+    if (!s->in_item && s->depth == s->item_depth && c == '{' && s->handler) {
+        s->in_item = true;
+        s->item_line = jt_input_line_number(s->reading->input);
+        jt_buffer_add(&s->item, &c, 1);
+    } else if (!s->in_item && s->depth == 1) {
+        const struct jt_json_container *container = s->containers;
+        while (container->handler && !(s->name.size && jt_text_equal(s->name.data, container->name)))
+            container++;
+        s->handler = container->handler;
+        s->name.size = 0;
+    }
+    s->depth++;
+}
+
+static int set_aside(struct scanner *s, int64_t line, const char *cause, struct jt_error *err)
+{
+    struct jt_error problem;
+    jt_fail(&problem, EINVAL, "%s", cause);
+    return jt_reading_set_aside(s->reading, line, "", &problem, err);
+}
+
+/* Among top-level items, a brace in the first column starts one. So a cut line does not swallow the rest. */
+static int drop_cut_item(struct scanner *s, char c, struct jt_error *err)
+{
+    bool cut = s->item_depth == 0 && s->in_item && s->at_line_start && c == '{';
+    s->at_line_start = c == '\n';
+    if (!cut)
+        return 0;
+    s->in_item = s->in_string = s->escaped = false;
+    s->item.size = 0;
+    s->depth = 0;
+    return set_aside(s, s->item_line, "the record is cut short", err);
+}
+
+static int take(struct scanner *s, char c, struct jt_error *err)
+{
+    if (drop_cut_item(s, c, err) < 0)
+        return -1;
+    if (s->in_item)
+        jt_buffer_add(&s->item, &c, 1);
+    if (s->item.size > JT_LINE_MAX)
+        return jt_fail(err, EINVAL, "%s:%" PRId64 ": the record is larger than the limit of %zu MiB",
+                       jt_input_name(s->reading->input), s->item_line, JT_LINE_MAX >> 20);
+    if (s->in_string) {
+        follow_string(s, c);
+    } else if (s->depth == 0 && c == '}') {
+        return set_aside(s, jt_input_line_number(s->reading->input),
+                         "this brace closes nothing, so records before it may have been missed", err);
+    } else if (s->depth == 0 && c != '{') {
+        return 0; /* a prompt or a warning between documents */
+    } else if (c == '"') {
+        s->in_string = true;
+        if (!s->in_item)
+            s->name.size = 0;
+    } else if (c == '{' || c == '[') {
+        open_bracket(s, c);
+    } else if ((c == '}' || c == ']') && --s->depth == s->item_depth && s->in_item) {
+        return deliver(s, err);
+    }
+    return 0;
+}
+
+int jt_json_stream_several(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
+                           struct jt_error *err)
+{
+    struct scanner s = { reading, containers, containers->handler, context,
+                         .item_depth = containers->name ? 2 : 0 };
+    int result = 0, byte = 0;
+    while (result == 0 && (byte = jt_input_byte(reading->input, err)) >= 0)
+        result = take(&s, (char)byte, err);
+    if (result == 0 && byte == -1 && s.depth) {
+        jt_fail(err, EINVAL, "%s:%" PRId64 ": the JSON is cut short", jt_input_name(reading->input),
+                s.in_item ? s.item_line : jt_input_line_number(reading->input));
+        result = jt_hint(err, "The records before that were read. Make the file again, and import it again.");
+    }
+    jt_buffer_free(&s.name);
+    jt_buffer_free(&s.item);
+    return byte == -2 ? -1 : result;
+}
+
+int jt_json_stream(struct jt_reading *reading, const char *container, jt_json_item_handler *handler, void *context,
+                   struct jt_error *err)
+{
+    const struct jt_json_container containers[] = { { container, handler }, { 0 } };
+    return jt_json_stream_several(reading, containers, context, err);
+}
+
+/* Below a line of Slurm's text records or of a PBS log, JSON is part of some job's name or comment. */
+static bool is_text_record(const char *line, size_t length)
+{
+    char *lower = g_ascii_strdown(line, (gssize)length);
+    bool record =
+        (strstr(lower, "jobid") && !strstr(lower, "json")) || g_pattern_match_simple("*/*/* *:*:*;?;*", lower);
+    g_free(lower);
+    return record;
+}
+
+static const char *first_object(const struct jt_reading *reading)
+{
+    const char *line = jt_input_head(reading->input);
+    while (*line) {
+        const char *start = line + strspn(line, " \t\n[");
+        if (*start == '{')
+            return start;
+        size_t length = strcspn(start, "\n");
+        if (reading->columns || is_text_record(start, length))
+            return NULL;
+        line = start + length;
+    }
+    return NULL;
+}
+
+bool jt_json_head_has(const struct jt_reading *reading, const char *member)
+{
+    int depth = 0;
+    for (const char *c = first_object(reading); c && *c; c++) {
+        if (*c == '"') {
+            const char *rest = depth == 1 ? jt_text_after(c + 1, member) : NULL;
+            if (rest && *rest == '"' && rest[1 + strspn(rest + 1, " \t\n")] == ':')
+                return true;
+            for (c++; *c && *c != '"'; c++)
+                c += *c == '\\' && c[1];
+        }
+        depth += (*c == '{' || *c == '[') - (*c == '}' || *c == ']');
+        if (!*c || depth == 0)
+            break;
+    }
+    return false;
+}
+
+const json_t *jt_json_member(const json_t *item, const char *path)
+{
+    while (item && *path) {
+        size_t length = strcspn(path, ".");
+        item = json_object_getn(item, path, length);
+        path += length + (path[length] == '.');
+    }
+    return item;
+}
+
+int64_t jt_json_slurm_count(const json_t *item, const char *path)
+{
+    const double largest_exact = 0x1p53;
+    const json_t *value = jt_json_member(item, path);
+    if (json_is_true(json_object_get(value, "set")) && !json_is_true(json_object_get(value, "infinite")))
+        value = json_object_get(value, "number");
+    double number = json_is_number(value) ? json_number_value(value) : -1;
+    if (number < 0 || number > largest_exact)
+        return JT_UNKNOWN;
+    int64_t count = (int64_t)number;
+    return (double)count < number || count == UINT32_MAX || count == UINT32_MAX - 1 ? JT_UNKNOWN : count;
+}
+
+const char *jt_json_text_at(const json_t *item, const char *path)
+{
+    const char *text = json_string_value(jt_json_member(item, path));
+    return text ? text : "";
+}
+
+char *jt_json_copy_at(const json_t *item, const char *path)
+{
+    const char *text = jt_json_text_at(item, path);
+    return *text ? jt_strdup(text) : NULL;
+}

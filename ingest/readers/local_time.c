@@ -1,0 +1,64 @@
+#include "ingest/readers/local_time.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+
+static int64_t offset_at(GTimeZone *zone, int64_t time)
+{
+    return JT_SECOND *
+           g_time_zone_get_offset(zone, g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, time / JT_SECOND));
+}
+
+struct jt_moment jt_moment_in_zone(GTimeZone *zone, int64_t wall)
+{
+    if (!jt_known(wall))
+        return (struct jt_moment){ JT_UNKNOWN, JT_UNKNOWN };
+    int64_t before = wall - offset_at(zone, wall - JT_DAY), after = wall - offset_at(zone, wall + JT_DAY);
+    bool before_fits = before + offset_at(zone, before) == wall,
+         after_fits = after + offset_at(zone, after) == wall;
+    if (before_fits && after_fits)
+        return (struct jt_moment){ jt_min(before, after), jt_max(before, after) };
+    return after_fits ? (struct jt_moment){ after, after } : (struct jt_moment){ before, before };
+}
+
+struct jt_moment jt_moment_read(GTimeZone *zone, const char *text)
+{
+    enum { DATE = 10, LOCAL = 19 }; /* lengths */
+    char full[40];
+    size_t length = strlen(text);
+    int64_t time = jt_scale(jt_parse_count(text), JT_SECOND, 1);
+    if (length >= LOCAL && length < sizeof full - 2 && (text[DATE] == 'T' || text[DATE] == ' ')) {
+        g_strlcpy(full, text, sizeof full);
+        full[DATE] = 'T';
+        if (length == LOCAL) {
+            g_strlcat(full, "Z", sizeof full);
+            return jt_moment_in_zone(zone, jt_time_parse(full));
+        }
+        if (length == LOCAL + 5 && strchr("+-", full[LOCAL])) /* strftime's %z has no colon */
+            g_snprintf(full + LOCAL + 3, sizeof full - LOCAL - 3, ":%s", text + LOCAL + 3);
+        time = jt_time_parse(full);
+    }
+    if (time > JT_TIME_MAX)
+        time = JT_UNKNOWN;
+    return (struct jt_moment){ time, time };
+}
+
+void jt_moments_choose(struct jt_moment start, struct jt_moment end, int64_t length, int64_t *started_at,
+                       int64_t *ended_at)
+{
+    const int64_t starts[] = { start.early, start.late }, ends[] = { end.early, end.late };
+    int64_t best = INT64_MAX;
+    *started_at = start.early;
+    *ended_at = end.early;
+    for (int i = 0; i < 4 && jt_known(start.early) && jt_known(end.early); i++) {
+        int64_t apart = ends[i % 2] - starts[i / 2], miss = jt_known(length) ? llabs(apart - length) : apart < 0;
+        if (miss < best) {
+            best = miss;
+            *started_at = starts[i / 2];
+            *ended_at = ends[i % 2];
+        }
+    }
+}

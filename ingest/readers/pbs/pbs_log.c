@@ -1,0 +1,272 @@
+/* Accounting logs of PBS Pro, OpenPBS and Torque. Each line is read on its own, so that it does not matter how the
+ * records are ordered or divided into files. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ingest/readers/local_time.h"
+#include "ingest/readers/pbs/pbs_job.h"
+#include "ingest/readers/reader.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "model/run/changes.h"
+
+#define DIGITS "0123456789"
+#define QUEUE " queue="
+
+/* What follows the shape, in which 0 stands for any digit; NULL if text does not start so. */
+static const char *after_shape(const char *text, const char *shape)
+{
+    for (; *shape; shape++, text++)
+        if (*shape == '0' ? !g_ascii_isdigit(*text) : *text != *shape)
+            return NULL;
+    return text;
+}
+
+/* Points to "type;id;message", or is NULL if the line is no record. */
+static const char *after_stamp(const char *line)
+{
+    const char *rest = after_shape(line + strspn(line, " \t"), "00/00/0000 00:00:00");
+    if (rest && *rest == '.')
+        rest += 1 + strspn(rest + 1, DIGITS);
+    bool typed = rest && rest[0] == ';' && g_ascii_isalpha(rest[1]) && rest[2] == ';';
+    return typed && rest[3 + strcspn(rest + 3, ";\n")] == ';' ? rest + 1 : NULL;
+}
+
+static bool starts_record(const char *line)
+{
+    return after_stamp(line) != NULL;
+}
+
+static bool recognises(const struct jt_reading *reading)
+{
+    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_record);
+}
+
+/* The end of the word at text. A quoted value runs to a like quote that ends a word. */
+static char *word_end(char *text)
+{
+    char *equals = text + strcspn(text, "= ");
+    if (*equals == '=' && (equals[1] == '"' || equals[1] == '\''))
+        for (char *quote = equals + 1; (quote = strchr(quote + 1, equals[1]));)
+            if (!quote[1] || quote[1] == ' ')
+                return quote + 1;
+    return equals + strcspn(equals, " ");
+}
+
+/* The server does not quote a job's name, and writes the queue next. So the name runs to the last queue. That is
+ * beyond doubt unless the last one lies within quotes, where a resource's value may have put it. */
+static char *name_end(char *name)
+{
+    char *last = NULL, *word = name + strcspn(name, " ");
+    for (char *found = word; (found = strstr(found, QUEUE)); found++)
+        last = found;
+    if (!last)
+        return word;
+    while (word < last)
+        word = word_end(word + 1);
+    return word == last ? last : NULL;
+}
+
+static char *unquote(char *value)
+{
+    size_t length = strlen(value);
+    if (length < 2 || (*value != '"' && *value != '\'') || value[length - 1] != *value)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+static int keep(const char *fields[], const char *key, char *value, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++) {
+        if (*key != *jt_pbs_keys[i].log || strcmp(key, jt_pbs_keys[i].log) != 0)
+            continue;
+        const char *text = i == JT_PBS_NAME ? value : unquote(value);
+        if (fields[i] && strcmp(fields[i], text) != 0)
+            return jt_fail(err, EINVAL, "the record gives two values for %s", key);
+        fields[i] = text;
+        break;
+    }
+    return 0;
+}
+
+static int split_message(char *message, const char *fields[], struct jt_error *err)
+{
+    for (char *word = message, *end; *(word += strspn(word, " ")); word = end) {
+        end = jt_text_after(word, "jobname=") ? name_end(word) : word_end(word);
+        if (!end)
+            return jt_fail(err, EINVAL, "the job's name or one of its resources imitates other fields");
+        if (*end)
+            *end++ = '\0';
+        const char *key = strsep(&word, "=");
+        if (word && keep(fields, key, word, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A server always ends a job with a status. If none follows the queue, the one before it is not the name's. */
+static void take_status_from_name(char *message, const char *fields[])
+{
+    char *name = fields[JT_PBS_NAME] ? message + (fields[JT_PBS_NAME] - message) : NULL;
+    char *last = name && !fields[JT_PBS_EXIT_STATUS] ? strrchr(name, ' ') : NULL;
+    if (last && (fields[JT_PBS_EXIT_STATUS] = jt_text_after(last, " Exit_status=")))
+        *last = '\0';
+}
+
+/* PBS writes 0 for a time that has not come. */
+static int read_time(const char *const fields[], enum jt_pbs_field field, int64_t *time, struct jt_error *err)
+{
+    if (!fields[field] || strcmp(fields[field], "0") == 0)
+        return 0;
+    *time = jt_scale(jt_parse_count(fields[field]), JT_SECOND, 1);
+    if (!jt_known(*time) || *time > JT_TIME_MAX)
+        return jt_fail(err, EINVAL, "%s is not a time in seconds since 1970", jt_pbs_keys[field].log);
+    return 0;
+}
+
+/* What the server's clock showed, as if its zone were UTC. Unknown if that is not in the calendar. */
+static int64_t stamp_of(const char *line)
+{
+    char text[sizeof "YYYY-MM-DDTHH:MM:SSZ"];
+    line += strspn(line, " \t");
+    g_snprintf(text, sizeof text, "%.4s-%.2s-%.2sT%.8sZ", line + 6, line, line + 3, line + 11);
+    int64_t stamp = jt_time_parse(text);
+    return stamp >= JT_DAY && stamp <= JT_TIME_MAX ? stamp : JT_UNKNOWN;
+}
+
+struct record {
+    char type;
+    const char *id;
+    int64_t stamp;
+    GTimeZone *zone;
+};
+
+static const char *event_of(char type)
+{
+    static const char types[] = "zrRuce";
+    static const char *const events[] = { JT_CHANGE_SUSPEND,   JT_CHANGE_RESUME,      JT_CHANGE_REQUEUE,
+                                          JT_CHANGE_PHASE_END, JT_CHANGE_PHASE_START, JT_CHANGE_PHASE_LAST };
+    return strchr(types, type) ? events[strchr(types, type) - types] : NULL;
+}
+
+/* fields is NULL for an event that holds nothing. */
+static int read_event(struct jt_sched_record *s, const struct record *record, const char *const fields[],
+                      struct jt_error *err)
+{
+    static const char *const none[JT_PBS_FIELD_COUNT];
+    if (!jt_known(record->stamp))
+        return jt_fail(err, EINVAL, "the line does not start with a real date and time, as MM/DD/YYYY HH:MM:SS");
+    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
+    s->event = jt_strdup(event_of(record->type));
+    s->start_stamp = record->stamp;
+    s->started_at = jt_moment_in_zone(record->zone, record->stamp).early;
+    s->ended_at = JT_UNKNOWN;
+    if (jt_pbs_job_read(s, record->id, fields ? fields : none, err) < 0)
+        return -1;
+    if (!fields)
+        s->cpus = 0;
+    return 1;
+}
+
+/* Returns 1 for a run or an event, and 0 for a record that tells of none. */
+static int read_run(struct jt_sched_record *s, const struct record *record, char *message, struct jt_error *err)
+{
+    const char type = record->type;
+    if (type == 'z' || type == 'r')
+        return read_event(s, record, NULL, err);
+    const char *fields[JT_PBS_FIELD_COUNT] = { 0 };
+    if (split_message(message, fields, err) < 0 || read_time(fields, JT_PBS_SUBMIT, &s->submitted_at, err) < 0 ||
+        read_time(fields, JT_PBS_START, &s->started_at, err) < 0 ||
+        (type != 'S' && read_time(fields, JT_PBS_END, &s->ended_at, err) < 0))
+        return -1;
+    if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty; PBS's has start=0 if the launch failed */
+        return fields[JT_PBS_START] ? 0 : read_event(s, record, NULL, err);
+    if (g_ascii_islower(type))
+        return read_event(s, record, fields, err);
+    if (type != 'S' && !jt_known(s->ended_at))
+        return jt_fail(err, EINVAL, "the record has no end time, so it may be cut short");
+    if (!jt_known(s->started_at))
+        return type == 'E' && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS])
+                   ? 0
+                   : jt_fail(err, EINVAL, "the record has no start time");
+    if (type == 'E')
+        take_status_from_name(message, fields);
+    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
+    s->state = jt_strdup(type == 'S' ? "running" : type == 'R' ? "requeued" : NULL);
+    *(type == 'S' ? &s->start_stamp : &s->end_stamp) = record->stamp;
+    return jt_pbs_job_read(s, record->id, fields, err) < 0 ? -1 : 1;
+}
+
+/* The server can add the job's environment to a record. */
+static const char *evidence_of(const char *line)
+{
+    return strstr(line, "Variable_List") || strstr(line, "PBS_O_") ? "" : line;
+}
+
+static int read_record(struct jt_reading *reading, const struct jt_line *line, const char *record,
+                       struct jt_error *err)
+{
+    struct jt_sched_record statement;
+    struct jt_error problem;
+    char *copy = jt_strdup(record + 2), *message = copy;
+    const struct record head = { *record, strsep(&message, ";"), stamp_of(line->text), reading->zone };
+    jt_fields_init(jt_sched_record_fields, &statement);
+    int result = read_run(&statement, &head, message, &problem);
+    if (result < 0)
+        result = jt_reading_refuse(reading, line->number, evidence_of(line->text), &problem, err);
+    else if (result > 0)
+        result = jt_reading_run(reading, &statement, line->number, evidence_of(line->text), err);
+    else if (*record == 'E')
+        jt_reading_never_ran(reading);
+    jt_fields_free(jt_sched_record_fields, &statement);
+    free(copy);
+    return result;
+}
+
+/* Whether a line without its ending has reached the field that PBS, or Torque, writes last. */
+static bool is_whole(const char *text)
+{
+    const char *last = strrchr(text, ' '),
+               *walltime = last ? jt_text_after(last, " resources_used.walltime=") : NULL;
+    if (walltime)
+        return after_shape(walltime + strspn(walltime, DIGITS), ":00:00") != NULL;
+    return last && after_shape(last, " run_count=0");
+}
+
+/* Prompts and titles are passed over, but not the remains of a record. */
+static int read_other_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
+{
+    struct jt_error problem;
+    if (!after_shape(line->text, "00/00/0000 00:00:00;") && !strstr(line->text, " start=") &&
+        !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
+        return 0;
+    jt_fail(&problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
+    jt_hint(&problem, "Import the files in server_priv/accounting as the server wrote them.");
+    return jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
+}
+
+static int read_log(struct jt_reading *reading, struct jt_error *err)
+{
+    struct jt_line line;
+    int result;
+    while ((result = jt_input_line(reading->input, &line, err)) > 0) {
+        if (line.unterminated && !is_whole(line.text)) /* the server may be writing it */
+            continue;
+        const char *record = after_stamp(g_strchomp(line.text));
+        reading->unkept = line.text;
+        if (!record)
+            result = read_other_line(reading, &line, err);
+        else if ((strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2))
+            result = read_record(reading, &line, record, err);
+        if (result < 0)
+            break;
+    }
+    reading->unkept = NULL;
+    return result < 0 ? -1 : 0;
+}
+
+const struct jt_reader jt_pbs_log_reader = { "PBS accounting log", "pbs", recognises, read_log };

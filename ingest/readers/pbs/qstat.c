@@ -1,0 +1,167 @@
+/* qstat -fx -F json. It shows only a job's last run. A job's text is never kept, since it holds the environment. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "ingest/readers/json_stream.h"
+#include "ingest/readers/local_time.h"
+#include "ingest/readers/pbs/pbs_job.h"
+#include "ingest/readers/pbs/pbs_values.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+static bool starts_document(const char *line)
+{
+    return g_regex_match_simple("^\\s*\\{\\s*(\"timestamp\"\\s*:\\s*\"?\\d+\"?\\s*,\\s*)?"
+                                "\"(pbs_version\"\\s*:|pbs_server\"\\s*:|Jobs\"\\s*:\\s*\\{)",
+                                line, G_REGEX_RAW | G_REGEX_ANCHORED, 0);
+}
+
+static bool recognises(const struct jt_reading *reading)
+{
+    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_document);
+}
+
+/* Whatever looks like a number is written as one, a job's name too. NULL if the job has no such value. */
+static char *text_at(const json_t *job, const char *path)
+{
+    const char *dot = strchr(path, '.');
+    char *outer = dot ? jt_format("%.*s", (int)(dot - path), path) : NULL, number[G_ASCII_DTOSTR_BUF_SIZE];
+    const json_t *value = dot ? json_object_get(json_object_get(job, outer), dot + 1) : json_object_get(job, path);
+    free(outer);
+    if (json_is_number(value))
+        return jt_strdup(g_ascii_formatd(number, sizeof number, "%.15g", json_number_value(value)));
+    return jt_strdup(json_string_value(value));
+}
+
+/* Reads "Wed Jul 23 15:35:36 2025" as if the zone were UTC. */
+static int64_t wall_time(const char *text)
+{
+    struct tm parts = { 0 };
+    const char *rest = text ? strptime(text, "%a %b %d %H:%M:%S %Y", &parts) : NULL;
+    int64_t time = rest && !*rest ? timegm(&parts) * JT_SECOND : 0;
+    return time > 0 && time <= JT_TIME_MAX ? time : JT_UNKNOWN;
+}
+
+/* A finished job shows when it was last changed both as local text and in seconds since 1970. */
+struct clock {
+    GTimeZone *zone;
+    int64_t wall, offset; /* of that change; unknown if the job does not show them */
+    bool other_zone;      /* qstat did not run in `zone` */
+};
+
+static struct clock clock_of(const json_t *job, GTimeZone *zone)
+{
+    const int64_t step = 15 * JT_MINUTE, slack = 5 * JT_SECOND, widest = 14 * JT_HOUR;
+    struct clock clock = { zone, JT_UNKNOWN, JT_UNKNOWN, false };
+    char *stamp = text_at(job, "history_timestamp");
+    int64_t wall = wall_time(json_string_value(json_object_get(job, "mtime"))),
+            time = stamp ? jt_scale(jt_parse_count(stamp), JT_SECOND, 1) : JT_UNKNOWN;
+    free(stamp);
+    if (!jt_known(wall) || !jt_known(time) || llabs(wall - time) > widest + slack)
+        return clock;
+    int64_t offset = (wall - time + widest + step / 2) / step * step - widest;
+    if (llabs(wall - time - offset) > slack)
+        return clock;
+    struct jt_moment moment = jt_moment_in_zone(zone, wall);
+    return (struct clock){ zone, wall, offset, wall - offset != moment.early && wall - offset != moment.late };
+}
+
+static int read_moment(const struct clock *clock, const char *const fields[], enum jt_pbs_field field,
+                       struct jt_moment *moment, struct jt_error *err)
+{
+    int64_t wall = wall_time(fields[field]);
+    *moment = jt_moment_in_zone(clock->zone, wall);
+    if (jt_known(wall) && (clock->other_zone || (field == JT_PBS_END && wall == clock->wall)))
+        moment->early = moment->late = wall - clock->offset;
+    else if (fields[field] && !jt_known(wall))
+        *moment = jt_moment_read(clock->zone, fields[field]);
+    if (!fields[field] || jt_known(moment->early))
+        return 0;
+    jt_fail(err, EINVAL, "%s is not a time such as \"Wed Jul 23 15:35:36 2025\"", jt_pbs_keys[field].qstat);
+    return jt_hint(err, "Make the file with: qstat -fxt -F json");
+}
+
+static int read_times(struct jt_sched_record *s, const struct clock *clock, const char *const fields[],
+                      bool finished, struct jt_error *err)
+{
+    struct jt_moment submit, start, end = { JT_UNKNOWN, JT_UNKNOWN };
+    int64_t walltime = jt_pbs_duration(fields[JT_PBS_WALLTIME]);
+    if (read_moment(clock, fields, JT_PBS_SUBMIT, &submit, err) < 0 ||
+        read_moment(clock, fields, JT_PBS_START, &start, err) < 0 ||
+        (finished && read_moment(clock, fields, JT_PBS_END, &end, err) < 0))
+        return -1;
+    jt_moments_choose(start, end, walltime, &s->started_at, &s->ended_at);
+    /* A wrong guess in the repeated hour would make this another run than the log's. */
+    if (submit.early == submit.late || submit.late > s->started_at)
+        s->submitted_at = submit.early;
+    if (!finished || jt_known(s->ended_at))
+        return 0;
+    if (!jt_known(walltime))
+        return jt_fail(err, EINVAL, "the job has finished, but has neither obittime nor resources_used.walltime");
+    s->ended_at = jt_add(s->started_at, walltime);
+    return 0;
+}
+
+/* Returns 1 for a run, and 0 for a job that shows none. */
+static int read_run(struct jt_sched_record *s, const char *id, const char *state, const char *const fields[],
+                    const struct clock *clock, struct jt_error *err)
+{
+    if (!id || !state || strlen(state) != 1 || !strchr("QHWTMBREFXSU", *state))
+        return jt_fail(err, EINVAL, "the job has no id, or no job_state that PBS uses");
+    bool finished = strchr("FX", *state) != NULL;
+    if (!strchr("FXRESU", *state) || (finished && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME]))
+        return 0;
+    if (!fields[JT_PBS_START])
+        return jt_fail(err, EINVAL, "the job has run, but has no stime");
+    s->source = jt_strdup(JT_SOURCE_QSTAT);
+    s->state = jt_strdup(finished ? NULL : strchr("SU", *state) ? "suspended" : "running");
+    return read_times(s, clock, fields, finished, err) < 0 || jt_pbs_job_read(s, id, fields, err) < 0 ? -1 : 1;
+}
+
+static int read_job(struct jt_reading *reading, const char *id, const json_t *job, int64_t line, void *context,
+                    struct jt_error *err)
+{
+    if (id && jt_pbs_is_array(id))
+        return 0;
+    bool *warned = context;
+    struct clock clock = clock_of(job, reading->zone);
+    if (clock.other_zone && !*warned)
+        jt_log("%s: qstat ran at UTC%+.4g h, as its finished jobs show. For the others, give --timezone.",
+               jt_input_name(reading->input), jt_ratio(clock.offset, JT_HOUR));
+    *warned |= clock.other_zone;
+
+    char *fields[JT_PBS_FIELD_COUNT];
+    for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
+        fields[i] = text_at(job, jt_pbs_keys[i].qstat);
+    if (!fields[JT_PBS_USER] && (fields[JT_PBS_USER] = text_at(job, "Job_Owner")))
+        *strchrnul(fields[JT_PBS_USER], '@') = '\0';
+
+    struct jt_sched_record statement;
+    struct jt_error problem;
+    jt_fields_init(jt_sched_record_fields, &statement);
+    int result = read_run(&statement, id, json_string_value(json_object_get(job, "job_state")),
+                          (const char *const *)fields, &clock, &problem);
+    if (result < 0)
+        result = jt_reading_set_aside(reading, line, "", &problem, err);
+    else if (result > 0)
+        result = jt_reading_run(reading, &statement, line, "", err);
+    else
+        jt_reading_never_ran(reading);
+    jt_fields_free(jt_sched_record_fields, &statement);
+    for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
+        free(fields[i]);
+    return result;
+}
+
+static int read_jobs(struct jt_reading *reading, struct jt_error *err)
+{
+    bool warned = false;
+    return jt_json_stream(reading, "Jobs", read_job, &warned, err);
+}
+
+const struct jt_reader jt_qstat_reader = { "qstat JSON", "pbs", recognises, read_jobs };

@@ -1,0 +1,187 @@
+/* jobcomp_text.c: Slurm's jobcomp/filetxt. Nothing in it is quoted, so a record is read by its fixed order of
+ * keys, and then becomes a run just as a row of sacct does. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ingest/readers/reader.h"
+#include "ingest/readers/slurm/sacct_row.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+
+enum { RECORD_MAX = 1 << 20 };
+
+#define START "JobId=(?<id>\\d+) UserId=(?<user>[^ (]*)\\((?<uid>\\d+)\\) GroupId=[^\\n]*?\\(\\d+\\) Name="
+#define MIDDLE \
+    " JobState=(?<state>[A-Z_]+) Partition=(?<partition>\\S*) TimeLimit=(?<limit>\\S*) StartTime=(?<start>\\S+) " \
+    "EndTime=(?<end>\\S+) NodeList=(?<hosts>\\S*) NodeCnt=(?<nodes>\\d+) ProcCnt=(?<cpus>\\d+) WorkDir="
+#define TAIL \
+    " ReservationName=(?<reservation>\\S*) (?:Tres|Gres)=\\S* Account=(?<account>[^=\\n]*) QOS=(?<qos>\\S*) " \
+    "WcKey=.* Cluster=(?<cluster>\\S*) SubmitTime=(?<submit>\\S+) EligibleTime=\\S+" \
+    "(?: ArrayJobId=(?<array>\\d+) ArrayTaskId=(?<task>\\d+))?" \
+    "(?: (?:Het|Pack)JobId=(?<het>\\d+) (?:Het|Pack)JobOffset=(?<offset>\\d+))?" \
+    " DerivedExitCode=\\S+ ExitCode=(?<exit>\\d+:\\d+)(?: \\w+=\\S*)*\\s*\\z"
+
+struct log {
+    struct jt_reading *reading;
+    GRegex *start, *middle, *whole, *old; /* in 16.05 a record ends at WorkDir */
+    GString *record;
+    int64_t line;
+    bool has_tails; /* its records go on after WorkDir */
+};
+
+static GRegex *compile(const char *pattern)
+{
+    return g_regex_new(pattern, G_REGEX_DOTALL | G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
+}
+
+static bool recognises(const struct jt_reading *reading)
+{
+    return !reading->columns &&
+           g_regex_match_simple("\\A(?:[^|\\n]*\\n)*?" START, jt_input_head(reading->input), G_REGEX_RAW, 0);
+}
+
+/* NULL for a key that is absent or has no value. `kept` owns the others. */
+static const char *value(const GMatchInfo *match, const char *key, GPtrArray *kept)
+{
+    char *text = g_match_info_fetch_named(match, key);
+    g_ptr_array_add(kept, text);
+    return !text || !*text || g_ascii_strcasecmp(text, "unknown") == 0 || strcmp(text, "(null)") == 0 ? NULL : text;
+}
+
+static const char *known_as(const GMatchInfo *match, GPtrArray *kept)
+{
+    const char *array = value(match, "array", kept), *het = value(match, "het", kept);
+    if (!array && !het)
+        return value(match, "id", kept);
+    char *id = array ? g_strconcat(array, "_", value(match, "task", kept), NULL)
+                     : g_strconcat(het, "+", value(match, "offset", kept), NULL);
+    g_ptr_array_add(kept, id);
+    return id;
+}
+
+/* Tres is left out: it is what the job asked for, not what it held. */
+static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone *zone, struct jt_error *problem)
+{
+    static const char *const keys[JT_SACCT_ANY_COUNT] = {
+        [JT_SACCT_CLUSTER] = "cluster", [JT_SACCT_RAW_ID] = "id",
+        [JT_SACCT_USER] = "user",       [JT_SACCT_UID] = "uid",
+        [JT_SACCT_ACCOUNT] = "account", [JT_SACCT_PARTITION] = "partition",
+        [JT_SACCT_QOS] = "qos",         [JT_SACCT_RESERVATION] = "reservation",
+        [JT_SACCT_STATE] = "state",     [JT_SACCT_EXIT_CODE] = "exit",
+        [JT_SACCT_SUBMIT] = "submit",   [JT_SACCT_START] = "start",
+        [JT_SACCT_END] = "end",         [JT_SACCT_TIME_LIMIT] = "limit",
+        [JT_SACCT_NODES] = "nodes",     [JT_SACCT_CPUS] = "cpus",
+        [JT_SACCT_NODE_LIST] = "hosts", [JT_SACCT_NAME] = "name",
+    };
+    const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
+    GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < JT_COUNT(keys); i++)
+        fields[i] = keys[i] ? value(match, keys[i], kept) : NULL;
+    fields[JT_SACCT_JOB_ID] = known_as(match, kept);
+    if (jt_text_equal(fields[JT_SACCT_STATE], "PENDING")) /* the state that a requeued job has gone back to */
+        fields[JT_SACCT_STATE] = "REQUEUED";
+    int runs = fields[JT_SACCT_NODE_LIST] ? jt_sacct_row_convert(s, fields, zone, problem) : 0;
+    free(s->source);
+    s->source = jt_strdup(JT_SOURCE_JOBCOMP);
+    g_ptr_array_unref(kept);
+    return runs;
+}
+
+static int set_aside(struct log *log, const char *cause, struct jt_error *err)
+{
+    struct jt_error problem;
+    jt_fail(&problem, EINVAL, "%s", cause);
+    jt_hint(&problem, "Import the file again once it is whole, or the job from: sacct -a -D --json -j JOBID");
+    int result = jt_reading_set_aside(log->reading, log->line, log->record->str, &problem, err);
+    g_string_truncate(log->record, 0);
+    return result;
+}
+
+static int count_matches(const GRegex *regex, const char *text)
+{
+    GMatchInfo *match;
+    int count = 0;
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL))
+        count++;
+    g_match_info_free(match);
+    return count;
+}
+
+static int take_record(struct log *log, const GMatchInfo *match, struct jt_error *err)
+{
+    struct jt_sched_record statement;
+    struct jt_error problem;
+    if (count_matches(log->middle, log->record->str) > 1)
+        return set_aside(log, "the record is ambiguous: it states its times and CPUs twice", err);
+    jt_fields_init(jt_sched_record_fields, &statement);
+    int result = convert(&statement, match, log->reading->zone, &problem);
+    if (result > 0)
+        result = jt_reading_run(log->reading, &statement, log->line, log->record->str, err);
+    else if (result < 0)
+        result = jt_reading_refuse(log->reading, log->line, log->record->str, &problem, err);
+    else
+        jt_reading_never_ran(log->reading);
+    jt_fields_free(jt_sched_record_fields, &statement);
+    g_string_truncate(log->record, 0);
+    return result;
+}
+
+static int take_if_whole(struct log *log, struct jt_error *err)
+{
+    GMatchInfo *match;
+    bool whole = g_regex_match(log->has_tails ? log->whole : log->old, log->record->str, 0, &match);
+    int result = whole ? take_record(log, match, err) : 0;
+    g_match_info_free(match);
+    if (log->record->len > RECORD_MAX)
+        return set_aside(log, "the record does not have the keys of jobcomp/filetxt", err);
+    return result;
+}
+
+static int take_line(struct log *log, const struct jt_line *line, struct jt_error *err)
+{
+    bool starts = g_regex_match(log->start, line->text, 0, NULL);
+    /* Until the name has ended, a line that looks like a record's start is more of the name. */
+    if (starts && g_regex_match(log->middle, log->record->str, 0, NULL) &&
+        set_aside(log, "the record is cut short", err) < 0)
+        return -1;
+    if (log->record->len)
+        g_string_append_c(log->record, '\n');
+    else if (strstr(line->text, "JobId=") || strstr(line->text, " JobState=") ||
+             (line->unterminated && *line->text == 'J'))
+        log->line = line->number;
+    else
+        return 0;
+    g_string_append(log->record, line->text);
+    if (!starts && log->line == line->number && !line->unterminated)
+        return set_aside(log, "the line does not start as a record of jobcomp/filetxt does", err);
+    log->has_tails |= strstr(line->text, " ReservationName=") != NULL;
+    /* Slurm closes the last value with a space. In the oldest form, that could be one within WorkDir. */
+    bool may_be_cut = line->unterminated && !(log->has_tails && jt_text_ends_with(line->text, " "));
+    return may_be_cut ? 0 : take_if_whole(log, err);
+}
+
+static int read_log(struct jt_reading *reading, struct jt_error *err)
+{
+    struct log log = { .reading = reading,
+                       .start = compile("\\A" START),
+                       .middle = compile(MIDDLE),
+                       .whole = compile("\\A" START "(?<name>.*?)" MIDDLE ".*" TAIL),
+                       .old = compile("\\A" START "(?<name>.*?)" MIDDLE),
+                       .record = g_string_new(""),
+                       .has_tails = strstr(jt_input_head(reading->input), " ReservationName=") };
+    struct jt_line line;
+    int result;
+    while ((result = jt_input_line(reading->input, &line, err)) > 0 && (result = take_line(&log, &line, err)) == 0)
+        ;
+    if (result == 0 && log.record->len)
+        result = set_aside(&log, "the last record is cut short: it may still be being written", err);
+    g_regex_unref(log.start);
+    g_regex_unref(log.middle);
+    g_regex_unref(log.whole);
+    g_regex_unref(log.old);
+    g_string_free(log.record, TRUE);
+    return result;
+}
+
+const struct jt_reader jt_jobcomp_text_reader = { "jobcomp/filetxt", "slurm", recognises, read_log };

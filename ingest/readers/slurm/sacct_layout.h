@@ -1,0 +1,55 @@
+/* sacct_layout.h: which columns a file of sacct text has, what stands between them, and what each can hold. */
+#pragma once
+
+#include "ingest/readers/slurm/sacct_row.h"
+#include "lib/base/text.h"
+
+enum { JT_SACCT_COLUMNS_MAX = 256 };
+
+enum jt_sacct_kind {
+    JT_SACCT_IS_LABEL, /* anything on one line */
+    JT_SACCT_IS_FREE,  /* whatever a user typed, delimiters and newlines included */
+    JT_SACCT_IS_FEATURES,
+    JT_SACCT_IS_HOSTS,
+    JT_SACCT_IS_NOTHING, /* after the last delimiter of sacct -p */
+    JT_SACCT_IS_ID,      /* from here on, a value has a shape of its own */
+    JT_SACCT_IS_TIME,
+    JT_SACCT_IS_DURATION,
+    JT_SACCT_IS_NUMBER,
+    JT_SACCT_IS_STATE,
+    JT_SACCT_IS_EXIT,
+    JT_SACCT_IS_TRES,
+};
+
+struct jt_sacct_column {
+    int field; /* an enum jt_sacct_field, or -1 if it is not used */
+    enum jt_sacct_kind kind;
+    char name[32];
+};
+
+struct jt_sacct_layout {
+    char delimiter[16]; /* a space for sacct's fixed-width output */
+    bool quoted;        /* as spreadsheets write CSV */
+    size_t count;
+    struct jt_sacct_column columns[JT_SACCT_COLUMNS_MAX + 1];
+};
+
+/* Every piece of a text between delimiters, empty ones too. Pieces may be changed in place. */
+struct jt_sacct_pieces {
+    char **items;
+    size_t count;
+    char *text; /* they point into it */
+};
+struct jt_sacct_pieces jt_sacct_split(const struct jt_sacct_layout *layout, const char *text);
+void jt_sacct_pieces_free(struct jt_sacct_pieces *pieces);
+
+/* False if the line is no header. */
+bool jt_sacct_layout_from_header(struct jt_sacct_layout *layout, const char *line);
+/* From --columns. The head of the file shows the delimiter. */
+int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const char *list, const char *head,
+                              struct jt_error *err);
+bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacct_layout *b);
+/* Fails unless runs can be charged from such rows. */
+int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err);
+/* Hints at the command whose output can always be read. Worth -1. */
+int jt_sacct_advise(struct jt_error *err);

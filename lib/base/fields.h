@@ -1,0 +1,45 @@
+/* fields.h: one table per struct drives its JSON form, its SQL row, merging and clean-up. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
+
+enum jt_field_type {
+    JT_FIELD_TEXT,  /* char *, owned, UTF-8; NULL is unknown */
+    JT_FIELD_COUNT, /* int64_t, not negative; or JT_UNKNOWN */
+    JT_FIELD_TIME,  /* int64_t milliseconds, RFC 3339 in JSON; or JT_UNKNOWN */
+    JT_FIELD_FLAG,  /* bool; false is the same as absent */
+    JT_FIELD_DAY,   /* int64_t days since 1970, 2026-01-31 in JSON; or JT_UNKNOWN */
+};
+
+struct jt_field {
+    const char *name; /* NULL ends a table */
+    enum jt_field_type type;
+    size_t offset;
+};
+/* clang-format off */
+#define JT_FIELD(structure, member, kind) { #member, JT_FIELD_##kind, offsetof(struct structure, member) }
+/* clang-format on */
+
+/* One of the structs that a larger one holds. NULL fields end a list of them. */
+struct jt_piece {
+    const struct jt_field *fields;
+    size_t offset;
+};
+
+void jt_fields_init(const struct jt_field *fields, void *object); /* makes every field unknown */
+void jt_fields_free(const struct jt_field *fields, void *object);
+/* Copies from `other` each field that `object` does not know. */
+void jt_fields_fill(const struct jt_field *fields, void *object, const void *other);
+/* A fixed order, for breaking ties. */
+int jt_fields_compare(const struct jt_field *fields, const void *a, const void *b);
+/* Adds the known fields to json, and returns it. */
+json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json);
+/* The same as text, and many times quicker: appends them to an object that is open in `json`. Leaves out false. */
+void jt_fields_write(const struct jt_field *fields, const void *object, struct jt_buffer *json);
+/* Sets the fields that json has, and ignores its other keys: a later release may have added them. */
+int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err);

@@ -1,0 +1,87 @@
+#include "lib/base/hostlist.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+
+#define SEPARATORS ", \t"
+enum { SCANNED_MAX = 16 << 20 }; /* a later bracket is read once for each number in an earlier one */
+
+struct expansion {
+    struct jt_strings *hosts;
+    char name[JT_NAME_MAX + 1];
+    struct jt_error *err;
+    size_t scanned;
+};
+
+static int too_long(struct expansion *e)
+{
+    return jt_fail(e->err, EINVAL, "a host name is longer than %d characters", JT_NAME_MAX);
+}
+
+/* Reads "7" or "07-12" and moves past it. */
+static bool read_range(const char **at, unsigned long *first, unsigned long *last, int *width)
+{
+    char *end;
+    if (!isdigit((unsigned char)**at))
+        return false;
+    *first = *last = strtoul(*at, &end, 10);
+    *width = (int)(end - *at);
+    if (*end == '-' && isdigit((unsigned char)end[1]))
+        *last = strtoul(end + 1, &end, 10);
+    *at = end;
+    return (*end == ',' || *end == ']') && *first <= *last;
+}
+
+/* Continues the first `used` characters of e->name with every reading of the pattern's rest. */
+static int expand(struct expansion *e, size_t used, const char *pattern)
+{
+    size_t plain = strcspn(pattern, "[]" SEPARATORS);
+    if (used + plain > JT_NAME_MAX)
+        return too_long(e);
+    memcpy(e->name + used, pattern, plain);
+    used += plain;
+    pattern += plain;
+    if (*pattern != '[' && *pattern != ']') {
+        if (e->hosts->count >= JT_HOSTS_MAX)
+            return jt_fail(e->err, EINVAL, "the list names more than %d hosts", JT_HOSTS_MAX);
+        jt_strings_push(e->hosts, jt_format("%.*s", (int)used, e->name));
+        return 0;
+    }
+    const char *close = strchr(pattern, ']');
+    if (!close || close == pattern)
+        return jt_fail(e->err, EINVAL, "the brackets do not pair up");
+    if ((e->scanned += (size_t)(close - pattern)) > SCANNED_MAX)
+        return jt_fail(e->err, EINVAL, "the list's brackets, as often as they are read, exceed %d MiB",
+                       SCANNED_MAX >> 20);
+    while (pattern != close) {
+        unsigned long first, last;
+        int width;
+        pattern += 1 + strspn(pattern + 1, " ");
+        if (!read_range(&pattern, &first, &last, &width))
+            return jt_fail(e->err, EINVAL, "brackets must hold numbers and rising ranges, as in n[01-08,12]");
+        for (unsigned long i = 0; i <= last - first; i++) {
+            size_t length = (size_t)snprintf(e->name + used, sizeof e->name - used, "%0*lu", width, first + i);
+            if (expand(e, used + length, close + 1) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err)
+{
+    struct expansion e = { .hosts = hosts, .err = err };
+    while (*(list += strspn(list, SEPARATORS))) {
+        if (expand(&e, 0, list) < 0)
+            return -1;
+        for (bool inside = false; *list && (inside || !strchr(SEPARATORS, *list)); list++)
+            inside = *list == '[' || (inside && *list != ']');
+    }
+    jt_strings_sort_unique(hosts);
+    return 0;
+}

@@ -1,0 +1,10 @@
+/* hostlist.h: Slurm's way to write many names, such as "a1,rack[0-3]_n[01-02,07]". */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#define JT_HOSTS_MAX 200000
+
+/* Adds the names to hosts, which ends up sorted and without repeats. */
+int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err);

@@ -1,0 +1,22 @@
+/* private.h: the PostgreSQL server that jobtally keeps beneath a user's home, on a Unix socket only.
+ *
+ *   HOME/postgres/lock, log, host     ours
+ *   HOME/postgres/server/             the server account's: data/ and the socket
+ */
+#pragma once
+
+#include "lib/db/connection.h"
+
+enum jt_private_need {
+    JT_PRIVATE_RUNNING,  /* neither starts nor creates it */
+    JT_PRIVATE_EXISTING, /* starts it if it was created before */
+    JT_PRIVATE_CREATE,
+};
+
+/* Safe in any number of processes at once. NULL on failure, with errnum ENOENT if there is no such database
+ * or no PostgreSQL to make one with, and ESRCH if it is stopped and need is JT_PRIVATE_RUNNING. */
+struct jt_db *jt_private_connect(const char *home, enum jt_private_need need, struct jt_error *err);
+/* Returns 1 if it was running, and 0 if not. */
+int jt_private_stop(const char *home, struct jt_error *err);
+/* What to give psql. The caller frees it. */
+char *jt_private_uri(const char *home);

@@ -1,0 +1,220 @@
+#include "lib/program/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/version.h"
+
+static const struct jt_option universal[] = {
+    { "config", "FILE", "read settings from this file too" },
+    { "check-config", NULL, "check the settings, and exit" },
+    { "help", NULL, "show this help", 'h' },
+    { "version", NULL, "show the version" },
+    { 0 },
+};
+
+static void add_flag(struct jt_flags *flags, struct jt_option option, enum jt_setting setting)
+{
+    struct jt_flag_info *flag = JT_PUSH(flags->items, flags->count);
+    *flag = (struct jt_flag_info){ .option = option, .setting = setting };
+    for (size_t i = 0; option.name[i] && i + 1 < sizeof flag->name; i++)
+        flag->name[i] = (char)(option.name[i] == '_' ? '-' : option.name[i]);
+}
+
+struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax)
+{
+    struct jt_flags flags = { 0 };
+    for (size_t i = 0; i < JT_COUNT(syntax->options); i++)
+        for (const struct jt_option *option = syntax->options[i]; option && option->name; option++)
+            add_flag(&flags, *option, JT_SETTING_COUNT);
+    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
+        const struct jt_setting_info *info = &jt_setting_catalogue[i];
+        if (syntax->settings & JT_SETTING_BIT(i))
+            add_flag(&flags, (struct jt_option){ info->key, info->value_name, info->help }, i);
+    }
+    for (const struct jt_option *option = universal; option->name; option++) {
+        add_flag(&flags, *option, JT_SETTING_COUNT);
+        flags.items[flags.count - 1].universal = true;
+    }
+    return flags;
+}
+
+char *jt_flag_help(const struct jt_flag_info *flag)
+{
+    const char *default_value =
+        flag->setting == JT_SETTING_COUNT ? NULL : jt_setting_catalogue[flag->setting].default_value;
+    return default_value ? jt_format("%s (default: %s)", flag->option.help, default_value)
+                         : jt_strdup(flag->option.help);
+}
+
+static void print_help(const struct jt_syntax *syntax, const struct jt_flags *flags)
+{
+    printf("Usage: %s [OPTION...]%s%s\n\n%s\n\nOptions:\n", syntax->command, syntax->arguments ? " " : "",
+           syntax->arguments ? syntax->arguments : "", syntax->summary);
+    for (size_t i = 0; i < flags->count; i++) {
+        const struct jt_flag_info *flag = &flags->items[i];
+        const struct jt_option *option = &flag->option;
+        int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
+        width += printf("--%s %s", flag->name, option->value_name ? option->value_name : "");
+        char *help = jt_flag_help(flag);
+        printf("%*s %s\n", width < 24 ? 24 - width : 0, "", help);
+        free(help);
+    }
+    printf("\nExamples:\n%s", syntax->examples);
+}
+
+static const struct jt_flag_info *find_flag(const struct jt_flags *flags, const char *word, struct jt_error *err)
+{
+    const char *start = word + strspn(word, "-");
+    char *name = jt_format("%.*s", (int)strcspn(start, "="), start);
+    struct jt_nearest nearest = { .typed = name };
+    const struct jt_flag_info *found = NULL;
+    for (size_t i = 0; i < flags->count; i++) {
+        const struct jt_flag_info *flag = &flags->items[i];
+        if (start == word + 2 ? strcmp(name, flag->name) == 0 : word[1] == flag->option.letter && !word[2])
+            found = flag;
+        jt_nearest_offer(&nearest, flag->name);
+    }
+    if (!found) {
+        jt_fail(err, EINVAL, "there is no option %.*s", (int)strcspn(word, "="), word);
+        if (nearest.best)
+            jt_hint(err, "Did you mean --%s?", nearest.best);
+    }
+    free(name);
+    return found;
+}
+
+/* Takes the flag at **words, and moves on to its value if that is the next word. */
+static int take_flag(struct jt_invocation *call, const struct jt_flags *flags, char ***words, struct jt_error *err)
+{
+    const struct jt_flag_info *flag = find_flag(flags, **words, err);
+    if (!flag)
+        return -1;
+    const char *equals = strchr(**words, '='), *value = equals ? equals + 1 : "";
+    const char *value_name = flag->option.value_name;
+    if (equals && !value_name)
+        return jt_fail(err, EINVAL, "--%s takes no value", flag->name);
+    if (!equals && value_name && (*words)[1] && !jt_text_after((*words)[1], "--"))
+        value = *++*words;
+    if (value_name && !*value)
+        return jt_fail(err, EINVAL, "--%s needs a value: --%s %s", flag->name, flag->name, value_name);
+    if (jt_flag(call, flag->name))
+        return jt_fail(err, EINVAL, "--%s is given twice", flag->name);
+    jt_strings_push(&call->flags, jt_strdup(flag->name));
+    jt_strings_push(&call->flags, jt_strdup(value));
+    if (flag->setting == JT_SET_DATABASE && (strchr(value, '@') || strstr(value, "password")))
+        memset((char *)value, '*', strlen(value)); /* or the process list would show its password to everyone */
+    return 0;
+}
+
+static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct jt_flags *flags,
+                      char **words, struct jt_error *err)
+{
+    for (bool flags_over = false; *words; words++) {
+        if (!flags_over && strcmp(*words, "--") == 0) {
+            flags_over = true;
+        } else if (flags_over || (*words)[0] != '-' || !(*words)[1]) {
+            jt_strings_push(&call->arguments, jt_strdup(*words));
+            flags_over |= syntax->wraps_command;
+        } else if (take_flag(call, flags, &words, err) < 0) {
+            return -1;
+        }
+    }
+    if (jt_flag(call, "help") || jt_flag(call, "version") || jt_flag(call, "check-config"))
+        return 0;
+    if (call->arguments.count < syntax->least_arguments)
+        return jt_fail(err, EINVAL, "something is missing from: %s %s", syntax->command, syntax->arguments);
+    if (call->arguments.count > syntax->most_arguments)
+        return jt_fail(err, EINVAL, "unexpected argument \"%s\"", call->arguments.items[syntax->most_arguments]);
+    return 0;
+}
+
+/* These two return an exit status. */
+static int load_settings(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+{
+    if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
+        return JT_EXIT_FAILED;
+    struct jt_flags flags = jt_syntax_flags(call->syntax);
+    int status = JT_EXIT_DONE;
+    for (size_t i = 0; i < flags.count && status == JT_EXIT_DONE; i++) {
+        const struct jt_flag_info *flag = &flags.items[i];
+        const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
+        if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
+            status = JT_EXIT_USAGE;
+    }
+    free(flags.items);
+    return status;
+}
+
+static int load_and_check(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+{
+    int status = load_settings(call, settings, err);
+    return status == JT_EXIT_DONE && call->syntax->check && call->syntax->check(settings, err) < 0 ? JT_EXIT_FAILED
+                                                                                                   : status;
+}
+
+/* A closed standard stream would be given to the next file or socket, and our messages would land in that. These
+ * stand-ins fail every write, and a wrapped command still finds the streams closed. */
+static void reserve_standard_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        ;
+    jt_close(fd);
+}
+
+bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
+{
+    struct jt_flags flags = jt_syntax_flags(syntax);
+    struct jt_error err;
+    bool go_on = false;
+    reserve_standard_streams();
+    *call = (struct jt_invocation){ .syntax = syntax };
+    *status = JT_EXIT_DONE;
+    if (read_words(call, syntax, &flags, words, &err) < 0) {
+        *status = JT_EXIT_USAGE;
+        if (!err.hint[0])
+            jt_hint(&err, "See: %s --help", syntax->command);
+    } else if (jt_flag(call, "help")) {
+        print_help(syntax, &flags);
+    } else if (jt_flag(call, "version")) {
+        puts("jobtally " JT_VERSION);
+    } else if (jt_flag(call, "check-config")) {
+        if ((*status = load_and_check(call, &call->settings, &err)) == JT_EXIT_DONE)
+            printf("%s: the settings are good\n", syntax->command);
+    } else {
+        *status = load_settings(call, &call->settings, &err);
+        go_on = *status == JT_EXIT_DONE;
+    }
+    if (*status != JT_EXIT_DONE)
+        jt_log_error(&err);
+    free(flags.items);
+    return go_on;
+}
+
+int jt_invocation_read_again(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+{
+    return load_and_check(call, settings, err) == JT_EXIT_DONE ? 0 : -1;
+}
+
+const char *jt_flag(const struct jt_invocation *call, const char *name)
+{
+    for (size_t i = 0; i < call->flags.count; i += 2)
+        if (strcmp(call->flags.items[i], name) == 0)
+            return call->flags.items[i + 1];
+    return NULL;
+}
+
+void jt_invocation_free(struct jt_invocation *call)
+{
+    jt_settings_free(&call->settings);
+    jt_strings_free(&call->arguments);
+    jt_strings_free(&call->flags);
+}

@@ -1,0 +1,173 @@
+#include "lib/program/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "lib/base/identity.h"
+#include "lib/base/ini_file.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+
+static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,
+                        struct jt_error *err)
+{
+    bool duration = info->kind == JT_SETTING_DURATION;
+    struct jt_short_text (*format)(int64_t) = duration ? jt_format_duration : jt_format_size;
+    *number = duration ? jt_parse_duration(value) : jt_parse_size(value, 1);
+    if (!jt_known(*number)) {
+        jt_fail(err, EINVAL, "%s = \"%s\" is not a %s", info->key, value, duration ? "duration" : "size");
+        return jt_hint(err, "Use a number followed by %s, such as \"%s\".", duration ? "s, m or h" : "K, M or G",
+                       info->default_value);
+    }
+    if (*number < info->least || *number > info->most) {
+        jt_fail(err, EINVAL, "%s = \"%s\" is out of range", info->key, value);
+        return jt_hint(err, "Use a value from %s to %s.", format(info->least).text, format(info->most).text);
+    }
+    return 0;
+}
+
+static int parse_count(const struct jt_setting_info *info, const char *value, int64_t *number, struct jt_error *err)
+{
+    *number = jt_parse_count(value);
+    if (*number >= info->least && *number <= info->most)
+        return 0;
+    jt_fail(err, EINVAL, "%s = \"%s\" is not a number in range", info->key, value);
+    return jt_hint(err, "Use a whole number from %" PRId64 " to %" PRId64 ".", info->least, info->most);
+}
+
+int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
+{
+    const struct jt_setting_info *info = &jt_setting_catalogue[setting];
+    if (!*value)
+        value = info->default_value;
+    if (value && info->kind == JT_SETTING_NAME && !jt_text_is_name(value)) {
+        jt_fail(err, EINVAL, "%s = \"%s\" is not a name", info->key, value);
+        return jt_hint(err, JT_NAME_RULE);
+    }
+    if (value && (info->kind == JT_SETTING_DURATION || info->kind == JT_SETTING_SIZE) &&
+        parse_number(info, value, &settings->number[setting], err) < 0)
+        return -1;
+    if (value && info->kind == JT_SETTING_NUMBER && parse_count(info, value, &settings->number[setting], err) < 0)
+        return -1;
+    free(settings->text[setting]);
+    settings->text[setting] = jt_strdup(value);
+    return 0;
+}
+
+struct reading {
+    struct jt_settings *settings;
+    const char *path;
+};
+
+static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
+{
+    struct reading *reading = context;
+    bool kafka = strcasecmp(section, "kafka") == 0;
+    if (strncasecmp(section, "finding ", strlen("finding ")) == 0) {
+        const char *id = section + strlen("finding ");
+        enum jt_finding finding = jt_finding_by_id(id + strspn(id, " "), err);
+        if (finding == JT_FINDING_COUNT)
+            return -1;
+        return key ? jt_finding_settings_set(&reading->settings->findings, finding, key, value, err) : 0;
+    }
+    if (*section && !kafka) {
+        jt_fail(err, EINVAL, "there is no section [%s]", section);
+        return jt_hint(err, "Settings stand before any section. The sections are [kafka] and [finding ID].");
+    }
+    if (!key)
+        return 0;
+    if (kafka) {
+        const char *parts[] = { key, value, reading->path };
+        for (size_t i = 0; i < JT_COUNT(parts); i++)
+            jt_strings_push(&reading->settings->kafka, jt_strdup(parts[i]));
+        return 0;
+    }
+    struct jt_nearest nearest = { .typed = key };
+    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
+        if (strcmp(key, jt_setting_catalogue[i].key) == 0)
+            return jt_settings_set(reading->settings, i, value, err);
+        jt_nearest_offer(&nearest, jt_setting_catalogue[i].key);
+    }
+    jt_fail(err, EINVAL, "there is no setting \"%s\"", key);
+    if (nearest.best)
+        return jt_hint(err, "Did you mean \"%s\"?", nearest.best);
+    return jt_hint(err, "The settings are listed in docs/configuration.md.");
+}
+
+static int read_file(struct jt_settings *settings, const char *path, struct jt_error *err)
+{
+    char *text = jt_ini_load(path, err);
+    int result = text ? jt_ini_parse(path, text, take_line, &(struct reading){ settings, path }, err) : -1;
+    free(text);
+    return result;
+}
+
+static int read_directory(struct jt_settings *settings, const char *directory, const char *own_file,
+                          struct jt_error *err)
+{
+    const char *names[] = { "jobtally.conf", own_file };
+    int result = 0;
+    for (size_t i = 0; result == 0 && directory && i < JT_COUNT(names) && names[i]; i++) {
+        char *path = jt_format("%s/%s", directory, names[i]);
+        if (access(path, F_OK) == 0)
+            result = read_file(settings, path, err);
+        free(path);
+    }
+    return result;
+}
+
+static int read_variable(struct jt_settings *settings, enum jt_setting setting, struct jt_error *err)
+{
+    char *name = jt_format("JOBTALLY_%s", jt_setting_catalogue[setting].key);
+    for (char *c = name; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    const char *value = getenv(name);
+    int result =
+        value && *value && jt_settings_set(settings, setting, value, err) < 0 ? jt_wrap(err, "%s", name) : 0;
+    free(name);
+    return result;
+}
+
+/* NULL for an account without a home directory. */
+static char *xdg_directory(const char *variable, const char *below_home)
+{
+    const char *base = getenv(variable), *home = getenv("HOME");
+    if (base && *base == '/')
+        return jt_format("%s/jobtally", base);
+    return home && *home ? jt_format("%s/%s/jobtally", home, below_home) : NULL;
+}
+
+int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,
+                     struct jt_error *err)
+{
+    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++)
+        if (jt_settings_set(settings, i, "", err) < 0)
+            return -1;
+    char *user_directory = xdg_directory("XDG_CONFIG_HOME", ".config");
+    bool failed = read_directory(settings, "/etc/jobtally", own_file, err) < 0 ||
+                  read_directory(settings, user_directory, own_file, err) < 0 ||
+                  (config_path && read_file(settings, config_path, err) < 0);
+    free(user_directory);
+    for (enum jt_setting i = 0; !failed && i < JT_SETTING_COUNT; i++)
+        failed = read_variable(settings, i, err) < 0;
+    if (!settings->text[JT_SET_HOME])
+        settings->text[JT_SET_HOME] = xdg_directory("XDG_DATA_HOME", ".local/share");
+    if (!settings->text[JT_SET_HOST])
+        settings->text[JT_SET_HOST] = jt_host_name();
+    return failed ? -1 : 0;
+}
+
+void jt_settings_free(struct jt_settings *settings)
+{
+    for (size_t i = 0; i < JT_SETTING_COUNT; i++)
+        free(settings->text[i]);
+    jt_strings_free(&settings->kafka);
+    jt_finding_settings_free(&settings->findings);
+    *settings = (struct jt_settings){ 0 };
+}

@@ -1,0 +1,143 @@
+#include "lib/program/slurm_conf.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+
+#define BLANKS " \t\r"
+enum { DEPTH_MAX = 16 };
+
+const char *jt_slurm_conf_path(void)
+{
+    const char *const paths[] = { getenv("SLURM_CONF"), "/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf" };
+    for (size_t i = 0; i < JT_COUNT(paths); i++)
+        if (paths[i] && access(paths[i], F_OK) == 0)
+            return paths[i];
+    return NULL;
+}
+
+char *jt_slurm_conf_beside(const char *path, const char *name)
+{
+    const char *slash = *name == '/' ? NULL : strrchr(path, '/');
+    return jt_format("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+}
+
+const char *jt_slurm_conf_value(const struct jt_slurm_conf *conf, const char *key)
+{
+    for (size_t i = conf->pairs.count; i >= 2; i -= 2)
+        if (strcasecmp(conf->pairs.items[i - 2], key) == 0)
+            return conf->pairs.items[i - 1];
+    return NULL;
+}
+
+static char *cluster_name_in(const struct jt_slurm_conf *conf)
+{
+    char *name = jt_strdup(jt_slurm_conf_value(conf, "ClusterName"));
+    for (char *c = name; c && *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return name;
+}
+
+/* Takes out comments, and joins each line that ends in a backslash to the next. */
+static void split_lines(char *text, struct jt_strings *lines)
+{
+    struct jt_buffer joined = { 0 };
+    for (char *line; (line = strsep(&text, "\n"));) {
+        size_t length = 0;
+        while (line[length] && (line[length] != '#' || (length && line[length - 1] == '\\')))
+            length++;
+        while (length && strchr(BLANKS, line[length - 1]))
+            length--;
+        bool goes_on = text && length && line[length - 1] == '\\';
+        jt_buffer_add(&joined, line, length - goes_on);
+        if (!goes_on)
+            jt_strings_push(lines, jt_buffer_take(&joined));
+    }
+    jt_buffer_free(&joined);
+}
+
+static void add_pairs(struct jt_slurm_conf *conf, const char *at)
+{
+    while (*(at += strspn(at, BLANKS))) {
+        const char *key = at;
+        int key_length = (int)strcspn(key, BLANKS "=");
+        at += key_length;
+        at += strspn(at, BLANKS);
+        if (*at != '=')
+            continue;
+        at += 1 + strspn(at + 1, BLANKS);
+        bool quoted = *at == '"';
+        size_t length = strcspn(at += quoted, quoted ? "\"" : BLANKS);
+        jt_strings_push(&conf->pairs, jt_format("%.*s", key_length, key));
+        jt_strings_push(&conf->pairs, jt_format("%.*s", (int)length, at));
+        at += length + (at[length] == '"');
+    }
+}
+
+/* The file that a line includes, or NULL. In its name, %c stands for the cluster's. */
+static char *included_by(const struct jt_slurm_conf *conf, const char *path, const char *line)
+{
+    line += strspn(line, BLANKS);
+    if (strncasecmp(line, "include", strlen("include")) != 0 || !isblank((unsigned char)line[strlen("include")]))
+        return NULL;
+    line += strlen("include");
+    line += strspn(line, BLANKS);
+    const char *mark = strstr(line, "%c");
+    char *cluster = mark ? cluster_name_in(conf) : NULL;
+    char *name = cluster ? jt_format("%.*s%s%s", (int)(mark - line), line, cluster, mark + 2) : jt_strdup(line);
+    char *included = jt_slurm_conf_beside(path, name);
+    free(name);
+    free(cluster);
+    return included;
+}
+
+static int read_file(struct jt_slurm_conf *conf, const char *path, int depth, struct jt_error *err)
+{
+    if (depth > DEPTH_MAX)
+        return jt_fail(err, ELOOP, "%s includes itself", path);
+    struct jt_buffer text = { 0 };
+    struct jt_strings lines = { 0 };
+    int result = jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &text, err);
+    split_lines(result == 0 ? text.data : NULL, &lines);
+    for (size_t i = 0; i < lines.count && (result == 0 || err->errnum != ELOOP); i++) {
+        char *included = included_by(conf, path, lines.items[i]);
+        if (!included)
+            add_pairs(conf, lines.items[i]);
+        else if (read_file(conf, included, depth + 1, err) < 0)
+            result = -1;
+        free(included);
+    }
+    jt_strings_free(&lines);
+    jt_buffer_free(&text);
+    return result;
+}
+
+int jt_slurm_conf_read(struct jt_slurm_conf *conf, const char *path, struct jt_error *err)
+{
+    return read_file(conf, path, 0, err);
+}
+
+void jt_slurm_conf_free(struct jt_slurm_conf *conf)
+{
+    jt_strings_free(&conf->pairs);
+}
+
+char *jt_slurm_cluster_name(void)
+{
+    struct jt_slurm_conf conf = { 0 };
+    struct jt_error name_may_be_elsewhere;
+    const char *path = jt_slurm_conf_path();
+    if (path)
+        jt_slurm_conf_read(&conf, path, &name_may_be_elsewhere);
+    char *name = cluster_name_in(&conf);
+    jt_slurm_conf_free(&conf);
+    return name;
+}

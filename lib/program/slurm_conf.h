@@ -1,0 +1,24 @@
+/* slurm_conf.h: what can be learnt from Slurm's configuration files without calling Slurm. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+/* Starts as { 0 }. */
+struct jt_slurm_conf {
+    struct jt_strings pairs; /* key, value, key, value ... in the order of the files */
+};
+
+/* Where this host's slurm.conf is, or NULL. */
+const char *jt_slurm_conf_path(void);
+/* Reads a file of KEY=VALUE words, such as slurm.conf or cgroup.conf, and those that it includes. On failure conf
+ * has all that could be read. Free it either way. */
+int jt_slurm_conf_read(struct jt_slurm_conf *conf, const char *path, struct jt_error *err);
+/* The last value of a key, in any case; or NULL. */
+const char *jt_slurm_conf_value(const struct jt_slurm_conf *conf, const char *key);
+void jt_slurm_conf_free(struct jt_slurm_conf *conf);
+/* The path of a file that `path` names: a relative one lies in the same directory. The caller frees it. */
+char *jt_slurm_conf_beside(const char *path, const char *name);
+
+/* ClusterName, in lower case as Slurm has it; the caller frees it. NULL if it is not found. */
+char *jt_slurm_cluster_name(void);

@@ -1,3 +1,0 @@
-# MUNGE tells serve who asks. The portable build never gets that far, but links code that names it.
-CLIENT_PACKAGES += munge
-$(BUILD)/portable/jobtally: PORTABLE_PACKAGES += munge

@@ -1,0 +1,39 @@
+# make bench             every benchmark, one at a time
+# make bench-import      a long history of scheduler records
+# make bench-ingest      ingest, compaction and deriving, beside VictoriaMetrics; SIZE=0.1 for a tenth
+# make bench-report      a job of 128 nodes and 24 h, from its end to its reports; SIZE=0.1 for a tenth
+# make bench-queries     usage and lists of jobs at a tenth and at the full size; RUNS=N for that size alone
+# make bench-serve       the server's replies a second
+# make bench-collector   what the collector costs a node; needs root and cgroup v1
+BENCHMARKS := $(addprefix bench-,import ingest report queries serve collector)
+
+# A benchmark that misses its target must not hide the rest, nor share the machine with them.
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+MAKEFLAGS += --keep-going
+.NOTPARALLEL:
+endif
+
+.PHONY: bench benchable $(BENCHMARKS)
+bench: $(BENCHMARKS)
+$(BENCHMARKS): benchable
+benchable:
+	@scripts/install-packages build test full bench
+	@$(MAKE) $(JOBS) all $(addprefix $(BUILD)/tools/,workload fleet remote_write)
+
+benchmark = @PYTHONPATH=tests $(PYTHON) tests/bench/$(1).py $(BUILD)
+bench-import:
+	$(call benchmark,import_speed)
+bench-ingest:
+	$(call benchmark,ingest_speed) backlog $(SIZE)
+	$(call benchmark,ingest_speed) steady $(SIZE)
+bench-report:
+	$(call benchmark,report_speed) $(SIZE)
+bench-queries:
+	$(call benchmark,query_speed) $(RUNS)
+bench-serve:
+	$(call benchmark,serve_speed)
+bench-collector:
+	$(call benchmark,collector_cost)
+
+$(BUILD)/tools/remote_write: $(BUILD)/obj/tests/bench/remote_write.o $(LIBRARY)
+	$(call link,$(NODE_PACKAGES))

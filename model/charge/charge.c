@@ -1,0 +1,154 @@
+#include "model/charge/charge.h"
+
+#include <stdlib.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+#include "model/charge/classify.h"
+
+#define FIELD(member, kind) JT_FIELD(jt_part, member, kind)
+const struct jt_field jt_part_fields[] = {
+    FIELD(class_name, TEXT),
+    FIELD(basis, TEXT),
+    FIELD(nodes, COUNT),
+    FIELD(weight_ppm, COUNT),
+    FIELD(gpu_weight_ppm, COUNT),
+    FIELD(threads_per_core, COUNT),
+    FIELD(cpus_ppm, COUNT),
+    FIELD(cores_ppm, COUNT),
+    FIELD(gpus_ppm, COUNT),
+    FIELD(billed_cores_ppm, COUNT),
+    FIELD(core_us, COUNT),
+    FIELD(charged_us, COUNT),
+    FIELD(waived, FLAG),
+    FIELD(walltime_ms, COUNT),
+    { 0 },
+};
+
+/* An exact count of cores or GPUs: a node's even share need not be whole. */
+struct fraction {
+    __int128 top, bottom;
+};
+
+/* count * factor * weight_ppm / per, rounded; unknown if that does not fit. */
+static int64_t times(struct fraction count, int64_t factor, int64_t weight_ppm, int64_t per)
+{
+    __int128 top, bottom = count.bottom * per;
+    if (__builtin_mul_overflow(count.top, (__int128)factor * weight_ppm, &top) || top / bottom >= INT64_MAX)
+        return JT_UNKNOWN;
+    return (int64_t)(top / bottom) + (top % bottom * 2 >= bottom);
+}
+
+static int64_t millionths(struct fraction count)
+{
+    return times(count, 1, JT_MILLION, 1);
+}
+
+static int64_t weighted_us(struct fraction count, int64_t elapsed_ms, int64_t weight_ppm)
+{
+    return times(count, elapsed_ms, weight_ppm, JT_SECOND);
+}
+
+static struct fraction larger(struct fraction a, struct fraction b)
+{
+    return millionths(b) > millionths(a) ? b : a;
+}
+
+/* `share` is the part's nodes over the run's. */
+static struct fraction billed_cores(const struct jt_class *class, const struct jt_sched_record *run,
+                                    struct fraction share, struct fraction cores, struct fraction gpus)
+{
+    if (class->basis == JT_BASIS_CORES)
+        return cores;
+    __int128 all_cores = share.top * class->node_cores;
+    if (class->basis == JT_BASIS_NODE)
+        return (struct fraction){ all_cores, 1 };
+    if (run->gpus > 0 && class->node_gpus > 0)
+        cores = larger(cores, (struct fraction){ gpus.top * class->node_cores, gpus.bottom * class->node_gpus });
+    if (run->memory_bytes > 0 && class->node_memory_bytes > 0)
+        cores = larger(cores, (struct fraction){ all_cores * (run->memory_bytes / JT_MIB),
+                                                 share.bottom * (class->node_memory_bytes / JT_MIB) });
+    return cores;
+}
+
+static bool has_gpus(const struct jt_class *class)
+{
+    return class->node_gpus > 0 || class->gpu_weight_ppm > 0;
+}
+
+/* gpu_nodes is how many of the run's nodes are known to have GPUs. If there are any, its GPUs are on those. */
+static void price(struct jt_part *part, const struct jt_class *class, const struct jt_sched_record *run,
+                  int64_t nodes, int64_t all_nodes, int64_t gpu_nodes)
+{
+    jt_fields_init(jt_part_fields, part);
+    part->class_name = jt_strdup(class->name);
+    part->basis = jt_strdup(jt_basis_names[class->basis]);
+    part->nodes = nodes;
+    part->weight_ppm = class->weight_ppm;
+    part->gpu_weight_ppm = class->gpu_weight_ppm;
+    part->threads_per_core = class->threads_per_core;
+    part->waived = run->state && jt_strings_find(&class->free_states, run->state);
+    if (!jt_known(run->cpus))
+        return;
+    part->walltime_ms = class->by_walltime ? run->walltime_ms : JT_UNKNOWN;
+    int64_t elapsed_ms = jt_or(part->walltime_ms, run->elapsed_ms);
+    struct fraction cpus = { (__int128)run->cpus * nodes, all_nodes };
+    struct fraction gpus = { (__int128)jt_or(run->gpus, 0) * (!gpu_nodes || has_gpus(class) ? nodes : 0),
+                             gpu_nodes ? gpu_nodes : all_nodes };
+    struct fraction cores = { cpus.top, cpus.bottom * jt_or(class->threads_per_core, 1) };
+    struct fraction billed = billed_cores(class, run, (struct fraction){ nodes, all_nodes }, cores, gpus);
+    part->cpus_ppm = millionths(cpus);
+    part->gpus_ppm = millionths(gpus);
+    part->cores_ppm = millionths(cores);
+    part->billed_cores_ppm = millionths(billed);
+    part->core_us = weighted_us(cores, elapsed_ms, JT_MILLION);
+    int64_t for_cores = weighted_us(billed, elapsed_ms, class->weight_ppm);
+    int64_t for_gpus = weighted_us(gpus, elapsed_ms, class->gpu_weight_ppm);
+    if (jt_known(for_cores) && jt_known(for_gpus))
+        part->charged_us = part->waived ? 0 : jt_add(for_cores, for_gpus);
+}
+
+void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *run, const struct jt_strings *hosts,
+                        const struct jt_rates *rates, size_t *part_of_host)
+{
+    struct group {
+        const struct jt_class *class;
+        int64_t nodes;
+    } *groups = jt_alloc(rates->count, sizeof *groups);
+    size_t count = 0;
+    int64_t all_nodes = hosts->count ? (int64_t)hosts->count : jt_max(run->nodes, 1);
+    if (!hosts->count)
+        groups[count++] = (struct group){ jt_classify(rates, run, ""), all_nodes };
+    for (size_t h = 0; h < hosts->count; h++) {
+        const struct jt_class *class = jt_classify(rates, run, hosts->items[h]);
+        size_t g = 0;
+        while (g < count && groups[g].class != class)
+            g++;
+        count += g == count;
+        groups[g] = (struct group){ class, groups[g].nodes + 1 };
+        if (part_of_host)
+            part_of_host[h] = g;
+    }
+    *charge = (struct jt_charge){ .rate_version = rates->version };
+    bool known = true;
+    int64_t gpu_nodes = 0;
+    for (size_t g = 0; g < count; g++)
+        gpu_nodes += has_gpus(groups[g].class) ? groups[g].nodes : 0;
+    for (size_t g = 0; g < count; g++) {
+        struct jt_part *part = JT_PUSH(charge->parts, charge->part_count);
+        price(part, groups[g].class, run, groups[g].nodes, all_nodes, gpu_nodes);
+        known &= jt_known(part->core_us) && jt_known(part->charged_us);
+        charge->core_us = known ? jt_add(charge->core_us, part->core_us) : JT_UNKNOWN;
+        charge->charged_us = known ? jt_add(charge->charged_us, part->charged_us) : JT_UNKNOWN;
+    }
+    free(groups);
+}
+
+void jt_charge_free(struct jt_charge *charge)
+{
+    for (size_t i = 0; i < charge->part_count; i++)
+        jt_fields_free(jt_part_fields, &charge->parts[i]);
+    free(charge->parts);
+    *charge = (struct jt_charge){ 0 };
+}

@@ -1,0 +1,33 @@
+/* charge.h: what a run costs. Amounts are whole millionths of a core-second, rounded once per part. */
+#pragma once
+
+#include "model/charge/rates.h"
+#include "model/run/sched_record.h"
+
+#define JT_US_PER_HOUR 3.6e9
+
+/* The run's nodes of one class. */
+struct jt_part {
+    char *class_name, *basis;
+    int64_t nodes;
+    int64_t weight_ppm, gpu_weight_ppm;
+    int64_t threads_per_core; /* unknown if the class does not set it; then it counts as 1 */
+    int64_t cpus_ppm, cores_ppm, gpus_ppm;
+    int64_t billed_cores_ppm; /* differs from cores_ppm on the dominant and node bases */
+    int64_t core_us, charged_us;
+    int64_t walltime_ms; /* known if the class charges by it, and not by the run's elapsed time */
+    bool waived;         /* the run's state is one of the class's free_states */
+};
+extern const struct jt_field jt_part_fields[];
+
+struct jt_charge {
+    int64_t rate_version;
+    int64_t core_us, charged_us; /* unknown if the run's CPU count is */
+    struct jt_part *parts;
+    size_t part_count;
+};
+
+/* hosts are the run's, and may be none. If part_of_host is not NULL, it receives each host's part number. */
+void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *run, const struct jt_strings *hosts,
+                        const struct jt_rates *rates, size_t *part_of_host);
+void jt_charge_free(struct jt_charge *charge);

@@ -1,0 +1,59 @@
+/* rates.h: classes of nodes and their prices, read from a rates file. docs/charging.md has the format. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+enum jt_match_key {
+    JT_MATCH_HOSTS,
+    JT_MATCH_PARTITIONS,
+    JT_MATCH_GPU_TYPES,
+    JT_MATCH_CONSTRAINTS,
+    JT_MATCH_QOS,
+    JT_MATCH_ACCOUNTS,
+    JT_MATCH_RESERVATIONS,
+    JT_MATCH_KEY_COUNT
+};
+extern const char *const jt_match_keys[JT_MATCH_KEY_COUNT]; /* as in the file */
+
+enum jt_basis { JT_BASIS_CORES, JT_BASIS_DOMINANT, JT_BASIS_NODE, JT_BASIS_COUNT };
+extern const char *const jt_basis_names[JT_BASIS_COUNT];
+
+struct jt_class {
+    char *name;
+    bool built_in;
+    char *cluster;                               /* NULL for any */
+    char *match_text[JT_MATCH_KEY_COUNT];        /* as written */
+    struct jt_strings match[JT_MATCH_KEY_COUNT]; /* patterns; for hosts, only those with a * */
+    struct jt_strings hosts;                     /* sorted */
+    struct jt_strings free_states;               /* sorted, in lower case */
+    int64_t weight_ppm, gpu_weight_ppm;
+    int64_t threads_per_core; /* may be unknown */
+    enum jt_basis basis;
+    bool by_walltime;                                 /* where PBS gives one, in place of the elapsed time */
+    int64_t node_cores, node_gpus, node_memory_bytes; /* may be unknown */
+};
+
+/* The first class that matches wins, and the last matches everything. */
+struct jt_rates {
+    int64_t version; /* 0: the built-in classes alone */
+    int64_t valid_from;
+    struct jt_class *classes;
+    size_t count;
+};
+
+/* Every version, and always the built-in one. */
+struct jt_rate_book {
+    struct jt_rates *versions;
+    size_t count;
+};
+
+void jt_rate_book_init(struct jt_rate_book *book);
+/* name is the file's, for messages. On failure the book is unchanged. */
+int jt_rate_book_add(struct jt_rate_book *book, int64_t version, int64_t valid_from, const char *name,
+                     const char *text, struct jt_error *err);
+/* The last version added whose valid_from is at or before that time. */
+const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t time);
+void jt_rate_book_free(struct jt_rate_book *book);

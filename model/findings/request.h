@@ -1,0 +1,62 @@
+/* request.h: right-sizing. From what runs needed to a request that fits them, in their scheduler's syntax.
+ *
+ *     struct jt_request request = jt_request_fitting(first);
+ *     for each other run: jt_request_widen(&request, jt_request_fitting(run));
+ *     char *text = jt_request_text(&request, jt_dialect_of(first), JT_ASK_MEMORY | JT_ASK_TIME);
+ */
+#pragma once
+
+#include "model/run/run.h"
+
+enum jt_dialect {
+    JT_DIALECT_WORDS, /* the scheduler is not known */
+    JT_DIALECT_SLURM,
+    JT_DIALECT_PBS,
+    JT_DIALECT_CONTAINER,
+    JT_DIALECT_WRAPPER, /* the flags of jobtally run */
+};
+enum jt_dialect jt_dialect_of(const struct jt_run *run);
+
+/* Any number may be unknown. */
+struct jt_request {
+    int64_t nodes;
+    int64_t cpus, gpus, memory_bytes; /* per node; CPUs as the scheduler counts them */
+    int64_t time_ms;
+    bool memory_polled; /* the memory rests on the scheduler's polling, which misses spikes: say so */
+};
+
+struct jt_request jt_request_held(const struct jt_run *run);
+/* What would have fitted the run, with margins. Less than it held only where a completed run shows that less will
+ * do, and more where it ran out. The run's nodes need not be loaded, but make the CPU count closer. */
+struct jt_request jt_request_fitting(const struct jt_run *run);
+/* For a run that was stopped by something other than a lack of memory or time: what would have fitted it up to
+ * then. That proves nothing alone, but may widen the request of like runs that completed. Returns false for any
+ * other run. */
+bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *run);
+/* Makes total fit the other too. What either does not know is unknown. */
+void jt_request_widen(struct jt_request *total, struct jt_request other);
+
+enum { JT_ASK_NODES = 1, JT_ASK_CPUS = 2, JT_ASK_GPUS = 4, JT_ASK_MEMORY = 8, JT_ASK_TIME = 16 };
+/* The JT_ASK_ bits of what both know and differ in. */
+unsigned jt_request_changes(const struct jt_request *a, const struct jt_request *b);
+/* One line to paste that sets those resources, and any others that the syntax would reset with them. The caller
+ * frees it. NULL if none of them is known or can be said. */
+char *jt_request_text(const struct jt_request *request, enum jt_dialect dialect, unsigned asks);
+
+/* The pieces of jt_request_fitting. */
+
+/* The highest node's need, swap included. Both are unknown unless every node's memory was seen. */
+struct jt_memory_need {
+    int64_t likely; /* leaves page cache out, and so may miss a spike */
+    int64_t sure;   /* from the kernel's peak; unknown where there is none */
+};
+struct jt_memory_need jt_memory_need_of(const struct jt_run *run);
+bool jt_run_ran_out_of_memory(const struct jt_run *run);
+double jt_run_usable_cores(const struct jt_run *run); /* those that efficiency is measured against; may be NaN */
+/* The CPUs per node, as the scheduler counts them, that the mean load of the busiest node fills. */
+int64_t jt_cpus_enough(const struct jt_run *run);
+/* How long the run's work could take on fewer CPUs, as long as those can carry its mean load. */
+int64_t jt_time_on_fewer_cpus(const struct jt_run *run);
+/* With a margin, and rounded up to a figure that a person would type. */
+int64_t jt_memory_with_margin(int64_t need_bytes);
+int64_t jt_time_with_margin(int64_t need_ms);

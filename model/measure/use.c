@@ -1,0 +1,95 @@
+#include "model/measure/use.h"
+
+#include "lib/base/number.h"
+#include "lib/base/units.h"
+
+#define FIELD(member) JT_FIELD(jt_use, member, COUNT)
+const struct jt_field jt_use_fields[] = {
+    FIELD(cpu_used_us),
+    FIELD(cpu_capped_us),
+    FIELD(cpu_available_us),
+    JT_FIELD(jt_use, cpu_partial, FLAG),
+    FIELD(memory_peak_bytes),
+    FIELD(memory_node_peak_bytes),
+    FIELD(memory_bound_bytes),
+    FIELD(memory_cache_peak_bytes),
+    JT_FIELD(jt_use, memory_partial, FLAG),
+    JT_FIELD(jt_use, cpu_stated, FLAG),
+    JT_FIELD(jt_use, memory_stated, FLAG),
+    FIELD(gpus_measured),
+    FIELD(gpus_idle),
+    FIELD(gpu_load_ppm),
+    FIELD(gpu_memory_peak_bytes),
+    FIELD(io_read_bytes),
+    FIELD(io_write_bytes),
+    FIELD(io_syscall_read_bytes),
+    FIELD(io_syscall_write_bytes),
+    FIELD(energy_mj),
+    FIELD(covered_ms),
+    FIELD(held_ms),
+    { 0 },
+};
+
+#define ADD(member) total->member = jt_add(total->member, part->member)
+#define KEEP_HIGHER(member) total->member = jt_max(total->member, part->member)
+
+void jt_use_add(struct jt_use *total, const struct jt_use *part)
+{
+    ADD(cpu_used_us);
+    ADD(cpu_capped_us);
+    ADD(cpu_available_us);
+    total->cpu_partial |= part->cpu_partial;
+    KEEP_HIGHER(memory_peak_bytes);
+    KEEP_HIGHER(memory_node_peak_bytes);
+    KEEP_HIGHER(memory_bound_bytes);
+    KEEP_HIGHER(memory_cache_peak_bytes);
+    total->memory_partial |= part->memory_partial;
+    total->cpu_stated |= part->cpu_stated;
+    total->memory_stated |= part->memory_stated;
+    ADD(gpus_measured);
+    ADD(gpus_idle);
+    ADD(gpu_load_ppm);
+    KEEP_HIGHER(gpu_memory_peak_bytes);
+    ADD(io_read_bytes);
+    ADD(io_write_bytes);
+    ADD(io_syscall_read_bytes);
+    ADD(io_syscall_write_bytes);
+    ADD(energy_mj);
+    ADD(covered_ms);
+    ADD(held_ms);
+}
+
+double jt_use_cpu_efficiency(const struct jt_use *use)
+{
+    return jt_ratio(use->cpu_capped_us, use->cpu_available_us);
+}
+
+double jt_use_gpu_utilization(const struct jt_use *use)
+{
+    return jt_ratio(use->gpu_load_ppm, use->gpus_measured) / (double)JT_MILLION;
+}
+
+double jt_use_coverage(const struct jt_use *use)
+{
+    return jt_ratio(use->covered_ms, use->held_ms);
+}
+
+struct jt_weights jt_use_weights(const struct jt_use *use, int64_t elapsed_ms, int64_t memory_held_bytes)
+{
+    bool measured = jt_known(use->memory_peak_bytes) && !use->memory_partial;
+    int64_t held = measured ? jt_or(jt_scale(memory_held_bytes, elapsed_ms, JT_MIB), 0) : 0;
+    return (struct jt_weights){
+        .gpu_busy_us = jt_or(jt_scale(use->gpu_load_ppm, elapsed_ms, JT_SECOND), 0),
+        .gpu_measured_us = jt_or(jt_scale(use->gpus_measured, elapsed_ms * 1000, 1), 0),
+        .memory_used_mib_ms = jt_min(jt_scale(use->memory_peak_bytes, elapsed_ms, JT_MIB), held),
+        .memory_held_mib_ms = held,
+    };
+}
+
+void jt_weights_add(struct jt_weights *total, const struct jt_weights *part)
+{
+    ADD(gpu_busy_us);
+    ADD(gpu_measured_us);
+    ADD(memory_used_mib_ms);
+    ADD(memory_held_mib_ms);
+}

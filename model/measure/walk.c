@@ -1,0 +1,229 @@
+#include "model/measure/walk.h"
+
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
+
+#define DEVICES_MAX 256
+#define MEAN_SAMPLES_LEAST 3
+#define MEAN_GAP_INTERVALS 7 /* a job with many processes has them read at every sixth sample */
+
+static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
+{
+    return a->length == b->length && (!a->length || memcmp(a->address, b->address, a->length) == 0);
+}
+
+static bool same_gpu(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
+{
+    return a->number == b->number && same_address(a, b);
+}
+
+static bool is_per_gpu(unsigned metric)
+{
+    return (metric >= JT_GPU_BUSY && metric <= JT_GPU_ENERGY) ||
+           (metric >= JT_GPU_MEMORY_BUSY && metric <= JT_GPU_THROTTLED);
+}
+
+/* By device number. Returns how many. */
+static unsigned names_in(const struct jt_observation *o, struct jt_gpu_name names[DEVICES_MAX])
+{
+    unsigned count = 0;
+    for (const char *list = o->facts.gpu_addresses; list && *list && count < DEVICES_MAX; count++) {
+        size_t length = strcspn(list, ",");
+        names[count] = (struct jt_gpu_name){ length ? list : NULL, length, length ? 0 : count };
+        for (unsigned i = 0; length && i < count; i++)
+            names[count].number += same_address(&names[i], &names[count]);
+        list += length + (list[length] == ',');
+    }
+    for (size_t c = 0; c < o->series.count; c++)
+        for (;
+             is_per_gpu(o->series.columns[c].metric) && count <= o->series.columns[c].device && count < DEVICES_MAX;
+             count++)
+            names[count] = (struct jt_gpu_name){ .number = count };
+    return count;
+}
+
+struct jt_gpu_name *jt_gpu_names(const struct jt_slices *slices, size_t *count)
+{
+    struct jt_gpu_name *distinct = NULL, names[DEVICES_MAX];
+    *count = 0;
+    for (size_t s = 0; s < slices->count; s++)
+        for (unsigned i = 0, here = names_in(slices->items[s].observation, names); i < here; i++) {
+            size_t place = 0;
+            while (place < *count && !same_gpu(&distinct[place], &names[i]))
+                place++;
+            if (place == *count && *count < DEVICES_MAX)
+                *JT_PUSH(distinct, *count) = names[i];
+        }
+    return distinct;
+}
+
+static const struct jt_column *column_in(const struct jt_observation *o, const struct jt_walk *walk)
+{
+    if (!walk->gpu)
+        return jt_series_peek(&o->series, walk->metric, walk->device);
+    struct jt_gpu_name names[DEVICES_MAX];
+    for (unsigned i = 0, count = names_in(o, names); i < count; i++)
+        if (same_gpu(&names[i], walk->gpu))
+            return jt_series_peek(&o->series, walk->metric, i);
+    return NULL;
+}
+
+static int64_t last_at(const struct jt_column *column)
+{
+    return column->points ? column->points[column->count - 1].at : column->last_at;
+}
+
+bool jt_walk_skim(struct jt_walk *walk)
+{
+    while (walk->next < walk->slices->count) {
+        const struct jt_slice *slice = &walk->slices->items[walk->next++];
+        const struct jt_column *column = column_in(slice->observation, walk);
+        if (!column)
+            continue;
+        int64_t from = slice->from, to = jt_min(slice->to, last_at(column));
+        if ((walk->once || walk->gpu) && walk->observation &&
+            strcmp(walk->observation->subject.host, slice->observation->subject.host) == 0)
+            from = jt_max(from, walk->to);
+        walk->observation = slice->observation;
+        walk->column = column;
+        walk->from = from;
+        walk->to = jt_max(to, from);
+        return true;
+    }
+    return false;
+}
+
+bool jt_walk_next(struct jt_walk *walk)
+{
+    return jt_walk_skim(walk) &&
+           jt_series_find(&walk->observation->series, walk->column->metric, walk->column->device);
+}
+
+/* Counters never fall within an observation, so a lower reading is one that missed something. */
+int64_t jt_counter_at(const struct jt_column *column, int64_t at)
+{
+    int64_t value = 0;
+    for (size_t i = 0; i < column->count; i++) {
+        const struct jt_point *point = &column->points[i];
+        int64_t next = jt_max(value, point->value);
+        if (point->at > at)
+            return i ? value + jt_scale(next - value, at - point[-1].at, point->at - point[-1].at) : 0;
+        value = next;
+    }
+    return value;
+}
+
+/* Whether the column's highest value is known, and lies in the walk's present stretch. */
+static bool holds_highest(const struct jt_walk *walk, const struct jt_column *column)
+{
+    return walk->observation->series.source && jt_known(column->highest) && !jt_known(walk->from) &&
+           walk->to >= column->last_at;
+}
+
+int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter)
+{
+    if (holds_highest(walk, counter))
+        return counter->highest;
+    counter = jt_series_find(&walk->observation->series, counter->metric, counter->device);
+    return jt_counter_at(counter, walk->to) - jt_counter_at(counter, walk->from);
+}
+
+int64_t jt_walk_count(struct jt_walk walk)
+{
+    int64_t total = JT_UNKNOWN;
+    while (jt_walk_skim(&walk))
+        total = jt_add(total, jt_walk_rise(&walk, walk.column));
+    return total;
+}
+
+int64_t jt_walk_length(struct jt_walk walk)
+{
+    int64_t total = JT_UNKNOWN;
+    while (jt_walk_skim(&walk))
+        total = jt_add(total, jt_max(walk.to - jt_max(walk.from, walk.observation->first_at), 0));
+    return total;
+}
+
+int64_t jt_walk_peak(struct jt_walk walk)
+{
+    struct jt_walk only = walk;
+    if (walk.slices->count == 1 && jt_walk_skim(&only) && holds_highest(&only, only.column))
+        return only.column->highest;
+    struct jt_timeline timeline = { 0 };
+    jt_walk_levels(walk, &timeline);
+    return jt_timeline_finish(&timeline, INT64_MAX).peak;
+}
+
+/* The time for which a sample of a gauge stands. Returns false if that is none of the walk's. */
+static inline bool stands_for(const struct jt_walk *walk, size_t place, int64_t *from, int64_t *to)
+{
+    const struct jt_point *point = &walk->column->points[place];
+    *from = jt_max(place ? point[-1].at : point->at - 1, walk->from);
+    *to = point->at < walk->to ? point->at : walk->to;
+    return *from < walk->to;
+}
+
+void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    int64_t from, to;
+    while (jt_walk_next(&walk))
+        for (size_t i = jt_column_place(walk.column, walk.from);
+             i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+            jt_timeline_add(timeline, from, to, walk.column->points[i].value);
+}
+
+/* With a known `above`, only whether the rate is over that. */
+static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
+{
+    while (jt_walk_next(&walk)) {
+        int64_t value = walk.column->points[0].value;
+        for (size_t i = 1; i < walk.column->count; i++) {
+            const struct jt_point *point = &walk.column->points[i];
+            int64_t step = jt_max(point->value - value, 0), length = point->at - point[-1].at;
+            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), point->at < walk.to ? point->at : walk.to,
+                            jt_known(above) ? jt_is_active(step, length, above)
+                                            : jt_scale(step, JT_SECOND, length));
+            value += step;
+        }
+    }
+}
+
+void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
+{
+    add_rates(walk, JT_UNKNOWN, timeline);
+}
+
+void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline)
+{
+    add_rates(walk, per_second, timeline);
+}
+
+double jt_walk_mean(struct jt_walk walk)
+{
+    /* A sample says little of a long gap before it, and a thinned spool keeps only the highest. */
+    int64_t longest = 0, first = INT64_MAX, last = 0;
+    for (const struct jt_slice *s = walk.slices->items; s < walk.slices->items + walk.slices->count; s++) {
+        int64_t interval = jt_or(s->observation->facts.interval_ms, 10 * JT_SECOND);
+        longest = jt_max(longest, jt_scale(interval, MEAN_GAP_INTERVALS, 1));
+        first = jt_min(first, jt_max(s->from, s->observation->first_at));
+        last = jt_max(last, jt_min(s->to, s->observation->last_at));
+    }
+    struct jt_timeline sampled = { 0 };
+    size_t samples = 0;
+    double area = 0;
+    int64_t from, to;
+    while (jt_walk_next(&walk))
+        for (size_t i = jt_column_place(walk.column, walk.from);
+             i < walk.column->count && stands_for(&walk, i, &from, &to); i++)
+            if (from < to && to - from <= longest) {
+                jt_timeline_add(&sampled, from, to, 0);
+                area += (double)walk.column->points[i].value * (double)(to - from);
+                samples++;
+            }
+    int64_t length = jt_timeline_finish(&sampled, 0).length;
+    return samples >= MEAN_SAMPLES_LEAST && length >= (last - first) / 2 ? area / (double)length
+                                                                         : __builtin_nan("");
+}

@@ -1,0 +1,57 @@
+/* walk.h: reads one metric out of a run's slices, which are ordered by host and then by time. */
+#pragma once
+
+#include "model/measure/observation.h"
+#include "model/measure/timeline.h"
+#include "record/metrics.h"
+
+/* A GPU of one host. Ranks may list it in different places, so its address names it where there is one. */
+struct jt_gpu_name {
+    const char *address; /* borrowed, and not NUL-terminated; NULL if unknown */
+    size_t length;
+    unsigned number; /* with an address, which of the partitions that share it; otherwise the device number */
+};
+/* The distinct GPUs of one host's slices. The caller frees the result. */
+struct jt_gpu_name *jt_gpu_names(const struct jt_slices *host_slices, size_t *count);
+
+/* Fill in the first group; jt_walk_next sets the second for each slice that has the column. */
+struct jt_walk {
+    const struct jt_slices *slices;
+    enum jt_metric metric;
+    unsigned device;
+    const struct jt_gpu_name *gpu; /* instead of device; implies `once` */
+    bool once; /* every rank on a host sees the same thing, so time that they share counts once */
+
+    const struct jt_observation *observation;
+    const struct jt_column *column;
+    int64_t from, to;
+    size_t next;
+};
+#define JT_WALK(of, which, ...) ((struct jt_walk){ .slices = (of), .metric = (which), __VA_ARGS__ })
+bool jt_walk_next(struct jt_walk *walk);
+bool jt_walk_skim(struct jt_walk *walk); /* the same, but the column may come without its points */
+/* How much a counter of the walk's present observation rose in the walk's present stretch. */
+int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter);
+
+/* A counter's value at a moment, in a straight line between samples. */
+int64_t jt_counter_at(const struct jt_column *column, int64_t at);
+
+/* These are unknown if no slice has the column. */
+int64_t jt_walk_count(struct jt_walk walk);  /* how much a counter rose */
+int64_t jt_walk_length(struct jt_walk walk); /* of the time in which it did */
+int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices */
+/* Adds a gauge's levels, each for the time since the sample before; or a counter's rise per second. */
+void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
+void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
+/* The rates that findings tell work from rest by. Downsampling keeps each interval on its side of them. */
+#define JT_ACTIVE_US_PER_SECOND 20000 /* of a core or a GPU */
+#define JT_ACTIVE_BYTES_PER_SECOND 102400
+#define JT_GPU_BUSY_US_PER_SECOND 5000 /* less in one interval is a driver's housekeeping */
+static inline bool jt_is_active(int64_t rise, int64_t length_ms, int64_t per_second)
+{
+    return (__int128)rise * 1000 + length_ms / 2 >= (__int128)(per_second + 1) * length_ms;
+}
+/* Adds 1 where a counter rose by more than that in a second, and 0 where it did not. */
+void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline);
+/* Over time, of a gauge's sum over the slices. NaN if its samples are few, or span under half the time. */
+double jt_walk_mean(struct jt_walk walk);

@@ -1,0 +1,129 @@
+#include "model/run/days.h"
+
+#include "lib/base/number.h"
+#include "model/charge/calendar.h"
+
+#define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind)
+const struct jt_field jt_run_day_fields[] = {
+    FIELD(cluster, TEXT),
+    FIELD(raw_id, TEXT),
+    FIELD(owner, TEXT),
+    FIELD(ordinal, COUNT),
+    FIELD(part, COUNT),
+    FIELD(day, DAY),
+    FIELD(class, TEXT),
+    FIELD(user, TEXT),
+    FIELD(account, TEXT),
+    FIELD(partition, TEXT),
+    FIELD(state, TEXT),
+    FIELD(booked, FLAG),
+    FIELD(provisional, FLAG),
+    FIELD(runs, COUNT),
+    FIELD(wait_ms, COUNT),
+    FIELD(cpu_ms, COUNT),
+    FIELD(gpu_ms, COUNT),
+    FIELD(core_us, COUNT),
+    FIELD(charged_us, COUNT),
+    FIELD(cpu_capped_us, COUNT),
+    FIELD(cpu_available_us, COUNT),
+    FIELD(gpu_busy_us, COUNT),
+    FIELD(gpu_measured_us, COUNT),
+    FIELD(memory_used_mib_ms, COUNT),
+    FIELD(memory_held_mib_ms, COUNT),
+    FIELD(covered_core_us, COUNT),
+    FIELD(wasted_us, COUNT),
+    { 0 },
+};
+
+/* Differences of rounded running totals add up to the whole exactly; rounded shares would not. */
+static int64_t share(int64_t value, int64_t from, int64_t to, int64_t whole)
+{
+    if (!jt_known(value) || whole == 0)
+        return value;
+    return jt_scale(value, to, whole) - jt_scale(value, from, whole);
+}
+
+/* whole has one part's amounts, which are the members from cpu_ms on. */
+static void split(const struct jt_run_day *whole, const struct jt_sched_record *record, GTimeZone *zone,
+                  jt_day_visitor *visit, void *context)
+{
+    int64_t start = record->started_at, end = jt_max(jt_or(record->ended_at, start + record->elapsed_ms), start);
+    int64_t from = start;
+    do {
+        struct jt_run_day row = *whole;
+        row.day = jt_local_day(zone, from);
+        int64_t to = jt_local_day(zone, end) == row.day ? end : jt_min(jt_day_start(zone, row.day + 1), end);
+        row.runs = to == end && row.part == 0;
+        bool waited = row.runs && jt_known(record->submitted_at) && record->submitted_at <= start;
+        row.wait_ms = waited ? start - record->submitted_at : JT_UNKNOWN;
+        for (const struct jt_field *field = jt_run_day_fields; field->name; field++)
+            if (field->offset >= offsetof(struct jt_run_day, cpu_ms)) {
+                int64_t *amount = (int64_t *)((char *)&row + field->offset);
+                *amount = share(*amount, from - start, to - start, end - start);
+            }
+        visit(context, &row);
+        from = to;
+    } while (from < end);
+}
+
+void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor *visit, void *context)
+{
+    if (!jt_known(run->charge.charged_us))
+        return;
+    int64_t all_nodes = 0, before = 0, elapsed = run->record.elapsed_ms;
+    bool stated = run->use.cpu_stated; /* one total, which says nothing of single nodes */
+    struct jt_weights weights = jt_use_weights(&run->use, elapsed, run->record.memory_bytes);
+    for (size_t p = 0; p < run->charge.part_count; p++)
+        all_nodes += run->charge.parts[p].nodes;
+    for (size_t p = 0; p < run->charge.part_count; p++) {
+        const struct jt_part *part = &run->charge.parts[p];
+        struct jt_use own; /* of this part's nodes */
+        jt_fields_init(jt_use_fields, &own);
+        for (size_t n = 0; n < run->node_count; n++)
+            if (run->nodes[n].part == (int64_t)p)
+                jt_use_add(&own, &run->nodes[n].use);
+        struct jt_weights own_weights = jt_use_weights(&own, elapsed, JT_UNKNOWN);
+#define BY_NODES(value) share(value, before, before + part->nodes, all_nodes)
+        const struct jt_run_day whole = {
+            .cluster = run->record.cluster,
+            .raw_id = run->record.raw_id,
+            .owner = run->owner,
+            .user = run->record.user,
+            .account = run->record.account,
+            .partition = run->record.partition,
+            .state = run->record.state,
+            .booked = run->booked,
+            .provisional = run->provisional,
+            .ordinal = run->ordinal,
+            .part = (int64_t)p,
+            .class = part->class_name,
+            .cpu_ms = BY_NODES(jt_or(jt_scale(run->record.cpus, elapsed, 1), 0)),
+            .gpu_ms = BY_NODES(jt_or(jt_scale(run->record.gpus, elapsed, 1), 0)),
+            .core_us = part->core_us,
+            .charged_us = part->charged_us,
+            .cpu_capped_us = jt_or(stated ? BY_NODES(run->use.cpu_capped_us) : own.cpu_capped_us, 0),
+            .cpu_available_us = jt_or(stated ? BY_NODES(run->use.cpu_available_us) : own.cpu_available_us, 0),
+            .gpu_busy_us = own_weights.gpu_busy_us,
+            .gpu_measured_us = own_weights.gpu_measured_us,
+            .memory_used_mib_ms = BY_NODES(weights.memory_used_mib_ms),
+            .memory_held_mib_ms = BY_NODES(weights.memory_held_mib_ms),
+            .covered_core_us =
+                stated ? part->core_us : jt_or(jt_scale(part->core_us, own.covered_ms, own.held_ms), 0),
+            .wasted_us = share(jt_run_wasted_us(run), 0, part->charged_us, run->charge.charged_us),
+        };
+        split(&whole, &run->record, zone, visit, context);
+        before += part->nodes;
+    }
+}
+
+static void append_day(void *rows, const struct jt_run_day *day)
+{
+    json_array_append_new(rows, jt_fields_to_json(jt_run_day_fields, day, json_object()));
+}
+
+json_t *jt_run_days(const struct jt_run *run, GTimeZone *zone)
+{
+    json_t *rows = json_array();
+    jt_run_visit_days(run, zone, append_day, rows);
+    return rows;
+}

@@ -1,0 +1,193 @@
+#include "model/run/derive.h"
+
+#include <stdlib.h>
+
+#include "lib/base/hostlist.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
+#include "model/findings/findings.h"
+#include "model/measure/measure.h"
+#include "model/run/infer.h"
+#include "model/run/match.h"
+#include "model/run/stated_use.h"
+
+/* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
+#define REQUEUE_WITHIN (10 * JT_MINUTE)
+/* Samples of a running job are on their way for about this long. */
+#define IN_TRANSIT (2 * JT_MINUTE)
+
+static struct jt_stay stay_of(const struct jt_sched_record *record, const struct jt_slices *slices)
+{
+    struct jt_stay stay = { .from = record->started_at, .to = record->started_at + record->elapsed_ms };
+    if (jt_known(record->ended_at)) {
+        stay.suspended_ms = jt_max(record->ended_at - stay.to, 0);
+        stay.to = jt_max(record->ended_at, stay.from);
+        return stay;
+    }
+    stay.open = true;
+    int64_t last_sample = JT_UNKNOWN;
+    for (size_t i = 0; i < slices->count; i++)
+        last_sample = jt_max(last_sample, jt_min(slices->items[i].observation->last_at, slices->items[i].to));
+    if (last_sample > jt_max(stay.to - IN_TRANSIT, stay.from))
+        stay.to = last_sample;
+    return stay;
+}
+
+/* Where the rates give no threads per core, what the collector saw decides. */
+static int64_t usable_cores_ppm(int64_t cpus_ppm, const struct jt_part *part, const struct jt_holding *seen)
+{
+    if (!jt_known(cpus_ppm))
+        return JT_UNKNOWN;
+    int64_t cores_ppm = cpus_ppm;
+    if (jt_known(part->threads_per_core))
+        cores_ppm = jt_scale(cpus_ppm, 1, part->threads_per_core);
+    else if (seen->cores > 0 && seen->cores * JT_MILLION != cpus_ppm) /* if equal, the scheduler counts cores */
+        cores_ppm = jt_scale(cpus_ppm, jt_min(seen->cores, seen->cpus), seen->cpus);
+    return jt_max(cores_ppm, jt_min(cpus_ppm, JT_MILLION)); /* a lone thread can keep its core busy */
+}
+
+/* The scheduler gives totals. What the nodes saw divides them if it adds up; otherwise they divide evenly. */
+static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, const size_t *part_of_host,
+                          const struct jt_slices *slices)
+{
+    const struct jt_sched_record *record = &run->record;
+    struct jt_stay stay = stay_of(record, slices);
+    struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
+    int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0, cpus_ppm = JT_UNKNOWN;
+    bool inferred = jt_text_equal(record->source, JT_SOURCE_COLLECTOR), quota = false;
+    struct jt_peaks peaks = { 0 };
+    run->detail = slices->count ? jt_detail_new() : NULL;
+    for (size_t h = 0; h < hosts->count; h++) {
+        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
+        seen[h] = jt_infer_holding(&here);
+        cpus = jt_add(cpus, jt_or(seen[h].cpus, INT64_MAX));
+        memory = jt_add(memory, jt_or(seen[h].memory_bytes, INT64_MAX));
+    }
+    for (size_t h = 0; h < hosts->count; h++) {
+        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
+        struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
+        node->host = jt_strdup(hosts->items[h]);
+        node->part = (int64_t)part_of_host[h];
+        node->cpus_ppm =
+            cpus == record->cpus ? seen[h].cpus * JT_MILLION : jt_scale(record->cpus, JT_MILLION, count);
+        node->cores_ppm = usable_cores_ppm(node->cpus_ppm, &run->charge.parts[node->part], &seen[h]);
+        if (inferred && jt_known(node->cpus_ppm)) {
+            quota |= jt_known(seen[h].quota_ppm);
+            node->cpus_ppm = jt_min(node->cpus_ppm, seen[h].quota_ppm);
+            node->cores_ppm = jt_min(node->cores_ppm, seen[h].quota_ppm);
+        }
+        cpus_ppm = jt_add(cpus_ppm, node->cpus_ppm);
+        node->memory_bytes =
+            memory == record->memory_bytes ? seen[h].memory_bytes : jt_scale(record->memory_bytes, 1, count);
+        node->gpus = jt_or(seen[h].gpus, count == 1 || !record->gpus ? record->gpus : JT_UNKNOWN);
+        node->whole_node = seen[h].whole_node && node->cpus_ppm >= jt_or(seen[h].cores, 0) * JT_MILLION;
+        node->detail = jt_measure_node(&node->use, &peaks, &here, node->cores_ppm, &stay);
+        jt_use_add(&run->use, &node->use);
+        jt_detail_add(run->detail, node->detail, false);
+    }
+    if (run->detail) {
+        jt_peaks_finish(&peaks, &run->use);
+        run->detail->counters.quota_cpus_ppm = quota ? cpus_ppm : JT_UNKNOWN;
+    }
+    /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
+    run->use.cpu_partial |= stay.open && !inferred;
+    free(seen);
+}
+
+static void derive_run(struct jt_run *run, const struct jt_sched_record *record, const struct jt_slices *slices,
+                       const char *owner, const struct jt_policy *policy)
+{
+    jt_fields_fill(jt_sched_record_fields, &run->record, record);
+    run->owner = jt_strdup(owner);
+    run->provisional =
+        !jt_known(record->ended_at) || (!*owner && jt_text_equal(record->source, JT_SOURCE_COLLECTOR));
+
+    struct jt_strings hosts = { 0 };
+    struct jt_error checked_before;
+    if (record->hosts)
+        jt_hostlist_expand(record->hosts, &hosts, &checked_before);
+
+    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    jt_charge_work_out(&run->charge, record, &hosts, jt_rate_book_at(policy->rates, record->started_at),
+                       part_of_host);
+    run->booked = jt_run_is_chargeable(run);
+    measure_nodes(run, &hosts, part_of_host, slices);
+    jt_use_what_was_stated(run);
+    run->findings = jt_findings(run, slices, policy);
+    run->findings_version = policy->findings_version ? policy->findings_version : JT_FINDINGS_VERSION;
+    free(part_of_host);
+    jt_strings_free(&hosts);
+}
+
+bool jt_run_implies_its_nodes(const struct jt_run *run)
+{
+    return !run->detail && run->charge.part_count == 1;
+}
+
+int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err)
+{
+    struct jt_strings hosts = { 0 };
+    int result = run->record.hosts ? jt_hostlist_expand(run->record.hosts, &hosts, err) : 0;
+    struct jt_use totals = run->use;
+    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    if (result == 0)
+        measure_nodes(run, &hosts, part_of_host, &(struct jt_slices){ 0 });
+    run->use = totals;
+    free(part_of_host);
+    jt_strings_free(&hosts);
+    return result;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct jt_sched_record *a = &((const struct jt_run *)left)->record,
+                                 *b = &((const struct jt_run *)right)->record;
+    int order = jt_compare(a->started_at, b->started_at);
+    if (!order)
+        order = jt_compare(a->submitted_at, b->submitted_at);
+    return order ? order : jt_fields_compare(jt_sched_record_fields, a, b);
+}
+
+static bool continues(const struct jt_run *before, const struct jt_run *run)
+{
+    const struct jt_sched_record *a = &before->record, *b = &run->record;
+    int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
+    bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
+    bool was_to_go_on = jt_text_equal(a->state, "requeued") || jt_text_equal(a->state, "resizing");
+    return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
+}
+
+static void chain_into_jobs(struct jt_run *runs, size_t count)
+{
+    JT_SORT(runs, count, by_start);
+    for (size_t i = 0; i < count; i++) {
+        struct jt_run *run = &runs[i];
+        run->ordinal = (int64_t)i;
+        run->latest = true;
+        run->job_since = jt_or(run->record.submitted_at, run->record.started_at);
+        if (i && *run->owner) { /* each self run is a job, even if two start in one millisecond */
+            run->job_since = jt_max(run->job_since, run[-1].job_since + 1);
+        } else if (i && (continues(&run[-1], run) || run->job_since <= run[-1].job_since)) {
+            run->job_since = run[-1].job_since;
+            run[-1].latest = false;
+            jt_findings_drop_overrequests(run->findings);
+        }
+    }
+}
+
+size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *statements,
+                      struct jt_observations *observations, const char *owner, const struct jt_policy *policy)
+{
+    struct jt_matches matches;
+    jt_sched_records_merge(statements);
+    jt_observations_finish(observations);
+    jt_match(&matches, statements, observations, owner);
+    size_t count = matches.runs.count, strays = matches.strays;
+    for (size_t i = 0; i < count; i++)
+        derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);
+    if (count)
+        chain_into_jobs(runs->items + runs->count - count, count);
+    jt_matches_free(&matches);
+    return strays;
+}

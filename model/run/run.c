@@ -1,0 +1,102 @@
+#include "model/run/run.h"
+
+#include <stdlib.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+
+const struct jt_field jt_run_fields[] = {
+    JT_FIELD(jt_run, owner, TEXT),
+    JT_FIELD(jt_run, ordinal, COUNT),
+    JT_FIELD(jt_run, job_since, TIME),
+    JT_FIELD(jt_run, latest, FLAG),
+    JT_FIELD(jt_run, booked, FLAG),
+    JT_FIELD(jt_run, provisional, FLAG),
+    JT_FIELD(jt_run, findings_version, COUNT),
+    { 0 },
+};
+const struct jt_field jt_charge_fields[] = {
+    JT_FIELD(jt_charge, rate_version, COUNT),
+    JT_FIELD(jt_charge, core_us, COUNT),
+    JT_FIELD(jt_charge, charged_us, COUNT),
+    { 0 },
+};
+const struct jt_field jt_node_fields[] = {
+    JT_FIELD(jt_node, host, TEXT),       JT_FIELD(jt_node, part, COUNT),
+    JT_FIELD(jt_node, cpus_ppm, COUNT),  JT_FIELD(jt_node, cores_ppm, COUNT),
+    JT_FIELD(jt_node, gpus, COUNT),      JT_FIELD(jt_node, memory_bytes, COUNT),
+    JT_FIELD(jt_node, whole_node, FLAG), { 0 },
+};
+
+const struct jt_piece jt_run_pieces[] = { JT_RUN_PIECES, { 0 } };
+
+struct jt_run *jt_runs_push(struct jt_runs *runs)
+{
+    struct jt_run *run = JT_PUSH(runs->items, runs->count);
+    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
+        jt_fields_init(piece->fields, (char *)run + piece->offset);
+    return run;
+}
+
+void jt_runs_free(struct jt_runs *runs)
+{
+    for (size_t r = 0; r < runs->count; r++) {
+        struct jt_run *run = &runs->items[r];
+        jt_charge_free(&run->charge);
+        for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
+            jt_fields_free(piece->fields, (char *)run + piece->offset);
+        for (size_t i = 0; i < run->node_count; i++) {
+            jt_fields_free(jt_node_fields, &run->nodes[i]);
+            jt_detail_free(run->nodes[i].detail);
+        }
+        jt_detail_free(run->detail);
+        free(run->nodes);
+        json_decref(run->findings);
+    }
+    free(runs->items);
+    *runs = (struct jt_runs){ 0 };
+}
+
+const char *jt_run_scheduler(const struct jt_run *run)
+{
+    const char *source = run->record.source;
+    if (jt_text_equal(source, JT_SOURCE_SACCT) || jt_text_equal(source, JT_SOURCE_JOBCOMP))
+        return "slurm";
+    if (jt_text_equal(source, JT_SOURCE_PBS_LOG) || jt_text_equal(source, JT_SOURCE_QSTAT))
+        return "pbs";
+    return run->detail ? run->detail->scheduler : NULL;
+}
+
+bool jt_part_is_apu(const struct jt_part *part)
+{
+    return jt_text_equal(part->class_name, "apu");
+}
+
+bool jt_run_on_apu(const struct jt_run *run)
+{
+    bool apu = false;
+    for (size_t i = 0; i < run->charge.part_count; i++)
+        apu |= jt_part_is_apu(&run->charge.parts[i]);
+    return apu;
+}
+
+bool jt_run_is_chargeable(const struct jt_run *run)
+{
+    bool ours = *run->owner ? jt_text_equal(run->record.cluster, JT_LOCAL_CLUSTER)
+                            : !jt_text_equal(run->record.source, JT_SOURCE_COLLECTOR);
+    return ours && jt_known(run->record.ended_at) && jt_known(run->charge.charged_us);
+}
+
+/* A GPU job that keeps its GPUs busy wastes nothing by leaving cores idle, and the reverse. So a job with
+ * GPUs that nobody measured has no known waste. */
+int64_t jt_run_wasted_us(const struct jt_run *run)
+{
+    const struct jt_use *use = &run->use;
+    int64_t busy_ppm = jt_scale(use->cpu_capped_us, JT_MILLION, use->cpu_available_us);
+    if (!jt_known(busy_ppm) || jt_max(run->record.gpus, jt_run_on_apu(run)) > jt_or(use->gpus_measured, 0))
+        return JT_UNKNOWN;
+    busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
+    int64_t measured_us =
+        use->cpu_stated ? run->charge.charged_us : jt_scale(run->charge.charged_us, use->covered_ms, use->held_ms);
+    return jt_scale(measured_us, JT_MILLION - busy_ppm, JT_MILLION);
+}

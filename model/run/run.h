@@ -1,0 +1,69 @@
+/* run.h: one execution that held resources, with its charge, use and findings. */
+#pragma once
+
+#include "model/charge/charge.h"
+#include "model/measure/detail.h"
+
+/* Self runs of this cluster enter the ledger: no scheduler charges for them. */
+#define JT_LOCAL_CLUSTER "local"
+
+struct jt_node {
+    char *host;
+    int64_t part; /* which of the charge's parts it is in */
+    int64_t cpus_ppm;
+    int64_t cores_ppm; /* those that efficiency is measured against */
+    int64_t gpus, memory_bytes;
+    bool whole_node;
+    struct jt_use use;
+    struct jt_detail *detail; /* NULL if no collector saw it */
+};
+
+struct jt_run {
+    struct jt_sched_record record;
+    char *owner;       /* of a self run; "" for a scheduler's */
+    int64_t ordinal;   /* its place, by start, among the runs of this raw id */
+    int64_t job_since; /* its job's first submit, or start: tells a requeue from a reused id */
+    bool latest;       /* no later run continues its job */
+    bool provisional;  /* the final record is yet to come */
+    bool booked;       /* it is in the ledger */
+    struct jt_charge charge;
+    struct jt_use use;
+    struct jt_detail *detail; /* NULL if no collector saw it */
+    struct jt_node *nodes;
+    size_t node_count;
+    json_t *findings; /* an array, the most at stake first; may be NULL if there are none */
+    int64_t findings_version;
+};
+
+/* The flat structs that a run is made of. */
+extern const struct jt_field jt_run_fields[], jt_charge_fields[], jt_node_fields[];
+/* clang-format off */
+#define JT_RUN_PIECES \
+    { jt_run_fields, 0 }, \
+    { jt_sched_record_fields, offsetof(struct jt_run, record) }, \
+    { jt_charge_fields, offsetof(struct jt_run, charge) }, \
+    { jt_use_fields, offsetof(struct jt_run, use) }
+/* clang-format on */
+extern const struct jt_piece jt_run_pieces[];
+
+/* Starts as { 0 }. */
+struct jt_runs {
+    struct jt_run *items;
+    size_t count;
+};
+
+struct jt_run *jt_runs_push(struct jt_runs *runs); /* everything unknown */
+void jt_runs_free(struct jt_runs *runs);
+
+/* From a row of the table run as JSON, with "by_node" from a left join if its nodes are wanted. See run_row.h. */
+int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
+
+/* "slurm", "pbs" or "container"; NULL if there is none, or it is not known. */
+const char *jt_run_scheduler(const struct jt_run *run);
+/* Going by its class. It may then use a GPU without having asked for one. */
+bool jt_part_is_apu(const struct jt_part *part);
+bool jt_run_on_apu(const struct jt_run *run); /* on any of its nodes */
+/* Whether the run belongs in the ledger, going by its record and its charge. */
+bool jt_run_is_chargeable(const struct jt_run *run);
+/* The part of the charge that was measured and idle; unknown if that cannot be told. */
+int64_t jt_run_wasted_us(const struct jt_run *run);

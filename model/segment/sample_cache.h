@@ -1,0 +1,32 @@
+/* sample_cache.h: observations whose samples stay packed until a column is asked for, so that a job of any size is
+ * worked out or drawn in little memory, and a column that nobody wants costs nothing.
+ *
+ *     struct jt_sample_cache *cache = jt_sample_cache_new();
+ *     jt_sample_cache_add(cache, &observations, rows of read_records.sql ...);
+ *     jt_observations_finish(&observations);
+ *     ... jt_match, jt_series_find, the walks ...
+ *     jt_sample_cache_check(cache, err);
+ *     jt_observations_free(&observations);
+ *     jt_sample_cache_free(cache);
+ *
+ * A column's points hold until a column of another observation is looked up. Where a downsampled segment and
+ * something else have a value for the same instant, the segment's counts, so that repeats change nothing. */
+#pragma once
+
+#include "model/measure/observation.h"
+
+struct jt_sample_cache;
+
+struct jt_sample_cache *jt_sample_cache_new(void);
+void jt_sample_cache_free(struct jt_sample_cache *cache); /* accepts NULL */
+/* Lets up to 64 MB of chunks stay unpacked, for a reader who waits. */
+void jt_sample_cache_hurry(struct jt_sample_cache *cache);
+
+/* As jt_observations_add_all, but takes segments too, and copies what it keeps. The list must get all of its
+ * samples this way, before any is looked up. */
+int jt_sample_cache_add(struct jt_sample_cache *cache, struct jt_observations *list, const void *bytes, size_t size,
+                        struct jt_error *err);
+/* From now on points hold until jt_series_unload, and threads may use different observations at the same time. */
+void jt_sample_cache_share(struct jt_sample_cache *cache);
+/* Fails if a column that was looked up could not be decoded. What was worked out from it is then wrong. */
+int jt_sample_cache_check(const struct jt_sample_cache *cache, struct jt_error *err);

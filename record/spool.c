@@ -1,0 +1,107 @@
+#include "record/spool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/base/times.h"
+
+int jt_spool_add(int dir, const struct jt_buffer *records, struct jt_error *err)
+{
+    char *name = jt_format("%013" PRId64 "-%016" PRIx64 JT_SPOOL_SUFFIX, jt_now_ms(), jt_random());
+    int result = jt_file_replace(dir, name, records->data, records->size, true, err);
+    free(name);
+    return result;
+}
+
+int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err)
+{
+    struct jt_strings all = { 0 };
+    if (jt_dir_list(dir, ".", false, &all) < 0)
+        return jt_fail_errno(err, "cannot list the spool");
+    for (size_t i = 0; i < all.count; i++)
+        if (jt_text_ends_with(all.items[i], JT_SPOOL_SUFFIX))
+            jt_strings_push(names, jt_strdup(all.items[i]));
+    jt_strings_free(&all);
+    return 0;
+}
+
+int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *owner, struct jt_error *err)
+{
+    struct stat status;
+    int result = 0, fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        result = jt_fail_errno(err, "cannot open %s", name);
+    else if (!S_ISREG(status.st_mode) || (size_t)status.st_size > JT_SPOOL_FILE_MAX)
+        result = jt_fail(err, EINVAL, "%s is not a plain file of at most %zu MiB", name, JT_SPOOL_FILE_MAX >> 20);
+    else if (jt_file_read_fd(fd, JT_SPOOL_FILE_MAX, records) < 0)
+        result = jt_fail_errno(err, "cannot read %s", name);
+    else
+        *owner = status.st_uid;
+    jt_close(fd);
+    return result;
+}
+
+int jt_spool_read_own(int dir, const char *name, struct jt_buffer *records, struct jt_error *err)
+{
+    size_t before = records->size;
+    uid_t owner = 0;
+    int result = jt_spool_read(dir, name, records, &owner, err);
+    if (result == 0 && owner != 0 && owner != geteuid()) {
+        jt_fail(err, EPERM, "%s in the spool belongs to uid %u, who cannot speak for this node", name, owner);
+        result = jt_hint(err, "Remove it, and let only the collector's account write to this spool.");
+    }
+    if (result < 0)
+        records->size = before;
+    return result;
+}
+
+int64_t jt_spool_on_disk(int64_t size)
+{
+    enum { BLOCK = 4096 };
+    return (size + BLOCK - 1) / BLOCK * BLOCK;
+}
+
+int64_t jt_spool_size(int dir)
+{
+    struct jt_strings names = { 0 };
+    struct jt_error shows_when_writing;
+    int64_t bytes = 0;
+    jt_spool_list(dir, &names, &shows_when_writing);
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat status;
+        if (fstatat(dir, names.items[i], &status, 0) == 0)
+            bytes += jt_spool_on_disk(status.st_size);
+    }
+    jt_strings_free(&names);
+    return bytes;
+}
+
+static int is_draft(const struct dirent *entry)
+{
+    return entry->d_name[0] == '.' && jt_text_ends_with(entry->d_name, JT_SPOOL_SUFFIX ".part");
+}
+
+void jt_spool_sweep(int dir)
+{
+    struct dirent **drafts = NULL;
+    for (int i = scandirat(dir, ".", &drafts, is_draft, NULL); i-- > 0; free(drafts[i])) {
+        struct stat status;
+        if (fstatat(dir, drafts[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_mtime < (jt_now_ms() - JT_HOUR) / JT_SECOND)
+            unlinkat(dir, drafts[i]->d_name, 0);
+    }
+    free(drafts);
+}
+
+int jt_spool_remove(int dir, const char *name, struct jt_error *err)
+{
+    return unlinkat(dir, name, 0) < 0 && errno != ENOENT ? jt_fail_errno(err, "cannot remove %s", name) : 0;
+}

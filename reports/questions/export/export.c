@@ -1,0 +1,109 @@
+#include <errno.h>
+#include <strings.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/db/site.h"
+#include "model/charge/calendar.h"
+#include "reports/questions/export/exporting.h"
+
+extern const char jt_sql_export_chosen[], jt_sql_export_runs[], jt_sql_export_runs_with_nodes[];
+
+static const struct jt_export_format formats[] = {
+    { "jsonl", "application/jsonl", jt_write_jsonl },
+    { "xdmod", "text/plain; charset=utf-8", jt_write_xdmod },
+    { "js1", "text/plain; charset=utf-8", jt_write_js1 },
+};
+
+const struct jt_export_format *jt_export_format(const char *name, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_COUNT(formats); i++)
+        if (strcasecmp(name, formats[i].name) == 0)
+            return &formats[i];
+    jt_fail(err, EINVAL, "there is no export format \"%.40s\"", name);
+    jt_hint(err, "Use jsonl, xdmod or js1.");
+    return NULL;
+}
+
+int jt_exporting_visit(struct jt_exporting *exporting, const char *sql, jt_row_visitor *visit, struct jt_error *err)
+{
+    char *query = jt_format("%s%s", jt_sql_export_chosen, sql);
+    int result = jt_rows_visit(exporting->db, query, exporting->choice, visit, exporting, err);
+    free(query);
+    return result;
+}
+
+static int visit_run(void *context, const json_t *row, struct jt_error *err)
+{
+    struct jt_exporting *exporting = context;
+    struct jt_runs runs = { 0 };
+    json_t *rows = json_pack("[O]", row);
+    int result = jt_runs_from_rows(&runs, rows, err) < 0 ? -1 : exporting->write_run(exporting, runs.items, err);
+    json_decref(rows);
+    jt_runs_free(&runs);
+    return result;
+}
+
+int jt_exporting_runs(struct jt_exporting *exporting, bool with_nodes, jt_run_exporter *write, struct jt_error *err)
+{
+    exporting->write_run = write;
+    return jt_exporting_visit(exporting, with_nodes ? jt_sql_export_runs_with_nodes : jt_sql_export_runs, visit_run,
+                              err);
+}
+
+int jt_exporting_send(struct jt_exporting *exporting, struct jt_buffer *line, struct jt_error *err)
+{
+    jt_buffer_puts(line, "\n");
+    exporting->lines++;
+    int result = exporting->sink->write(exporting->sink->context, line->data, line->size, err);
+    jt_buffer_free(line);
+    return result;
+}
+
+void jt_exporting_field(struct jt_buffer *line, const char *text)
+{
+    char *safe = jt_text_printable(text ? text : "");
+    for (const char *at = safe; *at; at++)
+        if (*at == '|')
+            jt_buffer_puts(line, "\\x7c");
+        else
+            jt_buffer_add(line, at, 1);
+    jt_buffer_puts(line, "|");
+    free(safe);
+}
+
+static int64_t export_in_zone(const struct jt_export_format *format, const struct jt_question *q,
+                              const struct jt_sink *sink, struct jt_error *err)
+{
+    struct jt_filter f;
+    if (jt_filter_read(&f, q->parameters, q->zone, err) < 0)
+        return -1;
+    struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f.from), 0));
+    struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f.to), 0));
+    struct jt_exporting exporting = {
+        .db = q->db,
+        .sink = sink,
+        .timezone = g_time_zone_get_identifier(q->zone),
+        .choice = JT_PARAMS(q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition,
+                            f.state, f.finding, f.from[0] ? from.text : NULL, f.to[0] ? to.text : NULL),
+        .whole = true,
+    };
+    for (int i = 0; i < exporting.choice.count; i++)
+        exporting.whole &= !exporting.choice.values[i];
+    return format->write(&exporting, err) < 0 ? -1 : exporting.left_out;
+}
+
+int64_t jt_export(const struct jt_export_format *format, struct jt_db *db, const struct jt_viewer *viewer,
+                  const json_t *parameters, const struct jt_sink *sink, struct jt_error *err)
+{
+    /* Every cursor is read to its end, so the plan that is quickest overall is wanted. */
+    if (jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL cursor_tuple_fraction = 1",
+                     err) < 0)
+        return jt_db_end(db, -1, err);
+    struct jt_question question = { .db = db, .viewer = viewer, .parameters = parameters };
+    question.zone = jt_site_zone(db, err);
+    int64_t left_out = question.zone ? export_in_zone(format, &question, sink, err) : -1;
+    if (question.zone)
+        g_time_zone_unref(question.zone);
+    return jt_db_end(db, left_out < 0 ? -1 : 0, err) < 0 ? -1 : left_out;
+}

@@ -1,0 +1,149 @@
+/* Facts and history as JSON Lines. Runs are not among them: they follow from these. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "lib/base/identity.h"
+#include "lib/base/memory.h"
+#include "lib/base/version.h"
+#include "model/export/dump.h"
+#include "model/export/record_json.h"
+#include "record/spool.h"
+#include "reports/questions/export/exporting.h"
+
+extern const char jt_sql_export_statements[], jt_sql_export_chosen_statements[], jt_sql_export_records[],
+    jt_sql_export_chosen_records[], jt_sql_export_set_aside[];
+
+static int append(const char *bytes, size_t size, void *line)
+{
+    jt_buffer_add(line, bytes, size);
+    return 0;
+}
+
+/* Takes over json. ASCII only, so that no name acts on a terminal or looks like the end of a line. */
+static int send_json(struct jt_exporting *exporting, json_t *json, struct jt_error *err)
+{
+    struct jt_buffer line = { 0 };
+    int result = json_dump_callback(json, append, &line, JSON_COMPACT | JSON_ENSURE_ASCII) < 0
+                     ? jt_fail(err, EIO, "a value cannot be written as JSON")
+                     : jt_exporting_send(exporting, &line, err);
+    jt_buffer_free(&line);
+    json_decref(json);
+    return result;
+}
+
+static int send_line(struct jt_exporting *exporting, const char *type, json_t *data, struct jt_error *err)
+{
+    return send_json(exporting, json_pack("{ss so}", "type", type, "data", data), err);
+}
+
+static int send_head(struct jt_exporting *exporting, struct jt_error *err)
+{
+    return send_json(exporting,
+                     json_pack("{si ss sb ss*}", JT_DUMP_MARK, JT_DUMP_VERSION, "release", JT_VERSION, "whole",
+                               exporting->whole, "timezone", exporting->whole ? exporting->timezone : NULL),
+                     err);
+}
+
+static int send_end(struct jt_exporting *exporting, struct jt_error *err)
+{
+    return send_line(exporting, "end", json_pack("{sI}", "lines", (json_int_t)exporting->lines + 1), err);
+}
+
+static int send_record(struct jt_exporting *exporting, const struct jt_record *record, const char *owner,
+                       struct jt_error *err)
+{
+    json_t *json = jt_record_to_json(record);
+    if (record->subject.self)
+        json_object_set_new(json, "owner", json_string(owner));
+    return send_line(exporting, "record", json, err);
+}
+
+/* The row is a line as it stands. */
+static int visit_line(void *exporting, const json_t *row, struct jt_error *err)
+{
+    return send_json(exporting, json_incref((json_t *)row), err);
+}
+
+static int visit_record(void *exporting, const json_t *row, struct jt_error *err)
+{
+    struct jt_buffer bytes = { 0 };
+    struct jt_record record;
+    jt_base64_decode(jt_row_text(row, "record"), &bytes);
+    /* One that this release cannot read still travels: whoever imports it stores it or sets it aside. */
+    int result = jt_record_read(bytes.data, bytes.size, &record, err) == 0
+                     ? send_record(exporting, &record, jt_row_text(row, "owner"), err)
+                     : send_line(exporting, "record",
+                                 json_pack("{so sO}", "bytes", jt_base64_json(bytes.data, bytes.size), "owner",
+                                           json_object_get(row, "owner")),
+                                 err);
+    jt_buffer_free(&bytes);
+    return result;
+}
+
+static int send_everything(struct jt_exporting *exporting, struct jt_error *err)
+{
+    struct jt_db *db = exporting->db;
+    int result = 0;
+    for (const struct jt_history *history = jt_histories; result == 0 && history->type; history++) {
+        char *sql = jt_format("SELECT json_build_object('type', $1::text, 'data', t) FROM %s t ORDER BY %s",
+                              history->table, history->key);
+        result = jt_rows_visit(db, sql, JT_PARAMS(history->type), visit_line, exporting, err);
+        free(sql);
+    }
+    if (result < 0 || jt_rows_visit(db, jt_sql_export_statements, JT_NO_PARAMS, visit_line, exporting, err) < 0 ||
+        jt_rows_visit(db, jt_sql_export_records, JT_NO_PARAMS, visit_record, exporting, err) < 0)
+        return -1;
+    return jt_rows_visit(db, jt_sql_export_set_aside, JT_NO_PARAMS, visit_line, exporting, err);
+}
+
+static int send_chosen(struct jt_exporting *exporting, struct jt_error *err)
+{
+    if (jt_exporting_visit(exporting, jt_sql_export_chosen_statements, visit_line, err) < 0)
+        return -1;
+    return jt_exporting_visit(exporting, jt_sql_export_chosen_records, visit_record, err);
+}
+
+int jt_write_jsonl(struct jt_exporting *exporting, struct jt_error *err)
+{
+    /* A role that may not read facts hears so before the first line. */
+    if (jt_db_script(exporting->db, "SELECT FROM statement, observation, node_record LIMIT 0", err) < 0 ||
+        send_head(exporting, err) < 0 || (exporting->whole ? send_everything : send_chosen)(exporting, err) < 0)
+        return -1;
+    return send_end(exporting, err);
+}
+
+static int send_file(struct jt_exporting *exporting, const char *path, struct jt_error *err)
+{
+    struct jt_buffer bytes = { 0 };
+    struct jt_record record;
+    uid_t uid;
+    int result = jt_spool_read(AT_FDCWD, path, &bytes, &uid, err);
+    char *owner = result == 0 ? jt_user_name(uid) : NULL;
+    for (size_t at = 0; result == 0 && at < bytes.size; at += record.size) {
+        if (jt_record_read(bytes.data + at, bytes.size - at, &record, err) == 0) {
+            result = send_record(exporting, &record, owner, err);
+            continue;
+        }
+        char *name = jt_text_utf8(path);
+        for (size_t done = 0, size; result == 0 && done < record.size; done += size) {
+            size = MIN(record.size - done, JT_RECORD_MAX);
+            result = send_line(exporting, "record",
+                               json_pack("{so ss ss ss}", "bytes", jt_base64_json(record.bytes + done, size),
+                                         "owner", owner, "file", name, "problem", err->text),
+                               err);
+        }
+        free(name);
+    }
+    free(owner);
+    jt_buffer_free(&bytes);
+    return result;
+}
+
+int jt_export_spool_files(const struct jt_strings *paths, const struct jt_sink *sink, struct jt_error *err)
+{
+    struct jt_exporting exporting = { .sink = sink };
+    int result = send_head(&exporting, err);
+    for (size_t i = 0; result == 0 && i < paths->count; i++)
+        result = send_file(&exporting, paths->items[i], err);
+    return result < 0 ? -1 : send_end(&exporting, err);
+}

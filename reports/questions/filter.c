@@ -1,0 +1,114 @@
+#include "reports/questions/filter.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/typed_date.h"
+#include "lib/base/units.h"
+#include "model/findings/findings.h"
+#include "model/run/states.h"
+#include "reports/render/values.h"
+
+const struct jt_option jt_filter_options[] = {
+    { "user", "NAME", "only this user's" },
+    { "account", "NAME", "only this account's" },
+    { "cluster", "NAME", "only on this cluster" },
+    { "partition", "NAME", "only in this partition" },
+    { "state", "STATE", "only in this state, such as running or failed" },
+    { "finding", "ID", "only with this finding, such as idle_gpu" },
+    { "from", "DATE", "from this day on (YYYY-MM-DD)" },
+    { "to", "DATE", "before this day" },
+    { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
+    { 0 },
+};
+
+static int read_date(const char *name, const char *text, char date[16], struct jt_error *err)
+{
+    int64_t day;
+    if (jt_typed_date(name, text, &day, err) < 0)
+        return -1;
+    g_strlcpy(date, text ? text : "", 16);
+    return 0;
+}
+
+/* Months count from January of the year 0. */
+static void first_of_month(int64_t month, char date[16])
+{
+    snprintf(date, 16, "%04u-%02u-01", (unsigned)(month / 12) % 10000, (unsigned)(month % 12) + 1);
+}
+
+static bool months_of(const char *period, GTimeZone *zone, int64_t *first, int64_t *count)
+{
+    *count = 1;
+    if (strcmp(period, "last-month") == 0) {
+        GDateTime *now = g_date_time_new_now(zone);
+        *first = g_date_time_get_year(now) * 12 + g_date_time_get_month(now) - 2;
+        g_date_time_unref(now);
+        return true;
+    }
+    if (!g_regex_match_simple("^(19|2[0-9])[0-9][0-9](-[Qq][1-4]|-0[1-9]|-1[0-2])?\\z", period, 0, 0))
+        return false;
+    *first = g_ascii_strtoll(period, NULL, 10) * 12;
+    if (!period[4])
+        *count = 12;
+    else if (g_ascii_isalpha(period[5]))
+        *first += (*count = 3) * (jt_parse_count(period + 6) - 1);
+    else
+        *first += jt_parse_count(period + 5) - 1;
+    return true;
+}
+
+static int read_period(struct jt_filter *filter, const char *period, GTimeZone *zone, struct jt_error *err)
+{
+    int64_t first, count;
+    if (filter->from[0] || filter->to[0])
+        return jt_fail(err, EINVAL, "give either a period, or from and to");
+    if (!g_utf8_validate(period, -1, NULL) || !months_of(period, zone, &first, &count)) {
+        jt_fail(err, EINVAL, "\"%.40s\" is not a period", period);
+        return jt_hint(err, "Use a year (2026), a quarter (2026-Q1), a month (2026-03) or last-month.");
+    }
+    first_of_month(first, filter->from);
+    first_of_month(first + count, filter->to);
+    return 0;
+}
+
+int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err)
+{
+    *filter = (struct jt_filter){
+        .user = jt_text_at(parameters, "user"),
+        .account = jt_text_at(parameters, "account"),
+        .cluster = jt_text_at(parameters, "cluster"),
+        .partition = jt_text_at(parameters, "partition"),
+        .finding = jt_text_at(parameters, "finding"),
+    };
+    const char *state = jt_text_at(parameters, "state"), *period = jt_text_at(parameters, "period");
+    if ((state && !(filter->state = jt_state_name(state, err))) ||
+        (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
+        read_date("from", jt_text_at(parameters, "from"), filter->from, err) < 0 ||
+        read_date("to", jt_text_at(parameters, "to"), filter->to, err) < 0 ||
+        (period && read_period(filter, period, zone, err) < 0))
+        return -1;
+    if (!filter->to[0] || strcmp(filter->from, filter->to) < 0)
+        return 0;
+    jt_fail(err, EINVAL, "there is no day from %s and before %s", filter->from, filter->to);
+    return jt_hint(err, "The day given as \"to\" is left out: for one day, give the day after it.");
+}
+
+int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err)
+{
+    size_t length = strlen(text);
+    char *full = jt_format("%s%s", text, length == 10 ? "T23:59:59.999" : length == 16 ? ":00" : "");
+    GDateTime *moment = g_date_time_new_from_iso8601(full, zone);
+    free(full);
+    if (!moment) {
+        jt_fail(err, EINVAL, "\"%.40s\" is not a time", text);
+        jt_hint(err, "Write it as 2026-03-01, 2026-03-01T14:30 or 2026-03-01T14:30:00Z.");
+        return JT_UNKNOWN;
+    }
+    int64_t time = g_date_time_to_unix(moment) * JT_SECOND + (g_date_time_get_microsecond(moment) + 500) / 1000;
+    g_date_time_unref(moment);
+    return time;
+}

@@ -1,0 +1,19 @@
+/* filter.h: the filters that lists and totals share, checked once for the command line and HTTP alike. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+#include "lib/program/options.h"
+
+extern const struct jt_option jt_filter_options[];
+
+struct jt_filter {
+    const char *user, *account, *cluster, *partition, *state, *finding; /* borrowed; NULL for any */
+    char from[16], to[16]; /* YYYY-MM-DD, from inclusive and to exclusive; "" for open */
+};
+
+/* parameters maps names to strings. zone says which month is last month. */
+int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err);
+/* A time with or without a zone, or a day's last moment. JT_UNKNOWN on failure. */
+int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err);

@@ -1,0 +1,58 @@
+#include "reports/questions/query.h"
+
+#include <errno.h>
+
+#include "lib/db/binary.h"
+#include "lib/db/site.h"
+#include "model/run/run_row.h"
+
+bool jt_viewer_is_admin(const struct jt_viewer *viewer)
+{
+    return !viewer->user && !viewer->accounts;
+}
+
+void jt_viewer_free(struct jt_viewer *viewer)
+{
+    free(viewer->user);
+    free(viewer->accounts);
+    free(viewer->name);
+    jt_claim_free(&viewer->claim);
+}
+
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
+               const json_t *parameters, struct jt_error *err)
+{
+    struct jt_question question = { db, viewer, parameters };
+    if (query->zone_only_for && !json_object_get(parameters, query->zone_only_for))
+        return query->answer(&question, err);
+    if (!(question.zone = jt_site_zone(db, err)))
+        return NULL;
+    json_t *document = query->answer(&question, err);
+    g_time_zone_unref(question.zone);
+    return document;
+}
+
+static int unreadable(struct jt_error *err)
+{
+    err->errnum = EIO; /* not the asker's fault */
+    return jt_wrap(err, "a stored run cannot be read");
+}
+
+int jt_runs_from_result(struct jt_runs *runs, const PGresult *result, int place, struct jt_error *err)
+{
+    struct jt_run *run = jt_runs_push(runs);
+    struct jt_run_row row = { *run };
+    bool failed =
+        jt_binary_read(result, place, jt_run_row_pieces, &row, err) < 0 || jt_run_row_unfold(&row, err) < 0;
+    *run = row.run;
+    jt_run_row_free(&row);
+    return failed ? unreadable(err) : 0;
+}
+
+int jt_runs_from_rows(struct jt_runs *runs, const json_t *rows, struct jt_error *err)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (jt_run_from_row(jt_runs_push(runs), json_array_get(rows, i), err) < 0)
+            return unreadable(err);
+    return 0;
+}

@@ -1,0 +1,162 @@
+/* A page as text. Nothing in a page can steer a terminal, so the only escape sequences are the ones here. */
+#include <math.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "reports/render/writers.h"
+
+enum { WIDTH = 80, INDENT = 9, PLAIN_BAR = 20, RICH_BAR = 10, SPARKS = 16 };
+
+struct screen {
+    struct jt_buffer *out;
+    bool rich;
+};
+
+static const char *const colours[] = { "36", "32", "33", "31" }; /* by tone */
+
+static void paint(const struct screen *s, const char *style, const char *text, size_t length)
+{
+    if (s->rich && style && length)
+        jt_buffer_printf(s->out, "\033[%sm%.*s\033[0m", style, (int)length, text);
+    else
+        jt_buffer_add(s->out, text, length);
+}
+
+/* Returns the column that it ends at. */
+static size_t put_label(const struct screen *s, const char *label, const char *style)
+{
+    size_t columns = label ? jt_text_columns(label) : 0, end = columns < INDENT ? INDENT : columns + 1;
+    paint(s, style, label ? label : "", label ? strlen(label) : 0);
+    jt_buffer_printf(s->out, "%*s", (int)(end - columns), "");
+    return end;
+}
+
+/* How many bytes go on a line: up to a space, if there is one. */
+static size_t line_length(const char *text, size_t room)
+{
+    size_t fitting = jt_text_fitting(text, room), space = fitting;
+    while (text[fitting] && space && text[space] != ' ')
+        space--;
+    return space ? space : fitting;
+}
+
+/* Goes on from a column, and ends the line. */
+static void flow(const struct screen *s, size_t column, const char *text, const char *style)
+{
+    do {
+        size_t length = line_length(text, column < WIDTH ? WIDTH - column : 0);
+        paint(s, style, text, length);
+        text += length + strspn(text + length, " ");
+        jt_buffer_printf(s->out, "\n%*s", *text ? INDENT : 0, "");
+        column = INDENT;
+    } while (*text);
+}
+
+static void row(const struct screen *s, const char *label, const char *text, const char *style)
+{
+    if (text)
+        flow(s, put_label(s, label, "1"), text, style);
+}
+
+/* Exactly one line, so that the answer is where a reader and `head` expect it. */
+static void add_lead(const struct screen *s, const struct jt_block *block)
+{
+    size_t room = WIDTH - put_label(s, block->label, "1"), length = strlen(block->text);
+    bool cut = jt_text_columns(block->text) > room;
+    const char *style = block->tone ? colours[block->tone] : NULL;
+    if (cut)
+        length = line_length(block->text, room - 4);
+    paint(s, style, block->text, length);
+    jt_buffer_puts(s->out, cut ? " ...\n" : "\n");
+}
+
+static size_t put_bar(const struct screen *s, const struct jt_block *block)
+{
+    int size = s->rich ? RICH_BAR : PLAIN_BAR;
+    if (s->rich)
+        jt_buffer_printf(s->out, "\033[%sm", colours[block->tone]);
+    else
+        jt_buffer_puts(s->out, "[");
+    for (int i = 0; i < size; i++) {
+        bool full = i + 0.5 <= block->share * size;
+        jt_buffer_puts(s->out, s->rich ? (full ? "█" : "░") : (full ? "#" : "."));
+    }
+    jt_buffer_printf(s->out, "%s %6s", s->rich ? "\033[0m" : "]", block->value);
+    return (size_t)size + (s->rich ? 7 : 9);
+}
+
+/* Each mark is the highest of the values that it stands for, and a gap is blank. */
+static size_t put_sparks(const struct screen *s, const struct jt_block *block)
+{
+    static const char *const marks[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+    jt_buffer_puts(s->out, "  ");
+    for (size_t i = 0; i < SPARKS; i++) {
+        size_t at = i * block->trend_count / SPARKS;
+        double level = block->trend[at];
+        while (++at < (i + 1) * block->trend_count / SPARKS)
+            level = fmax(level, block->trend[at]);
+        jt_buffer_puts(s->out, isnan(level) ? " " : marks[(int)fmin(level * 8, 7)]);
+    }
+    return SPARKS + 2;
+}
+
+static void add_figure(const struct screen *s, const struct jt_block *block)
+{
+    size_t column = put_label(s, block->label, "1");
+    if (isnan(block->share)) {
+        char *text = jt_format("%s%s%s", block->value ? block->value : "", block->value && block->text ? " " : "",
+                               block->text ? block->text : "");
+        flow(s, column, text, NULL);
+        free(text);
+        return;
+    }
+    column += put_bar(s, block);
+    if (s->rich && block->trend_count)
+        column += put_sparks(s, block);
+    jt_buffer_puts(s->out, block->text ? "  " : "");
+    flow(s, column + 2, block->text ? block->text : "", NULL);
+}
+
+static void add_finding(const struct screen *s, const struct jt_block *block)
+{
+    char *text = jt_format("%s: %s", block->value, block->text);
+    flow(s, put_label(s, block->label, colours[block->tone]), text, NULL);
+    free(text);
+    /* A line to paste is never broken, and shares the advice's line if there is room. */
+    if (block->advice && block->code &&
+        INDENT + jt_text_columns(block->advice) + 1 + jt_text_columns(block->code) <= WIDTH) {
+        jt_buffer_printf(s->out, "%*s%s ", INDENT, "", block->advice);
+        flow(s, INDENT, block->code, "1");
+    } else {
+        row(s, NULL, block->advice, NULL);
+        row(s, NULL, block->code, "1");
+    }
+    row(s, NULL, block->link, NULL);
+}
+
+void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer *out)
+{
+    const struct screen s = { out, rich };
+    for (const struct jt_block *block = page->blocks; block < page->blocks + page->count; block++)
+        switch (block->kind) {
+        case JT_BLOCK_LEAD:
+            add_lead(&s, block);
+            break;
+        case JT_BLOCK_HEADING:
+            jt_buffer_puts(out, "\n");
+            row(&s, NULL, block->text, "1");
+            break;
+        case JT_BLOCK_FIGURE:
+            add_figure(&s, block);
+            break;
+        case JT_BLOCK_FINDING:
+            add_finding(&s, block);
+            break;
+        case JT_BLOCK_FACT:
+        case JT_BLOCK_NOTE:
+            row(&s, block->label, block->text, NULL);
+            break;
+        default:
+            break;
+        }
+}

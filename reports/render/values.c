@@ -1,0 +1,66 @@
+#include "reports/render/values.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
+
+json_t *jt_json_number(double value)
+{
+    if (!isfinite(value))
+        return json_null();
+    return value == floor(value) && fabs(value) < 1e15 ? json_integer((json_int_t)value) : json_real(value);
+}
+
+json_t *jt_json_count(int64_t value)
+{
+    return jt_known(value) ? json_integer(value) : json_null();
+}
+
+json_t *jt_json_per(int64_t value, double per)
+{
+    return jt_json_number(jt_ratio(value, 1) / per);
+}
+
+json_t *jt_json_ratio(double ratio)
+{
+    return jt_json_number(isfinite(ratio) && ratio > 1 ? 1 : ratio);
+}
+
+json_t *jt_json_time(int64_t time)
+{
+    return jt_known(time) ? json_string(jt_time_format(time).text) : json_null();
+}
+
+const json_t *jt_json_at(const json_t *json, const char *path)
+{
+    for (size_t length; *path; path += length + (path[length] == '.')) {
+        length = strcspn(path, ".");
+        json = json_object_getn(json, path, length);
+    }
+    return json;
+}
+
+double jt_number_at(const json_t *json, const char *path)
+{
+    const json_t *value = jt_json_at(json, path);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+const char *jt_text_at(const json_t *json, const char *path)
+{
+    return json_string_value(jt_json_at(json, path));
+}
+
+char *jt_json_print(const json_t *document)
+{
+    /* ASCII only: jansson escapes C0 controls in any case, but would send C1 and direction marks to a terminal. */
+    char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
+    char *line = jt_format("%s\n", text ? text : "null");
+    free(text);
+    return line;
+}

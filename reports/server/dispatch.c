@@ -1,0 +1,313 @@
+/* From a request to its route's handler, past the checks that every route gets. */
+#include <errno.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+#include "lib/http/stream.h"
+#include "reports/render/values.h"
+#include "reports/server/auth/identify.h"
+#include "reports/server/auth/tokens.h"
+#include "reports/server/callers.h"
+#include "reports/server/pace.h"
+#include "reports/server/recycle.h"
+#include "reports/server/state.h"
+#include "reports/server/web/routes.h"
+
+/* It outlasts the dispatch if the reply is a stream. */
+struct visit {
+    struct jt_call call;
+    struct jt_viewer viewer;
+};
+
+static const char *listed_origin(const struct jt_service *service, const struct jt_http_request *request)
+{
+    const char *origin = jt_http_header(request, "Origin");
+    return origin && jt_strings_find(&service->origins, origin) ? origin : NULL;
+}
+
+/* Credentials are never allowed, so another origin's page can use a token but no cookie. */
+void jt_service_farewell(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+{
+    struct jt_service *service = context;
+    const char *origin = listed_origin(service, request);
+    if (origin) {
+        jt_http_set(reply, "Access-Control-Allow-Origin", origin);
+        jt_http_set(reply, "Access-Control-Expose-Headers", "ETag, Retry-After, Content-Disposition");
+    }
+    service->replies[reply->status % JT_STATUS_END]++;
+}
+
+static void allow_preflight(struct jt_call *call, const char *methods)
+{
+    const char *headers = jt_http_header(call->request, "Access-Control-Request-Headers");
+    call->reply->status = 204;
+    jt_http_set(call->reply, "Access-Control-Allow-Methods", methods);
+    if (headers)
+        jt_http_set(call->reply, "Access-Control-Allow-Headers", headers);
+    jt_http_set(call->reply, "Access-Control-Max-Age", "3600");
+}
+
+static bool wants_a_page(const struct jt_http_request *request)
+{
+    const char *accept = jt_http_header(request, "Accept");
+    return accept && strstr(accept, "text/html") && !strstr(request->path, "/api/");
+}
+
+/* Sets the route and returns 0, or else replies. */
+static int find_route(struct jt_call *call, const char *path)
+{
+    const char *method = call->request->method;
+    bool reads = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    struct jt_buffer allowed = { 0 };
+    for (const struct jt_route *route = NULL; !call->route && (route = jt_route_next(route));) {
+        if (!jt_route_fits(route, path, NULL))
+            continue;
+        if (route->method ? strcmp(route->method, method) == 0 : reads)
+            call->route = route;
+        else
+            jt_buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "",
+                             route->method ? route->method : "GET, HEAD");
+    }
+    if (call->route) {
+        jt_route_fits(call->route, path, call->parameters);
+    } else if (allowed.size && strcmp(method, "OPTIONS") == 0 && listed_origin(call->service, call->request)) {
+        allow_preflight(call, allowed.data);
+    } else if (allowed.size) {
+        jt_http_set(call->reply, "Allow", allowed.data);
+        jt_http_problem(call->reply, 405, "this path does not take that method", "");
+    } else if (reads && wants_a_page(call->request)) {
+        struct jt_error err;
+        jt_fail(&err, ENOENT, "there is nothing at this address");
+        jt_web_refuse(call, 404, &err);
+    } else {
+        jt_http_problem(call->reply, 404, "there is nothing at this path",
+                        "The API is described at /api/v1/openapi.json.");
+    }
+    jt_buffer_free(&allowed);
+    return call->route ? 0 : -1;
+}
+
+/* A proxy may pass the base path on, or take it off. */
+static const char *path_of(const struct jt_call *call)
+{
+    const char *rest = jt_text_after(call->request->path, call->base);
+    if (rest && !*rest)
+        rest = "/";
+    for (const struct jt_route *route = NULL; *call->base && rest && (route = jt_route_next(route));)
+        if (jt_route_fits(route, rest, NULL))
+            return rest;
+    return call->request->path;
+}
+
+static bool has_choice(const struct jt_route *route)
+{
+    return route->forms & (route->forms - 1);
+}
+
+/* A misspelt filter must not pass for no filter. */
+static int add_parameters(struct jt_call *call, struct jt_error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)call->request->query, name, value) {
+        struct jt_nearest nearest = { .typed = name };
+        const struct jt_option *option;
+        for (size_t i = 0; (option = jt_route_option(call->route, i)); i++)
+            jt_nearest_offer(&nearest, option->name);
+        if (has_choice(call->route))
+            jt_nearest_offer(&nearest, "format");
+        if (!jt_text_equal(nearest.best, name)) {
+            jt_fail(err, EINVAL, "there is no parameter \"%.60s\" here", name);
+            return nearest.best ? jt_hint(err, "Did you mean \"%s\"?", nearest.best) : -1;
+        }
+        if (json_string_length(value))
+            json_object_set(call->parameters, name, value);
+        else if (!call->route->browser)
+            return jt_fail(err, EINVAL, "the parameter \"%s\" has no value", name);
+    }
+    if (call->route->needs && !jt_text_at(call->parameters, call->route->needs))
+        return jt_fail(err, EINVAL, "the parameter \"%s\" is needed", call->route->needs);
+    return 0;
+}
+
+static int choose_form(struct jt_call *call, struct jt_error *err)
+{
+    const char *name = has_choice(call->route) ? jt_text_at(call->parameters, "format") : NULL;
+    struct jt_buffer names = { 0 };
+    for (const struct jt_form_info *info = jt_forms; info->form && !call->form; info++)
+        if (call->route->forms & info->form) {
+            jt_buffer_printf(&names, "%s%s", names.size ? ", " : "", info->name);
+            call->form = !name || strcmp(name, info->name) == 0 ? info->form : 0;
+        }
+    int result = 0;
+    if (name && !call->form) {
+        jt_fail(err, EINVAL, "this cannot be had in the format \"%.60s\"", name);
+        result = jt_hint(err, "Use one of: %s.", names.data);
+    } else if (name) {
+        json_object_del(call->parameters, "format");
+    }
+    jt_buffer_free(&names);
+    return result;
+}
+
+static void log_cause(struct jt_service *service, const struct jt_error *err)
+{
+    g_mutex_lock(&service->mutex);
+    if (!err) {
+        jt_complaint_over(&service->outage, "the database answers again");
+    } else if (err->errnum == ECONNREFUSED || err->errnum == EBUSY) {
+        jt_complain(&service->outage, err);
+    } else if (g_get_monotonic_time() >= service->quiet_until_us) { /* so that no caller can fill the log */
+        jt_log_error(err);
+        service->quiet_until_us = g_get_monotonic_time() + G_USEC_PER_SEC / 10;
+    }
+    g_mutex_unlock(&service->mutex);
+}
+
+/* Leaves in err only what is fit to be shown. */
+static unsigned status_of(struct jt_call *call, struct jt_error *err)
+{
+    int errnum = err->errnum;
+    bool from_database = call->db && jt_text_after(err->text, jt_db_label(call->db));
+    if (errnum == ENOENT)
+        *err->hint = '\0'; /* it speaks of flags */
+    if (errnum == EINVAL || errnum == EPERM || errnum == EDQUOT || (errnum == ENOENT && !from_database))
+        return errnum == EINVAL ? 400 : errnum == EPERM ? 403 : errnum == ENOENT ? 404 : 429;
+    jt_wrap(err, "%s", call->route->path);
+    log_cause(call->service, err); /* the cause is for the admin, not for whoever asks */
+    if (errnum == ERANGE) {
+        jt_fail(err, errnum, "a value is out of range");
+        return 400;
+    }
+    if (errnum == ETIMEDOUT) {
+        int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * (call->is_long ? JT_LONG_TASK_FACTOR : 1);
+        jt_fail(err, errnum, "the query took longer than the limit of %s", jt_format_duration(limit).text);
+        jt_hint(err, "Ask for less, such as a shorter period.");
+    } else if (errnum == ENOSYS) {
+        jt_fail(err, errnum, "this server cannot make a PDF");
+    } else if (errnum == ENOLINK) {
+        jt_fail(err, errnum, "the server cannot check MUNGE credentials now");
+        jt_hint(err, "Its log says why.");
+    } else {
+        jt_fail(err, errnum, errnum == EBUSY ? "the server is busy" : "the database cannot answer now");
+        jt_hint(err, "Try again shortly.");
+    }
+    return 503;
+}
+
+static void give_db_back(void *context)
+{
+    struct jt_call *call = context;
+    if (call->db && call->is_long) /* it has another time limit */
+        jt_db_close(call->db);
+    if (call->db)
+        jt_db_pool_give(call->service->pool, call->is_long ? NULL : call->db);
+    call->db = NULL;
+}
+
+/* Strangers are counted by where they come from, and apart from those whom we know. */
+static char *label_of(const struct jt_call *call)
+{
+    struct ucred peer;
+    if (call->viewer)
+        return jt_viewer_label(call->viewer);
+    if (jt_http_peer_credentials(call->request, &peer))
+        return jt_format("stranger %u", peer.uid);
+    return jt_format("stranger at %s", jt_http_peer(call->request).text);
+}
+
+static int take_turn(struct jt_call *call, struct jt_error *err)
+{
+    char *label = label_of(call);
+    call->caller = jt_caller_enter(call->service->callers, label, JT_TURN_WAIT, give_db_back, call, err);
+    free(label);
+    return call->caller ? 0 : -1;
+}
+
+/* Returns 0, or the status to refuse with. */
+static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+{
+    const struct jt_route *route = call->route;
+    int known = route->access == JT_FOR_ANYONE ? 0 : jt_identify(call, viewer, err);
+    call->viewer = known > 0 ? viewer : NULL;
+    if (known < 0 || (!route->unmetered && take_turn(call, err) < 0))
+        return status_of(call, err);
+    if (route->access != JT_FOR_ANYONE && !known)
+        return 401;
+    if (route->access == JT_FOR_ADMINS && !jt_viewer_is_admin(viewer)) {
+        jt_fail(err, EPERM, "this is for admins only");
+        return 403;
+    }
+    if (add_parameters(call, err) < 0 || choose_form(call, err) < 0)
+        return status_of(call, err);
+    int result = route->handle ? route->handle(call, err)
+                               : jt_call_send(call, jt_call_ask(call, route->query, call->parameters, err), err);
+    if (result < 0)
+        return status_of(call, err);
+    if (call->db)
+        log_cause(call->service, NULL);
+    if (!route->browser && route->schema && !route->method && known) /* to be kept, but always asked about again */
+        jt_http_set(call->reply, "Cache-Control", "private, no-cache");
+    return 0;
+}
+
+static unsigned answer_in_pace(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+{
+    if (call->route->unmetered)
+        return answer(call, viewer, err);
+    uint64_t ticket = jt_pace_enter(call->service->pace);
+    jt_recycle_begin();
+    unsigned status = answer(call, viewer, err);
+    jt_recycle_end();
+    jt_pace_leave(call->service->pace, ticket);
+    return status;
+}
+
+static void refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
+{
+    jt_http_reply_free(call->reply);
+    if (call->route->browser) {
+        jt_web_refuse(call, status, err);
+        return;
+    }
+    if (status == 401)
+        jt_http_set(call->reply, "WWW-Authenticate", JT_CHALLENGE);
+    jt_http_problem(call->reply, status, err->text, err->hint);
+}
+
+static void end_visit(void *context)
+{
+    struct visit *visit = context;
+    struct jt_call *call = &visit->call;
+    give_db_back(call);
+    if (call->caller)
+        jt_caller_leave(call->service->callers, call->caller, call->is_long);
+    jt_viewer_free(&visit->viewer);
+    json_decref(call->parameters);
+    free(visit);
+}
+
+void jt_service_dispatch(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+{
+    struct jt_service *service = context;
+    int64_t began = g_get_monotonic_time();
+    struct visit *visit = jt_alloc(1, sizeof *visit);
+    struct jt_call *call = &visit->call;
+    *call = (struct jt_call){ .request = request,
+                              .reply = reply,
+                              .settings = service->settings,
+                              .base = service->base,
+                              .parameters = json_object(),
+                              .auth = service->auth,
+                              .service = service };
+    struct jt_error err;
+    unsigned status = find_route(call, path_of(call)) == 0 ? answer_in_pace(call, &visit->viewer, &err) : 0;
+    if (status)
+        refuse(call, status, &err);
+    if (reply->stream)
+        jt_http_stream_hold(reply->stream, end_visit, visit);
+    else
+        end_visit(visit);
+    jt_service_count_duration(service, g_get_monotonic_time() - began);
+}

@@ -1,0 +1,121 @@
+#include "reports/server/service.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/signals.h"
+#include "lib/db/site.h"
+#include "lib/http/crowd.h"
+#include "reports/server/auth/identify.h"
+#include "reports/server/callers.h"
+#include "reports/server/pace.h"
+#include "reports/server/recycle.h"
+#include "reports/server/state.h"
+
+enum { BODY_MAX = 4096, IDLE_SECONDS = 30, POOL_SIZE = 16 };
+
+/* The path of public_url, without a last slash; or NULL. It is fit for a header and for HTML as it is. */
+static char *base_path(const char *url, struct jt_error *err)
+{
+    if (!url)
+        return jt_strdup("");
+    if (!g_regex_match_simple("^https?://[][\\w.:-]+(/[\\w.~-]+)*/?$", url, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY,
+                              0)) {
+        jt_fail(err, EINVAL, "public_url = \"%s\" is not a plain web address", url);
+        jt_hint(err, "Use, for example, https://hpc.example.org/jobtally/.");
+        return NULL;
+    }
+    const char *path = strchrnul(strstr(url, "//") + 2, '/');
+    return jt_format("%.*s", (int)strlen(path) - jt_text_ends_with(path, "/"), path);
+}
+
+static int read_origins(struct jt_strings *origins, const char *list, struct jt_error *err)
+{
+    jt_strings_split(origins, list, ", ");
+    jt_strings_sort_unique(origins);
+    for (size_t i = 0; i < origins->count; i++)
+        if (!g_regex_match_simple("^https?://[][a-z0-9.:-]+\\z", origins->items[i], G_REGEX_RAW, 0)) {
+            jt_fail(err, EINVAL, "cors_origins has \"%s\", which is not an origin", origins->items[i]);
+            return jt_hint(err, "Write each in lower case and without a path, as in https://portal.example.org.");
+        }
+    return 0;
+}
+
+static int open_service(struct jt_service *service, struct jt_http_tls *tls, struct jt_error *err)
+{
+    const struct jt_settings *settings = service->settings;
+    const struct jt_pool_terms terms = { POOL_SIZE, JT_TURN_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
+    service->pool = jt_db_pool_new(settings, terms);
+    service->pace = jt_pace_new(MIN(2 * g_get_num_processors(), POOL_SIZE));
+    service->callers = jt_callers_new(settings->number[JT_SET_REQUEST_RATE]);
+    if (!(service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err)) ||
+        read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
+        jt_http_tls_read(tls, settings, err) < 0 || !(service->auth = jt_auth_open(settings, err)))
+        return -1;
+    service->openapi = jt_openapi(service->base);
+    struct jt_db *db = jt_db_pool_take(service->pool, err); /* a wrong setting should show now */
+    if (db) {
+        service->zone = jt_site_zone(db, err);
+        jt_db_pool_give(service->pool, db);
+    }
+    return service->zone ? 0 : -1;
+}
+
+static void close_service(struct jt_service *service)
+{
+    if (service->zone)
+        g_time_zone_unref(service->zone);
+    jt_auth_close(service->auth);
+    jt_callers_free(service->callers);
+    jt_pace_free(service->pace);
+    jt_db_pool_free(service->pool);
+    jt_strings_free(&service->origins);
+    free(service->openapi);
+    free(service->base);
+}
+
+static struct jt_http_server *listen_on(enum jt_setting setting, struct jt_service *service,
+                                        const struct jt_http_tls *tls, struct jt_error *err)
+{
+    /* There may be two addresses, and each takes some more than its limit in order to refuse them. */
+    unsigned wanted = (unsigned)service->settings->number[JT_SET_CONNECTION_LIMIT];
+    unsigned fitting = jt_http_allow_connections(2 * (wanted + JT_CROWD_SLACK)) / 2;
+    const struct jt_http_options options = {
+        .handler = jt_service_dispatch,
+        .farewell = jt_service_farewell,
+        .context = service,
+        .setting = setting,
+        .body_max = BODY_MAX,
+        .connections_max = MAX(fitting, JT_CROWD_SLACK + 1) - JT_CROWD_SLACK,
+        .idle_seconds = IDLE_SECONDS,
+        .makes_room = true,
+        .certificate = tls->certificate.data,
+        .key = tls->key.data,
+    };
+    if (options.connections_max < wanted)
+        jt_log("the limit on open files leaves room for only %u connections", options.connections_max);
+    return jt_http_start(service->settings->text[setting], &options, err);
+}
+
+int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop_fd, struct jt_error *err)
+{
+    struct jt_service service = { .settings = settings, .audit = audit, .started_at = jt_now_ms() };
+    struct jt_http_tls tls = { 0 }, plain = { 0 };
+    struct jt_http_server *port = NULL, *local = NULL;
+    jt_recycle_start();
+    bool started = open_service(&service, &tls, err) == 0 &&
+                   (port = listen_on(JT_SET_LISTEN, &service, &tls, err)) &&
+                   (!settings->text[JT_SET_SOCKET] || (local = listen_on(JT_SET_SOCKET, &service, &plain, err)));
+    if (started)
+        jt_log("serving on %s%s%s", jt_http_url(port), local ? " and " : "", local ? jt_http_url(local) : "");
+    while (started && !jt_readable_within(stop_fd, -1))
+        ;
+    jt_http_stop(port);
+    jt_http_stop(local);
+    close_service(&service);
+    jt_recycle_stop();
+    jt_http_tls_free(&tls);
+    return started ? 0 : -1;
+}

@@ -1,0 +1,457 @@
+"""The kept sums and ranks give what adding up and sorting every run gives, whatever has happened to the runs."""
+
+import json
+import random
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta
+from fractions import Fraction
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support.centre import as_role
+from support.crowd import DAY, Crowd, write_sacct
+from support.fixtures import scratch_site
+from support.locks import holding, wait_until_blocked
+from support.records import Subject, drop
+from support.site import GIB, ROOT
+from support.stand_ins import START, account_for, epoch, row
+from support.web import Server
+
+FIRST_DAY = date(2024, 11, 20)
+DAYS = 450
+SINCE = epoch(f"{FIRST_DAY}T00:00:00+00:00")
+HOUR_US = 3_600_000_000
+KEYS = ["user", "account", "cluster", "partition", "class", "month", "day"]
+FAILED = {"failed", "out_of_memory", "node_fail", "boot_fail"}
+SORTS = ["start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization"]
+
+
+def odd_runs(seed, count, users=12):
+    """Besides the usual: unknown names and use, runs still going, and requeues into another account."""
+    crowd, chance = Crowd(seed, users, ("east", "west"), mean_seconds=DAY, longest=40 * DAY), random.Random(seed)
+    for run in crowd.runs(count, SINCE, DAYS * DAY, requeued=0.1):
+        changes = [{"User": ""}, {"Account": ""}, {"Partition": ""}, {"used": None}, {"Account": "a1"}]
+        changes += [{"State": "RUNNING", "End": "Unknown"}, {"AllocTRES": "gres/gpu=1,node=1"}]
+        for change in changes:
+            run = run | change if chance.random() < 0.04 else run
+        yield run
+
+
+def load(site, runs, name="history.txt"):
+    return site.call("import", write_sacct(site.folder / name, runs), env=as_role("ingest"))
+
+
+def rows(site, query):
+    return json.loads(site.sql(f"SELECT coalesce(json_agg(t), '[]') FROM ({query}) t"))
+
+
+def wrong_sums(site):
+    return [item for item in site.json("audit", status=None)["items"] if item["kind"].startswith("wrong")]
+
+
+class Truth:
+    """Every run with its days, and the slow answers that follow from them."""
+
+    def __init__(self, site):
+        self.zone = ZoneInfo(site.sql("SELECT timezone FROM site"))
+        self.runs = rows(
+            site,
+            """SELECT *, extract(epoch FROM started_at) AS start, extract(epoch FROM ended_at) AS end,
+                      (extract(epoch FROM started_at - submitted_at) * 1000)::bigint AS wait,
+                      ARRAY(SELECT to_json(d) FROM run_day d
+                            WHERE (d.raw_id, d.cluster, d.owner, d.ordinal) =
+                                  (r.raw_id, r.cluster, r.owner, r.ordinal)) AS days
+               FROM run r ORDER BY ordinal""",
+        )
+
+    def moments(self, asked):
+        return [
+            datetime.fromisoformat(asked[end]).replace(tzinfo=self.zone).timestamp() if end in asked else open_end
+            for end, open_end in (("from", -1e18), ("to", 1e18))
+        ]
+
+    def ran_in(self, run, asked):
+        since, until = self.moments(asked)
+        return (run["end"] is None or run["end"] > since or run["start"] >= since) and run["start"] < until
+
+    @staticmethod
+    def passes(run, asked, keys=("user", "account", "cluster", "partition", "state", "finding")):
+        values = {key: [run.get(key)] for key in keys} | {"finding": [found["id"] for found in run["findings"]]}
+        return all(asked[key] in values[key] for key in keys if key in asked)
+
+    def days(self, sees, asked):
+        since, until = asked.get("from", ""), asked.get("to", "9")
+        for run in self.runs:
+            if sees(run) and self.passes(run, asked):
+                yield from ((run, d) for d in run["days"] if since <= d["day"] < until)
+
+    def usage(self, sees, asked):
+        keys, groups = asked["by"].split(","), defaultdict(list)
+        days = list(self.days(sees, asked))
+        for run, day in days:
+            names = run | {"class": day["class"], "day": day["day"], "month": day["day"][:7]}
+            if run["booked"]:
+                groups[tuple(names[key] for key in keys)].append((run, day))
+        order = sorted(groups, key=lambda names: [(name is None, name or "") for name in names])
+        return {
+            "rows": [dict(zip(keys, names, strict=True)) | totals(groups[names]) for names in order],
+            "total": totals([pair for pair in days if pair[0]["booked"]]),
+            "running": totals([pair for pair in days if pair[0]["provisional"] and not pair[0]["booked"]]),
+        }
+
+    def findings(self, sees, asked):
+        (since, until), kinds = self.moments(asked), defaultdict(list)
+        for run in self.runs:
+            if run["booked"] and sees(run) and self.passes(run, asked) and self.ran_in(run, asked):
+                span = run["end"] - run["start"]
+                share = (min(run["end"], until) - max(run["start"], since)) / span if span > 0 else 1
+                for found in run["findings"]:
+                    kinds[found["id"]].append(found["at_stake_hours"] * share)
+        return {kind: (len(hours), pytest.approx(sum(hours), abs=1e-6)) for kind, hours in kinds.items()}
+
+    def jobs(self, sees, asked):
+        jobs, of_any_run = defaultdict(list), ("account", "partition", "finding")
+        for run in filter(sees, self.runs):
+            jobs[run["cluster"], run["raw_id"], run["job_since"]].append(run)
+        found = [
+            (figure(asked["sort"], runs), runs[-1]["start"], int(runs[-1]["raw_id"]), len(runs))
+            for runs in jobs.values()
+            if self.passes(runs[-1], asked, ("user", "cluster", "state"))
+            and any(self.passes(r, asked, of_any_run) and self.ran_in(r, asked) for r in runs)
+        ]
+        parts = [job for job in found if job[0] is not None], [(0, *job[1:]) for job in found if job[0] is None]
+        return [str(job[2]) for part in parts for job in sorted(part, reverse=asked["order"] == "desc")]
+
+
+def totals(days):
+    def total(column, states=None):
+        return sum(day[column] or 0 for run, day in days if states is None or run["state"] in states)
+
+    def ratio(part, whole):
+        return min(float(total(part)) / float(total(whole)), 1) if total(whole) else None
+
+    waits = [run["wait"] for run, day in days if day["runs"] and run["wait"] is not None and run["wait"] >= 0]
+    waste_known = not days or any(day["wasted_us"] is not None for _, day in days)
+    figures = {
+        "runs": total("runs"),
+        "allocated_cpu_seconds": total("cpu_ms") / 1000,
+        "allocated_gpu_seconds": total("gpu_ms") / 1000,
+        "core_hours": float(total("core_us")) / HOUR_US,
+        "charged_hours": float(total("charged_us")) / HOUR_US,
+        "cpu_efficiency": ratio("cpu_capped_us", "cpu_available_us"),
+        "gpu_utilization": ratio("gpu_busy_us", "gpu_measured_us"),
+        "memory_efficiency": ratio("memory_used_mib_ms", "memory_held_mib_ms"),
+        "wasted_hours": float(total("wasted_us")) / HOUR_US if waste_known else None,
+        "coverage": ratio("covered_core_us", "core_us"),
+        "failed_hours": float(total("charged_us", FAILED)) / HOUR_US,
+        "timeout_hours": float(total("charged_us", {"timeout"})) / HOUR_US,
+        "mean_wait_seconds": sum(waits) / (len(waits) * 1000) if waits else None,
+        "max_wait_seconds": max(waits) / 1000 if waits else None,
+    }
+    return {key: value and float(f"{value:.15g}") for key, value in figures.items()}  # as documents print them
+
+
+def figure(sort, runs):
+    def weighted(part, whole):
+        known = [(run, max(run["elapsed_ms"], 1)) for run in runs if part(run) is not None and run[whole]]
+        below = sum(run[whole] * weight for run, weight in known)
+        return Fraction(sum(part(run) * weight for run, weight in known), below) if below else None
+
+    def memory(run):
+        known = run["memory_peak_bytes"] is not None and run["memory_bytes"] and not run["memory_partial"]
+        return min(run["memory_peak_bytes"], run["memory_bytes"]) if known else None
+
+    def total(column):
+        known = [run[column] for run in runs if run[column] is not None]
+        return sum(known) if known else None
+
+    if sort == "cpu_efficiency":
+        return Fraction(total("cpu_capped_us"), total("cpu_available_us")) if total("cpu_available_us") else None
+    if sort == "memory_efficiency":
+        return weighted(memory, "memory_bytes")
+    if sort == "gpu_utilization":
+        return weighted(lambda run: run["gpu_load_ppm"], "gpus_measured")
+    return 0 if sort == "start" else total({"elapsed": "elapsed_ms", "charged_hours": "charged_us"}[sort])
+
+
+class Examiner:
+    """Asks a server random questions, as each kind of viewer."""
+
+    def __init__(self, site, seed):
+        self.site, self.chance = site, random.Random(seed)
+        site.call("allocation", "account", "a2", "--coordinators", "u1")
+        self.server = Server(site, "--request-rate", 100_000, role="serve")
+        self.viewers = [
+            *[(self.server.admin, lambda run: True)] * 3,
+            (self.server.token("u0", "--user", "u0"), lambda run: run["user"] == "u0"),
+            (self.server.token("a1", "--account", "a1"), lambda run: run["account"] == "a1"),
+            (self.server.token("u1", "--user", "u1"), lambda run: run["user"] == "u1" or run["account"] == "a2"),
+        ]
+
+    def question(self, truth):
+        chance, run = self.chance, self.chance.choice(truth.runs)
+        values = {key: run[key] for key in ("user", "account", "cluster", "partition", "state")}
+        values["finding"] = run["findings"][0]["id"] if run["findings"] else None
+        asked = {key: value for key, value in values.items() if value and chance.random() < 0.15}
+        ends = [FIRST_DAY + timedelta(chance.randrange(-20, DAYS + 60)) for _ in range(2)]
+        ends = sorted(day.replace(day=chance.choice([day.day, day.day, 1, 9, 25])) for day in ends)
+        asked |= {end: str(day) for end, day in zip(("from", "to"), ends, strict=True) if chance.random() < 0.7}
+        return *chance.choice(self.viewers), asked if ends[0] < ends[1] else {}
+
+    def get(self, path, token, asked):
+        return self.server.json(f"/api/v1/{path}?{urlencode(asked)}", token)
+
+    def check_usage(self, truth):
+        token, sees, asked = self.question(truth)
+        asked["by"] = ",".join(self.chance.sample(KEYS, self.chance.choice([1, 1, 1, 2, 3])))
+        answer, right = self.get("usage", token, asked), truth.usage(sees, asked)
+        assert {key: answer[key] for key in right} == right, asked
+        return bool(right["rows"])
+
+    def check_summary(self, truth):
+        token, sees, asked = self.question(truth)
+        answer = self.get("clusters", token, asked)
+        found = {f["id"]: (f["runs"], f["at_stake_hours"]) for f in answer["findings"]}
+        assert found == truth.findings(sees, asked), asked
+        by_class = truth.usage(sees, asked | {"by": "cluster,class"})["rows"]
+        classes, by_class = ([c for c in listed if c["core_hours"]] for listed in (answer["classes"], by_class))
+        for key in ("charged_hours", "cpu_efficiency", "coverage"):
+            assert [c[key] for c in classes] == pytest.approx([c[key] for c in by_class], rel=1e-12)
+        return bool(found)
+
+    def check_list(self, truth):
+        token, sees, asked = self.question(truth)
+        asked |= {"sort": self.chance.choice(SORTS), "order": self.chance.choice(["asc", "desc"])}
+        right, found, cursor = truth.jobs(sees, asked), [], {}
+        while cursor is not None:
+            page = self.get("jobs", token, asked | cursor | {"limit": self.chance.randint(1, len(right) // 2 + 1)})
+            found += [job["job_id"] for job in page["jobs"]]
+            cursor = page["next_cursor"] and {"cursor": page["next_cursor"]}
+        assert found == right, asked
+        return bool(right)
+
+    def examine(self, times):
+        truth = Truth(self.site)
+        for check, share in ((self.check_usage, 4), (self.check_summary, 1), (self.check_list, 1)):
+            assert sum(check(truth) for _ in range(times * share)) > times * share / 3, "too many empty answers"
+        assert wrong_sums(self.site) == []
+
+
+def used_hours(site, account):
+    return site.json("allocation", "balance", account)["balances"][0]["used_hours"]
+
+
+def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
+    runs = list(odd_runs(1, 900))
+    examiner, chance = Examiner(site, 1), random.Random(2)
+    load(site, [run for run in runs[::2] if run["JobID"] % 2])
+    with holding(site, "DO $$ BEGIN PERFORM fold_sums(true); END $$"):  # so that no one else can fold
+        load(site, [run for run in runs[::2] if run["JobID"] % 2 == 0])
+    assert site.sql("SELECT count(*) > 0 FROM sum_change") == "t"
+    examiner.examine(8)
+
+    load(site, runs[1::2])
+    finished = [run for run in runs if run["End"] != "Unknown"]
+    load(site, [run | {"End": run["End"] + DAY, "ElapsedRaw": run["ElapsedRaw"] + DAY} for run in finished[::9]])
+    for run in [run for run in finished if "gpu=" in run["AllocTRES"]][::2]:
+        subject = Subject(run["JobID"], run["NodeList"], cluster=run["Cluster"])
+        load_of_gpu = (chance.randrange(100) / 100,)
+        drop(site.spool, subject.steady(run["Start"], 60, 0.5, GIB, load_of_gpu, gpus=1, gpu_addresses="a"))
+    site.ingest(env=as_role("ingest"))
+    assert site.sql("SELECT count(*) FROM sum_change") == "0"
+    assert site.sql("SELECT bool_or(irregular) AND bool_or(gpus_measured > 0) FROM run") == "t"
+    examiner.examine(15)
+
+    site.sql("SELECT index_when_large(0)")
+    site.call("allocation", "grant", "a1", "--hours", 1e7, "--from", "2024-01-01", "--to", "2200-01-01")
+    longest_waits = "SELECT raw_id FROM run WHERE booked AND charged_us > 0 GROUP BY 1 HAVING count(*) = 1 AND "
+    longest_waits += "bool_and(ordinal = 0 AND latest) ORDER BY max(started_at - submitted_at) DESC LIMIT 6"
+    for job in site.sql(longest_waits).split():
+        site.call("allocation", "correct", job, "--account", "a1", "--reason", "wrong project")
+    site.call("allocation", "refund", job, "--reason", "node failure")
+    rates = site.write("rates.ini", "[class short]\nmatch_partitions = short\nweight = 0.5\n")
+    site.call("rates", "load", rates, "--from", "2025-06-10", "--yes")
+    site.call("init", "--timezone", "Pacific/Auckland")
+    examiner.examine(15)
+    in_ledger = int(site.sql("SELECT sum(charged_us) FROM ledger WHERE account = 'a1'"))
+    assert used_hours(site, "a1") == pytest.approx(in_ledger / HOUR_US, rel=1e-14)
+
+
+def stored_sums(site):
+    return rows(site, "SELECT * FROM usage_sum ORDER BY shape, day, digest")
+
+
+def test_a_name_that_no_run_has_any_more_is_in_no_sum(site):
+    load(site, odd_runs(3, 200))
+    before = {group.pop("user"): group for group in site.json("usage")["rows"]}
+    site.call("pseudonymise", "u0", "--yes")
+    before[site.sql("SELECT DISTINCT pseudonym FROM pseudonym")] = before.pop("u0")
+    assert {group.pop("user"): group for group in site.json("usage")["rows"]} == before
+    sums = stored_sums(site)
+    assert '"u0"' not in json.dumps([sums, rows(site, "TABLE sum_change"), rows(site, "TABLE run_day")])
+    site.sql("SELECT rebuild_sums()")
+    assert stored_sums(site) == sums
+
+
+def test_the_longest_wait_goes_with_its_run(site):
+    account_for(site, row(1, Submit=START - 100), row(2, Submit=START - 900))
+    assert site.json("usage")["total"]["max_wait_seconds"] == 900
+    site.sql("DELETE FROM statement WHERE raw_id = '2'; INSERT INTO unsettled VALUES ('lab', '2', '', now())")
+    site.call("init")
+    assert site.json("usage")["total"]["max_wait_seconds"] == 100
+    assert wrong_sums(site) == []
+
+
+def test_sums_beyond_64_bits_stay_exact(site):
+    def check(jobs):
+        total = site.json("usage")["total"]
+        assert total["runs"] == len(jobs)
+        assert total["allocated_cpu_seconds"] == cpus * seconds * len(jobs)
+        assert total["charged_hours"] == cpus * seconds * len(jobs) / 3600
+        assert total["max_wait_seconds"] == (max(jobs) if jobs else None)
+        assert site.sql("SELECT coalesce(sum(charged_us), 0) FROM usage_sum WHERE shape = 2") == str(
+            cpus * seconds * 10**6 * len(jobs)
+        )
+        assert wrong_sums(site) == []
+
+    def forget(jobs):
+        listed = ", ".join(f"('lab', '{job}', '', now())" for job in jobs)
+        site.sql(f"INSERT INTO unsettled VALUES {listed}")
+        site.sql("DELETE FROM statement s USING unsettled u WHERE s.raw_id = u.raw_id")
+        site.call("init")
+
+    cpus, seconds = 10**7, 90 * 3600  # 3.24e18 microseconds a run, of the 9.2e18 that a bigint holds
+    runs = [row(job, seconds=seconds, cpus=cpus, Submit=START - job) for job in range(1, 31)]
+    account_for(site, *runs[:20])
+    check(range(1, 21))
+    account_for(site, *runs[20:])
+    check(range(1, 31))
+    assert int(site.sql("SELECT max(piece) FROM usage_sum")) > 5
+    forget(range(11, 31))
+    check(range(1, 11))
+    site.sql("SELECT rebuild_sums()")
+    check(range(1, 11))
+    forget(range(1, 11))
+    check([])
+    assert site.sql("SELECT count(*) FROM usage_sum") == "0"
+
+
+def test_a_writer_that_dies_while_it_changes_the_sums_leaves_them_right(site):
+    runs = [run for run in odd_runs(7, 200) if run["End"] != "Unknown"]
+    longer = [run | {"End": run["End"] + 60, "ElapsedRaw": run["ElapsedRaw"] + 60} for run in runs]
+    load(site, runs)
+    before = site.json("usage")
+    with holding(site, "DO $$ BEGIN PERFORM FROM usage_sum WHERE shape = 8 FOR UPDATE; END $$"):
+        importer = site.start("jobtally", "import", write_sacct(site.folder / "longer.txt", longer))
+        wait_until_blocked(site, 1)  # with the other shapes written
+        importer.kill()
+        here = "datname = current_database() AND wait_event_type = 'Lock'"
+        site.sql(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE {here}")
+    assert site.json("usage") == before
+    assert wrong_sums(site) == []
+    site.ingest()
+    seconds = sum(run["NCPUS"] * run["ElapsedRaw"] for run in longer)
+    assert site.json("usage")["total"]["allocated_cpu_seconds"] == seconds
+    assert wrong_sums(site) == []
+
+
+@pytest.mark.plain_build
+def test_imports_and_settlers_at_once_neither_deadlock_nor_miscount(site):
+    runs = [run for run in odd_runs(4, 4000, users=4) if run["End"] != "Unknown"]
+    load(site, runs[:2000])
+    reopen = "INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ORDER BY 1, 2, 3"
+    site.sql(reopen)
+    longer = [run | {"End": run["End"] + 60, "ElapsedRaw": run["ElapsedRaw"] + 60} for run in runs[::5]]
+    parts = runs[2000:], runs[::-2], longer
+    with ThreadPoolExecutor(6) as pool:
+        calls = [pool.submit(load, site, part, f"{n}.txt") for n, part in enumerate(parts)]
+        calls += [pool.submit(site.ingest, env=as_role("ingest")) for _ in range(3)]
+        assert not [call.result().stderr for call in calls if "deadlock" in call.result().stderr]
+    assert site.sql("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == "0"
+    assert site.json("usage")["total"]["runs"] == len(runs)
+    assert wrong_sums(site) == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "what", "hours"),
+    [
+        ("UPDATE usage_sum SET charged_us = charged_us + 7.2e9 WHERE shape = 2", "1 of the kept sums of usage", 2),
+        ("UPDATE usage_sum SET max_wait_ms = 1 WHERE shape = 8", "1 of the kept sums of usage", 0),
+        ("UPDATE usage_sum SET \"user\" = 'bob' WHERE shape = 5", "1 of the kept sums of usage", 0),
+        ("DELETE FROM usage_sum", "8 of the kept sums of usage", 24),
+        (
+            "INSERT INTO sum_change (sign, days) SELECT 1, ARRAY[d] FROM run_day d WHERE raw_id = '1'",
+            "8 of the kept sums of usage",
+            8,
+        ),
+        ("UPDATE run SET job_ranks[1] = 5 WHERE raw_id = '2' AND latest", "1 of the kept ranks", None),
+    ],
+)
+def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what, hours):
+    account_for(site, row(1, cpus=8), row(2, cpus=8), row(2, START + 3700, cpus=8))
+    site.call("audit")
+    site.sql(damage)
+    [item] = site.json("audit", status=3, env=as_role("admin"))["items"]
+    assert (item["kind"], item["cluster"], item["at_stake_hours"]) == ("wrong_sums", "lab", hours)
+    assert what in item["message"]
+    site.sql(item["message"].split("run: ")[1])
+    site.call("audit")
+
+
+@pytest.mark.plain_build
+def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
+    def scans():
+        return rows(site, "SELECT indexrelname AS name, idx_scan FROM pg_stat_user_indexes WHERE relname = 'run'")
+
+    load(site, Crowd(5, 50).runs(100, SINCE, DAY))
+    assert "run_by_charge" not in json.dumps(scans())
+    load(site, Crowd(5, 50, ("other",)).runs(12_000, SINCE, 30 * DAY))
+    site.sql("ANALYZE run")
+    indexes = ["run_by_start", "run_by_elapsed", "run_by_charge", "run_by_cpu", "run_by_memory", "run_by_gpu"]
+    query = "".join((ROOT / f"reports/sql/list_jobs_{part}.sql").read_text() for part in ("start", "walk"))
+    for place, index in enumerate(indexes):
+        for ascends in ("true", "false"):
+            values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL", "false"])
+            assert f" using {index} " in site.sql(f"PREPARE q AS {query}; EXPLAIN EXECUTE q({values})")
+    rare_state = "EXPLAIN SELECT * FROM chosen_runs(NULL, NULL, NULL, NULL, NULL, NULL, 'deadline', NULL)"
+    assert " run_by_state " in site.sql(rare_state)
+
+
+def give_schema(site, uri, last):
+    site.env["JOBTALLY_DATABASE"] = uri
+    site.sql((ROOT / "lib/db/sql/migration_begin.sql").read_text())
+    for version, path in enumerate(sorted((ROOT / "schema").glob("[0-9]*.sql"))[:last], 1):
+        site.sql(f"{path.read_text()}; INSERT INTO migration VALUES ({version})")
+
+
+def test_the_sums_are_not_made_afresh_while_an_older_program_writes_runs(bare, postgres):
+    give_schema(bare, postgres(), 8)
+    with ThreadPoolExecutor(1) as pool:
+        with holding(bare, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # its lane
+            upgrade = pool.submit(bare.call, "init")
+            wait_until_blocked(bare, 1)
+        upgrade.result()
+    assert bare.sql("SELECT count(*) FROM migration WHERE version = 9") == "1"
+
+
+def test_the_migration_fills_everything_from_the_runs_that_are_there(build, postgres, site):
+    load(site, odd_runs(6, 300))
+    with scratch_site(build) as old:
+        give_schema(old, postgres(), 6)
+        for table in ("run", "run_day"):
+            path = old.write(f"{table}.json", json.dumps(rows(site, f"TABLE {table}")).encode().hex())
+            old.sql("CREATE TABLE given (hex text)")
+            old.sql(f"\\copy given FROM '{path}'")
+            old.sql(
+                f"""INSERT INTO {table} SELECT t.* FROM given,
+                        json_populate_recordset(NULL::{table}, convert_from(decode(hex, 'hex'), 'UTF8')::json) t;
+                    DROP TABLE given"""
+            )
+        old.call("init")
+        assert stored_sums(old) == stored_sums(site)
+        for table in ("run", "run_day"):
+            query = f"SELECT to_jsonb(t) AS whole FROM {table} t ORDER BY 1"
+            assert rows(old, query) == rows(site, query)
