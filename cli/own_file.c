@@ -14,7 +14,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/open.h"
-#include "model/measure/observation.h"
+#include "record/observation.h"
 #include "record/spool.h"
 
 #define MARKER_SUFFIX ".open"

@@ -12,7 +12,7 @@
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
 #include "lib/program/slurm_conf.h"
-#include "model/run/run.h"
+#include "record/record.h"
 
 #define DEFAULT_SPOOL "/var/spool/jobtally"
 

@@ -14,6 +14,9 @@
 /* No node sends a segment: it is how the database, and an export of it, holds chunks that were merged. */
 enum jt_record_type { JT_RECORD_CHUNK = 1, JT_RECORD_EVENT = 2, JT_RECORD_SEGMENT = 128 };
 
+/* Self runs of this cluster enter the ledger: no scheduler charges for them. */
+#define JT_LOCAL_CLUSTER "local"
+
 /* Whom a record is about: one job on one host, for as long as one set of counters lives. */
 struct jt_subject {
     bool self; /* from `jobtally run`, not from a scheduler's job */

@@ -4,7 +4,7 @@
 #include "collector/cgroup/cgroup.h"
 #include "collector/jobs/inbox.h"
 #include "collector/jobs/node.h"
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 enum jt_job_kind { JT_SLURM_JOB, JT_PBS_JOB, JT_CONTAINER_JOB };
 extern const char *const jt_scheduler_names[]; /* by kind */

@@ -6,7 +6,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "model/findings/settings.h"
+#include "lib/program/finding_settings.h"
 
 enum jt_setting {
     JT_SET_DATABASE,

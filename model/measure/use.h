@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/fields.h"
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 #define JT_IDLE_GPU_PPM 1000 /* a mean of 0.1 %: what a driver's own housekeeping may show */
 

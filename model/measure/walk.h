@@ -1,9 +1,9 @@
 /* walk.h: reads one metric out of a run's slices, which are ordered by host and then by time. */
 #pragma once
 
-#include "model/measure/observation.h"
 #include "model/measure/timeline.h"
 #include "record/metrics.h"
+#include "record/observation.h"
 
 /* A GPU of one host. Ranks may list it in different places, so its address names it where there is one. */
 struct jt_gpu_name {

@@ -1,8 +1,8 @@
 /* infer.h: what a run held, going by what its nodes saw. */
 #pragma once
 
-#include "model/measure/observation.h"
 #include "model/run/sched_record.h"
+#include "record/observation.h"
 
 /* Any number may be unknown. */
 struct jt_holding {

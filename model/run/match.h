@@ -1,8 +1,8 @@
 /* match.h: which samples belong to which run. */
 #pragma once
 
-#include "model/measure/observation.h"
 #include "model/run/sched_record.h"
+#include "record/observation.h"
 
 /* Starts as { 0 }. slices[i] belong to runs.items[i], ordered by host; they borrow the observations. */
 struct jt_matches {

@@ -4,9 +4,6 @@
 #include "model/charge/charge.h"
 #include "model/measure/detail.h"
 
-/* Self runs of this cluster enter the ledger: no scheduler charges for them. */
-#define JT_LOCAL_CLUSTER "local"
-
 struct jt_node {
     char *host;
     int64_t part; /* which of the charge's parts it is in */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/times.h"
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 #define JT_DOWNSAMPLED_STEP (5 * JT_MINUTE)
 

@@ -13,7 +13,7 @@
  * something else have a value for the same instant, the segment's counts, so that repeats change nothing. */
 #pragma once
 
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 struct jt_sample_cache;
 

@@ -1,9 +1,9 @@
 #include "collector/ship/shipper.h"
 #include "collector/ship/thin.h"
 #include "lib/base/times.h"
-#include "model/measure/observation.h"
 #include "record/chunk.h"
 #include "record/metrics.h"
+#include "record/observation.h"
 #include "record/spool.h"
 #include "tests/unit/unit.h"
 

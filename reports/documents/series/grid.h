@@ -1,7 +1,7 @@
 /* grid.h: samples, whenever they were taken, gathered into steps of equal length. */
 #pragma once
 
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 struct jt_grid {
     int64_t from, to, step;

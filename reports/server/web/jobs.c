@@ -4,7 +4,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
-#include "model/findings/settings.h"
+#include "lib/program/finding_settings.h"
 #include "reports/render/values.h"
 #include "reports/server/web/view.h"
 

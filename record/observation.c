@@ -1,4 +1,4 @@
-#include "model/measure/observation.h"
+#include "record/observation.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "model/findings/settings.h"
+#include "lib/program/finding_settings.h"
 
 #include <errno.h>
 #include <inttypes.h>
