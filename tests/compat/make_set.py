@@ -1,97 +1,95 @@
-"""make_set.py BUILD NAME: makes tests/compat/NAME with the programs in BUILD. Run it with PYTHONPATH=tests.
+"""make_set.py BUILD NAME: saves what the programs in BUILD store and answer, as tests/compat/NAME.
 
-A set is what a release has stored, in each of its formats. Add one whenever a format or the schema changes, and
-never change one. Its expected.json comes from the arithmetic here, not from the programs.
+Run it through `make compat-set` at each release, and never change a set afterwards.
 """
 
-import gzip
+import io
 import json
+import lzma
+import os
 import re
-import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
+import questions
+import sample_site
+from answers import Asker, without
+from fixed_site import fixed_postgres, portable
+
 from support.fixtures import scratch_site
-from support.records import CPU, SYSCALL_READ, Subject, drop, envelope
 from support.site import MIB, wait_for
-from support.stand_ins import START, CgroupTree, account_for, row
+from support.stand_ins import CgroupTree
 
-HOUR = 3600
-RATES = "[class apu]\nmatch_hosts = apu[1-2]\nthreads_per_core = 2\nweight = 2\n"
-NEWER = envelope(b"\x01 of a later release", version=200)
-
-
-def stream():
-    """Job 1 lasts over midnight in Berlin on two APU nodes; job 2 has a metric and a key of a later release."""
-    late = START + 14 * HOUR
-    records = []
-    for host, cores, need in (("apu1", 3, 700), ("apu2", 1, 300)):
-        job = Subject(1, host)
-        records += job.steady(late, 2 * HOUR, cores, need * MIB, gpu_loads=[0.5], cpus=8, cores=4, gpus=1)
-    job = Subject(2, "n1")
-    records += job.steady(START, HOUR // 2, 1.5, 100 * MIB, cpus=2, later_key=1)
-    records.append(job.chunk([START], {CPU: [0], 4000: [77]}))
-    rounded = [1024 * minute**2 for minute in range(29)]  # as a collector ships it, with two exact last values
-    counter = job.chunk(range(START, START + HOUR // 2 + 1, 60), {SYSCALL_READ: [*rounded, 900_003, 1_000_077]})
-    records.insert(len(records) // 2, counter)
-    own = Subject("mine", "n1", "local", own=True)
-    return records, own.steady(START, HOUR // 4, 2, cpus=4, exit_code=0, name="own run")
-
-
-def rows():
-    apu = {"NodeList": "apu[1-2]", "NNodes": 2, "JobName": "Ångström | 1"}
-    return [
-        row(1, START + 14 * HOUR, 2 * HOUR, 16, "gres/gpu=2,mem=4096M", **apu),
-        row(2, seconds=HOUR // 2, cpus=2, User="bob"),
-        row(3, cpus=4, State="REQUEUED", NodeList="n2"),
-        row(3, START + 2 * HOUR, cpus=4, NodeList="n2"),
-        row(5, seconds=0, User="carol"),  # pseudonymised
-        row(4, cpus=1, User="bob", NodeList="n3"),  # corrected to 3 CPUs and another account
-    ]
-
-
-MEASURED = {
-    "1": {
-        "cpu.used_seconds": (3 + 1) * 2 * HOUR,
-        "memory.peak_bytes": 1000 * MIB,
-        "memory.node_peak_bytes": 700 * MIB,
-        "gpu.utilization": 0.5,
-    },
-    "2": {"cpu.used_seconds": 1.5 * HOUR / 2, "memory.peak_bytes": 100 * MIB, "io.syscall_read_bytes": 1_000_077},
-}
-EXPECTED = {
-    "stream": MEASURED,
-    "spool": {"50": {"cpu.used_seconds": 7.5, "memory.peak_bytes": 64 * MIB, "allocated.cpus": 4}},
-    "charged": {
-        "1": {"charge.charged_hours": 16 / 2 * 2 * 2, "name": "Ångström | 1", "cpu.efficiency": 4 / 8},
-        "2": {"charge.charged_hours": 2 / 2, "user": "bob"},
-        "3": {"charge.charged_hours": 4 + 4},
-        "4": {"charge.charged_hours": 3, "account": "biology"},
-        "mine": {"charge.charged_hours": 4 / 4, "cpu.used_seconds": 2 * HOUR / 4, "name": "own run"},
-    },
-    "days": {"2026-03-10": 32 / 2 + 1 + 8 + 3 + 1, "2026-03-11": 32 / 2},
-    "statement": {"charged_hours": 32 + 1 + 8, "refunded_hours": 5, "net_hours": 32 + 1 + 8 - 5},
-    "closing_hours": [1000 - (32 + 1 + 8 - 5)],
-    "members": ["alice", "bob"],
-    "tokens": ["portal"],
-    "set_aside_bytes": [len(NEWER)],
-    "later_metric": [77],
-    "departed": ["carol"],
-}
+FINDING_SETTINGS = """\
+[kafka]
+security.protocol = plaintext
+[finding stalled]
+for = 10m
+above = 20%
+[finding idle_node]
+below_cores = 0.02
+[finding idle_gpu]
+below = 0.1%
+for = 10m
+[finding gpu_idle_tail]
+above = 25%
+[finding throttled]
+above = 25%
+[finding oversubscribed]
+threads_per_cpu = 1.5
+[finding metadata_heavy]
+per_second = 1000
+[finding io_bound]
+above = 30%
+[finding imbalance]
+below = 70%
+[finding low_gpu]
+below = 25%
+critical_below = 10%
+[finding serial_job]
+least_cores = 2
+[finding low_cpu]
+below = 65%
+critical_below = 30%
+[finding memory_growth]
+above = 10%
+[finding memory_near_limit]
+above = 90%
+[finding memory_overrequest]
+below = 50%
+spare = 1G
+[finding time_overrequest]
+below = 20%
+spare = 1h
+[finding out_of_memory]
+enabled = yes
+[finding cpu_job_on_apu]
+link = https://example.org/apu
+[finding timeout]
+enabled = no
+"""
 
 
-def collect(site):
-    """Has the release's own collector write the spool."""
+def settings_files(build):
+    names = re.findall(r"(?m)^\\fB(\w+)\\fR = ", (build / "man/jobtally.conf.5").read_text())
+    every = "".join(f"{name} =\n" for name in dict.fromkeys(names))
+    return {"every-setting.conf": every + FINDING_SETTINGS, "unknown-setting.conf": "no_such_setting =\n"}
+
+
+def collected_spool(site, postgres):
+    """Has the release's own collector write a spool, while the clock is moved on."""
     tree = CgroupTree(site.folder / "cgroup", 2)
     tree.set(50, 7.5, anonymous=64 * MIB, peak=64 * MIB)
-    places = ["--cgroup-root", tree.root, "--hook-dir", site.folder / "hooks", "--spool", site.spool]
-    places += ["--sysfs-root", site.folder / "none"]
-    collector = site.start(
-        "jobtally-collector", "--cluster", "lab", "--host", "n5", "--ship-interval", "1s", *places
-    )
+    flags = ["--cgroup-root", tree.root, "--hook-dir", site.folder / "hooks", "--spool", site.spool]
+    flags += ["--sysfs-root", site.folder / "none", "--cluster", "lab", "--host", "n5", "--ship-interval", "1s"]
+    postgres.set_time("2026-12-20T12:00:00+00:00")
+    collector = site.start("jobtally-collector", *flags, under=["env", *map("=".join, postgres.env.items())])
 
     def spooled():
+        later = postgres.clock.stat().st_mtime + 0.06
+        os.utime(postgres.clock, (later, later))
         files = sorted(site.spool.glob("*.jtr"))
         return site.call("export", *files).stdout if files else ""
 
@@ -99,54 +97,79 @@ def collect(site):
     tree.remove(50)
     wait_for(lambda: re.search(r'"ended": ?true', spooled()), "the job's end")
     collector.stop()
+    paths = sorted(site.spool.glob("*.jtr"))
+    return {f"{folder}/{path.name}": path.read_bytes() for path in paths for folder in ("spool", "collected")}
 
 
-def fill(site, folder):
-    site.call("init", "--timezone", "Europe/Berlin")
-    site.call("rates", "load", site.write("rates.ini", RATES))
-    site.env["JOBTALLY_DATABASE"] = site.json("local", "status")["uri"]
-    collect(site)
-    (folder / "spool").mkdir()
-    for path in site.spool.glob("*.jtr"):
-        shutil.copy(path, folder / "spool")
-    records, own = stream()
-    (folder / "stream.jtr.gz").write_bytes(gzip.compress(b"".join(records), mtime=0))
-    third = len(records) // 3  # for each stage of storage
-    for part, flags in ((records[:third], ["--full-detail", "0s"]), (records[third : 2 * third], [])):
-        drop(site.spool, part)
-        site.ingest("--compact", *flags)
-    drop(site.spool, [*records[2 * third :], *own, NEWER])
-    account_for(site, *rows(), status=1)
+def own_runs(site, records):
+    """A spool file's owner is the runs' owner, so they travel as lines of an export, which can name another."""
+    path = site.folder / "own.jtr"
+    path.write_bytes(records)
+    text = portable(site, site.call("export", path).stdout)
+    return {"own.jsonl": re.sub(r'"owner": ?"root"', '"owner":"erin"', text)}
+
+
+def home_files(site):
+    """What `jobtally run` leaves for a user who has no database."""
+    site.call("run", "--job", "kept", "--cpus", 1, "--", "sh", "-c", "sleep 0.3; exit 3", status=3)
+    return {
+        f"user-home/{path.relative_to(site.home)}": path.read_bytes() for path in site.home.glob("runs/*/*.jtr")
+    }
+
+
+def write_archive(path, files):
+    with tarfile.open(path, "w:xz") as archive:
+        for name, content in files.items():
+            data = content.encode() if isinstance(content, str) else content
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+
+
+def write_inputs(path, build, postgres):
+    files = sample_site.files() | settings_files(build)
+    with scratch_site(build) as site:
+        files |= collected_spool(site, postgres) | own_runs(site, files.pop("own.jtr")) | home_files(site)
+    write_archive(path, files)
+
+
+def dump(site):
+    command = ["pg_dump", "--no-owner", "--no-privileges", site.env["JOBTALLY_DATABASE"]]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return re.sub(r"(?m)^\\(un)?restrict .*\n", "", text)  # Older releases of psql do not know these.
+
+
+def record(site, postgres, folder):
+    asker = Asker(site)
+    answers = {"history": asker.replay(postgres, sample_site.HISTORY)}
+    for line, answer in answers["history"].items():
+        assert answer["status"] == 0 or "stream-3" in line, (line, answer)
     assert site.sql("SELECT count(DISTINCT detailed_since IS NULL) FROM segment") == "2"
     assert site.sql("SELECT count(*) FROM unmerged_chunk") != "0"
-    for command in (
-        "allocation grant physics --hours 1000 --period 2026",
-        "allocation grant physics --hours 5 --period 2026-03",
-        "allocation revoke 2 --reason mistaken",
-        "allocation account physics --members alice,bob --coordinators alice",
-        "allocation refund 1 --hours 5 --reason outage",
-        "allocation correct 4 --cpus 3 --account biology --reason misread",
-        "token create --name portal --portal --expires never",
-        "pseudonymise carol --yes",
-    ):
-        site.call(*command.split())
+    for name, text in (("database.sql", dump(site)), ("export.jsonl", site.call("export").stdout)):
+        text = text.replace(str(site.folder), "/var/lib/jobtally")
+        (folder / f"{name}.xz").write_bytes(lzma.compress(text.encode()))
+    with asker.serving():
+        answers["site"] = asker.ask_all(questions.about_the_site(site.json("jobs", "--limit", 1000)["jobs"]))
+        answers["names"] = asker.ask_all(questions.about_names(asker.ask("HELP jobtally")["commands"]))
+    answers["repeats"] = asker.replay(postgres, questions.repeating_the_input())
+    del site.env["JOBTALLY_DATABASE"]
+    answers["files"] = asker.ask_all(questions.about_files(site.folder))
+    answers["tokens"] = {path.name: path.read_text() for path in sorted(site.folder.glob("*.token"))}
+    text = json.dumps(without(answers, {"stderr"}), indent=1, ensure_ascii=False)
+    (folder / "answers.json.xz").write_bytes(lzma.compress(text.encode()))
 
 
 def main(build, name):
+    build = Path(build).resolve()
     folder = Path(__file__).parent / name
     if folder.exists():
         sys.exit(f"{folder} exists, and a set never changes")
     folder.mkdir()
-    with scratch_site(Path(build).resolve()) as site:
-        fill(site, folder)
-        dump = ["pg_dump", "--no-owner", "--no-privileges", site.env["JOBTALLY_DATABASE"]]
-        text = subprocess.run(dump, check=True, capture_output=True, text=True).stdout
-        text = re.sub(r"(?m)^\\(un)?restrict .*\n", "", text)  # which older releases of psql do not know
-        export = site.call("export").stdout
-        for file, content in (("database.sql.gz", text), ("export.jsonl.gz", export)):
-            content = content.replace(str(site.folder), "/var/lib/jobtally")
-            (folder / file).write_bytes(gzip.compress(content.encode(), mtime=0))
-    (folder / "expected.json").write_text(json.dumps(EXPECTED, indent=1) + "\n")
+    with fixed_postgres(build) as postgres:
+        write_inputs(folder / "inputs.tar.xz", build, postgres)
+        with postgres.site(build, folder / "inputs.tar.xz") as site:
+            record(site, postgres, folder)
 
 
 if __name__ == "__main__":

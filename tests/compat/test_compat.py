@@ -1,91 +1,190 @@
-"""What any earlier release has stored opens whole. make_set.py made each folder here."""
+"""Both promises: what a release has stored opens whole, and what it answered is still answered.
 
+Each directory here is a set that make_set.py made with one release. Every saved key must have its saved value, but
+for what differences.py lists. Keys may be added.
+"""
+
+import copy
 import functools
-import gzip
 import json
-import shutil
+import lzma
 import subprocess
 from pathlib import Path
 
 import pytest
+from answers import Asker, complaints
+from differences import DIFFERENCES, Difference
+from fixed_site import fixed_postgres
 
-from support.records import drop
+from support.site import MIB
 
-SETS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+HOUR = 3600
+HERE = Path(__file__).parent
+SETS = sorted(path.parent.name for path in HERE.glob("*/answers.json.xz"))
 
 
-@pytest.fixture(params=SETS, ids=lambda folder: folder.name)
-def stored(request):
-    return request.param
+class SavedSet:
+    def __init__(self, name):
+        self.name = name
+        self.inputs = HERE / name / "inputs.tar.xz"
+        self.answers = json.loads(self.read("answers.json"))
+
+    def read(self, file):
+        return lzma.decompress((HERE / self.name / f"{file}.xz").read_bytes())
+
+    def restore(self, site):
+        command = ["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
+        subprocess.run(command, input=self.read("database.sql"), check=True, capture_output=True)
+        for name, secret in self.answers["tokens"].items():
+            site.write(name, secret).chmod(0o600)
+
+    def assert_same(self, part, answers):
+        groups = [group for name, group in self.answers.items() if name != "tokens"]
+        saved = {question: group[question] for group in groups for question in group if question in answers}
+        differences = [difference for difference in DIFFERENCES[self.name] if part in difference.parts]
+        lines = complaints(saved, answers, differences)
+        if lines:
+            heading = f"{len(lines)} differences from {self.name}; tests/compat/differences.py lists intended ones"
+            pytest.fail("\n".join([heading, *lines[:60]]), pytrace=False)
+
+
+@pytest.fixture(scope="module", params=SETS)
+def saved(request):
+    return SavedSet(request.param)
+
+
+@pytest.fixture(scope="module")
+def fixed(request):
+    with fixed_postgres(Path(request.config.getoption("build")).resolve()) as postgres:
+        yield postgres
 
 
 @pytest.fixture
-def expected(stored):
-    return json.loads((stored / "expected.json").read_text())
+def empty(build, fixed, saved):
+    with fixed.site(build, saved.inputs) as site:
+        yield site
 
 
-def assert_jobs(site, jobs):
-    for job_id, figures in jobs.items():
-        job = site.json("job", job_id)
-        assert {path: functools.reduce(dict.get, path.split("."), job) for path in figures} == figures, job_id
+def ask_about_the_site(site, fixed, saved):
+    asker = Asker(site)
+    with asker.serving():
+        answers = asker.ask_all(saved.answers["site"])
+    return answers | asker.replay(fixed, saved.answers["repeats"])
 
 
-def assert_later_fields_are_kept(site, expected):
-    lines = [json.loads(line).get("data", {}) for line in site.call("export").stdout.splitlines()]
-    columns = [column for line in lines for column in line.get("columns", []) if column["metric"] == 4000]
-    assert [point[1] for column in columns for point in column["points"]] == expected["later_metric"]
-    assert any("later_key" in line["event"] for line in lines if isinstance(line.get("event"), dict))
+def test_a_database(empty, fixed, saved):
+    saved.restore(empty)
+    empty.call("init")
+    saved.assert_same("database", ask_about_the_site(empty, fixed, saved))
 
 
-def assert_whole(site, expected):
-    for part in ("stream", "spool", "charged"):
-        assert_jobs(site, expected[part])
-    days = site.json("usage", "--by", "day", "--period", "2026-03")["rows"]
-    assert {row["day"]: row["charged_hours"] for row in days} == expected["days"]
-    assert site.json("usage", "--period", "2026")["total"]["charged_hours"] == sum(expected["days"].values())
-    statement = site.json("allocation", "statement", "physics", "--period", "2026-03")
-    assert {key: statement["total"][key] for key in expected["statement"]} == expected["statement"]
-    assert [grant["closing_hours"] for grant in statement["grants"]] == expected["closing_hours"]
-    assert site.json("allocation", "accounts", "physics")["accounts"][0]["members"] == expected["members"]
-    assert [row["bytes"] for row in site.json("set-aside", "list")["records"]] == expected["set_aside_bytes"]
-    assert_later_fields_are_kept(site, expected)
-    for user in expected.get("departed", []):
-        late = f"JobID|User|Start|End|NCPUS|State\n9|{user}|1700000000|1700000000|1|FAILED\n"
-        site.call("import", "-", input=late)
-        assert site.json("job", 9)["user"].startswith("former-")
-    # The collector's job has no record of a scheduler, which the audit points out once it is a day old.
-    found = site.json("audit", status=None)["items"]
-    assert {(item["kind"], item["job_id"]) for item in found if item["discrepancy"]} <= {
-        ("samples_without_run", "50")
+def test_a_database_in_which_everything_is_derived_again(empty, fixed, saved):
+    saved.restore(empty)
+    empty.call("init")
+    empty.sql("""
+        INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ON CONFLICT DO NOTHING;
+        DELETE FROM run_day; DELETE FROM run_nodes; DELETE FROM run""")
+    empty.call("init")
+    saved.assert_same("derived", ask_about_the_site(empty, fixed, saved))
+
+
+def test_an_export(empty, fixed, saved):
+    (empty.folder / "export.jsonl").write_bytes(saved.read("export.jsonl"))
+    empty.call("init")
+    empty.call("import", empty.folder / "export.jsonl")
+    Asker(empty).replay(fixed, [line for line in saved.answers["history"] if " jobtally token " in line])
+    saved.assert_same("export", ask_about_the_site(empty, fixed, saved))
+
+
+def test_the_same_spools_files_and_commands_make_the_same_site(empty, fixed, saved):
+    answers = Asker(empty).replay(fixed, saved.answers["history"])
+    saved.assert_same("history", answers | ask_about_the_site(empty, fixed, saved))
+
+
+def test_commands_flags_settings_routes_and_the_openapi_document(empty, saved):
+    empty.call("init")
+    asker = Asker(empty)
+    with asker.serving():
+        saved.assert_same("names", asker.ask_all(saved.answers["names"]))
+
+
+def test_files_that_are_read_without_a_database(empty, saved):
+    del empty.env["JOBTALLY_DATABASE"]
+    saved.assert_same("files", Asker(empty).ask_all(saved.answers["files"]))
+
+
+def test_the_first_set_agrees_with_arithmetic():
+    """So the other tests hold today's programs to these figures too. See the cluster "lab" in sample_site.py."""
+    answers = SavedSet("047c2f2").answers
+    site = {question: answer["body"] for question, answer in answers["site"].items() if "body" in answer}
+    jobs = {
+        "lab/1": {
+            "cpu.used_seconds": (3 + 1) * 2 * HOUR,
+            "cpu.efficiency": 4 / 8,
+            "memory.peak_bytes": 1000 * MIB,
+            "memory.node_peak_bytes": 700 * MIB,
+            "gpu.utilization": 0.5,
+            "charge.charged_hours": 16 / 2 * 2 * 2,
+            "name": "Ångström | 1",
+        },
+        "lab/2": {
+            "cpu.used_seconds": 1.5 * HOUR / 2,
+            "memory.peak_bytes": 100 * MIB,
+            "io.syscall_read_bytes": 1_000_077,
+            "charge.charged_hours": 2 / 2,
+            "user": "bob",
+        },
+        "lab/3": {"charge.charged_hours": 4 + 4},
+        "lab/4": {"charge.charged_hours": 3, "account": "biology"},
+        "lab/50": {"cpu.used_seconds": 7.5, "memory.peak_bytes": 64 * MIB, "allocated.cpus": 4},
+        "local/mine": {"charge.charged_hours": 4 / 4, "cpu.used_seconds": 2 * HOUR / 4, "name": "own run"},
     }
+    for name, figures in jobs.items():
+        job = site[f"GET /api/v1/jobs/{name}"]
+        assert {path: functools.reduce(dict.get, path.split("."), job) for path in figures} == figures, name
+    days = {row["day"]: row["charged_hours"] for row in site["GET /api/v1/usage?by=day&period=2026-03"]["rows"]}
+    assert days == {"2026-03-10": 32 / 2 + 1 + 8 + 3 + 1, "2026-03-11": 32 / 2}
+    assert site["GET /api/v1/usage?period=2026-Q1"]["total"]["charged_hours"] == sum(days.values())
+    statement = site["jobtally allocation statement physics --period 2026-03 --format json"]
+    assert [statement["total"][f"{key}_hours"] for key in ("charged", "refunded", "net")] == [32 + 1 + 8, 5, 41 - 5]
+    assert [grant["closing_hours"] for grant in statement["grants"]] == [1000 - (41 - 5)]
+    assert site["jobtally allocation accounts physics --format json"]["accounts"][0]["members"] == ["alice", "bob"]
+    assert [record["bytes"] for record in site["jobtally set-aside list --format json"]["records"]] == [13 + 20]
+    found = site["GET /api/v1/audit"]["items"]
+    assert {item["kind"] for item in found if item["discrepancy"]} == {"samples_without_run", "overspent"}
+    records = site["jobtally export"]["record"]
+    columns = [column for record in records for column in record.get("columns", []) if column["metric"] == 4000]
+    assert [point[1] for column in columns for point in column["points"]] == [77]
+    assert any("later_key" in record.get("event", {}) for record in records)
+    *_, late_job = answers["repeats"].values()
+    assert late_job["body"]["user"].startswith("former-")
 
 
-def test_there_is_a_set_of_the_first_schema():
-    assert SETS[0].name == "schema-005"
+def test_a_changed_figure_is_caught_and_named(empty, saved):
+    saved.restore(empty)
+    empty.call("init")
+    question = "jobtally job 1 --cluster lab --format json"
+    before = {question: saved.answers["site"][question]}
+    empty.sql("UPDATE run SET cpu_used_us = cpu_used_us + 1e6")
+    lines = complaints(before, Asker(empty).ask_all(before), [])
+    assert f"{question}\n    .body.cpu.used_seconds: was 28800, is 28801" in lines
 
 
-def test_a_database(bare, postgres, stored, expected):
-    uri = bare.env["JOBTALLY_DATABASE"] = postgres()
-    dump = gzip.decompress((stored / "database.sql.gz").read_bytes())
-    subprocess.run(["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", uri], input=dump, check=True, capture_output=True)
-    entries = bare.sql("SELECT id, charged_us FROM ledger ORDER BY id")
-    bare.call("init")
-    assert_whole(bare, expected)
-    assert [token["name"] for token in bare.json("token", "list")["tokens"]] == expected["tokens"]
-    bare.sql("INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ON CONFLICT DO NOTHING")
-    bare.call("init")  # so that all is worked out anew from the facts
-    assert_whole(bare, expected)
-    assert bare.sql("SELECT id, charged_us FROM ledger ORDER BY id") == entries
+def test_what_counts_as_a_difference():
+    before = {"q": {"rows": [{"hours": 1.5, "unknown": None, "flag": True}]}}
 
+    def compared(change, *differences):
+        after = copy.deepcopy(before)
+        change(after["q"]["rows"])
+        return [line.removeprefix("q\n    ") for line in complaints(before, after, differences)]
 
-def test_an_export(site, stored, expected):
-    site.call("import", stored / "export.jsonl.gz")
-    assert_whole(site, expected)
-
-
-def test_a_spool_and_a_stream_of_records(site, stored, expected):
-    for path in (stored / "spool").iterdir():
-        shutil.copy(path, site.spool)
-    drop(site.spool, [gzip.decompress((stored / "stream.jtr.gz").read_bytes())])
-    site.ingest()
-    assert_jobs(site, expected["spool"] | expected["stream"])
+    assert compared(lambda rows: rows[0].update(added=1)) == []
+    assert compared(lambda rows: rows[0].pop("unknown")) == [".rows[0].unknown: was None, is '(missing)'"]
+    assert compared(lambda rows: rows[0].update(unknown=0)) == [".rows[0].unknown: was None, is 0"]
+    assert compared(lambda rows: rows[0].update(flag=1)) == [".rows[0].flag: was True, is 1"]
+    assert compared(lambda rows: rows.append({})) == [".rows.length: was 1, is 2"]
+    doubled = Difference("hours are doubled", "q", r"\.hours$", lambda saved, now: now == 2 * saved)
+    unused = "this listed difference matches nothing: hours are doubled"
+    assert compared(lambda rows: rows[0].update(hours=3), doubled) == []
+    assert compared(lambda rows: rows[0].update(hours=4), doubled) == [".rows[0].hours: was 1.5, is 4", unused]
+    assert compared(lambda rows: None, doubled) == [unused]
