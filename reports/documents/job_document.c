@@ -6,7 +6,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
-#include "reports/documents/figures.h"
+#include "reports/documents/figures_json.h"
 #include "reports/documents/job_array.h"
 #include "reports/documents/job_findings.h"
 #include "reports/documents/job_members.h"

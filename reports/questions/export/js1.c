@@ -8,7 +8,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "reports/documents/figures.h"
+#include "model/run/figures.h"
 #include "reports/questions/export/exporting.h"
 #include "reports/render/values.h"
 

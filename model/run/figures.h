@@ -1,0 +1,48 @@
+/* figures.h: what a job, a run or a node held, used and was charged, and the figures that follow from that. */
+#pragma once
+
+#include "model/run/run.h"
+
+struct jt_held {
+    int64_t nodes, cpus_ppm, cores_ppm, gpus, memory_bytes;
+};
+
+/* Borrows class names from the runs. */
+struct jt_figures {
+    struct jt_held held;
+    struct jt_use use;
+    struct jt_counters counters;
+    struct jt_weights weights;
+    double gpu_held_ms;
+    double cpu_ms; /* allocated */
+    double core_us, charged_us;
+    const char *class_name;
+    int64_t weight_ppm;
+    bool mixed; /* more than one class or weight */
+};
+
+void jt_figures_of_run(struct jt_figures *figures, const struct jt_run *run);
+void jt_figures_of_node(struct jt_figures *figures, const struct jt_run *run, const struct jt_node *node);
+/* Sums amounts and keeps the higher peaks. What was held is added if both were held at once; otherwise the larger
+ * is kept. */
+void jt_figures_add(struct jt_figures *total, const struct jt_figures *part, bool at_once);
+
+/* Shares from 0 to 1, or NaN if unknown. */
+double jt_cpu_efficiency(const struct jt_figures *figures);    /* of the allocated cores, while measured */
+double jt_thread_efficiency(const struct jt_figures *figures); /* of the allocated hardware threads */
+double jt_memory_efficiency(const struct jt_figures *figures);
+double jt_gpu_utilization(const struct jt_figures *figures);
+double jt_coverage(const struct jt_figures *figures); /* the node time that has CPU samples */
+double jt_memory_coverage(const struct jt_figures *figures);
+double jt_gpu_coverage(const struct jt_figures *figures);
+double jt_io_coverage(const struct jt_figures *figures);
+
+/* NaN if unknown. */
+double jt_core_hours(const struct jt_figures *figures);
+double jt_charged_hours(const struct jt_figures *figures);
+const char *jt_charge_class(const struct jt_figures *figures); /* NULL if unknown or mixed */
+
+/* Whose the I/O figures are: "job", "node" or "shared". NULL if none was measured. */
+const char *jt_io_scope(const struct jt_figures *figures);
+bool jt_has_shared_io(const struct jt_figures *figures); /* some was counted on nodes that other jobs were on */
+bool jt_io_is_partial(const struct jt_figures *figures); /* some is known to be missing from the figures */

@@ -1,0 +1,6 @@
+/* figures_json.h: the JSON groups "allocated" to "coverage_by_group", which a job, a run and a node have alike. */
+#pragma once
+
+#include "model/run/figures.h"
+
+void jt_figures_to_json(const struct jt_figures *figures, json_t *json); /* adds the groups to json */
