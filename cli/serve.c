@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "lib/db/vet.h"
-#include "lib/http/trial.h"
+#include "lib/http/server.h"
 #include "lib/program/lifecycle.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/route.h"

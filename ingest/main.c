@@ -3,7 +3,7 @@
 #include "lib/base/log.h"
 #include "lib/base/signals.h"
 #include "lib/db/vet.h"
-#include "lib/http/trial.h"
+#include "lib/http/server.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
 #include "record/posting.h"

@@ -1,31 +1,36 @@
 #include "lib/db/pool.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/times.h"
-#include "lib/db/turns.h"
 
 struct jt_db_pool {
     const struct jt_settings *settings;
     struct jt_pool_terms terms;
-    GMutex mutex;
-    struct jt_turns turns;
-    GQueue idle; /* the last given is the first taken, so that few are opened */
+    /* An item for each connection that may be taken. Open ones come first, so that few are opened. The pool's own
+     * address stands for one that is not open, since the queue cannot hold NULL. */
+    GAsyncQueue *available;
 };
 
 struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings, struct jt_pool_terms terms)
 {
     struct jt_db_pool *pool = jt_alloc(1, sizeof *pool);
-    *pool = (struct jt_db_pool){ settings, terms, .turns.free = terms.size };
+    *pool = (struct jt_db_pool){ settings, terms, g_async_queue_new() };
+    for (unsigned i = 0; i < terms.size; i++)
+        jt_db_pool_give(pool, NULL);
     return pool;
 }
 
 void jt_db_pool_free(struct jt_db_pool *pool)
 {
-    while (pool->idle.length)
-        jt_db_close(g_queue_pop_head(&pool->idle));
+    while (g_async_queue_length(pool->available) > 0) {
+        void *item = g_async_queue_pop(pool->available);
+        if (item != pool)
+            jt_db_close(item);
+    }
+    g_async_queue_unref(pool->available);
     free(pool);
 }
 
@@ -43,28 +48,26 @@ static struct jt_db *open_one(const struct jt_db_pool *pool, struct jt_error *er
 
 struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err)
 {
-    g_mutex_lock(&pool->mutex);
-    bool turn =
-        jt_turns_take(&pool->turns, &pool->mutex, pool->terms.wait_ms ? pool->terms.wait_ms : 1000 * JT_DAY);
-    struct jt_db *db = turn ? g_queue_pop_head(&pool->idle) : NULL;
-    g_mutex_unlock(&pool->mutex);
-    if (!turn) {
+    guint64 wait_us = (guint64)pool->terms.wait_ms * 1000;
+    void *item = wait_us ? g_async_queue_timeout_pop(pool->available, wait_us) : g_async_queue_pop(pool->available);
+    if (!item) {
         jt_fail(err, EBUSY, "all %u connections to the database are busy", pool->terms.size);
         return NULL;
     }
-    if (db && jt_db_is_usable(db))
-        return db;
-    jt_db_close(db);
-    if (!(db = open_one(pool, err)))
+    if (item != pool && jt_db_is_usable(item))
+        return item;
+    if (item != pool)
+        jt_db_close(item);
+    struct jt_db *db = open_one(pool, err);
+    if (!db)
         jt_db_pool_give(pool, NULL);
     return db;
 }
 
 void jt_db_pool_give(struct jt_db_pool *pool, struct jt_db *db)
 {
-    g_mutex_lock(&pool->mutex);
     if (db)
-        g_queue_push_head(&pool->idle, db);
-    jt_turns_give(&pool->turns);
-    g_mutex_unlock(&pool->mutex);
+        g_async_queue_push_front(pool->available, db);
+    else
+        g_async_queue_push(pool->available, pool);
 }

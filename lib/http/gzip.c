@@ -8,23 +8,24 @@
 #include <zlib.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 
 struct jt_gzip {
     z_stream z;
 };
 
-bool jt_gzip_is_taken(const struct jt_http_request *request)
+bool jt_gzip_is_accepted(const struct jt_http_request *request)
 {
     struct jt_strings codings = { 0 };
-    bool taken = false;
+    bool accepted = false;
     jt_strings_split(&codings, jt_http_header(request, "Accept-Encoding"), ",");
     for (size_t i = 0; i < codings.count; i++) {
         const char *coding = codings.items[i], *weight = strcasestr(coding, "q=");
         if (strcspn(coding, "; \t") == 4 && strncasecmp(coding, "gzip", 4) == 0)
-            taken = !weight || g_ascii_strtod(weight + 2, NULL) > 0;
+            accepted = !weight || g_ascii_strtod(weight + 2, NULL) > 0;
     }
     jt_strings_free(&codings);
-    return taken;
+    return accepted;
 }
 
 struct jt_gzip *jt_gzip_new(void)

@@ -1,6 +1,8 @@
-/* What a server needs before it starts: a socket, a certificate, and enough descriptors. */
+#include "lib/http/listen.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +15,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "lib/http/parts.h"
 #include "record/posting.h"
 
 static struct addrinfo *resolve(const char *address, const char *key, bool any_port, struct jt_error *err)
@@ -26,13 +27,12 @@ static struct addrinfo *resolve(const char *address, const char *key, bool any_p
         return NULL;
     }
     int bracket = address[0] == '[' && colon[-1] == ']';
-    char *host = jt_format("%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
+    g_autofree char *host = jt_format("%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
     struct addrinfo *found = NULL;
     int code =
         getaddrinfo(host, any_port ? "0" : colon + 1, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
     if (code)
         jt_fail(err, ENOENT, "cannot listen on %s: %s", address, gai_strerror(code));
-    free(host);
     return code ? NULL : found;
 }
 
@@ -43,7 +43,7 @@ static bool is_loopback(const struct addrinfo *found)
     return jt_is_loopback(host);
 }
 
-/* Anyone may connect, since the kernel says who they are. A socket that nobody answers on is a crash's leavings. */
+/* Anyone may connect, since the kernel says who they are. A socket that nobody answers on was left by a crash. */
 static int open_unix_socket(const char *path, char **url, struct jt_error *err)
 {
     struct sockaddr_un name = { .sun_family = AF_UNIX };
@@ -66,15 +66,15 @@ static int open_unix_socket(const char *path, char **url, struct jt_error *err)
     return fd;
 }
 
-int jt_http_listen(const char *address, const struct jt_http_options *options, char **url, struct jt_error *err)
+int jt_http_listen(const char *address, enum jt_setting setting, unsigned flags, char **url, struct jt_error *err)
 {
-    if (options->setting == JT_SET_SOCKET)
+    if (setting == JT_SET_SOCKET)
         return open_unix_socket(address, url, err);
-    const char *key = jt_setting_catalogue[options->setting].key;
-    struct addrinfo *found = resolve(address, key, options->any_port, err);
+    const char *key = jt_setting_catalogue[setting].key;
+    struct addrinfo *found = resolve(address, key, flags & JT_LISTEN_ANY_PORT, err);
     if (!found)
         return -1;
-    if (options->private_only && !options->certificate && !is_loopback(found)) {
+    if (flags & JT_LISTEN_PRIVATE && !(flags & JT_LISTEN_TLS) && !is_loopback(found)) {
         freeaddrinfo(found);
         jt_fail(err, EINVAL, "%s = \"%s\" would take secrets in the clear", key, address);
         return jt_hint(err, "Set tls_certificate and tls_key, or listen on 127.0.0.1 behind a proxy.");
@@ -87,15 +87,13 @@ int jt_http_listen(const char *address, const struct jt_http_options *options, c
         getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV)) {
         jt_fail_errno(err, "cannot listen on %s", address);
-        jt_hint(err, "Choose another address with --%slisten HOST:PORT.",
-                options->setting == JT_SET_LISTEN          ? ""
-                : options->setting == JT_SET_INGEST_LISTEN ? "ingest-"
-                                                           : "metrics-");
+        g_autofree char *flag = g_strdelimit(g_strdup(key), "_", '-');
+        jt_hint(err, "Choose another address with --%s HOST:PORT.", flag);
         jt_close(fd);
         fd = -1;
     } else {
         *url = jt_format(found->ai_family == AF_INET6 ? "%s://[%s]:%s/" : "%s://%s:%s/",
-                         options->certificate ? "https" : "http", host, port);
+                         flags & JT_LISTEN_TLS ? "https" : "http", host, port);
     }
     freeaddrinfo(found);
     return fd;

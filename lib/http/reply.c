@@ -1,4 +1,5 @@
-/* Filling a reply, and sending it. */
+#include "lib/http/reply.h"
+
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 
 #include "lib/base/memory.h"
 #include "lib/http/gzip.h"
-#include "lib/http/parts.h"
 #include "lib/http/stream.h"
 
 enum { WORTH_COMPRESSING = 1024, STREAM_BLOCK = 32 << 10 };
@@ -34,19 +34,16 @@ void jt_http_reply_free(struct jt_http_reply *reply)
 
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint)
 {
-    char *joined = jt_format("%s%s%s", detail, *hint ? ". " : "", hint), *valid = jt_text_utf8(joined);
-    json_t *problem = json_pack("{ss ss si ss}", "type", "about:blank", "title", MHD_get_reason_phrase_for(status),
-                                "status", status, "detail", valid);
-    char *text = json_dumps(problem, 0);
+    g_autofree char *joined = jt_format("%s%s%s", detail, *hint ? ". " : "", hint);
+    g_autofree char *valid = g_utf8_make_valid(joined, -1);
+    json_auto_t *problem = json_pack("{ss ss si ss}", "type", "about:blank", "title",
+                                     MHD_get_reason_phrase_for(status), "status", status, "detail", valid);
+    g_autofree char *text = json_dumps(problem, 0);
     reply->status = status;
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
         jt_http_set(reply, "Retry-After", "1");
     jt_http_set(reply, "Content-Type", "application/problem+json");
     jt_buffer_printf(&reply->body, "%s\n", text);
-    free(text);
-    json_decref(problem);
-    free(valid);
-    free(joined);
 }
 
 static const char *header_of(const struct jt_http_reply *reply, const char *name)
@@ -58,16 +55,15 @@ static const char *header_of(const struct jt_http_reply *reply, const char *name
 }
 
 /* The tag is weak, since it stands for the compressed body too. */
-static void tag(const struct jt_http_request *request, struct jt_http_reply *reply)
+static void add_etag(const struct jt_http_request *request, struct jt_http_reply *reply)
 {
-    char *hash = g_compute_checksum_for_data(G_CHECKSUM_MD5, (guchar *)reply->body.data, reply->body.size);
-    char *value = jt_format("W/\"%s\"", hash);
+    g_autofree char *hash =
+        g_compute_checksum_for_data(G_CHECKSUM_MD5, (guchar *)reply->body.data, reply->body.size);
+    g_autofree char *value = jt_format("W/\"%s\"", hash);
     const char *held = jt_http_header(request, "If-None-Match");
     jt_http_set(reply, "ETag", value);
     if (held && (strstr(held, value + strlen("W/")) || strcmp(held, "*") == 0))
         reply->status = MHD_HTTP_NOT_MODIFIED; /* the body is not sent, but gives the length */
-    free(value);
-    g_free(hash);
 }
 
 static void compress_body(struct jt_http_reply *reply)
@@ -85,7 +81,9 @@ static ssize_t read_stream(void *stream, uint64_t position, char *bytes, size_t 
 {
     (void)position;
     ssize_t got = jt_http_stream_read(stream, bytes, room);
-    return got > 0 ? got : got ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+    if (got < 0)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    return got ? got : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
 static struct MHD_Response *response_of(const struct jt_http_request *request, struct jt_http_reply *reply)
@@ -97,20 +95,23 @@ static struct MHD_Response *response_of(const struct jt_http_request *request, s
             jt_http_set(reply, "Content-Encoding", "gzip");
         response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, reply->stream,
                                                      jt_http_stream_free);
-        reply->stream = response ? NULL : reply->stream;
+        if (!response)
+            return NULL;
+        reply->stream = NULL; /* the response has it now */
         /* libmicrohttpd 0.9.75 would end even a HEAD's chunks, and the client take that for its next reply. */
-        if (response && strcmp(request->method, "HEAD") == 0)
+        if (strcmp(request->method, "HEAD") == 0)
             MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
         return response;
     }
     if (reads && reply->status == MHD_HTTP_OK) {
         if (!header_of(reply, "ETag"))
-            tag(request, reply);
+            add_etag(request, reply);
         if (reply->body.size >= WORTH_COMPRESSING &&
-            !jt_text_equal(header_of(reply, "Content-Type"), "application/pdf") && jt_gzip_is_taken(request))
+            !jt_text_equal(header_of(reply, "Content-Type"), "application/pdf") && jt_gzip_is_accepted(request))
             compress_body(reply);
     }
-    if ((response = MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_MUST_FREE)))
+    response = MHD_create_response_from_buffer(reply->body.size, reply->body.data, MHD_RESPMEM_MUST_FREE);
+    if (response)
         reply->body = (struct jt_buffer){ 0 };
     return response;
 }

@@ -1,91 +1,30 @@
 #include "lib/http/server.h"
 
 #include <errno.h>
-#include <netdb.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
-#include "lib/http/crowd.h"
-#include "lib/http/parts.h"
+#include "lib/http/connection_limit.h"
 
-enum { CONNECTION_MEMORY = 48 << 10 }; /* past it, the library refuses a request in words of its own */
+enum { CONNECTION_MEMORY = 48 << 10 }; /* past it, the library refuses a request with a message of its own */
 
 struct jt_http_server {
     struct MHD_Daemon *daemon;
     char *url;
     struct jt_http_options options;
-    struct jt_crowd crowd;
+    struct jt_connection_limit *limit;
 };
 
 /* A request as far as it has come in. */
-struct arrival {
+struct upload {
     size_t url_size;
-    bool has_nul, greeted, too_large;
+    bool has_nul, headers_seen, too_large;
     struct jt_buffer body;
 };
-
-struct jt_short_text jt_http_peer(const struct jt_http_request *request)
-{
-    struct jt_short_text name = { "an unknown address" };
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
-    if (info && info->client_addr && info->client_addr->sa_family != AF_UNIX)
-        getnameinfo(info->client_addr,
-                    info->client_addr->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-                                                             : sizeof(struct sockaddr_in),
-                    name.text, sizeof name.text, NULL, 0, NI_NUMERICHOST);
-    return name;
-}
-
-bool jt_http_peer_credentials(const struct jt_http_request *request, struct ucred *peer)
-{
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    int domain = AF_UNSPEC;
-    return info &&
-           getsockopt(info->connect_fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof domain }) == 0 &&
-           domain == AF_UNIX &&
-           getsockopt(info->connect_fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){ sizeof *peer }) == 0;
-}
-
-bool jt_http_is_tls(const struct jt_http_request *request)
-{
-    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION) != NULL;
-}
-
-const char *jt_http_header(const struct jt_http_request *request, const char *name)
-{
-    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
-}
-
-struct tally {
-    const char *name;
-    unsigned count;
-};
-
-static enum MHD_Result count_header(void *state, enum MHD_ValueKind kind, const char *name, const char *value)
-{
-    (void)kind, (void)value;
-    struct tally *tally = state;
-    tally->count += strcasecmp(name, tally->name) == 0;
-    return MHD_YES;
-}
-
-bool jt_http_header_repeats(const struct jt_http_request *request, const char *name)
-{
-    struct tally tally = { name };
-    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_header, &tally);
-    return tally.count > 1;
-}
-
-const char *jt_http_cookie(const struct jt_http_request *request, const char *name)
-{
-    return MHD_lookup_connection_value(request->connection, MHD_COOKIE_KIND, name);
-}
 
 struct parameters {
     json_t *values;
@@ -111,8 +50,7 @@ static void read_form(const char *body, struct parameters *form)
     jt_strings_split(&pairs, body, "&");
     for (size_t i = 0; i < pairs.count; i++) {
         char *name = pairs.items[i], *value = strchr(name, '=');
-        for (char *plus = name; (plus = strchr(plus, '+'));)
-            *plus = ' ';
+        g_strdelimit(name, "+", ' ');
         if (value)
             *value++ = '\0';
         add_parameter(form, MHD_POSTDATA_KIND, name, MHD_http_unescape(name), value,
@@ -121,49 +59,47 @@ static void read_form(const char *body, struct parameters *form)
     jt_strings_free(&pairs);
 }
 
-static struct jt_guest *guest_of(struct MHD_Connection *connection)
+static struct jt_client *client_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 static void refuse_size(struct jt_http_reply *reply, unsigned status, const char *what, size_t limit)
 {
-    char *detail = jt_format("%s larger than the limit of %zu bytes", what, limit);
+    g_autofree char *detail = jt_format("%s larger than the limit of %zu bytes", what, limit);
     jt_http_problem(reply, status, detail, "");
-    free(detail);
 }
 
 static enum MHD_Result finish(const struct jt_http_options *options, const struct jt_http_request *request,
                               struct jt_http_reply *reply)
 {
-    if (options->farewell)
-        options->farewell(options->context, request, reply);
+    if (options->before_send)
+        options->before_send(options->context, request, reply);
     return jt_http_queue(request, reply);
 }
 
-static enum MHD_Result answer(struct jt_http_server *server, struct jt_http_request request,
-                              const struct arrival *arrival)
+static enum MHD_Result answer(const struct jt_http_options *options, struct jt_http_request request,
+                              const struct upload *upload)
 {
-    const struct jt_http_options *options = &server->options;
     struct parameters query = { json_object() }, form = { json_object() };
     struct jt_http_reply reply = { 0 };
-    struct jt_guest *guest = guest_of(request.connection);
+    struct jt_client *client = client_of(request.connection);
     MHD_get_connection_values_n(request.connection, MHD_GET_ARGUMENT_KIND, add_parameter, &query);
     read_form(options->binary ? NULL : request.body->data, &form);
     request.query = query.values;
     request.form = form.values;
-    if (guest && !jt_crowd_serve(&server->crowd, guest)) {
+    if (client && !jt_client_mark_busy(client)) {
         jt_http_set(&reply, "Connection", "close");
         jt_http_problem(&reply, 503, "the server is at its limit of connections", "Try again shortly.");
-    } else if (arrival->too_large) {
+    } else if (upload->too_large) {
         refuse_size(&reply, 413, "the body is", options->body_max);
-    } else if (query.bad || form.bad || arrival->has_nul) {
+    } else if (query.bad || form.bad || upload->has_nul) {
         jt_http_problem(&reply, 400, "a parameter is given twice, or is not UTF-8 text", "");
     } else {
         options->handler(options->context, &request, &reply);
     }
-    if (guest && !reply.stream)
-        jt_crowd_await(&server->crowd, guest);
+    if (client && !reply.stream)
+        jt_client_mark_idle(client);
     enum MHD_Result result = finish(options, &request, &reply);
     json_decref(query.values);
     json_decref(form.values);
@@ -171,15 +107,15 @@ static enum MHD_Result answer(struct jt_http_server *server, struct jt_http_requ
 }
 
 static enum MHD_Result on_headers(const struct jt_http_options *options, const struct jt_http_request *request,
-                                  const struct arrival *arrival)
+                                  const struct upload *upload)
 {
     const char *length = jt_http_header(request, "Content-Length");
     const union MHD_ConnectionInfo *head =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
     struct jt_http_reply reply = { 0 };
-    if (arrival->url_size > JT_HTTP_URL_MAX)
+    if (upload->url_size > JT_HTTP_URL_MAX)
         refuse_size(&reply, 414, "the URL is", JT_HTTP_URL_MAX);
-    else if (head && head->header_size > JT_HTTP_HEADERS_MAX + arrival->url_size)
+    else if (head && head->header_size > JT_HTTP_HEADERS_MAX + upload->url_size)
         refuse_size(&reply, 431, "the headers are", JT_HTTP_HEADERS_MAX);
     else if (options->gate)
         options->gate(options->context, request, &reply);
@@ -197,9 +133,9 @@ static enum MHD_Result on_headers(const struct jt_http_options *options, const s
 static void *on_url(void *server, const char *url, struct MHD_Connection *connection)
 {
     (void)server, (void)connection;
-    struct arrival *arrival = jt_alloc(1, sizeof *arrival);
-    *arrival = (struct arrival){ .url_size = url ? strlen(url) : 0, .has_nul = url && strstr(url, "%00") };
-    return arrival;
+    struct upload *upload = jt_alloc(1, sizeof *upload);
+    *upload = (struct upload){ .url_size = url ? strlen(url) : 0, .has_nul = url && strstr(url, "%00") };
+    return upload;
 }
 
 /* Called once for the headers, once per piece of the body, and once more. Replying earlier ends keep-alive. */
@@ -209,48 +145,47 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
 {
     (void)version;
     const struct jt_http_options *options = &((struct jt_http_server *)server)->options;
-    struct arrival *arrival = *state;
+    struct upload *upload = *state;
     struct jt_http_request request = {
-        .method = method, .path = path, .connection = connection, .body = &arrival->body
+        .method = method, .path = path, .connection = connection, .body = &upload->body
     };
-    if (!arrival->greeted) {
-        arrival->greeted = true;
-        return on_headers(options, &request, arrival);
+    if (!upload->headers_seen) {
+        upload->headers_seen = true;
+        return on_headers(options, &request, upload);
     }
     if (!*piece_size)
-        return answer(server, request, arrival);
-    /* A body in chunks can be refused in words only at its end, which is waited for if it is near. */
-    jt_buffer_add(&arrival->body, piece, *piece_size);
+        return answer(options, request, upload);
+    /* A chunked body can get a refusal only after its end. If that is far off, the connection is cut. */
+    jt_buffer_add(&upload->body, piece, *piece_size);
     *piece_size = 0;
-    arrival->too_large = arrival->body.size > options->body_max;
-    return arrival->body.size <= options->body_max + CONNECTION_MEMORY ? MHD_YES : MHD_NO;
+    upload->too_large = upload->body.size > options->body_max;
+    return upload->body.size <= options->body_max + CONNECTION_MEMORY ? MHD_YES : MHD_NO;
 }
 
 static void on_done(void *context, struct MHD_Connection *connection, void **state,
                     enum MHD_RequestTerminationCode why)
 {
-    (void)why;
-    struct jt_http_server *server = context;
-    struct arrival *arrival = *state;
-    if (guest_of(connection))
-        jt_crowd_await(&server->crowd, guest_of(connection));
-    if (arrival)
-        jt_buffer_free(&arrival->body);
-    free(arrival);
+    (void)context, (void)why;
+    struct upload *upload = *state;
+    if (client_of(connection))
+        jt_client_mark_idle(client_of(connection));
+    if (upload)
+        jt_buffer_free(&upload->body);
+    free(upload);
     *state = NULL;
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **guest,
+static void on_connection(void *context, struct MHD_Connection *connection, void **client,
                           enum MHD_ConnectionNotificationCode what)
 {
     struct jt_http_server *server = context;
     if (!server->options.makes_room)
         return;
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *guest = jt_crowd_enter(&server->crowd,
+        *client = jt_client_add(server->limit,
                                 MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
-        jt_crowd_leave(&server->crowd, *guest);
+        jt_client_remove(*client);
 }
 
 static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
@@ -258,7 +193,7 @@ static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
     const struct jt_http_options *options = &server->options;
     struct MHD_OptionItem items[] = {
         { MHD_OPTION_LISTEN_SOCKET, fd },
-        { MHD_OPTION_CONNECTION_LIMIT, options->connections_max + (options->makes_room ? JT_CROWD_SLACK : 0) },
+        { MHD_OPTION_CONNECTION_LIMIT, options->connections_max + (options->makes_room ? JT_CONNECTION_SLACK : 0) },
         { MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds },
         { MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY },
         { options->certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->certificate },
@@ -274,22 +209,33 @@ static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
                             on_connection, server, MHD_OPTION_ARRAY, items, MHD_OPTION_END);
 }
 
+static void free_server(struct jt_http_server *server)
+{
+    free(server->limit);
+    free(server->url);
+    free(server);
+}
+
 struct jt_http_server *jt_http_start(const char *address, const struct jt_http_options *options,
                                      struct jt_error *err)
 {
+    char *url;
+    unsigned flags = (options->certificate ? JT_LISTEN_TLS : 0) | (options->any_port ? JT_LISTEN_ANY_PORT : 0) |
+                     (options->private_only ? JT_LISTEN_PRIVATE : 0);
+    int fd = jt_http_listen(address, options->setting, flags, &url, err);
+    if (fd < 0)
+        return NULL;
     struct jt_http_server *server = jt_alloc(1, sizeof *server);
+    server->url = url;
     server->options = *options;
-    server->crowd.limit = options->connections_max;
-    int fd = jt_http_listen(address, options, &server->url, err);
-    if (fd >= 0) {
-        if ((server->daemon = start_daemon(server, fd)))
-            return server;
-        jt_fail(err, EIO, "cannot start the HTTP server on %s", address);
-        if (options->certificate)
-            jt_hint(err, "Check that tls_certificate and tls_key are PEM and belong together, with no passphrase.");
-    }
-    free(server->url);
-    free(server);
+    server->limit = jt_connection_limit_new(options->connections_max);
+    server->daemon = start_daemon(server, fd);
+    if (server->daemon)
+        return server;
+    jt_fail(err, EIO, "cannot start the HTTP server on %s", address);
+    if (options->certificate)
+        jt_hint(err, "Check that tls_certificate and tls_key are PEM and belong together, with no passphrase.");
+    free_server(server);
     return NULL;
 }
 
@@ -305,6 +251,37 @@ void jt_http_stop(struct jt_http_server *server)
     MHD_stop_daemon(server->daemon);
     if (server->options.setting == JT_SET_SOCKET)
         unlink(jt_text_after(server->url, "unix:"));
-    free(server->url);
-    free(server);
+    free_server(server);
+}
+
+static void refuse_all(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+{
+    (void)context, (void)request;
+    jt_http_problem(reply, 503, "this server only checks its settings", "");
+}
+
+int jt_http_try(const struct jt_settings *settings, enum jt_setting setting, bool with_tls, bool private_only,
+                struct jt_error *err)
+{
+    if (!settings->text[setting])
+        return 0;
+    struct jt_http_tls tls = { 0 };
+    struct jt_http_server *server = NULL;
+    if (!with_tls || jt_http_tls_read(&tls, settings, err) == 0) {
+        const struct jt_http_options options = {
+            .handler = refuse_all,
+            .setting = setting,
+            .connections_max = 1,
+            .idle_seconds = 1,
+            .certificate = tls.certificate.data,
+            .key = tls.key.data,
+            .any_port = true,
+            .private_only = private_only,
+        };
+        server = jt_http_start(settings->text[setting], &options, err);
+    }
+    int result = server ? 0 : -1;
+    jt_http_stop(server);
+    jt_http_tls_free(&tls);
+    return result;
 }

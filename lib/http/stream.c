@@ -72,7 +72,7 @@ struct jt_http_stream *jt_http_stream_start(const struct jt_http_request *reques
     }
     struct jt_http_stream *stream = jt_alloc(1, sizeof *stream);
     *stream = (struct jt_http_stream){ maker, .reading = ends[0], .writing = ends[1],
-                                       .gzip = jt_gzip_is_taken(request) ? jt_gzip_new() : NULL };
+                                       .gzip = jt_gzip_is_accepted(request) ? jt_gzip_new() : NULL };
     int code = pthread_create(&stream->thread, NULL, make, stream);
     ssize_t got = 0;
     if (code) {

@@ -5,7 +5,10 @@
 
 #include <sys/types.h>
 
-#include "lib/http/server.h"
+#include "lib/base/error.h"
+#include "lib/http/request.h"
+
+struct jt_http_stream;
 
 struct jt_http_maker {
     int (*make)(void *context, struct jt_http_stream *stream, struct jt_error *err);

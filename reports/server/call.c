@@ -2,10 +2,9 @@
 
 #include "lib/base/memory.h"
 #include "reports/render/csv.h"
-#include "reports/render/json_text.h"
 #include "reports/render/values.h"
 #include "reports/render/writers.h"
-#include "reports/server/callers.h"
+#include "reports/server/rate_limit.h"
 #include "reports/server/state.h"
 
 struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
@@ -23,7 +22,7 @@ json_t *jt_call_ask(struct jt_call *call, const struct jt_query *query, const js
 
 struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
 {
-    if (!call->is_long && jt_caller_begin_long(call->service->callers, call->caller, err) < 0)
+    if (!call->is_long && jt_caller_begin_long(call->service->rate_limit, call->caller, err) < 0)
         return NULL;
     call->is_long = true;
     int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * JT_LONG_TASK_FACTOR;
@@ -82,7 +81,8 @@ int jt_call_send(struct jt_call *call, json_t *document, struct jt_error *err)
         jt_page_free(&page);
     } else if (call->form != JT_AS_CSV && call->form != JT_AS_TEXT) {
         jt_http_send(call->reply, 200, jt_form_info(call->form)->media_type, "");
-        jt_json_text(document, &call->reply->body);
+        g_autofree char *text = jt_json_print(document);
+        jt_buffer_puts(&call->reply->body, text);
     } else {
         char *text = text_of(call, document);
         jt_http_send(call->reply, 200, jt_form_info(call->form)->media_type, text);

@@ -8,14 +8,12 @@
 #include "reports/render/values.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/auth/tokens.h"
-#include "reports/server/callers.h"
-#include "reports/server/pace.h"
-#include "reports/server/recycle.h"
+#include "reports/server/rate_limit.h"
 #include "reports/server/state.h"
 #include "reports/server/web/routes.h"
 
 /* It outlasts the dispatch if the reply is a stream. */
-struct visit {
+struct exchange {
     struct jt_call call;
     struct jt_viewer viewer;
 };
@@ -27,7 +25,7 @@ static const char *listed_origin(const struct jt_service *service, const struct 
 }
 
 /* Credentials are never allowed, so another origin's page can use a token but no cookie. */
-void jt_service_farewell(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+void jt_service_before_send(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
 {
     struct jt_service *service = context;
     const char *origin = listed_origin(service, request);
@@ -217,11 +215,10 @@ static char *label_of(const struct jt_call *call)
     return jt_format("stranger at %s", jt_http_peer(call->request).text);
 }
 
-static int take_turn(struct jt_call *call, struct jt_error *err)
+static int apply_rate_limit(struct jt_call *call, struct jt_error *err)
 {
-    char *label = label_of(call);
-    call->caller = jt_caller_enter(call->service->callers, label, JT_TURN_WAIT, give_db_back, call, err);
-    free(label);
+    g_autofree char *label = label_of(call);
+    call->caller = jt_caller_enter(call->service->rate_limit, label, JT_QUEUE_WAIT, give_db_back, call, err);
     return call->caller ? 0 : -1;
 }
 
@@ -231,7 +228,7 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     const struct jt_route *route = call->route;
     int known = route->access == JT_FOR_ANYONE ? 0 : jt_identify(call, viewer, err);
     call->viewer = known > 0 ? viewer : NULL;
-    if (known < 0 || (!route->unmetered && take_turn(call, err) < 0))
+    if (known < 0 || (!route->unmetered && apply_rate_limit(call, err) < 0))
         return status_of(call, err);
     if (route->access != JT_FOR_ANYONE && !known)
         return 401;
@@ -252,18 +249,6 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     return 0;
 }
 
-static unsigned answer_in_pace(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
-{
-    if (call->route->unmetered)
-        return answer(call, viewer, err);
-    uint64_t ticket = jt_pace_enter(call->service->pace);
-    jt_recycle_begin();
-    unsigned status = answer(call, viewer, err);
-    jt_recycle_end();
-    jt_pace_leave(call->service->pace, ticket);
-    return status;
-}
-
 static void refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
 {
     jt_http_reply_free(call->reply);
@@ -276,24 +261,24 @@ static void refuse(struct jt_call *call, unsigned status, const struct jt_error 
     jt_http_problem(call->reply, status, err->text, err->hint);
 }
 
-static void end_visit(void *context)
+static void end_exchange(void *context)
 {
-    struct visit *visit = context;
-    struct jt_call *call = &visit->call;
+    struct exchange *exchange = context;
+    struct jt_call *call = &exchange->call;
     give_db_back(call);
     if (call->caller)
-        jt_caller_leave(call->service->callers, call->caller, call->is_long);
-    jt_viewer_free(&visit->viewer);
+        jt_caller_leave(call->service->rate_limit, call->caller, call->is_long);
+    jt_viewer_free(&exchange->viewer);
     json_decref(call->parameters);
-    free(visit);
+    free(exchange);
 }
 
 void jt_service_dispatch(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
 {
     struct jt_service *service = context;
     int64_t began = g_get_monotonic_time();
-    struct visit *visit = jt_alloc(1, sizeof *visit);
-    struct jt_call *call = &visit->call;
+    struct exchange *exchange = jt_alloc(1, sizeof *exchange);
+    struct jt_call *call = &exchange->call;
     *call = (struct jt_call){ .request = request,
                               .reply = reply,
                               .settings = service->settings,
@@ -302,12 +287,12 @@ void jt_service_dispatch(void *context, const struct jt_http_request *request, s
                               .auth = service->auth,
                               .service = service };
     struct jt_error err;
-    unsigned status = find_route(call, path_of(call)) == 0 ? answer_in_pace(call, &visit->viewer, &err) : 0;
+    unsigned status = find_route(call, path_of(call)) == 0 ? answer(call, &exchange->viewer, &err) : 0;
     if (status)
         refuse(call, status, &err);
     if (reply->stream)
-        jt_http_stream_hold(reply->stream, end_visit, visit);
+        jt_http_stream_hold(reply->stream, end_exchange, exchange);
     else
-        end_visit(visit);
+        end_exchange(exchange);
     jt_service_count_duration(service, g_get_monotonic_time() - began);
 }

@@ -7,11 +7,9 @@
 #include "lib/base/memory.h"
 #include "lib/base/signals.h"
 #include "lib/db/site.h"
-#include "lib/http/crowd.h"
+#include "lib/http/connection_limit.h"
 #include "reports/server/auth/identify.h"
-#include "reports/server/callers.h"
-#include "reports/server/pace.h"
-#include "reports/server/recycle.h"
+#include "reports/server/rate_limit.h"
 #include "reports/server/state.h"
 
 enum { BODY_MAX = 4096, IDLE_SECONDS = 30, POOL_SIZE = 16 };
@@ -46,10 +44,9 @@ static int read_origins(struct jt_strings *origins, const char *list, struct jt_
 static int open_service(struct jt_service *service, struct jt_http_tls *tls, struct jt_error *err)
 {
     const struct jt_settings *settings = service->settings;
-    const struct jt_pool_terms terms = { POOL_SIZE, JT_TURN_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
+    const struct jt_pool_terms terms = { POOL_SIZE, JT_QUEUE_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
     service->pool = jt_db_pool_new(settings, terms);
-    service->pace = jt_pace_new(MIN(2 * g_get_num_processors(), POOL_SIZE));
-    service->callers = jt_callers_new(settings->number[JT_SET_REQUEST_RATE]);
+    service->rate_limit = jt_rate_limit_new(settings->number[JT_SET_REQUEST_RATE]);
     if (!(service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err)) ||
         read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
         jt_http_tls_read(tls, settings, err) < 0 || !(service->auth = jt_auth_open(settings, err)))
@@ -68,8 +65,7 @@ static void close_service(struct jt_service *service)
     if (service->zone)
         g_time_zone_unref(service->zone);
     jt_auth_close(service->auth);
-    jt_callers_free(service->callers);
-    jt_pace_free(service->pace);
+    jt_rate_limit_free(service->rate_limit);
     jt_db_pool_free(service->pool);
     jt_strings_free(&service->origins);
     free(service->openapi);
@@ -81,14 +77,14 @@ static struct jt_http_server *listen_on(enum jt_setting setting, struct jt_servi
 {
     /* There may be two addresses, and each takes some more than its limit in order to refuse them. */
     unsigned wanted = (unsigned)service->settings->number[JT_SET_CONNECTION_LIMIT];
-    unsigned fitting = jt_http_allow_connections(2 * (wanted + JT_CROWD_SLACK)) / 2;
+    unsigned fitting = jt_http_allow_connections(2 * (wanted + JT_CONNECTION_SLACK)) / 2;
     const struct jt_http_options options = {
         .handler = jt_service_dispatch,
-        .farewell = jt_service_farewell,
+        .before_send = jt_service_before_send,
         .context = service,
         .setting = setting,
         .body_max = BODY_MAX,
-        .connections_max = MAX(fitting, JT_CROWD_SLACK + 1) - JT_CROWD_SLACK,
+        .connections_max = MAX(fitting, JT_CONNECTION_SLACK + 1) - JT_CONNECTION_SLACK,
         .idle_seconds = IDLE_SECONDS,
         .makes_room = true,
         .certificate = tls->certificate.data,
@@ -104,7 +100,6 @@ int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop
     struct jt_service service = { .settings = settings, .audit = audit, .started_at = jt_now_ms() };
     struct jt_http_tls tls = { 0 }, plain = { 0 };
     struct jt_http_server *port = NULL, *local = NULL;
-    jt_recycle_start();
     bool started = open_service(&service, &tls, err) == 0 &&
                    (port = listen_on(JT_SET_LISTEN, &service, &tls, err)) &&
                    (!settings->text[JT_SET_SOCKET] || (local = listen_on(JT_SET_SOCKET, &service, &plain, err)));
@@ -115,7 +110,6 @@ int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop
     jt_http_stop(port);
     jt_http_stop(local);
     close_service(&service);
-    jt_recycle_stop();
     jt_http_tls_free(&tls);
     return started ? 0 : -1;
 }

@@ -8,15 +8,14 @@
 #include "reports/server/route.h"
 #include "reports/server/service.h"
 
-#define JT_TURN_WAIT (10 * JT_SECOND) /* for a caller's turn, and for a connection to the database */
+#define JT_QUEUE_WAIT (10 * JT_SECOND) /* for a slot of the caller's, and for a connection to the database */
 enum { JT_LONG_TASK_FACTOR = 20, JT_DURATION_BUCKETS = 9, JT_STATUS_END = 600 };
 
 struct jt_service {
     const struct jt_settings *settings;
     struct jt_db_pool *pool;
     struct jt_auth *auth;
-    struct jt_callers *callers;
-    struct jt_pace *pace;
+    struct jt_rate_limit *rate_limit;
     jt_audit_maker *audit;
     char *base, *openapi;
     struct jt_strings origins; /* sorted */
@@ -30,7 +29,7 @@ struct jt_service {
 
 /* Both are a jt_http_handler, whose context is the service. */
 void jt_service_dispatch(void *service, const struct jt_http_request *request, struct jt_http_reply *reply);
-void jt_service_farewell(void *service, const struct jt_http_request *request, struct jt_http_reply *reply);
+void jt_service_before_send(void *service, const struct jt_http_request *request, struct jt_http_reply *reply);
 void jt_service_count_duration(struct jt_service *service, int64_t us);
 
 /* Makes the call a long task, whose statements get more time. Its connection, or NULL. */
