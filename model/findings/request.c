@@ -6,6 +6,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/states.h"
 
 #define MEMORY_MARGIN_PERCENT 120
 #define TIME_MARGIN_PERCENT 150
@@ -188,13 +189,9 @@ struct jt_request jt_request_fitting(const struct jt_run *run)
 
 bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *run)
 {
-    static const char *const states[] = { "failed", "cancelled", "node_fail", "boot_fail", "preempted" };
     const struct jt_sched_record *record = &run->record;
-    bool stopped = false;
-    for (size_t i = 0; i < JT_COUNT(states); i++)
-        stopped |= jt_text_equal(record->state, states[i]);
     /* The run after a requeue may have done only the rest of the work. */
-    if (!stopped || !run->latest || jt_run_ran_out_of_memory(run))
+    if (!jt_state_is_interrupted(record->state) || !run->latest || jt_run_ran_out_of_memory(run))
         return false;
     *request = fitting(run, true);
     /* A kill for lack of memory is not always recorded as one. */

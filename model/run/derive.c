@@ -11,6 +11,7 @@
 #include "model/run/infer.h"
 #include "model/run/match.h"
 #include "model/run/stated_use.h"
+#include "model/run/states.h"
 
 /* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
 #define REQUEUE_WITHIN (10 * JT_MINUTE)
@@ -154,7 +155,7 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     const struct jt_sched_record *a = &before->record, *b = &run->record;
     int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
     bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
-    bool was_to_go_on = jt_text_equal(a->state, "requeued") || jt_text_equal(a->state, "resizing");
+    bool was_to_go_on = jt_state_is_continued(a->state);
     return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
 }
 

@@ -59,11 +59,9 @@ void jt_runs_free(struct jt_runs *runs)
 
 const char *jt_run_scheduler(const struct jt_run *run)
 {
-    const char *source = run->record.source;
-    if (jt_text_equal(source, JT_SOURCE_SACCT) || jt_text_equal(source, JT_SOURCE_JOBCOMP))
-        return "slurm";
-    if (jt_text_equal(source, JT_SOURCE_PBS_LOG) || jt_text_equal(source, JT_SOURCE_QSTAT))
-        return "pbs";
+    const char *scheduler = jt_source_scheduler(run->record.source);
+    if (scheduler)
+        return scheduler;
     return run->detail ? run->detail->scheduler : NULL;
 }
 

@@ -123,16 +123,6 @@ static int by_run(const struct jt_sched_record *a, const struct jt_sched_record 
     return order ? order : jt_compare(a->submitted_at, b->submitted_at);
 }
 
-static size_t distrust(const char *source)
-{
-    static const char *const order[] = { JT_SOURCE_SACCT, JT_SOURCE_PBS_LOG, JT_SOURCE_QSTAT, JT_SOURCE_JOBCOMP,
-                                         JT_SOURCE_SWF };
-    size_t place = 0;
-    while (place < JT_COUNT(order) && !jt_text_equal(source, order[place]))
-        place++;
-    return place;
-}
-
 /* Within a run, the statement to believe first comes first. */
 static int by_run_then_trust(const void *left, const void *right)
 {
@@ -141,7 +131,7 @@ static int by_run_then_trust(const void *left, const void *right)
     if (!order)
         order = jt_known(b->ended_at) - jt_known(a->ended_at);
     if (!order)
-        order = jt_compare((int64_t)distrust(a->source), (int64_t)distrust(b->source));
+        order = jt_source_rank(a->source) - jt_source_rank(b->source);
     if (!order)
         order = jt_compare(b->elapsed_ms, a->elapsed_ms);
     return order ? order : jt_fields_compare(jt_sched_record_fields, b, a);
@@ -179,7 +169,7 @@ static bool may_be(const struct jt_sched_record *s, int doubt, int64_t own, int6
 static int by_sureness(const struct jt_sched_record *a, const struct jt_sched_record *b)
 {
     int order = jt_known(a->doubts) - jt_known(b->doubts);
-    return order ? order : jt_compare((int64_t)distrust(a->source), (int64_t)distrust(b->source));
+    return order ? order : jt_source_rank(a->source) - jt_source_rank(b->source);
 }
 
 static int by_sureness_then_run(const void *a, const void *b)

@@ -5,6 +5,7 @@
 
 #include "lib/base/fields.h"
 #include "lib/base/times.h"
+#include "model/run/sources.h"
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
 
@@ -14,14 +15,12 @@
 #define JT_SOURCE_QSTAT "qstat"
 #define JT_SOURCE_JOBCOMP "jobcomp"
 #define JT_SOURCE_SWF "swf"
-#define JT_SOURCE_COLLECTOR "collector"   /* inferred from samples */
-#define JT_SOURCE_CORRECTION "correction" /* an admin's; it is an event, and so wins over them all */
 
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
 struct jt_sched_record {
     char *cluster, *raw_id;
-    char *source;    /* one of the JT_SOURCE_ names */
+    char *source;    /* see sources.h */
     char *job_id;    /* as people know it: 123, 123_4, 123+1 */
     char *parent_id; /* of the array or heterogeneous job */
     char *name, *user, *account, *partition, *qos, *reservation, *constraints;

@@ -7,6 +7,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "reports/render/values.h"
+#include "model/run/states.h"
 
 #define SLOWEST 5
 
@@ -92,17 +93,6 @@ static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const st
     return json;
 }
 
-bool jt_run_has_failed(const struct jt_run *run)
-{
-    static const char *const states[] = {
-        "failed", "timeout", "out_of_memory", "node_fail", "boot_fail", "deadline"
-    };
-    for (size_t i = 0; i < JT_COUNT(states); i++)
-        if (jt_text_equal(run->record.state, states[i]))
-            return true;
-    return false;
-}
-
 static int by_id(const void *a, const void *b)
 {
     return strverscmp((*(run_list)a)->record.job_id, (*(run_list)b)->record.job_id);
@@ -125,11 +115,11 @@ json_t *jt_array_document(run_list runs, size_t run_count)
     for (size_t r = 0; r < run_count; r++)
         if (runs[r]->latest)
             tasks[count++] = runs[r];
-    json_t *failed = json_array(), *slowest = json_array();
+    json_t *unsuccessful = json_array(), *slowest = json_array();
     jt_sort((void *)tasks, count, size, by_id);
     for (size_t t = 0; t < count; t++)
-        if (jt_run_has_failed(tasks[t]))
-            json_array_append_new(failed, json_string(tasks[t]->record.job_id));
+        if (jt_state_is_unsuccessful(tasks[t]->record.state))
+            json_array_append_new(unsuccessful, json_string(tasks[t]->record.job_id));
     jt_sort((void *)tasks, count, size, slowest_first);
     for (size_t t = 0; t < count && t < SLOWEST; t++)
         json_array_append_new(slowest, json_pack("{ss so}", "job_id", tasks[t]->record.job_id, "elapsed_seconds",
@@ -138,7 +128,7 @@ json_t *jt_array_document(run_list runs, size_t run_count)
     /* clang-format off */
     json_t *json = json_pack("{sI so so so so so ss?}",
         "tasks", (json_int_t)count,
-        "failed", failed,
+        "failed", unsuccessful,
         "slowest", slowest,
         "elapsed_seconds", spread_of(tasks, count, elapsed_of, false),
         "cpu_efficiency", spread_of(tasks, count, efficiency_of, false),

@@ -15,7 +15,5 @@ bool jt_array_sizes(struct jt_array_sizes *sizes, const struct jt_run *const *ru
 /* One line to paste, for the caller to free; NULL if nothing is known. */
 char *jt_array_request(const struct jt_array_sizes *sizes);
 
-bool jt_run_has_failed(const struct jt_run *run); /* in any way; a cancelled run has not */
-
 /* The document's "array", which is null for any other job. */
 json_t *jt_array_document(const struct jt_run *const *runs, size_t count);

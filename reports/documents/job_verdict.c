@@ -6,6 +6,7 @@
 #include "model/findings/findings.h"
 #include "reports/documents/job_array.h"
 #include "reports/render/values.h"
+#include "model/run/states.h"
 
 #define GOOD_CPU 0.75
 #define GOOD_GPU 0.5
@@ -80,9 +81,8 @@ static json_t *from_load(const json_t *job, size_t run_count, bool running)
 
 /* Counted over the last run of each task or component. */
 struct failures {
-    size_t tasks, failed;
-    size_t unexplained; /* failed, and no finding says why */
-    size_t by_machine;  /* failed because a node did */
+    size_t tasks, unsuccessful, timed_out, node_failures;
+    size_t unexplained; /* unsuccessful, and no finding says why */
 };
 
 static bool is_explained(const struct jt_run *run)
@@ -96,11 +96,13 @@ static struct failures failures_of(const struct jt_run *const *runs, size_t coun
     struct failures f = { 0 };
     for (size_t r = 0; r < count; r++) {
         const char *state = runs[r]->record.state;
-        bool failed = runs[r]->latest && jt_run_has_failed(runs[r]);
-        f.tasks += runs[r]->latest;
-        f.failed += failed;
-        f.unexplained += failed && !is_explained(runs[r]);
-        f.by_machine += failed && (jt_text_equal(state, "node_fail") || jt_text_equal(state, "boot_fail"));
+        if (!runs[r]->latest)
+            continue;
+        f.tasks++;
+        f.unsuccessful += jt_state_is_unsuccessful(state);
+        f.timed_out += jt_state_is_timed_out(state);
+        f.node_failures += jt_state_is_node_failure(state);
+        f.unexplained += jt_state_is_unsuccessful(state) && !is_explained(runs[r]);
     }
     return f;
 }
@@ -110,17 +112,20 @@ static void tell_of_failure(json_t *verdict, const json_t *job, struct failures 
 {
     const char *grade = jt_text_at(verdict, "grade"),
                *parts = json_is_object(jt_json_at(job, "array")) ? "tasks" : "parts";
-    bool machine = f.by_machine == f.failed;
-    json_t *text = f.tasks > 1 ? json_sprintf("%zu of the %zu %s failed%s.", f.failed, f.tasks, parts,
+    bool machine = f.node_failures == f.unsuccessful;
+    const char *verb = "failed";
+    if (f.timed_out)
+        verb = f.timed_out == f.unsuccessful ? "timed out" : "failed or timed out";
+    json_t *text = f.tasks > 1 ? json_sprintf("%zu of the %zu %s %s%s.", f.unsuccessful, f.tasks, parts, verb,
                                               machine ? ", because a node did" : "")
                    : machine   ? json_string("The job was lost, because a node failed.")
                    : jt_text_equal(grade, "good")
-                       ? json_string("The job failed, though it used the machine well until then.")
-                       : json_string("The job failed.");
-    const char *advice = machine       ? "The job is not at fault. Submit again what was lost."
-                         : f.tasks > 1 ? "Find out why they failed: start with their error output."
-                                       : "Find out why it failed: start with its error output.";
-    json_object_update_new(verdict, json_pack("{ss so ss}", "grade", jt_text_equal(grade, "good") ? "fair" : grade,
+                       ? json_sprintf("The job %s, though it used the machine well until then.", verb)
+                       : json_sprintf("The job %s.", verb);
+    json_t *advice = machine       ? json_string("The job is not at fault. Submit again what was lost.")
+                         : f.tasks > 1 ? json_sprintf("Find out why they %s: start with their error output.", verb)
+                                       : json_sprintf("Find out why it %s: start with its error output.", verb);
+    json_object_update_new(verdict, json_pack("{ss so so}", "grade", jt_text_equal(grade, "good") ? "fair" : grade,
                                               "text", text, "advice", advice));
 }
 

@@ -132,6 +132,17 @@ def test_a_job_that_failed_is_not_told_that_all_is_well(site):
     assert "Find out why it failed" in site.call("job", 2).stdout.splitlines()[2]
 
 
+def test_a_missed_deadline_is_a_timeout_and_not_a_failure(site):
+    late = (2, 1, {"State": "DEADLINE"})
+    job = array_with(site, 100, late, (2, 1, FAILED))
+    assert job["array"]["failed"] == ["100_3", "100_4"]
+    assert job["verdict"]["text"] == "2 of the 4 tasks failed or timed out."
+    report = " ".join(site.call("job", 100).stdout.split())
+    assert "Failed 100_4 Timeout 100_3 Slowest" in report
+    assert site.json("job", "100_3")["verdict"]["text"].startswith("The job timed out")
+    assert array_with(site, 200, late)["verdict"]["text"] == "1 of the 3 tasks timed out."
+
+
 def test_the_first_change_is_for_what_the_verdict_names(site):
     drop(site.spool, Subject(1, "n1").steady(START, 600, 2, need=GIB, levels={r.OOM_KILLS: 1}))
     account_for(site, row(1, seconds=600, cpus=4, TimelimitRaw=60))

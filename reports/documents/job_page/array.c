@@ -5,6 +5,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
 #include "reports/documents/job_page/parts.h"
+#include "model/run/states.h"
 
 enum { NAMED_MAX = 5, FAR_ABOVE = 8 /* a request this much above every task would flatten their spread */ };
 
@@ -35,6 +36,24 @@ static void add_tasks(struct jt_page *page, const char *label, const json_t *tas
     jt_buffer_free(&text);
 }
 
+/* The array's "failed" lists every unsuccessful task. The state of a task's last run tells which timed out. */
+static void add_unsuccessful_tasks(struct jt_page *page, const json_t *job)
+{
+    json_auto_t *states = json_object();
+    json_auto_t *failed = json_array();
+    json_auto_t *timed_out = json_array();
+    size_t i;
+    json_t *item;
+    json_array_foreach (jt_json_at(job, "runs"), i, item)
+        json_object_set(states, jt_text_at(item, "job_id"), json_object_get(item, "state"));
+    json_array_foreach (jt_json_at(job, "array.failed"), i, item) {
+        const char *state = json_string_value(json_object_get(states, json_string_value(item)));
+        json_array_append(jt_state_is_timed_out(state) ? timed_out : failed, item);
+    }
+    add_tasks(page, "Failed", failed);
+    add_tasks(page, "Timeout", timed_out);
+}
+
 void jt_job_add_array(struct jt_page *page, const json_t *job)
 {
     const json_t *array = jt_json_at(job, "array");
@@ -42,7 +61,7 @@ void jt_job_add_array(struct jt_page *page, const json_t *job)
     add_spread(page, "time", jt_json_at(array, "elapsed_seconds"), JT_CELL_SECONDS);
     add_spread(page, "CPU", jt_json_at(array, "cpu_efficiency"), JT_CELL_PERCENT);
     add_spread(page, "memory", jt_json_at(array, "memory_peak_bytes"), JT_CELL_SIZE);
-    add_tasks(page, "Failed", jt_json_at(array, "failed"));
+    add_unsuccessful_tasks(page, job);
     add_tasks(page, "Slowest", jt_json_at(array, "slowest"));
     if (jt_text_at(array, "request"))
         jt_page_add(page, JT_BLOCK_FACT, "Request", jt_page_say(page, "%s", jt_text_at(array, "request")));

@@ -1,0 +1,32 @@
+/* sources.h: where scheduler records come from. A new reader is its own file and a row here, and one more row if
+ * its records are of a new source. */
+#pragma once
+
+/* ROW(source, scheduler), from the most to the least trusted. Each stored record has its source's name, so a name
+ * never changes. The scheduler is NULL for a source that any scheduler may have written. */
+#define JT_RECORD_SOURCES(ROW) \
+    ROW("sacct", "slurm") \
+    ROW("pbs_log", "pbs") \
+    ROW("qstat", "pbs") \
+    ROW("jobcomp", "slurm") \
+    ROW("swf", NULL)
+
+/* ROW(reader), in the order in which they are tried on a file. A job's name can imitate a loose format, so the
+ * formats with the surest signs come first. Only ingest expands this list. */
+#define JT_READERS(ROW) \
+    ROW(jt_sacct_json_reader) \
+    ROW(jt_qstat_reader) \
+    ROW(jt_jobcomp_json_reader) \
+    ROW(jt_pbs_log_reader) \
+    ROW(jt_jobcomp_text_reader) \
+    ROW(jt_swf_reader) \
+    ROW(jt_sacct_text_reader)
+
+/* These two sources have no reader. */
+#define JT_SOURCE_COLLECTOR "collector"   /* the record was inferred from samples */
+#define JT_SOURCE_CORRECTION "correction" /* an admin's change, which wins over every source */
+
+/* 0 for the most trusted source. Any that the table does not list comes last. */
+int jt_source_rank(const char *source);
+/* "slurm" or "pbs"; NULL if the source does not tell. */
+const char *jt_source_scheduler(const char *source);
