@@ -12,30 +12,6 @@
 #include "reports/questions/query.h"
 #include "reports/render/values.h"
 
-/* The job from the files of `jobtally run`, or NULL; records gets what they hold. db may be NULL. */
-static json_t *own_job(const struct jt_settings *settings, struct jt_db *db, const json_t *parameters,
-                       struct jt_buffer *records)
-{
-    const char *cluster = jt_text_at(parameters, "cluster"), *moment = jt_text_at(parameters, "at");
-    const char *user = jt_text_at(parameters, "user");
-    struct jt_job_id id;
-    struct jt_error not_here;
-    GTimeZone *zone = g_time_zone_new_local();
-    int64_t at = moment ? jt_moment_parse(moment, zone, &not_here) : JT_UNKNOWN;
-    g_time_zone_unref(zone);
-    if ((cluster && !jt_text_equal(cluster, JT_LOCAL_CLUSTER)) || (moment && !jt_known(at)) ||
-        jt_job_id_parse(jt_text_at(parameters, "id"), &id, &not_here) < 0)
-        return NULL;
-    struct jt_runs runs = { 0 };
-    jt_own_runs_read(settings, id.text, records);
-    if (records->size)
-        jt_own_runs_derive(&runs, records, settings, db);
-    bool fits = runs.count && (!user || jt_text_equal(user, runs.items[0].owner));
-    json_t *document = fits ? jt_job_choose(&runs, &id, at, &not_here) : NULL;
-    jt_runs_free(&runs);
-    return document;
-}
-
 /* The files answer where the database cannot, and for a run that is still going, which it has not been given.
  * records is left empty unless they do. */
 static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, const struct jt_answers *answers,
@@ -44,7 +20,8 @@ static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, co
     bool open = answers->db || answers->remote;
     if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : answers->db && err->errnum != ENOENT)
         return stored;
-    json_t *own = own_job(settings, answers->db, parameters, records);
+    struct jt_error not_here;
+    json_t *own = jt_own_runs_job(answers->db, settings, parameters, records, &not_here);
     if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
         if (!stored && !open && err->errnum == ENOENT)
             jt_wrap(err, "there is no job %.60s", jt_text_at(parameters, "id"));

@@ -1,86 +1,111 @@
 #include "cli/own_runs.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <unistd.h>
 
+#include "cli/run.h"
 #include "ingest/compact/compact.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/sources/spool_source.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
+#include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "record/spool.h"
+#include "reports/render/values.h"
 
-void jt_own_runs_derive(struct jt_runs *runs, const struct jt_buffer *records, const struct jt_settings *settings,
-                        struct jt_db *db)
-{
-    struct jt_rate_book rates;
-    struct jt_observations observations = { 0 };
-    struct jt_error err;
-    char *owner = jt_user_name(geteuid());
-    jt_rate_book_init(&rates);
-    if (db && jt_site_read_rates(db, &rates, &err) < 0)
-        jt_log("%s; using the built-in rates", err.text);
-    if (jt_observations_add_all(&observations, records->data, records->size, &err) < 0)
-        jt_log("part of the job's files is left out: %s", err.text);
-    struct jt_policy policy;
-    jt_policy_init(&policy, &rates, settings);
-    jt_derive_runs(runs, &(struct jt_sched_records){ 0 }, &observations, owner, &policy);
-    jt_observations_free(&observations);
-    jt_rate_book_free(&rates);
-    free(owner);
-}
-
-/* The descriptor of a directory in the home, and its spool files; -1 if it is not there. */
-static int list_in_home(const struct jt_settings *settings, const char *directory, const char *id,
-                        struct jt_strings *names)
-{
-    if (!settings->text[JT_SET_HOME])
-        return -1;
-    char *path = jt_format("%s/%s/%s", settings->text[JT_SET_HOME], directory, id);
-    int fd = jt_dir_open(AT_FDCWD, path);
-    struct jt_error absent;
-    jt_spool_list(fd, names, &absent);
-    free(path);
-    return fd;
-}
-
-void jt_own_runs_read(const struct jt_settings *settings, const char *id, struct jt_buffer *records)
+static bool has_files(const char *spool)
 {
     struct jt_strings names = { 0 };
-    int directory = list_in_home(settings, "runs", id, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        struct jt_error err;
-        uid_t owner;
-        if (jt_spool_read(directory, names.items[i], records, &owner, &err) < 0)
-            jt_log("part of job %s is left out: %s", id, err.text);
-    }
-    jt_strings_free(&names);
+    struct jt_error absent;
+    int directory = jt_dir_open(AT_FDCWD, spool);
+    jt_spool_list(directory, &names, &absent);
     jt_close(directory);
+    bool any = names.count;
+    jt_strings_free(&names);
+    return any;
 }
 
 int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
 {
-    struct jt_strings names = { 0 };
-    jt_close(list_in_home(settings, "spool", "", &names));
-    bool any = names.count;
-    jt_strings_free(&names);
-    if (!any)
+    if (!settings->text[JT_SET_HOME])
         return 0;
-    char *spool = jt_format("%s/spool", settings->text[JT_SET_HOME]), *owner = jt_user_name(geteuid());
+    g_autofree char *spool = jt_format("%s/spool", settings->text[JT_SET_HOME]);
+    if (!has_files(spool))
+        return 0;
     struct jt_complaint complaint = { 0 };
-    int result = 0;
-    for (struct jt_progress progress = { .more = true }; result == 0 && progress.more;) {
+    struct jt_progress progress = { 0 };
+    do {
         progress.more = false;
-        result = jt_spool_take(spool, db, &complaint, &progress, err);
-    }
-    if (result == 0)
-        result = jt_derive_all(db, settings, owner, err);
-    if (result == 0 && !settings->text[JT_SET_DATABASE]) /* no service looks after the private database */
+        if (jt_spool_take(spool, db, &complaint, &progress, err) < 0)
+            return -1;
+    } while (progress.more);
+    g_autofree char *owner = jt_user_name(geteuid());
+    if (jt_derive_all(db, settings, owner, err) < 0)
+        return -1;
+    if (!settings->text[JT_SET_DATABASE]) /* no service looks after the private database */
         jt_compact_due(db, settings);
-    free(owner);
-    free(spool);
-    return result;
+    return 0;
 }
+
+static void read_rates(struct jt_db *db, struct jt_rate_book *rates)
+{
+    struct jt_error err;
+    if (db && jt_site_read_rates(db, rates, &err) < 0)
+        jt_log("%s; using the built-in rates", err.text);
+}
+
+json_t *jt_own_runs_job(struct jt_db *db, const struct jt_settings *settings, const json_t *parameters,
+                        struct jt_buffer *records, struct jt_error *err)
+{
+    struct jt_own_job_key key = { jt_text_at(parameters, "id"), jt_text_at(parameters, "cluster"),
+                                  jt_text_at(parameters, "user"), jt_text_at(parameters, "at") };
+    struct jt_rate_book rates;
+    jt_rate_book_init(&rates);
+    read_rates(db, &rates);
+    json_t *document = jt_own_job(settings, &rates, &key, records, err);
+    jt_rate_book_free(&rates);
+    return document;
+}
+
+static void warn_not_stored(const char *id, struct jt_error *err)
+{
+    g_autofree char *advice = jt_format("%s%s", err->hint, *err->hint ? " " : "");
+    jt_hint(err, "%sJob %s is kept, and the next command that reaches the database stores it.", advice, id);
+    jt_log_error(err);
+}
+
+static void store_finished_run(const struct jt_invocation *call, const char *id, struct jt_rate_book *rates)
+{
+    const struct jt_settings *settings = &call->settings;
+    struct jt_error err;
+    /* A private database that started inside a batch job would be killed with it. */
+    bool in_job = jt_flag(call, "job") || getenv("SLURM_JOB_ID") || getenv("PBS_JOBID");
+    setenv("PGCONNECT_TIMEOUT", "3", false); /* whoever waits for the command waits for this too */
+    struct jt_db *db = jt_db_open(settings, in_job ? JT_PRIVATE_RUNNING : JT_PRIVATE_CREATE, &err);
+    if (!db) {
+        if (settings->text[JT_SET_DATABASE] || (!in_job && err.errnum != ENOENT))
+            warn_not_stored(id, &err);
+        return;
+    }
+    if (jt_own_runs_store(db, settings, &err) < 0)
+        warn_not_stored(id, &err);
+    else if (rates)
+        read_rates(db, rates);
+    jt_db_close(db);
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    return jt_run_measured(call, store_finished_run, err);
+}
+
+const struct jt_command jt_run_command = {
+    .name = "run",
+    .syntax = JT_RUN_SYNTAX,
+    .run = run,
+    .own_failure = JT_RUN_OWN_FAILURE,
+};

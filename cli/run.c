@@ -1,32 +1,29 @@
-/* jobtally run: measures a command, keeps the run, and reports on it. Whatever goes wrong with the keeping, the
- * command runs and its status is passed on. */
+/* Whatever goes wrong with keeping the run, the command runs and its status is passed on. */
+#include "cli/run.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/own_file.h"
-#include "cli/own_runs.h"
 #include "collector/process/wrapper.h"
-#include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
 #include "lib/base/units.h"
-#include "lib/db/open.h"
-#include "reports/documents/job_document.h"
 
-enum { OWN_FAILURE = 125, CANNOT_RUN = 126, NOT_FOUND = 127, NAME_MAX_BYTES = 1024 }; /* as env(1) has them */
+enum { CANNOT_RUN = 126, NOT_FOUND = 127 }; /* as in env(1) */
+enum { NAME_MAX_BYTES = 1024 };
 
-static const struct jt_option options[] = {
+const struct jt_option jt_run_options[] = {
     { "name", "NAME", "the job's name (default: the command's)" },
     { "job", "ID", "join the others that run under this id, and print no report" },
     { "cpus", "N", "CPUs to measure against (default: all that it may use)" },
@@ -51,12 +48,10 @@ static int64_t mpi_rank(void)
 
 static int read_options(const struct jt_invocation *call, struct jt_wrapping *wrapping, struct jt_error *err)
 {
-    const char *cpus = jt_flag(call, "cpus"), *memory = jt_flag(call, "mem"), *id = jt_flag(call, "job");
-    const char *name = jt_flag(call, "name"), *slash = strrchr(call->arguments.items[0], '/');
+    const char *cpus = jt_flag(call, "cpus"), *memory = jt_flag(call, "mem");
+    const char *id = jt_flag(call, "job"), *name = jt_flag(call, "name");
     *wrapping = (struct jt_wrapping){
-        .name = name    ? name
-                : slash ? slash + 1
-                        : call->arguments.items[0],
+        .name = name ? name : basename(call->arguments.items[0]),
         .cpus = cpus ? jt_parse_count(cpus) : JT_UNKNOWN,
         .memory_bytes = memory ? jt_parse_size(memory, JT_MIB) : JT_UNKNOWN,
         .joins = id != NULL,
@@ -76,7 +71,7 @@ static int read_options(const struct jt_invocation *call, struct jt_wrapping *wr
     return jt_hint(err, JT_NAME_RULE);
 }
 
-/* Better to learn before a long command than after it. */
+/* It is better to learn of an unwritable report before a long command than after it. */
 static int check_writable(const char *path, struct jt_error *err)
 {
     if (!path || access(path, W_OK) == 0)
@@ -88,59 +83,37 @@ static int check_writable(const char *path, struct jt_error *err)
     return unlink(path) < 0 ? jt_fail_errno(err, "cannot write %s", path) : 0;
 }
 
-static void warn_unkept(struct jt_error *err)
+static int choose_output(const struct jt_invocation *call, struct jt_output *output, struct jt_error *err)
 {
-    jt_hint(err, "The command goes on, but its run may not be kept. Set JOBTALLY_HOME to a directory with room.");
-    jt_log_error(err);
+    if (jt_output_choose_for_report(output, call, "report", err) < 0)
+        return -1;
+    if (jt_flag(call, "report"))
+        return check_writable(output->path, err);
+    output->stream = STDERR_FILENO;
+    return output->pdf ? jt_fail(err, EINVAL, "a PDF needs a file of its own; add --report report.pdf") : 0;
 }
 
-static void keep(void *own_file, const struct jt_buffer *records)
+static void keep(void *file, const struct jt_buffer *records)
 {
-    struct jt_error err;
-    if (jt_own_file_add(own_file, records, &err) < 0)
-        warn_unkept(&err);
+    jt_own_file_add(file, records);
 }
 
-/* Returns the database, if one is at hand. */
-static struct jt_db *store(struct jt_own_file *own, const struct jt_settings *settings, bool joins)
+static void store_and_report(const struct jt_invocation *call, struct jt_own_file *file, jt_run_storer *store,
+                             const struct jt_output *output)
 {
+    bool reports = !jt_flag(call, "job") || jt_flag(call, "report");
+    struct jt_rate_book rates;
     struct jt_error err;
-    if (!own->marker)
-        return NULL;
-    if (jt_own_file_spool(own, &err) < 0) {
-        jt_log_error(&err);
-        return NULL;
+    jt_rate_book_init(&rates);
+    if (jt_own_file_spool(file)) {
+        jt_own_files_rescue(&call->settings);
+        if (store)
+            store(call, jt_own_file_id(file), reports ? &rates : NULL);
     }
-    jt_own_files_rescue(settings);
-    /* A server that started inside a batch job would be killed with it. */
-    bool passing = joins || getenv("SLURM_JOB_ID") || getenv("PBS_JOBID");
-    setenv("PGCONNECT_TIMEOUT", "3", false); /* whoever waits for the command waits for this too */
-    struct jt_db *db = jt_db_open(settings, passing ? JT_PRIVATE_RUNNING : JT_PRIVATE_CREATE, &err);
-    if (db && jt_own_runs_store(db, settings, &err) == 0)
-        return db;
-    bool none_at_hand = !db && !settings->text[JT_SET_DATABASE] && (passing || err.errnum == ENOENT);
-    if (!none_at_hand) {
-        char advice[sizeof err.hint];
-        memcpy(advice, err.hint, sizeof advice);
-        jt_hint(&err, "%s%sJob %s is kept, and the next command that reaches the database stores it.", advice,
-                *advice ? " " : "", own->id);
+    json_t *job = reports ? jt_own_file_job(file, &rates) : NULL;
+    if (job && jt_output_write_job(output, job, jt_samples_in(jt_own_file_records(file)), &err) < 0)
         jt_log_error(&err);
-    }
-    jt_db_close(db);
-    return NULL;
-}
-
-static void report(const struct jt_own_file *own, const struct jt_settings *settings, struct jt_db *db,
-                   const struct jt_output *output)
-{
-    struct jt_runs runs = { 0 };
-    struct jt_error err;
-    jt_own_runs_derive(&runs, &own->records, settings, db);
-    const struct jt_run *run = runs.items;
-    if (runs.count &&
-        jt_output_write_job(output, jt_job_document(&run, 1, true), jt_samples_in(&own->records), &err) < 0)
-        jt_log_error(&err);
-    jt_runs_free(&runs);
+    jt_rate_book_free(&rates);
 }
 
 /* Dying of the same signal, and not merely exiting with 128 more, is what lets Ctrl-C end a shell's loop. */
@@ -162,7 +135,7 @@ static void leave_now(int number)
     _exit(command_exit);
 }
 
-/* From here on the run is in its file, so we may be told to hurry; but the status stays the command's. */
+/* The run is in its file by now, so a signal may end us early. The exit status must still be the command's. */
 static void guard_status(int status)
 {
     command_exit = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
@@ -173,61 +146,31 @@ static void guard_status(int status)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-static int run(const struct jt_invocation *call, struct jt_error *err)
+int jt_run_measured(const struct jt_invocation *call, jt_run_storer *store, struct jt_error *err)
 {
     const struct jt_settings *settings = &call->settings;
     struct jt_wrapping wrapping;
     struct jt_output output;
-    struct jt_own_file own;
-    if (read_options(call, &wrapping, err) < 0 || jt_output_choose_for_report(&output, call, "report", err) < 0 ||
-        check_writable(output.path, err) < 0)
+    if (read_options(call, &wrapping, err) < 0 || choose_output(call, &output, err) < 0)
         return -1;
-    if (!jt_flag(call, "report"))
-        output.stream = STDERR_FILENO;
-    if (output.pdf && !jt_flag(call, "report"))
-        return jt_fail(err, EINVAL, "a PDF needs a file of its own; add --report report.pdf");
-    if (jt_own_file_open(&own, settings, jt_flag(call, "job"), wrapping.subject.token, err) < 0)
-        warn_unkept(err);
-    char **argv = jt_alloc(call->arguments.count + 1, sizeof *argv);
-    wrapping.argv = memcpy(argv, call->arguments.items, call->arguments.count * sizeof *argv);
+    struct jt_own_file *file = jt_own_file_open(settings, jt_flag(call, "job"), wrapping.subject.token);
+    g_autofree char **argv = jt_alloc(call->arguments.count + 1, sizeof *argv);
+    memcpy(argv, call->arguments.items, call->arguments.count * sizeof *argv);
+    wrapping.argv = argv;
     wrapping.keep = keep;
-    wrapping.context = &own;
-    jt_subject_set(&wrapping.subject, JT_LOCAL_CLUSTER, own.id, settings->text[JT_SET_HOST]);
+    wrapping.context = file;
+    jt_subject_set(&wrapping.subject, JT_LOCAL_CLUSTER, jt_own_file_id(file), settings->text[JT_SET_HOST]);
 
     int status = jt_wrap_command(&wrapping, settings, err);
     if (status >= 0) {
         guard_status(status);
-        struct jt_db *db = store(&own, settings, wrapping.joins);
-        if (!wrapping.joins || jt_flag(call, "report"))
-            report(&own, settings, db, &output);
-        jt_db_close(db);
+        store_and_report(call, file, store, &output);
     }
-    jt_own_file_close(&own);
-    free(argv);
+    jt_own_file_close(file);
     if (status >= 0)
         return pass_on(status);
     jt_log_error(err);
-    return err->errnum == ENOENT                            ? NOT_FOUND
-           : err->errnum == EAGAIN || err->errnum == EMFILE ? OWN_FAILURE
-                                                            : CANNOT_RUN;
+    if (err->errnum == EAGAIN || err->errnum == EMFILE)
+        return JT_RUN_OWN_FAILURE;
+    return err->errnum == ENOENT ? NOT_FOUND : CANNOT_RUN;
 }
-
-const struct jt_command jt_run_command = {
-    .name = "run",
-    .syntax = {
-        .command = "jobtally run",
-        .arguments = "-- COMMAND...",
-        .summary = "Run a command, and report what it and its children used.\n"
-                   "Its streams, signals and exit status pass through. No root or scheduler is needed.",
-        .examples = "  jobtally run -- make -j4\n"
-                    "  jobtally run --cpus 8 --mem 16G --report run.json -- ./solver case.in\n"
-                    "  mpirun -n 64 jobtally run --job case7 -- ./solver; jobtally job case7\n",
-        .options = { options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER),
-        .least_arguments = 1,
-        .most_arguments = SIZE_MAX,
-        .wraps_command = true,
-    },
-    .run = run,
-    .own_failure = OWN_FAILURE,
-};

@@ -21,16 +21,9 @@ static const struct jt_option output_options[] = {
 /* Without a database there are still the files of `jobtally run`. */
 static json_t *find_own(const void *settings, const json_t *parameters, struct jt_error *err)
 {
-    struct jt_job_id id;
+    struct jt_own_job_key key = { .id = jt_text_at(parameters, "id") };
     struct jt_buffer records = { 0 };
-    struct jt_runs runs = { 0 };
-    if (jt_job_id_parse(jt_text_at(parameters, "id"), &id, err) < 0)
-        return NULL;
-    jt_own_runs_read(settings, id.text, &records);
-    if (records.size)
-        jt_own_runs_derive(&runs, &records, settings, NULL);
-    json_t *job = jt_job_choose(&runs, &id, JT_UNKNOWN, err);
-    jt_runs_free(&runs);
+    json_t *job = jt_own_job(settings, NULL, &key, &records, err);
     jt_buffer_free(&records);
     return job;
 }

@@ -1,45 +1,90 @@
 /* The static jobtally for containers: the two commands that work from files alone. */
+#include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/own_file.h"
+#include "cli/run.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/base/version.h"
+#include "reports/questions/filter.h"
 
 static const char usage[] = "Usage: jobtally run [OPTION...] -- COMMAND...\n"
                             "       jobtally job [OPTION...] ID\n\n"
                             "This is the portable jobtally, which keeps runs in files and has no other commands.\n"
                             "For options and examples: jobtally run --help\n";
 
-int jt_wrong_usage(const struct jt_error *err)
+static int run(const struct jt_invocation *call, struct jt_error *err)
 {
-    jt_log_error(err);
-    return JT_EXIT_USAGE;
+    return jt_run_measured(call, NULL, err);
 }
+
+static int job(const struct jt_invocation *call, struct jt_error *err)
+{
+    struct jt_output output;
+    if (jt_output_choose_for_report(&output, call, "output", err) < 0) {
+        jt_log_error(err);
+        return JT_EXIT_USAGE;
+    }
+    struct jt_own_job_key key = { call->arguments.items[0], jt_flag(call, "cluster"), jt_flag(call, "user"),
+                                  jt_flag(call, "at") };
+    struct jt_buffer records = { 0 };
+    jt_own_files_rescue(&call->settings);
+    json_t *document = jt_own_job(&call->settings, NULL, &key, &records, err);
+    if (!document && err->errnum == ENOENT)
+        jt_hint(err, "The portable jobtally knows only the runs in JOBTALLY_HOME, which every rank must share.");
+    int status = jt_output_write_job(&output, document, jt_samples_in(&records), err);
+    jt_buffer_free(&records);
+    return status;
+}
+
+static const struct jt_command commands[] = {
+    { .name = "run", .syntax = JT_RUN_SYNTAX, .run = run, .own_failure = JT_RUN_OWN_FAILURE },
+    {
+        .name = "job",
+        .syntax = {
+            .command = "jobtally job",
+            .arguments = "ID",
+            .summary = "Show the report of a job that \"jobtally run\" measured.",
+            .examples = "  jobtally job case7\n  jobtally job case7 -o report.html\n",
+            .options = { jt_job_options, jt_report_output_options },
+            .settings = JT_DATABASE_SETTINGS,
+            .least_arguments = 1,
+            .most_arguments = 1,
+        },
+        .run = job,
+    },
+};
 
 static int perform(const struct jt_command *command, char **words)
 {
     struct jt_invocation call;
     struct jt_error err;
     int status;
-    if (!jt_invocation_read(&call, &command->syntax, words, &status)) {
-        status = status && command->own_failure ? command->own_failure : status;
-    } else if ((status = command->run(&call, &err)) < 0) {
-        jt_log_error(&err);
-        status = command->own_failure ? command->own_failure : JT_EXIT_FAILED;
+    bool failed;
+    if (jt_invocation_read(&call, &command->syntax, words, &status)) {
+        status = command->run(&call, &err);
+        failed = status < 0;
+    } else {
+        failed = status != JT_EXIT_DONE;
     }
     jt_invocation_free(&call);
-    return status;
+    if (status < 0) {
+        jt_log_error(&err);
+        status = JT_EXIT_FAILED;
+    }
+    return failed && command->own_failure ? command->own_failure : status;
 }
 
 int main(int argc, char **argv)
 {
     const char *word = argc > 1 ? argv[1] : NULL;
     setlocale(LC_CTYPE, "C.UTF-8");
-    if (jt_text_equal(word, jt_run_command.name))
-        return perform(&jt_run_command, argv + 2);
-    if (jt_text_equal(word, jt_job_command.name))
-        return perform(&jt_job_command, argv + 2);
+    for (size_t i = 0; i < JT_COUNT(commands); i++)
+        if (jt_text_equal(word, commands[i].name))
+            return perform(&commands[i], argv + 2);
     if (jt_text_equal(word, "--version"))
         return puts("jobtally " JT_VERSION " (portable)") < 0;
     bool asked = jt_text_equal(word, "--help") || jt_text_equal(word, "-h") || jt_text_equal(word, "help");

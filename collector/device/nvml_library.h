@@ -1,5 +1,5 @@
 /* nvml_library.h: the part of NVIDIA's management library that is used, declared here so that building needs no
- * CUDA. A build with JT_PORTABLE never loads it. */
+ * CUDA. */
 #pragma once
 
 #include "lib/base/error.h"

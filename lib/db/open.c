@@ -4,15 +4,6 @@
 
 #include "lib/db/migrate.h"
 
-const char *jt_home(const struct jt_settings *settings, struct jt_error *err)
-{
-    if (!settings->text[JT_SET_HOME]) {
-        jt_fail(err, EINVAL, "there is no directory to keep data in, since HOME is not set");
-        jt_hint(err, "Set JOBTALLY_HOME to a directory.");
-    }
-    return settings->text[JT_SET_HOME];
-}
-
 struct jt_db *jt_db_reach(const struct jt_settings *settings, enum jt_private_need need, struct jt_error *err)
 {
     if (settings->text[JT_SET_DATABASE])

@@ -5,8 +5,6 @@
 #include "lib/db/private.h"
 #include "lib/program/settings.h"
 
-/* The home directory, or NULL if the account has none and no setting names one. */
-const char *jt_home(const struct jt_settings *settings, struct jt_error *err);
 /* Whatever schema it has. need applies to the private database; see jt_private_connect for errnum. */
 struct jt_db *jt_db_reach(const struct jt_settings *settings, enum jt_private_need need, struct jt_error *err);
 /* Upgrades the private database's schema, and refuses any other that is not this release's. */

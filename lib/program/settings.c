@@ -171,3 +171,12 @@ void jt_settings_free(struct jt_settings *settings)
     jt_finding_settings_free(&settings->findings);
     *settings = (struct jt_settings){ 0 };
 }
+
+const char *jt_home(const struct jt_settings *settings, struct jt_error *err)
+{
+    if (!settings->text[JT_SET_HOME]) {
+        jt_fail(err, EINVAL, "there is no directory to keep data in, since HOME is not set");
+        jt_hint(err, "Set JOBTALLY_HOME to a directory.");
+    }
+    return settings->text[JT_SET_HOME];
+}

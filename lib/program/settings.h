@@ -84,3 +84,5 @@ int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const
 int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,
                      struct jt_error *err);
 void jt_settings_free(struct jt_settings *settings);
+/* The home directory, or NULL if the account has none and no setting names one. */
+const char *jt_home(const struct jt_settings *settings, struct jt_error *err);

@@ -12,6 +12,13 @@
 #include "model/run/states.h"
 #include "reports/render/values.h"
 
+const struct jt_option jt_job_options[] = {
+    { "cluster", "NAME", "its cluster, if several have this id" },
+    { "user", "NAME", "its user, if several have a run of their own with this id" },
+    { "at", "TIME", "of a reused id, the job that had started by then" },
+    { 0 },
+};
+
 const struct jt_option jt_filter_options[] = {
     { "user", "NAME", "only this user's" },
     { "account", "NAME", "only this account's" },

@@ -17,3 +17,6 @@ struct jt_filter {
 int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err);
 /* A time with or without a zone, or a day's last moment. JT_UNKNOWN on failure. */
 int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err);
+
+/* The flags that choose among the jobs of one id. The portable jobtally has them too. */
+extern const struct jt_option jt_job_options[];

@@ -7,13 +7,6 @@
 
 extern const char jt_sql_find_job[];
 
-const struct jt_option jt_job_options[] = {
-    { "cluster", "NAME", "its cluster, if several have this id" },
-    { "user", "NAME", "its user, if several have a run of their own with this id" },
-    { "at", "TIME", "of a reused id, the job that had started by then" },
-    { 0 },
-};
-
 static int read_runs(const PGresult *rows, struct jt_runs *runs, struct jt_error *err)
 {
     for (int i = 0; i < PQntuples(rows); i++)

@@ -1,4 +1,3 @@
-#ifndef JT_PORTABLE
 #include "reports/render/paper.h"
 
 #include <errno.h>
@@ -142,4 +141,3 @@ int jt_paper_close(struct jt_paper *p, struct jt_error *err)
     free(p);
     return result;
 }
-#endif

@@ -7,15 +7,6 @@
 #include "reports/render/paper.h"
 #include "reports/render/writers.h"
 
-#ifdef JT_PORTABLE
-int jt_page_write_pdf(const struct jt_page *page, struct jt_buffer *out, struct jt_error *err)
-{
-    (void)page, (void)out;
-    jt_fail(err, ENOSYS, "the portable build cannot draw a PDF");
-    return jt_hint(err, "Use --format html, and print that from a browser.");
-}
-#else
-
 enum { MARGIN = 42, PAD = 7, GAP = 6, LABEL = 52, GUTTER = 18, FIGURES_ACROSS = 4, TABLE_ROW = 13 };
 #define WIDTH (JT_PAPER_WIDTH - 2 * MARGIN)
 #define FOOT (JT_PAPER_HEIGHT - MARGIN - 8)
@@ -237,4 +228,3 @@ int jt_page_write_pdf(const struct jt_page *page, struct jt_buffer *out, struct 
     end_sheet(&flow);
     return jt_paper_close(flow.paper, err);
 }
-#endif
