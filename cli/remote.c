@@ -9,7 +9,7 @@
 #include "lib/base/times.h"
 #include "lib/base/version.h"
 #include "lib/net/curl.h"
-#include "record/posting.h"
+#include "lib/net/secret.h"
 #include "reports/render/values.h"
 
 enum { REPLY_MAX = 1 << 30, SILENT_SECONDS = 3660 /* longer than any query_timeout */, WAITS_MAX = 5 };

@@ -14,49 +14,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 
-/* A name that ends in "." has a column for each device. */
-static const char *const metric_names[] = {
-    [JT_CPU_USED] = "cpu_used_us",
-    [JT_MEMORY_NEED] = "memory_need_bytes",
-    [JT_MEMORY_CACHE] = "memory_cache_bytes",
-    [JT_MEMORY_BOUND] = "memory_bound_bytes",
-    [JT_IO_READ] = "io_read_bytes",
-    [JT_IO_WRITE] = "io_write_bytes",
-    [JT_IO_SYSCALL_READ] = "io_syscall_read_bytes",
-    [JT_IO_SYSCALL_WRITE] = "io_syscall_write_bytes",
-    [JT_CPU_SYSTEM] = "cpu_system_us",
-    [JT_CPU_THROTTLED] = "cpu_throttled_us",
-    [JT_CPU_PRESSURE] = "cpu_pressure_us",
-    [JT_MEMORY_PRESSURE] = "memory_pressure_us",
-    [JT_IO_PRESSURE] = "io_pressure_us",
-    [JT_MEMORY_SWAP] = "memory_swap_bytes",
-    [JT_OOM_KILLS] = "oom_kills",
-    [JT_THREADS_READY] = "threads_ready",
-    [JT_THREADS_BLOCKED] = "threads_blocked",
-    [JT_IO_READ_CALLS] = "io_read_calls",
-    [JT_IO_WRITE_CALLS] = "io_write_calls",
-    [JT_THREAD_CPU] = "thread_cpu_us.",
-    [JT_STEP_CPU] = "step_cpu_us.",
-    [JT_STEP_MEMORY_PEAK] = "step_memory_peak_bytes.",
-    [JT_STEP_OOM_KILLS] = "step_oom_kills.",
-    [JT_PROGRAM_CPU] = "program_cpu_us.",
-    [JT_GPU_BUSY] = "gpu_busy_us.",
-    [JT_GPU_WATCHED] = "gpu_watched_us.",
-    [JT_GPU_MEMORY] = "gpu_memory_bytes.",
-    [JT_GPU_ENERGY] = "gpu_energy_mj.",
-    [JT_GPU_MEMORY_BUSY] = "gpu_memory_busy_us.",
-    [JT_GPU_SM_ACTIVE] = "gpu_sm_active_us.",
-    [JT_GPU_OCCUPANCY] = "gpu_occupancy_us.",
-    [JT_GPU_THROTTLED] = "gpu_throttled_us.",
-    [JT_NODE_SHARED] = "node_shared_us",
-    [JT_NODE_FS_READ] = "node_fs_read_bytes.",
-    [JT_NODE_FS_WRITE] = "node_fs_write_bytes.",
-    [JT_NODE_FS_METADATA] = "node_fs_metadata_calls.",
-    [JT_NODE_RECEIVED] = "node_received_bytes.",
-    [JT_NODE_SENT] = "node_sent_bytes.",
-    [JT_NODE_ENERGY] = "node_energy_mj",
-};
-
 /* What a job's sample may lack, and the usual reason on version 1 and 2. */
 static const struct {
     enum jt_metric metric;
@@ -89,10 +46,11 @@ static json_t *sample_json(const struct jt_recorder *recorder)
     json_t *values = json_object();
     for (size_t i = 0; i < recorder->samples.count; i++) {
         const struct jt_column *column = &recorder->samples.columns[i];
-        const char *name = column->metric < JT_COUNT(metric_names) ? metric_names[column->metric] : NULL;
-        if (!name)
+        const struct jt_metric_row *metric = jt_metric_row(column->metric);
+        if (!metric->name)
             continue;
-        char *key = jt_text_ends_with(name, ".") ? jt_format("%s%u", name, column->device) : jt_strdup(name);
+        bool single = jt_metric_columns(column->metric) == 1;
+        char *key = single ? jt_strdup(metric->name) : jt_format("%s.%u", metric->name, column->device);
         json_object_set_new(values, key, json_integer(column->points[column->count - 1].value));
         free(key);
     }

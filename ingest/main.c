@@ -4,9 +4,9 @@
 #include "lib/base/signals.h"
 #include "lib/db/vet.h"
 #include "lib/http/server.h"
+#include "lib/net/secret.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
-#include "record/posting.h"
 
 static const struct jt_option options[] = {
     { "once", NULL, "read what is there now, settle it, and exit" },

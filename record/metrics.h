@@ -1,54 +1,106 @@
-/* metrics.h: what a series can hold. The numbers are stored in records: never change or reuse one. Counters
- * are cumulative from the birth of what is observed. A metric that cannot be read has no column. */
+/* metrics.h: the table of what is measured. Its rows are in metrics.def. A metric that cannot be read has no
+ * column. */
 #pragma once
 
+#include "lib/base/number.h"
+
 enum jt_metric {
-    JT_CPU_USED = 1,         /* counter, µs: user plus system time */
-    JT_MEMORY_NEED = 2,      /* gauge, bytes: anonymous plus shared; the highest since the last sample */
-    JT_MEMORY_CACHE = 3,     /* gauge, bytes: page cache */
-    JT_MEMORY_BOUND = 4,     /* gauge, bytes: the kernel's peak so far, cache included */
-    JT_IO_READ = 5,          /* counter, bytes: fetched from storage */
-    JT_IO_WRITE = 6,         /* counter, bytes: sent, or bound for, storage */
-    JT_IO_SYSCALL_READ = 7,  /* counter, bytes: through read calls on any descriptor */
-    JT_IO_SYSCALL_WRITE = 8, /* counter, bytes: through write calls */
-    JT_CPU_SYSTEM = 13,      /* counter, µs: the part of JT_CPU_USED that was spent in the kernel */
-    JT_CPU_THROTTLED = 14,   /* counter, µs: time for which a CPU quota held the job back */
-    JT_CPU_PRESSURE = 15,    /* counter, µs: time in which some task waited for a CPU */
-    JT_MEMORY_PRESSURE = 16, /* counter, µs: ... for memory */
-    JT_IO_PRESSURE = 17,     /* counter, µs: ... for storage */
-    JT_MEMORY_SWAP = 18,     /* gauge, bytes */
-    JT_OOM_KILLS = 19,       /* counter: processes killed for lack of memory */
-    JT_THREADS_READY = 20,   /* gauge: threads running or waiting for a CPU at the moment of the sample */
-    JT_THREADS_BLOCKED = 21, /* gauge: threads in uninterruptible sleep, which mostly means I/O */
-    JT_IO_READ_CALLS = 22,   /* counter */
-    JT_IO_WRITE_CALLS = 23,  /* counter */
-
-    /* One column per hardware thread, step or program. They change slowly, and need not be in every sample. */
-    JT_THREAD_CPU = 24,       /* counter, µs; the device number is the kernel's CPU number */
-    JT_STEP_CPU = 25,         /* counter, µs; the device number is a place in the event's `steps` */
-    JT_STEP_MEMORY_PEAK = 26, /* gauge, bytes: the step's highest need so far */
-    JT_STEP_OOM_KILLS = 27,   /* counter */
-    JT_PROGRAM_CPU = 28,      /* counter, µs; the device number is a place in the event's `programs` */
-
-    /* One column per GPU; the device number is a place in the event's `gpu_addresses`. */
-    JT_GPU_BUSY = 9,         /* counter, µs: time weighted by utilization */
-    JT_GPU_WATCHED = 10,     /* counter, µs: time for which the utilization is known */
-    JT_GPU_MEMORY = 11,      /* gauge, bytes: the job's device allocations */
-    JT_GPU_ENERGY = 12,      /* counter, mJ: of the card, or of the whole socket for an APU */
-    JT_GPU_MEMORY_BUSY = 29, /* counter, µs: watched time weighted by the use of memory bandwidth */
-    JT_GPU_SM_ACTIVE = 30,   /* counter, µs: ... by the share of multiprocessors at work */
-    JT_GPU_OCCUPANCY = 31,   /* counter, µs: ... by the share of their warp slots in use */
-    JT_GPU_THROTTLED = 32,   /* counter, µs: watched time in which heat or power held the clock down */
-
-    /* The whole node's, since the job began. They are the job's own only while JT_NODE_SHARED stands still. */
-    JT_NODE_SHARED = 33,      /* counter, µs: time in which another job was on the node */
-    JT_NODE_FS_READ = 34,     /* counter, bytes; the device number is a jt_file_system */
-    JT_NODE_FS_WRITE = 35,    /* counter, bytes */
-    JT_NODE_FS_METADATA = 36, /* counter: opens, closes, stats, creates, removals and directory reads */
-    JT_NODE_RECEIVED = 37,    /* counter, bytes; the device number is a jt_network */
-    JT_NODE_SENT = 38,        /* counter, bytes */
-    JT_NODE_ENERGY = 39,      /* counter, mJ: CPU packages and DRAM, without any socket that is an APU */
+#define METRIC(number, id, ...) id = (number),
+#include "record/metrics.def"
+#undef METRIC
+    JT_METRIC_END /* one past the last number; the first is 1 */
 };
 
+/* What a metric has one column for. */
+enum jt_scope {
+    JT_PER_JOB = 1,     /* on one host */
+    JT_PER_THREAD,      /* the device number is the kernel's CPU number */
+    JT_PER_STEP,        /* ... a place in the event's `steps` */
+    JT_PER_PROGRAM,     /* ... a place in the event's `programs` */
+    JT_PER_GPU,         /* ... a place in the event's `gpu_addresses` */
+    JT_PER_NODE,        /* this and those below count the whole node, whichever job caused it */
+    JT_PER_FILE_SYSTEM, /* the device number is a jt_file_system */
+    JT_PER_NETWORK,     /* ... a jt_network */
+};
 enum jt_file_system { JT_GPFS, JT_LUSTRE, JT_NFS, JT_FILE_SYSTEMS };
 enum jt_network { JT_INFINIBAND, JT_ETHERNET, JT_NETWORKS };
+
+/* What downsampling keeps of a metric. Gauges are added over hosts instant by instant, so they keep all. */
+enum jt_downsampling {
+    JT_KEEP_ALL,
+    JT_KEEP_TOTAL,        /* a counter's value every few minutes, and wherever a run begins or ends */
+    JT_KEEP_PAUSES,       /* that, and when it stood still */
+    JT_KEEP_IO_ACTIVITY,  /* that, and when findings would call it active */
+    JT_KEEP_GPU_ACTIVITY, /* the same, for a GPU */
+};
+
+/* How a run's samples become one figure. */
+enum jt_reduction {
+    JT_NO_FIGURE,
+    JT_TOTAL, /* a counter's rise, added over devices, nodes and runs */
+    JT_PEAK,  /* a job's gauge at its highest, on any one node */
+    JT_SHARE, /* a counter of time, over the time for which it was sampled */
+};
+
+struct jt_metric_row {
+    enum jt_scope scope;
+    enum { JT_COUNTER = 1, JT_GAUGE } kind; /* a counter starts at 0 with what is observed, and never falls */
+    enum { JT_ITEMS = 1, JT_BYTES, JT_MICROSECONDS, JT_MILLIJOULES } unit;
+    const char *name; /* in `jobtally-collector --once` */
+    const char *help;
+
+    bool process_io;      /* the collector adds it up from /proc/PID/io */
+    bool shared_by_ranks; /* all ranks on a host read the same value, so it counts once */
+    int64_t round_to;     /* a counter is shipped as a multiple of this, until its last two samples */
+    enum jt_downsampling downsample;
+    struct {
+        enum jt_reduction reduce;
+        const char *stored; /* its key in the column `detail`, which must never change */
+        const char *group,
+            *key; /* its place in a job's JSON, if any. Time is in seconds there, and energy in joules. */
+    } figure;
+    const char *series; /* its key in the series document, if any. A counter is a rate there. */
+    struct jt_metric_chart {
+        unsigned place; /* on the job's page, from 1. A second metric may join with only this and a legend. */
+        const char *title, *axis, *legend;
+        const char *limit;     /* where a node's JSON has the limit to draw */
+        bool main;             /* drawn even if it is all zero, and as a heat map too */
+        enum jt_metric unless; /* not drawn if this better measure is there */
+    } chart;
+};
+extern const struct jt_metric_row jt_metrics[JT_METRIC_END];
+
+/* For a number from a record. A metric of a later release gets a row of zeros. */
+static inline const struct jt_metric_row *jt_metric_row(unsigned number)
+{
+    return &jt_metrics[number < JT_METRIC_END ? number : 0];
+}
+
+static inline bool jt_is_gauge(unsigned metric)
+{
+    return jt_metric_row(metric)->kind == JT_GAUGE;
+}
+
+static inline bool jt_is_of_node(unsigned metric)
+{
+    return jt_metric_row(metric)->scope >= JT_PER_NODE;
+}
+
+/* How many columns add up to a node's value; 0 if they are numbered by thread, step, program or GPU. */
+unsigned jt_metric_columns(unsigned metric);
+
+/* The size of this union is one more than the highest number of a metric per job. */
+union jt_job_metric_numbers {
+#define METRIC(number, id, scope, ...) char of_##id[(scope) == JT_PER_JOB ? (number) + 1 : 1];
+#include "record/metrics.def"
+#undef METRIC
+};
+enum { JT_SAMPLE_SLOTS = sizeof(union jt_job_metric_numbers) };
+
+/* One reading of the metrics per job, indexed by metric. */
+struct jt_sample {
+    int64_t of[JT_SAMPLE_SLOTS];
+};
+struct jt_sample jt_sample_unknown(void);
+void jt_sample_add(struct jt_sample *sum, const struct jt_sample *part);
+void jt_sample_raise(struct jt_sample *highest, const struct jt_sample *seen);

@@ -11,6 +11,11 @@
 
 #define JT_RECORD_MAX ((size_t)512 * 1024) /* below the 1 MB that Kafka allows a message by default */
 
+/* What a collector that posts records agrees on with ingest. */
+#define JT_POST_PATH "/v1/records"
+#define JT_POST_MAX JT_RECORD_MAX      /* bytes in a body */
+#define JT_POST_RECEIPT "stored_bytes" /* the answer's key for the size of the body, once that is committed */
+
 /* No node sends a segment: it is how the database, and an export of it, holds chunks that were merged. */
 enum jt_record_type { JT_RECORD_CHUNK = 1, JT_RECORD_EVENT = 2, JT_RECORD_SEGMENT = 128 };
 

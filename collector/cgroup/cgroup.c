@@ -172,7 +172,7 @@ static int64_t cpu_us_in(int version, const char *text)
     return version == 2 ? jt_keyed_number(text, "usage_usec ") : jt_scale(jt_keyed_number(text, ""), 1, 1000);
 }
 
-bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters)
+bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_sample *counters)
 {
     char text[1024];
     int64_t *of = counters->of;
@@ -192,7 +192,7 @@ bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters)
     return jt_known(of[JT_CPU_USED]);
 }
 
-static void take_memory_stat(int version, const char *stat, struct jt_counters *counters)
+static void take_memory_stat(int version, const char *stat, struct jt_sample *counters)
 {
     /* The kernel counts shared memory as cache, but a job cannot do without it. */
     bool v2 = version == 2;
@@ -207,7 +207,7 @@ static void take_memory_stat(int version, const char *stat, struct jt_counters *
         counters->of[JT_MEMORY_SWAP] = jt_keyed_number(stat, "total_swap ");
 }
 
-void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_counters *counters)
+void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_sample *counters)
 {
     char stat[8192];
     if (!read_kept(cgroup, MEMORY_STAT, stat, sizeof stat))
@@ -226,7 +226,7 @@ static int64_t highest(const char *text, const char *key)
     return value;
 }
 
-void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counters)
+void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_sample *counters)
 {
     char text[8192];
     for (unsigned i = 0; i <= IO_PRESSURE - CPU_PRESSURE; i++) { /* "some" is never below "full" */
@@ -284,7 +284,7 @@ static void add_kills(int dir, void *context)
 }
 
 void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, bool with_kills,
-                                 struct jt_counters *counters)
+                                 struct jt_sample *counters)
 {
     char text[8192];
     if (!read_child(cgroup, child, MEMORY_STAT, text, sizeof text))

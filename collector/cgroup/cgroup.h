@@ -5,7 +5,7 @@
 
 #include "collector/process/pids.h"
 #include "lib/base/cpuset.h"
-#include "record/counters.h"
+#include "record/metrics.h"
 #include "record/recorder.h"
 
 /* Version 1 has a tree for each of these; version 2 has one for all. */
@@ -36,10 +36,10 @@ bool jt_cgroup_is_gone(const struct jt_cgroup *cgroup);
  * made. */
 void jt_cgroup_look_again(struct jt_cgroup *cgroup);
 /* Each sets the counters that it can read. The first returns whether it could read the CPU time. */
-bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_counters *counters);
-void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_counters *counters);
+bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_sample *counters);
+void jt_cgroup_read_memory(struct jt_cgroup *cgroup, struct jt_sample *counters);
 /* Pressure, and the traffic of the busiest block device, since stacked devices list it again. Version 2 only. */
-void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_counters *counters);
+void jt_cgroup_read_stalls(struct jt_cgroup *cgroup, struct jt_sample *counters);
 
 int64_t jt_cgroup_memory_limit(struct jt_cgroup *cgroup);
 bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set);
@@ -47,7 +47,7 @@ bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set);
 /* These read a child, or the cgroup itself as ".". */
 int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child);
 void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *child, bool with_kills,
-                                 struct jt_counters *counters);
+                                 struct jt_sample *counters);
 /* The processes in and beneath it, once each. */
 void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids);
 /* The processes where Slurm puts a step's slurmstepd. */

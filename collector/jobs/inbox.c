@@ -74,8 +74,8 @@ static bool parse(const char *text, struct jt_report *report)
                                   .at = amount(text, "monotonic_ms="),
                                   .last = amount(text, "last=") > 0,
                                   .left_behind = amount(text, "left_behind=") > 0,
-                                  .job = jt_counters_unknown(),
-                                  .of_step = jt_counters_unknown() };
+                                  .job = jt_sample_unknown(),
+                                  .of_step = jt_sample_unknown() };
     take_text(text, "\njob=", report->raw_id, sizeof report->raw_id);
     take_text(text, "\ncgroup=", report->path, sizeof report->path);
     take_text(text, "\nstep=", report->step, sizeof report->step);

@@ -7,7 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "record/counters.h"
+#include "record/metrics.h"
 
 struct jt_report {
     char raw_id[JT_NAME_MAX + 1];
@@ -17,7 +17,7 @@ struct jt_report {
     int64_t at;       /* monotonic */
     bool last;        /* the step's tasks, or the job, have ended */
     bool left_behind; /* processes outlived the tasks, and their I/O is not in the step's */
-    struct jt_counters job, of_step;
+    struct jt_sample job, of_step;
 };
 
 /* Makes the directory if need be, and tells the hooks that it is being read. The caller frees the path. */

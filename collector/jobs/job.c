@@ -40,7 +40,7 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
     job->heard_at = earlier->last_at - recorder->clock_offset;
     job->judged_peak = jt_series_last(&earlier->series, JT_MEMORY_BOUND, 0);
     job->judged_kills = jt_or(jt_series_last(&earlier->series, JT_OOM_KILLS, 0), 0);
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         job->base.of[metric] = jt_series_last(&earlier->series, JT_KEPT_BASE + metric, 0);
         job->highest.of[metric] = jt_add(jt_series_last(&earlier->series, metric, 0), job->base.of[metric]);
     }
@@ -55,7 +55,7 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     struct jt_job *job = jt_alloc(1, sizeof *job);
     struct jt_recorder *recorder = &job->recorder;
     *job = (struct jt_job){ node, found->kind, found->cgroup, .heard_at = found->seen_at };
-    job->highest = job->base = job->states = jt_counters_unknown();
+    job->highest = job->base = job->states = jt_sample_unknown();
     job->sees_storage = jt_io_sees_storage(settings->text[JT_SET_PROC_ROOT]); /* GPFS mounts late in a boot */
     jt_subject_set(&subject, settings->text[JT_SET_CLUSTER], found->raw_id, settings->text[JT_SET_HOST]);
     jt_recorder_init(recorder, &subject, settings->number[JT_SET_INTERVAL]);
@@ -114,7 +114,7 @@ static void write_checkpoint(struct jt_job *job)
     struct jt_series kept = { 0 };
     int64_t at = recorder->sampled_at;
     jt_series_add(&kept, JT_KEPT_CLOCK, 0, at, recorder->clock_offset);
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         jt_series_add(&kept, JT_KEPT_BASE + metric, 0, at, job->base.of[metric]);
     jt_steps_checkpoint(&job->steps, jt_or(job->highest.of[JT_CPU_USED], 0), at, &kept);
     for (size_t i = 0; i < job->flushed.count; i++) {

@@ -17,9 +17,9 @@ enum { SELDOM = 6, STEADY_BUDGET = 50000, BUSY_BUDGET = 100 };
 #define IO_SIGN_SYSTEM_US (JT_MILLION / 10)
 #define IO_SIGN_CACHE (16 * JT_MIB)
 
-static void note(struct jt_job *job, const struct jt_counters *seen)
+static void note(struct jt_job *job, const struct jt_sample *seen)
 {
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         int64_t value = seen->of[metric];
         bool storage = metric == JT_IO_READ || metric == JT_IO_WRITE;
         if (!jt_known(value))
@@ -35,10 +35,10 @@ static void note(struct jt_job *job, const struct jt_counters *seen)
 
 static void note_steps(struct jt_job *job)
 {
-    struct jt_counters total = jt_steps_total(&job->steps);
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+    struct jt_sample total = jt_steps_total(&job->steps);
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         bool cpu = metric == JT_CPU_USED || metric == JT_CPU_SYSTEM;
-        if (!jt_is_io_counter(metric) && metric != JT_OOM_KILLS && !(cpu && !job->cgroup.version))
+        if (!jt_metrics[metric].process_io && metric != JT_OOM_KILLS && !(cpu && !job->cgroup.version))
             total.of[metric] = JT_UNKNOWN;
     }
     note(job, &total);
@@ -46,7 +46,7 @@ static void note_steps(struct jt_job *job)
 
 static bool read_cpu(struct jt_job *job)
 {
-    struct jt_counters seen = jt_counters_unknown();
+    struct jt_sample seen = jt_sample_unknown();
     if (job->cgroup.version && !jt_cgroup_read_cpu(&job->cgroup, &seen))
         return false;
     note(job, &seen);
@@ -56,7 +56,7 @@ static bool read_cpu(struct jt_job *job)
 
 static void read_memory(struct jt_job *job, bool with_stalls)
 {
-    struct jt_counters seen = jt_counters_unknown();
+    struct jt_sample seen = jt_sample_unknown();
     if (!job->cgroup.version)
         return;
     jt_cgroup_read_memory(&job->cgroup, &seen);
@@ -75,14 +75,14 @@ static int64_t own_cpu_us(void)
 }
 
 /* Returns the gauges, of which it has noted only memory. */
-static struct jt_counters read_processes(struct jt_job *job)
+static struct jt_sample read_processes(struct jt_job *job)
 {
     int64_t began = own_cpu_us();
     if (job->cgroup.version) {
         free(job->pids.items);
         job->pids = (struct jt_pids){ 0 };
     }
-    struct jt_counters gauges = jt_steps_read_processes(&job->steps, &job->pids), memory = jt_counters_unknown();
+    struct jt_sample gauges = jt_steps_read_processes(&job->steps, &job->pids), memory = jt_sample_unknown();
     memory.of[JT_MEMORY_NEED] = gauges.of[JT_MEMORY_NEED];
     note(job, &memory);
     if (!job->processes_read_at)
@@ -124,7 +124,7 @@ static bool may_have_spiked(const struct jt_job *job)
 /* Cache that the I/O counters do not know of yet would pass for need, so they must be newer than the peak. */
 static void note_spike(struct jt_job *job)
 {
-    struct jt_counters spike = jt_counters_unknown();
+    struct jt_sample spike = jt_sample_unknown();
     if (job->io_covers_peak < job->highest.of[JT_MEMORY_BOUND] || !may_have_spiked(job))
         return;
     spike.of[JT_MEMORY_NEED] = jt_memory_spike(&job->highest);
@@ -135,7 +135,7 @@ static void note_spike(struct jt_job *job)
 /* The kernel drops cache before it kills, so a job that was killed at its limit needed all of it. */
 static void note_kill(struct jt_job *job)
 {
-    struct jt_counters needed = jt_counters_unknown();
+    struct jt_sample needed = jt_sample_unknown();
     int64_t limit = job->recorder.facts.memory_limit_bytes, peak = job->highest.of[JT_MEMORY_BOUND];
     if (job->highest.of[JT_OOM_KILLS] <= jt_max(job->judged_kills, job->base.of[JT_OOM_KILLS]) ||
         !jt_known(limit) || peak < limit - limit / 100)
@@ -276,7 +276,7 @@ void jt_job_set_base(struct jt_job *job, bool resumed)
     jt_steps_read_memory(&job->steps, true);
     read_processes(job);
     note_steps(job);
-    for (unsigned metric = 0; !resumed && metric < JT_COUNTER_SLOTS; metric++)
+    for (unsigned metric = 0; !resumed && metric < JT_SAMPLE_SLOTS; metric++)
         job->base.of[metric] = jt_is_gauge(metric) ? JT_UNKNOWN : job->highest.of[metric];
     job->steps.programs = (struct jt_programs){ 0 };
     jt_programs_resume(&job->steps.programs, &job->flushed);

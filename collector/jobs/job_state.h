@@ -19,8 +19,8 @@ struct jt_job {
     struct jt_thread_cpu threads;
     struct jt_job_devices *devices;
     struct jt_pids pids;
-    struct jt_counters states;        /* of its threads, as a sample last found them */
-    struct jt_counters highest, base; /* base: what a container had counted before we came */
+    struct jt_sample states;        /* of its threads, as a sample last found them */
+    struct jt_sample highest, base; /* base: what a container had counted before we came */
     int64_t judged_peak, judged_kills, io_covers_peak, node_oom_kills;
     int64_t heard_at;                                /* monotonic: the last reading or report */
     int64_t sample_at, seldom_at, processes_read_at; /* monotonic */

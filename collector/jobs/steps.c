@@ -25,13 +25,13 @@ struct jt_step {
     pid_t keeper;
     int keeper_io; /* kept open, since the keeper outlives the cgroup that it could be found by */
     struct jt_process_set processes;
-    struct jt_counters highest;
+    struct jt_sample highest;
     int64_t resumed_cpu_us;
     bool tasks_ended, gone, whole, reported, lost_some;
     bool forgetful; /* it was resumed, and does not know yet which processes left meanwhile */
 };
 
-int64_t jt_memory_spike(const struct jt_counters *highest)
+int64_t jt_memory_spike(const struct jt_sample *highest)
 {
     const int64_t *of = highest->of;
     if (!jt_known(of[JT_MEMORY_BOUND]) || !jt_known(of[JT_IO_READ]) || !jt_known(of[JT_IO_WRITE]))
@@ -69,7 +69,7 @@ static struct jt_step *step_in(struct jt_steps *steps, const char *directory)
         .place = name ? jt_place_take(&recorder->facts.steps, name, &recorder->facts_changed) : JT_NO_PLACE,
         .watches = { { 0, step_stirred, step }, { 0, step_stirred, step } },
         .keeper_io = -1,
-        .highest = jt_counters_unknown(),
+        .highest = jt_sample_unknown(),
     };
     jt_process_set_init(&step->processes);
     return *JT_PUSH(steps->items, steps->count) = step; /* NOLINT(bugprone-sizeof-expression) */
@@ -100,10 +100,10 @@ static void free_step(struct jt_step *step)
     free(step);
 }
 
-static struct jt_counters kept_counters(const struct jt_series *earlier, unsigned device)
+static struct jt_sample kept_counters(const struct jt_series *earlier, unsigned device)
 {
-    struct jt_counters counters;
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+    struct jt_sample counters;
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         counters.of[metric] = jt_series_last(earlier, JT_KEPT_STEP + metric, device);
     return counters;
 }
@@ -113,7 +113,7 @@ static void resume(struct jt_steps *steps, const struct jt_series *earlier)
     struct jt_strings names = { 0 };
     jt_strings_split(&names, steps->recorder->facts.steps, ",");
     for (unsigned place = 0; place < names.count && place < SHARED_PLACE; place++) {
-        struct jt_counters kept = kept_counters(earlier, place + 1);
+        struct jt_sample kept = kept_counters(earlier, place + 1);
         if (!jt_known(kept.of[JT_CPU_USED]))
             continue;
         char *directory = jt_format(PREFIX "%s", names.items[place]);
@@ -132,7 +132,7 @@ static void resume(struct jt_steps *steps, const struct jt_series *earlier)
         all->processes.departed = steps->ended;
         all->highest = kept_counters(earlier, 1);
         all->forgetful = true;
-        steps->ended = jt_counters_unknown();
+        steps->ended = jt_sample_unknown();
     }
 }
 
@@ -188,10 +188,10 @@ static void find_keeper(struct jt_step *step)
     free(pids.items);
 }
 
-static void raise_with_departed(struct jt_step *step, const struct jt_counters *keeper)
+static void raise_with_departed(struct jt_step *step, const struct jt_sample *keeper)
 {
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
-        if (jt_is_io_counter(metric))
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
+        if (jt_metrics[metric].process_io)
             step->highest.of[metric] =
                 jt_max(step->highest.of[metric], jt_add(keeper->of[metric], step->processes.departed.of[metric]));
 }
@@ -199,7 +199,7 @@ static void raise_with_departed(struct jt_step *step, const struct jt_counters *
 static void read_keeper(struct jt_step *step)
 {
     char text[512];
-    struct jt_counters io = jt_counters_unknown();
+    struct jt_sample io = jt_sample_unknown();
     ssize_t length = pread(step->keeper_io, text, sizeof text - 1, 0);
     if (length <= 0) { /* it is gone, and its pid may be another's soon */
         jt_close(step->keeper_io);
@@ -269,20 +269,20 @@ void jt_steps_glance(struct jt_steps *steps)
 void jt_steps_read_memory(struct jt_steps *steps, bool with_kills)
 {
     for (size_t i = 0; steps->cgroup->version && i < steps->count; i++) {
-        struct jt_counters memory = jt_counters_unknown();
+        struct jt_sample memory = jt_sample_unknown();
         if (steps->items[i]->gone)
             continue;
         jt_cgroup_read_child_memory(steps->cgroup, steps->items[i]->directory, with_kills, &memory);
-        jt_counters_raise(&steps->items[i]->highest, &memory);
+        jt_sample_raise(&steps->items[i]->highest, &memory);
         note_step(steps->items[i]);
     }
 }
 
 /* Processes that left with no heir while no collector ran would hide as much new work as they had done. */
-static void make_up_for_the_forgotten(struct jt_step *step, const struct jt_counters *seen)
+static void make_up_for_the_forgotten(struct jt_step *step, const struct jt_sample *seen)
 {
     int64_t *departed = step->processes.departed.of;
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++) {
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         int64_t counted = step->highest.of[metric], there = jt_or(seen->of[metric], 0);
         if (!jt_is_gauge(metric) && metric != JT_OOM_KILLS && counted > there)
             departed[metric] = jt_add(departed[metric], counted - there);
@@ -290,7 +290,7 @@ static void make_up_for_the_forgotten(struct jt_step *step, const struct jt_coun
     step->forgetful = false;
 }
 
-static struct jt_counters read_step(struct jt_step *step, struct jt_pids *all)
+static struct jt_sample read_step(struct jt_step *step, struct jt_pids *all)
 {
     struct jt_steps *steps = step->of;
     bool has_cgroup = steps->cgroup->version;
@@ -310,25 +310,25 @@ static struct jt_counters read_step(struct jt_step *step, struct jt_pids *all)
         jt_pids_add(&pids, step->keeper);
         jt_pids_sort_unique(&pids);
     }
-    struct jt_counters seen = jt_process_set_read(&step->processes, has_cgroup ? &pids : all, &look);
+    struct jt_sample seen = jt_process_set_read(&step->processes, has_cgroup ? &pids : all, &look);
     free(pids.items);
     if (step->forgetful)
         make_up_for_the_forgotten(step, &seen);
     step->lost_some |= step->processes.had_stray && step->keeper_io >= 0;
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
-        if (jt_is_io_counter(metric) || (!has_cgroup && !jt_is_gauge(metric)))
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
+        if (jt_metrics[metric].process_io || (!has_cgroup && !jt_is_gauge(metric)))
             step->highest.of[metric] = jt_max(step->highest.of[metric], seen.of[metric]);
     return seen;
 }
 
-struct jt_counters jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids)
+struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids)
 {
-    struct jt_counters gauges = jt_counters_unknown();
+    struct jt_sample gauges = jt_sample_unknown();
     for (size_t i = 0; i < steps->count; i++) {
         if (steps->items[i]->gone)
             continue;
-        struct jt_counters seen = read_step(steps->items[i], pids);
-        for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+        struct jt_sample seen = read_step(steps->items[i], pids);
+        for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
             if (jt_is_gauge(metric))
                 gauges.of[metric] = jt_add(gauges.of[metric], seen.of[metric]);
     }
@@ -343,7 +343,7 @@ void jt_steps_take_report(struct jt_steps *steps, const struct jt_report *report
     struct jt_step *step = step_in(steps, steps->named ? report->step : ".");
     if (jt_known(step->resumed_cpu_us) && !step->watches[0].number) /* it ended while nobody looked */
         steps->unseen_cpu_us -= jt_or(report->of_step.of[JT_CPU_USED], 0) - step->resumed_cpu_us + TEARDOWN_US;
-    jt_counters_raise(&step->highest, &report->of_step);
+    jt_sample_raise(&step->highest, &report->of_step);
     raise_with_departed(step, &report->of_step);
     step->whole |= jt_known(report->of_step.of[JT_IO_WRITE]);
     step->lost_some |= report->left_behind;
@@ -372,7 +372,7 @@ static void retire(struct jt_steps *steps, struct jt_step *step)
         steps->others_kills = jt_add(steps->others_kills, of[JT_OOM_KILLS]);
     }
     note_step(step);
-    jt_counters_add(&steps->ended, &step->highest);
+    jt_sample_add(&steps->ended, &step->highest);
     steps->unhooked |= !step->reported && !is_placeholder(step);
     steps->recorder->facts.io_partial |= !is_whole(step);
     free_step(step);
@@ -404,17 +404,17 @@ bool jt_steps_in_doubt(const struct jt_steps *steps)
     return doubt;
 }
 
-struct jt_counters jt_steps_total(const struct jt_steps *steps)
+struct jt_sample jt_steps_total(const struct jt_steps *steps)
 {
-    struct jt_counters total = steps->ended;
+    struct jt_sample total = steps->ended;
     for (size_t i = 0; i < steps->count; i++)
-        jt_counters_add(&total, &steps->items[i]->highest);
+        jt_sample_add(&total, &steps->items[i]->highest);
     return total;
 }
 
-static void keep(struct jt_series *kept, unsigned device, int64_t at, const struct jt_counters *counters)
+static void keep(struct jt_series *kept, unsigned device, int64_t at, const struct jt_sample *counters)
 {
-    for (unsigned metric = 0; metric < JT_COUNTER_SLOTS; metric++)
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         jt_series_add(kept, JT_KEPT_STEP + metric, device, at, counters->of[metric]);
 }
 
@@ -422,7 +422,7 @@ void jt_steps_checkpoint(const struct jt_steps *steps, int64_t job_cpu_us, int64
 {
     for (size_t i = 0; i < steps->count; i++) {
         const struct jt_step *step = steps->items[i];
-        struct jt_counters counters = step->highest;
+        struct jt_sample counters = step->highest;
         counters.of[JT_CPU_USED] = jt_or(counters.of[JT_CPU_USED], 0); /* marks the step as living */
         job_cpu_us -= counters.of[JT_CPU_USED];
         if (step->place != SHARED_PLACE)

@@ -18,7 +18,7 @@ struct jt_steps {
     struct jt_watch watch;
     bool stirred;
     struct jt_programs programs;
-    struct jt_counters ended;
+    struct jt_sample ended;
     int64_t others_cpu_us, others_kills; /* of ended steps that share the last place */
     int64_t unseen_cpu_us;               /* used by steps that came and went while no collector looked */
     bool hooked, unhooked;               /* some step's end was reported by a hook; some step's was not */
@@ -34,7 +34,7 @@ void jt_steps_glance(struct jt_steps *steps);
 void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
 /* The dear look, at every process. Lists them in pids, unless there is no cgroup: then pids are the processes.
  * Returns the gauges. */
-struct jt_counters jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);
+struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);
 void jt_steps_take_report(struct jt_steps *steps, const struct jt_report *report);
 
 /* Closes the books of the steps that are known to be gone, or of all, and sets io_partial if one ended unread. Call
@@ -42,9 +42,9 @@ void jt_steps_take_report(struct jt_steps *steps, const struct jt_report *report
 bool jt_steps_retire(struct jt_steps *steps, bool all);
 /* Whether any I/O is, or may be, missing from the totals. */
 bool jt_steps_in_doubt(const struct jt_steps *steps);
-struct jt_counters jt_steps_total(const struct jt_steps *steps);
+struct jt_sample jt_steps_total(const struct jt_steps *steps);
 void jt_steps_checkpoint(const struct jt_steps *steps, int64_t job_cpu_us, int64_t at, struct jt_series *kept);
 
 /* What a cgroup must have needed at its peak, from its highest need and cache so far, the kernel's peak and its
  * storage traffic; unknown if that is no news. docs/collector.md gives the limits. */
-int64_t jt_memory_spike(const struct jt_counters *highest);
+int64_t jt_memory_spike(const struct jt_sample *highest);

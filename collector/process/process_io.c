@@ -21,7 +21,7 @@ static const struct {
     [JT_SYSCR] = { "syscr:", JT_IO_READ_CALLS },     [JT_SYSCW] = { "syscw:", JT_IO_WRITE_CALLS },
 };
 
-void jt_process_take_io(const char *text, struct jt_counters *counters)
+void jt_process_take_io(const char *text, struct jt_sample *counters)
 {
     for (size_t i = 0; i < JT_IO_COUNTERS; i++)
         counters->of[lines[i].metric] = jt_keyed_number(text, lines[i].key);

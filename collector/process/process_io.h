@@ -11,7 +11,7 @@ struct jt_io {
 };
 
 /* Sets the I/O counters from the text of an `io` file. */
-void jt_process_take_io(const char *text, struct jt_counters *counters);
+void jt_process_take_io(const char *text, struct jt_sample *counters);
 /* Of a file such as /proc/self/io. Returns the length of the text that it read, or -1. */
 ssize_t jt_io_read(const char *path, struct jt_io *io);
 /* Adds to sum the figures of those processes that can be read. Returns whether any could. */

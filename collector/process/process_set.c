@@ -11,14 +11,14 @@
 
 struct jt_member {
     struct jt_process_stat stat; /* first, for jt_pid_compare */
-    struct jt_counters counters;
+    struct jt_sample counters;
     int64_t credited_us;
     bool reaper_known;
 };
 
 void jt_process_set_init(struct jt_process_set *set)
 {
-    *set = (struct jt_process_set){ .departed = jt_counters_unknown() };
+    *set = (struct jt_process_set){ .departed = jt_sample_unknown() };
 }
 
 void jt_process_set_free(struct jt_process_set *set)
@@ -45,12 +45,12 @@ static bool read_member(const struct jt_process_set *before, pid_t pid, const st
         return false;
     const struct jt_member *earlier = find_same(before, &member->stat);
     jt_process_peek(look->proc, pid, "io", text, sizeof text);
-    member->counters = jt_counters_unknown();
+    member->counters = jt_sample_unknown();
     jt_process_take_io(text, &member->counters);
     member->counters.of[JT_CPU_USED] = member->stat.cpu_us;
     member->counters.of[JT_CPU_SYSTEM] = member->stat.system_us;
     if (earlier)
-        jt_counters_raise(&member->counters, &earlier->counters);
+        jt_sample_raise(&member->counters, &earlier->counters);
     member->credited_us = earlier ? earlier->credited_us : 0;
     member->reaper_known = !look->keeper_hides;
     return true;
@@ -117,8 +117,8 @@ static bool is_at_work(const struct jt_member *member)
     return member->stat.state != 'Z' && (member->stat.cpu_us > 0 || member->counters.of[JT_IO_WRITE] > 0);
 }
 
-struct jt_counters jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
-                                       const struct jt_process_look *look)
+struct jt_sample jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
+                                     const struct jt_process_look *look)
 {
     struct jt_pids all = with_lingerers(set, pids, look->proc);
     struct jt_process_set now = { jt_alloc(all.count, sizeof *now.members), 0, set->departed, set->had_stray };
@@ -128,13 +128,13 @@ struct jt_counters jt_process_set_read(struct jt_process_set *set, const struct 
     for (size_t i = 0; i < set->count; i++) {
         const struct jt_member *member = &set->members[i];
         if (member->reaper_known && !find_same(&now, &member->stat) && !has_heir(set, &now, member))
-            jt_counters_add(&now.departed, &member->counters);
+            jt_sample_add(&now.departed, &member->counters);
     }
 
-    struct jt_counters total = now.departed;
+    struct jt_sample total = now.departed;
     for (size_t i = 0; i < now.count; i++) {
         struct jt_member *member = &now.members[i];
-        jt_counters_add(&total, &member->counters);
+        jt_sample_add(&total, &member->counters);
         if (member->stat.pid == look->keeper)
             continue;
         pid_t parent = member->stat.parent;

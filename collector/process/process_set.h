@@ -8,7 +8,7 @@
 struct jt_process_set {
     struct jt_member *members; /* by pid */
     size_t count;
-    struct jt_counters departed;
+    struct jt_sample departed;
     bool had_stray; /* one whose parent was outside the set, so that nobody inherits its last figures */
 };
 
@@ -25,5 +25,5 @@ struct jt_process_look {
 void jt_process_set_init(struct jt_process_set *set);
 void jt_process_set_free(struct jt_process_set *set);
 /* Takes sorted pids as the set now, and gives its CPU time, I/O, thread states and, if asked for, memory need. */
-struct jt_counters jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
-                                       const struct jt_process_look *look);
+struct jt_sample jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
+                                     const struct jt_process_look *look);

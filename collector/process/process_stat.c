@@ -57,13 +57,13 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
     return true;
 }
 
-static void count_thread(char state, struct jt_counters *counters)
+static void count_thread(char state, struct jt_sample *counters)
 {
     counters->of[JT_THREADS_READY] = jt_add(counters->of[JT_THREADS_READY], state == 'R');
     counters->of[JT_THREADS_BLOCKED] = jt_add(counters->of[JT_THREADS_BLOCKED], state == 'D');
 }
 
-void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_counters *counters)
+void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_sample *counters)
 {
     if (stat->threads <= 1) {
         count_thread(stat->state, counters);

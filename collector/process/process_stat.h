@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "record/counters.h"
+#include "record/metrics.h"
 
 struct jt_process_stat {
     pid_t pid, parent, session;
@@ -18,6 +18,6 @@ struct jt_process_stat {
 ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_t size);
 bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat); /* false if it is gone */
 /* Adds to the counts of ready and blocked threads. */
-void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_counters *counters);
+void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_sample *counters);
 /* One variable that the process was started with, for the caller to free; or NULL. Its user can set it at will. */
 char *jt_process_variable(int proc, pid_t pid, const char *name);

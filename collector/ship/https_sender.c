@@ -10,7 +10,8 @@
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
 #include "lib/net/curl.h"
-#include "record/posting.h"
+#include "lib/net/secret.h"
+#include "record/record.h"
 
 enum { ANSWER_MAX = 4096, POST_SECONDS = 120, REUSE_SECONDS = 630 };
 

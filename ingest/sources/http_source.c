@@ -10,7 +10,8 @@
 #include "lib/base/memory.h"
 #include "lib/db/pool.h"
 #include "lib/http/server.h"
-#include "record/posting.h"
+#include "lib/net/secret.h"
+#include "record/record.h"
 
 /* A stranger has seconds to show a key. A collector may stay for longer than the longest ship_interval. */
 enum { CONNECTIONS_MAX = 8192, STRANGER_SECONDS = 10, COLLECTOR_SECONDS = 660 };

@@ -15,7 +15,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "record/posting.h"
+#include "lib/net/secret.h"
 
 static struct addrinfo *resolve(const char *address, const char *key, bool any_port, struct jt_error *err)
 {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "record/posting.h"
+#include "lib/net/secret.h"
 
 enum { CONNECT_SECONDS = 15 };
 

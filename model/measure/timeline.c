@@ -7,23 +7,23 @@
 #include "lib/base/times.h"
 
 /* Only if it changes *level. There must be room for it anyway. */
-static inline void put_step(struct jt_stairs *stairs, int64_t *level, int64_t at, int64_t next)
+static inline void put_step(struct jt_step_function *stairs, int64_t *level, int64_t at, int64_t next)
 {
-    stairs->steps[stairs->count] = (struct jt_step){ at, next };
+    stairs->steps[stairs->count] = (struct jt_level_change){ at, next };
     stairs->count += next != *level;
     *level = next;
 }
 
 /* Takes over both. The sum grows in the room of the first, whose steps move out of its way. */
-static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
+static struct jt_step_function sum_of(struct jt_step_function a, struct jt_step_function b)
 {
-    struct jt_stairs sum = { jt_resize(a.steps, (a.count + b.count) * sizeof *sum.steps) };
+    struct jt_step_function sum = { jt_resize(a.steps, (a.count + b.count) * sizeof *sum.steps) };
     a.steps = memmove(sum.steps + b.count, sum.steps, a.count * sizeof *sum.steps);
     int64_t left = JT_UNKNOWN, right = JT_UNKNOWN, level = JT_UNKNOWN;
     size_t i = 0, j = 0;
     /* Without branches: which of two nodes has the next sample is a toss-up. */
     while (i < a.count && j < b.count) {
-        const struct jt_step x = a.steps[i], y = b.steps[j];
+        const struct jt_level_change x = a.steps[i], y = b.steps[j];
         const int64_t from_a = -(int64_t)(x.at <= y.at), from_b = -(int64_t)(y.at <= x.at);
         left = (x.level & from_a) | (left & ~from_a);
         right = (y.level & from_b) | (right & ~from_b);
@@ -43,16 +43,16 @@ static struct jt_stairs sum_of(struct jt_stairs a, struct jt_stairs b)
 /* Adding only lines of like length keeps the work for many hosts at n log n. */
 static void put_away_latest(struct jt_timeline *timeline)
 {
-    struct jt_stairs sum = timeline->latest;
+    struct jt_step_function sum = timeline->latest;
     while (timeline->sum_count && timeline->sums[timeline->sum_count - 1].count < 2 * sum.count)
         sum = sum_of(timeline->sums[--timeline->sum_count], sum);
     *JT_PUSH(timeline->sums, timeline->sum_count) = sum;
-    timeline->latest = (struct jt_stairs){ 0 };
+    timeline->latest = (struct jt_step_function){ 0 };
 }
 
 void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
 {
-    struct jt_stairs *latest = &timeline->latest;
+    struct jt_step_function *latest = &timeline->latest;
     if (latest->count && from < latest->steps[latest->count - 1].at)
         put_away_latest(timeline);
     if (latest->count + 2 >= latest->room) {
@@ -60,14 +60,14 @@ void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to
         latest->steps = jt_resize(latest->steps, latest->room * sizeof *latest->steps);
     }
     latest->count -= latest->count && latest->steps[latest->count - 1].at == from;
-    latest->steps[latest->count++] = (struct jt_step){ from, level };
-    latest->steps[latest->count++] = (struct jt_step){ to, JT_UNKNOWN };
+    latest->steps[latest->count++] = (struct jt_level_change){ from, level };
+    latest->steps[latest->count++] = (struct jt_level_change){ to, JT_UNKNOWN };
 }
 
 /* Empties the timeline. The caller frees the steps. */
-static struct jt_stairs take_sum(struct jt_timeline *timeline)
+static struct jt_step_function take_sum(struct jt_timeline *timeline)
 {
-    struct jt_stairs sum = timeline->latest;
+    struct jt_step_function sum = timeline->latest;
     while (timeline->sum_count)
         sum = sum_of(timeline->sums[--timeline->sum_count], sum);
     free(timeline->sums);
@@ -77,7 +77,7 @@ static struct jt_stairs take_sum(struct jt_timeline *timeline)
 
 int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part)
 {
-    struct jt_stairs sum = take_sum(part);
+    struct jt_step_function sum = take_sum(part);
     int64_t peak = JT_UNKNOWN;
     for (size_t i = 0; i < sum.count; i++)
         peak = jt_max(peak, sum.steps[i].level);
@@ -85,14 +85,14 @@ int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part)
         return peak;
     if (timeline->latest.count)
         put_away_latest(timeline);
-    timeline->latest = (struct jt_stairs){ sum.steps, sum.count, sum.count };
+    timeline->latest = (struct jt_step_function){ sum.steps, sum.count, sum.count };
     return peak;
 }
 
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap)
 {
     struct jt_timeline_totals totals = { .peak = JT_UNKNOWN };
-    struct jt_stairs sum = take_sum(timeline);
+    struct jt_step_function sum = take_sum(timeline);
     __int128 excess = 0;
     for (size_t i = 0; i + 1 < sum.count; i++) {
         int64_t level = sum.steps[i].level, length = sum.steps[i + 1].at - sum.steps[i].at;
@@ -111,10 +111,10 @@ struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64
 struct jt_lulls jt_timeline_lulls(struct jt_timeline *timeline, int64_t from, int64_t to)
 {
     struct jt_lulls lulls = { .last_active_at = JT_UNKNOWN };
-    struct jt_stairs sum = take_sum(timeline);
+    struct jt_step_function sum = take_sum(timeline);
     int64_t lull_from = JT_UNKNOWN;
     for (size_t i = 0; i + 1 < sum.count; i++) {
-        const struct jt_step *step = &sum.steps[i];
+        const struct jt_level_change *step = &sum.steps[i];
         int64_t start = jt_max(step->at, from), end = step[1].at < to ? step[1].at : to;
         if (start >= end)
             continue;

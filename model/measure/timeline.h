@@ -8,8 +8,8 @@
 
 /* A line of steps, in order of time. Each level holds until the next step; an unknown one is a gap, as the last is.
  */
-struct jt_stairs {
-    struct jt_step {
+struct jt_step_function {
+    struct jt_level_change {
         int64_t at, level;
     } * steps;
     size_t count, room;
@@ -17,8 +17,8 @@ struct jt_stairs {
 
 /* Starts as { 0 }. */
 struct jt_timeline {
-    struct jt_stairs latest; /* what was added since time last went back */
-    struct jt_stairs *sums;  /* of the rest, each under half as long as the one before */
+    struct jt_step_function latest; /* what was added since time last went back */
+    struct jt_step_function *sums;  /* of the rest, each under half as long as the one before */
     size_t sum_count;
 };
 
@@ -32,7 +32,7 @@ void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to
 /* Levels are not negative. It is quickest where each stretch follows the one before. */
 static inline void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
 {
-    struct jt_stairs *latest = &timeline->latest;
+    struct jt_step_function *latest = &timeline->latest;
     if (from >= to || level < 0)
         return;
     if (!latest->count || latest->count == latest->room || latest->steps[latest->count - 1].at != from) {
@@ -41,7 +41,7 @@ static inline void jt_timeline_add(struct jt_timeline *timeline, int64_t from, i
     }
     latest->steps[latest->count - 1].level = level;
     latest->count += latest->steps[latest->count - 2].level != level;
-    latest->steps[latest->count - 1] = (struct jt_step){ to, JT_UNKNOWN };
+    latest->steps[latest->count - 1] = (struct jt_level_change){ to, JT_UNKNOWN };
 }
 
 static inline bool jt_timeline_is_empty(const struct jt_timeline *timeline)

@@ -44,7 +44,7 @@ static const struct quantity {
 struct gathering {
     const struct jt_grid *grid;
     const struct quantity *quantity;
-    struct jt_line *lines;
+    struct jt_series_line *lines;
     size_t count;
     struct jt_grid_cell *column; /* room to work in */
 };
@@ -70,7 +70,7 @@ static void gather(struct gathering *g, struct jt_walk walk, struct jt_grid_cell
 }
 
 /* Takes over the line, and drops it if it is all gap. */
-static void keep(struct gathering *g, struct jt_line line)
+static void keep(struct gathering *g, struct jt_series_line line)
 {
     for (size_t i = 0; i < g->grid->count; i++)
         if (line.cells[i].covered) {
@@ -88,7 +88,7 @@ static void gather_host(struct gathering *g, const char *host, const struct jt_s
     size_t gpu_count;
     struct jt_gpu_name *gpus = jt_gpu_names(here, &gpu_count);
     for (size_t i = 0; i < (q->of == GPU ? gpu_count : 1); i++) {
-        struct jt_line line = { host, NULL, JT_UNKNOWN, jt_alloc(g->grid->count, sizeof *line.cells) };
+        struct jt_series_line line = { host, NULL, JT_UNKNOWN, jt_alloc(g->grid->count, sizeof *line.cells) };
         if (q->of == GPU) {
             line.device = (int64_t)i;
             line.address = gpus[i].address ? jt_format("%.*s", (int)gpus[i].length, gpus[i].address) : NULL;
@@ -108,7 +108,7 @@ static void gather_host(struct gathering *g, const char *host, const struct jt_s
 
 static int by_host(const void *left, const void *right)
 {
-    const struct jt_line *a = left, *b = right;
+    const struct jt_series_line *a = left, *b = right;
     int order = strverscmp(a->host, b->host);
     return order ? order : jt_compare(a->device, b->device);
 }
@@ -148,7 +148,7 @@ static void gather_all_of_host(void *context, size_t place)
 static void describe_quantity(void *context, size_t q)
 {
     struct run *run = context;
-    struct jt_line *lines = NULL;
+    struct jt_series_line *lines = NULL;
     size_t count = 0;
     bool alone = true;
     for (const struct host *host = run->hosts; host < run->hosts + run->count; host++) {

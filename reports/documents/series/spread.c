@@ -20,7 +20,7 @@ static double mean_of(const struct jt_grid_cell *cell)
     return cell->covered ? cell->amount / (double)cell->covered : NAN;
 }
 
-static double average_of(const struct jt_grid *grid, const struct jt_line *line)
+static double average_of(const struct jt_grid *grid, const struct jt_series_line *line)
 {
     struct jt_grid_cell all = { 0 };
     for (size_t i = 0; i < grid->count; i++) {
@@ -30,7 +30,7 @@ static double average_of(const struct jt_grid *grid, const struct jt_line *line)
     return mean_of(&all);
 }
 
-static json_t *line_document(const struct jt_grid *grid, const struct jt_line *line, double scale)
+static json_t *line_document(const struct jt_grid *grid, const struct jt_series_line *line, double scale)
 {
     json_t *means = json_array(), *peaks = json_array();
     for (const struct jt_grid_cell *cell = line->cells; cell < line->cells + grid->count; cell++) {
@@ -54,7 +54,7 @@ static double median_of(double *values, size_t count)
     return count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : NAN;
 }
 
-static json_t *spread_of(const struct jt_grid *grid, const struct jt_line *lines, size_t count, double scale)
+static json_t *spread_of(const struct jt_grid *grid, const struct jt_series_line *lines, size_t count, double scale)
 {
     json_t *lows = json_array(), *medians = json_array(), *means = json_array(), *peaks = json_array();
     double *values = jt_alloc(count, sizeof *values);
@@ -76,7 +76,7 @@ static json_t *spread_of(const struct jt_grid *grid, const struct jt_line *lines
 }
 
 /* A line stands out if its average is a fifth away from the median, and far more than the others' are. */
-static json_t *outliers_of(const struct jt_grid *grid, const struct jt_line *lines, size_t count)
+static json_t *outliers_of(const struct jt_grid *grid, const struct jt_series_line *lines, size_t count)
 {
     json_t *places = json_array();
     double *away = jt_alloc(count, sizeof *away), *sorted = jt_alloc(count, sizeof *sorted);
@@ -103,7 +103,8 @@ static json_t *outliers_of(const struct jt_grid *grid, const struct jt_line *lin
     return places;
 }
 
-json_t *jt_lines_document(const struct jt_grid *grid, const struct jt_line *lines, size_t count, double scale)
+json_t *jt_lines_document(const struct jt_grid *grid, const struct jt_series_line *lines, size_t count,
+                          double scale)
 {
     json_t *each = json_array();
     for (size_t l = 0; l < count; l++)

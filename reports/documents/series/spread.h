@@ -5,7 +5,7 @@
 
 #include "reports/documents/series/grid.h"
 
-struct jt_line {
+struct jt_series_line {
     const char *host; /* borrowed */
     char *address;    /* of a GPU, if it is known */
     int64_t device;   /* unknown for a node's line */
@@ -14,4 +14,5 @@ struct jt_line {
 
 /* At least one line, ordered by host, as { "lines", "spread", "outliers" }, with every level multiplied by scale.
  */
-json_t *jt_lines_document(const struct jt_grid *grid, const struct jt_line *lines, size_t count, double scale);
+json_t *jt_lines_document(const struct jt_grid *grid, const struct jt_series_line *lines, size_t count,
+                          double scale);

@@ -6,7 +6,7 @@
 
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
-#include "record/posting.h"
+#include "lib/net/secret.h"
 #include "reports/server/auth/admins.h"
 #include "reports/server/auth/munge.h"
 #include "reports/server/auth/secret.h"

@@ -1,4 +1,4 @@
-#include "record/posting.h"
+#include "lib/net/secret.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -16,7 +16,8 @@ enum { SECRET_MAX = 65536 };
 int jt_secret_read(const char *path, mode_t forbidden, struct jt_buffer *out, struct jt_error *err)
 {
     struct stat status;
-    int result = 0, fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int result = 0;
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0 || jt_file_read_fd(fd, SECRET_MAX, out) < 0) {
         result = jt_fail_errno(err, "cannot read %s", path);
     } else if (status.st_mode & forbidden) {
@@ -49,9 +50,10 @@ int jt_cluster_keys_read(const char *path, struct jt_cluster_keys *keys, struct 
     struct jt_strings lines = { 0 };
     int result = jt_secret_read(path, S_IRWXG | S_IRWXO, &content, err);
     jt_strings_split(&lines, content.data, "\r\n");
-    for (; keys->count < lines.count && keys->count < JT_KEYS_MAX && is_key(lines.items[keys->count]);
-         keys->count++)
+    while (keys->count < lines.count && keys->count < JT_KEYS_MAX && is_key(lines.items[keys->count])) {
         snprintf(keys->text[keys->count], sizeof *keys->text, "%s", lines.items[keys->count]);
+        keys->count++;
+    }
     if (result == 0 && (!keys->count || keys->count < lines.count)) {
         jt_fail(err, EINVAL, "%s must hold 1 to %d keys, one a line, each of %d to %d visible ASCII characters",
                 path, JT_KEYS_MAX, JT_KEY_MIN, JT_KEY_MAX);

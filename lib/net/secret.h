@@ -1,4 +1,4 @@
-/* posting.h: what a collector that posts records and the ingest that takes them agree on. */
+/* secret.h: the files that hold keys and tokens, and where these may be sent. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,11 +6,6 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
-#include "record/record.h"
-
-#define JT_POST_PATH "/v1/records"
-#define JT_POST_MAX JT_RECORD_MAX      /* bytes in a body */
-#define JT_POST_RECEIPT "stored_bytes" /* the answer's key for the size of the body, once that is committed */
 
 enum { JT_KEY_MIN = 32, JT_KEY_MAX = 255, JT_KEYS_MAX = 4 };
 
