@@ -3,7 +3,8 @@
 # make portable    build/portable/jobtally: the commands that need no database, as one static file
 # make spank       build/lib/jobtally.so, the optional Slurm plug-in
 # make demo        install what is missing, build, and show real reports
-# make lint        the formatter's check and the linters; make format rewrites
+# make lint        the formatter's check and the linters; SINCE=COMMIT spares clang-tidy what has not changed
+# make format      rewrite the source as the formatters want it
 # The rest is in make/: install.mk, packages.mk, tests.mk and bench.mk.
 
 BUILD ?= build
@@ -98,7 +99,8 @@ demo:
 
 lint format:
 	@scripts/install-packages build test lint
-	@scripts/lint $(if $(filter format,$@),--fix) $(BUILD) $(JT_CPPFLAGS)
+	@$(MAKE) $(JOBS) testable
+	@SINCE=$(SINCE) scripts/lint $(if $(filter format,$@),--fix) $(BUILD) $(JT_CPPFLAGS)
 
 clean:
 	-@[ ! -x $(BUILD)/bin/jobtally ] || $(BUILD)/bin/jobtally local stop --home $(BUILD)/demo >/dev/null

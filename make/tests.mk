@@ -1,8 +1,12 @@
-# make test     install what is missing, build, and run the usual tests; FULL=1 runs every test
+# make test     install what is missing, build, and run the usual tests
+#   FULL=1        add the heavy tiers, and run under the sanitizers
+#   SINCE=COMMIT  with FULL=1, add only the tiers that cover what has changed since then
 # make fuzz     run each libFuzzer target for FUZZ_SECONDS
 # make faults   the long set of fault tests, as root; FAULTS='--seed 7' draws another
 override FULL := $(filter-out 0,$(FULL))
 FUZZ_SECONDS ?= 60
+# Tests spend about half of their time waiting.
+WORKERS ?= $(shell echo $$((2 * $$(nproc))))
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
@@ -21,7 +25,8 @@ test:
 ifneq ($(FULL),)
 	@$(MAKE) $(JOBS) testable BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)'
 endif
-	@$(PYTHON) -m pytest --build=$(BUILD) $(if $(FULL),--full) $(PYTEST_FLAGS)
+	@$(PYTHON) -m pytest --build=$(BUILD) -n $(WORKERS) --dist loadgroup $(if $(FULL),--full) \
+		$(if $(SINCE),--since=$(SINCE)) $(PYTEST_FLAGS)
 
 fuzz:
 	@scripts/install-packages build fuzz
@@ -42,8 +47,8 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
 	$(call link,$(CLIENT_PACKAGES) cmocka)
 $(BUILD)/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(LIBRARY)
 	$(call link,$(SERVER_PACKAGES))
-$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o
-	$(call link,rdkafka)
+$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(LIBRARY)
+	$(call link,$(CLIENT_PACKAGES))
 $(BUILD)/tools/drive_devices: $(BUILD)/obj/tests/support/drive_devices.o $(LIBRARY)
 	$(call link,$(NODE_PACKAGES))
 

@@ -1,4 +1,4 @@
-"""Options, tiers and the closing line. The fixtures are in support/fixtures.py."""
+"""Options, the choice of tests and builds, and the closing line. The fixtures are in support/fixtures.py."""
 
 import os
 from pathlib import Path
@@ -8,18 +8,20 @@ import pytest
 pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.fixtures"]
 
+from support.tiers import changed_since, is_affected  # noqa: E402
+
 tiers_left_out = set()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--build", default="build", help="the folder that make built into")
-    parser.addoption("--full", action="store_true", help="add the heavy tiers, and repeat under the sanitizers")
+    parser.addoption("--build", default="build", help="the directory that make built into")
+    parser.addoption("--full", action="store_true", help="add the heavy tiers, and use the sanitized build")
+    parser.addoption("--since", metavar="COMMIT", help="with --full, add only the tiers that cover later changes")
 
 
 def pytest_generate_tests(metafunc):
     if "build" in metafunc.fixturenames:
-        kinds = ["plain", "sanitized"] if metafunc.config.getoption("full") else ["plain"]
-        metafunc.parametrize("build", kinds, indirect=True, scope="session")
+        metafunc.parametrize("build", ["plain", "sanitized"], indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
@@ -28,21 +30,45 @@ def build(request):
     return plain if request.param == "plain" else plain / "sanitized"
 
 
-def is_sanitized(item):
-    return hasattr(item, "callspec") and item.callspec.params.get("build") == "sanitized"
+def build_of(item):
+    return item.callspec.params.get("build") if hasattr(item, "callspec") else None
 
 
-@pytest.hookimpl(trylast=True)
+def tier_of(item):
+    marker = item.get_closest_marker("tier")
+    return marker.args[0] if marker else None
+
+
+@pytest.hookimpl(hookwrapper=True)
 def pytest_collection_modifyitems(config, items):
-    def wanted(item):
-        tier = item.get_closest_marker("tier")
-        if tier and not config.getoption("full"):
-            tiers_left_out.add(tier.args[0])
-            return False
-        return not (item.get_closest_marker("plain_build") and is_sanitized(item))
+    full, since = config.getoption("full"), config.getoption("since")
+    changed = changed_since(since) if since else None
 
-    # One build at a time and file by file, so that each costly fixture is set up once for it.
-    items[:] = sorted(filter(wanted, items), key=lambda item: (is_sanitized(item), item.location[:2]))
+    def wanted(item):
+        tier = tier_of(item)
+        if tier and not (full and (changed is None or is_affected(tier, item.location[0], changed))):
+            tiers_left_out.add(tier)
+            return False
+        sanitized = full and not item.get_closest_marker("plain_build")
+        return build_of(item) in (None, "sanitized" if sanitized else "plain")
+
+    items[:] = filter(wanted, items)
+    # A file's tests go to one worker, so that its fixtures are set up once. Only one Slurm can run at a time.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("Slurm" if tier_of(item) == "Slurm" else item.path.stem))
+    yield
+    # The files with heavy tiers start first, so that no worker is left alone with one at the end.
+    heavy = {item.path for item in items if tier_of(item)}
+    items.sort(key=lambda item: (item.path not in heavy, item.path, build_of(item) or "", item.location[1]))
+
+
+def pytest_sessionfinish(session):
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["tiers_left_out"] = sorted(tiers_left_out)
+
+
+def pytest_testnodedown(node):
+    tiers_left_out.update(getattr(node, "workeroutput", {}).get("tiers_left_out", []))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -54,9 +80,11 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):
+        return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    for tier in sorted(tiers_left_out):
-        reporter.write_line(f"Skipped tier: {tier}. It is heavy; run: make test FULL=1")
+    if tiers_left_out:
+        reporter.write_line(f"Heavy tiers left out: {', '.join(sorted(tiers_left_out))}. For all: make test FULL=1")
     passed, failed, errors, skipped = (
         len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
     )

@@ -39,6 +39,8 @@ def postgres(request):
     with scratch_site(Path(request.config.getoption("build")).resolve()) as host:
         host.call("init")
         uri = host.json("local", "status")["uri"]
+        psql(uri, "ALTER SYSTEM SET fsync = off")  # the tests that crash a server have their own
+        psql(uri, "SELECT pg_reload_conf()")
 
         def create(options=""):
             name = f"test{next(_database_numbers)}"

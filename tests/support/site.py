@@ -11,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / "tests/tools"
+# Debian's psql on the PATH is a Perl script that takes longer to start than most queries take to run.
+PSQL = max(Path("/usr/lib/postgresql").glob("*/bin/psql"), default="psql")
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -32,7 +34,7 @@ def free_port():
 
 def psql(uri, query):
     done = subprocess.run(
-        ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", uri, "-c", query],
+        [PSQL, "-XAtq", "-v", "ON_ERROR_STOP=1", uri, "-c", query],
         capture_output=True,
         text=True,
         env={"PATH": os.environ["PATH"], "PGOPTIONS": "-c search_path=jobtally", "PGCLIENTENCODING": "UTF8"},

@@ -1,0 +1,37 @@
+"""The heavy tiers, and the paths that each covers. With --since, a tier runs only if one of those has changed."""
+
+import subprocess
+
+from support.site import ROOT
+
+COVERS = {
+    "Kafka": [
+        *("record/", "lib/net/", "lib/db/", "schema/", "collector/ship/", "cli/doctor/kafka", "deploy/examples/"),
+        *("ingest/sources/", "ingest/store/", "ingest/derive/", "ingest/compact/", "ingest/service", "tests/fleet/"),
+    ],
+    "Slurm": [
+        *("collector/", "record/", "model/measure/", "ingest/sources/sacct", "ingest/readers/slurm/", "cli/mail/"),
+        *("deploy/", "schema/roles.sql", "scripts/install", "docs/admins/slurm.md"),
+    ],
+    "cgroup v2": ["collector/", "record/"],
+    "Open MPI": ["collector/process/", "cli/run", "cli/own_", "cli/portable/", "deploy/examples/containers/"],
+    "browser": ["reports/server/web/", "reports/render/"],
+    "packages": ["debian/", "deploy/", "scripts/install"],
+    "promtool": ["deploy/prometheus/", "lib/http/exposition", "reports/server/health", "ingest/monitor"],
+    "schemathesis": ["reports/server/", "reports/questions/", "reports/documents/", "lib/http/"],
+    "reportseff": ["reports/questions/export/"],
+}
+EVERY_TIER_COVERS = [
+    *("lib/base/", "lib/program/", "Makefile", "make/", "scripts/install-packages"),
+    *("tests/conftest.py", "tests/support/", "tests/tools/"),
+]
+
+
+def changed_since(commit):
+    listing = subprocess.run([ROOT / "scripts/changed-files", commit], check=True, stdout=subprocess.PIPE, text=True)
+    return listing.stdout.splitlines()
+
+
+def is_affected(tier, test_file, changed):
+    covered = (*COVERS[tier], *EVERY_TIER_COVERS, test_file)
+    return any(path.startswith(covered) for path in changed)
