@@ -49,6 +49,8 @@ def pytest_collection_modifyitems(config, items):
         if tier and not (full and (changed is None or is_affected(tier, item.location[0], changed))):
             tiers_left_out.add(tier)
             return False
+        if full and item.get_closest_marker("both_builds"):
+            return True
         sanitized = full and not item.get_closest_marker("plain_build")
         return build_of(item) in (None, "sanitized" if sanitized else "plain")
 

@@ -7,7 +7,14 @@ from support.site import ROOT
 COVERS = {
     "Kafka": [
         *("record/", "lib/net/", "lib/db/", "schema/", "collector/ship/", "cli/doctor/kafka", "deploy/examples/"),
-        *("ingest/sources/", "ingest/store/", "ingest/derive/", "ingest/compact/", "ingest/service", "tests/fleet/"),
+        *(
+            "ingest/sources/",
+            "ingest/store/",
+            "ingest/derive/",
+            "ingest/compact/",
+            "ingest/service",
+            "tests/fleet/",
+        ),
     ],
     "Slurm": [
         *("collector/", "record/", "model/measure/", "ingest/sources/sacct", "ingest/readers/slurm/", "cli/mail/"),
@@ -28,7 +35,9 @@ EVERY_TIER_COVERS = [
 
 
 def changed_since(commit):
-    listing = subprocess.run([ROOT / "scripts/changed-files", commit], check=True, stdout=subprocess.PIPE, text=True)
+    listing = subprocess.run(
+        [ROOT / "scripts/changed-files", commit], check=True, stdout=subprocess.PIPE, text=True
+    )
     return listing.stdout.splitlines()
 
 

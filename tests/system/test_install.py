@@ -121,10 +121,8 @@ def test_the_collector_builds_with_only_its_own_libraries(bare):
 
 def test_bench_runs_each_in_turn_and_fails_at_the_end(bare):
     steps = f"@mkdir {bare.folder}/busy && sleep 0.2 && echo $@ >>{bare.folder}/ran && rmdir {bare.folder}/busy"
-    shutil.copy(ROOT / "Makefile", bare.folder)
-    (bare.folder / "make").mkdir()
-    bare.write("make/a.mk", f"bench: bench-a bench-b\nbench-a:\n\t{steps}; false\nbench-b:\n\t{steps}\n")
-    run("make", "-C", bare.folder, "-j4", "bench", "--old-file=bench-import", status=2)
+    bare.write("Makefile", f"include {ROOT}/make/bench.mk\nbench-a:\n\t{steps}; false\nbench-b:\n\t{steps}\n")
+    run("make", "-C", bare.folder, "-j4", "bench", "BENCHMARKS=bench-a bench-b", "--old-file=benchable", status=2)
     assert (bare.folder / "ran").read_text().split() == ["bench-a", "bench-b"]
 
 

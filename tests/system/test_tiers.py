@@ -6,7 +6,9 @@ from support.site import ROOT
 from support.tiers import COVERS, EVERY_TIER_COVERS, is_affected
 
 
-@pytest.mark.parametrize("prefix", sorted({*EVERY_TIER_COVERS, *(path for paths in COVERS.values() for path in paths)}))
+@pytest.mark.parametrize(
+    "prefix", sorted({*EVERY_TIER_COVERS, *(path for paths in COVERS.values() for path in paths)})
+)
 def test_each_covered_path_exists(prefix):
     assert list(ROOT.glob(prefix + "*"))
 
