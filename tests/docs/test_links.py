@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [*MANUAL, ROOT / "README.md", ROOT / "deploy/examples/README.md"]
+PAGES = [*MANUAL, ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "deploy/examples/README.md"]
 
 
 def anchors_of(page):
@@ -36,3 +36,8 @@ def test_a_missing_file_and_a_missing_heading_are_noticed(tmp_path):
 
 def test_every_link_leads_somewhere():
     assert [link for page in PAGES for link in broken_links_of(page)] == []
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(MANUAL) - {file for file, _ in links_of(index)} == {index}
