@@ -8,7 +8,7 @@ DECLARE
                               'kafka_position, missed_offsets, missed_messages';
     wanted record;
 BEGIN
-    -- A dump that was restored without its rights leaves these open to all.
+    -- Anyone may call a function that is new, or was restored without its rights. These have the owner's rights.
     EXECUTE (SELECT 'REVOKE ALL ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ') || ' FROM PUBLIC'
              FROM pg_proc WHERE pronamespace = 'jobtally'::regnamespace AND prosecdef);
     FOR wanted IN SELECT * FROM (VALUES

@@ -9,7 +9,7 @@
 #include "reports/server/auth/claim.h"
 
 /* Whose runs may be seen: the user's, and all of the accounts'. With neither, everyone's. The two are the first
- * parameters of every query, and schema/005_access.sql has the rule. Another's job looks like no job. */
+ * parameters of every query, and schema/baseline/6_access.sql has the rule. Another's job looks like no job. */
 struct jt_viewer {
     char *user;
     char *accounts;        /* one on a line */

@@ -1,5 +1,6 @@
 """Where today's answers differ on purpose from the saved ones. Each entry has its line in the changelog."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,26 @@ class Difference:
         return bool(is_here and self.allows(mismatch.saved, mismatch.now))
 
 
+def differs_by(amount):
+    """Allows either sign, since a summary also gives the change from the period before."""
+    return lambda saved, now: math.isclose(abs(float(now) - float(saved)), amount)
+
+
+TIMED_OUT = ("timed out", "failed or timed out")
+
 DIFFERENCES = {
-    "047c2f2": [],
+    "047c2f2": [
+        Difference(
+            "A run that missed its deadline counts among timeout_hours. The site has one, of 7 charged hours.",
+            question=r"",
+            path=r"\.timeout_hours$",
+            allows=differs_by(7),
+        ),
+        Difference(
+            "A verdict no longer says that a job or task failed if it timed out or missed its deadline.",
+            question=r"job 305 |/jobs/sim/(200|305)$|/jobs\?limit=1000$",
+            path=r"\.verdict\.(text|advice)$",
+            allows=lambda saved, now: now in [saved.replace("failed", new) for new in TIMED_OUT],
+        ),
+    ],
 }

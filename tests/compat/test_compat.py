@@ -8,6 +8,7 @@ import copy
 import functools
 import json
 import lzma
+import re
 import subprocess
 from pathlib import Path
 
@@ -16,11 +17,17 @@ from answers import Asker, complaints
 from differences import DIFFERENCES, Difference
 from fixed_site import fixed_postgres
 
+from support.segments import stored_points
 from support.site import MIB
 
 HOUR = 3600
 HERE = Path(__file__).parent
 SETS = sorted(path.parent.name for path in HERE.glob("*/answers.json.xz"))
+
+
+def load(site, dump):
+    command = ["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
+    subprocess.run(command, input=dump, check=True, capture_output=True)
 
 
 class SavedSet:
@@ -33,8 +40,7 @@ class SavedSet:
         return lzma.decompress((HERE / self.name / f"{file}.xz").read_bytes())
 
     def restore(self, site):
-        command = ["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
-        subprocess.run(command, input=self.read("database.sql"), check=True, capture_output=True)
+        load(site, self.read("database.sql"))
         for name, secret in self.answers["tokens"].items():
             site.write(name, secret).chmod(0o600)
 
@@ -72,6 +78,13 @@ def ask_about_the_site(site, fixed, saved):
     return answers | asker.replay(fixed, saved.answers["repeats"])
 
 
+def derive_again(site):
+    site.sql("""
+        INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ON CONFLICT DO NOTHING;
+        DELETE FROM run_day; DELETE FROM run_nodes; DELETE FROM run""")
+    site.call("init")
+
+
 def test_a_database(empty, fixed, saved):
     saved.restore(empty)
     empty.call("init")
@@ -81,10 +94,7 @@ def test_a_database(empty, fixed, saved):
 def test_a_database_in_which_everything_is_derived_again(empty, fixed, saved):
     saved.restore(empty)
     empty.call("init")
-    empty.sql("""
-        INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, now() FROM run ON CONFLICT DO NOTHING;
-        DELETE FROM run_day; DELETE FROM run_nodes; DELETE FROM run""")
-    empty.call("init")
+    derive_again(empty)
     saved.assert_same("derived", ask_about_the_site(empty, fixed, saved))
 
 
@@ -99,6 +109,58 @@ def test_an_export(empty, fixed, saved):
 def test_the_same_spools_files_and_commands_make_the_same_site(empty, fixed, saved):
     answers = Asker(empty).replay(fixed, saved.answers["history"])
     saved.assert_same("history", answers | ask_about_the_site(empty, fixed, saved))
+
+
+def schema_of(site):
+    """Leaves out comments and white space in functions, and the number of the one partition of chunks."""
+
+    def plain(body):
+        return " ".join(re.sub(r"--.*", "", body[0]).split())
+
+    command = ["pg_dump", "--schema-only", site.env["JOBTALLY_DATABASE"]]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    text = re.sub(r"(?m)^\\(un)?restrict .*\n", "", text)  # These hold a random key.
+    text = re.sub(r"(?s)AS (\$_*\$).*?\1", plain, text)
+    return re.sub(r"chunk_\d+|FOR VALUES IN \(\d+\)", "PARTITION", text).splitlines()
+
+
+def test_an_upgraded_schema_is_the_same_as_a_new_one(empty, build, fixed, saved):
+    saved.restore(empty)
+    empty.call("init")
+    with fixed.site(build, saved.inputs) as new:
+        new.call("init")
+        dump = subprocess.check_output(["pg_dump", new.env["JOBTALLY_DATABASE"]])
+        new.sql("DROP SCHEMA jobtally, jobtally_views CASCADE")
+        load(new, dump)  # The saved one has been through a dump too, which rewords a view.
+        assert schema_of(new) == schema_of(empty)
+
+
+def test_missed_deadlines_in_the_first_set_are_timeouts_after_the_upgrade(build, fixed):
+    first = SavedSet("047c2f2")
+    before = first.answers["site"]["GET /api/v1/usage?by=cluster&state=deadline"]["body"]["total"]
+    with fixed.site(build, first.inputs) as site:
+        first.restore(site)
+        site.call("init")
+        after = site.json("usage", "--state", "deadline")["total"]
+        assert not [item for item in site.json("audit", status=3)["items"] if item["kind"].startswith("wrong")]
+    assert [before[f"{key}_hours"] for key in ("charged", "failed", "timeout")] == [7, 0, 0]
+    assert [after[f"{key}_hours"] for key in ("charged", "failed", "timeout")] == [7, 0, 7]
+
+
+@pytest.mark.parametrize("saved", ["047c2f2"], indirect=True)
+def test_chunks_in_a_restored_database_are_compacted_and_no_figure_changes(empty, saved):
+    saved.restore(empty)
+    empty.call("init")
+    assert int(empty.sql("SELECT count(*) FROM unmerged_chunk")) > 0
+    points, jobs = stored_points(empty), empty.json("jobs", "--limit", 1000)
+    empty.call("--compact", program="jobtally-ingest")
+    assert empty.sql("SELECT count(*) FROM chunk") == "0"
+    assert empty.sql("SELECT count(*) FROM pg_inherits WHERE inhparent = 'chunk'::regclass") == "1"
+    derive_again(empty)
+    assert empty.json("jobs", "--limit", 1000) == jobs
+    points.remove(("2", "n1", 1, 0, 1773129600000, 0))  # This sample was sent twice.
+    points.remove(("50", "n5", 13, 0, 1797768000059, 0))  # The collector read 0 and then 1 in this millisecond.
+    assert stored_points(empty) == points
 
 
 def test_commands_flags_settings_routes_and_the_openapi_document(empty, saved):

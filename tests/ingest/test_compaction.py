@@ -1,6 +1,5 @@
 """Chunks become segments, segments are downsampled, and no figure notices."""
 
-import gzip
 import json
 import random
 import re
@@ -16,7 +15,7 @@ from support.locks import blocking
 from support.records import CPU, GPU_BUSY, NEED, READ, Subject, drop
 from support.scenes import sampled, solver
 from support.segments import stored_points
-from support.site import ROOT, psql, wait_for
+from support.site import psql, wait_for
 from support.stand_ins import START, account_for, row
 
 HOUR = 3600
@@ -386,20 +385,3 @@ def test_segments_travel_in_an_export_and_nowhere_else(site, make_site, job, str
 
     drop(site.spool, [bytes.fromhex(site.sql("SELECT encode(record, 'hex') FROM segment LIMIT 1"))])
     assert "a segment can only come in an export" in site.ingest(status=1).stderr
-
-
-def restore(site, postgres, dump):
-    uri = site.env["JOBTALLY_DATABASE"] = postgres()
-    subprocess.run(["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", uri], input=dump, check=True, capture_output=True)
-
-
-def test_chunks_of_schema_5_are_compacted_after_an_upgrade_and_a_dump(bare, postgres):
-    restore(bare, postgres, gzip.decompress((ROOT / "tests/compat/schema-005/database.sql.gz").read_bytes()))
-    chunks = count(bare, "chunk")
-    bare.call("init")
-    assert count(bare, "unmerged_chunk") == chunks > 0
-    points, before = stored_points(bare), json.loads(bare.sql(FIGURES))
-    restore(bare, postgres, subprocess.check_output(["pg_dump", bare.env["JOBTALLY_DATABASE"]]))
-    bare.ingest()
-    assert (count(bare, "chunk"), partitions(bare)) == (0, 1)
-    assert (stored_points(bare), figures(bare)) == (sorted(set(points)), before)

@@ -13,7 +13,6 @@ import pytest
 
 from support.centre import as_role
 from support.crowd import DAY, Crowd, write_sacct
-from support.fixtures import scratch_site
 from support.locks import holding, wait_until_blocked
 from support.records import Subject, drop
 from support.site import GIB, ROOT
@@ -26,6 +25,7 @@ SINCE = epoch(f"{FIRST_DAY}T00:00:00+00:00")
 HOUR_US = 3_600_000_000
 KEYS = ["user", "account", "cluster", "partition", "class", "month", "day"]
 FAILED = {"failed", "out_of_memory", "node_fail", "boot_fail"}
+TIMED_OUT = {"timeout", "deadline"}
 SORTS = ["start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization"]
 
 
@@ -147,7 +147,7 @@ def totals(days):
         "wasted_hours": float(total("wasted_us")) / HOUR_US if waste_known else None,
         "coverage": ratio("covered_core_us", "core_us"),
         "failed_hours": float(total("charged_us", FAILED)) / HOUR_US,
-        "timeout_hours": float(total("charged_us", {"timeout"})) / HOUR_US,
+        "timeout_hours": float(total("charged_us", TIMED_OUT)) / HOUR_US,
         "mean_wait_seconds": sum(waits) / (len(waits) * 1000) if waits else None,
         "max_wait_seconds": max(waits) / 1000 if waits else None,
     }
@@ -296,6 +296,27 @@ def test_a_name_that_no_run_has_any_more_is_in_no_sum(site):
     assert stored_sums(site) == sums
 
 
+def test_usage_and_reports_agree_on_which_runs_failed_or_timed_out(site):
+    """The rollups list these states in SQL, and reports take them from model/run/states.c."""
+    others = {"completed", "cancelled", "preempted", "requeued", "resizing", "revoked"}
+    states = {10 * number: state for number, state in enumerate(sorted(FAILED | TIMED_OUT | others), 1)}
+    settings = site.folder / ".config/jobtally/jobtally.conf"
+    settings.parent.mkdir(parents=True)
+    settings.write_text("[finding timeout]\nenabled = no\n[finding out_of_memory]\nenabled = no\n")
+    tasks = [
+        row(job + task, JobID=f"{job}_{task}", State=state.upper(), TimelimitRaw=90)
+        for job, state in states.items()
+        for task in (1, 2)
+    ]
+    account_for(site, *tasks)
+    for job, state in states.items():
+        total = site.json("usage", "--state", state)["total"]
+        verdict = site.json("job", job)["verdict"]["text"]
+        in_usage = total["failed_hours"], total["timeout_hours"]
+        assert in_usage == (2 * (state in FAILED), 2 * (state in TIMED_OUT)), state
+        assert in_usage == (2 * ("tasks failed" in verdict), 2 * ("timed out" in verdict)), (state, verdict)
+
+
 def test_the_longest_wait_goes_with_its_run(site):
     account_for(site, row(1, Submit=START - 100), row(2, Submit=START - 900))
     assert site.json("usage")["total"]["max_wait_seconds"] == 900
@@ -418,40 +439,3 @@ def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
             assert f" using {index} " in site.sql(f"PREPARE q AS {query}; EXPLAIN EXECUTE q({values})")
     rare_state = "EXPLAIN SELECT * FROM chosen_runs(NULL, NULL, NULL, NULL, NULL, NULL, 'deadline', NULL)"
     assert " run_by_state " in site.sql(rare_state)
-
-
-def give_schema(site, uri, last):
-    site.env["JOBTALLY_DATABASE"] = uri
-    site.sql((ROOT / "lib/db/sql/migration_begin.sql").read_text())
-    for version, path in enumerate(sorted((ROOT / "schema").glob("[0-9]*.sql"))[:last], 1):
-        site.sql(f"{path.read_text()}; INSERT INTO migration VALUES ({version})")
-
-
-def test_the_sums_are_not_made_afresh_while_an_older_program_writes_runs(bare, postgres):
-    give_schema(bare, postgres(), 8)
-    with ThreadPoolExecutor(1) as pool:
-        with holding(bare, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # its lane
-            upgrade = pool.submit(bare.call, "init")
-            wait_until_blocked(bare, 1)
-        upgrade.result()
-    assert bare.sql("SELECT count(*) FROM migration WHERE version = 9") == "1"
-
-
-def test_the_migration_fills_everything_from_the_runs_that_are_there(build, postgres, site):
-    load(site, odd_runs(6, 300))
-    with scratch_site(build) as old:
-        give_schema(old, postgres(), 6)
-        for table in ("run", "run_day"):
-            path = old.write(f"{table}.json", json.dumps(rows(site, f"TABLE {table}")).encode().hex())
-            old.sql("CREATE TABLE given (hex text)")
-            old.sql(f"\\copy given FROM '{path}'")
-            old.sql(
-                f"""INSERT INTO {table} SELECT t.* FROM given,
-                        json_populate_recordset(NULL::{table}, convert_from(decode(hex, 'hex'), 'UTF8')::json) t;
-                    DROP TABLE given"""
-            )
-        old.call("init")
-        assert stored_sums(old) == stored_sums(site)
-        for table in ("run", "run_day"):
-            query = f"SELECT to_jsonb(t) AS whole FROM {table} t ORDER BY 1"
-            assert rows(old, query) == rows(site, query)

@@ -1,7 +1,8 @@
--- Chunks land in partitions, numbered by arrival, and are merged from there into segments. See docs/storage.md.
+-- Samples arrive as chunks, in partitions that are numbered by arrival. Compaction merges a partition's chunks into
+-- segments, and then drops it.
 
--- Partitions from oldest_part to open_part exist. Chunks up to (merged_part, merged_to), in the order of partition
--- and observation, are in segments and wait only for their partition to be dropped.
+-- The partitions from oldest_part to open_part exist. The chunks up to (merged_part, merged_to), in the order of
+-- partition and observation, are already in segments.
 CREATE TABLE compaction (
     only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     oldest_part integer NOT NULL,
@@ -11,8 +12,7 @@ CREATE TABLE compaction (
     merged_to   bigint NOT NULL,
     merged_by   xid -- the transaction that finished the partition before merged_part
 );
-INSERT INTO compaction
-VALUES (true, 1, 1, CASE WHEN EXISTS (SELECT FROM chunk) THEN timestamptz 'epoch' ELSE now() END, 1, 0);
+INSERT INTO compaction VALUES (true, 1, 1, now(), 1, 0);
 
 -- The partition to write to. It stays open until the caller's transaction ends.
 CREATE FUNCTION open_part() RETURNS integer LANGUAGE plpgsql AS $$
@@ -21,11 +21,17 @@ BEGIN
     RETURN (SELECT open_part FROM jobtally.compaction);
 END $$;
 
--- The chunks that are there become the first partition, without being copied.
-ALTER TABLE chunk RENAME TO chunk_1;
-ALTER TABLE chunk_1 ADD COLUMN part integer NOT NULL DEFAULT 1, SET (autovacuum_enabled = false);
-CREATE TABLE chunk (LIKE chunk_1) PARTITION BY LIST (part);
-ALTER TABLE chunk ALTER part SET DEFAULT open_part();
+-- A node's chunk records, byte for byte, so that metrics which this release does not know are kept.
+CREATE TABLE chunk (
+    observation_id bigint NOT NULL,
+    at             timestamptz NOT NULL,
+    checksum       integer NOT NULL,
+    record         bytea NOT NULL,
+    part           integer NOT NULL DEFAULT open_part()
+) PARTITION BY LIST (part);
+
+-- The first partition is made as close_part makes the later ones.
+CREATE TABLE chunk_1 (LIKE chunk, PRIMARY KEY (observation_id, at, checksum)) WITH (autovacuum_enabled = false);
 ALTER TABLE chunk ATTACH PARTITION chunk_1 FOR VALUES IN (1);
 
 CREATE TABLE segment (
@@ -37,7 +43,7 @@ CREATE TABLE segment (
     record         bytea NOT NULL,
     PRIMARY KEY (observation_id, at, checksum)
 );
-ALTER TABLE segment ALTER record SET STORAGE EXTERNAL; -- it is compressed already
+ALTER TABLE segment ALTER record SET STORAGE EXTERNAL; -- A segment is compressed already.
 CREATE INDEX ON segment (detailed_since) WHERE detailed_since IS NOT NULL;
 
 CREATE VIEW unmerged_chunk AS
@@ -45,16 +51,16 @@ SELECT observation_id, at, checksum, record FROM chunk
 WHERE part >= (SELECT merged_part FROM compaction)
   AND (part > (SELECT merged_part FROM compaction) OR observation_id > (SELECT merged_to FROM compaction));
 
--- Everything that nodes sent, each sample at least once.
+-- Everything that nodes sent, with each sample at least once.
 CREATE VIEW node_record AS
 SELECT observation_id, at, at AS last_at, checksum, record FROM event
 UNION ALL SELECT observation_id, at, last_at, checksum, record FROM segment
 UNION ALL SELECT observation_id, at, at, checksum, record FROM unmerged_chunk;
 
--- The next two act with the rights of the schema's owner. Others queue behind a request for a lock, so each gives up
--- soon, and returns false if it has.
+-- The next two functions have the rights of the schema's owner; roles.sql says who may call them. Other sessions queue
+-- behind a request for a lock, so each function waits only briefly, and returns false if it gave up.
 
--- Opens a new partition.
+-- Closes the open partition and opens a new one.
 CREATE FUNCTION close_part(expected integer) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms' AS $$
 DECLARE
@@ -66,15 +72,16 @@ BEGIN
         -- Attaching, unlike creating it as a partition, does not wait for readers.
         EXECUTE format('CREATE TABLE jobtally.%I (LIKE jobtally.chunk, PRIMARY KEY (observation_id, at, checksum)) '
                        'WITH (autovacuum_enabled = false)', name);
-        EXECUTE format('ALTER TABLE jobtally.chunk ATTACH PARTITION jobtally.%I FOR VALUES IN (%s)', name, expected + 1);
+        EXECUTE format('ALTER TABLE jobtally.chunk ATTACH PARTITION jobtally.%I FOR VALUES IN (%s)',
+                       name, expected + 1);
     END IF;
     RETURN true;
 EXCEPTION
     WHEN lock_not_available THEN RETURN false;
 END $$;
 
--- Drops the partitions that have been merged. A snapshot from before the merge, as an export's or pg_dump's may be,
--- still needs them, even if it has taken no lock yet.
+-- Drops the partitions that have been merged, unless a snapshot from before the merge still needs them. An export or
+-- pg_dump may hold such a snapshot before it has taken any lock.
 CREATE FUNCTION drop_merged_parts() RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
@@ -99,9 +106,3 @@ BEGIN
 EXCEPTION
     WHEN lock_not_available OR dependent_objects_still_exist THEN RETURN false;
 END $$;
-REVOKE ALL ON FUNCTION close_part, drop_merged_parts FROM PUBLIC;
-
--- A key that has only more samples of a running job is settled from this time on, if ingest has time to spare, and
--- at due_at in any case.
-ALTER TABLE unsettled ADD COLUMN refresh_at timestamptz;
-CREATE INDEX ON unsettled (refresh_at) WHERE refresh_at IS NOT NULL;

@@ -1,25 +1,91 @@
--- The sums of usage as bigint, which PostgreSQL adds up three times as fast as numeric. A sum that outgrows its row
--- goes on in another: a sum is all of its pieces, and only piece 0 is added to.
+-- Rollups of run_day, so that a report of usage need not read every run.
+--
+-- Triggers on run_day append each change to sum_change, and fold_sums later moves the changes into usage_sum. Readers
+-- add up both tables, so their totals are always current.
 
--- A writer of runs that was left running waits here, and is refused afterwards.
-SELECT pg_advisory_xact_lock(1785684596, 100 + lane) FROM generate_series(0, 3) lane;
-SELECT pg_advisory_xact_lock(1785684596, 70);
+-- Tables -----------------------------------------------------------------------------------------------------------
 
-TRUNCATE usage_sum;
-ALTER TABLE usage_sum DROP CONSTRAINT usage_sum_pkey, ADD piece integer NOT NULL DEFAULT 0,
-    ALTER cpu_ms TYPE bigint, ALTER gpu_ms TYPE bigint, ALTER core_us TYPE bigint, ALTER charged_us TYPE bigint,
-    ALTER cpu_capped_us TYPE bigint, ALTER cpu_available_us TYPE bigint, ALTER gpu_busy_us TYPE bigint,
-    ALTER gpu_measured_us TYPE bigint, ALTER memory_used_mib_ms TYPE bigint, ALTER memory_held_mib_ms TYPE bigint,
-    ALTER covered_core_us TYPE bigint, ALTER wasted_us TYPE bigint, ALTER memory_core_us TYPE bigint,
-    ALTER failed_us TYPE bigint, ALTER timeout_us TYPE bigint, ALTER wait_ms TYPE bigint;
-ALTER TABLE usage_sum ADD PRIMARY KEY (shape, day, digest, piece);
-DROP FUNCTION net_usage, kept_names;
+-- A shape is one kind of rollup: a span of days, and the columns that it groups by.
+CREATE VIEW usage_shape (shape, span, keeps) AS VALUES
+    (1, 'day', '{cluster,partition,class,state}'::text[]),
+    (2, 'year', '{user,account,cluster}'),
+    (3, 'quarter', '{user,account,cluster}'),
+    (4, 'month', '{user,account,cluster}'),
+    (5, 'week', '{user,account,cluster}'),
+    (6, 'day', '{account,cluster,partition,class}'),
+    (7, 'month', '{user,account,cluster,partition,class,state}'),
+    (8, 'day', '{user,account,cluster,partition,class,state}');
 
--- Unlike sum, it stays a bigint, and fails if it cannot.
+-- These weeks start on the 1st, 9th, 17th and 25th, so that they add up to months.
+CREATE FUNCTION span_start(span text, day date) RETURNS date LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT CASE span WHEN 'day' THEN day WHEN 'week' THEN day - (date_part('day', day::timestamp)::integer - 1) % 8
+                     WHEN 'month' THEN day - (date_part('day', day::timestamp)::integer - 1)
+                     ELSE date_trunc(span, day::timestamp)::date END
+$$;
+
+CREATE FUNCTION span_after(span text, day date) RETURNS date LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT jobtally.span_start(span, jobtally.span_start(span, day) +
+        CASE span WHEN 'day' THEN 1 WHEN 'week' THEN 8 WHEN 'month' THEN 31 WHEN 'quarter' THEN 92 ELSE 366 END)
+$$;
+
+-- Sums of the booked rows of run_day. A name that the shape does not group by is NULL. The amounts are bigint, which
+-- adds up three times as fast as numeric. A sum that outgrows a bigint has several rows, which are numbered by
+-- `piece`; only piece 0 is added to.
+CREATE TABLE usage_sum (
+    shape              integer NOT NULL,
+    day                date NOT NULL,  -- the span's first
+    digest             bytea NOT NULL, -- of the six names, since a key cannot hold NULL
+    booked             boolean NOT NULL CHECK (booked), -- usage_of gives provisional usage in this form too
+    "user"             text COLLATE "C",
+    account            text COLLATE "C",
+    cluster            text COLLATE "C",
+    partition          text COLLATE "C",
+    class              text COLLATE "C",
+    state              text COLLATE "C",
+    days               bigint NOT NULL, -- how many rows of run_day; the sum is deleted at 0
+    runs               bigint NOT NULL,
+    waits              bigint NOT NULL, -- how many of them know wait_ms
+    wastes             bigint NOT NULL, -- and wasted_us
+    cpu_ms             bigint NOT NULL,
+    gpu_ms             bigint NOT NULL,
+    core_us            bigint NOT NULL,
+    charged_us         bigint NOT NULL,
+    cpu_capped_us      bigint NOT NULL,
+    cpu_available_us   bigint NOT NULL,
+    gpu_busy_us        bigint NOT NULL,
+    gpu_measured_us    bigint NOT NULL,
+    memory_used_mib_ms bigint NOT NULL,
+    memory_held_mib_ms bigint NOT NULL,
+    covered_core_us    bigint NOT NULL,
+    wasted_us          bigint NOT NULL,
+    memory_core_us     bigint NOT NULL, -- core_us where memory was measured
+    failed_us          bigint NOT NULL,
+    timeout_us         bigint NOT NULL,
+    wait_ms            bigint NOT NULL,
+    max_wait_ms        bigint,
+    piece              integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (shape, day, digest, piece)
+) PARTITION BY LIST (shape);
+-- These are separate so that the few rows of long spans are not scattered among the many rows of single days.
+CREATE TABLE usage_sum_coarse PARTITION OF usage_sum FOR VALUES IN (1, 2, 3, 4, 5) WITH (fillfactor = 85);
+CREATE TABLE usage_sum_fine PARTITION OF usage_sum FOR VALUES IN (6, 7, 8);
+
+-- The rows that one SQL statement added to run_day or removed from it, and that usage_sum does not have yet. Writers
+-- only append, so none waits for another. One row holds thousands of days, so an import leaves few dead rows.
+CREATE TABLE sum_change (
+    id   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    sign integer NOT NULL,
+    days run_day[] NOT NULL
+);
+ALTER TABLE sum_change ALTER days SET STORAGE EXTERNAL; -- The rows are too short-lived to be worth compressing.
+
+-- From changes to sums ---------------------------------------------------------------------------------------------
+
+-- Unlike sum, this gives a bigint, and fails on overflow.
 CREATE AGGREGATE tally(bigint) (SFUNC = int8pl, STYPE = bigint, COMBINEFUNC = int8pl, PARALLEL = SAFE);
 
--- What a row of run_day adds to a sum; or takes from it, with a sign of -1.
-CREATE OR REPLACE FUNCTION usage_of(d run_day, sign bigint) RETURNS SETOF usage_sum
+-- What a row of run_day adds to a sum or, with a sign of -1, takes from it. Migration 10 replaces this function.
+CREATE FUNCTION usage_of(d run_day, sign bigint) RETURNS SETOF usage_sum
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT NULL::integer, d.day, NULL::bytea, d.booked, d."user", d.account, d.cluster, d.partition, d.class, d.state,
            sign, sign * d.runs, sign * (d.wait_ms IS NOT NULL)::integer, sign * (d.wasted_us IS NOT NULL)::integer,
@@ -33,7 +99,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
            sign * coalesce(d.wait_ms, 0), d.wait_ms, 0
 $$;
 
--- The sums, one in each shape, that a day's usage under these names belongs to.
+-- The keys of the sums, one in each shape, to which a day's usage under these names belongs.
 CREATE FUNCTION sums_for(day date, "user" text, account text, cluster text, partition text, class text, state text)
 RETURNS TABLE (shape integer, first_day date, its_user text, its_account text, its_cluster text, its_partition text,
                its_class text, its_state text) LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
@@ -51,8 +117,8 @@ RETURNS bytea LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT substr(sha256(textsend(ARRAY["user", account, cluster, partition, class, state]::text)), 1, 16)
 $$;
 
--- In every shape, what these changes come to. The longest wait is that of what is added, and lost_wait_ms that of
--- what is taken away. The caller has jobtally on its search path.
+-- The net effect of these changes on every sum. max_wait_ms is the longest wait that is added, and lost_wait_ms the
+-- longest that is removed. The caller must have jobtally on its search path.
 CREATE FUNCTION net_usage(changes sum_change[]) RETURNS TABLE (net usage_sum, lost_wait_ms bigint)
 LANGUAGE sql STABLE AS $$
     WITH single AS (
@@ -82,9 +148,9 @@ LANGUAGE sql STABLE AS $$
     GROUP BY shape, first_day, its_user, its_account, its_cluster, its_partition, its_class, its_state
 $$;
 
--- Drops a sum that has nothing left in it. A maximum cannot be taken back by arithmetic, so if the longest wait was
--- lost, this looks for it again: in the finest shape, or for that one in run_day.
-CREATE OR REPLACE FUNCTION mend_sum(s usage_sum, lost_wait_ms bigint) RETURNS void
+-- Deletes a sum that has become empty. A maximum cannot be subtracted, so if the longest wait was removed, this looks
+-- up the new one: in the finest shape or, for that shape, in run_day.
+CREATE FUNCTION mend_sum(s usage_sum, lost_wait_ms bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = jobtally SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     form usage_shape;
@@ -110,7 +176,7 @@ BEGIN
     END IF;
 END $$;
 
--- Fails, with numeric_value_out_of_range, unless everything fits into the sums' first pieces.
+-- Fails with numeric_value_out_of_range unless everything fits into piece 0 of its sums.
 CREATE FUNCTION add_to_first_pieces(changes sum_change[]) RETURNS void LANGUAGE plpgsql
 SET search_path = jobtally SET work_mem = '128MB' SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -146,7 +212,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- What does not fit is tried in halves, down to the one day for which the sums must begin new pieces.
+-- Adds changes to the sums. After an overflow it tries each half, down to the one day that needs a new piece.
 CREATE FUNCTION add_to_sums(changes sum_change[]) RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
 DECLARE
     one sum_change;
@@ -170,8 +236,8 @@ EXCEPTION WHEN numeric_value_out_of_range THEN
     END IF;
 END $$;
 
--- Empties sum_change into the sums. One transaction at a time does, which is why no two can deadlock over them.
-CREATE OR REPLACE FUNCTION fold_sums(wait boolean) RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
+-- Moves everything from sum_change into the sums. Only one transaction does so at a time, so none can deadlock.
+CREATE FUNCTION fold_sums(wait boolean) RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
 DECLARE
     ids bigint[];
 BEGIN
@@ -193,40 +259,69 @@ BEGIN
     END LOOP;
 END $$;
 
--- Makes the sums afresh. The caller keeps writers of runs out.
-CREATE FUNCTION fill_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
-DECLARE
-    since date;
-    until date;
+-- Triggers ---------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION note_days() RETURNS trigger LANGUAGE plpgsql SET search_path = jobtally AS $$
 BEGIN
-    DELETE FROM sum_change;
-    DELETE FROM usage_sum;
-    FOR since, until IN -- about 200,000 rows at a time
-        SELECT min(day), max(day)
-        FROM (SELECT day, sum(count(*)) OVER (ORDER BY day) AS so_far FROM run_day GROUP BY day) days
-        GROUP BY div(so_far, 200000) ORDER BY 1
+    INSERT INTO sum_change (sign, days)
+    SELECT TG_ARGV[0]::integer, array_agg(d::run_day) FROM changed d WHERE booked HAVING count(*) > 0;
+    RETURN NULL;
+END $$;
+
+-- A table's triggers fire in the order of their names, so an update removes before it adds.
+CREATE TRIGGER inserted AFTER INSERT ON run_day REFERENCING NEW TABLE changed EXECUTE FUNCTION note_days('1');
+CREATE TRIGGER deleted AFTER DELETE ON run_day REFERENCING OLD TABLE changed EXECUTE FUNCTION note_days('-1');
+CREATE TRIGGER updated_from AFTER UPDATE ON run_day REFERENCING OLD TABLE changed EXECUTE FUNCTION note_days('-1');
+CREATE TRIGGER updated_to AFTER UPDATE ON run_day REFERENCING NEW TABLE changed EXECUTE FUNCTION note_days('1');
+
+-- A removal is folded before it is committed, because readers could not subtract it from a maximum. Additions wait
+-- until there are many, since most of them then fall into the same sums, or until their writer calls fold_sums.
+CREATE FUNCTION fold_at_commit() RETURNS trigger LANGUAGE plpgsql SET search_path = jobtally AS $$
+BEGIN
+    PERFORM fold_sums(bool_or(sign < 0)) FROM sum_change
+    HAVING bool_or(sign < 0) OR sum(pg_column_size(days)) >= 12 << 20 OR count(*) >= 200;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER fold AFTER INSERT ON sum_change INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION fold_at_commit();
+
+-- Reading ----------------------------------------------------------------------------------------------------------
+
+-- Covers a period with date ranges of the coarsest shapes that group by what `needs` names: columns, 'month' or 'day'.
+CREATE FUNCTION usage_stretches(needs text[], from_day date, to_day date)
+RETURNS TABLE (shape integer, since date, until date) LANGUAGE plpgsql STABLE ROWS 4 AS $$
+DECLARE
+    span text;
+    gaps daterange[] := ARRAY[daterange(coalesce(from_day, '0001-01-01'), coalesce(to_day, '10001-01-01'))];
+    gap daterange;
+    rest daterange[];
+BEGIN
+    FOR shape, span IN
+        SELECT s.shape, s.span FROM jobtally.usage_shape s
+        WHERE needs <@ (keeps || CASE WHEN s.span = 'day' THEN '{month,day}'::text[]
+                                      WHEN s.span IN ('week', 'month') THEN '{month}' END)
+        ORDER BY 1
     LOOP
-        PERFORM add_to_sums(ARRAY[ROW(0, 1, array_agg(d))::sum_change])
-        FROM run_day d WHERE booked AND day BETWEEN since AND until;
+        rest := '{}';
+        FOREACH gap IN ARRAY gaps LOOP
+            since := jobtally.span_after(span, lower(gap) - 1);
+            until := jobtally.span_start(span, upper(gap));
+            IF since < until THEN
+                RETURN NEXT;
+                rest := rest || daterange(lower(gap), since) || daterange(until, upper(gap));
+            ELSE
+                rest := rest || gap;
+            END IF;
+        END LOOP;
+        gaps := array_remove(rest, 'empty');
     END LOOP;
 END $$;
 
--- Makes the sums and ranks afresh, while writers of runs wait. For the schema's owner, should an audit find them wrong.
-CREATE OR REPLACE FUNCTION rebuild_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock(1785684596, 100 + lane) FROM generate_series(0, 3) lane;
-    PERFORM pg_advisory_xact_lock(1785684596, 70);
-    UPDATE run j SET (first_started_at, job_ranks, irregular) = (SELECT * FROM whole_job(j))
-    WHERE num_nonnulls(first_started_at, job_ranks, irregular) > 0
-       OR (latest AND ordinal > 0 AND EXISTS (SELECT FROM whole_job(j)));
-    PERFORM fill_sums();
-END $$;
-
--- See 007_rollups.sql. The sums have a branch of the union to themselves, since PostgreSQL copies every row once for
--- each level that it passes.
-CREATE OR REPLACE FUNCTION chosen_usage(as_user text, as_accounts text, of_user text, of_account text, of_cluster text,
-                                        of_partition text, of_state text, of_finding text, from_day date, to_day date,
-                                        keys text[])
+-- Rows that add up to the booked and the provisional usage that a viewer's filter chooses. Group them only by what
+-- `keys` names: other names may be NULL, and the day may be any in its span. Only a filter on findings reads runs.
+-- The sums have their own branch of the union, because PostgreSQL copies a row once for each level that it passes.
+CREATE FUNCTION chosen_usage(as_user text, as_accounts text, of_user text, of_account text, of_cluster text,
+                             of_partition text, of_state text, of_finding text, from_day date, to_day date, keys text[])
 RETURNS SETOF usage_sum LANGUAGE sql STABLE AS $$
     SELECT s.*
     FROM jobtally.usage_stretches(keys || array_remove(ARRAY[
@@ -259,4 +354,33 @@ RETURNS SETOF usage_sum LANGUAGE sql STABLE AS $$
       AND d.day >= coalesce(from_day, '-infinity') AND d.day < coalesce(to_day, 'infinity')
 $$;
 
-SELECT fill_sums();
+-- Rebuilding -------------------------------------------------------------------------------------------------------
+
+-- Computes all sums again. The caller keeps writers of runs out.
+CREATE FUNCTION fill_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
+DECLARE
+    since date;
+    until date;
+BEGIN
+    DELETE FROM sum_change;
+    DELETE FROM usage_sum;
+    FOR since, until IN -- about 200,000 rows at a time
+        SELECT min(day), max(day)
+        FROM (SELECT day, sum(count(*)) OVER (ORDER BY day) AS so_far FROM run_day GROUP BY day) days
+        GROUP BY div(so_far, 200000) ORDER BY 1
+    LOOP
+        PERFORM add_to_sums(ARRAY[ROW(0, 1, array_agg(d))::sum_change])
+        FROM run_day d WHERE booked AND day BETWEEN since AND until;
+    END LOOP;
+END $$;
+
+-- Computes all sums and ranks again, while writers of runs wait. The schema's owner calls it if an audit says so.
+CREATE FUNCTION rebuild_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(1785684596, 100 + lane) FROM generate_series(0, 3) lane;
+    PERFORM pg_advisory_xact_lock(1785684596, 70);
+    UPDATE run j SET (first_started_at, job_ranks, irregular) = (SELECT * FROM whole_job(j))
+    WHERE num_nonnulls(first_started_at, job_ranks, irregular) > 0
+       OR (latest AND ordinal > 0 AND EXISTS (SELECT FROM whole_job(j)));
+    PERFORM fill_sums();
+END $$;

@@ -1,47 +1,47 @@
--- Who sees what, and how they prove who they are.
+-- Who sees what, and the tokens and sessions with which they prove who they are.
 --
--- A viewer is two values, which every function here takes first: a user, and the accounts that are seen whole, one
--- on a line. NULL for both means an admin. The accounts are looked up beforehand, by accounts_managed, so that the
--- planner knows when there are none and reads a plain user's runs from their index.
+-- A viewer is two values, which are the first arguments of these functions: a user, and the accounts of which the
+-- viewer sees everything, one on a line. NULL for both means an admin. The accounts are looked up beforehand, with
+-- accounts_managed, so that the planner knows when there are none and reads a plain user's runs from their index.
 
+-- Whether the viewer sees everything of an account.
 CREATE FUNCTION sees_whole(as_user text, as_accounts text, account text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT (as_user IS NULL AND as_accounts IS NULL)
         OR (as_accounts IS NOT NULL AND account = ANY (string_to_array(as_accounts, E'\n')))
 $$;
 
--- The one rule for anything that has a user and an account.
+-- Whether the viewer sees a row that has a user and an account.
 CREATE FUNCTION sees(as_user text, as_accounts text, "user" text, account text) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT "user" = as_user OR jobtally.sees_whole(as_user, as_accounts, account)
 $$;
 
--- Every report reads runs through this.
-DROP FUNCTION visible_runs;
+-- Every report reads runs through this function.
 CREATE FUNCTION visible_runs(as_user text, as_accounts text) RETURNS SETOF run LANGUAGE sql STABLE AS $$
     SELECT * FROM jobtally.run WHERE jobtally.sees(as_user, as_accounts, "user", account)
 $$;
 
-CREATE INDEX ON account_change (name, role);
-
--- As account_links has it, but for one person, from the index.
+-- The accounts in which a person has a role. It agrees with account_links, but can use an index.
 CREATE FUNCTION accounts_with(person text, as_role text) RETURNS SETOF text LANGUAGE sql STABLE AS $$
     SELECT account FROM (SELECT DISTINCT ON (account) account, holds FROM jobtally.account_change
                          WHERE name = person AND role = as_role ORDER BY account, id DESC) latest
     WHERE holds
 $$;
 
--- Members see their account's grants and balance too.
+-- Whether the viewer sees an account's grants and balance, as its members do too.
 CREATE FUNCTION sees_funds(as_user text, as_accounts text, account text) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT jobtally.sees_whole(as_user, as_accounts, account) OR account IN (SELECT * FROM jobtally.accounts_with(as_user, 'member'))
+    SELECT jobtally.sees_whole(as_user, as_accounts, account)
+        OR account IN (SELECT * FROM jobtally.accounts_with(as_user, 'member'))
 $$;
 
 -- The accounts that a person coordinates, or the one given, with all beneath them; NULL if there are none. A name
 -- with a line break in it would pass for two others, so it is left out.
 CREATE FUNCTION accounts_managed(person text, given text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- In FROM, the function becomes part of this one's kept plan.
-    tops constant text[] := array_remove(ARRAY(SELECT * FROM jobtally.accounts_with(person, 'coordinator')) || given, NULL);
+    -- accounts_with is called in FROM, so that it is inlined into this function's cached plan.
+    tops constant text[] :=
+        array_remove(ARRAY(SELECT * FROM jobtally.accounts_with(person, 'coordinator')) || given, NULL);
 BEGIN
     IF tops = '{}' THEN
         RETURN NULL;
@@ -52,16 +52,22 @@ BEGIN
             WHERE strpos(name, E'\n') = 0);
 END $$;
 
-ALTER TABLE token ADD expires_at timestamptz, -- NULL for never
-    DROP CONSTRAINT token_scope_check, DROP CONSTRAINT token_check,
-    ADD CHECK (scope IN ('admin', 'portal', 'user', 'account')),
-    ADD CHECK ((subject IS NULL) = (scope IN ('admin', 'portal')));
+CREATE TABLE token (
+    hash       bytea PRIMARY KEY, -- SHA-256; the token itself is never stored
+    name       text NOT NULL,
+    scope      text NOT NULL CHECK (scope IN ('admin', 'portal', 'user', 'account')),
+    subject    text CHECK ((subject IS NULL) = (scope IN ('admin', 'portal'))),
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz,
+    expires_at timestamptz -- NULL for never
+);
+CREATE UNIQUE INDEX ON token (name) WHERE revoked_at IS NULL;
 
 CREATE FUNCTION valid_tokens() RETURNS SETOF token LANGUAGE sql STABLE AS $$
     SELECT * FROM jobtally.token WHERE revoked_at IS NULL AND coalesce(expires_at, 'infinity') > now()
 $$;
 
--- A link that opens a browser session once, or that session. It is all that serve may write.
+-- A browser session, or a link that opens one once. This is the only table that the server may write.
 CREATE TABLE sign_in (
     hash       bytea PRIMARY KEY, -- SHA-256; the secret itself is never stored
     is_link    boolean NOT NULL,
@@ -73,5 +79,6 @@ CREATE TABLE sign_in (
 CREATE INDEX ON sign_in (expires_at);
 
 CREATE FUNCTION is_live(s sign_in) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT s.expires_at > now() AND (s.token IS NULL OR EXISTS (SELECT FROM jobtally.valid_tokens() WHERE hash = s.token))
+    SELECT s.expires_at > now()
+       AND (s.token IS NULL OR EXISTS (SELECT FROM jobtally.valid_tokens() WHERE hash = s.token))
 $$;

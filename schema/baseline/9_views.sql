@@ -1,4 +1,4 @@
--- Views for dashboards and notebooks; docs/sql.md is their contract. Columns may be added, never changed.
+-- Views for dashboards and notebooks; the manual describes them. Columns may be added, never changed.
 -- Units are in the names, ratios go from 0 to 1, and NULL means unknown. 3.6e9 of the tables' _us are an hour.
 CREATE SCHEMA jobtally_views;
 
@@ -32,8 +32,8 @@ FROM run, coalesce((detail #>> '{quota_cpus_ppm}')::float8 / 1e6, cpus) AS held_
 -- Every amount adds up over any choice of rows; an efficiency is the ratio of two such sums.
 CREATE VIEW jobtally_views.daily_usage AS
 SELECT day, day::timestamp AT TIME ZONE (SELECT timezone FROM site) AS day_starts_at,
-       cluster, "user" AS user_name, account, partition, class, state, job_id, raw_id, nullif(owner, '') AS owner,
-       ordinal, runs,
+       cluster, run."user" AS user_name, run.account, run.partition, class, run.state, job_id, raw_id,
+       nullif(owner, '') AS owner, ordinal, runs,
        d.cpu_ms / 1e3 AS allocated_cpu_seconds,
        d.gpu_ms / 1e3 AS allocated_gpu_seconds,
        d.core_us::numeric(40, 20) / 3.6e9 AS core_hours,
@@ -47,7 +47,7 @@ SELECT day, day::timestamp AT TIME ZONE (SELECT timezone FROM site) AS day_start
        d.memory_used_mib_ms * 1e-3 AS memory_used_mib_seconds,
        d.memory_held_mib_ms * 1e-3 AS memory_measured_mib_seconds
 FROM run JOIN run_day d USING (cluster, raw_id, owner, ordinal)
-WHERE booked;
+WHERE run.booked;
 
 CREATE VIEW jobtally_views.findings AS
 SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, "user" AS user_name, account, partition,

@@ -1,0 +1,130 @@
+-- Runs. They are derived from the facts and the rates, and are replaced one job key at a time.
+
+CREATE TABLE run (
+    cluster                 text COLLATE "C" NOT NULL,
+    raw_id                  text COLLATE "C" NOT NULL,
+    owner                   text COLLATE "C" NOT NULL,
+    ordinal                 integer NOT NULL,
+    job_id                  text COLLATE "C" NOT NULL,
+    parent_id               text COLLATE "C",
+    job_since               timestamptz NOT NULL, -- shared by the runs of one job
+    latest                  boolean NOT NULL,
+    provisional             boolean NOT NULL,
+    booked                  boolean NOT NULL,
+    source                  text NOT NULL,
+    name                    text,
+    "user"                  text COLLATE "C",
+    account                 text COLLATE "C",
+    partition               text COLLATE "C",
+    qos                     text,
+    reservation             text,
+    constraints             text,
+    state                   text,
+    exit_code               bigint,
+    exit_signal             bigint,
+    submitted_at            timestamptz,
+    started_at              timestamptz NOT NULL,
+    ended_at                timestamptz,
+    elapsed_ms              bigint NOT NULL,
+    time_limit_ms           bigint,
+    hosts                   text,
+    nodes                   bigint,
+    cpus                    bigint,
+    gpus                    bigint,
+    gpu_types               text,
+    memory_bytes            bigint,
+    stated_cpu_us           bigint,
+    stated_memory_bytes     bigint,
+    stated_oom              boolean NOT NULL,
+    rate_version            integer NOT NULL,
+    core_us                 bigint,
+    charged_us              bigint,
+    charge_parts            json NOT NULL,
+    cpu_used_us             bigint,
+    cpu_capped_us           bigint,
+    cpu_available_us        bigint,
+    cpu_partial             boolean NOT NULL,
+    memory_peak_bytes       bigint,
+    memory_node_peak_bytes  bigint,
+    memory_bound_bytes      bigint,
+    memory_cache_peak_bytes bigint,
+    memory_partial          boolean NOT NULL,
+    cpu_stated              boolean NOT NULL,
+    memory_stated           boolean NOT NULL,
+    gpus_measured           bigint,
+    gpus_idle               bigint,
+    gpu_load_ppm            bigint,
+    gpu_memory_peak_bytes   bigint,
+    io_read_bytes           bigint,
+    io_write_bytes          bigint,
+    io_syscall_read_bytes   bigint,
+    io_syscall_write_bytes  bigint,
+    energy_mj               bigint,
+    covered_ms              bigint,
+    held_ms                 bigint,
+    findings                jsonb NOT NULL,
+    findings_version        integer NOT NULL,
+    walltime_ms             bigint,      -- PBS's own measure, which the rates may charge by
+    detail                  jsonb,       -- figures that only a collector gives; NULL if none saw the run
+    -- The last three are set only in the latest run of a job that has several. See 7_job_lists.sql.
+    first_started_at        timestamptz,
+    job_ranks               bigint[],
+    irregular               boolean,     -- another run of the job has another user or account, or a later end
+    PRIMARY KEY (raw_id, cluster, owner, ordinal)
+);
+CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
+CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX ON run ("user", started_at);
+CREATE INDEX ON run (account, started_at);
+CREATE INDEX ON run (started_at) WHERE ended_at IS NULL;
+CREATE INDEX ON run (started_at) WHERE irregular;
+CREATE INDEX ON run (started_at, ended_at) WHERE ended_at - started_at > interval '48 hours';
+CREATE INDEX ON run (first_started_at, started_at) WHERE first_started_at IS NOT NULL;
+CREATE INDEX run_by_start ON run (started_at, greatest(started_at, coalesce(ended_at, 'infinity')));
+
+-- A run's figures for each node. They have their own table so that lists never read them. A run of one class that no
+-- collector saw has no row.
+CREATE TABLE run_nodes (
+    cluster text COLLATE "C" NOT NULL,
+    raw_id  text COLLATE "C" NOT NULL,
+    owner   text COLLATE "C" NOT NULL,
+    ordinal integer NOT NULL,
+    by_node json NOT NULL,
+    PRIMARY KEY (raw_id, cluster, owner, ordinal)
+);
+
+-- A run's amounts, split by the site's days and by the parts of its charge. They add up to the run's amounts exactly.
+CREATE TABLE run_day (
+    cluster            text COLLATE "C" NOT NULL,
+    raw_id             text COLLATE "C" NOT NULL,
+    owner              text COLLATE "C" NOT NULL,
+    ordinal            integer NOT NULL,
+    part               integer NOT NULL,
+    day                date NOT NULL,
+    class              text COLLATE "C" NOT NULL,
+    runs               integer NOT NULL, -- 1 on the run's last day, in its first part
+    cpu_ms             bigint NOT NULL,  -- allocated
+    gpu_ms             bigint NOT NULL,
+    core_us            bigint NOT NULL,
+    charged_us         bigint NOT NULL,
+    cpu_capped_us      bigint NOT NULL,  -- from here on, over what was measured
+    cpu_available_us   bigint NOT NULL,
+    gpu_busy_us        bigint NOT NULL,
+    gpu_measured_us    bigint NOT NULL,
+    memory_used_mib_ms bigint NOT NULL,
+    memory_held_mib_ms bigint NOT NULL,
+    covered_core_us    bigint NOT NULL,
+    wasted_us          bigint,
+    -- The rest is copied from the run, so that the rollups need no join.
+    "user"             text COLLATE "C",
+    account            text COLLATE "C",
+    partition          text COLLATE "C",
+    state              text COLLATE "C",
+    booked             boolean NOT NULL,
+    provisional        boolean NOT NULL DEFAULT false,
+    wait_ms            bigint,           -- from submit to start; only where runs is 1
+    PRIMARY KEY (raw_id, cluster, owner, ordinal, part, day)
+);
+CREATE INDEX ON run_day (day);
+-- Provisional rows are few and change often, so they are read directly and are in no rollup.
+CREATE INDEX ON run_day (day) WHERE provisional AND NOT booked;
