@@ -28,7 +28,7 @@ static char *outcome_text(const json_t *outcome)
         { "tokens", "tokens, which are revoked" },
         { "set_aside", "records that are set aside" },
     };
-    static const struct jt_heading headings[] = { { "KIND", "kind" }, { "NAME", "name" }, { 0 } };
+    static const struct jt_list_column headings[] = { { "KIND", "kind" }, { "NAME", "name" }, { 0 } };
     const char *pseudonym = jt_row_text(outcome, "pseudonym");
     struct jt_buffer text = { 0 };
     if (pseudonym)

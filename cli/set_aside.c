@@ -30,7 +30,7 @@ static const struct jt_option replay_options[] = {
 
 static char *list_text(const json_t *list)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "ID", "id" },
         { "STORED", "stored", JT_CELL_TIME },
         { "KIND", "kind" },
@@ -111,7 +111,7 @@ static int list(const struct jt_invocation *call, struct jt_error *err)
 
 static char *replay_text(const json_t *replay)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "ID", "id" }, { "OUTCOME", "outcome" }, { "PLACE", "place" }, { "REASON", "reason" }, { 0 },
     };
     return jt_table_or(headings, json_object_get(replay, "records"), "Nothing is set aside.");

@@ -26,30 +26,6 @@ int jt_hours_parse(const char *name, const char *text, int64_t *amount_us, struc
     return jt_hint(err, "Write it as 50000 or 1.5: at most 2000000000, with up to six decimals.");
 }
 
-/* The next two set *refusal if they say no. This one returns whether the account has grants in the unit, or -1. */
-static int check_unit(struct jt_db *db, const char *account, enum jt_grant_unit unit, int64_t wanted,
-                      json_t **refusal, struct jt_error *err)
-{
-    const char *words = unit == JT_GPU_HOURS ? "GPU-hours" : "charged hours";
-    struct jt_books books;
-    int result = jt_books_read(&books, db, account, NULL, unit, err);
-    if (result == 0 && jt_books_payer(&books, account)->count) {
-        jt_draw_down(books.draws, books.draw_count);
-        struct jt_grant funds = jt_payer_funds(jt_books_payer(&books, account), books.today);
-        jt_sum left = jt_grant_left(&funds);
-        if (!funds.amount)
-            *refusal = json_sprintf("account %s has no grant of %s for today", account, words);
-        else if (left <= 0)
-            *refusal = json_sprintf("account %s has no %s left", account, words);
-        else if (left < wanted)
-            *refusal = json_sprintf("account %s has only %s %s left", account,
-                                    jt_format_number(jt_sum_hours(left)).text, words);
-        result = 1;
-    }
-    jt_books_free(&books);
-    return result;
-}
-
 static int check_member(const struct jt_question *q, const char *account, const char *user, json_t **refusal,
                         struct jt_error *err)
 {
@@ -70,23 +46,19 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
     const char *account = jt_account_asked(q, err), *user = jt_text_at(q->parameters, "user");
     json_t *refusal = NULL;
     int64_t charged_us, gpu_us;
-    int charged = 0, gpu = 0;
     if (!account || jt_hours_parse("hours", jt_text_at(q->parameters, "hours"), &charged_us, err) < 0 ||
         jt_hours_parse("gpu-hours", jt_text_at(q->parameters, "gpu-hours"), &gpu_us, err) < 0)
         return NULL;
     int seen = jt_sees_funds(q->db, q->viewer, account, err);
     if (seen < 0 || (user && check_member(q, account, user, &refusal, err) < 0))
         return NULL;
-    if (seen && !refusal &&
-        (charged = check_unit(q->db, account, JT_CHARGED_HOURS, jt_or(charged_us, 0), &refusal, err)) < 0)
-        return NULL;
-    /* Spent GPU-hours do not stop a job without GPUs, unless they are all that the account has. */
-    if (seen && !refusal && (gpu_us > 0 || !charged) &&
-        (gpu = check_unit(q->db, account, JT_GPU_HOURS, jt_or(gpu_us, 0), &refusal, err)) < 0)
-        return NULL;
-    if (!refusal && !charged && !gpu)
+    if (!refusal && !seen)
         refusal = json_sprintf("account %s has no grant", account);
-    return json_pack("{ss sb so?}", "account", account, "allowed", !refusal, "reason", refusal);
+    if (!refusal)
+        refusal = jt_balance_refusal(q->db, account, jt_or(charged_us, 0), jt_or(gpu_us, 0), err);
+    if (!refusal)
+        return NULL;
+    return json_pack("{ss sb so?}", "account", account, "allowed", json_is_null(refusal), "reason", refusal);
 }
 
 const struct jt_query jt_allocation_check_query = { { jt_allocation_account_options, jt_allocation_check_options },

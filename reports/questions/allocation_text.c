@@ -9,7 +9,7 @@
 
 char *jt_grants_text(const json_t *document)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "GRANT", "id", JT_CELL_NUMBER },
         { "ACCOUNT", "account" },
         { "UNIT", "unit" },
@@ -37,7 +37,7 @@ static void join_names(json_t *row, const char *key)
 
 char *jt_accounts_text(const json_t *document)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "ACCOUNT", "account" },
         { "PARENT", "parent" },
         { "COORDINATORS", "coordinators" },
@@ -57,7 +57,7 @@ char *jt_accounts_text(const json_t *document)
 
 char *jt_balances_text(const json_t *document)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "ACCOUNT", "account" },
         { "UNIT", "unit" },
         { "GRANTED", "granted_hours", JT_CELL_NUMBER },
@@ -72,7 +72,7 @@ char *jt_balances_text(const json_t *document)
     return jt_table_or(headings, jt_json_at(document, "balances"), "There are no grants.");
 }
 
-static void add_section(struct jt_buffer *out, const char *title, const struct jt_heading *headings,
+static void add_section(struct jt_buffer *out, const char *title, const struct jt_list_column *headings,
                         const json_t *rows)
 {
     if (!json_array_size(rows))
@@ -83,7 +83,7 @@ static void add_section(struct jt_buffer *out, const char *title, const struct j
 
 char *jt_allocation_statement_text(const json_t *document)
 {
-    static const struct jt_heading use[] = {
+    static const struct jt_list_column use[] = {
         { "ACCOUNT", "account" },
         { "USER", "user" },
         { "CHARGED H", "charged_hours", JT_CELL_NUMBER },
@@ -92,7 +92,7 @@ char *jt_allocation_statement_text(const json_t *document)
         { "GPU H", "gpu_hours", JT_CELL_NUMBER },
         { 0 },
     };
-    static const struct jt_heading grants[] = {
+    static const struct jt_list_column grants[] = {
         { "GRANT", "id", JT_CELL_NUMBER },
         { "ACCOUNT", "account" },
         { "UNIT", "unit" },
@@ -103,7 +103,7 @@ char *jt_allocation_statement_text(const json_t *document)
         { "CLOSING", "closing_hours", JT_CELL_NUMBER },
         { 0 },
     };
-    static const struct jt_heading refunds[] = {
+    static const struct jt_list_column refunds[] = {
         { "POSTED", "posted", JT_CELL_TIME },
         { "CLUSTER", "cluster" },
         { "RAW ID", "raw_id" },
@@ -113,7 +113,7 @@ char *jt_allocation_statement_text(const json_t *document)
         { "REASON", "reason" },
         { 0 },
     };
-    static const struct jt_heading title[] = {
+    static const struct jt_list_column title[] = {
         { "Statement for ", "account" },
         { ", from ", "from" },
         { ", before ", "to" },

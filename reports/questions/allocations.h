@@ -2,6 +2,7 @@
  * that the viewer may not see looks like one that nobody has heard of. */
 #pragma once
 
+#include "accounting/read/balances.h"
 #include "reports/questions/query.h"
 
 /* Each takes the parameter "account". The first three are of all accounts without it. */
@@ -21,8 +22,6 @@ int jt_sees_funds(struct jt_db *db, const struct jt_viewer *viewer, const char *
 const char *jt_account_asked(const struct jt_question *question, struct jt_error *err);
 /* The value of the flag or parameter `name`, as millionths of a second; unknown if text is NULL. */
 int jt_hours_parse(const char *name, const char *text, int64_t *amount_us, struct jt_error *err);
-/* An array of { account, unit, message }: one for each grant that finished runs have overdrawn. */
-json_t *jt_allocations_overspent(struct jt_db *db, struct jt_error *err);
 
 char *jt_grants_text(const json_t *document);
 char *jt_accounts_text(const json_t *document);

@@ -12,7 +12,7 @@ enum { SHOWN_PER_KIND = 10 };
 
 static void add_item(struct jt_buffer *out, const json_t *item)
 {
-    static const struct jt_heading places[] = {
+    static const struct jt_list_column places[] = {
         { "", "cluster", JT_CELL_TEXT },
         { "host ", "host", JT_CELL_TEXT },
         { "job ", "job_id", JT_CELL_TEXT },

@@ -21,7 +21,7 @@ char *jt_jobs_text(const json_t *page)
 
 char *jt_usage_text(const json_t *usage)
 {
-    static const struct jt_heading figures[] = {
+    static const struct jt_list_column figures[] = {
         { "RUNS", "runs", JT_CELL_NUMBER },
         { "CORE H", "core_hours", JT_CELL_NUMBER },
         { "CHARGED H", "charged_hours", JT_CELL_NUMBER },
@@ -37,11 +37,11 @@ char *jt_usage_text(const json_t *usage)
     };
     const json_t *by = jt_json_at(usage, "by");
     size_t keys = json_array_size(by);
-    struct jt_heading *headings = jt_alloc(keys + JT_COUNT(figures), sizeof *headings);
+    struct jt_list_column *headings = jt_alloc(keys + JT_COUNT(figures), sizeof *headings);
     json_t *rows = json_copy(json_object_get(usage, "rows")), *total = json_copy(json_object_get(usage, "total"));
     for (size_t k = 0; k < keys; k++) {
         const char *key = json_string_value(json_array_get(by, k));
-        headings[k] = (struct jt_heading){ g_ascii_strup(key, -1), key };
+        headings[k] = (struct jt_list_column){ g_ascii_strup(key, -1), key };
         json_object_set_new(total, key, json_string(k ? "" : "TOTAL"));
     }
     for (size_t i = 0; i < JT_COUNT(figures); i++)
@@ -91,7 +91,7 @@ static void add_version(struct jt_buffer *out, const json_t *version)
 
 char *jt_rates_text(const json_t *rates)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "CLASS", "class" },
         { "WEIGHT", "weight", JT_CELL_NUMBER },
         { "GPU WEIGHT", "gpu_weight", JT_CELL_NUMBER },

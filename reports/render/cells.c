@@ -11,7 +11,7 @@
 
 enum { NAME_MAX_CHARACTERS = 20 };
 
-const struct jt_heading jt_job_headings[] = {
+const struct jt_list_column jt_job_headings[] = {
     { "JOB", "job_id" },
     { "CLUSTER", "cluster" },
     { "USER", "user" },

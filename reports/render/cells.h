@@ -17,11 +17,11 @@ enum jt_cell_kind {
 };
 
 /* A column of a table, in text or on a page. */
-struct jt_heading {
+struct jt_list_column {
     const char *title, *path; /* a NULL title ends a list */
     enum jt_cell_kind kind;   /* a name is text that is cut short; from JT_CELL_NUMBER on, cells align right */
 };
-extern const struct jt_heading jt_job_headings[];
+extern const struct jt_list_column jt_job_headings[];
 
 /* Free of control characters. Times are in the reader's zone. The caller frees it. */
 char *jt_cell(const json_t *json, const char *path, enum jt_cell_kind kind);

@@ -16,7 +16,7 @@ void jt_html_add_links(const struct jt_block *block, struct jt_buffer *out)
 }
 
 /* A value that is none of the choices is offered too, or sending the form again would drop it. */
-static void add_choices(const struct jt_input *field, struct jt_buffer *out)
+static void add_choices(const struct jt_control *field, struct jt_buffer *out)
 {
     bool found = false;
     jt_html_add_element(out, "<select name=\"", field->name, "\"><option value=\"\">any</option>");
@@ -29,10 +29,10 @@ static void add_choices(const struct jt_input *field, struct jt_buffer *out)
     jt_buffer_puts(out, "</select>");
 }
 
-static void add_field(const struct jt_input *field, struct jt_buffer *out)
+static void add_field(const struct jt_control *field, struct jt_buffer *out)
 {
     static const char *const types[] = { "text", "search", "password", "date", "hidden" };
-    bool wide = field->kind == JT_INPUT_SEARCH || field->kind == JT_INPUT_SECRET;
+    bool wide = field->kind == JT_CONTROL_SEARCH || field->kind == JT_CONTROL_SECRET;
     jt_html_add_element(out, wide ? "<label class=\"wide\"><span>" : "<label><span>", field->label, "</span>");
     if (field->choices) {
         add_choices(field, out);
@@ -41,7 +41,7 @@ static void add_field(const struct jt_input *field, struct jt_buffer *out)
         jt_html_add_element(out, " name=\"", field->name, "\"");
         jt_html_add_element(out, " value=\"", field->value, "\"");
         jt_html_add_element(out, " placeholder=\"", field->example, "\"");
-        jt_buffer_puts(out, field->kind == JT_INPUT_SECRET ? " required>" : ">");
+        jt_buffer_puts(out, field->kind == JT_CONTROL_SECRET ? " required>" : ">");
     }
     jt_buffer_puts(out, field->label ? "</label>" : "");
 }
@@ -60,10 +60,10 @@ void jt_html_add_form(const struct jt_block *block, struct jt_buffer *out)
 {
     const char *fold = NULL;
     bool posts = false, open = false, shows = false;
-    for (const struct jt_input *field = block->fields; field < block->fields + block->field_count; field++) {
-        posts |= field->kind == JT_INPUT_SECRET;
+    for (const struct jt_control *field = block->fields; field < block->fields + block->field_count; field++) {
+        posts |= field->kind == JT_CONTROL_SECRET;
         fold = field->fold ? field->fold : fold;
-        shows |= !field->fold && field->kind != JT_INPUT_HIDDEN;
+        shows |= !field->fold && field->kind != JT_CONTROL_HIDDEN;
         open |= field->fold && field->value;
     }
     jt_html_add_element(out, posts ? "<form method=\"post\" action=\"" : "<form action=\"", block->link, "\">");

@@ -58,12 +58,12 @@ static bool any_known(const json_t *rows, size_t count, const char *path)
     return false;
 }
 
-void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_heading *headings,
+void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *headings,
                        const json_t *rows)
 {
     size_t all = json_array_size(rows), shown = MIN(all, JT_TABLE_ROWS_MAX), c = 0;
     struct jt_page_table table = { .rows = shown + 1 };
-    for (const struct jt_heading *h = headings; h->title; h++)
+    for (const struct jt_list_column *h = headings; h->title; h++)
         table.columns += any_known(rows, shown, h->path);
     if (!table.columns)
         return;
@@ -72,7 +72,7 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
     table.links = jt_page_alloc(page, table.columns * table.rows, sizeof *table.links);
     table.tones = jt_page_alloc(page, table.columns * table.rows, sizeof *table.tones);
     table.orders = jt_page_alloc(page, table.columns, sizeof *table.orders);
-    for (const struct jt_heading *h = headings; h->title; h++) {
+    for (const struct jt_list_column *h = headings; h->title; h++) {
         if (!any_known(rows, shown, h->path))
             continue;
         table.cells[c] = h->title;
@@ -106,7 +106,7 @@ void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_li
     block->links[block->link_count++] = link;
 }
 
-void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_input field)
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_control field)
 {
     block->fields = grown(page, block->fields, block->field_count, sizeof field);
     block->fields[block->field_count++] = field;

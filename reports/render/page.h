@@ -67,8 +67,14 @@ struct jt_link {
     bool current;
 };
 
-struct jt_input {
-    enum jt_input_kind { JT_INPUT_TEXT, JT_INPUT_SEARCH, JT_INPUT_SECRET, JT_INPUT_DATE, JT_INPUT_HIDDEN } kind;
+struct jt_control {
+    enum jt_control_kind {
+        JT_CONTROL_TEXT,
+        JT_CONTROL_SEARCH,
+        JT_CONTROL_SECRET,
+        JT_CONTROL_DATE,
+        JT_CONTROL_HIDDEN
+    } kind;
     const char *name, *label, *value, *example;
     const char *const *choices; /* if there are any, it is one of them or empty; NULL ends them */
     const char *fold;           /* the title under which it is folded away while none there has a value, or NULL */
@@ -97,7 +103,7 @@ struct jt_block {
     struct jt_page_table table;
     struct jt_chart chart;
     struct jt_link *links;
-    struct jt_input *fields;
+    struct jt_control *fields;
     size_t link_count, field_count;
 };
 
@@ -121,11 +127,11 @@ void *jt_page_alloc(struct jt_page *page, size_t count, size_t size); /* zeroed,
 double *jt_page_values(struct jt_page *page, const json_t *array, size_t count);
 enum { JT_TABLE_ROWS_MAX = 256 };
 /* Leaves out the columns in which nothing is known, and says so if it leaves out rows. */
-void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_heading *headings,
+void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *headings,
                        const json_t *rows);
 /* These add to a block of the page. A link without a target is left out. */
 void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link);
-void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_input field);
+void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_control field);
 /* How many blocks from `first` on are of its kind. */
 size_t jt_page_group(const struct jt_page *page, size_t first);
 void jt_page_free(struct jt_page *page);

@@ -3,13 +3,13 @@
 #include <libsmartcols.h>
 #include <stdlib.h>
 
-void jt_table_add(struct jt_buffer *out, const struct jt_heading *headings, const json_t *rows)
+void jt_table_add(struct jt_buffer *out, const struct jt_list_column *headings, const json_t *rows)
 {
     struct libscols_table *table = scols_new_table();
     scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER); /* so that no figure is ever cut to fit */
     scols_table_enable_noencoding(table, 1);                 /* cells are safe already */
     scols_table_set_column_separator(table, "  ");
-    for (const struct jt_heading *h = headings; h->title; h++)
+    for (const struct jt_list_column *h = headings; h->title; h++)
         scols_table_new_column(table, h->title, 0, h->kind >= JT_CELL_NUMBER ? SCOLS_FL_RIGHT : 0);
     for (size_t r = 0; r < json_array_size(rows); r++) {
         struct libscols_line *line = scols_table_new_line(table, NULL);
@@ -23,7 +23,7 @@ void jt_table_add(struct jt_buffer *out, const struct jt_heading *headings, cons
     scols_unref_table(table);
 }
 
-char *jt_table_or(const struct jt_heading *headings, const json_t *rows, const char *if_empty)
+char *jt_table_or(const struct jt_list_column *headings, const json_t *rows, const char *if_empty)
 {
     struct jt_buffer out = { 0 };
     if (json_array_size(rows))

@@ -3,7 +3,7 @@
 
 enum { LISTED_MAX = 4 };
 
-static const struct jt_heading run_headings[] = {
+static const struct jt_list_column run_headings[] = {
     { "Job", "job_id" },
     { "State", "state" },
     { "Start", "start", JT_CELL_TIME },
@@ -64,7 +64,7 @@ static json_t *of_all_nodes(const json_t *nodes, const char *path)
     return all;
 }
 
-static void add_table(struct jt_page *page, const char *title, const struct jt_heading *headings,
+static void add_table(struct jt_page *page, const char *title, const struct jt_list_column *headings,
                       const json_t *rows, size_t least)
 {
     if (json_array_size(rows) >= least)

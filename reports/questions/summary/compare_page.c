@@ -47,7 +47,7 @@ static void add_leads(struct jt_page *page, const json_t *c)
 
 static void add_table(struct jt_page *page, const json_t *jobs)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "JOB", "job_id" },
         { "NODES", "nodes", JT_CELL_NUMBER },
         { "CORES", "cores", JT_CELL_NUMBER },

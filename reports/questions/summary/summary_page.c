@@ -83,18 +83,19 @@ static void add_use(struct jt_page *page, const json_t *s)
 
 static void add_trend(struct jt_page *page, const json_t *s)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "FIGURE", "figure" }, { "BEFORE", "before" }, { "NOW", "now" }, { "CHANGE", "change" }, { 0 }
     };
-    static const struct jt_heading figures[] = { { "Charged hours", "charged_hours", JT_CELL_NUMBER },
-                                                 { "Wasted hours", "wasted_hours", JT_CELL_NUMBER },
-                                                 { "CPU efficiency", "cpu_efficiency", JT_CELL_PERCENT },
-                                                 { "GPU utilization", "gpu_utilization", JT_CELL_PERCENT },
-                                                 { "Memory efficiency", "memory_efficiency", JT_CELL_PERCENT } };
+    static const struct jt_list_column figures[] = { { "Charged hours", "charged_hours", JT_CELL_NUMBER },
+                                                     { "Wasted hours", "wasted_hours", JT_CELL_NUMBER },
+                                                     { "CPU efficiency", "cpu_efficiency", JT_CELL_PERCENT },
+                                                     { "GPU utilization", "gpu_utilization", JT_CELL_PERCENT },
+                                                     { "Memory efficiency", "memory_efficiency",
+                                                       JT_CELL_PERCENT } };
     if (!(jt_number_at(s, "previous.total.core_hours") > 0))
         return;
     json_t *rows = json_array();
-    for (const struct jt_heading *f = figures; f < figures + JT_COUNT(figures); f++) {
+    for (const struct jt_list_column *f = figures; f < figures + JT_COUNT(figures); f++) {
         double change = jt_number_at(jt_json_at(s, "change"), f->path);
         bool ratio = f->kind == JT_CELL_PERCENT;
         if (isnan(change))
@@ -178,7 +179,7 @@ static void add_repeats(struct jt_page *page, const json_t *repeats)
 
 /* A line for each of the traces that has any value. Their paths lead into the steps. */
 static void add_chart(struct jt_page *page, const char *label, const json_t *summary, const json_t *steps,
-                      struct jt_axis y, const struct jt_heading traces[2])
+                      struct jt_axis y, const struct jt_list_column traces[2])
 {
     size_t count = json_array_size(steps);
     if (count < 2)
@@ -208,27 +209,28 @@ static void add_course(struct jt_page *page, const json_t *s)
     const json_t *steps = jt_json_at(s, "over_time");
     add_chart(page, "Cost over time", s, steps,
               (struct jt_axis){ jt_page_say(page, "Hours per %s", jt_text_at(s, "step")) },
-              (struct jt_heading[]){ { "charged", "charged_hours" }, { "wasted", "wasted_hours" } });
+              (struct jt_list_column[]){ { "charged", "charged_hours" }, { "wasted", "wasted_hours" } });
     add_chart(page, "Efficiency over time", s, steps, (struct jt_axis){ "Busy", JT_UNIT_RATIO, 1 },
-              (struct jt_heading[]){ { "CPU", "cpu_efficiency" }, { "GPU", "gpu_utilization" } });
+              (struct jt_list_column[]){ { "CPU", "cpu_efficiency" }, { "GPU", "gpu_utilization" } });
 }
 
 static void add_class_chart(struct jt_page *page, const json_t *s, const json_t *class)
 {
     const char *label = jt_page_say(page, "%s on %s", jt_text_at(class, "class"), jt_text_at(class, "cluster"));
     if (isnan(jt_number_at(class, "capacity_core_hours")))
-        add_chart(page, label, s, jt_json_at(class, "over_time"),
-                  (struct jt_axis){ jt_page_say(page, "Core-hours per %s", jt_text_at(s, "step")) },
-                  (struct jt_heading[]){ { "allocated", "core_hours" }, { "measured busy", "busy_core_hours" } });
+        add_chart(
+            page, label, s, jt_json_at(class, "over_time"),
+            (struct jt_axis){ jt_page_say(page, "Core-hours per %s", jt_text_at(s, "step")) },
+            (struct jt_list_column[]){ { "allocated", "core_hours" }, { "measured busy", "busy_core_hours" } });
     else
         add_chart(page, label, s, jt_json_at(class, "over_time"),
                   (struct jt_axis){ "Of all cores", JT_UNIT_RATIO, 1 },
-                  (struct jt_heading[]){ { "occupied", "occupancy" }, { "measured busy", "real_use" } });
+                  (struct jt_list_column[]){ { "occupied", "occupancy" }, { "measured busy", "real_use" } });
 }
 
 static void add_classes(struct jt_page *page, const json_t *s)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "CLUSTER", "cluster", JT_CELL_NAME },
         { "CLASS", "class", JT_CELL_NAME },
         { "CORE H", "core_hours", JT_CELL_NUMBER },
@@ -264,7 +266,7 @@ static void add_classes(struct jt_page *page, const json_t *s)
 
 static void add_rows(struct jt_page *page, const json_t *s, bool accounts)
 {
-    const struct jt_heading headings[] = {
+    const struct jt_list_column headings[] = {
         { accounts ? "ACCOUNT" : "USER", accounts ? "account" : "user", JT_CELL_NAME },
         { "RUNS", "runs", JT_CELL_NUMBER },
         { "CHARGED H", "charged_hours", JT_CELL_NUMBER },

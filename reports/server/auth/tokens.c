@@ -52,7 +52,7 @@ json_t *jt_token_list(struct jt_db *db, struct jt_error *err)
 
 char *jt_tokens_text(const json_t *tokens)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "NAME", "name" },
         { "SCOPE", "scope" },
         { "FOR", "subject" },

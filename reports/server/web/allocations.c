@@ -94,7 +94,7 @@ static const char *burn_down_link(struct jt_page *page, const json_t *row, const
 
 static int build(struct jt_view *view, const json_t *document, struct jt_error *err)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "Account", "account" },
         { "Unit", "unit" },
         { "Granted", "granted_hours", JT_CELL_NUMBER },

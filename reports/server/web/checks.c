@@ -19,7 +19,7 @@ static json_t *node_row(const json_t *node)
 
 static int build_nodes(struct jt_view *view, const json_t *document, struct jt_error *err)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "Cluster", "cluster" },
         { "Node", "host" },
         { "Last sample", "heard" },

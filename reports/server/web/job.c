@@ -42,8 +42,9 @@ static void add_compare_form(struct jt_view *view)
 {
     struct jt_block *form = jt_view_add_form(view, "Compare", NULL);
     jt_view_add_field(view, form,
-                      (struct jt_input){ JT_INPUT_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "cluster", "Cluster, if there are several" });
+                      (struct jt_control){ JT_CONTROL_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
+    jt_view_add_field(view, form,
+                      (struct jt_control){ JT_CONTROL_TEXT, "cluster", "Cluster, if there are several" });
 }
 
 static int build_comparison(struct jt_view *view, const json_t *comparison, struct jt_error *err)

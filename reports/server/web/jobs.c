@@ -12,7 +12,7 @@
 #define CSV_MAX "10000"
 
 static const struct column {
-    struct jt_heading heading;
+    struct jt_list_column heading;
     const char *sort;
     bool ascending; /* at the first click, which brings up the worst */
 } columns[] = {
@@ -85,7 +85,7 @@ static void dress_table(struct jt_view *view, struct jt_page_table *table, const
 
 static void add_table(struct jt_view *view, const json_t *jobs)
 {
-    struct jt_heading headings[JT_COUNT(columns) + 1] = { 0 }, *next = headings;
+    struct jt_list_column headings[JT_COUNT(columns) + 1] = { 0 }, *next = headings;
     const char *person = jt_web_person(view->call->viewer);
     for (const struct column *c = columns; c < columns + JT_COUNT(columns); c++) {
         const char *path = c->heading.path;
@@ -116,14 +116,15 @@ static void add_form(struct jt_view *view)
     const char **findings = jt_page_alloc(&view->page, JT_FINDING_COUNT + 1, sizeof *findings);
     memcpy(findings, jt_finding_ids, sizeof jt_finding_ids);
     struct jt_block *form = jt_view_add_form(view, "Search", JT_WITH("sort", "order", "limit"));
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_SEARCH, "search", "Name or id" });
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "state", "State", .choices = states });
-    jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_TEXT, "finding", "Finding", .choices = findings });
-    for (const struct jt_input *field = jt_view_rare_filters; field->name; field++)
+    jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_SEARCH, "search", "Name or id" });
+    jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_TEXT, "state", "State", .choices = states });
+    jt_view_add_field(view, form,
+                      (struct jt_control){ JT_CONTROL_TEXT, "finding", "Finding", .choices = findings });
+    for (const struct jt_control *field = jt_view_rare_filters; field->name; field++)
         jt_view_add_field(view, form, *field);
     jt_view_add_field(
         view, form,
-        (struct jt_input){ JT_INPUT_TEXT, "period", "Period", .example = "2026-Q1", .fold = JT_MORE_FILTERS });
+        (struct jt_control){ JT_CONTROL_TEXT, "period", "Period", .example = "2026-Q1", .fold = JT_MORE_FILTERS });
 }
 
 /* In words, so that a PDF says what it lists. NULL if nothing narrows it. */

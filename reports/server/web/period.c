@@ -68,21 +68,21 @@ int jt_view_add_periods(struct jt_view *view, struct jt_error *err)
     add_choices(view, today);
     jt_view_add_downloads(view);
     struct jt_block *form = jt_view_add_form(view, "Show", JT_WITH("period", "by", "state", "finding"));
-    for (const struct jt_input *field = jt_view_rare_filters; field->name; field++) {
+    for (const struct jt_control *field = jt_view_rare_filters; field->name; field++) {
         bool subject = jt_text_equal(field->name, view->call->route->path + 1) &&
                        jt_text_at(view->call->parameters, field->name);
-        jt_view_add_field(view, form, subject ? (struct jt_input){ JT_INPUT_HIDDEN, field->name } : *field);
+        jt_view_add_field(view, form, subject ? (struct jt_control){ JT_CONTROL_HIDDEN, field->name } : *field);
     }
     jt_view_move_up(view, first, 0);
     return 0;
 }
 
-const struct jt_input jt_view_rare_filters[] = {
-    { JT_INPUT_DATE, "from", "From", .fold = JT_MORE_FILTERS },
-    { JT_INPUT_DATE, "to", "Before", .fold = JT_MORE_FILTERS },
-    { JT_INPUT_TEXT, "user", "User", .fold = JT_MORE_FILTERS },
-    { JT_INPUT_TEXT, "account", "Account", .fold = JT_MORE_FILTERS },
-    { JT_INPUT_TEXT, "cluster", "Cluster", .fold = JT_MORE_FILTERS },
-    { JT_INPUT_TEXT, "partition", "Partition", .fold = JT_MORE_FILTERS },
+const struct jt_control jt_view_rare_filters[] = {
+    { JT_CONTROL_DATE, "from", "From", .fold = JT_MORE_FILTERS },
+    { JT_CONTROL_DATE, "to", "Before", .fold = JT_MORE_FILTERS },
+    { JT_CONTROL_TEXT, "user", "User", .fold = JT_MORE_FILTERS },
+    { JT_CONTROL_TEXT, "account", "Account", .fold = JT_MORE_FILTERS },
+    { JT_CONTROL_TEXT, "cluster", "Cluster", .fold = JT_MORE_FILTERS },
+    { JT_CONTROL_TEXT, "partition", "Partition", .fold = JT_MORE_FILTERS },
     { 0 },
 };

@@ -13,7 +13,8 @@ static void ask_to_sign_in(struct jt_call *call, unsigned status, const char *co
         ->code = "jobtally login";
     struct jt_block *form = jt_page_add(page, JT_BLOCK_FORM, "Sign in", NULL);
     form->link = jt_view_link(&view, "/sign-in", NULL);
-    jt_page_add_field(page, form, (struct jt_input){ JT_INPUT_SECRET, "token", "Or with a token from an admin" });
+    jt_page_add_field(page, form,
+                      (struct jt_control){ JT_CONTROL_SECRET, "token", "Or with a token from an admin" });
     jt_view_send(&view, status);
     jt_page_free(page);
 }

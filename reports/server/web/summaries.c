@@ -97,7 +97,7 @@ int jt_web_summary(struct jt_call *call, struct jt_error *err)
     return jt_view_show(call, jt_view_ask(call, jt_period_parameters(call, err), err), build_summary, err);
 }
 
-static const struct jt_heading figures[] = {
+static const struct jt_list_column figures[] = {
     { "Runs", "runs", JT_CELL_NUMBER },
     { "Core h", "core_hours", JT_CELL_NUMBER },
     { "Charged h", "charged_hours", JT_CELL_NUMBER },
@@ -115,10 +115,10 @@ static const struct jt_heading figures[] = {
 static void add_usage_table(struct jt_page *page, const json_t *by, const json_t *rows)
 {
     size_t keys = json_array_size(by);
-    struct jt_heading *headings = jt_page_alloc(page, keys + JT_COUNT(figures), sizeof *headings);
+    struct jt_list_column *headings = jt_page_alloc(page, keys + JT_COUNT(figures), sizeof *headings);
     for (size_t k = 0; k < keys; k++) {
         const char *key = json_string_value(json_array_get(by, k));
-        headings[k] = (struct jt_heading){ jt_page_say(page, "%c%s", g_ascii_toupper(*key), key + 1), key };
+        headings[k] = (struct jt_list_column){ jt_page_say(page, "%c%s", g_ascii_toupper(*key), key + 1), key };
     }
     for (size_t i = 0; i < JT_COUNT(figures); i++)
         headings[keys + i] = figures[i];
@@ -192,7 +192,7 @@ static void add_bars(struct jt_page *page, const char *label, const json_t *rows
 
 static void add_worst_jobs(struct jt_page *page, const json_t *findings)
 {
-    static const struct jt_heading headings[] = {
+    static const struct jt_list_column headings[] = {
         { "Finding", "id" },
         { "Runs", "runs", JT_CELL_NUMBER },
         { "At stake h", "at_stake_hours", JT_CELL_NUMBER },

@@ -69,11 +69,11 @@ void jt_view_add_downloads(struct jt_view *view)
     jt_page_add_link(&view->page, links, (struct jt_link){ "CSV", csv });
 }
 
-void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_input field)
+void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_control field)
 {
     const char *value = jt_text_at(view->call->parameters, field.name);
     field.value = value ? jt_page_say(&view->page, "%s", value) : NULL;
-    if (value || field.kind != JT_INPUT_HIDDEN)
+    if (value || field.kind != JT_CONTROL_HIDDEN)
         jt_page_add_field(&view->page, form, field);
 }
 
@@ -82,6 +82,6 @@ struct jt_block *jt_view_add_form(struct jt_view *view, const char *button, cons
     struct jt_block *form = jt_page_add(&view->page, JT_BLOCK_FORM, button, NULL);
     form->link = jt_view_link(view, view->call->route->path, NULL);
     for (; kept && *kept; kept++)
-        jt_view_add_field(view, form, (struct jt_input){ JT_INPUT_HIDDEN, *kept });
+        jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_HIDDEN, *kept });
     return form;
 }

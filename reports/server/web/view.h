@@ -29,7 +29,7 @@ void jt_view_add_downloads(struct jt_view *view);
 /* A form that comes back to this page. It carries along the parameters in `kept`, which NULL ends. */
 struct jt_block *jt_view_add_form(struct jt_view *view, const char *button, const char *const *kept);
 /* The field shows the request's value of its parameter. */
-void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_input field);
+void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_control field);
 
 /* links.c. Parameters come as pairs of name and value; a NULL value takes the name away. */
 #define JT_WITH(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -47,7 +47,7 @@ json_t *jt_period_parameters(struct jt_call *call, struct jt_error *err);
 /* Links to the usual periods, the downloads and the filters, before the page's other blocks. */
 int jt_view_add_periods(struct jt_view *view, struct jt_error *err);
 #define JT_MORE_FILTERS "More filters"
-extern const struct jt_input jt_view_rare_filters[]; /* ends with { 0 } */
+extern const struct jt_control jt_view_rare_filters[]; /* ends with { 0 } */
 
 /* The pages. */
 extern const struct jt_option jt_web_compare_options[];

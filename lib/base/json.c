@@ -1,7 +1,6 @@
-#include "reports/render/values.h"
+#include "lib/base/json.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +33,11 @@ json_t *jt_json_ratio(double ratio)
 json_t *jt_json_time(int64_t time)
 {
     return jt_known(time) ? json_string(jt_time_format(time).text) : json_null();
+}
+
+json_t *jt_json_day(int64_t day)
+{
+    return jt_known(day) ? json_stringn(jt_time_format(day * JT_DAY).text, 10) : json_null();
 }
 
 const json_t *jt_json_at(const json_t *json, const char *path)
