@@ -91,12 +91,12 @@ void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size
 void jt_batch_add_sched_record_row(struct jt_batch *batch, const struct jt_sched_record_row *row)
 {
     struct jt_buffer *list = &batch->statements;
-    struct jt_sched_record_row key = { row->cluster, row->raw_id, row->digest };
     if (list->size)
         list->data[list->size - 1] = ',';
     jt_buffer_puts(list, list->size ? "{\"said\":" : "[{\"said\":");
     jt_buffer_puts(list, row->said);
-    jt_fields_write(jt_sched_record_row_pieces->fields, &key, list);
+    jt_buffer_printf(list, ",\"cluster\":\"%s\",\"raw_id\":\"%s\",\"digest\":%lld", row->cluster, row->raw_id,
+                     (long long)row->digest);
     jt_buffer_puts(list, "}]");
     batch->bytes += strlen(row->said);
 }

@@ -29,9 +29,9 @@ static int64_t digest_of(const struct jt_buffer *text)
 struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *statement)
 {
     struct jt_buffer said = { 0 }, run = { 0 };
-    jt_buffer_puts(&said, "{");
-    jt_fields_write(jt_sched_record_fields, statement, &said);
-    jt_buffer_puts(&said, "}");
+    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, statement, json_object());
+    said.data = json_dumps(json, JSON_COMPACT);
+    said.size = strlen(said.data);
     bool whole = jt_known(statement->ended_at) || statement->event;
     if (!whole)
         jt_buffer_printf(&run, "%s %" PRId64 " %" PRId64, statement->source, statement->started_at,

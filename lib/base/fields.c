@@ -21,6 +21,8 @@ void jt_fields_init(const struct jt_field *fields, void *object)
             TEXT(object) = NULL;
         else if (field->type == JT_FIELD_FLAG)
             FLAG(object) = false;
+        else if (field->type == JT_FIELD_BYTES)
+            MEMBER(struct jt_bytes, object, field) = (struct jt_bytes){ 0 };
         else
             NUMBER(object) = JT_UNKNOWN;
     }
@@ -52,88 +54,61 @@ int jt_fields_compare(const struct jt_field *fields, const void *a, const void *
     for (const struct jt_field *field = fields; !order && field->name; field++) {
         if (field->type == JT_FIELD_TEXT)
             order = jt_text_compare(TEXT(a), TEXT(b));
+        else if (field->type == JT_FIELD_FLAG)
+            order = FLAG(a) - FLAG(b);
         else
-            order = field->type == JT_FIELD_FLAG ? FLAG(a) - FLAG(b) : jt_compare(NUMBER(a), NUMBER(b));
+            order = jt_compare(NUMBER(a), NUMBER(b));
     }
     return order;
 }
 
-static struct jt_short_text moment_text(const struct jt_field *field, const void *object)
+/* Bytes that are not UTF-8 must not cost the whole value. */
+static json_t *text_to_json(const char *text)
 {
-    struct jt_short_text out = jt_time_format(NUMBER(object) * (field->type == JT_FIELD_DAY ? JT_DAY : 1));
-    if (field->type == JT_FIELD_DAY)
-        out.text[strcspn(out.text, "T")] = '\0';
-    return out;
+    json_t *json = json_string(text);
+    if (json || !text)
+        return json;
+    char *valid = jt_text_utf8(text);
+    json = json_string(valid);
+    free(valid);
+    return json;
 }
 
+/* NULL if the field is unknown. */
 static json_t *value_of(const struct jt_field *field, const void *object)
 {
     if (field->type == JT_FIELD_TEXT)
-        return TEXT(object) ? json_string(TEXT(object)) : NULL;
+        return text_to_json(TEXT(object));
     if (field->type == JT_FIELD_FLAG)
         return json_boolean(FLAG(object));
     if (!jt_known(NUMBER(object)))
         return NULL;
-    return field->type == JT_FIELD_COUNT ? json_integer(NUMBER(object))
-                                         : json_string(moment_text(field, object).text);
+    if (field->type == JT_FIELD_COUNT)
+        return json_integer(NUMBER(object));
+    if (field->type == JT_FIELD_TIME)
+        return json_string(jt_time_format(NUMBER(object)).text);
+    struct jt_short_text midnight = jt_time_format(NUMBER(object) * JT_DAY);
+    return json_stringn(midnight.text, strcspn(midnight.text, "T"));
 }
 
-json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json)
+static json_t *add_to_json(const struct jt_field *fields, const void *object, bool with_false, json_t *json)
 {
     for (const struct jt_field *field = fields; field->name; field++) {
         json_t *value = value_of(field, object);
-        if (value)
+        if (value && (with_false || !json_is_false(value)))
             json_object_set_new_nocheck(json, field->name, value);
     }
     return json;
 }
 
-static void write_text(struct jt_buffer *json, const char *text)
+json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json)
 {
-    const char *end = text;
-    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
-        end++;
-    if (!*end) {
-        jt_buffer_add(json, "\"", 1);
-        jt_buffer_add(json, text, (size_t)(end - text));
-        jt_buffer_add(json, "\"", 1);
-        return;
-    }
-    char *valid = jt_text_utf8(text);
-    json_t *string = json_string(valid);
-    char *escaped = json_dumps(string, JSON_ENCODE_ANY);
-    jt_buffer_puts(json, escaped ? escaped : "null");
-    free(escaped);
-    json_decref(string);
-    free(valid);
+    return add_to_json(fields, object, true, json);
 }
 
-static void write_number(struct jt_buffer *json, int64_t number)
+json_t *jt_fields_to_stored_json(const struct jt_field *fields, const void *object, json_t *json)
 {
-    char text[24], *start = text + sizeof text;
-    for (uint64_t left = (uint64_t)llabs(number); left || start == text + sizeof text; left /= 10)
-        *--start = (char)('0' + left % 10);
-    if (number < 0)
-        *--start = '-';
-    jt_buffer_add(json, start, (size_t)(text + sizeof text - start));
-}
-
-void jt_fields_write(const struct jt_field *fields, const void *object, struct jt_buffer *json)
-{
-    for (const struct jt_field *field = fields; field->name; field++) {
-        bool text = field->type == JT_FIELD_TEXT, flag = field->type == JT_FIELD_FLAG;
-        if (text ? !TEXT(object) : flag ? !FLAG(object) : !jt_known(NUMBER(object)))
-            continue;
-        jt_buffer_puts(json, json->data[json->size - 1] == '{' ? "\"" : ",\"");
-        jt_buffer_puts(json, field->name);
-        jt_buffer_add(json, "\":", 2);
-        if (flag)
-            jt_buffer_puts(json, "true");
-        else if (field->type == JT_FIELD_COUNT)
-            write_number(json, NUMBER(object));
-        else
-            write_text(json, text ? TEXT(object) : moment_text(field, object).text);
-    }
+    return add_to_json(fields, object, false, json);
 }
 
 static bool take_value(const struct jt_field *field, void *object, const json_t *value)
@@ -156,13 +131,16 @@ static bool take_value(const struct jt_field *field, void *object, const json_t 
     case JT_FIELD_FLAG:
         FLAG(object) = json_is_true(value);
         return json_is_boolean(value);
+    default:
+        return false;
     }
-    return false;
 }
 
 int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err)
 {
-    static const char *const wanted[] = { "text", "a count", "an RFC 3339 time", "true or false", "a date" };
+    static const char *const wanted[] = {
+        "text", "a count", "an RFC 3339 time", "true or false", "a date", "bytes"
+    };
     if (!json_is_object(json))
         return jt_fail(err, EINVAL, "not a JSON object");
     for (const struct jt_field *field = fields; field->name; field++) {
@@ -171,4 +149,25 @@ int jt_fields_from_json(const struct jt_field *fields, void *object, const json_
             return jt_fail(err, EINVAL, "\"%s\" is not %s", field->name, wanted[field->type]);
     }
     return 0;
+}
+
+const char *jt_row_text(const json_t *row, const char *key)
+{
+    return json_string_value(json_object_get(row, key));
+}
+
+int64_t jt_row_number(const json_t *row, const char *key)
+{
+    const json_t *value = json_object_get(row, key);
+    return json_is_integer(value) ? json_integer_value(value) : JT_UNKNOWN;
+}
+
+int64_t jt_value_time(const json_t *value)
+{
+    return json_is_string(value) ? jt_time_parse(json_string_value(value)) : JT_UNKNOWN;
+}
+
+int64_t jt_row_time(const json_t *row, const char *key)
+{
+    return jt_value_time(json_object_get(row, key));
 }

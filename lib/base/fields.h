@@ -4,16 +4,23 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
 enum jt_field_type {
     JT_FIELD_TEXT,  /* char *, owned, UTF-8; NULL is unknown */
-    JT_FIELD_COUNT, /* int64_t, not negative; or JT_UNKNOWN */
+    JT_FIELD_COUNT, /* int64_t, never negative in JSON; or JT_UNKNOWN */
     JT_FIELD_TIME,  /* int64_t milliseconds, RFC 3339 in JSON; or JT_UNKNOWN */
     JT_FIELD_FLAG,  /* bool; false is the same as absent */
     JT_FIELD_DAY,   /* int64_t days since 1970, 2026-01-31 in JSON; or JT_UNKNOWN */
+    JT_FIELD_BYTES, /* struct jt_bytes; only for SQL rows, and never compared, merged or made into JSON */
+};
+
+struct jt_bytes {
+    const void *data; /* borrowed; NULL is unknown */
+    size_t size;
 };
 
 struct jt_field {
@@ -30,6 +37,8 @@ struct jt_piece {
     const struct jt_field *fields;
     size_t offset;
 };
+/* The list for a struct that has just one table. */
+#define JT_PIECES(fields) ((const struct jt_piece[]){ { (fields), 0 }, { 0 } })
 
 void jt_fields_init(const struct jt_field *fields, void *object); /* makes every field unknown */
 void jt_fields_free(const struct jt_field *fields, void *object);
@@ -39,7 +48,13 @@ void jt_fields_fill(const struct jt_field *fields, void *object, const void *oth
 int jt_fields_compare(const struct jt_field *fields, const void *a, const void *b);
 /* Adds the known fields to json, and returns it. */
 json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json);
-/* The same as text, and many times quicker: appends them to an object that is open in `json`. Leaves out false. */
-void jt_fields_write(const struct jt_field *fields, const void *object, struct jt_buffer *json);
+/* The same without the flags that are false. This is the form in which JSON is stored. */
+json_t *jt_fields_to_stored_json(const struct jt_field *fields, const void *object, json_t *json);
 /* Sets the fields that json has, and ignores its other keys: a later release may have added them. */
 int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err);
+
+/* One value of a JSON object. They give NULL or JT_UNKNOWN if the object has no such value. */
+const char *jt_row_text(const json_t *row, const char *key);
+int64_t jt_row_number(const json_t *row, const char *key);
+int64_t jt_row_time(const json_t *row, const char *key);
+int64_t jt_value_time(const json_t *value);

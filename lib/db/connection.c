@@ -10,6 +10,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/base/times.h"
+#include "lib/db/column.h"
 
 extern const char jt_sql_session[];
 
@@ -17,8 +18,20 @@ struct jt_db {
     PGconn *conn;
     char *label;
     int keep_fd;
-    struct jt_strings prepared; /* a statement is named after its place here */
+    struct jt_strings prepared; /* a statement is named after its index here */
     bool prepares;
+    unsigned cursors; /* counts them, to give each a name of its own */
+};
+
+struct jt_result {
+    struct jt_db *db;
+    char *cursor; /* its name, while one is open */
+    bool streaming, ended, failed;
+    PGresult *rows; /* the latest that the server sent */
+    int row;
+    struct jt_binding *columns;
+    json_t *json;
+    struct jt_error error;
 };
 
 static int first_line(const char *message)
@@ -48,23 +61,21 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     return -1;
 }
 
-static PGresult *checked(struct jt_db *db, PGresult *result, struct jt_error *err)
+static bool succeeded(const PGresult *result)
 {
-    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
-        return result;
-    fail_query(db, result, err);
-    PQclear(result);
-    return NULL;
+    ExecStatusType status = PQresultStatus(result);
+    return status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK || status == PGRES_SINGLE_TUPLE;
 }
 
-static int discard(PGresult *result)
+/* Checks and frees the result of a statement whose rows are not wanted. */
+static int check(struct jt_db *db, PGresult *result, struct jt_error *err)
 {
-    int status = result ? 0 : -1;
+    int status = succeeded(result) ? 0 : fail_query(db, result, err);
     PQclear(result);
     return status;
 }
 
-/* libpq's own complaint would quote the URI, password and all. */
+/* libpq's own message would quote the URI with its password. */
 int jt_db_check_uri(const char *uri, struct jt_error *err)
 {
     PQconninfoOption *options = PQconninfoParse(uri, NULL);
@@ -89,23 +100,21 @@ struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, str
     const char *const values[] = {
         getenv("PGCONNECT_TIMEOUT") ? NULL : "10", "60", "10", "6", program_invocation_short_name, uri, NULL
     };
-    struct jt_db *db = jt_alloc(1, sizeof *db);
+    g_autoptr(jt_db) db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
     if (jt_db_check_uri(uri, err) < 0)
-        goto fail;
+        return NULL;
     db->conn = PQconnectdbParams(keys, values, 1);
     db->label = label ? jt_strdup(label) : jt_format("database \"%s\"", PQdb(db->conn) ? PQdb(db->conn) : "");
     if (PQstatus(db->conn) != CONNECTION_OK) {
         const char *message = PQerrorMessage(db->conn);
         jt_fail(err, ECONNREFUSED, "cannot reach %s: %.*s", db->label, first_line(message), message);
         jt_hint(err, "Check that PostgreSQL runs there, and the database setting (--database, JOBTALLY_DATABASE).");
-        goto fail;
+        return NULL;
     }
-    if (jt_db_script(db, jt_sql_session, err) == 0)
-        return db;
-fail:
-    jt_db_close(db);
-    return NULL;
+    if (jt_db_script(db, jt_sql_session, err) < 0)
+        return NULL;
+    return g_steal_pointer(&db);
 }
 
 void jt_db_close(struct jt_db *db)
@@ -126,7 +135,7 @@ const char *jt_db_label(const struct jt_db *db)
 
 bool jt_db_is_usable(struct jt_db *db)
 {
-    /* A server that stopped has sent its farewell and then closed: the second read sees that. */
+    /* A server that stopped has sent an error and then closed the socket. Only the second read sees the close. */
     for (int i = 0; i < 2; i++)
         if (!PQconsumeInput(db->conn))
             return false;
@@ -135,7 +144,7 @@ bool jt_db_is_usable(struct jt_db *db)
 
 int jt_db_script(struct jt_db *db, const char *statements, struct jt_error *err)
 {
-    return discard(checked(db, PQexec(db->conn, statements), err));
+    return check(db, PQexec(db->conn, statements), err);
 }
 
 void jt_db_keep_plans(struct jt_db *db)
@@ -145,148 +154,257 @@ void jt_db_keep_plans(struct jt_db *db)
 
 int jt_db_limit_time(struct jt_db *db, int64_t ms, struct jt_error *err)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, ms);
-    return jt_db_do(db, "SELECT set_config('statement_timeout', $1, false)", JT_PARAMS(text), err);
+    return jt_db_do(db, "SELECT set_config('statement_timeout', $1, false)", JT_PARAMS(JT_NUMBER_PARAM(ms)), err);
 }
 
-/* With optional filters, one plan for all values can be far worse than planning afresh. */
-static bool has_one_plan(const char *sql, struct jt_params params)
+const char *jt_number_param(char text[24], int64_t number)
 {
-    return params.count <= 1 || strstr(sql, JT_ONE_PLAN);
+    snprintf(text, 24, "%" PRId64, number);
+    return text;
 }
 
-/* Prepares the statement if it is one to keep. Its name is empty if it is not. */
-static int find_prepared(struct jt_db *db, const char *sql, struct jt_params params, struct jt_short_text *name,
-                         struct jt_error *err)
+void jt_array_add(struct jt_buffer *array, int64_t value)
+{
+    if (array->size)
+        array->data[array->size - 1] = ',';
+    else
+        jt_buffer_puts(array, "{");
+    jt_buffer_puts(array, JT_NUMBER_PARAM(value));
+    jt_buffer_puts(array, "}");
+}
+
+/* Prepares the statement if it is one to keep, and leaves name empty if it is not. With optional filters, one plan
+ * for all values can be far worse than planning each time. */
+static int prepare(struct jt_db *db, const char *sql, struct jt_params params, struct jt_short_text *name,
+                   struct jt_error *err)
 {
     enum { PREPARED_MAX = 64 };
-    size_t place = db->prepares && has_one_plan(sql, params) ? 0 : PREPARED_MAX;
-    while (place < db->prepared.count && strcmp(db->prepared.items[place], sql) != 0)
-        place++;
     *name = (struct jt_short_text){ "" };
-    if (place == PREPARED_MAX)
+    if (!db->prepares || (params.count > 1 && !strstr(sql, JT_ONE_PLAN)))
         return 0;
-    snprintf(name->text, sizeof name->text, "jt%zu", place);
-    if (place < db->prepared.count)
+    size_t index = 0;
+    while (index < db->prepared.count && strcmp(db->prepared.items[index], sql) != 0)
+        index++;
+    if (index == PREPARED_MAX)
         return 0;
-    if (discard(checked(db, PQprepare(db->conn, name->text, sql, params.count, NULL), err)) < 0)
+    snprintf(name->text, sizeof name->text, "jt%zu", index);
+    if (index < db->prepared.count)
+        return 0;
+    if (check(db, PQprepare(db->conn, name->text, sql, params.count, NULL), err) < 0)
         return -1;
     jt_strings_push(&db->prepared, jt_strdup(sql));
     return 0;
 }
 
-static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
-                       struct jt_error *err)
+static int send_query(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
     struct jt_short_text name;
-    if (find_prepared(db, sql, params, &name, err) < 0)
-        return NULL;
-    if (*name.text)
-        return checked(db, PQexecPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, binary),
-                       err);
-    return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
-}
-
-int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
-{
-    return discard(query(db, sql, params, false, err));
-}
-
-PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
-{
-    return query(db, sql, params, true, err);
-}
-
-PGresult *jt_db_binary_after(struct jt_db *db, const char *settings, const char *sql, struct jt_params params,
-                             struct jt_error *err)
-{
-    bool nested = jt_db_in_transaction(db);
-    char *start = jt_format("%s; %s", nested ? "SAVEPOINT settings" : "BEGIN", settings);
-    PGresult *rows = jt_db_script(db, start, err) < 0 ? NULL : query(db, sql, params, true, err);
-    free(start);
-    struct jt_error later;
-    if (jt_db_script(db, nested ? "ROLLBACK TO settings; RELEASE settings" : "ROLLBACK", rows ? err : &later) == 0)
-        return rows;
-    PQclear(rows);
-    return NULL;
-}
-
-int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
-{
-    struct jt_short_text name;
-    if (find_prepared(db, sql, params, &name, err) < 0)
+    if (prepare(db, sql, params, &name, err) < 0)
         return -1;
     bool sent = *name.text ? PQsendQueryPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, true)
                            : PQsendQueryParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
-    return sent && PQsetSingleRowMode(db->conn) ? 0 : fail_query(db, NULL, err);
+    if (!sent || !PQsetSingleRowMode(db->conn))
+        return fail_query(db, NULL, err);
+    return 0;
 }
 
-int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err)
+struct jt_result *jt_db_query(struct jt_db *db, const char *sql, struct jt_params params)
 {
-    PQclear(*row);
-    *row = PQgetResult(db->conn);
-    if (PQresultStatus(*row) == PGRES_SINGLE_TUPLE)
-        return 1;
-    int status = discard(checked(db, *row, err));
-    *row = NULL;
-    return status;
+    struct jt_result *result = jt_alloc(1, sizeof *result);
+    result->db = db;
+    result->failed = send_query(db, sql, params, &result->error) < 0;
+    result->streaming = !result->failed;
+    return result;
 }
 
-void jt_db_end_stream(struct jt_db *db, PGresult *row)
+/* A cursor's statements are never prepared, since each has another name in it. */
+static PGresult *run_once(struct jt_db *db, const char *sql, struct jt_params params)
 {
-    do
-        PQclear(row);
-    while ((row = PQgetResult(db->conn)));
+    return PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
+}
+
+struct jt_result *jt_db_cursor(struct jt_db *db, const char *sql, struct jt_params params)
+{
+    struct jt_result *result = jt_alloc(1, sizeof *result);
+    result->db = db;
+    result->cursor = jt_format("rows%u", db->cursors++);
+    g_autofree char *declare = jt_format("DECLARE %s NO SCROLL CURSOR FOR\n%s", result->cursor, sql);
+    result->failed = check(db, run_once(db, declare, params), &result->error) < 0;
+    return result;
+}
+
+/* Reads what the server has still to send, so that the connection is free again. */
+static void end_stream(struct jt_result *result)
+{
+    while (result->streaming) {
+        PGresult *rest = PQgetResult(result->db->conn);
+        result->streaming = rest != NULL;
+        PQclear(rest);
+    }
+}
+
+static PGresult *receive_rows(const struct jt_result *result)
+{
+    if (!result->cursor)
+        return PQgetResult(result->db->conn);
+    g_autofree char *fetch = jt_format("FETCH 256 FROM %s", result->cursor);
+    return run_once(result->db, fetch, JT_NO_PARAMS);
+}
+
+static bool next_row(struct jt_result *result)
+{
+    if (result->ended || result->failed)
+        return false;
+    result->row++;
+    if (result->row < PQntuples(result->rows))
+        return true;
+    PQclear(result->rows);
+    result->rows = receive_rows(result);
+    result->row = 0;
+    if (succeeded(result->rows) && PQntuples(result->rows) > 0)
+        return true;
+    result->ended = true;
+    end_stream(result); /* only after this does libpq know whether the connection is lost */
+    result->failed = !succeeded(result->rows);
+    if (result->failed)
+        fail_query(result->db, result->rows, &result->error);
+    return false;
+}
+
+static int bind_columns(struct jt_result *result, const struct jt_piece *pieces)
+{
+    const PGresult *rows = result->rows;
+    result->columns = jt_alloc((size_t)PQnfields(rows), sizeof *result->columns);
+    for (int i = 0; i < PQnfields(rows); i++)
+        if (jt_binding_find(&result->columns[i], pieces, PQfname(rows, i), PQftype(rows, i), &result->error) < 0)
+            return -1;
+    return 0;
+}
+
+bool jt_result_next(struct jt_result *result, const struct jt_piece *pieces, void *object)
+{
+    if (!next_row(result))
+        return false;
+    result->failed = !result->columns && bind_columns(result, pieces) < 0;
+    if (result->failed)
+        return false;
+    for (const struct jt_piece *piece = pieces; piece->fields; piece++)
+        jt_fields_init(piece->fields, (char *)object + piece->offset);
+    const PGresult *rows = result->rows;
+    int row = result->row;
+    for (int i = 0; i < PQnfields(rows); i++)
+        if (result->columns[i].type && !PQgetisnull(rows, row, i))
+            jt_binding_read(result->columns[i], PQgetvalue(rows, row, i), (size_t)PQgetlength(rows, row, i),
+                            object);
+    return true;
+}
+
+bool jt_result_next_json(struct jt_result *result, json_t **row)
+{
+    if (!next_row(result))
+        return false;
+    const char *value = PQgetvalue(result->rows, result->row, 0);
+    size_t size = (size_t)PQgetlength(result->rows, result->row, 0);
+    json_decref(result->json);
+    result->json = jt_binary_to_json(PQftype(result->rows, 0), value, size, &result->error);
+    result->failed = !result->json;
+    *row = result->json;
+    return !result->failed;
+}
+
+int jt_result_end(struct jt_result *result, struct jt_error *err)
+{
+    while (result->streaming && next_row(result))
+        ;
+    end_stream(result);
+    result->ended = true;
+    if (result->failed) {
+        *err = result->error;
+        return -1;
+    }
+    if (!result->cursor)
+        return 0;
+    g_autofree char *close = jt_format("CLOSE %s", result->cursor);
+    g_clear_pointer(&result->cursor, free);
+    return jt_db_script(result->db, close, err);
+}
+
+/* A cursor that is still open ends with its transaction. */
+void jt_result_free(struct jt_result *result)
+{
+    if (!result)
+        return;
+    end_stream(result);
+    PQclear(result->rows);
+    json_decref(result->json);
+    free(result->columns);
+    free(result->cursor);
+    free(result);
 }
 
 json_t *jt_db_rows(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
-    PGresult *result = query(db, sql, params, false, err);
-    json_t *rows = result ? json_array() : NULL;
-    for (int i = 0; rows && i < PQntuples(result); i++) {
-        json_error_t problem;
-        if (json_array_append_new(rows, json_loads(PQgetvalue(result, i, 0), JSON_DECODE_ANY, &problem)) < 0) {
-            jt_fail(err, EIO, "%s gave a row that cannot be read: %s", db->label, problem.text);
-            json_decref(rows);
-            rows = NULL;
-        }
-    }
-    PQclear(result);
-    return rows;
+    g_autoptr(jt_result) result = jt_db_query(db, sql, params);
+    json_auto_t *rows = json_array();
+    json_t *row;
+    while (jt_result_next_json(result, &row))
+        json_array_append(rows, row);
+    return jt_result_end(result, err) < 0 ? NULL : json_incref(rows);
+}
+
+int64_t jt_db_count(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    g_autoptr(jt_result) result = jt_db_query(db, sql, params);
+    int64_t count = 0;
+    while (next_row(result))
+        count++;
+    return jt_result_end(result, err) < 0 ? -1 : count;
+}
+
+int64_t jt_db_number(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    json_auto_t *rows = jt_db_rows(db, sql, params, err);
+    return rows ? json_integer_value(json_array_get(rows, 0)) : -1;
+}
+
+int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    return jt_db_count(db, sql, params, err) < 0 ? -1 : 0;
+}
+
+static char *json_param(const json_t *param, struct jt_error *err)
+{
+    char *text = json_dumps(param, JSON_COMPACT);
+    if (!text)
+        jt_fail(err, EINVAL, "a value is not UTF-8 text");
+    return text;
 }
 
 json_t *jt_db_rows_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
 {
-    char *text = json_dumps(param, JSON_COMPACT);
-    json_t *rows = text ? jt_db_rows(db, sql, JT_PARAMS(text), err) : NULL;
-    if (!text)
-        jt_fail(err, EINVAL, "a value is not UTF-8 text");
-    free(text);
-    return rows;
+    g_autofree char *text = json_param(param, err);
+    return text ? jt_db_rows(db, sql, JT_PARAMS(text), err) : NULL;
 }
 
 int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
 {
-    json_t *rows = jt_db_rows_for(db, sql, param, err);
-    int result = rows ? 0 : -1;
-    json_decref(rows);
-    return result;
+    g_autofree char *text = json_param(param, err);
+    return text ? jt_db_do(db, sql, JT_PARAMS(text), err) : -1;
 }
 
 int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err)
 {
-    enum { MESSAGE_MAX = 64 << 10 }; /* the server starts on one only when it has all of it */
+    enum { MESSAGE_MAX = 64 << 10 }; /* the server starts on a message only when it has all of it */
     PGresult *result = PQexec(db->conn, sql);
     if (PQresultStatus(result) != PGRES_COPY_IN)
-        return discard(checked(db, result, err));
+        return check(db, result, err);
     PQclear(result);
     bool sent = true;
     for (size_t at = 0; sent && at < size; at += MESSAGE_MAX)
-        sent = PQputCopyData(db->conn, bytes + at, size - at < MESSAGE_MAX ? (int)(size - at) : MESSAGE_MAX) == 1;
+        sent = PQputCopyData(db->conn, bytes + at, (int)MIN(size - at, MESSAGE_MAX)) == 1;
     PQputCopyEnd(db->conn, sent ? NULL : "the rows could not be sent");
-    int status = discard(checked(db, PQgetResult(db->conn), err));
-    PQclear(PQgetResult(db->conn)); /* NULL, which ends the statement */
+    int status = check(db, PQgetResult(db->conn), err);
+    PQclear(PQgetResult(db->conn)); /* this is NULL, and ends the statement */
     return status;
 }
 
@@ -311,4 +429,88 @@ int jt_db_end(struct jt_db *db, int result, struct jt_error *err)
         return jt_db_script(db, "COMMIT", err) < 0 ? -1 : result;
     PQclear(PQexec(db->conn, "ROLLBACK"));
     return result;
+}
+
+int jt_db_lock(struct jt_db *db, enum jt_lock lock, bool wait, struct jt_error *err)
+{
+    const char *sql = wait ? "SELECT 1 FROM pg_advisory_xact_lock(" JT_LOCK_SPACE ", $1)"
+                           : "SELECT 1 WHERE pg_try_advisory_xact_lock(" JT_LOCK_SPACE ", $1)";
+    return (int)jt_db_count(db, sql, JT_PARAMS(JT_NUMBER_PARAM(lock)), err);
+}
+
+/* Deprecated from here on. */
+
+static PGresult *checked(struct jt_db *db, PGresult *result, struct jt_error *err)
+{
+    if (succeeded(result))
+        return result;
+    fail_query(db, result, err);
+    PQclear(result);
+    return NULL;
+}
+
+static int discard(PGresult *result)
+{
+    int status = result ? 0 : -1;
+    PQclear(result);
+    return status;
+}
+
+static PGresult *query(struct jt_db *db, const char *sql, struct jt_params params, bool binary,
+                       struct jt_error *err)
+{
+    struct jt_short_text name;
+    if (prepare(db, sql, params, &name, err) < 0)
+        return NULL;
+    if (*name.text)
+        return checked(db, PQexecPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, binary),
+                       err);
+    return checked(db, PQexecParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, binary), err);
+}
+
+PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    return query(db, sql, params, true, err);
+}
+
+PGresult *jt_db_binary_after(struct jt_db *db, const char *settings, const char *sql, struct jt_params params,
+                             struct jt_error *err)
+{
+    bool nested = jt_db_in_transaction(db);
+    char *start = jt_format("%s; %s", nested ? "SAVEPOINT settings" : "BEGIN", settings);
+    PGresult *rows = jt_db_script(db, start, err) < 0 ? NULL : query(db, sql, params, true, err);
+    free(start);
+    struct jt_error later;
+    if (jt_db_script(db, nested ? "ROLLBACK TO settings; RELEASE settings" : "ROLLBACK", rows ? err : &later) == 0)
+        return rows;
+    PQclear(rows);
+    return NULL;
+}
+
+int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    struct jt_short_text name;
+    if (prepare(db, sql, params, &name, err) < 0)
+        return -1;
+    bool sent = *name.text ? PQsendQueryPrepared(db->conn, name.text, params.count, params.values, NULL, NULL, true)
+                           : PQsendQueryParams(db->conn, sql, params.count, NULL, params.values, NULL, NULL, true);
+    return sent && PQsetSingleRowMode(db->conn) ? 0 : fail_query(db, NULL, err);
+}
+
+int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err)
+{
+    PQclear(*row);
+    *row = PQgetResult(db->conn);
+    if (PQresultStatus(*row) == PGRES_SINGLE_TUPLE)
+        return 1;
+    int status = discard(checked(db, *row, err));
+    *row = NULL;
+    return status;
+}
+
+void jt_db_end_stream(struct jt_db *db, PGresult *row)
+{
+    do
+        PQclear(row);
+    while ((row = PQgetResult(db->conn)));
 }

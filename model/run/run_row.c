@@ -4,122 +4,137 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/number.h"
 #include "model/run/derive.h"
 
-static const struct jt_field json_fields[] = {
+const struct jt_field jt_run_row_fields[] = {
     JT_FIELD(jt_run_row, charge_parts, TEXT),
     JT_FIELD(jt_run_row, findings, TEXT),
     JT_FIELD(jt_run_row, detail, TEXT),
     JT_FIELD(jt_run_row, by_node, TEXT),
     { 0 },
 };
-const struct jt_piece jt_run_row_pieces[] = { JT_RUN_PIECES, { json_fields, 0 }, { 0 } };
+const struct jt_piece jt_run_row_pieces[] = { JT_RUN_ROW_PIECES, { 0 } };
 
-static char *detail_text(const struct jt_detail *detail)
+static json_t *parts_to_json(const struct jt_charge *charge)
 {
-    json_t *json = jt_detail_to_json(detail);
-    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-    json_decref(json);
-    return text;
+    json_t *parts = json_array();
+    for (size_t i = 0; i < charge->part_count; i++)
+        json_array_append_new(parts, jt_fields_to_stored_json(jt_part_fields, &charge->parts[i], json_object()));
+    return parts;
 }
 
-static char *parts_text(const struct jt_charge *charge)
+static json_t *nodes_to_json(const struct jt_run *run)
 {
-    struct jt_buffer json = { 0 };
-    jt_buffer_puts(&json, "[");
-    for (size_t i = 0; i < charge->part_count; i++) {
-        jt_buffer_puts(&json, i ? ",{" : "{");
-        jt_fields_write(jt_part_fields, &charge->parts[i], &json);
-        jt_buffer_puts(&json, "}");
-    }
-    jt_buffer_puts(&json, "]");
-    return json.data;
-}
-
-static char *nodes_text(const struct jt_run *run)
-{
-    struct jt_buffer json = { 0 };
-    jt_buffer_puts(&json, "[");
+    json_t *nodes = json_array();
     for (size_t i = 0; i < run->node_count; i++) {
-        char *detail = detail_text(run->nodes[i].detail);
-        jt_buffer_puts(&json, i ? ",{" : "{");
-        jt_fields_write(jt_node_fields, &run->nodes[i], &json);
-        jt_fields_write(jt_use_fields, &run->nodes[i].use, &json);
-        if (detail)
-            jt_buffer_printf(&json, ",\"detail\":%s", detail);
-        jt_buffer_puts(&json, "}");
-        free(detail);
+        json_t *node = jt_fields_to_stored_json(jt_node_fields, &run->nodes[i], json_object());
+        jt_fields_to_stored_json(jt_use_fields, &run->nodes[i].use, node);
+        if (run->nodes[i].detail)
+            json_object_set_new(node, "detail", jt_detail_to_json(run->nodes[i].detail));
+        json_array_append_new(nodes, node);
     }
-    jt_buffer_puts(&json, "]");
-    return json.data;
+    return nodes;
 }
 
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
 {
+    json_auto_t *parts = parts_to_json(&run->charge);
+    json_auto_t *detail = jt_detail_to_json(run->detail);
+    json_auto_t *nodes = jt_run_implies_its_nodes(run) ? NULL : nodes_to_json(run);
     *row = (struct jt_run_row){
         .run = *run,
-        .charge_parts = parts_text(&run->charge),
+        .charge_parts = json_dumps(parts, JSON_COMPACT),
         .findings = json_array_size(run->findings) ? json_dumps(run->findings, JSON_COMPACT) : jt_strdup("[]"),
-        .detail = detail_text(run->detail),
-        .by_node = jt_run_implies_its_nodes(run) ? NULL : nodes_text(run),
+        .detail = detail ? json_dumps(detail, JSON_COMPACT) : NULL,
+        .by_node = nodes ? json_dumps(nodes, JSON_COMPACT) : NULL,
     };
 }
 
 void jt_run_row_free(struct jt_run_row *row)
 {
-    jt_fields_free(json_fields, row);
+    jt_fields_free(jt_run_row_fields, row);
 }
 
-static int read_whole(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err)
+static int read_struct(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err)
 {
     jt_fields_init(fields, object);
     return jt_fields_from_json(fields, object, json, err);
 }
 
-/* The columns that hold JSON. */
-static int read_nested(struct jt_run *run, const json_t *row, struct jt_error *err)
+static int read_node(struct jt_run *run, const json_t *json, struct jt_error *err)
 {
-    size_t i;
-    const json_t *item;
-    run->findings = json_incref(json_object_get(row, "findings"));
-    if (jt_detail_from_json(&run->detail, json_object_get(row, "detail"), err) < 0)
+    struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
+    if (read_struct(jt_node_fields, node, json, err) < 0 || read_struct(jt_use_fields, &node->use, json, err) < 0)
         return -1;
-    json_array_foreach (json_object_get(row, "charge_parts"), i, item)
-        if (read_whole(jt_part_fields, JT_PUSH(run->charge.parts, run->charge.part_count), item, err) < 0)
+    if (node->part < 0 || (size_t)node->part >= run->charge.part_count)
+        return jt_fail(err, EINVAL, "a node belongs to no part of the charge");
+    return jt_detail_from_json(&node->detail, json_object_get(json, "detail"), err);
+}
+
+/* A column that is NULL becomes JSON's null. */
+static json_t *parse_column(const char *text)
+{
+    return text ? json_loads(text, 0, NULL) : json_null();
+}
+
+static int read_json_columns(struct jt_run *run, const struct jt_run_row *row, struct jt_error *err)
+{
+    json_auto_t *parts = parse_column(row->charge_parts);
+    json_auto_t *detail = parse_column(row->detail);
+    json_auto_t *nodes = parse_column(row->by_node);
+    run->findings = parse_column(row->findings);
+    if (!parts || !detail || !nodes || !run->findings)
+        return jt_fail(err, EINVAL, "its charge_parts, findings, detail or by_node is not a JSON object or array");
+    if (jt_detail_from_json(&run->detail, detail, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        struct jt_part *part = JT_PUSH(run->charge.parts, run->charge.part_count);
+        if (read_struct(jt_part_fields, part, json_array_get(parts, i), err) < 0)
             return -1;
-    if (json_is_null(json_object_get(row, "by_node")) && jt_run_implies_its_nodes(run))
-        return jt_derive_implied_nodes(run, err);
-    json_array_foreach (json_object_get(row, "by_node"), i, item) {
-        struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
-        if (read_whole(jt_node_fields, node, item, err) < 0 ||
-            read_whole(jt_use_fields, &node->use, item, err) < 0 ||
-            jt_detail_from_json(&node->detail, json_object_get(item, "detail"), err) < 0)
-            return -1;
-        if (node->part < 0 || (size_t)node->part >= run->charge.part_count)
-            return jt_fail(err, EINVAL, "a node belongs to no part of the charge");
     }
+    if (!row->by_node && jt_run_implies_its_nodes(run))
+        return jt_derive_implied_nodes(run, err);
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (read_node(run, json_array_get(nodes, i), err) < 0)
+            return -1;
     return 0;
 }
 
-int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
+static int check_signs(const struct jt_run *run, struct jt_error *err)
 {
     for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
-        if (jt_fields_from_json(piece->fields, (char *)run + piece->offset, row, err) < 0)
-            return -1;
-    return read_nested(run, row, err);
+        for (const struct jt_field *field = piece->fields; field->name; field++) {
+            const void *member = (const char *)run + piece->offset + field->offset;
+            bool is_number = field->type == JT_FIELD_COUNT || field->type == JT_FIELD_TIME;
+            if (is_number && jt_or(*(const int64_t *)member, 0) < 0)
+                return jt_fail(err, EINVAL, "\"%s\" is negative", field->name);
+        }
+    return 0;
 }
 
-int jt_run_row_unfold(struct jt_run_row *row, struct jt_error *err)
+int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_error *err)
 {
-    json_t *nested = json_object();
-    int result = 0;
-    for (const struct jt_field *field = json_fields; result == 0 && field->name; field++) {
-        const char *text = *(char **)((char *)row + field->offset);
-        if (json_object_set_new_nocheck(nested, field->name, text ? json_loads(text, 0, NULL) : json_null()) < 0)
-            result = jt_fail(err, EINVAL, "its %s is not JSON", field->name);
-    }
-    if (result == 0)
-        result = read_nested(&row->run, nested, err);
-    json_decref(nested);
+    struct jt_run *run = jt_runs_push(runs);
+    *run = row->run;
+    bool readable = check_signs(run, err) == 0 && read_json_columns(run, row, err) == 0;
+    jt_run_row_free(row);
+    *row = (struct jt_run_row){ 0 };
+    if (readable)
+        return 0;
+    err->errnum = EIO; /* the fault is not in the caller's input */
+    return jt_wrap(err, "a stored run cannot be read");
+}
+
+int jt_run_from_row(struct jt_run *run, const json_t *json, struct jt_error *err)
+{
+    struct jt_run_row row = { 0 };
+    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
+        if (jt_fields_from_json(piece->fields, (char *)run + piece->offset, json, err) < 0)
+            return -1;
+    for (const struct jt_field *field = jt_run_row_fields; field->name; field++)
+        *(char **)((char *)&row + field->offset) = json_dumps(json_object_get(json, field->name), 0);
+    int result = read_json_columns(run, &row, err);
+    jt_run_row_free(&row);
     return result;
 }

@@ -1,16 +1,22 @@
-/* run_row.h: a run as the tables run and run_nodes hold it. jt_run_from_row is the way back. */
+/* run_row.h: a run as the tables run and run_nodes hold it, and the way back from such a row. */
 #pragma once
 
 #include "model/run/run.h"
 
 struct jt_run_row {
-    struct jt_run run;                                /* first; a shallow copy */
+    struct jt_run run;                                /* first, so that the run's pieces fit the row too */
     char *charge_parts, *findings, *detail, *by_node; /* JSON, or NULL */
 };
+extern const struct jt_field jt_run_row_fields[];
+/* clang-format off */
+#define JT_RUN_ROW_PIECES JT_RUN_PIECES, { jt_run_row_fields, 0 }
+/* clang-format on */
 extern const struct jt_piece jt_run_row_pieces[];
 
+/* The row borrows the run's members, and jt_run_row_free frees only the JSON. */
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run);
-/* For a row that was read with its nodes: adds to its run what the JSON holds. */
-int jt_run_row_unfold(struct jt_run_row *row, struct jt_error *err);
-/* Leaves the run alone. */
 void jt_run_row_free(struct jt_run_row *row);
+
+/* Moves a row that was read from the database into the list, and leaves it as { 0 }, which is how it must start.
+ * Join run_nodes for the run's nodes. After a failure, with EIO, the list ends with the part that was read. */
+int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_error *err);

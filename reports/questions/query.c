@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "lib/db/binary.h"
+#include "lib/db/column.h"
 #include "lib/db/site.h"
 #include "model/run/run_row.h"
 
@@ -40,13 +40,16 @@ static int unreadable(struct jt_error *err)
 
 int jt_runs_from_result(struct jt_runs *runs, const PGresult *result, int place, struct jt_error *err)
 {
-    struct jt_run *run = jt_runs_push(runs);
-    struct jt_run_row row = { *run };
-    bool failed =
-        jt_binary_read(result, place, jt_run_row_pieces, &row, err) < 0 || jt_run_row_unfold(&row, err) < 0;
-    *run = row.run;
-    jt_run_row_free(&row);
-    return failed ? unreadable(err) : 0;
+    struct jt_run_row row = { 0 };
+    for (const struct jt_piece *piece = jt_run_row_pieces; piece->fields; piece++)
+        jt_fields_init(piece->fields, (char *)&row + piece->offset);
+    for (int i = 0; i < PQnfields(result); i++) {
+        struct jt_binding to;
+        if (jt_binding_find(&to, jt_run_row_pieces, PQfname(result, i), PQftype(result, i), err) == 0 && to.type &&
+            !PQgetisnull(result, place, i))
+            jt_binding_read(to, PQgetvalue(result, place, i), 0, &row);
+    }
+    return jt_runs_add_row(runs, &row, err);
 }
 
 int jt_runs_from_rows(struct jt_runs *runs, const json_t *rows, struct jt_error *err)
