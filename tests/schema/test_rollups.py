@@ -432,7 +432,7 @@ def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
     load(site, Crowd(5, 50, ("other",)).runs(12_000, SINCE, 30 * DAY))
     site.sql("ANALYZE run")
     indexes = ["run_by_start", "run_by_elapsed", "run_by_charge", "run_by_cpu", "run_by_memory", "run_by_gpu"]
-    query = "".join((ROOT / f"reports/sql/list_jobs_{part}.sql").read_text() for part in ("start", "walk"))
+    query = "".join(next(ROOT.glob(f"reports/**/list_jobs_{part}.sql")).read_text() for part in ("start", "walk"))
     for place, index in enumerate(indexes):
         for ascends in ("true", "false"):
             values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL", "false"])
