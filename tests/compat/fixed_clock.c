@@ -1,5 +1,9 @@
-/* For LD_PRELOAD: the wall clock stands still at the modification time of the file $FIXED_CLOCK. */
+/* For LD_PRELOAD: the wall clock stands still at the modification time of the file $FIXED_CLOCK. The user is
+ * always called root, because the name is stored beside the time, as the author of an entry or the owner of a file.
+ */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -30,4 +34,11 @@ int gettimeofday(struct timeval *now, void *zone) /* NOLINT(readability-inconsis
     struct timespec fixed = fixed_time();
     *now = (struct timeval){ fixed.tv_sec, fixed.tv_nsec / 1000 };
     return 0;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-*) */
+int getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size, struct passwd **found)
+{
+    __typeof__(getpwuid_r) *look_up = dlsym(RTLD_NEXT, "getpwuid_r");
+    return look_up(uid == getuid() ? 0 : uid, entry, buffer, size, found);
 }

@@ -1,6 +1,5 @@
 """A site whose programs and database see a clock that the test sets, so that no answer depends on the real day."""
 
-import getpass
 import itertools
 import os
 import re
@@ -83,7 +82,6 @@ def fixed_postgres(plain_build):
 
 
 def portable(site, text):
-    """Replaces what differs between test runs: the directory, the Unix user and random pseudonyms."""
+    """Replaces what differs between test runs: the directory, and random pseudonyms."""
     text = text.replace(str(site.folder), "/var/lib/jobtally")
-    text = re.sub(r"former-[0-9a-f]{10}", "former-0123456789", text)
-    return re.sub(rf"\b{re.escape(getpass.getuser())}\b", "root", text)
+    return re.sub(r"former-[0-9a-f]{10}", "former-0123456789", text)

@@ -16,7 +16,7 @@ from pathlib import Path
 import questions
 import sample_site
 from answers import Asker, without
-from fixed_site import fixed_postgres, portable
+from fixed_site import fixed_postgres
 
 from support.fixtures import scratch_site
 from support.site import MIB, wait_for
@@ -105,8 +105,8 @@ def own_runs(site, records):
     """A spool file's owner is the runs' owner, so they travel as lines of an export, which can name another."""
     path = site.folder / "own.jtr"
     path.write_bytes(records)
-    text = portable(site, site.call("export", path).stdout)
-    return {"own.jsonl": re.sub(r'"owner": ?"root"', '"owner":"erin"', text)}
+    text = site.call("export", path).stdout
+    return {"own.jsonl": re.sub(r'"owner": ?"[^"]*"', '"owner":"erin"', text)}
 
 
 def home_files(site):
