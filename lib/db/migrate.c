@@ -97,7 +97,9 @@ static int apply_version(struct jt_db *db, int version, const char *const script
 
 static int upgrade(struct jt_db *db, struct jt_error *err)
 {
-    if (check_encoding(db, err) < 0 || jt_db_script(db, jt_sql_migration_begin, err) < 0)
+    if (check_encoding(db, err) < 0 || jt_db_lock(db, JT_LOCK_SCHEMA, true, err) < 0)
+        return -1;
+    if (jt_db_script(db, jt_sql_migration_begin, err) < 0)
         return -1;
     int found = read_version(db, err);
     if (found < 0 || declare_version(db, err) < 0)

@@ -19,7 +19,7 @@ REFUSAL = f"schema version 999, and this jobtally knows only up to {VERSIONS[-1]
 def empty(bare, postgres):
     """A site whose database has nothing but what comes before the first migration."""
     bare.env["JOBTALLY_DATABASE"] = postgres()
-    bare.sql((ROOT / "lib/db/sql/migration_begin.sql").read_text())
+    bare.sql((ROOT / "schema/migration_begin.sql").read_text())
     return bare
 
 
