@@ -6,8 +6,8 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "reports/render/values.h"
 #include "model/run/states.h"
+#include "reports/render/values.h"
 
 #define SLOWEST 5
 

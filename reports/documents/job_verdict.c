@@ -4,9 +4,9 @@
 
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
+#include "model/run/states.h"
 #include "reports/documents/job_array.h"
 #include "reports/render/values.h"
-#include "model/run/states.h"
 
 #define GOOD_CPU 0.75
 #define GOOD_GPU 0.5
@@ -123,8 +123,8 @@ static void tell_of_failure(json_t *verdict, const json_t *job, struct failures 
                        ? json_sprintf("The job %s, though it used the machine well until then.", verb)
                        : json_sprintf("The job %s.", verb);
     json_t *advice = machine       ? json_string("The job is not at fault. Submit again what was lost.")
-                         : f.tasks > 1 ? json_sprintf("Find out why they %s: start with their error output.", verb)
-                                       : json_sprintf("Find out why it %s: start with its error output.", verb);
+                     : f.tasks > 1 ? json_sprintf("Find out why they %s: start with their error output.", verb)
+                                   : json_sprintf("Find out why it %s: start with its error output.", verb);
     json_object_update_new(verdict, json_pack("{ss so so}", "grade", jt_text_equal(grade, "good") ? "fair" : grade,
                                               "text", text, "advice", advice));
 }

@@ -4,8 +4,8 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
-#include "reports/documents/job_page/parts.h"
 #include "model/run/states.h"
+#include "reports/documents/job_page/parts.h"
 
 enum { NAMED_MAX = 5, FAR_ABOVE = 8 /* a request this much above every task would flatten their spread */ };
 
