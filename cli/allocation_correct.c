@@ -14,7 +14,7 @@
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "model/run/states.h"
-#include "reports/documents/job_choice.h"
+#include "reports/documents/job_document.h"
 
 static const struct jt_option which_options[] = {
     { "reason", "TEXT", "why (required)" },

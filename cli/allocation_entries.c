@@ -13,7 +13,7 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
-#include "reports/documents/job_choice.h"
+#include "reports/documents/job_document.h"
 
 static const struct jt_option grant_options[] = {
     { "hours", "N", "this many charged hours" },

@@ -36,7 +36,7 @@ json_t *jt_parameters_of(const struct jt_query *query, const struct jt_invocatio
 
 int jt_answers_open(struct jt_answers *answers, const struct jt_invocation *call, struct jt_error *err)
 {
-    *answers = (struct jt_answers){ 0 };
+    *answers = (struct jt_answers){ .settings = &call->settings };
     if (!jt_goes_to_server(call))
         answers->db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
     else if (!(answers->remote = jt_remote_open(&call->settings, err)))
@@ -68,8 +68,9 @@ static json_t *ask_server(struct jt_remote *remote, const struct jt_query *query
 json_t *jt_answers_ask(struct jt_answers *answers, const struct jt_query *query, const json_t *parameters,
                        struct jt_error *err)
 {
-    json_t *document = answers->remote ? ask_server(answers->remote, query, parameters, err)
-                                       : jt_ask(query, answers->db, &(struct jt_viewer){ 0 }, parameters, err);
+    json_t *document =
+        answers->remote ? ask_server(answers->remote, query, parameters, err)
+                        : jt_ask(query, answers->db, answers->settings, &(struct jt_viewer){ 0 }, parameters, err);
     answers->wrong_usage = !document && err->errnum == EINVAL;
     answers->parameters = parameters;
     return document;

@@ -8,6 +8,7 @@
     (JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_SERVER) | JT_SETTING_BIT(JT_SET_TOKEN_FILE))
 
 struct jt_answers {
+    const struct jt_settings *settings;
     struct jt_db *db; /* once open, it has one of these two */
     struct jt_remote *remote;
     bool wrong_usage;         /* the last question failed, by the command line's fault */

@@ -8,7 +8,7 @@
 #include "cli/own_runs.h"
 #include "lib/base/log.h"
 #include "lib/base/number.h"
-#include "reports/documents/job_choice.h"
+#include "reports/documents/job_document.h"
 #include "reports/questions/query.h"
 #include "reports/render/values.h"
 

@@ -11,6 +11,7 @@
 #include "lib/base/version.h"
 #include "lib/db/vet.h"
 #include "lib/program/describe.h"
+#include "model/findings/settings.h"
 
 static const struct jt_command *const commands[] = {
     &jt_run_command,
@@ -169,6 +170,7 @@ static int dispatch(char **words)
 
 int main(int argc, char **argv)
 {
+    jt_settings_check_findings_with(jt_finding_check_setting);
     setlocale(LC_CTYPE, "C.UTF-8"); /* names are UTF-8 whatever the locale, and tables need their widths */
     int status = JT_EXIT_DONE;
     if (argc < 2) {

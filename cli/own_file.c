@@ -13,9 +13,9 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "model/findings/settings.h"
 #include "model/run/derive.h"
 #include "record/spool.h"
-#include "reports/documents/job_choice.h"
 #include "reports/documents/job_document.h"
 #include "reports/questions/filter.h"
 
@@ -249,7 +249,8 @@ static void derive(const struct jt_settings *settings, const struct jt_rate_book
     if (jt_observations_add_all(&observations, records->data, records->size, &err) < 0)
         jt_log("part of the job's files is left out: %s", err.text);
     jt_rate_book_init(&built_in);
-    jt_policy_init(&policy, rates ? rates : &built_in, settings);
+    jt_policy_init(&policy, rates ? rates : &built_in, settings->number[JT_SET_FINDINGS_AFTER],
+                   &settings->findings);
     jt_derive_runs(runs, &(struct jt_sched_records){ 0 }, &observations, owner, &policy);
     jt_observations_free(&observations);
     jt_rate_book_free(&built_in);
@@ -260,7 +261,7 @@ json_t *jt_own_file_job(const struct jt_own_file *file, const struct jt_rate_boo
     struct jt_runs runs = { 0 };
     derive(file->settings, rates, &file->records, &runs);
     const struct jt_run *run = runs.items;
-    json_t *document = runs.count ? jt_job_document(&run, 1, true) : NULL;
+    json_t *document = runs.count ? jt_job_document(&run, 1, true, &file->settings->findings) : NULL;
     jt_runs_free(&runs);
     return document;
 }
@@ -284,7 +285,7 @@ json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book
     struct jt_runs runs = { 0 };
     if (records->size)
         derive(settings, rates, records, &runs);
-    json_t *document = jt_job_choose(&runs, &id, at, err);
+    json_t *document = jt_job_choose(&runs, &id, at, &settings->findings, err);
     jt_runs_free(&runs);
     return document;
 }

@@ -7,6 +7,7 @@
 #include "lib/net/secret.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
+#include "model/findings/settings.h"
 
 static const struct jt_option options[] = {
     { "once", NULL, "read what is there now, settle it, and exit" },
@@ -55,6 +56,7 @@ static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready =
 
 int main(int argc, char **argv)
 {
+    jt_settings_check_findings_with(jt_finding_check_setting);
     struct jt_invocation call;
     int status;
     if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))

@@ -6,8 +6,8 @@ described = $(foreach name,$(1),$(BUILD)/bin/$(name) $(BUILD)/man/$(name).1 $(BU
 # These come from the programs' own declared syntax.
 $(BUILD)/man/%.1: $(BUILD)/bin/%
 	$(call say,MAN,$@) $< --print-manual >$@
-$(BUILD)/man/jobtally.conf.5: $(BUILD)/bin/jobtally-collector
-	$(call say,MAN,$@) $< --print-settings-manual >$@
+$(BUILD)/man/jobtally.conf.5: $(BUILD)/bin/jobtally-collector model/findings/rules
+	$(call say,MAN,$@) $< --print-settings-manual $(sort $(basename $(notdir $(wildcard model/findings/rules/*.c)))) >$@
 $(BUILD)/completion/%: $(BUILD)/bin/%
 	$(call say,GEN,$@) $< --print-completion >$@
 # So that `sudo make install` has nothing left to make.

@@ -17,6 +17,7 @@
 #include "lib/base/units.h"
 #include "lib/db/vet.h"
 #include "lib/program/describe.h"
+#include "model/findings/settings.h"
 
 #define DEFAULT_WAIT (3 * JT_MINUTE)
 #define LONGEST_WAIT (30 * JT_MINUTE)
@@ -202,6 +203,7 @@ static int send_mail(struct delivery *d, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    jt_settings_check_findings_with(jt_finding_check_setting);
     static struct delivery d;
     if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
         return JT_EXIT_DONE;

@@ -102,7 +102,7 @@ static int try_once(const struct jt_mail *mail, const struct jt_settings *settin
         json_pack("{so ss*}", "id", family ? json_string(family) : json_sprintf("raw:%s", getenv("SLURM_JOB_ID")),
                   "cluster", getenv("SLURM_CLUSTER_NAME"));
     struct jt_viewer owner = { .user = jt_text_utf8(getenv("SLURM_JOB_USER")) };
-    json_t *job = jt_ask(&jt_job_query, db, &owner, parameters, err);
+    json_t *job = jt_ask(&jt_job_query, db, settings, &owner, parameters, err);
     int result = job ? 0 : -1;
     if (job && has_just_ended(job, called_at) && (last || is_final(job)))
         write_mail(mail, job, db, out);

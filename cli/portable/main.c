@@ -9,6 +9,7 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
+#include "model/findings/settings.h"
 #include "reports/questions/filter.h"
 
 static const char usage[] = "Usage: jobtally run [OPTION...] -- COMMAND...\n"
@@ -80,6 +81,7 @@ static int perform(const struct jt_command *command, char **words)
 
 int main(int argc, char **argv)
 {
+    jt_settings_check_findings_with(jt_finding_check_setting);
     const char *word = argc > 1 ? argv[1] : NULL;
     setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < JT_COUNT(commands); i++)

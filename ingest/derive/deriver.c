@@ -13,6 +13,7 @@
 #include "lib/db/rows.h"
 #include "lib/db/site.h"
 #include "model/findings/findings.h"
+#include "model/findings/settings.h"
 #include "model/run/derive.h"
 #include "model/segment/sample_cache.h"
 
@@ -45,7 +46,7 @@ struct jt_deriver *jt_deriver_new(const struct jt_settings *settings)
 {
     struct jt_deriver *deriver = jt_alloc(1, sizeof *deriver);
     jt_rate_book_init(&deriver->rates);
-    jt_policy_init(&deriver->policy, &deriver->rates, settings);
+    jt_policy_init(&deriver->policy, &deriver->rates, settings->number[JT_SET_FINDINGS_AFTER], &settings->findings);
     return deriver;
 }
 

@@ -15,5 +15,7 @@ struct jt_syntaxes {
 bool jt_describe_if_asked(int argc, char **argv, struct jt_syntaxes program);
 
 void jt_print_manual(struct jt_syntaxes program);
-void jt_print_settings_manual(void); /* jobtally.conf(5) */
+/* jobtally.conf(5). The build passes the ids after --print-settings-manual, since the collector knows no findings.
+ */
+void jt_print_settings_manual(char *const *finding_ids);
 void jt_print_completion(struct jt_syntaxes program);

@@ -18,9 +18,12 @@ static void put_character(char c, bool starts_line)
 {
     if (starts_line && c == '.')
         fputs("\\&", stdout);
-    const char *escape = c == '\\' ? "\\e" : c == '-' ? "\\-" : c == '\'' ? "\\(aq" : NULL;
-    if (escape)
-        fputs(escape, stdout);
+    if (c == '\\')
+        fputs("\\e", stdout);
+    else if (c == '-')
+        fputs("\\-", stdout);
+    else if (c == '\'')
+        fputs("\\(aq", stdout);
     else
         putchar(c);
 }
@@ -172,7 +175,7 @@ static void put_setting(const struct jt_setting_info *info)
         printf("From %" PRId64 " to %" PRId64 ".\n", info->least, info->most);
 }
 
-void jt_print_settings_manual(void)
+void jt_print_settings_manual(char *const *finding_ids)
 {
     put_title("jobtally.conf", 5, "The settings of all jobtally programs.");
     fputs(".SH DESCRIPTION\n", stdout);
@@ -190,7 +193,7 @@ void jt_print_settings_manual(void)
     fputs(".SH SECTIONS\n.TP\n.B [kafka]\nProperties for librdkafka.\n.TP\n\\fB[finding\\fR \\fIID\\fB]\\fR\n"
           "Tunes one finding, as the manual describes. The ids are:\n",
           stdout);
-    for (size_t i = 0; i < JT_FINDING_COUNT; i++)
-        printf("%s%c\n", jt_finding_ids[i], i + 1 < JT_FINDING_COUNT ? ',' : '.');
+    for (size_t i = 0; finding_ids[i]; i++)
+        printf("%s%c\n", finding_ids[i], finding_ids[i + 1] ? ',' : '.');
     put_references("jobtally.conf");
 }

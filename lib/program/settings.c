@@ -60,6 +60,20 @@ int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const
     return 0;
 }
 
+static jt_finding_check *check_finding;
+
+void jt_settings_check_findings_with(jt_finding_check *check)
+{
+    check_finding = check;
+}
+
+static void push_three(struct jt_strings *list, const char *first, const char *second, const char *third)
+{
+    jt_strings_push(list, jt_strdup(first));
+    jt_strings_push(list, jt_strdup(second));
+    jt_strings_push(list, jt_strdup(third));
+}
+
 struct reading {
     struct jt_settings *settings;
     const char *path;
@@ -68,26 +82,26 @@ struct reading {
 static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
 {
     struct reading *reading = context;
-    bool kafka = strcasecmp(section, "kafka") == 0;
     if (strncasecmp(section, "finding ", strlen("finding ")) == 0) {
         const char *id = section + strlen("finding ");
-        enum jt_finding finding = jt_finding_by_id(id + strspn(id, " "), err);
-        if (finding == JT_FINDING_COUNT)
+        id += strspn(id, " ");
+        if (check_finding && check_finding(id, key, value, err) < 0)
             return -1;
-        return key ? jt_finding_settings_set(&reading->settings->findings, finding, key, value, err) : 0;
+        if (check_finding && key)
+            push_three(&reading->settings->findings, id, key, value);
+        return 0;
     }
-    if (*section && !kafka) {
+    if (strcasecmp(section, "kafka") == 0) {
+        if (key)
+            push_three(&reading->settings->kafka, key, value, reading->path);
+        return 0;
+    }
+    if (*section) {
         jt_fail(err, EINVAL, "there is no section [%s]", section);
         return jt_hint(err, "Settings stand before any section. The sections are [kafka] and [finding ID].");
     }
     if (!key)
         return 0;
-    if (kafka) {
-        const char *parts[] = { key, value, reading->path };
-        for (size_t i = 0; i < JT_COUNT(parts); i++)
-            jt_strings_push(&reading->settings->kafka, jt_strdup(parts[i]));
-        return 0;
-    }
     struct jt_nearest nearest = { .typed = key };
     for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
         if (strcmp(key, jt_setting_catalogue[i].key) == 0)
@@ -128,8 +142,9 @@ static int read_variable(struct jt_settings *settings, enum jt_setting setting, 
     for (char *c = name; *c; c++)
         *c = (char)toupper((unsigned char)*c);
     const char *value = getenv(name);
-    int result =
-        value && *value && jt_settings_set(settings, setting, value, err) < 0 ? jt_wrap(err, "%s", name) : 0;
+    int result = value && *value ? jt_settings_set(settings, setting, value, err) : 0;
+    if (result < 0)
+        jt_wrap(err, "%s", name);
     free(name);
     return result;
 }
@@ -168,7 +183,7 @@ void jt_settings_free(struct jt_settings *settings)
     for (size_t i = 0; i < JT_SETTING_COUNT; i++)
         free(settings->text[i]);
     jt_strings_free(&settings->kafka);
-    jt_finding_settings_free(&settings->findings);
+    jt_strings_free(&settings->findings);
     *settings = (struct jt_settings){ 0 };
 }
 

@@ -6,7 +6,6 @@
 
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/program/finding_settings.h"
 
 enum jt_setting {
     JT_SET_DATABASE,
@@ -71,11 +70,16 @@ extern const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT];
 
 /* Starts as { 0 }. Read-only once loaded, so threads may share it. */
 struct jt_settings {
-    char *text[JT_SETTING_COUNT];        /* NULL if not set and without a default */
-    int64_t number[JT_SETTING_COUNT];    /* milliseconds, bytes or a count */
-    struct jt_strings kafka;             /* the [kafka] section: key, value, place, key, value, place ... */
-    struct jt_finding_settings findings; /* the [finding ID] sections */
+    char *text[JT_SETTING_COUNT];     /* NULL if not set and without a default */
+    int64_t number[JT_SETTING_COUNT]; /* milliseconds, bytes or a count */
+    struct jt_strings kafka;          /* the [kafka] section: key, value, place, key, value, place ... */
+    struct jt_strings findings;       /* the [finding ID] sections: id, key, value, id, key, value ... */
 };
+
+/* Checks a line of a section [finding ID], or only the id if key is NULL. A program that uses findings names its
+ * check before it loads any settings. Any other program passes over those sections. */
+typedef int jt_finding_check(const char *id, const char *key, const char *value, struct jt_error *err);
+void jt_settings_check_findings_with(jt_finding_check *check);
 
 /* Checks and stores one value. An empty one restores the default. */
 int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err);

@@ -1,171 +1,162 @@
 #include "model/findings/findings.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <errno.h>
 
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "model/findings/finding_rules.h"
+#include "model/findings/rule.h"
 
-/* What a rule asks of a run before it is tried. Each includes the one before. */
-enum ground {
-    ANY_RUN,
-    LONG_RUN, /* long enough to judge, and not suspended now */
-    SEEN,     /* a collector saw some of it */
-    COVERED,  /* and samples cover most of it */
-};
+/* In the order in which they are tried: a cause comes before its symptoms. */
+#define FINDINGS(ROW) \
+    ROW(out_of_memory) \
+    ROW(idle_gpu_now) \
+    ROW(cpu_job_on_apu) \
+    ROW(stalled) \
+    ROW(idle_node) \
+    ROW(idle_gpu) \
+    ROW(gpu_idle_tail) \
+    ROW(throttled) \
+    ROW(oversubscribed) \
+    ROW(metadata_heavy) \
+    ROW(io_bound) \
+    ROW(imbalance) \
+    ROW(low_gpu) \
+    ROW(serial_job) \
+    ROW(low_cpu) \
+    ROW(memory_growth) \
+    ROW(memory_near_limit) \
+    ROW(memory_overrequest) \
+    ROW(timeout) \
+    ROW(time_overrequest)
 
-/* In the order in which they are tried: a cause before its symptoms. */
-static const struct rule {
-    enum jt_finding finding;
-    enum ground ground;
-    unsigned subject;
-    jt_rule *applies;
-} rules[] = {
-    { JT_FINDING_OUT_OF_MEMORY, ANY_RUN, JT_WHY_MEMORY, jt_rule_out_of_memory },
-    { JT_FINDING_IDLE_GPU, SEEN, JT_WHY_IDLE_GPUS, jt_rule_idle_gpu_now },
-    { JT_FINDING_CPU_JOB_ON_APU, COVERED, JT_WHY_IDLE_GPUS, jt_rule_cpu_job_on_apu },
-    { JT_FINDING_STALLED, COVERED, JT_WHY_STALL, jt_rule_stalled },
-    { JT_FINDING_IDLE_NODE, COVERED, JT_WHY_CORES, jt_rule_idle_node },
-    { JT_FINDING_IDLE_GPU, COVERED, JT_WHY_IDLE_GPUS, jt_rule_idle_gpu },
-    { JT_FINDING_GPU_IDLE_TAIL, COVERED, JT_WHY_GPU_LOAD, jt_rule_gpu_idle_tail },
-    { JT_FINDING_THROTTLED, COVERED, 0, jt_rule_throttled },
-    { JT_FINDING_OVERSUBSCRIBED, COVERED, JT_WHY_QUEUEING, jt_rule_oversubscribed },
-    { JT_FINDING_METADATA_HEAVY, COVERED, JT_WHY_STORAGE, jt_rule_metadata_heavy },
-    { JT_FINDING_IO_BOUND, COVERED, JT_WHY_STORAGE | JT_WHY_CORES | JT_WHY_GPU_LOAD, jt_rule_io_bound },
-    { JT_FINDING_IMBALANCE, COVERED, JT_WHY_CORES | JT_WHY_GPU_LOAD, jt_rule_imbalance },
-    { JT_FINDING_LOW_GPU, COVERED, JT_WHY_GPU_LOAD, jt_rule_low_gpu },
-    { JT_FINDING_SERIAL_JOB, COVERED, JT_WHY_CORES, jt_rule_serial_job },
-    { JT_FINDING_LOW_CPU, LONG_RUN, JT_WHY_CORES, jt_rule_low_cpu },
-    { JT_FINDING_MEMORY_GROWTH, COVERED, JT_WHY_MEMORY, jt_rule_memory_growth },
-    { JT_FINDING_MEMORY_NEAR_LIMIT, SEEN, JT_WHY_MEMORY, jt_rule_memory_near_limit },
-    { JT_FINDING_MEMORY_OVERREQUEST, LONG_RUN, JT_WHY_MEMORY, jt_rule_memory_overrequest },
-    { JT_FINDING_TIMEOUT, ANY_RUN, JT_WHY_TIME, jt_rule_timeout },
-    { JT_FINDING_TIME_OVERREQUEST, LONG_RUN, JT_WHY_TIME, jt_rule_time_overrequest },
-};
+#define DECLARE(name) extern const struct jt_finding jt_finding_##name;
+#define ADDRESS(name) &jt_finding_##name,
+FINDINGS(DECLARE)
+const struct jt_finding *const jt_findings[] = { FINDINGS(ADDRESS) NULL };
+_Static_assert(JT_COUNT(jt_findings) <= JT_FINDINGS_MAX, "raise JT_FINDINGS_MAX");
 
-static const struct jt_finding_kind kinds[JT_FINDING_COUNT] = {
-    [JT_FINDING_IDLE_GPU] = { "GPUs sat idle" },
-    [JT_FINDING_LOW_GPU] = { "the GPUs had little to do" },
-    [JT_FINDING_GPU_IDLE_TAIL] = { "the GPUs sat idle at the end" },
-    [JT_FINDING_CPU_JOB_ON_APU] = { "CPU-only work ran on an APU node" },
-    [JT_FINDING_IDLE_NODE] = { "nodes sat idle" },
-    [JT_FINDING_IMBALANCE] = { "the work was shared unevenly" },
-    [JT_FINDING_SERIAL_JOB] = { "only one core worked", JT_ASK_CPUS },
-    [JT_FINDING_LOW_CPU] = { "the cores were often idle", JT_ASK_CPUS },
-    [JT_FINDING_OVERSUBSCRIBED] = { "threads queued for the CPUs" },
-    [JT_FINDING_MEMORY_OVERREQUEST] = { "most of the memory went unused", JT_ASK_MEMORY, true },
-    [JT_FINDING_MEMORY_NEAR_LIMIT] = { "memory nearly ran out", JT_ASK_MEMORY },
-    [JT_FINDING_MEMORY_GROWTH] = { "memory use kept growing" },
-    [JT_FINDING_OUT_OF_MEMORY] = { "it ran out of memory", JT_ASK_MEMORY },
-    [JT_FINDING_TIMEOUT] = { "it ran out of time", JT_ASK_TIME },
-    [JT_FINDING_TIME_OVERREQUEST] = { "the time limit was far too long", JT_ASK_TIME, true },
-    [JT_FINDING_IO_BOUND] = { "it waited for storage" },
-    [JT_FINDING_METADATA_HEAVY] = { "it flooded the file system" },
-    [JT_FINDING_STALLED] = { "it stood still" },
-    [JT_FINDING_THROTTLED] = { "a limit held it back" },
-};
+const char *const jt_severity_names[] = { "info", "warning", "critical" };
 
-const struct jt_finding_kind *jt_finding_kind(const char *id)
+/* A row without a headline is a second rule for a finding that another row declares. */
+const struct jt_finding *jt_finding_named(const char *id)
 {
-    struct jt_error unknown;
-    enum jt_finding finding = id ? jt_finding_by_id(id, &unknown) : JT_FINDING_COUNT;
-    return finding < JT_FINDING_COUNT ? &kinds[finding] : NULL;
+    for (size_t i = 0; jt_findings[i]; i++)
+        if (jt_findings[i]->headline && jt_text_equal(jt_findings[i]->id, id))
+            return jt_findings[i];
+    return NULL;
+}
+
+void jt_finding_ids(const char *ids[JT_FINDINGS_MAX])
+{
+    size_t count = 0;
+    for (size_t i = 0; jt_findings[i]; i++)
+        if (jt_findings[i]->headline)
+            ids[count++] = jt_findings[i]->id;
+    ids[count] = NULL;
 }
 
 int jt_finding_check_id(const char *id, struct jt_error *err)
 {
-    return jt_finding_by_id(id, err) < JT_FINDING_COUNT ? 0 : -1;
+    if (jt_finding_named(id))
+        return 0;
+    struct jt_nearest nearest = { .typed = id };
+    for (size_t i = 0; jt_findings[i]; i++)
+        jt_nearest_offer(&nearest, jt_findings[i]->id);
+    jt_fail(err, EINVAL, "there is no finding \"%.60s\"", id);
+    if (nearest.best)
+        return jt_hint(err, "Did you mean \"%s\"?", nearest.best);
+    return jt_hint(
+        err, "Use an id such as idle_gpu, low_cpu or out_of_memory. They are listed in docs/users/findings.md.");
 }
 
-static const char *const severities[] = {
-    [JT_INFO] = "info", [JT_WARNING] = "warning", [JT_CRITICAL] = "critical"
-};
-
-static size_t severity_of(const json_t *finding)
+struct jt_raised jt_raised_at(const json_t *findings, size_t place)
 {
-    size_t level = JT_CRITICAL;
-    while (level && !jt_text_equal(json_string_value(json_object_get(finding, "severity")), severities[level]))
-        level--;
-    return level;
+    const json_t *json = json_array_get(findings, place);
+    struct jt_raised raised = {
+        .id = json_string_value(json_object_get(json, "id")),
+        .message = json_string_value(json_object_get(json, "message")),
+        .advice = json_string_value(json_object_get(json, "advice")),
+        .hours = json_number_value(json_object_get(json, "at_stake_hours")),
+        .evidence = json_object_get(json, "evidence"),
+    };
+    const char *severity = json_string_value(json_object_get(json, "severity"));
+    for (enum jt_severity level = JT_INFO; level <= JT_CRITICAL; level++)
+        if (jt_text_equal(severity, jt_severity_names[level]))
+            raised.severity = level;
+    return raised;
 }
 
-static bool goes_before(const json_t *a, const json_t *b)
+static bool goes_before(struct jt_raised a, struct jt_raised b)
 {
-    double left = json_number_value(json_object_get(a, "at_stake_hours"));
-    double right = json_number_value(json_object_get(b, "at_stake_hours"));
-    return left != right ? left > right : severity_of(a) > severity_of(b);
-}
-
-void jt_findings_insert(json_t *findings, json_t *finding)
-{
-    size_t place = 0;
-    while (place < json_array_size(findings) && !goes_before(finding, json_array_get(findings, place)))
-        place++;
-    json_array_insert_new(findings, place, finding);
+    return a.hours != b.hours ? a.hours > b.hours : a.severity > b.severity;
 }
 
 bool jt_findings_have(const json_t *findings, const char *id)
 {
-    bool found = false;
     for (size_t i = 0; i < json_array_size(findings); i++)
-        found |= jt_text_equal(json_string_value(json_object_get(json_array_get(findings, i), "id")), id);
-    return found;
+        if (jt_text_equal(jt_raised_at(findings, i).id, id))
+            return true;
+    return false;
 }
 
 void jt_findings_drop_overrequests(json_t *findings)
 {
     for (size_t i = json_array_size(findings); i-- > 0;)
-        if (jt_finding_kind(json_string_value(json_object_get(json_array_get(findings, i), "id")))->overrequest)
+        if (jt_finding_named(jt_raised_at(findings, i).id)->overrequest)
             json_array_remove(findings, i);
 }
 
-static enum ground ground_of(const struct jt_run *run, const struct jt_policy *policy)
+static enum jt_needs needs_met(const struct jt_run *run, const struct jt_policy *policy)
 {
     if (run->record.elapsed_ms < policy->findings_after_ms || jt_text_equal(run->record.state, "suspended"))
-        return ANY_RUN;
+        return JT_NEEDS_ANY_RUN;
     if (!run->detail)
-        return LONG_RUN;
-    return jt_use_coverage(&run->use) >= JT_LEAST_COVERAGE ? COVERED : SEEN;
+        return JT_NEEDS_LONG_RUN;
+    return jt_use_coverage(&run->use) >= JT_LEAST_COVERAGE ? JT_NEEDS_COVERAGE : JT_NEEDS_SAMPLES;
 }
 
-static json_t *finish(const struct jt_case *c, enum jt_finding finding, struct jt_draft *draft)
+/* Uses up the draft. */
+static void insert(json_t *findings, const struct jt_run *run, const char *id, struct jt_draft *draft)
 {
     double share = fmin(fmax(draft->share, 0), 1);
-    double hours = round(share * (double)jt_or(c->run->charge.charged_us, 0) / JT_US_PER_HOUR * 1e6) / 1e6;
-    json_t *json =
-        json_pack("{ss ss ss ss sf so ss*}", "id", jt_finding_ids[finding], "severity", severities[draft->severity],
-                  "message", draft->message.data, "advice", draft->advice.data, "at_stake_hours", hours, "evidence",
-                  draft->evidence ? draft->evidence : json_object(), "link", c->settings->link[finding]);
-    jt_buffer_free(&draft->message);
-    jt_buffer_free(&draft->advice);
-    return json;
+    double hours = round(share * (double)jt_or(run->charge.charged_us, 0) / JT_US_PER_HOUR * 1e6) / 1e6;
+    struct jt_raised raised = { .hours = hours, .severity = draft->severity };
+    size_t place = 0;
+    while (place < json_array_size(findings) && !goes_before(raised, jt_raised_at(findings, place)))
+        place++;
+    g_autofree char *message = jt_buffer_take(&draft->message);
+    g_autofree char *advice = jt_buffer_take(&draft->advice);
+    json_t *json = json_pack("{ss ss ss ss sf so}", "id", id, "severity", jt_severity_names[draft->severity],
+                             "message", message, "advice", advice, "at_stake_hours", hours, "evidence",
+                             draft->evidence ? draft->evidence : json_object());
+    json_array_insert_new(findings, place, json);
 }
 
-json_t *jt_findings(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy)
+json_t *jt_findings_raise(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy)
 {
-    static const struct jt_finding_settings defaults;
-    struct jt_case c = { run,
-                         slices,
-                         policy,
-                         policy->findings ? policy->findings : &defaults,
-                         jt_dialect_of(run),
-                         .running = !jt_known(run->record.ended_at),
-                         .completed = jt_text_equal(run->record.state, "completed") };
-    enum ground ground = ground_of(run, policy);
+    struct jt_case c = {
+        .run = run,
+        .slices = slices,
+        .policy = policy,
+        .rates = jt_rate_book_at(policy->rates, run->record.started_at),
+        .dialect = jt_dialect_of(run),
+        .running = !jt_known(run->record.ended_at),
+        .completed = jt_text_equal(run->record.state, "completed"),
+    };
+    enum jt_needs met = needs_met(run, policy);
+    if (met >= JT_NEEDS_SAMPLES)
+        jt_case_watch_gpus(&c);
     json_t *findings = NULL;
     unsigned explained = 0;
-    if (ground >= SEEN)
-        jt_case_watch_gpus(&c);
-    for (const struct rule *rule = rules; rule < rules + JT_COUNT(rules); rule++) {
-        if (rule->ground > ground || rule->subject & explained || c.settings->off[rule->finding])
+    for (size_t i = 0; jt_findings[i]; i++) {
+        const struct jt_finding *finding = jt_findings[i];
+        if (policy->off[i] || finding->needs > met || finding->explains & explained)
             continue;
         struct jt_draft draft = { .severity = JT_WARNING };
-        if (!rule->applies(&c, &draft))
+        if (!finding->rule(&c, &draft))
             continue;
-        explained |= rule->subject | draft.explains;
-        findings = findings ? findings : json_array();
-        jt_findings_insert(findings, finish(&c, rule->finding, &draft));
+        explained |= finding->explains | draft.explains;
+        if (!findings)
+            findings = json_array();
+        insert(findings, run, finding->id, &draft);
     }
     free(c.gpus);
     return findings;

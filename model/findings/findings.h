@@ -1,23 +1,30 @@
-/* findings.h: what to change about a run. Missing data never causes a finding. docs/findings.md has the rules. */
+/* findings.h: the list of findings, and those that a run raises. docs/users/findings.md describes them. */
 #pragma once
 
-#include "model/run/policy.h"
+#include "model/findings/finding.h"
 #include "model/run/run.h"
 
-/* An array of { id, severity, message, advice, at_stake_hours, evidence }, with a link where the site gives one;
- * the most at stake first. NULL if there are none. slices are the run's, ordered by host. */
-json_t *jt_findings(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy);
-/* Adds a finding to such an array, in its place. Takes over the reference. */
-void jt_findings_insert(json_t *findings, json_t *finding);
+/* In the order in which they are tried. NULL ends the list. */
+extern const struct jt_finding *const jt_findings[];
+const struct jt_finding *jt_finding_named(const char *id); /* NULL for an id that this release does not know */
+int jt_finding_check_id(const char *id, struct jt_error *err);
+/* Fills ids with each id once, and a NULL after them. */
+void jt_finding_ids(const char *ids[JT_FINDINGS_MAX]);
+
+/* What a run stores: an array of { id, severity, message, advice, at_stake_hours, evidence } with the most at stake
+ * first, or NULL if there are none. slices are the run's, ordered by host. */
+json_t *jt_findings_raise(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy);
 bool jt_findings_have(const json_t *findings, const char *id); /* accepts NULL */
 /* For a run that carries on from another: it may have done only the rest of the work, so it cannot show that less
  * memory or time would do. Accepts NULL. */
 void jt_findings_drop_overrequests(json_t *findings);
-int jt_finding_check_id(const char *id, struct jt_error *err);
 
-struct jt_finding_kind {
-    const char *headline; /* a clause, such as "GPUs sat idle" */
-    unsigned resizes;     /* the JT_ASK_ bits of what its advice may set */
-    bool overrequest;     /* it says only that less would do */
+/* One item of such an array, from which it borrows. */
+struct jt_raised {
+    const char *id, *message, *advice;
+    enum jt_severity severity;
+    double hours; /* at stake */
+    const json_t *evidence;
 };
-const struct jt_finding_kind *jt_finding_kind(const char *id); /* NULL for an id that this release does not know */
+struct jt_raised jt_raised_at(const json_t *findings, size_t place);
+extern const char *const jt_severity_names[];

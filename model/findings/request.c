@@ -1,5 +1,6 @@
 #include "model/findings/request.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 
@@ -54,7 +55,9 @@ int64_t jt_memory_with_margin(int64_t need)
 int64_t jt_time_with_margin(int64_t need)
 {
     int64_t ms = jt_scale(jt_min(need, LARGEST), TIME_MARGIN_PERCENT, 100);
-    return rounded_up(ms, ms <= JT_HOUR ? 5 * JT_MINUTE : ms <= 6 * JT_HOUR ? 30 * JT_MINUTE : JT_HOUR);
+    if (ms <= JT_HOUR)
+        return rounded_up(ms, 5 * JT_MINUTE);
+    return rounded_up(ms, ms <= 6 * JT_HOUR ? 30 * JT_MINUTE : JT_HOUR);
 }
 
 struct jt_request jt_request_held(const struct jt_run *run)
@@ -97,12 +100,7 @@ bool jt_run_ran_out_of_memory(const struct jt_run *run)
 
 double jt_run_usable_cores(const struct jt_run *run)
 {
-    int64_t cores_ppm = JT_UNKNOWN;
-    for (size_t i = 0; i < run->node_count; i++)
-        cores_ppm = jt_add(cores_ppm, run->nodes[i].cores_ppm);
-    for (size_t i = 0; !run->node_count && i < run->charge.part_count; i++)
-        cores_ppm = jt_add(cores_ppm, run->charge.parts[i].cores_ppm);
-    return jt_ratio(cores_ppm, JT_MILLION);
+    return jt_ratio(jt_run_usable_cores_ppm(run), JT_MILLION);
 }
 
 int64_t jt_cpus_enough(const struct jt_run *run)
@@ -114,7 +112,7 @@ int64_t jt_cpus_enough(const struct jt_run *run)
         efficiency = fmax(efficiency, jt_use_cpu_efficiency(&run->nodes[i].use));
     if (!(efficiency >= 0 && cores > 0) || !jt_known(held.cpus))
         return held.cpus;
-    /* Whole cores, and a script's own work beside the program's does not call for another. */
+    /* The count is rounded up to whole cores, less a little, so that a script's own work does not add a core. */
     double cpus = ceil(fmax(ceil(efficiency * cores - 0.05), 1) * (double)held.cpus / cores - 0.05);
     return cpus < (double)held.cpus ? (int64_t)cpus : held.cpus;
 }
@@ -141,7 +139,7 @@ static void fit_memory(struct jt_request *request, const struct jt_run *run, boo
     int64_t peak = use->memory_node_peak_bytes;
     /* Neither a scheduler nor a cgroup sees what an APU's GPU takes from the same memory. */
     bool hidden = jt_run_on_apu(run) && (use->memory_stated || !jt_known(use->gpu_memory_peak_bytes));
-    if (jt_run_ran_out_of_memory(run)) { /* how much more it wanted, nobody knows */
+    if (jt_run_ran_out_of_memory(run)) { /* how much more it wanted is not known */
         int64_t doubled = twice(jt_max(held, peak));
         request->memory_bytes = jt_known(doubled) ? rounded_up(doubled, JT_MIB) : JT_UNKNOWN;
         return;
@@ -162,7 +160,8 @@ static struct jt_request fitting(const struct jt_run *run, bool completed)
     const struct jt_sched_record *record = &run->record;
     const struct jt_use *use = &run->use;
     struct jt_request request = jt_request_held(run);
-    bool measured = use->cpu_stated ? record->gpus == 0 && request.nodes == 1 : jt_use_coverage(use) >= 0.8;
+    bool measured =
+        use->cpu_stated ? record->gpus == 0 && request.nodes == 1 : jt_use_coverage(use) >= JT_LEAST_COVERAGE;
     int64_t time_ms = record->elapsed_ms, held_cpus = request.cpus, held_bytes = request.memory_bytes;
     fit_memory(&request, run, completed);
     if (had_all_memory(run))
@@ -212,10 +211,12 @@ static int64_t wider(int64_t a, int64_t b)
 
 void jt_request_widen(struct jt_request *total, struct jt_request other)
 {
-    *total =
-        (struct jt_request){ wider(total->nodes, other.nodes),     wider(total->cpus, other.cpus),
-                             wider(total->gpus, other.gpus),       wider(total->memory_bytes, other.memory_bytes),
-                             wider(total->time_ms, other.time_ms), total->memory_polled || other.memory_polled };
+    total->nodes = wider(total->nodes, other.nodes);
+    total->cpus = wider(total->cpus, other.cpus);
+    total->gpus = wider(total->gpus, other.gpus);
+    total->memory_bytes = wider(total->memory_bytes, other.memory_bytes);
+    total->time_ms = wider(total->time_ms, other.time_ms);
+    total->memory_polled |= other.memory_polled;
 }
 
 static unsigned if_changed(int64_t a, int64_t b, unsigned bit)
@@ -228,4 +229,115 @@ unsigned jt_request_changes(const struct jt_request *a, const struct jt_request 
     return if_changed(a->nodes, b->nodes, JT_ASK_NODES) | if_changed(a->cpus, b->cpus, JT_ASK_CPUS) |
            if_changed(a->gpus, b->gpus, JT_ASK_GPUS) | if_changed(a->memory_bytes, b->memory_bytes, JT_ASK_MEMORY) |
            if_changed(a->time_ms, b->time_ms, JT_ASK_TIME);
+}
+
+static void add_size(struct jt_buffer *out, const char *before, int64_t bytes, const char *mega, const char *giga)
+{
+    int64_t mib = jt_max(divided_up(bytes, JT_MIB), 1); /* 0 would mean all there is */
+    jt_buffer_printf(out, "%s%" PRId64 "%s", before, mib % 1024 ? mib : mib / 1024, mib % 1024 ? mega : giga);
+}
+
+static void add_time(struct jt_buffer *out, const char *before, int64_t ms)
+{
+    int64_t minutes = jt_max(divided_up(ms, JT_MINUTE), 1);
+    jt_buffer_printf(out, "%s%02" PRId64 ":%02d:00", before, minutes / 60, (int)(minutes % 60));
+}
+
+static void for_slurm(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+{
+    jt_buffer_puts(out, "#SBATCH");
+    if (asks & JT_ASK_NODES || (asks & JT_ASK_CPUS && r->nodes > 1))
+        jt_buffer_printf(out, " --nodes=%" PRId64, r->nodes);
+    /* All counts are named, because one that the script sets would multiply or contradict the others. */
+    if (asks & JT_ASK_CPUS && r->nodes > 1)
+        jt_buffer_printf(out, " --ntasks=%" PRId64 " --ntasks-per-node=%" PRId64 " --cpus-per-task=1",
+                         jt_scale(r->nodes, r->cpus, 1), r->cpus);
+    else if (asks & JT_ASK_CPUS)
+        jt_buffer_printf(out, " --ntasks=1 --cpus-per-task=%" PRId64, r->cpus);
+    if (asks & JT_ASK_GPUS)
+        jt_buffer_printf(out, " --gres=gpu:%" PRId64, r->gpus);
+    /* Memory that comes per CPU would shrink with the CPUs. */
+    if (asks & (JT_ASK_MEMORY | JT_ASK_CPUS) && r->memory_bytes > 0)
+        add_size(out, " --mem=", r->memory_bytes, "M", "G");
+    if (asks & JT_ASK_TIME)
+        add_time(out, " --time=", r->time_ms);
+}
+
+/* A select replaces the script's own, so it names everything. */
+static void for_pbs(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+{
+    jt_buffer_puts(out, "#PBS");
+    if (asks & ~(unsigned)JT_ASK_TIME) {
+        jt_buffer_printf(out, " -l select=%" PRId64, jt_or(r->nodes, 1));
+        if (r->cpus > 0)
+            jt_buffer_printf(out, ":ncpus=%" PRId64, r->cpus);
+        if (r->gpus > 0)
+            jt_buffer_printf(out, ":ngpus=%" PRId64, r->gpus);
+        if (r->memory_bytes > 0)
+            add_size(out, ":mem=", r->memory_bytes, "mb", "gb");
+    }
+    if (asks & JT_ASK_TIME)
+        add_time(out, " -l walltime=", r->time_ms);
+}
+
+static void for_container(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+{
+    jt_buffer_puts(out, "docker run");
+    if (asks & JT_ASK_CPUS)
+        jt_buffer_printf(out, " --cpus=%" PRId64, r->cpus);
+    if (asks & JT_ASK_GPUS)
+        jt_buffer_printf(out, " --gpus=%" PRId64, r->gpus);
+    if (asks & JT_ASK_MEMORY)
+        add_size(out, " --memory=", r->memory_bytes, "m", "g");
+}
+
+static void for_wrapper(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+{
+    jt_buffer_puts(out, "jobtally run");
+    if (asks & JT_ASK_CPUS)
+        jt_buffer_printf(out, " --cpus=%" PRId64, r->cpus);
+    if (asks & JT_ASK_MEMORY)
+        add_size(out, " --mem=", r->memory_bytes, "M", "G");
+}
+
+static void add_count(struct jt_buffer *out, int64_t count, const char *unit, const char *after)
+{
+    jt_buffer_printf(out, "%s%" PRId64 " %s%s%s", out->size ? ", " : "", count, unit, count == 1 ? "" : "s", after);
+}
+
+static void in_words(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+{
+    const char *each = r->nodes > 1 ? " per node" : "";
+    if (asks & JT_ASK_NODES)
+        add_count(out, r->nodes, "node", "");
+    if (asks & JT_ASK_CPUS)
+        add_count(out, r->cpus, "CPU", each);
+    if (asks & JT_ASK_GPUS)
+        add_count(out, r->gpus, "GPU", each);
+    if (asks & JT_ASK_MEMORY) {
+        add_size(out, out->size ? ", " : "", r->memory_bytes, " MiB", " GiB");
+        jt_buffer_puts(out, each);
+    }
+    if (asks & JT_ASK_TIME)
+        add_time(out, out->size ? ", a time limit of " : "a time limit of ", r->time_ms);
+}
+
+char *jt_request_text(const struct jt_request *r, enum jt_dialect dialect, unsigned asks)
+{
+    static const struct {
+        void (*write)(struct jt_buffer *out, const struct jt_request *request, unsigned asks);
+        unsigned can_say;
+    } dialects[] = {
+        [JT_DIALECT_WORDS] = { in_words, ~0U },
+        [JT_DIALECT_SLURM] = { for_slurm, ~0U },
+        [JT_DIALECT_PBS] = { for_pbs, ~0U },
+        [JT_DIALECT_CONTAINER] = { for_container, JT_ASK_CPUS | JT_ASK_GPUS | JT_ASK_MEMORY },
+        [JT_DIALECT_WRAPPER] = { for_wrapper, JT_ASK_CPUS | JT_ASK_MEMORY },
+    };
+    asks &= dialects[dialect].can_say & jt_request_changes(r, &(struct jt_request){ 0 }); /* known, and not zero */
+    if (!asks)
+        return NULL;
+    struct jt_buffer out = { 0 };
+    dialects[dialect].write(&out, r, asks);
+    return jt_buffer_take(&out);
 }

@@ -8,6 +8,9 @@
 
 #include "model/run/run.h"
 
+/* The share of a run that samples must cover before its use is judged. */
+#define JT_LEAST_COVERAGE 0.8
+
 enum jt_dialect {
     JT_DIALECT_WORDS, /* the scheduler is not known */
     JT_DIALECT_SLURM,

@@ -115,8 +115,8 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
     run->booked = jt_run_is_chargeable(run);
     measure_nodes(run, &hosts, part_of_host, slices);
     jt_use_what_was_stated(run);
-    run->findings = jt_findings(run, slices, policy);
-    run->findings_version = policy->findings_version ? policy->findings_version : JT_FINDINGS_VERSION;
+    run->findings = jt_findings_raise(run, slices, policy);
+    run->findings_version = policy->findings_version;
     free(part_of_host);
     jt_strings_free(&hosts);
 }

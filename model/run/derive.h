@@ -2,7 +2,7 @@
  * records, in any order and any number of times, give the same runs and charges. */
 #pragma once
 
-#include "model/run/policy.h"
+#include "model/findings/policy.h"
 #include "model/run/run.h"
 
 /* Adds to runs. Uses up statements and settles observations. owner is "" unless they are of self runs.

@@ -78,6 +78,16 @@ bool jt_run_on_apu(const struct jt_run *run)
     return apu;
 }
 
+int64_t jt_run_usable_cores_ppm(const struct jt_run *run)
+{
+    int64_t cores_ppm = JT_UNKNOWN;
+    for (size_t i = 0; i < run->node_count; i++)
+        cores_ppm = jt_add(cores_ppm, run->nodes[i].cores_ppm);
+    for (size_t i = 0; !run->node_count && i < run->charge.part_count; i++)
+        cores_ppm = jt_add(cores_ppm, run->charge.parts[i].cores_ppm);
+    return cores_ppm;
+}
+
 bool jt_run_is_chargeable(const struct jt_run *run)
 {
     bool ours = *run->owner ? jt_text_equal(run->record.cluster, JT_LOCAL_CLUSTER)

@@ -59,7 +59,8 @@ int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err)
 const char *jt_run_scheduler(const struct jt_run *run);
 /* Going by its class. It may then use a GPU without having asked for one. */
 bool jt_part_is_apu(const struct jt_part *part);
-bool jt_run_on_apu(const struct jt_run *run); /* on any of its nodes */
+bool jt_run_on_apu(const struct jt_run *run);              /* on any of its nodes */
+int64_t jt_run_usable_cores_ppm(const struct jt_run *run); /* those that efficiency is measured against */
 /* Whether the run belongs in the ledger, going by its record and its charge. */
 bool jt_run_is_chargeable(const struct jt_run *run);
 /* The part of the charge that was measured and idle; unknown if that cannot be told. */

@@ -1,17 +1,21 @@
 #include "reports/documents/job_document.h"
 
+#include <errno.h>
 #include <glib.h>
+#include <math.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/base/times.h"
+#include "model/findings/settings.h"
+#include "model/run/states.h"
 #include "reports/documents/figures_json.h"
-#include "reports/documents/job_array.h"
-#include "reports/documents/job_findings.h"
-#include "reports/documents/job_members.h"
 #include "reports/documents/job_verdict.h"
 #include "reports/render/values.h"
+
+#define SLOWEST 5
+/* An array's tasks share a submit time, unless the first run of one that was requeued is not known. */
+#define FAMILY_SPAN (30 * JT_DAY)
 
 typedef const struct jt_run *const *run_list;
 
@@ -23,12 +27,13 @@ static void add_to(json_t *object, const char *key, double amount)
 /* Parts that are priced alike, as an array's tasks are, become one whose hours add up. */
 static json_t *parts_of(run_list runs, size_t count)
 {
-    json_t *parts = json_array(), *by_price = json_object();
+    json_t *parts = json_array();
+    json_auto_t *by_price = json_object();
     for (size_t r = 0; r < count; r++)
         for (size_t p = 0; p < runs[r]->charge.part_count; p++) {
             const struct jt_part *part = &runs[r]->charge.parts[p];
             /* clang-format off */
-            json_t *price = json_pack("{ss sI sI ss so so so so so so sb}",
+            json_auto_t *price = json_pack("{ss sI sI ss so so so so so so sb}",
                 "class", part->class_name,
                 "rate_version", (json_int_t)runs[r]->charge.rate_version,
                 "nodes", (json_int_t)part->nodes,
@@ -41,71 +46,207 @@ static json_t *parts_of(run_list runs, size_t count)
                 "gpu_weight", jt_json_per(part->gpu_weight_ppm, 1e6),
                 "free", part->waived);
             /* clang-format on */
-            char *key = count == 1 && runs[r]->charge.part_count == 1 ? jt_strdup("") : jt_json_print(price);
+            g_autofree char *key =
+                count == 1 && runs[r]->charge.part_count == 1 ? jt_strdup("") : jt_json_print(price);
             json_t *sum = json_object_get(by_price, key);
             if (!sum) {
                 json_object_update_new(price,
                                        json_pack("{si si si}", "hours", 0, "core_hours", 0, "charged_hours", 0));
-                json_object_set(by_price, key, sum = price);
+                sum = price;
+                json_object_set(by_price, key, price);
                 json_array_append(parts, price);
             }
             add_to(sum, "hours", jt_ratio(jt_or(part->walltime_ms, runs[r]->record.elapsed_ms), JT_HOUR));
             add_to(sum, "core_hours", jt_ratio(part->core_us, 1) / JT_US_PER_HOUR);
             add_to(sum, "charged_hours", jt_ratio(part->charged_us, 1) / JT_US_PER_HOUR);
-            json_decref(price);
-            free(key);
         }
-    json_decref(by_price);
     return parts;
 }
 
-/* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
-static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
+static int busiest_first(const void *left, const void *right)
 {
-    return a->record.parent_id && strchr(a->record.job_id, '+') &&
-           b->record.started_at < jt_or(a->record.ended_at, INT64_MAX) &&
-           !jt_text_equal(a->record.raw_id, b->record.raw_id);
+    const struct jt_member *a = left, *b = right;
+    return a->cpu_us != b->cpu_us ? jt_compare(b->cpu_us, a->cpu_us) : jt_text_compare(a->name, b->name);
 }
 
-static int64_t sum_up(run_list runs, size_t count, struct jt_figures *total)
+static json_t *programs_of(const struct jt_members *programs)
 {
-    int64_t elapsed = 0;
-    for (size_t r = 0; r < count;) {
-        struct jt_figures together, one;
-        int64_t longest = runs[r]->record.elapsed_ms;
-        bool first = r == 0;
-        jt_figures_of_run(&together, runs[r]);
-        for (r++; r < count && run_at_once(runs[r - 1], runs[r]); r++) {
-            jt_figures_of_run(&one, runs[r]);
-            jt_figures_add(&together, &one, true);
-            longest = jt_max(longest, runs[r]->record.elapsed_ms);
-        }
-        if (first)
-            *total = together;
-        else
-            jt_figures_add(total, &together, false);
-        elapsed += longest;
+    json_t *list = json_array();
+    g_autofree struct jt_member *sorted = jt_alloc(programs->count, sizeof *sorted);
+    for (size_t i = 0; i < programs->count; i++)
+        sorted[i] = programs->items[i];
+    JT_SORT(sorted, programs->count, busiest_first);
+    for (size_t i = 0; i < programs->count; i++)
+        json_array_append_new(
+            list, json_pack("{ss? so}", "name", sorted[i].name, "cpu_seconds", jt_json_per(sorted[i].cpu_us, 1e6)));
+    return list;
+}
+
+/* clang-format off */
+static void add_steps_and_programs(const struct jt_detail *detail, json_t *json)
+{
+    json_t *steps = json_array();
+    for (size_t i = 0; i < detail->steps.count; i++) {
+        const struct jt_member *step = &detail->steps.items[i];
+        json_array_append_new(steps, json_pack("{ss? so so so}",
+            "name", step->name,
+            "cpu_seconds", jt_json_per(step->cpu_us, 1e6),
+            "memory_peak_bytes", jt_json_count(step->memory_peak_bytes),
+            "oom_kills", jt_json_count(step->oom_kills)));
     }
-    return elapsed;
+    json_object_set_new(json, "steps", steps);
+    json_object_set_new(json, "programs", programs_of(&detail->programs));
 }
 
-static json_t *summary_of(run_list runs, size_t count)
+static void add_node_lists(const struct jt_detail *detail, json_t *json)
 {
-    const struct jt_run *last = runs[count - 1];
-    int64_t submit = JT_UNKNOWN, end = JT_UNKNOWN;
-    bool provisional = false, one_raw_id = true;
-    for (size_t r = 0; r < count; r++) {
-        int64_t ended_at = runs[r]->latest ? jt_or(runs[r]->record.ended_at, INT64_MAX) : JT_UNKNOWN;
-        if (ended_at >= end)
-            last = runs[r];
-        end = jt_max(end, ended_at);
-        submit = jt_min(submit, runs[r]->record.submitted_at);
-        provisional |= runs[r]->provisional;
+    json_t *ranks = json_array(), *devices = json_array();
+    for (size_t i = 0; i < detail->ranks.count; i++) {
+        const struct jt_member *rank = &detail->ranks.items[i];
+        json_array_append_new(ranks, json_pack("{so so so so}",
+            "rank", jt_json_count(rank->rank),
+            "cpu_seconds", jt_json_per(rank->cpu_us, 1e6),
+            "memory_peak_bytes", jt_json_count(rank->memory_peak_bytes),
+            "exit_code", jt_json_count(rank->exit_code)));
+    }
+    for (size_t i = 0; i < detail->device_count; i++) {
+        const struct jt_device *device = &detail->devices[i];
+        json_array_append_new(devices, json_pack("{so ss? ss? so so so so}",
+            "index", jt_json_count(device->index),
+            "address", device->address,
+            "type", device->type,
+            "utilization", jt_json_ratio(jt_ratio(device->busy_us, device->watched_us)),
+            "memory_peak_bytes", jt_json_count(device->memory_peak_bytes),
+            "memory_bytes", jt_json_count(device->memory_bytes),
+            "joules", jt_json_per(device->energy_mj, 1000)));
+    }
+    json_object_set_new(json_object_get(json, "gpu"), "devices", devices);
+    json_object_set_new(json, "ranks", ranks);
+    add_steps_and_programs(detail, json);
+}
+/* clang-format on */
+
+static double elapsed_of(const struct jt_run *run)
+{
+    return jt_known(run->record.ended_at) ? jt_ratio(run->record.elapsed_ms, JT_SECOND) : NAN;
+}
+
+static double efficiency_of(const struct jt_run *run)
+{
+    return jt_use_cpu_efficiency(&run->use);
+}
+
+static double memory_of(const struct jt_run *run)
+{
+    return jt_ratio(run->use.memory_peak_bytes, 1);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Over the tasks for which the figure is known. */
+static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const struct jt_run *run), bool whole)
+{
+    g_autofree double *values = jt_alloc(count, sizeof *values);
+    size_t known = 0;
+    for (size_t t = 0; t < count; t++) {
+        values[known] = figure(tasks[t]);
+        known += !isnan(values[known]);
+    }
+    JT_SORT(values, known, ascending);
+    if (!known)
+        return json_pack("{sn sn sn}", "min", "median", "max");
+    double median = (values[(known - 1) / 2] + values[known / 2]) / 2;
+    return json_pack("{so so so}", "min", jt_json_number(values[0]), "median",
+                     jt_json_number(whole ? round(median) : median), "max", jt_json_number(values[known - 1]));
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return strverscmp((*(run_list)a)->record.job_id, (*(run_list)b)->record.job_id);
+}
+
+static int slowest_first(const void *a, const void *b)
+{
+    int order = jt_compare((*(run_list)b)->record.elapsed_ms, (*(run_list)a)->record.elapsed_ms);
+    return order ? order : by_id(a, b);
+}
+
+static json_t *array_of(const struct jt_job *job)
+{
+    const size_t size = sizeof(const struct jt_run *);
+    g_autofree const struct jt_run **tasks = jt_alloc(job->run_count, size);
+    size_t count = 0;
+    for (size_t r = 0; r < job->run_count; r++)
+        if (job->runs[r]->latest)
+            tasks[count++] = job->runs[r];
+    json_t *unsuccessful = json_array(), *slowest = json_array();
+    jt_sort((void *)tasks, count, size, by_id);
+    for (size_t t = 0; t < count; t++)
+        if (jt_state_is_unsuccessful(tasks[t]->record.state))
+            json_array_append_new(unsuccessful, json_string(tasks[t]->record.job_id));
+    jt_sort((void *)tasks, count, size, slowest_first);
+    for (size_t t = 0; t < count && t < SLOWEST; t++)
+        json_array_append_new(slowest, json_pack("{ss so}", "job_id", tasks[t]->record.job_id, "elapsed_seconds",
+                                                 jt_json_per(tasks[t]->record.elapsed_ms, 1000)));
+    g_autofree char *request = jt_array_request(&job->sizes);
+    /* clang-format off */
+    return json_pack("{sI so so so so so ss?}",
+        "tasks", (json_int_t)count,
+        "failed", unsuccessful,
+        "slowest", slowest,
+        "elapsed_seconds", spread_of(tasks, count, elapsed_of, false),
+        "cpu_efficiency", spread_of(tasks, count, efficiency_of, false),
+        "memory_peak_bytes", spread_of(tasks, count, memory_of, true),
+        "request", request);
+    /* clang-format on */
+}
+
+void jt_finding_set_link(json_t *finding, const struct jt_strings *sections)
+{
+    const char *link = jt_finding_link(sections, jt_text_at(finding, "id"));
+    if (link)
+        json_object_set_new(finding, "link", json_string(link));
+    else
+        json_object_del(finding, "link");
+}
+
+static json_t *findings_of(const struct jt_job *job, const struct jt_strings *sections)
+{
+    json_t *findings = json_array();
+    for (size_t i = 0; i < job->finding_count; i++) {
+        const struct jt_job_finding *finding = &job->findings[i];
+        const struct jt_raised *worst = &finding->worst;
+        g_autofree char *placed = NULL;
+        if (job->run_count > 1)
+            placed =
+                jt_format("In %zu of %zu runs%s %s: %s", finding->runs, job->run_count,
+                          finding->runs > 1 ? ", such as" : ",", finding->worst_run->record.job_id, worst->message);
+        /* clang-format off */
+        json_array_append_new(findings, json_pack("{ss ss ss? ss so so ss? sI}",
+            "id", worst->id,
+            "severity", jt_severity_names[worst->severity],
+            "message", placed ? placed : worst->message,
+            "advice", finding->advice,
+            "at_stake_hours", jt_json_number(finding->hours),
+            "evidence", worst->evidence ? json_deep_copy(worst->evidence) : json_object(),
+            "link", jt_finding_link(sections, worst->id),
+            "runs", (json_int_t)finding->runs));
+        /* clang-format on */
+    }
+    return findings;
+}
+
+static json_t *summary_of(run_list runs, size_t count, const struct jt_strings *sections)
+{
+    struct jt_job job;
+    jt_job_init(&job, runs, count);
+    const struct jt_sched_record *record = &job.last->record;
+    bool one_raw_id = true;
+    for (size_t r = 0; r < count; r++)
         one_raw_id &= jt_text_equal(runs[r]->record.raw_id, runs[0]->record.raw_id);
-    }
-    const struct jt_sched_record *record = &last->record;
-    struct jt_figures total;
-    int64_t elapsed = sum_up(runs, count, &total);
     /* clang-format off */
     json_t *json = json_pack("{ss ss ss? ss? ss? ss? ss ss? sb ss? so so so so so so so}",
         "cluster", record->cluster,
@@ -114,29 +255,30 @@ static json_t *summary_of(run_list runs, size_t count)
         "user", record->user,
         "account", record->account,
         "partition", record->partition,
-        "origin", *last->owner ? "self" : "scheduler",
-        "scheduler", jt_run_scheduler(last),
-        "provisional", provisional,
+        "origin", *job.last->owner ? "self" : "scheduler",
+        "scheduler", jt_run_scheduler(job.last),
+        "provisional", job.provisional,
         "state", record->state,
         "exit_code", jt_json_count(record->exit_code),
         "exit_signal", jt_json_count(record->exit_signal),
-        "submit", jt_json_time(submit),
+        "submit", jt_json_time(job.submitted_at),
         "start", jt_json_time(runs[0]->record.started_at),
         "end", jt_json_time(record->ended_at),
-        "elapsed_seconds", jt_json_per(elapsed, 1000),
+        "elapsed_seconds", jt_json_per(job.elapsed_ms, 1000),
         "time_limit_seconds", jt_json_per(record->time_limit_ms, 1000));
     /* clang-format on */
-    jt_figures_to_json(&total, json);
+    jt_figures_to_json(&job.figures, json);
     json_object_set_new(json_object_get(json, "charge"), "parts", parts_of(runs, count));
     struct jt_detail *detail = jt_detail_new();
     for (size_t r = 0; r < count; r++)
         jt_detail_add(detail, runs[r]->detail, false);
-    jt_members_to_json(detail, json);
+    add_steps_and_programs(detail, json);
     jt_detail_free(detail);
-    json_object_set_new(json, "findings", jt_job_findings(runs, count));
-    json_object_set_new(json, "array", jt_array_document(runs, count));
-    json_object_set_new(json, "verdict", jt_job_verdict(json, runs, count));
-    json_object_set_new(json, "notes", jt_job_notes(json, runs, count));
+    json_object_set_new(json, "findings", findings_of(&job, sections));
+    json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
+    json_object_set_new(json, "verdict", jt_job_verdict(&job));
+    json_object_set_new(json, "notes", jt_job_notes(&job));
+    jt_job_clear(&job);
     return json;
 }
 
@@ -156,7 +298,7 @@ static gboolean append_node(void *name, void *value, void *nodes)
     const struct host *host = value;
     json_t *json = json_pack("{ss}", "host", name);
     jt_figures_to_json(&host->figures, json);
-    jt_node_members_to_json(host->detail, json);
+    add_node_lists(host->detail, json);
     json_array_append_new(nodes, json);
     return FALSE;
 }
@@ -169,7 +311,7 @@ static int by_host(const void *a, const void *b, void *unused)
 
 static json_t *nodes_of(run_list runs, size_t count)
 {
-    GTree *hosts = g_tree_new_full(by_host, NULL, NULL, free_host);
+    g_autoptr(GTree) hosts = g_tree_new_full(by_host, NULL, NULL, free_host);
     for (size_t r = 0; r < count; r++)
         for (size_t n = 0; n < runs[r]->node_count; n++) {
             const struct jt_node *node = &runs[r]->nodes[n];
@@ -187,25 +329,102 @@ static json_t *nodes_of(run_list runs, size_t count)
         }
     json_t *nodes = json_array();
     g_tree_foreach(hosts, append_node, nodes);
-    g_tree_destroy(hosts);
     return nodes;
 }
 
-json_t *jt_job_document(run_list runs, size_t count, bool detail)
+json_t *jt_job_document(run_list runs, size_t count, bool detail, const struct jt_strings *sections)
 {
-    json_t *json = summary_of(runs, count);
+    json_t *json = summary_of(runs, count, sections);
     if (!detail)
         return json;
     json_t *each = json_array();
     for (size_t r = 0; r < count; r++) {
         json_t *run = json_pack("{ss}", "raw_id", runs[r]->record.raw_id);
-        json_object_update_new(run, count == 1 ? json_incref(json) : summary_of(runs + r, 1));
+        json_object_update_new(run, count == 1 ? json_incref(json) : summary_of(runs + r, 1, sections));
         json_object_set_new(run, "nodes", nodes_of(runs + r, 1));
         json_array_append_new(each, run);
     }
-    json_object_set_new(json, "nodes",
-                        count == 1 ? json_incref(json_object_get(json_array_get(each, 0), "nodes"))
-                                   : nodes_of(runs, count));
+    json_t *first_nodes = json_object_get(json_array_get(each, 0), "nodes");
+    json_object_set_new(json, "nodes", count == 1 ? json_incref(first_nodes) : nodes_of(runs, count));
     json_object_set_new(json, "runs", each);
     return json;
+}
+
+int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *err)
+{
+    const char *raw = jt_text_after(typed, "raw:");
+    *id = (struct jt_job_id){ raw ? raw : typed, raw != NULL };
+    if (jt_text_is_name(id->text))
+        return 0;
+    jt_fail(err, EINVAL, "\"%.60s\" is not a job id", typed);
+    return jt_hint(err, "Ids look like 123, 123_4, 123+1, 123[4].server or raw:123.");
+}
+
+static bool is_member(const struct jt_run *run, const struct jt_job_id *id)
+{
+    const char *parent = run->record.parent_id;
+    const char *rest = parent && !id->raw ? jt_text_after(id->text, parent) : NULL;
+    return rest && (!*rest || (*rest == '.' && jt_text_ends_with(parent, "[]"))); /* PBS: 123[].server */
+}
+
+static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const struct jt_job_id *id)
+{
+    if (jt_text_equal(run->record.raw_id, anchor->record.raw_id))
+        return run->job_since == anchor->job_since;
+    /* Until the scheduler's record comes, the task that has the array's own id looks like a plain job. */
+    bool family = is_member(anchor, id) || jt_text_equal(anchor->record.source, JT_SOURCE_COLLECTOR);
+    return family && is_member(run, id) && jt_text_equal(run->record.user, anchor->record.user) &&
+           llabs(run->job_since - anchor->job_since) <= FAMILY_SPAN;
+}
+
+/* On a scheduler's cluster, a user's own run cannot stand in the way of the scheduler's job of that id. */
+static bool is_hidden(const struct jt_runs *runs, const struct jt_run *run)
+{
+    for (size_t i = 0; *run->owner && i < runs->count; i++)
+        if (!*runs->items[i].owner && jt_text_equal(runs->items[i].record.cluster, run->record.cluster))
+            return true;
+    return false;
+}
+
+static int check_unambiguous(const struct jt_run *a, const struct jt_run *b, const struct jt_job_id *id,
+                             struct jt_error *err)
+{
+    if (!jt_text_equal(a->record.cluster, b->record.cluster)) {
+        jt_fail(err, EINVAL, "there is a job %s on %s and one on %s", id->text, a->record.cluster,
+                b->record.cluster);
+        return jt_hint(err, "Say which cluster, as in --cluster %s.", b->record.cluster);
+    }
+    if (!jt_text_equal(a->owner, b->owner)) {
+        jt_fail(err, EINVAL, "several users have a job %s on %s", id->text, a->record.cluster);
+        return jt_hint(err, "Say whose, as in --user %s.", b->owner);
+    }
+    return 0;
+}
+
+json_t *jt_job_choose(const struct jt_runs *runs, const struct jt_job_id *id, int64_t at,
+                      const struct jt_strings *sections, struct jt_error *err)
+{
+    g_autofree const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *));
+    const struct jt_run *anchor = NULL;
+    size_t candidates = 0;
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct jt_run *run = &runs->items[i];
+        if (is_hidden(runs, run))
+            continue;
+        chosen[candidates++] = run;
+        if (check_unambiguous(chosen[0], run, id, err) < 0)
+            return NULL;
+        if (!jt_known(at) || run->record.started_at <= at)
+            anchor = run;
+    }
+    if (!anchor) {
+        jt_fail(err, ENOENT, "there is no job %s%s", id->text, candidates ? " that had started by then" : "");
+        jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
+        return NULL;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < candidates; i++)
+        if (belongs(chosen[i], anchor, id))
+            chosen[count++] = chosen[i];
+    return jt_job_document(chosen, count, true, sections);
 }

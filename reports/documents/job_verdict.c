@@ -2,85 +2,98 @@
 
 #include <math.h>
 
+#include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "model/findings/findings.h"
 #include "model/run/states.h"
-#include "reports/documents/job_array.h"
-#include "reports/render/values.h"
 
 #define GOOD_CPU 0.75
 #define GOOD_GPU 0.5
-#define LEAST_COVERAGE 0.8
 #define MUCH_AT_STAKE 0.3
 
-static json_t *verdict(const char *grade, json_t *text)
+enum grade { UNKNOWN, GOOD, FAIR, POOR };
+static const char *const grade_names[] = { "unknown", "good", "fair", "poor" };
+
+static json_t *verdict(enum grade grade, json_t *text, json_t *advice)
 {
-    return json_pack("{ss so}", "grade", grade, "text", text);
+    return json_pack("{ss so so}", "grade", grade_names[grade], "text", text, "advice", advice);
 }
 
-/* One bad task does not make a poor array. */
-static int weight_of(const json_t *finding, const json_t *job, size_t run_count)
+static const char *so_far(const struct jt_job *job)
 {
-    const char *severity = jt_text_at(finding, "severity");
+    return jt_known(job->last->record.ended_at) ? "" : " so far";
+}
+
+static bool is_brief(const struct jt_job *job)
+{
+    return job->elapsed_ms < JT_MINUTE * (int64_t)job->run_count;
+}
+
+static bool cpu_is_stated(const struct jt_job *job)
+{
+    return jt_known(job->figures.use.cpu_used_us) && job->figures.use.cpu_stated;
+}
+
+/* A critical finding makes a job poor only if it is widespread: one bad task does not make a poor array. */
+static enum grade grade_of(const struct jt_job_finding *finding, const struct jt_job *job)
+{
+    if (finding->worst.severity == JT_INFO)
+        return GOOD;
     bool widespread =
-        2 * jt_number_at(finding, "runs") >= (double)run_count ||
-        jt_number_at(finding, "at_stake_hours") > MUCH_AT_STAKE * jt_number_at(job, "charge.charged_hours");
-    return jt_text_equal(severity, "critical") ? 1 + widespread : jt_text_equal(severity, "warning");
+        2 * finding->runs >= job->run_count || finding->hours > MUCH_AT_STAKE * jt_charged_hours(&job->figures);
+    return finding->worst.severity == JT_CRITICAL && widespread ? POOR : FAIR;
 }
 
 /* NULL if none is more than a note. */
-static const json_t *worst_finding(const json_t *job, size_t run_count)
+static const struct jt_job_finding *worst_finding(const struct jt_job *job)
 {
-    const json_t *findings = json_object_get(job, "findings"), *worst = NULL;
-    int weight = 0;
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        if (weight_of(json_array_get(findings, i), job, run_count) > weight) {
-            worst = json_array_get(findings, i);
-            weight = weight_of(worst, job, run_count);
-        }
+    const struct jt_job_finding *worst = NULL;
+    for (size_t i = 0; i < job->finding_count; i++)
+        if (grade_of(&job->findings[i], job) > (worst ? grade_of(worst, job) : GOOD))
+            worst = &job->findings[i];
     return worst;
 }
 
-static json_t *from_finding(const json_t *worst, const json_t *job, size_t run_count, const char *so_far)
+static json_t *judge_by_finding(const struct jt_job *job, const struct jt_job_finding *worst, enum grade *grade)
 {
-    bool in_some = jt_number_at(worst, "runs") < (double)run_count; /* it then takes fewer words, to fit a line */
-    const char *grade = weight_of(worst, job, run_count) > 1 ? "poor" : "fair", *id = jt_text_at(worst, "id");
-    const struct jt_finding_kind *kind = jt_finding_kind(id);
-    return verdict(grade, json_sprintf("A %s use%s%s: %s%s.", grade, in_some ? "" : " of the machine", so_far,
-                                       kind ? kind->headline : id, in_some ? " in some runs" : ""));
+    const struct jt_finding *finding = jt_finding_named(worst->worst.id);
+    const char *headline = finding ? finding->headline : worst->worst.id;
+    *grade = grade_of(worst, job);
+    if (worst->runs < job->run_count)
+        return json_sprintf("A %s use%s: %s in some runs.", grade_names[*grade], so_far(job), headline);
+    return json_sprintf("A %s use of the machine%s: %s.", grade_names[*grade], so_far(job), headline);
 }
 
-static json_t *from_load(const json_t *job, size_t run_count, bool running)
+static json_t *judge_by_load(const struct jt_job *job, enum grade *grade)
 {
-    bool gpus = jt_number_at(job, "allocated.gpus") > 0 || jt_number_at(job, "gpu.utilization") >= 0;
-    bool stated = !gpus && jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler");
-    double load = jt_number_at(job, gpus ? "gpu.utilization" : "cpu.efficiency");
+    const struct jt_figures *figures = &job->figures;
+    bool gpus = figures->held.gpus > 0 || jt_gpu_utilization(figures) >= 0;
     const char *what = gpus ? "GPUs" : "cores";
-    const char *when = running ? " so far" : "";
-    bool brief = jt_number_at(job, "elapsed_seconds") < 60.0 * (double)run_count;
-    bool covered = stated || jt_number_at(job, gpus ? "coverage_by_group.gpu" : "coverage") >= LEAST_COVERAGE;
+    double load = gpus ? jt_gpu_utilization(figures) : jt_cpu_efficiency(figures);
+    bool stated = !gpus && cpu_is_stated(job);
+    bool covered = stated || (gpus ? jt_gpu_coverage(figures) : jt_coverage(figures)) >= JT_LEAST_COVERAGE;
     /* Busy cores do not make up for an APU's GPU, which may have been idle. */
-    bool apu_unseen = !gpus && jt_text_equal(jt_text_at(job, "charge.class"), "apu");
+    bool apu_unseen = !gpus && jt_text_equal(jt_charge_class(figures), "apu");
+    *grade = UNKNOWN;
     if (covered && !apu_unseen && load >= (gpus ? GOOD_GPU : GOOD_CPU))
-        return verdict("good", json_sprintf("A good use of the machine%s: the %s were %s busy.", when, what,
-                                            jt_format_percent(load).text));
-    if (brief)
-        return verdict("unknown", json_string(running ? "It is too early to judge this job."
-                                                      : "The job was too short to judge."));
-    if (isnan(load))
-        return verdict("unknown", json_sprintf("The job cannot be judged: the use of its %s is not known.", what));
-    if (!covered)
-        return verdict("unknown", json_string("Too little of the job was seen to judge it."));
-    if (apu_unseen)
-        return verdict("unknown", json_string("The job cannot be judged: the use of its GPUs is not known."));
-    if (stated) /* it may have run one thread per core, or lost the time of killed processes */
-        return verdict("unknown", json_string("The scheduler's record alone is not enough to judge this job."));
-    return verdict("fair", json_sprintf("A fair use of the machine%s: the %s were %s busy.", when, what,
-                                        jt_format_percent(load).text));
+        *grade = GOOD;
+    else if (is_brief(job))
+        return json_string(*so_far(job) ? "It is too early to judge this job." : "The job was too short to judge.");
+    else if (isnan(load))
+        return json_sprintf("The job cannot be judged: the use of its %s is not known.", what);
+    else if (!covered)
+        return json_string("Too little of the job was seen to judge it.");
+    else if (apu_unseen)
+        return json_string("The job cannot be judged: the use of its GPUs is not known.");
+    else if (stated) /* it may have run one thread per core, or lost the time of killed processes */
+        return json_string("The scheduler's record alone is not enough to judge this job.");
+    else
+        *grade = FAIR;
+    return json_sprintf("A %s use of the machine%s: the %s were %s busy.", grade_names[*grade], so_far(job), what,
+                        jt_format_percent(load).text);
 }
 
 /* Counted over the last run of each task or component. */
-struct failures {
+struct outcomes {
     size_t tasks, unsuccessful, timed_out, node_failures;
     size_t unexplained; /* unsuccessful, and no finding says why */
 };
@@ -91,58 +104,161 @@ static bool is_explained(const struct jt_run *run)
            (jt_text_equal(run->record.state, "timeout") && jt_findings_have(run->findings, "stalled"));
 }
 
-static struct failures failures_of(const struct jt_run *const *runs, size_t count)
+static struct outcomes outcomes_of(const struct jt_job *job)
 {
-    struct failures f = { 0 };
-    for (size_t r = 0; r < count; r++) {
-        const char *state = runs[r]->record.state;
-        if (!runs[r]->latest)
+    struct outcomes outcomes = { 0 };
+    for (size_t r = 0; r < job->run_count; r++) {
+        const char *state = job->runs[r]->record.state;
+        if (!job->runs[r]->latest)
             continue;
-        f.tasks++;
-        f.unsuccessful += jt_state_is_unsuccessful(state);
-        f.timed_out += jt_state_is_timed_out(state);
-        f.node_failures += jt_state_is_node_failure(state);
-        f.unexplained += jt_state_is_unsuccessful(state) && !is_explained(runs[r]);
+        outcomes.tasks++;
+        outcomes.unsuccessful += jt_state_is_unsuccessful(state);
+        outcomes.timed_out += jt_state_is_timed_out(state);
+        outcomes.node_failures += jt_state_is_node_failure(state);
+        outcomes.unexplained += jt_state_is_unsuccessful(state) && !is_explained(job->runs[r]);
     }
-    return f;
+    return outcomes;
 }
 
-/* However busy it was, a job that failed is not a good one. */
-static void tell_of_failure(json_t *verdict, const json_t *job, struct failures f)
+/* However busy it was, a job that did not succeed is not a good one. */
+static json_t *verdict_on_failure(const struct jt_job *job, struct outcomes outcomes, enum grade grade)
 {
-    const char *grade = jt_text_at(verdict, "grade"),
-               *parts = json_is_object(jt_json_at(job, "array")) ? "tasks" : "parts";
-    bool machine = f.node_failures == f.unsuccessful;
+    const char *well = grade == GOOD ? ", though it used the machine well until then" : "";
+    if (grade == GOOD)
+        grade = FAIR;
     const char *verb = "failed";
-    if (f.timed_out)
-        verb = f.timed_out == f.unsuccessful ? "timed out" : "failed or timed out";
-    json_t *text = f.tasks > 1 ? json_sprintf("%zu of the %zu %s %s%s.", f.unsuccessful, f.tasks, parts, verb,
-                                              machine ? ", because a node did" : "")
-                   : machine   ? json_string("The job was lost, because a node failed.")
-                   : jt_text_equal(grade, "good")
-                       ? json_sprintf("The job %s, though it used the machine well until then.", verb)
-                       : json_sprintf("The job %s.", verb);
-    json_t *advice = machine       ? json_string("The job is not at fault. Submit again what was lost.")
-                     : f.tasks > 1 ? json_sprintf("Find out why they %s: start with their error output.", verb)
-                                   : json_sprintf("Find out why it %s: start with its error output.", verb);
-    json_object_update_new(verdict, json_pack("{ss so so}", "grade", jt_text_equal(grade, "good") ? "fair" : grade,
-                                              "text", text, "advice", advice));
+    if (outcomes.timed_out)
+        verb = outcomes.timed_out == outcomes.unsuccessful ? "timed out" : "failed or timed out";
+    bool node = outcomes.node_failures == outcomes.unsuccessful;
+    json_t *text;
+    if (outcomes.tasks > 1)
+        text = json_sprintf("%zu of the %zu %s %s%s.", outcomes.unsuccessful, outcomes.tasks,
+                            job->is_array ? "tasks" : "parts", verb, node ? ", because a node did" : "");
+    else if (node)
+        text = json_string("The job was lost, because a node failed.");
+    else
+        text = json_sprintf("The job %s%s.", verb, well);
+    if (node)
+        return verdict(grade, text, json_string("The job is not at fault. Submit again what was lost."));
+    if (outcomes.tasks > 1)
+        return verdict(grade, text, json_sprintf("Find out why they %s: start with their error output.", verb));
+    return verdict(grade, text, json_sprintf("Find out why it %s: start with its error output.", verb));
 }
 
-json_t *jt_job_verdict(const json_t *job, const struct jt_run *const *runs, size_t count)
+json_t *jt_job_verdict(const struct jt_job *job)
 {
-    bool running = json_is_null(json_object_get(job, "end"));
-    const json_t *worst = worst_finding(job, count);
-    json_t *found =
-        worst ? from_finding(worst, job, count, running ? " so far" : "") : from_load(job, count, running);
-    const char *advice = jt_text_at(worst ? worst : json_array_get(jt_json_at(job, "findings"), 0), "advice");
-    bool good = jt_text_equal(jt_text_at(found, "grade"), "good");
-    json_object_set_new(found, "advice",
-                        json_string(advice ? advice
-                                    : good ? "Nothing."
-                                           : "Nothing to suggest from what is known."));
-    struct failures failures = failures_of(runs, count);
-    if (failures.unexplained && !jt_text_equal(jt_text_at(found, "grade"), "poor"))
-        tell_of_failure(found, job, failures);
-    return found;
+    enum grade grade;
+    const struct jt_job_finding *worst = worst_finding(job);
+    json_auto_t *text = worst ? judge_by_finding(job, worst, &grade) : judge_by_load(job, &grade);
+    struct outcomes outcomes = outcomes_of(job);
+    if (outcomes.unexplained && grade != POOR)
+        return verdict_on_failure(job, outcomes, grade);
+    const char *advice = grade == GOOD ? "Nothing." : "Nothing to suggest from what is known.";
+    if (job->finding_count)
+        advice = worst ? worst->advice : job->findings[0].advice;
+    return verdict(grade, json_incref(text), json_string(advice));
+}
+
+#define NOTE(...) json_array_append_new(notes, json_sprintf(__VA_ARGS__))
+
+static bool far_apart(double ours, double theirs, double share, double least)
+{
+    return fabs(ours - theirs) > fmax(share * fmax(ours, theirs), least);
+}
+
+/* Where the job's owner would see other figures. */
+static const char *schedulers_tool(const struct jt_job *job)
+{
+    const char *scheduler = jt_run_scheduler(job->last);
+    if (jt_text_equal(scheduler, "slurm"))
+        return "seff";
+    return jt_text_equal(scheduler, "pbs") ? "qstat" : "the scheduler";
+}
+
+static void note_cpu(json_t *notes, const struct jt_job *job)
+{
+    const struct jt_figures *figures = &job->figures;
+    const char *tool = *job->last->owner ? "top" : schedulers_tool(job);
+    double threads = jt_thread_efficiency(figures);
+    /* This is the number of threads per core, unless a cap or a gap in the samples changed either figure. */
+    double factor = jt_cpu_efficiency(figures) / threads;
+    if (factor > 1.4 && threads > 0.01 && (jt_coverage(figures) > 0.9 || cpu_is_stated(job)))
+        NOTE("Counted by hardware thread, as %s does, the CPU efficiency is %s. Ours counts cores, since one "
+             "thread can keep a core busy.",
+             tool, jt_format_percent(threads).text);
+    double used = jt_ratio(figures->use.cpu_used_us, JT_MILLION), stated = 0;
+    for (size_t r = 0; r < job->run_count; r++)
+        stated += jt_ratio(job->runs[r]->record.stated_cpu_us, JT_MILLION);
+    if (!cpu_is_stated(job) && used > stated && far_apart(used, stated, 0.05, 2))
+        NOTE("The CPU time in %s is %s: it misses processes that were killed or never waited for. Ours is the "
+             "kernel's.",
+             tool, jt_format_duration((int64_t)(stated * 1000)).text);
+}
+
+static void note_memory(json_t *notes, const struct jt_job *job)
+{
+    const struct jt_use *use = &job->figures.use;
+    int64_t stated = JT_UNKNOWN;
+    for (size_t r = 0; r < job->run_count; r++)
+        stated = jt_max(stated, job->runs[r]->record.stated_memory_bytes);
+    double peak = jt_ratio(use->memory_peak_bytes, 1);
+    if (jt_known(use->memory_peak_bytes) && use->memory_stated)
+        NOTE("The memory peak is the scheduler's, which polls and can miss a spike.");
+    else if (far_apart(peak, jt_ratio(stated, 1), 0.25, 64.0 * (double)JT_MIB))
+        NOTE("The memory peak in %s is %s: %s.", schedulers_tool(job), jt_format_size(stated).text,
+             stated < use->memory_peak_bytes ? "it polls, and misses spikes, /dev/shm and an APU's device memory"
+                                             : "it can count page cache, and shared pages once for each process");
+    int64_t swap = job->figures.counters.swap_peak_bytes;
+    if (jt_ratio(swap, 1) > fmax(0.05 * peak, (double)JT_MIB))
+        NOTE("Up to %s more was in swap.", jt_format_size(swap).text);
+}
+
+static void note_gaps(json_t *notes, const struct jt_job *job)
+{
+    const struct jt_figures *figures = &job->figures;
+    double coverage = jt_coverage(figures);
+    if (coverage > 0 && coverage < 0.95)
+        NOTE("Samples cover %s of the job; the rest counts as neither busy nor idle.",
+             jt_format_percent(coverage).text);
+    bool collected = jt_known(figures->use.cpu_used_us) && !figures->use.cpu_stated;
+    if (figures->counters.end_missed && collected && is_brief(job))
+        NOTE("The job's last second may be missing, since no hook handed over its final counters.");
+    if (jt_io_is_partial(figures))
+        NOTE("Some of the I/O could not be counted, so its figures are lower bounds.");
+    bool traffic = jt_known(figures->counters.received_bytes) || jt_known(figures->counters.sent_bytes);
+    if (jt_text_equal(jt_io_scope(figures), "shared") || (traffic && figures->counters.network_shared) ||
+        figures->counters.energy_shared)
+        NOTE("Other jobs shared a node, so figures marked as shared are not this job's alone.");
+}
+
+/* The charge counts whole CPUs, on each host. */
+static void note_quota(json_t *notes, const struct jt_run *run)
+{
+    int64_t quota_ppm = run->detail ? run->detail->counters.quota_cpus_ppm : JT_UNKNOWN;
+    if (jt_known(quota_ppm) && quota_ppm < jt_scale(run->record.cpus, JT_MILLION, 1))
+        NOTE("The CPU quota of %s is rounded up to %s for the charge. Efficiency is measured against the quota.",
+             jt_format_number(jt_ratio(quota_ppm, JT_MILLION)).text,
+             jt_format_number((double)run->record.cpus).text);
+}
+
+static void note_array(json_t *notes, const struct jt_array_sizes *sizes)
+{
+    if (sizes->stopped && jt_request_changes(&sizes->fitting, &sizes->held))
+        NOTE("The array's request rests on the tasks that completed. Those that were stopped may need more.");
+    if (sizes->ran_out)
+        NOTE("Some tasks ran out of memory or time, so the array's request is a guess for them.");
+    if (sizes->fitting.memory_polled && sizes->fitting.memory_bytes != sizes->held.memory_bytes)
+        NOTE("The memory in the array's request rests on polled figures, so try it on a few tasks first.");
+}
+
+json_t *jt_job_notes(const struct jt_job *job)
+{
+    json_t *notes = json_array();
+    note_cpu(notes, job);
+    note_memory(notes, job);
+    note_gaps(notes, job);
+    note_quota(notes, job->runs[job->run_count - 1]);
+    if (job->is_array)
+        note_array(notes, &job->sizes);
+    return notes;
 }

@@ -1,9 +1,9 @@
-/* job_verdict.h: what a job's document says in words. Both read its figures and findings. */
+/* job_verdict.h: what a job's document says in words. */
 #pragma once
 
-#include "model/run/run.h"
+#include "model/run/job.h"
 
 /* { grade, text, advice }: whether it was a good use of the machine, and what to change first. */
-json_t *jt_job_verdict(const json_t *job, const struct jt_run *const *runs, size_t count);
+json_t *jt_job_verdict(const struct jt_job *job);
 /* Sentences on how to read the figures, and why they differ from the scheduler's. */
-json_t *jt_job_notes(const json_t *job, const struct jt_run *const *runs, size_t count);
+json_t *jt_job_notes(const struct jt_job *job);

@@ -1,6 +1,6 @@
 /* One job, with its nodes and runs. */
 #include "lib/base/number.h"
-#include "reports/documents/job_choice.h"
+#include "reports/documents/job_document.h"
 #include "reports/questions/query.h"
 #include "reports/questions/text.h"
 #include "reports/render/values.h"
@@ -28,7 +28,9 @@ static json_t *answer(const struct jt_question *q, struct jt_error *err)
                                jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")),
                      err);
     struct jt_runs runs = { 0 };
-    json_t *document = rows && read_runs(rows, &runs, err) == 0 ? jt_job_choose(&runs, &id, at, err) : NULL;
+    json_t *document = rows && read_runs(rows, &runs, err) == 0
+                           ? jt_job_choose(&runs, &id, at, &q->settings->findings, err)
+                           : NULL;
     jt_runs_free(&runs);
     PQclear(rows);
     return document;

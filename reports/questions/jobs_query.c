@@ -102,7 +102,8 @@ static int read_paging(struct paging *paging, const json_t *parameters, struct j
 }
 
 /* Takes one job's rows of list_jobs.sql, from *row on. */
-static int add_job(json_t *page, const PGresult *rows, int *row, const struct paging *paging, struct jt_error *err)
+static int add_job(json_t *page, const PGresult *rows, int *row, const struct paging *paging,
+                   const struct jt_strings *sections, struct jt_error *err)
 {
     enum { PLACE, RANK };
     struct jt_runs runs = { 0 };
@@ -115,7 +116,7 @@ static int add_job(json_t *page, const PGresult *rows, int *row, const struct pa
         list[i] = &runs.items[i];
     if (result == 0 && runs.count) {
         json_t *jobs = json_object_get(page, "jobs");
-        json_array_append_new(jobs, jt_job_document(list, runs.count, false));
+        json_array_append_new(jobs, jt_job_document(list, runs.count, false, sections));
         if (json_array_size(jobs) == paging->limit && *row < PQntuples(rows))
             json_object_set_new(page, "next_cursor", cursor_after(list[runs.count - 1], rank, paging));
     }
@@ -204,7 +205,7 @@ static json_t *read_page(const struct jt_question *q, const struct jt_filter *f,
     json_t *page = rows ? json_pack("{s[] sn}", "jobs", "next_cursor") : NULL;
     int row = 0;
     for (size_t i = 0; page && i < paging->limit && row < PQntuples(rows); i++)
-        if (add_job(page, rows, &row, paging, err) < 0) {
+        if (add_job(page, rows, &row, paging, &q->settings->findings, err) < 0) {
             json_decref(page);
             page = NULL;
         }

@@ -19,10 +19,10 @@ void jt_viewer_free(struct jt_viewer *viewer)
     jt_claim_free(&viewer->claim);
 }
 
-json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
-               const json_t *parameters, struct jt_error *err)
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_settings *settings,
+               const struct jt_viewer *viewer, const json_t *parameters, struct jt_error *err)
 {
-    struct jt_question question = { db, viewer, parameters };
+    struct jt_question question = { db, viewer, parameters, .settings = settings };
     if (query->zone_only_for && !json_object_get(parameters, query->zone_only_for))
         return query->answer(&question, err);
     if (!(question.zone = jt_site_zone(db, err)))

@@ -25,6 +25,7 @@ struct jt_question {
     const struct jt_viewer *viewer;
     const json_t *parameters; /* names to strings; "id" holds the job id */
     GTimeZone *zone;
+    const struct jt_settings *settings;
 };
 
 struct jt_query {
@@ -39,8 +40,8 @@ struct jt_query {
 extern const struct jt_query jt_job_query, jt_series_query, jt_jobs_query, jt_usage_query;
 extern const struct jt_option jt_job_options[], jt_page_options[], jt_usage_options[];
 
-json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_viewer *viewer,
-               const json_t *parameters, struct jt_error *err);
+json_t *jt_ask(const struct jt_query *query, struct jt_db *db, const struct jt_settings *settings,
+               const struct jt_viewer *viewer, const json_t *parameters, struct jt_error *err);
 /* The records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
 struct jt_samples jt_samples_stored(struct jt_db *db);
 /* Adds one row of a binary result, which has the columns of the table run and "by_node". */

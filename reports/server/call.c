@@ -17,7 +17,7 @@ struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
 json_t *jt_call_ask(struct jt_call *call, const struct jt_query *query, const json_t *parameters,
                     struct jt_error *err)
 {
-    return jt_call_db(call, err) ? jt_ask(query, call->db, call->viewer, parameters, err) : NULL;
+    return jt_call_db(call, err) ? jt_ask(query, call->db, call->settings, call->viewer, parameters, err) : NULL;
 }
 
 struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)

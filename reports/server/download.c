@@ -16,7 +16,7 @@ static int write_csv(const struct jt_call *call, struct jt_http_stream *stream, 
     json_object_set_new(parameters, "limit", json_string(JOBS_AT_ONCE));
     int result = jt_db_begin_reading(call->db, err);
     for (bool first = true; result == 0 && (first || jt_text_at(parameters, "cursor")); first = false) {
-        json_t *page = jt_ask(&jt_jobs_query, call->db, call->viewer, parameters, err);
+        json_t *page = jt_ask(&jt_jobs_query, call->db, call->settings, call->viewer, parameters, err);
         char *text = page ? jt_jobs_query.render_csv(page) : NULL;
         const char *rows = !text || first ? text : strchr(text, '\n') + 1;
         result = rows ? jt_http_stream_write(stream, rows, strlen(rows), err) : -1;

@@ -10,7 +10,9 @@
 #include "lib/base/file.h"
 #include "lib/base/ini_file.h"
 #include "lib/base/memory.h"
+#include "lib/program/settings.h"
 #include "model/export/record_json.h"
+#include "model/findings/settings.h"
 #include "model/run/derive.h"
 #include "model/segment/sample_cache.h"
 #include "model/segment/segment.h"
@@ -172,6 +174,7 @@ static void fuzz_settings(const uint8_t *data, size_t size)
     struct jt_settings settings = { 0 };
     struct jt_error err;
     char *path = write_file("settings", data, size);
+    jt_settings_check_findings_with(jt_finding_check_setting);
     REQUIRE(jt_settings_load(&settings, NULL, path, &err) == 0 || strstr(err.text, path));
     jt_settings_free(&settings);
     free(path);

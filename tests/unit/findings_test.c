@@ -25,7 +25,7 @@ struct job {
     int64_t stated_memory, cpus;
     const char *state, *source, *rates, *partition;
     bool unseen, stated_oom;
-    struct jt_finding_settings settings;
+    const char *setting[3];
 };
 
 static void replace(char **text, const char *with)
@@ -38,7 +38,7 @@ static void replace(char **text, const char *with)
 
 static const char *found(struct job job)
 {
-    struct scene scene = { .settings = job.settings };
+    struct scene scene = { .setting = { job.setting[0], job.setting[1], job.setting[2] } };
     int seconds = job.seconds ? job.seconds : LONG;
     int64_t nodes = job.other.host ? 2 : 1;
     struct jt_sched_record *record =
@@ -131,7 +131,7 @@ TEST(serial_job_and_low_cpu)
     FINDS("serial_job", SEEN(.busy_cores = 1));
     SAYS("#SBATCH --ntasks=1 --cpus-per-task=1 --mem=16G");
     FINDS("low_cpu", BUSY(.busy_until = 500),
-          .settings.off[JT_FINDING_STALLED] = true); /* also one core, on average */
+          .setting = { "stalled", "enabled", "no" }); /* also one core, on average */
     FINDS("low_cpu", SEEN(.busy_cores = 2.5), PBS);
     SAYS("#PBS -l select=1:ncpus=3:mem=16gb");
     FINDS("", SEEN(.busy_cores = 2.7));

@@ -3,6 +3,7 @@
 
 #include "tests/unit/unit.h"
 
+#include "model/findings/settings.h"
 #include "model/run/derive.h"
 #include "record/chunk.h"
 #include "record/metrics.h"
@@ -16,7 +17,7 @@ struct scene {
     struct jt_runs runs;
     uint64_t tokens;
     size_t strays;
-    struct jt_finding_settings settings;
+    const char *setting[3]; /* a line of a section [finding ID]: id, key and value */
 };
 
 /* A further column: a counter that rises by `rate` a second, or a gauge at `level`, or both. It stands still from
@@ -126,8 +127,10 @@ static inline const struct jt_run *derive(struct scene *scene, const char *rates
     jt_rate_book_init(&book);
     assert_int_equal(jt_rate_book_add(&book, 1, 0, "rates", rates, &err), 0);
     assert_int_equal(jt_observations_add_all(&observations, scene->records.data, scene->records.size, &err), 0);
-    scene->strays = jt_derive_runs(&scene->runs, &scene->statements, &observations, "",
-                                   &(struct jt_policy){ &book, JT_MINUTE, &scene->settings });
+    struct jt_strings sections = { (char **)scene->setting, scene->setting[0] ? 3 : 0 };
+    struct jt_policy policy;
+    jt_policy_init(&policy, &book, JT_MINUTE, &sections);
+    scene->strays = jt_derive_runs(&scene->runs, &scene->statements, &observations, "", &policy);
     jt_observations_free(&observations);
     jt_rate_book_free(&book);
     assert_int_equal(scene->runs.count, count);

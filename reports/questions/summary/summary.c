@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/charge/calendar.h"
+#include "reports/documents/job_document.h"
 #include "reports/questions/allocations.h"
 #include "reports/questions/summary/parts.h"
 #include "reports/render/csv.h"
@@ -168,6 +169,11 @@ static int fill(json_t *summary, const struct jt_scope *scope, const char *kind,
         json_object_set_new(summary, "findings", jt_scope_rows(scope, jt_sql_sum_findings, false, err)) < 0 ||
         (!jt_text_equal(kind, "cluster") && jt_summary_add_repeats(summary, scope, err) < 0))
         return -1;
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(summary, "findings"), i, row)
+        jt_finding_set_link(json_object_get(json_object_get(row, "worst"), "finding"),
+                            &scope->question->settings->findings);
     return jt_summary_add_course(summary, scope, err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
-#include "lib/program/finding_settings.h"
+#include "model/findings/findings.h"
 #include "reports/render/values.h"
 #include "reports/server/web/view.h"
 
@@ -113,8 +113,8 @@ static void add_form(struct jt_view *view)
 {
     static const char *const states[] = { "running",       "completed", "failed",    "cancelled", "timeout",
                                           "out_of_memory", "node_fail", "preempted", NULL };
-    const char **findings = jt_page_alloc(&view->page, JT_FINDING_COUNT + 1, sizeof *findings);
-    memcpy(findings, jt_finding_ids, sizeof jt_finding_ids);
+    const char **findings = jt_page_alloc(&view->page, JT_FINDINGS_MAX, sizeof *findings);
+    jt_finding_ids(findings);
     struct jt_block *form = jt_view_add_form(view, "Search", JT_WITH("sort", "order", "limit"));
     jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_SEARCH, "search", "Name or id" });
     jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_TEXT, "state", "State", .choices = states });

@@ -1,0 +1,295 @@
+#include "model/findings/rule.h"
+
+#define FIRST_READING (3 * JT_SECOND) /* a GPU may become known as the job's only this late */
+#define STILL_WITHIN (2 * JT_MINUTE)
+#define STARVED_CORES_BELOW 0.65
+#define STARVED_GPUS_BELOW 0.5
+
+double jt_threshold(const struct jt_case *c, const struct jt_threshold *threshold)
+{
+    for (size_t i = 0; i < c->policy->change_count; i++)
+        if (c->policy->changes[i].threshold == threshold)
+            return c->policy->changes[i].value;
+    return threshold->default_value;
+}
+
+struct jt_slices jt_case_slices(const struct jt_case *c, const struct jt_node *node)
+{
+    return jt_slices_of_host(c->slices, node->host);
+}
+
+const struct jt_class *jt_case_class(const struct jt_case *c, const char *name)
+{
+    for (size_t i = 0; i < c->rates->count; i++) {
+        const struct jt_class *class = &c->rates->classes[i];
+        bool here = !class->cluster || jt_text_equal(class->cluster, c->run->record.cluster);
+        if (here && jt_text_equal(class->name, name))
+            return class;
+    }
+    return NULL;
+}
+
+bool jt_case_on_apu(const struct jt_case *c)
+{
+    bool apu = jt_run_on_apu(c->run);
+    for (size_t i = 0; i < c->slices->count; i++)
+        apu |= c->slices->items[i].observation->facts.gpu_shares_memory;
+    return apu;
+}
+
+bool jt_case_may_use_gpus(const struct jt_case *c)
+{
+    bool gpus = c->run->record.gpus > 0 || c->run->use.gpus_measured > 0;
+    for (size_t i = 0; i < c->run->node_count; i++)
+        gpus |= c->run->nodes[i].gpus > 0;
+    return gpus || jt_case_on_apu(c);
+}
+
+bool jt_case_uses_mpirun(const struct jt_case *c)
+{
+    bool ranks = false;
+    for (size_t i = 0; i < c->slices->count; i++)
+        ranks |= jt_known(c->slices->items[i].observation->facts.rank);
+    return c->dialect == JT_DIALECT_CONTAINER || (c->dialect == JT_DIALECT_WRAPPER && ranks);
+}
+
+static void add_evidence(struct jt_draft *draft, const char *key, json_t *value)
+{
+    if (!draft->evidence)
+        draft->evidence = json_object();
+    json_object_set_new(draft->evidence, key, value);
+}
+
+void jt_evidence(struct jt_draft *draft, const char *key, double figure)
+{
+    if (!(fabs(figure) < 1e18))
+        return;
+    if (figure != floor(figure))
+        figure = round(figure * 1e6) / 1e6;
+    add_evidence(draft, key, figure == floor(figure) ? json_integer((json_int_t)figure) : json_real(figure));
+}
+
+void jt_evidence_text(struct jt_draft *draft, const char *key, const char *text)
+{
+    if (text)
+        add_evidence(draft, key, json_string(text));
+}
+
+void jt_advise(struct jt_draft *draft, const struct jt_case *c, const char *lead, struct jt_request request,
+               unsigned asks)
+{
+    g_autofree char *text = jt_request_text(&request, c->dialect, asks);
+    JT_ADVISE(draft, "%s%s%s", lead, text ? ": " : ".", text ? text : "");
+}
+
+double jt_busy_cores(const struct jt_node *node)
+{
+    return jt_use_cpu_efficiency(&node->use) * jt_ratio(node->cores_ppm, JT_MILLION);
+}
+
+bool jt_cores_may_serve_gpus(const struct jt_case *c)
+{
+    return jt_case_may_use_gpus(c) || (!c->run->detail && !jt_known(c->run->record.gpus));
+}
+
+void jt_blame_idle_cores(const struct jt_case *c, struct jt_draft *d)
+{
+    double efficiency = jt_use_cpu_efficiency(&c->run->use), cores = jt_run_usable_cores(c->run);
+    d->severity = efficiency < jt_threshold(c, &jt_low_cpu_critical_below) ? JT_CRITICAL : JT_WARNING;
+    d->share = 1 - efficiency;
+    jt_evidence(d, "cpu_efficiency", efficiency);
+    jt_evidence(d, "busy_cores", efficiency * cores);
+    jt_evidence(d, "allocated_cores", cores);
+}
+
+static bool has_a_rank_on_every_core(const struct jt_run *run)
+{
+    size_t ranks = 0;
+    for (size_t i = 0; i < run->node_count; i++)
+        ranks += run->nodes[i].detail ? run->nodes[i].detail->ranks.count : 0;
+    return (double)ranks >= floor(jt_run_usable_cores(run));
+}
+
+void jt_advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const char *first, int64_t cpus,
+                          int64_t time_ms)
+{
+    struct jt_request request = jt_request_held(c->run), fitting = jt_request_fitting(c->run);
+    if (cpus >= request.cpus || (jt_case_uses_mpirun(c) && has_a_rank_on_every_core(c->run))) {
+        JT_ADVISE(d, "The job mostly waited. Look for slow I/O, sleeps or idle time in the script.");
+        return;
+    }
+    if (jt_case_uses_mpirun(c)) {
+        JT_ADVISE(d, "If the program can use them, start a rank on every core: mpirun -np %.0f",
+                  fmax(floor(jt_run_usable_cores(c->run)), 1));
+        return;
+    }
+    request.cpus = cpus;
+    if (!fitting.memory_polled && jt_known(request.memory_bytes))
+        request.memory_bytes = fitting.memory_bytes;
+    bool as_threads = c->dialect == JT_DIALECT_SLURM && cpus > 1 && request.nodes == 1;
+    bool longer = jt_known(request.time_ms) && time_ms > jt_max(request.time_ms, c->run->record.elapsed_ms);
+    request.time_ms = jt_time_with_margin(time_ms);
+    JT_ADVISE(d, "%s, or %s", first, longer ? "allow more time and " : "");
+    const char *lead = as_threads ? "ask for fewer CPUs (for MPI, swap the two counts)" : "ask for fewer CPUs";
+    jt_advise(d, c, cpus == 1 ? "ask for one CPU" : lead, request, JT_ASK_CPUS | (longer ? JT_ASK_TIME : 0));
+}
+
+static void find_quiet_time(struct jt_watched_gpu *gpu, const struct jt_case *c, const struct jt_slices *slices,
+                            const struct jt_gpu_name *name)
+{
+    struct jt_timeline busy = { 0 };
+    jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), JT_GPU_BUSY_US_PER_SECOND, &busy);
+    int64_t since = jt_timeline_lulls(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
+    /* Time in which the GPU could not be read is not idle time. */
+    struct jt_walk walk = JT_WALK(slices, JT_GPU_WATCHED, .gpu = name);
+    jt_walk_activity(walk, 0, &busy);
+    int64_t watched_until = jt_timeline_lulls(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
+    while (jt_walk_next(&walk))
+        if (walk.to > since)
+            gpu->quiet_ms +=
+                (jt_counter_at(walk.column, walk.to) - jt_counter_at(walk.column, jt_max(walk.from, since))) / 1000;
+    gpu->quiet_ms = jt_min(gpu->quiet_ms, gpu->watched_ms);
+    gpu->watched_still = watched_until >= c->run->record.started_at + gpu->node->use.held_ms - STILL_WITHIN;
+}
+
+void jt_case_watch_gpus(struct jt_case *c)
+{
+    for (const struct jt_node *node = c->run->nodes; node < c->run->nodes + c->run->node_count; node++) {
+        if (node->use.gpus_measured <= 0)
+            continue;
+        struct jt_slices slices = jt_case_slices(c, node);
+        size_t count;
+        g_autofree struct jt_gpu_name *names =
+            jt_gpu_names(&slices, &count); /* in the order of the node's devices */
+        for (size_t i = 0; i < count; i++) {
+            const struct jt_device *device = &node->detail->devices[i];
+            double load = jt_ratio(device->busy_us, device->watched_us);
+            if (isnan(load))
+                continue;
+            struct jt_watched_gpu *gpu = JT_PUSH(c->gpus, c->gpu_count);
+            *gpu = (struct jt_watched_gpu){ node, fmin(load, 1), device->watched_us / 1000 };
+            gpu->watched_well = jt_ratio(gpu->watched_ms + FIRST_READING, node->use.held_ms) >= JT_LEAST_COVERAGE;
+            find_quiet_time(gpu, c, &slices, &names[i]);
+        }
+    }
+}
+
+int64_t jt_gpus_held(const struct jt_case *c)
+{
+    return jt_max(c->run->record.gpus, (int64_t)c->gpu_count);
+}
+
+bool jt_gpu_is_idle(const struct jt_case *c, const struct jt_watched_gpu *gpu)
+{
+    return gpu->watched_well && gpu->load < jt_threshold(c, &jt_idle_gpu_below);
+}
+
+int64_t jt_idle_gpus(const struct jt_case *c)
+{
+    int64_t idle = 0;
+    for (size_t i = 0; i < c->gpu_count; i++)
+        idle += jt_gpu_is_idle(c, &c->gpus[i]);
+    return idle;
+}
+
+bool jt_all_gpus_watched(const struct jt_case *c)
+{
+    bool all = c->gpu_count && (int64_t)c->gpu_count == jt_gpus_held(c);
+    for (size_t i = 0; i < c->gpu_count; i++)
+        all &= c->gpus[i].watched_well;
+    return all;
+}
+
+const char *jt_per_node(const struct jt_case *c)
+{
+    return jt_request_held(c->run).nodes > 1 ? " per node" : "";
+}
+
+bool jt_has_whole_nodes(const struct jt_case *c)
+{
+    const struct jt_run *run = c->run;
+    bool whole = false;
+    if (c->dialect == JT_DIALECT_WRAPPER || c->dialect == JT_DIALECT_CONTAINER)
+        return false;
+    for (size_t i = 0; i < run->node_count; i++)
+        whole |= run->nodes[i].whole_node;
+    for (size_t i = 0; i < run->charge.part_count; i++) {
+        const struct jt_part *part = &run->charge.parts[i];
+        const struct jt_class *class = jt_case_class(c, part->class_name);
+        if (!class)
+            continue;
+        whole |= class->basis == JT_BASIS_NODE;
+        whole |= class->node_cores > 0 && jt_ratio(part->cores_ppm, part->nodes) >= (double)class->node_cores * 1e6;
+    }
+    return whole;
+}
+
+void jt_advise_more_memory(const struct jt_case *c, struct jt_draft *d, const char *lead, int64_t bytes)
+{
+    struct jt_request request = jt_request_held(c->run);
+    if (jt_has_whole_nodes(c)) {
+        JT_ADVISE(d,
+                  "The job had whole nodes. Unless they have more memory to ask for, spread it over more nodes.");
+        return;
+    }
+    request.memory_bytes = bytes;
+    jt_advise(d, c, lead, request, JT_ASK_MEMORY);
+}
+
+int64_t jt_memory_limit(const struct jt_case *c, const struct jt_node *node)
+{
+    struct jt_slices slices = jt_case_slices(c, node);
+    return jt_or(jt_infer_holding(&slices).memory_bytes, node->memory_bytes);
+}
+
+struct jt_growth jt_memory_growth(const struct jt_case *c, const struct jt_node *node)
+{
+    enum { WINDOWS = 8, START_UP_WINDOWS = 2 };
+    struct jt_slices slices = jt_case_slices(c, node);
+    g_autofree struct jt_slice *cut = jt_alloc(slices.count, sizeof *cut);
+    struct jt_slices window = { cut, slices.count };
+    int64_t peaks[WINDOWS], length = node->use.held_ms / WINDOWS, start = c->run->record.started_at;
+    for (int w = START_UP_WINDOWS; w < WINDOWS; w++) {
+        for (size_t i = 0; i < slices.count; i++)
+            cut[i] =
+                (struct jt_slice){ slices.items[i].observation, jt_max(slices.items[i].from, start + w * length),
+                                   jt_min(slices.items[i].to, start + (w + 1) * length) };
+        peaks[w] = jt_or(jt_walk_peak(JT_WALK(&window, JT_MEMORY_NEED)), -1);
+    }
+    const int steps = WINDOWS - 1 - START_UP_WINDOWS;
+    struct jt_growth growth = { peaks[START_UP_WINDOWS], peaks[WINDOWS - 1], steps * length };
+    int64_t least_step = jt_max((growth.to - growth.from) / steps / 4, 1);
+    for (int w = START_UP_WINDOWS + 1; w < WINDOWS; w++)
+        if (peaks[w - 1] < 0 || peaks[w] - peaks[w - 1] < least_step)
+            growth.from = JT_UNKNOWN;
+    return growth;
+}
+
+double jt_starved_share(const struct jt_case *c)
+{
+    const struct jt_use *use = &c->run->use;
+    if (!jt_case_may_use_gpus(c))
+        return jt_use_cpu_efficiency(use) < STARVED_CORES_BELOW ? 1 - jt_use_cpu_efficiency(use) : NAN;
+    /* Of the GPUs in use: those that were never touched were not waiting for data. */
+    double load = jt_ratio(use->gpu_load_ppm, jt_or(use->gpus_measured, 0) - jt_or(use->gpus_idle, 0)) / 1e6;
+    return use->gpus_measured >= c->run->record.gpus && load < STARVED_GPUS_BELOW ? 1 - load : NAN;
+}
+
+/* The kernel's pressure misses waits on network file systems, which show as blocked threads. */
+double jt_waiting_share(const struct jt_case *c)
+{
+    struct jt_mean pressure = c->run->detail->counters.io_pressure;
+    double blocked = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_BLOCKED));
+    double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY));
+    /* The threads of a suspended job count as blocked. */
+    bool suspended = c->run->nodes[0].use.held_ms - c->run->record.elapsed_ms > JT_MINUTE;
+    double threads = suspended ? NAN : blocked / fmax(blocked + ready, (double)c->run->node_count);
+    double share = fmax(jt_ratio(pressure.part, pressure.whole), isnan(ready) ? NAN : threads);
+    return share > 1 ? 1 : share;
+}
+
+double jt_share_lost_waiting(const struct jt_case *c, double waiting)
+{
+    double starved = jt_starved_share(c);
+    return starved > 0 && waiting >= jt_threshold(c, &jt_io_bound_above) ? fmin(starved, waiting) : 0;
+}

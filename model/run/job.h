@@ -1,0 +1,43 @@
+/* job.h: the runs of one job taken together: a single run, a job that was requeued or resized, the tasks of an
+ * array, or the components of a heterogeneous job. */
+#pragma once
+
+#include "model/findings/findings.h"
+#include "model/findings/request.h"
+#include "model/run/figures.h"
+
+struct jt_array_sizes {
+    struct jt_request held, fitting; /* the widest of any task */
+    enum jt_dialect dialect;
+    size_t stopped; /* tasks that count only with what they had needed when something else stopped them */
+    bool ran_out;   /* some task did, of memory or time, so that what would fit it is a guess */
+};
+
+/* One finding, over all the runs that raised it. */
+struct jt_job_finding {
+    struct jt_raised worst; /* of the run with the most at stake */
+    const struct jt_run *worst_run;
+    size_t runs;
+    double hours; /* at stake in all of them */
+    char *advice; /* for an array, it fits every task */
+};
+
+/* Borrows the runs. */
+struct jt_job {
+    const struct jt_run *const *runs;
+    size_t run_count;
+    const struct jt_run *last; /* the run that ends last, which gives the job its state */
+    int64_t submitted_at, elapsed_ms;
+    bool provisional;
+    struct jt_figures figures;
+    bool is_array; /* several tasks of one; only then is `sizes` set */
+    struct jt_array_sizes sizes;
+    struct jt_job_finding *findings; /* the most at stake first */
+    size_t finding_count;
+};
+
+/* At least one run, ordered by start. */
+void jt_job_init(struct jt_job *job, const struct jt_run *const *runs, size_t count);
+void jt_job_clear(struct jt_job *job);
+/* One line to paste, for the caller to free; NULL if nothing is known. */
+char *jt_array_request(const struct jt_array_sizes *sizes);
