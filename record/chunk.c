@@ -17,10 +17,10 @@ static int64_t common_divisor(const int64_t *values, size_t count)
 {
     int64_t divisor = 0;
     for (size_t i = 0; i < count; i++)
-        for (int64_t rest = values[i]; rest;) {
-            int64_t next = divisor % rest;
-            divisor = rest;
-            rest = next;
+        for (int64_t remainder = values[i]; remainder;) {
+            int64_t next = divisor % remainder;
+            divisor = remainder;
+            remainder = next;
         }
     return divisor ? divisor : 1;
 }
@@ -31,19 +31,19 @@ static void put_steps(struct jt_buffer *out, enum encoding encoding, const int64
     int64_t last_step = 0;
     for (size_t i = 1; i < count && encoding != CONSTANT; i++) {
         int64_t step = (values[i] - values[i - 1]) / divisor;
-        jt_put_signed(out, encoding == DELTA ? step : step - last_step);
+        jt_put_varint(out, jt_zigzag((uint64_t)(encoding == DELTA ? step : step - last_step)));
         last_step = step;
     }
 }
 
-/* Given values[0], reads the rest. A value outside 0 to `most` makes the input bad. */
+/* Given values[0], reads the remainder. A value outside 0 to `most` makes the input bad. */
 static inline void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count,
                              int64_t most)
 {
     uint64_t step = 0; /* if this or a value wraps, it is far out of range */
     for (size_t i = 1; i < count; i++) {
         if (encoding != CONSTANT)
-            step = (encoding == DELTA ? 0 : step) + (uint64_t)jt_get_signed(in);
+            step = (encoding == DELTA ? 0 : step) + jt_unzigzag(jt_get_varint(in, UINT64_MAX));
         uint64_t value = (uint64_t)values[i - 1] + step;
         in->bad |= value > (uint64_t)most;
         values[i] = (int64_t)value;
@@ -156,6 +156,7 @@ static inline void get_column(struct jt_wire *in, const int64_t *times, size_t c
         in->bad = true;
         return;
     }
+    /* Most divisors are powers of two, and a shift is much quicker than a division. */
     int64_t most =
         divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
     values[0] = (int64_t)jt_get_varint(in, (uint64_t)most);
@@ -172,7 +173,9 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
 {
     struct jt_wire in = { .at = record->body, .end = record->body + record->body_size };
     size_t count = jt_get_varint(&in, CELLS_MAX), columns = 0;
-    int64_t few[2 * FEW], *times = count <= FEW ? few : jt_alloc(2 * count, sizeof *times), *values = times + count;
+    int64_t few[2 * FEW];
+    int64_t *times = count <= FEW ? few : jt_alloc(2 * count, sizeof *times);
+    int64_t *values = times + count;
     in.bad |= !count;
     times[0] = record->at;
     get_steps(&in, DELTA_OF_DELTA, times, count, JT_TIME_MAX);

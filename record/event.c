@@ -44,14 +44,12 @@ const struct jt_field jt_event_fields[] = {
 void jt_event_write(struct jt_buffer *out, const struct jt_subject *subject, int64_t at,
                     const struct jt_event *event)
 {
-    json_t *json = jt_fields_to_json(jt_event_fields, event, json_object());
+    json_auto_t *json = jt_fields_to_json(jt_event_fields, event, json_object());
     char *text = json_dumps(json, JSON_COMPACT);
-    struct jt_buffer body = { 0 };
-    jt_buffer_puts(&body, text ? text : "{}");
+    struct jt_buffer body = { .data = text ? text : "{}" };
+    body.size = strlen(body.data);
     jt_record_write(out, JT_RECORD_EVENT, subject, at, &body);
-    jt_buffer_free(&body);
     free(text);
-    json_decref(json);
 }
 
 /* These bounds keep later arithmetic within 64 bits, and names within what the database can index. */
@@ -72,13 +70,12 @@ static int check_range(const struct jt_event *event, struct jt_error *err)
 int jt_event_read(const struct jt_record *record, struct jt_event *event, struct jt_error *err)
 {
     json_error_t problem;
-    json_t *json = json_loadb((const char *)record->body, record->body_size, 0, &problem);
+    json_auto_t *json = json_loadb((const char *)record->body, record->body_size, 0, &problem);
     jt_fields_init(jt_event_fields, event);
     if (!json)
         return jt_fail(err, EINVAL, "the event is not JSON: %s", problem.text);
-    bool failed = jt_fields_from_json(jt_event_fields, event, json, err) < 0 || check_range(event, err) < 0;
-    json_decref(json);
-    if (failed)
-        jt_fields_free(jt_event_fields, event);
-    return failed ? jt_wrap(err, "bad event") : 0;
+    if (jt_fields_from_json(jt_event_fields, event, json, err) == 0 && check_range(event, err) == 0)
+        return 0;
+    jt_fields_free(jt_event_fields, event);
+    return jt_wrap(err, "bad event");
 }

@@ -8,7 +8,7 @@ const struct jt_metric_row jt_metrics[JT_METRIC_END] = {
 
 unsigned jt_metric_columns(unsigned metric)
 {
-    enum jt_scope scope = jt_metric_row(metric)->scope;
+    enum jt_metric_scope scope = jt_metric_row(metric)->scope;
     if (scope == JT_PER_FILE_SYSTEM)
         return JT_FILE_SYSTEMS;
     if (scope == JT_PER_NETWORK)

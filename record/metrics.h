@@ -12,7 +12,7 @@ enum jt_metric {
 };
 
 /* What a metric has one column for. */
-enum jt_scope {
+enum jt_metric_scope {
     JT_PER_JOB = 1,     /* on one host */
     JT_PER_THREAD,      /* the device number is the kernel's CPU number */
     JT_PER_STEP,        /* ... a place in the event's `steps` */
@@ -43,7 +43,7 @@ enum jt_reduction {
 };
 
 struct jt_metric_row {
-    enum jt_scope scope;
+    enum jt_metric_scope scope;
     enum { JT_COUNTER = 1, JT_GAUGE } kind; /* a counter starts at 0 with what is observed, and never falls */
     enum { JT_ITEMS = 1, JT_BYTES, JT_MICROSECONDS, JT_MILLIJOULES } unit;
     const char *name; /* in `jobtally-collector --once` */

@@ -10,21 +10,26 @@
 
 static int by_subject(const struct jt_subject *a, const struct jt_subject *b)
 {
-    return a->token != b->token ? (a->token > b->token) - (a->token < b->token) : strcmp(a->host, b->host);
+    if (a->token != b->token)
+        return a->token > b->token ? 1 : -1;
+    return strcmp(a->host, b->host);
 }
 
 struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject)
 {
-    for (size_t i = list->count; i-- > 0;)
-        if (by_subject(&list->items[i].subject, subject) == 0)
+    for (size_t i = list->count; i-- > 0;) {
+        const struct jt_subject *known = &list->items[i].subject;
+        if (by_subject(known, subject) == 0 && strcmp(known->raw_id, subject->raw_id) == 0 &&
+            strcmp(known->cluster, subject->cluster) == 0)
             return &list->items[i];
+    }
     struct jt_observation *observation = JT_PUSH(list->items, list->count);
     observation->subject = *subject;
     jt_fields_init(jt_event_fields, &observation->facts);
     return observation;
 }
 
-static int add_record(struct jt_observations *list, const struct jt_record *record, struct jt_error *err)
+int jt_observations_add(struct jt_observations *list, const struct jt_record *record, struct jt_error *err)
 {
     if (record->type == JT_RECORD_CHUNK) {
         if (jt_chunk_read(record, NULL, err) < 0) /* first, so that a bad chunk adds nothing */
@@ -49,7 +54,7 @@ int jt_observations_add_all(struct jt_observations *list, const void *bytes, siz
     for (size_t at = 0; at < size; at += record.size) {
         struct jt_error *report = result < 0 ? &later : err;
         if (jt_record_read((const char *)bytes + at, size - at, &record, report) < 0 ||
-            add_record(list, &record, report) < 0)
+            jt_observations_add(list, &record, report) < 0)
             result = jt_wrap(report, "byte %zu", at);
     }
     return result;

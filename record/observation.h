@@ -16,7 +16,7 @@ struct jt_observation {
     size_t event_count;
 };
 
-/* The observations of one raw id. Starts as { 0 }. */
+/* Starts as { 0 }. */
 struct jt_observations {
     struct jt_observation *items;
     size_t count;
@@ -24,12 +24,13 @@ struct jt_observations {
 
 /* Adds it if it is not there. Holds until another is added. */
 struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject);
-/* Takes chunks and events laid end to end; sample_cache.h takes segments too. A bad one is skipped, and the first
- * such is the error returned. */
+/* Takes a chunk or an event; sample_cache.h takes segments too. A bad record adds nothing. */
+int jt_observations_add(struct jt_observations *list, const struct jt_record *record, struct jt_error *err);
+/* The same for records laid end to end. A bad one is skipped, and the first such is the error returned. */
 int jt_observations_add_all(struct jt_observations *list, const void *bytes, size_t size, struct jt_error *err);
 /* Call once, after the last record: works out facts and spans, and orders the list by first_at. */
 void jt_observations_finish(struct jt_observations *list);
-/* For a settled one whose watcher is gone: appends the event that ends it at its last sample. */
+/* For a finished one whose collector is gone: appends the event that ends it at its last sample. */
 void jt_observation_write_end(struct jt_observation *observation, struct jt_buffer *records);
 void jt_observations_free(struct jt_observations *list);
 

@@ -42,6 +42,6 @@ struct jt_record {
 void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject, int64_t at,
                      const struct jt_buffer *body);
 
-/* Reads the record at the start of bytes. On failure, record->bytes and record->size cover the bad stretch
+/* Reads the record at the start of bytes. On failure, record->bytes and record->size cover the bad bytes
  * up to the next thing that looks like a record, so that the caller can set it aside and go on. */
 int jt_record_read(const void *bytes, size_t size, struct jt_record *record, struct jt_error *err);

@@ -1,14 +1,12 @@
 #include "record/recorder.h"
 
-#include <stdlib.h>
-
-#include "lib/base/number.h"
 #include "lib/base/times.h"
 #include "record/chunk.h"
-#include "record/rounding.h"
 
-#define CLOSE_WATCH (30 * JT_SECOND)
+#define FAST_START (30 * JT_SECOND) /* for this long, a job is sampled every second */
 #define EARLY 200 /* ms; readings come about once a second, and one just short of its time will do */
+/* The last sample may follow the one before by a millisecond. If only it were exact, it would show a spike. */
+enum { EXACT_SAMPLES = 2 };
 
 void jt_recorder_init(struct jt_recorder *recorder, const struct jt_subject *subject, int64_t interval_ms)
 {
@@ -36,7 +34,7 @@ void jt_recorder_note(struct jt_recorder *recorder, enum jt_metric metric, unsig
 {
     if (value < 0)
         return;
-    /* The wall clock as it ran when the job was first seen: setting the clock cannot bend a rate. */
+    /* The clock's offset is fixed when the job is first seen, so that setting the clock cannot distort a rate. */
     recorder->read_at = jt_monotonic_ms() + recorder->clock_offset;
     const struct jt_column *column = jt_series_find(&recorder->latest, metric, device);
     if (column)
@@ -53,7 +51,7 @@ bool jt_recorder_is_due(const struct jt_recorder *recorder)
 void jt_recorder_sample(struct jt_recorder *recorder)
 {
     int64_t now = jt_monotonic_ms();
-    recorder->next_sample = now + (now - recorder->began < CLOSE_WATCH ? JT_SECOND : recorder->facts.interval_ms);
+    recorder->next_sample = now + (now - recorder->began < FAST_START ? JT_SECOND : recorder->facts.interval_ms);
     int64_t at = jt_max(recorder->read_at, recorder->sampled_at + 1);
     for (size_t i = 0; i < recorder->latest.count; i++) {
         const struct jt_column *column = &recorder->latest.columns[i];
@@ -63,6 +61,51 @@ void jt_recorder_sample(struct jt_recorder *recorder)
         jt_series_add(&recorder->samples, column->metric, column->device, at, column->points[0].value);
         column->points[0].value = JT_UNKNOWN; /* the column stays, which spares allocating it again */
     }
+}
+
+static void keep_last(struct jt_column *kept, const struct jt_column *column)
+{
+    for (size_t i = column->count > EXACT_SAMPLES ? column->count - EXACT_SAMPLES : 0; i < column->count; i++) {
+        if (kept->count < EXACT_SAMPLES)
+            jt_column_extend(kept, 1);
+        else
+            kept->points[0] = kept->points[1];
+        kept->points[kept->count - 1] = column->points[i];
+    }
+}
+
+void jt_rounding_keep(struct jt_series *exact, const struct jt_series *samples)
+{
+    for (size_t c = 0; c < samples->count; c++) {
+        const struct jt_column *column = &samples->columns[c];
+        if (jt_metric_row(column->metric)->round_to > 1)
+            keep_last(jt_series_column(exact, column->metric, column->device), column);
+    }
+}
+
+/* A counter's last digits are noise, and would be a quarter of all that is stored. The counter itself is rounded,
+ * not its rise, so errors do not add up. */
+static void round_samples(struct jt_series *exact, struct jt_series *samples)
+{
+    jt_rounding_keep(exact, samples);
+    for (size_t c = 0; c < samples->count; c++) {
+        const struct jt_column *column = &samples->columns[c];
+        int64_t unit = jt_metric_row(column->metric)->round_to;
+        for (size_t i = 0; unit > 1 && i < column->count; i++)
+            column->points[i].value -= column->points[i].value % unit;
+    }
+}
+
+void jt_rounding_undo(const struct jt_series *exact, struct jt_series *samples)
+{
+    for (size_t c = 0; c < exact->count; c++) {
+        const struct jt_column *column = &exact->columns[c];
+        int64_t unit = jt_metric_row(column->metric)->round_to;
+        for (const struct jt_point *point = column->points; point < column->points + column->count; point++)
+            if (unit > 1 && point->value % unit)
+                jt_series_add(samples, column->metric, column->device, point->at, point->value);
+    }
+    jt_series_sort(samples);
 }
 
 static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
@@ -77,14 +120,14 @@ static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
 
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)
 {
-    jt_rounding_apply(&recorder->exact, &recorder->samples);
+    round_samples(&recorder->exact, &recorder->samples);
     write_out(recorder, records);
 }
 
 void jt_recorder_finish(struct jt_recorder *recorder, struct jt_buffer *records)
 {
     jt_recorder_sample(recorder);
-    jt_rounding_apply(&recorder->exact, &recorder->samples);
+    round_samples(&recorder->exact, &recorder->samples);
     jt_rounding_undo(&recorder->exact, &recorder->samples);
     recorder->facts.ended = recorder->facts_changed = true;
     write_out(recorder, records);

@@ -12,7 +12,7 @@ struct jt_recorder {
     bool facts_changed;
     struct jt_series latest;     /* one point per column: what the next sample will hold, or unknown */
     struct jt_series samples;    /* not yet flushed */
-    struct jt_series exact;      /* see rounding.h */
+    struct jt_series exact;      /* the last samples of rounded counters, unrounded */
     int64_t began, next_sample;  /* monotonic */
     int64_t read_at, sampled_at; /* wall clock */
     int64_t clock_offset;
@@ -31,3 +31,10 @@ void jt_recorder_sample(struct jt_recorder *recorder);
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records);
 /* The last sample, every counter's last value unrounded, and the event that ends the observation. */
 void jt_recorder_finish(struct jt_recorder *recorder, struct jt_buffer *records);
+
+/* For a job that an earlier collector sampled. Keeps in `exact` the last points of the rounded columns of
+ * `samples`. */
+void jt_rounding_keep(struct jt_series *exact, const struct jt_series *samples);
+/* Adds what was kept, for an observation that ends. Of two values for one instant the higher counts, even if the
+ * other was shipped long ago. */
+void jt_rounding_undo(const struct jt_series *exact, struct jt_series *samples);

@@ -68,7 +68,7 @@ struct jt_column *jt_series_column(struct jt_series *series, unsigned metric, un
     return &series->columns[place];
 }
 
-/* As JT_PUSH reckons it. */
+/* The next power of two, which is the capacity that JT_PUSH assumes. */
 static size_t room_for(size_t count)
 {
     return count < 2 ? count : (size_t)2 << (63 - __builtin_clzll(count - 1));
@@ -102,6 +102,12 @@ size_t jt_column_place(const struct jt_column *column, int64_t at)
     return low;
 }
 
+bool jt_column_has(const struct jt_column *column, int64_t at)
+{
+    size_t place = jt_column_place(column, at);
+    return place < column->count && column->points[place].at == at;
+}
+
 void jt_column_merge(struct jt_column *column, size_t split, bool first_wins)
 {
     struct jt_point *points = column->points;
@@ -111,7 +117,8 @@ void jt_column_merge(struct jt_column *column, size_t split, bool first_wins)
     size_t moved = split - kept, a = 0, b = split;
     struct jt_point *first = memcpy(jt_alloc(moved, sizeof *first), points + kept, moved * sizeof *first);
     while (a < moved || b < column->count) {
-        int order = a == moved ? 1 : b == column->count ? -1 : jt_compare(first[a].at, points[b].at);
+        int64_t first_at = a < moved ? first[a].at : INT64_MAX;
+        int order = jt_compare(first_at, b < column->count ? points[b].at : INT64_MAX);
         bool second = order > 0 || (order == 0 && !first_wins && points[b].value > first[a].value);
         points[kept++] = second ? points[b] : first[a];
         a += order <= 0;
@@ -119,6 +126,14 @@ void jt_column_merge(struct jt_column *column, size_t split, bool first_wins)
     }
     column->count = kept;
     free(first);
+}
+
+void jt_column_add(struct jt_column *column, const struct jt_column *more, bool first_wins)
+{
+    size_t before = column->count;
+    if (more && more->count)
+        memcpy(jt_column_extend(column, more->count), more->points, more->count * sizeof *more->points);
+    jt_column_merge(column, before, first_wins);
 }
 
 static bool is_in_order(const struct jt_column *column)
@@ -152,10 +167,13 @@ void jt_series_sort(struct jt_series *series)
 
 void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *last)
 {
-    *first = series->source ? series->source->first_at : JT_UNKNOWN;
-    *last = series->source ? series->source->last_at : JT_UNKNOWN;
-    for (size_t c = 0; !series->source && c < series->count; c++) {
-        const struct jt_column *column = &series->columns[c];
+    if (series->source) {
+        *first = series->source->first_at;
+        *last = series->source->last_at;
+        return;
+    }
+    *first = *last = JT_UNKNOWN;
+    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
         *first = jt_min(*first, column->points[0].at);
         *last = jt_max(*last, column->points[column->count - 1].at);
     }
@@ -163,9 +181,10 @@ void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *las
 
 void jt_series_free(struct jt_series *series)
 {
-    for (size_t c = 0; !series->source && c < series->count; c++)
-        free(series->columns[c].points);
-    if (!series->source)
+    if (!series->source) {
+        for (size_t c = 0; c < series->count; c++)
+            free(series->columns[c].points);
         free(series->columns);
+    }
     *series = (struct jt_series){ 0 };
 }

@@ -18,7 +18,7 @@ struct jt_column {
     int64_t last_at, highest; /* only in such a series, where they spare a look at the points. May be unknown. */
 };
 
-/* Owns the columns of a series, and decodes them when they are asked for. See model/sample_cache.h. */
+/* Owns the columns of a series, and decodes them when they are asked for. See sample_cache.h. */
 struct jt_series_source {
     void (*load)(struct jt_series_source *source, struct jt_column *column);
     void (*unload)(struct jt_series_source *source);
@@ -30,7 +30,7 @@ struct jt_series {
     struct jt_column *columns;
     size_t count;
     size_t next; /* after the column last asked for by jt_series_column, since they mostly come in order */
-    struct jt_series_source *source; /* or NULL. With one, the series is settled and takes no points. */
+    struct jt_series_source *source; /* or NULL. With one, the series is sorted and takes no points. */
 };
 
 /* Ignores a value that is unknown or outside 0 to JT_VALUE_MAX. */
@@ -42,8 +42,11 @@ struct jt_point *jt_column_extend(struct jt_column *column, size_t count);
 /* The points before `split` are in order, and so are the rest. Puts all in order. Of two at one instant the
  * higher stays, or with first_wins the one before the split. */
 void jt_column_merge(struct jt_column *column, size_t split, bool first_wins);
-/* Of a settled column: the place of the first point at or after that moment. */
+/* Adds the points of another sorted column, as jt_column_merge would. Accepts NULL for it. */
+void jt_column_add(struct jt_column *column, const struct jt_column *more, bool first_wins);
+/* For a sorted column: the place of the first point at or after that moment, and whether one is exactly there. */
 size_t jt_column_place(const struct jt_column *column, int64_t at);
+bool jt_column_has(const struct jt_column *column, int64_t at);
 
 /* Orders each column by time and keeps one point per instant, whatever order they were added in. */
 void jt_series_sort(struct jt_series *series);
@@ -53,6 +56,6 @@ const struct jt_column *jt_series_peek(const struct jt_series *series, unsigned 
 /* Frees what was decoded, if the series has a source. It is decoded again when it is asked for. */
 void jt_series_unload(const struct jt_series *series);
 int64_t jt_series_last(const struct jt_series *series, unsigned metric, unsigned device); /* or JT_UNKNOWN */
-/* The times of the first and last points of a settled series; JT_UNKNOWN if it is empty. */
+/* The times of the first and last points of a sorted series; JT_UNKNOWN if it is empty. */
 void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *last);
 void jt_series_free(struct jt_series *series);

@@ -36,7 +36,8 @@ int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err)
 int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *owner, struct jt_error *err)
 {
     struct stat status;
-    int result = 0, fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int result = 0;
+    int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         result = jt_fail_errno(err, "cannot open %s", name);
     else if (!S_ISREG(status.st_mode) || (size_t)status.st_size > JT_SPOOL_FILE_MAX)
@@ -72,9 +73,9 @@ int64_t jt_spool_on_disk(int64_t size)
 int64_t jt_spool_size(int dir)
 {
     struct jt_strings names = { 0 };
-    struct jt_error shows_when_writing;
+    struct jt_error ignored;
     int64_t bytes = 0;
-    jt_spool_list(dir, &names, &shows_when_writing);
+    jt_spool_list(dir, &names, &ignored);
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         if (fstatat(dir, names.items[i], &status, 0) == 0)
@@ -84,24 +85,26 @@ int64_t jt_spool_size(int dir)
     return bytes;
 }
 
-static int is_draft(const struct dirent *entry)
+static int is_unfinished(const struct dirent *entry)
 {
     return entry->d_name[0] == '.' && jt_text_ends_with(entry->d_name, JT_SPOOL_SUFFIX ".part");
 }
 
 void jt_spool_sweep(int dir)
 {
-    struct dirent **drafts = NULL;
-    for (int i = scandirat(dir, ".", &drafts, is_draft, NULL); i-- > 0; free(drafts[i])) {
+    struct dirent **unfinished = NULL;
+    for (int i = scandirat(dir, ".", &unfinished, is_unfinished, NULL); i-- > 0; free(unfinished[i])) {
         struct stat status;
-        if (fstatat(dir, drafts[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        if (fstatat(dir, unfinished[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             status.st_mtime < (jt_now_ms() - JT_HOUR) / JT_SECOND)
-            unlinkat(dir, drafts[i]->d_name, 0);
+            unlinkat(dir, unfinished[i]->d_name, 0);
     }
-    free(drafts);
+    free(unfinished);
 }
 
 int jt_spool_remove(int dir, const char *name, struct jt_error *err)
 {
-    return unlinkat(dir, name, 0) < 0 && errno != ENOENT ? jt_fail_errno(err, "cannot remove %s", name) : 0;
+    if (unlinkat(dir, name, 0) < 0 && errno != ENOENT)
+        return jt_fail_errno(err, "cannot remove %s", name);
+    return 0;
 }

@@ -1,6 +1,7 @@
 /* wire.h: the integers that records are made of. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,10 +13,6 @@ struct jt_wire {
     bool bad;
 };
 
-void jt_put_fixed(struct jt_buffer *out, uint64_t value, size_t size); /* little-endian */
-void jt_put_varint(struct jt_buffer *out, uint64_t value);             /* LEB128 */
-void jt_put_signed(struct jt_buffer *out, int64_t value);              /* zigzag, then LEB128 */
-
 /* Between two's complement and the form in which 0, -1, 1 are 0, 1, 2. */
 static inline uint64_t jt_zigzag(uint64_t value)
 {
@@ -25,6 +22,23 @@ static inline uint64_t jt_zigzag(uint64_t value)
 static inline uint64_t jt_unzigzag(uint64_t value)
 {
     return value >> 1 ^ -(value & 1);
+}
+
+static inline void jt_put_fixed(struct jt_buffer *out, uint64_t value, size_t size)
+{
+    uint64_t little_endian = htole64(value);
+    jt_buffer_add(out, &little_endian, size);
+}
+
+/* As LEB128. */
+static inline void jt_put_varint(struct jt_buffer *out, uint64_t value)
+{
+    unsigned char bytes[10];
+    size_t size = 0;
+    for (; value >= 0x80; value >>= 7)
+        bytes[size++] = (unsigned char)(value | 0x80);
+    bytes[size++] = (unsigned char)value;
+    jt_buffer_add(out, bytes, size);
 }
 
 /* NULL if they are not there. */
@@ -62,9 +76,4 @@ static inline uint64_t jt_get_varint(struct jt_wire *in, uint64_t most)
     }
     in->bad = true;
     return 0;
-}
-
-static inline int64_t jt_get_signed(struct jt_wire *in)
-{
-    return (int64_t)jt_unzigzag(jt_get_varint(in, UINT64_MAX));
 }

@@ -8,7 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 #include "record/chunk.h"
-#include "record/rounding.h"
+#include "record/recorder.h"
 
 const char *const jt_scheduler_names[] = { "slurm", "pbs", "container" };
 

@@ -15,7 +15,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 #include "record/chunk.h"
-#include "record/rounding.h"
+#include "record/recorder.h"
 
 #define SEARCH_AGAIN (5 * JT_MINUTE)
 #define SEARCH_AGAIN_UNWATCHED (10 * JT_SECOND)

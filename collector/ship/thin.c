@@ -12,23 +12,17 @@
 #include "lib/base/units.h"
 #include "record/chunk.h"
 #include "record/metrics.h"
+#include "record/observation.h"
 #include "record/spool.h"
 
 /* Files are thinned in groups, small enough for memory. A file that came of N thinnings is named TIME-RANDOM.tN. */
 #define GROUP_BYTES (256 * JT_KIB)
 enum { GROUP_LEAST_FILES = 4, LEVELS = 3 };
 
-#define BIT(metric) (UINT64_C(1) << (metric))
-#define GAUGES \
-    (BIT(JT_MEMORY_NEED) | BIT(JT_MEMORY_CACHE) | BIT(JT_MEMORY_BOUND) | BIT(JT_MEMORY_SWAP) | \
-     BIT(JT_GPU_MEMORY) | BIT(JT_THREADS_READY) | BIT(JT_THREADS_BLOCKED))
-/* Reports add these up before they look for a peak. */
-static const uint64_t sums[] = { BIT(JT_GPU_MEMORY), BIT(JT_GPU_MEMORY) | BIT(JT_MEMORY_NEED),
-                                 BIT(JT_GPU_MEMORY) | BIT(JT_MEMORY_BOUND) };
-
-static bool is_among(const struct jt_column *column, uint64_t metrics)
+/* A step's gauge is a running peak, so its last sample is enough. */
+static bool keeps_peak(const struct jt_column *column)
 {
-    return column->metric < 64 && (metrics & BIT(column->metric));
+    return jt_is_gauge(column->metric) && jt_metric_row(column->metric)->scope != JT_PER_STEP;
 }
 
 static int by_time(const void *a, const void *b)
@@ -45,7 +39,7 @@ static size_t highest(const struct jt_column *column)
     return best;
 }
 
-/* A gauge's sample stands for the time since the one before, so that one stays too: the peak must not spread. */
+/* A gauge's sample stands for the time since the one before, so that one is kept too, or the peak would widen. */
 static void mark_peak(struct jt_column *marks, const struct jt_column *column)
 {
     size_t peak = highest(column);
@@ -53,12 +47,14 @@ static void mark_peak(struct jt_column *marks, const struct jt_column *column)
     *JT_PUSH(marks->points, marks->count) = column->points[peak ? peak - 1 : 0];
 }
 
-static void mark_peak_of_sum(struct jt_column *marks, const struct jt_series *series, uint64_t metrics)
+/* Reports add a host's GPU memory up before they look for a peak, and on an APU they add a gauge of the host too.
+ */
+static void mark_peak_with_gpus(struct jt_column *marks, const struct jt_series *series, enum jt_metric gauge)
 {
     struct jt_column sum = { 0 };
     for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
-        for (size_t i = 0; is_among(column, metrics) && i < column->count; i++)
-            *JT_PUSH(sum.points, sum.count) = column->points[i];
+        if (column->metric == JT_GPU_MEMORY || column->metric == gauge)
+            memcpy(jt_column_extend(&sum, column->count), column->points, column->count * sizeof *column->points);
     JT_SORT(sum.points, sum.count, by_time);
     size_t kept = 0;
     for (size_t i = 0; i < sum.count; i++)
@@ -72,72 +68,51 @@ static void mark_peak_of_sum(struct jt_column *marks, const struct jt_series *se
     free(sum.points);
 }
 
-/* All gauges keep the same instants, so that their sums stay ones that did occur. */
+/* All gauges keep the same instants, so that every sum of them is one that did occur. */
 static int64_t thin_series(struct jt_series *series)
 {
     struct jt_column marks = { 0 };
     int64_t left_out = 0;
     for (size_t c = 0; c < series->count; c++)
-        if (is_among(&series->columns[c], GAUGES))
+        if (keeps_peak(&series->columns[c]))
             mark_peak(&marks, &series->columns[c]);
-    for (size_t i = 0; i < JT_COUNT(sums); i++)
-        mark_peak_of_sum(&marks, series, sums[i]);
+    mark_peak_with_gpus(&marks, series, JT_GPU_MEMORY);
+    mark_peak_with_gpus(&marks, series, JT_MEMORY_NEED);
+    mark_peak_with_gpus(&marks, series, JT_MEMORY_BOUND);
     JT_SORT(marks.points, marks.count, by_time);
     for (struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
         size_t kept = 0, top = highest(column);
-        for (size_t i = 0; i < column->count; i++)
-            if (i == 0 || i == top || i + 1 == column->count ||
-                (is_among(column, GAUGES) && marks.count &&
-                 bsearch(&column->points[i], marks.points, marks.count, sizeof *marks.points, by_time)))
+        bool gauge = keeps_peak(column);
+        for (size_t i = 0; i < column->count; i++) {
+            bool marked = gauge && jt_column_has(&marks, column->points[i].at);
+            if (marked || i == 0 || i == top || i + 1 == column->count)
                 column->points[kept++] = column->points[i];
-        left_out += column->metric == JT_CPU_USED ? (int64_t)(column->count - kept) : 0;
+        }
+        if (column->metric == JT_CPU_USED)
+            left_out += (int64_t)(column->count - kept);
         column->count = kept;
     }
     free(marks.points);
     return left_out;
 }
 
-struct subjects {
-    struct sampled {
-        struct jt_subject subject;
-        struct jt_series series;
-    } * items;
-    size_t count;
-};
-
-static struct jt_series *series_of(struct subjects *all, const struct jt_subject *subject)
-{
-    for (size_t i = all->count; i-- > 0;) {
-        const struct jt_subject *known = &all->items[i].subject;
-        if (known->token == subject->token && known->self == subject->self &&
-            jt_text_equal(known->raw_id, subject->raw_id) && jt_text_equal(known->host, subject->host) &&
-            jt_text_equal(known->cluster, subject->cluster))
-            return &all->items[i].series;
-    }
-    struct sampled *added = JT_PUSH(all->items, all->count);
-    added->subject = *subject;
-    return &added->series;
-}
-
 int64_t jt_thin_records(const struct jt_buffer *records, struct jt_buffer *out)
 {
-    struct subjects all = { 0 };
+    struct jt_observations all = { 0 };
     struct jt_record record;
-    struct jt_error for_ingest;
-    for (size_t at = 0; at < records->size; at += record.size)
-        if (jt_record_read(records->data + at, records->size - at, &record, &for_ingest) == 0 &&
-            record.type == JT_RECORD_CHUNK && jt_chunk_read(&record, NULL, &for_ingest) == 0)
-            jt_chunk_read(&record, series_of(&all, &record.subject), &for_ingest);
-        else
+    struct jt_error ignored; /* damaged bytes are copied, and ingest reports them */
+    for (size_t at = 0; at < records->size; at += record.size) {
+        int status = jt_record_read(records->data + at, records->size - at, &record, &ignored);
+        if (status < 0 || record.type != JT_RECORD_CHUNK || jt_observations_add(&all, &record, &ignored) < 0)
             jt_buffer_add(out, record.bytes, record.size);
+    }
     int64_t left_out = 0;
     for (size_t i = 0; i < all.count; i++) {
         jt_series_sort(&all.items[i].series);
         left_out += thin_series(&all.items[i].series);
         jt_chunk_write(out, &all.items[i].subject, &all.items[i].series);
-        jt_series_free(&all.items[i].series);
     }
-    free(all.items);
+    jt_observations_free(&all);
     return left_out;
 }
 
@@ -153,19 +128,19 @@ struct group {
     int64_t on_disk;
 };
 
-/* The thin file is safe before the others go. Returns the bytes freed. */
+/* The thinned file is on disk before the others are removed. Returns the bytes freed. */
 static int64_t replace_group(int dir, struct group *group, int level, int64_t *samples)
 {
     struct jt_buffer thin = { 0 };
-    struct jt_error shows_when_writing;
+    struct jt_error ignored;
     int64_t left_out = jt_thin_records(&group->records, &thin), freed = 0;
     int64_t gain = group->on_disk - jt_spool_on_disk((int64_t)thin.size);
     const char *first = group->names.items[0];
     char *name = jt_format("%.*s-%016" PRIx64 ".t%d" JT_SPOOL_SUFFIX, (int)strcspn(first, "-."), first, jt_random(),
                            (int)jt_min(level + 1, LEVELS));
-    if (gain > 0 && jt_file_replace(dir, name, thin.data, thin.size, true, &shows_when_writing) == 0) {
+    if (gain > 0 && jt_file_replace(dir, name, thin.data, thin.size, true, &ignored) == 0) {
         for (size_t i = 0; i < group->names.count; i++)
-            jt_spool_remove(dir, group->names.items[i], &shows_when_writing);
+            jt_spool_remove(dir, group->names.items[i], &ignored);
         *samples += left_out;
         freed = gain;
     }
@@ -177,13 +152,13 @@ static int64_t replace_group(int dir, struct group *group, int level, int64_t *s
     return freed;
 }
 
-/* Another user's file stays as it is: its owner is what says whose runs it holds. */
+/* Another user's file stays as it is, because a file's owner says whose runs it holds. */
 static void add_to_group(int dir, const char *name, struct group *group)
 {
     struct jt_buffer file = { 0 };
-    struct jt_error shows_when_sending;
+    struct jt_error ignored;
     uid_t owner;
-    if (jt_spool_read(dir, name, &file, &owner, &shows_when_sending) == 0 && owner == geteuid()) {
+    if (jt_spool_read(dir, name, &file, &owner, &ignored) == 0 && owner == geteuid()) {
         jt_strings_push(&group->names, jt_strdup(name));
         jt_buffer_add(&group->records, file.data, file.size);
         group->on_disk += jt_spool_on_disk((int64_t)file.size);
@@ -191,14 +166,14 @@ static void add_to_group(int dir, const char *name, struct group *group)
     jt_buffer_free(&file);
 }
 
-/* Of files that have been thinned at most `level` times. */
+/* Thins the files that have been thinned at most `level` times. Returns the bytes freed. */
 static int64_t thin_level(int dir, int level, int64_t wanted, int64_t *samples)
 {
     struct jt_strings names = { 0 };
-    struct jt_error shows_when_writing;
+    struct jt_error ignored;
     struct group group = { 0 };
     int64_t freed = 0;
-    jt_spool_list(dir, &names, &shows_when_writing);
+    jt_spool_list(dir, &names, &ignored);
     for (size_t i = 0; i < names.count && freed < wanted; i++) {
         if (level_of(names.items[i]) <= level)
             add_to_group(dir, names.items[i], &group);

@@ -26,7 +26,7 @@ static bool is_due(struct rows rows, int64_t at)
 {
     for (int row = rows.first; row < rows.end; row++)
         if (jt_raw_number_at(rows.result, row, DUE) &&
-            jt_stretch_of(jt_raw_time_at(rows.result, row, AT)) == jt_stretch_of(at))
+            jt_window_of(jt_raw_time_at(rows.result, row, AT)) == jt_window_of(at))
             return true;
     return false;
 }
@@ -53,7 +53,7 @@ static void replace_due(struct jt_segment_changes *changes, struct rows rows,
     struct jt_record record;
     struct jt_error just_written;
     jt_downsample(&knots, series, moments);
-    jt_segment_write(&records, &observation->subject, series, (struct jt_segment_options){ .knots = &knots });
+    jt_segment_write(&records, &observation->subject, series, (struct jt_segment_options){ .kept = &knots });
     for (size_t at = 0; at < records.size; at += record.size)
         if (jt_record_read(records.data + at, records.size - at, &record, &just_written) == 0 &&
             is_due(rows, record.at))

@@ -45,8 +45,8 @@ static void ask_for_stretches(const struct arrival *arrival, struct jt_buffer *i
     size_t count = 0;
     for (size_t c = 0; c < arrival->series.count; c++) {
         const struct jt_column *column = &arrival->series.columns[c];
-        for (size_t i = 0; i < column->count; i = jt_column_place(column, found[count - 1] + JT_SEGMENT_STRETCH))
-            *JT_PUSH(found, count) = jt_stretch_of(column->points[i].at);
+        for (size_t i = 0; i < column->count; i = jt_column_place(column, found[count - 1] + JT_SEGMENT_WINDOW))
+            *JT_PUSH(found, count) = jt_window_of(column->points[i].at);
     }
     JT_SORT(found, count, by_time);
     for (size_t i = 0; i < count; i++)
@@ -159,7 +159,7 @@ static int store_gathered(struct gathered *gathered, struct jt_db *db, struct jt
     struct jt_buffer ids = { 0 }, starts = { 0 };
     struct jt_segment_changes changes = { 0 };
     char stretch[24];
-    snprintf(stretch, sizeof stretch, "%" PRId64, JT_SEGMENT_STRETCH);
+    snprintf(stretch, sizeof stretch, "%" PRId64, JT_SEGMENT_WINDOW);
     for (size_t i = 0; i < gathered->count; i++) {
         jt_series_sort(&gathered->items[i].series);
         ask_for_stretches(&gathered->items[i], &ids, &starts);

@@ -87,15 +87,15 @@ struct jt_memory_need jt_memory_need_of(const struct jt_run *run)
         need.likely =
             jt_max(need.likely, jt_or(node->memory_bound_bytes, 0) - jt_or(node->memory_cache_peak_bytes, 0));
     }
-    need.likely = jt_add(need.likely, run->detail->counters.swap_peak_bytes);
-    need.sure = bounded ? jt_add(use->memory_bound_bytes, run->detail->counters.swap_peak_bytes) : JT_UNKNOWN;
+    need.likely = jt_add(need.likely, run->detail->counters.of[JT_MEMORY_SWAP]);
+    need.sure = bounded ? jt_add(use->memory_bound_bytes, run->detail->counters.of[JT_MEMORY_SWAP]) : JT_UNKNOWN;
     return need;
 }
 
 bool jt_run_ran_out_of_memory(const struct jt_run *run)
 {
     return run->record.stated_oom || jt_text_equal(run->record.state, "out_of_memory") ||
-           (run->detail && run->detail->counters.oom_kills > 0);
+           (run->detail && run->detail->counters.of[JT_OOM_KILLS] > 0);
 }
 
 double jt_run_usable_cores(const struct jt_run *run)

@@ -1,47 +1,27 @@
 #include "model/measure/detail.h"
 
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 
-#define FIELD(member) JT_FIELD(jt_counters, member, COUNT)
-#define FLAG(member) JT_FIELD(jt_counters, member, FLAG)
-const struct jt_field jt_counters_fields[] = {
-    FIELD(quota_cpus_ppm),
-    FIELD(cpu_system_us),
-    FIELD(cpu_throttled_us),
-    FIELD(cpu_pressure.part),
-    FIELD(cpu_pressure.whole),
-    FIELD(io_pressure.part),
-    FIELD(io_pressure.whole),
-    FIELD(swap_peak_bytes),
-    FIELD(oom_kills),
-    FIELD(gpu_memory_activity.part),
-    FIELD(gpu_memory_activity.whole),
-    FIELD(gpu_sm_activity.part),
-    FIELD(gpu_sm_activity.whole),
-    FIELD(gpu_occupancy.part),
-    FIELD(gpu_occupancy.whole),
-    FIELD(gpu_throttled.part),
-    FIELD(gpu_throttled.whole),
-    FIELD(gpu_energy_mj),
-    FLAG(io_partial),
-    FLAG(io_from_node),
-    FIELD(metadata_operations),
-    FIELD(shared_read_bytes),
-    FIELD(shared_write_bytes),
-    FIELD(shared_metadata_operations),
-    FIELD(received_bytes),
-    FIELD(sent_bytes),
-    FIELD(node_energy_mj),
-    FLAG(network_shared),
-    FLAG(energy_shared),
-    FIELD(memory_covered_ms),
-    FIELD(io_covered_ms),
-    FIELD(gpu_covered_ms),
-    FLAG(end_missed),
+#define FIELD(member, kind) JT_FIELD(jt_counters, member, kind)
+static const struct jt_field other_counters[] = {
+    FIELD(quota_cpus_ppm, COUNT),
+    FIELD(io_partial, FLAG),
+    FIELD(io_from_node, FLAG),
+    FIELD(metadata_operations, COUNT),
+    FIELD(shared_read_bytes, COUNT),
+    FIELD(shared_write_bytes, COUNT),
+    FIELD(shared_metadata_operations, COUNT),
+    FIELD(network_shared, FLAG),
+    FIELD(energy_shared, FLAG),
+    FIELD(memory_covered_ms, COUNT),
+    FIELD(io_covered_ms, COUNT),
+    FIELD(gpu_covered_ms, COUNT),
+    FIELD(end_missed, FLAG),
     { 0 },
 };
 static const struct jt_field detail_fields[] = { JT_FIELD(jt_detail, scheduler, TEXT), { 0 } };
@@ -66,24 +46,59 @@ static const struct jt_field member_fields[] = {
     { 0 },
 };
 
+/* The stored form of the metrics' figures. A share is stored as KEY.part and KEY.whole. */
+static void *make_figure_fields(void *fields)
+{
+    struct jt_field *next = fields;
+    for (unsigned metric = 1; metric < JT_METRIC_END; metric++) {
+        const char *key = jt_metrics[metric].figure.stored;
+        size_t amount = offsetof(struct jt_counters, of) + metric * sizeof(int64_t);
+        size_t sampled = offsetof(struct jt_counters, sampled_us) + metric * sizeof(int64_t);
+        if (jt_metrics[metric].figure.reduce == JT_SHARE) {
+            *next++ = (struct jt_field){ jt_format("%s.part", key), JT_FIELD_COUNT, amount };
+            *next++ = (struct jt_field){ jt_format("%s.whole", key), JT_FIELD_COUNT, sampled };
+        } else if (key) {
+            *next++ = (struct jt_field){ key, JT_FIELD_COUNT, amount };
+        }
+    }
+    return fields;
+}
+
+static const struct jt_field *figure_fields(void)
+{
+    static struct jt_field fields[2 * JT_METRIC_END];
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, make_figure_fields, fields);
+}
+
+void jt_counters_init(struct jt_counters *counters)
+{
+    jt_fields_init(other_counters, counters);
+    for (unsigned metric = 0; metric < JT_METRIC_END; metric++)
+        counters->of[metric] = counters->sampled_us[metric] = JT_UNKNOWN;
+}
+
 void jt_counters_add(struct jt_counters *total, const struct jt_counters *part)
 {
-    int64_t swap = jt_max(total->swap_peak_bytes, part->swap_peak_bytes); /* the only peak among them */
-    for (const struct jt_field *field = jt_counters_fields; field->name; field++) {
-        void *sum = (char *)total + field->offset;
-        const void *amount = (const char *)part + field->offset;
-        if (field->type == JT_FIELD_FLAG)
-            *(bool *)sum |= *(const bool *)amount;
+    jt_amounts_add(other_counters, total, part);
+    for (unsigned metric = 1; metric < JT_METRIC_END; metric++) {
+        if (jt_metrics[metric].figure.reduce == JT_PEAK)
+            total->of[metric] = jt_max(total->of[metric], part->of[metric]);
         else
-            *(int64_t *)sum = jt_add(*(int64_t *)sum, *(const int64_t *)amount);
+            total->of[metric] = jt_add(total->of[metric], part->of[metric]);
+        total->sampled_us[metric] = jt_add(total->sampled_us[metric], part->sampled_us[metric]);
     }
-    total->swap_peak_bytes = swap;
+}
+
+struct jt_mean jt_counters_share(const struct jt_counters *counters, enum jt_metric metric)
+{
+    return (struct jt_mean){ counters->of[metric], counters->sampled_us[metric] };
 }
 
 struct jt_detail *jt_detail_new(void)
 {
     struct jt_detail *detail = jt_alloc(1, sizeof *detail);
-    jt_fields_init(jt_counters_fields, &detail->counters);
+    jt_counters_init(&detail->counters);
     return detail;
 }
 
@@ -208,7 +223,8 @@ json_t *jt_detail_to_json(const struct jt_detail *detail)
                   "ranks", MEMBERS(detail->ranks), "devices",
                   list_of(device_fields, detail->devices, detail->device_count, sizeof *detail->devices));
     jt_fields_to_json(detail_fields, detail, json);
-    return jt_fields_to_json(jt_counters_fields, &detail->counters, json);
+    jt_fields_to_json(figure_fields(), &detail->counters, json);
+    return jt_fields_to_json(other_counters, &detail->counters, json);
 }
 
 static int read_members(struct jt_members *members, const json_t *list, struct jt_error *err)
@@ -224,15 +240,17 @@ int jt_detail_from_json(struct jt_detail **out, const json_t *json, struct jt_er
     *out = NULL;
     if (!json || json_is_null(json))
         return 0;
-    struct jt_detail *detail = *out = jt_detail_new();
+    struct jt_detail *detail = jt_detail_new();
+    *out = detail;
     const json_t *devices = json_object_get(json, "devices");
     for (size_t i = 0; i < json_array_size(devices); i++)
         if (jt_fields_from_json(device_fields, jt_detail_push_device(detail), json_array_get(devices, i), err) < 0)
             return -1;
-    bool failed = jt_fields_from_json(detail_fields, detail, json, err) < 0 ||
-                  jt_fields_from_json(jt_counters_fields, &detail->counters, json, err) < 0 ||
-                  read_members(&detail->steps, json_object_get(json, "steps"), err) < 0 ||
-                  read_members(&detail->programs, json_object_get(json, "programs"), err) < 0 ||
-                  read_members(&detail->ranks, json_object_get(json, "ranks"), err) < 0;
-    return failed ? -1 : 0;
+    if (jt_fields_from_json(detail_fields, detail, json, err) < 0 ||
+        jt_fields_from_json(figure_fields(), &detail->counters, json, err) < 0 ||
+        jt_fields_from_json(other_counters, &detail->counters, json, err) < 0 ||
+        read_members(&detail->steps, json_object_get(json, "steps"), err) < 0 ||
+        read_members(&detail->programs, json_object_get(json, "programs"), err) < 0)
+        return -1;
+    return read_members(&detail->ranks, json_object_get(json, "ranks"), err);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/measure/use.h"
+#include "record/metrics.h"
 
 /* A mean that can be added to others: part / whole. */
 struct jt_mean {
@@ -10,22 +11,22 @@ struct jt_mean {
 };
 
 struct jt_counters {
+    /* The figures that the metric table declares. A node's counters are the run's own only if it was not shared. */
+    int64_t of[JT_METRIC_END];
+    int64_t sampled_us[JT_METRIC_END]; /* for a share, the time that it is a share of */
+
     int64_t quota_cpus_ppm; /* of a run whose allocation a quota decides */
-    int64_t cpu_system_us, cpu_throttled_us;
-    struct jt_mean cpu_pressure, io_pressure;
-    int64_t swap_peak_bytes, oom_kills;
-    struct jt_mean gpu_memory_activity, gpu_sm_activity, gpu_occupancy, gpu_throttled;
-    int64_t gpu_energy_mj;
-    bool io_partial, io_from_node; /* the second: some of the use's storage bytes are a whole node's */
-    int64_t metadata_operations;   /* of nodes that the run had alone */
+    bool io_partial;
+    bool io_from_node;           /* some of the use's storage bytes are a whole node's */
+    int64_t metadata_operations; /* of nodes that the run had alone */
     int64_t shared_read_bytes, shared_write_bytes, shared_metadata_operations; /* of the other nodes */
-    int64_t received_bytes, sent_bytes, node_energy_mj; /* of all nodes: the run's own only if not shared */
     bool network_shared, energy_shared;
     int64_t memory_covered_ms, io_covered_ms, gpu_covered_ms; /* node time, and for the last, device time */
     bool end_missed; /* some node's last reading may be from just before the end */
 };
-extern const struct jt_field jt_counters_fields[];
+void jt_counters_init(struct jt_counters *counters); /* makes everything unknown */
 void jt_counters_add(struct jt_counters *total, const struct jt_counters *part);
+struct jt_mean jt_counters_share(const struct jt_counters *counters, enum jt_metric metric);
 
 struct jt_device {
     char *address, *type;
@@ -54,8 +55,7 @@ struct jt_detail {
 
 struct jt_detail *jt_detail_new(void);
 void jt_detail_free(struct jt_detail *detail); /* accepts NULL */
-/* Adds amounts and keeps the higher peaks. Ranks and devices are added only for the same host. Accepts a NULL part.
- */
+/* Adds amounts and keeps the higher peaks. Ranks and devices are added only for the same host. part may be NULL. */
 void jt_detail_add(struct jt_detail *total, const struct jt_detail *part, bool same_host);
 struct jt_member *jt_members_push(struct jt_members *members); /* everything unknown */
 void jt_members_sort(struct jt_members *members);              /* restores their order after pushes */

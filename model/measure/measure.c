@@ -1,24 +1,17 @@
 #include "model/measure/measure.h"
 
-#include <stdlib.h>
+#include <glib.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "model/measure/measure_parts.h"
 #include "model/measure/walk.h"
-#include "model/run/infer.h"
-
-/* Schedulers give whole seconds, so samples this near to a run's edge reach it. */
-#define EDGE (2 * JT_SECOND)
-#define DEFAULT_INTERVAL (10 * JT_SECOND)
 
 static void add_device_memory(struct jt_timeline *timeline, const struct jt_slices *here)
 {
     size_t count;
-    struct jt_gpu_name *names = jt_gpu_names(here, &count);
+    g_autofree struct jt_gpu_name *names = jt_gpu_names(here, &count);
     for (size_t i = 0; i < count; i++)
         jt_walk_levels(JT_WALK(here, JT_GPU_MEMORY, .gpu = &names[i]), timeline);
-    free(names);
 }
 
 /* An APU's allocations are part of its host's memory, if that is known too. */
@@ -51,11 +44,11 @@ static void measure_peaks(struct jt_use *use, struct jt_peaks *peaks, const stru
 {
     struct jt_timeline part = { 0 };
     add_device_memory(&part, here);
-    use->gpu_memory_peak_bytes = jt_timeline_pour(&peaks->devices, &part);
+    use->gpu_memory_peak_bytes = jt_timeline_merge(&peaks->devices, &part);
     add_with_apus(&part, here, JT_MEMORY_NEED);
-    use->memory_peak_bytes = jt_timeline_pour(&peaks->memory, &part);
+    use->memory_peak_bytes = jt_timeline_merge(&peaks->memory, &part);
     jt_walk_levels(JT_WALK(here, JT_MEMORY_CACHE), &part);
-    use->memory_cache_peak_bytes = jt_timeline_pour(&peaks->cache, &part);
+    use->memory_cache_peak_bytes = jt_timeline_merge(&peaks->cache, &part);
 }
 
 void jt_peaks_finish(struct jt_peaks *peaks, struct jt_use *use)
@@ -78,9 +71,9 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     int64_t in_intervals = 0, last_at = JT_UNKNOWN;
     bool ranks_ended = true;
     for (size_t s = 0; s < slices->count; s++) {
-        /* A cgroup may linger while Slurm cleans up; that is no idle time of the run's. */
+        /* A cgroup may linger while Slurm cleans up; that does not count as the run's idle time. */
         struct jt_slice held = slices->items[s];
-        held.to = jt_max(jt_min(held.to, stay->to + EDGE), held.from);
+        held.to = jt_max(jt_min(held.to, stay->to + JT_RUN_EDGE), held.from);
         const struct jt_column *column = jt_series_find(&held.observation->series, JT_CPU_USED, 0);
         ranks_ended &= column && held.observation->subject.self && saw_the_end(held.observation);
         if (!column)
@@ -93,10 +86,10 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     }
     struct jt_timeline_totals totals = jt_timeline_finish(&rates, jt_or(cores_ppm, INT64_MAX));
     use->cpu_used_us = jt_walk_count(JT_WALK(slices, JT_CPU_USED));
-    use->cpu_partial = !ranks_ended && last_at < stay->to - EDGE - DEFAULT_INTERVAL;
+    use->cpu_partial = !ranks_ended && last_at < stay->to - JT_RUN_EDGE - JT_DEFAULT_INTERVAL;
     /* When the run was suspended is not known, so the measured time has its share of that. */
-    int64_t whole = stay->to - stay->from,
-            suspended = jt_or(jt_scale(stay->suspended_ms, jt_min(totals.length, whole), whole), 0);
+    int64_t whole = stay->to - stay->from;
+    int64_t suspended = jt_or(jt_scale(stay->suspended_ms, jt_min(totals.length, whole), whole), 0);
     int64_t available = jt_scale(cores_ppm, totals.length - suspended, JT_SECOND);
     if (available > 0) {
         use->cpu_available_us = available;
@@ -110,13 +103,15 @@ static void add_covered(struct jt_timeline *timeline, struct jt_walk walk, const
     int64_t end = jt_max(stay->to, stay->from + 1);
     while (jt_walk_next(&walk)) {
         const struct jt_column *column = walk.column;
-        int64_t longest = 2 * jt_or(walk.observation->facts.interval_ms, DEFAULT_INTERVAL);
-        int64_t reach = stay->open || stay->to == stay->from || saw_the_end(walk.observation) ? EDGE : 0;
+        int64_t longest = 2 * jt_sample_interval(walk.observation);
+        int64_t reach = stay->open || stay->to == stay->from || saw_the_end(walk.observation) ? JT_RUN_EDGE : 0;
         for (size_t i = 0; i < column->count; i++) {
             int64_t to = column->points[i].at, from = i ? column->points[i - 1].at : to;
-            if (to - from <= longest)
-                jt_timeline_add(timeline, from < stay->from + EDGE ? stay->from : from, to > end - reach ? end : to,
-                                0);
+            if (to - from > longest)
+                continue;
+            if (from < stay->from + JT_RUN_EDGE)
+                from = stay->from;
+            jt_timeline_add(timeline, from, to > end - reach ? end : to, 0);
         }
     }
 }
@@ -137,27 +132,185 @@ static int64_t io_covered_time(const struct jt_slices *slices, bool from_node, c
     return jt_timeline_finish(&timeline, 0).length;
 }
 
-static struct jt_mean share_of_time(const struct jt_slices *slices, enum jt_metric metric)
+static void measure_device(struct jt_device *device, const struct jt_slices *slices, const struct jt_gpu_name *name)
 {
-    struct jt_walk walk = JT_WALK(slices, metric, .once = true);
-    return (struct jt_mean){ jt_walk_count(walk), jt_scale(jt_walk_length(walk), 1000, 1) };
+    device->address = name->address ? jt_format("%.*s", (int)name->length, name->address) : NULL;
+    for (size_t i = 0; !device->type && i < slices->count; i++)
+        device->type = jt_strdup(slices->items[i].observation->facts.gpu_type);
+    for (size_t i = 0; !jt_known(device->memory_bytes) && i < slices->count; i++) {
+        const struct jt_event *facts = &slices->items[i].observation->facts;
+        if (!device->address || (facts->gpu_addresses && strstr(facts->gpu_addresses, device->address)))
+            device->memory_bytes = facts->gpu_memory_bytes;
+    }
+    device->busy_us = jt_walk_count(JT_WALK(slices, JT_GPU_BUSY, .gpu = name));
+    device->watched_us = jt_walk_count(JT_WALK(slices, JT_GPU_WATCHED, .gpu = name));
+    device->memory_peak_bytes = jt_walk_peak(JT_WALK(slices, JT_GPU_MEMORY, .gpu = name));
+    device->energy_mj = jt_walk_count(JT_WALK(slices, JT_GPU_ENERGY, .gpu = name));
 }
 
-static void measure_counters(struct jt_detail *detail, const struct jt_slices *slices, const struct jt_stay *stay)
+static void measure_gpus(struct jt_use *use, struct jt_detail *detail, const struct jt_slices *slices,
+                         const struct jt_gpu_name *names, size_t count)
 {
     struct jt_counters *counters = &detail->counters;
-    counters->cpu_system_us = jt_walk_count(JT_WALK(slices, JT_CPU_SYSTEM));
-    counters->cpu_throttled_us = jt_walk_count(JT_WALK(slices, JT_CPU_THROTTLED, .once = true));
-    counters->cpu_pressure = share_of_time(slices, JT_CPU_PRESSURE);
-    counters->io_pressure = share_of_time(slices, JT_IO_PRESSURE);
-    counters->swap_peak_bytes = jt_walk_peak(JT_WALK(slices, JT_MEMORY_SWAP));
-    counters->oom_kills = jt_walk_count(JT_WALK(slices, JT_OOM_KILLS));
-    counters->memory_covered_ms = covered_time(JT_WALK(slices, JT_MEMORY_NEED), stay);
-    counters->io_covered_ms = io_covered_time(slices, counters->io_from_node, stay);
+    for (size_t i = 0; i < count; i++) {
+        struct jt_device *device = jt_detail_push_device(detail);
+        device->index = (int64_t)i;
+        measure_device(device, slices, &names[i]);
+        int64_t load = jt_scale(device->busy_us, JT_MILLION, device->watched_us);
+        if (!jt_known(load))
+            continue;
+        use->gpus_measured = jt_add(use->gpus_measured, 1);
+        use->gpus_idle = jt_add(use->gpus_idle, load < JT_IDLE_GPU_PPM);
+        use->gpu_load_ppm = jt_add(use->gpu_load_ppm, jt_min(load, JT_MILLION));
+        counters->gpu_covered_ms =
+            jt_add(counters->gpu_covered_ms, jt_min(device->watched_us / 1000, use->held_ms));
+    }
+}
+
+/* Adds a step or a program for each name of the list that has a column in this slice. */
+static void add_named(struct jt_members *members, const struct jt_slices *one, const char *list, bool steps)
+{
+    for (unsigned place = 0; list && *list; place++) {
+        size_t length = strcspn(list, ",");
+        int64_t cpu_us = jt_walk_count(JT_WALK(one, steps ? JT_STEP_CPU : JT_PROGRAM_CPU, .device = place));
+        int64_t peak = steps ? jt_walk_peak(JT_WALK(one, JT_STEP_MEMORY_PEAK, .device = place)) : JT_UNKNOWN;
+        int64_t kills = steps ? jt_walk_count(JT_WALK(one, JT_STEP_OOM_KILLS, .device = place)) : JT_UNKNOWN;
+        if (length && jt_known(jt_max(cpu_us, jt_max(peak, kills)))) {
+            struct jt_member *member = jt_members_push(members);
+            member->name = jt_format("%.*s", (int)length, list);
+            member->cpu_us = cpu_us;
+            member->memory_peak_bytes = peak;
+            member->oom_kills = kills;
+        }
+        list += length + (list[length] == ',');
+    }
+}
+
+static void measure_members(struct jt_detail *detail, const struct jt_slices *slices)
+{
+    for (size_t i = 0; i < slices->count; i++) {
+        const struct jt_slices one = { &slices->items[i], 1 };
+        const struct jt_event *facts = &slices->items[i].observation->facts;
+        add_named(&detail->steps, &one, facts->steps, true);
+        add_named(&detail->programs, &one, facts->programs, false);
+        if (!jt_known(facts->rank))
+            continue;
+        struct jt_member *rank = jt_members_push(&detail->ranks);
+        rank->rank = facts->rank;
+        rank->cpu_us = jt_walk_count(JT_WALK(&one, JT_CPU_USED));
+        rank->memory_peak_bytes = jt_walk_peak(JT_WALK(&one, JT_MEMORY_NEED));
+        rank->exit_code = facts->exit_code;
+    }
+    jt_members_sort(&detail->steps);
+    jt_members_sort(&detail->programs);
+    jt_members_sort(&detail->ranks);
+}
+
+/* How much the walk's current column rose between samples that had another job on the node. */
+static int64_t rise_while_shared(const struct jt_walk *walk)
+{
+    const struct jt_column *shared = jt_series_find(&walk->observation->series, JT_NODE_SHARED, 0);
+    int64_t total = 0, value = 0;
+    for (size_t i = 0; shared && i < shared->count; i++) {
+        const struct jt_point *point = &shared->points[i];
+        int64_t from = jt_max(i ? point[-1].at : JT_UNKNOWN, walk->from), to = jt_min(point->at, walk->to);
+        if (point->value > value && from < to)
+            total += jt_walk_rise(&(struct jt_walk){ .observation = walk->observation, .from = from, .to = to },
+                                  walk->column);
+        value = jt_max(value, point->value);
+    }
+    return total;
+}
+
+/* If the run had the node alone but for brief moments, a node's counter leaves those moments out. */
+static int64_t total_of(struct jt_walk walk, bool alone)
+{
+    int64_t total = jt_walk_count(walk);
+    if (alone && jt_is_of_node(walk.metric))
+        while (jt_walk_peek(&walk))
+            total -= rise_while_shared(&walk);
+    return total;
+}
+
+static int64_t total_of_columns(const struct jt_slices *slices, enum jt_metric metric, bool alone)
+{
+    int64_t total = JT_UNKNOWN;
+    for (unsigned device = 0; device < jt_metric_columns(metric); device++)
+        total = jt_add(total, total_of(JT_WALK(slices, metric, .device = device), alone));
+    return total;
+}
+
+/* Adds one GPU to a metric's figure. A share is of the time for which the GPU was watched. */
+static void reduce_gpu(struct jt_counters *counters, struct jt_walk walk)
+{
+    enum jt_metric metric = walk.metric;
+    while (jt_walk_peek(&walk)) {
+        int64_t rise = jt_walk_rise(&walk, walk.column);
+        if (jt_metrics[metric].figure.reduce == JT_SHARE) {
+            const struct jt_column *watched =
+                jt_series_peek(&walk.observation->series, JT_GPU_WATCHED, walk.column->device);
+            if (!watched)
+                continue;
+            int64_t watched_us = jt_walk_rise(&walk, watched);
+            counters->sampled_us[metric] = jt_add(counters->sampled_us[metric], watched_us);
+            rise = jt_min(rise, watched_us);
+        }
+        counters->of[metric] = jt_add(counters->of[metric], rise);
+    }
+}
+
+/* Works out the figures that the metric table declares. */
+static void reduce_metrics(struct jt_counters *counters, const struct jt_slices *slices,
+                           const struct jt_gpu_name *gpus, size_t gpu_count, bool alone)
+{
+    for (unsigned metric = 1; metric < JT_METRIC_END; metric++) {
+        enum jt_reduction reduce = jt_metrics[metric].figure.reduce;
+        if (reduce == JT_NO_FIGURE)
+            continue;
+        if (jt_metrics[metric].scope == JT_PER_GPU) {
+            for (size_t i = 0; i < gpu_count; i++)
+                reduce_gpu(counters, JT_WALK(slices, metric, .gpu = &gpus[i]));
+        } else if (reduce == JT_PEAK) {
+            counters->of[metric] = jt_walk_peak(JT_WALK(slices, metric));
+        } else {
+            counters->of[metric] = total_of_columns(slices, metric, alone);
+            if (reduce == JT_SHARE)
+                counters->sampled_us[metric] = jt_scale(jt_walk_length(JT_WALK(slices, metric)), 1000, 1);
+        }
+    }
+}
+
+/* The node's energy and file systems count as the run's own only if it had the node alone. */
+static void attribute_node_counters(struct jt_use *use, struct jt_counters *counters,
+                                    const struct jt_slices *slices, bool alone)
+{
+    int64_t read = total_of_columns(slices, JT_NODE_FS_READ, alone);
+    int64_t written = total_of_columns(slices, JT_NODE_FS_WRITE, alone);
+    int64_t metadata = total_of_columns(slices, JT_NODE_FS_METADATA, alone);
+    if (!alone) {
+        counters->shared_read_bytes = read;
+        counters->shared_write_bytes = written;
+        counters->shared_metadata_operations = metadata;
+        counters->network_shared = jt_known(jt_max(counters->of[JT_NODE_RECEIVED], counters->of[JT_NODE_SENT]));
+        counters->energy_shared = jt_known(counters->of[JT_NODE_ENERGY]);
+        return;
+    }
+    counters->metadata_operations = metadata;
+    use->energy_mj = jt_add(use->energy_mj, counters->of[JT_NODE_ENERGY]);
+    if (jt_known(jt_max(use->io_read_bytes, use->io_write_bytes)) || !jt_known(jt_max(read, written)))
+        return;
+    use->io_read_bytes = read;
+    use->io_write_bytes = written;
+    counters->io_from_node = true;
+    counters->io_partial |= jt_walk_count(JT_WALK(slices, JT_NODE_SHARED)) > 0;
+}
+
+static void take_facts(struct jt_detail *detail, const struct jt_slices *slices, const struct jt_stay *stay)
+{
     for (size_t i = 0; i < slices->count; i++) {
         const struct jt_observation *o = slices->items[i].observation;
-        counters->io_partial |= o->facts.io_partial;
-        counters->end_missed |= !stay->open && !saw_the_end(o);
+        detail->counters.io_partial |= o->facts.io_partial;
+        detail->counters.end_missed |= !stay->open && !saw_the_end(o);
         if (!detail->scheduler)
             detail->scheduler = jt_strdup(o->facts.scheduler);
     }
@@ -184,9 +337,18 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
     use->io_write_bytes = jt_walk_count(JT_WALK(slices, JT_IO_WRITE));
     use->io_syscall_read_bytes = jt_walk_count(JT_WALK(slices, JT_IO_SYSCALL_READ));
     use->io_syscall_write_bytes = jt_walk_count(JT_WALK(slices, JT_IO_SYSCALL_WRITE));
-    jt_measure_gpus(use, detail, slices);
-    jt_measure_node_counters(use, &detail->counters, slices);
-    jt_measure_members(detail, slices);
-    measure_counters(detail, slices, stay);
+
+    struct jt_counters *counters = &detail->counters;
+    size_t gpu_count;
+    g_autofree struct jt_gpu_name *gpus = jt_gpu_names(slices, &gpu_count);
+    bool alone = jt_had_node_alone(slices);
+    measure_gpus(use, detail, slices, gpus, gpu_count);
+    reduce_metrics(counters, slices, gpus, gpu_count, alone);
+    use->energy_mj = counters->of[JT_GPU_ENERGY];
+    attribute_node_counters(use, counters, slices, alone);
+    counters->memory_covered_ms = covered_time(JT_WALK(slices, JT_MEMORY_NEED), stay);
+    counters->io_covered_ms = io_covered_time(slices, counters->io_from_node, stay);
+    measure_members(detail, slices);
+    take_facts(detail, slices, stay);
     return detail;
 }

@@ -6,22 +6,22 @@
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 
-/* Only if it changes *level. There must be room for it anyway. */
-static inline void put_step(struct jt_step_function *stairs, int64_t *level, int64_t at, int64_t next)
+/* The step counts only if it changes *level, but it is always written, so there must be room. */
+static inline void put_step(struct jt_step_function *function, int64_t *level, int64_t at, int64_t next)
 {
-    stairs->steps[stairs->count] = (struct jt_level_change){ at, next };
-    stairs->count += next != *level;
+    function->steps[function->count] = (struct jt_level_change){ at, next };
+    function->count += next != *level;
     *level = next;
 }
 
-/* Takes over both. The sum grows in the room of the first, whose steps move out of its way. */
+/* Takes over both. The sum reuses the memory of the first, whose steps are moved to the end of it. */
 static struct jt_step_function sum_of(struct jt_step_function a, struct jt_step_function b)
 {
     struct jt_step_function sum = { jt_resize(a.steps, (a.count + b.count) * sizeof *sum.steps) };
     a.steps = memmove(sum.steps + b.count, sum.steps, a.count * sizeof *sum.steps);
     int64_t left = JT_UNKNOWN, right = JT_UNKNOWN, level = JT_UNKNOWN;
     size_t i = 0, j = 0;
-    /* Without branches: which of two nodes has the next sample is a toss-up. */
+    /* This loop avoids branches, because the CPU cannot predict which node has the next sample. */
     while (i < a.count && j < b.count) {
         const struct jt_level_change x = a.steps[i], y = b.steps[j];
         const int64_t from_a = -(int64_t)(x.at <= y.at), from_b = -(int64_t)(y.at <= x.at);
@@ -31,7 +31,7 @@ static struct jt_step_function sum_of(struct jt_step_function a, struct jt_step_
         j += from_b & 1;
         put_step(&sum, &level, x.at < y.at ? x.at : y.at, jt_add(left, right));
     }
-    /* The other has ended, and so in a gap. */
+    /* One function has ended in a gap, so the rest of the other is the sum. */
     for (; i < a.count; i++)
         put_step(&sum, &level, a.steps[i].at, a.steps[i].level);
     for (; j < b.count; j++)
@@ -40,8 +40,8 @@ static struct jt_step_function sum_of(struct jt_step_function a, struct jt_step_
     return sum;
 }
 
-/* Adding only lines of like length keeps the work for many hosts at n log n. */
-static void put_away_latest(struct jt_timeline *timeline)
+/* Adding only functions of similar length keeps the work for many hosts at n log n. */
+static void fold_latest(struct jt_timeline *timeline)
 {
     struct jt_step_function sum = timeline->latest;
     while (timeline->sum_count && timeline->sums[timeline->sum_count - 1].count < 2 * sum.count)
@@ -54,7 +54,7 @@ void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to
 {
     struct jt_step_function *latest = &timeline->latest;
     if (latest->count && from < latest->steps[latest->count - 1].at)
-        put_away_latest(timeline);
+        fold_latest(timeline);
     if (latest->count + 2 >= latest->room) {
         latest->room = 2 * latest->room + 32;
         latest->steps = jt_resize(latest->steps, latest->room * sizeof *latest->steps);
@@ -75,7 +75,7 @@ static struct jt_step_function take_sum(struct jt_timeline *timeline)
     return sum;
 }
 
-int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part)
+int64_t jt_timeline_merge(struct jt_timeline *timeline, struct jt_timeline *part)
 {
     struct jt_step_function sum = take_sum(part);
     int64_t peak = JT_UNKNOWN;
@@ -84,7 +84,7 @@ int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part)
     if (!sum.count)
         return peak;
     if (timeline->latest.count)
-        put_away_latest(timeline);
+        fold_latest(timeline);
     timeline->latest = (struct jt_step_function){ sum.steps, sum.count, sum.count };
     return peak;
 }
@@ -108,26 +108,27 @@ struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64
     return totals;
 }
 
-struct jt_lulls jt_timeline_lulls(struct jt_timeline *timeline, int64_t from, int64_t to)
+struct jt_activity jt_timeline_activity(struct jt_timeline *timeline, int64_t from, int64_t to)
 {
-    struct jt_lulls lulls = { .last_active_at = JT_UNKNOWN };
+    struct jt_activity activity = { .last_active_at = JT_UNKNOWN };
     struct jt_step_function sum = take_sum(timeline);
-    int64_t lull_from = JT_UNKNOWN;
+    int64_t idle_from = JT_UNKNOWN;
     for (size_t i = 0; i + 1 < sum.count; i++) {
         const struct jt_level_change *step = &sum.steps[i];
         int64_t start = jt_max(step->at, from), end = step[1].at < to ? step[1].at : to;
         if (start >= end)
             continue;
         if (step->level > 0) {
-            lulls.active_ms += end - start;
-            lulls.last_active_at = end;
+            activity.active_ms += end - start;
+            activity.last_active_at = end;
         }
-        lull_from = step->level != 0 || !lulls.active_ms ? JT_UNKNOWN : jt_or(lull_from, start);
-        if (jt_known(lull_from) && end - lull_from > lulls.longest_ms) {
-            lulls.longest_from = lull_from;
-            lulls.longest_ms = end - lull_from;
+        bool idle = step->level == 0 && activity.active_ms;
+        idle_from = idle ? jt_or(idle_from, start) : JT_UNKNOWN;
+        if (jt_known(idle_from) && end - idle_from > activity.longest_idle_ms) {
+            activity.longest_idle_from = idle_from;
+            activity.longest_idle_ms = end - idle_from;
         }
     }
     free(sum.steps);
-    return lulls;
+    return activity;
 }

@@ -1,4 +1,4 @@
-/* timeline.h: levels that hold for a stretch of time, and what they add up to at each moment. */
+/* timeline.h: levels that hold for an interval of time, and what they add up to at each moment. */
 #pragma once
 
 #include <stddef.h>
@@ -6,8 +6,7 @@
 
 #include "lib/base/number.h"
 
-/* A line of steps, in order of time. Each level holds until the next step; an unknown one is a gap, as the last is.
- */
+/* Each level holds until the next step. An unknown level is a gap, and the last level is always one. */
 struct jt_step_function {
     struct jt_level_change {
         int64_t at, level;
@@ -28,8 +27,9 @@ struct jt_timeline_totals {
     int64_t excess; /* the sum's part above the cap, times seconds */
 };
 
-void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level); /* for the next */
-/* Levels are not negative. It is quickest where each stretch follows the one before. */
+void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to,
+                          int64_t level); /* the slow path */
+/* Levels are not negative. It is quickest where each interval follows the one before. */
 static inline void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
 {
     struct jt_step_function *latest = &timeline->latest;
@@ -50,15 +50,15 @@ static inline bool jt_timeline_is_empty(const struct jt_timeline *timeline)
 }
 
 /* Adds all of part, and frees it. Returns its peak, as jt_timeline_finish would. */
-int64_t jt_timeline_pour(struct jt_timeline *timeline, struct jt_timeline *part);
+int64_t jt_timeline_merge(struct jt_timeline *timeline, struct jt_timeline *part);
 /* Also frees the timeline. */
 struct jt_timeline_totals jt_timeline_finish(struct jt_timeline *timeline, int64_t cap);
 
-/* Of the time between two moments, where the sum of levels is above zero and where it is not. */
-struct jt_lulls {
+/* When, between two moments, the sum of levels was above zero (active) or zero (idle). */
+struct jt_activity {
     int64_t active_ms;
-    int64_t last_active_at;           /* JT_UNKNOWN if it never was */
-    int64_t longest_from, longest_ms; /* the longest stretch at zero that follows activity. A gap ends one. */
+    int64_t last_active_at;                     /* JT_UNKNOWN if it never was */
+    int64_t longest_idle_from, longest_idle_ms; /* the longest idle time after activity; a gap ends it */
 };
 /* Also frees the timeline. */
-struct jt_lulls jt_timeline_lulls(struct jt_timeline *timeline, int64_t from, int64_t to);
+struct jt_activity jt_timeline_activity(struct jt_timeline *timeline, int64_t from, int64_t to);

@@ -30,33 +30,27 @@ const struct jt_field jt_use_fields[] = {
     { 0 },
 };
 
-#define ADD(member) total->member = jt_add(total->member, part->member)
-#define KEEP_HIGHER(member) total->member = jt_max(total->member, part->member)
+void jt_amounts_add(const struct jt_field *fields, void *total, const void *part)
+{
+    for (const struct jt_field *field = fields; field->name; field++) {
+        void *sum = (char *)total + field->offset;
+        const void *amount = (const char *)part + field->offset;
+        if (field->type == JT_FIELD_FLAG)
+            *(bool *)sum |= *(const bool *)amount;
+        else
+            *(int64_t *)sum = jt_add(*(int64_t *)sum, *(const int64_t *)amount);
+    }
+}
 
 void jt_use_add(struct jt_use *total, const struct jt_use *part)
 {
-    ADD(cpu_used_us);
-    ADD(cpu_capped_us);
-    ADD(cpu_available_us);
-    total->cpu_partial |= part->cpu_partial;
-    KEEP_HIGHER(memory_peak_bytes);
-    KEEP_HIGHER(memory_node_peak_bytes);
-    KEEP_HIGHER(memory_bound_bytes);
-    KEEP_HIGHER(memory_cache_peak_bytes);
-    total->memory_partial |= part->memory_partial;
-    total->cpu_stated |= part->cpu_stated;
-    total->memory_stated |= part->memory_stated;
-    ADD(gpus_measured);
-    ADD(gpus_idle);
-    ADD(gpu_load_ppm);
-    KEEP_HIGHER(gpu_memory_peak_bytes);
-    ADD(io_read_bytes);
-    ADD(io_write_bytes);
-    ADD(io_syscall_read_bytes);
-    ADD(io_syscall_write_bytes);
-    ADD(energy_mj);
-    ADD(covered_ms);
-    ADD(held_ms);
+    const struct jt_use before = *total;
+    jt_amounts_add(jt_use_fields, total, part);
+    total->memory_peak_bytes = jt_max(before.memory_peak_bytes, part->memory_peak_bytes);
+    total->memory_node_peak_bytes = jt_max(before.memory_node_peak_bytes, part->memory_node_peak_bytes);
+    total->memory_bound_bytes = jt_max(before.memory_bound_bytes, part->memory_bound_bytes);
+    total->memory_cache_peak_bytes = jt_max(before.memory_cache_peak_bytes, part->memory_cache_peak_bytes);
+    total->gpu_memory_peak_bytes = jt_max(before.gpu_memory_peak_bytes, part->gpu_memory_peak_bytes);
 }
 
 double jt_use_cpu_efficiency(const struct jt_use *use)
@@ -88,8 +82,8 @@ struct jt_weights jt_use_weights(const struct jt_use *use, int64_t elapsed_ms, i
 
 void jt_weights_add(struct jt_weights *total, const struct jt_weights *part)
 {
-    ADD(gpu_busy_us);
-    ADD(gpu_measured_us);
-    ADD(memory_used_mib_ms);
-    ADD(memory_held_mib_ms);
+    total->gpu_busy_us = jt_add(total->gpu_busy_us, part->gpu_busy_us);
+    total->gpu_measured_us = jt_add(total->gpu_measured_us, part->gpu_measured_us);
+    total->memory_used_mib_ms = jt_add(total->memory_used_mib_ms, part->memory_used_mib_ms);
+    total->memory_held_mib_ms = jt_add(total->memory_held_mib_ms, part->memory_held_mib_ms);
 }

@@ -23,6 +23,8 @@ struct jt_use {
 };
 extern const struct jt_field jt_use_fields[];
 
+/* For a struct of counts and flags: adds each count of part to total, and sets each flag that part has. */
+void jt_amounts_add(const struct jt_field *fields, void *total, const void *part);
 /* Adds the amounts of part to total, and keeps the higher of each peak. */
 void jt_use_add(struct jt_use *total, const struct jt_use *part);
 

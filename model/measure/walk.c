@@ -1,14 +1,15 @@
 #include "model/measure/walk.h"
 
+#include <glib.h>
+#include <math.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/times.h"
 
 #define DEVICES_MAX 256
 #define MEAN_SAMPLES_LEAST 3
 #define MEAN_GAP_INTERVALS 7 /* a job with many processes has them read at every sixth sample */
+#define BRIEFLY_SHARED 0.01  /* the previous job may linger for this share of the time */
 
 static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
 {
@@ -18,12 +19,6 @@ static bool same_address(const struct jt_gpu_name *a, const struct jt_gpu_name *
 static bool same_gpu(const struct jt_gpu_name *a, const struct jt_gpu_name *b)
 {
     return a->number == b->number && same_address(a, b);
-}
-
-static bool is_per_gpu(unsigned metric)
-{
-    return (metric >= JT_GPU_BUSY && metric <= JT_GPU_ENERGY) ||
-           (metric >= JT_GPU_MEMORY_BUSY && metric <= JT_GPU_THROTTLED);
 }
 
 /* By device number. Returns how many. */
@@ -37,11 +32,13 @@ static unsigned names_in(const struct jt_observation *o, struct jt_gpu_name name
             names[count].number += same_address(&names[i], &names[count]);
         list += length + (list[length] == ',');
     }
-    for (size_t c = 0; c < o->series.count; c++)
-        for (;
-             is_per_gpu(o->series.columns[c].metric) && count <= o->series.columns[c].device && count < DEVICES_MAX;
-             count++)
+    for (size_t c = 0; c < o->series.count; c++) {
+        const struct jt_column *column = &o->series.columns[c];
+        if (jt_metric_row(column->metric)->scope != JT_PER_GPU)
+            continue;
+        for (; count <= column->device && count < DEVICES_MAX; count++)
             names[count] = (struct jt_gpu_name){ .number = count };
+    }
     return count;
 }
 
@@ -76,15 +73,16 @@ static int64_t last_at(const struct jt_column *column)
     return column->points ? column->points[column->count - 1].at : column->last_at;
 }
 
-bool jt_walk_skim(struct jt_walk *walk)
+bool jt_walk_peek(struct jt_walk *walk)
 {
+    bool once = walk->gpu || jt_is_of_node(walk->metric) || jt_metrics[walk->metric].shared_by_ranks;
     while (walk->next < walk->slices->count) {
         const struct jt_slice *slice = &walk->slices->items[walk->next++];
         const struct jt_column *column = column_in(slice->observation, walk);
         if (!column)
             continue;
         int64_t from = slice->from, to = jt_min(slice->to, last_at(column));
-        if ((walk->once || walk->gpu) && walk->observation &&
+        if (once && walk->observation &&
             strcmp(walk->observation->subject.host, slice->observation->subject.host) == 0)
             from = jt_max(from, walk->to);
         walk->observation = slice->observation;
@@ -98,7 +96,7 @@ bool jt_walk_skim(struct jt_walk *walk)
 
 bool jt_walk_next(struct jt_walk *walk)
 {
-    return jt_walk_skim(walk) &&
+    return jt_walk_peek(walk) &&
            jt_series_find(&walk->observation->series, walk->column->metric, walk->column->device);
 }
 
@@ -116,7 +114,7 @@ int64_t jt_counter_at(const struct jt_column *column, int64_t at)
     return value;
 }
 
-/* Whether the column's highest value is known, and lies in the walk's present stretch. */
+/* Whether the column's highest value is known, and lies between walk->from and walk->to. */
 static bool holds_highest(const struct jt_walk *walk, const struct jt_column *column)
 {
     return walk->observation->series.source && jt_known(column->highest) && !jt_known(walk->from) &&
@@ -134,7 +132,7 @@ int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter
 int64_t jt_walk_count(struct jt_walk walk)
 {
     int64_t total = JT_UNKNOWN;
-    while (jt_walk_skim(&walk))
+    while (jt_walk_peek(&walk))
         total = jt_add(total, jt_walk_rise(&walk, walk.column));
     return total;
 }
@@ -142,7 +140,7 @@ int64_t jt_walk_count(struct jt_walk walk)
 int64_t jt_walk_length(struct jt_walk walk)
 {
     int64_t total = JT_UNKNOWN;
-    while (jt_walk_skim(&walk))
+    while (jt_walk_peek(&walk))
         total = jt_add(total, jt_max(walk.to - jt_max(walk.from, walk.observation->first_at), 0));
     return total;
 }
@@ -150,7 +148,7 @@ int64_t jt_walk_length(struct jt_walk walk)
 int64_t jt_walk_peak(struct jt_walk walk)
 {
     struct jt_walk only = walk;
-    if (walk.slices->count == 1 && jt_walk_skim(&only) && holds_highest(&only, only.column))
+    if (walk.slices->count == 1 && jt_walk_peek(&only) && holds_highest(&only, only.column))
         return only.column->highest;
     struct jt_timeline timeline = { 0 };
     jt_walk_levels(walk, &timeline);
@@ -175,7 +173,7 @@ void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
             jt_timeline_add(timeline, from, to, walk.column->points[i].value);
 }
 
-/* With a known `above`, only whether the rate is over that. */
+/* If `above` is known, adds only whether the rate is over that. */
 static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
 {
     while (jt_walk_next(&walk)) {
@@ -183,9 +181,8 @@ static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *ti
         for (size_t i = 1; i < walk.column->count; i++) {
             const struct jt_point *point = &walk.column->points[i];
             int64_t step = jt_max(point->value - value, 0), length = point->at - point[-1].at;
-            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), point->at < walk.to ? point->at : walk.to,
-                            jt_known(above) ? jt_is_active(step, length, above)
-                                            : jt_scale(step, JT_SECOND, length));
+            int64_t level = jt_known(above) ? jt_is_active(step, length, above) : jt_scale(step, JT_SECOND, length);
+            jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), MIN(point->at, walk.to), level);
             value += step;
         }
     }
@@ -203,10 +200,10 @@ void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timelin
 
 double jt_walk_mean(struct jt_walk walk)
 {
-    /* A sample says little of a long gap before it, and a thinned spool keeps only the highest. */
+    /* Samples after a long gap are left out: thinning keeps only the highest, which would bias the mean. */
     int64_t longest = 0, first = INT64_MAX, last = 0;
     for (const struct jt_slice *s = walk.slices->items; s < walk.slices->items + walk.slices->count; s++) {
-        int64_t interval = jt_or(s->observation->facts.interval_ms, 10 * JT_SECOND);
+        int64_t interval = jt_sample_interval(s->observation);
         longest = jt_max(longest, jt_scale(interval, MEAN_GAP_INTERVALS, 1));
         first = jt_min(first, jt_max(s->from, s->observation->first_at));
         last = jt_max(last, jt_min(s->to, s->observation->last_at));
@@ -224,6 +221,14 @@ double jt_walk_mean(struct jt_walk walk)
                 samples++;
             }
     int64_t length = jt_timeline_finish(&sampled, 0).length;
-    return samples >= MEAN_SAMPLES_LEAST && length >= (last - first) / 2 ? area / (double)length
-                                                                         : __builtin_nan("");
+    if (samples < MEAN_SAMPLES_LEAST || length < (last - first) / 2)
+        return NAN;
+    return area / (double)length;
+}
+
+bool jt_had_node_alone(const struct jt_slices *host_slices)
+{
+    struct jt_walk shared = JT_WALK(host_slices, JT_NODE_SHARED);
+    int64_t shared_us = jt_walk_count(shared);
+    return shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
 }

@@ -1,9 +1,18 @@
 /* walk.h: reads one metric out of a run's slices, which are ordered by host and then by time. */
 #pragma once
 
+#include "lib/base/times.h"
 #include "model/measure/timeline.h"
 #include "record/metrics.h"
 #include "record/observation.h"
+
+/* Schedulers give whole seconds, so a sample this near to a run's start or end reaches it. */
+#define JT_RUN_EDGE (2 * JT_SECOND)
+#define JT_DEFAULT_INTERVAL (10 * JT_SECOND)
+static inline int64_t jt_sample_interval(const struct jt_observation *observation)
+{
+    return jt_or(observation->facts.interval_ms, JT_DEFAULT_INTERVAL);
+}
 
 /* A GPU of one host. Ranks may list it in different places, so its address names it where there is one. */
 struct jt_gpu_name {
@@ -14,13 +23,13 @@ struct jt_gpu_name {
 /* The distinct GPUs of one host's slices. The caller frees the result. */
 struct jt_gpu_name *jt_gpu_names(const struct jt_slices *host_slices, size_t *count);
 
-/* Fill in the first group; jt_walk_next sets the second for each slice that has the column. */
+/* Fill in the first group; jt_walk_next sets the second for each slice that has the column. If all ranks on a host
+ * see the same values of the metric, the time that they share is walked once. */
 struct jt_walk {
     const struct jt_slices *slices;
     enum jt_metric metric;
     unsigned device;
-    const struct jt_gpu_name *gpu; /* instead of device; implies `once` */
-    bool once; /* every rank on a host sees the same thing, so time that they share counts once */
+    const struct jt_gpu_name *gpu; /* instead of device */
 
     const struct jt_observation *observation;
     const struct jt_column *column;
@@ -29,8 +38,8 @@ struct jt_walk {
 };
 #define JT_WALK(of, which, ...) ((struct jt_walk){ .slices = (of), .metric = (which), __VA_ARGS__ })
 bool jt_walk_next(struct jt_walk *walk);
-bool jt_walk_skim(struct jt_walk *walk); /* the same, but the column may come without its points */
-/* How much a counter of the walk's present observation rose in the walk's present stretch. */
+bool jt_walk_peek(struct jt_walk *walk); /* the same, but does not decode the column's points */
+/* How much a counter of the walk's current observation rose between walk->from and walk->to. */
 int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter);
 
 /* A counter's value at a moment, in a straight line between samples. */
@@ -43,7 +52,8 @@ int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices
 /* Adds a gauge's levels, each for the time since the sample before; or a counter's rise per second. */
 void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
 void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
-/* The rates that findings tell work from rest by. Downsampling keeps each interval on its side of them. */
+
+/* Above these rates, findings call a job active. Downsampling never moves an interval across one. */
 #define JT_ACTIVE_US_PER_SECOND 20000 /* of a core or a GPU */
 #define JT_ACTIVE_BYTES_PER_SECOND 102400
 #define JT_GPU_BUSY_US_PER_SECOND 5000 /* less in one interval is a driver's housekeeping */
@@ -55,3 +65,5 @@ static inline bool jt_is_active(int64_t rise, int64_t length_ms, int64_t per_sec
 void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline);
 /* Over time, of a gauge's sum over the slices. NaN if its samples are few, or span under half the time. */
 double jt_walk_mean(struct jt_walk walk);
+/* Whether the run is known to have had the host to itself. */
+bool jt_had_node_alone(const struct jt_slices *host_slices);

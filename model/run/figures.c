@@ -18,7 +18,7 @@ static void take_detail(struct jt_figures *figures, const struct jt_detail *deta
     if (detail)
         figures->counters = detail->counters;
     else
-        jt_fields_init(jt_counters_fields, &figures->counters);
+        jt_counters_init(&figures->counters);
     int64_t gpus = jt_max(jt_max(figures->held.gpus, figures->use.gpus_measured), 0);
     figures->gpu_held_ms =
         (double)gpus * (double)jt_or(figures->use.held_ms, 1) / (double)jt_max((int64_t)nodes, 1);

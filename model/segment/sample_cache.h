@@ -1,13 +1,8 @@
 /* sample_cache.h: observations whose samples stay packed until a column is asked for, so that a job of any size is
  * worked out or drawn in little memory, and a column that nobody wants costs nothing.
  *
- *     struct jt_sample_cache *cache = jt_sample_cache_new();
- *     jt_sample_cache_add(cache, &observations, rows of read_records.sql ...);
- *     jt_observations_finish(&observations);
- *     ... jt_match, jt_series_find, the walks ...
- *     jt_sample_cache_check(cache, err);
- *     jt_observations_free(&observations);
- *     jt_sample_cache_free(cache);
+ * Add the records, call jt_observations_finish, use the observations, and then call jt_sample_cache_check. The
+ * cache must outlive the observations' series.
  *
  * A column's points hold until a column of another observation is looked up. Where a downsampled segment and
  * something else have a value for the same instant, the segment's counts, so that repeats change nothing. */
@@ -15,12 +10,16 @@
 
 #include "record/observation.h"
 
+#include <glib.h>
+
 struct jt_sample_cache;
 
 struct jt_sample_cache *jt_sample_cache_new(void);
 void jt_sample_cache_free(struct jt_sample_cache *cache); /* accepts NULL */
-/* Lets up to 64 MB of chunks stay unpacked, for a reader who waits. */
-void jt_sample_cache_hurry(struct jt_sample_cache *cache);
+typedef struct jt_sample_cache jt_sample_cache;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_sample_cache, jt_sample_cache_free)
+/* Lets up to 64 MB of chunks stay unpacked, which is quicker when a person is waiting. */
+void jt_sample_cache_raise_limit(struct jt_sample_cache *cache);
 
 /* As jt_observations_add_all, but takes segments too, and copies what it keeps. The list must get all of its
  * samples this way, before any is looked up. */

@@ -1,30 +1,30 @@
 /* segment.h: hours of one observation's samples as one record, of which a reader can decode single columns.
- * docs/formats.md gives the bytes. It needs libzstd, which nodes do not have. model/sample_cache.h is the usual way
- * in.
- */
+ * docs/formats.md gives the bytes. It needs libzstd, which nodes lack. Most readers use sample_cache.h. */
 #pragma once
 
 #include "lib/base/times.h"
+
 #include "model/segment/sequence.h"
 #include "record/record.h"
+#include <glib.h>
 
 /* Samples times columns. So a segment, whatever it claims, decodes to at most 8 MiB of points. */
 enum { JT_SEGMENT_CELLS_MAX = 1 << 19, JT_SEGMENT_COLUMNS_MAX = 4096 };
-#define JT_SEGMENT_STRETCH (4 * JT_HOUR) /* a segment lies within one; they count from 1970 */
+#define JT_SEGMENT_WINDOW (4 * JT_HOUR) /* a segment lies within one such window, counted from 1970 */
 
-static inline int64_t jt_stretch_of(int64_t at)
+static inline int64_t jt_window_of(int64_t at)
 {
-    return at - at % JT_SEGMENT_STRETCH;
+    return at - at % JT_SEGMENT_WINDOW;
 }
 
 struct jt_segment_options {
     /* For a downsampled segment. Of each column that is in here, only these points are written, with its first
      * and last in each segment. The others keep their times, and are read back as on a straight line. */
-    const struct jt_series *knots;
+    const struct jt_series *kept;
     bool uncompressed;
 };
 
-/* Appends a settled series to out: a record for each stretch that has samples, or more if it has very many. */
+/* Appends a sorted series to out: a record for each window that has samples, or more if it has very many. */
 void jt_segment_write(struct jt_buffer *out, const struct jt_subject *subject, const struct jt_series *series,
                       struct jt_segment_options options);
 
@@ -36,7 +36,7 @@ struct jt_segment {
         unsigned metric, device;
         size_t count;
         int64_t last_at, highest;
-        struct jt_sequence places, knots, values;
+        struct jt_sequence places, kept, values;
     } * columns; /* ordered by metric, then device */
     size_t column_count;
 
@@ -55,19 +55,21 @@ const struct jt_segment_column *jt_segment_find(const struct jt_segment *segment
 int jt_segment_decode(struct jt_segment *segment, const struct jt_segment_column *column, struct jt_point *points,
                       struct jt_error *err);
 void jt_segment_close(struct jt_segment *segment);
+typedef struct jt_segment jt_segment;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(jt_segment, jt_segment_close)
 
 /* Adds all of the record's samples to series, or only checks them if series is NULL. */
 int jt_segment_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err);
 
-/* The value that a downsampled segment gives between two knots. */
-static inline int64_t jt_between_knots(const struct jt_point *before, const struct jt_point *after, int64_t at)
+/* The value that a downsampled segment gives between two points that were kept. */
+static inline int64_t jt_interpolate(const struct jt_point *before, const struct jt_point *after, int64_t at)
 {
     return before->value +
            (int64_t)((__int128)(after->value - before->value) * (at - before->at) / (after->at - before->at));
 }
 
 /* The flags in its first byte. */
-enum { JT_SEGMENT_DOWNSAMPLED = 1, JT_SEGMENT_COMPRESSED = 2, JT_SEGMENT_RESTS = 4 };
+enum { JT_SEGMENT_DOWNSAMPLED = 1, JT_SEGMENT_COMPRESSED = 2, JT_SEGMENT_REMAINDERS = 4 };
 static inline bool jt_segment_is_downsampled(const struct jt_record *record)
 {
     return record->body_size && record->body[0] & JT_SEGMENT_DOWNSAMPLED;

@@ -2,6 +2,7 @@
 #include "model/segment/sequence.h"
 
 #include <endian.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +10,9 @@
 #include "lib/base/number.h"
 #include "record/record.h"
 
-/* The form: how many low bits of each miss are plain, and whether the last miss of the slope corrects the next. */
-enum { SHIFT = 0x3f, NO_MISSES = 0x3f, FOLLOWS = 0x40 };
+/* The form: how many low bits of each residual are plain, and whether the last residual of the slope corrects the
+ * next. */
+enum { SHIFT = 0x3f, NO_RESIDUALS = 0x3f, FOLLOWS = 0x40 };
 enum { SLOPE_BITS = 16, SLOPE_SAMPLES = 31, DIRECT_SYMBOLS = 16, BITS_AT_ONCE = 56 };
 
 static unsigned bit_length(uint64_t value)
@@ -39,14 +41,14 @@ static uint64_t common_divisor(const int64_t *steps, size_t count)
     int twos = __builtin_ctzll(any);
     for (size_t i = 0; i < count && odd != 1; i++)
         for (uint64_t other = (uint64_t)llabs(steps[i]) >> twos; other;) {
-            uint64_t rest = odd ? other % odd : other;
-            other = rest ? odd : 0;
-            odd = rest ? rest : odd;
+            uint64_t remainder = odd ? other % odd : other;
+            other = remainder ? odd : 0;
+            odd = remainder ? remainder : odd;
         }
     return odd << twos;
 }
 
-/* Sets steps[1] onward to the differences over the divisor. The last two have no say in that, since a collector
+/* Sets steps[1] onward to the differences over the divisor. The last two do not count toward it, since a collector
  * rounds all of a counter's values but those. */
 static void find_steps(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
 {
@@ -60,10 +62,11 @@ static void find_steps(struct jt_sequence *s, const struct jt_point *points, int
         return;
     const int64_t divisor = (int64_t)s->divisor;
     for (size_t r = 0; r < 2; r++)
-        s->rests[r] = (uint64_t)(((points[last - 1 + r].value - points[0].value) % divisor + divisor) % divisor);
+        s->remainders[r] =
+            (uint64_t)(((points[last - 1 + r].value - points[0].value) % divisor + divisor) % divisor);
     if (last > 1)
-        steps[last - 1] -= (int64_t)s->rests[0];
-    steps[last] -= (int64_t)s->rests[1] - (int64_t)s->rests[0];
+        steps[last - 1] -= (int64_t)s->remainders[0];
+    steps[last] -= (int64_t)s->remainders[1] - (int64_t)s->remainders[0];
     /* Each is a multiple, so multiplying by the inverse modulo 2^64 divides it. Newton's steps find that. */
     const int twos = __builtin_ctzll(s->divisor);
     uint64_t odd = s->divisor >> twos, inverse = odd;
@@ -89,17 +92,17 @@ static uint64_t find_slope(const struct jt_point *points, size_t count, const in
     return slopes[taken / 2];
 }
 
-/* Chooses the prediction that misses by the fewest bits, and turns the steps into its misses. */
-static void find_misses(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
+/* Chooses the prediction whose residuals take the fewest bits, and turns the steps into those residuals. */
+static void find_residuals(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
 {
     uint64_t flat = 0, sloped = 0, following = 0, last = 0;
     s->slope = find_slope(points, s->count, steps);
     for (size_t i = 1; i < s->count; i++) {
-        uint64_t miss = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
+        uint64_t residual = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
         flat += bit_length(jt_zigzag((uint64_t)steps[i]));
-        sloped += bit_length(jt_zigzag(miss));
-        following += bit_length(jt_zigzag(miss - last));
-        last = miss;
+        sloped += bit_length(jt_zigzag(residual));
+        following += bit_length(jt_zigzag(residual - last));
+        last = residual;
     }
     s->form = following < sloped && following < flat ? FOLLOWS : 0;
     if (!s->form && flat <= sloped)
@@ -107,16 +110,19 @@ static void find_misses(struct jt_sequence *s, const struct jt_point *points, in
     size_t of_length[65] = { 0 };
     last = 0;
     for (size_t i = 1; i < s->count; i++) {
-        uint64_t miss = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
-        steps[i] = (int64_t)jt_zigzag(miss - last);
+        uint64_t residual = (uint64_t)steps[i] - predicted(s->slope, &points[i]);
+        steps[i] = (int64_t)jt_zigzag(residual - last);
         of_length[bit_length((uint64_t)steps[i])]++;
-        last = s->form ? miss : 0;
+        last = s->form ? residual : 0;
     }
-    /* Scaled by their lower quartile, the misses of all sequences look alike, and one code suits them all. */
+    /* Scaled by their lower quartile, the residuals of all sequences look alike, and one code suits them all. */
     unsigned quartile = 0;
     for (size_t below = of_length[0]; 4 * below < s->count - 1; below += of_length[quartile])
         quartile++;
-    s->form |= of_length[0] == s->count - 1 ? NO_MISSES : quartile > 2 ? quartile - 2 : 0;
+    if (of_length[0] == s->count - 1)
+        s->form |= NO_RESIDUALS;
+    else if (quartile > 2)
+        s->form |= quartile - 2;
 }
 
 static void put_bits(unsigned char *bits, size_t *at, uint64_t value, unsigned count)
@@ -126,27 +132,27 @@ static void put_bits(unsigned char *bits, size_t *at, uint64_t value, unsigned c
     *at += count;
 }
 
-/* A small miss is its own symbol. A larger one's gives its length and its first three bits. */
-static void put_misses(struct jt_sequence_parts *parts, const int64_t *misses, size_t count, unsigned shift)
+/* A small residual is its own symbol. A larger one's gives its length and its first three bits. */
+static void put_residuals(struct jt_sequence_parts *parts, const int64_t *residuals, size_t count, unsigned shift)
 {
-    unsigned char *symbols = jt_resize(NULL, count * (1 + sizeof *misses) + 16), *bits = symbols + count;
+    g_autofree unsigned char *symbols = jt_resize(NULL, count * (1 + sizeof *residuals) + 16);
+    unsigned char *bits = symbols + count;
     size_t at = 0;
     bits[0] = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t miss = (uint64_t)misses[i], high = miss >> shift;
+        uint64_t residual = (uint64_t)residuals[i], high = residual >> shift;
         unsigned more = high < DIRECT_SYMBOLS ? 0 : bit_length(high) - 3, plain = shift + more;
         symbols[i] = (unsigned char)((high >> more) + (more ? 4 * more + 4 : 0));
         if (plain > BITS_AT_ONCE) {
-            put_bits(bits, &at, miss, BITS_AT_ONCE);
-            miss >>= BITS_AT_ONCE;
+            put_bits(bits, &at, residual, BITS_AT_ONCE);
+            residual >>= BITS_AT_ONCE;
             plain -= BITS_AT_ONCE;
         }
-        put_bits(bits, &at, miss, plain);
+        put_bits(bits, &at, residual, plain);
     }
     jt_put_varint(&parts->directory, (at + 7) / 8);
     jt_buffer_add(&parts->symbols, symbols, count);
     jt_buffer_add(&parts->bits, bits, (at + 7) / 8);
-    free(symbols);
 }
 
 void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *points, size_t count)
@@ -154,33 +160,34 @@ void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *p
     jt_put_varint(&parts->directory, (uint64_t)points[0].value);
     if (count == 1)
         return;
-    int64_t *steps = jt_resize(NULL, count * sizeof *steps);
+    g_autofree int64_t *steps = jt_resize(NULL, count * sizeof *steps);
     struct jt_sequence sequence = { .count = count };
     find_steps(&sequence, points, steps);
     jt_put_varint(&parts->directory, sequence.divisor);
     for (size_t r = 0; r < 2 && sequence.divisor > 1; r++)
-        jt_put_varint(&parts->directory, sequence.rests[r]);
+        jt_put_varint(&parts->directory, sequence.remainders[r]);
     if (sequence.divisor) {
-        find_misses(&sequence, points, steps);
+        find_residuals(&sequence, points, steps);
         jt_put_varint(&parts->directory, sequence.slope);
         jt_put_fixed(&parts->directory, sequence.form, 1);
-        if ((sequence.form & SHIFT) != NO_MISSES)
-            put_misses(parts, steps + 1, count - 1, sequence.form & SHIFT);
+        if ((sequence.form & SHIFT) != NO_RESIDUALS)
+            put_residuals(parts, steps + 1, count - 1, sequence.form & SHIFT);
     }
-    free(steps);
 }
 
 struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, struct jt_sequence_extent *extent)
 {
-    struct jt_sequence s = { .first = jt_get_varint(directory, JT_VALUE_MAX), .form = NO_MISSES, .count = count };
+    struct jt_sequence s = { .first = jt_get_varint(directory, JT_VALUE_MAX),
+                             .form = NO_RESIDUALS,
+                             .count = count };
     s.divisor = count > 1 ? jt_get_varint(directory, JT_VALUE_MAX) : 0;
-    for (size_t r = 0; r < 2 && s.divisor > 1 && extent->has_rests; r++)
-        s.rests[r] = jt_get_varint(directory, s.divisor - 1);
+    for (size_t r = 0; r < 2 && s.divisor > 1 && extent->has_remainders; r++)
+        s.remainders[r] = jt_get_varint(directory, s.divisor - 1);
     if (s.divisor) {
         s.slope = jt_get_varint(directory, UINT64_MAX);
         s.form = (unsigned)jt_get_varint(directory, FOLLOWS | SHIFT);
     }
-    if ((s.form & SHIFT) != NO_MISSES) {
+    if ((s.form & SHIFT) != NO_RESIDUALS) {
         s.bits_size = jt_get_varint(directory, JT_RECORD_MAX);
         s.symbols_at = extent->symbols;
         s.bits_at = extent->bits;
@@ -208,9 +215,10 @@ static inline uint64_t get_bits(const unsigned char *bits, size_t size, size_t *
 }
 
 /* In zigzag form. One that claims more than 63 low bits leaves *at past the end. */
-static inline uint64_t get_miss(unsigned symbol, unsigned shift, const unsigned char *bits, size_t size, size_t *at)
+static inline uint64_t get_residual(unsigned symbol, unsigned shift, const unsigned char *bits, size_t size,
+                                    size_t *at)
 {
-    /* Without a branch, which noise would make a toss-up. */
+    /* This avoids a branch, which the CPU could not predict on noise. */
     unsigned more = (symbol / 4 - 2) & -(unsigned)(symbol >= DIRECT_SYMBOLS), plain = shift + more;
     uint64_t high = symbol - 4 * more - (symbol >= DIRECT_SYMBOLS) * 4;
     if (__builtin_expect(plain <= BITS_AT_ONCE, 1))
@@ -229,20 +237,24 @@ bool jt_sequence_read(const struct jt_sequence *sequence, const unsigned char *s
     const struct jt_sequence s = *sequence;
     const unsigned shift = s.form & SHIFT;
     const uint64_t follows = s.form & FOLLOWS ? UINT64_MAX : 0;
-    uint64_t value = s.first, before = 0, highest = 0, miss = 0;
+    uint64_t value = s.first, before = 0, highest = 0, residual = 0;
     size_t at = 0;
     symbols += s.symbols_at;
     bits += s.bits_at;
     for (size_t i = 1; i < s.count; i++) {
-        highest = before > highest ? before : highest; /* without its rest, one of the last two may be below 0 */
-        points[i - 1].value = (int64_t)(before = value);
-        if (shift != NO_MISSES)
-            miss = (miss & follows) + jt_unzigzag(get_miss(symbols[i - 1], shift, bits, s.bits_size, &at));
-        value += (miss + predicted(s.slope, &points[i])) * s.divisor;
+        highest = MAX(highest, before); /* without its remainder, one of the last two may be below 0 */
+        before = value;
+        points[i - 1].value = (int64_t)value;
+        if (shift != NO_RESIDUALS)
+            residual =
+                (residual & follows) + jt_unzigzag(get_residual(symbols[i - 1], shift, bits, s.bits_size, &at));
+        value += (residual + predicted(s.slope, &points[i])) * s.divisor;
     }
+    before += s.remainders[0];
+    value += s.remainders[1];
     if (s.count > 1)
-        points[s.count - 2].value = (int64_t)(before += s.rests[0]);
-    points[s.count - 1].value = (int64_t)(value += s.rests[1]);
-    highest = before > highest ? before : highest;
+        points[s.count - 2].value = (int64_t)before;
+    points[s.count - 1].value = (int64_t)value;
+    highest = MAX(highest, before);
     return (at + 7) / 8 == s.bits_size && highest <= (uint64_t)most && value <= (uint64_t)most;
 }

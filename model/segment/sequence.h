@@ -1,5 +1,5 @@
-/* sequence.h: how a segment holds a row of numbers. Each is predicted from those before it. What the prediction
- * misses by is split into a symbol, which tells its size and compresses well, and plain bits, which are noise. */
+/* sequence.h: how a segment holds a row of numbers. Each is predicted from those before it. The error of the
+ * prediction, its residual, is split into a symbol, which tells its size and compresses well, and plain bits. */
 #pragma once
 
 #include "record/series.h"
@@ -10,13 +10,12 @@ struct jt_sequence_parts {
     struct jt_buffer directory, symbols, bits;
 };
 
-/* Writes the values of at least one point. Their times, which must rise, serve the prediction and are not written.
- */
+/* Writes the values of at least one point. Their times must rise; they are used to predict, but not written. */
 void jt_sequence_write(struct jt_sequence_parts *parts, const struct jt_point *points, size_t count);
 
 /* An entry of the directory. */
 struct jt_sequence {
-    uint64_t first, divisor, rests[2], slope; /* the rests are of the last two numbers */
+    uint64_t first, divisor, remainders[2], slope; /* the remainders are of the last two numbers */
     unsigned form;
     size_t count, symbols_at, bits_at, bits_size;
 };
@@ -24,7 +23,7 @@ struct jt_sequence {
 /* How much of the other two parts the entries so far take up. */
 struct jt_sequence_extent {
     size_t symbols, bits;
-    bool has_rests; /* given: whether entries have them */
+    bool has_remainders; /* given: whether entries have them */
 };
 
 struct jt_sequence jt_sequence_get(struct jt_wire *directory, size_t count, struct jt_sequence_extent *extent);

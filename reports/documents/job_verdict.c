@@ -208,7 +208,7 @@ static void note_memory(json_t *notes, const struct jt_job *job)
         NOTE("The memory peak in %s is %s: %s.", schedulers_tool(job), jt_format_size(stated).text,
              stated < use->memory_peak_bytes ? "it polls, and misses spikes, /dev/shm and an APU's device memory"
                                              : "it can count page cache, and shared pages once for each process");
-    int64_t swap = job->figures.counters.swap_peak_bytes;
+    int64_t swap = job->figures.counters.of[JT_MEMORY_SWAP];
     if (jt_ratio(swap, 1) > fmax(0.05 * peak, (double)JT_MIB))
         NOTE("Up to %s more was in swap.", jt_format_size(swap).text);
 }
@@ -225,7 +225,7 @@ static void note_gaps(json_t *notes, const struct jt_job *job)
         NOTE("The job's last second may be missing, since no hook handed over its final counters.");
     if (jt_io_is_partial(figures))
         NOTE("Some of the I/O could not be counted, so its figures are lower bounds.");
-    bool traffic = jt_known(figures->counters.received_bytes) || jt_known(figures->counters.sent_bytes);
+    bool traffic = jt_known(figures->counters.of[JT_NODE_RECEIVED]) || jt_known(figures->counters.of[JT_NODE_SENT]);
     if (jt_text_equal(jt_io_scope(figures), "shared") || (traffic && figures->counters.network_shared) ||
         figures->counters.energy_shared)
         NOTE("Other jobs shared a node, so figures marked as shared are not this job's alone.");

@@ -110,7 +110,7 @@ TEST(what_is_too_large_for_one_record_is_split)
     for (unsigned device = 0; device <= JT_SEGMENT_COLUMNS_MAX; device++)
         jt_series_add(&series, 1, device, 0, JT_VALUE_MAX);
     assert_int_equal(round_trip(&series, false), 2);
-    for (int64_t at = JT_SEGMENT_STRETCH - 1; at <= JT_SEGMENT_STRETCH; at++)
+    for (int64_t at = JT_SEGMENT_WINDOW - 1; at <= JT_SEGMENT_WINDOW; at++)
         jt_series_add(&series, 1, 0, at, 5);
     assert_int_equal(round_trip(&series, false), 2);
 }
@@ -190,7 +190,7 @@ TEST(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between)
         jt_series_add(&straight, 2, 0, i * 1000, i * i);
     }
     jt_series_add(&knots, 1, 0, 10000, 100);
-    jt_segment_write(&records, &subject, &series, (struct jt_segment_options){ .knots = &knots });
+    jt_segment_write(&records, &subject, &series, (struct jt_segment_options){ .kept = &knots });
     read_all(&records, &read);
     assert_same(&read, &straight);
     jt_series_free(&series);
@@ -255,7 +255,7 @@ TEST(a_garbled_body_is_refused_or_gives_points_in_order_and_in_range)
         for (const struct jt_column *column = read.columns; good && column < read.columns + read.count; column++)
             for (size_t p = 0; p < column->count; p++) {
                 assert_in_range(column->points[p].at, p ? column->points[p - 1].at + 1 : record.at,
-                                jt_stretch_of(record.at) + JT_SEGMENT_STRETCH - 1);
+                                jt_window_of(record.at) + JT_SEGMENT_WINDOW - 1);
                 assert_in_range(column->points[p].value, 0, JT_VALUE_MAX);
             }
         jt_series_free(&read);

@@ -16,7 +16,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         JT_SAY(d, "The job needed %s of its %s%s.", JT_SIZE(peak), JT_SIZE(limit), jt_per_node(c));
         jt_evidence(d, "node_peak_bytes", (double)peak);
         jt_evidence(d, "limit_bytes", (double)limit);
-        int64_t need = jt_add(run->use.memory_node_peak_bytes, run->detail->counters.swap_peak_bytes);
+        int64_t need = jt_add(run->use.memory_node_peak_bytes, run->detail->counters.of[JT_MEMORY_SWAP]);
         jt_advise_more_memory(c, d, "A slightly larger case would be killed. Leave more room",
                               jt_max(jt_memory_with_margin(need), limit));
         return true;

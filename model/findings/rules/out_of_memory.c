@@ -17,7 +17,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         return false;
     const struct jt_member *step = killed_step(run);
     int64_t held = jt_request_held(run).memory_bytes;
-    bool kernel_killed = run->detail && run->detail->counters.oom_kills > 0;
+    bool kernel_killed = run->detail && run->detail->counters.of[JT_OOM_KILLS] > 0;
     bool grew = false;
     d->severity = JT_CRITICAL;
     d->explains = JT_WHY_STALL; /* the other ranks wait for the one that was killed */
@@ -47,7 +47,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         JT_SAY(d, " The job stayed within that, so a step's own limit or the node's memory ran out.");
     jt_evidence(d, "limit_bytes", jt_ratio(held, 1));
     jt_evidence(d, "node_peak_bytes", jt_ratio(run->use.memory_node_peak_bytes, 1));
-    jt_evidence(d, "oom_kills", kernel_killed ? (double)run->detail->counters.oom_kills : NAN);
+    jt_evidence(d, "oom_kills", kernel_killed ? (double)run->detail->counters.of[JT_OOM_KILLS] : NAN);
     jt_evidence_text(d, "step", step ? step->name : NULL);
     jt_advise_more_memory(c, d, "How much it wanted is not known, so try twice as much",
                           jt_request_fitting(run).memory_bytes);

@@ -39,7 +39,7 @@ static bool first_node_pauses(const struct jt_case *c, int64_t from, int64_t to)
     struct jt_timeline activity = { 0 };
     struct jt_slices slices = jt_case_slices(c, &c->run->nodes[0]);
     jt_walk_activity(JT_WALK(&slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, &activity);
-    int64_t inactive_ms = to - from - jt_timeline_lulls(&activity, from, to).active_ms;
+    int64_t inactive_ms = to - from - jt_timeline_activity(&activity, from, to).active_ms;
     return (double)inactive_ms >= jt_threshold(c, &stalled_for);
 }
 
@@ -56,14 +56,14 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         struct jt_slices slices = jt_case_slices(c, &run->nodes[i]);
         add_activity(&activity, &slices, &from, &to);
     }
-    struct jt_lulls lulls = jt_timeline_lulls(&activity, from, to);
+    struct jt_activity pauses = jt_timeline_activity(&activity, from, to);
     /* Suspension looks the same, and when it happened is not known. */
-    int64_t length = lulls.longest_ms - jt_max(run->nodes[0].use.held_ms - run->record.elapsed_ms, 0);
+    int64_t length = pauses.longest_idle_ms - jt_max(run->nodes[0].use.held_ms - run->record.elapsed_ms, 0);
     double share = jt_ratio(length, run->record.elapsed_ms);
-    bool to_the_end = lulls.longest_from + lulls.longest_ms >= to - jt_min(AT_THE_END, length / 10);
+    bool to_the_end = pauses.longest_idle_from + pauses.longest_idle_ms >= to - jt_min(AT_THE_END, length / 10);
     /* A job that only started up and then slept never worked, so it did not stall. */
     if (length <= 0 || (double)length < jt_threshold(c, &stalled_for) ||
-        lulls.active_ms < c->policy->findings_after_ms ||
+        pauses.active_ms < c->policy->findings_after_ms ||
         !(share >= jt_threshold(c, &above) || (to_the_end && !c->completed)))
         return false;
     bool hit_limit = to_the_end && jt_text_equal(run->record.state, "timeout");
@@ -71,14 +71,14 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     d->share = hit_limit ? 1 : share;
     d->explains = JT_WHY_CORES | JT_WHY_GPU_LOAD | JT_WHY_STORAGE | (hit_limit ? JT_WHY_TIME : 0);
     JT_SAY(d, "After %s the job did no computing and no I/O for %s",
-           JT_DURATION(lulls.longest_from - run->record.started_at), JT_DURATION(length));
+           JT_DURATION(pauses.longest_idle_from - run->record.started_at), JT_DURATION(length));
     if (hit_limit)
         JT_SAY(d, ", until its time ran out");
     else if (to_the_end)
         JT_SAY(d, c->running ? ", up to now" : ", up to its end");
     JT_SAY(d, ".");
     jt_evidence(d, "stalled_seconds", jt_ratio(length, JT_SECOND));
-    jt_evidence(d, "after_seconds", jt_ratio(lulls.longest_from - run->record.started_at, JT_SECOND));
+    jt_evidence(d, "after_seconds", jt_ratio(pauses.longest_idle_from - run->record.started_at, JT_SECOND));
     JT_ADVISE(d, "Look at its output from that time, for a deadlock, a lost rank or a wait for input%s",
               hit_limit ? ". More time will not help." : ".");
     return true;

@@ -5,14 +5,14 @@ static const struct jt_threshold above = { "above", JT_THRESHOLD_SHARE, 0.25 };
 static bool cpu_throttled(const struct jt_case *c, struct jt_draft *d)
 {
     const struct jt_run *run = c->run;
-    double share = fmin(jt_ratio(run->detail->counters.cpu_throttled_us, run->use.covered_ms) / 1000, 1);
-    if (run->detail->counters.cpu_throttled_us <= 0 || !(share >= jt_threshold(c, &above)))
+    double share = fmin(jt_ratio(run->detail->counters.of[JT_CPU_THROTTLED], run->use.covered_ms) / 1000, 1);
+    if (run->detail->counters.of[JT_CPU_THROTTLED] <= 0 || !(share >= jt_threshold(c, &above)))
         return false;
     double cpus = fmax(floor(jt_ratio(run->nodes[0].cpus_ppm, JT_MILLION)), 1);
     d->explains = JT_WHY_QUEUEING | JT_WHY_CORES;
     JT_SAY(d, "The CPU quota stopped the job's threads for %s, in a run of %s.",
-           JT_DURATION(run->detail->counters.cpu_throttled_us / 1000), JT_DURATION(run->record.elapsed_ms));
-    jt_evidence(d, "throttled_seconds", jt_ratio(run->detail->counters.cpu_throttled_us, JT_MILLION));
+           JT_DURATION(run->detail->counters.of[JT_CPU_THROTTLED] / 1000), JT_DURATION(run->record.elapsed_ms));
+    jt_evidence(d, "throttled_seconds", jt_ratio(run->detail->counters.of[JT_CPU_THROTTLED], JT_MILLION));
     JT_ADVISE(d, "Raise the quota, or start no more threads than it allows: ");
     if (jt_case_uses_mpirun(c))
         JT_ADVISE(d, "mpirun -N %.0f -x OMP_NUM_THREADS=1", cpus);
@@ -24,7 +24,7 @@ static bool cpu_throttled(const struct jt_case *c, struct jt_draft *d)
 /* A GPU at its power limit is working hard, so this is only a note. */
 static bool gpu_throttled(const struct jt_case *c, struct jt_draft *d)
 {
-    struct jt_mean throttled = c->run->detail->counters.gpu_throttled;
+    struct jt_mean throttled = jt_counters_share(&c->run->detail->counters, JT_GPU_THROTTLED);
     double share = jt_ratio(throttled.part, throttled.whole);
     if (!(share >= jt_threshold(c, &above)) || !(jt_use_gpu_utilization(&c->run->use) >= share / 2) || !share)
         return false;

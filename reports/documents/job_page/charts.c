@@ -1,41 +1,41 @@
 /* The job over time. A few nodes or GPUs get a line each; many become a band and a heat map. */
-#include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "record/metrics.h"
 #include "reports/documents/job_page/parts.h"
 
 enum { LINES_MAX = 4, PROGRAMS_MAX = 8 };
 
-static const struct subject {
-    const char *title;
+/* One chart of the metric table. */
+struct subject {
+    const struct jt_metric_row *metrics[2]; /* the second may be NULL */
+    const struct jt_metric_chart *chart;
     struct jt_axis y;
-    struct {
-        const char *key, *name;
-    } metrics[2];
-    const char *limit;  /* where a node's document has it */
-    bool peaks;         /* draw each step's highest value, not its mean */
-    bool core;          /* drawn even if it is all zero, and as a heat map too */
-    const char *unless; /* a better measure of the same */
-} subjects[] = {
-    { "CPU", { "busy CPUs" }, { { "cpu_cores" } }, "allocated.cores", .core = true },
-    { "GPU", { "utilization", JT_UNIT_RATIO, 1 }, { { "gpu_utilization" } }, .core = true },
-    { "Memory", { "needed", JT_UNIT_BYTES }, { { "memory_bytes" } }, "allocated.memory_bytes", true, true },
-    { "GPU memory", { "allocated", JT_UNIT_BYTES }, { { "gpu_memory_bytes" } }, .peaks = true },
-    { "Storage",
-      { "traffic", JT_UNIT_BYTE_RATE },
-      { { "read_bytes_per_second", "read" }, { "write_bytes_per_second", "written" } } },
-    { "File systems",
-      { "traffic", JT_UNIT_BYTE_RATE },
-      { { "fs_read_bytes_per_second", "read" }, { "fs_write_bytes_per_second", "written" } } },
-    { "I/O, with pipes and cache",
-      { "traffic", JT_UNIT_BYTE_RATE },
-      { { "syscall_read_bytes_per_second", "read" }, { "syscall_write_bytes_per_second", "written" } },
-      .unless = "read_bytes_per_second" },
-    { "Network",
-      { "traffic", JT_UNIT_BYTE_RATE },
-      { { "received_bytes_per_second", "received" }, { "sent_bytes_per_second", "sent" } } },
-    { "GPU power", { "power", JT_UNIT_WATTS }, { { "gpu_watts" } } },
-    { "CPU and memory power", { "power", JT_UNIT_WATTS }, { { "node_watts" } } },
+    bool peaks; /* draw each step's highest value, not its mean */
 };
+
+static struct jt_axis axis_of(const struct jt_metric_row *row)
+{
+    if (row->unit == JT_BYTES)
+        return (struct jt_axis){ row->chart.axis, row->kind == JT_GAUGE ? JT_UNIT_BYTES : JT_UNIT_BYTE_RATE };
+    if (row->unit == JT_MILLIJOULES)
+        return (struct jt_axis){ row->chart.axis, JT_UNIT_WATTS };
+    if (row->unit == JT_MICROSECONDS && row->scope == JT_PER_GPU)
+        return (struct jt_axis){ row->chart.axis, JT_UNIT_RATIO, 1 };
+    return (struct jt_axis){ row->chart.axis, JT_UNIT_NUMBER };
+}
+
+/* Returns false if no chart has that place. */
+static bool find_subject(struct subject *subject, unsigned place)
+{
+    *subject = (struct subject){ 0 };
+    for (const struct jt_metric_row *row = jt_metrics; row < jt_metrics + JT_METRIC_END; row++) {
+        if (row->chart.place == place && subject->chart)
+            subject->metrics[1] = row;
+        else if (row->chart.place == place)
+            *subject = (struct subject){ { row }, &row->chart, axis_of(row), row->kind == JT_GAUGE };
+    }
+    return subject->chart != NULL;
+}
 
 struct drawing {
     struct jt_page *page;
@@ -43,9 +43,9 @@ struct drawing {
     size_t points;
 };
 
-static const json_t *metric_of(const struct drawing *d, const char *key)
+static const json_t *metric_of(const struct drawing *d, const struct jt_metric_row *row)
 {
-    return key ? json_object_get(jt_json_at(d->series, "metrics"), key) : NULL;
+    return row && row->series ? json_object_get(jt_json_at(d->series, "metrics"), row->series) : NULL;
 }
 
 static const double *values_at(const struct drawing *d, const json_t *json, const char *path)
@@ -96,7 +96,7 @@ static struct jt_block *add_chart(const struct drawing *d, const struct subject 
                                   const json_t *metric, size_t traces)
 {
     const char *scope = jt_text_at(metric, "scope");
-    double limit = limit_of(d, subject->limit);
+    double limit = limit_of(d, subject->chart->limit);
     if (!jt_text_equal(scope, "job"))
         title = jt_page_say(d->page, "%s (whole node%s)", title, jt_text_equal(scope, "shared") ? ", shared" : "");
     struct jt_block *block = jt_page_add(d->page, JT_BLOCK_CHART, title, NULL);
@@ -107,10 +107,9 @@ static struct jt_block *add_chart(const struct drawing *d, const struct subject 
         .step = jt_number_at(d->series, "step_seconds"),
         .traces = jt_page_alloc(d->page, traces, sizeof(struct jt_trace)),
         .limit = limit,
-        .limit_name = isnan(limit)                        ? NULL
-                      : subject->y.unit == JT_UNIT_NUMBER ? "cores held"
-                                                          : "held",
     };
+    if (!isnan(limit))
+        block->chart.limit_name = subject->y.unit == JT_UNIT_NUMBER ? "cores held" : "held";
     return block;
 }
 
@@ -121,9 +120,9 @@ static void add_lines(const struct drawing *d, struct jt_chart *chart, const jso
     for (size_t i = 0; i < lines_in(metric); i++) {
         const json_t *line = line_of(metric, i);
         const double *y = values_at(d, line, peaks ? "max" : "mean");
-        const char *name = !what                  ? name_of(d, line)
-                           : lines_in(metric) > 1 ? jt_page_say(d->page, "%s %s", name_of(d, line), what)
-                                                  : what;
+        const char *name = what ? what : name_of(d, line);
+        if (what && lines_in(metric) > 1)
+            name = jt_page_say(d->page, "%s %s", name_of(d, line), what);
         chart->traces[chart->trace_count++] =
             (struct jt_trace){ name, y, y, peaks ? NULL : values_at(d, line, "max") };
     }
@@ -155,8 +154,8 @@ static void add_band(const struct drawing *d, const struct subject *subject, con
 
 static void add_heat(const struct drawing *d, const struct subject *subject, const json_t *metric)
 {
-    const char *title =
-        jt_page_say(d->page, "%s by %s", subject->title, has(line_of(metric, 0), "device") ? "device" : "node");
+    const char *title = jt_page_say(d->page, "%s by %s", subject->chart->title,
+                                    has(line_of(metric, 0), "device") ? "device" : "node");
     struct jt_chart *chart = &add_chart(d, subject, title, metric, lines_in(metric))->chart;
     chart->kind = JT_CHART_HEAT;
     chart->limit_name = NULL;
@@ -172,26 +171,28 @@ static void add_heat(const struct drawing *d, const struct subject *subject, con
 
 static void add_subject(const struct drawing *d, const struct subject *subject)
 {
-    const json_t *metrics[2] = { metric_of(d, subject->metrics[0].key), metric_of(d, subject->metrics[1].key) };
+    const json_t *metrics[2] = { metric_of(d, subject->metrics[0]), metric_of(d, subject->metrics[1]) };
     size_t lines = lines_in(metrics[0]) + lines_in(metrics[1]);
-    if (!lines || metric_of(d, subject->unless) ||
-        (!subject->core && is_flat_zero(metrics[0]) && is_flat_zero(metrics[1])))
+    if (!lines || metric_of(d, &jt_metrics[subject->chart->unless]) ||
+        (!subject->chart->main && is_flat_zero(metrics[0]) && is_flat_zero(metrics[1])))
         return;
     if (lines <= LINES_MAX) {
-        struct jt_chart *chart = &add_chart(d, subject, subject->title, metrics[metrics[0] ? 0 : 1], lines)->chart;
-        for (size_t m = 0; m < 2; m++)
-            add_lines(d, chart, metrics[m], subject->metrics[m].name, subject->peaks);
+        struct jt_chart *chart =
+            &add_chart(d, subject, subject->chart->title, metrics[metrics[0] ? 0 : 1], lines)->chart;
+        for (size_t m = 0; m < 2 && subject->metrics[m]; m++)
+            add_lines(d, chart, metrics[m], subject->metrics[m]->chart.legend, subject->peaks);
         return;
     }
-    for (size_t m = 0; m < 2; m++) {
+    for (size_t m = 0; m < 2 && subject->metrics[m]; m++) {
         lines = lines_in(metrics[m]);
-        const char *what = subject->metrics[m].name;
-        const char *title = what ? jt_page_say(d->page, "%s, %s", subject->title, what) : subject->title;
+        const char *what = subject->metrics[m]->chart.legend;
+        const char *title =
+            what ? jt_page_say(d->page, "%s, %s", subject->chart->title, what) : subject->chart->title;
         if (lines > LINES_MAX)
             add_band(d, subject, title, metrics[m]);
         else if (lines)
             add_lines(d, &add_chart(d, subject, title, metrics[m], lines)->chart, metrics[m], NULL, subject->peaks);
-        if (lines > LINES_MAX && subject->core)
+        if (lines > LINES_MAX && subject->chart->main)
             add_heat(d, subject, metrics[m]);
     }
 }
@@ -210,8 +211,9 @@ void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *se
                         ? "Over time"
                         : jt_page_say(page, "Run %zu of %zu: %s from %s", i + 1, all, jt_text_at(d.run, "job_id"),
                                       jt_figure(d.run, "start", JT_CELL_TIME).text));
-        for (size_t s = 0; s < JT_COUNT(subjects); s++)
-            add_subject(&d, &subjects[s]);
+        struct subject subject;
+        for (unsigned place = 1; find_subject(&subject, place); place++)
+            add_subject(&d, &subject);
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
                     jt_page_say(page,
                                 "Lines are means over %s, shaded up to the peak; for memory they are the peak. "

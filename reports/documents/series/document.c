@@ -28,10 +28,10 @@ static int64_t time_at(const json_t *json, const char *path)
     return text ? jt_time_parse(text) : JT_UNKNOWN;
 }
 
-/* As much of the scheduler's word as matching needs. */
-static void restate(struct jt_sched_records *statements, const json_t *run)
+/* Rebuilds as much of the run's scheduler record as matching needs. */
+static void add_record_of(struct jt_sched_records *records, const json_t *run)
 {
-    struct jt_sched_record *record = jt_sched_records_push(statements);
+    struct jt_sched_record *record = jt_sched_records_push(records);
     struct jt_strings hosts = { 0 };
     const json_t *nodes = jt_json_at(run, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++)
@@ -42,19 +42,19 @@ static void restate(struct jt_sched_records *statements, const json_t *run)
     jt_strings_free(&hosts);
 }
 
-/* A run whose end was never heard of would take in the samples of the next job with its id, which may be another's.
+/* Without this, a run with no known end would take the samples of the next job with its id, maybe another user's.
  */
-static int fence(struct jt_sched_records *statements, const json_t *run, struct jt_samples samples,
-                 struct jt_error *err)
+static int add_next_start(struct jt_sched_records *records, const json_t *run, struct jt_samples samples,
+                          struct jt_error *err)
 {
-    const struct jt_sched_record *last = statements->count ? &statements->items[statements->count - 1] : NULL;
+    const struct jt_sched_record *last = records->count ? &records->items[records->count - 1] : NULL;
     int64_t next = JT_UNKNOWN;
     if (last && !jt_known(last->ended_at) && samples.next_start &&
         samples.next_start(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), last->started_at,
                            &next, err) < 0)
         return -1;
     if (jt_known(next))
-        jt_sched_records_push(statements)->started_at = next;
+        jt_sched_records_push(records)->started_at = next;
     return 0;
 }
 
@@ -74,7 +74,7 @@ static json_t *series_of_run(const json_t *run, const struct jt_matches *matches
                      (json_int_t)grid.count, "metrics", jt_series_metrics(&grid, &slices));
 }
 
-static bool share_records(const json_t *a, const json_t *b)
+static bool same_raw_id(const json_t *a, const json_t *b)
 {
     return jt_text_equal(jt_text_at(a, "raw_id"), jt_text_at(b, "raw_id"));
 }
@@ -85,30 +85,31 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
 {
     bool self = jt_text_equal(jt_text_at(run, "origin"), "self");
     const char *owner = self && jt_text_at(run, "user") ? jt_text_at(run, "user") : "";
-    struct jt_sample_cache *cache = jt_sample_cache_new();
+    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
     struct jt_observations observations = { 0 };
-    struct jt_sched_records statements = { 0 };
+    struct jt_sched_records records = { 0 };
     for (size_t i = 0; !self && i < json_array_size(runs); i++)
-        if (share_records(json_array_get(runs, i), run))
-            restate(&statements, json_array_get(runs, i));
-    jt_sample_cache_hurry(cache);
+        if (same_raw_id(json_array_get(runs, i), run))
+            add_record_of(&records, json_array_get(runs, i));
+    jt_sample_cache_raise_limit(cache);
     int result = samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, cache,
                               &observations, err);
-    if (result == 0 && (result = fence(&statements, run, samples, err)) == 0) {
+    if (result == 0)
+        result = add_next_start(&records, run, samples, err);
+    if (result == 0) {
         struct jt_matches matches;
         jt_observations_finish(&observations);
-        jt_match(&matches, &statements, &observations, owner);
+        jt_match(&matches, &records, &observations, owner);
         jt_sample_cache_share(cache);
         size_t first = json_array_size(runs) - json_array_size(each);
         for (size_t i = first; i < json_array_size(runs); i++)
-            if (share_records(json_array_get(runs, i), run))
+            if (same_raw_id(json_array_get(runs, i), run))
                 json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &matches, points));
         jt_matches_free(&matches);
         result = jt_sample_cache_check(cache, err);
     }
-    jt_sched_records_free(&statements);
+    jt_sched_records_free(&records);
     jt_observations_free(&observations);
-    jt_sample_cache_free(cache);
     return result;
 }
 
@@ -117,16 +118,15 @@ json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t 
     if (samples.fetch)
         return samples.fetch(samples.context, points, err);
     const json_t *runs = jt_json_at(job, "runs");
-    size_t count = json_array_size(runs), first = count > JT_SERIES_RUNS_MAX ? count - JT_SERIES_RUNS_MAX : 0;
-    json_t *each = json_array();
+    size_t count = json_array_size(runs);
+    size_t first = count > JT_SERIES_RUNS_MAX ? count - JT_SERIES_RUNS_MAX : 0;
+    json_auto_t *each = json_array();
     for (size_t i = first; i < count; i++)
         json_array_append_new(each, json_null());
     for (size_t i = first; i < count; i++)
         if (json_is_null(json_array_get(each, i - first)) &&
-            add_raw_id(each, runs, json_array_get(runs, i), samples, points, err) < 0) {
-            json_decref(each);
+            add_raw_id(each, runs, json_array_get(runs, i), samples, points, err) < 0)
             return NULL;
-        }
-    return json_pack("{ss ss sI so}", "cluster", jt_text_at(job, "cluster"), "job_id", jt_text_at(job, "job_id"),
+    return json_pack("{ss ss sI sO}", "cluster", jt_text_at(job, "cluster"), "job_id", jt_text_at(job, "job_id"),
                      "runs_left_out", (json_int_t)first, "runs", each);
 }

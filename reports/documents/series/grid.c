@@ -3,11 +3,7 @@
 #include <math.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/times.h"
-
-/* A scheduler's times are whole seconds, so the last sample, and a peak with it, may lie a little outside. */
-#define EDGE (2 * JT_SECOND)
+#include "model/measure/walk.h"
 
 struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
 {
@@ -20,7 +16,7 @@ struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
     return (struct jt_grid){ from, from + span, step, (size_t)((span + step - 1) / step) };
 }
 
-/* Stretches come in order. The cell that they are in is kept at hand, since most fall wholly into it. */
+/* Intervals come in order. The current cell is worked on as a local copy, since most fall wholly into it. */
 struct filling {
     const struct jt_grid *grid;
     struct jt_grid_cell *place, cell;
@@ -50,9 +46,8 @@ static inline __attribute__((always_inline)) void hold(struct filling *f, int64_
     }
 }
 
-/* Whether the next samples can be taken the quick way: the cell has begun, and they go on from where it is. Up to
- * which moment they can is then *until. */
-static bool goes_on(const struct filling *f, const struct jt_slice *slice, int64_t at, int64_t *until)
+/* Whether the next samples continue the current cell, and so can take the fast path. That holds up to *until. */
+static bool continues_cell(const struct filling *f, const struct jt_slice *slice, int64_t at, int64_t *until)
 {
     *until = jt_min(jt_min(f->end, f->grid->to), slice->to);
     return f->cell.covered && f->cell.last == at;
@@ -108,10 +103,10 @@ void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const
         int64_t from = i && point->at - point[-1].at <= longest ? point[-1].at : point->at - 1;
         int64_t to = jt_min(point->at, slice->to);
         from = jt_max(from, slice->from);
-        if (from >= to || to < grid->from - EDGE || from > grid->to + EDGE)
+        if (from >= to || to < grid->from - JT_RUN_EDGE || from > grid->to + JT_RUN_EDGE)
             continue;
         hold(&filling, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
-        if (goes_on(&filling, slice, point->at, &to))
+        if (continues_cell(&filling, slice, point->at, &to))
             i = hold_levels(&filling, gauge, i, to, longest);
     }
     *filling.place = filling.cell;
@@ -149,8 +144,10 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
         if (to - from <= longest && basis > 0)
             hold(&filling, jt_max(from, first), to < last ? to : last,
                  (double)(per && grown > basis ? basis : grown) / (double)basis);
-        if (!per && value == points[i].value && goes_on(&filling, slice, to, &to))
-            value = points[i = hold_rates(&filling, counter, i, to, longest)].value;
+        if (!per && value == points[i].value && continues_cell(&filling, slice, to, &to)) {
+            i = hold_rates(&filling, counter, i, to, longest);
+            value = points[i].value;
+        }
     }
     *filling.place = filling.cell;
 }

@@ -1,187 +1,284 @@
 #include "reports/documents/series/lines.h"
 
-#include <stdlib.h>
+#include <glib.h>
+#include <math.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/times.h"
 #include "model/measure/walk.h"
 #include "model/run/infer.h"
-#include "reports/documents/series/parallel.h"
-#include "reports/documents/series/spread.h"
+#include "reports/render/values.h"
 
-#define DEFAULT_INTERVAL (10 * JT_SECOND)
-#define BRIEFLY_SHARED 0.01     /* as for the job's totals: the job before may linger for a moment */
-#define SLOW_INTERVAL JT_MINUTE /* a node's own counters may be read less often than a job's */
-enum { HOSTS_PER_THREAD = 4 };  /* at least; fewer are not worth one */
+#define SLOW_INTERVAL JT_MINUTE                 /* a node's own counters may be read less often than a job's */
+enum { THREADS_MAX = 4, HOSTS_PER_THREAD = 4 }; /* a login node or a server has other work too */
+enum { OUTLIERS_MAX = 3, LEAST_FOR_OUTLIERS = 4 };
 
-static const struct quantity {
-    const char *key;
-    double scale; /* from the metric's unit, or that per millisecond, to the key's */
-    enum jt_metric metric;
-    enum { COUNTER, GAUGE, SHARE } kind;
-    enum { JOB, GPU, NODE } of;
-    unsigned devices; /* how many columns add up to a node's line */
-} quantities[] = {
-    { "cpu_cores", 1e-3, JT_CPU_USED, COUNTER, JOB, 1 },
-    { "memory_bytes", 1, JT_MEMORY_NEED, GAUGE, JOB, 1 },
-    { "cache_bytes", 1, JT_MEMORY_CACHE, GAUGE, JOB, 1 },
-    { "gpu_utilization", 1, JT_GPU_BUSY, SHARE, GPU },
-    { "gpu_memory_bytes", 1, JT_GPU_MEMORY, GAUGE, GPU },
-    { "gpu_watts", 1, JT_GPU_ENERGY, COUNTER, GPU },
-    { "read_bytes_per_second", 1e3, JT_IO_READ, COUNTER, JOB, 1 },
-    { "write_bytes_per_second", 1e3, JT_IO_WRITE, COUNTER, JOB, 1 },
-    { "syscall_read_bytes_per_second", 1e3, JT_IO_SYSCALL_READ, COUNTER, JOB, 1 },
-    { "syscall_write_bytes_per_second", 1e3, JT_IO_SYSCALL_WRITE, COUNTER, JOB, 1 },
-    { "fs_read_bytes_per_second", 1e3, JT_NODE_FS_READ, COUNTER, NODE, JT_FILE_SYSTEMS },
-    { "fs_write_bytes_per_second", 1e3, JT_NODE_FS_WRITE, COUNTER, NODE, JT_FILE_SYSTEMS },
-    { "received_bytes_per_second", 1e3, JT_NODE_RECEIVED, COUNTER, NODE, JT_NETWORKS },
-    { "sent_bytes_per_second", 1e3, JT_NODE_SENT, COUNTER, NODE, JT_NETWORKS },
-    { "node_watts", 1, JT_NODE_ENERGY, COUNTER, NODE, 1 },
+/* One metric of one node or GPU. */
+struct line {
+    const char *host; /* borrowed */
+    char *address;    /* of a GPU, if it is known */
+    int64_t device;   /* unknown for a node's line */
+    struct jt_grid_cell *cells;
 };
-
-struct gathering {
-    const struct jt_grid *grid;
-    const struct quantity *quantity;
-    struct jt_series_line *lines;
-    size_t count;
-    struct jt_grid_cell *column; /* room to work in */
-};
-
-/* Adds to cells what the walk finds. */
-static void gather(struct gathering *g, struct jt_walk walk, struct jt_grid_cell *cells)
-{
-    const struct quantity *q = g->quantity;
-    while (jt_walk_next(&walk)) {
-        const struct jt_slice slice = { walk.observation, walk.from, walk.to };
-        int64_t interval = jt_min(jt_or(walk.observation->facts.interval_ms, DEFAULT_INTERVAL), JT_TIME_MAX);
-        int64_t longest = 2 * (q->of == NODE ? jt_max(interval, SLOW_INTERVAL) : interval);
-        const struct jt_column *watched =
-            q->kind == SHARE ? jt_series_find(&walk.observation->series, JT_GPU_WATCHED, walk.column->device)
-                             : NULL;
-        memset(g->column, 0, g->grid->count * sizeof *g->column);
-        if (q->kind == GAUGE)
-            jt_grid_gauge(g->grid, g->column, &slice, walk.column, longest);
-        else if (q->kind == COUNTER || watched)
-            jt_grid_rate(g->grid, g->column, &slice, walk.column, watched, longest);
-        jt_grid_add(g->grid, cells, g->column);
-    }
-}
-
-/* Takes over the line, and drops it if it is all gap. */
-static void keep(struct gathering *g, struct jt_series_line line)
-{
-    for (size_t i = 0; i < g->grid->count; i++)
-        if (line.cells[i].covered) {
-            *JT_PUSH(g->lines, g->count) = line;
-            return;
-        }
-    free(line.cells);
-    free(line.address);
-}
-
-static void gather_host(struct gathering *g, const char *host, const struct jt_slices *here)
-{
-    const struct quantity *q = g->quantity;
-    const struct jt_observation *first = here->items[0].observation;
-    size_t gpu_count;
-    struct jt_gpu_name *gpus = jt_gpu_names(here, &gpu_count);
-    for (size_t i = 0; i < (q->of == GPU ? gpu_count : 1); i++) {
-        struct jt_series_line line = { host, NULL, JT_UNKNOWN, jt_alloc(g->grid->count, sizeof *line.cells) };
-        if (q->of == GPU) {
-            line.device = (int64_t)i;
-            line.address = gpus[i].address ? jt_format("%.*s", (int)gpus[i].length, gpus[i].address) : NULL;
-            gather(g, JT_WALK(here, q->metric, .gpu = &gpus[i]), line.cells);
-        }
-        for (unsigned device = 0; device < q->devices; device++)
-            gather(g, JT_WALK(here, q->metric, .device = device, .once = q->of == NODE), line.cells);
-        /* An APU's device allocations come out of the host's memory. */
-        if (q->metric == JT_MEMORY_NEED && first->facts.gpu_shares_memory &&
-            jt_series_peek(&first->series, JT_MEMORY_NEED, 0))
-            for (size_t gpu = 0; gpu < gpu_count; gpu++)
-                gather(g, JT_WALK(here, JT_GPU_MEMORY, .gpu = &gpus[gpu]), line.cells);
-        keep(g, line);
-    }
-    free(gpus);
-}
-
-static int by_host(const void *left, const void *right)
-{
-    const struct jt_series_line *a = left, *b = right;
-    int order = strverscmp(a->host, b->host);
-    return order ? order : jt_compare(a->device, b->device);
-}
 
 struct host {
     struct jt_slices slices;
-    struct gathering of[JT_COUNT(quantities)];
-    bool alone; /* the job is known to have had it to itself */
+    struct {
+        struct line *items;
+        size_t count;
+    } lines[JT_METRIC_END];
 };
 
 struct run {
     const struct jt_grid *grid;
     struct host *hosts;
     size_t count;
-    json_t *metrics[JT_COUNT(quantities)];
+    _Atomic bool shared; /* some host may have had another job too */
+    json_t *documents[JT_METRIC_END];
 };
 
-static void gather_all_of_host(void *context, size_t place)
+/* A GPU's time is drawn as a share of the time for which it was watched. */
+static bool is_gpu_time(const struct jt_metric_row *row)
 {
-    const struct run *run = context;
-    struct host *host = &run->hosts[place];
-    const struct jt_slices *here = &host->slices;
-    struct jt_grid_cell *room = jt_alloc(run->grid->count, sizeof *room);
-    for (size_t q = 0; q < JT_COUNT(quantities); q++) {
-        host->of[q] = (struct gathering){ run->grid, &quantities[q], .column = room };
-        gather_host(&host->of[q], here->items[0].observation->subject.host, here);
-    }
-    free(room);
-    struct jt_walk shared = JT_WALK(here, JT_NODE_SHARED, .once = true);
-    int64_t shared_us = jt_walk_count(shared);
-    host->alone = shared_us == 0 || jt_ratio(shared_us, jt_walk_length(shared)) / 1000 <= BRIEFLY_SHARED;
-    for (size_t i = 0; i < here->count; i++)
-        jt_series_unload(&here->items[i].observation->series);
+    return row->scope == JT_PER_GPU && row->unit == JT_MICROSECONDS;
 }
 
-/* Frees that quantity's lines. */
-static void describe_quantity(void *context, size_t q)
+/* The grid has a counter's rise per millisecond. This turns it into CPUs, watts, or an amount per second. */
+static double scale_of(const struct jt_metric_row *row)
+{
+    if (row->kind == JT_GAUGE || is_gpu_time(row) || row->unit == JT_MILLIJOULES)
+        return 1;
+    return row->unit == JT_MICROSECONDS ? 1e-3 : 1e3;
+}
+
+/* Adds to cells what the walk finds. */
+static void gather(const struct jt_grid *grid, struct jt_walk walk, struct jt_grid_cell *cells)
+{
+    while (jt_walk_next(&walk)) {
+        const struct jt_slice slice = { walk.observation, walk.from, walk.to };
+        int64_t interval = jt_min(jt_sample_interval(walk.observation), JT_TIME_MAX);
+        int64_t longest = 2 * (jt_is_of_node(walk.metric) ? jt_max(interval, SLOW_INTERVAL) : interval);
+        g_autofree struct jt_grid_cell *part = jt_alloc(grid->count, sizeof *part);
+        if (jt_is_gauge(walk.metric)) {
+            jt_grid_gauge(grid, part, &slice, walk.column, longest);
+        } else if (is_gpu_time(&jt_metrics[walk.metric])) {
+            const struct jt_column *watched =
+                jt_series_find(&walk.observation->series, JT_GPU_WATCHED, walk.column->device);
+            if (watched)
+                jt_grid_rate(grid, part, &slice, walk.column, watched, longest);
+        } else {
+            jt_grid_rate(grid, part, &slice, walk.column, NULL, longest);
+        }
+        jt_grid_add(grid, cells, part);
+    }
+}
+
+/* Adds the host's line of a metric, or with a known place that of one GPU, unless it has no samples. */
+static void add_line(const struct jt_grid *grid, struct host *host, enum jt_metric metric,
+                     const struct jt_gpu_name *gpus, size_t gpu_count, int64_t place)
+{
+    const struct jt_slices *here = &host->slices;
+    const struct jt_observation *first = here->items[0].observation;
+    g_autofree struct jt_grid_cell *cells = jt_alloc(grid->count, sizeof *cells);
+    const struct jt_gpu_name *gpu = jt_known(place) ? &gpus[place] : NULL;
+    if (gpu)
+        gather(grid, JT_WALK(here, metric, .gpu = gpu), cells);
+    for (unsigned device = 0; device < jt_metric_columns(metric); device++)
+        gather(grid, JT_WALK(here, metric, .device = device), cells);
+    /* An APU's device allocations come out of the host's memory. */
+    if (metric == JT_MEMORY_NEED && first->facts.gpu_shares_memory && jt_series_peek(&first->series, metric, 0))
+        for (size_t i = 0; i < gpu_count; i++)
+            gather(grid, JT_WALK(here, JT_GPU_MEMORY, .gpu = &gpus[i]), cells);
+    size_t step = 0;
+    while (step < grid->count && !cells[step].covered)
+        step++;
+    if (step == grid->count)
+        return;
+    char *address = gpu ? g_strndup(gpu->address, gpu->length) : NULL;
+    *JT_PUSH(host->lines[metric].items, host->lines[metric].count) =
+        (struct line){ first->subject.host, address, place, g_steal_pointer(&cells) };
+}
+
+static void gather_host(void *number, void *context)
 {
     struct run *run = context;
-    struct jt_series_line *lines = NULL;
+    struct host *host = &run->hosts[GPOINTER_TO_SIZE(number) - 1];
+    size_t gpu_count;
+    g_autofree struct jt_gpu_name *gpus = jt_gpu_names(&host->slices, &gpu_count);
+    for (unsigned metric = 1; metric < JT_METRIC_END; metric++) {
+        if (!jt_metrics[metric].series)
+            continue;
+        if (jt_metrics[metric].scope != JT_PER_GPU)
+            add_line(run->grid, host, metric, gpus, gpu_count, JT_UNKNOWN);
+        else
+            for (size_t i = 0; i < gpu_count; i++)
+                add_line(run->grid, host, metric, gpus, gpu_count, (int64_t)i);
+    }
+    if (!jt_had_node_alone(&host->slices))
+        run->shared = true;
+    for (size_t i = 0; i < host->slices.count; i++)
+        jt_series_unload(&host->slices.items[i].observation->series);
+}
+
+/* Sizes and rates are whole; what is small keeps four decimals. */
+static json_t *level(double value)
+{
+    return jt_json_number(value >= 1000 ? round(value) : round(value * 1e4) / 1e4);
+}
+
+static double mean_of(const struct jt_grid_cell *cell)
+{
+    return cell->covered ? cell->amount / (double)cell->covered : NAN;
+}
+
+static double average_of(const struct jt_grid *grid, const struct line *line)
+{
+    struct jt_grid_cell all = { 0 };
+    for (size_t i = 0; i < grid->count; i++) {
+        all.amount += line->cells[i].amount;
+        all.covered += line->cells[i].covered;
+    }
+    return mean_of(&all);
+}
+
+static json_t *line_document(const struct jt_grid *grid, const struct line *line, double scale)
+{
+    json_t *means = json_array(), *peaks = json_array();
+    for (const struct jt_grid_cell *cell = line->cells; cell < line->cells + grid->count; cell++) {
+        json_array_append_new(means, level(mean_of(cell) * scale));
+        json_array_append_new(peaks, level(cell->covered ? cell->peak * scale : NAN));
+    }
+    return json_pack("{ss so ss? so so so}", "host", line->host, "device", jt_json_count(line->device), "address",
+                     line->address, "average", level(average_of(grid, line) * scale), "mean", means, "max", peaks);
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Sorts the values. */
+static double median_of(double *values, size_t count)
+{
+    JT_SORT(values, count, ascending);
+    return count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : NAN;
+}
+
+static json_t *spread_of(const struct jt_grid *grid, const struct line *lines, size_t count, double scale)
+{
+    json_t *lows = json_array(), *medians = json_array(), *means = json_array(), *peaks = json_array();
+    g_autofree double *values = jt_alloc(count, sizeof *values);
+    for (size_t i = 0; i < grid->count; i++) {
+        size_t seen = 0;
+        double sum = 0, peak = NAN;
+        for (size_t l = 0; l < count; l++)
+            if (lines[l].cells[i].covered) {
+                values[seen] = mean_of(&lines[l].cells[i]);
+                sum += values[seen++];
+                peak = fmax(peak, lines[l].cells[i].peak);
+            }
+        json_array_append_new(medians, level(median_of(values, seen) * scale));
+        json_array_append_new(lows, level(seen ? values[0] * scale : NAN));
+        json_array_append_new(means, level(seen ? sum / (double)seen * scale : NAN));
+        json_array_append_new(peaks, level(peak * scale));
+    }
+    return json_pack("{so so so so}", "min", lows, "median", medians, "mean", means, "max", peaks);
+}
+
+/* A line stands out if its average is a fifth away from the median, and far more than the others' are. */
+static json_t *outliers_of(const struct jt_grid *grid, const struct line *lines, size_t count)
+{
+    json_t *places = json_array();
+    g_autofree double *away = jt_alloc(count, sizeof *away);
+    g_autofree double *sorted = jt_alloc(count, sizeof *sorted);
+    for (size_t l = 0; l < count; l++)
+        sorted[l] = away[l] = average_of(grid, &lines[l]);
+    double median = median_of(sorted, count);
+    for (size_t l = 0; l < count; l++)
+        sorted[l] = away[l] = fabs(away[l] - median);
+    double usual = fmax(median / 5, 6 * median_of(sorted, count));
+    bool several_hosts = strcmp(lines[0].host, lines[count - 1].host) != 0;
+    while (count >= LEAST_FOR_OUTLIERS && json_array_size(places) < OUTLIERS_MAX) {
+        size_t farthest = 0;
+        for (size_t l = 1; l < count; l++)
+            farthest = away[l] > away[farthest] ? l : farthest;
+        if (away[farthest] <= usual)
+            break;
+        json_array_append_new(places, json_integer((json_int_t)farthest));
+        for (size_t l = 0; l < count; l++) /* only one GPU of each node is named, unless there is one node */
+            if (l == farthest || (several_hosts && strcmp(lines[l].host, lines[farthest].host) == 0))
+                away[l] = 0;
+    }
+    return places;
+}
+
+static int by_host(const void *left, const void *right)
+{
+    const struct line *a = left, *b = right;
+    int order = strverscmp(a->host, b->host);
+    return order ? order : jt_compare(a->device, b->device);
+}
+
+/* Turns the hosts' lines of one metric into its document, and frees them. */
+static void describe_metric(void *number, void *context)
+{
+    struct run *run = context;
+    enum jt_metric metric = GPOINTER_TO_SIZE(number);
+    g_autofree struct line *lines = NULL;
     size_t count = 0;
-    bool alone = true;
     for (const struct host *host = run->hosts; host < run->hosts + run->count; host++) {
-        for (size_t i = 0; i < host->of[q].count; i++)
-            *JT_PUSH(lines, count) = host->of[q].lines[i];
-        free(host->of[q].lines);
-        alone &= host->alone;
+        for (size_t i = 0; i < host->lines[metric].count; i++)
+            *JT_PUSH(lines, count) = host->lines[metric].items[i];
+        free(host->lines[metric].items);
     }
-    if (count) {
-        run->metrics[q] = json_pack("{ss}", "scope", quantities[q].of != NODE ? "job" : alone ? "node" : "shared");
-        JT_SORT(lines, count, by_host);
-        json_object_update_new(run->metrics[q], jt_lines_document(run->grid, lines, count, quantities[q].scale));
-    }
+    if (!count)
+        return;
+    JT_SORT(lines, count, by_host);
+    double scale = scale_of(&jt_metrics[metric]);
+    const char *scope = "job";
+    if (jt_is_of_node(metric))
+        scope = run->shared ? "shared" : "node";
+    json_t *each = json_array();
+    run->documents[metric] =
+        json_pack("{ss so so so}", "scope", scope, "lines", each, "spread",
+                  spread_of(run->grid, lines, count, scale), "outliers", outliers_of(run->grid, lines, count));
     for (size_t i = 0; i < count; i++) {
+        json_array_append_new(each, line_document(run->grid, &lines[i], scale));
         free(lines[i].address);
         free(lines[i].cells);
     }
-    free(lines);
+}
+
+/* Calls work with each number from 1 to last: in this thread if the run is small, or if no other can be started. */
+static void for_each(struct run *run, GFunc work, size_t last)
+{
+    int threads = (int)MIN(run->count / HOSTS_PER_THREAD, MIN(g_get_num_processors(), THREADS_MAX));
+    GThreadPool *pool = threads > 1 ? g_thread_pool_new(work, run, threads, TRUE, NULL) : NULL;
+    for (size_t number = 1; number <= last; number++) {
+        if (pool && g_thread_pool_get_num_threads(pool))
+            g_thread_pool_push(pool, GSIZE_TO_POINTER(number), NULL);
+        else
+            work(GSIZE_TO_POINTER(number), run);
+    }
+    if (pool)
+        g_thread_pool_free(pool, FALSE, TRUE);
 }
 
 json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices)
 {
-    struct run run = { grid, jt_alloc(slices->count, sizeof *run.hosts) };
-    for (size_t i = 0; i < slices->count; i += run.hosts[run.count++].slices.count) {
-        struct jt_slices rest = { slices->items + i, slices->count - i };
-        run.hosts[run.count].slices = jt_slices_of_host(&rest, rest.items[0].observation->subject.host);
+    g_autofree struct host *hosts = jt_alloc(slices->count, sizeof *hosts);
+    struct run run = { grid, hosts };
+    for (size_t done = 0; done < slices->count; run.count++) {
+        struct jt_slices left = { slices->items + done, slices->count - done };
+        hosts[run.count].slices = jt_slices_of_host(&left, left.items[0].observation->subject.host);
+        done += hosts[run.count].slices.count;
     }
-    jt_in_parallel(run.count, run.count / HOSTS_PER_THREAD, gather_all_of_host, &run);
-    jt_in_parallel(JT_COUNT(quantities), run.count / HOSTS_PER_THREAD, describe_quantity, &run);
+    for_each(&run, gather_host, run.count);
+    for_each(&run, describe_metric, JT_METRIC_END - 1);
     json_t *metrics = json_object();
-    for (size_t q = 0; q < JT_COUNT(quantities); q++)
-        if (run.metrics[q])
-            json_object_set_new(metrics, quantities[q].key, run.metrics[q]);
-    free(run.hosts);
+    for (unsigned metric = 1; metric < JT_METRIC_END; metric++)
+        if (run.documents[metric])
+            json_object_set_new(metrics, jt_metrics[metric].series, run.documents[metric]);
     return metrics;
 }

@@ -1,4 +1,4 @@
-/* lines.h: one quantity of a run over time, for each of its nodes or GPUs. */
+/* lines.h: a run's metrics over time: a line for each node or GPU, their spread, and the outliers. */
 #pragma once
 
 #include <jansson.h>
@@ -6,5 +6,5 @@
 #include "reports/documents/series/grid.h"
 
 /* The "metrics" object of docs/reports.md, from slices that are ordered by host. It has only what was measured.
- * Their shelves must be shared, as it may use several threads. */
+ * It may use several threads, so jt_sample_cache_share must have been called. */
 json_t *jt_series_metrics(const struct jt_grid *grid, const struct jt_slices *slices);
