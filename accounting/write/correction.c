@@ -7,7 +7,7 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/rows.h"
-#include "model/run/changes.h"
+#include "model/run/sched_record.h"
 
 static int check_times(struct jt_sched_record *changes, const json_t *run, struct jt_error *err)
 {

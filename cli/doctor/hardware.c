@@ -8,7 +8,7 @@
 #include "lib/base/number.h"
 #include "lib/db/rows.h"
 #include "lib/db/site.h"
-#include "model/charge/classify.h"
+#include "model/charge/charge.h"
 #include "record/event.h"
 
 #define RELOAD ", and run: jobtally rates load FILE"

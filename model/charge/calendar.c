@@ -12,13 +12,16 @@ int64_t jt_local_day(GTimeZone *zone, int64_t time)
     return seconds / DAY_SECONDS - (seconds % DAY_SECONDS < 0);
 }
 
-/* Found by halving, because a change of the clocks may skip or repeat midnight itself. */
+/* This is a binary search, because a change of the clocks may skip or repeat midnight itself. */
 int64_t jt_day_start(GTimeZone *zone, int64_t day)
 {
     int64_t before = (day - 1) * DAY_SECONDS, within = (day + 1) * DAY_SECONDS;
     while (within - before > 1) {
         int64_t middle = before + (within - before) / 2;
-        *(jt_local_day(zone, middle * JT_SECOND) >= day ? &within : &before) = middle;
+        if (jt_local_day(zone, middle * JT_SECOND) >= day)
+            within = middle;
+        else
+            before = middle;
     }
     return within * JT_SECOND;
 }

@@ -1,4 +1,4 @@
-/* calendar.h: the site's days, counted from 1970-01-01. It needs GLib, which nodes do not have. */
+/* calendar.h: the site's days, counted from 1970-01-01. */
 #pragma once
 
 #include <glib.h>

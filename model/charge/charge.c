@@ -1,11 +1,13 @@
 #include "model/charge/charge.h"
 
-#include <stdlib.h>
+#include <fnmatch.h>
+#include <glib.h>
+#include <string.h>
+#include <strings.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "model/charge/classify.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_part, member, kind)
 const struct jt_field jt_part_fields[] = {
@@ -25,6 +27,78 @@ const struct jt_field jt_part_fields[] = {
     FIELD(walltime_ms, COUNT),
     { 0 },
 };
+
+static bool matches(const struct jt_strings *patterns, const char *text)
+{
+    for (size_t i = 0; text && i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], text, FNM_CASEFOLD | FNM_NOESCAPE) == 0)
+            return true;
+    return false;
+}
+
+static bool matches_any(const struct jt_strings *patterns, const char *list)
+{
+    struct jt_strings items = { 0 };
+    bool found = false;
+    jt_strings_split(&items, patterns->count ? list : NULL, ",");
+    for (size_t i = 0; i < items.count; i++)
+        found |= matches(patterns, items.items[i]);
+    jt_strings_free(&items);
+    return found;
+}
+
+/* Whether a node that lacks the patterns' features, and has every other, could meet a Slurm constraint.
+ * Operators apply from left to right, as in Slurm. "apu*2" asks it of two nodes only, so others may lack it. */
+static bool can_do_without(const struct jt_strings *patterns, const char **at, int depth)
+{
+    enum { DEPTH_MAX = 16 };
+    bool possible = true, either = false;
+    while (**at) {
+        size_t length = strcspn(*at, "&,|()[] ");
+        char first = **at;
+        bool term;
+        if (length) {
+            g_autofree char *feature = g_strndup(*at, length);
+            term = strchr(feature, '*') || !matches(patterns, feature);
+            *at += length;
+        } else if ((first == '(' || first == '[') && depth < DEPTH_MAX) {
+            ++*at;
+            term = can_do_without(patterns, at, depth + 1);
+            term |= **at == '*';
+        } else {
+            ++*at;
+            if (depth && (first == ')' || first == ']'))
+                break;
+            either = first == '|' || (either && first == ' ');
+            continue;
+        }
+        possible = either ? possible || term : possible && term;
+    }
+    return possible;
+}
+
+static bool applies(const struct jt_class *class, const struct jt_sched_record *run, const char *host)
+{
+    const struct jt_strings *match = class->match;
+    const char *constraints = run->constraints ? run->constraints : "";
+    if (class->cluster && strcasecmp(class->cluster, run->cluster) != 0)
+        return false;
+    return jt_strings_find(&class->hosts, host) || matches(&match[JT_MATCH_HOSTS], host) ||
+           matches(&match[JT_MATCH_PARTITIONS], run->partition) || matches(&match[JT_MATCH_QOS], run->qos) ||
+           matches(&match[JT_MATCH_ACCOUNTS], run->account) ||
+           matches(&match[JT_MATCH_RESERVATIONS], run->reservation) ||
+           matches_any(&match[JT_MATCH_GPU_TYPES], run->gpu_types) ||
+           (match[JT_MATCH_CONSTRAINTS].count && !can_do_without(&match[JT_MATCH_CONSTRAINTS], &constraints, 0));
+}
+
+const struct jt_class *jt_classify(const struct jt_rates *rates, const struct jt_sched_record *run,
+                                   const char *host)
+{
+    size_t i = 0;
+    while (i + 1 < rates->count && !applies(&rates->classes[i], run, host))
+        i++;
+    return &rates->classes[i];
+}
 
 /* An exact count of cores or GPUs: a node's even share need not be whole. */
 struct fraction {
@@ -115,7 +189,8 @@ void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *
     struct group {
         const struct jt_class *class;
         int64_t nodes;
-    } *groups = jt_alloc(rates->count, sizeof *groups);
+    };
+    g_autofree struct group *groups = jt_alloc(rates->count, sizeof *groups);
     size_t count = 0;
     int64_t all_nodes = hosts->count ? (int64_t)hosts->count : jt_max(run->nodes, 1);
     if (!hosts->count)
@@ -125,7 +200,8 @@ void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *
         size_t g = 0;
         while (g < count && groups[g].class != class)
             g++;
-        count += g == count;
+        if (g == count)
+            count++;
         groups[g] = (struct group){ class, groups[g].nodes + 1 };
         if (part_of_host)
             part_of_host[h] = g;
@@ -142,7 +218,6 @@ void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *
         charge->core_us = known ? jt_add(charge->core_us, part->core_us) : JT_UNKNOWN;
         charge->charged_us = known ? jt_add(charge->charged_us, part->charged_us) : JT_UNKNOWN;
     }
-    free(groups);
 }
 
 void jt_charge_free(struct jt_charge *charge)

@@ -27,6 +27,9 @@ struct jt_charge {
     size_t part_count;
 };
 
+/* The class of the rates that one of a run's nodes falls in. host is "" if the run's hosts are not known. */
+const struct jt_class *jt_classify(const struct jt_rates *rates, const struct jt_sched_record *run,
+                                   const char *host);
 /* hosts are the run's, and may be none. If part_of_host is not NULL, it receives each host's part number. */
 void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *run, const struct jt_strings *hosts,
                         const struct jt_rates *rates, size_t *part_of_host);

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -31,24 +31,23 @@ struct reading {
     struct jt_strings seen; /* the keys of the current class */
 };
 
-static void free_class(struct jt_class *class)
-{
-    free(class->name);
-    free(class->cluster);
-    for (size_t key = 0; key < JT_MATCH_KEY_COUNT; key++) {
-        free(class->match_text[key]);
-        jt_strings_free(&class->match[key]);
-    }
-    jt_strings_free(&class->hosts);
-    jt_strings_free(&class->free_states);
-}
-
 static void free_rates(struct jt_rates *rates)
 {
-    for (size_t i = 0; i < rates->count; i++)
-        free_class(&rates->classes[i]);
+    for (size_t i = 0; i < rates->count; i++) {
+        struct jt_class *class = &rates->classes[i];
+        free(class->name);
+        free(class->cluster);
+        for (size_t key = 0; key < JT_MATCH_KEY_COUNT; key++) {
+            free(class->match_text[key]);
+            jt_strings_free(&class->match[key]);
+        }
+        jt_strings_free(&class->hosts);
+        jt_strings_free(&class->free_states);
+    }
     free(rates->classes);
 }
+typedef struct jt_rates scoped_rates;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(scoped_rates, free_rates)
 
 static int start_class(struct reading *reading, const char *section, struct jt_error *err)
 {
@@ -137,17 +136,16 @@ static const struct key {
     int64_t least, most;
     const char *wanted;
 } keys[] = {
-#define NUMBER(name, parse, member, least, most, wanted) \
-    { \
-        name, NULL, parse, offsetof(struct jt_class, member), least, most, wanted \
-    }
-    NUMBER("weight", jt_parse_millionths, weight_ppm, 0, 1000 * JT_MILLION, "a number from 0 to 1000, such as 1.5"),
-    NUMBER("gpu_weight", jt_parse_millionths, gpu_weight_ppm, 0, 100000 * JT_MILLION,
-           "a number from 0 to 100000, such as 12.5"),
-    NUMBER("threads_per_core", jt_parse_count, threads_per_core, 1, 16, "a whole number from 1 to 16"),
-    NUMBER("cores", jt_parse_count, node_cores, 1, 65536, "the number of cores in one node"),
-    NUMBER("gpus", jt_parse_count, node_gpus, 0, 65536, "the number of GPUs in one node"),
-    NUMBER("memory", parse_memory, node_memory_bytes, JT_MIB, JT_GIB << 20, "one node's memory, such as 256G"),
+#define AT(member) offsetof(struct jt_class, member)
+    { "weight", NULL, jt_parse_millionths, AT(weight_ppm), 0, 1000 * JT_MILLION,
+      "a number from 0 to 1000, such as 1.5" },
+    { "gpu_weight", NULL, jt_parse_millionths, AT(gpu_weight_ppm), 0, 100000 * JT_MILLION,
+      "a number from 0 to 100000, such as 12.5" },
+    { "threads_per_core", NULL, jt_parse_count, AT(threads_per_core), 1, 16, "a whole number from 1 to 16" },
+    { "cores", NULL, jt_parse_count, AT(node_cores), 1, 65536, "the number of cores in one node" },
+    { "gpus", NULL, jt_parse_count, AT(node_gpus), 0, 65536, "the number of GPUs in one node" },
+    { "memory", NULL, parse_memory, AT(node_memory_bytes), JT_MIB, JT_GIB << 20,
+      "one node's memory, such as 256G" },
     { "basis", set_basis },
     { "elapsed", set_elapsed },
     { "cluster", set_cluster },
@@ -234,46 +232,44 @@ static void move_class(struct jt_rates *to, struct jt_class *class)
     *class = (struct jt_class){ 0 };
 }
 
-/* The site's classes come first. One without a match_ key takes the place of its built-in namesake. */
-static int arrange(struct jt_rates *rates, struct jt_rates *site, struct jt_error *err)
+/* The site's classes come first. One without a match_ key takes the place of the built-in class of its name. */
+static void arrange(struct jt_rates *rates, struct jt_rates *site)
 {
     struct jt_rates built_in = { 0 };
-    int result = parse(&built_in, "built-in rates", built_in_rates, err);
+    struct jt_error cannot_happen;
+    parse(&built_in, "built-in rates", built_in_rates, &cannot_happen);
     for (size_t i = 0; i < site->count; i++)
         if (has_match(&site->classes[i]))
             move_class(rates, &site->classes[i]);
     for (size_t b = 0; b < built_in.count; b++) {
-        struct jt_class *model = &built_in.classes[b];
+        struct jt_class *usual = &built_in.classes[b];
         for (size_t i = 0; i < site->count; i++) {
-            if (!jt_text_equal(site->classes[i].name, model->name))
+            if (!jt_text_equal(site->classes[i].name, usual->name))
                 continue;
-            for (enum jt_match_key key = 0; result == 0 && key < JT_MATCH_KEY_COUNT; key++)
-                if (model->match_text[key])
-                    result = set_match(&site->classes[i], key, model->match_text[key], err);
+            for (enum jt_match_key key = 0; key < JT_MATCH_KEY_COUNT; key++)
+                if (usual->match_text[key])
+                    set_match(&site->classes[i], key, usual->match_text[key], &cannot_happen);
             move_class(rates, &site->classes[i]);
         }
-        model->built_in = true;
-        move_class(rates, model);
+        usual->built_in = true;
+        move_class(rates, usual);
     }
     free_rates(&built_in);
-    return result;
 }
 
 int jt_rate_book_add(struct jt_rate_book *book, int64_t version, int64_t valid_from, const char *name,
                      const char *text, struct jt_error *err)
 {
-    struct jt_rates site = { 0 }, rates = { .version = version, .valid_from = valid_from };
-    int result = parse(&site, name, text, err);
-    for (size_t i = 0; result == 0 && i < site.count; i++)
-        result = check_class(&site.classes[i], name, err);
-    if (result == 0)
-        result = arrange(&rates, &site, err);
-    if (result == 0)
-        *JT_PUSH(book->versions, book->count) = rates;
-    else
-        free_rates(&rates);
-    free_rates(&site);
-    return result;
+    g_auto(scoped_rates) site = { 0 };
+    if (parse(&site, name, text, err) < 0)
+        return -1;
+    for (size_t i = 0; i < site.count; i++)
+        if (check_class(&site.classes[i], name, err) < 0)
+            return -1;
+    struct jt_rates *rates = JT_PUSH(book->versions, book->count);
+    *rates = (struct jt_rates){ .version = version, .valid_from = valid_from };
+    arrange(rates, &site);
+    return 0;
 }
 
 void jt_rate_book_init(struct jt_rate_book *book)

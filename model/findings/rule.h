@@ -12,7 +12,7 @@
 #include "model/findings/finding.h"
 #include "model/findings/request.h"
 #include "model/measure/walk.h"
-#include "model/run/infer.h"
+#include "model/run/match.h"
 
 struct jt_watched_gpu {
     const struct jt_node *node;

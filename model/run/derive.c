@@ -1,22 +1,22 @@
 #include "model/run/derive.h"
 
-#include <stdlib.h>
+#include <glib.h>
 
 #include "lib/base/hostlist.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/base/times.h"
+#include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/measure/measure.h"
-#include "model/run/infer.h"
 #include "model/run/match.h"
-#include "model/run/stated_use.h"
+#include "model/run/merge.h"
 #include "model/run/states.h"
 
 /* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
 #define REQUEUE_WITHIN (10 * JT_MINUTE)
 /* Samples of a running job are on their way for about this long. */
 #define IN_TRANSIT (2 * JT_MINUTE)
+#define NODE_MEMORY_MAX (64 * 1024 * JT_GIB) /* more is a fault of the record */
 
 static struct jt_stay stay_of(const struct jt_sched_record *record, const struct jt_slices *slices)
 {
@@ -54,7 +54,7 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
 {
     const struct jt_sched_record *record = &run->record;
     struct jt_stay stay = stay_of(record, slices);
-    struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
+    g_autofree struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
     int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0, cpus_ppm = JT_UNKNOWN;
     bool inferred = jt_text_equal(record->source, JT_SOURCE_COLLECTOR), quota = false;
     struct jt_peaks peaks = { 0 };
@@ -93,7 +93,42 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
     }
     /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
     run->use.cpu_partial |= stay.open && !inferred;
-    free(seen);
+}
+
+static void use_stated_cpu(struct jt_run *run)
+{
+    const struct jt_sched_record *record = &run->record;
+    struct jt_use *use = &run->use;
+    /* Steps outlive their job a little, and a CPU may be a core with two threads. More than that is a fault. */
+    int64_t most = jt_scale(2 * jt_or(record->cpus, 0), (record->elapsed_ms + JT_MINUTE) * 1000, 1);
+    /* Slurm misses the children of a step that was killed, so even partial samples may show more than it does. */
+    if (!jt_known(record->stated_cpu_us) || record->stated_cpu_us > most ||
+        (jt_known(use->cpu_used_us) && (!use->cpu_partial || use->cpu_used_us >= record->stated_cpu_us)))
+        return;
+    int64_t available = jt_scale(jt_run_usable_cores_ppm(run), record->elapsed_ms, JT_SECOND);
+    use->cpu_used_us = record->stated_cpu_us;
+    use->cpu_available_us = available > 0 ? available : JT_UNKNOWN;
+    use->cpu_capped_us = available > 0 ? jt_min(record->stated_cpu_us, available) : JT_UNKNOWN;
+    use->cpu_partial = false;
+    use->cpu_stated = true;
+}
+
+/* The scheduler's own totals stand in where the collectors did not see all of a finished run. */
+static void use_stated_totals(struct jt_run *run)
+{
+    const struct jt_sched_record *record = &run->record;
+    struct jt_use *use = &run->use;
+    int64_t nodes = jt_max(jt_or(record->nodes, record->cpus), 1);
+    if (!jt_known(record->ended_at))
+        return;
+    use_stated_cpu(run);
+    if (jt_known(use->memory_peak_bytes) || !jt_known(record->stated_memory_bytes) ||
+        record->stated_memory_bytes / nodes > NODE_MEMORY_MAX)
+        return;
+    use->memory_peak_bytes = record->stated_memory_bytes;
+    use->memory_node_peak_bytes = record->nodes == 1 ? record->stated_memory_bytes : JT_UNKNOWN;
+    use->memory_partial = false;
+    use->memory_stated = true;
 }
 
 static void derive_run(struct jt_run *run, const struct jt_sched_record *record, const struct jt_slices *slices,
@@ -109,15 +144,14 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
     if (record->hosts)
         jt_hostlist_expand(record->hosts, &hosts, &checked_before);
 
-    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    g_autofree size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
     jt_charge_work_out(&run->charge, record, &hosts, jt_rate_book_at(policy->rates, record->started_at),
                        part_of_host);
     run->booked = jt_run_is_chargeable(run);
     measure_nodes(run, &hosts, part_of_host, slices);
-    jt_use_what_was_stated(run);
+    use_stated_totals(run);
     run->findings = jt_findings_raise(run, slices, policy);
     run->findings_version = policy->findings_version;
-    free(part_of_host);
     jt_strings_free(&hosts);
 }
 
@@ -131,19 +165,18 @@ int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err)
     struct jt_strings hosts = { 0 };
     int result = run->record.hosts ? jt_hostlist_expand(run->record.hosts, &hosts, err) : 0;
     struct jt_use totals = run->use;
-    size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
+    g_autofree size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
     if (result == 0)
         measure_nodes(run, &hosts, part_of_host, &(struct jt_slices){ 0 });
     run->use = totals;
-    free(part_of_host);
     jt_strings_free(&hosts);
     return result;
 }
 
 static int by_start(const void *left, const void *right)
 {
-    const struct jt_sched_record *a = &((const struct jt_run *)left)->record,
-                                 *b = &((const struct jt_run *)right)->record;
+    const struct jt_sched_record *a = &((const struct jt_run *)left)->record;
+    const struct jt_sched_record *b = &((const struct jt_run *)right)->record;
     int order = jt_compare(a->started_at, b->started_at);
     if (!order)
         order = jt_compare(a->submitted_at, b->submitted_at);
@@ -177,13 +210,13 @@ static void chain_into_jobs(struct jt_run *runs, size_t count)
     }
 }
 
-size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *statements,
-                      struct jt_observations *observations, const char *owner, const struct jt_policy *policy)
+size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, struct jt_observations *observations,
+                      const char *owner, const struct jt_policy *policy)
 {
     struct jt_matches matches;
-    jt_sched_records_merge(statements);
+    jt_sched_records_merge(records);
     jt_observations_finish(observations);
-    jt_match(&matches, statements, observations, owner);
+    jt_match(&matches, records, observations, owner);
     size_t count = matches.runs.count, strays = matches.strays;
     for (size_t i = 0; i < count; i++)
         derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);

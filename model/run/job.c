@@ -15,7 +15,7 @@ static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
            !jt_text_equal(a->record.raw_id, b->record.raw_id);
 }
 
-static void add_up_figures(struct jt_job *job)
+static void add_up_figures(struct jt_job_summary *job)
 {
     const struct jt_run *const *runs = job->runs;
     for (size_t r = 0; r < job->run_count;) {
@@ -36,7 +36,7 @@ static void add_up_figures(struct jt_job *job)
     }
 }
 
-static void size_array(struct jt_job *job)
+static void size_array(struct jt_job_summary *job)
 {
     bool several = false, tasks = false, any_completed = false;
     for (size_t r = 0; r < job->run_count; r++) {
@@ -73,7 +73,7 @@ char *jt_array_request(const struct jt_array_sizes *sizes)
 
 /* What suits one task may kill another, so an array's advice on size must fit them all. NULL if the finding does
  * not hold for the array. */
-static char *advice_for(const struct jt_job *job, struct jt_raised worst)
+static char *advice_for(const struct jt_job_summary *job, struct jt_raised worst)
 {
     const struct jt_finding *finding = job->is_array ? jt_finding_named(worst.id) : NULL;
     if (!finding || !finding->resizes)
@@ -92,7 +92,7 @@ static char *advice_for(const struct jt_job *job, struct jt_raised worst)
     return jt_format("This fits every task%s: %s", job->sizes.stopped ? " that completed" : "", request);
 }
 
-static void count_finding(struct jt_job *job, const struct jt_run *run, struct jt_raised raised)
+static void count_finding(struct jt_job_summary *job, const struct jt_run *run, struct jt_raised raised)
 {
     size_t place = 0;
     while (place < job->finding_count && !jt_text_equal(job->findings[place].worst.id, raised.id))
@@ -113,7 +113,7 @@ static bool goes_before(const struct jt_job_finding *a, const struct jt_job_find
     return a->hours != b->hours ? a->hours > b->hours : a->worst.severity > b->worst.severity;
 }
 
-static void merge_findings(struct jt_job *job)
+static void merge_findings(struct jt_job_summary *job)
 {
     for (size_t r = 0; r < job->run_count; r++)
         for (size_t i = 0; i < json_array_size(job->runs[r]->findings); i++)
@@ -134,9 +134,9 @@ static void merge_findings(struct jt_job *job)
     job->finding_count = kept;
 }
 
-void jt_job_init(struct jt_job *job, const struct jt_run *const *runs, size_t count)
+void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const *runs, size_t count)
 {
-    *job = (struct jt_job){ runs, count, .last = runs[count - 1], .submitted_at = JT_UNKNOWN };
+    *job = (struct jt_job_summary){ runs, count, .last = runs[count - 1], .submitted_at = JT_UNKNOWN };
     int64_t end = JT_UNKNOWN;
     for (size_t r = 0; r < count; r++) {
         int64_t ended_at = runs[r]->latest ? jt_or(runs[r]->record.ended_at, INT64_MAX) : JT_UNKNOWN;
@@ -151,7 +151,7 @@ void jt_job_init(struct jt_job *job, const struct jt_run *const *runs, size_t co
     merge_findings(job);
 }
 
-void jt_job_clear(struct jt_job *job)
+void jt_job_summary_clear(struct jt_job_summary *job)
 {
     for (size_t i = 0; i < job->finding_count; i++)
         free(job->findings[i].advice);

@@ -23,7 +23,7 @@ struct jt_job_finding {
 };
 
 /* Borrows the runs. */
-struct jt_job {
+struct jt_job_summary {
     const struct jt_run *const *runs;
     size_t run_count;
     const struct jt_run *last; /* the run that ends last, which gives the job its state */
@@ -37,7 +37,7 @@ struct jt_job {
 };
 
 /* At least one run, ordered by start. */
-void jt_job_init(struct jt_job *job, const struct jt_run *const *runs, size_t count);
-void jt_job_clear(struct jt_job *job);
+void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const *runs, size_t count);
+void jt_job_summary_clear(struct jt_job_summary *job);
 /* One line to paste, for the caller to free; NULL if nothing is known. */
 char *jt_array_request(const struct jt_array_sizes *sizes);

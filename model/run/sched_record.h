@@ -1,4 +1,4 @@
-/* sched_record.h: what one source said about one run. Charges follow from statements and rates alone. */
+/* sched_record.h: what one source said about one run. Charges follow from records and rates alone. */
 #pragma once
 
 #include <stdint.h>
@@ -15,6 +15,16 @@
 #define JT_SOURCE_QSTAT "qstat"
 #define JT_SOURCE_JOBCOMP "jobcomp"
 #define JT_SOURCE_SWF "swf"
+
+/* A change alters a run instead of describing it, and happens at its started_at. PBS logs a suspension, a release
+ * of nodes and Torque's requeue as records of their own, and an admin may correct a run. These names are stored. */
+#define JT_CHANGE_SUSPEND "suspend"
+#define JT_CHANGE_RESUME "resume"
+#define JT_CHANGE_REQUEUE "requeue"
+#define JT_CHANGE_PHASE_END "phase_end"     /* nodes are released; it has what was held until then */
+#define JT_CHANGE_PHASE_START "phase_start" /* it has what is held from then on */
+#define JT_CHANGE_PHASE_LAST "phase_last"   /* it has what was held at the end */
+#define JT_CHANGE_CORRECTION "correction"   /* it names its run, and has only what is to change */
 
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
@@ -39,7 +49,7 @@ struct jt_sched_record {
     /* The rest serves the merge, and is unknown in what comes out of it. */
     int64_t doubts;                 /* JT_DOUBT_ bits: local times in the hour that the clocks repeat */
     int64_t start_stamp, end_stamp; /* the PBS server's clock as it logged them, counted as if its zone were UTC */
-    char *event;                    /* if set, this is no run: see changes.h */
+    char *event;                    /* a JT_CHANGE_ name if this is a change, and not a run */
     char *reason, *author;          /* of a correction */
     int64_t corrected_start;        /* which run a correction is about */
 };
@@ -53,9 +63,5 @@ struct jt_sched_records {
 struct jt_sched_record *jt_sched_records_push(struct jt_sched_records *list); /* every field unknown */
 void jt_sched_records_free(struct jt_sched_records *list);
 
-/* Refuses a statement that cannot be stored or charged. */
-int jt_sched_record_check(const struct jt_sched_record *statement, struct jt_error *err);
-
-/* Turns all statements about one raw id into one per run, ordered by start, with its events applied. The result
- * does not depend on their order or on repeats. */
-void jt_sched_records_merge(struct jt_sched_records *list);
+/* Refuses a record that cannot be stored or charged. */
+int jt_sched_record_check(const struct jt_sched_record *record, struct jt_error *err);

@@ -174,7 +174,7 @@ static int slowest_first(const void *a, const void *b)
     return order ? order : by_id(a, b);
 }
 
-static json_t *array_of(const struct jt_job *job)
+static json_t *array_of(const struct jt_job_summary *job)
 {
     const size_t size = sizeof(const struct jt_run *);
     g_autofree const struct jt_run **tasks = jt_alloc(job->run_count, size);
@@ -213,7 +213,7 @@ void jt_finding_set_link(json_t *finding, const struct jt_strings *sections)
         json_object_del(finding, "link");
 }
 
-static json_t *findings_of(const struct jt_job *job, const struct jt_strings *sections)
+static json_t *findings_of(const struct jt_job_summary *job, const struct jt_strings *sections)
 {
     json_t *findings = json_array();
     for (size_t i = 0; i < job->finding_count; i++) {
@@ -241,8 +241,8 @@ static json_t *findings_of(const struct jt_job *job, const struct jt_strings *se
 
 static json_t *summary_of(run_list runs, size_t count, const struct jt_strings *sections)
 {
-    struct jt_job job;
-    jt_job_init(&job, runs, count);
+    struct jt_job_summary job;
+    jt_job_summary_init(&job, runs, count);
     const struct jt_sched_record *record = &job.last->record;
     bool one_raw_id = true;
     for (size_t r = 0; r < count; r++)
@@ -278,7 +278,7 @@ static json_t *summary_of(run_list runs, size_t count, const struct jt_strings *
     json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
     json_object_set_new(json, "verdict", jt_job_verdict(&job));
     json_object_set_new(json, "notes", jt_job_notes(&job));
-    jt_job_clear(&job);
+    jt_job_summary_clear(&job);
     return json;
 }
 

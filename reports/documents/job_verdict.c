@@ -18,23 +18,23 @@ static json_t *verdict(enum grade grade, json_t *text, json_t *advice)
     return json_pack("{ss so so}", "grade", grade_names[grade], "text", text, "advice", advice);
 }
 
-static const char *so_far(const struct jt_job *job)
+static const char *so_far(const struct jt_job_summary *job)
 {
     return jt_known(job->last->record.ended_at) ? "" : " so far";
 }
 
-static bool is_brief(const struct jt_job *job)
+static bool is_brief(const struct jt_job_summary *job)
 {
     return job->elapsed_ms < JT_MINUTE * (int64_t)job->run_count;
 }
 
-static bool cpu_is_stated(const struct jt_job *job)
+static bool cpu_is_stated(const struct jt_job_summary *job)
 {
     return jt_known(job->figures.use.cpu_used_us) && job->figures.use.cpu_stated;
 }
 
 /* A critical finding makes a job poor only if it is widespread: one bad task does not make a poor array. */
-static enum grade grade_of(const struct jt_job_finding *finding, const struct jt_job *job)
+static enum grade grade_of(const struct jt_job_finding *finding, const struct jt_job_summary *job)
 {
     if (finding->worst.severity == JT_INFO)
         return GOOD;
@@ -44,7 +44,7 @@ static enum grade grade_of(const struct jt_job_finding *finding, const struct jt
 }
 
 /* NULL if none is more than a note. */
-static const struct jt_job_finding *worst_finding(const struct jt_job *job)
+static const struct jt_job_finding *worst_finding(const struct jt_job_summary *job)
 {
     const struct jt_job_finding *worst = NULL;
     for (size_t i = 0; i < job->finding_count; i++)
@@ -53,7 +53,8 @@ static const struct jt_job_finding *worst_finding(const struct jt_job *job)
     return worst;
 }
 
-static json_t *judge_by_finding(const struct jt_job *job, const struct jt_job_finding *worst, enum grade *grade)
+static json_t *judge_by_finding(const struct jt_job_summary *job, const struct jt_job_finding *worst,
+                                enum grade *grade)
 {
     const struct jt_finding *finding = jt_finding_named(worst->worst.id);
     const char *headline = finding ? finding->headline : worst->worst.id;
@@ -63,7 +64,7 @@ static json_t *judge_by_finding(const struct jt_job *job, const struct jt_job_fi
     return json_sprintf("A %s use of the machine%s: %s.", grade_names[*grade], so_far(job), headline);
 }
 
-static json_t *judge_by_load(const struct jt_job *job, enum grade *grade)
+static json_t *judge_by_load(const struct jt_job_summary *job, enum grade *grade)
 {
     const struct jt_figures *figures = &job->figures;
     bool gpus = figures->held.gpus > 0 || jt_gpu_utilization(figures) >= 0;
@@ -104,7 +105,7 @@ static bool is_explained(const struct jt_run *run)
            (jt_text_equal(run->record.state, "timeout") && jt_findings_have(run->findings, "stalled"));
 }
 
-static struct outcomes outcomes_of(const struct jt_job *job)
+static struct outcomes outcomes_of(const struct jt_job_summary *job)
 {
     struct outcomes outcomes = { 0 };
     for (size_t r = 0; r < job->run_count; r++) {
@@ -121,7 +122,7 @@ static struct outcomes outcomes_of(const struct jt_job *job)
 }
 
 /* However busy it was, a job that did not succeed is not a good one. */
-static json_t *verdict_on_failure(const struct jt_job *job, struct outcomes outcomes, enum grade grade)
+static json_t *verdict_on_failure(const struct jt_job_summary *job, struct outcomes outcomes, enum grade grade)
 {
     const char *well = grade == GOOD ? ", though it used the machine well until then" : "";
     if (grade == GOOD)
@@ -145,7 +146,7 @@ static json_t *verdict_on_failure(const struct jt_job *job, struct outcomes outc
     return verdict(grade, text, json_sprintf("Find out why it %s: start with its error output.", verb));
 }
 
-json_t *jt_job_verdict(const struct jt_job *job)
+json_t *jt_job_verdict(const struct jt_job_summary *job)
 {
     enum grade grade;
     const struct jt_job_finding *worst = worst_finding(job);
@@ -167,7 +168,7 @@ static bool far_apart(double ours, double theirs, double share, double least)
 }
 
 /* Where the job's owner would see other figures. */
-static const char *schedulers_tool(const struct jt_job *job)
+static const char *schedulers_tool(const struct jt_job_summary *job)
 {
     const char *scheduler = jt_run_scheduler(job->last);
     if (jt_text_equal(scheduler, "slurm"))
@@ -175,7 +176,7 @@ static const char *schedulers_tool(const struct jt_job *job)
     return jt_text_equal(scheduler, "pbs") ? "qstat" : "the scheduler";
 }
 
-static void note_cpu(json_t *notes, const struct jt_job *job)
+static void note_cpu(json_t *notes, const struct jt_job_summary *job)
 {
     const struct jt_figures *figures = &job->figures;
     const char *tool = *job->last->owner ? "top" : schedulers_tool(job);
@@ -195,7 +196,7 @@ static void note_cpu(json_t *notes, const struct jt_job *job)
              tool, jt_format_duration((int64_t)(stated * 1000)).text);
 }
 
-static void note_memory(json_t *notes, const struct jt_job *job)
+static void note_memory(json_t *notes, const struct jt_job_summary *job)
 {
     const struct jt_use *use = &job->figures.use;
     int64_t stated = JT_UNKNOWN;
@@ -213,7 +214,7 @@ static void note_memory(json_t *notes, const struct jt_job *job)
         NOTE("Up to %s more was in swap.", jt_format_size(swap).text);
 }
 
-static void note_gaps(json_t *notes, const struct jt_job *job)
+static void note_gaps(json_t *notes, const struct jt_job_summary *job)
 {
     const struct jt_figures *figures = &job->figures;
     double coverage = jt_coverage(figures);
@@ -251,7 +252,7 @@ static void note_array(json_t *notes, const struct jt_array_sizes *sizes)
         NOTE("The memory in the array's request rests on polled figures, so try it on a few tasks first.");
 }
 
-json_t *jt_job_notes(const struct jt_job *job)
+json_t *jt_job_notes(const struct jt_job_summary *job)
 {
     json_t *notes = json_array();
     note_cpu(notes, job);

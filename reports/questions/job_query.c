@@ -1,6 +1,7 @@
 /* One job, with its nodes and runs. */
 #include "lib/base/number.h"
 #include "reports/documents/job_document.h"
+#include "reports/documents/job_page/report.h"
 #include "reports/questions/query.h"
 #include "reports/questions/text.h"
 #include "reports/render/values.h"

@@ -3,7 +3,6 @@
 
 #include <jansson.h>
 
-char *jt_job_text(const json_t *job); /* plain; one screen of 80 by 24 for a usual job */
 char *jt_jobs_text(const json_t *page);
 char *jt_usage_text(const json_t *usage);
 char *jt_rates_text(const json_t *rates);

@@ -4,6 +4,7 @@
 #include "accounting/read/audit/ledger_check.h"
 #include "lib/base/number.h"
 #include "model/run/days.h"
+#include "model/run/merge.h"
 
 extern const char jt_sql_audit_books[];
 

@@ -8,7 +8,7 @@
 #include "lib/base/hostlist.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "model/charge/classify.h"
+#include "model/charge/charge.h"
 #include "record/event.h"
 
 extern const char jt_sql_audit_events[], jt_sql_audit_holdings[];

@@ -11,7 +11,7 @@
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "model/run/changes.h"
+#include "model/run/sched_record.h"
 
 #define DIGITS "0123456789"
 #define QUEUE " queue="

@@ -22,28 +22,16 @@ static inline const char *plural(const json_t *json, const char *path)
     return jt_number_at(json, path) == 1 ? "" : "s";
 }
 
-/* verdict.c */
+bool jt_job_is_array(const json_t *job);
 void jt_job_add_lead(struct jt_page *page, const json_t *job, bool brief);
 void jt_job_add_findings(struct jt_page *page, const json_t *job);
-
-/* facts.c */
 const char *jt_job_name(struct jt_page *page, const json_t *job);    /* the id, and the name if there is one */
 const char *jt_job_outcome(struct jt_page *page, const json_t *job); /* whose, where, and how it ended */
 void jt_job_add_facts(struct jt_page *page, const json_t *job);
 void jt_job_add_charge(struct jt_page *page, const json_t *job);
-
-/* use.c. metrics, of a run's series, may be NULL. */
+/* metrics, of a run's series, may be NULL. */
 void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metrics);
 void jt_job_add_notes(struct jt_page *page, const json_t *job);
-
-/* lists.c */
-void jt_job_add_brief_lists(struct jt_page *page, const json_t *job);
-void jt_job_add_tables(struct jt_page *page, const json_t *job);
-
-/* array.c */
-bool jt_job_is_array(const json_t *job);
-void jt_job_add_array(struct jt_page *page, const json_t *job);
-void jt_job_add_array_charts(struct jt_page *page, const json_t *job);
 
 /* charts.c */
 void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *series);

@@ -8,3 +8,4 @@
 void jt_job_page(struct jt_page *page, const json_t *job, struct jt_samples samples);
 /* One screen of text for an ordinary job. samples, for sparklines, may be NULL. */
 void jt_job_brief(struct jt_page *page, const json_t *job, const struct jt_samples *samples);
+char *jt_job_text(const json_t *job); /* that screen as plain text, for the caller to free */

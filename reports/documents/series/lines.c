@@ -6,7 +6,7 @@
 
 #include "lib/base/memory.h"
 #include "model/measure/walk.h"
-#include "model/run/infer.h"
+#include "model/run/match.h"
 #include "reports/render/values.h"
 
 #define SLOW_INTERVAL JT_MINUTE                 /* a node's own counters may be read less often than a job's */

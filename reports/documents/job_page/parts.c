@@ -1,0 +1,334 @@
+#include "reports/documents/job_page/parts.h"
+
+#include <string.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+enum { LEAD_COLUMNS = 71, NAME_COLUMNS = 60, PARTS_MAX = 3 };
+#define SHARED_WORDS "on a node shared with other jobs"
+
+bool jt_job_is_array(const json_t *job)
+{
+    return json_is_object(jt_json_at(job, "array"));
+}
+
+/* Where the part of the advice that can be pasted starts, or NULL. */
+static const char *paste_in(const char *advice)
+{
+    const char *slurm = strstr(advice, "#SBATCH ");
+    return slurm ? slurm : strstr(advice, "#PBS ");
+}
+
+static const char *change_for(struct jt_page *page, const json_t *job, bool brief)
+{
+    const char *advice = jt_text_at(job, "verdict.advice");
+    if (!advice)
+        return "Not known.";
+    advice = jt_page_say(page, "%s", advice);
+    return brief && jt_text_columns(advice) > LEAD_COLUMNS && paste_in(advice) ? paste_in(advice) : advice;
+}
+
+static const char *cost_of(struct jt_page *page, const json_t *job)
+{
+    if (!has(job, "charge.charged_hours"))
+        return "Not known yet.";
+    const char *energy =
+        has(job, "energy.joules") ? jt_page_say(page, " and %s", ENERGY(job, "energy.joules")) : "";
+    const json_t *first = json_array_get(jt_json_at(job, "findings"), 0);
+    const char *at_stake = jt_number_at(first, "at_stake_hours") > 0
+                               ? jt_page_say(page, "; %s h at stake", NUMBER(first, "at_stake_hours"))
+                               : "";
+    return jt_page_say(page, "%s charged hour%s%s%s%s.", NUMBER(job, "charge.charged_hours"),
+                       plural(job, "charge.charged_hours"), energy,
+                       json_is_true(jt_json_at(job, "provisional")) ? " so far" : "", at_stake);
+}
+
+static enum jt_tone tone_of(const char *grade)
+{
+    if (jt_text_equal(grade, "good"))
+        return JT_TONE_GOOD;
+    if (jt_text_equal(grade, "fair"))
+        return JT_TONE_FAIR;
+    return jt_text_equal(grade, "poor") ? JT_TONE_POOR : JT_TONE_PLAIN;
+}
+
+void jt_job_add_lead(struct jt_page *page, const json_t *job, bool brief)
+{
+    const char *text = jt_text_at(job, "verdict.text");
+    struct jt_block *verdict =
+        jt_page_add(page, JT_BLOCK_LEAD, "Verdict", jt_page_say(page, "%s", text ? text : "Not judged."));
+    verdict->tone = tone_of(jt_text_at(job, "verdict.grade"));
+    jt_page_add(page, JT_BLOCK_LEAD, "Cost", cost_of(page, job));
+    jt_page_add(page, JT_BLOCK_LEAD, "Change", change_for(page, job, brief));
+}
+
+void jt_job_add_findings(struct jt_page *page, const json_t *job)
+{
+    const json_t *findings = jt_json_at(job, "findings");
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        const char *severity = jt_text_at(finding, "severity"), *link = jt_text_at(finding, "link");
+        const char *advice = jt_text_at(finding, "advice"), *paste = advice ? paste_in(advice) : NULL;
+        struct jt_block *block =
+            jt_page_add(page, JT_BLOCK_FINDING, "Note", jt_page_say(page, "%s", jt_text_at(finding, "message")));
+        if (jt_text_equal(severity, "critical")) {
+            block->label = "Problem";
+            block->tone = JT_TONE_POOR;
+        } else if (jt_text_equal(severity, "warning")) {
+            block->label = "Warning";
+            block->tone = JT_TONE_FAIR;
+        }
+        block->value = jt_page_say(page, "%s", jt_text_at(finding, "id"));
+        if (advice && paste != advice)
+            block->advice =
+                jt_page_say(page, "%.*s", (int)(paste ? (size_t)(paste - advice - 1) : strlen(advice)), advice);
+        block->code = paste ? jt_page_say(page, "%s", paste) : NULL;
+        block->link = link ? jt_page_say(page, "%s", link) : NULL;
+    }
+}
+
+/* Empties the buffer. */
+static const char *take(struct jt_page *page, struct jt_buffer *text)
+{
+    const char *copy = jt_page_say(page, "%s", text->data);
+    jt_buffer_free(text);
+    return copy;
+}
+
+static const char *name_at(struct jt_page *page, const json_t *job, const char *path)
+{
+    return jt_page_clip(page, jt_text_at(job, path), NAME_COLUMNS);
+}
+
+const char *jt_job_name(struct jt_page *page, const json_t *job)
+{
+    if (!jt_text_at(job, "name"))
+        return jt_page_say(page, "%s", jt_text_at(job, "job_id"));
+    return jt_page_say(page, "%s \"%s\"", jt_text_at(job, "job_id"), name_at(page, job, "name"));
+}
+
+const char *jt_job_outcome(struct jt_page *page, const json_t *job)
+{
+    const char *state = jt_text_at(job, "state");
+    struct jt_buffer text = { 0 };
+    jt_buffer_puts(&text, jt_text_at(job, "user") ? name_at(page, job, "user") : "user not yet known");
+    if (jt_text_at(job, "account"))
+        jt_buffer_printf(&text, " (%s)", name_at(page, job, "account"));
+    if (!state)
+        state =
+            json_is_true(jt_json_at(job, "provisional")) ? "ended, state not yet known" : "ended, state unknown";
+    jt_buffer_printf(&text, " on %s: %s", jt_text_at(job, "cluster"), state);
+    if (has(job, "exit_signal"))
+        jt_buffer_printf(&text, " (signal %s)", NUMBER(job, "exit_signal"));
+    else if (jt_number_at(job, "exit_code") > 0)
+        jt_buffer_printf(&text, " (exit code %s)", NUMBER(job, "exit_code"));
+    return take(page, &text);
+}
+
+static void add_time(struct jt_page *page, const json_t *job)
+{
+    size_t runs = json_array_size(jt_json_at(job, "runs"));
+    struct jt_buffer text = { 0 };
+    jt_buffer_puts(&text, SECONDS(job, "elapsed_seconds"));
+    if (runs > 1)
+        jt_buffer_printf(&text, " in %zu runs", runs);
+    jt_buffer_printf(&text, " from %s", jt_figure(job, "start", JT_CELL_TIME).text);
+    if (has(job, "time_limit_seconds"))
+        jt_buffer_printf(&text, ", limit %s", SECONDS(job, "time_limit_seconds"));
+    jt_page_add(page, JT_BLOCK_FACT, "Ran", take(page, &text));
+}
+
+/* The state of a job of several runs is its last run's, which would hide an array's failed tasks. */
+static void add_run_states(struct jt_page *page, const json_t *runs)
+{
+    json_auto_t *counts = json_object();
+    json_t *item;
+    struct jt_buffer text = { 0 };
+    const char *state;
+    size_t i;
+    json_array_foreach (runs, i, item) {
+        state = jt_text_at(item, "state") ? jt_text_at(item, "state") : "not yet known";
+        json_object_set_new(counts, state, json_integer(json_integer_value(json_object_get(counts, state)) + 1));
+    }
+    json_object_foreach (counts, state, item)
+        jt_buffer_printf(&text, "%s%lld %s", text.size ? ", " : "", json_integer_value(item), state);
+    if (json_object_size(counts) > 1)
+        jt_page_add(page, JT_BLOCK_FACT, "States", take(page, &text));
+    jt_buffer_free(&text);
+}
+
+static void add_held(struct jt_page *page, const json_t *job)
+{
+    const json_t *held = jt_json_at(job, "allocated"), *nodes = jt_json_at(job, "nodes");
+    struct jt_buffer text = { 0 };
+    if (has(held, "cores"))
+        jt_buffer_printf(&text, "%s core%s", NUMBER(held, "cores"), plural(held, "cores"));
+    else
+        jt_buffer_puts(&text, "an unknown number of cores");
+    if (jt_number_at(held, "cpus") > jt_number_at(held, "cores"))
+        jt_buffer_printf(&text, " (%s thread%s)", NUMBER(held, "cpus"), plural(held, "cpus"));
+    if (jt_number_at(held, "gpus") > 0)
+        jt_buffer_printf(&text, ", %s GPU%s", NUMBER(held, "gpus"), plural(held, "gpus"));
+    if (has(held, "memory_bytes"))
+        jt_buffer_printf(&text, ", %s", SIZE(held, "memory_bytes"));
+    if (json_array_size(nodes) == 1)
+        jt_buffer_printf(&text, " on %s", jt_text_at(json_array_get(nodes, 0), "host"));
+    else if (has(held, "nodes"))
+        jt_buffer_printf(&text, " on %s node%s", NUMBER(held, "nodes"), plural(held, "nodes"));
+    if (jt_text_at(job, "partition"))
+        jt_buffer_printf(&text, " in %s", name_at(page, job, "partition"));
+    if (jt_job_is_array(job))
+        jt_buffer_puts(&text, ", per task");
+    jt_page_add(page, JT_BLOCK_FACT, "Held", take(page, &text));
+}
+
+void jt_job_add_facts(struct jt_page *page, const json_t *job)
+{
+    add_time(page, job);
+    add_run_states(page, jt_json_at(job, "runs"));
+    add_held(page, job);
+}
+
+static const char *sum_for(struct jt_page *page, const json_t *part)
+{
+    struct jt_buffer text = { 0 };
+    bool by_cores = jt_text_equal(jt_text_at(part, "basis"), "cores");
+    jt_buffer_printf(&text, "%s %score%s x %s h x weight %s", NUMBER(part, "billed_cores"),
+                     by_cores ? "" : "billed ", plural(part, "billed_cores"), NUMBER(part, "hours"),
+                     NUMBER(part, "weight"));
+    if (jt_number_at(part, "gpu_weight") * jt_number_at(part, "gpus") > 0)
+        jt_buffer_printf(&text, " + %s GPU%s x %s h x %s", NUMBER(part, "gpus"), plural(part, "gpus"),
+                         NUMBER(part, "hours"), NUMBER(part, "gpu_weight"));
+    jt_buffer_printf(&text, " (%s)%s = %s charged hours", jt_text_at(part, "class"),
+                     json_is_true(jt_json_at(part, "free")) ? ", free in this state" : "",
+                     NUMBER(part, "charged_hours"));
+    return take(page, &text);
+}
+
+void jt_job_add_charge(struct jt_page *page, const json_t *job)
+{
+    const json_t *parts = jt_json_at(job, "charge.parts");
+    size_t count = json_array_size(parts);
+    bool threads_unset = false;
+    if (!has(job, "charge.charged_hours")) {
+        jt_page_add(page, JT_BLOCK_FACT, "Charge", "not known yet");
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i < PARTS_MAX)
+            jt_page_add(page, JT_BLOCK_FACT, i ? NULL : "Charge", sum_for(page, json_array_get(parts, i)));
+        threads_unset |= !has(json_array_get(parts, i), "threads_per_core");
+    }
+    if (count > 1)
+        jt_page_add(
+            page, JT_BLOCK_FACT, NULL,
+            jt_page_say(page, "%s charged hours in all, in %zu parts", NUMBER(job, "charge.charged_hours"), count));
+    if (threads_unset)
+        jt_page_add(page, JT_BLOCK_NOTE, NULL, "The rates set no threads_per_core, so each CPU counts as a core.");
+    if (json_is_true(jt_json_at(job, "provisional")))
+        jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is an estimate until the job's final record comes.");
+}
+
+static struct jt_block *add_figure(struct jt_page *page, const char *label, const char *value, const char *text)
+{
+    struct jt_block *block = jt_page_add(page, JT_BLOCK_FIGURE, label, value || text ? text : "not measured");
+    block->value = value ? jt_page_say(page, "%s", value) : NULL;
+    return block;
+}
+
+/* The sparkline is of the mean over nodes or GPUs, where `full` is what each held; or is scaled to its peak. */
+static void add_meter(struct jt_page *page, const char *label, double share, const char *text, const json_t *metric,
+                      double full)
+{
+    struct jt_block *block = add_figure(page, label, isnan(share) ? NULL : jt_format_percent(share).text, text);
+    const json_t *means = jt_json_at(metric, "spread.mean");
+    double *trend = jt_page_values(page, means, json_array_size(means));
+    block->share = share;
+    block->trend = trend;
+    block->trend_count = full > 0 && json_array_size(means) > 1 ? json_array_size(means) : 0;
+    for (size_t i = 0; i < block->trend_count; i++)
+        trend[i] /= full;
+}
+
+static const char *memory_words(struct jt_page *page, const json_t *memory)
+{
+    if (!has(memory, "peak_bytes"))
+        return has(memory, "upper_bound_bytes") ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes"))
+                                                : NULL;
+    if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
+        return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"),
+                           SIZE(memory, "cache_peak_bytes"));
+    return jt_page_say(page, "peak %s", SIZE(memory, "peak_bytes"));
+}
+
+static void add_traffic(struct jt_page *page, const char *label, const json_t *json, const char *in,
+                        const char *in_words, const char *out, const char *out_words)
+{
+    add_figure(page, label, SIZE(json, in), jt_page_say(page, "%s, %s %s", in_words, SIZE(json, out), out_words));
+}
+
+static void add_io(struct jt_page *page, const json_t *io)
+{
+    bool partial = json_is_true(jt_json_at(io, "partial"));
+    if (has(io, "read_bytes"))
+        add_traffic(page, "I/O", io, "read_bytes", "read from storage", "write_bytes",
+                    partial ? "written, at least" : "written");
+    else if (has(io, "shared.read_bytes"))
+        add_traffic(page, "I/O", io, "shared.read_bytes", "read", "shared.write_bytes", "written " SHARED_WORDS);
+    else if (has(io, "syscall_read_bytes"))
+        add_traffic(page, "I/O", io, "syscall_read_bytes", "read", "syscall_write_bytes",
+                    "written, counting pipes and cache");
+    else
+        add_figure(page, "I/O", NULL, NULL);
+}
+
+static void add_energy(struct jt_page *page, const json_t *energy)
+{
+    bool gpus = has(energy, "gpu_joules"), nodes = has(energy, "node_joules");
+    bool shared = jt_text_equal(jt_text_at(energy, "scope"), "shared");
+    if (gpus && nodes && shared)
+        add_figure(page, "Energy", ENERGY(energy, "joules"),
+                   jt_page_say(page, "and %s " SHARED_WORDS, ENERGY(energy, "node_joules")));
+    else if (gpus && nodes)
+        add_figure(page, "Energy", ENERGY(energy, "joules"),
+                   jt_page_say(page, "in all: GPUs %s, CPUs %s", ENERGY(energy, "gpu_joules"),
+                               ENERGY(energy, "node_joules")));
+    else if (nodes)
+        add_figure(page, "Energy", ENERGY(energy, "node_joules"), shared ? SHARED_WORDS : "for CPUs and memory");
+    else if (has(energy, "joules"))
+        add_figure(page, "Energy", ENERGY(energy, "joules"), "for the GPUs only");
+}
+
+void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metrics)
+{
+    double nodes = jt_number_at(job, "allocated.nodes");
+    add_meter(page, "CPU", jt_number_at(job, "cpu.efficiency"),
+              has(job, "cpu.used_seconds") ? jt_page_say(page, "%s of CPU time", SECONDS(job, "cpu.used_seconds"))
+                                           : NULL,
+              jt_json_at(metrics, "cpu_cores"), jt_number_at(job, "allocated.cores") / nodes);
+    add_meter(page, "Memory", jt_number_at(job, "memory.efficiency"), memory_words(page, jt_json_at(job, "memory")),
+              jt_json_at(metrics, "memory_bytes"), jt_number_at(job, "allocated.memory_bytes") / nodes);
+    if (jt_number_at(job, "allocated.gpus") > 0 || has(job, "gpu.utilization"))
+        add_meter(page, "GPU", jt_number_at(job, "gpu.utilization"),
+                  has(job, "gpu.memory_peak_bytes") && has(job, "gpu.utilization")
+                      ? jt_page_say(page, "peak %s of device memory", SIZE(job, "gpu.memory_peak_bytes"))
+                      : NULL,
+                  jt_json_at(metrics, "gpu_utilization"), 1);
+    add_io(page, jt_json_at(job, "io"));
+    if (has(job, "network.received_bytes"))
+        add_traffic(page, "Network", jt_json_at(job, "network"), "received_bytes", "received", "sent_bytes",
+                    jt_text_equal(jt_text_at(job, "network.scope"), "shared") ? "sent " SHARED_WORDS : "sent");
+    add_energy(page, jt_json_at(job, "energy"));
+}
+
+void jt_job_add_notes(struct jt_page *page, const json_t *job)
+{
+    const json_t *notes = jt_json_at(job, "notes");
+    if (jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler"))
+        jt_page_add(page, JT_BLOCK_NOTE, NULL, "The CPU figures are the scheduler's.");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        jt_page_add(page, JT_BLOCK_NOTE, NULL,
+                    jt_page_say(page, "%s", json_string_value(json_array_get(notes, i))));
+}
