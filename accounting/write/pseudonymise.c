@@ -11,7 +11,6 @@
 #include "lib/db/migrate.h"
 #include "lib/db/rows.h"
 #include "model/export/dump.h"
-#include "model/export/record_json.h"
 
 extern const char jt_sql_add_pseudonym[], jt_sql_rename_user[], jt_sql_find_statements_of_user[],
     jt_sql_find_events_of_user[], jt_sql_find_set_aside_of_user[], jt_sql_read_set_aside[],

@@ -1,5 +1,5 @@
 /* thread_cpu.h: a job's CPU time on each of its hardware threads. Version 1 counts it. Version 2 does not, so there
- * the node's own counts are used, for those stretches in which they add up to the job's. */
+ * the node's own counts are used, for those intervals in which they add up to the job's. */
 #pragma once
 
 #include "collector/cgroup/cgroup.h"

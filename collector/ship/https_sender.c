@@ -45,7 +45,8 @@ static void prepare(struct poster *poster, const char *key, const char *ca_file)
         poster->headers = curl->slist_append(poster->headers, headers[i]);
     free(authorization);
     poster->multi = curl->multi_init();
-    CURL *easy = poster->easy = jt_curl_handle(curl, ca_file, poster->cause);
+    CURL *easy = jt_curl_handle(curl, ca_file, poster->cause);
+    poster->easy = easy;
     curl->easy_setopt(easy, CURLOPT_URL, poster->url);
     curl->easy_setopt(easy, CURLOPT_HTTPHEADER, poster->headers);
     curl->easy_setopt(easy, CURLOPT_USERAGENT, "jobtally-collector/" JT_VERSION);
@@ -92,14 +93,12 @@ static void post(void *state, const void *message, size_t size)
 /* Any web server may say 200; only ingest gives a receipt. */
 static bool has_receipt(const struct poster *poster)
 {
-    json_t *answer = json_loads(poster->answer.data, 0, NULL);
-    bool good = json_integer_value(json_object_get(answer, JT_POST_RECEIPT)) == (json_int_t)poster->size;
-    json_decref(answer);
-    return good;
+    json_auto_t *answer = json_loads(poster->answer.data, 0, NULL);
+    return json_integer_value(json_object_get(answer, JT_POST_RECEIPT)) == (json_int_t)poster->size;
 }
 
 /* The answer's text is never logged: a server that is not ours might repeat the request in it. */
-static enum jt_delivery judge(struct poster *poster, CURLcode code)
+static enum jt_delivery outcome_of(struct poster *poster, CURLcode code)
 {
     long status = 0;
     struct jt_error err;
@@ -135,7 +134,7 @@ static enum jt_delivery await_answer(void *state, int wait_ms)
     if (running)
         return JT_PENDING;
     const CURLMsg *done = curl->multi_info_read(poster->multi, &queued);
-    enum jt_delivery outcome = judge(poster, done ? done->data.result : CURLE_FAILED_INIT);
+    enum jt_delivery outcome = outcome_of(poster, done ? done->data.result : CURLE_FAILED_INIT);
     curl->multi_remove_handle(poster->multi, poster->easy);
     return outcome;
 }

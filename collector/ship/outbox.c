@@ -19,8 +19,8 @@
 #include "record/spool.h"
 
 #define BACKLOG_MAX (4 * JT_MIB) /* in memory, while the spool takes nothing */
-#define LAST_CHANCE (3 * JT_SECOND)
-#define HEADROOM_MAX (8 * JT_MIB)   /* freed beyond the need, so that thinning is seldom */
+#define SHUTDOWN_WAIT (3 * JT_SECOND)
+#define HEADROOM_MAX (8 * JT_MIB)   /* freed beyond the need, so that thinning is rare */
 #define THIN_AGAIN (10 * JT_MINUTE) /* after it has failed to make room */
 
 struct jt_outbox {
@@ -32,7 +32,7 @@ struct jt_outbox {
     pthread_mutex_t mutex; /* guards this group */
     pthread_cond_t changed;
     struct jt_buffer records, checkpoint;
-    bool fresh, closing;
+    bool pending, closing;
     size_t dropped_bytes;
 
     /* The thread's own. */
@@ -41,14 +41,14 @@ struct jt_outbox {
     int64_t spool_bytes; /* at most this much is there; others remove files */
     int64_t thinned_samples, thin_at;
     size_t thin_backlog; /* bytes at the start of the backlog that are thinned already */
-    struct jt_complaint trouble, loss, thinning;
+    struct jt_complaint write_failure, loss, thinning;
 };
 
 /* Someone may have removed the directory. The shipper shares the descriptor, so its number stays. */
 static void reopen_spool(struct jt_outbox *outbox)
 {
-    struct jt_error shows_when_writing;
-    int fd = jt_dir_make(outbox->settings->text[JT_SET_SPOOL], 0750, &shows_when_writing);
+    struct jt_error ignored;
+    int fd = jt_dir_make(outbox->settings->text[JT_SET_SPOOL], 0750, &ignored);
     if (fd >= 0)
         dup3(fd, outbox->spool_fd, O_CLOEXEC);
     jt_close(fd);
@@ -96,7 +96,7 @@ static void thin_backlog(struct jt_outbox *outbox)
     outbox->thin_backlog = thin.size;
 }
 
-static void tell_of_thinning(struct jt_outbox *outbox)
+static void report_thinning(struct jt_outbox *outbox)
 {
     struct jt_error err;
     jt_fail(&err, ENOSPC, "%" PRId64 " old samples were thinned out since this collector started, for want of room",
@@ -108,17 +108,17 @@ static void tell_of_thinning(struct jt_outbox *outbox)
 static void store(struct jt_outbox *outbox, const struct jt_buffer *checkpoint)
 {
     struct jt_error err;
-    if (outbox->trouble.pause_ms)
+    if (outbox->write_failure.pause_ms)
         reopen_spool(outbox);
     if (spool_backlog(outbox, false, &err) == 0 &&
         jt_file_swap(outbox->spool_fd, outbox->checkpoint_name, checkpoint->data, checkpoint->size, &err) == 0) {
-        jt_complaint_over(&outbox->trouble, "the spool takes records again");
+        jt_complaint_over(&outbox->write_failure, "the spool takes records again");
         return;
     }
     jt_wrap(&err, "spool %s", outbox->settings->text[JT_SET_SPOOL]);
     jt_hint(&err, "Make room, or see that it is delivered. Up to %s of records wait in memory meanwhile.",
             jt_format_size(BACKLOG_MAX).text);
-    jt_complain(&outbox->trouble, &err);
+    jt_complain(&outbox->write_failure, &err);
     thin_backlog(outbox);
 }
 
@@ -135,30 +135,30 @@ static void await_change(struct jt_outbox *outbox, int64_t wait_ms)
 {
     int64_t until = jt_monotonic_ms() + wait_ms;
     const struct timespec deadline = { until / JT_SECOND, until % JT_SECOND * JT_MILLION };
-    while (wait_ms && !outbox->fresh && !outbox->closing)
+    while (wait_ms && !outbox->pending && !outbox->closing)
         if (pthread_cond_clockwait(&outbox->changed, &outbox->mutex, CLOCK_MONOTONIC, &deadline) != 0)
             return;
 }
 
-/* Returns whether the outbox is closing. */
-static bool take_turn(struct jt_outbox *outbox, int64_t wait_ms)
+/* Waits for records, and writes them to the spool. Returns whether the outbox is closing. */
+static bool store_next(struct jt_outbox *outbox, int64_t wait_ms)
 {
     int64_t thinned_before = outbox->thinned_samples;
     pthread_mutex_lock(&outbox->mutex);
     await_change(outbox, wait_ms);
-    bool fresh = outbox->fresh, closing = outbox->closing;
-    size_t newly_dropped = append_or_drop(&outbox->backlog, &outbox->records);
-    size_t dropped = outbox->dropped_bytes += newly_dropped;
+    bool pending = outbox->pending, closing = outbox->closing;
+    outbox->dropped_bytes += append_or_drop(&outbox->backlog, &outbox->records);
+    size_t dropped = outbox->dropped_bytes;
     struct jt_buffer checkpoint = outbox->checkpoint;
     outbox->checkpoint = (struct jt_buffer){ 0 };
-    outbox->fresh = false;
+    outbox->pending = false;
     pthread_mutex_unlock(&outbox->mutex);
 
-    if (fresh)
+    if (pending)
         store(outbox, &checkpoint);
     if (outbox->thinned_samples > thinned_before)
-        tell_of_thinning(outbox);
-    if (fresh && dropped) {
+        report_thinning(outbox);
+    if (pending && dropped) {
         struct jt_error err;
         jt_fail(&err, ENOSPC, "%s of records were lost since this collector started, for want of room in the spool",
                 jt_format_size((int64_t)dropped).text);
@@ -171,7 +171,7 @@ static bool take_turn(struct jt_outbox *outbox, int64_t wait_ms)
 static void *work(void *state)
 {
     struct jt_outbox *outbox = state;
-    for (int64_t pause = 0; !take_turn(outbox, pause);)
+    for (int64_t pause = 0; !store_next(outbox, pause);)
         pause = jt_or(jt_shipper_work(outbox->shipper, 250), JT_HOUR);
     struct jt_error err;
     reopen_spool(outbox);
@@ -179,7 +179,7 @@ static void *work(void *state)
         jt_log("%s of records are lost: %s", jt_format_size((int64_t)outbox->backlog.size).text, err.text);
     if (outbox->thinned_samples)
         jt_log("%" PRId64 " old samples were thinned out in all", outbox->thinned_samples);
-    int64_t deadline = jt_monotonic_ms() + LAST_CHANCE;
+    int64_t deadline = jt_monotonic_ms() + SHUTDOWN_WAIT;
     while (jt_shipper_work(outbox->shipper, 100) == 0 && jt_monotonic_ms() < deadline)
         ;
     return NULL;
@@ -195,12 +195,13 @@ static void release(struct jt_outbox *outbox)
     free(outbox);
 }
 
-/* Named by host, since collectors of several nodes may share a directory. */
-static int claim_spool(struct jt_outbox *outbox, struct jt_error *err)
+/* The lock and the checkpoint are named by host, since collectors of several nodes may share a directory. */
+static int lock_spool(struct jt_outbox *outbox, struct jt_error *err)
 {
     const char *path = outbox->settings->text[JT_SET_SPOOL], *host = outbox->settings->text[JT_SET_HOST];
     outbox->checkpoint_name = jt_format("%s.checkpoint", host);
-    if ((outbox->spool_fd = jt_dir_make(path, 0750, err)) < 0)
+    outbox->spool_fd = jt_dir_make(path, 0750, err);
+    if (outbox->spool_fd < 0)
         return jt_hint(err, "Run the collector as root, or name another directory with --spool.");
     char *name = jt_format("%s.lock", host);
     outbox->lock_fd = openat(outbox->spool_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -228,12 +229,13 @@ struct jt_outbox *jt_outbox_open(const struct jt_settings *settings, struct jt_b
                                   .lock_fd = -1,
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .changed = PTHREAD_COND_INITIALIZER };
-    if (claim_spool(outbox, err) < 0 || jt_shipper_open(&outbox->shipper, settings, outbox->spool_fd, err) < 0)
+    if (lock_spool(outbox, err) < 0 || jt_shipper_open(&outbox->shipper, settings, outbox->spool_fd, err) < 0)
         goto fail;
     if (jt_spool_read_own(outbox->spool_fd, outbox->checkpoint_name, checkpoint, &problem) < 0 &&
         problem.errnum != ENOENT)
         jt_log("%s; GPU and I/O totals may be low", problem.text);
-    if ((errno = pthread_create(&outbox->thread, NULL, work, outbox)) == 0)
+    errno = pthread_create(&outbox->thread, NULL, work, outbox);
+    if (errno == 0)
         return outbox;
     jt_fail_errno(err, "cannot start a thread");
 fail:
@@ -248,7 +250,7 @@ void jt_outbox_put(struct jt_outbox *outbox, struct jt_buffer *records, struct j
     jt_buffer_free(&outbox->checkpoint);
     outbox->checkpoint = *checkpoint;
     *checkpoint = (struct jt_buffer){ 0 };
-    outbox->fresh = true;
+    outbox->pending = true;
     pthread_cond_signal(&outbox->changed);
     pthread_mutex_unlock(&outbox->mutex);
 }

@@ -14,8 +14,8 @@
 #include "record/record.h"
 #include "record/spool.h"
 
-/* Files go in rounds, each ended before the next begins. That bounds memory after a long outage. */
-#define ROUND_BYTES (JT_RECORD_MAX / 2)
+/* Files go in batches, each ended before the next begins. That bounds memory after a long outage. */
+#define BATCH_BYTES (JT_RECORD_MAX / 2)
 #define FIRST_PAUSE (2 * JT_SECOND)
 #define LONGEST_PAUSE JT_MINUTE
 #define REFUSED "refused"
@@ -27,13 +27,13 @@ struct jt_shipper {
     void *state;
     const struct jt_settings *settings;
     int spool_fd;
-    struct jt_strings names; /* the round's files */
+    struct jt_strings names; /* the batch's files */
     struct jt_buffer records;
-    size_t done, on_its_way; /* bytes of records */
-    size_t message_max;      /* halved at each refusal, which finds both a size limit and a record at fault */
+    size_t done, in_flight; /* bytes of records */
+    size_t message_max;     /* halved at each refusal, which finds both a size limit and a record at fault */
     unsigned failures;
     int64_t retry_at; /* monotonic */
-    struct jt_complaint spool_trouble, refusals;
+    struct jt_complaint spool_failure, refusals;
 };
 
 int jt_shipper_open(struct jt_shipper **shipper, const struct jt_settings *settings, int spool_fd,
@@ -58,29 +58,29 @@ int64_t jt_retry_pause(unsigned failures, uint64_t chance)
     return mean / 2 + (int64_t)(chance % (uint64_t)mean);
 }
 
-static void start_round(struct jt_shipper *shipper)
+static void start_batch(struct jt_shipper *shipper)
 {
     struct jt_strings names = { 0 };
     struct jt_error err;
     if (jt_spool_list(shipper->spool_fd, &names, &err) < 0)
-        jt_complain(&shipper->spool_trouble, &err);
-    for (size_t i = 0; i < names.count && shipper->records.size < ROUND_BYTES; i++) {
+        jt_complain(&shipper->spool_failure, &err);
+    for (size_t i = 0; i < names.count && shipper->records.size < BATCH_BYTES; i++) {
         if (jt_spool_read_own(shipper->spool_fd, names.items[i], &shipper->records, &err) == 0)
             jt_strings_push(&shipper->names, jt_strdup(names.items[i]));
         else if (err.errnum != ENOENT)
-            jt_complain(&shipper->spool_trouble, &err);
+            jt_complain(&shipper->spool_failure, &err);
     }
     jt_strings_free(&names);
     shipper->message_max = JT_RECORD_MAX;
 }
 
-static void end_round(struct jt_shipper *shipper, bool delivered)
+static void end_batch(struct jt_shipper *shipper, bool delivered)
 {
     bool failed = !delivered;
     for (size_t i = 0; delivered && i < shipper->names.count; i++) {
         struct jt_error err;
         if (jt_spool_remove(shipper->spool_fd, shipper->names.items[i], &err) < 0) {
-            jt_complain(&shipper->spool_trouble, &err);
+            jt_complain(&shipper->spool_failure, &err);
             failed = true;
         }
     }
@@ -108,7 +108,7 @@ static size_t next_message(const struct jt_shipper *shipper, size_t most)
     return size;
 }
 
-/* Once a tenth of spool_limit has been refused, the fault is not the records', and the rest had better wait. */
+/* Once a tenth of spool_limit has been refused, the server is more likely at fault, so the rest stay queued. */
 static int keep_refused(struct jt_shipper *shipper, size_t size)
 {
     const char *spool = shipper->settings->text[JT_SET_SPOOL];
@@ -116,27 +116,29 @@ static int keep_refused(struct jt_shipper *shipper, size_t size)
     struct jt_error err;
     mkdirat(shipper->spool_fd, REFUSED, 0750);
     int directory = jt_dir_open(shipper->spool_fd, REFUSED);
-    int result = jt_spool_size(directory) >= shipper->settings->number[JT_SET_SPOOL_LIMIT] / 10
-                     ? jt_fail(&err, ENOSPC, "it holds a tenth of spool_limit")
-                     : jt_spool_add(directory, &record, &err);
+    int result;
+    if (jt_spool_size(directory) >= shipper->settings->number[JT_SET_SPOOL_LIMIT] / 10)
+        result = jt_fail(&err, ENOSPC, "it holds a tenth of spool_limit");
+    else
+        result = jt_spool_add(directory, &record, &err);
     jt_close(directory);
     if (result < 0)
         jt_wrap(&err, "a record was refused, and holds up the rest, since it cannot go to %s/" REFUSED, spool);
     else
         jt_fail(&err, EINVAL, "a record of %zu bytes was refused, and is kept in %s/" REFUSED, size, spool);
     jt_hint(&err, "Let the server take messages of 512 KiB, and see its log. Then move the files back up.");
-    jt_complain(result < 0 ? &shipper->spool_trouble : &shipper->refusals, &err);
+    jt_complain(result < 0 ? &shipper->spool_failure : &shipper->refusals, &err);
     return result;
 }
 
 static void take_outcome(struct jt_shipper *shipper, enum jt_delivery outcome)
 {
-    size_t size = shipper->on_its_way;
-    shipper->on_its_way = 0;
+    size_t size = shipper->in_flight;
+    shipper->in_flight = 0;
     if (outcome == JT_REFUSED && next_message(shipper, 0) < size) {
         shipper->message_max = size / 2;
     } else if (outcome == JT_FAILED || (outcome == JT_REFUSED && keep_refused(shipper, size) < 0)) {
-        end_round(shipper, false);
+        end_batch(shipper, false);
     } else {
         shipper->done += size;
         if (outcome == JT_REFUSED)
@@ -152,18 +154,18 @@ int64_t jt_shipper_work(struct jt_shipper *shipper, int wait_ms)
     if (pause > 0)
         return pause;
     if (!shipper->names.count)
-        start_round(shipper);
+        start_batch(shipper);
     if (!shipper->names.count)
         return JT_UNKNOWN;
-    if (!shipper->on_its_way && shipper->done < shipper->records.size) {
-        shipper->on_its_way = next_message(shipper, shipper->message_max);
-        shipper->sender->send(shipper->state, shipper->records.data + shipper->done, shipper->on_its_way);
+    if (!shipper->in_flight && shipper->done < shipper->records.size) {
+        shipper->in_flight = next_message(shipper, shipper->message_max);
+        shipper->sender->send(shipper->state, shipper->records.data + shipper->done, shipper->in_flight);
     }
-    enum jt_delivery outcome = shipper->on_its_way ? shipper->sender->wait(shipper->state, wait_ms) : JT_PENDING;
+    enum jt_delivery outcome = shipper->in_flight ? shipper->sender->wait(shipper->state, wait_ms) : JT_PENDING;
     if (outcome != JT_PENDING)
         take_outcome(shipper, outcome);
     if (shipper->names.count && shipper->done == shipper->records.size)
-        end_round(shipper, true);
+        end_batch(shipper, true);
     return 0;
 }
 

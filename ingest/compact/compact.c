@@ -1,56 +1,403 @@
 #include "ingest/compact/compact.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
-#include "ingest/compact/parts.h"
+#include "ingest/store/batch.h"
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
-#include "lib/base/times.h"
 #include "lib/base/units.h"
-#include "lib/db/rows.h"
+#include "lib/db/copy.h"
+#include "model/segment/downsample.h"
+#include "model/segment/sample_cache.h"
+#include "model/segment/segment.h"
+#include "record/chunk.h"
 
-extern const char jt_sql_compaction_state[];
+extern const char jt_sql_compaction_state[], jt_sql_advance_compaction[], jt_sql_read_part[], jt_sql_read_windows[],
+    jt_sql_drop_segments[], jt_sql_find_detailed[], jt_sql_read_host_segments[], jt_sql_postpone_downsampling[];
 
 #define LOOK_EVERY (10 * JT_SECOND)
-#define PATIENCE (10 * JT_SECOND) /* of jt_compact_all, with those who hold up a partition */
-/* A backlog or an import brings many hours in one. A command leaves less behind, since its next call may be far
- * off. */
+#define LONGEST_WAIT (10 * JT_SECOND) /* of jt_compact_all, for a transaction that still uses a partition */
+/* A partition of this size is closed before its time. A command leaves less behind, as it may not run again soon.
+ */
 #define SERVICE_PART_MAX (2 * JT_GIB)
 #define COMMAND_PART_MAX (16 * JT_MIB)
 
-struct terms {
+enum { POINTS_AT_ONCE = 1 << 19, OBSERVATIONS_AT_ONCE = 1024, CHUNKS_AT_ONCE = 8192 };
+
+/* A row of the table chunk or segment. */
+struct row {
+    int64_t observation_id, at, last_at, checksum, detailed_since;
+    struct jt_bytes record;
+    bool due;
+};
+#define FIELD(member, kind) JT_FIELD(row, member, kind)
+static const struct jt_field row_fields[] = {
+    FIELD(observation_id, COUNT),
+    FIELD(at, TIME),
+    FIELD(last_at, TIME),
+    FIELD(checksum, COUNT),
+    FIELD(record, BYTES),
+    FIELD(due, FLAG),
+    { 0 },
+};
+static const struct jt_field null_detailed_since[] = { FIELD(detailed_since, TIME), { 0 } };
+static const struct jt_piece plain_row[] = { { row_fields }, { 0 } };
+static const struct jt_piece downsampled_row[] = { { row_fields }, { null_detailed_since }, { 0 } };
+
+/* Changes to the table segment. */
+typedef struct changes {
+    struct jt_buffer dropped; /* the parameter of drop_segments.sql */
+    struct jt_copy *added;
+} changes;
+
+static void free_changes(struct changes *c)
+{
+    jt_buffer_free(&c->dropped);
+    jt_copy_close(c->added);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(changes, free_changes)
+
+static void drop_segment(struct changes *c, int64_t observation, int64_t at, int32_t checksum)
+{
+    jt_array_add(&c->dropped, observation);
+    jt_array_add(&c->dropped, at);
+    jt_array_add(&c->dropped, checksum);
+}
+
+static void add_segment(struct changes *c, int64_t observation, const struct jt_record *record)
+{
+    g_auto(jt_segment) segment = { 0 };
+    struct jt_error impossible; /* the record was just written */
+    jt_segment_open(&segment, record, &impossible);
+    jt_copy_add(c->added, &(struct row){ observation,
+                                         record->at,
+                                         segment.last_at,
+                                         (int32_t)record->checksum,
+                                         JT_UNKNOWN,
+                                         { record->bytes, record->size } });
+}
+
+static int apply_changes(struct changes *c, struct jt_db *db, struct jt_error *err)
+{
+    if (c->dropped.size && jt_db_do(db, jt_sql_drop_segments, JT_PARAMS(c->dropped.data), err) < 0)
+        return -1;
+    return jt_copy_send(c->added, db, err);
+}
+
+/* Merging. The segments depend only on the samples, not on when or how often they came. */
+
+typedef struct gathered {
+    struct arrival {
+        int64_t id;
+        struct jt_subject subject;
+        struct jt_series series;
+    } * items;
+    size_t count, points; /* the points of all but the last */
+} gathered;
+
+static void free_gathered(struct gathered *g)
+{
+    for (size_t i = 0; i < g->count; i++)
+        jt_series_free(&g->items[i].series);
+    free(g->items);
+    *g = (struct gathered){ 0 };
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(gathered, free_gathered)
+
+static size_t points_in(const struct jt_series *series)
+{
+    size_t points = 0;
+    for (size_t c = 0; c < series->count; c++)
+        points += series->columns[c].count;
+    return points;
+}
+
+/* Removes the points at times that `known` has. That may leave a column empty. */
+static void leave_out(struct jt_series *series, const struct jt_series *known)
+{
+    for (struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
+        const struct jt_column *there = jt_series_find(known, column->metric, column->device);
+        if (!there)
+            continue;
+        size_t kept = 0;
+        for (size_t i = 0; i < column->count; i++)
+            if (!jt_column_has(there, column->points[i].at))
+                column->points[kept++] = column->points[i];
+        column->count = kept;
+    }
+}
+
+/* An observation's stored segments, in the windows for which it has new samples. */
+struct old_segments {
+    struct jt_series detailed, downsampled;
+    struct jt_record *items; /* those in full detail, with copies of their bytes */
+    size_t count;
+    bool damaged; /* there is another, which cannot be read */
+};
+
+/* A segment that cannot be read is left as it is, and is reported when its job is derived. */
+static void add_old_segment(struct old_segments *old, struct jt_bytes bytes)
+{
+    struct jt_record record;
+    struct jt_error ignored;
+    if (jt_record_read(bytes.data, bytes.size, &record, &ignored) < 0) {
+        old->damaged = true;
+    } else if (jt_segment_is_downsampled(&record)) {
+        jt_segment_read(&record, &old->downsampled, &ignored);
+    } else if (jt_segment_read(&record, &old->detailed, &ignored) == 0) {
+        record.bytes = g_memdup2(record.bytes, record.size);
+        *JT_PUSH(old->items, old->count) = record;
+    }
+}
+
+/* Keeps the old segments that come out the same, as they do if the chunks were only repeats. */
+static void replace(struct changes *c, int64_t id, struct old_segments *old, const struct jt_buffer *new)
+{
+    struct jt_record record;
+    struct jt_error impossible;
+    for (size_t at = 0; at < new->size; at += record.size) {
+        jt_record_read(new->data + at, new->size - at, &record, &impossible);
+        size_t same = 0;
+        while (same < old->count && (old->items[same].size != record.size ||
+                                     memcmp(old->items[same].bytes, record.bytes, record.size) != 0))
+            same++;
+        if (same < old->count) {
+            old->items[same].size = 0;
+            continue;
+        }
+        if (old->damaged) /* the damaged segment has this one's key if its chunks were all sent again */
+            drop_segment(c, id, record.at, (int32_t)record.checksum);
+        add_segment(c, id, &record);
+    }
+    for (size_t i = 0; i < old->count; i++) {
+        if (old->items[i].size)
+            drop_segment(c, id, old->items[i].at, (int32_t)old->items[i].checksum);
+        g_free((void *)old->items[i].bytes);
+    }
+}
+
+/* Frees old. */
+static void merge_arrival(struct changes *c, struct arrival *arrival, struct old_segments *old)
+{
+    struct jt_series *all = &arrival->series;
+    jt_series_sort(&old->detailed);
+    jt_series_sort(&old->downsampled);
+    for (const struct jt_column *more = old->detailed.columns; more < old->detailed.columns + old->detailed.count;
+         more++)
+        jt_column_add(jt_series_column(all, more->metric, more->device), more, false);
+    leave_out(all, &old->downsampled);
+    g_auto(jt_buffer) records = { 0 };
+    jt_segment_write(&records, &arrival->subject, all, (struct jt_segment_options){ 0 });
+    replace(c, arrival->id, old, &records);
+    jt_series_free(all);
+    jt_series_free(&old->detailed);
+    jt_series_free(&old->downsampled);
+    free(old->items);
+}
+
+/* Empties g. */
+static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error *err)
+{
+    g_auto(changes) c = { .added = jt_copy_open(db, "segment", plain_row, err) };
+    if (!c.added)
+        return -1;
+    g_auto(jt_buffer) ids = { 0 };
+    g_auto(jt_buffer) windows = { 0 };
+    for (struct arrival *arrival = g->items; arrival < g->items + g->count; arrival++) {
+        jt_series_sort(&arrival->series);
+        for (int64_t at = jt_next_window(&arrival->series, 0); jt_known(at);
+             at = jt_next_window(&arrival->series, at + JT_SEGMENT_WINDOW)) {
+            jt_array_add(&ids, arrival->id);
+            jt_array_add(&windows, at);
+        }
+    }
+    g_autoptr(jt_result) stored =
+        jt_db_query(db, jt_sql_read_windows, JT_PARAMS(ids.data, windows.data, JT_NUMBER_PARAM(JT_SEGMENT_WINDOW)));
+    struct row row;
+    bool more = jt_result_next(stored, plain_row, &row);
+    for (struct arrival *arrival = g->items; arrival < g->items + g->count; arrival++) {
+        struct old_segments old = { 0 };
+        for (; more && row.observation_id == arrival->id; more = jt_result_next(stored, plain_row, &row))
+            add_old_segment(&old, row.record);
+        merge_arrival(&c, arrival, &old);
+    }
+    free_gathered(g);
+    if (jt_result_end(stored, err) < 0)
+        return -1;
+    return apply_changes(&c, db, err);
+}
+
+/* A chunk that was damaged in the database must neither block its partition nor be dropped with it. */
+static int set_aside(struct jt_db *db, const void *bytes, size_t size, struct jt_error *err)
+{
+    struct jt_batch batch = { 0 };
+    struct jt_stored stored;
+    jt_batch_set_aside(&batch, bytes, size, &(struct jt_channel){ .place = "the table chunk" }, err->text);
+    int result = jt_batch_write(&batch, db, &stored, err);
+    json_decref(stored.set_aside);
+    jt_batch_free(&batch);
+    return result;
+}
+
+static int gather(struct gathered *g, struct jt_db *db, const struct row *row, struct jt_error *err)
+{
+    struct jt_record record;
+    if (jt_record_read(row->record.data, row->record.size, &record, err) < 0)
+        return set_aside(db, row->record.data, row->record.size, err);
+    if (!g->count || g->items[g->count - 1].id != row->observation_id) {
+        g->points += g->count ? points_in(&g->items[g->count - 1].series) : 0;
+        *JT_PUSH(g->items, g->count) = (struct arrival){ row->observation_id, record.subject };
+    }
+    struct jt_series *series = &g->items[g->count - 1].series;
+    if (jt_chunk_read(&record, series, err) < 0)
+        return set_aside(db, row->record.data, row->record.size, err);
+    /* One observation is merged in one transaction, but need not fit in memory. */
+    return points_in(series) > POINTS_AT_ONCE ? store_gathered(g, db, err) : 0;
+}
+
+/* Merges some chunks of a closed partition, from those after the observation `last` on, and notes how far it got.
+ */
+static int merge_chunks(struct jt_db *db, int64_t part, int64_t last, struct jt_error *err)
+{
+    if (jt_db_script(db, "SET LOCAL enable_sort = off", err) < 0)
+        return -1;
+    g_autoptr(jt_result) chunks =
+        jt_db_cursor(db, jt_sql_read_part, JT_PARAMS(JT_NUMBER_PARAM(part), JT_NUMBER_PARAM(last)));
+    if (jt_db_script(db, "SET LOCAL enable_sort TO DEFAULT", err) < 0) {
+        jt_result_end(chunks, err); /* if the query has failed, that is the cause to report */
+        return -1;
+    }
+    g_auto(gathered) g = { 0 };
+    struct row row;
+    bool full = false;
+    for (size_t count = 0; jt_result_next(chunks, plain_row, &row); count++) {
+        full = row.observation_id != last &&
+               (g.points >= POINTS_AT_ONCE || g.count >= OBSERVATIONS_AT_ONCE || count >= CHUNKS_AT_ONCE);
+        if (full)
+            break;
+        last = row.observation_id;
+        if (gather(&g, db, &row, err) < 0)
+            return -1;
+    }
+    if (jt_result_end(chunks, err) < 0 || store_gathered(&g, db, err) < 0)
+        return -1;
+    return jt_db_do(db, jt_sql_advance_compaction, JT_PARAMS(full ? JT_NUMBER_PARAM(last) : NULL), err);
+}
+
+/* Downsampling. */
+
+static bool window_is_due(const struct row *rows, size_t count, int64_t at)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].due && jt_window_of(rows[i].at) == jt_window_of(at))
+            return true;
+    return false;
+}
+
+/* The points to keep are chosen from all of the observation's rows, but only windows that are due are replaced. */
+static void replace_due(struct changes *c, const struct row *rows, size_t count,
+                        const struct jt_observation *observation, const struct jt_moments *moments)
+{
+    const struct jt_series *series = &observation->series;
+    size_t before = c->dropped.size;
+    for (size_t i = 0; i < count; i++)
+        if (window_is_due(rows, count, rows[i].at))
+            drop_segment(c, rows->observation_id, rows[i].at, (int32_t)rows[i].checksum);
+    if (c->dropped.size == before)
+        return;
+    for (size_t i = 0; i < series->count; i++)
+        jt_series_find(series, series->columns[i].metric, series->columns[i].device); /* decodes it */
+    struct jt_series kept = { 0 };
+    g_auto(jt_buffer) records = { 0 };
+    jt_downsample(&kept, series, moments);
+    jt_segment_write(&records, &observation->subject, series, (struct jt_segment_options){ .kept = &kept });
+    jt_series_free(&kept);
+    struct jt_record record;
+    struct jt_error impossible;
+    for (size_t at = 0; at < records.size; at += record.size)
+        if (jt_record_read(records.data + at, records.size - at, &record, &impossible) == 0 &&
+            window_is_due(rows, count, record.at))
+            add_segment(c, rows->observation_id, &record);
+}
+
+/* Fails only if a segment cannot be read. */
+static int downsample_rows(struct changes *c, struct jt_result *stored, const json_t *starts, struct jt_error *err)
+{
+    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
+    struct jt_observations list = { 0 }; /* it is never sorted, so it keeps the order of the rows */
+    g_autofree struct row *rows = NULL;
+    size_t count = 0;
+    struct row row;
+    while (jt_result_next(stored, plain_row, &row)) {
+        *JT_PUSH(rows, count) = row;
+        if (jt_sample_cache_add(cache, &list, row.record.data, row.record.size, err) < 0) {
+            jt_observations_free(&list);
+            return -1;
+        }
+    }
+    struct jt_moments moments = { 0 };
+    for (size_t i = 0; i < json_array_size(starts); i++)
+        jt_moments_add_start(&moments, jt_value_time(json_array_get(starts, i)));
+    for (size_t i = 0; i < list.count; i++)
+        jt_moments_add_series(&moments, &list.items[i].series);
+    for (size_t i = 0, first = 0, end = 0; i < list.count; i++, first = end) {
+        while (end < count && rows[end].observation_id == rows[first].observation_id)
+            end++;
+        replace_due(c, rows + first, end - first, &list.items[i], &moments);
+    }
+    jt_moments_free(&moments);
+    jt_observations_free(&list);
+    return jt_sample_cache_check(cache, err);
+}
+
+/* place is a row of find_detailed.sql. */
+static int downsample_host(struct jt_db *db, const json_t *place, int64_t after_ms, struct jt_error *err)
+{
+    const char *cluster = jt_row_text(place, "cluster"), *raw_id = jt_row_text(place, "raw_id");
+    const char *owner = jt_row_text(place, "owner"), *host = jt_row_text(place, "host");
+    g_auto(changes) c = { .added = jt_copy_open(db, "segment", downsampled_row, err) };
+    if (!c.added)
+        return -1;
+    g_autoptr(jt_result) stored = jt_db_query(db, jt_sql_read_host_segments,
+                                              JT_PARAMS(cluster, raw_id, owner, host, JT_NUMBER_PARAM(after_ms)));
+    struct jt_error damage;
+    bool readable = downsample_rows(&c, stored, json_object_get(place, "starts"), &damage) == 0;
+    if (jt_result_end(stored, err) < 0)
+        return -1;
+    if (readable)
+        return apply_changes(&c, db, err);
+    jt_log("job %s on %s, host %s stays in full detail: %s", raw_id, cluster, host, damage.text);
+    return jt_db_do(db, jt_sql_postpone_downsampling, JT_PARAMS(cluster, raw_id, owner, host), err);
+}
+
+/* Downsamples some segments that have been in full detail for that long. */
+static int downsample_segments(struct jt_db *db, int64_t after_ms, struct jt_error *err)
+{
+    json_auto_t *places = jt_db_rows(db, jt_sql_find_detailed, JT_PARAMS(JT_NUMBER_PARAM(after_ms)), err);
+    if (!places)
+        return -1;
+    for (size_t i = 0; i < json_array_size(places); i++)
+        if (downsample_host(db, json_array_get(places, i), after_ms, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Choosing and taking steps. */
+
+struct options {
     int64_t part_age, part_size, full_detail;
     int64_t last_part; /* later ones are not closed */
     bool waits;        /* for another process's step */
 };
 
-enum outcome { FAILED = -1, IDLE, HELD_UP, WORKED };
+enum outcome { FAILED = -1, IDLE, BLOCKED, WORKED };
 
-static struct terms terms_of(const struct jt_settings *settings, int64_t part_size)
+static struct options options_of(const struct jt_settings *settings, int64_t part_size)
 {
-    return (struct terms){ settings->number[JT_SET_COMPACT_INTERVAL], part_size,
-                           settings->number[JT_SET_FULL_DETAIL], INT64_MAX };
-}
-
-static struct jt_short_text text_of(int64_t number)
-{
-    struct jt_short_text text;
-    snprintf(text.text, sizeof text.text, "%" PRId64, number);
-    return text;
-}
-
-static json_t *read_state(struct jt_db *db, const struct terms *terms, struct jt_error *err)
-{
-    struct jt_short_text age = text_of(terms->part_age), size = text_of(terms->part_size),
-                         detail = text_of(terms->full_detail);
-    json_t *rows = jt_db_rows(db, jt_sql_compaction_state, JT_PARAMS(age.text, size.text, detail.text), err);
-    json_t *state = json_incref(json_array_get(rows, 0));
-    if (rows && !state)
-        jt_fail(err, EIO, "the table jobtally.compaction has lost its row");
-    json_decref(rows);
-    return state;
+    return (struct options){ settings->number[JT_SET_COMPACT_INTERVAL], part_size,
+                             settings->number[JT_SET_FULL_DETAIL], INT64_MAX };
 }
 
 static bool is_due(const json_t *state, const char *what)
@@ -58,42 +405,49 @@ static bool is_due(const json_t *state, const char *what)
     return json_is_true(json_object_get(state, what));
 }
 
-/* For a query that gives 1 for done and 0 for not now. */
+/* For a query that gives 1 if it is done, and 0 if it cannot be done now. */
 static enum outcome attempt(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
     int64_t done = jt_db_number(db, sql, params, err);
-    return done < 0 ? FAILED : done ? WORKED : HELD_UP;
+    if (done < 0)
+        return FAILED;
+    return done ? WORKED : BLOCKED;
 }
 
-/* Whatever is held up lets the next thing go first. */
-static enum outcome do_first(struct jt_db *db, const struct terms *terms, const json_t *state, struct jt_error *err)
+/* Does the first thing that is due and not blocked. */
+static enum outcome do_first(struct jt_db *db, const struct options *options, struct jt_error *err)
 {
+    json_auto_t *rows =
+        jt_db_rows(db, jt_sql_compaction_state,
+                   JT_PARAMS(JT_NUMBER_PARAM(options->part_age), JT_NUMBER_PARAM(options->part_size),
+                             JT_NUMBER_PARAM(options->full_detail)),
+                   err);
+    const json_t *state = json_array_get(rows, 0);
+    if (rows && !state)
+        jt_fail(err, EIO, "the table jobtally.compaction has lost its row");
+    if (!state)
+        return FAILED;
+    if (is_due(state, "merge")) {
+        int result = merge_chunks(db, jt_row_number(state, "merged_part"), jt_row_number(state, "merged_to"), err);
+        return result < 0 ? FAILED : WORKED;
+    }
     int64_t open_part = jt_row_number(state, "open_part");
     enum outcome outcome = IDLE;
-    if (is_due(state, "merge"))
-        return jt_merge_chunks(db, jt_row_number(state, "merged_part"), jt_row_number(state, "merged_to"), err) < 0
-                   ? FAILED
-                   : WORKED;
     if (is_due(state, "drop"))
         outcome = attempt(db, "SELECT drop_merged_parts()::integer", JT_NO_PARAMS, err);
-    if (outcome != FAILED && outcome != WORKED && is_due(state, "close") && open_part <= terms->last_part)
-        outcome = attempt(db, "SELECT close_part($1)::integer", JT_PARAMS(text_of(open_part).text), err);
+    if (outcome != FAILED && outcome != WORKED && is_due(state, "close") && open_part <= options->last_part)
+        outcome = attempt(db, "SELECT close_part($1)::integer", JT_PARAMS(JT_NUMBER_PARAM(open_part)), err);
     if (outcome != FAILED && outcome != WORKED && is_due(state, "downsample"))
-        outcome = jt_downsample_segments(db, terms->full_detail, err) < 0 ? FAILED : WORKED;
+        outcome = downsample_segments(db, options->full_detail, err) < 0 ? FAILED : WORKED;
     return outcome;
 }
 
-static enum outcome step(struct jt_db *db, const struct terms *terms, struct jt_error *err)
+static enum outcome step(struct jt_db *db, const struct options *options, struct jt_error *err)
 {
-    /* The lock's numbers spell "jobt" and mean "compaction". */
-    const char *lock = terms->waits ? "SELECT 1 FROM pg_advisory_xact_lock(1785684596, 61)"
-                                    : "SELECT pg_try_advisory_xact_lock(1785684596, 61)::integer";
-    enum outcome outcome = jt_db_begin(db, err) < 0 ? FAILED : attempt(db, lock, JT_NO_PARAMS, err);
-    if (outcome == WORKED) {
-        json_t *state = read_state(db, terms, err);
-        outcome = state ? do_first(db, terms, state, err) : FAILED;
-        json_decref(state);
-    }
+    int held = jt_db_begin(db, err) < 0 ? -1 : jt_db_lock(db, JT_LOCK_COMPACTION, options->waits, err);
+    enum outcome outcome = held < 0 ? FAILED : BLOCKED;
+    if (held > 0)
+        outcome = do_first(db, options, err);
     if (jt_db_end(db, outcome, err) >= 0)
         return outcome;
     jt_wrap(err, "cannot compact samples");
@@ -105,49 +459,49 @@ bool jt_compact_step(struct jt_compactor *compactor, struct jt_db *db, const str
     if (jt_monotonic_ms() < compactor->next_at)
         return false;
     struct jt_error err;
-    struct terms terms = terms_of(settings, SERVICE_PART_MAX);
-    enum outcome outcome = step(db, &terms, &err);
+    struct options options = options_of(settings, SERVICE_PART_MAX);
+    enum outcome outcome = step(db, &options, &err);
     if (outcome == FAILED)
         jt_complain(&compactor->trouble, &err);
     else
         jt_complaint_over(&compactor->trouble, "samples are compacted again");
     if (outcome != WORKED)
-        compactor->next_at = jt_monotonic_ms() + jt_min(LOOK_EVERY, terms.part_age);
+        compactor->next_at = jt_monotonic_ms() + jt_min(LOOK_EVERY, options.part_age);
     return outcome == WORKED;
 }
 
-/* So that a command ends, however fast chunks come. */
-static int stop_at_open_part(struct jt_db *db, struct terms *terms, struct jt_error *err)
+/* A command closes no partition that is opened later, so that it ends however fast chunks come. */
+static int stop_at_open_part(struct jt_db *db, struct options *options, struct jt_error *err)
 {
-    terms->last_part = jt_db_number(db, "SELECT open_part FROM compaction", JT_NO_PARAMS, err);
-    return terms->last_part < 0 ? -1 : 0;
+    options->last_part = jt_db_number(db, "SELECT open_part FROM compaction", JT_NO_PARAMS, err);
+    return options->last_part < 0 ? -1 : 0;
 }
 
 void jt_compact_due(struct jt_db *db, const struct jt_settings *settings)
 {
     struct jt_error err;
-    struct terms terms = terms_of(settings, COMMAND_PART_MAX);
-    enum outcome outcome = stop_at_open_part(db, &terms, &err) < 0 ? FAILED : WORKED;
+    struct options options = options_of(settings, COMMAND_PART_MAX);
+    enum outcome outcome = stop_at_open_part(db, &options, &err) < 0 ? FAILED : WORKED;
     while (outcome == WORKED)
-        outcome = step(db, &terms, &err);
+        outcome = step(db, &options, &err);
     if (outcome == FAILED)
         jt_log_error(&err);
 }
 
 int jt_compact_all(struct jt_db *db, const struct jt_settings *settings, int stop_fd, struct jt_error *err)
 {
-    struct terms terms = terms_of(settings, 0);
-    terms.waits = true;
-    enum outcome outcome = stop_at_open_part(db, &terms, err) < 0 ? FAILED : WORKED;
-    for (int64_t worked_at = 0;
-         outcome == WORKED || (outcome == HELD_UP && jt_monotonic_ms() - worked_at < PATIENCE);) {
+    struct options options = options_of(settings, 0);
+    options.waits = true;
+    enum outcome outcome = stop_at_open_part(db, &options, err) < 0 ? FAILED : WORKED;
+    int64_t worked_at = 0;
+    while (outcome == WORKED || (outcome == BLOCKED && jt_monotonic_ms() - worked_at < LONGEST_WAIT)) {
         if (outcome == WORKED)
             worked_at = jt_monotonic_ms();
-        if (jt_readable_within(stop_fd, outcome == HELD_UP ? 250 : 0))
+        if (jt_readable_within(stop_fd, outcome == BLOCKED ? 250 : 0))
             return jt_fail(err, EINTR, "stopped before the end; run it again to go on");
-        outcome = step(db, &terms, err);
+        outcome = step(db, &options, err);
     }
-    if (outcome != HELD_UP)
+    if (outcome != BLOCKED)
         return outcome == FAILED ? -1 : 0;
     jt_fail(err, EBUSY, "a long transaction, such as a dump, an export or an import, still uses the chunks");
     return jt_hint(err, "Nothing is lost. Run this again when it has ended, or leave the rest to the service.");

@@ -16,7 +16,7 @@
 #include "lib/base/json_limits.h"
 #include "lib/base/memory.h"
 #include "lib/db/rows.h"
-#include "model/export/record_json.h"
+#include "model/export/dump.h"
 
 enum { LINE_VALUES_MAX = 500000 };
 

@@ -11,7 +11,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/rows.h"
-#include "model/export/record_json.h"
+#include "model/export/dump.h"
 #include "record/spool.h"
 
 extern const char jt_sql_restore_set_aside[];

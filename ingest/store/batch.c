@@ -7,7 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/db/rows.h"
-#include "model/export/record_json.h"
+#include "model/export/dump.h"
 #include "model/segment/segment.h"
 #include "record/chunk.h"
 #include "record/event.h"

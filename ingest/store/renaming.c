@@ -9,7 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/rows.h"
-#include "model/export/record_json.h"
+#include "model/export/dump.h"
 
 /* Takes over `with`, which is NULL for no change. */
 static bool replace(char **text, char *with)

@@ -12,10 +12,12 @@ enum { CONNECT_SECONDS = 15 };
 int jt_curl_load(struct jt_curl *curl, const char *setting, struct jt_error *err)
 {
     void *library = dlopen("libcurl.so.4", RTLD_LAZY | RTLD_LOCAL);
-    bool whole = library != NULL;
-#define FIND(name) whole = whole && (curl->name = (typeof(curl->name))dlsym(library, "curl_" #name));
+    bool found = library != NULL;
+#define FIND(name) \
+    curl->name = found ? (typeof(curl->name))dlsym(library, "curl_" #name) : NULL; \
+    found = curl->name != NULL;
     JT_CURL_CALLS(FIND)
-    if (!whole) {
+    if (!found) {
         jt_fail(err, ENOENT, "%s needs libcurl: %s", setting, dlerror());
         return jt_hint(err, "Install libcurl 7.66 or later (on Debian, libcurl4).");
     }
@@ -47,7 +49,8 @@ int jt_curl_check_url(const struct jt_curl *curl, const char *setting, const cha
 CURL *jt_curl_handle(const struct jt_curl *curl, const char *ca_file, char cause[CURL_ERROR_SIZE])
 {
     CURL *easy = curl->easy_init();
-    curl->easy_setopt(easy, CURLOPT_PROXY, ""); /* one from the environment would take even loopback's key away */
+    curl->easy_setopt(easy, CURLOPT_PROXY,
+                      ""); /* a proxy from the environment would see the key, even on loopback */
     curl->easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -55,7 +58,7 @@ CURL *jt_curl_handle(const struct jt_curl *curl, const char *ca_file, char cause
     curl->easy_setopt(easy, CURLOPT_ERRORBUFFER, cause);
     if (ca_file) {
         curl->easy_setopt(easy, CURLOPT_CAINFO, ca_file);
-        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL); /* those alone */
+        curl->easy_setopt(easy, CURLOPT_CAPATH, NULL); /* trust only ca_file */
     }
     return easy;
 }

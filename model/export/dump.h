@@ -1,7 +1,9 @@
 /* dump.h: what the writer and the reader of JSON Lines exports agree on. docs/export.md gives the lines. */
 #pragma once
 
-#include <stdbool.h>
+#include <jansson.h>
+
+#include "record/record.h"
 
 #define JT_DUMP_MARK "jobtally_export" /* the first line's first key, whose value is the version */
 enum { JT_DUMP_VERSION = 1 };
@@ -14,3 +16,11 @@ struct jt_history {
 };
 /* In an order in which they can be restored. */
 extern const struct jt_history jt_histories[];
+
+/* A record as JSON, from which jt_record_from_json gives the same bytes. */
+json_t *jt_record_to_json(const struct jt_record *record);
+/* Appends the bytes, which the caller checks as it would any that came from a node. */
+int jt_record_from_json(const json_t *json, struct jt_buffer *out, struct jt_error *err);
+/* Appends what the text stands for. False if it is NULL or no base64; line breaks may be in it. */
+bool jt_base64_decode(const char *text, struct jt_buffer *out);
+json_t *jt_base64_json(const void *bytes, size_t size);

@@ -175,7 +175,7 @@ static void put_span(struct writing *w, const struct jt_series *series, int64_t 
     free(part.columns);
 }
 
-static int64_t first_from(const struct jt_series *series, int64_t from)
+int64_t jt_next_window(const struct jt_series *series, int64_t from)
 {
     int64_t first = JT_UNKNOWN;
     for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
@@ -183,19 +183,15 @@ static int64_t first_from(const struct jt_series *series, int64_t from)
         if (place < column->count)
             first = jt_min(first, column->points[place].at);
     }
-    return first;
+    return jt_known(first) ? jt_window_of(first) : JT_UNKNOWN;
 }
 
 void jt_segment_write(struct jt_buffer *out, const struct jt_subject *subject, const struct jt_series *series,
                       struct jt_segment_options options)
 {
     struct writing w = { out, subject, options };
-    int64_t from = first_from(series, 0);
-    while (jt_known(from)) {
-        int64_t to = jt_window_of(from) + JT_SEGMENT_WINDOW;
-        put_span(&w, series, from, to);
-        from = first_from(series, to);
-    }
+    for (int64_t at = jt_next_window(series, 0); jt_known(at); at = jt_next_window(series, at + JT_SEGMENT_WINDOW))
+        put_span(&w, series, at, at + JT_SEGMENT_WINDOW);
     if (w.zstd)
         ZSTD_freeCCtx(w.zstd);
 }

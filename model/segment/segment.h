@@ -17,6 +17,9 @@ static inline int64_t jt_window_of(int64_t at)
     return at - at % JT_SEGMENT_WINDOW;
 }
 
+/* The start of the window of a sorted series' first sample at or after `from`, or JT_UNKNOWN. */
+int64_t jt_next_window(const struct jt_series *series, int64_t from);
+
 struct jt_segment_options {
     /* For a downsampled segment. Of each column that is in here, only these points are written, with its first
      * and last in each segment. The others keep their times, and are read back as on a straight line. */

@@ -11,7 +11,7 @@
 #include "lib/base/ini_file.h"
 #include "lib/base/memory.h"
 #include "lib/program/settings.h"
-#include "model/export/record_json.h"
+#include "model/export/dump.h"
 #include "model/findings/settings.h"
 #include "model/run/derive.h"
 #include "model/segment/sample_cache.h"

@@ -6,7 +6,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
 #include "model/export/dump.h"
-#include "model/export/record_json.h"
 #include "record/spool.h"
 #include "reports/questions/export/exporting.h"
 

@@ -1,5 +1,5 @@
--- $1, $2: observations, each with the start of a stretch of $3 ms. Their segments there, in that order.
-SELECT record, id
+-- $1, $2: observations, each with the start of a window of $3 ms. Their segments there, in that order.
+SELECT record, id AS observation_id
 FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS wanted (id, since, place),
      LATERAL (SELECT record FROM segment
               WHERE observation_id = id AND at >= timestamptz 'epoch' + (since || ' ms')::interval
