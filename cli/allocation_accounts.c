@@ -20,11 +20,10 @@ static const struct jt_option account_options[] = {
 
 static int store(const struct jt_invocation *call, json_t *changes, struct jt_error *err)
 {
-    char *author = jt_user_name(geteuid());
+    jt_autofree char *author = jt_user_name(geteuid());
     struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
     int count = db ? jt_accounts_store(db, changes, author, err) : -1;
     jt_db_close(db);
-    free(author);
     if (count < 0)
         return -1;
     printf("Stored %d change%s.\n", count, count == 1 ? "" : "s");
@@ -39,28 +38,25 @@ static int change_account(const struct jt_invocation *call, struct jt_error *err
                   { "members", "member", "," },
                   { "coordinators", "coordinator", "," } };
     const char *account = call->arguments.items[0];
-    json_t *changes = json_array();
+    json_auto_t *changes = json_array();
     for (size_t k = 0; k < JT_COUNT(kinds); k++) {
-        struct jt_strings names = { 0 };
+        JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
         jt_strings_split(&names, jt_flag(call, kinds[k].flag), kinds[k].separators);
         for (size_t i = 0; i < names.count; i++)
             jt_account_change(changes, account, kinds[k].role, names.items[i], !jt_flag(call, "remove"));
-        jt_strings_free(&names);
     }
-    bool complete = *account && json_array_size(changes);
-    if (!complete)
-        jt_fail(err, EINVAL, "name an account, and give --parent, --members or --coordinators");
-    int result = complete ? store(call, changes, err) : jt_wrong_usage(err);
-    json_decref(changes);
-    return result;
+    if (*account && json_array_size(changes))
+        return store(call, changes, err);
+    jt_fail(err, EINVAL, "name an account, and give --parent, --members or --coordinators");
+    return jt_wrong_usage(err);
 }
 
 static int import_accounts(const struct jt_invocation *call, struct jt_error *err)
 {
-    json_t *changes = json_array();
-    int result = jt_sacctmgr_read(call->arguments.items[0], changes, err) < 0 ? -1 : store(call, changes, err);
-    json_decref(changes);
-    return result;
+    json_auto_t *changes = json_array();
+    if (jt_sacctmgr_read(call->arguments.items[0], call->settings.text[JT_SET_ENCODING], changes, err) < 0)
+        return -1;
+    return store(call, changes, err);
 }
 
 const struct jt_command jt_allocation_account_command = {
@@ -85,7 +81,7 @@ const struct jt_command jt_allocation_import_command = {
         .arguments = "FILE",
         .summary = "Read parents, members and coordinators from sacctmgr -P.",
         .examples = "  jobtally allocation import associations.txt\n",
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
         .least_arguments = 1,
         .most_arguments = 1,
     },

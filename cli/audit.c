@@ -19,6 +19,7 @@ static int read_options(const struct jt_invocation *call, struct jt_audit_dump *
 {
     const char *zone = jt_flag(call, "timezone");
     *dump = (struct jt_audit_dump){ jt_flag(call, "against"), jt_flag(call, "cluster"), jt_flag(call, "columns") };
+    dump->encoding = call->settings.text[JT_SET_ENCODING];
     if (!dump->path && (dump->cluster || dump->columns || zone)) {
         jt_fail(err, EINVAL, "--cluster, --timezone and --columns describe a dump, and there is none");
         return jt_hint(err, "Add --against FILE, or leave them out.");
@@ -50,7 +51,7 @@ const struct jt_command jt_audit_command = {
         .examples = "  jobtally audit\n"
                     "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
         .options = { options, jt_dump_options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     },
     .run = run,
 };

@@ -17,7 +17,8 @@ int jt_dump_options_read(const struct jt_invocation *call, GTimeZone **zone, str
         jt_fail(err, EINVAL, "--cluster %s cannot be a cluster's name", cluster);
         return jt_hint(err, JT_NAME_RULE);
     }
-    if (!name || (*zone = g_time_zone_new_identifier(name)))
+    *zone = name ? g_time_zone_new_identifier(name) : NULL;
+    if (!name || *zone)
         return 0;
     jt_fail(err, EINVAL, "there is no time zone \"%s\"", name);
     return jt_hint(err, "Use a name from the tz database, such as Europe/Berlin or UTC.");

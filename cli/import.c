@@ -9,10 +9,7 @@
 #include "cli/output.h"
 #include "ingest/compact/compact.h"
 #include "ingest/derive/deriver.h"
-#include "ingest/import/import.h"
-#include "lib/base/log.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
+#include "ingest/import/restore.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "reports/render/cells.h"
@@ -78,7 +75,17 @@ static json_t *counts_document(const struct jt_import_counts *c, bool dry_run)
     return json;
 }
 
-/* One file that cannot be used does not keep the others out. Returns how many there were. */
+static int read_file(const char *path, const char *encoding, const struct jt_import_options *how,
+                     struct jt_import_counts *counts, struct jt_error *err)
+{
+    g_autoptr(jt_input) input = jt_input_open(path, encoding, err);
+    if (!input)
+        return -1;
+    return jt_restore_recognises(input) ? jt_restore(input, how, counts, err)
+                                        : jt_import_input(input, how, counts, err);
+}
+
+/* A file that cannot be used does not keep the others out. Returns how many such files there were. */
 static int read_files(const struct jt_invocation *call, struct jt_import_options *how,
                       struct jt_import_counts *counts, struct jt_error *err)
 {
@@ -87,10 +94,11 @@ static int read_files(const struct jt_invocation *call, struct jt_import_options
     for (size_t i = 0; i < paths->count; i++) {
         if (counts->exports && how->db && !jt_flag(call, "timezone")) { /* it may have set the site's */
             g_time_zone_unref(how->zone);
-            if (!(how->zone = jt_site_zone(how->db, err)))
+            how->zone = jt_site_zone(how->db, err);
+            if (!how->zone)
                 return -1;
         }
-        int result = jt_import_file(paths->items[i], how, counts, err);
+        int result = read_file(paths->items[i], call->settings.text[JT_SET_ENCODING], how, counts, err);
         show_status("");
         if (result < 0 && how->db && (jt_loader_has_failed(how->loader) || !jt_db_is_usable(how->db)))
             return -1;
@@ -161,7 +169,7 @@ const struct jt_command jt_import_command = {
         .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
                     "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
         .options = { jt_dump_options, options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
         .least_arguments = 1,
         .most_arguments = SIZE_MAX,
     },

@@ -8,7 +8,7 @@
 #include "cli/run.h"
 #include "ingest/compact/compact.h"
 #include "ingest/derive/deriver.h"
-#include "ingest/sources/spool_source.h"
+#include "ingest/sources/source.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"

@@ -11,7 +11,7 @@
 #include "lib/base/identity.h"
 #include "lib/base/ini_file.h"
 #include "lib/base/number.h"
-#include "lib/base/typed_date.h"
+#include "lib/base/times.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
@@ -104,7 +104,7 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
     int64_t day;
     if (jt_typed_date("--from", jt_flag(call, "from"), &day, err) < 0)
         return jt_wrong_usage(err);
-    char *text = jt_ini_load(call->arguments.items[0], err);
+    char *text = jt_ini_load(call->arguments.items[0], call->settings.text[JT_SET_ENCODING], err);
     struct jt_rate_change change = { .name = call->arguments.items[0], .text = text };
     struct jt_db *db =
         text && check_file(&change, err) == 0 ? jt_db_open(&call->settings, JT_PRIVATE_CREATE, err) : NULL;
@@ -138,7 +138,7 @@ const struct jt_command jt_rates_load_command = {
         .summary = "Store a rates file as a new, dated version.",
         .examples = "  jobtally rates load rates.ini\n  jobtally rates load rates-2027.ini --from 2027-01-01\n",
         .options = { load_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
         .least_arguments = 1,
         .most_arguments = 1,
     },

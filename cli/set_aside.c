@@ -132,7 +132,8 @@ static json_t *choose(struct jt_db *db, const struct jt_strings *ids, struct jt_
 /* Returns how many stay, wholly or in part. */
 static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_replay_terms terms = { jt_flag(call, "trust"), call->arguments.count, jt_flag(call, "discard") };
+    struct jt_replay_terms terms = { jt_flag(call, "trust"), call->arguments.count, jt_flag(call, "discard"),
+                                     call->settings.text[JT_SET_ENCODING] };
     int left = 0;
     for (size_t i = 0; i < json_array_size(rows);) {
         json_t *row = json_array_get(rows, i);
@@ -191,7 +192,7 @@ const struct jt_command jt_set_aside_replay_command = {
                    "What is stored leaves the list; the rest stays, with its new reason.",
         .examples = "  jobtally set-aside replay\n  jobtally set-aside replay --discard 3f2a9c01\n",
         .options = { replay_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS,
+        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
         .most_arguments = SIZE_MAX,
     },
     .run = replay,

@@ -1,20 +1,16 @@
 #include "accounting/write/sacctmgr.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "accounting/write/accounts.h"
-#include "ingest/readers/input.h"
 #include "ingest/readers/slurm/sacct_layout.h"
-#include "lib/base/memory.h"
-#include "lib/base/text.h"
 
 enum column { ACCOUNT, PARENT, USER, COORDINATORS, COLUMNS };
 
 struct reading {
-    struct jt_sacct_layout layout; /* serves the splitting */
+    struct jt_sacct_layout layout; /* only its delimiter and quoting are used */
     char delimiter;                /* of the latest header */
     size_t width;                  /* of the latest header; 0 before the first */
     unsigned place[COLUMNS];       /* from 1; 0 if the header lacks it */
@@ -51,8 +47,13 @@ static int read_row(struct reading *reading, const struct jt_sacct_pieces *field
     if (fields->count != reading->width)
         return jt_fail(err, EINVAL, "%zu fields, where the header has %zu", fields->count, reading->width);
     const char *value[COLUMNS];
-    for (size_t c = 0; c < COLUMNS; c++)
+    for (size_t c = 0; c < COLUMNS; c++) {
         value[c] = reading->place[c] ? fields->items[reading->place[c] - 1] : "";
+        if (!g_utf8_validate(value[c], -1, NULL) || strstr(value[c], JT_REPLACEMENT)) {
+            jt_fail(err, EILSEQ, "\"%.60s\" has bytes that are not text", value[c]);
+            return jt_hint(err, JT_ENCODING_HINT);
+        }
+    }
     if (!*value[ACCOUNT])
         return jt_fail(err, EINVAL, "the account is empty");
     if (*value[USER]) {
@@ -65,11 +66,10 @@ static int read_row(struct reading *reading, const struct jt_sacct_pieces *field
         json_object_set_new(reading->parents, value[ACCOUNT], json_string(value[PARENT]));
         jt_account_change(reading->changes, value[ACCOUNT], "parent", value[PARENT], true);
     }
-    struct jt_strings names = { 0 };
+    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
     jt_strings_split(&names, value[COORDINATORS], ",");
     for (size_t i = 0; i < names.count; i++)
         jt_account_change(reading->changes, value[ACCOUNT], "coordinator", names.items[i], true);
-    jt_strings_free(&names);
     return 0;
 }
 
@@ -88,42 +88,42 @@ static int read_line(struct reading *reading, const struct jt_line *line, struct
     if (strstr(line->text, "sacctmgr "))
         return 0;
     for (const char *delimiter = "|\t;,"; *delimiter; delimiter++) {
-        struct jt_sacct_pieces titles = split(reading, *delimiter, line->text);
-        bool header = read_header(reading, &titles);
-        jt_sacct_pieces_free(&titles);
-        if (header) {
+        JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces titles = split(reading, *delimiter, line->text);
+        if (read_header(reading, &titles)) {
             reading->delimiter = *delimiter;
             return 0;
         }
     }
     if (!reading->width || !strchr(line->text, reading->delimiter))
         return 0;
-    struct jt_sacct_pieces fields = split(reading, reading->delimiter, line->text);
-    int result = read_row(reading, &fields, err);
-    jt_sacct_pieces_free(&fields);
-    return result;
+    JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces fields = split(reading, reading->delimiter, line->text);
+    return read_row(reading, &fields, err);
 }
 
-int jt_sacctmgr_read(const char *path, json_t *changes, struct jt_error *err)
+static int read_lines(struct jt_input *input, json_t *changes, struct jt_error *err)
 {
-    struct jt_input *input = jt_input_open(path, err);
+    json_auto_t *parents = json_object();
+    struct reading reading = { .layout.quoted = true, .changes = changes, .parents = parents };
+    struct jt_line line;
+    int more;
+    while ((more = jt_input_line(input, &line, err)) > 0)
+        if (read_line(&reading, &line, err) < 0)
+            return jt_wrap(err, "%s:%" PRId64, jt_input_name(input), line.number);
+    if (more < 0 || reading.width)
+        return more;
+    return jt_fail(err, EINVAL, "%s has no header with Account and one of User, ParentName and Coordinators",
+                   jt_input_name(input));
+}
+
+int jt_sacctmgr_read(const char *path, const char *encoding, json_t *changes, struct jt_error *err)
+{
+    g_autoptr(jt_input) input = jt_input_open(path, encoding, err);
     if (!input)
         return -1;
-    struct reading reading = { .layout.quoted = true, .changes = changes, .parents = json_object() };
-    struct jt_line line;
-    int result;
-    while ((result = jt_input_line(input, &line, err)) > 0)
-        if (read_line(&reading, &line, err) < 0) {
-            result = jt_wrap(err, "%s:%" PRId64, jt_input_name(input), line.number);
-            break;
-        }
-    if (result == 0 && !reading.width)
-        result = jt_fail(err, EINVAL, "%s has no header with Account and one of User, ParentName and Coordinators",
-                         jt_input_name(input));
-    if (result < 0)
+    if (read_lines(input, changes, err) == 0)
+        return 0;
+    if (err->errnum != EILSEQ)
         jt_hint(err, "Use: sacctmgr -P show assoc cluster=NAME format=Account,ParentName,User; "
                      "sacctmgr -P show account withcoord format=Account,Coordinators");
-    json_decref(reading.parents);
-    jt_input_close(input);
-    return result;
+    return -1;
 }

@@ -6,4 +6,4 @@
 #include "lib/base/error.h"
 
 /* Appends to changes, for jt_accounts_store. "-" is standard input. */
-int jt_sacctmgr_read(const char *path, json_t *changes, struct jt_error *err);
+int jt_sacctmgr_read(const char *path, const char *encoding, json_t *changes, struct jt_error *err);

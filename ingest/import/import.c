@@ -1,191 +1,100 @@
 #include "ingest/import/import.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "ingest/import/restore.h"
-#include "ingest/readers/reader.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/withheld.h"
-#include "lib/base/log.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
 
 extern const char jt_sql_add_readings[];
 
-enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, READING_BYTES = 1000, READINGS_FULL = 4 << 20 };
+enum { PROGRESS_EVERY = 1000, READING_BYTES = 1000, READINGS_FULL = 4 << 20 };
 
-/* The surest signs come first: a job's name can imitate a loose format. */
-static const struct jt_reader *const readers[] = {
-    &jt_sacct_json_reader,   &jt_qstat_reader, &jt_jobcomp_json_reader, &jt_pbs_log_reader,
-    &jt_jobcomp_text_reader, &jt_swf_reader,   &jt_sacct_text_reader,
-};
-
-const struct jt_reader *jt_reader_named(const char *name)
-{
-    for (size_t i = 0; i < JT_COUNT(readers); i++)
-        if (jt_text_equal(readers[i]->name, name))
-            return readers[i];
-    return NULL;
-}
-
-struct jt_import {
+struct import {
+    struct jt_input *input;
     const struct jt_import_options *options;
-    const struct jt_reader *reader;
     struct jt_import_counts *counts;
     struct jt_batch batch;
-    json_t *readings; /* rows of set_aside_reading, for what the batch sets aside */
+    json_t *readings; /* rows of set_aside_reading, which say how to replay what the batch sets aside */
     size_t reading_bytes;
-    int64_t logged, seen;
+    int64_t seen;
 };
 
-static int store(struct jt_import *import, struct jt_error *err)
+static int store(struct import *import, struct jt_error *err)
 {
-    struct jt_import_counts *counts = import->counts;
+    struct jt_db *db = import->options->db;
     struct jt_stored stored = { 0 };
-    if (!import->options->db) {
-        jt_batch_free(&import->batch);
+    if (!db)
         return 0;
-    }
-    if (jt_batch_commit(&import->batch, import->options->db, &stored, err) < 0)
+    if (jt_batch_commit(&import->batch, db, &stored, err) < 0)
         return -1;
-    counts->new_runs += stored.new_runs;
-    counts->updated += stored.updated_runs;
+    import->counts->new_runs += stored.new_runs;
+    import->counts->updated += stored.updated_runs;
     json_decref(stored.set_aside);
-    if (import->reading_bytes && jt_db_do_for(import->options->db, jt_sql_add_readings, import->readings, err) < 0)
+    if (import->reading_bytes && jt_db_do_for(db, jt_sql_add_readings, import->readings, err) < 0)
         return -1;
     json_array_clear(import->readings);
     import->reading_bytes = 0;
     return 0;
 }
 
-static int go_on(struct jt_reading *reading, struct jt_error *err)
+static int store_if_full(struct import *import, struct jt_error *err)
 {
-    struct jt_import *import = reading->import;
     if (++import->seen % PROGRESS_EVERY == 0 && import->options->on_progress)
-        import->options->on_progress(jt_input_progress(reading->input), import->counts);
+        import->options->on_progress(jt_input_progress(import->input), import->counts);
     return jt_batch_is_full(&import->batch) || import->reading_bytes >= READINGS_FULL ? store(import, err) : 0;
 }
 
-int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence,
-                         const struct jt_error *problem, struct jt_error *err)
+static int take_run(void *context, struct jt_sched_record *run, int64_t line, struct jt_error *err)
 {
-    struct jt_import *import = reading->import;
-    char *place = jt_format("%s:%" PRId64, jt_input_name(reading->input), line);
-    const char *kept = *evidence ? evidence : place;
-    struct jt_error shown = *problem;
-    if (!*evidence && reading->unkept)
-        jt_withhold(&import->batch, reading->unkept, strlen(reading->unkept), place, problem->text);
-    else
-        jt_batch_set_aside(&import->batch, kept, strlen(kept), &(struct jt_channel){ .place = place },
-                           problem->text);
-    jt_wrap(&shown, "%s", place);
-    if (import->options->last_problem)
-        *import->options->last_problem = *problem;
-    else if (++import->logged <= LOGGED_MAX)
-        jt_log_error(&shown);
-    import->counts->set_aside++;
-    free(place);
-    return go_on(reading, err);
-}
-
-int jt_reading_refuse(struct jt_reading *reading, int64_t line, const char *evidence,
-                      const struct jt_error *problem, struct jt_error *err)
-{
-    struct jt_import *import = reading->import;
-    if (*evidence && import->options->db && !reading->unreplayable) {
-        char *content = g_base64_encode((const guchar *)evidence, strlen(evidence));
-        json_array_append_new(import->readings,
-                              json_pack("{ss s{ss ss ss* ss* ss*}}", "content", content, "reading", "reader",
-                                        import->reader->name, "timezone", g_time_zone_get_identifier(reading->zone),
-                                        "cluster", import->options->cluster, "columns", reading->columns, "prelude",
-                                        reading->prelude));
-        import->reading_bytes += READING_BYTES + (reading->prelude ? strlen(reading->prelude) : 0);
-        g_free(content);
-    }
-    return jt_reading_set_aside(reading, line, evidence, problem, err);
-}
-
-void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *statement)
-{
-    if (statement->event)
-        counts->events++;
-    else if (jt_known(statement->ended_at))
-        counts->finished++;
-    else
-        counts->open++;
-}
-
-int jt_reading_run(struct jt_reading *reading, struct jt_sched_record *statement, int64_t line,
-                   const char *evidence, struct jt_error *err)
-{
-    struct jt_import *import = reading->import;
-    struct jt_error problem;
-    if (!statement->cluster)
-        statement->cluster =
-            jt_strdup(import->options->cluster ? import->options->cluster : import->reader->default_cluster);
-    bool good = jt_sched_record_check(statement, &problem) == 0;
+    (void)line;
+    struct import *import = context;
     const struct jt_import_options *options = import->options;
-    int shown = good && options->on_run ? options->on_run(options->context, statement, line, err) : 0;
-    if (good)
-        jt_import_count(import->counts, statement);
-    if (good && shown == 0 && options->loader)
-        shown = jt_loader_add(options->loader, statement, err);
-    else if (good && options->db)
-        jt_batch_add_sched_record(&import->batch, statement);
-    jt_fields_free(jt_sched_record_fields, statement);
-    if (shown < 0)
+    if (options->loader && jt_loader_add(options->loader, run, err) < 0)
         return -1;
-    return good ? go_on(reading, err) : jt_reading_refuse(reading, line, evidence, &problem, err);
+    if (!options->loader && options->db)
+        jt_batch_add_sched_record(&import->batch, run);
+    return store_if_full(import, err);
 }
 
-void jt_reading_never_ran(struct jt_reading *reading)
+static void note_how_to_replay(struct import *import, const struct jt_reading *reading, const char *evidence)
 {
-    reading->import->counts->never_ran++;
+    const struct jt_read_options *how = reading->options;
+    g_autofree char *content = g_base64_encode((const guchar *)evidence, strlen(evidence));
+    json_array_append_new(import->readings,
+                          json_pack("{ss s{ss ss ss* ss* ss*}}", "content", content, "reading", "reader",
+                                    reading->reader->name, "timezone", g_time_zone_get_identifier(how->zone),
+                                    "cluster", how->cluster, "columns", how->columns, "prelude", reading->prelude));
+    import->reading_bytes += READING_BYTES + (reading->prelude ? strlen(reading->prelude) : 0);
 }
 
-static int read_with_its_reader(struct jt_reading *reading, struct jt_error *err)
+static int set_aside(void *context, const struct jt_reading *reading, const struct jt_rejected *rejected,
+                     struct jt_error *err)
 {
-    const char *head = jt_input_head(reading->input), *name = jt_input_name(reading->input);
-    const struct jt_reader *given = reading->import->options->reader;
-    if (reading->import->options->restores && jt_restore_recognises(reading->input))
-        return jt_restore(reading->input, reading->import->options, reading->import->counts, err);
-    for (size_t i = 0; i < JT_COUNT(readers); i++)
-        if (given ? readers[i] == given : readers[i]->recognises(reading))
-            return (reading->import->reader = readers[i])->read(reading, err);
-    if (!head[strspn(head, " \t\n")]) {
-        jt_fail(err, EINVAL, "%s is empty", name);
-        return jt_hint(err, "Check that the command that made it worked.");
-    }
-    jt_fail(err, EINVAL, "%s is in no format that jobtally knows", name);
-    return jt_hint(err, "It reads sacct -P, sacct --json, Slurm's jobcomp records, PBS and Torque accounting logs, "
-                        "qstat -F json and SWF. For sacct text without a header, give --columns.");
+    struct import *import = context;
+    const char *place = rejected->place, *reason = reading->problem.text;
+    const char *kept = *rejected->evidence ? rejected->evidence : place;
+    if (!import->options->db)
+        return 0;
+    if (rejected->replayable)
+        note_how_to_replay(import, reading, kept);
+    if (!*rejected->evidence && reading->withheld)
+        jt_withhold(&import->batch, reading->withheld, strlen(reading->withheld), place, reason);
+    else
+        jt_batch_set_aside(&import->batch, kept, strlen(kept), &(struct jt_channel){ .place = place }, reason);
+    return store_if_full(import, err);
 }
 
 int jt_import_input(struct jt_input *input, const struct jt_import_options *options,
                     struct jt_import_counts *counts, struct jt_error *err)
 {
-    struct jt_import import = { .options = options, .counts = counts, .readings = json_array() };
-    struct jt_reading reading = { input, options->zone, options->columns, &import };
+    json_auto_t *readings = json_array();
+    struct import import = { input, options, counts, .readings = readings };
+    struct jt_read_options how = { options->zone,      options->cluster,         options->columns,  options->reader,
+                                   .on_run = take_run, .on_rejected = set_aside, .context = &import };
     struct jt_error later;
-    int result = reading.input ? read_with_its_reader(&reading, err) : -1;
+    int result = jt_read_input(input, &how, counts, err);
     if (store(&import, result < 0 ? &later : err) < 0)
         result = -1;
-    if (import.logged > LOGGED_MAX)
-        jt_log("%s: %" PRId64 " more records cannot be used", jt_input_name(reading.input),
-               import.logged - LOGGED_MAX);
-    if (input)
-        counts->next_line = jt_input_line_number(input);
     jt_batch_free(&import.batch);
-    json_decref(import.readings);
-    jt_input_close(reading.input);
     return result;
-}
-
-int jt_import_file(const char *path, const struct jt_import_options *options, struct jt_import_counts *counts,
-                   struct jt_error *err)
-{
-    return jt_import_input(jt_input_open(path, err), options, counts, err);
 }

@@ -1,20 +1,14 @@
 #include "ingest/import/replay.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ingest/import/import.h"
-#include "ingest/readers/reader.h"
-#include "ingest/readers/slurm/sacct_row.h"
 #include "ingest/sources/sacct_call.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/identity.h"
-#include "lib/base/json_limits.h"
-#include "lib/base/memory.h"
 #include "lib/db/rows.h"
 #include "model/export/dump.h"
 
@@ -30,22 +24,19 @@ struct attempt {
 
 static bool is_named(uid_t uid, const char *name)
 {
-    char *own = jt_user_name(uid);
-    bool same = jt_text_equal(own, name);
-    free(own);
-    return same;
+    g_autofree char *own = jt_user_name(uid);
+    return jt_text_equal(own, name);
 }
 
-/* As for a spool: root, our own account and the directory's owner do. Kafka and HTTPS name no owner. */
+/* As in a spool, only root, our own account and the directory's owner speak for it. Kafka and HTTPS name no owner.
+ */
 static bool speaks_for_cluster(const struct attempt *a, const char *owner)
 {
     if (!owner || jt_text_equal(owner, a->terms->trusted) || is_named(0, owner) || is_named(geteuid(), owner))
         return true;
     struct stat status;
-    char *directory = g_path_get_dirname(jt_row_text(a->row, "place"));
-    bool owns = g_path_is_absolute(directory) && stat(directory, &status) == 0 && is_named(status.st_uid, owner);
-    g_free(directory);
-    return owns;
+    g_autofree char *directory = g_path_get_dirname(jt_row_text(a->row, "place"));
+    return g_path_is_absolute(directory) && stat(directory, &status) == 0 && is_named(status.st_uid, owner);
 }
 
 static int read_records(struct attempt *a)
@@ -56,47 +47,65 @@ static int read_records(struct attempt *a)
     return 0;
 }
 
+/* A record with stray bytes was kept as the file had it. Any other is text already, and is not converted again. */
+static char *content_as_text(const struct attempt *a)
+{
+    struct jt_buffer text = { 0 };
+    bool is_text = g_utf8_validate_len(a->content.data, a->content.size, NULL);
+    jt_decode(is_text ? NULL : a->terms->encoding, a->content.data, a->content.size, &text);
+    return text.data;
+}
+
 static int read_sacct_row(struct attempt *a)
 {
     const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
-    struct jt_sched_record run;
-    jt_fields_init(jt_sched_record_fields, &run);
-    int runs = jt_sacct_call_split(a->content.data, fields, &a->problem);
-    if (runs == 0 && !strchr(fields[JT_SACCT_RAW_ID], '.'))
-        runs = jt_sacct_row_read(&run, fields, &a->problem);
-    if (runs > 0)
+    g_autofree char *row = content_as_text(a);
+    if (jt_sacct_call_split(row, fields, &a->problem) < 0)
+        return -1;
+    if (strchr(fields[JT_SACCT_RAW_ID], '.')) /* a step alone tells nothing */
+        return 0;
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = jt_sacct_call_record(&run, fields, &a->problem);
+    if (outcome == JT_RAN)
         jt_batch_add_sched_record(&a->batch, &run);
     jt_fields_free(jt_sched_record_fields, &run);
-    return runs;
+    return outcome;
 }
 
-static int take_run(void *batch, const struct jt_sched_record *run, int64_t line, struct jt_error *err)
+static int take_run(void *attempt, struct jt_sched_record *run, int64_t line, struct jt_error *err)
 {
     (void)line, (void)err;
-    jt_batch_add_sched_record(batch, run);
+    jt_batch_add_sched_record(&((struct attempt *)attempt)->batch, run);
+    return 0;
+}
+
+static int note_problem(void *attempt, const struct jt_reading *reading, const struct jt_rejected *rejected,
+                        struct jt_error *err)
+{
+    (void)rejected, (void)err;
+    ((struct attempt *)attempt)->problem = reading->problem;
     return 0;
 }
 
 static int read_scheduler_record(struct attempt *a)
 {
-    const char *prelude = jt_row_text(a->reading, "prelude"), *zone = jt_row_text(a->reading, "timezone");
-    struct jt_import_options how = { .zone = zone ? g_time_zone_new_identifier(zone) : NULL,
-                                     .cluster = jt_row_text(a->reading, "cluster"),
-                                     .columns = jt_row_text(a->reading, "columns"),
-                                     .reader = jt_reader_named(jt_row_text(a->reading, "reader")),
-                                     .on_run = take_run,
-                                     .last_problem = &a->problem,
-                                     .context = &a->batch };
+    const char *prelude = jt_row_text(a->reading, "prelude"), *zone_name = jt_row_text(a->reading, "timezone");
+    g_autoptr(GTimeZone) zone = zone_name ? g_time_zone_new_identifier(zone_name) : NULL;
+    struct jt_read_options how = { .zone = zone,
+                                   .cluster = jt_row_text(a->reading, "cluster"),
+                                   .columns = jt_row_text(a->reading, "columns"),
+                                   .reader = jt_reader_named(jt_row_text(a->reading, "reader")),
+                                   .on_run = take_run,
+                                   .on_rejected = note_problem,
+                                   .context = a,
+                                   .quiet = true };
+    if (!zone || !how.reader)
+        return jt_fail(&a->problem, ENOTSUP, "its format or its time zone is unknown here");
+    g_autofree char *record = content_as_text(a);
+    g_autofree char *text = prelude ? jt_format("%s\n%s\n", prelude, record) : jt_format("%s\n", record);
+    g_autoptr(jt_input) input = jt_input_open_bytes("the record", text, strlen(text), &a->problem);
     struct jt_import_counts counts = { 0 };
-    char *text = jt_format("%s%s%s\n", prelude ? prelude : "", prelude ? "\n" : "", a->content.data);
-    int result = how.zone && how.reader
-                     ? jt_import_input(jt_input_open_bytes("the record", text, strlen(text), &a->problem), &how,
-                                       &counts, &a->problem)
-                     : jt_fail(&a->problem, ENOTSUP, "its format or its time zone is unknown here");
-    free(text);
-    if (how.zone)
-        g_time_zone_unref(how.zone);
-    if (result < 0 || counts.set_aside)
+    if (!input || jt_read_input(input, &how, &counts, &a->problem) < 0 || counts.set_aside)
         return -1;
     if (counts.finished + counts.open + counts.events + counts.never_ran != 1)
         return jt_fail(&a->problem, ENOTSUP, "alone, it does not read as one record; import its source again");
@@ -109,15 +118,13 @@ static int read_export_data(struct attempt *a, const char *type, const json_t *d
         const char *owner = jt_row_text(data, "owner");
         struct jt_channel from = { jt_row_text(a->row, "place"), owner && *owner ? owner : NULL, .cluster = true,
                                    .segments = true };
-        struct jt_buffer bytes = { 0 };
-        int result = jt_record_from_json(data, &bytes, &a->problem);
-        if (result == 0)
-            jt_batch_add_records(&a->batch, bytes.data, bytes.size, &from);
-        jt_buffer_free(&bytes);
-        return result;
+        JT_AUTO(jt_buffer_free) struct jt_buffer bytes = { 0 };
+        if (jt_record_from_json(data, &bytes, &a->problem) < 0)
+            return -1;
+        jt_batch_add_records(&a->batch, bytes.data, bytes.size, &from);
+        return 0;
     }
-    struct jt_sched_record record;
-    jt_fields_init(jt_sched_record_fields, &record);
+    struct jt_sched_record record = jt_blank_record();
     bool good = jt_fields_from_json(jt_sched_record_fields, &record, data, &a->problem) == 0 &&
                 jt_sched_record_check(&record, &a->problem) == 0;
     if (good)
@@ -133,11 +140,11 @@ static int read_export_line(struct attempt *a)
                        "a line of an export is replayed only by its id; check its place first");
     if (jt_json_within_limits(a->content.data, a->content.size, LINE_VALUES_MAX, &a->problem) < 0)
         return -1;
-    json_t *line = json_loadb(a->content.data, a->content.size, 0, NULL), *data = json_object_get(line, "data");
-    int result = json_is_object(data) ? read_export_data(a, jt_row_text(line, "type"), data)
-                                      : jt_fail(&a->problem, EINVAL, "it is not a line of an export");
-    json_decref(line);
-    return result;
+    json_auto_t *line = json_loadb(a->content.data, a->content.size, 0, NULL);
+    const json_t *data = json_object_get(line, "data");
+    if (!json_is_object(data))
+        return jt_fail(&a->problem, EINVAL, "it is not a line of an export");
+    return read_export_data(a, jt_row_text(line, "type"), data);
 }
 
 /* Fills the batch, or fails with a->problem. */
@@ -162,7 +169,7 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
 {
     struct jt_params digest = JT_PARAMS(jt_row_text(a->row, "digest"));
     struct jt_stored stored = { 0 };
-    json_t *back = NULL;
+    json_auto_t *back = NULL;
     if (jt_db_script(db, "SAVEPOINT attempt", err) == 0 &&
         jt_db_do(db, "DELETE FROM set_aside WHERE digest = decode($1, 'hex')", digest, err) == 0 &&
         jt_batch_write(&a->batch, db, &stored, err) == 0)
@@ -177,7 +184,6 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
         outcome = NULL;
     if (a->problem.errnum)
         outcome = jt_db_script(db, "ROLLBACK TO attempt", err) < 0 ? NULL : "refused";
-    json_decref(back);
     json_decref(stored.set_aside);
     return outcome;
 }
@@ -185,34 +191,31 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
 static int conclude(struct attempt *a, json_t *row, const char *outcome, struct jt_db *db, struct jt_error *err)
 {
     const char *digest = jt_row_text(row, "digest");
-    char *reason = a->problem.errnum ? jt_text_utf8(a->problem.text) : NULL;
-    int result = 0;
-    if (reason && a->terms->discards)
-        result = jt_db_do(db, "DELETE FROM set_aside WHERE digest = decode($1, 'hex')", JT_PARAMS(digest), err);
-    else if (jt_text_equal(outcome, "refused"))
-        result = jt_db_do(db, "UPDATE set_aside SET reason = $2 WHERE digest = decode($1, 'hex')",
-                          JT_PARAMS(digest, reason), err);
-    json_object_set_new(row, "outcome", json_string(reason && a->terms->discards ? "discarded" : outcome));
+    g_autofree char *reason = a->problem.errnum ? jt_text_utf8(a->problem.text) : NULL;
+    bool discarded = reason && a->terms->discards;
+    json_object_set_new(row, "outcome", json_string(discarded ? "discarded" : outcome));
     json_object_set_new(row, "reason", reason ? json_string(reason) : json_null());
-    free(reason);
-    return result;
+    if (discarded)
+        return jt_db_do(db, "DELETE FROM set_aside WHERE digest = decode($1, 'hex')", JT_PARAMS(digest), err);
+    if (!jt_text_equal(outcome, "refused"))
+        return 0;
+    return jt_db_do(db, "UPDATE set_aside SET reason = $2 WHERE digest = decode($1, 'hex')",
+                    JT_PARAMS(digest, reason), err);
 }
 
 static int try_locked(struct attempt *a, json_t *row, struct jt_db *db, struct jt_error *err)
 {
-    json_t *readings = jt_db_rows(db,
-                                  "SELECT coalesce(reading, 'null') FROM set_aside LEFT JOIN set_aside_reading "
-                                  "USING (digest) WHERE digest = decode($1, 'hex') FOR UPDATE OF set_aside",
-                                  JT_PARAMS(jt_row_text(row, "digest")), err);
-    const char *outcome = NULL;
+    json_auto_t *readings =
+        jt_db_rows(db,
+                   "SELECT coalesce(reading, 'null') FROM set_aside LEFT JOIN set_aside_reading "
+                   "USING (digest) WHERE digest = decode($1, 'hex') FOR UPDATE OF set_aside",
+                   JT_PARAMS(jt_row_text(row, "digest")), err);
+    if (!readings || jt_set_aside_content(db, row, &a->content, err) < 0)
+        return -1;
     a->reading = json_array_get(readings, 0);
-    if (readings && jt_set_aside_content(db, row, &a->content, err) == 0) {
-        if (read_again(a) < 0)
-            outcome = a->problem.errnum == ENOTSUP ? "not_replayable" : "refused";
-        else
-            outcome = store(a, db, err);
-    }
-    json_decref(readings);
+    if (read_again(a) < 0)
+        return conclude(a, row, a->problem.errnum == ENOTSUP ? "not_replayable" : "refused", db, err);
+    const char *outcome = store(a, db, err);
     return outcome ? conclude(a, row, outcome, db, err) : -1;
 }
 

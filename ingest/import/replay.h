@@ -4,11 +4,12 @@
 #include "lib/db/connection.h"
 
 struct jt_replay_terms {
-    const char *trusted; /* an owner of spool files who speaks for the cluster; may be NULL */
-    bool named;          /* the admin has picked this row, and so vouches for a line of an export */
-    bool discards;       /* what still cannot be used is removed */
+    const char *trusted;  /* an owner of spool files who speaks for the cluster; may be NULL */
+    bool named;           /* the admin has picked this row, and so vouches for a line of an export */
+    bool discards;        /* what still cannot be used is removed */
+    const char *encoding; /* of records that have stray bytes; NULL for UTF-8 */
 };
 
 /* Tries a row of set_aside.h, in one transaction. Sets its "reason" anew, and its "outcome": stored, partly_stored
- * (the rest has new ids), refused, not_replayable or discarded. Settle afterwards. */
+ * (the rest has new ids), refused, not_replayable or discarded. Derive the runs afterwards. */
 int jt_replay(struct jt_db *db, json_t *row, const struct jt_replay_terms *terms, struct jt_error *err);

@@ -1,28 +1,32 @@
-/* input.h: a file of scheduler records as a stream of UTF-8 lines, in constant memory. It undoes gzip, UTF-16, a
- * byte order mark, CRLF and Latin-1, so no reader has to. */
+/* input.h: a file as a stream of lines, in constant memory. It undoes gzip, the encoding (see encoding.h), a byte
+ * order mark and CRLF, so no reader has to. The text is UTF-8, but may have stray bytes. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
 
-#define JT_INPUT_HEAD ((size_t)256 << 10)
 #define JT_LINE_MAX ((size_t)16 << 20)
 
-struct jt_input;
+typedef struct jt_input jt_input;
 
-/* "-" is standard input. NULL on failure. */
-struct jt_input *jt_input_open(const char *path, struct jt_error *err);
+/* "-" is standard input. The encoding is borrowed. NULL on failure. */
+struct jt_input *jt_input_open(const char *path, const char *encoding, struct jt_error *err);
 /* Bytes [from, to) of an open file, which it takes over; all of a gzip file. `line` is the number of the first. */
-struct jt_input *jt_input_open_part(int fd, const char *name, int64_t from, int64_t to, int64_t line,
+struct jt_input_part {
+    int64_t from, to, line;
+};
+struct jt_input *jt_input_open_part(int fd, const char *name, const char *encoding, struct jt_input_part part,
                                     struct jt_error *err);
-/* Of bytes in memory, which it copies. */
+/* UTF-8 in memory, which it copies. */
 struct jt_input *jt_input_open_bytes(const char *name, const void *bytes, size_t size, struct jt_error *err);
 void jt_input_close(struct jt_input *input); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_input, jt_input_close)
+
 const char *jt_input_name(const struct jt_input *input);
-/* At least the first 64 KiB as text, for telling the format. Lines end in "\n"; there may be empty ones, and the
+/* The start of the file as valid text, for telling the format. Lines end in "\n"; there may be empty ones, and the
  * last may be cut. It holds until the input is closed. */
 const char *jt_input_head(const struct jt_input *input);
 /* From 0 to 1; negative if the size is not known. */
@@ -35,8 +39,7 @@ struct jt_line {
 };
 /* Returns 1, or 0 at the end. Fails for a read error, damaged gzip, or a line over JT_LINE_MAX. */
 int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error *err);
-/* For formats that have no lines: the next byte, -1 at the end, or -2 with err set. The bytes are not checked to
- * be UTF-8. NUL bytes are left out. */
+/* For formats that have no lines: the next byte, -1 at the end, or -2 with err set. */
 int jt_input_byte(struct jt_input *input, struct jt_error *err);
 /* Of the next byte. */
 int64_t jt_input_line_number(const struct jt_input *input);

@@ -2,14 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "lib/base/buffer.h"
-#include "lib/base/json_limits.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
 
 enum { VALUES_MAX = 500000 }; /* in one job, with all of its steps */
 
@@ -26,24 +19,30 @@ struct scanner {
     int64_t item_line;
 };
 
-static int deliver(struct scanner *s, struct jt_error *err)
+static json_t *parse_item(const struct scanner *s, struct jt_error *problem)
 {
     json_error_t syntax;
-    char *text = jt_text_utf8(s->item.data),
-         *key = s->item_depth && s->name.size ? jt_text_utf8(s->name.data) : NULL;
-    struct jt_error problem;
-    json_t *item = NULL;
-    if (jt_json_within_limits(s->item.data, s->item.size, VALUES_MAX, &problem) == 0 &&
-        !(item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax)))
-        /* jansson's message quotes the text, which may be a job's script or environment. */
-        jt_fail(&problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
-    s->reading->unkept = s->item.data;
-    int result = item ? s->handler(s->reading, key, item, s->item_line, s->context, err)
-                      : jt_reading_set_aside(s->reading, s->item_line, "", &problem, err);
-    s->reading->unkept = NULL;
-    json_decref(item);
-    free(key);
-    free(text);
+    if (jt_json_within_limits(s->item.data, s->item.size, VALUES_MAX, problem) < 0)
+        return NULL;
+    g_autofree char *text = jt_text_utf8(s->item.data);
+    json_t *item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
+    if (item)
+        return item;
+    /* jansson's message quotes the text, which may be a job's script or environment. */
+    jt_fail(problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
+    if (strcmp(text, s->item.data) != 0)
+        jt_hint(problem, "It has bytes that are not UTF-8. " JT_ENCODING_HINT);
+    return NULL;
+}
+
+static int deliver(struct scanner *s, struct jt_error *err)
+{
+    json_auto_t *value = parse_item(s, &s->reading->problem);
+    struct jt_json_item item = { s->item_depth && s->name.size ? s->name.data : NULL, value, s->item_line };
+    s->reading->withheld = s->item.data;
+    int result = value ? s->handler(s->reading, &item, s->context, err)
+                       : jt_reading_set_aside(s->reading, s->item_line, "", err);
+    s->reading->withheld = NULL;
     s->name.size = s->item.size = 0;
     s->in_item = false;
     return result;
@@ -75,9 +74,8 @@ static void open_bracket(struct scanner *s, char c)
 
 static int set_aside(struct scanner *s, int64_t line, const char *cause, struct jt_error *err)
 {
-    struct jt_error problem;
-    jt_fail(&problem, EINVAL, "%s", cause);
-    return jt_reading_set_aside(s->reading, line, "", &problem, err);
+    jt_fail(&s->reading->problem, EINVAL, "%s", cause);
+    return jt_reading_set_aside(s->reading, line, "", err);
 }
 
 /* Among top-level items, a brace in the first column starts one. So a cut line does not swallow the rest. */
@@ -121,39 +119,38 @@ static int take(struct scanner *s, char c, struct jt_error *err)
     return 0;
 }
 
-int jt_json_stream_several(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
-                           struct jt_error *err)
+static int scan(struct scanner *s, struct jt_error *err)
+{
+    struct jt_input *input = s->reading->input;
+    int byte;
+    while ((byte = jt_input_byte(input, err)) >= 0)
+        if (take(s, (char)byte, err) < 0)
+            return -1;
+    if (byte == -2)
+        return -1;
+    if (!s->depth)
+        return 0;
+    jt_fail(err, EINVAL, "%s:%" PRId64 ": the JSON is cut short", jt_input_name(input),
+            s->in_item ? s->item_line : jt_input_line_number(input));
+    return jt_hint(err, "The records before that were read. Make the file again, and import it again.");
+}
+
+int jt_json_stream(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
+                   struct jt_error *err)
 {
     struct scanner s = { reading, containers, containers->handler, context,
                          .item_depth = containers->name ? 2 : 0 };
-    int result = 0, byte = 0;
-    while (result == 0 && (byte = jt_input_byte(reading->input, err)) >= 0)
-        result = take(&s, (char)byte, err);
-    if (result == 0 && byte == -1 && s.depth) {
-        jt_fail(err, EINVAL, "%s:%" PRId64 ": the JSON is cut short", jt_input_name(reading->input),
-                s.in_item ? s.item_line : jt_input_line_number(reading->input));
-        result = jt_hint(err, "The records before that were read. Make the file again, and import it again.");
-    }
+    int result = scan(&s, err);
     jt_buffer_free(&s.name);
     jt_buffer_free(&s.item);
-    return byte == -2 ? -1 : result;
-}
-
-int jt_json_stream(struct jt_reading *reading, const char *container, jt_json_item_handler *handler, void *context,
-                   struct jt_error *err)
-{
-    const struct jt_json_container containers[] = { { container, handler }, { 0 } };
-    return jt_json_stream_several(reading, containers, context, err);
+    return result;
 }
 
 /* Below a line of Slurm's text records or of a PBS log, JSON is part of some job's name or comment. */
 static bool is_text_record(const char *line, size_t length)
 {
-    char *lower = g_ascii_strdown(line, (gssize)length);
-    bool record =
-        (strstr(lower, "jobid") && !strstr(lower, "json")) || g_pattern_match_simple("*/*/* *:*:*;?;*", lower);
-    g_free(lower);
-    return record;
+    g_autofree char *lower = g_ascii_strdown(line, (gssize)length);
+    return (strstr(lower, "jobid") && !strstr(lower, "json")) || g_pattern_match_simple("*/*/* *:*:*;?;*", lower);
 }
 
 static const char *first_object(const struct jt_reading *reading)
@@ -164,7 +161,7 @@ static const char *first_object(const struct jt_reading *reading)
         if (*start == '{')
             return start;
         size_t length = strcspn(start, "\n");
-        if (reading->columns || is_text_record(start, length))
+        if (reading->options->columns || is_text_record(start, length))
             return NULL;
         line = start + length;
     }
@@ -220,6 +217,11 @@ const char *jt_json_text_at(const json_t *item, const char *path)
 
 char *jt_json_copy_at(const json_t *item, const char *path)
 {
-    const char *text = jt_json_text_at(item, path);
-    return *text ? jt_strdup(text) : NULL;
+    return jt_copy_or_null(jt_json_text_at(item, path));
+}
+
+char *jt_json_part_id(const json_t *job, const char *parent_path, char separator, const char *index_path)
+{
+    int64_t parent = jt_json_slurm_count(job, parent_path), index = jt_json_slurm_count(job, index_path);
+    return parent > 0 && jt_known(index) ? jt_format("%" PRId64 "%c%" PRId64, parent, separator, index) : NULL;
 }

@@ -16,9 +16,10 @@ struct jt_moment jt_moment_in_zone(GTimeZone *zone, int64_t wall)
 {
     if (!jt_known(wall))
         return (struct jt_moment){ JT_UNKNOWN, JT_UNKNOWN };
-    int64_t before = wall - offset_at(zone, wall - JT_DAY), after = wall - offset_at(zone, wall + JT_DAY);
-    bool before_fits = before + offset_at(zone, before) == wall,
-         after_fits = after + offset_at(zone, after) == wall;
+    int64_t before = wall - offset_at(zone, wall - JT_DAY);
+    int64_t after = wall - offset_at(zone, wall + JT_DAY);
+    bool before_fits = before + offset_at(zone, before) == wall;
+    bool after_fits = after + offset_at(zone, after) == wall;
     if (before_fits && after_fits)
         return (struct jt_moment){ jt_min(before, after), jt_max(before, after) };
     return after_fits ? (struct jt_moment){ after, after } : (struct jt_moment){ before, before };
@@ -26,21 +27,14 @@ struct jt_moment jt_moment_in_zone(GTimeZone *zone, int64_t wall)
 
 struct jt_moment jt_moment_read(GTimeZone *zone, const char *text)
 {
-    enum { DATE = 10, LOCAL = 19 }; /* lengths */
-    char full[40];
-    size_t length = strlen(text);
-    int64_t time = jt_scale(jt_parse_count(text), JT_SECOND, 1);
-    if (length >= LOCAL && length < sizeof full - 2 && (text[DATE] == 'T' || text[DATE] == ' ')) {
-        g_strlcpy(full, text, sizeof full);
-        full[DATE] = 'T';
-        if (length == LOCAL) {
-            g_strlcat(full, "Z", sizeof full);
-            return jt_moment_in_zone(zone, jt_time_parse(full));
-        }
-        if (length == LOCAL + 5 && strchr("+-", full[LOCAL])) /* strftime's %z has no colon */
-            g_snprintf(full + LOCAL + 3, sizeof full - LOCAL - 3, ":%s", text + LOCAL + 3);
-        time = jt_time_parse(full);
-    }
+    int64_t wall, time = jt_scale(jt_parse_count(text), JT_SECOND, 1);
+    const char *rest = jt_clock_parse(text, "%FT%T", "0000-00-00T00:00:00", &wall);
+    if (!rest)
+        rest = jt_clock_parse(text, "%F %T", "0000-00-00 00:00:00", &wall);
+    if (rest && !*rest)
+        return jt_moment_in_zone(zone, wall >= 0 && wall <= JT_TIME_MAX ? wall : JT_UNKNOWN);
+    if (rest) /* strftime's %z has no colon */
+        time = jt_time_with_offset(wall, rest, strlen(rest) == strlen("+0000") ? "0000" : "00:00");
     if (time > JT_TIME_MAX)
         time = JT_UNKNOWN;
     return (struct jt_moment){ time, time };
@@ -54,7 +48,8 @@ void jt_moments_choose(struct jt_moment start, struct jt_moment end, int64_t len
     *started_at = start.early;
     *ended_at = end.early;
     for (int i = 0; i < 4 && jt_known(start.early) && jt_known(end.early); i++) {
-        int64_t apart = ends[i % 2] - starts[i / 2], miss = jt_known(length) ? llabs(apart - length) : apart < 0;
+        int64_t apart = ends[i % 2] - starts[i / 2];
+        int64_t miss = jt_known(length) ? llabs(apart - length) : apart < 0;
         if (miss < best) {
             best = miss;
             *started_at = starts[i / 2];

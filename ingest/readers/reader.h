@@ -1,53 +1,98 @@
-/* reader.h: a format of scheduler records is one reader, and one row in import.c. A reader only turns text into
- * statements; it never sees the database. */
+/* reader.h: a reader turns one format of text into scheduler records, and never sees the database. A new one is a
+ * file with a struct jt_reader, and a row in model/run/sources.h. */
 #pragma once
 
-#include <glib.h>
-
 #include "ingest/readers/input.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "model/run/sched_record.h"
+#include "model/run/sources.h"
 
-struct jt_import;
-
-/* What a reader is given. */
-struct jt_reading {
-    struct jt_input *input;
-    GTimeZone *zone;     /* of times that name none */
-    const char *columns; /* from --columns, or NULL */
-    struct jt_import *import;
-    /* The reader may set these, and keeps them alive. */
-    const char *prelude; /* the lines that must stand before a record for it to be read alone */
-    const char *unkept;  /* the text of the record at hand, whose hash is kept where there is no evidence */
-    bool unreplayable;   /* no prelude will do any longer */
-};
-
-/* The first three calls below return -1 only if storing has failed; the reader must then return -1 at once. `line`
- * is where the record starts. `evidence` is what to keep if it is set aside: its text, or "" where that could hold
- * a job's script or environment. */
-
-/* A run, open or finished. Where it has no cluster it gets --cluster, else the reader's default. It is checked, and
- * set aside if it fails. Leaves the statement blank in any case. */
-int jt_reading_run(struct jt_reading *reading, struct jt_sched_record *statement, int64_t line,
-                   const char *evidence, struct jt_error *err);
-/* A whole record that cannot be used, and can be replayed. The problem's text names the cause, its hint the cure.
- */
-int jt_reading_refuse(struct jt_reading *reading, int64_t line, const char *evidence,
-                      const struct jt_error *problem, struct jt_error *err);
-/* The same for text that must never be read alone: it is cut short, or may be part of some job's name. */
-int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence,
-                         const struct jt_error *problem, struct jt_error *err);
-/* A job that never held resources. */
-void jt_reading_never_ran(struct jt_reading *reading);
+struct jt_reading;
 
 struct jt_reader {
-    const char *name;                                     /* such as "sacct text" */
-    const char *default_cluster;                          /* the scheduler's kind: "slurm", "pbs" or "swf" */
-    bool (*recognises)(const struct jt_reading *reading); /* from jt_input_head, and columns */
+    const char *name;            /* it is stored with what is set aside, so it never changes */
+    const char *description;     /* for the message about an unknown format */
+    const char *source;          /* of its records: one of JT_RECORD_SOURCES */
+    const char *default_cluster; /* for records that name none, unless --cluster does */
+    bool (*recognises)(const struct jt_reading *reading); /* from jt_input_head, and the options */
     /* Fails, with file, line, cause and cure, where the file as a whole cannot be used. */
     int (*read)(struct jt_reading *reading, struct jt_error *err);
 };
+#define JT_DECLARE_READER(reader) extern const struct jt_reader reader;
+JT_READERS(JT_DECLARE_READER)
+extern const struct jt_reader *const jt_readers[];         /* NULL ends it */
+const struct jt_reader *jt_reader_named(const char *name); /* or NULL */
 
-const struct jt_reader *jt_reader_named(const char *name); /* or NULL. Names are stored, so they never change */
+struct jt_import_counts {
+    int64_t finished, open, never_ran, set_aside; /* of the records read */
+    int64_t events;                               /* records that only change a run, such as a suspension */
+    int64_t new_runs, updated;                    /* of the finished and open ones, once they are stored */
+    int64_t exports, node_records, new_history;   /* files of `jobtally export`, and what they held besides */
+};
+/* Counts a checked record as finished, open or an event. */
+void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *record);
 
-extern const struct jt_reader jt_sacct_text_reader, jt_sacct_json_reader, jt_jobcomp_text_reader,
-    jt_jobcomp_json_reader, jt_pbs_log_reader, jt_qstat_reader, jt_swf_reader;
+/* A record that cannot be used. */
+struct jt_rejected {
+    const char *place;    /* file:line */
+    const char *evidence; /* its text, with any stray bytes; "" where that could hold a script or an environment */
+    bool replayable;      /* the evidence is a whole record, which can be read alone after the prelude */
+};
+
+struct jt_read_options {
+    GTimeZone *zone;                /* of times that name none */
+    const char *cluster, *columns;  /* may be NULL */
+    const struct jt_reader *reader; /* NULL to tell the format from the content */
+    /* Gets each checked record, with the line that it starts on. It may take the record over and leave it blank. */
+    int (*on_run)(void *context, struct jt_sched_record *run, int64_t line, struct jt_error *err);
+    /* May be NULL. The reason is in reading->problem. */
+    int (*on_rejected)(void *context, const struct jt_reading *reading, const struct jt_rejected *rejected,
+                       struct jt_error *err);
+    void *context;
+    bool quiet; /* what is rejected is not logged */
+};
+
+/* Reads all of the input, and adds to counts. An error of a callback ends it. */
+int jt_read_input(struct jt_input *input, const struct jt_read_options *options, struct jt_import_counts *counts,
+                  struct jt_error *err);
+/* Replaces stray bytes in the record's name, and fails if it has any elsewhere or fails jt_sched_record_check. */
+int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err);
+
+/* The rest is for readers. */
+
+struct jt_reading {
+    struct jt_input *input;
+    const struct jt_read_options *options;
+    const struct jt_reader *reader;
+    struct jt_import_counts *counts;
+    int64_t logged;
+    /* The reader sets these, and keeps the texts alive. */
+    struct jt_error problem; /* why the record at hand cannot be used, and the cure */
+    const char *prelude;     /* the lines that must stand before a record for it to be read alone */
+    const char *withheld;    /* the text of the record at hand, whose hash is kept where there is no evidence */
+    bool unreplayable;       /* no prelude will do any longer */
+};
+
+struct jt_sched_record jt_blank_record(void);
+
+/* What a reader made of a whole record. For JT_UNUSABLE, which jt_fail is worth, it has set reading->problem. */
+enum { JT_UNUSABLE = -1, JT_NEVER_RAN, JT_RAN };
+/* These two fail only if a callback has, and the reader must then fail at once. For `evidence`, see jt_rejected. */
+/* Counts the record, and passes it on if it ran and is accepted. Leaves it blank in any case. */
+int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_record *record, int64_t line,
+                    const char *evidence, struct jt_error *err);
+/* For text that must never be read alone: it is cut short, or may be part of some job's name. */
+int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence, struct jt_error *err);
+
+/* Gives the record its source and cluster, and accepts it or sets reading->problem. jt_reading_take does that too.
+ */
+int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record);
+/* Calls `take` for each line, until it fails. */
+int jt_reading_each_line(struct jt_reading *reading, void *context,
+                         int (*take)(struct jt_reading *reading, const struct jt_line *line, void *context,
+                                     struct jt_error *err),
+                         struct jt_error *err);

@@ -2,15 +2,12 @@
  * has committed what lies before it, so a crash repeats records and never skips one. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "ingest/sources/completions.h"
+#include "ingest/import/import.h"
 #include "ingest/sources/kafka_positions.h"
 #include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/withheld.h"
-#include "lib/base/memory.h"
-#include "lib/base/times.h"
 #include "lib/net/kafka.h"
 
 /* With once: long enough for the group to drop a consumer that was killed. */
@@ -19,13 +16,14 @@
 /* A message is at most 512 KiB as a collector sends it, but compressed it can be far larger than a broker allows.
  * Tiny ones cost more than their bytes, so a batch is full by their number too. */
 enum { MESSAGE_MAX = 4 << 20, MESSAGES_IN_HAND = 10000 };
+enum { COMPLETION_MAX = 6 << 20, COMPLETION_VALUES_MAX = 10000, COMPLETIONS_FULL = 2 << 20 };
 
 struct consumer {
     rd_kafka_t *kafka;
     struct jt_kafka_health health;
-    const char *topic, *jobcomp_topic, *cluster;
+    const char *topic, *jobcomp_topic, *cluster, *encoding;
     struct jt_batch batch;
-    struct jt_completions completions;
+    struct jt_buffer completions; /* messages of jobcomp/kafka, one to a line */
     struct jt_positions *positions;
     int in_hand; /* messages */
     bool once;
@@ -41,8 +39,21 @@ static void close_consumer(void *state)
     }
     jt_positions_free(consumer->positions);
     jt_batch_free(&consumer->batch);
-    jt_completions_free(&consumer->completions);
+    jt_buffer_free(&consumer->completions);
     free(consumer);
+}
+
+static int subscribe(struct consumer *consumer, struct jt_error *err)
+{
+    consumer->positions = jt_positions_new(consumer->kafka, &consumer->health);
+    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(topics, consumer->topic, RD_KAFKA_PARTITION_UA);
+    if (consumer->jobcomp_topic)
+        rd_kafka_topic_partition_list_add(topics, consumer->jobcomp_topic, RD_KAFKA_PARTITION_UA);
+    rd_kafka_poll_set_consumer(consumer->kafka);
+    rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->kafka, topics);
+    rd_kafka_topic_partition_list_destroy(topics);
+    return code ? jt_fail(err, EINVAL, "cannot subscribe to %s: %s", consumer->topic, rd_kafka_err2str(code)) : 0;
 }
 
 static void *open_consumer(const struct jt_settings *settings, bool once, struct jt_error *err)
@@ -72,52 +83,60 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         .topic = settings->text[JT_SET_KAFKA_TOPIC],
         .jobcomp_topic = settings->text[JT_SET_JOBCOMP_TOPIC],
         .cluster = settings->text[JT_SET_CLUSTER],
+        .encoding = settings->text[JT_SET_ENCODING],
         .batch.records.remembers = true,
         .once = once,
         .heard_at = jt_monotonic_ms(),
     };
     consumer->kafka =
         jt_kafka_open(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), settings, defaults, fixed, &consumer->health, err);
-    if (consumer->kafka) {
-        consumer->positions = jt_positions_new(consumer->kafka, &consumer->health);
-        rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
-        rd_kafka_topic_partition_list_add(topics, consumer->topic, RD_KAFKA_PARTITION_UA);
-        if (consumer->jobcomp_topic)
-            rd_kafka_topic_partition_list_add(topics, consumer->jobcomp_topic, RD_KAFKA_PARTITION_UA);
-        rd_kafka_poll_set_consumer(consumer->kafka);
-        rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->kafka, topics);
-        rd_kafka_topic_partition_list_destroy(topics);
-        if (!code)
-            return consumer;
-        jt_fail(err, EINVAL, "cannot subscribe to %s: %s", consumer->topic, rd_kafka_err2str(code));
-    }
+    if (consumer->kafka && subscribe(consumer, err) == 0)
+        return consumer;
     close_consumer(consumer);
     return NULL;
 }
 
 static bool is_full(const struct consumer *consumer)
 {
-    return jt_batch_is_full(&consumer->batch) || jt_completions_are_full(&consumer->completions) ||
+    return jt_batch_is_full(&consumer->batch) || consumer->completions.size >= COMPLETIONS_FULL ||
            consumer->in_hand >= MESSAGES_IN_HAND;
 }
 
+/* Each message is checked on its own, so that one that is cut short cannot swallow the next. */
+static int add_completion(struct consumer *consumer, const rd_kafka_message_t *message, struct jt_error *err)
+{
+    if (jt_json_within_limits(message->payload, message->len, COMPLETION_VALUES_MAX, err) < 0)
+        return -1;
+    JT_AUTO(jt_buffer_free) struct jt_buffer text = { 0 };
+    jt_decode(consumer->encoding, message->payload, message->len, &text);
+    g_autofree char *valid = jt_text_utf8(text.data);
+    json_auto_t *json = json_loads(valid, JSON_DECODE_INT_AS_REAL, NULL);
+    if (!json_is_number(json_object_get(json, "jobid")))
+        return jt_fail(err, EINVAL, "not a JSON record of jobcomp/kafka");
+    jt_buffer_printf(&consumer->completions, "%s\n", g_strdelimit(text.data, "\r\n", ' '));
+    return 0;
+}
+
+/* A completion may hold a job's script, so of a bad one only the place and a hash are set aside. */
 static void add(struct consumer *consumer, const rd_kafka_message_t *message)
 {
     const char *topic = rd_kafka_topic_name(message->rkt);
-    char *place = jt_format("Kafka topic %s, partition %" PRId32 ", offset %" PRId64, topic, message->partition,
-                            message->offset);
+    g_autofree char *place = jt_format("Kafka topic %s, partition %" PRId32 ", offset %" PRId64, topic,
+                                       message->partition, message->offset);
+    bool completion = jt_text_equal(topic, consumer->jobcomp_topic);
+    size_t limit = completion ? COMPLETION_MAX : MESSAGE_MAX;
     struct jt_error problem;
-    if (jt_text_equal(topic, consumer->jobcomp_topic)) {
-        jt_completions_add(&consumer->completions, message->payload, message->len, place, &consumer->batch);
-    } else if (message->len > MESSAGE_MAX) {
-        jt_fail(&problem, EINVAL, "the message is larger than the limit of %d MiB", MESSAGE_MAX >> 20);
-        jt_withhold(&consumer->batch, message->payload, message->len, place, problem.text);
-    } else {
+    int result = 0;
+    if (message->len > limit)
+        result = jt_fail(&problem, EINVAL, "the message is larger than the limit of %zu MiB", limit >> 20);
+    else if (completion)
+        result = add_completion(consumer, message, &problem);
+    else
         jt_batch_add_records(&consumer->batch, message->payload, message->len,
                              &(struct jt_channel){ .place = place, .cluster = true });
-    }
+    if (result < 0)
+        jt_withhold(&consumer->batch, message->payload, message->len, place, problem.text);
     consumer->in_hand++;
-    free(place);
 }
 
 /* Returns 0 if there is no use in polling on for now. */
@@ -142,16 +161,31 @@ static int take(struct consumer *consumer, const rd_kafka_message_t *message, st
     return 1;
 }
 
+/* On failure they are kept for another try. */
+static int store_completions(struct consumer *consumer, struct jt_db *db, struct jt_progress *progress,
+                             struct jt_error *err)
+{
+    struct jt_buffer *lines = &consumer->completions;
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    g_autoptr(jt_input) input = jt_input_open_bytes(consumer->jobcomp_topic, lines->data, lines->size, err);
+    struct jt_import_options how = { db, .zone = utc, .cluster = consumer->cluster,
+                                     .reader = &jt_jobcomp_json_reader };
+    struct jt_import_counts counts = { 0 };
+    if (!input || jt_import_input(input, &how, &counts, err) < 0)
+        return -1;
+    progress->set_aside += (int)counts.set_aside;
+    jt_buffer_free(lines);
+    return 0;
+}
+
 static int store(struct consumer *consumer, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
 {
     int set_aside = jt_batch_store(&consumer->batch, db, err);
     if (set_aside < 0)
         return -1;
     progress->set_aside += set_aside;
-    set_aside = jt_completions_store(&consumer->completions, consumer->jobcomp_topic, consumer->cluster, db, err);
-    if (set_aside < 0)
+    if (consumer->completions.size && store_completions(consumer, db, progress, err) < 0)
         return -1;
-    progress->set_aside += set_aside;
     consumer->in_hand = 0;
     return jt_positions_commit(consumer->positions, db, err);
 }

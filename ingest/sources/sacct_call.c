@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glib.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,12 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ingest/readers/slurm/sacct_row.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
-#include "lib/base/memory.h"
 #include "lib/base/signals.h"
-#include "lib/base/units.h"
 
 #define TIME_LIMIT (50 * JT_SECOND)
 #define OUTPUT_LIMIT (256 * JT_MIB)
@@ -42,6 +38,7 @@ struct jt_sacct_call {
     /* sacct escapes nothing. With a delimiter that nobody can know beforehand, no job's name can end a field or
      * forge a row. */
     char delimiter[24];
+    const char *encoding;
     char *row;
 };
 
@@ -79,11 +76,12 @@ static void confine(void *unused)
     jt_signals_reset();
 }
 
-struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *cluster, int64_t from, int64_t to,
-                                          bool steps, struct jt_error *err)
+struct jt_sacct_call *jt_sacct_call_start(const struct jt_settings *settings, int64_t from, int64_t to, bool steps,
+                                          struct jt_error *err)
 {
     struct jt_sacct_call *call = jt_alloc(1, sizeof *call);
     call->deadline = jt_monotonic_ms() + TIME_LIMIT;
+    call->encoding = settings->text[JT_SET_ENCODING];
     call->errors_fd = memfd_create("sacct-errors", MFD_CLOEXEC);
     call->output = fdopen(memfd_create("sacct-output", MFD_CLOEXEC), "r");
     snprintf(call->delimiter, sizeof call->delimiter, "@%016" PRIx64 "=", jt_random());
@@ -92,21 +90,18 @@ struct jt_sacct_call *jt_sacct_call_start(const char *program, const char *clust
         jt_sacct_call_free(call);
         return NULL;
     }
-    char **command = make_command(program, cluster, from, to, steps, call->delimiter);
-    char **environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
+    g_auto(GStrv) command = make_command(settings->text[JT_SET_SACCT], settings->text[JT_SET_CLUSTER], from, to,
+                                         steps, call->delimiter);
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
     environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
-    GError *problem = NULL;
+    g_autoptr(GError) problem = NULL;
     signal(SIGCHLD, SIG_DFL);
-    if (!g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
-                                confine, NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem)) {
-        jt_fail(err, ENOENT, "cannot run sacct: %s", problem->message);
-        g_error_free(problem);
-        jt_sacct_call_free(call);
-        call = NULL;
-    }
-    g_strfreev(environment);
-    g_strfreev(command);
-    return call;
+    if (g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, confine,
+                               NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem))
+        return call;
+    jt_fail(err, ENOENT, "cannot run sacct: %s", problem->message);
+    jt_sacct_call_free(call);
+    return NULL;
 }
 
 int jt_sacct_call_poll(struct jt_sacct_call *call, struct jt_error *err)
@@ -140,29 +135,30 @@ void jt_sacct_call_rewind(struct jt_sacct_call *call)
 static size_t count_fields(const char *text, const char *delimiter)
 {
     size_t count = 0;
-    for (; (text = strstr(text, delimiter)); text++)
+    for (const char *at = strstr(text, delimiter); at; at = strstr(at + 1, delimiter))
         count++;
     return count;
 }
 
 int jt_sacct_call_next(struct jt_sacct_call *call, struct jt_buffer *raw, const char **fields)
 {
-    char *line = NULL;
+    g_autofree char *line = NULL;
     size_t capacity = 0, count = 0;
     jt_buffer_free(raw);
     while (getline(&line, &capacity, call->output) > 0) {
         if (!raw->size && line[strspn(line, " \r\n")] == '\0')
             continue;
-        jt_buffer_puts(raw, line);
+        jt_decode(call->encoding, line, strlen(line), raw);
         count += count_fields(line, call->delimiter);
         if (count < FIRST_FREE || count >= ASKED)
             break;
     }
-    free(line);
     if (!raw->size)
         return 0;
     free(call->row);
-    char *at = call->row = jt_buffer_take(raw);
+    call->row = jt_buffer_take(raw);
+    char *at = call->row;
+    count = count_fields(at, call->delimiter); /* a wrong encoding may have swallowed some */
     for (size_t i = 0; i < count; i++) {
         char *end = strstr(at, call->delimiter);
         *end = '\0';
@@ -190,6 +186,14 @@ int jt_sacct_call_split(char *raw, const char **fields, struct jt_error *err)
     if (*fields[JT_SACCT_CONSTRAINTS] && strchr(raw, '|'))
         return jt_fail(err, EINVAL, "the row does not show where the constraints end and the name begins");
     return 0;
+}
+
+int jt_sacct_call_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err)
+{
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    int outcome = jt_sacct_row_convert(record, fields, utc, err);
+    record->source = jt_strdup(jt_sacct_text_reader.source);
+    return outcome == JT_RAN && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;
 }
 
 void jt_sacct_call_free(struct jt_sacct_call *call)

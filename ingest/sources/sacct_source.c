@@ -3,18 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "ingest/readers/slurm/sacct_steps.h"
 #include "ingest/sources/sacct_call.h"
 #include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
-#include "lib/base/log.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/times.h"
-#include "lib/base/typed_date.h"
 #include "lib/program/slurm_conf.h"
 
 extern const char jt_sql_claim_source[], jt_sql_advance_source[];
@@ -39,13 +32,11 @@ struct follower {
 static char *source_name(const struct jt_settings *settings)
 {
     const char *program = settings->text[JT_SET_SACCT];
-    char *cluster = jt_strdup(settings->text[JT_SET_CLUSTER]);
+    g_autofree char *cluster = jt_strdup(settings->text[JT_SET_CLUSTER]);
     if (!cluster && strcmp(basename(program), "sacct") == 0)
         cluster = jt_slurm_cluster_name();
-    char *known_as = jt_text_utf8(cluster ? cluster : program), *name = jt_format("sacct:%s", known_as);
-    free(known_as);
-    free(cluster);
-    return name;
+    g_autofree char *known_as = jt_text_utf8(cluster ? cluster : program);
+    return jt_format("sacct:%s", known_as);
 }
 
 static void *open_follower(const struct jt_settings *settings, bool once, struct jt_error *err)
@@ -93,28 +84,27 @@ static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_p
     char pause[24];
     int64_t now = jt_now_ms(), interval = settings->number[JT_SET_SACCT_INTERVAL];
     snprintf(pause, sizeof pause, "%" PRId64, follower->once ? 0 : interval);
-    json_t *rows = jt_db_rows(db, jt_sql_claim_source,
-                              JT_PARAMS(follower->name, pause,
-                                        jt_time_format(jt_min(follower->rewind_to, now - FIRST_LOOK_BACK)).text,
-                                        jt_known(follower->rewind_to) ? "true" : "false"),
-                              err);
+    json_auto_t *rows = jt_db_rows(
+        db, jt_sql_claim_source,
+        JT_PARAMS(follower->name, pause, jt_time_format(jt_min(follower->rewind_to, now - FIRST_LOOK_BACK)).text,
+                  jt_known(follower->rewind_to) ? "true" : "false"),
+        err);
     if (!rows)
         return -1;
     const char *watermark = json_string_value(json_array_get(rows, 0));
     follower->next_try = jt_monotonic_ms() + (watermark ? interval : jt_min(interval / 10, JT_SECOND));
-    if (watermark) {
-        struct jt_error problem;
-        follower->rewind_to = JT_UNKNOWN;
-        int64_t from = jt_min(jt_or(jt_time_parse(watermark), 0), now - JT_MINUTE);
-        follower->to_present = now - from <= follower->window;
-        follower->window_end = follower->to_present ? now : from + follower->window;
-        /* A little past the present, for jobs of this very second and a controller whose clock is ahead. */
-        follower->call = jt_sacct_call_start(settings->text[JT_SET_SACCT], settings->text[JT_SET_CLUSTER], from,
-                                             follower->window_end + JT_MINUTE, !follower->without_steps, &problem);
-        if (!follower->call)
-            give_up(follower, &problem, progress);
-    }
-    json_decref(rows);
+    if (!watermark)
+        return 0;
+    struct jt_error problem;
+    int64_t from = jt_min(jt_or(jt_time_parse(watermark), 0), now - JT_MINUTE);
+    follower->rewind_to = JT_UNKNOWN;
+    follower->to_present = now - from <= follower->window;
+    follower->window_end = follower->to_present ? now : from + follower->window;
+    /* The call reaches a little further, for jobs of this very second and a controller whose clock is ahead. */
+    follower->call =
+        jt_sacct_call_start(settings, from, follower->window_end + JT_MINUTE, !follower->without_steps, &problem);
+    if (!follower->call)
+        give_up(follower, &problem, progress);
     return 0;
 }
 
@@ -142,16 +132,16 @@ static int take_row(struct held_run *run, const char *const fields[], struct jt_
     }
     pass_on(run, batch);
     run->steps = jt_sacct_steps_start(fields);
-    int runs = jt_sacct_row_read(&run->record, fields, err);
-    if (runs <= 0)
+    int outcome = jt_sacct_call_record(&run->record, fields, err);
+    if (outcome != JT_RAN)
         jt_fields_free(jt_sched_record_fields, &run->record);
-    return runs < 0 ? jt_wrap(err, "job %.40s", fields[JT_SACCT_JOB_ID]) : 0;
+    return outcome == JT_UNUSABLE ? jt_wrap(err, "job %.40s", fields[JT_SACCT_JOB_ID]) : 0;
 }
 
 /* Returns false at the end of the rows. */
 static bool add_row(struct jt_sacct_call *call, struct held_run *run, struct jt_batch *batch)
 {
-    struct jt_buffer raw = { 0 };
+    JT_AUTO(jt_buffer_free) struct jt_buffer raw = { 0 };
     struct jt_error problem;
     const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
     int found = jt_sacct_call_next(call, &raw, fields);
@@ -161,20 +151,18 @@ static bool add_row(struct jt_sacct_call *call, struct held_run *run, struct jt_
         pass_on(run, batch);
     else if (found < 0 || take_row(run, fields, batch, &problem) < 0)
         jt_batch_set_aside(batch, raw.data, raw.size, &(struct jt_channel){ .place = "sacct" }, problem.text);
-    jt_buffer_free(&raw);
     return found;
 }
 
 static int store_rows(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
                       struct jt_error *err)
 {
-    struct held_run run;
-    jt_fields_init(jt_sched_record_fields, &run.record);
+    struct held_run run = { jt_blank_record() };
     jt_sacct_call_rewind(follower->call);
     for (bool more = true; more;) {
         struct jt_batch batch = { 0 };
-        while (!jt_batch_is_full(&batch) && (more = add_row(follower->call, &run, &batch)))
-            ;
+        while (more && !jt_batch_is_full(&batch))
+            more = add_row(follower->call, &run, &batch);
         int set_aside = jt_batch_store(&batch, db, err);
         jt_batch_free(&batch);
         if (set_aside < 0) {

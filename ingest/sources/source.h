@@ -1,6 +1,7 @@
 /* source.h: somewhere that facts come from. A source is one file, and one row in service.c. */
 #pragma once
 
+#include "lib/base/log.h"
 #include "lib/db/connection.h"
 #include "lib/program/settings.h"
 
@@ -22,3 +23,7 @@ struct jt_source {
 };
 
 extern const struct jt_source jt_kafka_source, jt_http_source, jt_spool_source, jt_sacct_source, jt_follow_source;
+
+/* One step of the spool source for one directory, with which the jobtally command stores its own runs. */
+int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *complaint, struct jt_progress *progress,
+                  struct jt_error *err);

@@ -1,15 +1,13 @@
 /* Takes records from spool directories: a collector's on the same machine or a shared file system, or a user's. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ingest/sources/spool_source.h"
+#include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
-#include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "record/spool.h"
 
@@ -32,36 +30,34 @@ static void complain(struct directory *directory, struct jt_error *err)
 
 static bool add_file(struct directory *directory, const char *name, struct jt_batch *batch)
 {
-    struct jt_buffer records = { 0 };
+    JT_AUTO(jt_buffer_free) struct jt_buffer records = { 0 };
     struct jt_error err;
     uid_t uid;
-    bool read = jt_spool_read(directory->fd, name, &records, &uid, &err) == 0;
-    if (read) {
-        /* A directory that users drop their own runs in must not let them speak for the cluster. */
-        char *place = jt_format("%s/%s", directory->path, name), *owner = jt_user_name(uid);
-        struct jt_channel from = { place, owner,
-                                   .cluster = uid == 0 || uid == geteuid() || uid == directory->owner };
-        jt_batch_add_records(batch, records.data, records.size, &from);
-        free(place);
-        free(owner);
-    } else if (err.errnum != ENOENT) {
-        complain(directory, &err);
+    if (jt_spool_read(directory->fd, name, &records, &uid, &err) < 0) {
+        if (err.errnum != ENOENT)
+            complain(directory, &err);
+        return false;
     }
-    jt_buffer_free(&records);
-    return read;
+    /* A directory that users drop their own runs in must not let them speak for the cluster. */
+    jt_autofree char *place = jt_format("%s/%s", directory->path, name), *owner = jt_user_name(uid);
+    struct jt_channel from = { place, owner, .cluster = uid == 0 || uid == geteuid() || uid == directory->owner };
+    jt_batch_add_records(batch, records.data, records.size, &from);
+    return true;
 }
 
 static int store_files(struct directory *directory, struct jt_strings *names, struct jt_db *db,
                        struct jt_error *err)
 {
-    struct jt_batch batch = { 0 };
-    struct jt_strings taken = { 0 };
+    JT_AUTO(jt_batch_free) struct jt_batch batch = { 0 };
+    JT_AUTO(jt_strings_free) struct jt_strings taken = { 0 };
     size_t next = 0, removed = 0;
     for (; next < names->count && !jt_batch_is_full(&batch); next++)
         if (add_file(directory, names->items[next], &batch))
             jt_strings_push(&taken, jt_strdup(names->items[next]));
     int set_aside = jt_batch_store(&batch, db, err);
-    for (size_t i = 0; set_aside >= 0 && i < taken.count; i++) {
+    if (set_aside < 0)
+        return -1;
+    for (size_t i = 0; i < taken.count; i++) {
         struct jt_error problem;
         if (jt_spool_remove(directory->fd, taken.items[i], &problem) < 0)
             complain(directory, &problem);
@@ -70,10 +66,8 @@ static int store_files(struct directory *directory, struct jt_strings *names, st
     }
     directory->progress->more |= next < names->count && removed;
     directory->progress->behind |= next < names->count && removed;
-    directory->progress->set_aside += set_aside > 0 ? set_aside : 0;
-    jt_strings_free(&taken);
-    jt_batch_free(&batch);
-    return set_aside < 0 ? -1 : 0;
+    directory->progress->set_aside += set_aside;
+    return 0;
 }
 
 int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *complaint, struct jt_progress *progress,
@@ -81,7 +75,7 @@ int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *compl
 {
     struct directory directory = { path, jt_dir_open(AT_FDCWD, path), .complaint = complaint,
                                    .progress = progress };
-    struct jt_strings names = { 0 };
+    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
     struct jt_error problem;
     struct stat status;
     int result = 0;
@@ -96,7 +90,6 @@ int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *compl
     }
     if (!directory.troubled)
         jt_complaint_over(complaint, "the spool can be read again");
-    jt_strings_free(&names);
     jt_close(directory.fd);
     return result;
 }

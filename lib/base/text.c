@@ -1,11 +1,13 @@
 #include "lib/base/text.h"
 
-#include <stdint.h>
-#include <stdlib.h>
+#include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
+
+enum { JSON_DEPTH_MAX = 64 };
 
 int jt_text_compare(const char *a, const char *b)
 {
@@ -29,58 +31,17 @@ bool jt_text_ends_with(const char *text, const char *suffix)
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
-/* The length of the UTF-8 character at text, or 0 if there is none. The collector has no GLib to ask. */
-static size_t decode(const unsigned char *text, uint32_t *code)
+const char *jt_text_after_shape(const char *text, const char *shape)
 {
-    static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-    *code = text[0];
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] > 0xf4)
-        return 0;
-    size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-    uint32_t value = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (text[i] & 0x3fU);
-    }
-    if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
-        return 0;
-    *code = value;
-    return length;
+    for (; *shape; shape++, text++)
+        if (*shape == '0' ? !isdigit((unsigned char)*text) : *text != *shape)
+            return NULL;
+    return text;
 }
 
-static char *clean(const char *text, bool spell_controls)
+char *jt_copy_or_null(const char *text)
 {
-    struct jt_buffer out = { 0 };
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        uint32_t code;
-        size_t length = decode(at, &code);
-        bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
-        bool direction = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-        if (spell_controls && (control || direction))
-            jt_buffer_printf(&out, control ? "\\x%02x" : "\\u%04x", code);
-        else if (length)
-            jt_buffer_add(&out, at, length);
-        else
-            jt_buffer_printf(&out, "%c%c", (int)(0xc0 | code >> 6), (int)(0x80 | (code & 0x3f)));
-        at += length ? length : 1;
-    }
-    return jt_buffer_take(&out);
-}
-
-char *jt_text_utf8(const char *text)
-{
-    const unsigned char *at = (const unsigned char *)text;
-    while (*at && *at < 0x80)
-        at++;
-    return *at ? clean(text, false) : jt_strdup(text);
-}
-
-char *jt_text_printable(const char *text)
-{
-    return clean(text, true);
+    return text && *text ? jt_strdup(text) : NULL;
 }
 
 bool jt_text_is_name(const char *text)
@@ -91,6 +52,27 @@ bool jt_text_is_name(const char *text)
             !(length && strchr("._-+[]", c)))
             return false;
     return length > 0 && length <= JT_NAME_MAX;
+}
+
+int jt_json_within_limits(const char *text, size_t size, size_t values_max, struct jt_error *err)
+{
+    size_t depth = 0, values = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < size; i++) {
+        char c = text[i];
+        in_string ^= c == '"';
+        if (in_string) {
+            i += c == '\\';
+            continue;
+        }
+        bool opens = c == '[' || c == '{';
+        depth -= depth && (c == ']' || c == '}');
+        if (opens && ++depth > JSON_DEPTH_MAX)
+            return jt_fail(err, EINVAL, "the JSON is nested deeper than the limit of %d", JSON_DEPTH_MAX);
+        if ((opens || c == ',') && ++values > values_max)
+            return jt_fail(err, EINVAL, "the JSON has more values than the limit of %zu", values_max);
+    }
+    return 0;
 }
 
 void jt_nearest_offer(struct jt_nearest *nearest, const char *known)

@@ -4,21 +4,25 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "lib/base/encoding.h"
+
 bool jt_text_equal(const char *a, const char *b);  /* NULL equals only NULL */
 int jt_text_compare(const char *a, const char *b); /* NULL sorts first */
 /* What follows prefix in text, or NULL if text does not start with it. Points into text. */
 const char *jt_text_after(const char *text, const char *prefix);
+/* The same for a shape such as "00:00", in which 0 stands for any digit. */
+const char *jt_text_after_shape(const char *text, const char *shape);
 bool jt_text_ends_with(const char *text, const char *suffix);
-
-/* Valid UTF-8: a byte that is not part of a character is read as Latin-1. */
-char *jt_text_utf8(const char *text);
-/* One line that is safe on a terminal: control and direction characters are spelled out, as \x1b. */
-char *jt_text_printable(const char *text);
+char *jt_copy_or_null(const char *text); /* NULL for "" and for NULL */
 
 /* Whether text is fit to be a key and a file name: a cluster, host or job id. */
 bool jt_text_is_name(const char *text);
 #define JT_NAME_MAX 128
 #define JT_NAME_RULE "Use up to 128 letters, digits and . _ - + [ ], starting with a letter or digit."
+
+/* Fails if JSON from outside is nested too deeply or has too many values, since parsing it could take a hundred
+ * times its size. The text need not be valid, and the message never quotes it. */
+int jt_json_within_limits(const char *text, size_t size, size_t values_max, struct jt_error *err);
 
 /* Finds the known word nearest to a mistyped one. Start with { .typed = word }, then offer each. */
 struct jt_nearest {

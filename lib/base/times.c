@@ -1,11 +1,13 @@
 #include "lib/base/times.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "lib/base/number.h"
+#include "lib/base/text.h"
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -40,47 +42,54 @@ struct jt_short_text jt_time_format(int64_t time)
     return out;
 }
 
-/* Reads exactly `width` digits after the separator, if one is given. Passes a NULL text through. */
-static const char *digits(const char *text, char separator, int width, int highest, int *value)
+const char *jt_clock_parse(const char *text, const char *format, const char *shape, int64_t *time)
 {
-    *value = 0;
-    if (!text || (separator && *text++ != separator))
+    struct tm parts = { 0 };
+    const char *rest = text ? jt_text_after_shape(text, shape) : NULL;
+    if (!rest || strptime(text, format, &parts) != rest || parts.tm_year <= -1900 || parts.tm_sec > 60)
         return NULL;
-    for (int i = 0; i < width; i++, text++) {
-        if (!isdigit((unsigned char)*text))
-            return NULL;
-        *value = *value * 10 + (*text - '0');
-    }
-    return *value <= highest ? text : NULL;
+    /* timegm moves a day that the month lacks. A leap second would move it too, so seconds are added later. */
+    int day = parts.tm_mday, seconds = parts.tm_sec;
+    parts.tm_sec = 0;
+    *time = (timegm(&parts) + seconds) * JT_SECOND;
+    return parts.tm_mday == day ? rest : NULL;
 }
 
-const char *jt_date_parse(const char *text, int64_t *day)
+int64_t jt_time_with_offset(int64_t wall, const char *text, const char *shape)
 {
-    int year, month, of_month;
-    text = digits(digits(digits(text, 0, 4, 9999, &year), '-', 2, 12, &month), '-', 2, 31, &of_month);
-    struct tm parts = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = of_month };
-    *day = timegm(&parts) * JT_SECOND / JT_DAY;
-    return year > 0 && parts.tm_mon == month - 1 && parts.tm_mday == of_month ? text : NULL;
+    struct tm zone = { 0 };
+    if (*text == '.')
+        for (int64_t worth = 100; isdigit((unsigned char)*++text); worth /= 10)
+            wall += (*text - '0') * worth;
+    const char *end =
+        *text == '+' || *text == '-' ? jt_text_after_shape(text + 1, shape) : jt_text_after(text, "Z");
+    if (!end || *end || strptime(text, "%z", &zone) != end || labs(zone.tm_gmtoff) * JT_SECOND >= JT_DAY)
+        return JT_UNKNOWN;
+    int64_t time = wall - zone.tm_gmtoff * JT_SECOND;
+    return time >= 0 && time <= JT_TIME_MAX ? time : JT_UNKNOWN;
 }
 
 int64_t jt_time_parse(const char *text)
 {
-    int64_t day;
-    int hour, minute, second, zone_hour = 0, zone_minute = 0;
-    text = digits(jt_date_parse(text, &day), 'T', 2, 23, &hour);
-    text = digits(text, ':', 2, 59, &minute);
-    text = digits(text, ':', 2, 60, &second);
-    if (!text)
-        return JT_UNKNOWN;
-    int64_t time = day * JT_DAY + hour * JT_HOUR + minute * JT_MINUTE + second * JT_SECOND;
-    if (*text == '.')
-        for (int64_t worth = 100; isdigit((unsigned char)*++text); worth /= 10)
-            time += (*text - '0') * worth;
-    char zone = *text++;
-    if (zone == '+' || zone == '-')
-        text = digits(digits(text, 0, 2, 23, &zone_hour), ':', 2, 59, &zone_minute);
-    else if (zone != 'Z')
-        return JT_UNKNOWN;
-    time -= (zone == '-' ? -1 : 1) * (zone_hour * JT_HOUR + zone_minute * JT_MINUTE);
-    return text && !*text && time >= 0 && time <= JT_TIME_MAX ? time : JT_UNKNOWN;
+    int64_t wall;
+    const char *rest = jt_clock_parse(text, "%FT%T", "0000-00-00T00:00:00", &wall);
+    return rest ? jt_time_with_offset(wall, rest, "00:00") : JT_UNKNOWN;
+}
+
+const char *jt_date_parse(const char *text, int64_t *day)
+{
+    int64_t time = 0;
+    const char *rest = jt_clock_parse(text, "%F", "0000-00-00", &time);
+    *day = time / JT_DAY;
+    return rest;
+}
+
+int jt_typed_date(const char *name, const char *text, int64_t *day, struct jt_error *err)
+{
+    *day = JT_UNKNOWN;
+    const char *rest = text ? jt_date_parse(text, day) : "";
+    if (rest && !*rest)
+        return 0;
+    jt_fail(err, EINVAL, "%s = \"%.40s\" is not a date", name, text);
+    return jt_hint(err, "Write it as YYYY-MM-DD, such as 2026-03-01.");
 }

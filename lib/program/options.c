@@ -142,15 +142,16 @@ static int load_settings(const struct jt_invocation *call, struct jt_settings *s
     if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
         return JT_EXIT_FAILED;
     struct jt_flags flags = jt_syntax_flags(call->syntax);
-    int status = JT_EXIT_DONE;
-    for (size_t i = 0; i < flags.count && status == JT_EXIT_DONE; i++) {
-        const struct jt_flag_info *flag = &flags.items[i];
+    jt_autofree struct jt_flag_info *items = flags.items;
+    for (const struct jt_flag_info *flag = items; flag < items + flags.count; flag++) {
         const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
         if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
-            status = JT_EXIT_USAGE;
+            return JT_EXIT_USAGE;
+        /* Only a command that uses the encoding checks it, since the static binary cannot load iconv's modules. */
+        if (flag->setting == JT_SET_ENCODING && jt_encoding_check(settings->text[JT_SET_ENCODING], err) < 0)
+            return JT_EXIT_USAGE;
     }
-    free(flags.items);
-    return status;
+    return JT_EXIT_DONE;
 }
 
 static int load_and_check(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)

@@ -67,4 +67,5 @@ const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = {
                                   JT_SETTING_DURATION, JT_SECOND, JT_DAY },
     [JT_SET_FULL_DETAIL] = { "full_detail", "TIME", "90d", "time until compacted samples are downsampled",
                              JT_SETTING_DURATION, 0, 36500 * JT_DAY },
+    [JT_SET_ENCODING] = { "encoding", "NAME", NULL, "of the files and records that are read (default: UTF-8)" },
 };

@@ -116,7 +116,9 @@ static int take_line(void *context, const char *section, const char *key, const 
 
 static int read_file(struct jt_settings *settings, const char *path, struct jt_error *err)
 {
-    char *text = jt_ini_load(path, err);
+    char *text = jt_ini_load(path, NULL, err);
+    if (!text && err->errnum == EILSEQ)
+        jt_hint(err, "Save it as UTF-8. Settings files are not read by --encoding.");
     int result = text ? jt_ini_parse(path, text, take_line, &(struct reading){ settings, path }, err) : -1;
     free(text);
     return result;

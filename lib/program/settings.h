@@ -56,6 +56,7 @@ enum jt_setting {
     JT_SET_METRICS_LISTEN,
     JT_SET_COMPACT_INTERVAL,
     JT_SET_FULL_DETAIL,
+    JT_SET_ENCODING,
     JT_SETTING_COUNT
 };
 _Static_assert(JT_SETTING_COUNT <= 64, "a set of settings is one uint64_t");

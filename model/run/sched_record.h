@@ -9,13 +9,6 @@
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
 
-/* From the most to the least trusted. They are stored, so they never change. */
-#define JT_SOURCE_SACCT "sacct" /* text or JSON */
-#define JT_SOURCE_PBS_LOG "pbs_log"
-#define JT_SOURCE_QSTAT "qstat"
-#define JT_SOURCE_JOBCOMP "jobcomp"
-#define JT_SOURCE_SWF "swf"
-
 /* A change alters a run instead of describing it, and happens at its started_at. PBS logs a suspension, a release
  * of nodes and Torque's requeue as records of their own, and an admin may correct a run. These names are stored. */
 #define JT_CHANGE_SUSPEND "suspend"

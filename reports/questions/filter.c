@@ -6,7 +6,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/base/typed_date.h"
+#include "lib/base/times.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/run/states.h"

@@ -187,7 +187,7 @@ static void fuzz_rates(const uint8_t *data, size_t size)
         .cluster = "lab",
         .raw_id = "1",
         .job_id = "1",
-        .source = JT_SOURCE_SACCT,
+        .source = "sacct",
         .partition = "apu",
         .state = "node_fail",
         .gpu_types = "mi300a",
@@ -196,7 +196,7 @@ static void fuzz_rates(const uint8_t *data, size_t size)
     };
     struct jt_rate_book rates;
     struct jt_error err;
-    char *path = write_file("rates", data, size), *text = jt_ini_load(path, &err);
+    char *path = write_file("rates", data, size), *text = jt_ini_load(path, NULL, &err);
     jt_rate_book_init(&rates);
     if (text && jt_rate_book_add(&rates, 1, 0, path, text, &err) == 0) {
         struct jt_sched_records statements = { 0 };

@@ -1,8 +1,7 @@
-/* libFuzzer targets for the readers of scheduler records; FUZZ_READER names one. Whatever a reader accepts is also
- * charged and split into days, and the days must add up. */
+/* libFuzzer targets for the readers of scheduler records; FUZZ_READER names one, or is "any". Whatever a reader
+ * accepts is also charged and split into days, and the days must add up. */
 #include <stdlib.h>
 
-#include "ingest/import/import.h"
 #include "ingest/readers/reader.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -12,25 +11,17 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* A target is named after its reader: jt_sacct_text_reader is sacct_text. */
 static const struct jt_reader *chosen_reader(void)
 {
-    static const struct {
-        const char *name;
-        const struct jt_reader *reader;
-    } readers[] = {
-        { "sacct_text", &jt_sacct_text_reader },
-        { "sacct_json", &jt_sacct_json_reader },
-        { "jobcomp_text", &jt_jobcomp_text_reader },
-        { "jobcomp_json", &jt_jobcomp_json_reader },
-        { "pbs_log", &jt_pbs_log_reader },
-        { "qstat", &jt_qstat_reader },
-        { "swf", &jt_swf_reader },
-        { "any", NULL },
-    };
-    for (size_t i = 0; i < JT_COUNT(readers); i++)
-        if (jt_text_equal(getenv("FUZZ_READER"), readers[i].name))
-            return readers[i].reader;
-    abort();
+    g_autofree char *symbol = jt_format("jt_%s_reader", getenv("FUZZ_READER"));
+#define ROW(reader) \
+    if (jt_text_equal(symbol, #reader)) \
+        return &(reader);
+    JT_READERS(ROW)
+    if (!jt_text_equal(symbol, "jt_any_reader"))
+        abort();
+    return NULL;
 }
 
 static void check_days(const struct jt_run *run, GTimeZone *zone)
@@ -67,7 +58,7 @@ struct file {
     struct jt_sched_records all; /* taken as one job's, so that events meet runs */
 };
 
-static int take(void *context, const struct jt_sched_record *record, int64_t line, struct jt_error *err)
+static int take(void *context, struct jt_sched_record *record, int64_t line, struct jt_error *err)
 {
     (void)line, (void)err;
     struct file *file = context;
@@ -84,9 +75,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!zone)
         zone = g_time_zone_new_identifier("Europe/Berlin");
     struct file file = { zone };
-    struct jt_import_options how = { .zone = zone, .reader = chosen_reader(), .on_run = take, .context = &file };
+    struct jt_read_options how = { .zone = zone, .reader = chosen_reader(), .on_run = take, .context = &file };
     struct jt_error err;
-    jt_import_input(jt_input_open_bytes("input", data, size, &err), &how, &(struct jt_import_counts){ 0 }, &err);
+    g_autoptr(jt_input) input = jt_input_open_bytes("input", data, size, &err);
+    if (input)
+        jt_read_input(input, &how, &(struct jt_import_counts){ 0 }, &err);
     charge(&file.all, zone);
     return 0;
 }

@@ -12,6 +12,8 @@ from support.records import Subject, drop, varint
 from support.site import MIB
 from support.stand_ins import START
 
+pytestmark = pytest.mark.both_builds
+
 HEADER = b"JobID|User|Start|End|NCPUS|NodeList|State\n"
 MESSAGE = {"jobid": 1, "@start": "2026-03-10T08:00:00", "@end": "2026-03-10T09:00:00", "total_cpus": 1}
 GOOD = json.dumps(MESSAGE | {"nodes": "n1", "state": "COMPLETED"}).encode() + b"\n"

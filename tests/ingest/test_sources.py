@@ -201,7 +201,7 @@ def test_the_counts_say_what_changed_and_a_dry_run_changes_nothing(site):
 def test_gzip_utf16_and_standard_input_give_the_same(site):
     text = "\r\n".join([HEADER, *(Run(job, user="zoë").sacct() for job in range(1, 2000)), ""])
     (site.folder / "packed").write_bytes(gzip.compress(text.encode("utf-16")))
-    assert imported(site, site.folder / "packed")["new"] == 1999
+    assert imported(site, site.folder / "packed", "--encoding", "UTF-16")["new"] == 1999
     assert "1999 unchanged" in site.call("import", "-", input=text).stdout
     (site.folder / "cut").write_bytes(gzip.compress(text.encode())[:-999])
     assert "cannot read" in site.call("import", site.folder / "cut", status=1).stderr
@@ -210,9 +210,10 @@ def test_gzip_utf16_and_standard_input_give_the_same(site):
 
 def test_a_bom_latin_1_and_units_give_the_same(site):
     text = "\n".join([HEADER, Run(1, user="zoë").sacct(), ""])
-    for data in text.encode(), text.encode("utf-8-sig"), text.replace("8G", "8192.00M").encode("latin-1"):
+    latin_1 = text.replace("8G", "8192.00M").encode("latin-1")
+    for data, encoding in (text.encode(), "UTF-8"), (text.encode("utf-8-sig"), "UTF-8"), (latin_1, "ISO-8859-1"):
         (site.folder / "dump").write_bytes(data)
-        counts = imported(site, site.folder / "dump")
+        counts = imported(site, site.folder / "dump", "--encoding", encoding)
     assert (counts["unchanged"], site.sql("SELECT count(*) FROM statement"), site.json("job", 1)["user"]) == (
         1,
         "1",

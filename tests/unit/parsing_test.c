@@ -42,7 +42,12 @@ TEST(times_are_rfc_3339)
     assert_string_equal(jt_time_format(billennium + 50).text, "2001-09-09T01:46:40.050Z");
     assert_int_equal(jt_time_parse("2001-09-09T03:46:40.05+02:00"), billennium + 50);
     assert_false(jt_known(jt_time_parse("2001-09-09T01:46:40")));
-    assert_false(jt_known(jt_time_parse("2026-02-29T00:00:00Z")));
+    assert_int_equal(jt_time_parse("2001-09-08T23:59:60-01:46"), billennium - 40 * JT_SECOND);
+    const char *bad[] = { "2026-02-29T00:00:00Z",      "2026-2-01T00:00:00Z",   "2026-02-01 00:00:00Z",
+                          "2026-02-01T24:00:00Z",      "2026-02-01T00:00:61Z",  "2026-02-01T00:00:00+0100",
+                          "2026-02-01T00:00:00+24:00", "2026-02-01T00:00:00Z ", "1969-12-31T23:59:59Z" };
+    for (size_t i = 0; i < JT_COUNT(bad); i++)
+        assert_false(jt_known(jt_time_parse(bad[i])));
 }
 
 static void assert_hosts(const char *list, const char *expected)
@@ -96,9 +101,12 @@ TEST(cpu_lists_join)
 
 TEST(any_bytes_become_valid_utf8)
 {
-    /* Whole characters; then a cut one, an overlong slash and a surrogate, each read as Latin-1. */
-    char *text = jt_text_utf8("größe 🧬 \xe6\xb5 \xc0\xaf \xed\xa0\x80");
-    assert_string_equal(text, "größe 🧬 æµ À¯ í\xc2\xa0\xc2\x80");
+    /* Whole characters; then a cut one, an overlong slash, a surrogate, and a code beyond Unicode. */
+    char *text = jt_text_utf8("größe 🧬 \xe6\xb5 \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xe2");
+    assert_string_equal(text, "größe 🧬 �� �� ��� ���� �");
+    free(text);
+    text = jt_text_printable("ö\xf6\x1b\xc2\x9b\xe2\x80\xae.");
+    assert_string_equal(text, "ö\\xf6\\x1b\\x9b\\u202e.");
     free(text);
 }
 

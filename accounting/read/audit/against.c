@@ -146,7 +146,7 @@ static void widen_span(json_t *spans, const struct jt_sched_record *run)
                                   (json_int_t)jt_max(jt_row_number(span, "last_start"), run->started_at)));
 }
 
-static int take_run(void *context, const struct jt_sched_record *run, int64_t line, struct jt_error *err)
+static int take_run(void *context, struct jt_sched_record *run, int64_t line, struct jt_error *err)
 {
     struct comparison *comparison = context;
     struct jt_sched_record record;
@@ -193,12 +193,13 @@ int jt_audit_against(struct jt_auditor *auditor, const struct jt_audit_dump *dum
                                      g_hash_table_new(NULL, NULL),
                                      jt_pseudonyms_read(auditor->db, err) };
     struct jt_import_counts counts = { 0 };
-    const struct jt_import_options options = { .zone = dump->zone ? dump->zone : auditor->zone,
-                                               .cluster = dump->cluster,
-                                               .columns = dump->columns,
-                                               .on_run = take_run,
-                                               .context = &comparison };
-    bool failed = !comparison.departed || jt_import_file(dump->path, &options, &counts, err) < 0 ||
+    const struct jt_read_options options = { .zone = dump->zone ? dump->zone : auditor->zone,
+                                             .cluster = dump->cluster,
+                                             .columns = dump->columns,
+                                             .on_run = take_run,
+                                             .context = &comparison };
+    g_autoptr(jt_input) input = comparison.departed ? jt_input_open(dump->path, dump->encoding, err) : NULL;
+    bool failed = !input || jt_read_input(input, &options, &counts, err) < 0 ||
                   compare_batch(&comparison, err) < 0 || find_unmentioned(&comparison, err) < 0;
     jt_audit_count(auditor->report, "dump_runs", counts.finished);
     if (counts.set_aside)

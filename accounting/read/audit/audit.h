@@ -8,6 +8,7 @@ struct jt_audit_dump {
     const char *path;              /* NULL for none */
     const char *cluster, *columns; /* may be NULL */
     GTimeZone *zone;               /* NULL for the site's */
+    const char *encoding;
 };
 
 /* Opens the read-only transaction in which every query sees the same moment. End it with jt_db_end. */

@@ -1,14 +1,7 @@
 #include "ingest/readers/pbs/pbs_job.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "ingest/readers/pbs/pbs_values.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
 
 const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = {
     [JT_PBS_USER] = { "user", "euser" },
@@ -38,12 +31,15 @@ const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = {
 bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
 {
     enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
-    for (int lines = 0; *(head += strspn(head, "\n")) && lines < PREAMBLE_MAX; lines++) {
+    for (int lines = 0; *head && lines < PREAMBLE_MAX; lines++) {
+        head += strspn(head, "\n");
         if (test(head))
             return true;
-        for (int bars = 0; *head && *head != '\n'; head++)
-            if ((bars += *head == '|') >= TABLE_BARS || strncasecmp(head, "JobID", strlen("JobID")) == 0)
+        for (int bars = 0; *head && *head != '\n'; head++) {
+            bars += *head == '|';
+            if (bars >= TABLE_BARS || strncasecmp(head, "JobID", strlen("JobID")) == 0)
                 return false;
+        }
     }
     return false;
 }
@@ -53,9 +49,121 @@ bool jt_pbs_is_array(const char *id)
     return jt_text_after(id + strspn(id, "0123456789"), "[]") != NULL;
 }
 
-static char *text_or_unknown(const char *field)
+int64_t jt_pbs_duration(const char *text)
 {
-    return field && *field ? jt_text_utf8(field) : NULL;
+    char copy[40], *rest = copy;
+    if (!text || g_strlcpy(copy, text, sizeof copy) >= sizeof copy)
+        return JT_UNKNOWN;
+    int64_t seconds = 0;
+    for (int parts = 1; rest; parts++) {
+        int64_t part = jt_parse_count(strsep(&rest, ":"));
+        if (parts > 3 || !jt_known(part) || part > JT_TIME_MAX)
+            return JT_UNKNOWN;
+        seconds = seconds * 60 + part;
+    }
+    return jt_scale(seconds, JT_SECOND, 1);
+}
+
+/* Reads "30b", "4gb" or "1mw" as bytes. */
+static int64_t parse_size(const char *text)
+{
+    enum { WORD = 8 };
+    char copy[40];
+    size_t length = text ? g_strlcpy(copy, text, sizeof copy) : 0;
+    if (!length || length >= sizeof copy)
+        return JT_UNKNOWN;
+    if (g_ascii_tolower(copy[length - 1]) != 'w')
+        return jt_parse_size(copy, 1);
+    copy[length - 1] = 'b';
+    return jt_scale(jt_parse_size(copy, 1), WORD, 1);
+}
+
+/* Totals of a list of nodes; unknown where the list gives none. */
+struct holding {
+    int64_t nodes, cpus, gpus, memory_bytes;
+};
+
+static bool add(int64_t *total, int64_t amount)
+{
+    *total = jt_add(*total, amount);
+    return jt_known(amount);
+}
+
+/* Returns false for malformed text. Accepts NULL. */
+static bool read_parts(const char *text, const char *separators, bool (*read)(char *part, struct holding *held),
+                       struct holding *held)
+{
+    g_autofree char *copy = jt_strdup(text);
+    *held = (struct holding){ JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN };
+    for (char *rest = copy; rest;) {
+        char *part = strsep(&rest, separators);
+        if (*part && !read(part, held))
+            return false;
+    }
+    return true;
+}
+
+/* Reads a part of exec_vnode, which looks like (a:ncpus=4+b:ncpus=4)+(c:ngpus=1). */
+static bool read_resource(char *part, struct holding *held)
+{
+    const char *name = strsep(&part, "=");
+    if (part && strcmp(name, "ncpus") == 0)
+        return add(&held->cpus, jt_parse_count(part));
+    if (part && strcmp(name, "ngpus") == 0)
+        return add(&held->gpus, jt_parse_count(part));
+    if (part && strcmp(name, "mem") == 0)
+        return add(&held->memory_bytes, parse_size(part));
+    return true;
+}
+
+/* Reads a part of exec_host. PBS writes a count after a star, as in a/0*4. Torque lists the cores, as in c/0-3,8.
+ */
+static bool read_host(char *part, struct holding *held)
+{
+    char *star = strchr(part, '*'), *cores = strchr(part, '/');
+    if (star || !cores)
+        return add(&held->cpus, star ? jt_parse_count(star + 1) : 1);
+    for (cores++; cores;) {
+        char *range = strsep(&cores, ",");
+        int64_t first = jt_parse_count(strsep(&range, "-"));
+        int64_t last = range ? jt_parse_count(range) : first;
+        if (!jt_known(first) || last < first)
+            return false;
+        add(&held->cpus, jt_add(last - first, 1));
+    }
+    return true;
+}
+
+/* Reads a part of Torque's request, which looks like 2:ppn=8:gpus=1+c:ppn=4. */
+static bool read_request(char *part, struct holding *held)
+{
+    part[strcspn(part, "#")] = '\0';       /* #excl, #shared */
+    int64_t nodes = 1, cpus = 1, gpus = 0; /* a host's name or a property may stand in place of the count */
+    for (bool first = true; part; first = false) {
+        const char *word = strsep(&part, ":");
+        if (jt_text_after(word, "ppn="))
+            cpus = jt_parse_count(word + strlen("ppn="));
+        else if (jt_text_after(word, "gpus="))
+            gpus = jt_parse_count(word + strlen("gpus="));
+        else if (first)
+            nodes = jt_or(jt_parse_count(word), 1);
+    }
+    return add(&held->nodes, nodes) && add(&held->cpus, jt_scale(cpus, nodes, 1)) &&
+           add(&held->gpus, jt_scale(gpus, nodes, 1));
+}
+
+/* Finds the distinct hosts of an exec_host or exec_vnode. A vnode such as n1[0] is a part of the host n1. */
+static void read_host_names(const char *text, struct jt_strings *names)
+{
+    g_autofree char *copy = jt_strdup(text);
+    for (char *rest = copy; rest;) {
+        char *name = strsep(&rest, "+");
+        name += strspn(name, "([");
+        name[strcspn(name, "/:*[])")] = '\0';
+        if (*name && (!names->count || strcmp(name, names->items[names->count - 1]) != 0))
+            jt_strings_push(names, jt_strdup(name));
+    }
+    jt_strings_sort_unique(names);
 }
 
 /* The raw id leaves out the server, which some records name and others do not. */
@@ -72,20 +180,16 @@ static void read_texts(struct jt_sched_record *s, const char *const fields[])
 {
     const char *project = fields[JT_PBS_PROJECT];
     bool has_project = project && *project && strcmp(project, "_pbs_project_default") != 0;
-    s->name = text_or_unknown(fields[JT_PBS_NAME]);
-    s->user = text_or_unknown(fields[JT_PBS_USER]);
-    s->account = text_or_unknown(has_project ? project : fields[JT_PBS_ACCOUNT]);
-    s->partition = text_or_unknown(fields[JT_PBS_QUEUE]);
-    s->reservation = text_or_unknown(fields[JT_PBS_RESERVATION]);
+    s->name = jt_copy_or_null(fields[JT_PBS_NAME]);
+    s->user = jt_copy_or_null(fields[JT_PBS_USER]);
+    s->account = jt_copy_or_null(has_project ? project : fields[JT_PBS_ACCOUNT]);
+    s->partition = jt_copy_or_null(fields[JT_PBS_QUEUE]);
+    s->reservation = jt_copy_or_null(fields[JT_PBS_RESERVATION]);
 }
 
 static int malformed(const char *const fields[], enum jt_pbs_field field, struct jt_error *err)
 {
-    char *start = jt_format("%.60s", fields[field]), *shown = jt_text_utf8(start);
-    jt_fail(err, EINVAL, "%s is malformed: \"%s\"", jt_pbs_keys[field].log, shown);
-    free(shown);
-    free(start);
-    return -1;
+    return jt_fail(err, EINVAL, "%s is malformed: \"%.60s\"", jt_pbs_keys[field].log, fields[field]);
 }
 
 static int read_count(const char *const fields[], enum jt_pbs_field field, int64_t *count, struct jt_error *err)
@@ -97,27 +201,28 @@ static int read_count(const char *const fields[], enum jt_pbs_field field, int64
 /* What the job was given counts before what it asked for. */
 static int read_allocation(struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
 {
-    struct jt_pbs_holding vnodes, hosts, nodes;
+    const char *vnode_list = fields[JT_PBS_VNODES];
+    struct holding vnodes, hosts, nodes;
     int64_t cpus, gpus;
-    if (!jt_pbs_vnodes(fields[JT_PBS_VNODES], &vnodes))
+    bool cut = vnode_list && *vnode_list == '(' && !jt_text_ends_with(vnode_list, ")");
+    if (cut || !read_parts(vnode_list, "()+:", read_resource, &vnodes))
         return malformed(fields, JT_PBS_VNODES, err);
-    if (!jt_pbs_hosts(fields[JT_PBS_HOSTS], &hosts))
+    if (!read_parts(fields[JT_PBS_HOSTS], "+", read_host, &hosts))
         return malformed(fields, JT_PBS_HOSTS, err);
-    if (!jt_pbs_node_request(fields[JT_PBS_ASKED_NODES], &nodes))
+    if (!read_parts(fields[JT_PBS_ASKED_NODES], "+", read_request, &nodes))
         return malformed(fields, JT_PBS_ASKED_NODES, err);
     if (read_count(fields, JT_PBS_ASKED_CPUS, &cpus, err) < 0 ||
         read_count(fields, JT_PBS_ASKED_GPUS, &gpus, err) < 0)
         return -1;
     s->cpus = jt_or(vnodes.cpus, jt_or(hosts.cpus, jt_or(cpus, nodes.cpus)));
-    s->gpus = jt_or(fields[JT_PBS_VNODES] ? vnodes.gpus : jt_or(gpus, nodes.gpus), 0);
-    s->memory_bytes = jt_or(vnodes.memory_bytes, jt_pbs_size(fields[JT_PBS_ASKED_MEMORY]));
+    s->gpus = jt_or(vnode_list ? vnodes.gpus : jt_or(gpus, nodes.gpus), 0);
+    s->memory_bytes = jt_or(vnodes.memory_bytes, parse_size(fields[JT_PBS_ASKED_MEMORY]));
 
-    struct jt_strings names = { 0 };
-    jt_pbs_host_names(fields[fields[JT_PBS_HOSTS] ? JT_PBS_HOSTS : JT_PBS_VNODES], &names);
+    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    read_host_names(fields[fields[JT_PBS_HOSTS] ? JT_PBS_HOSTS : JT_PBS_VNODES], &names);
     s->hosts = names.count ? jt_strings_join(&names, ",") : NULL;
     s->nodes = names.count ? (int64_t)names.count : nodes.nodes;
-    jt_strings_free(&names);
-    return 0;
+    return JT_RAN;
 }
 
 /* Negative statuses are the scheduler's own. From -10 on, Torque and PBS give them different meanings. */
@@ -140,9 +245,7 @@ static void read_outcome(struct jt_sched_record *s, const char *const fields[])
 {
     enum { SIGNALLED = 256, KILL = 9, TERM = 15 };
     const char *text = fields[JT_PBS_EXIT_STATUS], *state;
-    if (!text)
-        return;
-    int64_t status = jt_parse_count(text + (*text == '-'));
+    int64_t status = text ? jt_parse_count(text + (*text == '-')) : JT_UNKNOWN;
     if (!jt_known(status))
         return;
     bool torque = !fields[JT_PBS_VNODES] && !fields[JT_PBS_PROJECT] && !fields[JT_PBS_RUN_COUNT];
@@ -152,8 +255,9 @@ static void read_outcome(struct jt_sched_record *s, const char *const fields[])
         state = state_for_cause(status, torque, out_of_time);
     } else if (status > SIGNALLED) {
         s->exit_signal = status % SIGNALLED;
-        bool stopped = s->exit_signal == KILL || s->exit_signal == TERM;
-        state = !stopped ? "failed" : out_of_time ? "timeout" : "cancelled";
+        state = out_of_time ? "timeout" : "cancelled";
+        if (s->exit_signal != KILL && s->exit_signal != TERM)
+            state = "failed";
     } else {
         s->exit_code = status;
         state = status ? "failed" : "completed";
@@ -177,7 +281,7 @@ int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const
     }
     if (s->ended_at < s->started_at)
         return jt_fail(err, EINVAL, "the run ends before it starts");
-    int64_t peak = jt_pbs_size(fields[JT_PBS_USED_MEMORY]);
+    int64_t peak = parse_size(fields[JT_PBS_USED_MEMORY]);
     s->elapsed_ms = s->ended_at - s->started_at;
     s->stated_cpu_us = jt_scale(jt_pbs_duration(fields[JT_PBS_USED_CPU]), 1000, 1);
     s->stated_memory_bytes = peak > 0 ? peak : JT_UNKNOWN; /* zero: it ended before the first poll */

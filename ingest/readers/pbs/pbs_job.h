@@ -1,7 +1,7 @@
 /* pbs_job.h: what PBS and Torque say about a job, in the accounting log and in qstat alike. */
 #pragma once
 
-#include "model/run/sched_record.h"
+#include "ingest/readers/reader.h"
 
 enum jt_pbs_field {
     JT_PBS_USER,
@@ -39,6 +39,9 @@ bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line));
 /* An array's own record spans its sub-jobs, and holds nothing itself. */
 bool jt_pbs_is_array(const char *id);
 
-/* Fills in a statement that has its times already. Fields that the record lacks are NULL. */
+/* Reads [[hours:]minutes:]seconds as milliseconds. JT_UNKNOWN for anything else, NULL included. */
+int64_t jt_pbs_duration(const char *text);
+
+/* Fills in a record that has its times already, and returns JT_RAN. Fields that the job lacks are NULL. */
 int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT],
                     struct jt_error *err);

@@ -1,34 +1,19 @@
 /* Accounting logs of PBS Pro, OpenPBS and Torque. Each line is read on its own, so that it does not matter how the
  * records are ordered or divided into files. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/pbs/pbs_job.h"
-#include "ingest/readers/reader.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "model/run/sched_record.h"
 
 #define DIGITS "0123456789"
 #define QUEUE " queue="
-
-/* What follows the shape, in which 0 stands for any digit; NULL if text does not start so. */
-static const char *after_shape(const char *text, const char *shape)
-{
-    for (; *shape; shape++, text++)
-        if (*shape == '0' ? !g_ascii_isdigit(*text) : *text != *shape)
-            return NULL;
-    return text;
-}
+#define STAMP "00/00/0000 00:00:00"
 
 /* Points to "type;id;message", or is NULL if the line is no record. */
 static const char *after_stamp(const char *line)
 {
-    const char *rest = after_shape(line + strspn(line, " \t"), "00/00/0000 00:00:00");
+    const char *rest = jt_text_after_shape(line + strspn(line, " \t"), STAMP);
     if (rest && *rest == '.')
         rest += 1 + strspn(rest + 1, DIGITS);
     bool typed = rest && rest[0] == ';' && g_ascii_isalpha(rest[1]) && rest[2] == ';';
@@ -42,7 +27,7 @@ static bool starts_record(const char *line)
 
 static bool recognises(const struct jt_reading *reading)
 {
-    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_record);
+    return !reading->options->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_record);
 }
 
 /* The end of the word at text. A quoted value runs to a like quote that ends a word. */
@@ -50,7 +35,7 @@ static char *word_end(char *text)
 {
     char *equals = text + strcspn(text, "= ");
     if (*equals == '=' && (equals[1] == '"' || equals[1] == '\''))
-        for (char *quote = equals + 1; (quote = strchr(quote + 1, equals[1]));)
+        for (char *quote = strchr(equals + 2, equals[1]); quote; quote = strchr(quote + 1, equals[1]))
             if (!quote[1] || quote[1] == ' ')
                 return quote + 1;
     return equals + strcspn(equals, " ");
@@ -61,7 +46,7 @@ static char *word_end(char *text)
 static char *name_end(char *name)
 {
     char *last = NULL, *word = name + strcspn(name, " ");
-    for (char *found = word; (found = strstr(found, QUEUE)); found++)
+    for (char *found = strstr(word, QUEUE); found; found = strstr(found + 1, QUEUE))
         last = found;
     if (!last)
         return word;
@@ -95,7 +80,7 @@ static int keep(const char *fields[], const char *key, char *value, struct jt_er
 
 static int split_message(char *message, const char *fields[], struct jt_error *err)
 {
-    for (char *word = message, *end; *(word += strspn(word, " ")); word = end) {
+    for (char *word = message + strspn(message, " "), *end; *word; word = end + strspn(end, " ")) {
         end = jt_text_after(word, "jobname=") ? name_end(word) : word_end(word);
         if (!end)
             return jt_fail(err, EINVAL, "the job's name or one of its resources imitates other fields");
@@ -109,11 +94,13 @@ static int split_message(char *message, const char *fields[], struct jt_error *e
 }
 
 /* A server always ends a job with a status. If none follows the queue, the one before it is not the name's. */
-static void take_status_from_name(char *message, const char *fields[])
+static void take_status_from_name(const char *fields[])
 {
-    char *name = fields[JT_PBS_NAME] ? message + (fields[JT_PBS_NAME] - message) : NULL;
-    char *last = name && !fields[JT_PBS_EXIT_STATUS] ? strrchr(name, ' ') : NULL;
-    if (last && (fields[JT_PBS_EXIT_STATUS] = jt_text_after(last, " Exit_status=")))
+    if (!fields[JT_PBS_NAME] || fields[JT_PBS_EXIT_STATUS])
+        return;
+    char *last = strrchr(fields[JT_PBS_NAME], ' ');
+    fields[JT_PBS_EXIT_STATUS] = last ? jt_text_after(last, " Exit_status=") : NULL;
+    if (fields[JT_PBS_EXIT_STATUS])
         *last = '\0';
 }
 
@@ -131,10 +118,9 @@ static int read_time(const char *const fields[], enum jt_pbs_field field, int64_
 /* What the server's clock showed, as if its zone were UTC. Unknown if that is not in the calendar. */
 static int64_t stamp_of(const char *line)
 {
-    char text[sizeof "YYYY-MM-DDTHH:MM:SSZ"];
-    line += strspn(line, " \t");
-    g_snprintf(text, sizeof text, "%.4s-%.2s-%.2sT%.8sZ", line + 6, line, line + 3, line + 11);
-    int64_t stamp = jt_time_parse(text);
+    int64_t stamp;
+    if (!jt_clock_parse(line + strspn(line, " \t"), "%m/%d/%Y %T", STAMP, &stamp))
+        return JT_UNKNOWN;
     return stamp >= JT_DAY && stamp <= JT_TIME_MAX ? stamp : JT_UNKNOWN;
 }
 
@@ -160,7 +146,6 @@ static int read_event(struct jt_sched_record *s, const struct record *record, co
     static const char *const none[JT_PBS_FIELD_COUNT];
     if (!jt_known(record->stamp))
         return jt_fail(err, EINVAL, "the line does not start with a real date and time, as MM/DD/YYYY HH:MM:SS");
-    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
     s->event = jt_strdup(event_of(record->type));
     s->start_stamp = record->stamp;
     s->started_at = jt_moment_in_zone(record->zone, record->stamp).early;
@@ -169,10 +154,10 @@ static int read_event(struct jt_sched_record *s, const struct record *record, co
         return -1;
     if (!fields)
         s->cpus = 0;
-    return 1;
+    return JT_RAN;
 }
 
-/* Returns 1 for a run or an event, and 0 for a record that tells of none. */
+/* An event counts as JT_RAN too. */
 static int read_run(struct jt_sched_record *s, const struct record *record, char *message, struct jt_error *err)
 {
     const char type = record->type;
@@ -184,21 +169,24 @@ static int read_run(struct jt_sched_record *s, const struct record *record, char
         (type != 'S' && read_time(fields, JT_PBS_END, &s->ended_at, err) < 0))
         return -1;
     if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty; PBS's has start=0 if the launch failed */
-        return fields[JT_PBS_START] ? 0 : read_event(s, record, NULL, err);
+        return fields[JT_PBS_START] ? JT_NEVER_RAN : read_event(s, record, NULL, err);
     if (g_ascii_islower(type))
         return read_event(s, record, fields, err);
     if (type != 'S' && !jt_known(s->ended_at))
         return jt_fail(err, EINVAL, "the record has no end time, so it may be cut short");
+    if (type == 'E' && !jt_known(s->started_at) && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS]))
+        return JT_NEVER_RAN;
     if (!jt_known(s->started_at))
-        return type == 'E' && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS])
-                   ? 0
-                   : jt_fail(err, EINVAL, "the record has no start time");
+        return jt_fail(err, EINVAL, "the record has no start time");
     if (type == 'E')
-        take_status_from_name(message, fields);
-    s->source = jt_strdup(JT_SOURCE_PBS_LOG);
-    s->state = jt_strdup(type == 'S' ? "running" : type == 'R' ? "requeued" : NULL);
-    *(type == 'S' ? &s->start_stamp : &s->end_stamp) = record->stamp;
-    return jt_pbs_job_read(s, record->id, fields, err) < 0 ? -1 : 1;
+        take_status_from_name(fields);
+    else
+        s->state = jt_strdup(type == 'S' ? "running" : "requeued");
+    if (type == 'S')
+        s->start_stamp = record->stamp;
+    else
+        s->end_stamp = record->stamp;
+    return jt_pbs_job_read(s, record->id, fields, err);
 }
 
 /* The server can add the job's environment to a record. */
@@ -210,63 +198,60 @@ static const char *evidence_of(const char *line)
 static int read_record(struct jt_reading *reading, const struct jt_line *line, const char *record,
                        struct jt_error *err)
 {
-    struct jt_sched_record statement;
-    struct jt_error problem;
-    char *copy = jt_strdup(record + 2), *message = copy;
-    const struct record head = { *record, strsep(&message, ";"), stamp_of(line->text), reading->zone };
-    jt_fields_init(jt_sched_record_fields, &statement);
-    int result = read_run(&statement, &head, message, &problem);
-    if (result < 0)
-        result = jt_reading_refuse(reading, line->number, evidence_of(line->text), &problem, err);
-    else if (result > 0)
-        result = jt_reading_run(reading, &statement, line->number, evidence_of(line->text), err);
-    else if (*record == 'E')
-        jt_reading_never_ran(reading);
-    jt_fields_free(jt_sched_record_fields, &statement);
-    free(copy);
-    return result;
+    g_autofree char *copy = jt_strdup(record + 2);
+    char *message = copy;
+    const struct record head = { *record, strsep(&message, ";"), stamp_of(line->text), reading->options->zone };
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = read_run(&run, &head, message, &reading->problem);
+    if (outcome == JT_NEVER_RAN && head.type != 'E') /* the job may yet run, and only its E tells */
+        return 0;
+    return jt_reading_take(reading, outcome, &run, line->number, evidence_of(line->text), err);
 }
 
 /* Whether a line without its ending has reached the field that PBS, or Torque, writes last. */
 static bool is_whole(const char *text)
 {
-    const char *last = strrchr(text, ' '),
-               *walltime = last ? jt_text_after(last, " resources_used.walltime=") : NULL;
+    const char *last = strrchr(text, ' ');
+    const char *walltime = last ? jt_text_after(last, " resources_used.walltime=") : NULL;
     if (walltime)
-        return after_shape(walltime + strspn(walltime, DIGITS), ":00:00") != NULL;
-    return last && after_shape(last, " run_count=0");
+        return jt_text_after_shape(walltime + strspn(walltime, DIGITS), ":00:00") != NULL;
+    return last && jt_text_after_shape(last, " run_count=0");
 }
 
 /* Prompts and titles are passed over, but not the remains of a record. */
 static int read_other_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
 {
-    struct jt_error problem;
-    if (!after_shape(line->text, "00/00/0000 00:00:00;") && !strstr(line->text, " start=") &&
+    if (!jt_text_after_shape(line->text, STAMP ";") && !strstr(line->text, " start=") &&
         !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
         return 0;
-    jt_fail(&problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
-    jt_hint(&problem, "Import the files in server_priv/accounting as the server wrote them.");
-    return jt_reading_set_aside(reading, line->number, evidence_of(line->text), &problem, err);
+    jt_fail(&reading->problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
+    jt_hint(&reading->problem, "Import the files in server_priv/accounting as the server wrote them.");
+    return jt_reading_set_aside(reading, line->number, evidence_of(line->text), err);
+}
+
+static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
+{
+    (void)context;
+    if (line->unterminated && !is_whole(line->text)) /* the server may be writing it */
+        return 0;
+    const char *record = after_stamp(g_strchomp(line->text));
+    reading->withheld = line->text;
+    if (!record)
+        return read_other_line(reading, line, err);
+    bool wanted = (strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2);
+    return wanted ? read_record(reading, line, record, err) : 0;
 }
 
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
-    struct jt_line line;
-    int result;
-    while ((result = jt_input_line(reading->input, &line, err)) > 0) {
-        if (line.unterminated && !is_whole(line.text)) /* the server may be writing it */
-            continue;
-        const char *record = after_stamp(g_strchomp(line.text));
-        reading->unkept = line.text;
-        if (!record)
-            result = read_other_line(reading, &line, err);
-        else if ((strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2))
-            result = read_record(reading, &line, record, err);
-        if (result < 0)
-            break;
-    }
-    reading->unkept = NULL;
-    return result < 0 ? -1 : 0;
+    return jt_reading_each_line(reading, NULL, take_line, err);
 }
 
-const struct jt_reader jt_pbs_log_reader = { "PBS accounting log", "pbs", recognises, read_log };
+const struct jt_reader jt_pbs_log_reader = {
+    .name = "PBS accounting log",
+    .description = "PBS and Torque accounting logs",
+    .source = "pbs_log",
+    .default_cluster = "pbs",
+    .recognises = recognises,
+    .read = read_log,
+};

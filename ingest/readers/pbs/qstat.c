@@ -1,18 +1,11 @@
 /* qstat -fx -F json. It shows only a job's last run. A job's text is never kept, since it holds the environment. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "ingest/readers/json_stream.h"
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/pbs/pbs_job.h"
-#include "ingest/readers/pbs/pbs_values.h"
-#include "lib/base/log.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
 
 static bool starts_document(const char *line)
 {
@@ -23,16 +16,14 @@ static bool starts_document(const char *line)
 
 static bool recognises(const struct jt_reading *reading)
 {
-    return !reading->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_document);
+    return !reading->options->columns && jt_pbs_head_opens_with(jt_input_head(reading->input), starts_document);
 }
 
 /* Whatever looks like a number is written as one, a job's name too. NULL if the job has no such value. */
 static char *text_at(const json_t *job, const char *path)
 {
-    const char *dot = strchr(path, '.');
-    char *outer = dot ? jt_format("%.*s", (int)(dot - path), path) : NULL, number[G_ASCII_DTOSTR_BUF_SIZE];
-    const json_t *value = dot ? json_object_get(json_object_get(job, outer), dot + 1) : json_object_get(job, path);
-    free(outer);
+    char number[G_ASCII_DTOSTR_BUF_SIZE];
+    const json_t *value = jt_json_member(job, path);
     if (json_is_number(value))
         return jt_strdup(g_ascii_formatd(number, sizeof number, "%.15g", json_number_value(value)));
     return jt_strdup(json_string_value(value));
@@ -58,10 +49,9 @@ static struct clock clock_of(const json_t *job, GTimeZone *zone)
 {
     const int64_t step = 15 * JT_MINUTE, slack = 5 * JT_SECOND, widest = 14 * JT_HOUR;
     struct clock clock = { zone, JT_UNKNOWN, JT_UNKNOWN, false };
-    char *stamp = text_at(job, "history_timestamp");
-    int64_t wall = wall_time(json_string_value(json_object_get(job, "mtime"))),
-            time = stamp ? jt_scale(jt_parse_count(stamp), JT_SECOND, 1) : JT_UNKNOWN;
-    free(stamp);
+    g_autofree char *stamp = text_at(job, "history_timestamp");
+    int64_t wall = wall_time(jt_json_text_at(job, "mtime"));
+    int64_t time = stamp ? jt_scale(jt_parse_count(stamp), JT_SECOND, 1) : JT_UNKNOWN;
     if (!jt_known(wall) || !jt_known(time) || llabs(wall - time) > widest + slack)
         return clock;
     int64_t offset = (wall - time + widest + step / 2) / step * step - widest;
@@ -107,29 +97,31 @@ static int read_times(struct jt_sched_record *s, const struct clock *clock, cons
     return 0;
 }
 
-/* Returns 1 for a run, and 0 for a job that shows none. */
 static int read_run(struct jt_sched_record *s, const char *id, const char *state, const char *const fields[],
                     const struct clock *clock, struct jt_error *err)
 {
-    if (!id || !state || strlen(state) != 1 || !strchr("QHWTMBREFXSU", *state))
+    if (!id || strlen(state) != 1 || !strchr("QHWTMBREFXSU", *state))
         return jt_fail(err, EINVAL, "the job has no id, or no job_state that PBS uses");
     bool finished = strchr("FX", *state) != NULL;
     if (!strchr("FXRESU", *state) || (finished && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME]))
-        return 0;
+        return JT_NEVER_RAN;
     if (!fields[JT_PBS_START])
         return jt_fail(err, EINVAL, "the job has run, but has no stime");
-    s->source = jt_strdup(JT_SOURCE_QSTAT);
-    s->state = jt_strdup(finished ? NULL : strchr("SU", *state) ? "suspended" : "running");
-    return read_times(s, clock, fields, finished, err) < 0 || jt_pbs_job_read(s, id, fields, err) < 0 ? -1 : 1;
+    if (!finished)
+        s->state = jt_strdup(strchr("SU", *state) ? "suspended" : "running");
+    if (read_times(s, clock, fields, finished, err) < 0)
+        return -1;
+    return jt_pbs_job_read(s, id, fields, err);
 }
 
-static int read_job(struct jt_reading *reading, const char *id, const json_t *job, int64_t line, void *context,
+static int read_job(struct jt_reading *reading, const struct jt_json_item *item, void *context,
                     struct jt_error *err)
 {
-    if (id && jt_pbs_is_array(id))
+    if (item->key && jt_pbs_is_array(item->key))
         return 0;
+    const json_t *job = item->value;
     bool *warned = context;
-    struct clock clock = clock_of(job, reading->zone);
+    struct clock clock = clock_of(job, reading->options->zone);
     if (clock.other_zone && !*warned)
         jt_log("%s: qstat ran at UTC%+.4g h, as its finished jobs show. For the others, give --timezone.",
                jt_input_name(reading->input), jt_ratio(clock.offset, JT_HOUR));
@@ -138,30 +130,30 @@ static int read_job(struct jt_reading *reading, const char *id, const json_t *jo
     char *fields[JT_PBS_FIELD_COUNT];
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         fields[i] = text_at(job, jt_pbs_keys[i].qstat);
-    if (!fields[JT_PBS_USER] && (fields[JT_PBS_USER] = text_at(job, "Job_Owner")))
-        *strchrnul(fields[JT_PBS_USER], '@') = '\0';
-
-    struct jt_sched_record statement;
-    struct jt_error problem;
-    jt_fields_init(jt_sched_record_fields, &statement);
-    int result = read_run(&statement, id, json_string_value(json_object_get(job, "job_state")),
-                          (const char *const *)fields, &clock, &problem);
-    if (result < 0)
-        result = jt_reading_set_aside(reading, line, "", &problem, err);
-    else if (result > 0)
-        result = jt_reading_run(reading, &statement, line, "", err);
-    else
-        jt_reading_never_ran(reading);
-    jt_fields_free(jt_sched_record_fields, &statement);
+    if (!fields[JT_PBS_USER]) {
+        const char *owner = jt_json_text_at(job, "Job_Owner");
+        fields[JT_PBS_USER] = g_strndup(owner, strcspn(owner, "@"));
+    }
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = read_run(&run, item->key, jt_json_text_at(job, "job_state"), (const char *const *)fields, &clock,
+                           &reading->problem);
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         free(fields[i]);
-    return result;
+    return jt_reading_take(reading, outcome, &run, item->line, "", err);
 }
 
 static int read_jobs(struct jt_reading *reading, struct jt_error *err)
 {
+    static const struct jt_json_container containers[] = { { "Jobs", read_job }, { 0 } };
     bool warned = false;
-    return jt_json_stream(reading, "Jobs", read_job, &warned, err);
+    return jt_json_stream(reading, containers, &warned, err);
 }
 
-const struct jt_reader jt_qstat_reader = { "qstat JSON", "pbs", recognises, read_jobs };
+const struct jt_reader jt_qstat_reader = {
+    .name = "qstat JSON",
+    .description = "qstat -F json",
+    .source = "qstat",
+    .default_cluster = "pbs",
+    .recognises = recognises,
+    .read = read_jobs,
+};

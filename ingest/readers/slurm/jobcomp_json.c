@@ -1,14 +1,11 @@
 /* The flat objects of Slurm's jobcomp/kafka and jobcomp/elasticsearch, one after another. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "ingest/readers/json_stream.h"
 #include "ingest/readers/local_time.h"
-#include "ingest/readers/slurm/slurm_values.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
+#include "ingest/readers/slurm/sacct_row.h"
 
 /* All that is read, and so all that is kept of a record that is set aside. Others hold the job's script. */
 static const char *const used_keys[] = {
@@ -78,30 +75,21 @@ static int read_times(struct jt_sched_record *s, const json_t *job, GTimeZone *u
     return 0;
 }
 
-/* NULL if the job is not such a part. */
-static char *part_id(const json_t *job, const char *parent_key, char separator, const char *index_key)
-{
-    int64_t parent = jt_json_slurm_count(job, parent_key), index = jt_json_slurm_count(job, index_key);
-    return parent > 0 && jt_known(index) ? jt_format("%" PRId64 "%c%" PRId64, parent, separator, index) : NULL;
-}
-
 static void read_ids(struct jt_sched_record *s, const json_t *job)
 {
     s->raw_id = jt_format("%" PRId64, jt_json_slurm_count(job, "jobid"));
-    char *part = part_id(job, "array_job_id", '_', "array_task_id");
+    g_autofree char *part = jt_json_part_id(job, "array_job_id", '_', "array_task_id");
     if (!part)
-        part = part_id(job, "het_job_id", '+', "het_job_offset");
+        part = jt_json_part_id(job, "het_job_id", '+', "het_job_offset");
     if (!part)
-        part = part_id(job, "pack_job_id", '+', "pack_job_offset");
+        part = jt_json_part_id(job, "pack_job_id", '+', "pack_job_offset");
     jt_slurm_job_id(s, part ? part : s->raw_id);
-    free(part);
 }
 
 static void read_texts(struct jt_sched_record *s, const json_t *job)
 {
     const char *state = jt_json_text_at(job, "state");
     int64_t uid = jt_json_slurm_count(job, "user_id");
-    s->source = jt_strdup(JT_SOURCE_JOBCOMP);
     if (!jt_text_equal(jt_json_text_at(job, "cluster"), "unknown"))
         s->cluster = text_or_unknown(job, "cluster");
     s->user = text_or_unknown(job, "username");
@@ -114,13 +102,11 @@ static void read_texts(struct jt_sched_record *s, const json_t *job)
     s->reservation = text_or_unknown(job, "reservation_name");
     s->constraints = text_or_unknown(job, "features");
     s->hosts = text_or_unknown(job, "nodes");
-    /* A requeued job is pending again by the time its record is written. */
-    s->state = jt_slurm_state(!jt_known(s->ended_at)            ? "RUNNING"
-                              : jt_text_equal(state, "PENDING") ? "REQUEUED"
-                                                                : state);
+    if (jt_text_equal(state, "PENDING")) /* a requeued job is pending again by the time its record is written */
+        state = "REQUEUED";
+    s->state = jt_slurm_state(jt_known(s->ended_at) ? state : "RUNNING");
 }
 
-/* Returns 1 for a run, and 0 for a job that never ran. */
 static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc, struct jt_error *err)
 {
     if (jt_json_slurm_count(job, "jobid") <= 0)
@@ -131,59 +117,59 @@ static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc
     read_texts(s, job);
     int64_t nodes = jt_json_slurm_count(job, "total_nodes");
     if (jt_text_equal(s->hosts, "None assigned") || (!s->hosts && (nodes == 0 || s->elapsed_ms == 0)))
-        return 0;
+        return JT_NEVER_RAN;
     if (jt_slurm_tres(s, jt_json_text_at(job, "tres_alloc"), err) < 0)
         return -1;
     s->cpus = jt_or(s->cpus, jt_json_slurm_count(job, "total_cpus"));
     s->nodes = jt_or(s->nodes, nodes);
     jt_slurm_exit(s, jt_json_text_at(job, "exit_code"));
-    /* Checked here, where there is evidence to keep. The cluster may still be given later. */
-    struct jt_sched_record named = *s;
-    named.cluster = s->cluster ? s->cluster : s->source;
-    return jt_sched_record_check(&named, err) < 0 ? -1 : 1;
+    return JT_RAN;
 }
 
-static int set_aside(struct jt_reading *reading, const json_t *job, int64_t line, const struct jt_error *problem,
-                     struct jt_error *err)
+/* A value with stray bytes is copied from the text, since parsing has replaced them. */
+static char *value_text(const json_t *value, const char *key, const char *text)
 {
-    json_t *kept = json_object();
+    if (!json_is_string(value) || !strstr(json_string_value(value), JT_REPLACEMENT))
+        return json_dumps(value, JSON_ENCODE_ANY);
+    g_autofree char *pattern = jt_format("\"%s\"\\s*:\\s*\\K\"(?:[^\"\\\\]++|\\\\.)*+\"", key);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 0)
+                                                 : json_dumps(value, JSON_ENCODE_ANY);
+}
+
+static char *evidence_of(const json_t *job, const char *text)
+{
+    struct jt_buffer kept = { 0 };
     for (size_t i = 0; i < JT_COUNT(used_keys); i++) {
-        json_t *value = json_object_get(job, used_keys[i]);
-        if (json_is_string(value) || json_is_number(value))
-            json_object_set(kept, used_keys[i], value);
+        const json_t *value = json_object_get(job, used_keys[i]);
+        if (!json_is_string(value) && !json_is_number(value))
+            continue;
+        g_autofree char *written = value_text(value, used_keys[i], text);
+        jt_buffer_printf(&kept, "%c\"%s\":%s", kept.size ? ',' : '{', used_keys[i], written);
     }
-    char *evidence = json_object_size(kept) ? json_dumps(kept, JSON_COMPACT) : NULL;
-    int result = jt_reading_refuse(reading, line, evidence ? evidence : "", problem, err);
-    free(evidence);
-    json_decref(kept);
-    return result;
+    jt_buffer_puts(&kept, kept.size ? "}" : "");
+    return kept.data;
 }
 
-static int take_job(struct jt_reading *reading, const char *key, const json_t *item, int64_t line, void *utc,
-                    struct jt_error *err)
+static int take_job(struct jt_reading *reading, const struct jt_json_item *item, void *utc, struct jt_error *err)
 {
-    (void)key;
-    const json_t *document = json_object_get(item, "_source"); /* as Elasticsearch hands it back */
-    const json_t *job = document ? document : item;
-    struct jt_sched_record statement;
-    struct jt_error problem;
-    jt_fields_init(jt_sched_record_fields, &statement);
-    int ran = read_run(&statement, job, utc, &problem);
-    if (ran > 0)
-        return jt_reading_run(reading, &statement, line, "", err);
-    jt_fields_free(jt_sched_record_fields, &statement);
-    if (ran < 0)
-        return set_aside(reading, job, line, &problem, err);
-    jt_reading_never_ran(reading);
-    return 0;
+    const json_t *document = json_object_get(item->value, "_source"); /* as Elasticsearch hands it back */
+    const json_t *job = document ? document : item->value;
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = read_run(&run, job, utc, &reading->problem);
+    /* The record is checked here so that evidence is only made where it is needed. */
+    if (outcome == JT_RAN && jt_reading_check(reading, &run) < 0)
+        outcome = JT_UNUSABLE;
+    g_autofree char *evidence = outcome == JT_UNUSABLE ? evidence_of(job, reading->withheld) : NULL;
+    return jt_reading_take(reading, outcome, &run, item->line, evidence ? evidence : "", err);
 }
 
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
-    GTimeZone *utc = g_time_zone_new_utc();
-    int result = jt_json_stream(reading, NULL, take_job, utc, err);
-    g_time_zone_unref(utc);
-    return result;
+    static const struct jt_json_container top_level[] = { { NULL, take_job }, { 0 } };
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    return jt_json_stream(reading, top_level, utc, err);
 }
 
 static bool recognises(const struct jt_reading *reading)
@@ -191,4 +177,11 @@ static bool recognises(const struct jt_reading *reading)
     return jt_json_head_has(reading, "jobid") || jt_json_head_has(reading, "_source");
 }
 
-const struct jt_reader jt_jobcomp_json_reader = { "jobcomp JSON", "slurm", recognises, read_file };
+const struct jt_reader jt_jobcomp_json_reader = {
+    .name = "jobcomp JSON",
+    .description = "Slurm's jobcomp/kafka and jobcomp/elasticsearch",
+    .source = "jobcomp",
+    .default_cluster = "slurm",
+    .recognises = recognises,
+    .read = read_file,
+};

@@ -1,13 +1,9 @@
 /* jobcomp_text.c: Slurm's jobcomp/filetxt. Nothing in it is quoted, so a record is read by its fixed order of
  * keys, and then becomes a run just as a row of sacct does. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "ingest/readers/reader.h"
 #include "ingest/readers/slurm/sacct_row.h"
-#include "lib/base/memory.h"
-#include "lib/base/text.h"
 
 enum { RECORD_MAX = 1 << 20 };
 
@@ -37,7 +33,7 @@ static GRegex *compile(const char *pattern)
 
 static bool recognises(const struct jt_reading *reading)
 {
-    return !reading->columns &&
+    return !reading->options->columns &&
            g_regex_match_simple("\\A(?:[^|\\n]*\\n)*?" START, jt_input_head(reading->input), G_REGEX_RAW, 0);
 }
 
@@ -75,71 +71,51 @@ static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone
         [JT_SACCT_NODE_LIST] = "hosts", [JT_SACCT_NAME] = "name",
     };
     const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
-    GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) kept = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < JT_COUNT(keys); i++)
         fields[i] = keys[i] ? value(match, keys[i], kept) : NULL;
     fields[JT_SACCT_JOB_ID] = known_as(match, kept);
     if (jt_text_equal(fields[JT_SACCT_STATE], "PENDING")) /* the state that a requeued job has gone back to */
         fields[JT_SACCT_STATE] = "REQUEUED";
-    int runs = fields[JT_SACCT_NODE_LIST] ? jt_sacct_row_convert(s, fields, zone, problem) : 0;
-    free(s->source);
-    s->source = jt_strdup(JT_SOURCE_JOBCOMP);
-    g_ptr_array_unref(kept);
-    return runs;
+    return fields[JT_SACCT_NODE_LIST] ? jt_sacct_row_convert(s, fields, zone, problem) : JT_NEVER_RAN;
 }
 
 static int set_aside(struct log *log, const char *cause, struct jt_error *err)
 {
-    struct jt_error problem;
-    jt_fail(&problem, EINVAL, "%s", cause);
-    jt_hint(&problem, "Import the file again once it is whole, or the job from: sacct -a -D --json -j JOBID");
-    int result = jt_reading_set_aside(log->reading, log->line, log->record->str, &problem, err);
+    struct jt_error *problem = &log->reading->problem;
+    jt_fail(problem, EINVAL, "%s", cause);
+    jt_hint(problem, "Import the file again once it is whole, or the job from: sacct -a -D --json -j JOBID");
+    int result = jt_reading_set_aside(log->reading, log->line, log->record->str, err);
     g_string_truncate(log->record, 0);
     return result;
 }
 
-static int count_matches(const GRegex *regex, const char *text)
+static bool matches_twice(const GRegex *regex, const char *text)
 {
-    GMatchInfo *match;
-    int count = 0;
-    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL))
-        count++;
-    g_match_info_free(match);
-    return count;
-}
-
-static int take_record(struct log *log, const GMatchInfo *match, struct jt_error *err)
-{
-    struct jt_sched_record statement;
-    struct jt_error problem;
-    if (count_matches(log->middle, log->record->str) > 1)
-        return set_aside(log, "the record is ambiguous: it states its times and CPUs twice", err);
-    jt_fields_init(jt_sched_record_fields, &statement);
-    int result = convert(&statement, match, log->reading->zone, &problem);
-    if (result > 0)
-        result = jt_reading_run(log->reading, &statement, log->line, log->record->str, err);
-    else if (result < 0)
-        result = jt_reading_refuse(log->reading, log->line, log->record->str, &problem, err);
-    else
-        jt_reading_never_ran(log->reading);
-    jt_fields_free(jt_sched_record_fields, &statement);
-    g_string_truncate(log->record, 0);
-    return result;
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, text, 0, &match) && g_match_info_next(match, NULL);
 }
 
 static int take_if_whole(struct log *log, struct jt_error *err)
 {
-    GMatchInfo *match;
-    bool whole = g_regex_match(log->has_tails ? log->whole : log->old, log->record->str, 0, &match);
-    int result = whole ? take_record(log, match, err) : 0;
-    g_match_info_free(match);
-    if (log->record->len > RECORD_MAX)
-        return set_aside(log, "the record does not have the keys of jobcomp/filetxt", err);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(log->has_tails ? log->whole : log->old, log->record->str, 0, &match)) {
+        bool too_long = log->record->len > RECORD_MAX;
+        return too_long ? set_aside(log, "the record does not have the keys of jobcomp/filetxt", err) : 0;
+    }
+    if (matches_twice(log->middle, log->record->str))
+        return set_aside(log, "the record is ambiguous: it states its times and CPUs twice", err);
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = convert(&run, match, log->reading->options->zone, &log->reading->problem);
+    int result = jt_reading_take(log->reading, outcome, &run, log->line, log->record->str, err);
+    g_string_truncate(log->record, 0);
     return result;
 }
 
-static int take_line(struct log *log, const struct jt_line *line, struct jt_error *err)
+static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
 {
+    (void)reading;
+    struct log *log = context;
     bool starts = g_regex_match(log->start, line->text, 0, NULL);
     /* Until the name has ended, a line that looks like a record's start is more of the name. */
     if (starts && g_regex_match(log->middle, log->record->str, 0, NULL) &&
@@ -163,25 +139,22 @@ static int take_line(struct log *log, const struct jt_line *line, struct jt_erro
 
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
-    struct log log = { .reading = reading,
-                       .start = compile("\\A" START),
-                       .middle = compile(MIDDLE),
-                       .whole = compile("\\A" START "(?<name>.*?)" MIDDLE ".*" TAIL),
-                       .old = compile("\\A" START "(?<name>.*?)" MIDDLE),
-                       .record = g_string_new(""),
-                       .has_tails = strstr(jt_input_head(reading->input), " ReservationName=") };
-    struct jt_line line;
-    int result;
-    while ((result = jt_input_line(reading->input, &line, err)) > 0 && (result = take_line(&log, &line, err)) == 0)
-        ;
-    if (result == 0 && log.record->len)
-        result = set_aside(&log, "the last record is cut short: it may still be being written", err);
-    g_regex_unref(log.start);
-    g_regex_unref(log.middle);
-    g_regex_unref(log.whole);
-    g_regex_unref(log.old);
-    g_string_free(log.record, TRUE);
-    return result;
+    g_autoptr(GRegex) start = compile("\\A" START), middle = compile(MIDDLE);
+    g_autoptr(GRegex) whole = compile("\\A" START "(?<name>.*?)" MIDDLE ".*" TAIL);
+    g_autoptr(GRegex) old = compile("\\A" START "(?<name>.*?)" MIDDLE);
+    g_autoptr(GString) record = g_string_new("");
+    struct log log = { reading, start, middle, whole, old, record };
+    log.has_tails = strstr(jt_input_head(reading->input), " ReservationName=");
+    if (jt_reading_each_line(reading, &log, take_line, err) < 0)
+        return -1;
+    return record->len ? set_aside(&log, "the last record is cut short: it may still be being written", err) : 0;
 }
 
-const struct jt_reader jt_jobcomp_text_reader = { "jobcomp/filetxt", "slurm", recognises, read_log };
+const struct jt_reader jt_jobcomp_text_reader = {
+    .name = "jobcomp/filetxt",
+    .description = "Slurm's jobcomp/filetxt",
+    .source = "jobcomp",
+    .default_cluster = "slurm",
+    .recognises = recognises,
+    .read = read_log,
+};

@@ -2,16 +2,10 @@
  * own only at the end, so each value is read by its shape. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "ingest/readers/json_stream.h"
-#include "ingest/readers/slurm/slurm_values.h"
-#include "lib/base/buffer.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "ingest/readers/slurm/sacct_row.h"
 
 static int64_t amount(const json_t *item, const char *path, int64_t unit)
 {
@@ -56,17 +50,14 @@ static void read_times(struct jt_sched_record *s, const json_t *job)
 
 static void read_ids(struct jt_sched_record *s, const json_t *job)
 {
-    int64_t id = positive(job, "job_id", 1), array = positive(job, "array.job_id", 1),
-            task = amount(job, "array.task_id", 1), het = positive(job, "het.job_id", 1),
-            offset = amount(job, "het.job_offset", 1);
+    int64_t id = positive(job, "job_id", 1);
     if (!jt_known(id))
         return;
     s->raw_id = jt_format("%" PRId64, id);
-    char *shown = jt_known(array) && jt_known(task)   ? jt_format("%" PRId64 "_%" PRId64, array, task)
-                  : jt_known(het) && jt_known(offset) ? jt_format("%" PRId64 "+%" PRId64, het, offset)
-                                                      : jt_strdup(s->raw_id);
-    jt_slurm_job_id(s, shown);
-    free(shown);
+    g_autofree char *part = jt_json_part_id(job, "array.job_id", '_', "array.task_id");
+    if (!part)
+        part = jt_json_part_id(job, "het.job_id", '+', "het.job_offset");
+    jt_slurm_job_id(s, part ? part : s->raw_id);
 }
 
 static char *own_or_association(const json_t *job, const char *key)
@@ -76,7 +67,6 @@ static char *own_or_association(const json_t *job, const char *key)
 
 static void read_texts(struct jt_sched_record *s, const json_t *job)
 {
-    s->source = jt_strdup(JT_SOURCE_SACCT);
     s->cluster = own_or_association(job, "cluster");
     s->user = own_or_association(job, "user");
     s->account = own_or_association(job, "account");
@@ -102,7 +92,7 @@ static void read_exit(struct jt_sched_record *s, const json_t *job)
 static int read_allocation(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
 {
     const json_t *entries = jt_json_member(job, "tres.allocated");
-    struct jt_buffer spelled = { 0 };
+    JT_AUTO(jt_buffer_free) struct jt_buffer spelled = { 0 };
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *type = jt_json_text_at(entry, "type"), *name = jt_json_text_at(entry, "name");
@@ -112,11 +102,10 @@ static int read_allocation(struct jt_sched_record *s, const json_t *job, struct 
         else if (*name)
             jt_buffer_printf(&spelled, "%s/%s=unknown,", type, name); /* GPUs must not go uncharged unnoticed */
     }
-    char *text = jt_buffer_take(&spelled);
-    int result = jt_slurm_tres(s, text, err);
+    if (jt_slurm_tres(s, spelled.data, err) < 0)
+        return -1;
     s->nodes = jt_or(s->nodes, positive(job, "allocation_nodes", 1));
-    free(text);
-    return result;
+    return JT_RAN;
 }
 
 static int64_t cpu_time(const json_t *time, const char *kind)
@@ -153,9 +142,8 @@ static void read_usage(struct jt_sched_record *s, const json_t *job)
         int64_t tasks = jt_or(positive(step, "tasks.count", 1), 1);
         s->stated_memory_bytes =
             jt_max(s->stated_memory_bytes, jt_or(memory_in(total), jt_scale(memory_in(most), tasks, 1)));
-        char *state = read_state(json_object_get(step, "state"));
+        g_autofree char *state = read_state(json_object_get(step, "state"));
         s->stated_oom |= jt_text_equal(state, "out_of_memory");
-        free(state);
         cpu_us = jt_add(cpu_us, cpu_used(step));
         measured |= json_array_size(total) || json_array_size(most);
     }
@@ -171,7 +159,6 @@ static bool is_numeric(const json_t *job, const char *path)
     return json_is_number(value) || json_is_null(value) || json_is_number(json_object_get(value, "number"));
 }
 
-/* Returns 1 for a run, and 0 for a job that never ran. */
 static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
 {
     if (!is_numeric(job, "time.start") || !is_numeric(job, "time.end") || !jt_json_member(job, "nodes")) {
@@ -182,47 +169,40 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_erro
     read_texts(s, job);
     read_times(s, job);
     if (!s->hosts || jt_text_equal(s->hosts, "None assigned") || jt_text_equal(s->state, "pending"))
-        return 0;
+        return JT_NEVER_RAN;
     if (!jt_known(s->started_at) && !jt_known(positive(job, "time.elapsed", 1)))
-        return 0;
+        return JT_NEVER_RAN;
     read_ids(s, job);
     if (jt_known(s->ended_at)) {
         read_exit(s, job);
         read_usage(s, job);
     }
-    return read_allocation(s, job, err) < 0 ? -1 : 1;
+    return read_allocation(s, job, err);
 }
 
 /* No evidence is kept: a job may hold its script. */
-static int take_job(struct jt_reading *reading, const char *key, const json_t *job, int64_t line, void *context,
+static int take_job(struct jt_reading *reading, const struct jt_json_item *item, void *context,
                     struct jt_error *err)
 {
-    (void)key, (void)context;
-    struct jt_sched_record statement;
-    struct jt_error problem;
-    jt_fields_init(jt_sched_record_fields, &statement);
-    int ran = read_run(&statement, job, &problem);
-    if (ran > 0)
-        return jt_reading_run(reading, &statement, line, "", err);
-    jt_fields_free(jt_sched_record_fields, &statement);
-    if (ran < 0)
-        return jt_reading_set_aside(reading, line, "", &problem, err);
-    jt_reading_never_ran(reading);
-    return 0;
+    (void)context;
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = read_run(&run, item->value, &reading->problem);
+    return jt_reading_take(reading, outcome, &run, item->line, "", err);
 }
 
 /* Notes the first error for the end, since the jobs that follow it are still good. */
-static int take_error(struct jt_reading *reading, const char *key, const json_t *error, int64_t line, void *context,
+static int take_error(struct jt_reading *reading, const struct jt_json_item *item, void *context,
                       struct jt_error *err)
 {
-    (void)key, (void)err;
+    (void)err;
+    const json_t *error = item->value;
     enum { NOTHING_FOUND = 9003 }; /* later versions make it a warning */
     struct jt_error *reported = context;
     if (reported->errnum || jt_json_slurm_count(error, "error_number") == NOTHING_FOUND)
         return 0;
     const char *cause = jt_json_text_at(error, "error"), *detail = jt_json_text_at(error, "description");
     jt_fail(reported, EINVAL, "%s:%" PRId64 ": Slurm reported an error, so jobs may be missing: %.200s%s%.200s",
-            jt_input_name(reading->input), line, cause, *cause && *detail ? ": " : "", detail);
+            jt_input_name(reading->input), item->line, cause, *cause && *detail ? ": " : "", detail);
     jt_hint(reported, "The jobs in the file were read. Make the file again, and import it again.");
     return 0;
 }
@@ -231,7 +211,7 @@ static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
     static const struct jt_json_container containers[] = { { "jobs", take_job }, { "errors", take_error }, { 0 } };
     struct jt_error reported = { 0 };
-    if (jt_json_stream_several(reading, containers, &reported, err) < 0)
+    if (jt_json_stream(reading, containers, &reported, err) < 0)
         return -1;
     if (!reported.errnum)
         return 0;
@@ -247,4 +227,11 @@ static bool recognises(const struct jt_reading *reading)
             strstr(jt_input_head(reading->input), "\"error_number\""));
 }
 
-const struct jt_reader jt_sacct_json_reader = { "sacct JSON", "slurm", recognises, read_file };
+const struct jt_reader jt_sacct_json_reader = {
+    .name = "sacct JSON",
+    .description = "sacct --json",
+    .source = "sacct",
+    .default_cluster = "slurm",
+    .recognises = recognises,
+    .read = read_file,
+};

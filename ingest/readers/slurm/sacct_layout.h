@@ -1,8 +1,8 @@
-/* sacct_layout.h: which columns a file of sacct text has, what stands between them, and what each can hold. */
+/* sacct_layout.h: the columns of a file of sacct text, and fitting a row to them. sacct escapes nothing, so where a
+ * row has too many pieces, only the shapes of the values tell which of them belong to a name or comment. */
 #pragma once
 
 #include "ingest/readers/slurm/sacct_row.h"
-#include "lib/base/text.h"
 
 enum { JT_SACCT_COLUMNS_MAX = 256 };
 
@@ -51,5 +51,27 @@ int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const char *list, 
 bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacct_layout *b);
 /* Fails unless runs can be charged from such rows. */
 int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err);
-/* Hints at the command whose output can always be read. Worth -1. */
+/* Hints at the command whose output can always be read. Returns -1. */
 int jt_sacct_advise(struct jt_error *err);
+
+enum jt_sacct_fit {
+    JT_SACCT_FITS_NOT,
+    JT_SACCT_FITS_SO_FAR, /* it may end within a free text that goes on in the next line */
+    JT_SACCT_FITS_TWICE,  /* in ways that disagree on a value that counts */
+    JT_SACCT_FITS,
+};
+
+struct jt_sacct_match {
+    enum jt_sacct_fit fit;
+    bool row_like; /* whole or not, it has a job id and other shaped values where a row has them */
+    bool has_id, blank;
+    const char *fields[JT_SACCT_ANY_COUNT]; /* if it fits; NULL for a column that the file lacks */
+    struct jt_sacct_pieces pieces;
+    struct jt_strings joined; /* values of several pieces */
+};
+
+struct jt_sacct_match jt_sacct_match(const struct jt_sacct_layout *layout, const char *text);
+/* Says why it does not fit. */
+void jt_sacct_match_explain(const struct jt_sacct_match *match, const struct jt_sacct_layout *layout,
+                            struct jt_error *problem);
+void jt_sacct_match_free(struct jt_sacct_match *match);

@@ -1,15 +1,10 @@
 #include "ingest/readers/slurm/sacct_row.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "ingest/readers/local_time.h"
-#include "ingest/readers/slurm/slurm_values.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "record/series.h"
 
 const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT] = {
     [JT_SACCT_CLUSTER] = "Cluster",
@@ -46,9 +41,65 @@ const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT] = {
     [JT_SACCT_USAGE] = "TRESUsageInTot",
 };
 
-static char *text_or_unknown(const char *field)
+char *jt_slurm_state(const char *text)
 {
-    return field && *field ? jt_text_utf8(field) : NULL;
+    size_t length = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_");
+    return length ? g_ascii_strdown(text, (gssize)length) : NULL;
+}
+
+void jt_slurm_exit(struct jt_sched_record *s, const char *text)
+{
+    JT_AUTO(jt_strings_free) struct jt_strings parts = { 0 };
+    jt_strings_split(&parts, text, ":");
+    if (parts.count != 2 || !jt_known(s->ended_at))
+        return;
+    int64_t signal = jt_parse_count(parts.items[1]);
+    s->exit_code = jt_parse_count(parts.items[0]);
+    s->exit_signal = signal > 0 ? signal : JT_UNKNOWN;
+}
+
+/* Entries for a type of GPU repeat the total, so they count only where there is none. */
+int jt_slurm_tres(struct jt_sched_record *s, const char *text, struct jt_error *err)
+{
+    JT_AUTO(jt_strings_free) struct jt_strings entries = { 0 }, types = { 0 };
+    int64_t typed = 0;
+    jt_strings_split(&entries, text, ",");
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *entry = entries.items[i], *equals = strchr(entry, '=');
+        if (!equals)
+            continue;
+        const char *type = jt_text_after(entry, "gres/gpu:");
+        bool memory = jt_text_after(entry, "mem=");
+        int64_t amount = memory ? jt_parse_size(equals + 1, JT_MIB) : jt_parse_count(equals + 1);
+        if (memory)
+            s->memory_bytes = amount;
+        else if (jt_text_after(entry, "cpu="))
+            s->cpus = jt_or(s->cpus, amount);
+        else if (jt_text_after(entry, "node="))
+            s->nodes = jt_or(s->nodes, amount);
+        else if (jt_text_after(entry, "gres/gpu="))
+            s->gpus = amount;
+        else if (type)
+            typed = jt_add(typed, amount);
+        else
+            continue;
+        if (!jt_known(amount))
+            return jt_fail(err, EINVAL, "AllocTRES has \"%.60s\", whose amount cannot be read", entry);
+        if (type && amount > 0)
+            jt_strings_push(&types, g_strndup(type, (size_t)(equals - type)));
+    }
+    if (entries.count)
+        s->gpus = jt_or(s->gpus, typed);
+    g_autofree char *joined = jt_strings_join(&types, ",");
+    s->gpu_types = jt_copy_or_null(joined);
+    return 0;
+}
+
+void jt_slurm_job_id(struct jt_sched_record *s, const char *text)
+{
+    size_t parent_length = strcspn(text, "_+");
+    s->job_id = jt_copy_or_null(text);
+    s->parent_id = text[parent_length] ? g_strndup(text, parent_length) : NULL;
 }
 
 static const char *or_empty(const char *field)
@@ -155,16 +206,16 @@ static int64_t requested_memory(const struct jt_sched_record *s, const char *fie
 {
     const int64_t per_cpu_flag = (INT64_C(1) << 31) * JT_MIB;
     bool per_cpu = jt_text_ends_with(field, "c"), per_node = jt_text_ends_with(field, "n");
-    char *amount = jt_format("%.*s", (int)strlen(field) - (per_cpu || per_node), field);
+    g_autofree char *amount = jt_format("%.*s", (int)strlen(field) - (per_cpu || per_node), field);
     int64_t bytes = jt_parse_size(amount, JT_MIB);
-    free(amount);
     if (bytes >= per_cpu_flag) {
         bytes -= per_cpu_flag;
         per_cpu = true;
     }
     if (bytes <= 0 || bytes >= per_cpu_flag / 2)
         return JT_UNKNOWN;
-    bytes = jt_scale(bytes, per_cpu ? s->cpus : per_node ? s->nodes : 1, 1);
+    if (per_cpu || per_node)
+        bytes = jt_scale(bytes, per_cpu ? s->cpus : s->nodes, 1);
     return bytes > 0 && bytes < per_cpu_flag * 16 ? bytes : JT_UNKNOWN;
 }
 
@@ -173,24 +224,23 @@ static void read_ids(struct jt_sched_record *s, const char *const fields[])
 {
     jt_slurm_job_id(s, or_empty(fields[fields[JT_SACCT_JOB_ID] ? JT_SACCT_JOB_ID : JT_SACCT_RAW_ID]));
     if (fields[JT_SACCT_RAW_ID])
-        s->raw_id = text_or_unknown(fields[JT_SACCT_RAW_ID]);
+        s->raw_id = jt_copy_or_null(fields[JT_SACCT_RAW_ID]);
     else
         s->raw_id = jt_strdup(s->job_id && jt_text_ends_with(s->job_id, "+0") ? s->parent_id : s->job_id);
 }
 
 static void read_texts(struct jt_sched_record *s, const char *const fields[])
 {
-    s->source = jt_strdup(JT_SOURCE_SACCT);
-    s->cluster = text_or_unknown(fields[JT_SACCT_CLUSTER]);
+    s->cluster = jt_copy_or_null(fields[JT_SACCT_CLUSTER]);
     read_ids(s, fields);
-    s->name = text_or_unknown(fields[JT_SACCT_NAME]);
-    s->user = text_or_unknown(fields[*or_empty(fields[JT_SACCT_USER]) ? JT_SACCT_USER : JT_SACCT_UID]);
-    s->account = text_or_unknown(fields[JT_SACCT_ACCOUNT]);
-    s->partition = text_or_unknown(fields[JT_SACCT_PARTITION]);
-    s->qos = text_or_unknown(fields[JT_SACCT_QOS]);
-    s->reservation = text_or_unknown(fields[JT_SACCT_RESERVATION]);
-    s->constraints = text_or_unknown(fields[JT_SACCT_CONSTRAINTS]);
-    s->hosts = text_or_unknown(fields[JT_SACCT_NODE_LIST]);
+    s->name = jt_copy_or_null(fields[JT_SACCT_NAME]);
+    s->user = jt_copy_or_null(fields[*or_empty(fields[JT_SACCT_USER]) ? JT_SACCT_USER : JT_SACCT_UID]);
+    s->account = jt_copy_or_null(fields[JT_SACCT_ACCOUNT]);
+    s->partition = jt_copy_or_null(fields[JT_SACCT_PARTITION]);
+    s->qos = jt_copy_or_null(fields[JT_SACCT_QOS]);
+    s->reservation = jt_copy_or_null(fields[JT_SACCT_RESERVATION]);
+    s->constraints = jt_copy_or_null(fields[JT_SACCT_CONSTRAINTS]);
+    s->hosts = jt_copy_or_null(fields[JT_SACCT_NODE_LIST]);
     s->state = jt_slurm_state(or_empty(fields[JT_SACCT_STATE]));
 }
 
@@ -200,7 +250,7 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
     /* Before 22.05 a job that never ran still has a start, and CPUs. Only its node list tells. */
     if (jt_sacct_is_unset(fields[JT_SACCT_START]) || jt_text_equal(fields[JT_SACCT_NODE_LIST], "None assigned") ||
         jt_text_equal(fields[JT_SACCT_STATE], "PENDING") || strchr(or_empty(fields[JT_SACCT_JOB_ID]), '['))
-        return 0;
+        return JT_NEVER_RAN;
     read_texts(s, fields);
     s->time_limit_ms = jt_or(jt_scale(jt_parse_count(or_empty(fields[JT_SACCT_TIME_LIMIT])), JT_MINUTE, 1),
                              jt_sacct_duration(fields[JT_SACCT_TIME_LIMIT_CLOCK])); /* or UNLIMITED ... */
@@ -211,13 +261,58 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
     if (!jt_known(s->memory_bytes) && fields[JT_SACCT_REQUESTED_MEMORY])
         s->memory_bytes = requested_memory(s, fields[JT_SACCT_REQUESTED_MEMORY]);
     jt_slurm_exit(s, or_empty(fields[JT_SACCT_EXIT_CODE]));
-    return 1;
+    return JT_RAN;
 }
 
-int jt_sacct_row_read(struct jt_sched_record *s, const char *const fields[JT_SACCT_ANY_COUNT], struct jt_error *err)
+static int64_t cpu_us(const char *const fields[])
 {
-    GTimeZone *utc = g_time_zone_new_utc();
-    int runs = jt_sacct_row_convert(s, fields, utc, err);
-    g_time_zone_unref(utc);
-    return runs > 0 && jt_sched_record_check(s, err) < 0 ? -1 : runs;
+    int64_t user = jt_sacct_duration(fields[JT_SACCT_USER_CPU]);
+    int64_t parts = jt_known(user) ? jt_add(user, jt_sacct_duration(fields[JT_SACCT_SYSTEM_CPU])) : JT_UNKNOWN;
+    return jt_scale(jt_or(jt_sacct_duration(fields[JT_SACCT_TOTAL_CPU]), parts), 1000, 1);
+}
+
+static int64_t step_memory(const char *const fields[])
+{
+    const char *usage = or_empty(fields[JT_SACCT_USAGE]), *entry = strstr(usage, "mem=");
+    int64_t bytes = JT_UNKNOWN;
+    while (entry && entry > usage && entry[-1] != ',') /* not vmem or gres/gpumem */
+        entry = strstr(entry + 1, "mem=");
+    if (entry) {
+        g_autofree char *size = g_strndup(entry + strlen("mem="), strcspn(entry, ",") - strlen("mem="));
+        bytes = jt_parse_size(size, 1);
+    }
+    if (bytes <= 0 && fields[JT_SACCT_MAX_RSS]) {
+        int64_t tasks = fields[JT_SACCT_TASKS] ? jt_parse_size(fields[JT_SACCT_TASKS], 1) : JT_UNKNOWN;
+        bytes = jt_scale(jt_parse_size(fields[JT_SACCT_MAX_RSS], 1), jt_max(tasks, 1), 1);
+    }
+    return bytes > 0 && bytes <= JT_VALUE_MAX ? bytes : JT_UNKNOWN;
+}
+
+struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_ANY_COUNT])
+{
+    return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .cpu_us = JT_UNKNOWN };
+}
+
+bool jt_sacct_step_is_of(const char *step_id, const char *job_id)
+{
+    const char *rest = jt_text_after(step_id, job_id);
+    return rest && (!*rest || *rest == '.');
+}
+
+void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
+                        const char *const step[JT_SACCT_ANY_COUNT])
+{
+    steps->count++;
+    if (!jt_known(run->ended_at))
+        return;
+    steps->cpu_us = jt_add(steps->cpu_us, cpu_us(step));
+    run->stated_memory_bytes = jt_max(run->stated_memory_bytes, step_memory(step));
+    run->stated_oom |= jt_text_equal(step[JT_SACCT_STATE], "OUT_OF_MEMORY");
+}
+
+/* The job row has the sum over the steps that have ended, or 0 if sacct was told to leave steps out. */
+void jt_sacct_steps_finish(const struct jt_sacct_steps *steps, struct jt_sched_record *run)
+{
+    if (jt_known(run->ended_at))
+        run->stated_cpu_us = steps->job_cpu_us > 0 ? steps->job_cpu_us : steps->cpu_us;
 }

@@ -1,20 +1,27 @@
 /* sacct_text.c: sacct -P and -p. Tells headers, rows, the further lines of a row, and stray text apart. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "ingest/readers/slurm/sacct_jobs.h"
-#include "ingest/readers/slurm/sacct_match.h"
-#include "lib/base/memory.h"
+#include "ingest/readers/slurm/sacct_layout.h"
 
-enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20 };
+enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20, JOBS_HELD = 64 };
+
+/* A job's row is held for the rows of its steps, which follow it and say what the job used. */
+struct job {
+    struct jt_sched_record record;
+    int outcome;
+    char *id, *evidence;
+    int64_t line;
+    struct jt_sacct_steps steps;
+};
 
 struct text {
     struct jt_reading *reading;
     struct jt_sacct_layout layout;    /* it has no columns until a header is met */
     struct jt_sacct_layout announced; /* by a later header; it has none once a row has decided on it */
-    struct jt_sacct_jobs jobs;
+    struct job held[JOBS_HELD];       /* the oldest first */
+    size_t count;
     char *header;
     bool after_row;
     char *begun; /* a row that may go on */
@@ -22,15 +29,122 @@ struct text {
     bool begun_row_like;
 };
 
+static void drop(struct text *text, size_t index, size_t count)
+{
+    for (struct job *job = &text->held[index]; job < &text->held[index + count]; job++) {
+        jt_fields_free(jt_sched_record_fields, &job->record);
+        free(job->id);
+        free(job->evidence);
+    }
+    text->count -= count;
+    memmove(&text->held[index], &text->held[index + count], (text->count - index) * sizeof *text->held);
+}
+
+static int pass_oldest(struct text *text, size_t count, struct jt_error *err)
+{
+    int result = 0;
+    for (struct job *job = text->held; job < &text->held[count] && result == 0; job++) {
+        jt_sacct_steps_finish(&job->steps, &job->record);
+        result = jt_reading_take(text->reading, job->outcome, &job->record, job->line, job->evidence, err);
+    }
+    drop(text, 0, count);
+    return result;
+}
+
+/* sacct prints nothing between a job and its first step, so what stands there was part of the job's own text. */
+static int set_aside_after(struct text *text, size_t owner, struct jt_error *err)
+{
+    struct jt_error *problem = &text->reading->problem;
+    while (text->count > owner + 1) {
+        const struct job *job = &text->held[owner + 1];
+        jt_fail(problem, EINVAL,
+                "the row stands between job %.40s and its steps: it may be part of that job's name or comment",
+                text->held[owner].id);
+        jt_sacct_advise(problem);
+        if (jt_reading_set_aside(text->reading, job->line, job->evidence, err) < 0)
+            return -1;
+        drop(text, owner + 1, 1);
+    }
+    return 0;
+}
+
+static int add_step(struct text *text, const char *const fields[], const char *id, struct jt_error *err)
+{
+    size_t after = text->count;
+    while (after && !jt_sacct_step_is_of(id, text->held[after - 1].id))
+        after--;
+    if (!after)
+        return 0;
+    struct job *job = &text->held[after - 1];
+    bool first = true; /* a step of a later job means that the rows were sorted, and then order proves nothing */
+    for (size_t i = after - 1; i < text->count; i++)
+        first &= !text->held[i].steps.count;
+    jt_sacct_steps_add(&job->steps, &job->record, fields);
+    return first ? set_aside_after(text, after - 1, err) : 0;
+}
+
+/* A spreadsheet saves step 123.0 as 123. Unlike its job, a step names no user and no partition. */
+static bool is_step(const struct text *text, const char *const fields[], const char *id)
+{
+    static const enum jt_sacct_field of_jobs[] = { JT_SACCT_USER, JT_SACCT_UID, JT_SACCT_PARTITION };
+    const struct job *last = text->count ? &text->held[text->count - 1] : NULL;
+    if (strchr(id, '.'))
+        return true;
+    for (size_t i = 0; i < JT_COUNT(of_jobs); i++)
+        if (fields[of_jobs[i]] && *fields[of_jobs[i]])
+            return false;
+    return last && strcmp(last->id, id) == 0 && (last->record.user || last->record.partition);
+}
+
+/* Every other source knows such a job by a number that cannot be worked out from its name. */
+static int check_raw_id(const struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
+{
+    if (fields[JT_SACCT_RAW_ID] || !s->raw_id || !strpbrk(s->raw_id, "_+"))
+        return 0;
+    return jt_fail(err, EINVAL, "job %.40s needs the column JobIDRaw, or it could count twice with another source",
+                   s->job_id);
+}
+
+static int add_row(struct text *text, const char *const fields[JT_SACCT_ANY_COUNT], int64_t line,
+                   const char *evidence, struct jt_error *err)
+{
+    const char *id = fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID];
+    struct jt_error *problem = &text->reading->problem;
+    if (is_step(text, fields, id))
+        return add_step(text, fields, id, err);
+    if (text->count == JOBS_HELD && pass_oldest(text, JOBS_HELD / 2, err) < 0)
+        return -1;
+    struct jt_sched_record run = jt_blank_record();
+    int outcome = jt_sacct_row_convert(&run, fields, text->reading->options->zone, problem);
+    if (outcome == JT_UNUSABLE || (outcome == JT_RAN && check_raw_id(&run, fields, problem) < 0)) {
+        jt_sacct_advise(problem);
+        return jt_reading_take(text->reading, JT_UNUSABLE, &run, line, evidence, err);
+    }
+    text->held[text->count++] =
+        (struct job){ run, outcome, jt_strdup(id), jt_strdup(evidence), line, jt_sacct_steps_start(fields) };
+    return 0;
+}
+
+/* Adds a line to the name in the last row, if that was a job's. */
+static void extend_name(struct text *text, const char *line)
+{
+    enum { LONGEST = 1024 }; /* that Slurm accepts */
+    struct job *job = text->count ? &text->held[text->count - 1] : NULL;
+    char *name = job && !job->steps.count ? job->record.name : NULL;
+    if (!name || strlen(name) + strlen(line) >= LONGEST)
+        return;
+    job->record.name = jt_format("%s\n%s", name, line);
+    free(name);
+}
+
 static bool recognises(const struct jt_reading *reading)
 {
     struct jt_sacct_layout layout;
-    struct jt_strings lines = { 0 };
-    bool found = reading->columns;
+    JT_AUTO(jt_strings_free) struct jt_strings lines = { 0 };
+    bool found = reading->options->columns;
     jt_strings_split(&lines, jt_input_head(reading->input), "\n");
     for (size_t i = 0; !found && i < lines.count; i++)
         found = jt_sacct_layout_from_header(&layout, lines.items[i]);
-    jt_strings_free(&lines);
     return found;
 }
 
@@ -50,12 +164,9 @@ static const char *evidence(const struct text *text, const char *row)
 
 static int set_aside(struct text *text, const char *row, int64_t line, struct jt_error *err)
 {
-    struct jt_sacct_match match;
-    struct jt_error problem;
-    jt_sacct_match(&match, &text->layout, row);
-    jt_sacct_match_explain(&match, &text->layout, &problem);
-    jt_sacct_match_free(&match);
-    return jt_reading_set_aside(text->reading, line, evidence(text, row), &problem, err);
+    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, row);
+    jt_sacct_match_explain(&match, &text->layout, &text->reading->problem);
+    return jt_reading_set_aside(text->reading, line, evidence(text, row), err);
 }
 
 static int give_up_begun(struct text *text, struct jt_error *err)
@@ -79,38 +190,34 @@ static bool end_is_in_doubt(const struct jt_sacct_layout *layout, const struct j
 static int take_row(struct text *text, const struct jt_sacct_match *match, const struct jt_line *row,
                     struct jt_error *err)
 {
-    struct jt_error problem;
+    struct jt_error *problem = &text->reading->problem;
     text->after_row = true;
     if (match->fit == JT_SACCT_FITS_TWICE)
         return set_aside(text, row->text, row->number, err);
     if (!row->unterminated || !end_is_in_doubt(&text->layout, match))
-        return jt_sacct_jobs_add(&text->jobs, match->fields, row->number, evidence(text, row->text), err);
-    jt_fail(&problem, EINVAL, "the file ends without a newline, so %s may be cut short; if it is whole, add one",
+        return add_row(text, match->fields, row->number, evidence(text, row->text), err);
+    jt_fail(problem, EINVAL, "the file ends without a newline, so %s may be cut short; if it is whole, add one",
             text->layout.columns[text->layout.count - 1].name);
-    jt_sacct_advise(&problem);
-    return jt_reading_set_aside(text->reading, row->number, evidence(text, row->text), &problem, err);
+    jt_sacct_advise(problem);
+    return jt_reading_set_aside(text->reading, row->number, evidence(text, row->text), err);
 }
 
 /* Returns 1 if the line was a part of the row that has begun. */
 static int continue_row(struct text *text, const struct jt_line *line, struct jt_error *err)
 {
-    struct jt_line row = { jt_format("%s\n%s", text->begun, line->text), text->begun_at, line->unterminated };
-    struct jt_sacct_match match;
-    int result = 1;
-    jt_sacct_match(&match, &text->layout, row.text);
+    g_autofree char *joined = jt_format("%s\n%s", text->begun, line->text);
+    struct jt_line row = { joined, text->begun_at, line->unterminated };
+    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, joined);
     if (match.fit >= JT_SACCT_FITS_TWICE) {
         g_clear_pointer(&text->begun, free);
-        result = take_row(text, &match, &row, err) < 0 ? -1 : 1;
-    } else if (match.fit == JT_SACCT_FITS_SO_FAR && line->number - row.number < ROW_LINES_MAX &&
-               strlen(row.text) < ROW_BYTES_MAX) {
-        free(text->begun);
-        text->begun = g_steal_pointer(&row.text);
-    } else {
-        result = 0;
+        return take_row(text, &match, &row, err) < 0 ? -1 : 1;
     }
-    jt_sacct_match_free(&match);
-    free(row.text);
-    return result;
+    if (match.fit == JT_SACCT_FITS_NOT || line->number - row.number >= ROW_LINES_MAX ||
+        strlen(joined) >= ROW_BYTES_MAX)
+        return 0;
+    free(text->begun);
+    text->begun = g_steal_pointer(&joined);
+    return 1;
 }
 
 /* A line that neither is nor begins a row: a damaged one, more of the last column, or a prompt or title. */
@@ -129,7 +236,7 @@ static int take_stray(struct text *text, const struct jt_sacct_match *match, con
         (filled > 2 && (!in_text || match->pieces.count >= text->layout.count)))
         return set_aside(text, line->text, line->number, err);
     if (in_text && last->field == JT_SACCT_NAME)
-        jt_sacct_jobs_extend_name(&text->jobs, line->text);
+        extend_name(text, line->text);
     return 0;
 }
 
@@ -150,9 +257,7 @@ static int take_header(struct text *text, const struct jt_sacct_layout *header, 
 
 static bool is_row(const struct jt_sacct_layout *layout, const char *line)
 {
-    struct jt_sacct_match match;
-    jt_sacct_match(&match, layout, line);
-    jt_sacct_match_free(&match);
+    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(layout, line);
     return match.fit >= JT_SACCT_FITS_TWICE;
 }
 
@@ -174,10 +279,10 @@ static int decide_on_header(struct text *text, const struct jt_line *line, struc
         return at_line(text, line->number, err);
     }
     if (as_announced && !as_before && leaves_secret(text)) {
-        struct jt_error problem;
-        jt_fail(&problem, EINVAL, "the row lacks the dump's secret delimiter: it may be part of a job's name");
-        jt_hint(&problem, "If it belongs to another dump, import that as a file of its own.");
-        return jt_reading_set_aside(text->reading, line->number, "", &problem, err) < 0 ? -1 : 1;
+        jt_fail(&text->reading->problem, EINVAL,
+                "the row lacks the dump's secret delimiter: it may be part of a job's name");
+        jt_hint(&text->reading->problem, "If it belongs to another dump, import that as a file of its own.");
+        return jt_reading_set_aside(text->reading, line->number, "", err) < 0 ? -1 : 1;
     }
     if (as_announced && !as_before) {
         text->layout = text->announced;
@@ -203,10 +308,11 @@ static int take_new_line(struct text *text, const struct jt_sacct_match *match, 
     return 0;
 }
 
-static int take_line(struct text *text, const struct jt_line *line, struct jt_error *err)
+static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
 {
+    (void)reading;
+    struct text *text = context;
     struct jt_sacct_layout header;
-    struct jt_sacct_match match;
     if ((!text->begun || text->begun_row_like) && jt_sacct_layout_from_header(&header, line->text))
         return give_up_begun(text, err) < 0 ? -1 : take_header(text, &header, line, err);
     if (!text->layout.count)
@@ -214,31 +320,23 @@ static int take_line(struct text *text, const struct jt_line *line, struct jt_er
     int decided = text->announced.count ? decide_on_header(text, line, err) : 0;
     if (decided)
         return decided;
-    jt_sacct_match(&match, &text->layout, line->text);
+    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, line->text);
     /* Of two lines that both look like rows, the first is a damaged one, and not the start of a long name. */
     bool apart = text->begun_row_like && (match.row_like || match.fit >= JT_SACCT_FITS_TWICE);
-    int result = text->begun && !apart ? continue_row(text, line, err) : 0;
-    if (result == 0)
-        result = give_up_begun(text, err) < 0 ? -1 : take_new_line(text, &match, line, err);
-    jt_sacct_match_free(&match);
-    return result;
+    int continued = text->begun && !apart ? continue_row(text, line, err) : 0;
+    if (continued)
+        return continued;
+    return give_up_begun(text, err) < 0 ? -1 : take_new_line(text, &match, line, err);
 }
 
 static int read_lines(struct text *text, struct jt_error *err)
 {
-    const struct jt_reading *reading = text->reading;
-    struct jt_line line;
-    int more;
-    if (reading->columns &&
-        (jt_sacct_layout_from_list(&text->layout, reading->columns, jt_input_head(reading->input), err) < 0 ||
-         jt_sacct_layout_check(&text->layout, err) < 0))
+    const char *columns = text->reading->options->columns, *head = jt_input_head(text->reading->input);
+    if (columns && (jt_sacct_layout_from_list(&text->layout, columns, head, err) < 0 ||
+                    jt_sacct_layout_check(&text->layout, err) < 0))
         return at_line(text, 1, err);
-    while ((more = jt_input_line(reading->input, &line, err)) > 0)
-        if (take_line(text, &line, err) < 0)
-            return -1;
-    if (more < 0 || give_up_begun(text, err) < 0)
+    if (jt_reading_each_line(text->reading, text, take_line, err) < 0 || give_up_begun(text, err) < 0)
         return -1;
-    const char *head = jt_input_head(reading->input);
     if (text->after_row || !head[strspn(head, " \t\n")] || strstr(head, text->layout.delimiter))
         return 0;
     jt_fail(err, EINVAL, "no line has the fields that --columns names, with a delimiter between them");
@@ -248,18 +346,26 @@ static int read_lines(struct text *text, struct jt_error *err)
 
 static int read_text(struct jt_reading *reading, struct jt_error *err)
 {
-    struct text *text = jt_alloc(1, sizeof *text);
+    g_autofree struct text *text = jt_alloc(1, sizeof *text);
     struct jt_error later;
-    text->reading = text->jobs.reading = reading;
+    text->reading = reading;
     int result = read_lines(text, err);
     /* Rows that came before a fault of the file are good; after a fault of the database nothing can be stored. */
-    if ((result == 0 || err->errnum == EINVAL) && jt_sacct_jobs_flush(&text->jobs, result < 0 ? &later : err) < 0)
-        result = -1;
-    jt_sacct_jobs_free(&text->jobs);
+    if (result == 0)
+        result = pass_oldest(text, text->count, err);
+    else if (err->errnum == EINVAL)
+        pass_oldest(text, text->count, &later);
+    drop(text, 0, text->count);
     free(text->begun);
     free(text->header);
-    free(text);
     return result;
 }
 
-const struct jt_reader jt_sacct_text_reader = { "sacct text", "slurm", recognises, read_text };
+const struct jt_reader jt_sacct_text_reader = {
+    .name = "sacct text",
+    .description = "sacct -P",
+    .source = "sacct",
+    .default_cluster = "slurm",
+    .recognises = recognises,
+    .read = read_text,
+};

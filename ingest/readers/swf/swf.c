@@ -6,11 +6,6 @@
 #include <string.h>
 
 #include "ingest/readers/reader.h"
-#include "lib/base/log.h"
-#include "lib/base/memory.h"
-#include "lib/base/number.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
 #include "record/series.h"
 
 enum field {
@@ -105,7 +100,8 @@ static int read_header(struct jt_reading *reading, struct trace *trace, const st
     const char *value = header_value(g_strchomp(line->text), "Preemption");
     if (value)
         trace->parts_only = g_ascii_strcasecmp(value, "Yes") == 0;
-    if (!(value = header_value(line->text, "UnixStartTime")))
+    value = header_value(line->text, "UnixStartTime");
+    if (!value)
         return 0;
     trace->origin = jt_scale(jt_parse_count(value), JT_SECOND, 1);
     snprintf(trace->header, sizeof trace->header, "; UnixStartTime: %" PRId64, trace->origin / JT_SECOND);
@@ -151,7 +147,6 @@ static void read_run(struct jt_sched_record *s, const struct row *row)
         [LAST_PART_FAILED] = "failed", [CANCELLED] = "cancelled",
     };
     int64_t status = amount(row, STATUS, 1);
-    s->source = jt_strdup(JT_SOURCE_SWF);
     s->raw_id = label(row, JOB, "");
     s->job_id = jt_strdup(s->raw_id);
     s->user = label(row, USER, "user");
@@ -176,27 +171,23 @@ static int take_row(struct jt_reading *reading, struct trace *trace, const struc
     const double ten_years = 3.2e8; /* a larger submit time is taken to count from 1970 on purpose */
     if (is_part(row) && !trace->parts_only)
         return 0;
-    if (row->values[RUN_TIME] < 0 || row->values[PROCESSORS] <= 0) {
-        jt_reading_never_ran(reading);
-        return 0;
-    }
+    struct jt_sched_record run = jt_blank_record();
+    if (row->values[RUN_TIME] < 0 || row->values[PROCESSORS] <= 0)
+        return jt_reading_take(reading, JT_NEVER_RAN, &run, line->number, line->text, err);
     if (!jt_known(trace->origin) && row->values[SUBMIT] < ten_years && !trace->has_warned) {
         jt_log("%s has no \"; UnixStartTime:\" line, so its times count from 1970", jt_input_name(reading->input));
         trace->has_warned = true;
     }
-    struct jt_sched_record statement;
-    jt_fields_init(jt_sched_record_fields, &statement);
-    read_times(&statement, trace, row);
-    read_run(&statement, row);
-    return jt_reading_run(reading, &statement, line->number, line->text, err);
+    read_times(&run, trace, row);
+    read_run(&run, row);
+    return jt_reading_take(reading, JT_RAN, &run, line->number, line->text, err);
 }
 
-static int take_line(struct jt_reading *reading, struct trace *trace, const struct jt_line *line,
-                     struct jt_error *err)
+static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
 {
+    struct trace *trace = context;
     const char *text = line->text + strspn(line->text, BLANKS);
     struct row row;
-    struct jt_error problem;
     if (*text == ';')
         return read_header(reading, trace, line, err);
     int fields = read_row(text, &row);
@@ -205,22 +196,16 @@ static int take_line(struct jt_reading *reading, struct trace *trace, const stru
     trace->has_begun = true;
     if (fields == FIELD_COUNT)
         return take_row(reading, trace, &row, line, err);
-    jt_fail(&problem, EINVAL, "field %d of %d is missing or not a number", fields + 1, FIELD_COUNT);
+    jt_fail(&reading->problem, EINVAL, "field %d of %d is missing or not a number", fields + 1, FIELD_COUNT);
     if (line->unterminated)
-        jt_hint(&problem, "The file ends within this line. It may be cut short.");
-    return jt_reading_set_aside(reading, line->number, line->text, &problem, err);
+        jt_hint(&reading->problem, "The file ends within this line. It may be cut short.");
+    return jt_reading_set_aside(reading, line->number, line->text, err);
 }
 
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
     struct trace trace = { .origin = JT_UNKNOWN, .split_job = JT_UNKNOWN, .split_end = JT_UNKNOWN };
-    struct jt_line line;
-    int result;
-    while ((result = jt_input_line(reading->input, &line, err)) > 0)
-        if ((result = take_line(reading, &trace, &line, err)) < 0)
-            break;
-    reading->prelude = NULL;
-    return result;
+    return jt_reading_each_line(reading, &trace, take_line, err);
 }
 
 /* A row or a header must come early, and not below sacct's header, where it would be part of a job's name. */
@@ -229,17 +214,24 @@ static bool recognises(const struct jt_reading *reading)
     enum { OTHER_LINES_MAX = 5 };
     const char *line = jt_input_head(reading->input);
     struct row row;
-    for (int others = 0; !reading->columns && others <= OTHER_LINES_MAX && *(line += strspn(line, BLANKS "\n"));) {
+    for (int others = 0; !reading->options->columns && others <= OTHER_LINES_MAX && *line;) {
+        line += strspn(line, BLANKS "\n");
         size_t length = strcspn(line, "\n");
         if (*line == ';' ? header_value(line, "UnixStartTime") != NULL : read_row(line, &row) == FIELD_COUNT)
             return true;
-        char *lower = g_ascii_strdown(line, (gssize)length);
+        g_autofree char *lower = g_ascii_strdown(line, (gssize)length);
         if (*line != ';')
             others += strstr(lower, "jobid") ? OTHER_LINES_MAX + 1 : 1;
-        g_free(lower);
         line += length;
     }
     return false;
 }
 
-const struct jt_reader jt_swf_reader = { "SWF", "swf", recognises, read_file };
+const struct jt_reader jt_swf_reader = {
+    .name = "SWF",
+    .description = "SWF",
+    .source = "swf",
+    .default_cluster = "swf",
+    .recognises = recognises,
+    .read = read_file,
+};

@@ -1,0 +1,143 @@
+#include "ingest/readers/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum { LOGGED_MAX = 10 };
+
+#define ROW(reader) &(reader),
+const struct jt_reader *const jt_readers[] = { JT_READERS(ROW) NULL };
+
+const struct jt_reader *jt_reader_named(const char *name)
+{
+    const struct jt_reader *const *reader = jt_readers;
+    while (*reader && !jt_text_equal((*reader)->name, name))
+        reader++;
+    return *reader;
+}
+
+struct jt_sched_record jt_blank_record(void)
+{
+    struct jt_sched_record record;
+    jt_fields_init(jt_sched_record_fields, &record);
+    return record;
+}
+
+void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *record)
+{
+    if (record->event)
+        counts->events++;
+    else if (jt_known(record->ended_at))
+        counts->finished++;
+    else
+        counts->open++;
+}
+
+/* Every text but the name can decide which run this is, who pays for it, or which rate applies. */
+int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err)
+{
+    for (const struct jt_field *field = jt_sched_record_fields; field->name; field++) {
+        char **text = (char **)((char *)record + field->offset);
+        if (field->type != JT_FIELD_TEXT || !*text || g_str_is_ascii(*text))
+            continue;
+        g_autofree char *raw = *text;
+        *text = jt_text_utf8(raw);
+        if (text != &record->name && strstr(*text, JT_REPLACEMENT))
+            return jt_fail(err, EINVAL,
+                           "%s \"%.60s\" has bytes that are not text; name the encoding with --encoding",
+                           field->name, *text);
+    }
+    return jt_sched_record_check(record, err);
+}
+
+int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record)
+{
+    const char *cluster = reading->options->cluster;
+    if (!record->source)
+        record->source = jt_strdup(reading->reader->source);
+    if (!record->cluster)
+        record->cluster = jt_strdup(cluster ? cluster : reading->reader->default_cluster);
+    return jt_sched_record_accept(record, &reading->problem);
+}
+
+static int reject(struct jt_reading *reading, int64_t line, const char *evidence, bool whole, struct jt_error *err)
+{
+    const struct jt_read_options *options = reading->options;
+    g_autofree char *place = jt_format("%s:%" PRId64, jt_input_name(reading->input), line);
+    struct jt_rejected rejected = { place, evidence, .replayable = whole && *evidence && !reading->unreplayable };
+    struct jt_error shown = reading->problem;
+    jt_wrap(&shown, "%s", place);
+    if (!options->quiet && ++reading->logged <= LOGGED_MAX)
+        jt_log_error(&shown);
+    reading->counts->set_aside++;
+    return options->on_rejected ? options->on_rejected(options->context, reading, &rejected, err) : 0;
+}
+
+int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence, struct jt_error *err)
+{
+    return reject(reading, line, evidence, false, err);
+}
+
+int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_record *record, int64_t line,
+                    const char *evidence, struct jt_error *err)
+{
+    int result = 0;
+    if (outcome == JT_NEVER_RAN) {
+        reading->counts->never_ran++;
+    } else if (outcome == JT_UNUSABLE || jt_reading_check(reading, record) < 0) {
+        result = reject(reading, line, evidence, true, err);
+    } else {
+        jt_import_count(reading->counts, record);
+        result = reading->options->on_run(reading->options->context, record, line, err);
+    }
+    jt_fields_free(jt_sched_record_fields, record);
+    return result;
+}
+
+int jt_reading_each_line(struct jt_reading *reading, void *context,
+                         int (*take)(struct jt_reading *reading, const struct jt_line *line, void *context,
+                                     struct jt_error *err),
+                         struct jt_error *err)
+{
+    for (;;) {
+        struct jt_line line;
+        int more = jt_input_line(reading->input, &line, err);
+        if (more <= 0)
+            return more;
+        if (take(reading, &line, context, err) < 0)
+            return -1;
+    }
+}
+
+static int refuse_unknown_format(const struct jt_input *input, struct jt_error *err)
+{
+    const char *head = jt_input_head(input);
+    if (!head[strspn(head, " \t\n")]) {
+        jt_fail(err, EINVAL, "%s is empty", jt_input_name(input));
+        return jt_hint(err, "Check that the command that made it worked.");
+    }
+    g_autoptr(GString) known = g_string_new("");
+    for (const struct jt_reader *const *reader = jt_readers; *reader; reader++)
+        g_string_append_printf(known, "%s%s", known->len ? ", " : "", (*reader)->description);
+    jt_fail(err, EINVAL, "%s is in no format that jobtally knows", jt_input_name(input));
+    return jt_hint(err,
+                   "It reads %s. For sacct text without a header, give --columns; for text that is not UTF-8, "
+                   "--encoding.",
+                   known->str);
+}
+
+int jt_read_input(struct jt_input *input, const struct jt_read_options *options, struct jt_import_counts *counts,
+                  struct jt_error *err)
+{
+    struct jt_reading reading = { input, options, options->reader, counts };
+    for (const struct jt_reader *const *reader = jt_readers; *reader && !reading.reader; reader++)
+        if ((*reader)->recognises(&reading))
+            reading.reader = *reader;
+    if (!reading.reader)
+        return refuse_unknown_format(input, err);
+    int result = reading.reader->read(&reading, err);
+    if (reading.logged > LOGGED_MAX)
+        jt_log("%s: %" PRId64 " more records cannot be used", jt_input_name(input), reading.logged - LOGGED_MAX);
+    return result;
+}
