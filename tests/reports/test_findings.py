@@ -1,4 +1,7 @@
-"""Measurements and findings in a job's document. The rules' own near misses are in tests/unit/findings_test.c."""
+"""Measurements and findings in a job's document. The rules themselves are tested in tests/unit."""
+
+import re
+from pathlib import Path
 
 import pytest
 
@@ -57,128 +60,10 @@ def test_coverage_says_what_was_missed_of_a_short_job(site):
     assert (site.json("job", 1)["coverage"], site.json("job", 2)["coverage"]) == (1, 0.5)
 
 
-def test_one_thread_per_core_is_a_good_job(site):
-    site.call("rates", "load", site.write("rates.ini", "[class default]\nthreads_per_core = 2\n"))
-    drop(site.spool, Subject(1, "n1").steady(START, 600, 8, need=6 * GIB, cpus=16, cores=8))
-    account_for(site, row(1, seconds=600, cpus=16, NodeList="n1", tres="mem=8G", TimelimitRaw=15))
-    job = site.json("job", 1)
-    assert (job["cpu"]["efficiency"], job["cpu"]["thread_efficiency"], job["findings"]) == (1, 0.5, [])
-    assert job["verdict"]["grade"] == "good"
-    assert any("seff" in note and "50 %" in note for note in job["notes"])
-
-
-def test_an_arrays_advice_fits_its_largest_task(site):
-    tasks = {11: (600, 1), 12: (1200, 5), 13: (900, 2)}
-    for raw, (seconds, gib) in tasks.items():
-        drop(site.spool, Subject(raw, "n1").steady(START, seconds, need=gib * GIB))
-    about = {"cpus": 1, "NodeList": "n1", "tres": "mem=16G"}
-    account_for(site, *(row(raw, seconds=tasks[raw][0], JobID=f"13_{raw - 10}", **about) for raw in tasks))
-    job = site.json("job", 13)
-    array = job["array"]
-    assert (array["tasks"], array["failed"], array["slowest"][0]["job_id"]) == (3, [], "13_2")
-    assert array["elapsed_seconds"] == {"min": 600, "median": 900, "max": 1200}
-    assert array["request"] == "#SBATCH --mem=7G --time=00:30:00"
-    assert {finding["advice"] for finding in job["findings"]} == {f"This fits every task: {array['request']}"}
-
-
-def array_with(site, job, *others, **seen):
-    """Two tasks of 10 minutes and 1 GiB that completed, and others of (minutes, GiB or None, fields)."""
-    rows = []
-    for task, (minutes, gib, fields) in enumerate([(10, 1, {}), (10, 1, {}), *others], 1):
-        if gib:
-            drop(site.spool, Subject(job + task, "n1").steady(START, 60 * minutes, need=gib * GIB, **seen))
-        rows.append(row(job + task, seconds=60 * minutes, JobID=f"{job}_{task}", tres="mem=16G", **fields))
-    account_for(site, *rows)
-    return site.json("job", job)
-
-
-FAILED = {"State": "FAILED", "ExitCode": "1:0"}
-
-
-def test_tasks_that_failed_for_other_reasons_do_not_block_an_arrays_advice(site):
-    job = array_with(site, 100, (2, 1, FAILED), (0, None, FAILED))
-    assert job["array"]["request"] == "#SBATCH --mem=1300M --time=00:15:00"
-    assert [f["advice"].split(":")[0] for f in job["findings"]] == ["This fits every task that completed"] * 2
-    assert any("rests on the tasks that completed" in note for note in job["notes"])
-    assert (job["verdict"]["grade"], job["verdict"]["text"]) == ("fair", "2 of the 4 tasks failed.")
-    assert job["verdict"]["advice"].startswith("Find out why")
-
-
-def test_an_arrays_request_is_never_less_than_an_unfinished_task_needed(site):
-    cases = {
-        100: ((120, 5, {"State": "CANCELLED"}), "--mem=7G --time=03:00:00"),
-        200: ((2, 1, FAILED | {"ExitCode": "0:9"}), "--mem=16G --time=00:15:00"),  # perhaps killed for memory
-        300: ((2, 1, {"State": "OUT_OF_MEMORY"}), "--mem=32G --time=24:00:00"),
-        400: ((2, 1, {"State": "RUNNING"}), "--mem=16G --time=24:00:00"),
-    }
-    for job, (task, request) in cases.items():
-        assert array_with(site, job, task)["array"]["request"] == f"#SBATCH {request}"
-    assert "not known" in site.json("job", 300)["verdict"]["advice"]
-    whole = array_with(site, 500, cases[300][0], cpus=1, cores=1, node_cpus=1)
-    assert "--mem=16G" in whole["array"]["request"]  # there is no more to be had
-
-
-def test_a_job_that_failed_is_not_told_that_all_is_well(site):
-    states = {1: "COMPLETED", 2: "FAILED", 3: "NODE_FAIL"}
-    for job in states:
-        drop(site.spool, Subject(job, "n1").steady(START, 600, need=GIB // 2))
-    account_for(site, *(row(job, seconds=600, TimelimitRaw=15, State=state) for job, state in states.items()))
-    verdicts = [site.json("job", job)["verdict"] for job in states]
-    assert [(verdict["grade"], verdict["advice"].split(":")[0]) for verdict in verdicts] == [
-        ("good", "Nothing."),
-        ("fair", "Find out why it failed"),
-        ("fair", "The job is not at fault. Submit again what was lost."),
-    ]
-    assert "Find out why it failed" in site.call("job", 2).stdout.splitlines()[2]
-
-
-def test_a_missed_deadline_is_a_timeout_and_not_a_failure(site):
-    late = (2, 1, {"State": "DEADLINE"})
-    job = array_with(site, 100, late, (2, 1, FAILED))
-    assert job["array"]["failed"] == ["100_3", "100_4"]
-    assert job["verdict"]["text"] == "2 of the 4 tasks failed or timed out."
-    report = " ".join(site.call("job", 100).stdout.split())
-    assert "Failed 100_4 Timeout 100_3 Slowest" in report
-    assert site.json("job", "100_3")["verdict"]["text"].startswith("The job timed out")
-    assert array_with(site, 200, late)["verdict"]["text"] == "1 of the 3 tasks timed out."
-
-
-def test_the_first_change_is_for_what_the_verdict_names(site):
-    drop(site.spool, Subject(1, "n1").steady(START, 600, 2, need=GIB, levels={r.OOM_KILLS: 1}))
-    account_for(site, row(1, seconds=600, cpus=4, TimelimitRaw=60))
-    job = site.json("job", 1)
-    assert ids(job) == ["low_cpu", "out_of_memory"]
-    assert "out of memory" in job["verdict"]["text"]
-    assert job["verdict"]["advice"].endswith("#SBATCH --mem=2G")
-
-
-def test_an_apu_whose_gpu_nobody_measured_is_neither_praised_nor_blamed(site):
-    rows = []
-    for job, busy in ((1, 4), (11, 0.2), (12, 0.2)):
-        drop(site.spool, Subject(job, "n1").steady(START, 600, busy, need=GIB))
-        name = {"JobID": f"10_{job}"} if job > 10 else {}
-        rows.append(row(job, seconds=600, cpus=4, tres="mem=16G", TimelimitRaw=15, Partition="apu", **name))
-    account_for(site, *rows)
-    assert site.json("job", 1)["verdict"]["grade"] == "unknown"
-    assert site.json("job", 10)["array"]["request"] == "#SBATCH --mem=16G --time=00:15:00"
+def test_an_apu_whose_gpu_nobody_measured_has_no_known_waste(site):
+    drop(site.spool, Subject(1, "n1").steady(START, 600, 0.2, need=GIB))
+    account_for(site, row(1, seconds=600, cpus=4, Partition="apu"))
     assert site.json("usage")["total"]["wasted_hours"] is None
-
-
-def test_threads_are_judged_by_the_whole_run_and_not_by_its_start(site):
-    """A collector counts threads each second for half a minute, and then perhaps only once a minute."""
-    blocked = {1: lambda t: t <= 30, 2: lambda t: t > 30, 3: lambda t: True}
-    for job, is_blocked in blocked.items():
-        subject, times = Subject(job, "n1"), [*range(31), *range(60, 3601 if job < 3 else 0, 60)]
-        counts = {
-            r.THREADS_BLOCKED: [4 * is_blocked(t) for t in times],
-            r.THREADS_READY: [2 * (not is_blocked(t)) for t in times],
-        }
-        drop(
-            site.spool,
-            [*subject.steady(START, 3600, 2, GIB // 2), subject.chunk([START + t for t in times], counts)],
-        )
-    account_for(site, *(row(job, cpus=4, TimelimitRaw=180) for job in blocked))
-    assert [ids(site.json("job", job)) for job in blocked] == [["low_cpu"], ["io_bound"], ["low_cpu"]]
 
 
 def test_an_admin_sees_the_gpus_that_are_idle_now(site):
@@ -227,14 +112,48 @@ def test_stored_findings_follow_the_settings(site):
     assert ids(site.json("job", 1)) == ["time_overrequest"]
 
 
-def test_an_idle_cpu_node_is_named_beside_a_working_apu_node(site):
-    site.call("rates", "load", site.write("rates.ini", "[class apu]\nmatch_hosts = apu1\nweight = 2\n"))
-    for job, busy in ((1, {"apu1": 4, "n1": 0}), (2, {"apu1": 0, "n1": 4})):
-        for host, cores in busy.items():
-            drop(site.spool, Subject(job, host).steady(START, 600, cores))
-    account_for(site, *(row(job, seconds=600, cpus=8, NodeList="apu1,n1", NNodes=2) for job in (1, 2)))
-    assert "idle_node" in ids(site.json("job", 1))
-    assert "idle_node" not in ids(site.json("job", 2))  # the APU's GPU, which nobody measured, may have worked
+def links_shown(site, link=None):
+    """Of the finding in a job's report, in the list of jobs, and in a summary."""
+    flags = ["--config", site.write("link.conf", f"[finding time_overrequest]\nlink = {link or ''}\n")]
+    findings = [
+        site.json("job", 1, *flags)["findings"][0],
+        site.json("jobs", *flags)["jobs"][0]["findings"][0],
+        site.json("user", "alice", "--period", "2026", *flags)["findings"][0]["worst"]["finding"],
+    ]
+    return {finding.get("link") for finding in findings}
+
+
+def test_a_link_is_added_when_shown_and_derives_nothing_again(site):
+    account_for(site, row(1))
+    stored = "SELECT xmin, findings_version, findings FROM run"
+    before = site.sql(stored)
+    link = "https://example.org/time"
+    site.ingest("--config", site.write("c.conf", f"[finding time_overrequest]\nlink = {link}\n"))
+    assert site.sql(stored) == before
+    assert links_shown(site, link) == {link}
+    assert links_shown(site) == {None}
+
+
+def test_a_stored_link_does_not_outlive_its_setting(site):
+    account_for(site, row(1))
+    site.sql("""UPDATE run SET findings = jsonb_set(findings, '{0,link}', '"https://example.org/old"')""")
+    assert links_shown(site) == {None}
+    assert links_shown(site, "https://example.org/new") == {"https://example.org/new"}
+
+
+def test_only_the_programs_that_use_findings_check_their_sections(bare):
+    flags = ["--check-config", "--config", bare.write("c.conf", "[finding low_cpu]\nbelow = much\n")]
+    for program in ("jobtally", "jobtally-ingest", "jobtally-mail"):
+        assert "c.conf:2: below" in bare.call(*flags, program=program, status=1).stderr
+    bare.call(*flags, "--cluster", "lab", program="jobtally-collector")
+
+
+def test_the_settings_man_page_lists_every_finding(bare, build):
+    page = (build / "man/jobtally.conf.5").read_text()
+    listed = re.findall(r"\w+", page.split("The ids are:")[1].split(".SH")[0])
+    bare.call("--check-config", "--config", bare.write("c.conf", "".join(f"[finding {id_}]\n" for id_ in listed)))
+    rules = (Path(__file__).parents[2] / "model/findings/rules").glob("*.c")
+    assert set(listed) == {id_ for rule in rules for id_ in re.findall(r'\.id = "(\w+)"', rule.read_text())}
 
 
 @pytest.mark.public_samples

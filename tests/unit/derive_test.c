@@ -1,4 +1,4 @@
-/* From statements and samples to runs. */
+/* From records and samples to runs. */
 #include "tests/unit/scene.h"
 
 #define assert_efficiency(run, expected) assert_float_equal(jt_use_cpu_efficiency(&(run)->use), expected, 1e-6)
@@ -165,7 +165,7 @@ static void say(struct scene *scene, int64_t which)
     }
 }
 
-TEST(statements_merge_the_same_in_any_order)
+TEST(records_merge_the_same_in_any_order)
 {
     uint64_t seed = 4;
     for (int round = 0; round < 100; round++) {
@@ -199,7 +199,7 @@ int main(void)
         cmocka_unit_test(suspended_time_is_neither_charged_nor_idle),
         cmocka_unit_test(a_cgroup_that_lingers_is_neither_another_run_nor_idle_time),
         cmocka_unit_test(the_memory_peak_is_what_was_needed_at_once),
-        cmocka_unit_test(statements_merge_the_same_in_any_order),
+        cmocka_unit_test(records_merge_the_same_in_any_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

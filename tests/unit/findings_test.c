@@ -28,14 +28,6 @@ struct job {
     const char *setting[3];
 };
 
-static void replace(char **text, const char *with)
-{
-    if (!with)
-        return;
-    free(*text);
-    *text = jt_strdup(with);
-}
-
 static const char *found(struct job job)
 {
     struct scene scene = { .setting = { job.setting[0], job.setting[1], job.setting[2] } };
@@ -255,6 +247,70 @@ TEST(stalled)
     FINDS("low_cpu", BUSY(.busy_until = 500, .more = { { JT_IO_WRITE, 1e6 } }));
 }
 
+/* A collector counts threads each second for half a minute, and then perhaps only once a minute. */
+static const char *judge_threads(bool blocked_at_first, bool blocked_later, int last_count)
+{
+    struct scene scene = { 0 };
+    state_run(&scene, "n1", 0, 3600, 4);
+    OBSERVE(&scene, .to = 3600, .busy_cores = 2);
+    struct jt_subject subject = { .token = scene.tokens };
+    struct jt_series series = { 0 };
+    jt_subject_set(&subject, "lab", "1", "n1");
+    for (int second = 0; second <= last_count; second++) {
+        if (second > 30 && second % 60)
+            continue;
+        bool blocked = second <= 30 ? blocked_at_first : blocked_later;
+        jt_series_add(&series, JT_THREADS_BLOCKED, 0, at_second(second), blocked ? 4 : 0);
+        jt_series_add(&series, JT_THREADS_READY, 0, at_second(second), blocked ? 0 : 2);
+    }
+    jt_chunk_write(&scene.records, &subject, &series);
+    jt_series_free(&series);
+    return judge(&scene, "", 1);
+}
+
+TEST(threads_are_judged_by_the_whole_run_and_not_by_its_start)
+{
+    assert_string_equal(judge_threads(true, false, 3600), "low_cpu");
+    assert_string_equal(judge_threads(false, true, 3600), "io_bound");
+    assert_string_equal(judge_threads(true, true, 30), "low_cpu");
+}
+
+TEST(an_idle_cpu_node_is_named_beside_a_working_apu_node)
+{
+    FINDS("idle_node", BUSY(), OTHER(), .rates = "[class apu]\nmatch_hosts = n1");
+    /* The APU's GPU, which nobody measured, may have worked. */
+    FINDS("", BUSY(), OTHER(), .rates = "[class apu]\nmatch_hosts = n2");
+}
+
+TEST(a_site_changes_thresholds)
+{
+    FINDS("low_cpu", SEEN(.busy_cores = 2.7), .setting = { "low_cpu", "below", "70%" });
+    FINDS("", SEEN(.busy_cores = 2.5), .setting = { "low_cpu", "below", "0.6" });
+    FINDS("", SEEN(.busy_cores = 2.7), .setting = { "low_gpu", "below", "70%" });
+    FINDS("", BUSY(.running = true, .gpus = 1, .gpu_load = { 1 }, .gpus_busy_until = LONG - 660),
+          .setting = { "idle_gpu", "enabled", "no" });
+}
+
+static int64_t version_with(const char *id, const char *key, const char *value)
+{
+    const char *line[] = { id, key, value };
+    struct jt_policy policy;
+    jt_policy_init(&policy, NULL, JT_MINUTE, &(struct jt_strings){ (char **)line, id ? 3 : 0 });
+    return policy.findings_version;
+}
+
+TEST(only_what_changes_a_result_changes_the_version)
+{
+    int64_t usual = version_with(NULL, NULL, NULL);
+    assert_int_equal(version_with("low_cpu", "link", "https://example.org/cores"), usual);
+    assert_int_equal(version_with("low_cpu", "below", "65%"), usual);
+    assert_int_equal(version_with("idle_gpu", "below", "0.1 %"), usual);
+    assert_int_equal(version_with("low_cpu", "enabled", "yes"), usual);
+    assert_int_not_equal(version_with("low_cpu", "enabled", "no"), usual);
+    assert_int_not_equal(version_with("low_cpu", "below", "64%"), usual);
+    assert_int_not_equal(version_with("low_cpu", "below", "64%"), version_with("low_gpu", "below", "64%"));
+}
+
 TEST(short_or_barely_measured_runs_are_not_judged)
 {
     FINDS("", SEEN(.gpus = 1, .need = JT_GIB), .seconds = 59, .limit = 86400);
@@ -287,6 +343,10 @@ int main(void)
         cmocka_unit_test(timeout_and_time_overrequest),
         cmocka_unit_test(io_bound_and_metadata_heavy),
         cmocka_unit_test(stalled),
+        cmocka_unit_test(threads_are_judged_by_the_whole_run_and_not_by_its_start),
+        cmocka_unit_test(an_idle_cpu_node_is_named_beside_a_working_apu_node),
+        cmocka_unit_test(a_site_changes_thresholds),
+        cmocka_unit_test(only_what_changes_a_result_changes_the_version),
         cmocka_unit_test(short_or_barely_measured_runs_are_not_judged),
         cmocka_unit_test(the_most_at_stake_comes_first),
     };

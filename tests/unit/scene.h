@@ -12,7 +12,7 @@
 
 /* Starts as { 0 }. */
 struct scene {
-    struct jt_sched_records statements;
+    struct jt_sched_records sched_records;
     struct jt_buffer records;
     struct jt_runs runs;
     uint64_t tokens;
@@ -51,7 +51,7 @@ static inline int64_t at_second(int64_t second)
 static inline struct jt_sched_record *state_run(struct scene *scene, const char *hosts, int from, int to,
                                                 int64_t cpus)
 {
-    struct jt_sched_record *s = jt_sched_records_push(&scene->statements);
+    struct jt_sched_record *s = jt_sched_records_push(&scene->sched_records);
     s->cluster = jt_strdup("lab");
     s->raw_id = jt_strdup("1");
     s->job_id = jt_strdup("1");
@@ -64,6 +64,14 @@ static inline struct jt_sched_record *state_run(struct scene *scene, const char 
     s->cpus = cpus;
     s->gpus = 0;
     return s;
+}
+
+static inline void replace(char **text, const char *with)
+{
+    if (!with)
+        return;
+    free(*text);
+    *text = jt_strdup(with);
 }
 
 static inline int64_t unless_zero(int64_t value)
@@ -130,7 +138,7 @@ static inline const struct jt_run *derive(struct scene *scene, const char *rates
     struct jt_strings sections = { (char **)scene->setting, scene->setting[0] ? 3 : 0 };
     struct jt_policy policy;
     jt_policy_init(&policy, &book, JT_MINUTE, &sections);
-    scene->strays = jt_derive_runs(&scene->runs, &scene->statements, &observations, "", &policy);
+    scene->strays = jt_derive_runs(&scene->runs, &scene->sched_records, &observations, "", &policy);
     jt_observations_free(&observations);
     jt_rate_book_free(&book);
     assert_int_equal(scene->runs.count, count);
