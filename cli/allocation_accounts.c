@@ -40,7 +40,7 @@ static int change_account(const struct jt_invocation *call, struct jt_error *err
     const char *account = call->arguments.items[0];
     json_auto_t *changes = json_array();
     for (size_t k = 0; k < JT_COUNT(kinds); k++) {
-        JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+        jt_auto(jt_strings) names = { 0 };
         jt_strings_split(&names, jt_flag(call, kinds[k].flag), kinds[k].separators);
         for (size_t i = 0; i < names.count; i++)
             jt_account_change(changes, account, kinds[k].role, names.items[i], !jt_flag(call, "remove"));

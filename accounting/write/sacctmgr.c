@@ -66,7 +66,7 @@ static int read_row(struct reading *reading, const struct jt_sacct_pieces *field
         json_object_set_new(reading->parents, value[ACCOUNT], json_string(value[PARENT]));
         jt_account_change(reading->changes, value[ACCOUNT], "parent", value[PARENT], true);
     }
-    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     jt_strings_split(&names, value[COORDINATORS], ",");
     for (size_t i = 0; i < names.count; i++)
         jt_account_change(reading->changes, value[ACCOUNT], "coordinator", names.items[i], true);
@@ -88,7 +88,7 @@ static int read_line(struct reading *reading, const struct jt_line *line, struct
     if (strstr(line->text, "sacctmgr "))
         return 0;
     for (const char *delimiter = "|\t;,"; *delimiter; delimiter++) {
-        JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces titles = split(reading, *delimiter, line->text);
+        jt_auto(jt_sacct_pieces) titles = split(reading, *delimiter, line->text);
         if (read_header(reading, &titles)) {
             reading->delimiter = *delimiter;
             return 0;
@@ -96,7 +96,7 @@ static int read_line(struct reading *reading, const struct jt_line *line, struct
     }
     if (!reading->width || !strchr(line->text, reading->delimiter))
         return 0;
-    JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces fields = split(reading, reading->delimiter, line->text);
+    jt_auto(jt_sacct_pieces) fields = split(reading, reading->delimiter, line->text);
     return read_row(reading, &fields, err);
 }
 

@@ -118,7 +118,7 @@ static int read_export_data(struct attempt *a, const char *type, const json_t *d
         const char *owner = jt_row_text(data, "owner");
         struct jt_channel from = { jt_row_text(a->row, "place"), owner && *owner ? owner : NULL, .cluster = true,
                                    .segments = true };
-        JT_AUTO(jt_buffer_free) struct jt_buffer bytes = { 0 };
+        jt_auto(jt_buffer) bytes = { 0 };
         if (jt_record_from_json(data, &bytes, &a->problem) < 0)
             return -1;
         jt_batch_add_records(&a->batch, bytes.data, bytes.size, &from);

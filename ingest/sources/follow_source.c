@@ -111,7 +111,7 @@ static int list_files(const char *path, struct jt_strings *files, struct jt_erro
     bool whole_directory = g_file_test(path, G_FILE_TEST_IS_DIR);
     g_autofree char *directory = whole_directory ? g_strdup(path) : g_path_get_dirname(path);
     g_autofree char *name = g_path_get_basename(path);
-    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     if (jt_dir_list(AT_FDCWD, directory, false, &names) < 0)
         return jt_fail_errno(err, "cannot list %s", directory);
     for (size_t i = 0; i < names.count; i++)
@@ -127,7 +127,7 @@ static int list_files(const char *path, struct jt_strings *files, struct jt_erro
 static int follow_path(struct follower *follower, struct jt_db *db, const char *path, struct jt_progress *progress,
                        struct jt_error *err)
 {
-    JT_AUTO(jt_strings_free) struct jt_strings files = { 0 };
+    jt_auto(jt_strings) files = { 0 };
     if (list_files(path, &files, err) < 0) {
         jt_hint(err, "Check the setting follow, and that this account may read there.");
         jt_complain(&follower->complaint, err);
@@ -144,7 +144,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     struct follower *follower = state;
     if (jt_monotonic_ms() < follower->next_look)
         return 0;
-    JT_AUTO(jt_strings_free) struct jt_strings paths = { 0 };
+    jt_auto(jt_strings) paths = { 0 };
     jt_strings_split(&paths, follower->settings->text[JT_SET_FOLLOW], ",");
     bool more = false;
     for (size_t i = 0; i < paths.count; i++) {

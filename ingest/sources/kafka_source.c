@@ -107,7 +107,7 @@ static int add_completion(struct consumer *consumer, const rd_kafka_message_t *m
 {
     if (jt_json_within_limits(message->payload, message->len, COMPLETION_VALUES_MAX, err) < 0)
         return -1;
-    JT_AUTO(jt_buffer_free) struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     jt_decode(consumer->encoding, message->payload, message->len, &text);
     g_autofree char *valid = jt_text_utf8(text.data);
     json_auto_t *json = json_loads(valid, JSON_DECODE_INT_AS_REAL, NULL);

@@ -141,7 +141,7 @@ static int take_row(struct held_run *run, const char *const fields[], struct jt_
 /* Returns false at the end of the rows. */
 static bool add_row(struct jt_sacct_call *call, struct held_run *run, struct jt_batch *batch)
 {
-    JT_AUTO(jt_buffer_free) struct jt_buffer raw = { 0 };
+    jt_auto(jt_buffer) raw = { 0 };
     struct jt_error problem;
     const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
     int found = jt_sacct_call_next(call, &raw, fields);

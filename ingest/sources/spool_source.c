@@ -30,7 +30,7 @@ static void complain(struct directory *directory, struct jt_error *err)
 
 static bool add_file(struct directory *directory, const char *name, struct jt_batch *batch)
 {
-    JT_AUTO(jt_buffer_free) struct jt_buffer records = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     struct jt_error err;
     uid_t uid;
     if (jt_spool_read(directory->fd, name, &records, &uid, &err) < 0) {
@@ -48,8 +48,8 @@ static bool add_file(struct directory *directory, const char *name, struct jt_ba
 static int store_files(struct directory *directory, struct jt_strings *names, struct jt_db *db,
                        struct jt_error *err)
 {
-    JT_AUTO(jt_batch_free) struct jt_batch batch = { 0 };
-    JT_AUTO(jt_strings_free) struct jt_strings taken = { 0 };
+    jt_auto(jt_batch) batch = { 0 };
+    jt_auto(jt_strings) taken = { 0 };
     size_t next = 0, removed = 0;
     for (; next < names->count && !jt_batch_is_full(&batch); next++)
         if (add_file(directory, names->items[next], &batch))
@@ -75,7 +75,7 @@ int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *compl
 {
     struct directory directory = { path, jt_dir_open(AT_FDCWD, path), .complaint = complaint,
                                    .progress = progress };
-    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     struct jt_error problem;
     struct stat status;
     int result = 0;

@@ -75,7 +75,7 @@ void jt_decode(const char *encoding, const char *bytes, size_t size, struct jt_b
 
 bool jt_encoding_keeps_ascii(const char *encoding)
 {
-    JT_AUTO(jt_buffer_free) struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     jt_decode(encoding, "a\n", 2, &text);
     return strcmp(text.data, "a\n") == 0;
 }

@@ -116,7 +116,7 @@ static int refuse_stray_bytes(void *encoding, const char *section, const char *k
 
 char *jt_ini_load(const char *path, const char *encoding, struct jt_error *err)
 {
-    JT_AUTO(jt_buffer_free) struct jt_buffer raw = { 0 }, decoded = { 0 };
+    jt_auto(jt_buffer) raw = { 0 }, decoded = { 0 };
     const char *shown = encoding ? encoding : "UTF-8";
     if (jt_file_read(AT_FDCWD, path, JT_MIB, &raw, err) < 0)
         return NULL;

@@ -1,17 +1,11 @@
 /* memory.h: allocation that cannot fail. Inputs are bounded, so exhaustion aborts, as it does in GLib. */
 #pragma once
 
-#include <stdlib.h>
+#include <stddef.h>
+
+#include "lib/base/cleanup.h"
 
 #define JT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-/* These release a variable when it goes out of scope: JT_AUTO(jt_strings_free) struct jt_strings names = { 0 }; */
-#define JT_AUTO(release) __attribute__((cleanup(release)))
-#define jt_autofree JT_AUTO(jt_free_at)
-static inline void jt_free_at(void *pointer)
-{
-    free(*(void **)pointer);
-}
 
 void *jt_alloc(size_t count, size_t size) __attribute__((malloc, returns_nonnull)); /* zeroed */
 void *jt_resize(void *block, size_t size) __attribute__((returns_nonnull));

@@ -218,7 +218,7 @@ static int read_allocation(struct jt_sched_record *s, const char *const fields[]
     s->gpus = jt_or(vnode_list ? vnodes.gpus : jt_or(gpus, nodes.gpus), 0);
     s->memory_bytes = jt_or(vnodes.memory_bytes, parse_size(fields[JT_PBS_ASKED_MEMORY]));
 
-    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     read_host_names(fields[fields[JT_PBS_HOSTS] ? JT_PBS_HOSTS : JT_PBS_VNODES], &names);
     s->hosts = names.count ? jt_strings_join(&names, ",") : NULL;
     s->nodes = names.count ? (int64_t)names.count : nodes.nodes;

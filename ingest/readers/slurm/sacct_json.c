@@ -92,7 +92,7 @@ static void read_exit(struct jt_sched_record *s, const json_t *job)
 static int read_allocation(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
 {
     const json_t *entries = jt_json_member(job, "tres.allocated");
-    JT_AUTO(jt_buffer_free) struct jt_buffer spelled = { 0 };
+    jt_auto(jt_buffer) spelled = { 0 };
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *type = jt_json_text_at(entry, "type"), *name = jt_json_text_at(entry, "name");

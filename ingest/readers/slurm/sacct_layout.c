@@ -136,7 +136,7 @@ bool jt_sacct_layout_from_header(struct jt_sacct_layout *layout, const char *lin
     stpcpy(stpcpy(allowed, LETTERS " \t\""), layout->delimiter);
     if (line[strspn(line, allowed)]) /* the quick way out for a row */
         return false;
-    JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces names = jt_sacct_split(layout, line);
+    jt_auto(jt_sacct_pieces) names = jt_sacct_split(layout, line);
     for (size_t i = 0; i < names.count; i++) {
         char *name = g_strstrip(names.items[i]);
         if (name[strspn(name, LETTERS)] || layout->count == JT_SACCT_COLUMNS_MAX)
@@ -158,7 +158,7 @@ static void guess_delimiter(struct jt_sacct_layout *layout, const char *head)
         g_strlcpy(layout->delimiter, usual[i], sizeof layout->delimiter);
         layout->quoted = *usual[i] != '|';
         for (size_t line = 0; line < LINES_TRIED && lines[line]; line++) {
-            JT_AUTO(jt_sacct_pieces_free) struct jt_sacct_pieces pieces = jt_sacct_split(layout, lines[line]);
+            jt_auto(jt_sacct_pieces) pieces = jt_sacct_split(layout, lines[line]);
             found += pieces.count >= layout->count;
             empty_ends += pieces.count > layout->count && !*pieces.items[pieces.count - 1];
         }
@@ -174,7 +174,7 @@ static void guess_delimiter(struct jt_sacct_layout *layout, const char *head)
 int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const char *list, const char *head,
                               struct jt_error *err)
 {
-    JT_AUTO(jt_strings_free) struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     layout->count = 0;
     jt_strings_split(&names, list, ",| ");
     if (names.count > JT_SACCT_COLUMNS_MAX)
@@ -204,7 +204,7 @@ bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacc
 
 int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err)
 {
-    JT_AUTO(jt_strings_free) struct jt_strings missing = { 0 };
+    jt_auto(jt_strings) missing = { 0 };
     if (*layout->delimiter == ' ') {
         jt_fail(err, EINVAL, "this is sacct's fixed-width output, which cuts values short");
         return jt_sacct_advise(err);

@@ -49,7 +49,7 @@ char *jt_slurm_state(const char *text)
 
 void jt_slurm_exit(struct jt_sched_record *s, const char *text)
 {
-    JT_AUTO(jt_strings_free) struct jt_strings parts = { 0 };
+    jt_auto(jt_strings) parts = { 0 };
     jt_strings_split(&parts, text, ":");
     if (parts.count != 2 || !jt_known(s->ended_at))
         return;
@@ -61,7 +61,7 @@ void jt_slurm_exit(struct jt_sched_record *s, const char *text)
 /* Entries for a type of GPU repeat the total, so they count only where there is none. */
 int jt_slurm_tres(struct jt_sched_record *s, const char *text, struct jt_error *err)
 {
-    JT_AUTO(jt_strings_free) struct jt_strings entries = { 0 }, types = { 0 };
+    jt_auto(jt_strings) entries = { 0 }, types = { 0 };
     int64_t typed = 0;
     jt_strings_split(&entries, text, ",");
     for (size_t i = 0; i < entries.count; i++) {

@@ -68,11 +68,20 @@ static int set_aside_after(struct text *text, size_t owner, struct jt_error *err
     return 0;
 }
 
-static int add_step(struct text *text, const char *const fields[], const char *id, struct jt_error *err)
+static int add_step(struct text *text, const char *const fields[], const char *id, int64_t line,
+                    const char *evidence, struct jt_error *err)
 {
     size_t after = text->count;
     while (after && !jt_sacct_step_is_of(id, text->held[after - 1].id))
         after--;
+    if (!after && jt_text_ends_with(id, ".0") && fields[JT_SACCT_USER] && *fields[JT_SACCT_USER]) {
+        jt_fail(&text->reading->problem, EINVAL,
+                "%.40s is a step's id, but its row names a user: was a job's id "
+                "saved as a decimal number?",
+                id);
+        jt_sacct_advise(&text->reading->problem);
+        return jt_reading_set_aside(text->reading, line, evidence, err);
+    }
     if (!after)
         return 0;
     struct job *job = &text->held[after - 1];
@@ -111,7 +120,7 @@ static int add_row(struct text *text, const char *const fields[JT_SACCT_ANY_COUN
     const char *id = fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID];
     struct jt_error *problem = &text->reading->problem;
     if (is_step(text, fields, id))
-        return add_step(text, fields, id, err);
+        return add_step(text, fields, id, line, evidence, err);
     if (text->count == JOBS_HELD && pass_oldest(text, JOBS_HELD / 2, err) < 0)
         return -1;
     struct jt_sched_record run = jt_blank_record();
@@ -140,7 +149,7 @@ static void extend_name(struct text *text, const char *line)
 static bool recognises(const struct jt_reading *reading)
 {
     struct jt_sacct_layout layout;
-    JT_AUTO(jt_strings_free) struct jt_strings lines = { 0 };
+    jt_auto(jt_strings) lines = { 0 };
     bool found = reading->options->columns;
     jt_strings_split(&lines, jt_input_head(reading->input), "\n");
     for (size_t i = 0; !found && i < lines.count; i++)
@@ -164,7 +173,7 @@ static const char *evidence(const struct text *text, const char *row)
 
 static int set_aside(struct text *text, const char *row, int64_t line, struct jt_error *err)
 {
-    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, row);
+    jt_auto(jt_sacct_match) match = jt_sacct_match(&text->layout, row);
     jt_sacct_match_explain(&match, &text->layout, &text->reading->problem);
     return jt_reading_set_aside(text->reading, line, evidence(text, row), err);
 }
@@ -207,7 +216,7 @@ static int continue_row(struct text *text, const struct jt_line *line, struct jt
 {
     g_autofree char *joined = jt_format("%s\n%s", text->begun, line->text);
     struct jt_line row = { joined, text->begun_at, line->unterminated };
-    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, joined);
+    jt_auto(jt_sacct_match) match = jt_sacct_match(&text->layout, joined);
     if (match.fit >= JT_SACCT_FITS_TWICE) {
         g_clear_pointer(&text->begun, free);
         return take_row(text, &match, &row, err) < 0 ? -1 : 1;
@@ -257,7 +266,7 @@ static int take_header(struct text *text, const struct jt_sacct_layout *header, 
 
 static bool is_row(const struct jt_sacct_layout *layout, const char *line)
 {
-    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(layout, line);
+    jt_auto(jt_sacct_match) match = jt_sacct_match(layout, line);
     return match.fit >= JT_SACCT_FITS_TWICE;
 }
 
@@ -320,7 +329,7 @@ static int take_line(struct jt_reading *reading, const struct jt_line *line, voi
     int decided = text->announced.count ? decide_on_header(text, line, err) : 0;
     if (decided)
         return decided;
-    JT_AUTO(jt_sacct_match_free) struct jt_sacct_match match = jt_sacct_match(&text->layout, line->text);
+    jt_auto(jt_sacct_match) match = jt_sacct_match(&text->layout, line->text);
     /* Of two lines that both look like rows, the first is a damaged one, and not the start of a long name. */
     bool apart = text->begun_row_like && (match.row_like || match.fit >= JT_SACCT_FITS_TWICE);
     int continued = text->begun && !apart ? continue_row(text, line, err) : 0;
