@@ -1,7 +1,7 @@
 /* jobtally serve. */
 #include <unistd.h>
 
-#include "cli/audit_document.h"
+#include "accounting/read/audit/audit.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "lib/db/vet.h"
@@ -16,11 +16,6 @@ static const struct jt_option options[] = {
     { 0 },
 };
 
-static json_t *audit(struct jt_db *db, struct jt_error *err)
-{
-    return jt_audit_document(db, &(struct jt_audit_dump){ 0 }, err);
-}
-
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
     struct jt_auth *auth = jt_auth_open(settings, err);
@@ -32,7 +27,7 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
 
 static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
-    return jt_serve(settings, audit, jt_lifecycle_stop_fd(), err);
+    return jt_serve(settings, jt_audit_all, jt_lifecycle_stop_fd(), err);
 }
 
 static int run(const struct jt_invocation *call, struct jt_error *err)

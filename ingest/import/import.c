@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "ingest/store/batch.h"
-#include "ingest/store/withheld.h"
 
 extern const char jt_sql_add_readings[];
 

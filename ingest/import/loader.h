@@ -1,5 +1,6 @@
-/* loader.h: the quick way in for a long history. While the caller reads on, a thread for each lane stores and
- * charges what came before, on a connection of its own. */
+/* loader.h: the quick way to store a long history. While the caller reads on, a worker thread for each shard (see
+ * deriver.h) stores what came before, on a connection of its own. A job key that is new to the database is stored and
+ * derived in one step, with nothing read back. All other records go through a batch, as from any source. */
 #pragma once
 
 #include "ingest/store/batch.h"
@@ -7,10 +8,10 @@
 
 struct jt_loader;
 
-/* Borrows both. db serves for a short history, and where the server allows no more connections. */
+/* Borrows both. db is used for a short history, and when the server allows no more connections. */
 struct jt_loader *jt_loader_new(struct jt_db *db, const struct jt_settings *settings);
-/* Takes over a checked statement, and leaves it blank. After one failure every call fails. */
-int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *statement, struct jt_error *err);
+/* Takes over a checked record, and leaves it blank. After one failure, every call fails. */
+int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *record, struct jt_error *err);
 bool jt_loader_has_failed(const struct jt_loader *loader);
-/* Stores the rest, sets the counts of stored, and frees the loader. Settle afterwards. */
+/* Stores the rest, sets the counts of stored, and frees the loader. Call jt_derive_all afterwards. */
 int jt_loader_finish(struct jt_loader *loader, struct jt_stored *stored, struct jt_error *err);

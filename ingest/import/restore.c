@@ -6,15 +6,12 @@
 
 #include "ingest/import/restore_history.h"
 #include "ingest/store/batch.h"
-#include "ingest/store/renaming.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/rows.h"
 #include "model/export/dump.h"
 #include "record/spool.h"
-
-extern const char jt_sql_restore_set_aside[];
 
 enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
 
@@ -43,7 +40,7 @@ static int store_batch(struct restore *r, struct jt_error *err)
         if (++r->logged <= LOGGED_MAX)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
-    r->counts.node_records += (int64_t)batch->records.count;
+    r->counts.node_records += (int64_t)batch->record_count;
     struct jt_stored stored = { 0 };
     int result = r->options->db ? jt_batch_write(batch, r->options->db, &stored, err) : 0;
     r->counts.new_runs += stored.new_runs;
@@ -108,11 +105,12 @@ static int add_set_aside(struct restore *r, json_t *data, struct jt_error *err)
     jt_buffer_free(&r->content);
     if (!r->options->db)
         return 0;
-    const struct jt_pseudonyms *departed = jt_pseudonyms_read(r->options->db, err);
-    if (!departed)
-        return -1;
-    jt_rename_set_aside(departed, data);
-    return jt_db_do_for(r->options->db, jt_sql_restore_set_aside, data, err);
+    /* It has a batch of its own, so that it does not count as set aside by this import. */
+    g_auto(jt_batch) batch = { .set_aside = json_pack("[O]", data) };
+    struct jt_stored stored;
+    int result = jt_batch_write(&batch, r->options->db, &stored, err);
+    json_decref(stored.set_aside);
+    return result;
 }
 
 static int take_head(struct restore *r, const json_t *head, struct jt_error *err)

@@ -7,7 +7,6 @@
 #include "ingest/sources/kafka_positions.h"
 #include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
-#include "ingest/store/withheld.h"
 #include "lib/net/kafka.h"
 
 /* With once: long enough for the group to drop a consumer that was killed. */
@@ -84,7 +83,6 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
         .jobcomp_topic = settings->text[JT_SET_JOBCOMP_TOPIC],
         .cluster = settings->text[JT_SET_CLUSTER],
         .encoding = settings->text[JT_SET_ENCODING],
-        .batch.records.remembers = true,
         .once = once,
         .heard_at = jt_monotonic_ms(),
     };

@@ -1,45 +1,91 @@
 #include "ingest/store/batch.h"
 
+#include <endian.h>
 #include <errno.h>
-#include <glib.h>
+#include <inttypes.h>
 
-#include "ingest/store/renaming.h"
+#include "ingest/store/record_rows.h"
+#include "ingest/store/set_aside.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
-#include "lib/db/rows.h"
+#include "lib/base/number.h"
 #include "model/export/dump.h"
 #include "model/segment/segment.h"
 #include "record/chunk.h"
 #include "record/event.h"
 
-extern const char jt_sql_add_statements[], jt_sql_add_set_aside[];
+extern const char jt_sql_add_sched_records[], jt_sql_add_set_aside[];
 
-enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5 };
+enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5, DEADLOCK_TRIES = 3 };
 
-static void append(json_t **list, json_t *item)
+const struct jt_field jt_sched_record_row_fields[] = {
+    JT_FIELD(jt_sched_record_row, cluster, TEXT),
+    JT_FIELD(jt_sched_record_row, raw_id, TEXT),
+    JT_FIELD(jt_sched_record_row, digest, COUNT),
+    JT_FIELD(jt_sched_record_row, said, TEXT),
+    { 0 },
+};
+
+/* It only tells apart the few records of one job id, so 63 bits of MD5 will do. */
+static int64_t digest_of(const char *text)
 {
-    if (!*list)
-        *list = json_array();
-    json_array_append_new(*list, item);
+    uint64_t halves[2];
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_MD5);
+    g_checksum_update(sum, (const guchar *)text, -1);
+    g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
+    return (int64_t)(le64toh(halves[0]) >> 1);
+}
+
+struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *record)
+{
+    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, record, json_object());
+    char *said = json_dumps(json, JSON_COMPACT);
+    g_autofree char *open_run = NULL;
+    if (!jt_known(record->ended_at) && !record->event)
+        open_run = jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
+    return (struct jt_sched_record_row){ record->cluster, record->raw_id, digest_of(open_run ? open_run : said), said };
+}
+
+size_t jt_sched_record_size(const struct jt_sched_record *record)
+{
+    enum { USUAL_SIZE = 500 };
+    const char *unbounded[] = { record->name, record->hosts, record->constraints };
+    size_t size = USUAL_SIZE;
+    for (size_t i = 0; i < JT_COUNT(unbounded); i++)
+        size += unbounded[i] ? strlen(unbounded[i]) : 0;
+    return size;
+}
+
+void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *record)
+{
+    jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&batch->sched_records), record);
+    batch->bytes += jt_sched_record_size(record);
 }
 
 static json_t *any_text(const char *text)
 {
-    char *valid = jt_text_utf8(text);
-    json_t *json = json_string(valid);
-    free(valid);
-    return json;
+    g_autofree char *valid = jt_text_utf8(text);
+    return json_string(valid);
 }
 
 void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
                         const char *reason)
 {
-    append(&batch->set_aside, json_pack("{so ss? so so}", "place", any_text(from->place), "owner", from->owner,
-                                        "reason", any_text(reason), "content", jt_base64_json(bytes, size)));
+    json_t *row = json_pack("{so ss? so so}", "place", any_text(from->place), "owner", from->owner, "reason",
+                            any_text(reason), "content", jt_base64_json(bytes, size));
+    if (!batch->set_aside)
+        batch->set_aside = json_array();
+    json_array_append_new(batch->set_aside, row);
     batch->bytes += size;
 }
 
-/* Returns its jt_news. */
+void jt_withhold(struct jt_batch *batch, const void *bytes, size_t size, const char *place, const char *reason)
+{
+    g_autofree char *note = jt_withheld_note(bytes, size, place);
+    jt_batch_set_aside(batch, note, strlen(note), &(struct jt_channel){ .place = place }, reason);
+}
+
+/* Returns the record's jt_news, or -1 if it must be set aside. */
 static int check_record(const struct jt_record *record, const struct jt_channel *from, struct jt_error *err)
 {
     if (record->subject.self && !from->owner)
@@ -59,53 +105,45 @@ static int check_record(const struct jt_record *record, const struct jt_channel 
     return ended ? JT_NEWS_END : JT_NEWS_EVENT;
 }
 
+/* Reads the next record, and returns as check_record does. record->size is set either way. */
+static int read_record(const char *bytes, size_t size, const struct jt_channel *from, struct jt_record *record,
+                       struct jt_error *err)
+{
+    return jt_record_read(bytes, size, record, err) < 0 ? -1 : check_record(record, from, err);
+}
+
+/* Bad records in a row are set aside together, so that rubbish costs one row however it is cut. Returns the offset of
+ * the next good record. */
+static size_t set_aside_bad(struct jt_batch *batch, const char *bytes, size_t size, size_t first,
+                            const struct jt_channel *from, const char *reason)
+{
+    struct jt_record record;
+    struct jt_error ignored;
+    size_t end = first;
+    while (end < size && read_record(bytes + end, size - end, from, &record, &ignored) < 0)
+        end += record.size;
+    g_autofree char *place = jt_format("%s, byte %zu", from->place, first);
+    jt_batch_set_aside(batch, bytes + first, end - first, &(struct jt_channel){ place, from->owner }, reason);
+    return end;
+}
+
 void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
 {
-    const unsigned char *start = bytes;
-    struct jt_record record;
-    struct jt_error err, first_err;
-    /* Bad records in a row are set aside as one stretch, so that rubbish costs one row however it is cut. */
-    for (size_t at = 0, bad_from = 0; bad_from < size; at += record.size) {
-        int news = 0;
-        record.size = 0;
-        if (at < size && (jt_record_read(start + at, size - at, &record, &err) < 0 ||
-                          (news = check_record(&record, from, &err)) < 0)) {
-            if (at == bad_from)
-                first_err = err;
+    if (!batch->records)
+        batch->records = jt_record_rows_new();
+    for (size_t at = 0; at < size;) {
+        struct jt_record record;
+        struct jt_error problem;
+        int news = read_record((const char *)bytes + at, size - at, from, &record, &problem);
+        if (news < 0) {
+            at = set_aside_bad(batch, bytes, size, at, from, problem.text);
             continue;
         }
-        if (bad_from < at) {
-            struct jt_channel here = *from;
-            char *place = jt_format("%s, byte %zu", from->place, bad_from);
-            here.place = place;
-            jt_batch_set_aside(batch, start + bad_from, at - bad_from, &here, first_err.text);
-            free(place);
-        }
-        if (at < size)
-            jt_record_rows_add(&batch->records, &record, record.subject.self ? from->owner : "", news);
+        jt_record_rows_add(batch->records, &record, record.subject.self ? from->owner : "", news);
+        batch->record_count++;
         batch->bytes += record.size;
-        bad_from = at + record.size;
+        at += record.size;
     }
-}
-
-void jt_batch_add_sched_record_row(struct jt_batch *batch, const struct jt_sched_record_row *row)
-{
-    struct jt_buffer *list = &batch->statements;
-    if (list->size)
-        list->data[list->size - 1] = ',';
-    jt_buffer_puts(list, list->size ? "{\"said\":" : "[{\"said\":");
-    jt_buffer_puts(list, row->said);
-    jt_buffer_printf(list, ",\"cluster\":\"%s\",\"raw_id\":\"%s\",\"digest\":%lld", row->cluster, row->raw_id,
-                     (long long)row->digest);
-    jt_buffer_puts(list, "}]");
-    batch->bytes += strlen(row->said);
-}
-
-void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *statement)
-{
-    struct jt_sched_record_row row = jt_sched_record_row_of(statement);
-    jt_batch_add_sched_record_row(batch, &row);
-    free(row.said);
 }
 
 bool jt_batch_is_full(const struct jt_batch *batch)
@@ -113,37 +151,43 @@ bool jt_batch_is_full(const struct jt_batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-static int rename_statements(struct jt_batch *batch, const struct jt_pseudonyms *departed, struct jt_error *err)
-{
-    struct jt_batch renamed = { 0 };
-    json_t *rows = json_loadb(batch->statements.data, batch->statements.size, 0, NULL);
-    int result = rows ? 0 : jt_fail(err, EINVAL, "a scheduler's record is not UTF-8 text");
-    for (size_t i = 0; result >= 0 && i < json_array_size(rows); i++) {
-        struct jt_sched_record said;
-        jt_fields_init(jt_sched_record_fields, &said);
-        result = jt_fields_from_json(jt_sched_record_fields, &said,
-                                     json_object_get(json_array_get(rows, i), "said"), err);
-        if (result == 0 && (result = jt_rename_sched_record(departed, &said, err)) >= 0)
-            jt_batch_add_sched_record(&renamed, &said);
-        jt_fields_free(jt_sched_record_fields, &said);
-    }
-    json_decref(rows);
-    jt_buffer_free(result < 0 ? &renamed.statements : &batch->statements);
-    if (result >= 0)
-        batch->statements = renamed.statements;
-    return result;
-}
-
 static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
-    const struct jt_pseudonyms *departed = jt_pseudonyms_read(db, err);
-    if (!departed || !jt_pseudonyms_reach(departed, 0))
-        return departed ? 0 : -1;
-    for (size_t i = 0; i < json_array_size(batch->set_aside); i++)
-        jt_rename_set_aside(departed, json_array_get(batch->set_aside, i));
-    if (jt_record_rows_rename(&batch->records, departed, err) < 0)
+    const struct jt_pseudonyms *pseudonyms = jt_pseudonyms_read(db, err);
+    if (!pseudonyms)
         return -1;
-    return batch->statements.size ? rename_statements(batch, departed, err) : 0;
+    if (!jt_pseudonyms_reach(pseudonyms, 0))
+        return 0;
+    for (size_t i = 0; i < json_array_size(batch->set_aside); i++)
+        jt_rename_set_aside(pseudonyms, json_array_get(batch->set_aside, i));
+    if (batch->record_count && jt_record_rows_rename(batch->records, pseudonyms, err) < 0)
+        return -1;
+    struct jt_sched_records renamed = { 0 };
+    for (size_t i = 0; i < batch->sched_records.count; i++)
+        if (jt_rename_sched_record(pseudonyms, &batch->sched_records.items[i], &renamed, err) < 0) {
+            jt_sched_records_free(&renamed);
+            return -1;
+        }
+    jt_sched_records_free(&batch->sched_records);
+    batch->sched_records = renamed;
+    return 0;
+}
+
+static int write_sched_records(const struct jt_sched_records *records, struct jt_db *db, struct jt_stored *stored,
+                               struct jt_error *err)
+{
+    json_auto_t *rows = json_array();
+    for (size_t i = 0; i < records->count; i++) {
+        struct jt_sched_record_row row = jt_sched_record_row_of(&records->items[i]);
+        json_array_append_new(rows, jt_fields_to_json(jt_sched_record_row_fields, &row, json_object()));
+        free(row.said);
+    }
+    json_auto_t *counts = jt_db_rows_for(db, jt_sql_add_sched_records, rows, err);
+    if (!counts)
+        return -1;
+    stored->new_runs = jt_row_number(json_array_get(counts, 0), "new");
+    stored->updated_runs = jt_row_number(json_array_get(counts, 0), "updated");
+    return 0;
 }
 
 int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
@@ -151,19 +195,43 @@ int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *s
     *stored = (struct jt_stored){ 0 };
     if (rename_departed(batch, db, err) < 0)
         return -1;
-    if (batch->set_aside && !(stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err)))
+    if (batch->set_aside) {
+        stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err);
+        if (!stored->set_aside)
+            return -1;
+    }
+    if (batch->record_count && jt_record_rows_write(batch->records, db, err) < 0)
         return -1;
-    if (jt_record_rows_write(&batch->records, db, err) < 0)
-        return -1;
-    if (!batch->statements.size)
+    return batch->sched_records.count ? write_sched_records(&batch->sched_records, db, stored, err) : 0;
+}
+
+static void empty(struct jt_batch *batch)
+{
+    if (batch->records)
+        jt_record_rows_empty(batch->records);
+    jt_sched_records_free(&batch->sched_records);
+    json_decref(batch->set_aside);
+    *batch = (struct jt_batch){ .records = batch->records };
+}
+
+int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
+{
+    *stored = (struct jt_stored){ 0 };
+    if (!batch->record_count && !batch->sched_records.count && !batch->set_aside)
         return 0;
-    json_t *rows = jt_db_rows(db, jt_sql_add_statements, JT_PARAMS(batch->statements.data), err);
-    if (!rows)
-        return -1;
-    stored->new_runs = json_integer_value(json_object_get(json_array_get(rows, 0), "new"));
-    stored->updated_runs = json_integer_value(json_object_get(json_array_get(rows, 0), "updated"));
-    json_decref(rows);
-    return 0;
+    for (int tries = 1; jt_db_begin(db, err) == 0; tries++) {
+        if (jt_db_end(db, jt_batch_write(batch, db, stored, err), err) == 0) {
+            empty(batch);
+            return 0;
+        }
+        json_decref(stored->set_aside);
+        *stored = (struct jt_stored){ 0 };
+        if (batch->records)
+            jt_record_rows_forget_ids(batch->records);
+        if (err->errnum != EAGAIN || tries == DEADLOCK_TRIES)
+            break;
+    }
+    return -1;
 }
 
 static void log_refused(const json_t *refused)
@@ -177,41 +245,18 @@ static void log_refused(const json_t *refused)
         jt_log("%zu more were set aside", json_array_size(refused) - LOGGED_MAX);
 }
 
-int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
-{
-    *stored = (struct jt_stored){ 0 };
-    if (!batch->records.count && !batch->statements.size && !batch->set_aside)
-        return 0;
-    int tries = 3;
-    while (jt_db_begin(db, err) < 0 || jt_db_end(db, jt_batch_write(batch, db, stored, err), err) < 0) {
-        json_decref(stored->set_aside);
-        *stored = (struct jt_stored){ 0 };
-        jt_record_rows_undo(&batch->records);
-        if (err->errnum != EAGAIN || !--tries)
-            return -1;
-    }
-    jt_record_rows_empty(&batch->records);
-    jt_buffer_free(&batch->statements);
-    json_decref(batch->set_aside);
-    *batch = (struct jt_batch){ batch->records };
-    return 0;
-}
-
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
     struct jt_stored stored;
     if (jt_batch_commit(batch, db, &stored, err) < 0)
         return -1;
-    int count = (int)json_array_size(stored.set_aside);
-    log_refused(stored.set_aside);
-    json_decref(stored.set_aside);
-    return count;
+    json_auto_t *refused = stored.set_aside;
+    log_refused(refused);
+    return (int)json_array_size(refused);
 }
 
 void jt_batch_free(struct jt_batch *batch)
 {
-    jt_record_rows_free(&batch->records);
-    jt_buffer_free(&batch->statements);
-    json_decref(batch->set_aside);
-    *batch = (struct jt_batch){ 0 };
+    g_clear_pointer(&batch->records, jt_record_rows_free);
+    empty(batch);
 }

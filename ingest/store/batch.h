@@ -1,44 +1,59 @@
-/* batch.h: facts on their way into the database. Storing a batch twice is the same as storing it once. */
+/* batch.h: facts on their way into the database. Storing a batch twice is the same as storing it once. Departed users
+ * get their pseudonyms here. */
 #pragma once
 
-#include "ingest/store/record_rows.h"
-#include "ingest/store/sched_record_row.h"
 #include "lib/db/connection.h"
+#include "model/run/sched_record.h"
 
-/* Starts as { 0 }. */
+/* Starts as { 0 }. A batch that is used again caches the ids of observations, so a long-lived source keeps one. */
 struct jt_batch {
-    struct jt_record_rows records;
+    struct jt_record_rows *records; /* from nodes */
+    struct jt_sched_records sched_records;
     json_t *set_aside;
-    struct jt_buffer statements; /* a JSON array */
-    size_t bytes;
+    size_t record_count, bytes;
 };
 
-/* Where input came from, and what that channel vouches for. A record's own word is never enough. */
+/* Where input came from, and what that channel is trusted with. What a record says of itself is never enough. */
 struct jt_channel {
     const char *place;
     const char *owner; /* of self runs; NULL if the channel does not know who wrote */
-    bool cluster;      /* it may speak for a scheduler's jobs */
-    bool segments;     /* it is an export, which alone may bring them */
+    bool cluster;      /* it may carry a scheduler's jobs */
+    bool segments;     /* it is an export, the only input that may carry segments */
 };
 
 /* Sets aside what is bad, with the reason, and goes on. */
 void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from);
-/* The statement must have passed jt_sched_record_check. */
-void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *statement);
-void jt_batch_add_sched_record_row(struct jt_batch *batch, const struct jt_sched_record_row *row);
+/* Copies a record that has passed jt_sched_record_check. */
+void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *record);
 void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
                         const char *reason);
-
+/* Sets aside only a note with the input's hash and place: see jt_withheld_note. */
+void jt_withhold(struct jt_batch *batch, const void *bytes, size_t size, const char *place, const char *reason);
 bool jt_batch_is_full(const struct jt_batch *batch);
 
 struct jt_stored {
     int64_t new_runs, updated_runs;
-    json_t *set_aside; /* an array of { place, reason } for what is newly so, or NULL; the caller releases it */
+    json_t *set_aside; /* an array of { place, reason } for what is newly set aside, or NULL; the caller releases it */
 };
-/* Within the caller's transaction. Sets stored, after a failure too. */
+/* Writes within the caller's transaction; free the batch afterwards. Sets stored, after a failure too. */
 int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
-/* On failure the batch is unchanged, for another try; on success it is empty. */
+/* Writes in a transaction of its own. On failure the batch is kept for another try; on success it is empty. */
 int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 void jt_batch_free(struct jt_batch *batch);
+typedef struct jt_batch jt_batch;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(jt_batch, jt_batch_free)
+
+/* A scheduler record as the table statement holds it. */
+struct jt_sched_record_row {
+    char *cluster, *raw_id; /* borrowed */
+    /* Records with one digest replace each other. It covers all of a change or a finished run, but of an open run
+     * only the source, start and submit time. Digests are stored, so what goes into one must never change. */
+    int64_t digest;
+    char *said; /* JSON; the caller frees it */
+};
+extern const struct jt_field jt_sched_record_row_fields[];
+struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *record);
+/* About how many bytes the record takes, for limiting the size of batches. */
+size_t jt_sched_record_size(const struct jt_sched_record *record);

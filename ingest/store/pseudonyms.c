@@ -1,26 +1,33 @@
 #include "ingest/store/pseudonyms.h"
 
-#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/base/buffer.h"
+#include "ingest/store/set_aside.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
-#include "lib/base/times.h"
-#include "lib/db/rows.h"
+#include "model/export/dump.h"
 
 extern const char jt_sql_read_pseudonyms[], jt_sql_find_pseudonym_of_job[];
 
 enum { LENGTH_MAX = 256, UID_WITHIN = 7 };
 
+/* A row of the table pseudonym. The hash and length are those of the user's name or uid. */
+struct pseudonym {
+    const char *name;
+    const char *hash;
+    size_t length;
+    bool is_uid;
+    int64_t until;
+};
+
 struct jt_pseudonyms {
     struct jt_db *db;
     json_t *answer;             /* holds the texts */
-    struct jt_pseudonym *items; /* the earliest first */
+    struct pseudonym *items; /* the earliest first */
     size_t count;
-    GHashTable *by_hash; /* to the earliest */
+    GHashTable *by_hash; /* to the earliest row with that hash */
     GHashTable *by_name; /* to the row of the user's name, not that of the uid */
     bool has_length[LENGTH_MAX + 1];
 };
@@ -35,7 +42,7 @@ static void free_all(void *pseudonyms)
     free(all);
 }
 
-/* Every batch needs them, and they seldom change. */
+/* Each thread caches them, because every batch needs them and they seldom change. */
 static GPrivate last_read = G_PRIVATE_INIT(free_all);
 
 static struct jt_pseudonyms *from_answer(json_t *answer)
@@ -49,8 +56,8 @@ static struct jt_pseudonyms *from_answer(json_t *answer)
                                    .by_name = g_hash_table_new(g_str_hash, g_str_equal) };
     for (size_t i = all->count; i-- > 0;) {
         const json_t *row = json_array_get(rows, i);
-        struct jt_pseudonym *item = &all->items[i];
-        *item = (struct jt_pseudonym){ jt_row_text(row, "pseudonym"), jt_row_text(row, "hash"),
+        struct pseudonym *item = &all->items[i];
+        *item = (struct pseudonym){ jt_row_text(row, "pseudonym"), jt_row_text(row, "hash"),
                                        (size_t)jt_row_number(row, "length"),
                                        json_is_true(json_object_get(row, "is_uid")), jt_row_time(row, "until") };
         all->has_length[item->length] = true;
@@ -64,13 +71,14 @@ static struct jt_pseudonyms *from_answer(json_t *answer)
 const struct jt_pseudonyms *jt_pseudonyms_read(struct jt_db *db, struct jt_error *err)
 {
     struct jt_pseudonyms *all = g_private_get(&last_read);
-    json_t *rows =
-        jt_db_rows(db, jt_sql_read_pseudonyms, JT_PARAMS(all ? jt_row_text(all->answer, "mark") : NULL), err);
+    const char *version = all ? jt_row_text(all->answer, "version") : NULL;
+    json_auto_t *rows = jt_db_rows(db, jt_sql_read_pseudonyms, JT_PARAMS(version), err);
     if (!rows)
         return NULL;
-    if (!all || json_array_size(rows))
-        g_private_replace(&last_read, all = from_answer(json_array_get(rows, 0)));
-    json_decref(rows);
+    if (!all || json_array_size(rows)) {
+        all = from_answer(json_array_get(rows, 0));
+        g_private_replace(&last_read, all);
+    }
     all->db = db;
     return all;
 }
@@ -88,67 +96,69 @@ static char *hash_of(const char *text, size_t length, bool lower)
     return g_compute_checksum_for_data(G_CHECKSUM_SHA256, copy, length);
 }
 
-static const struct jt_pseudonym *earliest_of(const struct jt_pseudonyms *all, const char *text, size_t length,
+static const struct pseudonym *earliest_of(const struct jt_pseudonyms *all, const char *text, size_t length,
                                               bool lower)
 {
     if (length > LENGTH_MAX || !all->has_length[length])
         return NULL;
-    char *hash = hash_of(text, length, lower);
-    const struct jt_pseudonym *found = g_hash_table_lookup(all->by_hash, hash);
-    g_free(hash);
-    return found;
+    g_autofree char *hash = hash_of(text, length, lower);
+    return g_hash_table_lookup(all->by_hash, hash);
 }
 
-const struct jt_pseudonym *jt_pseudonym_of(const struct jt_pseudonyms *all, const char *user, int64_t at)
+static const struct pseudonym *find_user(const struct jt_pseudonyms *all, const char *user, int64_t at)
 {
     if (!user || !jt_pseudonyms_reach(all, at))
         return NULL;
-    const struct jt_pseudonym *first = earliest_of(all, user, strlen(user), false);
-    for (const struct jt_pseudonym *item = first; item && item < all->items + all->count; item++)
+    const struct pseudonym *first = earliest_of(all, user, strlen(user), false);
+    for (const struct pseudonym *item = first; item && item < all->items + all->count; item++)
         if (at < item->until && strcmp(item->hash, first->hash) == 0)
             return g_hash_table_lookup(all->by_name, item->name);
     return g_hash_table_lookup(all->by_name, user);
 }
 
-int jt_pseudonym_of_job(const struct jt_pseudonyms *all, const char *cluster, const char *raw_id, int64_t at,
-                        const struct jt_pseudonym **found, struct jt_error *err)
+const char *jt_pseudonym_of(const struct jt_pseudonyms *all, const char *user, int64_t at)
 {
-    json_t *rows =
+    const struct pseudonym *found = find_user(all, user, at);
+    return found ? found->name : NULL;
+}
+
+/* Finds the user of a scheduler's job through its stored run. */
+static int find_user_of_job(const struct jt_pseudonyms *all, const char *cluster, const char *raw_id, int64_t at,
+                            const struct pseudonym **found, struct jt_error *err)
+{
+    json_auto_t *rows =
         jt_db_rows(all->db, jt_sql_find_pseudonym_of_job, JT_PARAMS(cluster, raw_id, jt_time_format(at).text), err);
-    *found = jt_pseudonym_of(all, json_string_value(json_array_get(rows, 0)), at);
-    json_decref(rows);
+    *found = find_user(all, json_string_value(json_array_get(rows, 0)), at);
     return rows ? 0 : -1;
 }
 
-static bool starts_with_name(const struct jt_pseudonym *user, const char *text, bool lower)
+/* The length of the user's name or pseudonym if text starts with one, or else 0. A name also matches in capitals. */
+static size_t name_at(const struct pseudonym *user, const char *text, size_t size)
 {
-    char *hash = hash_of(text, user->length, lower);
-    bool same = strcmp(hash, user->hash) == 0;
-    g_free(hash);
-    return same;
+    if (jt_text_after(text, user->name)) /* the pseudonym may itself contain a very short name */
+        return strlen(user->name);
+    if (user->length > size)
+        return 0;
+    g_autofree char *exact = hash_of(text, user->length, false);
+    g_autofree char *lower = hash_of(text, user->length, true);
+    return strcmp(exact, user->hash) == 0 || strcmp(lower, user->hash) == 0 ? user->length : 0;
 }
 
-static char *take_if_changed(struct jt_buffer *changed, const char *text)
+/* Replaces the name within words too, so it is only for the user's own text. The caller frees the result. */
+static char *rename_own_text(const struct pseudonym *user, const char *text)
 {
-    if (changed->size && strcmp(changed->data, text) != 0)
-        return jt_buffer_take(changed);
-    jt_buffer_free(changed);
-    return NULL;
-}
-
-char *jt_pseudonym_put_in(const struct jt_pseudonym *user, const char *text)
-{
-    struct jt_buffer changed = { 0 };
-    for (size_t at = 0, size = text ? strlen(text) : 0, taken; at < size; at += taken ? taken : 1) {
-        taken = 0;
-        if (jt_text_after(text + at, user->name)) /* which may itself hold a very short name */
-            taken = strlen(user->name);
-        else if (user->length <= size - at &&
-                 (starts_with_name(user, text + at, false) || starts_with_name(user, text + at, true)))
-            taken = user->length;
-        jt_buffer_add(&changed, taken ? user->name : text + at, taken ? strlen(user->name) : 1);
+    if (!text)
+        return NULL;
+    struct jt_buffer renamed = { 0 };
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        size_t length = name_at(user, text + at, size - at);
+        if (length)
+            jt_buffer_puts(&renamed, user->name);
+        else
+            jt_buffer_add(&renamed, text + at, 1);
+        at += MAX(length, 1);
     }
-    return take_if_changed(&changed, text);
+    return jt_buffer_take(&renamed);
 }
 
 static bool follows_uid(const char *bytes, size_t at)
@@ -159,18 +169,18 @@ static bool follows_uid(const char *bytes, size_t at)
     return false;
 }
 
-/* The longest name that starts there, with no letter or digit on either side. */
-static const struct jt_pseudonym *word_at(const struct jt_pseudonyms *all, const char *bytes, size_t size,
+/* The longest name that starts there and has no letter or digit on either side. A number must follow "uid". */
+static const struct pseudonym *word_at(const struct jt_pseudonyms *all, const char *bytes, size_t size,
                                           size_t at)
 {
-    const struct jt_pseudonym *longest = NULL;
+    const struct pseudonym *longest = NULL;
     if (at && g_ascii_isalnum(bytes[at - 1]))
         return NULL;
     for (size_t end = at + 1; end <= size && end - at <= LENGTH_MAX && (guchar)bytes[end - 1] > ' '; end++) {
         if (!all->has_length[end - at] || (end < size && g_ascii_isalnum(bytes[end])) ||
             !g_utf8_validate(bytes + at, (gssize)(end - at), NULL))
             continue;
-        const struct jt_pseudonym *found = earliest_of(all, bytes + at, end - at, false);
+        const struct pseudonym *found = earliest_of(all, bytes + at, end - at, false);
         if (!found)
             found = earliest_of(all, bytes + at, end - at, true);
         if (found && (!found->is_uid || follows_uid(bytes, at)))
@@ -179,21 +189,160 @@ static const struct jt_pseudonym *word_at(const struct jt_pseudonyms *all, const
     return longest;
 }
 
-char *jt_pseudonyms_put_in(const struct jt_pseudonyms *all, const char *text)
+/* Replaces every departed user's name that is a whole word. The caller frees the result. */
+static char *rename_words(const struct jt_pseudonyms *all, const char *text)
 {
-    struct jt_buffer changed = { 0 };
-    for (size_t at = 0, size = text ? strlen(text) : 0; at < size;) {
-        const struct jt_pseudonym *user = word_at(all, text, size, at);
-        jt_buffer_add(&changed, user ? user->name : text + at, user ? strlen(user->name) : 1);
+    if (!text)
+        return NULL;
+    struct jt_buffer renamed = { 0 };
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        const struct pseudonym *user = word_at(all, text, size, at);
+        if (user)
+            jt_buffer_puts(&renamed, user->name);
+        else
+            jt_buffer_add(&renamed, text + at, 1);
         at += user ? user->length : 1;
     }
-    return take_if_changed(&changed, text);
+    return jt_buffer_take(&renamed);
 }
 
-bool jt_pseudonyms_named_in(const struct jt_pseudonyms *all, const char *bytes, size_t size)
+static bool has_any_name(const struct jt_pseudonyms *all, const char *bytes, size_t size)
 {
     for (size_t at = 0; at < size; at++)
         if (word_at(all, bytes, size, at))
             return true;
     return false;
+}
+
+/* These two return whether the text changed. `with` is NULL for no change. */
+static bool replace(char **text, const char *with)
+{
+    if (!with || jt_text_equal(*text, with))
+        return false;
+    free(*text);
+    *text = jt_strdup(with);
+    return true;
+}
+
+static bool replace_member(json_t *object, const char *key, const char *with)
+{
+    if (!with || jt_text_equal(jt_row_text(object, key), with))
+        return false;
+    json_object_set_new(object, key, json_string_nocheck(with));
+    return true;
+}
+
+/* A scheduler gives the number of a user whom it no longer knows. */
+static bool is_nameless(const char *user)
+{
+    return !user || !user[strspn(user, "0123456789")];
+}
+
+int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sched_record *record,
+                           struct jt_sched_records *list, struct jt_error *err)
+{
+    struct jt_sched_record *copy = jt_sched_records_push(list);
+    jt_fields_fill(jt_sched_record_fields, copy, record);
+    int64_t at = record->started_at;
+    if (!jt_pseudonyms_reach(all, at))
+        return 0;
+    const struct pseudonym *user = find_user(all, record->user, at);
+    bool needs_run = !user && (record->user || record->name) && is_nameless(record->user);
+    if (needs_run && find_user_of_job(all, record->cluster, record->raw_id, at, &user, err) < 0)
+        return -1;
+    g_autofree char *reason = rename_words(all, record->reason);
+    bool changed = replace(&copy->reason, reason);
+    changed |= replace(&copy->author, jt_pseudonym_of(all, record->author, at));
+    if (!user)
+        return changed;
+    g_autofree char *name = rename_own_text(user, record->name);
+    changed |= replace(&copy->name, name);
+    if (record->user)
+        changed |= replace(&copy->user, user->name);
+    return changed;
+}
+
+static int find_user_of_event(const struct jt_pseudonyms *all, const struct jt_record *record, const char *owner,
+                              const json_t *facts, const struct pseudonym **user, struct jt_error *err)
+{
+    const char *named = *owner ? owner : jt_row_text(facts, "user");
+    const char *uid = JT_NUMBER_PARAM(jt_row_number(facts, "uid"));
+    *user = find_user(all, named ? named : uid, record->at);
+    if (*user || *owner || !is_nameless(named))
+        return 0;
+    return find_user_of_job(all, record->subject.cluster, record->subject.raw_id, record->at, user, err);
+}
+
+/* The site decides these values. Any other text may be the user's own, also under a key of a later release. */
+static bool is_the_sites(const char *key)
+{
+    static const char *const keys[] = { "user",          "account",  "partition", "cpuset", "steps",
+                                        "gpu_addresses", "gpu_type", "scheduler", NULL };
+    return g_strv_contains(keys, key);
+}
+
+static void drop_own_text(json_t *facts)
+{
+    json_auto_t *original = json_copy(facts);
+    const char *key;
+    json_t *value;
+    json_object_foreach (original, key, value)
+        if (!json_is_integer(value) && !json_is_boolean(value) && !is_the_sites(key))
+            json_object_del(facts, key);
+}
+
+/* A pseudonym can be longer than the name. If the event then overflows a record, the user's own text is left out. */
+static void write_event(const struct jt_record *record, json_t *facts, struct jt_buffer *out)
+{
+    if (record->size - record->body_size + json_dumpb(facts, NULL, 0, JSON_COMPACT) > JT_RECORD_MAX)
+        drop_own_text(facts);
+    g_autofree char *text = json_dumps(facts, JSON_COMPACT);
+    struct jt_buffer body = { .data = text, .size = text ? strlen(text) : 0 };
+    jt_record_write(out, JT_RECORD_EVENT, &record->subject, record->at, &body);
+}
+
+int jt_rename_event(const struct jt_pseudonyms *all, const struct jt_record *record, const char *owner,
+                    struct jt_buffer *out, struct jt_error *err)
+{
+    if (record->type != JT_RECORD_EVENT || !jt_pseudonyms_reach(all, record->at))
+        return 0;
+    json_auto_t *facts = json_loadb((const char *)record->body, record->body_size, 0, NULL);
+    const struct pseudonym *user;
+    if (find_user_of_event(all, record, owner, facts, &user, err) < 0)
+        return -1;
+    if (!user)
+        return 0;
+    bool changed = json_object_del(facts, "uid") == 0;
+    if (jt_row_text(facts, "user"))
+        changed |= replace_member(facts, "user", user->name);
+    const char *key;
+    json_t *value;
+    json_object_foreach (facts, key, value) {
+        g_autofree char *text = is_the_sites(key) ? NULL : rename_own_text(user, json_string_value(value));
+        changed |= replace_member(facts, key, text);
+    }
+    if (changed)
+        write_event(record, facts, out);
+    return changed;
+}
+
+bool jt_rename_set_aside(const struct jt_pseudonyms *all, json_t *row)
+{
+    if (!jt_pseudonyms_reach(all, 0))
+        return false;
+    g_autofree char *place = rename_words(all, jt_row_text(row, "place"));
+    g_autofree char *reason = rename_words(all, jt_row_text(row, "reason"));
+    bool changed = replace_member(row, "place", place);
+    changed |= replace_member(row, "reason", reason);
+
+    g_auto(jt_buffer) content = { 0 };
+    jt_base64_decode(jt_row_text(row, "content"), &content);
+    bool was_the_users = replace_member(row, "owner", jt_pseudonym_of(all, jt_row_text(row, "owner"), 0));
+    if (!was_the_users && !has_any_name(all, content.data, content.size))
+        return changed;
+    g_autofree char *note = jt_withheld_note(content.data, content.size, "(it named a departed user)");
+    g_autofree char *new_place = jt_format("%s, withheld", place);
+    json_object_set_new(row, "content", jt_base64_json(note, strlen(note)));
+    replace_member(row, "place", new_place);
+    return true;
 }

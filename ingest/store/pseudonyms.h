@@ -1,32 +1,29 @@
-/* pseudonyms.h: knowing a departed user's name, of which only a hash is left, when it comes again. */
+/* pseudonyms.h: recognises a departed user's name, of which only a hash is stored, and puts the pseudonym in its
+ * place. jt_batch_write is the gate at which facts are renamed on their way in. Facts that were stored earlier are
+ * renamed by the same functions, so that a repeated fact is still a repeat. */
 #pragma once
 
 #include "lib/db/connection.h"
+#include "model/run/sched_record.h"
+#include "record/record.h"
 
 struct jt_pseudonyms;
-struct jt_pseudonym {
-    const char *name; /* the pseudonym itself */
-    const char *hash;
-    size_t length;
-    bool is_uid;
-    int64_t until;
-};
 
-/* Within a transaction, during which no pseudonym is given. They hold until this thread's next call. NULL on
- * failure. */
+/* Call this within a transaction, during which nobody can add a pseudonym. The result is valid until this thread's
+ * next call. NULL on failure. */
 const struct jt_pseudonyms *jt_pseudonyms_read(struct jt_db *db, struct jt_error *err);
-/* Whether anything of that moment can be a departed user's. Whatever is live is not, and needs no closer look. */
+/* Whether a fact of that time can be a departed user's. Live facts never are, and need no closer look. */
 bool jt_pseudonyms_reach(const struct jt_pseudonyms *all, int64_t at);
+/* The pseudonym of the user who had that name, uid or pseudonym at that time; or NULL. */
+const char *jt_pseudonym_of(const struct jt_pseudonyms *all, const char *user, int64_t at);
 
-/* Of the user who had that name, uid or pseudonym at that moment; NULL if there is none. Accepts a NULL user. */
-const struct jt_pseudonym *jt_pseudonym_of(const struct jt_pseudonyms *all, const char *user, int64_t at);
-/* The same for a scheduler's job, by its stored run. */
-int jt_pseudonym_of_job(const struct jt_pseudonyms *all, const char *cluster, const char *raw_id, int64_t at,
-                        const struct jt_pseudonym **found, struct jt_error *err);
+/* These return 1 if they changed the fact, 0 if it is about no departed user, and -1 on failure. */
 
-/* These find a name as it is, or with capitals where it has none. They return the new text, which the caller frees,
- * or NULL if the name is not in it. The first takes it from within words too, so it is only for the user's own. */
-char *jt_pseudonym_put_in(const struct jt_pseudonym *user, const char *text);
-char *jt_pseudonyms_put_in(const struct jt_pseudonyms *all, const char *text);
-/* Whether the bytes have a name as a word, or its number after "uid". */
-bool jt_pseudonyms_named_in(const struct jt_pseudonyms *all, const char *bytes, size_t size);
+/* Adds a copy of the record to the list, renamed or not. */
+int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sched_record *record,
+                           struct jt_sched_records *list, struct jt_error *err);
+/* Appends the event to out only if it changed. owner is "" unless the event is of a self run. */
+int jt_rename_event(const struct jt_pseudonyms *all, const struct jt_record *record, const char *owner,
+                    struct jt_buffer *out, struct jt_error *err);
+/* row is { place, owner, reason, content in base64 }. Content that has the name is withheld. */
+bool jt_rename_set_aside(const struct jt_pseudonyms *all, json_t *row);

@@ -1,4 +1,4 @@
-/* set_aside.h: looking at input that could not be used. A row is known by an id: the start of its digest.
+/* set_aside.h: the table of input that could not be used. A row's id is the start of its digest.
  * Its kind is one of:
  *   records    from a node, or from `jobtally run`
  *   sacct      a row of ingest's own call
@@ -8,8 +8,11 @@
  *   withheld   only a place, and mostly a hash */
 #pragma once
 
-#include "lib/base/buffer.h"
 #include "lib/db/connection.h"
+
+/* Some bad input must not be kept, because it is too large or may hold a job's script or environment. This note,
+ * with its hash and its place, is stored instead. The caller frees it. */
+char *jt_withheld_note(const void *bytes, size_t size, const char *place);
 
 /* { "total", "records": [ { "id", "digest", "stored", "kind", "place", "owner", "reason", "bytes" } ] }, oldest
  * first; all for an unknown limit. NULL on failure. */

@@ -14,6 +14,9 @@
 #define NUMBER(object) MEMBER(int64_t, object, field)
 #define FLAG(object) MEMBER(bool, object, field)
 
+static const struct jt_field bytes_fields[] = { { "bytes", JT_FIELD_BYTES, 0 }, { 0 } };
+const struct jt_piece jt_bytes_pieces[] = { { bytes_fields, 0 }, { 0 } };
+
 void jt_fields_init(const struct jt_field *fields, void *object)
 {
     for (const struct jt_field *field = fields; field->name; field++) {

@@ -39,6 +39,8 @@ struct jt_piece {
 };
 /* The list for a struct that has just one table. */
 #define JT_PIECES(fields) ((const struct jt_piece[]){ { (fields), 0 }, { 0 } })
+/* Reads a column that is named "bytes" into a bare struct jt_bytes. */
+extern const struct jt_piece jt_bytes_pieces[];
 
 void jt_fields_init(const struct jt_field *fields, void *object); /* makes every field unknown */
 void jt_fields_free(const struct jt_field *fields, void *object);

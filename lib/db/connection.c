@@ -423,11 +423,16 @@ bool jt_db_in_transaction(const struct jt_db *db)
     return PQtransactionStatus(db->conn) == PQTRANS_INTRANS;
 }
 
+void jt_db_rollback(struct jt_db *db)
+{
+    PQclear(PQexec(db->conn, "ROLLBACK"));
+}
+
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err)
 {
     if (result >= 0)
         return jt_db_script(db, "COMMIT", err) < 0 ? -1 : result;
-    PQclear(PQexec(db->conn, "ROLLBACK"));
+    jt_db_rollback(db);
     return result;
 }
 

@@ -80,6 +80,7 @@ int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size
 int jt_db_begin(struct jt_db *db, struct jt_error *err);
 int jt_db_begin_reading(struct jt_db *db, struct jt_error *err); /* read-only, and of one snapshot */
 bool jt_db_in_transaction(const struct jt_db *db);
+void jt_db_rollback(struct jt_db *db);
 /* Commits if result is not negative, and otherwise rolls back. Returns result, or -1 if the commit fails. */
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err);
 

@@ -123,7 +123,7 @@ int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_erro
     if (readable)
         return 0;
     err->errnum = EIO; /* the fault is not in the caller's input */
-    return jt_wrap(err, "a stored run cannot be read");
+    return jt_wrap(err, "the run cannot be read");
 }
 
 int jt_run_from_row(struct jt_run *run, const json_t *json, struct jt_error *err)

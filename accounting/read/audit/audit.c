@@ -1,38 +1,185 @@
 #include "accounting/read/audit/audit.h"
 
+#include <inttypes.h>
+
 #include "accounting/read/audit/checks.h"
-#include "lib/base/hostlist.h"
+#include "accounting/read/balances.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "lib/base/units.h"
 #include "lib/db/site.h"
 
-void jt_audit_price(const struct jt_auditor *auditor, const struct jt_sched_record *record,
-                    struct jt_charge *charge)
+extern const char jt_sql_audit_usage_sums[], jt_sql_audit_ranks[], jt_sql_audit_unsettled[],
+    jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[], jt_sql_audit_unsampled[],
+    jt_sql_audit_refunds[], jt_sql_audit_twins[], jt_sql_audit_corrections[];
+
+static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
-    struct jt_strings hosts = { 0 };
-    struct jt_error checked_before;
-    if (record->hosts)
-        jt_hostlist_expand(record->hosts, &hosts, &checked_before);
-    jt_charge_work_out(charge, record, &hosts, jt_rate_book_at(&auditor->rates, record->started_at), NULL);
-    jt_strings_free(&hosts);
+    jt_audit_add(audit, JT_AUDIT_WRONG_SUMS, jt_audit_subject_of(row), jt_row_number(row, "at_stake_us"),
+                 "the runs contradict %" PRId64 " of the kept %s, from %s to %s; as the schema's owner, run: "
+                 "SELECT jobtally.rebuild_sums()",
+                 jt_row_number(row, "count"), jt_row_text(row, "what"), jt_row_text(row, "first"),
+                 jt_row_text(row, "last"));
 }
 
-int jt_audit_begin(struct jt_db *db, struct jt_error *err)
+static void add_underived(struct jt_audit *audit, const json_t *row)
 {
-    /* The planner would otherwise favour a cursor's first rows, and all of them are read. */
-    return jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL cursor_tuple_fraction = 1",
-                        err);
+    if (jt_row_text(row, "failure"))
+        jt_audit_add(audit, JT_AUDIT_CANNOT_DERIVE, jt_audit_subject_of(row), JT_UNKNOWN,
+                     "its runs and charges cannot be worked out: %s", jt_row_text(row, "failure"));
+    else
+        jt_audit_count(audit->report, "pending_jobs", jt_row_number(row, "pending"));
 }
 
-int jt_audit(struct jt_db *db, const struct jt_audit_dump *dump, json_t *report, struct jt_error *err)
+static void add_runaway(struct jt_audit *audit, const json_t *row)
 {
-    struct jt_auditor auditor = { .db = db, .zone = jt_site_zone(db, err), .report = report };
-    jt_rate_book_init(&auditor.rates);
-    /* The dump comes first, so that a wrong file is refused at once. */
-    bool failed = !auditor.zone || jt_site_read_rates(db, &auditor.rates, err) < 0 ||
-                  (dump->path && jt_audit_against(&auditor, dump, err) < 0) || jt_audit_books(&auditor, err) < 0 ||
-                  jt_audit_sums(&auditor, err) < 0 || jt_audit_loose_ends(&auditor, err) < 0 ||
-                  jt_audit_hosts(&auditor, err) < 0;
-    jt_rate_book_free(&auditor.rates);
-    if (auditor.zone)
-        g_time_zone_unref(auditor.zone);
-    return failed ? -1 : 0;
+    jt_audit_add(audit, JT_AUDIT_RUNAWAY, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+                 "it is still open %s after its time limit of %s ran out, so its final record is probably lost",
+                 jt_format_duration(jt_row_number(row, "overdue_ms")).text,
+                 jt_format_duration(jt_row_number(row, "time_limit_ms")).text);
+}
+
+static void add_unrecorded(struct jt_audit *audit, const json_t *row)
+{
+    jt_audit_add(audit, JT_AUDIT_SAMPLES_WITHOUT_RUN, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+                 "collectors saw it for %s, but no record of the scheduler has come, so nobody is charged",
+                 jt_format_duration(jt_row_number(row, "elapsed_ms")).text);
+}
+
+static void add_stray(struct jt_audit *audit, const json_t *row)
+{
+    jt_audit_add(audit, JT_AUDIT_SAMPLES_WITHOUT_RUN, jt_audit_subject_of(row), JT_UNKNOWN,
+                 "the scheduler does not list this host for the job; the collector may have another name for it");
+}
+
+static void add_unsampled(struct jt_audit *audit, const json_t *row)
+{
+    const char *hosts = jt_row_text(row, "hosts");
+    jt_audit_add(audit, JT_AUDIT_RUN_WITHOUT_SAMPLES, jt_audit_subject_of(row), JT_UNKNOWN,
+                 "it ran for %s on %s without a sample, while collectors reported other jobs",
+                 jt_format_duration(jt_row_number(row, "elapsed_ms")).text, hosts ? hosts : "unknown hosts");
+}
+
+static void add_over_refunded(struct jt_audit *audit, const json_t *row)
+{
+    const char *user = jt_row_text(row, "user");
+    const char *account = jt_row_text(row, "account");
+    jt_audit_add(audit, JT_AUDIT_OVER_REFUNDED, jt_audit_subject_of(row), jt_row_number(row, "net_us"),
+                 "user %s of account %s has got back more than it now costs them; take the refund back with --undo",
+                 user ? user : "none", account ? account : "none");
+}
+
+static void add_twin(struct jt_audit *audit, const json_t *row)
+{
+    jt_audit_add(audit, JT_AUDIT_COUNTED_TWICE, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+                 "it is charged both as raw:%s and as raw:%s; correct the latter to --elapsed 0s",
+                 jt_row_text(row, "raw_id"), jt_row_text(row, "job_id"));
+}
+
+static void add_correction(struct jt_audit *audit, const json_t *row)
+{
+    struct jt_audit_subject subject = jt_audit_subject_of(row);
+    g_auto(jt_buffer) changes = { 0 };
+    subject.start = jt_row_text(row, "corrected_start");
+    jt_audit_list_corrected(&changes, row);
+    jt_audit_add(audit, JT_AUDIT_CORRECTED, subject, JT_UNKNOWN, "%s set %s at %s: %s", jt_row_text(row, "author"),
+                 changes.size ? changes.data : "nothing", jt_row_text(row, "started_at"),
+                 jt_row_text(row, "reason"));
+}
+
+/* Each of these checks is one query, whose rows are its items. */
+static const struct query {
+    const char *sql;
+    void (*add)(struct jt_audit *audit, const json_t *row);
+} queries[] = {
+    { jt_sql_audit_usage_sums, add_wrong_sums },
+    { jt_sql_audit_ranks, add_wrong_sums },
+    { jt_sql_audit_unsettled, add_underived },
+    { jt_sql_audit_runaways, add_runaway },
+    { jt_sql_audit_unrecorded, add_unrecorded },
+    { jt_sql_audit_strays, add_stray },
+    { jt_sql_audit_unsampled, add_unsampled },
+    { jt_sql_audit_refunds, add_over_refunded },
+    { jt_sql_audit_twins, add_twin },
+    { jt_sql_audit_corrections, add_correction },
+};
+
+static int run_queries(struct jt_audit *audit, struct jt_error *err)
+{
+    if (jt_db_script(audit->db, "SET LOCAL work_mem = '128MB'", err) < 0)
+        return -1;
+    for (const struct query *query = queries; query < queries + JT_COUNT(queries); query++) {
+        g_autoptr(jt_result) result = jt_db_cursor(audit->db, query->sql, JT_NO_PARAMS);
+        json_t *row;
+        while (jt_result_next_json(result, &row))
+            query->add(audit, row);
+        if (jt_result_end(result, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_grants(struct jt_audit *audit, struct jt_error *err)
+{
+    json_auto_t *grants = jt_allocations_overspent(audit->db, err);
+    if (!grants)
+        return -1;
+    size_t i;
+    const json_t *grant;
+    json_array_foreach (grants, i, grant)
+        jt_audit_add(audit, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "account %s: %s",
+                     jt_row_text(grant, "account"), jt_row_text(grant, "message"));
+    return 0;
+}
+
+struct jt_audit *jt_audit_begin(struct jt_db *db, struct jt_error *err)
+{
+    g_autoptr(jt_audit) audit = jt_alloc(1, sizeof *audit);
+    *audit = (struct jt_audit){
+        .db = db,
+        .report = json_pack("{si sn si si si s[]}", "runs", 0, "dump_runs", "pending_jobs", 0, "discrepancies", 0,
+                            "notes", 0, "items"),
+        .batch = json_array(),
+        .spans = json_object(),
+        .reported = json_object(),
+        .mentioned = g_hash_table_new(NULL, NULL),
+    };
+    jt_rate_book_init(&audit->rates);
+    /* Every cursor is read to its end, so the planner must not favour its first rows. */
+    if (jt_db_begin_reading(db, err) < 0 || jt_db_script(db, "SET LOCAL cursor_tuple_fraction = 1", err) < 0)
+        return NULL;
+    audit->zone = jt_site_zone(db, err);
+    if (!audit->zone || jt_site_read_rates(db, &audit->rates, err) < 0)
+        return NULL;
+    return g_steal_pointer(&audit);
+}
+
+json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err)
+{
+    if (jt_audit_charges(audit, err) < 0 || run_queries(audit, err) < 0)
+        return NULL;
+    if (jt_audit_hosts(audit, err) < 0 || check_grants(audit, err) < 0)
+        return NULL;
+    return json_incref(audit->report);
+}
+
+void jt_audit_free(struct jt_audit *audit)
+{
+    if (!audit)
+        return;
+    jt_db_rollback(audit->db);
+    jt_rate_book_free(&audit->rates);
+    g_clear_pointer(&audit->zone, g_time_zone_unref);
+    json_decref(audit->report);
+    json_decref(audit->batch);
+    json_decref(audit->spans);
+    json_decref(audit->reported);
+    g_hash_table_destroy(audit->mentioned);
+    free(audit);
+}
+
+json_t *jt_audit_all(struct jt_db *db, struct jt_error *err)
+{
+    g_autoptr(jt_audit) audit = jt_audit_begin(db, err);
+    return audit ? jt_audit_finish(audit, err) : NULL;
 }

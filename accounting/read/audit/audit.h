@@ -1,17 +1,25 @@
-/* audit.h: proves the stored charges, or says where and why they are wrong. It writes nothing. */
+/* audit.h: proves the stored charges and grants, or says where and why they are wrong. It writes nothing.
+ * docs/admins/audit.md describes its document. */
 #pragma once
 
-#include "accounting/read/audit/items.h"
-#include "ingest/import/import.h"
+#include "lib/db/connection.h"
+#include "model/run/sched_record.h"
 
-struct jt_audit_dump {
-    const char *path;              /* NULL for none */
-    const char *cluster, *columns; /* may be NULL */
-    GTimeZone *zone;               /* NULL for the site's */
-    const char *encoding;
-};
+/* The document of an audit that has no dump to compare with, or NULL. */
+json_t *jt_audit_all(struct jt_db *db, struct jt_error *err);
 
-/* Opens the read-only transaction in which every query sees the same moment. End it with jt_db_end. */
-int jt_audit_begin(struct jt_db *db, struct jt_error *err);
-/* Adds to a report from jt_audit_report_new, inside that transaction. */
-int jt_audit(struct jt_db *db, const struct jt_audit_dump *dump, json_t *report, struct jt_error *err);
+/* The same in steps, with a scheduler's dump. */
+typedef struct jt_audit jt_audit;
+
+/* Begins a read-only transaction, in which the caller may run queries too. Borrows db. NULL on failure. */
+struct jt_audit *jt_audit_begin(struct jt_db *db, struct jt_error *err);
+/* Compares one checked record of the dump, in which departed users already have their pseudonyms. */
+int jt_audit_compare(struct jt_audit *audit, const struct jt_sched_record *record, int64_t line,
+                     struct jt_error *err);
+/* Call this after the dump's last record, with the number of records that could not be read. */
+int jt_audit_end_dump(struct jt_audit *audit, const char *name, int64_t unusable, struct jt_error *err);
+/* Makes all other checks. Returns the document, or NULL. */
+json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err);
+/* Ends the transaction. Accepts NULL. */
+void jt_audit_free(struct jt_audit *audit);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_audit, jt_audit_free)

@@ -1,23 +1,68 @@
-/* checks.h: the parts of an audit. Each leaves out the job keys that wait to be settled. */
+/* checks.h: what the audit's checks share: its state, its items, and the wording of differences. Every check leaves
+ * out the job keys that wait to be derived. */
 #pragma once
 
-#include "accounting/read/audit/audit.h"
-#include "accounting/read/audit/rows.h"
+#include "lib/db/connection.h"
 #include "model/charge/charge.h"
 
-struct jt_auditor {
+struct jt_audit {
     struct jt_db *db;
     struct jt_rate_book rates;
     GTimeZone *zone;
     json_t *report;
+    /* For the comparison with a dump: */
+    json_t *batch;         /* the records that wait to be compared, each with its "line" */
+    json_t *spans;         /* the dump's times, by cluster: see audit_expected.sql */
+    json_t *reported;      /* a set of items, since a dump may repeat a run */
+    GHashTable *mentioned; /* the hashes of the stored runs that the dump has */
 };
 
-int jt_audit_books(struct jt_auditor *auditor, struct jt_error *err);
-int jt_audit_against(struct jt_auditor *auditor, const struct jt_audit_dump *dump, struct jt_error *err);
-int jt_audit_loose_ends(struct jt_auditor *auditor, struct jt_error *err);
-int jt_audit_sums(struct jt_auditor *auditor, struct jt_error *err); /* of all job keys */
-int jt_audit_hosts(struct jt_auditor *auditor, struct jt_error *err);
+int jt_audit_charges(struct jt_audit *audit, struct jt_error *err);
+int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err);
 
+enum jt_audit_kind {
+    JT_AUDIT_CANNOT_DERIVE,
+    JT_AUDIT_WRONG_RUN,
+    JT_AUDIT_WRONG_CHARGE,
+    JT_AUDIT_WRONG_DAYS,
+    JT_AUDIT_WRONG_LEDGER,
+    JT_AUDIT_WRONG_SUMS,
+    JT_AUDIT_MISSING_HERE,
+    JT_AUDIT_MISSING_IN_DUMP,
+    JT_AUDIT_DIFFERS_FROM_DUMP,
+    JT_AUDIT_UNUSABLE_IN_DUMP,
+    JT_AUDIT_RUNAWAY,
+    JT_AUDIT_SAMPLES_WITHOUT_RUN,
+    JT_AUDIT_APU_NOT_CHARGED,
+    JT_AUDIT_OVERSPENT,
+    JT_AUDIT_OVER_REFUNDED,
+    JT_AUDIT_COUNTED_TWICE,
+    JT_AUDIT_RUN_WITHOUT_SAMPLES,
+    JT_AUDIT_HOST_OVERALLOCATED,
+    JT_AUDIT_CORRECTED,
+    JT_AUDIT_KIND_COUNT
+};
+
+/* What an item is about. Any member may be NULL; start is in RFC 3339. */
+struct jt_audit_subject {
+    const char *cluster, *job_id, *start, *host;
+};
+/* Borrows a row's "cluster", "job_id", "started_at" and "host". */
+struct jt_audit_subject jt_audit_subject_of(const json_t *row);
+
+/* Adds an item to the report. at_stake_us may be unknown, and its sign is dropped. */
+void jt_audit_add(struct jt_audit *audit, enum jt_audit_kind kind, struct jt_audit_subject subject,
+                  int64_t at_stake_us, const char *fmt, ...) __attribute__((format(printf, 5, 6)));
+/* Adds to a count in a JSON object. A missing count starts at 0. */
+void jt_audit_count(json_t *counts, const char *key, int64_t more);
 /* What the stored rates make of a record. The caller frees the charge. */
-void jt_audit_price(const struct jt_auditor *auditor, const struct jt_sched_record *record,
-                    struct jt_charge *charge);
+void jt_audit_price(const struct jt_audit *audit, const struct jt_sched_record *record, struct jt_charge *charge);
+
+/* Adds the separator that another cause needs, and returns causes. */
+struct jt_buffer *jt_audit_next_cause(struct jt_buffer *causes);
+/* Adds "KEY is STORED, not RIGHT" for each key in which the two objects differ. */
+void jt_audit_contrast_rows(struct jt_buffer *causes, const json_t *stored, const json_t *right);
+/* Adds how a stored run differs from a dump's record. What the dump leaves out is no difference. */
+void jt_audit_contrast_dump(struct jt_buffer *causes, const json_t *stored, const json_t *dumped);
+/* Lists the values that an admin's correction sets. */
+void jt_audit_list_corrected(struct jt_buffer *list, const json_t *correction);

@@ -1,5 +1,5 @@
-/* What collectors and rates say that each host is, set against what runs held there and paid. Memory grows with
- * the hosts and with the runs that are on them at one time. */
+/* Compares what runs held and paid on each host with what collectors and rates say that the host is. Memory grows
+ * with the number of hosts and of the runs that are on them at one time. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,7 @@ struct holding {
     int64_t until, amount[RESOURCES];
 };
 
-/* A host gives one item of a kind, which tells of the first run and counts all. */
+/* A host gives at most one item of a kind, which names the first such run and counts them all. */
 struct complaint {
     char *job_id, *cause;
     int64_t start, runs;
@@ -37,7 +37,7 @@ struct host {
 };
 
 struct survey {
-    struct jt_auditor *auditor;
+    struct jt_audit *audit;
     GTree *hosts;
 };
 
@@ -72,33 +72,41 @@ static struct host *host_named(struct survey *survey, const char *cluster, const
     return host;
 }
 
-/* An event that a later release wrote, and this one cannot read, says nothing about its host. */
-static int learn_from_event(void *survey, const json_t *row, struct jt_error *err)
+/* An event that this release cannot read says nothing about its host. */
+static void learn_from_event(struct survey *survey, struct jt_bytes bytes)
 {
-    size_t size;
-    unsigned char *bytes = g_base64_decode(json_string_value(row), &size);
     struct jt_record record;
     struct jt_event event;
-    if (jt_record_read(bytes, size, &record, err) == 0 && jt_event_read(&record, &event, err) == 0) {
-        struct host *host = host_named(survey, record.subject.cluster, record.subject.host);
-        host->seen_cpus = jt_max(host->seen_cpus, event.node_cpus);
-        if (event.gpu_shares_memory) {
-            host->apu_from = jt_min(host->apu_from, record.at);
-            host->apu_to = jt_max(host->apu_to, record.at);
-        }
-        jt_fields_free(jt_event_fields, &event);
+    struct jt_error ignored;
+    if (jt_record_read(bytes.data, bytes.size, &record, &ignored) < 0 ||
+        jt_event_read(&record, &event, &ignored) < 0)
+        return;
+    struct host *host = host_named(survey, record.subject.cluster, record.subject.host);
+    host->seen_cpus = jt_max(host->seen_cpus, event.node_cpus);
+    if (event.gpu_shares_memory) {
+        host->apu_from = jt_min(host->apu_from, record.at);
+        host->apu_to = jt_max(host->apu_to, record.at);
     }
-    g_free(bytes);
-    return 0;
+    jt_fields_free(jt_event_fields, &event);
+}
+
+static int read_events(struct survey *survey, struct jt_error *err)
+{
+    g_autoptr(jt_result) result = jt_db_cursor(survey->audit->db, jt_sql_audit_events, JT_NO_PARAMS);
+    struct jt_bytes record;
+    while (jt_result_next(result, jt_bytes_pieces, &record))
+        learn_from_event(survey, record);
+    return jt_result_end(result, err);
 }
 
 /* Takes over cause. */
 static void complain(struct complaint *complaint, const struct jt_sched_record *run, char *cause)
 {
-    if (complaint->runs++)
+    if (complaint->runs)
         free(cause);
     else
-        *complaint = (struct complaint){ jt_strdup(run->job_id), cause, run->started_at, 1 };
+        *complaint = (struct complaint){ jt_strdup(run->job_id), cause, run->started_at };
+    complaint->runs++;
 }
 
 /* A site may call its class anything, and may make time free on purpose. */
@@ -175,8 +183,8 @@ static void occupy(const struct placement *place, const struct jt_sched_record *
 
 static void place_run(struct survey *survey, const struct jt_sched_record *run, const struct jt_strings *hosts)
 {
-    const struct jt_rates *rates = jt_rate_book_at(&survey->auditor->rates, run->started_at);
-    struct placement *places = jt_alloc(hosts->count, sizeof *places);
+    const struct jt_rates *rates = jt_rate_book_at(&survey->audit->rates, run->started_at);
+    g_autofree struct placement *places = jt_alloc(hosts->count, sizeof *places);
     for (size_t h = 0; h < hosts->count; h++) {
         struct host *host = host_named(survey, run->cluster, hosts->items[h]);
         const struct jt_class *class = jt_classify(rates, run, host->name);
@@ -189,26 +197,28 @@ static void place_run(struct survey *survey, const struct jt_sched_record *run, 
     divide(places, hosts->count, GPUS, jt_or(run->gpus, 0));
     /* No record says when a suspended run gave way to others. */
     bool suspended = run->ended_at - run->started_at > run->elapsed_ms + HANDOVER;
-    for (size_t h = 0; !suspended && run->elapsed_ms > HANDOVER && h < hosts->count; h++)
+    if (suspended || run->elapsed_ms <= HANDOVER)
+        return;
+    for (size_t h = 0; h < hosts->count; h++)
         occupy(&places[h], run);
-    free(places);
 }
 
-/* The check of the books reports a run that cannot be read. */
-static int read_and_place_run(void *survey, const json_t *row, struct jt_error *err)
+static int read_runs(struct survey *survey, struct jt_error *err)
 {
+    g_autoptr(jt_result) result = jt_db_cursor(survey->audit->db, jt_sql_audit_holdings, JT_NO_PARAMS);
     struct jt_sched_record run;
-    struct jt_strings hosts = { 0 };
-    jt_fields_init(jt_sched_record_fields, &run);
-    if (jt_fields_from_json(jt_sched_record_fields, &run, row, err) == 0 &&
-        jt_hostlist_expand(run.hosts, &hosts, err) == 0)
-        place_run(survey, &run, &hosts);
-    jt_strings_free(&hosts);
-    jt_fields_free(jt_sched_record_fields, &run);
-    return 0;
+    while (jt_result_next(result, JT_PIECES(jt_sched_record_fields), &run)) {
+        struct jt_strings hosts = { 0 };
+        struct jt_error reported_by_charges;
+        if (jt_hostlist_expand(run.hosts, &hosts, &reported_by_charges) == 0)
+            place_run(survey, &run, &hosts);
+        jt_strings_free(&hosts);
+        jt_fields_free(jt_sched_record_fields, &run);
+    }
+    return jt_result_end(result, err);
 }
 
-static void add_complaint(json_t *report, enum jt_audit_kind kind, const struct host *host,
+static void add_complaint(struct jt_audit *audit, enum jt_audit_kind kind, const struct host *host,
                           const struct complaint *complaint)
 {
     if (!complaint->runs)
@@ -216,28 +226,27 @@ static void add_complaint(json_t *report, enum jt_audit_kind kind, const struct 
     struct jt_short_text start = jt_time_format(complaint->start);
     struct jt_audit_subject subject = { host->cluster, complaint->job_id, start.text, host->name };
     if (complaint->runs == 1)
-        jt_audit_add(report, kind, subject, JT_UNKNOWN, "%s", complaint->cause);
+        jt_audit_add(audit, kind, subject, JT_UNKNOWN, "%s", complaint->cause);
     else
-        jt_audit_add(report, kind, subject, JT_UNKNOWN, "%s; it is the first of %" PRId64 " such runs",
+        jt_audit_add(audit, kind, subject, JT_UNKNOWN, "%s; it is the first of %" PRId64 " such runs",
                      complaint->cause, complaint->runs);
 }
 
-static gboolean report_host(void *key, void *item, void *report)
+static gboolean report_host(void *key, void *item, void *audit)
 {
     (void)key;
     const struct host *host = item;
-    add_complaint(report, JT_AUDIT_APU_NOT_CHARGED, host, &host->apu);
-    add_complaint(report, JT_AUDIT_HOST_OVERALLOCATED, host, &host->overallocated);
+    add_complaint(audit, JT_AUDIT_APU_NOT_CHARGED, host, &host->apu);
+    add_complaint(audit, JT_AUDIT_HOST_OVERALLOCATED, host, &host->overallocated);
     return false;
 }
 
-int jt_audit_hosts(struct jt_auditor *auditor, struct jt_error *err)
+int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err)
 {
-    struct survey survey = { auditor, g_tree_new_full(by_name, NULL, NULL, free_host) };
-    bool failed =
-        jt_rows_visit(auditor->db, jt_sql_audit_events, JT_NO_PARAMS, learn_from_event, &survey, err) < 0 ||
-        jt_rows_visit(auditor->db, jt_sql_audit_holdings, JT_NO_PARAMS, read_and_place_run, &survey, err) < 0;
-    g_tree_foreach(survey.hosts, report_host, auditor->report);
-    g_tree_destroy(survey.hosts);
-    return failed ? -1 : 0;
+    g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, NULL, free_host);
+    struct survey survey = { audit, hosts };
+    if (read_events(&survey, err) < 0 || read_runs(&survey, err) < 0)
+        return -1;
+    g_tree_foreach(hosts, report_host, audit);
+    return 0;
 }

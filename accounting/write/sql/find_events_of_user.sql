@@ -1,4 +1,4 @@
--- As find_statements_of_user.sql.
+-- Like find_sched_records_of_user.sql, for nodes' events.
 SELECT json_build_object('id', id::text, 'at', at, 'checksum', checksum::text, 'owner', owner,
                          'record', encode(record, 'base64'))
 FROM event JOIN observation ON id = observation_id

@@ -1,6 +1,6 @@
 -- $1: a user's name. $2: the uid, or NULL. $3: the pseudonym. $4: the name as a word, for regular expressions.
--- Renames the user wherever a column has the name, and marks their jobs. Settling then does the rest for runs, and
--- drops those that are under the old owner.
+-- Renames the user wherever a column has the name, and queues their jobs. Deriving then renames the rest of each run,
+-- and drops the runs that are under the old owner.
 WITH runs AS (
     UPDATE run SET "user" = $3 WHERE "user" IN ($1::text, $2::text) RETURNING cluster, raw_id, owner
 ), observations AS (

@@ -1,5 +1,5 @@
--- As claim_unsettled.sql, for running jobs that have more samples. It takes few, and stops after 100 node-hours, so
--- that a job which ends meanwhile has not long to wait.
+-- Like claim_unsettled.sql, for running jobs that have new samples. It takes at most 50 keys or 100 node-hours, so
+-- that a job which ends meanwhile does not wait long.
 WITH oldest AS (
     SELECT ctid, * FROM unsettled WHERE refresh_at <= now()
     ORDER BY refresh_at LIMIT 50 FOR UPDATE SKIP LOCKED

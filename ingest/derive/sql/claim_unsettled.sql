@@ -1,4 +1,4 @@
--- $1: also those not yet due, unless they have failed. $2: only this owner's, or NULL.
+-- Takes job keys from the queue. $1: also those that are not yet due, unless they have failed. $2: an owner, or NULL.
 -- Until this transaction ends, a writer of new facts about these keys waits.
 DELETE FROM unsettled
 WHERE ctid = ANY (ARRAY(SELECT ctid FROM unsettled WHERE (due_at <= now() OR ($1::boolean AND failure IS NULL))

@@ -1,10 +1,12 @@
--- $1: records, end to end. $2: the open partition. $3: for each record, its kind, observation, first and last time,
--- checksum, and its place and size in $1. They are sorted, so that two writers cannot deadlock.
+-- $1: records, end to end, in base64. $2: the open partition. $3: for each record, its kind, observation, first and
+-- last time, checksum, offset and size. They are sorted, so that two writers cannot deadlock.
 -- One plan fits all values.
-WITH given AS (
+WITH records (bytes) AS MATERIALIZED (
+    SELECT decode($1, 'base64')
+), given AS (
     SELECT n[i] AS kind, n[i + 1] AS id, timestamptz 'epoch' + (n[i + 2] || ' ms')::interval AS at,
            n[i + 3] AS last_ms, n[i + 4] AS checksum,
-           substring($1::bytea FROM n[i + 5]::integer + 1 FOR n[i + 6]::integer) AS record
+           substring((TABLE records) FROM n[i + 5]::integer + 1 FOR n[i + 6]::integer) AS record
     FROM (SELECT $3::bigint[]) numbers (n), generate_series(1, cardinality($3::bigint[]), 7) i
 ), chunks AS (
     INSERT INTO chunk SELECT id, at, checksum, record, $2::integer FROM given WHERE kind = 0 ON CONFLICT DO NOTHING

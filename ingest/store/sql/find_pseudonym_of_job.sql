@@ -1,4 +1,4 @@
--- $1 cluster, $2 raw id, $3: a moment. The pseudonym whose run of that id is nearest to it, if that is near at all.
+-- $1 cluster, $2 raw id, $3: a time. The user of that id's nearest run within ten minutes, if that user is a pseudonym.
 SELECT to_json("user")
 FROM (SELECT "user"
       FROM run, coalesce(ended_at, started_at + elapsed_ms * interval '1 ms') AS last_at,

@@ -1,5 +1,5 @@
 -- $1: only those whose id starts so, or NULL. $2: at most so many, the oldest first; or NULL.
--- Only the program writes a place's ending, while a content may be anybody's: so the place is looked at first.
+-- The kind goes by the place first, because only jobtally writes a place's ending, while anybody may write a content.
 SELECT json_build_object(
     'id', encode(substring(digest FOR 8), 'hex'), 'digest', encode(digest, 'hex'), 'stored', stored_at,
     'place', place, 'owner', owner, 'reason', reason, 'bytes', length(content), 'total', count(*) OVER (),

@@ -1,4 +1,4 @@
--- $1: the mark of what the caller has. No row if that still holds.
-SELECT json_build_object('mark', mark, 'rows', (SELECT json_agg(p ORDER BY until) FROM pseudonym p))
-FROM (SELECT concat(count(*), ' ', max(until)) AS mark FROM pseudonym) latest
-WHERE mark IS DISTINCT FROM $1::text
+-- $1: the version of the pseudonyms that the caller has cached. Gives no row if that is still current.
+SELECT json_build_object('version', version, 'rows', (SELECT json_agg(p ORDER BY until) FROM pseudonym p))
+FROM (SELECT concat(count(*), ' ', max(until)) AS version FROM pseudonym) latest
+WHERE version IS DISTINCT FROM $1::text

@@ -1,11 +1,12 @@
--- $1: a dump's statements, as JSON. For each, in order: the nearest stored run of its id, and whether that is the same
--- run. It is if it has the same start, or overlaps it and has no other submit time. The mark is audit_expected.sql's.
--- Where events have changed the id's runs, also its statements, and the marks of all runs that the record touches.
+-- $1: a dump's records, as JSON. Gives for each, in order, the nearest stored run of its id and whether that is the same
+-- run. It is the same if it has the same start, or overlaps the record and has no other submit time. If changes or
+-- corrections have altered the id's runs, it also gives the id's stored records and the runs that the record overlaps.
+-- A run's hash is that of audit_expected.sql.
 SELECT json_build_object(
     'changed', (SELECT json_build_object(
-                    'statements', json_agg(said::jsonb),
+                    'records', json_agg(said::jsonb),
                     'runs', (SELECT json_agg(json_build_object(
-                                 'mark', hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0)))
+                                 'hash', hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0)))
                              FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (d.raw_id, d.cluster, '')
                                AND r.started_at <= coalesce(d.ended_at, d.started_at) AND r.ended_at >= d.started_at))
                 FROM statement s WHERE (s.cluster, s.raw_id) = (d.cluster, d.raw_id)
@@ -15,7 +16,7 @@ SELECT json_build_object(
         SELECT r.started_at = d.started_at
                    OR (coalesce(r.submitted_at = d.submitted_at, true) AND r.started_at < coalesce(d.ended_at, 'infinity')
                        AND d.started_at < coalesce(r.ended_at, 'infinity')) AS same,
-               hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0) AS mark,
+               hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0) AS hash,
                provisional, charged_us, "user", account, partition, qos, reservation, constraints, state, submitted_at,
                started_at, ended_at, elapsed_ms, hosts, nodes, cpus, gpus, gpu_types, memory_bytes
         FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (d.raw_id, d.cluster, '')

@@ -1,4 +1,4 @@
--- As audit_usage_sums.sql, for what a job's latest run says of its earlier ones.
+-- Like audit_usage_sums.sql, for the ranks that a job's latest run keeps of the whole job.
 SELECT json_build_object('what', 'ranks of jobs', 'cluster', cluster, 'count', count(*),
                          'first', min(started_at)::date, 'last', max(started_at)::date)
 FROM run j

@@ -1,5 +1,6 @@
--- For each cluster, how many sums of usage are wrong, missing or left over. What waits in sum_change is in run_day
--- already: it is taken off the amounts that are due, and may hold the longest wait. Unlike the sums, this is numeric.
+-- For each cluster, how many rollups of usage are wrong, missing or left over. Changes that wait in sum_change are in
+-- run_day already, so they are taken off what is due; one of them may hold the longest wait. This adds up in numeric,
+-- which cannot overflow.
 WITH single AS (
     SELECT u.* FROM run_day d, usage_of(d, 1) u WHERE d.booked
     UNION ALL

@@ -1,10 +1,11 @@
--- $1: rows of the table statement, as JSON. Of those with one digest only the furthest is kept, whatever order they
--- come in. Returns how many runs are new, and how many known ones it told more of; an event is no run.
--- They are stored in the order of lane.c, so that the two cannot deadlock.
+-- $1: rows of the table statement, as JSON, with "said" as a string. Of the records with one digest, the one with the
+-- longest elapsed time is kept, whatever order they come in. Returns how many runs are new, and how many known runs got
+-- another record; a change is no run. Rows are stored in the order that loader.c uses, so that the two cannot deadlock.
 WITH given AS (
-    SELECT * FROM json_populate_recordset(NULL::statement, $1::json) g
+    SELECT cluster, raw_id, digest, said::json
+    FROM json_to_recordset($1::json) AS g (cluster text COLLATE "C", raw_id text COLLATE "C", digest bigint, said text)
     WHERE NOT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id, s.digest) = (g.cluster, g.raw_id, g.digest)
-                                                AND s.said::text = g.said::text OFFSET 0)
+                                                AND s.said::text = g.said OFFSET 0)
 ), new AS (
     INSERT INTO statement AS old
     SELECT DISTINCT ON (raw_id, cluster, digest) * FROM given
@@ -13,7 +14,7 @@ WITH given AS (
         WHERE ((excluded.said->>'elapsed_ms')::bigint, excluded.said::text COLLATE "C") >
               ((old.said->>'elapsed_ms')::bigint, old.said::text COLLATE "C")
     RETURNING cluster, raw_id, said->>'started_at' AS start, said->>'event' AS event,
-              -- That a run is still going is no more urgent than its samples: see mark_observed.sql.
+              -- News that a run still goes on can wait, as its samples do in mark_observed.sql.
               now() + CASE WHEN xmax = 0 THEN interval '0' ELSE interval '1 hour' END AS due_at,
               CASE WHEN xmax <> 0
                    THEN now() + least((said->>'elapsed_ms')::bigint * interval '1 ms' / 20, interval '15 minutes')
@@ -25,7 +26,7 @@ WITH given AS (
     SET due_at = least(unsettled.due_at, excluded.due_at), refresh_at = coalesce(unsettled.refresh_at, excluded.refresh_at)
     WHERE excluded.due_at < unsettled.due_at OR unsettled.refresh_at IS NULL
 )
--- The table is read here as it was before this statement.
+-- The table is read here as it was before this INSERT.
 SELECT json_build_object('new', count(*) FILTER (WHERE NOT known), 'updated', count(*) FILTER (WHERE known))
 FROM (SELECT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id) = (n.cluster, n.raw_id)
                                                AND s.said->>'started_at' = n.start AND s.said->>'event' IS NULL OFFSET 0) AS known

@@ -1,11 +1,10 @@
--- One row for each settled job key that any table knows, with all that the tables hold of it.
+-- One row for each job key that any table knows and that does not wait to be derived: its scheduler records, days
+-- and net ledger entries, and how many rows it has in audit_runs.sql.
 SELECT json_build_object(
     'cluster', k.cluster, 'raw_id', k.raw_id,
-    'statements', (SELECT json_agg(said) FROM statement s
+    'records', (SELECT json_agg(said) FROM statement s
                    WHERE k.owner = '' AND (s.cluster, s.raw_id) = (k.cluster, k.raw_id)),
-    'runs', (SELECT json_agg(json_build_object('run', r, 'by_node', n.by_node) ORDER BY r.ordinal)
-             FROM run r LEFT JOIN run_nodes n USING (raw_id, cluster, owner, ordinal)
-             WHERE (r.raw_id, r.cluster, r.owner) = (k.raw_id, k.cluster, k.owner)),
+    'runs', (SELECT count(*) FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (k.raw_id, k.cluster, k.owner)),
     'days', (SELECT json_agg(d ORDER BY d.ordinal, d.part, d.day) FROM run_day d
              WHERE (d.raw_id, d.cluster, d.owner) = (k.raw_id, k.cluster, k.owner)),
     'ledger', (SELECT json_agg(net)

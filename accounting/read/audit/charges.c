@@ -1,0 +1,326 @@
+/* Recomputes each job key's runs, charges, days and ledger entries from its scheduler records, and compares them
+ * with what is stored. Every step starts from the recomputed result of the step before, so one fault gives one
+ * item. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "accounting/read/audit/checks.h"
+#include "lib/base/json.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "model/run/days.h"
+#include "model/run/merge.h"
+#include "model/run/run_row.h"
+
+extern const char jt_sql_audit_keys[], jt_sql_audit_runs[];
+
+/* One job key, while it is checked. */
+struct job {
+    struct jt_audit *audit;
+    const json_t *key;               /* its row of audit_keys.sql */
+    struct jt_sched_records records; /* merged; a record is emptied once it has found its run */
+    json_t *days;                    /* the stored days that no run has claimed yet */
+    json_t *balances; /* by a run's start: its "job_id", and "owed" and "held" for each of its "lines" */
+};
+
+static struct jt_audit_subject subject_of_key(const struct job *job)
+{
+    return (struct jt_audit_subject){ jt_row_text(job->key, "cluster"), jt_row_text(job->key, "raw_id") };
+}
+
+static struct jt_sched_record *record_of(struct job *job, const struct jt_sched_record *said)
+{
+    for (size_t i = 0; i < job->records.count; i++) {
+        struct jt_sched_record *record = &job->records.items[i];
+        if (record->started_at == said->started_at && record->submitted_at == said->submitted_at)
+            return record;
+    }
+    return NULL;
+}
+
+/* Replaces the run's record with the one that follows from the scheduler's. */
+static void take_record(struct job *job, struct jt_run *run, struct jt_buffer *causes)
+{
+    if (jt_text_equal(run->record.source, JT_SOURCE_COLLECTOR))
+        return;
+    struct jt_sched_record *record = record_of(job, &run->record);
+    if (!record) {
+        jt_buffer_puts(causes, "no record has its start and submit time");
+        return;
+    }
+    if (jt_fields_compare(jt_sched_record_fields, &run->record, record) != 0) {
+        json_auto_t *stored = jt_fields_to_json(jt_sched_record_fields, &run->record, json_object());
+        json_auto_t *right = jt_fields_to_json(jt_sched_record_fields, record, json_object());
+        jt_audit_contrast_rows(causes, stored, right);
+        jt_fields_free(jt_sched_record_fields, &run->record);
+        jt_fields_fill(jt_sched_record_fields, &run->record, record);
+    }
+    jt_fields_free(jt_sched_record_fields, record);
+}
+
+/* Corrects whether the run is booked. */
+static void check_booking(struct jt_run *run, struct jt_buffer *causes)
+{
+    bool due = jt_run_is_chargeable(run);
+    if (run->booked != due)
+        jt_buffer_puts(jt_audit_next_cause(causes),
+                       due ? "it is final, but not booked" : "it is booked, but not final");
+    run->booked = due;
+}
+
+static json_t *charge_row(const struct jt_charge *charge)
+{
+    return json_pack("{sI so so sI}", "rate_version", (json_int_t)charge->rate_version, "core_us",
+                     jt_json_count(charge->core_us), "charged_us", jt_json_count(charge->charged_us), "parts",
+                     (json_int_t)charge->part_count);
+}
+
+/* Replaces the run's charge with the right one. */
+static void check_charge(struct job *job, struct jt_run *run, struct jt_audit_subject subject)
+{
+    struct jt_charge right;
+    g_auto(jt_buffer) causes = { 0 };
+    jt_audit_price(job->audit, &run->record, &right);
+    json_auto_t *is = charge_row(&run->charge);
+    json_auto_t *should = charge_row(&right);
+    for (size_t p = 0; json_equal(is, should) && p < right.part_count; p++) {
+        if (jt_fields_compare(jt_part_fields, &run->charge.parts[p], &right.parts[p]) == 0)
+            continue;
+        jt_fields_to_json(jt_part_fields, &run->charge.parts[p], is);
+        jt_fields_to_json(jt_part_fields, &right.parts[p], should);
+    }
+    jt_audit_contrast_rows(&causes, is, should);
+    int64_t charged = jt_or(run->charge.charged_us, 0);
+    int64_t due = jt_or(right.charged_us, 0);
+    if (causes.size)
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_CHARGE, subject, charged - due,
+                     "it is charged %.12g h, and its record and rates give %.12g h: %s",
+                     (double)charged / JT_US_PER_HOUR, (double)due / JT_US_PER_HOUR, causes.data);
+    else if (!run->provisional && jt_known(run->record.cpus) && !jt_known(right.charged_us))
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_CHARGE, subject, JT_UNKNOWN,
+                     "it is not charged, since its record and rates give more than a ledger entry can hold");
+    jt_charge_free(&run->charge);
+    run->charge = right;
+}
+
+/* Moves a run's rows out of the stored days. */
+static json_t *claim_days(struct job *job, int64_t ordinal)
+{
+    json_t *own = json_array();
+    json_t *rest = json_array();
+    json_t *day;
+    size_t i;
+    json_array_foreach (job->days, i, day)
+        json_array_append(jt_row_number(day, "ordinal") == ordinal ? own : rest, day);
+    json_decref(job->days);
+    job->days = rest;
+    return own;
+}
+
+static int64_t charged_in(const json_t *days)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < json_array_size(days); i++)
+        sum = jt_add(sum, jt_row_number(json_array_get(days, i), "charged_us"));
+    return sum;
+}
+
+/* Both lists are in the order of part, then day. */
+static void check_days(struct job *job, int64_t ordinal, const json_t *right, struct jt_audit_subject subject)
+{
+    json_auto_t *stored = claim_days(job, ordinal);
+    g_auto(jt_buffer) causes = { 0 };
+    const char *day = NULL;
+    size_t count = json_array_size(right);
+    if (json_array_size(stored) != count)
+        jt_buffer_printf(&causes, "it has %zu rows, not %zu", json_array_size(stored), count);
+    for (size_t i = 0; !causes.size && i < count; i++) {
+        day = jt_row_text(json_array_get(right, i), "day");
+        jt_audit_contrast_rows(&causes, json_array_get(stored, i), json_array_get(right, i));
+    }
+    if (causes.size)
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_DAYS, subject, charged_in(stored) - charged_in(right),
+                     "its split by day is wrong%s%s: %s", day ? " on " : "", day ? day : "", causes.data);
+}
+
+static json_t *member(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+static const char *text_or_none(const json_t *row, const char *key)
+{
+    return jt_row_text(row, key) ? jt_row_text(row, key) : "none";
+}
+
+/* Adds a day's charge to the "owed" or "held" side of its run's balance, and returns that balance. */
+static json_t *add_to_balance(struct job *job, const char *side, const json_t *run, const json_t *day,
+                              int64_t rate_version)
+{
+    int64_t submit = jt_row_time(run, "submitted_at");
+    g_autofree char *line =
+        jt_format("%s (user %s, account %s, partition %s, class %s, rates %" PRId64 ", submitted %s)",
+                  jt_row_text(day, "day"), text_or_none(run, "user"), text_or_none(run, "account"),
+                  text_or_none(run, "partition"), jt_row_text(day, "class"), rate_version,
+                  jt_known(submit) ? jt_time_format(submit).text : "unknown");
+    json_t *balance = member(job->balances, jt_time_format(jt_or(jt_row_time(run, "started_at"), 0)).text);
+    jt_audit_count(member(member(balance, "lines"), line), side, jt_or(jt_row_number(day, "charged_us"), 0));
+    return balance;
+}
+
+static void add_owed(struct job *job, const struct jt_run *run, const json_t *days)
+{
+    json_auto_t *record = jt_fields_to_json(jt_sched_record_fields, &run->record, json_object());
+    for (size_t i = 0; i < json_array_size(days); i++) {
+        json_t *balance = add_to_balance(job, "owed", record, json_array_get(days, i), run->charge.rate_version);
+        json_object_set(balance, "job_id", json_object_get(record, "job_id"));
+    }
+}
+
+static void check_balance(struct job *job, const char *start, const json_t *balance)
+{
+    enum { LINES_SHOWN = 2 };
+    g_auto(jt_buffer) causes = { 0 };
+    int64_t too_much = 0, too_little = 0, wrong = 0;
+    const char *line;
+    json_t *sides;
+    json_object_foreach (json_object_get(balance, "lines"), line, sides) {
+        int64_t held = jt_or(jt_row_number(sides, "held"), 0);
+        int64_t owed = jt_or(jt_row_number(sides, "owed"), 0);
+        if (held == owed)
+            continue;
+        too_much += jt_max(held - owed, 0);
+        too_little += jt_max(owed - held, 0);
+        wrong++;
+        if (wrong <= LINES_SHOWN)
+            jt_buffer_printf(jt_audit_next_cause(&causes), "%.12g h, not %.12g h, for %s",
+                             (double)held / JT_US_PER_HOUR, (double)owed / JT_US_PER_HOUR, line);
+    }
+    if (!wrong)
+        return;
+    if (wrong > LINES_SHOWN)
+        jt_buffer_printf(jt_audit_next_cause(&causes), "and %" PRId64 " more", wrong - LINES_SHOWN);
+    const char *booked_id = jt_row_text(balance, "job_id");
+    struct jt_audit_subject subject = subject_of_key(job);
+    subject.job_id = booked_id ? booked_id : subject.job_id;
+    subject.start = start;
+    jt_audit_add(job->audit, JT_AUDIT_WRONG_LEDGER, subject, jt_max(too_much, too_little), "%sthe ledger holds %s",
+                 booked_id ? "" : "no such run is booked, but ", causes.data);
+}
+
+static void check_ledger(struct job *job)
+{
+    size_t i;
+    const char *start;
+    json_t *net, *balance;
+    json_array_foreach (json_object_get(job->key, "ledger"), i, net)
+        add_to_balance(job, "held", net, net, jt_row_number(net, "rate_version"));
+    json_object_foreach (job->balances, start, balance)
+        check_balance(job, start, balance);
+}
+
+static void check_run(struct job *job, struct jt_run *run, struct jt_audit_subject subject)
+{
+    g_auto(jt_buffer) causes = { 0 };
+    take_record(job, run, &causes);
+    check_charge(job, run, subject);
+    check_booking(run, &causes);
+    if (causes.size)
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject, run->charge.charged_us,
+                     "the run does not follow from its stored records: %s", causes.data);
+
+    json_auto_t *days = jt_run_days(run, job->audit->zone);
+    check_days(job, run->ordinal, days, subject);
+    if (run->booked)
+        add_owed(job, run, days);
+}
+
+static int check_next_run(struct job *job, struct jt_result *stored, struct jt_error *err)
+{
+    struct jt_run_row row = { 0 };
+    if (!jt_result_next(stored, jt_run_row_pieces, &row))
+        return jt_result_end(stored, err) < 0 ? -1 : jt_fail(err, EIO, "the database gave too few runs");
+    struct jt_short_text start = jt_time_format(row.run.record.started_at);
+    g_autofree char *cluster = jt_strdup(row.run.record.cluster);
+    g_autofree char *job_id = jt_strdup(row.run.record.job_id);
+    struct jt_audit_subject subject = { cluster, job_id, start.text };
+    struct jt_runs runs = { 0 };
+    struct jt_error problem;
+    if (jt_runs_add_row(&runs, &row, &problem) == 0)
+        check_run(job, runs.items, subject);
+    else
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject, JT_UNKNOWN, "%s", problem.text);
+    jt_audit_count(job->audit->report, "runs", 1);
+    jt_runs_free(&runs);
+    return 0;
+}
+
+static void read_records(struct job *job)
+{
+    size_t i;
+    const json_t *said;
+    struct jt_error problem;
+    json_array_foreach (json_object_get(job->key, "records"), i, said) {
+        struct jt_sched_record *record = jt_sched_records_push(&job->records);
+        if (jt_fields_from_json(jt_sched_record_fields, record, said, &problem) == 0 &&
+            jt_sched_record_check(record, &problem) == 0)
+            continue;
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject_of_key(job), JT_UNKNOWN,
+                     "a stored record cannot be read: %s", problem.text);
+        jt_fields_free(jt_sched_record_fields, record);
+        job->records.count--;
+    }
+    jt_sched_records_merge(&job->records);
+}
+
+static void report_unclaimed(struct job *job)
+{
+    for (size_t i = 0; i < job->records.count; i++) {
+        const struct jt_sched_record *record = &job->records.items[i];
+        if (!record->raw_id)
+            continue;
+        struct jt_charge charge;
+        jt_audit_price(job->audit, record, &charge);
+        jt_audit_add(
+            job->audit, JT_AUDIT_WRONG_RUN,
+            (struct jt_audit_subject){ record->cluster, record->job_id, jt_time_format(record->started_at).text },
+            charge.charged_us, "the scheduler's record is stored, but its run is missing");
+        jt_charge_free(&charge);
+    }
+    if (json_array_size(job->days))
+        jt_audit_add(job->audit, JT_AUDIT_WRONG_DAYS, subject_of_key(job), charged_in(job->days),
+                     "its split by day has rows that belong to no run, such as one on %s",
+                     jt_row_text(json_array_get(job->days, 0), "day"));
+}
+
+static int check_key(struct jt_audit *audit, const json_t *key, struct jt_result *runs, struct jt_error *err)
+{
+    struct job job = { audit, key, .days = json_incref(json_object_get(key, "days")), .balances = json_object() };
+    int result = -1;
+    read_records(&job);
+    for (int64_t i = 0; i < jt_row_number(key, "runs"); i++)
+        if (check_next_run(&job, runs, err) < 0)
+            goto out;
+    report_unclaimed(&job);
+    check_ledger(&job);
+    result = 0;
+out:
+    jt_sched_records_free(&job.records);
+    json_decref(job.days);
+    json_decref(job.balances);
+    return result;
+}
+
+int jt_audit_charges(struct jt_audit *audit, struct jt_error *err)
+{
+    g_autoptr(jt_result) keys = jt_db_cursor(audit->db, jt_sql_audit_keys, JT_NO_PARAMS);
+    g_autoptr(jt_result) runs = jt_db_cursor(audit->db, jt_sql_audit_runs, JT_NO_PARAMS);
+    json_t *key;
+    while (jt_result_next_json(keys, &key))
+        if (check_key(audit, key, runs, err) < 0)
+            return -1;
+    return jt_result_end(keys, err) < 0 ? -1 : jt_result_end(runs, err);
+}
