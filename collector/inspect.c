@@ -7,9 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/jobs/inbox.h"
-#include "collector/jobs/roster.h"
-#include "collector/process/process_io.h"
+#include "collector/jobs/job_list.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -28,17 +26,18 @@ static const struct {
     { JT_IO_SYSCALL_READ, "I/O", { "no process of the job could be read", "no process of the job could be read" } },
 };
 
-static int look(struct jt_roster *roster, const struct jt_settings *settings, struct jt_error *err)
+static struct jt_job_list *look(const struct jt_settings *settings, struct jt_error *err)
 {
     struct jt_buffer unsent = { 0 };
-    if (jt_roster_open(roster, settings, err) < 0)
-        return -1;
-    jt_roster_update(roster, true, &unsent);
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->entries[i].grouped) /* the others were sampled as they were found */
-            jt_job_tick(roster->entries[i].job, true);
+    struct jt_job_list *list = jt_job_list_open(settings, err);
+    if (!list)
+        return NULL;
+    jt_job_list_update(list, true, &unsent);
+    for (size_t i = 0; i < jt_job_list_count(list); i++)
+        if (!jt_job_cgroup(jt_job_list_at(list, i))->version) /* the others were sampled as they were found */
+            jt_job_tick(jt_job_list_at(list, i), true);
     jt_buffer_free(&unsent);
-    return 0;
+    return list;
 }
 
 static json_t *sample_json(const struct jt_recorder *recorder)
@@ -61,24 +60,26 @@ static json_t *sample_json(const struct jt_recorder *recorder)
 
 int jt_inspect_once(const struct jt_settings *settings, struct jt_error *err)
 {
-    struct jt_roster roster;
-    int result = look(&roster, settings, err);
+    struct jt_job_list *list = look(settings, err);
+    if (!list)
+        return -1;
+    int result = 0;
     json_t *jobs = json_array();
-    for (size_t i = 0; i < roster.count; i++)
-        json_array_append_new(jobs, sample_json(jt_job_recorder(roster.entries[i].job)));
+    for (size_t i = 0; i < jt_job_list_count(list); i++)
+        json_array_append_new(jobs, sample_json(jt_job_recorder(jt_job_list_at(list, i))));
     json_t *all = json_pack("{ss ss so}", "cluster", settings->text[JT_SET_CLUSTER], "host",
                             settings->text[JT_SET_HOST], "jobs", jobs);
-    if (result == 0 && (json_dumpf(all, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0))
+    if (json_dumpf(all, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0)
         result = jt_fail_errno(err, "cannot write the sample");
     json_decref(all);
-    jt_roster_close(&roster);
+    jt_job_list_close(list);
     return result;
 }
 
 /* Returns whether there is any way to find jobs. */
-static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *text)
+static bool describe_finding(const struct jt_job_list *list, struct jt_buffer *text)
 {
-    const struct jt_node_context *node = &roster->node;
+    const struct jt_node_context *node = jt_job_list_node(list);
     char *top = jt_cgroup_directory(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
     bool has_cgroups = access(top, F_OK) == 0;
     if (has_cgroups)
@@ -86,74 +87,75 @@ static bool describe_finding(const struct jt_roster *roster, struct jt_buffer *t
     else
         jt_buffer_printf(text, "Cgroups: cannot be used: there is no %s, and the mount is not of version 2\n", top);
     free(top);
-    if (roster->in_container && roster->count)
-        jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(roster->entries[0].job)->directories[JT_CPUACCT]);
+    if (node->in_container && jt_job_list_count(list))
+        jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(jt_job_list_at(list, 0))->directories[JT_CPUACCT]);
     if (node->pbs_home)
         jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home,
-                         roster->pbs_has_cgroups ? "jobs have cgroups"
-                         : roster->pbs_watch.number
+                         node->pbs_has_cgroups ? "jobs have cgroups"
+                         : node->pbs_watched
                              ? "no job cgroup is there, so jobs are followed by their processes"
                              : "jobs without cgroups cannot be followed, as mom_priv/jobs is unreadable");
     if (node->watches.lacking)
         jt_buffer_puts(text, "inotify: not available, so jobs are found up to 10 s late\n");
-    return has_cgroups || roster->pbs_watch.number;
+    return has_cgroups || node->pbs_watched;
 }
 
-static void describe_access(const struct jt_roster *roster, struct jt_buffer *text)
+static void describe_access(const struct jt_node_context *node, struct jt_buffer *text)
 {
-    char *inbox = jt_inbox_path(roster->node.settings->text[JT_SET_HOOK_DIR]);
-    const char *hook_dir = roster->node.settings->text[JT_SET_HOOK_DIR];
+    char *inbox = jt_inbox_path(node->settings->text[JT_SET_HOOK_DIR]);
+    const char *hook_dir = node->settings->text[JT_SET_HOOK_DIR];
     /* Root may be asking on behalf of a service with an account of its own, which owns the spool. */
-    const char *spool = roster->node.settings->text[JT_SET_SPOOL];
+    const char *spool = node->settings->text[JT_SET_SPOOL];
     struct stat status;
     uid_t account = geteuid() == 0 && spool && stat(spool, &status) == 0 ? status.st_uid : geteuid();
-    if (!roster->in_container && access(hook_dir, F_OK) == 0 && !jt_inbox_is_private(hook_dir, account))
+    if (!node->in_container && access(hook_dir, F_OK) == 0 && !jt_inbox_is_private(hook_dir, account))
         jt_buffer_printf(text, "Hooks: not heard, since others could write to %s\n", hook_dir);
-    else if (!roster->in_container)
+    else if (!node->in_container)
         jt_buffer_printf(text, "Hooks: %s %s\n", inbox,
                          access(inbox, F_OK) == 0 ? "takes their reports"
                                                   : "is missing, so they are silent until a collector runs");
     free(inbox);
     if (geteuid() != 0)
         jt_buffer_puts(text, "I/O: cannot be measured for other users' processes: that needs root\n");
-    if (!jt_io_sees_storage(roster->node.settings->text[JT_SET_PROC_ROOT]))
+    if (!jt_proc_sees_storage(node->proc))
         jt_buffer_puts(text, "Storage I/O: cannot be measured per job: GPFS is mounted\n");
 }
 
-static void describe_jobs(const struct jt_roster *roster, struct jt_buffer *text)
+static void describe_jobs(const struct jt_job_list *list, struct jt_buffer *text)
 {
-    jt_buffer_printf(text, "Jobs: %zu\n", roster->count);
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct jt_recorder *recorder = jt_job_recorder(roster->entries[i].job);
-        const struct jt_cgroup *cgroup = jt_job_cgroup(roster->entries[i].job);
+    const struct jt_node_context *node = jt_job_list_node(list);
+    const struct jt_strings *nameless = jt_job_list_nameless(list);
+    jt_buffer_printf(text, "Jobs: %zu\n", jt_job_list_count(list));
+    for (size_t i = 0; i < jt_job_list_count(list); i++) {
+        const struct jt_recorder *recorder = jt_job_recorder(jt_job_list_at(list, i));
+        const struct jt_cgroup *cgroup = jt_job_cgroup(jt_job_list_at(list, i));
         jt_buffer_printf(text, "  %s (%s): %s\n", recorder->subject.raw_id, recorder->facts.scheduler,
                          cgroup->version ? cgroup->directories[JT_CPUACCT] : "by its processes");
         for (size_t g = 0; g < JT_COUNT(gaps); g++)
             if (!jt_series_find(&recorder->samples, gaps[g].metric, 0))
                 jt_buffer_printf(text, "    cannot measure %s: %s\n", gaps[g].what,
                                  cgroup->version ? gaps[g].reasons[cgroup->version - 1] : "the job has no cgroup");
-        if (!jt_known(recorder->facts.gpus) && !roster->in_container)
+        if (!jt_known(recorder->facts.gpus) && !node->in_container)
             jt_buffer_puts(text, "    cannot measure idle GPUs: no hook has said which it was given\n");
     }
-    for (size_t i = 0; i < roster->nameless.count; i++)
-        jt_buffer_printf(text, "  %s: no process in it tells which job it is\n", roster->nameless.items[i]);
+    for (size_t i = 0; i < nameless->count; i++)
+        jt_buffer_printf(text, "  %s: no process in it tells which job it is\n", nameless->items[i]);
 }
 
 int jt_inspect_check(const struct jt_settings *settings, struct jt_error *err)
 {
-    struct jt_roster roster;
+    struct jt_job_list *list = look(settings, err);
+    if (!list)
+        return -1;
     struct jt_buffer text = { 0 };
-    int result = look(&roster, settings, err);
-    if (result == 0) {
-        jt_buffer_printf(&text, "Node: %s of %s\n", settings->text[JT_SET_HOST], settings->text[JT_SET_CLUSTER]);
-        result = describe_finding(&roster, &text) ? 0 : JT_EXIT_SAID_NO;
-        describe_access(&roster, &text);
-        jt_devices_describe(roster.node.devices, &text);
-        describe_jobs(&roster, &text);
-        if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
-            result = jt_fail_errno(err, "cannot write the findings");
-    }
+    jt_buffer_printf(&text, "Node: %s of %s\n", settings->text[JT_SET_HOST], settings->text[JT_SET_CLUSTER]);
+    int result = describe_finding(list, &text) ? 0 : JT_EXIT_SAID_NO;
+    describe_access(jt_job_list_node(list), &text);
+    jt_devices_describe(jt_job_list_node(list)->devices, &text);
+    describe_jobs(list, &text);
+    if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
+        result = jt_fail_errno(err, "cannot write the findings");
     jt_buffer_free(&text);
-    jt_roster_close(&roster);
+    jt_job_list_close(list);
     return result;
 }

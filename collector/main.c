@@ -1,13 +1,14 @@
-/* jobtally-collector: samples the jobs of one node. */
+/* jobtally-collector: finds the jobs of one node, samples them, and hands their records to the outbox. */
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
-#include "collector/daemon.h"
 #include "collector/inspect.h"
+#include "collector/jobs/job_list.h"
+#include "collector/ship/outbox.h"
 #include "collector/ship/shipper.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
+#include "lib/base/times.h"
 #include "lib/net/kafka.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
@@ -15,6 +16,99 @@
 #include "record/record.h"
 
 #define DEFAULT_SPOOL "/var/spool/jobtally"
+#define SWEEP_AGAIN JT_HOUR
+enum { SHIP_GAP = 250 }; /* ms; however many jobs end, there are at most four spool files a second */
+
+struct collector {
+    const struct jt_settings *settings;
+    struct jt_outbox *outbox;
+    struct jt_job_list *jobs;
+    struct jt_buffer records;
+    int64_t flush_at, shipped_at, sweep_at; /* monotonic */
+};
+
+static void ship(struct collector *c)
+{
+    struct jt_buffer checkpoint = { 0 };
+    for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {
+        const struct jt_buffer *own = jt_job_checkpoint(jt_job_list_at(c->jobs, i));
+        if (own->size)
+            jt_buffer_add(&checkpoint, own->data, own->size);
+    }
+    jt_outbox_put(c->outbox, &c->records, &checkpoint);
+    c->shipped_at = jt_monotonic_ms();
+}
+
+/* Returns when there is more to do. */
+static int64_t do_what_is_due(struct collector *c)
+{
+    int64_t now = jt_monotonic_ms(), period = c->settings->number[JT_SET_SHIP_INTERVAL], due_at = JT_UNKNOWN;
+    bool regular = now >= c->flush_at;
+    jt_job_list_update(c->jobs, false, &c->records);
+    for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {
+        struct jt_job *job = jt_job_list_at(c->jobs, i);
+        bool step_ended = now >= jt_job_due_at(job) && jt_job_tick(job, false);
+        if (regular || step_ended)
+            jt_job_flush(job, &c->records);
+        due_at = jt_min(due_at, jt_job_due_at(job));
+    }
+    if (regular || (c->records.size && now >= c->shipped_at + SHIP_GAP)) /* a job's end goes out at once */
+        ship(c);
+    if (regular) /* at the instant of a sample, which saves waking */
+        c->flush_at = (now / period + 1) * period;
+    if (regular && now >= c->sweep_at) { /* the notes of running jobs were just marked as in use */
+        c->sweep_at = now + SWEEP_AGAIN;
+        if (jt_job_list_listen(c->jobs))
+            jt_notes_sweep(c->settings);
+    }
+    due_at = jt_min(due_at, jt_devices_poll(jt_job_list_node(c->jobs)->devices));
+    due_at = jt_min(due_at, c->records.size ? c->shipped_at + SHIP_GAP : JT_UNKNOWN);
+    due_at = jt_min(due_at, jt_job_list_due_at(c->jobs));
+    return jt_min(due_at, c->flush_at);
+}
+
+static void loop(struct collector *c)
+{
+    const struct jt_node_context *node = jt_job_list_node(c->jobs);
+    jt_job_list_listen(c->jobs);
+    jt_job_list_update(c->jobs, true, &c->records);
+    if (node->watches.lacking)
+        jt_log("inotify is not available; jobs will be found up to 10 s late, and their ends missed");
+    jt_log("watching %s for jobs of %s on %s", c->settings->text[JT_SET_CGROUP_ROOT],
+           c->settings->text[JT_SET_CLUSTER], c->settings->text[JT_SET_HOST]);
+    for (bool over = false; !over;) {
+        int64_t wake_at = do_what_is_due(c);
+        over = jt_lifecycle_wait(node->watches.fd, jt_max(wake_at - jt_monotonic_ms(), 0));
+    }
+    jt_job_list_update(c->jobs, true, &c->records);
+    for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {
+        jt_job_tick(jt_job_list_at(c->jobs, i), true);
+        jt_job_flush(jt_job_list_at(c->jobs, i), &c->records);
+    }
+    if (!jt_lifecycle_reloading())
+        jt_job_list_end_own_run(c->jobs, &c->records);
+    ship(c);
+}
+
+static int collect(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct collector c = { settings, .sweep_at = jt_monotonic_ms() + SWEEP_AGAIN };
+    struct jt_buffer checkpoint = { 0 };
+    c.jobs = jt_job_list_open(settings, err);
+    if (!c.jobs)
+        return -1;
+    c.outbox = jt_outbox_open(settings, &checkpoint, err);
+    if (!c.outbox) {
+        jt_job_list_close(c.jobs);
+        return -1;
+    }
+    jt_job_list_resume(c.jobs, &checkpoint);
+    jt_buffer_free(&checkpoint);
+    loop(&c);
+    jt_job_list_close(c.jobs);
+    jt_outbox_close(c.outbox);
+    return 0;
+}
 
 static const struct jt_option options[] = {
     { "check", NULL, "say what can be measured on this node and what cannot, and exit" },
@@ -48,13 +142,14 @@ static const struct jt_syntax syntax = {
 };
 
 static const struct jt_lifecycle lifecycle = {
-    .run = jt_collect,
+    .run = collect,
     /* These say where the checkpoint is, and whose totals it holds. */
     .fixed = JT_SETTING_BIT(JT_SET_CLUSTER) | JT_SETTING_BIT(JT_SET_HOST) | JT_SETTING_BIT(JT_SET_SPOOL) |
              JT_SETTING_BIT(JT_SET_SCHEDULER) | JT_SETTING_BIT(JT_SET_JOB_ID) | JT_SETTING_BIT(JT_SET_CGROUP_ROOT),
 };
 
-static int fall_back(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
+static int set_default(struct jt_settings *settings, enum jt_setting setting, const char *value,
+                       struct jt_error *err)
 {
     return settings->text[setting] || !value ? 0 : jt_settings_set(settings, setting, value, err);
 }
@@ -66,10 +161,11 @@ static int complete_container(struct jt_settings *settings, struct jt_error *err
         jt_fail(err, EINVAL, "a container's run must travel in a file, whose owner says whose it is");
         return jt_hint(err, "Leave out kafka_brokers and ingest_url, and give a spool that ingest reads.");
     }
-    char *spool = settings->text[JT_SET_HOME] ? jt_format("%s/spool", settings->text[JT_SET_HOME]) : NULL;
-    int result = fall_back(settings, JT_SET_SPOOL, spool, err);
-    free(spool);
-    return result < 0 ? -1 : fall_back(settings, JT_SET_CLUSTER, JT_LOCAL_CLUSTER, err);
+    const char *home = settings->text[JT_SET_HOME];
+    jt_autofree char *spool = home ? jt_format("%s/spool", home) : NULL;
+    if (set_default(settings, JT_SET_SPOOL, spool, err) < 0)
+        return -1;
+    return set_default(settings, JT_SET_CLUSTER, JT_LOCAL_CLUSTER, err);
 }
 
 static int complete(struct jt_settings *settings, bool only_looking, struct jt_error *err)
@@ -81,18 +177,13 @@ static int complete(struct jt_settings *settings, bool only_looking, struct jt_e
         return jt_hint(err, "Use auto, slurm, pbs or container.");
     }
     if ((container && complete_container(settings, err) < 0) ||
-        fall_back(settings, JT_SET_SPOOL, DEFAULT_SPOOL, err) < 0)
+        set_default(settings, JT_SET_SPOOL, DEFAULT_SPOOL, err) < 0)
         return -1;
-    char *name = settings->text[JT_SET_CLUSTER] || pbs ? NULL : jt_slurm_cluster_name();
-    int result = fall_back(settings, JT_SET_CLUSTER,
-                           name           ? name
-                           : pbs          ? "pbs"
-                           : only_looking ? "unnamed"
-                                          : NULL,
-                           err);
-    free(name);
-    if (result < 0 || settings->text[JT_SET_CLUSTER])
-        return result;
+    if (settings->text[JT_SET_CLUSTER])
+        return 0;
+    jt_autofree char *name = pbs ? jt_strdup("pbs") : jt_slurm_cluster_name();
+    if (name || only_looking)
+        return jt_settings_set(settings, JT_SET_CLUSTER, name ? name : "unnamed", err);
     jt_fail(err, EINVAL, "the cluster's name is not set, and no slurm.conf was found to take it from");
     return jt_hint(
         err, "Give Slurm's ClusterName as --cluster NAME, or as cluster = NAME in /etc/jobtally/jobtally.conf.");
@@ -136,7 +227,9 @@ int main(int argc, char **argv)
     if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
         return JT_EXIT_DONE;
     allow_many_jobs();
-    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status) && (status = work(&call, &err)) < 0) {
+    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status))
+        status = work(&call, &err);
+    if (status < 0) {
         jt_log_error(&err);
         status = JT_EXIT_FAILED;
     }

@@ -321,7 +321,7 @@ void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, str
     jt_pids_sort_unique(pids);
 }
 
-void jt_cgroup_keeper_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids)
+void jt_cgroup_stepd_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids)
 {
     /* On version 1, slurmstepd is not in the tree that counts CPU time. */
     walk(open_in(cgroup, JT_MEMORY_CONTROLLER, step, cgroup->version == 2 ? "slurm" : "."), 0, add_pids, pids);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "collector/process/pids.h"
+#include "collector/process/proc.h"
 #include "lib/base/cpuset.h"
 #include "record/metrics.h"
 #include "record/recorder.h"
@@ -51,4 +51,4 @@ void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *chi
 /* The processes in and beneath it, once each. */
 void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids);
 /* The processes where Slurm puts a step's slurmstepd. */
-void jt_cgroup_keeper_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids);
+void jt_cgroup_stepd_pids(const struct jt_cgroup *cgroup, const char *step, struct jt_pids *pids);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/device/amd_socket.h"
-#include "collector/process/pids.h"
+#include "collector/process/proc.h"
 
 struct jt_amd {
     struct jt_amd_gpu {

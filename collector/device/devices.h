@@ -2,7 +2,7 @@
  * energy. Each is read once for the node, and then given to jobs. No call here waits for a device. */
 #pragma once
 
-#include "collector/process/pids.h"
+#include "collector/process/proc.h"
 #include "lib/base/buffer.h"
 #include "lib/program/settings.h"
 #include "record/recorder.h"

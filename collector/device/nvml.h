@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/device/gpu.h"
-#include "collector/process/pids.h"
+#include "collector/process/proc.h"
 #include "lib/base/buffer.h"
 
 struct jt_nvml;

@@ -1,13 +1,10 @@
-/* job.h: one job on this node, from when it is found until it is gone. Only ever reads. */
+/* job.h: one job on this node, from when it is found until it is gone. It only ever reads. */
 #pragma once
 
 #include "collector/cgroup/cgroup.h"
-#include "collector/jobs/inbox.h"
+#include "collector/jobs/hook_files.h"
 #include "collector/jobs/node.h"
 #include "record/observation.h"
-
-enum jt_job_kind { JT_SLURM_JOB, JT_PBS_JOB, JT_CONTAINER_JOB };
-extern const char *const jt_scheduler_names[]; /* by kind */
 
 struct jt_found_job {
     enum jt_job_kind kind;
@@ -30,15 +27,15 @@ const struct jt_cgroup *jt_job_cgroup(const struct jt_job *job);
 /* For a job with no cgroup: says which processes are its own. Takes over the sorted list. */
 void jt_job_set_pids(struct jt_job *job, struct jt_pids *pids);
 
-/* Every second in a job's first 30 s, then once an interval, on a beat that all jobs share. Monotonic. */
+/* Every second in a job's first 30 s, then once an interval, at instants that all jobs share. Monotonic. */
 int64_t jt_job_due_at(const struct jt_job *job);
-/* Takes a sample; a thorough one also has all that is otherwise read seldom. Call it only when the inbox has been
- * drained. Returns whether a step has ended, which a checkpoint should soon know. */
+/* Takes a sample; a thorough one reads everything, whether it is due or not. Call it only when the hook_files.has
+ * been drained. Returns whether a step has ended, which a checkpoint should soon know. */
 bool jt_job_tick(struct jt_job *job, bool thorough);
 /* If a step or task has come or gone, reads the totals. Slurm removes those some 20 ms before the job's own cgroup,
  * which without a hook makes this the last chance. */
-void jt_job_attend(struct jt_job *job);
-void jt_job_take_report(struct jt_job *job, const struct jt_report *report);
+void jt_job_follow_steps(struct jt_job *job);
+void jt_job_take_report(struct jt_job *job, const struct jt_hook_report *report);
 
 /* Append records: what is new; or, as the job's last, all that is left. */
 void jt_job_flush(struct jt_job *job, struct jt_buffer *records);

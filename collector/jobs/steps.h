@@ -1,50 +1,51 @@
-/* steps.h: a job's processes, step by step. Slurm's slurmstepd, a step's keeper, inherits the figures of the tasks
- * that it reaps, so the step's I/O is whole if the keeper is read, or reports, after its tasks have ended. A job of
- * any other kind is one nameless step with no keeper. */
+/* steps.h: a job's processes, step by step. A Slurm step's slurmstepd inherits the figures of the tasks that it
+ * reaps, so the step's I/O is complete if slurmstepd is read, or reports, after its tasks have ended. A job of any
+ * other kind is one nameless step with no slurmstepd. */
 #pragma once
 
 #include "collector/cgroup/cgroup.h"
-#include "collector/jobs/inbox.h"
+#include "collector/jobs/hook_files.h"
 #include "collector/jobs/node.h"
-#include "collector/process/process_set.h"
+#include "collector/process/programs.h"
 
-struct jt_steps {
-    struct jt_node_context *node;
-    struct jt_cgroup *cgroup; /* of version 0 if there is none */
-    struct jt_recorder *recorder;
-    bool named; /* the cgroup's children are steps */
-    struct jt_step **items;
-    size_t count;
-    struct jt_watch watch;
-    bool stirred;
-    struct jt_programs programs;
-    struct jt_sample ended;
-    int64_t others_cpu_us, others_kills; /* of ended steps that share the last place */
-    int64_t unseen_cpu_us;               /* used by steps that came and went while no collector looked */
-    bool hooked, unhooked;               /* some step's end was reported by a hook; some step's was not */
+/* Columns that only a checkpoint has, from which the next collector carries on. They are never shipped. */
+enum jt_checkpoint_column {
+    JT_KEPT_CLOCK = 1000, /* the wall clock at boot, as it ran when the job was first seen */
+    JT_KEPT_ENDED_CPU,    /* µs: the job's CPU time that no living step accounts for */
+    JT_KEPT_UNREPORTED,   /* 1 if a step has ended without a report from a hook */
+    JT_KEPT_BASE = 1100,  /* plus a metric: what a container had counted before the run began */
+    JT_KEPT_STEP = 1200,  /* plus a metric: of the ended steps (device 0), or a living one (its place + 1) */
 };
+_Static_assert(JT_SAMPLE_SLOTS <= JT_KEPT_STEP - JT_KEPT_BASE, "a checkpoint has room for 100 metrics");
 
-/* Borrows the pointers. earlier is a checkpoint's series, and may be empty. */
-void jt_steps_open(struct jt_steps *steps, struct jt_node_context *node, struct jt_cgroup *cgroup,
-                   struct jt_recorder *recorder, bool named, const struct jt_series *earlier);
+struct jt_steps;
+
+/* Borrows the pointers. The cgroup has version 0 if there is none; `named` says that its children are steps.
+ * earlier is a checkpoint's series, and may be empty. */
+struct jt_steps *jt_steps_open(struct jt_node_context *node, struct jt_cgroup *cgroup, struct jt_recorder *recorder,
+                               struct jt_programs *programs, bool named, const struct jt_series *earlier);
 void jt_steps_close(struct jt_steps *steps);
 
-/* The cheap look: which steps there are, their CPU time and their keepers' I/O. */
-void jt_steps_glance(struct jt_steps *steps);
+/* Whether a step or task has come or gone since the last jt_steps_list. */
+bool jt_steps_changed(const struct jt_steps *steps);
+/* The cheap reading: which steps there are, their CPU time and their slurmstepd's I/O. */
+void jt_steps_list(struct jt_steps *steps);
 void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
-/* The dear look, at every process. Lists them in pids, unless there is no cgroup: then pids are the processes.
- * Returns the gauges. */
+/* The expensive reading, of every process. Lists them in pids, unless there is no cgroup: then pids are the
+ * processes. Returns the gauges. */
 struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);
-void jt_steps_take_report(struct jt_steps *steps, const struct jt_report *report);
+void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *report);
 
-/* Closes the books of the steps that are known to be gone, or of all, and sets io_partial if one ended unread. Call
- * it only when the inbox has been drained since. Returns whether there were any. */
+/* Adds up and forgets the steps that are known to be gone, or all, and sets io_partial if one ended unread. Call it
+ * only when the inbox has been drained since. Returns whether there were any. */
 bool jt_steps_retire(struct jt_steps *steps, bool all);
 /* Whether any I/O is, or may be, missing from the totals. */
-bool jt_steps_in_doubt(const struct jt_steps *steps);
+bool jt_steps_may_lack_io(const struct jt_steps *steps);
+/* Whether a hook reported the end of every step. */
+bool jt_steps_are_exact(const struct jt_steps *steps);
 struct jt_sample jt_steps_total(const struct jt_steps *steps);
 void jt_steps_checkpoint(const struct jt_steps *steps, int64_t job_cpu_us, int64_t at, struct jt_series *kept);
 
 /* What a cgroup must have needed at its peak, from its highest need and cache so far, the kernel's peak and its
- * storage traffic; unknown if that is no news. docs/collector.md gives the limits. */
+ * storage traffic; unknown if that is no more than was sampled. docs/internals/sampling.md gives the limits. */
 int64_t jt_memory_spike(const struct jt_sample *highest);

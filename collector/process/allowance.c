@@ -1,14 +1,15 @@
 #include "collector/process/allowance.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "collector/cgroup/topology.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/units.h"
 
 /* In millionths of a CPU. */
 static int64_t quota_in(const char *directory)
@@ -27,20 +28,20 @@ static int64_t quota_in(const char *directory)
 /* A container may see only the lower part of its path, mounted at the top; the walk up ends there too. */
 static int64_t tightest_quota(const char *mount, const char *path)
 {
-    char *directory = jt_format("%s%s", mount, path), *slash = directory + strlen(directory);
-    int64_t ppm = JT_UNKNOWN;
-    for (; slash && slash >= directory + strlen(mount); slash = strrchr(directory, '/')) {
-        *slash = '\0';
+    jt_autofree char *directory = jt_format("%s%s", mount, path);
+    int64_t ppm = quota_in(directory);
+    while (strchr(directory + strlen(mount), '/')) {
+        *strrchr(directory, '/') = '\0';
         ppm = jt_min(ppm, quota_in(directory));
     }
-    free(directory);
     return ppm;
 }
 
 static int64_t cgroup_quota(const char *cgroup_root)
 {
-    char text[8192], *version_1 = jt_format("%s/cpu", cgroup_root);
-    struct jt_strings lines = { 0 };
+    char text[8192];
+    jt_autofree char *version_1 = jt_format("%s/cpu", cgroup_root);
+    jt_auto(jt_strings) lines = { 0 };
     int64_t ppm = JT_UNKNOWN;
     jt_file_peek(AT_FDCWD, "/proc/self/cgroup", text, sizeof text);
     jt_strings_split(&lines, text, "\n");
@@ -51,24 +52,58 @@ static int64_t cgroup_quota(const char *cgroup_root)
         else if (path && (strstr(line, ":cpu:") || strstr(line, ":cpu,") || strstr(line, ",cpu:")))
             ppm = jt_min(ppm, tightest_quota(version_1, path));
     }
-    jt_strings_free(&lines);
-    free(version_1);
     return ppm;
 }
 
-void jt_allowance_describe(const char *sysfs_root, const char *cgroup_root, int64_t cpus, struct jt_event *facts)
+void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct jt_event *facts)
 {
     struct jt_cpuset set = { 0 };
     if (sched_getaffinity(0, sizeof set, (cpu_set_t *)&set) == 0)
-        jt_topology_describe(sysfs_root, &set, facts);
-    int64_t allowed = facts->cpus, quota = cgroup_quota(cgroup_root);
+        jt_topology_describe(settings->text[JT_SET_SYSFS_ROOT], &set, facts);
+    int64_t allowed = facts->cpus, quota = cgroup_quota(settings->text[JT_SET_CGROUP_ROOT]);
     if (jt_known(cpus)) {
         facts->cpus = cpus;
     } else if (jt_known(quota) && quota / JT_MILLION < jt_or(allowed, JT_CPUS_MAX)) {
         facts->cpus = (quota + JT_MILLION - 1) / JT_MILLION;
         facts->cpu_quota_ppm = quota; /* even a whole number, since ranks in one container share it */
     }
-    /* The kernel spreads fewer threads over whole cores; more than there are, we take at their word. */
+    /* The kernel spreads a few threads over whole cores. More CPUs than the mask has are taken to be cores. */
     if (jt_known(facts->cores))
         facts->cores = facts->cpus > allowed ? facts->cpus : jt_min(facts->cores, facts->cpus);
+}
+
+/* ROCm counts in the driver's order, which need not be a scheduler's, and skips what the device cgroup hides. */
+static void list_amd_devices(const char *sysfs_root, struct jt_strings *files)
+{
+    jt_autofree char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
+    jt_auto(jt_strings) nodes = { 0 };
+    jt_dir_list(AT_FDCWD, path, true, &nodes);
+    for (size_t node = 0; node < nodes.count; node++) {
+        jt_autofree char *name = jt_format("%s/%zu/properties", path, node);
+        char text[4096];
+        jt_file_peek(AT_FDCWD, name, text, sizeof text);
+        int64_t minor = jt_or(jt_keyed_number(text, "drm_render_minor "), 0);
+        if (jt_keyed_number(text, "simd_count ") > 0)
+            jt_strings_push(files, jt_format("/dev/dri/renderD%" PRId64, minor));
+    }
+}
+
+char *jt_allowance_gpus(const struct jt_settings *settings)
+{
+    const char *rocr = getenv("ROCR_VISIBLE_DEVICES"), *cuda = getenv("CUDA_VISIBLE_DEVICES");
+    jt_auto(jt_strings) amd = { 0 }, named = { 0 }, given = { 0 };
+    if (rocr || cuda)
+        list_amd_devices(settings->text[JT_SET_SYSFS_ROOT], &amd);
+    const char *list = amd.count && rocr ? rocr : cuda;
+    jt_strings_split(&named, list, ",");
+    /* Both runtimes stop at the first entry that names nothing, such as -1. */
+    for (size_t i = 0; i < named.count; i++) {
+        const char *name = named.items[i];
+        int64_t index = jt_parse_count(name);
+        bool uuid = jt_text_after(name, "GPU-") || jt_text_after(name, "MIG-");
+        if (!uuid && (index < 0 || (amd.count && index >= (int64_t)amd.count)))
+            break;
+        jt_strings_push(&given, jt_strdup(uuid || !amd.count ? name : amd.items[index]));
+    }
+    return list ? jt_strings_join(&given, ",") : NULL;
 }

@@ -1,59 +1,187 @@
 #include "collector/process/process_set.h"
 
+#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "collector/process/process_io.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 
-struct jt_member {
-    struct jt_process_stat stat; /* first, for jt_pid_compare */
+#define NEGLIGIBLE (4 * JT_MIB)
+#define STALE (5 * JT_SECOND) /* writing to inherited pages needs memory without changing a resident size */
+enum { PROGRAM_BYTES_MAX = 64, STATUS_BYTES_MAX = 8192 }; /* a status starts with the groups, which may be many */
+
+struct process {
+    struct jt_process_stat stat; /* first, for jt_pid_compare; `started` is unknown until it is read */
+    bool gone;
+    bool reaper_counts; /* if it leaves as an orphan, a reaper outside the set has its figures */
     struct jt_sample counters;
-    int64_t credited_us;
-    bool reaper_known;
+    char program[PROGRAM_BYTES_MAX + 1]; /* empty until it is needed */
+    int64_t credited_us;                 /* of its own CPU time, to a program */
+
+    bool shares_pages; /* with its parent, as far as we know */
+    unsigned memory_readings;
+    int64_t anonymous, shared;   /* resident bytes */
+    int64_t anonymous_of_others; /* the part of `anonymous` that is counted in other processes */
 };
 
-void jt_process_set_init(struct jt_process_set *set)
+struct jt_process_set {
+    int proc;
+    struct jt_programs *programs;
+    bool subreaper, reaper_outside, had_orphan;
+    pid_t reaper;
+    struct process *processes; /* by pid */
+    size_t count;
+    struct jt_sample departed;
+    struct correction {
+        int64_t shared;   /* shared memory, each page once */
+        int64_t resident; /* the plain sum of resident sizes at that time */
+        int64_t at;       /* monotonic */
+    } correction;
+};
+
+struct jt_process_set *jt_process_set_new(int proc, struct jt_programs *programs, bool subreaper)
 {
-    *set = (struct jt_process_set){ .departed = jt_sample_unknown() };
+    struct jt_process_set *set = jt_alloc(1, sizeof *set);
+    *set = (struct jt_process_set){ proc, programs, subreaper, subreaper, .departed = jt_sample_unknown() };
+    return set;
 }
 
 void jt_process_set_free(struct jt_process_set *set)
 {
-    free(set->members);
+    free(set->processes);
+    free(set);
 }
 
-static const struct jt_member *find(const struct jt_process_set *set, pid_t pid)
+static struct process *find(const struct jt_process_set *set, pid_t pid)
 {
-    return set->count ? bsearch(&pid, set->members, set->count, sizeof *set->members, jt_pid_compare) : NULL;
+    return set->count ? bsearch(&pid, set->processes, set->count, sizeof *set->processes, jt_pid_compare) : NULL;
 }
 
-static const struct jt_member *find_same(const struct jt_process_set *set, const struct jt_process_stat *stat)
+bool jt_process_set_has(const struct jt_process_set *set, pid_t pid)
 {
-    const struct jt_member *member = find(set, stat->pid);
-    return member && member->stat.started == stat->started ? member : NULL;
+    return find(set, pid);
 }
 
-static bool read_member(const struct jt_process_set *before, pid_t pid, const struct jt_process_look *look,
-                        struct jt_member *member)
+void jt_process_set_add(struct jt_process_set *set, pid_t pid)
+{
+    if (find(set, pid))
+        return;
+    struct process *place = JT_PUSH(set->processes, set->count);
+    for (; place > set->processes && place[-1].stat.pid > pid; place--)
+        place[0] = place[-1];
+    *place = (struct process){ .stat = { .pid = pid, .started = JT_UNKNOWN },
+                               .reaper_counts = set->reaper_outside,
+                               .counters = jt_sample_unknown(),
+                               .shares_pages = set->subreaper };
+}
+
+void jt_process_set_list(const struct jt_process_set *set, struct jt_pids *pids)
+{
+    for (size_t i = 0; i < set->count; i++)
+        jt_pids_add(pids, set->processes[i].stat.pid);
+}
+
+void jt_process_set_reaper(struct jt_process_set *set, pid_t reaper)
+{
+    set->reaper = reaper;
+    set->reaper_outside = !reaper;
+}
+
+struct jt_sample *jt_process_set_departed(struct jt_process_set *set)
+{
+    return &set->departed;
+}
+
+bool jt_process_set_had_orphan(const struct jt_process_set *set)
+{
+    return set->had_orphan;
+}
+
+static bool is_inherited(const struct jt_process_set *set, const struct process *gone)
+{
+    const struct process *ancestor = find(set, gone->stat.parent);
+    if (ancestor && ancestor->stat.ignores_children)
+        return false;
+    for (size_t steps = 0; ancestor && steps < set->count; steps++) {
+        if (!ancestor->gone)
+            return true;
+        ancestor = find(set, ancestor->stat.parent);
+    }
+    return gone->reaper_counts;
+}
+
+static void drop_gone(struct jt_process_set *set)
+{
+    for (const struct process *p = set->processes; p < set->processes + set->count; p++)
+        if (p->gone && !is_inherited(set, p))
+            jt_sample_add(&set->departed, &p->counters);
+    size_t kept = 0;
+    for (size_t i = 0; i < set->count; i++)
+        if (!set->processes[i].gone)
+            set->processes[kept++] = set->processes[i];
+    set->count = kept;
+}
+
+/* Returns false if the process is gone, or its pid is another's by now. */
+static bool read_stat(const struct jt_process_set *set, struct process *process)
+{
+    struct jt_process_stat stat;
+    clockid_t clock;
+    if (!jt_process_stat_read(set->proc, process->stat.pid, &stat) ||
+        stat.started != jt_or(process->stat.started, stat.started))
+        return false;
+    if (set->subreaper && clock_getcpuclockid(stat.pid, &clock) == 0)
+        stat.own_cpu_us = jt_or(jt_cpu_clock_us(clock), stat.own_cpu_us);
+    if (strcmp(stat.name, process->stat.name) != 0) /* it may have started another program */
+        process->program[0] = '\0';
+    process->stat = stat;
+    return true;
+}
+
+/* Only the executable's file name is kept. An ended process has no executable, so the kernel's name stands in. */
+static void name_program(int proc, struct process *process)
+{
+    char link[32], path[PATH_MAX];
+    snprintf(link, sizeof link, "%d/exe", process->stat.pid);
+    ssize_t length = readlinkat(proc, link, path, sizeof path - 1);
+    path[length < 0 ? 0 : length] = '\0';
+    if (jt_text_ends_with(path, " (deleted)"))
+        *strrchr(path, ' ') = '\0';
+    const char *name = *basename(path) ? basename(path) : process->stat.name;
+    snprintf(process->program, sizeof process->program, "%.*s", PROGRAM_BYTES_MAX, *name ? name : "?");
+}
+
+static void credit_program(const struct jt_process_set *set, struct process *process)
+{
+    if (process->stat.own_cpu_us <= process->credited_us)
+        return;
+    if (!*process->program)
+        name_program(set->proc, process);
+    jt_programs_credit(set->programs, process->program, process->stat.own_cpu_us - process->credited_us);
+    process->credited_us = process->stat.own_cpu_us;
+}
+
+void jt_process_set_credit_ended(struct jt_process_set *set, pid_t pid)
+{
+    jt_process_set_add(set, pid);
+    struct process *process = find(set, pid);
+    if (process && read_stat(set, process))
+        credit_program(set, process);
+}
+
+static struct jt_sample read_counters(int proc, const struct jt_process_stat *stat)
 {
     char text[512];
-    if (!jt_process_stat_read(look->proc, pid, &member->stat))
-        return false;
-    const struct jt_member *earlier = find_same(before, &member->stat);
-    jt_process_peek(look->proc, pid, "io", text, sizeof text);
-    member->counters = jt_sample_unknown();
-    jt_process_take_io(text, &member->counters);
-    member->counters.of[JT_CPU_USED] = member->stat.cpu_us;
-    member->counters.of[JT_CPU_SYSTEM] = member->stat.system_us;
-    if (earlier)
-        jt_sample_raise(&member->counters, &earlier->counters);
-    member->credited_us = earlier ? earlier->credited_us : 0;
-    member->reaper_known = !look->keeper_hides;
-    return true;
+    struct jt_sample counters = jt_sample_unknown();
+    jt_process_peek(proc, stat->pid, "io", text, sizeof text);
+    jt_process_parse_io(text, &counters);
+    counters.of[JT_CPU_USED] = stat->own_cpu_us + stat->children_cpu_us;
+    counters.of[JT_CPU_SYSTEM] = stat->system_us;
+    return counters;
 }
 
 static bool exists(int proc, pid_t pid)
@@ -63,90 +191,204 @@ static bool exists(int proc, pid_t pid)
     return faccessat(proc, path, F_OK, 0) == 0;
 }
 
-/* One that is gone by now may have been counted again in its parent. Too low a sum heals; too high does not. */
-static void drop_the_gone(struct jt_process_set *set, int proc)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < set->count; i++)
-        if (set->count == 1 || exists(proc, set->members[i].stat.pid))
-            set->members[kept++] = set->members[i];
-    set->count = kept;
-}
-
-static bool has_heir(const struct jt_process_set *before, const struct jt_process_set *now,
-                     const struct jt_member *member)
-{
-    for (size_t steps = 0; steps < before->count && (member = find(before, member->stat.parent)); steps++)
-        if (find_same(now, &member->stat))
-            return true;
-    return false;
-}
-
-/* A cgroup lists no zombie, and may miss a process that is being moved. Neither has left yet. */
-static struct jt_pids with_lingerers(const struct jt_process_set *set, const struct jt_pids *pids, int proc)
-{
-    struct jt_pids all = { 0 };
-    struct jt_process_stat stat;
-    for (size_t i = 0; i < pids->count; i++)
-        jt_pids_add(&all, pids->items[i]);
-    for (size_t i = 0; i < set->count; i++) {
-        pid_t pid = set->members[i].stat.pid;
-        if (!jt_pids_have(pids, pid) && jt_process_stat_read(proc, pid, &stat) && find_same(set, &stat))
-            jt_pids_add(&all, pid);
-    }
-    jt_pids_sort_unique(&all);
-    return all;
-}
-
-/* Ranks mostly map the same shared memory, so that is counted once. */
-static int64_t memory_need(const struct jt_process_set *set, int proc)
-{
-    int64_t anonymous = JT_UNKNOWN, shared = JT_UNKNOWN;
-    for (size_t i = 0; i < set->count; i++) {
-        char status[4096];
-        jt_process_peek(proc, set->members[i].stat.pid, "status", status, sizeof status);
-        anonymous = jt_add(anonymous, jt_keyed_number(status, "RssAnon:"));
-        shared = jt_max(shared, jt_keyed_number(status, "RssShmem:"));
-    }
-    return jt_scale(jt_add(anonymous, shared), JT_KIB, 1);
-}
-
 /* A zombie's figures are final. And every srun leaves an idle helper behind for a moment, which loses nothing. */
-static bool is_at_work(const struct jt_member *member)
+static bool is_working_orphan(const struct jt_process_set *set, const struct process *process)
 {
-    return member->stat.state != 'Z' && (member->stat.cpu_us > 0 || member->counters.of[JT_IO_WRITE] > 0);
+    const int64_t *used = process->counters.of;
+    bool working = process->stat.state != 'Z' && (used[JT_CPU_USED] > 0 || used[JT_IO_WRITE] > 0);
+    return working && process->stat.parent != set->reaper && !find(set, process->stat.parent);
 }
 
-struct jt_sample jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
-                                     const struct jt_process_look *look)
+struct jt_sample jt_process_set_read(struct jt_process_set *set)
 {
-    struct jt_pids all = with_lingerers(set, pids, look->proc);
-    struct jt_process_set now = { jt_alloc(all.count, sizeof *now.members), 0, set->departed, set->had_stray };
-    for (size_t i = 0; i < all.count; i++)
-        now.count += read_member(set, all.items[i], look, &now.members[now.count]);
-    drop_the_gone(&now, look->proc);
+    jt_autofree struct jt_sample *fresh = jt_alloc(set->count, sizeof *fresh);
     for (size_t i = 0; i < set->count; i++) {
-        const struct jt_member *member = &set->members[i];
-        if (member->reaper_known && !find_same(&now, &member->stat) && !has_heir(set, &now, member))
-            jt_sample_add(&now.departed, &member->counters);
+        struct process *p = &set->processes[i];
+        p->gone = !read_stat(set, p);
+        if (!p->gone)
+            fresh[i] = read_counters(set->proc, &p->stat);
     }
-
-    struct jt_sample total = now.departed;
-    for (size_t i = 0; i < now.count; i++) {
-        struct jt_member *member = &now.members[i];
-        jt_sample_add(&total, &member->counters);
-        if (member->stat.pid == look->keeper)
+    /* A process that ended during those reads may be in its parent's figures too. Its reading is dropped, because
+     * the next one makes up for a sum that is too low, while a counter can never come down. */
+    for (size_t i = 0; i < set->count; i++) {
+        struct process *p = &set->processes[i];
+        p->gone = p->gone || (set->count > 1 && !exists(set->proc, p->stat.pid));
+        if (p->gone)
             continue;
-        pid_t parent = member->stat.parent;
-        now.had_stray |=
-            look->keeper && is_at_work(member) && parent != look->keeper && !jt_pids_have(&all, parent);
-        jt_process_count_threads(look->proc, &member->stat, &total);
-        jt_programs_credit(look->programs, look->proc, &member->stat, &member->credited_us, look->recorder);
+        jt_sample_raise(&p->counters, &fresh[i]);
+        p->reaper_counts = set->reaper_outside;
+        if (p->stat.pid == set->reaper)
+            continue;
+        set->had_orphan |= set->reaper && is_working_orphan(set, p);
+        credit_program(set, p);
     }
-    if (look->with_memory)
-        total.of[JT_MEMORY_NEED] = memory_need(&now, look->proc);
-    free(all.items);
-    free(set->members);
-    *set = now;
+    drop_gone(set);
+    struct jt_sample total = set->departed;
+    for (size_t i = 0; i < set->count; i++)
+        jt_sample_add(&total, &set->processes[i].counters);
     return total;
+}
+
+void jt_process_set_count_threads(const struct jt_process_set *set, bool may_list, struct jt_sample *sample)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (!may_list && set->processes[i].stat.threads > 1)
+            return;
+    for (size_t i = 0; i < set->count; i++)
+        if (set->processes[i].stat.pid != set->reaper)
+            jt_process_count_threads(set->proc, &set->processes[i].stat, sample);
+}
+
+/* Resident sizes are cheap to read, but count a shared page in every process. Proportional sizes are right, but
+ * cost milliseconds per gigabyte and wait for the process's memory lock. So resident sizes are read often, and
+ * corrected by the last reading of the proportional ones. */
+
+/* From a line such as "RssAnon: 12 kB"; 0 if there is none. */
+static int64_t bytes_in(const char *text, const char *key)
+{
+    return jt_or(jt_keyed_number(text, key), 0) * JT_KIB;
+}
+
+/* Once the main thread has ended, only the other threads' files show the process's memory. */
+static bool read_status(int proc, pid_t pid, char status[STATUS_BYTES_MAX])
+{
+    if (jt_process_peek(proc, pid, "status", status, STATUS_BYTES_MAX) <= 0)
+        return false;
+    if (strstr(status, "RssAnon:") || jt_keyed_number(status, "Threads:") <= 1)
+        return true;
+    char path[32];
+    jt_auto(jt_pids) threads = { 0 };
+    snprintf(path, sizeof path, "%d/task", pid);
+    jt_pids_list(&threads, proc, path);
+    for (size_t i = 0; i < threads.count && !strstr(status, "RssAnon:"); i++) {
+        snprintf(path, sizeof path, "task/%d/status", threads.items[i]);
+        jt_process_peek(proc, pid, path, status, STATUS_BYTES_MAX);
+    }
+    return true;
+}
+
+/* Returns the highest resident size that the process has had. */
+static int64_t read_resident(int proc, struct process *process)
+{
+    char status[STATUS_BYTES_MAX];
+    struct jt_process_stat stat;
+    process->gone = !read_status(proc, process->stat.pid, status);
+    process->anonymous = bytes_in(status, "RssAnon:");
+    process->shared = bytes_in(status, "RssShmem:");
+    process->stat.parent = (pid_t)jt_or(jt_keyed_number(status, "PPid:"), process->stat.parent);
+    process->memory_readings++;
+    /* The flag is read after the memory, so that an exec in between errs on the small side. */
+    if (!process->shares_pages || !jt_process_stat_read(proc, process->stat.pid, &stat) || stat.forked)
+        return bytes_in(status, "VmHWM:");
+    process->shares_pages = false;
+    process->anonymous_of_others = 0;
+    return read_resident(proc, process);
+}
+
+static bool is_new_fork(const struct process *process)
+{
+    return process->shares_pages && process->memory_readings < 2;
+}
+
+/* Until a correction, a new fork is taken to share all that it can with its parent. Returns whether that is much.
+ */
+static bool guess_for_new_forks(struct jt_process_set *set)
+{
+    bool much = false;
+    for (struct process *p = set->processes; p < set->processes + set->count; p++) {
+        if (!is_new_fork(p))
+            continue;
+        const struct process *parent = find(set, p->stat.parent);
+        p->anonymous_of_others = parent ? jt_min(p->anonymous, parent->anonymous) : 0;
+        much |= p->anonymous_of_others > NEGLIGIBLE;
+    }
+    return much;
+}
+
+struct estimate {
+    int64_t need, least, most;
+};
+
+/* Without a correction, shared memory is the most that one process maps, since ranks mostly map the same. */
+static struct estimate estimate_need(const struct jt_process_set *set)
+{
+    int64_t own = 0, unforked = 0, all_anonymous = 0, most_anonymous = 0, all_shared = 0, most_shared = 0;
+    for (const struct process *p = set->processes; p < set->processes + set->count; p++) {
+        own += jt_max(p->anonymous - p->anonymous_of_others, 0);
+        unforked += p->shares_pages ? 0 : p->anonymous;
+        all_anonymous += p->anonymous;
+        most_anonymous = jt_max(most_anonymous, p->anonymous);
+        all_shared += p->shared;
+        most_shared = jt_max(most_shared, p->shared);
+    }
+    int64_t least_anonymous = jt_max(unforked, most_anonymous);
+    return (struct estimate){
+        .need = jt_max(own, least_anonymous) + jt_max(most_shared, jt_min(set->correction.shared, all_shared)),
+        .least = least_anonymous + most_shared,
+        .most = all_anonymous + all_shared,
+    };
+}
+
+static bool is_near(int64_t a, int64_t b)
+{
+    return llabs(a - b) <= NEGLIGIBLE + jt_max(a, b) / 50;
+}
+
+/* Proportional sizes shift when a process maps or drops pages, so a reading counts only if none did meanwhile. */
+static bool held_still(const struct jt_process_set *set)
+{
+    for (const struct process *p = set->processes; p < set->processes + set->count; p++) {
+        char status[STATUS_BYTES_MAX];
+        jt_process_peek(set->proc, p->stat.pid, "status", status, sizeof status);
+        int64_t anonymous = jt_min(bytes_in(status, "RssAnon:"), p->anonymous);
+        if (!is_near(bytes_in(status, "RssShmem:"), p->shared) || !is_near(anonymous, p->anonymous))
+            return false;
+    }
+    return true;
+}
+
+static void correct(struct jt_process_set *set, int64_t resident)
+{
+    jt_autofree int64_t *of_others = jt_alloc(set->count, sizeof *of_others);
+    int64_t shared = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        const struct process *p = &set->processes[i];
+        char rollup[2048];
+        of_others[i] = p->anonymous_of_others;
+        /* A new fork may be between vfork and exec, and would show its parent's pages as its own. */
+        if (is_new_fork(p) || jt_process_peek(set->proc, p->stat.pid, "smaps_rollup", rollup, sizeof rollup) <= 0)
+            continue;
+        if (strstr(rollup, "Pss_Anon:")) /* since Linux 5.3 */
+            of_others[i] = jt_max(bytes_in(rollup, "Anonymous:") - bytes_in(rollup, "Pss_Anon:"), 0);
+        shared += bytes_in(rollup, "Pss_Shmem:");
+    }
+    if (!held_still(set))
+        return;
+    for (size_t i = 0; i < set->count; i++)
+        set->processes[i].anonymous_of_others = of_others[i];
+    set->correction = (struct correction){ shared, resident, jt_monotonic_ms() };
+}
+
+struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct)
+{
+    struct jt_sample memory = jt_sample_unknown();
+    int64_t highest = 0;
+    for (size_t i = 0; i < set->count; i++)
+        highest += read_resident(set->proc, &set->processes[i]);
+    drop_gone(set);
+    if (!highest) /* processes that ended before they were seen have an unknown need */
+        return memory;
+
+    bool guessed = guess_for_new_forks(set);
+    if (guessed)
+        set->correction.resident = 0;
+    struct estimate now = estimate_need(set);
+    bool outdated = !is_near(now.most, set->correction.resident) || jt_monotonic_ms() - set->correction.at > STALE;
+    if (may_correct && outdated && !is_near(now.most, now.least)) {
+        correct(set, guessed ? 0 : now.most);
+        now = estimate_need(set);
+    }
+    memory.of[JT_MEMORY_NEED] = now.need;
+    memory.of[JT_MEMORY_BOUND] = highest;
+    return memory;
 }

@@ -1,29 +1,37 @@
-/* process_set.h: the totals of a changing set of processes. A process's figures include the children that it has
- * waited for, so one that leaves is added to the total only if no ancestor in the set outlived it. */
+/* process_set.h: follows a changing set of processes, for the collector and for `jobtally run`. A process stays in
+ * the set until it is gone from /proc. Its figures include the children that it has waited for, so one that leaves
+ * is added to the total only if nobody inherits its figures. */
 #pragma once
 
-#include "collector/process/pids.h"
+#include "collector/process/proc.h"
 #include "collector/process/programs.h"
 
-struct jt_process_set {
-    struct jt_member *members; /* by pid */
-    size_t count;
-    struct jt_sample departed;
-    bool had_stray; /* one whose parent was outside the set, so that nobody inherits its last figures */
-};
+struct jt_process_set;
 
-struct jt_process_look {
-    int proc;
-    pid_t keeper;      /* the process that reaps the others, and is not the job's own work; or 0 */
-    bool keeper_hides; /* there is one, but it is not known: it may yet turn up with the figures of those that left
-                        */
-    bool with_memory;  /* for a job with no cgroup */
-    struct jt_programs *programs;
-    struct jt_recorder *recorder;
-};
-
-void jt_process_set_init(struct jt_process_set *set);
+/* Borrows proc and programs. `subreaper` says that the processes descend from the caller, which reaps the orphans
+ * and counts their figures itself. Such a set also reads CPU clocks, which are finer than ticks. */
+struct jt_process_set *jt_process_set_new(int proc, struct jt_programs *programs, bool subreaper);
 void jt_process_set_free(struct jt_process_set *set);
-/* Takes sorted pids as the set now, and gives its CPU time, I/O, thread states and, if asked for, memory need. */
-struct jt_sample jt_process_set_read(struct jt_process_set *set, const struct jt_pids *pids,
-                                     const struct jt_process_look *look);
+
+void jt_process_set_add(struct jt_process_set *set, pid_t pid); /* does nothing if it is there */
+bool jt_process_set_has(const struct jt_process_set *set, pid_t pid);
+void jt_process_set_list(const struct jt_process_set *set, struct jt_pids *pids);
+/* Names the process that reaps the others and is not the job's own work, such as slurmstepd. 0 says that there is
+ * one that was not found yet; it may turn up with the figures of those that left. */
+void jt_process_set_reaper(struct jt_process_set *set, pid_t reaper);
+
+/* Reads each process, credits its program, and returns the set's total CPU time and I/O. */
+struct jt_sample jt_process_set_read(struct jt_process_set *set);
+/* After that: adds the counts of ready and blocked threads. Without may_list, it counts only if no process has
+ * several threads, which costs nothing. */
+void jt_process_set_count_threads(const struct jt_process_set *set, bool may_list, struct jt_sample *sample);
+/* Reads each process's memory, and returns the need and, as the bound, the sum of the highest resident sizes.
+ * may_correct allows the expensive reading that counts a shared page once; it is for a subreaper's set only. */
+struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct);
+/* For a child that has ended, before it is reaped: credits its last CPU time to its program. */
+void jt_process_set_credit_ended(struct jt_process_set *set, pid_t pid);
+
+/* The figures of the processes that left and that nobody inherited. The caller may add to them. */
+struct jt_sample *jt_process_set_departed(struct jt_process_set *set);
+/* Whether a working process had a parent outside the set, so that the reaper does not get its last figures. */
+bool jt_process_set_had_orphan(const struct jt_process_set *set);

@@ -1,46 +1,106 @@
 #include "collector/process/programs.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 
-enum { LEAST_US = 100000, NAME_BYTES_MAX = 64 };
+enum { UNLISTED_MAX = 512, LEAST_US = 10000, LEAST_MINOR_US = 100000 };
 
-static char *name_of(int proc, const struct jt_process_stat *stat)
+struct jt_programs {
+    struct jt_recorder *recorder;
+    int64_t total_us, cpu_us[JT_PLACES_MAX];
+    struct unlisted_program {
+        char *name;
+        int64_t cpu_us;
+    } * unlisted;
+    size_t unlisted_count;
+};
+
+/* Returns the name's place, or JT_NO_PLACE with the length of the list in *count. list may be NULL. */
+static int find_place(const char *list, const char *name, int *count)
 {
-    char link[32], path[PATH_MAX], name[NAME_BYTES_MAX + 1];
-    snprintf(link, sizeof link, "%d/exe", stat->pid);
-    ssize_t length = readlinkat(proc, link, path, sizeof path - 1);
-    path[length < 0 ? 0 : length] = '\0';
-    if (jt_text_ends_with(path, " (deleted)"))
-        *strrchr(path, ' ') = '\0';
-    const char *slash = strrchr(path, '/');
-    snprintf(name, sizeof name, "%s", slash && slash[1] ? slash + 1 : *stat->name ? stat->name : "?");
-    for (char *comma = strchr(name, ','); comma; comma = strchr(comma, ','))
-        *comma = '_';
-    return jt_text_utf8(name);
+    size_t length = strlen(name);
+    for (*count = 0; list; ++*count) {
+        const char *end = strchrnul(list, ',');
+        if (end == list + length && strncmp(list, name, length) == 0)
+            return *count;
+        list = *end ? end + 1 : NULL;
+    }
+    return JT_NO_PLACE;
 }
 
-void jt_programs_credit(struct jt_programs *programs, int proc, const struct jt_process_stat *stat,
-                        int64_t *credited_us, struct jt_recorder *recorder)
+int jt_place_take(char **list, const char *name, bool *changed)
 {
-    if (stat->own_cpu_us < LEAST_US || stat->own_cpu_us <= *credited_us)
+    int count;
+    int place = find_place(*list, name, &count);
+    if (place != JT_NO_PLACE)
+        return place;
+    if (count >= JT_PLACES_MAX)
+        return JT_PLACES_MAX - 1;
+    if (count == JT_PLACES_MAX - 1)
+        name = "(others)";
+    jt_autofree char *before = *list;
+    *list = before ? jt_format("%s,%s", before, name) : jt_strdup(name);
+    *changed = true;
+    return count;
+}
+
+struct jt_programs *jt_programs_new(struct jt_recorder *recorder)
+{
+    struct jt_programs *programs = jt_alloc(1, sizeof *programs);
+    programs->recorder = recorder;
+    return programs;
+}
+
+void jt_programs_reset(struct jt_programs *programs)
+{
+    for (size_t i = 0; i < programs->unlisted_count; i++)
+        free(programs->unlisted[i].name);
+    free(programs->unlisted);
+    *programs = (struct jt_programs){ .recorder = programs->recorder };
+}
+
+void jt_programs_free(struct jt_programs *programs)
+{
+    jt_programs_reset(programs);
+    free(programs);
+}
+
+/* Adds to the time that is held back for a name. Returns all of it once the name deserves a place, and else 0. */
+static int64_t hold_back(struct jt_programs *programs, const char *name, int64_t cpu_us, int places_taken)
+{
+    size_t i = 0;
+    while (i < programs->unlisted_count && strcmp(programs->unlisted[i].name, name) != 0)
+        i++;
+    if (i == programs->unlisted_count && i < UNLISTED_MAX)
+        JT_PUSH(programs->unlisted, programs->unlisted_count)->name = jt_strdup(name);
+    bool remembered = i < programs->unlisted_count;
+    if (remembered)
+        cpu_us += programs->unlisted[i].cpu_us;
+    /* Half of the places are kept for major programs, so that a build's many tools cannot take them all. */
+    bool major = cpu_us >= LEAST_US && cpu_us * 100 >= programs->total_us;
+    bool listed = major || (cpu_us >= LEAST_MINOR_US && places_taken < JT_PLACES_MAX / 2);
+    if (remembered)
+        programs->unlisted[i].cpu_us = listed ? 0 : cpu_us;
+    return listed ? cpu_us : 0;
+}
+
+void jt_programs_credit(struct jt_programs *programs, const char *name, int64_t cpu_us)
+{
+    struct jt_recorder *recorder = programs->recorder;
+    jt_autofree char *text = jt_text_utf8(name);
+    for (char *comma = strchr(text, ','); comma; comma = strchr(comma, ','))
+        *comma = '_';
+    programs->total_us += cpu_us;
+    int places_taken;
+    if (find_place(recorder->facts.programs, text, &places_taken) == JT_NO_PLACE)
+        cpu_us = hold_back(programs, text, cpu_us, places_taken);
+    if (!cpu_us)
         return;
-    char *name = name_of(proc, stat), **list = &recorder->facts.programs;
-    /* Half of the places are kept for programs that matter, so that a build's many tools cannot take them all. */
-    if (jt_place_count(*list) < JT_PLACES_MAX / 2 || stat->own_cpu_us > programs->total_us / 100 ||
-        jt_place_find(*list, name) != JT_NO_PLACE) {
-        int place = jt_place_take(list, name, &recorder->facts_changed);
-        programs->cpu_us[place] += stat->own_cpu_us - *credited_us;
-        programs->total_us += stat->own_cpu_us - *credited_us;
-        *credited_us = stat->own_cpu_us;
-        jt_recorder_note(recorder, JT_PROGRAM_CPU, (unsigned)place, programs->cpu_us[place]);
-    }
-    free(name);
+    int place = jt_place_take(&recorder->facts.programs, text, &recorder->facts_changed);
+    programs->cpu_us[place] += cpu_us;
+    jt_recorder_note(recorder, JT_PROGRAM_CPU, (unsigned)place, programs->cpu_us[place]);
 }
 
 void jt_programs_resume(struct jt_programs *programs, const struct jt_series *totals)

@@ -218,8 +218,8 @@ def test_a_job_can_be_looked_at_while_it_runs(site):
 
 def test_a_name_stays_text_on_the_terminal(site):
     report = site.call("run", "--name", "a\x1b[2J\nb\udce9\u202e", "--", "true").stderr
-    assert '"a\\x1b[2J\\x0abé\\u202e"' in report
-    assert site.json("job", 1)["name"] == "a\x1b[2J\nbé\u202e"
+    assert '"a\\x1b[2J\\x0ab\ufffd\\u202e"' in report
+    assert site.json("job", 1)["name"] == "a\x1b[2J\nb\ufffd\u202e"
     assert "\x1b" not in site.call("jobs").stdout
 
 

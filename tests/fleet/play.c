@@ -1,4 +1,4 @@
-/* The collectors of all nodes, on the beats of collector/jobs/job.c and collector/daemon.c. */
+/* The collectors of all nodes, on the beats of collector/jobs/job.c and collector/main.c. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -1,0 +1,170 @@
+#include "collector/process/proc.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/units.h"
+
+/* Fields of `stat`, numbered as in proc(5). */
+enum { PARENT = 4, SESSION = 6, FLAGS = 9, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM };
+enum { THREADS = 20, STARTED = 22, IGNORED_SIGNALS = 33 };
+enum { FORKED_WITHOUT_EXEC = 0x40 }; /* among the flags */
+
+void jt_pids_add(struct jt_pids *pids, pid_t pid)
+{
+    *JT_PUSH(pids->items, pids->count) = pid;
+}
+
+void jt_pids_list(struct jt_pids *pids, int dir, const char *path)
+{
+    jt_auto(jt_strings) names = { 0 };
+    jt_dir_list(dir, path, false, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        int64_t pid = jt_parse_count(names.items[i]);
+        if (pid > 0)
+            jt_pids_add(pids, (pid_t)pid);
+    }
+    jt_pids_sort_unique(pids);
+}
+
+int jt_pid_compare(const void *a, const void *b)
+{
+    return jt_compare(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+void jt_pids_sort_unique(struct jt_pids *pids)
+{
+    JT_SORT(pids->items, pids->count, jt_pid_compare);
+    size_t kept = 0;
+    for (size_t i = 0; i < pids->count; i++)
+        if (!kept || pids->items[i] != pids->items[kept - 1])
+            pids->items[kept++] = pids->items[i];
+    pids->count = kept;
+}
+
+bool jt_pids_have(const struct jt_pids *sorted, pid_t pid)
+{
+    return sorted->count && bsearch(&pid, sorted->items, sorted->count, sizeof pid, jt_pid_compare);
+}
+
+void jt_pids_free(struct jt_pids *pids)
+{
+    free(pids->items);
+    *pids = (struct jt_pids){ 0 };
+}
+
+ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%d/%s", pid, file);
+    return jt_file_peek(proc, path, text, size);
+}
+
+static int64_t from_ticks(int64_t ticks)
+{
+    return jt_scale(ticks, JT_MILLION, sysconf(_SC_CLK_TCK));
+}
+
+/* The name may hold anything, brackets too, so it ends at the last one. The state's letter follows it. */
+static char *end_of_name(char *text)
+{
+    char *end = strrchr(text, ')');
+    return end && end[1] == ' ' && end[2] ? end : NULL;
+}
+
+bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
+{
+    char text[1024];
+    jt_process_peek(proc, pid, "stat", text, sizeof text);
+    char *name = strchr(text, '('), *end = end_of_name(text);
+    if (!name || !end || end < name)
+        return false;
+    int64_t field[IGNORED_SIGNALS + 1];
+    char *at = end + 3;
+    for (size_t i = PARENT; i <= IGNORED_SIGNALS; i++)
+        field[i] = strtoll(at, &at, 10);
+    *stat = (struct jt_process_stat){
+        .pid = pid,
+        .parent = (pid_t)field[PARENT],
+        .session = (pid_t)field[SESSION],
+        .started = field[STARTED],
+        .threads = field[THREADS],
+        .own_cpu_us = from_ticks(field[USER] + field[SYSTEM]),
+        .children_cpu_us = from_ticks(field[CHILD_USER] + field[CHILD_SYSTEM]),
+        .system_us = from_ticks(field[SYSTEM] + field[CHILD_SYSTEM]),
+        .forked = field[FLAGS] & FORKED_WITHOUT_EXEC,
+        .ignores_children = field[IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1,
+        .state = end[2],
+    };
+    snprintf(stat->name, sizeof stat->name, "%.*s", (int)(end - name - 1), name + 1);
+    return true;
+}
+
+static void count_thread(char state, struct jt_sample *sample)
+{
+    sample->of[JT_THREADS_READY] = jt_add(sample->of[JT_THREADS_READY], state == 'R');
+    sample->of[JT_THREADS_BLOCKED] = jt_add(sample->of[JT_THREADS_BLOCKED], state == 'D');
+}
+
+void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_sample *sample)
+{
+    if (stat->threads <= 1) {
+        count_thread(stat->state, sample);
+        return;
+    }
+    char path[32], text[1024];
+    jt_auto(jt_pids) threads = { 0 };
+    snprintf(path, sizeof path, "%d/task", stat->pid);
+    jt_pids_list(&threads, proc, path);
+    for (size_t i = 0; i < threads.count; i++) {
+        snprintf(path, sizeof path, "task/%d/stat", threads.items[i]);
+        jt_process_peek(proc, stat->pid, path, text, sizeof text);
+        const char *end = end_of_name(text);
+        if (end)
+            count_thread(end[2], sample);
+    }
+}
+
+char *jt_process_variable(int proc, pid_t pid, const char *name)
+{
+    char path[32];
+    jt_auto(jt_buffer) text = { 0 };
+    struct jt_error ignored;
+    snprintf(path, sizeof path, "%d/environ", pid);
+    jt_file_read(proc, path, 2 * JT_MIB, &text, &ignored);
+    for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1) {
+        const char *rest = jt_text_after(text.data + at, name);
+        if (rest && *rest == '=')
+            return jt_strdup(rest + 1);
+    }
+    return NULL;
+}
+
+void jt_process_parse_io(const char *text, struct jt_sample *sample)
+{
+    sample->of[JT_IO_READ] = jt_keyed_number(text, "read_bytes:");
+    sample->of[JT_IO_WRITE] = jt_keyed_number(text, "write_bytes:");
+    sample->of[JT_IO_SYSCALL_READ] = jt_keyed_number(text, "rchar:");
+    sample->of[JT_IO_SYSCALL_WRITE] = jt_keyed_number(text, "wchar:");
+    sample->of[JT_IO_READ_CALLS] = jt_keyed_number(text, "syscr:");
+    sample->of[JT_IO_WRITE_CALLS] = jt_keyed_number(text, "syscw:");
+}
+
+bool jt_proc_sees_storage(int proc)
+{
+    jt_auto(jt_buffer) mounts = { 0 };
+    struct jt_error ignored;
+    return jt_file_read(proc, "self/mountinfo", 16 * JT_MIB, &mounts, &ignored) < 0 ||
+           !strstr(mounts.data, " - gpfs ");
+}
+
+int64_t jt_cpu_clock_us(clockid_t clock)
+{
+    struct timespec used;
+    return clock_gettime(clock, &used) == 0 ? used.tv_sec * JT_MILLION + used.tv_nsec / 1000 : JT_UNKNOWN;
+}
