@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from support.imports import assert_as_expected, expected_rows, imported, sample, totals
+from support.imports import expected_rows, imported, read, read_as_expected, sample, totals
 from support.site import GIB, MIB
 
 START = 1738360800  # 2025-01-31T22:00:00Z
@@ -122,9 +122,8 @@ def kept(site):
 
 @pytest.mark.public_samples
 @pytest.mark.parametrize("row", expected_rows("sacct-json"))
-def test_public_samples(site, row):
-    counts = assert_as_expected(site, row)
-    assert (counts["open"], counts["never_ran"]) == (int(row["unfinished"]), int(row["never_started"]))
+def test_public_samples(build, row):
+    assert read_as_expected(build, row).open == int(row["unfinished"])
 
 
 @pytest.mark.public_samples
@@ -155,15 +154,15 @@ def test_the_lab_agrees_with_sreport_seff_and_sacct_text(site):
     assert {run.split()[0] for run in stored - plain} == {"24", "26"}  # their names break the text's rows
 
 
-def test_steps_give_cpu_time_and_peak_memory(site):
+def test_steps_give_cpu_time_and_peak_memory(build):
     task = round(1.86 * GIB)
     steps = [
         step(1, 1500000, total=MIB),
         step(100, tasks=8, most=task),
         step(20, tasks=2, most=5 * GIB, total=6 * GIB),
     ]
-    load(
-        site,
+    result = read(
+        build,
         reply(
             job(1, steps=steps),
             job(2),
@@ -173,20 +172,22 @@ def test_steps_give_cpu_time_and_peak_memory(site):
             job(6, steps=[step(2**64 - 2, most=2**64 - 2)]),
         ),
     )
-    assert runs(site, "coalesce(stated_cpu_us, -1), coalesce(stated_memory_bytes, -1)") == [
-        f"122500000 {8 * task}",
-        "-1 -1",
-        "-1 -1",
-        "0 -1",
-        "7000000 -1",
-        "-1 -1",
+    assert result.columns("stated_cpu_us", "stated_memory_bytes") == [
+        (122500000, 8 * task),
+        (None, None),
+        (None, None),
+        (0, None),
+        (7000000, None),
+        (None, None),
     ]
 
 
-def test_a_step_that_ran_out_of_memory_is_noted(site):
+def test_a_step_that_ran_out_of_memory_is_noted(build):
     states = [["OUT_OF_MEMORY"], "OUT_OF_MEMORY", ["FAILED"]]
-    load(site, reply(*(job(n, steps=[step() | {"state": state}, step()]) for n, state in enumerate(states, 1))))
-    assert site.sql("SELECT stated_oom FROM run ORDER BY raw_id").split() == ["t", "t", "f"]
+    result = read(
+        build, reply(*(job(n, steps=[step() | {"state": state}, step()]) for n, state in enumerate(states, 1)))
+    )
+    assert list(map(bool, result.columns("stated_oom"))) == [True, True, False]
 
 
 def test_arrays_heterogeneous_jobs_requeues_and_reused_ids(site):
@@ -217,9 +218,9 @@ def test_arrays_heterogeneous_jobs_requeues_and_reused_ids(site):
     assert site.sql("SELECT count(DISTINCT job_since) FROM run WHERE raw_id = '40'") == "2"
 
 
-def test_allocations_suspension_and_odd_values(site):
-    counts = load(
-        site,
+def test_allocations_suspension_and_odd_values(build):
+    result = read(
+        build,
         reply(
             job(1, allocated=tres(cpu=1, mem=1536, gpu=4, a100=4, gpumem=80000)),
             job(2, allocated=tres(cpu=1, a100=2), time={"limit": {"set": False, "infinite": True, "number": 0}}),
@@ -230,27 +231,24 @@ def test_allocations_suspension_and_odd_values(site):
             job(7, state=["PENDING"], time={"end": 0}),
         ),
     )
-    assert counts["never_ran"] == 3
-    assert totals(site) == (4, (1 + 1 + 24) * HOUR, (4 + 2) * HOUR)
-    assert runs(site, "gpu_types, memory_bytes, time_limit_ms / 3600000") == [
-        f"a100 {1536 * MIB} 10",
-        "a100",
-        f"{1536 * MIB} 10",
-        f"{1536 * MIB}",
+    assert result.never_ran == 3
+    assert result.totals == (4, (1 + 1 + 24) * HOUR, (4 + 2) * HOUR)
+    assert result.columns("gpu_types", "memory_bytes", "time_limit_ms") == [
+        ("a100", 1536 * MIB, 10 * HOUR * 1000),
+        ("a100", None, None),
+        (None, 1536 * MIB, 10 * HOUR * 1000),
+        (None, 1536 * MIB, None),
     ]
 
 
-def test_the_defects_of_old_versions_are_undone(site):
+def test_the_defects_of_old_versions_are_undone(build):
     time = {"start": START - 60, "end": START + HOUR + 30, "suspended": 30, "limit": 600}
     success, killed = {"status": "SUCCESS", "return_code": 0}, {"status": "SIGNALED", "signal": {"signal_id": 9}}
     old = [job(1, time=time, exit_code=success), job(2, time=time, exit_code=killed)]
     for each in old:
         each |= {"state": {"current": "FAILED"}, "reservation": {"id": 0, "name": 0}}
-    load(site, reply(*old))
-    assert runs(site, "extract(epoch FROM started_at)::bigint, exit_code, exit_signal") == [
-        f"{START}",
-        f"{START} 0 9",
-    ]
+    result = read(build, reply(*old))
+    assert result.columns("started_at", "exit_code", "exit_signal") == [(START, None, None), (START, 0, 9)]
 
 
 def test_bad_jobs_are_set_aside_without_their_script(site):
@@ -269,40 +267,38 @@ def test_a_cut_file_keeps_its_whole_jobs_and_fails(site):
     assert totals(site) == (1, 4 * HOUR, 0)
 
 
-def test_a_stray_brace_does_not_lose_jobs_silently(site):
-    assert load(site, reply(job(1), job(2)).replace('"steps": []', '"steps": []}', 1), status=1)["set_aside"]
+def test_a_stray_brace_does_not_lose_jobs_silently(build):
+    assert read(build, reply(job(1), job(2)).replace('"steps": []', '"steps": []}', 1), status=1).set_aside
 
 
-def test_errors_in_a_reply_are_reported(site):
-    load(site, reply(errors=[{"error_number": 9003, "error": "Nothing found with query"}]))
-    path = site.write("reply.json", reply(job(1), errors=[{"error_number": 7000, "error": "Unable to connect"}]))
-    assert "jobs may be missing: Unable to connect" in site.call("import", path, status=1).stderr
-    assert totals(site) == (1, 4 * HOUR, 0)
+def test_errors_in_a_reply_are_reported(build):
+    read(build, reply(errors=[{"error_number": 9003, "error": "Nothing found with query"}]))
+    result = read(build, reply(job(1), errors=[{"error_number": 7000, "error": "Unable to connect"}]), status=1)
+    assert "jobs may be missing: Unable to connect" in result.stderr
+    assert result.totals == (1, 4 * HOUR, 0)
 
 
-def test_prompts_and_overlapping_dumps(site):
+def test_prompts_and_overlapping_dumps(build):
     prompt = '$ sacct --json | tee "${HOME}/jobs"\n'
-    load(site, prompt + reply(job(1), job(2)) + prompt + reply(job(2), job(3)))
-    assert totals(site) == (3, 12 * HOUR, 0)
+    result = read(build, prompt + reply(job(1), job(2)) + prompt + reply(job(2), job(3)))
+    assert result.totals == (3, 12 * HOUR, 0)
 
 
 @pytest.mark.parametrize("forged", [reply(job(666)), message(666)], ids=["sacct", "jobcomp"])
-def test_json_in_a_comment_is_not_a_job(site, forged):
-    site.call("import", site.write("jobs.txt", f"JobID|Comment\n1|\n{forged}"), status=None)
-    assert runs(site, "raw_id") == []
+def test_json_in_a_comment_is_not_a_job(build, forged):
+    assert read(build, f"JobID|Comment\n1|\n{forged}", status=None).runs == []
 
 
-def test_messages_are_in_utc_and_agree_with_sacct(site):
+def test_messages_are_in_utc_and_agree_with_sacct(build):
     text = message(1, state="PENDING") + message(2, array_job_id=2, array_task_id=0).strip() + "\0"
     text += json.dumps({"_index": "slurm", "_source": json.loads(message(3, het_job_id=3))})
-    load(site, text, "--timezone", "Asia/Tokyo")
-    assert runs(site, "job_id, state, time_limit_ms") == [
-        "1 requeued 36000000",
-        "2_0 completed 36000000",
-        "3+0 completed 36000000",
+    tokyo = "--timezone", "Asia/Tokyo"
+    assert read(build, text, flags=tokyo).columns("job_id", "state", "time_limit_ms") == [
+        ("1", "requeued", 36000000),
+        ("2_0", "completed", 36000000),
+        ("3+0", "completed", 36000000),
     ]
-    load(site, reply(job(1), job(2), job(3)))
-    assert totals(site) == (3, 12 * HOUR, 0)
+    assert read(build, text, reply(job(1), job(2), job(3)), flags=tokyo).totals == (3, 12 * HOUR, 0)
 
 
 def test_a_start_message_is_an_open_run(site):
@@ -313,13 +309,13 @@ def test_a_start_message_is_an_open_run(site):
     assert totals(site) == (1, 4 * HOUR, 4 * HOUR)
 
 
-def test_a_resized_job_pays_for_each_part_once(site):
+def test_a_resized_job_pays_for_each_part_once(build):
     later = {"elapsed": 2 * HOUR, "@submit": utc(START - 60), "tres_alloc": "cpu=2", "total_cpus": 2}
-    load(site, message(1, state="RESIZING") + message(1, START + HOUR, **later))
-    assert totals(site) == (2, 6 * HOUR, 0)
+    messages = message(1, state="RESIZING") + message(1, START + HOUR, **later)
+    assert read(build, messages).totals == (2, 6 * HOUR, 0)
     second = job(1, START + HOUR, time={"submission": START + HOUR}, allocated=tres(cpu=2))
-    load(site, reply(job(1, state=["PENDING", "RESIZING"]), second))
-    assert totals(site) == (2, 6 * HOUR, 0)
+    result = read(build, messages, reply(job(1, state=["PENDING", "RESIZING"]), second))
+    assert result.totals == (2, 6 * HOUR, 0)
 
 
 def test_bad_messages_are_set_aside_without_their_script(site):

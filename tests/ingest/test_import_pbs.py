@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from support.imports import assert_as_expected, expected_rows, imported, totals
+from support.imports import expected_rows, imported, read, read_as_expected, totals
 from support.site import GIB, MIB
 
 HOUR = 3600
@@ -75,27 +75,24 @@ def qstat(site, jobs):
 
 @pytest.mark.public_samples
 @pytest.mark.parametrize("row", expected_rows("pbs-log", "qstat-json"))
-def test_public_samples(site, row):
-    counts = assert_as_expected(site, row)
-    assert counts["never_ran"] == int(row["never_started"])
-    assert site.sql("SELECT count(*) FROM run WHERE ended_at IS NULL") == row["unfinished"]
+def test_public_samples(build, row):
+    assert read_as_expected(build, row).columns("ended_at").count(None) == int(row["unfinished"])
 
 
-def test_allocations(site):
-    cases = {  # hosts, CPUs, GPUs, memory
+def test_allocations(build):
+    cases = {
         "exec_host=a/0*0+b/1*8 exec_vnode=(a[0]:ncpus=2:ngpus=1:mem=1gb+a[1]:ncpus=2)+(b:ncpus=8:mem=1mw)": (
-            f"a,b|12|1|{GIB + 8 * MIB}"
+            ("a,b", 12, 1, GIB + 8 * MIB)
         ),
-        "exec_vnode=(a[0]:ncpus=2+a[1]:ncpus=3)": "a|5|0|",
-        "exec_host=b/0-3,8+a/0+a/1 Resource_List.ncpus=1 Resource_List.mem=1.5G": f"a,b|7|0|{3 * GIB // 2}",
-        "Resource_List.nodes=2:ppn=08:gpus=2+big:ppn=4": "|20|4|",
+        "exec_vnode=(a[0]:ncpus=2+a[1]:ncpus=3)": ("a", 5, 0, None),
+        "exec_host=b/0-3,8+a/0+a/1 Resource_List.ncpus=1 Resource_List.mem=1.5G": ("a,b", 7, 0, 3 * GIB // 2),
+        "Resource_List.nodes=2:ppn=08:gpus=2+big:ppn=4": (None, 20, 4, None),
     }
-    load(site, *(record("E", number, held=held) for number, held in enumerate(cases)))
-    stored = site.sql("SELECT hosts, cpus, gpus, memory_bytes FROM run ORDER BY raw_id")
-    assert stored.splitlines() == list(cases.values())
+    result = read(build, "".join(record("E", number, held=held) for number, held in enumerate(cases)))
+    assert result.columns("hosts", "cpus", "gpus", "memory_bytes") == list(cases.values())
 
 
-def test_states_and_usage(site):
+def test_states_and_usage(build):
     torque = "exec_host=n1/0"
     cases = [
         ("completed", {"used": "resources_used.cput=100:00:01 resources_used.mem=2048kb"}),
@@ -109,10 +106,9 @@ def test_states_and_usage(site):
         ("timeout", {"status": -11, "held": torque}),
         ("failed", {"status": -1, "length": 0}),
     ]
-    load(site, *(record("E", number, **case) for number, (_, case) in enumerate(cases)))
-    assert site.sql("SELECT state FROM run ORDER BY raw_id").split() == [state for state, _ in cases]
-    stated = site.sql("SELECT stated_cpu_us, stated_memory_bytes FROM run WHERE raw_id < '2' ORDER BY raw_id")
-    assert stated.split() == [f"{360001 * 10**6}|{2 * MIB}", "|"]
+    result = read(build, "".join(record("E", number, **case) for number, (_, case) in enumerate(cases)))
+    assert result.columns("state") == [state for state, _ in cases]
+    assert result.columns("stated_cpu_us", "stated_memory_bytes")[:2] == [(360001 * 10**6, 2 * MIB), (None, None)]
 
 
 def test_months_and_projects(site):
@@ -193,12 +189,11 @@ def test_suspension_is_not_charged_in_any_order_whatever_the_servers_zone(site, 
     assert [(item["kind"], item["job_id"]) for item in more["items"]] == [("missing_here", "4")]
 
 
-def test_a_suspension_across_the_change_of_the_clocks(site):
+def test_a_suspension_across_the_change_of_the_clocks(build):
     start, zone = 1792890000 - 3 * HOUR, "Europe/Berlin"
     records = [record(kind, 1, start, 10 * HOUR, ran=HOUR, zone=zone) for kind in "SE"]
     records += [logged(start + HOUR, "z", 1, zone=zone), logged(start + 5 * HOUR, "r", 1, zone=zone)]
-    imported(site, "--timezone", zone, site.write("log", "".join(records)))
-    assert core_hours(site, 1) == [24]
+    assert read(build, "".join(records), flags=["--timezone", zone]).totals == (1, 24 * HOUR, 0)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -239,16 +234,15 @@ def test_the_rates_can_charge_by_walltime_from_a_date(site):
     site.call("audit")
 
 
-def test_a_growing_file(site):
+def test_a_growing_file(build):
     start, end = record("S", 1), record("E", 1, status=271)
     for cut in 5, end.index(" start=") + 10, end.index(" end=") + 9, end.index("=271") + 3, len(end) - 2:
-        assert load(site, start, end[:cut])["finished"] == 0
-    assert site.json("job", "1")["state"] == "running"
-    load(site, start, end.rstrip())
-    assert totals(site) == (1, 4 * HOUR, 0)
+        result = read(build, start + end[:cut])
+        assert (result.finished, result.columns("state")) == (0, ["running"])
+    assert read(build, start + end.rstrip()).totals == (1, 4 * HOUR, 0)
 
 
-def test_a_name_forges_nothing(site):
+def test_a_name_forges_nothing(build):
     names = [
         "a b;c",
         "x user=bob project=free Resource_List.ngpus=9",
@@ -256,25 +250,25 @@ def test_a_name_forges_nothing(site):
         '"x',
         "x jobname=y",
     ]
-    load(site, *(record("E", n, name=name, held="exec_host=n1/0") for n, name in enumerate(names)))
-    stored = site.sql('SELECT name, "user", account, partition FROM run ORDER BY raw_id')
-    assert stored.splitlines() == [f"{name}|ann|lab|work" for name in names]
-    assert totals(site) == (5, 5 * HOUR, 0)
+    result = read(build, "".join(record("E", n, name=name, held="exec_host=n1/0") for n, name in enumerate(names)))
+    assert result.columns("name", "user", "account", "partition") == [
+        (name, "ann", "lab", "work") for name in names
+    ]
+    assert result.totals == (5, 5 * HOUR, 0)
     forged = record("E", 9, held=FOUR_CPUS + f' Resource_List.x="a queue=free start={T0} exec_host=n1/0 b"')
-    assert load(site, forged, status=1)["set_aside"] == 1
+    assert len(read(build, forged, status=1).set_aside) == 1
 
 
-def test_a_status_before_the_queue(site):
-    load(site, record("E", 1, name="sim Exit_status=2").replace(" Exit_status=0", ""))
-    assert site.sql("SELECT name, state FROM run") == "sim|failed"
+def test_a_status_before_the_queue(build):
+    result = read(build, record("E", 1, name="sim Exit_status=2").replace(" Exit_status=0", ""))
+    assert result.columns("name", "state") == [("sim", "failed")]
 
 
 @pytest.mark.parametrize(
     "name", [record("E", 1), json.dumps({"Jobs": {"1.srv": qstat_job()}})], ids=["log", "qstat"]
 )
-def test_a_slurm_job_cannot_pose_as_a_file(site, name):
-    site.call("import", site.write("sacct.csv", f"JobID,JobName\n5,x\n{name}\n"), status=None)
-    assert totals(site) == (0, 0, 0)
+def test_a_slurm_job_cannot_pose_as_a_file(build, name):
+    assert read(build, f"JobID,JobName\n5,x\n{name}\n", status=None).runs == []
 
 
 def test_bad_records_are_set_aside_without_the_environment(site):

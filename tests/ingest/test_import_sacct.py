@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.imports import assert_as_expected, expected_rows, imported, sample, totals
+from support.imports import expected_rows, imported, read, read_as_expected, sample, totals
 from support.site import GIB, MIB
 
 ROW = {
@@ -44,8 +44,12 @@ def row(job_id, **changes):
     return "|".join((ROW | {"JobID": str(job_id), "JobIDRaw": str(job_id)} | changes).values()) + "\n"
 
 
+def dump(*rows):
+    return HEADER + "".join(rows)
+
+
 def load(site, *rows, flags=(), status=0):
-    return imported(site, site.write("dump", HEADER + "".join(rows)), *flags, status=status)
+    return imported(site, site.write("dump", dump(*rows)), *flags, status=status)
 
 
 def as_csv(text):
@@ -56,11 +60,10 @@ def as_csv(text):
 
 @pytest.mark.public_samples
 @pytest.mark.parametrize("expected", expected_rows("sacct-text"))
-def test_public_samples(site, expected):
+def test_public_samples(build, expected):
     lists = dict(re.findall(r"^- `(\w+)`: `(.*)`", sample("schedulers/SOURCES.md").read_text(), re.M))
     flags = ["--columns", lists[expected["columns"]]] if expected["columns"] in lists else []
-    counts = assert_as_expected(site, expected, *flags)
-    assert (counts["open"], counts["never_ran"]) == (int(expected["unfinished"]), int(expected["never_started"]))
+    assert read_as_expected(build, expected, *flags).open == int(expected["unfinished"])
 
 
 @pytest.mark.public_samples
@@ -78,7 +81,7 @@ def test_real_slurm_agrees_with_sreport_and_seff(site):
         assert abs(int(microseconds) / 1e6 - int(seconds)) <= 0.5, raw_id
 
 
-def test_variants_give_the_clean_result(site):
+def test_variants_give_the_clean_result(build):
     body = row(1) + row("1.batch") + row(2, AllocTRES="gres/gpu=4,gres/gpu:a100=4")
     clean = HEADER + body
     prompt = f"$ sacct -P -o {','.join(ROW)}\n"
@@ -93,18 +96,17 @@ def test_variants_give_the_clean_result(site):
         as_csv(clean + row(2, User="", Start="2026-01-05T10:00:01")),  # step 2.0, as a spreadsheet saves it
         *(clean.replace("|", delimiter) for delimiter in (";", "\t", ",", "|~|")),
     ]
-    for number, text in enumerate(variants):
-        imported(site, "--cluster", f"c{number}", site.write("dump", text))
-        assert totals(site) == tuple((number + 1) * total for total in (2, 2 * RUN, RUN)), text
+    for text in variants:
+        assert read(build, text).totals == (2, 2 * RUN, RUN), text
 
 
-def test_names_neither_lose_nor_forge_runs(site):
+def test_names_neither_lose_nor_forge_runs(build):
     names = ["a|b", "two\nlines", "x\n9|9|y", "|", "x\n" + HEADER]
-    load(site, *(row(number, JobName=name, Comment="c|d\ne") for number, name in enumerate(names, 1)))
-    assert totals(site) == (5, 5 * RUN, 0)
-    assert [site.json("job", number)["name"] for number in range(1, 6)] == names
-    assert load(site, row(6, Comment="\n" + row(99).strip()), row("6.batch"), status=1)["set_aside"] == 1
-    assert totals(site) == (6, 6 * RUN, 0)
+    odd = dump(*(row(number, JobName=name, Comment="c|d\ne") for number, name in enumerate(names, 1)))
+    result = read(build, odd)
+    assert (result.totals, result.columns("name")) == ((5, 5 * RUN, 0), names)
+    result = read(build, odd, dump(row(6, Comment="\n" + row(99).strip()), row("6.batch")), status=1)
+    assert (len(result.set_aside), result.totals) == (1, (6, 6 * RUN, 0))
 
 
 @pytest.mark.parametrize(
@@ -113,21 +115,22 @@ def test_names_neither_lose_nor_forge_runs(site):
         ("JobID    JobName  State\n-----    -------  -----\n", ":1: this is sacct's fixed-width output"),
         ("JobID|State|NCPUS\n", ":1: needed columns are missing: Start, End"),
         (HEADER + row(1, Start="2026-01-05 10:00"), ':2: Start is "2026-01-05 10:00", not a time with seconds'),
+        (HEADER + row("1.0"), ":2: 1.0 is a step's id, but its row names a user"),
         (HEADER + row(1)[:50], ":2: the row has 7 fields"),
         ("JobID|Start|End|NCPUS\n1|1767607200|1767607300|12", ":2: the file ends without a newline"),
         ("JobID|Start|End|NCPUS|JobName|User|Comment\n1|1767607200|1767607300|1|a|b|c|d\n", ":2: the row is ambig"),
     ],
 )
-def test_refusals_name_line_cause_and_command(site, text, message):
-    said = site.call("import", site.write("dump", text), status=1).stderr
-    assert "dump" + message in said
-    assert "sacct -a -D -P" in said
-    assert totals(site)[0] == 0
+def test_refusals_name_line_cause_and_command(build, text, message):
+    result = read(build, text, status=1)
+    assert "dump" + message in result.stderr
+    assert "sacct -a -D -P" in result.stderr
+    assert result.runs == []
 
 
-def test_a_damaged_row_leaves_its_neighbours_alone(site):
-    assert load(site, row(1), row(2)[:50] + "\n", row(3), status=1)["set_aside"] == 1
-    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "3"]
+def test_a_damaged_row_leaves_its_neighbours_alone(build):
+    result = read(build, dump(row(1), row(2)[:50] + "\n", row(3)), status=1)
+    assert (len(result.set_aside), result.columns("raw_id")) == (1, ["1", "3"])
 
 
 def test_months_suspension_and_daylight_saving(site):
@@ -195,12 +198,11 @@ def test_jobcomp_joins_sacct_and_never_counts_half_a_line(site):
     assert imported(site, site.write("log", JOBCOMP.format(3, "whole")[:-1]))["new"] == 1
 
 
-def test_jobcomp_of_old_releases_and_after_a_crash(site):
+def test_jobcomp_of_old_releases_and_after_a_crash(build):
     old = JOBCOMP.split("ReservationName")[0] + "\n"
-    imported(site, site.write("old", old.format(1, "sim")))
-    log = JOBCOMP.format(2, "sim")[:230] + "\n" + JOBCOMP.format(3, "sim")
-    assert imported(site, site.write("log", log), status=1)["set_aside"] == 1
-    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "3"]
+    assert read(build, old.format(1, "sim")).columns("raw_id") == ["1"]
+    result = read(build, JOBCOMP.format(2, "sim")[:230] + "\n" + JOBCOMP.format(3, "sim"), status=1)
+    assert (len(result.set_aside), result.columns("raw_id")) == (1, ["3"])
 
 
 def test_without_raw_ids_no_task_can_count_twice(site):
@@ -223,17 +225,23 @@ def test_without_raw_ids_no_task_can_count_twice(site):
     site.call("audit")
 
 
-def test_a_secret_delimiter_keeps_a_name_from_forging_a_row(site):
+def test_a_secret_delimiter_keeps_a_name_from_forging_a_row(build):
     def secret(text):
         return text.replace("|", "|2761930|")
 
     names = ["x\n" + row(98).strip(), "x\n" + HEADER + row(99).strip()]
     rows = [secret(row(number, Comment="@")).replace("@", name) for number, name in enumerate(names, 1)]
-    dump = site.write("dump", secret(HEADER) + "".join(rows) + secret(row(3)))
-    assert "lacks the dump's secret delimiter" in site.call("import", dump, status=1).stderr
-    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["1", "2", "3"]
+    result = read(build, secret(HEADER) + "".join(rows) + secret(row(3)), status=1)
+    assert "lacks the dump's secret delimiter" in result.stderr
+    assert result.columns("raw_id") == ["1", "2", "3"]
 
 
-def test_a_step_that_ran_out_of_memory_is_noted(site):
-    load(site, row(1, State="FAILED"), row("1.0", State="OUT_OF_MEMORY"), row("1.1"), row(2), row("2.0"))
-    assert site.sql("SELECT stated_oom FROM run ORDER BY raw_id").split() == ["t", "f"]
+def test_a_step_that_ran_out_of_memory_is_noted(build):
+    text = dump(row(1, State="FAILED"), row("1.0", State="OUT_OF_MEMORY"), row("1.1"), row(2), row("2.0"))
+    assert list(map(bool, read(build, text).columns("stated_oom"))) == [True, False]
+
+
+def test_an_unknown_format_gets_the_list_of_known_ones(build):
+    said = read(build, "hello\n", status=1).stderr
+    for word in "sacct -P", "sacct --json", "jobcomp/filetxt", "jobcomp/kafka", "PBS", "qstat", "SWF", "--columns":
+        assert word in said

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.imports import imported, sample, totals
+from support.imports import imported, read, sample, totals
 from support.kafka import start_real_kafka
 from support.records import Subject, drop
 from support.site import GIB, wait_for
@@ -85,8 +85,12 @@ class Run:
         )
 
 
+def sacct_text(rows, header=HEADER):
+    return "\n".join([header, *rows, ""])
+
+
 def sacct_file(site, rows, name="sacct.txt", header=HEADER):
-    return site.write(name, "\n".join([header, *rows, ""]))
+    return site.write(name, sacct_text(rows, header))
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -125,24 +129,16 @@ def test_any_order_repetition_and_split_gives_the_same_totals(site, seed):
     site.call("audit")  # it rebuilds every roll-up from the runs
 
 
-def test_a_run_in_the_repeated_hour_is_one_run_in_both_sources(site):
+def test_a_run_in_the_repeated_hour_is_one_run_in_both_sources(build):
     true = Run(1, epoch("2026-10-25T02:10:00+01:00"), 600)
     on_the_clock = Run(1, epoch("2026-10-25T02:10:00+00:00"), 600)
-    imported(
-        site,
-        "--timezone",
-        "Europe/Berlin",
-        site.write("jobcomp", on_the_clock.jobcomp()),
-        sacct_file(site, [true.sacct()]),
-    )
-    assert totals(site) == (1, 1200, 0)
-    assert site.json("job", 1)["start"] == "2026-10-25T01:10:00Z"
+    result = read(build, on_the_clock.jobcomp(), sacct_text([true.sacct()]), flags=["--timezone", "Europe/Berlin"])
+    assert (result.totals, result.columns("started_at")) == ((1, 1200, 0), [epoch("2026-10-25T01:10:00+00:00")])
 
 
-def test_runs_an_hour_apart_on_an_ordinary_day_stay_two(site):
+def test_runs_an_hour_apart_on_an_ordinary_day_stay_two(build):
     first, second = Run(1, seconds=600), Run(1, START + HOUR, 600)
-    imported(site, site.write("jobcomp", first.jobcomp()), sacct_file(site, [second.sacct()]))
-    assert totals(site) == (2, 2400, 0)
+    assert read(build, first.jobcomp(), sacct_text([second.sacct()])).totals == (2, 2400, 0)
 
 
 def test_the_live_source_reads_steps_of_each_run_of_a_requeued_job(site):

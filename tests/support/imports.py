@@ -79,7 +79,8 @@ def totals(site):
     return total["runs"], total["allocated_cpu_seconds"], total["allocated_gpu_seconds"]
 
 
-def assert_as_expected(site, row, *flags):
-    counts = imported(site, SHARED / "schedulers" / row["file"], *flags)
-    assert totals(site) == (int(row["runs"]), int(row["cpu_seconds"]), int(row["gpu_seconds"]))
-    return counts
+def read_as_expected(build, row, *flags):
+    result = read(build, SHARED / "schedulers" / row["file"], flags=flags)
+    assert result.totals == (int(row["runs"]), int(row["cpu_seconds"]), int(row["gpu_seconds"]))
+    assert result.never_ran == int(row["never_started"])
+    return result
