@@ -147,7 +147,7 @@ static void add_old_segment(struct old_segments *old, struct jt_bytes bytes)
     } else if (jt_segment_is_downsampled(&record)) {
         jt_segment_read(&record, &old->downsampled, &ignored);
     } else if (jt_segment_read(&record, &old->detailed, &ignored) == 0) {
-        record.bytes = g_memdup2(record.bytes, record.size);
+        record.bytes = memcpy(jt_resize(NULL, record.size), record.bytes, record.size);
         *JT_PUSH(old->items, old->count) = record;
     }
 }
@@ -174,7 +174,7 @@ static void replace(struct changes *c, int64_t id, struct old_segments *old, con
     for (size_t i = 0; i < old->count; i++) {
         if (old->items[i].size)
             drop_segment(c, id, old->items[i].at, (int32_t)old->items[i].checksum);
-        g_free((void *)old->items[i].bytes);
+        free((void *)old->items[i].bytes);
     }
 }
 
