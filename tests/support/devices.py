@@ -10,7 +10,7 @@ from support.site import ROOT
 
 METRICS = {
     int(number): name.lower()
-    for name, number in re.findall(r"JT_(\w+) = (\d+),", (ROOT / "record/metrics.h").read_text())
+    for number, name in re.findall(r"METRIC\((\d+), JT_(\w+),", (ROOT / "record/metrics.def").read_text())
 }
 GPFS, LUSTRE, NFS = range(3)
 INFINIBAND, ETHERNET = range(2)
