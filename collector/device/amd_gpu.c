@@ -75,16 +75,14 @@ static int by_place(const void *a, const void *b)
 
 static void find_gpus(struct jt_amd *amd, const char *sysfs_root)
 {
-    char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
+    jt_autofree char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
     int nodes = jt_dir_open(AT_FDCWD, path);
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     jt_dir_list(nodes, ".", true, &names);
     for (size_t i = 0; i < names.count; i++)
         add_node(amd, nodes, names.items[i]);
     JT_SORT(amd->items, amd->count, by_place);
-    jt_strings_free(&names);
     jt_close(nodes);
-    free(path);
 }
 
 bool jt_amd_has_apu(const char *sysfs_root)
@@ -124,9 +122,8 @@ void jt_amd_open(struct jt_amd *amd, const char *sysfs_root)
         socket->dies_each = (int)jt_min(first->dies, JT_AMD_DIES);
         jt_amd_socket_open(socket, sysfs_root, first->gpu.address, model->dies);
     }
-    char *path = jt_format("%s/class/kfd/kfd/proc", sysfs_root);
+    jt_autofree char *path = jt_format("%s/class/kfd/kfd/proc", sysfs_root);
     amd->processes_fd = amd->count && lists_our_pids(path) ? jt_dir_open(AT_FDCWD, path) : -1;
-    free(path);
 }
 
 void jt_amd_close(struct jt_amd *amd)
@@ -134,7 +131,7 @@ void jt_amd_close(struct jt_amd *amd)
     for (size_t i = 0; i < amd->socket_count; i++)
         jt_amd_socket_close(&amd->sockets[i]);
     jt_close(amd->processes_fd);
-    free(amd->processes.items);
+    jt_pids_free(&amd->processes);
     free(amd->sockets);
     free(amd->items);
 }
@@ -143,13 +140,8 @@ static void list_processes(struct jt_amd *amd, int64_t now)
 {
     if (jt_known(amd->listed_at) && now - amd->listed_at < JT_FRESH)
         return;
-    struct jt_strings names = { 0 };
-    jt_dir_list(amd->processes_fd, ".", true, &names);
-    amd->processes.count = 0;
-    for (size_t i = 0; i < names.count; i++)
-        jt_pids_add(&amd->processes, (pid_t)jt_or(jt_parse_count(names.items[i]), 0));
-    jt_pids_sort_unique(&amd->processes);
-    jt_strings_free(&names);
+    jt_pids_free(&amd->processes);
+    jt_pids_list(&amd->processes, amd->processes_fd, ".");
     amd->listed_at = now;
 }
 
@@ -180,7 +172,7 @@ bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struc
     list_processes(amd, now);
     for (size_t i = 0; i < pids->count && !used; i++) {
         char path[NAME_MAX + 64];
-        struct jt_strings queues = { 0 };
+        jt_auto(jt_strings) queues = { 0 };
         if (!jt_pids_have(&amd->processes, pids->items[i]))
             continue;
         snprintf(path, sizeof path, "%d/queues", pids->items[i]);
@@ -189,7 +181,6 @@ bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struc
             snprintf(path, sizeof path, "%d/queues/%s/gpuid", pids->items[i], queues.items[q]);
             used = jt_known(kfd_id_of(gpu)) && jt_file_number(amd->processes_fd, path) == kfd_id_of(gpu);
         }
-        jt_strings_free(&queues);
     }
     return used;
 }

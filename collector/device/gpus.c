@@ -1,7 +1,6 @@
 #include "collector/device/gpus.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -45,11 +44,10 @@ void jt_gpus_join(struct jt_gpus *gpus)
 {
     if (gpus->users++)
         return;
-    char *driver = jt_format("%s/driver/nvidia/gpus", gpus->settings->text[JT_SET_PROC_ROOT]);
+    jt_autofree char *driver = jt_format("%s/driver/nvidia/gpus", gpus->settings->text[JT_SET_PROC_ROOT]);
     jt_amd_open(&gpus->amd, gpus->settings->text[JT_SET_SYSFS_ROOT]);
     /* Beside NVIDIA cards, an AMD GPU that is no Instinct is there for the display. */
     gpus->nvidia_first = !gpus->amd.count || (!gpus->amd.sockets->instinct && access(driver, F_OK) == 0);
-    free(driver);
 }
 
 static void stop_nvml(struct jt_gpus *gpus)
@@ -67,12 +65,14 @@ void jt_gpus_leave(struct jt_gpus *gpus)
     jt_amd_close(&gpus->amd);
     gpus->amd = (struct jt_amd){ 0 };
     struct jt_error ignored;
-    /* Starting again would lose another thread to a stuck card with every job; and a failure is to be counted. */
+    /* A stuck driver is kept, or every job would lose another thread to it. A failed one is kept until need_nvml
+     * has seen the failure. */
     if (gpus->nvml && jt_nvml_state(gpus->nvml, &ignored) >= 0 && !jt_nvml_is_stuck(gpus->nvml))
         stop_nvml(gpus);
 }
 
-/* Starts NVML if need be. Returns its state. `expected` says that a job was given GPUs, so a failure is news. */
+/* Starts NVML if need be. Returns its state. `expected` says that a job was given GPUs, so a failure is worth
+ * logging. */
 static int need_nvml(struct jt_gpus *gpus, int64_t now, bool expected)
 {
     struct jt_error err;

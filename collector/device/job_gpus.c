@@ -48,7 +48,8 @@ static void release(struct jt_job_gpus *gpus, struct jt_job_gpu *slot)
 
 void jt_job_gpus_free(struct jt_job_gpus *gpus)
 {
-    for (struct jt_job_gpu *slot; (slot = gpus->first);) {
+    while (gpus->first) {
+        struct jt_job_gpu *slot = gpus->first;
         gpus->first = slot->next;
         release(gpus, slot);
         free(slot->name);
@@ -67,8 +68,10 @@ static struct jt_job_gpu *add_slot(struct jt_job_gpus *gpus)
     unsigned place = 0;
     for (; *end; end = &(*end)->next)
         place++;
-    if (place < GPUS_MAX)
-        (*end = jt_alloc(1, sizeof **end))->place = place;
+    if (place == GPUS_MAX)
+        return NULL;
+    *end = jt_alloc(1, sizeof **end);
+    (*end)->place = place;
     return *end;
 }
 
@@ -108,7 +111,7 @@ static int64_t memory_of_each(const struct jt_job_gpus *gpus)
 static void set_facts(const struct jt_job_gpus *gpus, struct jt_recorder *recorder)
 {
     struct jt_event *facts = &recorder->facts;
-    struct jt_buffer addresses = { 0 };
+    jt_auto(jt_buffer) addresses = { 0 };
     bool any = false;
     int64_t count = 0;
     for (const struct jt_job_gpu *slot = gpus->first; slot; slot = slot->next) {
@@ -127,7 +130,6 @@ static void set_facts(const struct jt_job_gpus *gpus, struct jt_recorder *record
     if (!gpus->wants_all)
         facts->gpus = count;
     recorder->facts_changed = true;
-    jt_buffer_free(&addresses);
 }
 
 /* A GPU that the job's processes were seen on before keeps its place. */
@@ -135,13 +137,14 @@ static void add_name(struct jt_job_gpus *gpus, const char *name, int64_t now)
 {
     struct jt_gpu *gpu = jt_gpus_find(gpus->node, name, now);
     struct jt_job_gpu *slot = gpu ? slot_of(gpus, gpu) : NULL;
-    if (slot)
+    if (slot) {
         slot->holder.assigned = true;
-    else if (!(slot = add_slot(gpus)))
         return;
-    else if (gpu)
+    }
+    slot = add_slot(gpus);
+    if (slot && gpu)
         take(gpus, slot, gpu, now);
-    else
+    else if (slot)
         slot->name = jt_strdup(name);
 }
 
@@ -158,11 +161,11 @@ static bool resolve(struct jt_job_gpus *gpus, int64_t now)
     int64_t count = gpus->wants_all ? jt_gpus_count(gpus->node, now) : JT_UNKNOWN;
     bool changed = jt_known(count);
     for (int64_t i = 0; i < count; i++) {
-        char *index = jt_format("%d", (int)i);
+        jt_autofree char *index = jt_format("%d", (int)i);
         add_name(gpus, index, now);
-        free(index);
     }
-    gpus->waiting = gpus->wants_all &= !changed;
+    gpus->wants_all &= !changed;
+    gpus->waiting = gpus->wants_all;
     for (struct jt_job_gpu *slot = gpus->first; slot; slot = slot->next) {
         struct jt_gpu *gpu = slot->name ? jt_gpus_find(gpus->node, slot->name, now) : NULL;
         gpus->waiting |= slot->name && !gpu;
@@ -194,7 +197,7 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
 {
     if (gpus->assigned)
         return;
-    struct jt_strings given = { 0 };
+    jt_auto(jt_strings) given = { 0 };
     gpus->assigned = true;
     gpus->wants_all = jt_text_equal(names, "all");
     jt_strings_split(&given, gpus->wants_all ? NULL : names, ",");
@@ -209,7 +212,6 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
     release_unassigned(gpus);
     set_searching(gpus, false);
     set_facts(gpus, recorder);
-    jt_strings_free(&given);
     if (gpus->joined && !given.count && !gpus->first && !gpus->wants_all) {
         jt_gpus_leave(gpus->node);
         gpus->joined = false;
@@ -219,30 +221,35 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
 /* After a restart, the GPUs that were found before keep their places, if the facts still name them. */
 static void begin_search(struct jt_job_gpus *gpus, const struct jt_event *facts)
 {
-    char *addresses = jt_strdup(facts->gpu_addresses);
-    struct jt_job_gpu *slot;
+    jt_autofree char *addresses = jt_strdup(facts->gpu_addresses);
     join(gpus);
     set_searching(gpus, true);
-    for (char *rest = addresses; rest && (slot = add_slot(gpus));)
+    for (char *rest = addresses; rest;) {
+        struct jt_job_gpu *slot = add_slot(gpus);
+        if (!slot)
+            return;
         slot->address = jt_strdup(strsep(&rest, ","));
-    free(addresses);
+    }
 }
 
 static bool search(struct jt_job_gpus *gpus, const struct jt_pids *pids, int64_t now)
 {
     bool changed = false;
-    size_t place = 0;
-    for (struct jt_gpu *gpu; (gpu = jt_gpus_next_used(gpus->node, &place, pids, now));) {
-        struct jt_job_gpu *slot = gpus->first;
+    for (size_t place = 0;;) {
+        struct jt_gpu *gpu = jt_gpus_next_used(gpus->node, &place, pids, now);
+        if (!gpu)
+            return changed;
         if (slot_of(gpus, gpu))
             continue;
+        struct jt_job_gpu *slot = gpus->first;
         while (slot && (slot->gpu || !jt_text_equal(slot->address, gpu->address)))
             slot = slot->next;
-        if (slot || (slot = add_slot(gpus)))
+        if (!slot)
+            slot = add_slot(gpus);
+        if (slot)
             take(gpus, slot, gpu, now);
         changed = true;
     }
-    return changed;
 }
 
 static void note_meters(struct jt_job_gpu *slot, struct jt_recorder *recorder)

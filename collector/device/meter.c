@@ -1,6 +1,84 @@
-#include "collector/device/meter.h"
+#include "meter.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/device/meter.h"
+#include "lib/base/file.h"
+#include "lib/base/number.h"
 #include "lib/base/times.h"
+#include "lib/base/units.h"
+
+#define TEXT_LIMIT (64 * JT_MIB)
+
+struct jt_kept_file jt_kept_file(char *owned_path)
+{
+    return (struct jt_kept_file){ .path = owned_path, .fd = -1 };
+}
+
+void jt_kept_file_free(struct jt_kept_file *file)
+{
+    jt_close(file->fd);
+    free(file->path);
+    *file = jt_kept_file(NULL);
+}
+
+static bool is_open(struct jt_kept_file *file)
+{
+    errno = ENOENT;
+    if (file->fd < 0 && file->path)
+        file->fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    return file->fd >= 0;
+}
+
+static int give_up(struct jt_kept_file *file)
+{
+    jt_close(file->fd);
+    file->fd = -1;
+    return -1;
+}
+
+ssize_t jt_kept_file_peek(struct jt_kept_file *file, void *bytes, size_t size)
+{
+    ssize_t length = is_open(file) ? pread(file->fd, bytes, size, 0) : -1;
+    return length < 0 ? give_up(file) : length;
+}
+
+int64_t jt_kept_file_number(struct jt_kept_file *file)
+{
+    char text[32] = "";
+    if (jt_kept_file_peek(file, text, sizeof text - 1) < 0)
+        return JT_UNKNOWN;
+    int64_t number = jt_line_number(text, 0);
+    errno = EBADMSG;
+    return number;
+}
+
+int jt_kept_file_text(struct jt_kept_file *file, struct jt_buffer *out)
+{
+    bool done =
+        is_open(file) && lseek(file->fd, 0, SEEK_SET) == 0 && jt_file_read_fd(file->fd, TEXT_LIMIT, out) == 0;
+    return done ? 0 : give_up(file);
+}
+
+int64_t jt_line_number(const char *line, int place)
+{
+    line += strspn(line, " \t");
+    for (int i = 0; i < place; i++) {
+        line += strcspn(line, " \t\n");
+        line += strspn(line, " \t");
+    }
+    char *end;
+    unsigned long long number = strtoull(line, &end, 10);
+    bool whole = isdigit((unsigned char)*line) && (!*end || isspace((unsigned char)*end));
+    return whole && number <= INT64_MAX ? (int64_t)number : JT_UNKNOWN;
+}
 
 int64_t jt_counter_step(struct jt_counter *counter, int64_t raw, int64_t range, int64_t most_per_second,
                         int64_t now)
@@ -42,12 +120,27 @@ struct jt_share jt_share_begin(const struct jt_meter *meter, const struct jt_ser
 void jt_share_note(struct jt_share *share, int64_t step, struct jt_recorder *recorder, enum jt_metric metric,
                    unsigned device)
 {
-    if (jt_known(step))
-        jt_recorder_note(recorder, metric, device, share->sum = jt_add(share->sum, step));
+    if (!jt_known(step))
+        return;
+    share->sum = jt_add(share->sum, step);
+    jt_recorder_note(recorder, metric, device, share->sum);
 }
 
 void jt_retry_later(struct jt_retry *retry, int64_t now)
 {
     retry->pause = jt_min(jt_max(2 * retry->pause, 2 * JT_SECOND), JT_HOUR);
     retry->at = now + retry->pause;
+}
+
+int jt_thread_start(void *(*work)(void *), void *argument)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int problem = pthread_create(&thread, NULL, work, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!problem)
+        pthread_detach(thread);
+    return problem;
 }

@@ -1,11 +1,30 @@
-/* meter.h: the way from a device's raw counter to a job's total. Everything here starts as { 0 }. */
+/* meter.h: what the readers of all devices share: the way from a kernel file, through a raw counter, to a job's
+ * total. Counters, meters and retries start as { 0 }. */
 #pragma once
+
+#include <sys/types.h>
 
 #include "lib/base/number.h"
 #include "record/recorder.h"
 
 #define JT_FRESH 200 /* ms; a reading this young serves every job that asks */
 #define JT_WRAP_32 (INT64_C(1) << 32)
+
+/* A kernel file that is read again and again. It stays open, and is opened anew after an error. */
+struct jt_kept_file {
+    char *path;
+    int fd;
+};
+
+struct jt_kept_file jt_kept_file(char *owned_path);
+void jt_kept_file_free(struct jt_kept_file *file);
+
+ssize_t jt_kept_file_peek(struct jt_kept_file *file, void *bytes, size_t size); /* one read; -1 with errno */
+int64_t jt_kept_file_number(struct jt_kept_file *file);                         /* or unknown, with errno */
+int jt_kept_file_text(struct jt_kept_file *file, struct jt_buffer *out);        /* all of it; -1 with errno */
+
+/* Word number `place`, from 0, of the line that starts here. Unknown unless it is a number below 2^63. */
+int64_t jt_line_number(const char *line, int place);
 
 /* A counter as a device keeps it: it may wrap, or be reset. */
 struct jt_counter {
@@ -40,3 +59,6 @@ struct jt_retry {
     int64_t at, pause;
 };
 void jt_retry_later(struct jt_retry *retry, int64_t now);
+
+/* For calls that may never return. The thread is detached and takes no signals. Returns 0 or an errno value. */
+int jt_thread_start(void *(*work)(void *), void *argument);

@@ -1,11 +1,10 @@
 /* The NFS client's statistics, from mountstats. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/device/source.h"
+#include "collector/device/sampler.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -13,7 +12,7 @@
 
 struct mount {
     char *name; /* "EXPORT mounted on PATH", within the text */
-    int64_t age_s, totals[JT_SOURCE_METERS];
+    int64_t age_s, totals[JT_SAMPLER_METERS];
 };
 
 static bool is_nfs(const char *line)
@@ -21,18 +20,16 @@ static bool is_nfs(const char *line)
     return strstr(line, " with fstype nfs ") || strstr(line, " with fstype nfs4 ");
 }
 
-static int find(struct jt_source *source, struct jt_error *err)
+static int find(struct jt_sampler *sampler, struct jt_error *err)
 {
-    const char *proc = source->settings->text[JT_SET_PROC_ROOT];
-    char *client = jt_format("%s/fs/nfsfs", proc);
-    struct jt_buffer text = { 0 };
-    if (!source->file.path)
-        source->file = jt_kept_file(jt_format("%s/self/mountstats", proc));
+    const char *proc = sampler->settings->text[JT_SET_PROC_ROOT];
+    jt_autofree char *client = jt_format("%s/fs/nfsfs", proc);
+    jt_auto(jt_buffer) text = { 0 };
+    if (!sampler->file.path)
+        sampler->file = jt_kept_file(jt_format("%s/self/mountstats", proc));
     /* Where the client is loaded, an automount may come at any time. */
-    bool found = access(client, F_OK) == 0 || (jt_kept_file_text(&source->file, &text) == 0 && is_nfs(text.data));
-    jt_buffer_free(&text);
-    free(client);
-    return found ? 0 : jt_fail(err, ENOENT, "no mount in %s", source->file.path);
+    bool found = access(client, F_OK) == 0 || (jt_kept_file_text(&sampler->file, &text) == 0 && is_nfs(text.data));
+    return found ? 0 : jt_fail(err, ENOENT, "no mount in %s", sampler->file.path);
 }
 
 static void take_line(struct mount *mount, const char *line)
@@ -72,50 +69,49 @@ static char *superblock_of(const struct mount *mount, const char **info)
     return jt_format("%.*s", (int)strcspn(mount->name, " "), mount->name);
 }
 
-static void count(struct jt_source *source, const struct mount *mount, const char **info, int64_t now)
+static void count(struct jt_sampler *sampler, const struct mount *mount, const char **info, int64_t now)
 {
-    char *superblock = superblock_of(mount, info);
-    struct jt_part *part = jt_source_part(source, superblock);
-    free(superblock);
-    if (part->counters[JT_IN].set && part->counters[JT_IN].at == now)
+    jt_autofree char *superblock = superblock_of(mount, info);
+    struct jt_channel *channel = jt_sampler_channel(sampler, superblock);
+    if (channel->counters[JT_IN].set && channel->counters[JT_IN].at == now)
         return;
     /* All that a mount younger than the last reading has counted is new. Its age is rounded down. */
     bool young =
-        jt_known(source->read_at) && jt_known(mount->age_s) && mount->age_s < (now - source->read_at) / JT_SECOND;
-    for (int i = 0; young && i < JT_SOURCE_METERS; i++)
-        part->counters[i] = (struct jt_counter){ .at = source->read_at, .set = true };
-    jt_source_count(source, part, mount->totals, now);
+        jt_known(sampler->read_at) && jt_known(mount->age_s) && mount->age_s < (now - sampler->read_at) / JT_SECOND;
+    for (int i = 0; young && i < JT_SAMPLER_METERS; i++)
+        channel->counters[i] = (struct jt_counter){ .at = sampler->read_at, .set = true };
+    jt_sampler_count(sampler, channel, mount->totals, now);
 }
 
-static int read_mounts(struct jt_source *source, int64_t now, struct jt_error *err)
+static int read_mounts(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
 {
-    struct jt_buffer text = { 0 }, info = { 0 };
-    struct mount *mounts = NULL, *mount = NULL;
+    jt_auto(jt_buffer) text = { 0 }, info = { 0 };
+    if (jt_kept_file_text(&sampler->file, &text) < 0)
+        return jt_fail_errno(err, "cannot read %s", sampler->file.path);
+    jt_autofree struct mount *mounts = NULL;
     size_t mount_count = 0;
-    int result =
-        jt_kept_file_text(&source->file, &text) < 0 ? jt_fail_errno(err, "cannot read %s", source->file.path) : 0;
-    for (char *rest = text.data, *line; !result && (line = strsep(&rest, "\n"));) {
-        if (!jt_text_after(line, "device ")) {
-            if (mount)
-                take_line(mount, line);
-        } else if ((mount = is_nfs(line) ? JT_PUSH(mounts, mount_count) : NULL)) {
-            *mount = (struct mount){ line + strlen("device "), JT_UNKNOWN, { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN } };
-        }
+    bool in_nfs = false;
+    for (char *rest = text.data; rest;) {
+        char *line = strsep(&rest, "\n");
+        bool heading = jt_text_after(line, "device ");
+        if (heading)
+            in_nfs = is_nfs(line);
+        if (in_nfs && heading)
+            *JT_PUSH(mounts, mount_count) =
+                (struct mount){ line + strlen("device "), JT_UNKNOWN, { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN } };
+        else if (in_nfs)
+            take_line(&mounts[mount_count - 1], line);
     }
-    if (mount_count) {
-        char *path = jt_format("%s/self/mountinfo", source->settings->text[JT_SET_PROC_ROOT]);
+    jt_autofree char *path = jt_format("%s/self/mountinfo", sampler->settings->text[JT_SET_PROC_ROOT]);
+    if (mount_count)
         jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &info, err);
-        free(path);
-    }
     const char *place = info.data;
     for (size_t i = 0; i < mount_count; i++)
-        count(source, &mounts[i], &place, now);
-    if (!result)
-        jt_source_sweep(source);
-    free(mounts);
-    jt_buffer_free(&info);
-    jt_buffer_free(&text);
-    return result;
+        count(sampler, &mounts[i], &place, now);
+    jt_sampler_sweep(sampler);
+    return 0;
 }
 
-const struct jt_source_kind jt_nfs = JT_FILE_SYSTEM_KIND("NFS", JT_NFS, find, read_mounts);
+const struct jt_sampler_kind jt_nfs = {
+    .name = "NFS", JT_FILE_SYSTEM_KIND, .device = JT_NFS, .find = find, .read = read_mounts
+};

@@ -1,5 +1,6 @@
 #include "collector/device/nvml.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 #include <time.h>
 
 #include "collector/device/nvml_card.h"
-#include "collector/device/thread.h"
+#include "lib/base/library.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 
@@ -20,7 +21,7 @@ struct worker {
     bool handed_over; /* to a new job, which must get nothing of the last one's */
     int status, watchers;
     int64_t watched_since, busy_since; /* busy_since is unknown outside the library */
-    struct shown {
+    struct published {
         struct jt_gpu gpu; /* the caller's, once it is opened */
         struct jt_meter meters[JT_GPU_METERS];
         struct jt_gpu_memory memory;
@@ -79,7 +80,8 @@ static void *leave(struct jt_nvml *nvml)
         nvml->library.shutdown();
         lock(nvml);
     }
-    bool last = !--nvml->threads && nvml->abandoned;
+    nvml->threads--;
+    bool last = !nvml->threads && nvml->abandoned;
     pthread_cond_broadcast(&nvml->changed);
     unlock(nvml);
     if (last)
@@ -87,22 +89,22 @@ static void *leave(struct jt_nvml *nvml)
     return NULL;
 }
 
-static void show(struct worker *worker, const struct jt_nvml_card *card)
+static void publish(struct worker *worker, const struct jt_nvml_card *card)
 {
     for (size_t i = 0; i < card->count; i++) {
         const struct jt_nvml_unit *unit = &card->units[i];
-        struct shown *shown = &worker->units[i];
-        memcpy(shown->meters, unit->gpu.meters, sizeof shown->meters);
-        free(shown->memory.processes);
-        shown->memory = unit->memory;
-        shown->memory.processes = jt_alloc(unit->memory.count + 1, sizeof *unit->memory.processes);
+        struct published *published = &worker->units[i];
+        memcpy(published->meters, unit->gpu.meters, sizeof published->meters);
+        free(published->memory.processes);
+        published->memory = unit->memory;
+        published->memory.processes = jt_alloc(unit->memory.count + 1, sizeof *unit->memory.processes);
         for (size_t p = 0; p < unit->memory.count; p++)
-            shown->memory.processes[p] = unit->memory.processes[p];
+            published->memory.processes[p] = unit->memory.processes[p];
     }
 }
 
-/* Waits for that time, or for the end. */
-static bool goes_on_at(struct jt_nvml *nvml, int64_t at)
+/* Returns false if it was told to stop meanwhile. */
+static bool sleep_until(struct jt_nvml *nvml, int64_t at)
 {
     while (!nvml->stop && jt_monotonic_ms() < at)
         wait_until(nvml, at);
@@ -113,7 +115,7 @@ static void open_card(struct worker *worker, struct jt_nvml_card *card)
 {
     struct jt_nvml *nvml = worker->nvml;
     struct jt_retry retry = { 0 };
-    while (!worker->opened && goes_on_at(nvml, retry.at)) {
+    while (!worker->opened && sleep_until(nvml, retry.at)) {
         worker->busy_since = jt_monotonic_ms();
         unlock(nvml);
         int status = jt_nvml_card_open(card, &nvml->library, (unsigned)(worker - nvml->workers));
@@ -126,12 +128,12 @@ static void open_card(struct worker *worker, struct jt_nvml_card *card)
     }
     worker->mig = card->mig;
     for (size_t i = 0; i < card->count; i++)
-        *JT_PUSH(worker->units, worker->count) = (struct shown){ .gpu = card->units[i].gpu,
-                                                                 .memory.used = JT_UNKNOWN,
-                                                                 .gpm = card->units[i].samples[0] };
+        *JT_PUSH(worker->units, worker->count) = (struct published){ .gpu = card->units[i].gpu,
+                                                                     .memory.used = JT_UNKNOWN,
+                                                                     .gpm = card->units[i].samples[0] };
 }
 
-static void start_afresh(struct worker *worker, struct jt_nvml_card *card)
+static void start_for_new_job(struct worker *worker, struct jt_nvml_card *card)
 {
     for (size_t i = 0; i < card->count; i++)
         memcpy(card->units[i].gpu.meters, worker->units[i].meters, sizeof worker->units[i].meters);
@@ -139,21 +141,21 @@ static void start_afresh(struct worker *worker, struct jt_nvml_card *card)
     worker->handed_over = false;
 }
 
-/* Utilization is read each second. The dearer calls are made less often as a job ages, but so that no more than a
- * thirtieth of it is still unread when it ends. */
+/* Utilization is read each second. The expensive calls are made less often as a job ages, but so that no more than
+ * a thirtieth of it is still unread when it ends. */
 static void read_card(struct worker *worker, struct jt_nvml_card *card)
 {
     struct jt_nvml *nvml = worker->nvml;
     struct jt_retry retry = { 0 };
     int64_t next = 0, full_at = 0;
-    while (goes_on_at(nvml, next)) {
+    while (sleep_until(nvml, next)) {
         if (!worker->watchers && !nvml->searchers) {
             jt_nvml_card_rest(card);
             pthread_cond_wait(&nvml->changed, &nvml->lock);
             continue;
         }
         if (worker->handed_over)
-            start_afresh(worker, card);
+            start_for_new_job(worker, card);
         int64_t now = jt_monotonic_ms();
         int64_t pause = jt_min((now - worker->watched_since) / 30, nvml->interval_ms / 2);
         bool full = now - full_at >= pause || retry.pause;
@@ -165,7 +167,7 @@ static void read_card(struct worker *worker, struct jt_nvml_card *card)
         next = jt_max(now + JT_SECOND, jt_monotonic_ms() + JT_FRESH);
         if (!full || worker->handed_over)
             continue;
-        show(worker, card);
+        publish(worker, card);
         full_at = now;
         if (read) {
             retry = (struct jt_retry){ 0 };
@@ -191,10 +193,20 @@ static void *work(void *argument)
     return leave(nvml);
 }
 
+static void *find_function(void *handle, const char *symbol, const char *older)
+{
+    void *function = dlsym(handle, symbol);
+    return function || !*older ? function : dlsym(handle, older);
+}
+
+/* The library is never unloaded, since a thread may be stuck inside it. */
 static int count_cards(struct jt_nvml *nvml, unsigned *count, struct jt_error *err)
 {
-    if (jt_nvml_library_load(&nvml->library, nvml->path, err) < 0)
+    void *handle = jt_library_open(nvml->path, err);
+    if (!handle)
         return -1;
+#define RESOLVE(member, symbol, older, parameters) nvml->library.member = find_function(handle, symbol, older);
+    JT_NVML_FUNCTIONS(RESOLVE)
     int status = nvml->library.init ? nvml->library.init() : JT_NVML_NO_FUNCTION;
     nvml->started = status == JT_NVML_SUCCESS;
     if (nvml->started)
@@ -301,12 +313,11 @@ void jt_nvml_describe(struct jt_nvml *nvml, struct jt_buffer *text)
             jt_buffer_printf(text, "  card %u: not measured: it does not answer\n", i);
         else if (!worker->opened)
             jt_buffer_printf(text, "  card %u: not measured: NVML error %d\n", i, worker->status);
-        for (const struct shown *unit = worker->units; unit && unit < worker->units + worker->count; unit++)
+        const char *lack = worker->mig ? "no utilization, since MIG is on and it has no GPM"
+                                       : "no SM activity or occupancy, since it has no GPM";
+        for (const struct published *unit = worker->units; unit && unit < worker->units + worker->count; unit++)
             jt_buffer_printf(text, "  card %u: %s %s %s; %s\n", i, unit->gpu.address, unit->gpu.type,
-                             unit->gpu.uuid,
-                             unit->gpm     ? "with SM activity and occupancy"
-                             : worker->mig ? "no utilization, since MIG is on and it has no GPM"
-                                           : "no SM activity or occupancy, since it has no GPM");
+                             unit->gpu.uuid, unit->gpm ? "with SM activity and occupancy" : lack);
     }
     unlock(nvml);
 }

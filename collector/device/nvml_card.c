@@ -90,7 +90,7 @@ void jt_nvml_card_close(struct jt_nvml_card *card)
 void jt_nvml_card_rest(struct jt_nvml_card *card)
 {
     card->energy.set = false;
-    card->glanced_at = JT_UNKNOWN;
+    card->instant_read_at = JT_UNKNOWN;
     card->watched_ms = 0;
     for (size_t i = 0; i < card->count; i++)
         card->units[i].sampled_at = JT_UNKNOWN;
@@ -117,17 +117,18 @@ static bool read_energy(struct jt_nvml_card *card, int64_t now)
         return false;
     int64_t step = jt_counter_step(&card->energy, amount(millijoules), 0, JT_MOST_GPU_WATTS * 1000, now);
     add_energy(card, jt_scale(step, 1000, 1));
-    return card->counts_energy = true;
+    card->counts_energy = true;
+    return true;
 }
 
-static bool glance(struct jt_nvml_card *card, int64_t now)
+static bool read_instant(struct jt_nvml_card *card, int64_t now)
 {
     const struct jt_nvml_library *nvml = card->library;
-    int64_t step = jt_min(now - jt_or(card->glanced_at, now), JT_LONGEST_STEP(0));
+    int64_t step = jt_min(now - jt_or(card->instant_read_at, now), JT_LONGEST_STEP(0));
     struct jt_nvml_utilization use;
     unsigned long long reasons;
     unsigned milliwatts;
-    card->glanced_at = now;
+    card->instant_read_at = now;
     bool power = !card->counts_energy && JT_NVML_OK(nvml, power, card->handle, &milliwatts) &&
                  milliwatts <= JT_MOST_GPU_WATTS * 1000;
     if (power && step)
@@ -161,23 +162,20 @@ static void compare_samples(const struct jt_nvml_card *card, struct jt_nvml_unit
                    { JT_GPM_OCCUPANCY, JT_OCCUPANCY },
                    { JT_GPM_GRAPHICS, JT_BUSY }, /* these two only for an instance, which has no other source */
                    { JT_GPM_BANDWIDTH, JT_MEMORY_BUSY } };
-    struct jt_gpm_query *query = jt_alloc(1, sizeof *query);
+    jt_autofree struct jt_gpm_query *query = jt_alloc(1, sizeof *query);
     query->version = 1;
     query->count = card->mig ? 4 : 2;
     query->first = unit->samples[0];
     query->second = unit->samples[1];
     for (unsigned i = 0; i < query->count; i++)
         query->metrics[i].id = wanted[i].id;
-    int64_t watched = 0;
-    if (JT_NVML_OK(card->library, gpm_metrics, query))
-        watched = !card->mig                               ? card->watched_ms
-                  : jt_known(share_of(&query->metrics[2])) ? now - unit->sampled_at
-                                                           : 0;
+    if (!JT_NVML_OK(card->library, gpm_metrics, query) || (card->mig && !jt_known(share_of(&query->metrics[2]))))
+        return;
+    int64_t watched = card->mig ? now - unit->sampled_at : card->watched_ms;
     if (watched && card->mig)
         jt_gpu_weigh(&unit->gpu.meters[JT_WATCHED], watched, JT_MILLION);
     for (size_t i = 0; watched && i < JT_COUNT(wanted) && i < query->count; i++)
         jt_gpu_weigh(&unit->gpu.meters[wanted[i].meter], watched, share_of(&query->metrics[i]));
-    free(query);
 }
 
 static bool read_gpm(const struct jt_nvml_card *card, struct jt_nvml_unit *unit, int64_t now)
@@ -197,8 +195,8 @@ static bool read_gpm(const struct jt_nvml_card *card, struct jt_nvml_unit *unit,
 
 static int list_processes(const struct jt_nvml_library *nvml, struct jt_nvml_unit *unit, unsigned room)
 {
-    struct jt_nvml_process_v2 *list = jt_alloc(room, sizeof *list);
-    struct jt_nvml_process *old_list = jt_alloc(room, sizeof *old_list);
+    jt_autofree struct jt_nvml_process_v2 *list = jt_alloc(room, sizeof *list);
+    jt_autofree struct jt_nvml_process *old_list = jt_alloc(room, sizeof *old_list);
     unsigned count = room;
     int status = JT_NVML_CALL(nvml, processes_v2, unit->handle, &count, list);
     bool old = status == JT_NVML_NO_FUNCTION;
@@ -208,8 +206,6 @@ static int list_processes(const struct jt_nvml_library *nvml, struct jt_nvml_uni
         *JT_PUSH(unit->memory.processes, unit->memory.count) =
             (struct jt_gpu_process){ (pid_t)(old ? old_list[i].pid : list[i].pid),
                                      amount(old ? old_list[i].bytes : list[i].bytes) };
-    free(old_list);
-    free(list);
     return status;
 }
 
@@ -229,17 +225,17 @@ static bool read_memory(const struct jt_nvml_library *nvml, struct jt_nvml_unit 
     }
     struct jt_nvml_memory_v2 info = { .version = JT_NVML_MEMORY_V2 };
     struct jt_nvml_memory old; /* its `used` includes the driver's reserve */
-    if (!whole)
-        memory->used = JT_NVML_OK(nvml, memory_v2, unit->handle, &info) ? amount(info.used)
-                       : JT_NVML_OK(nvml, memory, unit->handle, &old)   ? amount(old.used)
-                                                                        : JT_UNKNOWN;
+    if (!whole && JT_NVML_OK(nvml, memory_v2, unit->handle, &info))
+        memory->used = amount(info.used);
+    else if (!whole)
+        memory->used = JT_NVML_OK(nvml, memory, unit->handle, &old) ? amount(old.used) : JT_UNKNOWN;
     return jt_known(memory->used);
 }
 
 bool jt_nvml_card_read(struct jt_nvml_card *card, int64_t now, bool full)
 {
     bool any = full && read_energy(card, now);
-    any |= glance(card, now);
+    any |= read_instant(card, now);
     for (size_t i = 0; full && i < card->count; i++) {
         any |= read_gpm(card, &card->units[i], now);
         any |= read_memory(card->library, &card->units[i], now);

@@ -35,7 +35,7 @@ struct jt_nvml_card {
     bool counts_energy;
     struct jt_counter energy;
     int64_t microjoules;
-    int64_t glanced_at;
+    int64_t instant_read_at;
     int64_t watched_ms; /* since the last full reading */
 };
 

@@ -2,8 +2,6 @@
  * CUDA. */
 #pragma once
 
-#include "lib/base/error.h"
-
 enum { JT_NVML_SUCCESS = 0, JT_NVML_TOO_SMALL = 7, JT_NVML_NO_FUNCTION = 13 };
 enum { JT_GPM_GRAPHICS = 1, JT_GPM_SM_ACTIVE = 2, JT_GPM_OCCUPANCY = 3, JT_GPM_BANDWIDTH = 10 };
 /* The power cap, and slowdowns for heat or a power brake; not idleness, or clocks that were set. */
@@ -89,6 +87,3 @@ struct jt_nvml_library {
 #define JT_NVML_CALL(library, member, ...) \
     ((library)->member ? (library)->member(__VA_ARGS__) : JT_NVML_NO_FUNCTION)
 #define JT_NVML_OK(library, member, ...) (JT_NVML_CALL(library, member, __VA_ARGS__) == JT_NVML_SUCCESS)
-
-/* It is never unloaded, since a thread may be stuck inside it. */
-int jt_nvml_library_load(struct jt_nvml_library *library, const char *path, struct jt_error *err);
