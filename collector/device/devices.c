@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "collector/device/job_gpus.h"
+#include "collector/device/gpus.h"
 #include "collector/device/sampler.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -17,7 +17,7 @@ enum { SAMPLERS = JT_COUNT(kinds) };
 struct jt_devices {
     const struct jt_settings *settings;
     int64_t (*clock)(void);
-    struct jt_gpus gpus;
+    struct jt_gpus *gpus;
     struct jt_sampler samplers[SAMPLERS];
     size_t jobs;
     int64_t shared_us, shared_until;
@@ -28,13 +28,14 @@ struct jt_job_devices {
     int64_t began;
     int64_t shared_offset; /* from the node's shared time to the job's */
     struct jt_share columns[SAMPLERS][JT_SAMPLER_METERS];
-    struct jt_job_gpus gpus;
+    struct jt_job_gpus *gpus;
 };
 
 struct jt_devices *jt_devices_open(const struct jt_settings *settings)
 {
     struct jt_devices *devices = jt_alloc(1, sizeof *devices);
-    devices->settings = devices->gpus.settings = settings;
+    devices->settings = settings;
+    devices->gpus = jt_gpus_new(settings, false);
     devices->clock = jt_monotonic_ms;
     for (int i = 0; i < SAMPLERS; i++)
         devices->samplers[i] =
@@ -59,7 +60,7 @@ void jt_devices_close(struct jt_devices *devices)
         if (sampler->pending)
             sampler->kind->cancel(sampler, false);
     }
-    jt_gpus_free(&devices->gpus);
+    jt_gpus_free(devices->gpus);
     free(devices);
 }
 
@@ -131,7 +132,7 @@ static void read_samplers(struct jt_devices *devices, int64_t now, int64_t age)
 /* Reads only what cannot wait for a sample. Returns when to call again, or unknown. */
 static int64_t poll_at(struct jt_devices *devices, int64_t now)
 {
-    int64_t next = jt_gpus_poll(&devices->gpus, now);
+    int64_t next = jt_gpus_poll(devices->gpus, now);
     for (struct jt_sampler *sampler = devices->samplers; sampler < devices->samplers + SAMPLERS; sampler++) {
         bool wraps = sampler->present && sampler->longest_gap && jt_known(sampler->read_at);
         if (now >= sampler->retry.at &&
@@ -186,7 +187,7 @@ struct jt_job_devices *jt_job_devices_open(struct jt_devices *devices, const str
     job->devices = devices;
     job->began = advance(devices);
     job->shared_offset = jt_or(jt_series_last(totals, JT_NODE_SHARED, 0), 0) - devices->shared_us;
-    job->gpus = (struct jt_job_gpus){ .node = &devices->gpus, .earlier = totals };
+    job->gpus = jt_job_gpus_new(devices->gpus, totals);
     /* Among many jobs the figures are the node's anyway, and need not start at this very instant. */
     read_samplers(devices, job->began, devices->jobs > 1 ? JT_SECOND : JT_FRESH);
     devices->jobs++;
@@ -203,7 +204,7 @@ void jt_job_devices_close(struct jt_job_devices *job)
     if (!job)
         return;
     advance(job->devices);
-    jt_job_gpus_free(&job->gpus);
+    jt_job_gpus_free(job->gpus);
     job->devices->jobs--;
     if (!job->devices->jobs)
         pause_samplers(job->devices);
@@ -212,7 +213,7 @@ void jt_job_devices_close(struct jt_job_devices *job)
 
 void jt_job_devices_assign(struct jt_job_devices *job, const char *gpus, struct jt_recorder *recorder)
 {
-    jt_job_gpus_assign(&job->gpus, gpus, recorder, job->devices->clock());
+    jt_job_gpus_assign(job->gpus, gpus, recorder, job->devices->clock());
 }
 
 /* Jobs are sampled at different moments. On a shared node, one reading an interval serves all but young ones. */
@@ -225,7 +226,7 @@ static int64_t age_allowed(const struct jt_job_devices *job, int64_t now)
 
 bool jt_job_devices_need_pids(const struct jt_job_devices *job)
 {
-    return job->gpus.first || (!job->gpus.assigned && jt_gpus_found(job->gpus.node));
+    return jt_job_gpus_need_pids(job->gpus);
 }
 
 void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder)
@@ -233,7 +234,7 @@ void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids,
     struct jt_devices *devices = job->devices;
     int64_t now = advance(devices);
     poll_at(devices, now);
-    jt_job_gpus_note(&job->gpus, pids, recorder, now);
+    jt_job_gpus_note(job->gpus, pids, recorder, now);
     if (pids)
         read_samplers(devices, now, age_allowed(job, now));
     for (int s = 0; s < SAMPLERS; s++)

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "collector/device/amd_gpu.h"
+#include "collector/device/amd.h"
 #include "collector/device/sampler.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"

@@ -19,12 +19,12 @@ CGROUP_ROOT = os.environ.get("JOBTALLY_CGROUP_ROOT", "/sys/fs/cgroup")
 SILENT_AFTER_SECONDS = 24 * 3600  # with no collector to remove them, files must not fill the tmpfs
 
 
-def write(folder: str, name: str, heading: str, values: Dict[str, object]) -> None:
+def write(directory: str, name: str, heading: str, values: Dict[str, object]) -> None:
     lines = [f"{key}={value}".replace("\n", " ") for key, value in values.items() if value is not None]
-    draft = os.path.join(folder, f".{name}.{os.getpid()}")
+    draft = os.path.join(directory, f".{name}.{os.getpid()}")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
         file.write("\n".join([heading, *lines, "end\n"]))
-    os.rename(draft, os.path.join(folder, name))
+    os.rename(draft, os.path.join(directory, name))
 
 
 def assigned(job: Any, node: str, resource: str) -> Optional[int]:
@@ -45,8 +45,9 @@ def begin(job: Any, raw_id: str) -> None:
         "account": project or job.Account_Name,
         "partition": getattr(job.queue, "name", job.queue),
         "cpus": assigned(job, node, "ncpus"),
-        "gpus": "" if count == 0 else "all" if whole else None,  # PBS counts GPUs, but does not name them
     }
+    if whole or count == 0:  # PBS counts GPUs, but does not name them
+        note["gpus"] = "all" if whole else ""
     write(HOOK_DIR, f"{node}.{raw_id}.job", "jobtally 1", note)
 
 
@@ -63,7 +64,7 @@ def find_cgroup(top: str, job_id: str) -> Optional[str]:
     unit = re.sub(r"[^A-Za-z0-9_.:]", lambda found: f"\\x{ord(found.group()):02x}", job_id)
     name = glob.escape(job_id)
     patterns = [f"*.service/jobid/{name}", f"pbspro/{name}", f"pbspro.slice/pbspro-{unit}.slice"]
-    if "[" not in job_id:  # on version 2, a sub-job's folder cannot be told from its name
+    if "[" not in job_id:  # on version 2, a sub-job's directory cannot be told from its name
         sequence = job_id.split(".")[0]
         patterns += [f"*.service/jobs/{sequence}", f"*.service/jobs/{sequence}.[0-9]*"]
     found = [path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(top), pattern))]

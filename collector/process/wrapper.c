@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "collector/device/job_gpus.h"
+#include "collector/device/gpus.h"
 #include "collector/process/allowance.h"
 #include "collector/process/descendants.h"
 #include "lib/base/file.h"
@@ -25,8 +25,8 @@ struct wrapper {
     bool sees_storage;
     int64_t highest_resident;
     /* A wrapper cannot tell who else is on the node, so of the node's devices it reads only GPUs. */
-    struct jt_gpus node_gpus;
-    struct jt_job_gpus gpus;
+    struct jt_gpus *node_gpus;
+    struct jt_job_gpus *gpus;
     int64_t gpus_due_at;
     int64_t credit_us, own_cpu_us, charged_at;
 };
@@ -75,8 +75,8 @@ static void read_gpus(struct wrapper *w, bool sampling)
     w->gpus_due_at = now + JT_SECOND;
     jt_auto(jt_pids) pids = { 0 };
     jt_process_set_list(w->processes, &pids);
-    jt_gpus_poll(&w->node_gpus, now);
-    jt_job_gpus_note(&w->gpus, sampling ? &pids : NULL, &w->recorder, now);
+    jt_gpus_poll(w->node_gpus, now);
+    jt_job_gpus_note(w->gpus, sampling ? &pids : NULL, &w->recorder, now);
 }
 
 static void hand_over(struct wrapper *w, void (*write_records)(struct jt_recorder *, struct jt_buffer *))
@@ -130,11 +130,11 @@ static int measure(struct wrapper *w, const struct jt_settings *settings)
     release_stream(STDIN_FILENO);
     if (!w->wrapping->keeps_stdout)
         release_stream(STDOUT_FILENO);
-    w->node_gpus = (struct jt_gpus){ .settings = settings, .quiet = true };
-    w->gpus = (struct jt_job_gpus){ .node = &w->node_gpus, .earlier = &no_totals };
+    w->node_gpus = jt_gpus_new(settings, true);
+    w->gpus = jt_job_gpus_new(w->node_gpus, &no_totals);
     jt_autofree char *given = jt_allowance_gpus(settings);
     if (given)
-        jt_job_gpus_assign(&w->gpus, given, &w->recorder, jt_monotonic_ms());
+        jt_job_gpus_assign(w->gpus, given, &w->recorder, jt_monotonic_ms());
 
     int status = follow(w, settings->number[JT_SET_SHIP_INTERVAL]);
     read_memory(w); /* this finds what the command left running */
@@ -143,8 +143,8 @@ static int measure(struct wrapper *w, const struct jt_settings *settings)
     facts->exit_signal = WIFSIGNALED(status) ? WTERMSIG(status) : JT_UNKNOWN;
     facts->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     hand_over(w, jt_recorder_finish);
-    jt_job_gpus_free(&w->gpus);
-    jt_gpus_free(&w->node_gpus);
+    jt_job_gpus_free(w->gpus);
+    jt_gpus_free(w->node_gpus);
     jt_descendants_close(w->family);
     return status;
 }

@@ -167,6 +167,14 @@ def test_the_nodes_counters_are_not_passed_off_as_a_commands(bare, apus):
     assert (job["network"]["received_bytes"], job["energy"]["joules"], job["io"]["shared"]) == (None, None, None)
 
 
+def test_short_processes_add_up_under_their_executables_whole_name(site):
+    program = shutil.copy(site.workload, site.folder / "a-name-of-more-than-fifteen-bytes")
+    # Each child uses 0.06 s, and then stays for longer than the time between two samples.
+    job = site.measure("sh", "-c", f"for _ in 1 2 3; do {program} unreaped 0.06 & done; wait")
+    used = {program["name"]: program["cpu_seconds"] for program in job["programs"]}
+    assert 0.18 <= used["a-name-of-more-than-fifteen-bytes"] <= job["cpu"]["used_seconds"]
+
+
 def test_system_time_and_programs_agree_with_the_kernel(site):
     program = shutil.copy(shutil.which("dd"), site.folder / "co,py")
     counted = site.folder / "counted"

@@ -351,3 +351,31 @@ def test_restarts_without_cgroups_count_nothing_twice_and_hide_no_new_work(root,
     used += work(second, 0.2)
     job = node.wait_for_cpu(1, pytest.approx(used, abs=0.021))
     assert 0.5 <= sum(program["cpu_seconds"] for program in job["programs"]) <= used + 0.021
+
+
+def test_without_cgroups_a_child_that_nobody_waits_for_keeps_its_cpu_time(root, site, spawn):
+    node, jobs = Node(site, 2), site.folder / "pbs/mom_priv/jobs"
+    put(jobs / "1.pbs1.SC", "")
+    os.chown(jobs / "1.pbs1.SC", NOBODY.pw_uid, -1)
+    put(jobs / "1.pbs1.JB", "")
+    script = """if True:
+        import os, signal, time
+        def spin(seconds):
+            while time.process_time() < seconds:
+                pass
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if os.fork() == 0:
+            spin(0.5)
+            input()
+            os._exit(0)
+        try:
+            os.wait()
+        except ChildProcessError:
+            spin(0.4)
+        time.sleep(600)"""
+    options = {"user": NOBODY.pw_uid, "env": {"PBS_JOBID": "1.pbs1"}, "cwd": "/", "start_new_session": True}
+    parent = spawn("/usr/bin/python3", "-S", "-c", script, **options)
+    node.start("--pbs-home", site.folder / "pbs")
+    wait_for(lambda: site.job_if(1, lambda job: (job["cpu"]["used_seconds"] or 0) >= 0.48), "the child's work")
+    print(file=parent.stdin, flush=True)
+    node.wait_for_cpu(1, pytest.approx(0.5 + 0.4, abs=0.06))

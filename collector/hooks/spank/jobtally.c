@@ -84,7 +84,7 @@ static const char *argument(int count, char **arguments, const char *key, const 
     return default_value;
 }
 
-/* Returns whether a collector has been there of late, and there is room. */
+/* Returns whether a collector has been there lately, and there is room. */
 static bool find_inbox(int count, char **arguments, struct text *inbox)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -146,7 +146,9 @@ static long long oom_kills(const char *child)
     long long kills = number("memory", child, "memory.oom_control", "oom_kill ");
     struct text path = path_of("memory", child, ".");
     DIR *directory = kills < 0 ? NULL : opendir(path.bytes);
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+    if (!directory)
+        return kills;
+    for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
         if (strncmp(entry->d_name, "task_", strlen("task_")) != 0)
             continue;
         struct text task = { 0 };
@@ -154,8 +156,7 @@ static long long oom_kills(const char *child)
         long long more = number("memory", task.bytes, "memory.oom_control", "oom_kill ");
         kills += more > 0 ? more : 0;
     }
-    if (directory)
-        closedir(directory);
+    closedir(directory);
     return kills;
 }
 
@@ -176,7 +177,7 @@ static bool processes_remain(void)
         return number("", step.name, "user/cgroup.events", "populated ") > 0;
     struct text path = path_of("freezer", step.name, "cgroup.procs"), pids = read_file(path.bytes);
     char *at = pids.bytes;
-    for (long pid; (pid = strtol(at, &at, 10)) > 0;)
+    for (long pid = strtol(at, &at, 10); pid > 0; pid = strtol(at, &at, 10))
         if (pid != getpid())
             return true;
     return false;

@@ -1,0 +1,27 @@
+/* amd.h: the node's AMD GPUs and APUs, their partitions and their processes, through the kernel driver's files and
+ * with no ROCm. Times are monotonic. */
+#pragma once
+
+#include "collector/device/gpu.h"
+#include "collector/process/proc.h"
+
+struct jt_amd;
+
+struct jt_amd *jt_amd_open(const char *sysfs_root, int64_t interval_ms);
+void jt_amd_close(struct jt_amd *amd);
+void jt_amd_describe(const char *sysfs_root, struct jt_buffer *text);
+bool jt_amd_has_apu(const char *sysfs_root);
+
+size_t jt_amd_count(const struct jt_amd *amd);
+struct jt_gpu *jt_amd_gpu(struct jt_amd *amd, size_t index); /* by Slurm's index; NULL beyond the last */
+bool jt_amd_is_instinct(const struct jt_amd *amd);           /* and not a card for a display */
+
+void jt_amd_update(struct jt_amd *amd, const struct jt_gpu *gpu, int64_t now); /* brings its meters up to date */
+/* Call it when a GPU loses a holder. The time in which nobody holds a socket counts for nobody. */
+void jt_amd_released(struct jt_amd *amd, const struct jt_gpu *gpu);
+/* Reads the held GPUs that keep no sums, if it is time. Returns when to call again, or unknown. */
+int64_t jt_amd_poll(struct jt_amd *amd, int64_t now);
+/* What these processes have allocated on one of amd's GPUs, or unknown. */
+int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now);
+/* Whether one of them has a queue on it. */
+bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now);
