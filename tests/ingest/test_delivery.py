@@ -14,7 +14,7 @@ from support.site import MIB, wait_for
 from support.stand_ins import START, Sacct, account_for, row
 
 JOBS = 60
-QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 2000\nheartbeat.interval.ms = 300\n"
+QUICK_REBALANCE = "[kafka]\nsession.timeout.ms = 5000\nheartbeat.interval.ms = 300\n"
 
 
 class Fleet:
