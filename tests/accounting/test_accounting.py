@@ -191,7 +191,7 @@ def test_a_job_name_cannot_forge_a_row_and_a_bad_row_is_set_aside(site):
     done = account_for(site, row(1, JobName=name), row(2, NCPUS="many"), "some warning", row(3), status=1)
     assert 'job 2: NCPUS is "many"' in done.stderr
     assert sorted(job["job_id"] for job in site.json("jobs")["jobs"]) == ["1", "3"]
-    assert site.json("job", 1)["name"] == name.replace("\udcff", "ÿ")
+    assert site.json("job", 1)["name"] == name.replace("\udcff", "\ufffd")
     assert site.sql("SELECT count(*) FROM set_aside WHERE position('many' IN content) > 0") == "1"
     assert site.sql("SELECT count(*) FROM set_aside") == "2"
 
