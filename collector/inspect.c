@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/jobs/job_list.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -28,7 +28,7 @@ static const struct {
 
 static struct jt_job_list *look(const struct jt_settings *settings, struct jt_error *err)
 {
-    struct jt_buffer unsent = { 0 };
+    jt_auto(jt_buffer) unsent = { 0 };
     struct jt_job_list *list = jt_job_list_open(settings, err);
     if (!list)
         return NULL;
@@ -36,7 +36,6 @@ static struct jt_job_list *look(const struct jt_settings *settings, struct jt_er
     for (size_t i = 0; i < jt_job_list_count(list); i++)
         if (!jt_job_cgroup(jt_job_list_at(list, i))->version) /* the others were sampled as they were found */
             jt_job_tick(jt_job_list_at(list, i), true);
-    jt_buffer_free(&unsent);
     return list;
 }
 
@@ -49,9 +48,8 @@ static json_t *sample_json(const struct jt_recorder *recorder)
         if (!metric->name)
             continue;
         bool single = jt_metric_columns(column->metric) == 1;
-        char *key = single ? jt_strdup(metric->name) : jt_format("%s.%u", metric->name, column->device);
+        jt_autofree char *key = single ? jt_strdup(metric->name) : jt_format("%s.%u", metric->name, column->device);
         json_object_set_new(values, key, json_integer(column->points[column->count - 1].value));
-        free(key);
     }
     return json_pack("{ss ss so so}", "raw_id", recorder->subject.raw_id, "at",
                      jt_time_format(recorder->sampled_at).text, "facts",
@@ -67,34 +65,33 @@ int jt_inspect_once(const struct jt_settings *settings, struct jt_error *err)
     json_t *jobs = json_array();
     for (size_t i = 0; i < jt_job_list_count(list); i++)
         json_array_append_new(jobs, sample_json(jt_job_recorder(jt_job_list_at(list, i))));
-    json_t *all = json_pack("{ss ss so}", "cluster", settings->text[JT_SET_CLUSTER], "host",
-                            settings->text[JT_SET_HOST], "jobs", jobs);
+    json_auto_t *all = json_pack("{ss ss so}", "cluster", settings->text[JT_SET_CLUSTER], "host",
+                                 settings->text[JT_SET_HOST], "jobs", jobs);
     if (json_dumpf(all, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0)
         result = jt_fail_errno(err, "cannot write the sample");
-    json_decref(all);
     jt_job_list_close(list);
     return result;
 }
 
 /* Returns whether there is any way to find jobs. */
-static bool describe_finding(const struct jt_job_list *list, struct jt_buffer *text)
+static bool describe_discovery(const struct jt_job_list *list, struct jt_buffer *text)
 {
     const struct jt_node_context *node = jt_job_list_node(list);
-    char *top = jt_cgroup_directory(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
+    jt_autofree char *top = jt_cgroup_directory(node->cgroup_version, node->settings->text[JT_SET_CGROUP_ROOT], "");
     bool has_cgroups = access(top, F_OK) == 0;
     if (has_cgroups)
         jt_buffer_printf(text, "Cgroups: version %d, in %s\n", node->cgroup_version, top);
     else
         jt_buffer_printf(text, "Cgroups: cannot be used: there is no %s, and the mount is not of version 2\n", top);
-    free(top);
     if (node->in_container && jt_job_list_count(list))
         jt_buffer_printf(text, "Container: %s\n", jt_job_cgroup(jt_job_list_at(list, 0))->directories[JT_CPUACCT]);
+    const char *pbs = "jobs without cgroups cannot be followed, as mom_priv/jobs is unreadable";
+    if (node->pbs_has_cgroups)
+        pbs = "jobs have cgroups";
+    else if (node->pbs_watched)
+        pbs = "no job cgroup is there, so jobs are followed by their processes";
     if (node->pbs_home)
-        jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home,
-                         node->pbs_has_cgroups ? "jobs have cgroups"
-                         : node->pbs_watched
-                             ? "no job cgroup is there, so jobs are followed by their processes"
-                             : "jobs without cgroups cannot be followed, as mom_priv/jobs is unreadable");
+        jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home, pbs);
     if (node->watches.lacking)
         jt_buffer_puts(text, "inotify: not available, so jobs are found up to 10 s late\n");
     return has_cgroups || node->pbs_watched;
@@ -102,7 +99,7 @@ static bool describe_finding(const struct jt_job_list *list, struct jt_buffer *t
 
 static void describe_access(const struct jt_node_context *node, struct jt_buffer *text)
 {
-    char *inbox = jt_inbox_path(node->settings->text[JT_SET_HOOK_DIR]);
+    jt_autofree char *inbox = jt_inbox_path(node->settings->text[JT_SET_HOOK_DIR]);
     const char *hook_dir = node->settings->text[JT_SET_HOOK_DIR];
     /* Root may be asking on behalf of a service with an account of its own, which owns the spool. */
     const char *spool = node->settings->text[JT_SET_SPOOL];
@@ -114,7 +111,6 @@ static void describe_access(const struct jt_node_context *node, struct jt_buffer
         jt_buffer_printf(text, "Hooks: %s %s\n", inbox,
                          access(inbox, F_OK) == 0 ? "takes their reports"
                                                   : "is missing, so they are silent until a collector runs");
-    free(inbox);
     if (geteuid() != 0)
         jt_buffer_puts(text, "I/O: cannot be measured for other users' processes: that needs root\n");
     if (!jt_proc_sees_storage(node->proc))
@@ -147,15 +143,14 @@ int jt_inspect_check(const struct jt_settings *settings, struct jt_error *err)
     struct jt_job_list *list = look(settings, err);
     if (!list)
         return -1;
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     jt_buffer_printf(&text, "Node: %s of %s\n", settings->text[JT_SET_HOST], settings->text[JT_SET_CLUSTER]);
-    int result = describe_finding(list, &text) ? 0 : JT_EXIT_SAID_NO;
+    int result = describe_discovery(list, &text) ? 0 : JT_EXIT_SAID_NO;
     describe_access(jt_job_list_node(list), &text);
     jt_devices_describe(jt_job_list_node(list)->devices, &text);
     describe_jobs(list, &text);
     if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
         result = jt_fail_errno(err, "cannot write the findings");
-    jt_buffer_free(&text);
     jt_job_list_close(list);
     return result;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
@@ -57,20 +58,18 @@ static enum encoding shortest_encoding(const int64_t *values, size_t count, int6
         constant &= values[i] == values[0];
     if (constant)
         return CONSTANT;
-    struct jt_buffer trial = { 0 };
+    jt_auto(jt_buffer) trial = { 0 };
     put_steps(&trial, DELTA, values, count, divisor);
     size_t delta_size = trial.size;
     put_steps(&trial, DELTA_OF_DELTA, values, count, divisor);
-    enum encoding best = trial.size - delta_size < delta_size ? DELTA_OF_DELTA : DELTA;
-    jt_buffer_free(&trial);
-    return best;
+    return trial.size - delta_size < delta_size ? DELTA_OF_DELTA : DELTA;
 }
 
 /* Writes nothing if the column has no point at these times. */
 static void put_column(struct jt_buffer *out, const struct jt_column *column, const int64_t *times, size_t count)
 {
-    int64_t *values = jt_alloc(count, sizeof *values);
-    unsigned char *present = jt_alloc((count + 7) / 8, 1);
+    jt_autofree int64_t *values = jt_alloc(count, sizeof *values);
+    jt_autofree unsigned char *present = jt_alloc((count + 7) / 8, 1);
     size_t found = 0;
     for (size_t t = 0, p = 0; t < count; t++) {
         while (p < column->count && column->points[p].at < times[t])
@@ -94,8 +93,6 @@ static void put_column(struct jt_buffer *out, const struct jt_column *column, co
         jt_put_varint(out, (uint64_t)(values[0] / divisor));
         put_steps(out, encoding, values, found, divisor);
     }
-    free(values);
-    free(present);
 }
 
 static int by_time(const void *a, const void *b)
@@ -121,18 +118,16 @@ static int64_t *all_times(const struct jt_series *series, size_t *count)
 void jt_chunk_write(struct jt_buffer *out, const struct jt_subject *subject, const struct jt_series *series)
 {
     size_t total;
-    int64_t *times = all_times(series, &total);
+    jt_autofree int64_t *times = all_times(series, &total);
     for (size_t done = 0, count; done < total; done += count) {
         count = (size_t)jt_min((int64_t)(total - done), CELLS_MAX / (int64_t)(series->count + 1));
-        struct jt_buffer body = { 0 };
+        jt_auto(jt_buffer) body = { 0 };
         jt_put_varint(&body, count);
         put_steps(&body, DELTA_OF_DELTA, times + done, count, 1);
         for (size_t c = 0; c < series->count; c++)
             put_column(&body, &series->columns[c], times + done, count);
         jt_record_write(out, JT_RECORD_CHUNK, subject, times[done], &body);
-        jt_buffer_free(&body);
     }
-    free(times);
 }
 
 static bool is_present(const unsigned char *present, size_t index)

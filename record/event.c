@@ -1,9 +1,9 @@
 #include "record/event.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
@@ -45,11 +45,10 @@ void jt_event_write(struct jt_buffer *out, const struct jt_subject *subject, int
                     const struct jt_event *event)
 {
     json_auto_t *json = jt_fields_to_json(jt_event_fields, event, json_object());
-    char *text = json_dumps(json, JSON_COMPACT);
+    jt_autofree char *text = json_dumps(json, JSON_COMPACT);
     struct jt_buffer body = { .data = text ? text : "{}" };
     body.size = strlen(body.data);
     jt_record_write(out, JT_RECORD_EVENT, subject, at, &body);
-    free(text);
 }
 
 /* These bounds keep later arithmetic within 64 bits, and names within what the database can index. */

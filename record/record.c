@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/times.h"
 #include "record/wire.h"
 
@@ -32,7 +33,7 @@ static void put_name(struct jt_buffer *out, const char *name)
 void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const struct jt_subject *subject, int64_t at,
                      const struct jt_buffer *body)
 {
-    struct jt_buffer about = { 0 };
+    jt_auto(jt_buffer) about = { 0 };
     jt_put_fixed(&about, type, 1);
     jt_put_fixed(&about, subject->self, 1);
     put_name(&about, subject->cluster);
@@ -48,7 +49,6 @@ void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const stru
     jt_buffer_add(out, about.data, about.size);
     jt_buffer_add(out, body->data, body->size);
     jt_put_fixed(out, checksum(out->data + start, out->size - start), CHECKSUM_SIZE);
-    jt_buffer_free(&about);
 }
 
 static void get_name(struct jt_wire *in, char name[JT_NAME_MAX + 1])

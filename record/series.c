@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 
@@ -115,7 +116,8 @@ void jt_column_merge(struct jt_column *column, size_t split, bool first_wins)
         return;
     size_t kept = jt_column_place(&(struct jt_column){ .points = points, .count = split }, points[split].at);
     size_t moved = split - kept, a = 0, b = split;
-    struct jt_point *first = memcpy(jt_alloc(moved, sizeof *first), points + kept, moved * sizeof *first);
+    jt_autofree struct jt_point *first =
+        memcpy(jt_alloc(moved, sizeof *first), points + kept, moved * sizeof *first);
     while (a < moved || b < column->count) {
         int64_t first_at = a < moved ? first[a].at : INT64_MAX;
         int order = jt_compare(first_at, b < column->count ? points[b].at : INT64_MAX);
@@ -125,7 +127,6 @@ void jt_column_merge(struct jt_column *column, size_t split, bool first_wins)
         b += order >= 0;
     }
     column->count = kept;
-    free(first);
 }
 
 void jt_column_add(struct jt_column *column, const struct jt_column *more, bool first_wins)

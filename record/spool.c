@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
@@ -15,21 +16,18 @@
 
 int jt_spool_add(int dir, const struct jt_buffer *records, struct jt_error *err)
 {
-    char *name = jt_format("%013" PRId64 "-%016" PRIx64 JT_SPOOL_SUFFIX, jt_now_ms(), jt_random());
-    int result = jt_file_replace(dir, name, records->data, records->size, true, err);
-    free(name);
-    return result;
+    jt_autofree char *name = jt_format("%013" PRId64 "-%016" PRIx64 JT_SPOOL_SUFFIX, jt_now_ms(), jt_random());
+    return jt_file_replace(dir, name, records->data, records->size, true, err);
 }
 
 int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err)
 {
-    struct jt_strings all = { 0 };
+    jt_auto(jt_strings) all = { 0 };
     if (jt_dir_list(dir, ".", false, &all) < 0)
         return jt_fail_errno(err, "cannot list the spool");
     for (size_t i = 0; i < all.count; i++)
         if (jt_text_ends_with(all.items[i], JT_SPOOL_SUFFIX))
             jt_strings_push(names, jt_strdup(all.items[i]));
-    jt_strings_free(&all);
     return 0;
 }
 
@@ -72,8 +70,8 @@ int64_t jt_spool_on_disk(int64_t size)
 
 int64_t jt_spool_size(int dir)
 {
-    struct jt_strings names = { 0 };
-    struct jt_error ignored;
+    jt_auto(jt_strings) names = { 0 };
+    struct jt_error ignored; /* the next write reports it */
     int64_t bytes = 0;
     jt_spool_list(dir, &names, &ignored);
     for (size_t i = 0; i < names.count; i++) {
@@ -81,7 +79,6 @@ int64_t jt_spool_size(int dir)
         if (fstatat(dir, names.items[i], &status, 0) == 0)
             bytes += jt_spool_on_disk(status.st_size);
     }
-    jt_strings_free(&names);
     return bytes;
 }
 

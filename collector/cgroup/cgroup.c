@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
@@ -57,10 +58,8 @@ static const struct {
 
 int jt_cgroup_version(const char *root)
 {
-    char *controllers = jt_format("%s/cgroup.controllers", root);
-    int version = access(controllers, F_OK) == 0 ? 2 : 1;
-    free(controllers);
-    return version;
+    jt_autofree char *controllers = jt_format("%s/cgroup.controllers", root);
+    return access(controllers, F_OK) == 0 ? 2 : 1;
 }
 
 char *jt_cgroup_directory(int version, const char *root, const char *path)
@@ -262,7 +261,7 @@ int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child
 /* Visits a directory and those beneath it. Takes over dir, which may be -1. */
 static void walk(int dir, int depth, void (*visit)(int dir, void *context), void *context)
 {
-    struct jt_strings children = { 0 };
+    jt_auto(jt_strings) children = { 0 };
     struct stat status;
     if (dir < 0)
         return;
@@ -271,7 +270,6 @@ static void walk(int dir, int depth, void (*visit)(int dir, void *context), void
         jt_dir_list_fd(dir, true, &children);
     for (size_t i = 0; i < children.count; i++)
         walk(jt_dir_open(dir, children.items[i]), depth - 1, visit, context);
-    jt_strings_free(&children);
     jt_close(dir);
 }
 
@@ -302,7 +300,7 @@ void jt_cgroup_read_child_memory(const struct jt_cgroup *cgroup, const char *chi
 
 static void add_pids(int dir, void *pids)
 {
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     struct jt_error gone;
     if (jt_file_read(dir, "cgroup.procs", 16 * JT_MIB, &text, &gone) == 0)
         for (char *at = text.data, *end;; at = end) {
@@ -312,7 +310,6 @@ static void add_pids(int dir, void *pids)
             if (pid > 0) /* 0 stands for a process in another namespace */
                 jt_pids_add(pids, (pid_t)pid);
         }
-    jt_buffer_free(&text);
 }
 
 void jt_cgroup_child_pids(const struct jt_cgroup *cgroup, const char *child, struct jt_pids *pids)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
@@ -28,7 +29,7 @@ void jt_thread_cpu_free(struct jt_thread_cpu *threads)
 
 static void read_cgroup(const struct jt_thread_cpu *threads, const struct jt_cgroup *cgroup, int64_t *now_us)
 {
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     struct jt_error gone;
     char *at = jt_file_read(cgroup->fd, "cpuacct.usage_percpu", JT_MIB, &text, &gone) == 0 ? text.data : NULL;
     for (size_t cpu = 0, i = 0; at && i < threads->count; cpu++) {
@@ -40,7 +41,6 @@ static void read_cgroup(const struct jt_thread_cpu *threads, const struct jt_cgr
             now_us[i++] = ns / 1000;
         at = end;
     }
-    jt_buffer_free(&text);
 }
 
 static void read_node(const struct jt_thread_cpu *threads, struct jt_node_context *node, int64_t *now_us)
@@ -52,7 +52,10 @@ static void read_node(const struct jt_thread_cpu *threads, struct jt_node_contex
         node->cpu_rows_at = jt_monotonic_ms();
     }
     char *at = node->cpu_rows.data;
-    for (size_t i = 0; at && i < threads->count && (at = strstr(at, "\ncpu"));) {
+    for (size_t i = 0; at && i < threads->count;) {
+        at = strstr(at, "\ncpu");
+        if (!at)
+            break;
         unsigned long cpu = strtoul(at + strlen("\ncpu"), &at, 10);
         while (i < threads->count && threads->shares[i].cpu < cpu) /* offline */
             i++;
@@ -68,7 +71,8 @@ static void read_node(const struct jt_thread_cpu *threads, struct jt_node_contex
 void jt_thread_cpu_note(struct jt_thread_cpu *threads, struct jt_node_context *node, const struct jt_cgroup *cgroup,
                         int64_t job_us, struct jt_recorder *recorder)
 {
-    int64_t *now_us = jt_alloc(threads->count, sizeof *now_us), sum = 0, job_step = job_us - threads->job_us;
+    jt_autofree int64_t *now_us = jt_alloc(threads->count, sizeof *now_us);
+    int64_t sum = 0, job_step = job_us - threads->job_us;
     for (size_t i = 0; i < threads->count; i++)
         now_us[i] = JT_UNKNOWN;
     if (cgroup->version == 1)
@@ -83,12 +87,13 @@ void jt_thread_cpu_note(struct jt_thread_cpu *threads, struct jt_node_context *n
     own &= llabs(sum - job_step) <= job_step / 20;
     for (size_t i = 0; i < threads->count; i++) {
         struct jt_cpu_share *share = &threads->shares[i];
-        if (cgroup->version == 1)
+        if (cgroup->version == 1) {
             jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, now_us[i]);
-        else if (own)
-            jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, share->total_us += now_us[i] - share->seen_us);
+        } else if (own) {
+            share->total_us += now_us[i] - share->seen_us;
+            jt_recorder_note(recorder, JT_THREAD_CPU, share->cpu, share->total_us);
+        }
         share->seen_us = now_us[i];
     }
     threads->job_us = job_us;
-    free(now_us);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -26,15 +27,14 @@ static int64_t count_cores(int dir, const struct jt_cpuset *set)
 
 bool jt_topology_online(const char *sysfs_root, struct jt_cpuset *set)
 {
-    char *path = jt_format("%s/devices/system/cpu/online", sysfs_root), list[4096];
-    bool read = jt_file_peek(AT_FDCWD, path, list, sizeof list) > 0 && jt_cpuset_add_list(set, list);
-    free(path);
-    return read;
+    jt_autofree char *path = jt_format("%s/devices/system/cpu/online", sysfs_root);
+    char list[4096];
+    return jt_file_peek(AT_FDCWD, path, list, sizeof list) > 0 && jt_cpuset_add_list(set, list);
 }
 
 void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, struct jt_event *facts)
 {
-    char *path = jt_format("%s/devices/system/cpu", sysfs_root);
+    jt_autofree char *path = jt_format("%s/devices/system/cpu", sysfs_root);
     int dir = jt_dir_open(AT_FDCWD, path);
     struct jt_cpuset online = { 0 };
     if (jt_topology_online(sysfs_root, &online))
@@ -44,5 +44,4 @@ void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, s
     free(facts->cpuset);
     facts->cpuset = jt_cpuset_format(set);
     jt_close(dir);
-    free(path);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "collector/ship/sender.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
@@ -39,11 +40,10 @@ static size_t take_answer(char *bytes, size_t one, size_t size, void *state)
 static void prepare(struct poster *poster, const char *key, const char *ca_file)
 {
     const struct jt_curl *curl = &poster->curl;
-    char *authorization = jt_format("Authorization: Bearer %s", key);
+    jt_autofree char *authorization = jt_format("Authorization: Bearer %s", key);
     const char *headers[] = { authorization, "Content-Type: application/octet-stream", "Expect:" };
     for (size_t i = 0; i < JT_COUNT(headers); i++)
         poster->headers = curl->slist_append(poster->headers, headers[i]);
-    free(authorization);
     poster->multi = curl->multi_init();
     CURL *easy = jt_curl_handle(curl, ca_file, poster->cause);
     poster->easy = easy;

@@ -11,6 +11,7 @@
 
 #include "collector/ship/shipper.h"
 #include "collector/ship/thin.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -203,9 +204,8 @@ static int lock_spool(struct jt_outbox *outbox, struct jt_error *err)
     outbox->spool_fd = jt_dir_make(path, 0750, err);
     if (outbox->spool_fd < 0)
         return jt_hint(err, "Run the collector as root, or name another directory with --spool.");
-    char *name = jt_format("%s.lock", host);
+    jt_autofree char *name = jt_format("%s.lock", host);
     outbox->lock_fd = openat(outbox->spool_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    free(name);
     if (outbox->lock_fd < 0) {
         jt_fail_errno(err, "cannot write in the spool %s", path);
         return jt_hint(err, "Run the collector as root, or name another directory with --spool.");

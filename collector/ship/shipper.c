@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "collector/ship/sender.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
@@ -60,7 +61,7 @@ int64_t jt_retry_pause(unsigned failures, uint64_t chance)
 
 static void start_batch(struct jt_shipper *shipper)
 {
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     struct jt_error err;
     if (jt_spool_list(shipper->spool_fd, &names, &err) < 0)
         jt_complain(&shipper->spool_failure, &err);
@@ -70,7 +71,6 @@ static void start_batch(struct jt_shipper *shipper)
         else if (err.errnum != ENOENT)
             jt_complain(&shipper->spool_failure, &err);
     }
-    jt_strings_free(&names);
     shipper->message_max = JT_RECORD_MAX;
 }
 

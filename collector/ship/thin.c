@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
@@ -98,7 +99,7 @@ static int64_t thin_series(struct jt_series *series)
 
 int64_t jt_thin_records(const struct jt_buffer *records, struct jt_buffer *out)
 {
-    struct jt_observations all = { 0 };
+    jt_auto(jt_observations) all = { 0 };
     struct jt_record record;
     struct jt_error ignored; /* damaged bytes are copied, and ingest reports them */
     for (size_t at = 0; at < records->size; at += record.size) {
@@ -112,7 +113,6 @@ int64_t jt_thin_records(const struct jt_buffer *records, struct jt_buffer *out)
         left_out += thin_series(&all.items[i].series);
         jt_chunk_write(out, &all.items[i].subject, &all.items[i].series);
     }
-    jt_observations_free(&all);
     return left_out;
 }
 
@@ -131,21 +131,19 @@ struct group {
 /* The thinned file is on disk before the others are removed. Returns the bytes freed. */
 static int64_t replace_group(int dir, struct group *group, int level, int64_t *samples)
 {
-    struct jt_buffer thin = { 0 };
+    jt_auto(jt_buffer) thin = { 0 };
     struct jt_error ignored;
     int64_t left_out = jt_thin_records(&group->records, &thin), freed = 0;
     int64_t gain = group->on_disk - jt_spool_on_disk((int64_t)thin.size);
     const char *first = group->names.items[0];
-    char *name = jt_format("%.*s-%016" PRIx64 ".t%d" JT_SPOOL_SUFFIX, (int)strcspn(first, "-."), first, jt_random(),
-                           (int)jt_min(level + 1, LEVELS));
+    jt_autofree char *name = jt_format("%.*s-%016" PRIx64 ".t%d" JT_SPOOL_SUFFIX, (int)strcspn(first, "-."), first,
+                                       jt_random(), (int)jt_min(level + 1, LEVELS));
     if (gain > 0 && jt_file_replace(dir, name, thin.data, thin.size, true, &ignored) == 0) {
         for (size_t i = 0; i < group->names.count; i++)
             jt_spool_remove(dir, group->names.items[i], &ignored);
         *samples += left_out;
         freed = gain;
     }
-    free(name);
-    jt_buffer_free(&thin);
     jt_strings_free(&group->names);
     jt_buffer_free(&group->records);
     group->on_disk = 0;
@@ -155,7 +153,7 @@ static int64_t replace_group(int dir, struct group *group, int level, int64_t *s
 /* Another user's file stays as it is, because a file's owner says whose runs it holds. */
 static void add_to_group(int dir, const char *name, struct group *group)
 {
-    struct jt_buffer file = { 0 };
+    jt_auto(jt_buffer) file = { 0 };
     struct jt_error ignored;
     uid_t owner;
     if (jt_spool_read(dir, name, &file, &owner, &ignored) == 0 && owner == geteuid()) {
@@ -163,13 +161,12 @@ static void add_to_group(int dir, const char *name, struct group *group)
         jt_buffer_add(&group->records, file.data, file.size);
         group->on_disk += jt_spool_on_disk((int64_t)file.size);
     }
-    jt_buffer_free(&file);
 }
 
 /* Thins the files that have been thinned at most `level` times. Returns the bytes freed. */
 static int64_t thin_level(int dir, int level, int64_t wanted, int64_t *samples)
 {
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     struct jt_error ignored;
     struct group group = { 0 };
     int64_t freed = 0;
@@ -181,7 +178,6 @@ static int64_t thin_level(int dir, int level, int64_t wanted, int64_t *samples)
         if (full || group.records.size >= 16 * GROUP_BYTES || (i + 1 == names.count && group.names.count))
             freed += replace_group(dir, &group, level, samples);
     }
-    jt_strings_free(&names);
     return freed;
 }
 

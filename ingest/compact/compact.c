@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ingest/store/batch.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
@@ -47,17 +48,16 @@ static const struct jt_piece plain_row[] = { { row_fields }, { 0 } };
 static const struct jt_piece downsampled_row[] = { { row_fields }, { null_detailed_since }, { 0 } };
 
 /* Changes to the table segment. */
-typedef struct changes {
+struct changes {
     struct jt_buffer dropped; /* the parameter of drop_segments.sql */
     struct jt_copy *added;
-} changes;
+};
 
-static void free_changes(struct changes *c)
+static void changes_free(struct changes *c)
 {
     jt_buffer_free(&c->dropped);
     jt_copy_close(c->added);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(changes, free_changes)
 
 static void drop_segment(struct changes *c, int64_t observation, int64_t at, int32_t checksum)
 {
@@ -68,7 +68,7 @@ static void drop_segment(struct changes *c, int64_t observation, int64_t at, int
 
 static void add_segment(struct changes *c, int64_t observation, const struct jt_record *record)
 {
-    g_auto(jt_segment) segment = { 0 };
+    jt_auto(jt_segment) segment = { 0 };
     struct jt_error impossible; /* the record was just written */
     jt_segment_open(&segment, record, &impossible);
     jt_copy_add(c->added, &(struct row){ observation,
@@ -88,23 +88,22 @@ static int apply_changes(struct changes *c, struct jt_db *db, struct jt_error *e
 
 /* Merging. The segments depend only on the samples, not on when or how often they came. */
 
-typedef struct gathered {
+struct gathered {
     struct arrival {
         int64_t id;
         struct jt_subject subject;
         struct jt_series series;
     } * items;
     size_t count, points; /* the points of all but the last */
-} gathered;
+};
 
-static void free_gathered(struct gathered *g)
+static void gathered_free(struct gathered *g)
 {
     for (size_t i = 0; i < g->count; i++)
         jt_series_free(&g->items[i].series);
     free(g->items);
     *g = (struct gathered){ 0 };
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(gathered, free_gathered)
 
 static size_t points_in(const struct jt_series *series)
 {
@@ -188,7 +187,7 @@ static void merge_arrival(struct changes *c, struct arrival *arrival, struct old
          more++)
         jt_column_add(jt_series_column(all, more->metric, more->device), more, false);
     leave_out(all, &old->downsampled);
-    g_auto(jt_buffer) records = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     jt_segment_write(&records, &arrival->subject, all, (struct jt_segment_options){ 0 });
     replace(c, arrival->id, old, &records);
     jt_series_free(all);
@@ -200,11 +199,11 @@ static void merge_arrival(struct changes *c, struct arrival *arrival, struct old
 /* Empties g. */
 static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error *err)
 {
-    g_auto(changes) c = { .added = jt_copy_open(db, "segment", plain_row, err) };
+    jt_auto(changes) c = { .added = jt_copy_open(db, "segment", plain_row, err) };
     if (!c.added)
         return -1;
-    g_auto(jt_buffer) ids = { 0 };
-    g_auto(jt_buffer) windows = { 0 };
+    jt_auto(jt_buffer) ids = { 0 };
+    jt_auto(jt_buffer) windows = { 0 };
     for (struct arrival *arrival = g->items; arrival < g->items + g->count; arrival++) {
         jt_series_sort(&arrival->series);
         for (int64_t at = jt_next_window(&arrival->series, 0); jt_known(at);
@@ -223,7 +222,7 @@ static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error 
             add_old_segment(&old, row.record);
         merge_arrival(&c, arrival, &old);
     }
-    free_gathered(g);
+    gathered_free(g);
     if (jt_result_end(stored, err) < 0)
         return -1;
     return apply_changes(&c, db, err);
@@ -269,7 +268,7 @@ static int merge_chunks(struct jt_db *db, int64_t part, int64_t last, struct jt_
         jt_result_end(chunks, err); /* if the query has failed, that is the cause to report */
         return -1;
     }
-    g_auto(gathered) g = { 0 };
+    jt_auto(gathered) g = { 0 };
     struct row row;
     bool full = false;
     for (size_t count = 0; jt_result_next(chunks, plain_row, &row); count++) {
@@ -309,11 +308,10 @@ static void replace_due(struct changes *c, const struct row *rows, size_t count,
         return;
     for (size_t i = 0; i < series->count; i++)
         jt_series_find(series, series->columns[i].metric, series->columns[i].device); /* decodes it */
-    struct jt_series kept = { 0 };
-    g_auto(jt_buffer) records = { 0 };
+    jt_auto(jt_series) kept = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     jt_downsample(&kept, series, moments);
     jt_segment_write(&records, &observation->subject, series, (struct jt_segment_options){ .kept = &kept });
-    jt_series_free(&kept);
     struct jt_record record;
     struct jt_error impossible;
     for (size_t at = 0; at < records.size; at += record.size)
@@ -326,18 +324,16 @@ static void replace_due(struct changes *c, const struct row *rows, size_t count,
 static int downsample_rows(struct changes *c, struct jt_result *stored, const json_t *starts, struct jt_error *err)
 {
     g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
-    struct jt_observations list = { 0 }; /* it is never sorted, so it keeps the order of the rows */
+    jt_auto(jt_observations) list = { 0 }; /* it is never sorted, so it keeps the order of the rows */
     g_autofree struct row *rows = NULL;
     size_t count = 0;
     struct row row;
     while (jt_result_next(stored, plain_row, &row)) {
         *JT_PUSH(rows, count) = row;
-        if (jt_sample_cache_add(cache, &list, row.record.data, row.record.size, err) < 0) {
-            jt_observations_free(&list);
+        if (jt_sample_cache_add(cache, &list, row.record.data, row.record.size, err) < 0)
             return -1;
-        }
     }
-    struct jt_moments moments = { 0 };
+    jt_auto(jt_moments) moments = { 0 };
     for (size_t i = 0; i < json_array_size(starts); i++)
         jt_moments_add_start(&moments, jt_value_time(json_array_get(starts, i)));
     for (size_t i = 0; i < list.count; i++)
@@ -347,8 +343,6 @@ static int downsample_rows(struct changes *c, struct jt_result *stored, const js
             end++;
         replace_due(c, rows + first, end - first, &list.items[i], &moments);
     }
-    jt_moments_free(&moments);
-    jt_observations_free(&list);
     return jt_sample_cache_check(cache, err);
 }
 
@@ -357,7 +351,7 @@ static int downsample_host(struct jt_db *db, const json_t *place, int64_t after_
 {
     const char *cluster = jt_row_text(place, "cluster"), *raw_id = jt_row_text(place, "raw_id");
     const char *owner = jt_row_text(place, "owner"), *host = jt_row_text(place, "host");
-    g_auto(changes) c = { .added = jt_copy_open(db, "segment", downsampled_row, err) };
+    jt_auto(changes) c = { .added = jt_copy_open(db, "segment", downsampled_row, err) };
     if (!c.added)
         return -1;
     g_autoptr(jt_result) stored = jt_db_query(db, jt_sql_read_host_segments,

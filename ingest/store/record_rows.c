@@ -49,12 +49,9 @@ struct chunk_row {
     struct jt_bytes record;
 };
 static const struct jt_field chunk_fields[] = {
-    JT_FIELD(chunk_row, observation_id, COUNT),
-    JT_FIELD(chunk_row, at, TIME),
-    JT_FIELD(chunk_row, checksum, COUNT),
-    JT_FIELD(chunk_row, part, COUNT),
-    JT_FIELD(chunk_row, record, BYTES),
-    { 0 },
+    JT_FIELD(chunk_row, observation_id, COUNT), JT_FIELD(chunk_row, at, TIME),
+    JT_FIELD(chunk_row, checksum, COUNT),       JT_FIELD(chunk_row, part, COUNT),
+    JT_FIELD(chunk_row, record, BYTES),         { 0 },
 };
 
 static guint hash_subject(const void *key)
@@ -111,12 +108,12 @@ void jt_record_rows_add(struct jt_record_rows *rows, const struct jt_record *rec
 {
     struct row *row = JT_PUSH(rows->items, rows->count);
     *row = (struct row){ .subject = subject_of(rows, &record->subject, owner),
-                                   .at = record->at,
-                                   .offset = rows->bytes.size,
-                                   .size = record->size,
-                                   .checksum = (int32_t)record->checksum,
-                                   .kind = record->type == JT_RECORD_CHUNK ? CHUNK : EVENT,
-                                   .news = news };
+                         .at = record->at,
+                         .offset = rows->bytes.size,
+                         .size = record->size,
+                         .checksum = (int32_t)record->checksum,
+                         .kind = record->type == JT_RECORD_CHUNK ? CHUNK : EVENT,
+                         .news = news };
     jt_buffer_add(&rows->bytes, record->bytes, record->size);
     if (record->type != JT_RECORD_SEGMENT)
         return;
@@ -125,7 +122,7 @@ void jt_record_rows_add(struct jt_record_rows *rows, const struct jt_record *rec
     jt_segment_open(&segment, record, &checked_before);
     row->kind = segment.downsampled ? DOWNSAMPLED : SEGMENT;
     row->last_at = segment.last_at;
-    jt_segment_close(&segment);
+    jt_segment_free(&segment);
 }
 
 static const char *raw_id_of(const struct subject *subject)
@@ -176,7 +173,8 @@ static json_t *subject_json(const struct subject *subject)
     const char *raw_id = raw_id_of(subject);
     const char *owner = owner_of(subject);
     return json_pack("{ss% ss% ss ss sI}", "cluster", subject->job, strcspn(subject->job, " "), "raw_id", raw_id,
-                     strcspn(raw_id, " "), "owner", owner, "host", subject->host, "token", (json_int_t)subject->token);
+                     strcspn(raw_id, " "), "owner", owner, "host", subject->host, "token",
+                     (json_int_t)subject->token);
 }
 
 /* Finds or adds the observation of each subject whose id is not cached. */

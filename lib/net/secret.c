@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/file.h"
 
 #define MAKE_ONE "Make one with: (umask 077; openssl rand -hex 32 >FILE)"
@@ -46,22 +47,20 @@ int jt_cluster_keys_read(const char *path, struct jt_cluster_keys *keys, struct 
         jt_fail(err, EINVAL, "records are posted with a key, but cluster_key_file is not set");
         return jt_hint(err, MAKE_ONE);
     }
-    struct jt_buffer content = { 0 };
-    struct jt_strings lines = { 0 };
-    int result = jt_secret_read(path, S_IRWXG | S_IRWXO, &content, err);
+    jt_auto(jt_buffer) content = { 0 };
+    jt_auto(jt_strings) lines = { 0 };
+    if (jt_secret_read(path, S_IRWXG | S_IRWXO, &content, err) < 0)
+        return -1;
     jt_strings_split(&lines, content.data, "\r\n");
     while (keys->count < lines.count && keys->count < JT_KEYS_MAX && is_key(lines.items[keys->count])) {
         snprintf(keys->text[keys->count], sizeof *keys->text, "%s", lines.items[keys->count]);
         keys->count++;
     }
-    if (result == 0 && (!keys->count || keys->count < lines.count)) {
-        jt_fail(err, EINVAL, "%s must hold 1 to %d keys, one a line, each of %d to %d visible ASCII characters",
-                path, JT_KEYS_MAX, JT_KEY_MIN, JT_KEY_MAX);
-        result = jt_hint(err, MAKE_ONE);
-    }
-    jt_strings_free(&lines);
-    jt_buffer_free(&content);
-    return result;
+    if (keys->count && keys->count == lines.count)
+        return 0;
+    jt_fail(err, EINVAL, "%s must hold 1 to %d keys, one a line, each of %d to %d visible ASCII characters", path,
+            JT_KEYS_MAX, JT_KEY_MIN, JT_KEY_MAX);
+    return jt_hint(err, MAKE_ONE);
 }
 
 bool jt_cluster_keys_match(const struct jt_cluster_keys *keys, const char *offered)

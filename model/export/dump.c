@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/fields.h"
 #include "lib/base/number.h"
 #include "model/segment/segment.h"
@@ -40,11 +41,12 @@ json_t *jt_base64_json(const void *bytes, size_t size)
 
 static json_t *columns_of(const struct jt_record *record)
 {
-    struct jt_series series = { 0 };
+    jt_auto(jt_series) series = { 0 };
     struct jt_error ignored;
-    json_t *columns =
-        record->type == JT_RECORD_CHUNK && jt_chunk_read(record, &series, &ignored) == 0 ? json_array() : NULL;
-    for (size_t c = 0; columns && c < series.count; c++) {
+    if (record->type != JT_RECORD_CHUNK || jt_chunk_read(record, &series, &ignored) < 0)
+        return NULL;
+    json_t *columns = json_array();
+    for (size_t c = 0; c < series.count; c++) {
         const struct jt_column *column = &series.columns[c];
         json_t *points = json_array();
         for (size_t p = 0; p < column->count; p++)
@@ -53,7 +55,6 @@ static json_t *columns_of(const struct jt_record *record)
         json_array_append_new(
             columns, json_pack("{si si so}", "metric", column->metric, "device", column->device, "points", points));
     }
-    jt_series_free(&series);
     return columns;
 }
 
@@ -61,7 +62,7 @@ static json_t *columns_of(const struct jt_record *record)
  */
 static json_t *summary_of(const struct jt_record *record)
 {
-    g_auto(jt_segment) segment = { 0 };
+    jt_auto(jt_segment) segment = { 0 };
     struct jt_error ignored;
     if (jt_segment_open(&segment, record, &ignored) < 0)
         return json_null();
@@ -95,12 +96,11 @@ json_t *jt_record_to_json(const struct jt_record *record)
         return json;
     }
     /* A repeat is known by its checksum, so a record that another encoder wrote must keep its own bytes. */
-    struct jt_buffer again = { 0 };
+    jt_auto(jt_buffer) again = { 0 };
     struct jt_error ignored;
     if (jt_record_from_json(json, &again, &ignored) < 0 || again.size != record->size ||
         memcmp(again.data, record->bytes, again.size) != 0)
         json_object_set_new(json, "bytes", jt_base64_json(record->bytes, record->size));
-    jt_buffer_free(&again);
     return json;
 }
 
@@ -124,15 +124,15 @@ static bool add_column(struct jt_series *series, const json_t *column, int64_t s
 static int write_chunk(struct jt_buffer *out, const struct jt_subject *subject, int64_t at, const json_t *columns,
                        struct jt_error *err)
 {
-    struct jt_series series = { 0 };
+    jt_auto(jt_series) series = { 0 };
     bool good = json_array_size(columns) > 0 && json_array_size(columns) <= COLUMNS_MAX;
     for (size_t i = 0; good && i < json_array_size(columns); i++)
         good = add_column(&series, json_array_get(columns, i), at);
+    if (!good)
+        return jt_fail(err, EINVAL, "the record has no event, and its columns are missing or out of range");
     jt_series_sort(&series);
-    if (good)
-        jt_chunk_write(out, subject, &series);
-    jt_series_free(&series);
-    return good ? 0 : jt_fail(err, EINVAL, "the record has no event, and its columns are missing or out of range");
+    jt_chunk_write(out, subject, &series);
+    return 0;
 }
 
 int jt_record_from_json(const json_t *json, struct jt_buffer *out, struct jt_error *err)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/segment/segment.h"
@@ -73,7 +74,7 @@ static void unload(struct jt_series_source *source)
         column->count = 0;
     }
     for (size_t i = 0; i < entry->packed_count; i++)
-        jt_segment_close(&entry->packed[i].segment);
+        jt_segment_free(&entry->packed[i].segment);
     entry->cache->decoded_points -= entry->decoded_points;
     entry->decoded_points = 0;
 }
@@ -164,7 +165,7 @@ static void note_column(struct entry *entry, unsigned metric, unsigned device, i
 
 static int add_segment(struct entry *entry, const struct jt_record *record, struct jt_error *err)
 {
-    g_auto(jt_segment) segment = { 0 };
+    jt_auto(jt_segment) segment = { 0 };
     if (jt_segment_open(&segment, record, err) < 0)
         return -1;
     unsigned char *body = memcpy(jt_resize(NULL, record->body_size), record->body, record->body_size);
@@ -178,7 +179,7 @@ static int add_segment(struct entry *entry, const struct jt_record *record, stru
 
 static void pack_chunks(struct entry *entry, const struct jt_subject *subject)
 {
-    struct jt_buffer records = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     struct jt_record record;
     struct jt_error err;
     /* A node's last hour is not worth compressing. After a backlog, the whole job is in chunks. */
@@ -188,7 +189,6 @@ static void pack_chunks(struct entry *entry, const struct jt_subject *subject)
         if (jt_record_read(records.data + at, records.size - at, &record, &err) < 0 ||
             add_segment(entry, &record, &err) < 0)
             note_failure(entry->cache, &err);
-    jt_buffer_free(&records);
     jt_series_free(&entry->chunks);
     entry->cache->chunk_points -= entry->chunk_points;
     entry->chunk_points = 0;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 
@@ -352,7 +353,7 @@ int jt_segment_decode(struct jt_segment *segment, const struct jt_segment_column
     return read_sequence(segment, &column->values, column->highest, points) ? 0 : malformed(err);
 }
 
-void jt_segment_close(struct jt_segment *segment)
+void jt_segment_free(struct jt_segment *segment)
 {
     free(segment->symbols);
     free(segment->samples);
@@ -362,7 +363,7 @@ void jt_segment_close(struct jt_segment *segment)
 
 int jt_segment_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err)
 {
-    g_auto(jt_segment) segment = { 0 };
+    jt_auto(jt_segment) segment = { 0 };
     if (jt_segment_open(&segment, record, err) < 0)
         return -1;
     g_autofree struct jt_point *points = jt_alloc(segment.times.count, sizeof *points);

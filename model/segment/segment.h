@@ -6,7 +6,6 @@
 
 #include "model/segment/sequence.h"
 #include "record/record.h"
-#include <glib.h>
 
 /* Samples times columns. So a segment, whatever it claims, decodes to at most 8 MiB of points. */
 enum { JT_SEGMENT_CELLS_MAX = 1 << 19, JT_SEGMENT_COLUMNS_MAX = 4096 };
@@ -51,15 +50,13 @@ struct jt_segment {
     struct jt_point *samples;
 };
 
-/* Reads only the directory. The caller closes the segment, after a failure too. */
+/* Reads only the directory. The caller frees the segment, after a failure too. */
 int jt_segment_open(struct jt_segment *segment, const struct jt_record *record, struct jt_error *err);
 const struct jt_segment_column *jt_segment_find(const struct jt_segment *segment, unsigned metric, unsigned device);
 /* Fills in column->count points. */
 int jt_segment_decode(struct jt_segment *segment, const struct jt_segment_column *column, struct jt_point *points,
                       struct jt_error *err);
-void jt_segment_close(struct jt_segment *segment);
-typedef struct jt_segment jt_segment;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(jt_segment, jt_segment_close)
+void jt_segment_free(struct jt_segment *segment);
 
 /* Adds all of the record's samples to series, or only checks them if series is NULL. */
 int jt_segment_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err);

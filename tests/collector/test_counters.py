@@ -53,7 +53,7 @@ def states(pids):
 def await_stop(jobs, marker):
     wait_for(marker.exists, "the job's work")
     wait_for(lambda: len(jobs.pids(1)) == 1 and states(jobs.pids(1)) == "T", "the job to stop itself")
-    wait_for(lambda: states([jobs.keepers[1].pid]) == "S", "its keeper to rest")
+    wait_for(lambda: states([jobs.keepers[1].pid]) == "S", "its slurmstepd to sleep")
 
 
 def calls_in(text):
@@ -63,7 +63,7 @@ def calls_in(text):
 def test_ready_and_blocked_threads(bare, jobs):
     jobs.start(1, f"exec {bare.workload} threads 3 2")
     # Each blocked thread waits for a sleeping child, and the main thread sleeps too.
-    wait_for(lambda: states(jobs.pids(1)) == "DDRRRSSS", "the threads to settle")
+    wait_for(lambda: states(jobs.pids(1)) == "DDRRRSSS", "the threads to reach their states")
     start_collector(bare).stop()
     assert last_values(bare, records.THREADS_READY) == {0: 3}
     assert last_values(bare, records.THREADS_BLOCKED) == {0: 2}
@@ -140,7 +140,7 @@ def test_gpfs_that_is_mounted_late_hides_storage_traffic_but_not_spikes(bare):
 
 @pytest.mark.plain_build
 def test_gpu_memory_is_that_of_the_processes_that_the_job_has_now(bare):
-    """A thousand processes are too dear to read at each sample. The one that holds memory is replaced in turn, and
+    """A thousand processes are too costly to read at each sample. The one that holds memory is replaced in turn, and
     the job's CPU time tells which sample came after that."""
     apus, tree = ApuNode(bare.folder / "sys"), CgroupTree(bare.folder / "cgroup", 2)
     apus.set(0, 50)

@@ -74,9 +74,9 @@ def test_a_full_spool_gives_up_old_detail_and_keeps_totals_peaks_and_ends(site, 
     thinned = int(re.search(r"(\d+) old samples were thinned out in all", collector.log)[1])
     site.ingest()
     for job in check_totals(site, truth):
-        # Each stretch without detail is one interval longer than the samples that it lacks.
-        stretches = round((1 - job["coverage"]) * SECONDS / 10 - thinned / 2)
-        assert 1 <= stretches <= kept.count(False) / 64 + 1
+        # Each gap without detail is one interval longer than the samples that it lacks.
+        gaps = round((1 - job["coverage"]) * SECONDS / 10 - thinned / 2)
+        assert 1 <= gaps <= kept.count(False) / 64 + 1
         assert job["coverage"] == pytest.approx(sum(kept) / len(kept), abs=0.01)
 
 

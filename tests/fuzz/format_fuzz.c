@@ -54,17 +54,17 @@ static void check_json_form(const struct jt_record *record)
     jt_buffer_free(&again);
 }
 
-static void derive(struct jt_sched_records *statements, struct jt_observations *observations, const char *owner,
+static void derive(struct jt_sched_records *records, struct jt_observations *observations, const char *owner,
                    const struct jt_rate_book *rates)
 {
     struct jt_runs runs = { 0 };
-    jt_derive_runs(&runs, statements, observations, owner, &(struct jt_policy){ .rates = rates });
+    jt_derive_runs(&runs, records, observations, owner, &(struct jt_policy){ .rates = rates });
     jt_runs_free(&runs);
     jt_observations_free(observations);
-    jt_sched_records_free(statements);
+    jt_sched_records_free(records);
 }
 
-/* Every byte belongs to one stretch; a good record survives its JSON form, and is worked into a run. */
+/* Every byte belongs to a record or to damage. A good record survives its JSON form, and becomes a run. */
 static void fuzz_record(const uint8_t *data, size_t size)
 {
     struct jt_buffer bytes = with_checksums(data, size);
@@ -199,12 +199,12 @@ static void fuzz_rates(const uint8_t *data, size_t size)
     char *path = write_file("rates", data, size), *text = jt_ini_load(path, NULL, &err);
     jt_rate_book_init(&rates);
     if (text && jt_rate_book_add(&rates, 1, 0, path, text, &err) == 0) {
-        struct jt_sched_records statements = { 0 };
-        struct jt_sched_record *said = jt_sched_records_push(&statements);
-        said->elapsed_ms = said->ended_at = JT_DAY;
-        said->cpus = 96, said->gpus = 4, said->nodes = 3, said->memory_bytes = 1L << 40;
-        jt_fields_fill(jt_sched_record_fields, said, &run);
-        derive(&statements, &(struct jt_observations){ 0 }, "", &rates);
+        struct jt_sched_records records = { 0 };
+        struct jt_sched_record *record = jt_sched_records_push(&records);
+        record->elapsed_ms = record->ended_at = JT_DAY;
+        record->cpus = 96, record->gpus = 4, record->nodes = 3, record->memory_bytes = 1L << 40;
+        jt_fields_fill(jt_sched_record_fields, record, &run);
+        derive(&records, &(struct jt_observations){ 0 }, "", &rates);
     }
     jt_rate_book_free(&rates);
     free(text);

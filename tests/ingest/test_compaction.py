@@ -72,7 +72,7 @@ def store(site, records):
 
 @pytest.fixture(scope="module")
 def job():
-    """The records of two GPU nodes for five hours, which is two stretches; and the job's row."""
+    """The records of two GPU nodes for five hours, which is two windows; and the job's row."""
     records, seconds = [], 5 * HOUR
     for n in (1, 2):
         levels = solver(seconds, 16, (0.9, 0), n)
@@ -197,7 +197,7 @@ def test_a_view_that_holds_on_to_a_partition_does_not_stop_compaction(site, job)
 
 def test_late_and_repeated_chunks_after_downsampling(site, job, straight):
     records = job[0]
-    late = records[3:9] + records[40:41] + records[78:86] + records[-3:]  # the start, a stretch's edge, the end
+    late = records[3:9] + records[40:41] + records[78:86] + records[-3:]  # the start, a window's edge, the end
     drop(site.spool, [record for record in records if record not in late])
     account_for(site, job[1])
     downsample(site)

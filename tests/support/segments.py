@@ -16,30 +16,30 @@ def varint(stream):
 
 
 class Sequence:
-    def __init__(self, directory, count, has_rests):
+    def __init__(self, directory, count, has_remainders):
         self.count, self.first = count, varint(directory)
         self.divisor = varint(directory) if count > 1 else 0
-        self.rests = [varint(directory), varint(directory)] if has_rests and self.divisor > 1 else []
+        self.remainders = [varint(directory), varint(directory)] if has_remainders and self.divisor > 1 else []
         self.slope, form = (varint(directory), varint(directory)) if self.divisor else (0, 63)
         self.shift, self.follows = form & 63, form >> 6
         self.symbol_count, self.size = (0, 0) if self.shift == 63 else (count - 1, varint(directory))
 
     def take(self, bits, symbols):
-        plain, self.misses = int.from_bytes(bits.read(self.size), "little"), []
+        plain, self.residuals = int.from_bytes(bits.read(self.size), "little"), []
         for symbol in symbols.read(self.symbol_count):
             high, length = (symbol, self.shift) if symbol < 16 else (4 + symbol % 4, self.shift + symbol // 4 - 2)
             plain, low = divmod(plain, 1 << length)
             zigzag = high << length | low
-            self.misses.append(~(zigzag >> 1) if zigzag & 1 else zigzag >> 1)
+            self.residuals.append(~(zigzag >> 1) if zigzag & 1 else zigzag >> 1)
 
     def values(self, times=None):
-        misses = itertools.accumulate(self.misses) if self.follows else iter(self.misses)
+        residuals = itertools.accumulate(self.residuals) if self.follows else iter(self.residuals)
         values = [self.first]
         for before, after in itertools.pairwise(times or range(self.count)):
-            step = ((self.slope * (after - before) + 32768) % WRAP >> 16) + next(misses, 0)
+            step = ((self.slope * (after - before) + 32768) % WRAP >> 16) + next(residuals, 0)
             values.append((values[-1] + step * self.divisor) % WRAP)
-        for place, rest in enumerate(self.rests, -2):
-            values[place] = (values[place] + rest) % WRAP
+        for place, remainder in enumerate(self.remainders, -2):
+            values[place] = (values[place] + remainder) % WRAP
         return values
 
 
@@ -51,7 +51,7 @@ def unpack(frame, size):
 
 
 def points_of(record):
-    """Each (metric, device, time, value) that a segment holds. Of a downsampled column those are the knots."""
+    """Each (metric, device, time, value) that a segment holds. Of a downsampled column those are the kept points."""
     stream, sequences, columns = io.BytesIO(record[11:-4]), [], []
 
     def sequence(count):
@@ -71,17 +71,17 @@ def points_of(record):
         key, (places, count) = (varint(stream), varint(stream)), some_of(samples)
         if places:
             varint(stream)
-        knots, count = some_of(count) if flags & 1 else (None, count)
-        columns.append((key, places, knots, sequence(count)))
+        kept, count = some_of(count) if flags & 1 else (None, count)
+        columns.append((key, places, kept, sequence(count)))
         varint(stream)
     bits, symbols = io.BytesIO(stream.read(sum(each.size for each in sequences))), stream.read()
     symbols = io.BytesIO(unpack(symbols, sum(each.symbol_count for each in sequences)) if flags & 2 else symbols)
     for each in sequences:
         each.take(bits, symbols)
     all_times = [start + offset for offset in offsets.values()]
-    for key, places, knots, values in columns:
+    for key, places, kept, values in columns:
         times = all_times
-        for chosen in filter(None, (places, knots)):
+        for chosen in filter(None, (places, kept)):
             times = [times[place] for place in chosen.values()]
         yield from ((*key, *point) for point in zip(times, values.values(times), strict=True))
 

@@ -121,7 +121,7 @@ TEST(the_bytes_are_those_of_version_1)
     /* clang-format off */
     static const unsigned char expected[] = {
         0, 4, 3, 30,                   /* no flags; 4 samples, 3 columns, 30 ms */
-        0, 10, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens, one a sample, no misses */
+        0, 10, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens, one a sample, no residuals */
         1, 0, 0, 100, 50, 0, 0, 0, 100, /* 100, 200, 150, 200: in fifties, no slope, no bits; the highest is 100 more */
         2, 0, 2, 0, 2, 0x80, 0x80, 0x04, 0x3f, 10, /* at samples 0 and 2, so it ends 10 ms early: */
         9, 0, 0,                       /* 9 throughout */
@@ -148,9 +148,9 @@ TEST(the_last_two_values_may_lie_off_the_others_grid)
 {
     /* clang-format off */
     static const unsigned char expected[] = {
-        4, 4, 1, 30,                         /* with rests; 4 samples, 1 column, 30 ms */
-        0, 10, 0, 0, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens with no rests, one a sample, no misses */
-        1, 0, 0, 0, 20, 3, 7, 0, 0, 0, 87,   /* 0, 20, 63, 87: in twenties with rests of 3 and 7, no slope, no bits */
+        4, 4, 1, 30,                         /* with remainders; 4 samples, 1 column, 30 ms */
+        0, 10, 0, 0, 0x80, 0x80, 0x04, 0x3f, /* times: from 0, in tens with no remainders, one a sample, no residuals */
+        1, 0, 0, 0, 20, 3, 7, 0, 0, 0, 87,   /* 0, 20, 63, 87: in twenties with remainders of 3 and 7, no slope, no bits */
         2, 4, 2,                             /* the symbols of +1, +2, +1 */
     };
     /* clang-format on */
@@ -179,9 +179,9 @@ TEST(rounded_values_cost_no_bits_for_the_digits_that_they_lack)
     round_trip(&series, false);
 }
 
-TEST(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between)
+TEST(a_downsampled_column_keeps_its_times_and_kept_points_and_is_straight_between)
 {
-    struct jt_series series = { 0 }, knots = { 0 }, straight = { 0 }, read = { 0 };
+    struct jt_series series = { 0 }, kept = { 0 }, straight = { 0 }, read = { 0 };
     struct jt_buffer records = { 0 };
     for (int64_t i = 0; i <= 20; i++) {
         jt_series_add(&series, 1, 0, i * 1000, i * i);
@@ -189,12 +189,12 @@ TEST(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between)
         jt_series_add(&series, 2, 0, i * 1000, i * i);
         jt_series_add(&straight, 2, 0, i * 1000, i * i);
     }
-    jt_series_add(&knots, 1, 0, 10000, 100);
-    jt_segment_write(&records, &subject, &series, (struct jt_segment_options){ .kept = &knots });
+    jt_series_add(&kept, 1, 0, 10000, 100);
+    jt_segment_write(&records, &subject, &series, (struct jt_segment_options){ .kept = &kept });
     read_all(&records, &read);
     assert_same(&read, &straight);
     jt_series_free(&series);
-    jt_series_free(&knots);
+    jt_series_free(&kept);
     jt_series_free(&straight);
     jt_series_free(&read);
     jt_buffer_free(&records);
@@ -203,16 +203,16 @@ TEST(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between)
 /* The first record of a random series; every other one is downsampled. */
 static struct jt_record make_segment(struct jt_buffer *bytes, uint64_t *seed, int64_t samples)
 {
-    struct jt_series series = { 0 }, knots = { 0 };
+    struct jt_series series = { 0 }, kept = { 0 };
     struct jt_record record;
     struct jt_error err;
     make_series(&series, seed, samples, JT_SECOND);
     for (size_t i = 0; i < series.columns[0].count; i += 3)
-        *jt_column_extend(jt_series_column(&knots, 1, 0), 1) = series.columns[0].points[i];
-    jt_segment_write(bytes, &subject, &series, (struct jt_segment_options){ chance(seed, 2) ? &knots : NULL });
+        *jt_column_extend(jt_series_column(&kept, 1, 0), 1) = series.columns[0].points[i];
+    jt_segment_write(bytes, &subject, &series, (struct jt_segment_options){ chance(seed, 2) ? &kept : NULL });
     assert_int_equal(jt_record_read(bytes->data, bytes->size, &record, &err), 0);
     jt_series_free(&series);
-    jt_series_free(&knots);
+    jt_series_free(&kept);
     return record;
 }
 
@@ -284,7 +284,7 @@ int main(void)
         cmocka_unit_test(the_bytes_are_those_of_version_1),
         cmocka_unit_test(the_last_two_values_may_lie_off_the_others_grid),
         cmocka_unit_test(rounded_values_cost_no_bits_for_the_digits_that_they_lack),
-        cmocka_unit_test(a_downsampled_column_keeps_its_times_and_knots_and_is_straight_between),
+        cmocka_unit_test(a_downsampled_column_keeps_its_times_and_kept_points_and_is_straight_between),
         cmocka_unit_test(a_body_that_is_cut_short_or_goes_on_is_refused),
         cmocka_unit_test(a_garbled_body_is_refused_or_gives_points_in_order_and_in_range),
         cmocka_unit_test(a_claim_beyond_the_limit_and_a_later_form_are_refused),

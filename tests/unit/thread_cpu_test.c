@@ -24,7 +24,7 @@ static void the_nodes_threads_count_only_while_they_add_up_to_the_job(void **sta
     jt_recorder_init(&recorder, &(struct jt_subject){ 0 }, 10000);
     assert_true(jt_cpuset_add_list(&set, "1-2"));
     jt_thread_cpu_choose(&threads, &set, &(struct jt_series){ 0 });
-    /* Seconds so far on each thread, and of the job. In the second stretch, other work shares its threads. */
+    /* Seconds so far on each thread, and of the job. In the second interval, other work shares its threads. */
     const long readings[][4] = { { 50, 60, 70, 0 }, { 59, 63, 71, 4 }, { 59, 73, 81, 9 }, { 60, 73, 83, 11 } };
     for (size_t i = 0; i < sizeof readings / sizeof *readings; i++) {
         set_node(&node, readings[i][0], readings[i][1], readings[i][2]);

@@ -1,7 +1,6 @@
 #include "reports/documents/series/document.h"
 
-#include <stdlib.h>
-
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/run/match.h"
@@ -32,14 +31,13 @@ static int64_t time_at(const json_t *json, const char *path)
 static void add_record_of(struct jt_sched_records *records, const json_t *run)
 {
     struct jt_sched_record *record = jt_sched_records_push(records);
-    struct jt_strings hosts = { 0 };
+    jt_auto(jt_strings) hosts = { 0 };
     const json_t *nodes = jt_json_at(run, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++)
         jt_strings_push(&hosts, jt_strdup(jt_text_at(json_array_get(nodes, i), "host")));
     record->hosts = hosts.count ? jt_strings_join(&hosts, ",") : NULL;
     record->started_at = time_at(run, "start");
     record->ended_at = time_at(run, "end");
-    jt_strings_free(&hosts);
 }
 
 /* Without this, a run with no known end would take the samples of the next job with its id, maybe another user's.
@@ -86,31 +84,25 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
     bool self = jt_text_equal(jt_text_at(run, "origin"), "self");
     const char *owner = self && jt_text_at(run, "user") ? jt_text_at(run, "user") : "";
     g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
-    struct jt_observations observations = { 0 };
-    struct jt_sched_records records = { 0 };
+    jt_auto(jt_observations) observations = { 0 };
+    jt_auto(jt_sched_records) records = { 0 };
     for (size_t i = 0; !self && i < json_array_size(runs); i++)
         if (same_raw_id(json_array_get(runs, i), run))
             add_record_of(&records, json_array_get(runs, i));
     jt_sample_cache_raise_limit(cache);
-    int result = samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, cache,
-                              &observations, err);
-    if (result == 0)
-        result = add_next_start(&records, run, samples, err);
-    if (result == 0) {
-        struct jt_matches matches;
-        jt_observations_finish(&observations);
-        jt_match(&matches, &records, &observations, owner);
-        jt_sample_cache_share(cache);
-        size_t first = json_array_size(runs) - json_array_size(each);
-        for (size_t i = first; i < json_array_size(runs); i++)
-            if (same_raw_id(json_array_get(runs, i), run))
-                json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &matches, points));
-        jt_matches_free(&matches);
-        result = jt_sample_cache_check(cache, err);
-    }
-    jt_sched_records_free(&records);
-    jt_observations_free(&observations);
-    return result;
+    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, cache,
+                     &observations, err) < 0 ||
+        add_next_start(&records, run, samples, err) < 0)
+        return -1;
+    jt_auto(jt_matches) matches = { 0 };
+    jt_observations_finish(&observations);
+    jt_match(&matches, &records, &observations, owner);
+    jt_sample_cache_share(cache);
+    size_t first = json_array_size(runs) - json_array_size(each);
+    for (size_t i = first; i < json_array_size(runs); i++)
+        if (same_raw_id(json_array_get(runs, i), run))
+            json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &matches, points));
+    return jt_sample_cache_check(cache, err);
 }
 
 json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t points, struct jt_error *err)
