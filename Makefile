@@ -20,7 +20,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-pr
 	-Wno-missing-field-initializers $(WERROR)
 NODE_PACKAGES := rdkafka jansson inih zlib
 SERVER_PACKAGES := $(NODE_PACKAGES) libpq glib-2.0 libzstd libmicrohttpd
-CLIENT_PACKAGES := $(SERVER_PACKAGES) smartcols munge
+CLIENT_PACKAGES := $(SERVER_PACKAGES) munge
 # A node has only its own packages. cairo and pango are loaded when a PDF is drawn, so nothing links to them.
 JT_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
 	pkg-config --silence-errors --cflags $(CLIENT_PACKAGES) || pkg-config --silence-errors --cflags $(NODE_PACKAGES); \

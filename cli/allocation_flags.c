@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/ask.h"
 #include "lib/base/number.h"
 #include "lib/db/site.h"
 
@@ -23,17 +23,11 @@ int jt_flag_check_reason(const struct jt_invocation *call, struct jt_error *err)
 int jt_flag_period(const struct jt_invocation *call, struct jt_db *db, struct jt_filter *period,
                    struct jt_error *err)
 {
-    GTimeZone *zone = jt_site_zone(db, err);
+    g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
     if (!zone)
         return -1;
-    json_t *parameters = json_object();
-    for (const struct jt_option *option = jt_allocation_period_options; option->name; option++)
-        if (jt_flag(call, option->name))
-            json_object_set_new(parameters, option->name, json_string_nocheck(jt_flag(call, option->name)));
-    int result = jt_filter_read(period, parameters, zone, err);
-    json_decref(parameters);
-    g_time_zone_unref(zone);
-    return result;
+    json_auto_t *parameters = jt_parameters_of(call, jt_period_options);
+    return jt_filter_read(period, parameters, zone, err);
 }
 
 int jt_flag_moment(const struct jt_invocation *call, struct jt_db *db, const char *name, int64_t *time,
@@ -42,11 +36,10 @@ int jt_flag_moment(const struct jt_invocation *call, struct jt_db *db, const cha
     *time = JT_UNKNOWN;
     if (!jt_flag(call, name))
         return 0;
-    GTimeZone *zone = jt_site_zone(db, err);
+    g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
     if (!zone)
         return -1;
     *time = jt_moment_parse(jt_flag(call, name), zone, err);
-    g_time_zone_unref(zone);
     return jt_known(*time) ? 0 : -1;
 }
 

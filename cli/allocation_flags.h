@@ -3,7 +3,7 @@
 
 #include "lib/db/connection.h"
 #include "lib/program/options.h"
-#include "reports/questions/allocations.h"
+#include "reports/questions/filter.h"
 
 /* Hours, as millionths of a second; unknown if the flag is not given. */
 int jt_flag_hours(const struct jt_invocation *call, const char *name, int64_t *amount_us, struct jt_error *err);

@@ -1,123 +1,216 @@
-/* jobtally job, jobs and usage. */
+#include "cli/ask.h"
+
 #include <errno.h>
-#include <stdlib.h>
+#include <unistd.h>
 
-#include "cli/answers.h"
-#include "cli/command.h"
-#include "cli/output.h"
 #include "cli/own_runs.h"
+#include "cli/remote.h"
+#include "lib/base/identity.h"
 #include "lib/base/log.h"
-#include "lib/base/number.h"
-#include "reports/documents/job_document.h"
-#include "reports/questions/query.h"
-#include "reports/render/values.h"
+#include "lib/base/memory.h"
+#include "lib/db/open.h"
+#include "reports/questions/table.h"
 
-/* The files answer where the database cannot, and for a run that is still going, which it has not been given.
- * records is left empty unless they do. */
-static json_t *or_own_job(json_t *stored, const struct jt_settings *settings, const struct jt_answers *answers,
-                          const json_t *parameters, struct jt_buffer *records, struct jt_error *err)
+/* One run of a question's command. */
+struct asking {
+    const struct jt_question *question;
+    const struct jt_settings *settings;
+    json_t *parameters;
+    struct jt_db *db; /* once open, it has one of these two */
+    struct jt_remote *remote;
+    struct jt_buffer own_records; /* the job's, if it was found in the files of `jobtally run` */
+    bool is_wrong_usage;
+};
+
+static void set_parameter(json_t *parameters, const char *name, const char *value)
 {
-    bool open = answers->db || answers->remote;
-    if (stored ? !jt_text_equal(jt_text_at(stored, "origin"), "self") : answers->db && err->errnum != ENOENT)
+    g_autofree char *valid = value ? jt_text_utf8(value) : NULL;
+    if (valid)
+        json_object_set_new(parameters, name, json_string(valid));
+}
+
+json_t *jt_parameters_of(const struct jt_invocation *call, const struct jt_option *options)
+{
+    json_t *parameters = json_object();
+    for (const struct jt_option *option = options; option && option->name; option++)
+        set_parameter(parameters, option->name, jt_flag(call, option->name));
+    return parameters;
+}
+
+static int read_parameters(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+{
+    const struct jt_question *question = asking->question;
+    const char *name = question->argument.name;
+    for (size_t i = 0; i < JT_COUNT(question->syntax.options); i++)
+        json_object_update_new(asking->parameters, jt_parameters_of(call, question->syntax.options[i]));
+    if (call->arguments.count) {
+        g_autofree char *value = jt_strings_join(&call->arguments, ",");
+        const char *flag = jt_flag(call, name);
+        if (flag && !jt_text_equal(flag, value))
+            return jt_fail(err, EINVAL, "\"%.60s\" and --%s %.60s do not agree", value, name, flag);
+        set_parameter(asking->parameters, name, value);
+    }
+    if (jt_text_equal(name, "user") && !jt_text_at(asking->parameters, name)) {
+        g_autofree char *own = jt_user_name(geteuid());
+        set_parameter(asking->parameters, name, own);
+    }
+    return question->check ? question->check(asking->parameters, err) : 0;
+}
+
+/* errnum is ENOENT if there is nothing to ask. */
+static int open_source(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+{
+    const struct jt_question *question = asking->question;
+    if (question->reads_runs)
+        jt_own_files_rescue(asking->settings);
+    if (question->paths[0] && jt_goes_to_server(call)) {
+        asking->remote = jt_remote_open(asking->settings, err);
+        err->errnum = EIO;
+        return asking->remote ? 0 : -1;
+    }
+    asking->db = jt_db_open(asking->settings, JT_PRIVATE_EXISTING, err);
+    if (!asking->db)
+        return -1;
+    if (question->reads_runs && jt_own_runs_store(asking->db, asking->settings, err) < 0 && err->errnum != EACCES)
+        jt_log("some of your own runs are not stored yet: %s", err->text);
+    return 0;
+}
+
+static struct jt_query query_of(const struct asking *asking)
+{
+    static const struct jt_viewer admin = { 0 }; /* whoever can open the database can read all of it */
+    return (struct jt_query){ asking->db, asking->settings, &admin, asking->parameters };
+}
+
+static json_t *ask_source(struct asking *asking, struct jt_error *err)
+{
+    json_t *document = asking->remote ? jt_remote_ask(asking->remote, asking->question, asking->parameters, err)
+                                      : jt_ask(asking->question, query_of(asking), err);
+    asking->is_wrong_usage = !document && err->errnum == EINVAL;
+    return document;
+}
+
+/* The files answer where the database cannot, and for a run that is still going, which it has not been given. Takes
+ * over `stored`, the source's answer. */
+static json_t *job_or_own(struct asking *asking, json_t *stored, struct jt_error *err)
+{
+    if (stored && !jt_text_equal(jt_text_at(stored, "origin"), "self"))
         return stored;
+    if (!stored && asking->db && err->errnum != ENOENT)
+        return NULL;
     struct jt_error not_here;
-    json_t *own = jt_own_runs_job(answers->db, settings, parameters, records, &not_here);
+    json_auto_t *own =
+        jt_own_runs_job(asking->db, asking->settings, asking->parameters, &asking->own_records, &not_here);
     if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
-        if (!stored && !open && err->errnum == ENOENT)
-            jt_wrap(err, "there is no job %.60s", jt_text_at(parameters, "id"));
-        json_decref(own);
-        jt_buffer_free(records);
+        if (!stored && !asking->db && !asking->remote && err->errnum == ENOENT)
+            jt_wrap(err, "there is no job %.60s", jt_text_at(asking->parameters, "id"));
+        jt_buffer_free(&asking->own_records);
         return stored;
     }
-    if (!answers->db && !stored && err->errnum != ENOENT)
+    if (!asking->db && !stored && err->errnum != ENOENT)
         jt_log("%s; showing the job from its files, at the built-in rates", err->text);
     json_decref(stored);
-    return own;
+    return json_incref(own);
 }
 
-static int ask(const struct jt_query *query, const struct jt_invocation *call, struct jt_error *err)
+static json_t *find_own_job(const struct jt_query *query, struct jt_error *err)
 {
+    struct jt_own_job_key key = { .id = jt_text_at(query->parameters, "id") };
+    g_auto(jt_buffer) records = { 0 };
+    return jt_own_job(query->settings, NULL, &key, &records, err);
+}
+
+/* If a server was asked and the files fail too, its error is the one to show. */
+static json_t *compare_own_jobs(struct asking *asking, struct jt_error *err)
+{
+    struct jt_query query = query_of(asking);
+    struct jt_error not_here;
+    json_t *comparison = jt_compare_jobs(&query, find_own_job, asking->remote ? &not_here : err);
+    asking->is_wrong_usage = !comparison && err->errnum == EINVAL;
+    return comparison;
+}
+
+/* Three questions have an answer even where there is no database. */
+static json_t *find_answer(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+{
+    const struct jt_question *question = asking->question;
+    json_t *document = open_source(asking, call, err) < 0 ? NULL : ask_source(asking, err);
+    if (question == &jt_job_question && !asking->is_wrong_usage)
+        return job_or_own(asking, document, err);
+    if (document || asking->db || err->errnum != ENOENT)
+        return document;
+    if (question == &jt_compare_question)
+        return compare_own_jobs(asking, err);
+    if (question == &jt_rates_question && !asking->remote)
+        return jt_ask(question, query_of(asking), err);
+    return NULL;
+}
+
+static json_t *series_from_server(void *context, size_t points, struct jt_error *err)
+{
+    const struct asking *asking = context;
+    json_object_set_new(asking->parameters, "points", json_sprintf("%zu", points));
+    return jt_remote_ask(asking->remote, &jt_series_question, asking->parameters, err);
+}
+
+static struct jt_samples samples_of(struct asking *asking, const json_t *job)
+{
+    if (asking->own_records.size)
+        return jt_samples_in(&asking->own_records);
+    if (!asking->remote)
+        return jt_samples_stored(asking->db);
+    json_object_set(asking->parameters, "cluster",
+                    json_object_get(job, "cluster")); /* the route of a series needs it */
+    return (struct jt_samples){ .context = asking, .fetch = series_from_server };
+}
+
+int jt_output_write_answer(const struct jt_output *output, const struct jt_question *question,
+                           const json_t *document, struct jt_error *err)
+{
+    g_auto(jt_buffer) out = { 0 };
+    if (!document || jt_answer_write(&(struct jt_answer){ question, document }, output->format, &out, err) < 0)
+        return -1;
+    return jt_output_put(output, out.data, out.size, err);
+}
+
+static int ask_and_write(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+{
+    const struct jt_question *question = asking->question;
     struct jt_output output;
-    if ((query->render_csv ? jt_output_choose_for_list(&output, call, err)
-                           : jt_output_choose_for_report(&output, call, "output", err)) < 0)
+    if (jt_output_choose_among(&output, call, "output", jt_question_formats(question), err) < 0 ||
+        read_parameters(asking, call, err) < 0)
         return jt_wrong_usage(err);
-    json_t *parameters =
-        jt_parameters_of(query, call, "id", call->arguments.count ? call->arguments.items[0] : NULL);
-    struct jt_answers answers;
-    json_t *document = jt_answers_open_with_own_runs(&answers, call, err) < 0
-                           ? NULL
-                           : jt_answers_ask(&answers, query, parameters, err);
-    struct jt_buffer own = { 0 };
-    if (query == &jt_job_query && !answers.wrong_usage)
-        document = or_own_job(document, &call->settings, &answers, parameters, &own, err);
-    if (output.csv && jt_text_at(document, "next_cursor"))
+    json_auto_t *document = find_answer(asking, call, err);
+    if (!document)
+        return asking->is_wrong_usage ? jt_wrong_usage(err) : -1;
+    if (question == &jt_job_question)
+        return jt_output_write_job(&output, json_incref(document), samples_of(asking, document), err);
+    if (output.format == JT_AS_CSV && jt_text_at(document, "next_cursor"))
         jt_log("there are more jobs; raise --limit, or go on with --cursor %s",
                jt_text_at(document, "next_cursor"));
-    int result;
-    if (answers.wrong_usage)
-        result = jt_wrong_usage(err);
-    else if (query == &jt_job_query)
-        result = jt_output_write_job(&output, document,
-                                     own.size ? jt_samples_in(&own) : jt_answers_samples(&answers), err);
-    else
-        result = jt_output_write(&output, document, output.csv ? query->render_csv : query->render, err);
-    jt_buffer_free(&own);
-    jt_answers_close(&answers);
-    json_decref(parameters);
-    return result;
+    if (jt_output_write_answer(&output, question, document, err) < 0)
+        return -1;
+    return json_is_false(json_object_get(document, "allowed")) ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
 }
 
-static int job(const struct jt_invocation *call, struct jt_error *err)
+static int run(const struct jt_invocation *call, struct jt_error *err)
 {
-    return ask(&jt_job_query, call, err);
+    const struct jt_question *const *question = JT_ALL_QUESTIONS;
+    while (!jt_text_equal((*question)->syntax.command, call->syntax->command))
+        question++;
+    json_auto_t *parameters = json_object();
+    struct asking asking = { *question, &call->settings, parameters };
+    int status = ask_and_write(&asking, call, err);
+    jt_buffer_free(&asking.own_records);
+    jt_remote_close(asking.remote);
+    jt_db_close(asking.db);
+    return status;
 }
 
-static int jobs(const struct jt_invocation *call, struct jt_error *err)
+struct jt_command jt_question_command(const struct jt_question *question)
 {
-    return ask(&jt_jobs_query, call, err);
+    struct jt_command command = { jt_text_after(question->syntax.command, "jobtally "), question->syntax, run };
+    command.syntax.options[2] = question->lists[0].rows ? jt_list_output_options : jt_report_output_options;
+    command.syntax.settings = question->paths[0] ? JT_ANSWER_SETTINGS : JT_DATABASE_SETTINGS;
+    return command;
 }
-
-static int usage(const struct jt_invocation *call, struct jt_error *err)
-{
-    return ask(&jt_usage_query, call, err);
-}
-
-const struct jt_command jt_job_command = {
-    .name = "job",
-    .syntax = {
-        .command = "jobtally job",
-        .arguments = "ID",
-        .summary = "Show one job's report.\n"
-                   "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",
-        .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.html\n",
-        .options = { jt_job_options, jt_report_output_options },
-        .settings = JT_ANSWER_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
-    },
-    .run = job,
-};
-
-const struct jt_command jt_jobs_command = {
-    .name = "jobs",
-    .syntax = {
-        .command = "jobtally jobs",
-        .summary = "List jobs, newest first.",
-        .examples = "  jobtally jobs --user alice --period 2026-03\n  jobtally jobs --state running --finding idle_gpu\n",
-        .options = { jt_filter_options, jt_page_options, jt_list_output_options },
-        .settings = JT_ANSWER_SETTINGS,
-    },
-    .run = jobs,
-};
-
-const struct jt_command jt_usage_command = {
-    .name = "usage",
-    .syntax = {
-        .command = "jobtally usage",
-        .summary = "Add up charges and efficiency over finished runs.",
-        .examples = "  jobtally usage --period last-month\n  jobtally usage --by account,month --format json\n",
-        .options = { jt_usage_options, jt_filter_options, jt_list_output_options },
-        .settings = JT_ANSWER_SETTINGS,
-    },
-    .run = usage,
-};

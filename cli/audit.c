@@ -2,14 +2,13 @@
 #include <errno.h>
 
 #include "accounting/read/audit/audit.h"
-#include "cli/command.h"
+#include "cli/ask.h"
 #include "cli/dump_options.h"
-#include "cli/output.h"
 #include "ingest/readers/reader.h"
 #include "ingest/store/pseudonyms.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
-#include "reports/questions/audit_text.h"
+#include "reports/questions/table.h"
 #include "reports/render/values.h"
 
 static const struct jt_option options[] = {
@@ -85,11 +84,12 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     g_autoptr(GTimeZone) zone = NULL;
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0 || read_options(call, &zone, err) < 0)
+    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&jt_audit_question), err) < 0 ||
+        read_options(call, &zone, err) < 0)
         return jt_wrong_usage(err);
-    json_t *report = make_report(call, zone, err);
+    json_auto_t *report = make_report(call, zone, err);
     int status = jt_row_number(report, "discrepancies") > 0 ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
-    return jt_output_write(&output, report, jt_audit_text, err) < 0 ? -1 : status;
+    return jt_output_write_answer(&output, &jt_audit_question, report, err) < 0 ? -1 : status;
 }
 
 const struct jt_command jt_audit_command = {
@@ -100,7 +100,7 @@ const struct jt_command jt_audit_command = {
                    "It changes nothing, and exits with 3 if there is a discrepancy.",
         .examples = "  jobtally audit\n"
                     "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
-        .options = { options, jt_dump_options, jt_output_options },
+        .options = { options, jt_dump_options, jt_list_output_options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     },
     .run = run,

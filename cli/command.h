@@ -1,4 +1,4 @@
-/* command.h: a subcommand of jobtally is one struct, and one row in main.c. */
+/* command.h: a subcommand of jobtally is one struct, and one row in main.c; or else a question, see ask.h. */
 #pragma once
 
 #include <jansson.h>
@@ -13,19 +13,16 @@ struct jt_command {
     int own_failure; /* the status for any failure, if not the usual 1 and 2 */
 };
 
-extern const struct jt_command jt_run_command, jt_job_command, jt_jobs_command, jt_usage_command, jt_init_command,
-    jt_import_command, jt_audit_command, jt_rates_load_command, jt_rates_show_command, jt_serve_command,
-    jt_login_command, jt_token_create_command, jt_token_list_command, jt_token_revoke_command,
-    jt_local_status_command, jt_local_stop_command;
-extern const struct jt_command jt_user_command, jt_account_command, jt_cluster_command, jt_compare_command;
-extern const struct jt_command jt_allocation_grant_command, jt_allocation_revoke_command,
-    jt_allocation_grants_command, jt_allocation_balance_command, jt_allocation_check_command,
-    jt_allocation_statement_command, jt_allocation_refund_command, jt_allocation_correct_command,
-    jt_allocation_account_command, jt_allocation_accounts_command, jt_allocation_import_command;
-extern const struct jt_command jt_export_command, jt_doctor_command, jt_set_aside_list_command,
-    jt_set_aside_replay_command, jt_pseudonymise_command;
+extern const struct jt_command jt_run_command, jt_import_command, jt_export_command, jt_audit_command,
+    jt_doctor_command, jt_set_aside_list_command, jt_set_aside_replay_command, jt_pseudonymise_command,
+    jt_init_command, jt_rates_load_command, jt_serve_command, jt_login_command, jt_token_create_command,
+    jt_token_revoke_command, jt_local_status_command, jt_local_stop_command, jt_allocation_grant_command,
+    jt_allocation_revoke_command, jt_allocation_refund_command, jt_allocation_correct_command,
+    jt_allocation_account_command, jt_allocation_import_command;
 
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 
 /* For an error that is the command line's fault: prints it, and returns the exit status. */
 int jt_wrong_usage(const struct jt_error *err);
+/* Reads the words after the command's name, runs it, prints any error, and returns the exit status. */
+int jt_command_run(const struct jt_command *command, char **words);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/ask.h"
 #include "cli/own_file.h"
 #include "cli/own_runs.h"
 #include "lib/base/file.h"
@@ -35,24 +35,13 @@ static int write_bytes(void *context, const char *bytes, size_t size, struct jt_
     struct destination *to = context;
     if (!to->file) {
         int fd = to->path ? open(to->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : dup(STDOUT_FILENO);
-        if (fd < 0 || !(to->file = fdopen(fd, "w"))) {
+        to->file = fd < 0 ? NULL : fdopen(fd, "w");
+        if (!to->file) {
             jt_close(fd);
             return cannot_write(to, err);
         }
     }
     return fwrite(bytes, 1, size, to->file) == size ? 0 : cannot_write(to, err);
-}
-
-static json_t *filters_of(const struct jt_invocation *call)
-{
-    json_t *filters = json_object();
-    for (const struct jt_option *option = jt_filter_options; option->name; option++) {
-        char *value = jt_flag(call, option->name) ? jt_text_utf8(jt_flag(call, option->name)) : NULL;
-        if (value)
-            json_object_set_new(filters, option->name, json_string(value));
-        free(value);
-    }
-    return filters;
 }
 
 static int from_database(const struct jt_invocation *call, const struct jt_export_format *format,
@@ -82,7 +71,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
         return jt_wrong_usage(err);
     struct destination to = { .path = jt_text_equal(path, "-") ? NULL : path };
     struct jt_sink sink = { write_bytes, &to };
-    json_t *filters = filters_of(call);
+    json_auto_t *filters = jt_parameters_of(call, jt_filter_options);
     int status;
     if (!call->arguments.count) {
         status = from_database(call, format, filters, &sink, err);
@@ -92,7 +81,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     } else {
         status = jt_export_spool_files(&call->arguments, &sink, err);
     }
-    json_decref(filters);
     if (status == JT_EXIT_DONE)
         status = write_bytes(&to, "", 0, err); /* no runs make an empty file */
     if (to.file && fclose(to.file) != 0 && status == JT_EXIT_DONE)

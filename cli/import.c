@@ -12,7 +12,7 @@
 #include "ingest/import/restore.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
-#include "reports/render/cells.h"
+#include "reports/render/columns.h"
 #include "reports/render/values.h"
 
 static const struct jt_option options[] = {

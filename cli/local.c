@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "lib/base/memory.h"
 #include "lib/db/open.h"
-#include "reports/render/cells.h"
+#include "reports/render/columns.h"
 #include "reports/render/values.h"
 
 static char *status_text(const json_t *status)

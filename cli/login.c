@@ -3,16 +3,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/answers.h"
-#include "cli/command.h"
+#include "cli/remote.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "reports/render/values.h"
-#include "reports/server/auth/questions.h"
-#include "reports/server/auth/sign_in.h"
+#include "reports/server/route.h"
 
 static const struct jt_option options[] = {
     { "user", "NAME", "see what this user sees (for admins)" },
@@ -21,12 +19,11 @@ static const struct jt_option options[] = {
 
 static json_t *from_server(const struct jt_invocation *call, struct jt_error *err)
 {
-    json_t *query = json_pack("{ss*}", "expires", jt_flag(call, "expires"));
+    json_auto_t *query = json_pack("{ss*}", "expires", jt_flag(call, "expires"));
     struct jt_munged_request request = { "POST", JT_LOGIN_PATH, query, jt_flag(call, "user") };
     struct jt_remote *remote = jt_remote_open(&call->settings, err);
     json_t *link = remote ? jt_remote_call(remote, &request, err) : NULL;
     jt_remote_close(remote);
-    json_decref(query);
     return link;
 }
 
@@ -36,11 +33,9 @@ static json_t *from_database(const struct jt_invocation *call, int64_t lifetime,
     const char *user = jt_flag(call, "user");
     struct jt_claim claim = { user ? JT_CLAIM_USER : JT_CLAIM_ADMIN,
                               user ? jt_strdup(user) : jt_user_name(geteuid()) };
-    char *root = jt_pages_root(&call->settings);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
+    g_autofree char *root = jt_pages_root(&call->settings);
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
     json_t *link = db ? jt_link_create(db, &claim, root, lifetime, err) : NULL;
-    jt_db_close(db);
-    free(root);
     jt_claim_free(&claim);
     return link;
 }
@@ -52,17 +47,15 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     if ((user && jt_claim_check_subject(user, err) < 0) ||
         jt_link_lifetime(jt_flag(call, "expires"), &lifetime, err) < 0)
         return jt_wrong_usage(err);
-    json_t *link = jt_goes_to_server(call) ? from_server(call, err) : from_database(call, lifetime, err);
+    json_auto_t *link = jt_goes_to_server(call) ? from_server(call, err) : from_database(call, lifetime, err);
     if (!link)
         return -1;
-    char *url = jt_text_at(link, "url") ? jt_text_printable(jt_text_at(link, "url")) : NULL;
-    json_decref(link);
+    g_autofree char *url = jt_text_at(link, "url") ? jt_text_printable(jt_text_at(link, "url")) : NULL;
     if (!url)
         return jt_fail(err, EIO, "the server's answer holds no link");
     if (isatty(STDOUT_FILENO))
         jt_log("open this in your browser within %s; it works once", jt_format_duration(lifetime).text);
     puts(url);
-    free(url);
     return JT_EXIT_DONE;
 }
 

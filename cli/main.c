@@ -5,23 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/ask.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
 #include "lib/db/vet.h"
 #include "lib/program/describe.h"
 #include "model/findings/settings.h"
+#include "reports/questions/table.h"
 
-static const struct jt_command *const commands[] = {
+/* The commands that are not questions. */
+static const struct jt_command *const other_commands[] = {
     &jt_run_command,
-    &jt_job_command,
-    &jt_jobs_command,
-    &jt_usage_command,
-    &jt_user_command,
-    &jt_account_command,
-    &jt_cluster_command,
-    &jt_compare_command,
     &jt_import_command,
     &jt_export_command,
     &jt_audit_command,
@@ -31,26 +26,55 @@ static const struct jt_command *const commands[] = {
     &jt_pseudonymise_command,
     &jt_init_command,
     &jt_rates_load_command,
-    &jt_rates_show_command,
     &jt_serve_command,
     &jt_login_command,
     &jt_token_create_command,
-    &jt_token_list_command,
     &jt_token_revoke_command,
     &jt_local_status_command,
     &jt_local_stop_command,
     &jt_allocation_grant_command,
     &jt_allocation_revoke_command,
-    &jt_allocation_grants_command,
-    &jt_allocation_balance_command,
-    &jt_allocation_check_command,
-    &jt_allocation_statement_command,
     &jt_allocation_refund_command,
     &jt_allocation_correct_command,
     &jt_allocation_account_command,
-    &jt_allocation_accounts_command,
     &jt_allocation_import_command,
 };
+
+static struct jt_command commands[JT_COUNT(other_commands) + JT_COUNT(JT_ALL_QUESTIONS)];
+static size_t command_count;
+
+/* The second word of a command's name if its first is `word`: "" if it has none, and NULL if the first differs. */
+static const char *after_first_word(const struct jt_command *command, const char *word)
+{
+    const char *rest = *word ? jt_text_after(command->name, word) : NULL;
+    if (!rest || !*rest)
+        return rest;
+    return *rest == ' ' ? rest + 1 : NULL;
+}
+
+/* A question follows the commands that start with the same word. The other questions follow the first command. */
+static void list_commands(void)
+{
+    for (size_t i = 0; i < JT_COUNT(other_commands); i++)
+        commands[command_count++] = *other_commands[i];
+    size_t next_place = 1;
+    for (const struct jt_question *const *question = JT_ALL_QUESTIONS; *question; question++) {
+        if (!(*question)->syntax.command)
+            continue;
+        struct jt_command command = jt_question_command(*question);
+        g_autofree char *word = g_strndup(command.name, strcspn(command.name, " "));
+        size_t place = command_count;
+        while (place && !after_first_word(&commands[place - 1], word))
+            place--;
+        if (!place)
+            place = next_place;
+        if (place <= next_place)
+            next_place++;
+        memmove(commands + place + 1, commands + place, (command_count - place) * sizeof command);
+        commands[place] = command;
+        command_count++;
+    }
+}
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
@@ -68,26 +92,13 @@ static const struct jt_syntax program = {
     .check = check_settings,
 };
 
-int jt_wrong_usage(const struct jt_error *err)
-{
-    jt_log_error(err);
-    return JT_EXIT_USAGE;
-}
-
-/* The second word of a command's name if its first is `word`: "" if it has none, and NULL if the first differs. */
-static const char *after_first_word(const struct jt_command *command, const char *word)
-{
-    const char *rest = *word ? jt_text_after(command->name, word) : NULL;
-    return !rest || !*rest ? rest : *rest == ' ' ? rest + 1 : NULL;
-}
-
 static void print_commands(FILE *to, const char *group)
 {
     fprintf(to, "Usage: jobtally COMMAND [OPTION...]\n\n%s\n\n", program.summary);
-    for (size_t i = 0; i < JT_COUNT(commands); i++) {
-        const char *summary = commands[i]->syntax.summary;
-        if (!group || after_first_word(commands[i], group))
-            fprintf(to, "  %-22s%.*s\n", commands[i]->name, (int)strcspn(summary, "\n"), summary);
+    for (size_t i = 0; i < command_count; i++) {
+        const char *summary = commands[i].syntax.summary;
+        if (!group || after_first_word(&commands[i], group))
+            fprintf(to, "  %-22s%.*s\n", commands[i].name, (int)strcspn(summary, "\n"), summary);
     }
     if (!group)
         fprintf(to, "\nExamples:\n%s", program.examples);
@@ -112,24 +123,9 @@ static bool asks_for_check(char **words)
 static bool described(int argc, char **argv)
 {
     const struct jt_syntax *syntaxes[1 + JT_COUNT(commands)] = { &program };
-    for (size_t i = 0; i < JT_COUNT(commands); i++)
-        syntaxes[1 + i] = &commands[i]->syntax;
-    return jt_describe_if_asked(argc, argv, (struct jt_syntaxes){ syntaxes, JT_COUNT(syntaxes) });
-}
-
-static int run(const struct jt_command *command, char **words)
-{
-    struct jt_invocation call;
-    struct jt_error err;
-    int status;
-    bool failed = true;
-    if (jt_invocation_read(&call, &command->syntax, words, &status)) {
-        failed = (status = command->run(&call, &err)) < 0;
-        if (failed)
-            jt_log_error(&err);
-    }
-    jt_invocation_free(&call);
-    return failed && status && command->own_failure ? command->own_failure : status < 0 ? JT_EXIT_FAILED : status;
+    for (size_t i = 0; i < command_count; i++)
+        syntaxes[1 + i] = &commands[i].syntax;
+    return jt_describe_if_asked(argc, argv, (struct jt_syntaxes){ syntaxes, 1 + command_count });
 }
 
 static int dispatch(char **words)
@@ -137,10 +133,10 @@ static int dispatch(char **words)
     struct jt_nearest nearest = { .typed = words[0] };
     struct jt_strings choices = { 0 }, first_words = { 0 };
     const struct jt_command *found = NULL;
-    for (size_t i = 0; i < JT_COUNT(commands); i++) {
-        const char *name = commands[i]->name, *second = after_first_word(commands[i], words[0]);
+    for (size_t i = 0; i < command_count; i++) {
+        const char *name = commands[i].name, *second = after_first_word(&commands[i], words[0]);
         if (second && (!*second || jt_text_equal(second, words[1])))
-            found = commands[i];
+            found = &commands[i];
         else if (second)
             jt_strings_push(&choices, jt_strdup(second));
         jt_strings_push(&first_words, jt_format("%.*s", (int)strcspn(name, " "), name));
@@ -148,7 +144,7 @@ static int dispatch(char **words)
     }
     struct jt_error err;
     bool group_help = choices.count && asks_for_help(words[1]);
-    char *list = jt_strings_join(&choices, ", ");
+    g_autofree char *list = jt_strings_join(&choices, ", ");
     if (choices.count)
         jt_fail(&err, EINVAL, "\"%s\" must be followed by one of: %s", words[0], list);
     else
@@ -158,11 +154,10 @@ static int dispatch(char **words)
         jt_hint(&err, "Did you mean \"%s\"?", nearest.best);
     else
         jt_hint(&err, "See: jobtally --help");
-    free(list);
     jt_strings_free(&choices);
     jt_strings_free(&first_words);
     if (found)
-        return run(found, words + (strchr(found->name, ' ') ? 2 : 1));
+        return jt_command_run(found, words + (strchr(found->name, ' ') ? 2 : 1));
     if (group_help)
         print_commands(stdout, words[0]);
     return group_help ? JT_EXIT_DONE : jt_wrong_usage(&err);
@@ -170,8 +165,9 @@ static int dispatch(char **words)
 
 int main(int argc, char **argv)
 {
-    jt_settings_check_findings_with(jt_finding_check_setting);
     setlocale(LC_CTYPE, "C.UTF-8"); /* names are UTF-8 whatever the locale, and tables need their widths */
+    jt_settings_check_findings_with(jt_finding_check_setting);
+    list_commands();
     int status = JT_EXIT_DONE;
     if (argc < 2) {
         print_commands(stderr, NULL);

@@ -9,7 +9,7 @@
 #include "lib/base/number.h"
 #include "lib/db/open.h"
 #include "lib/db/rows.h"
-#include "reports/render/table.h"
+#include "reports/render/writers.h"
 
 static const struct jt_option options[] = {
     { "uid", "N", "the user's number too, for records that have only that" },
@@ -39,7 +39,10 @@ static char *outcome_text(const json_t *outcome)
         jt_buffer_printf(&text, "%9s  %s\n", jt_figure(outcome, counts[i][0], JT_CELL_NUMBER).text, counts[i][1]);
     if (json_array_size(json_object_get(outcome, "left"))) {
         jt_buffer_puts(&text, "\nThese hold the name too, and stay as they are:\n");
-        jt_table_add(&text, headings, json_object_get(outcome, "left"));
+        struct jt_page page = { .is_text = true };
+        jt_page_add_list(&page, &(struct jt_list){ "left", headings }, outcome);
+        jt_page_write_text(&page, false, &text);
+        jt_page_free(&page);
     }
     return text.data;
 }

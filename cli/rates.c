@@ -1,4 +1,4 @@
-/* jobtally rates load and show. */
+/* jobtally rates load. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,6 @@
 
 #include "accounting/write/site_changes.h"
 #include "cli/command.h"
-#include "cli/output.h"
 #include "ingest/derive/deriver.h"
 #include "lib/base/identity.h"
 #include "lib/base/ini_file.h"
@@ -16,8 +15,6 @@
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "model/charge/calendar.h"
-#include "reports/documents/rates_document.h"
-#include "reports/questions/text.h"
 
 static const struct jt_option load_options[] = {
     { "from", "DATE", "for runs that start on or after this day (default: from now; the first rates, always)" },
@@ -53,12 +50,8 @@ static int64_t start_of(struct jt_db *db, const char *date, struct jt_error *err
 {
     if (!date)
         return jt_rates_default_start(db, err);
-    GTimeZone *zone = jt_site_zone(db, err);
-    if (!zone)
-        return JT_UNKNOWN;
-    int64_t start = jt_date_start(zone, date);
-    g_time_zone_unref(zone);
-    return start;
+    g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
+    return zone ? jt_date_start(zone, date) : JT_UNKNOWN;
 }
 
 static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_rate_change *change,
@@ -69,9 +62,8 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     if (!jt_known(change->valid_from) || jt_rates_preview(db, change, &effect, err) < 0 ||
         confirm(&effect, jt_flag(call, "yes"), err) < 0)
         return -1;
-    char *author = jt_user_name(geteuid());
+    g_autofree char *author = jt_user_name(geteuid());
     int version = jt_rates_store(db, change, author, err);
-    free(author);
     if (version < 0)
         return -1;
     printf("Stored as version %d, for runs that start %s%s.\n", version,
@@ -114,22 +106,6 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
     return result;
 }
 
-static int show(const struct jt_invocation *call, struct jt_error *err)
-{
-    struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0)
-        return jt_wrong_usage(err);
-    struct jt_rate_book book;
-    jt_rate_book_init(&book);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    int result = db ? jt_site_read_rates(db, &book, err) : err->errnum == ENOENT ? 0 : -1; /* none yet: built-in */
-    if (result == 0)
-        result = jt_output_write(&output, jt_rates_document(&book, jt_now_ms()), jt_rates_text, err);
-    jt_db_close(db);
-    jt_rate_book_free(&book);
-    return result;
-}
-
 const struct jt_command jt_rates_load_command = {
     .name = "rates load",
     .syntax = {
@@ -143,16 +119,4 @@ const struct jt_command jt_rates_load_command = {
         .most_arguments = 1,
     },
     .run = load,
-};
-
-const struct jt_command jt_rates_show_command = {
-    .name = "rates show",
-    .syntax = {
-        .command = "jobtally rates show",
-        .summary = "Show the rates that are in force.",
-        .examples = "  jobtally rates show --format json\n",
-        .options = { jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
-    .run = show,
 };

@@ -10,7 +10,7 @@
 #include "lib/base/version.h"
 #include "lib/net/curl.h"
 #include "lib/net/secret.h"
-#include "reports/render/values.h"
+#include "reports/server/route.h"
 
 enum { REPLY_MAX = 1 << 30, SILENT_SECONDS = 3660 /* longer than any query_timeout */, WAITS_MAX = 5 };
 
@@ -22,6 +22,12 @@ struct jt_remote {
     struct jt_buffer token, reply;
     char cause[CURL_ERROR_SIZE];
 };
+
+bool jt_goes_to_server(const struct jt_invocation *call)
+{
+    return call->settings.text[JT_SET_SERVER] &&
+           (jt_flag(call, "server") || !(jt_flag(call, "database") || jt_flag(call, "home")));
+}
 
 static bool is_socket(const struct jt_remote *remote)
 {
@@ -56,6 +62,7 @@ static int prepare(struct jt_remote *remote, struct jt_error *err)
     CURL *easy = remote->easy = jt_curl_handle(curl, remote->settings->text[JT_SET_CA_FILE], remote->cause);
     curl->easy_setopt(easy, CURLOPT_USERAGENT, "jobtally/" JT_VERSION);
     curl->easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, is_socket(remote) ? remote->server : NULL);
+    curl->easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L); /* a name in the path may be ".." */
     curl->easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
     curl->easy_setopt(easy, CURLOPT_TIMEOUT, (long)SILENT_SECONDS);
     curl->easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_reply);
@@ -90,27 +97,29 @@ void jt_remote_close(struct jt_remote *remote)
 static void add_header(const struct jt_remote *remote, struct curl_slist **headers, const char *start,
                        const char *value)
 {
-    char *line = value ? jt_format("%s %s", start, value) : NULL;
+    g_autofree char *line = value ? jt_format("%s %s", start, value) : NULL;
     if (line)
         *headers = remote->curl.slist_append(*headers, line);
-    free(line);
 }
 
 /* Returns the status, or -1. */
 static long exchange(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err)
 {
     const struct jt_curl *curl = &remote->curl;
-    char *credential = NULL;
-    if (!remote->token.data && !is_socket(remote) &&
-        !(credential = jt_munge_sign(remote->settings->text[JT_SET_MUNGE_SOCKET], request, err)))
-        return jt_hint(err, "Check that munged runs here, or set token_file to a file with a token.");
+    g_autofree char *credential = NULL;
+    if (!remote->token.data && !is_socket(remote)) {
+        credential = jt_munge_sign(remote->settings->text[JT_SET_MUNGE_SOCKET], request, err);
+        if (!credential)
+            return jt_hint(err, "Check that munged runs here, or set token_file to a file with a token.");
+    }
     struct curl_slist *headers = NULL;
     add_header(remote, &headers, "Authorization: " JT_MUNGE_SCHEME, credential);
     add_header(remote, &headers, "Authorization: Bearer", remote->token.data);
     add_header(remote, &headers, JT_ACTING_HEADER ":", request->acting_for);
+    add_header(remote, &headers, "Prefer:", JT_ALL_DIGITS);
     const char *root = is_socket(remote) ? "http://localhost" : remote->server;
-    char *target = jt_munged_target(request);
-    char *url = jt_format("%.*s%s", (int)strlen(root) - jt_text_ends_with(root, "/"), root, target);
+    g_autofree char *target = jt_munged_target(request);
+    g_autofree char *url = jt_format("%.*s%s", (int)strlen(root) - jt_text_ends_with(root, "/"), root, target);
     jt_buffer_free(&remote->reply);
     curl->easy_setopt(remote->easy, CURLOPT_URL, url);
     curl->easy_setopt(remote->easy, CURLOPT_HTTPHEADER, headers);
@@ -128,17 +137,15 @@ static long exchange(struct jt_remote *remote, const struct jt_munged_request *r
         curl->easy_getinfo(remote->easy, CURLINFO_RESPONSE_CODE, &status);
     }
     curl->slist_free_all(headers);
-    free(url);
-    free(target);
-    free(credential);
     return status;
 }
 
 static void explain(const struct jt_remote *remote, long status, const json_t *problem, struct jt_error *err)
 {
-    const char *detail = jt_text_at(problem, "detail"), *hint = jt_text_at(problem, "hint");
-    if (detail && hint) {
-        jt_fail(err, status == 400 ? EINVAL : ENOENT, "%s", detail);
+    const char *detail = jt_text_at(problem, "detail"), *cause = jt_text_at(problem, "cause"),
+               *hint = jt_text_at(problem, "hint");
+    if (cause && hint) {
+        jt_fail(err, status == 400 ? EINVAL : ENOENT, "%s", cause);
         jt_hint(err, "%s", hint);
     } else if (detail) {
         jt_fail(err, status == 401 || status == 403 ? EACCES : EIO, "%s says: %s", remote->server, detail);
@@ -158,10 +165,24 @@ json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request 
     }
     if (status < 0)
         return NULL;
-    json_t *reply = remote->reply.size ? json_loadb(remote->reply.data, remote->reply.size, 0, NULL) : NULL;
+    json_auto_t *reply = remote->reply.size ? json_loadb(remote->reply.data, remote->reply.size, 0, NULL) : NULL;
     if (status == 200 && json_is_object(reply))
-        return reply;
+        return json_incref(reply);
     explain(remote, status, reply, err);
-    json_decref(reply);
     return NULL;
+}
+
+json_t *jt_remote_ask(struct jt_remote *remote, const struct jt_question *question, const json_t *parameters,
+                      struct jt_error *err)
+{
+    json_auto_t *query = json_deep_copy(parameters);
+    g_autoptr(GString) path = g_string_new(JT_API_ROOT);
+    g_auto(GStrv) parts = g_strsplit_set(question->paths[0], "{}", -1);
+    for (size_t i = 0; parts[i]; i++) {
+        bool is_name = i % 2; /* of a parameter, which then goes into the path */
+        g_string_append(path, is_name ? jt_text_at(parameters, parts[i]) : parts[i]);
+        if (is_name)
+            json_object_del(query, parts[i]);
+    }
+    return jt_remote_call(remote, &(struct jt_munged_request){ "GET", path->str, query }, err);
 }

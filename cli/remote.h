@@ -2,12 +2,22 @@
  * that is set; over a Unix socket, nothing; and otherwise a MUNGE credential. */
 #pragma once
 
-#include "lib/program/settings.h"
+#include "cli/command.h"
+#include "reports/questions/question.h"
 #include "reports/server/auth/munge.h"
+
+#define JT_ANSWER_SETTINGS \
+    (JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_SERVER) | JT_SETTING_BIT(JT_SET_TOKEN_FILE))
+
+/* --database or --home on the command line overrides a server in the settings. */
+bool jt_goes_to_server(const struct jt_invocation *call);
 
 struct jt_remote;
 
 struct jt_remote *jt_remote_open(const struct jt_settings *settings, struct jt_error *err); /* borrows them */
-/* The reply's JSON, or NULL. errnum is EINVAL or ENOENT only where the server's own query said so. */
+/* The reply's JSON, or NULL. errnum is EINVAL or ENOENT only where the server's own question said so. */
 json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err);
+/* The same for a question, by its first route. */
+json_t *jt_remote_ask(struct jt_remote *remote, const struct jt_question *question, const json_t *parameters,
+                      struct jt_error *err);
 void jt_remote_close(struct jt_remote *remote); /* accepts NULL */

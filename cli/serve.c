@@ -1,7 +1,6 @@
 /* jobtally serve. */
 #include <unistd.h>
 
-#include "accounting/read/audit/audit.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "lib/db/vet.h"
@@ -27,14 +26,14 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
 
 static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
-    return jt_serve(settings, jt_audit_all, jt_lifecycle_stop_fd(), err);
+    return jt_serve(settings, jt_lifecycle_stop_fd(), err);
 }
 
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     if (jt_flag(call, "routes"))
-        return jt_output_write(&(struct jt_output){ .stream = STDOUT_FILENO, .json = true }, jt_routes_document(),
-                               NULL, err);
+        return jt_output_write(&(struct jt_output){ .stream = STDOUT_FILENO, .format = JT_AS_JSON },
+                               jt_routes_document(), NULL, err);
     return jt_lifecycle_run(&(struct jt_lifecycle){ .run = serve, .vet = jt_db_vet }, call, err);
 }
 

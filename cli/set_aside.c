@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <glib.h>
 
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/ask.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/import/replay.h"
 #include "ingest/store/set_aside.h"
@@ -11,10 +10,8 @@
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "lib/db/rows.h"
-#include "reports/render/csv.h"
-#include "reports/render/table.h"
 
-enum { USUAL_LIMIT = 1000 };
+enum { DEFAULT_LIMIT = 1000 };
 
 static const struct jt_option list_options[] = {
     { "limit", "N", "list at most so many, the oldest first (default: 1000)" },
@@ -28,42 +25,42 @@ static const struct jt_option replay_options[] = {
     { 0 },
 };
 
-static char *list_text(const json_t *list)
-{
-    static const struct jt_list_column headings[] = {
-        { "ID", "id" },
-        { "STORED", "stored", JT_CELL_TIME },
-        { "KIND", "kind" },
-        { "OWNER", "owner" },
-        { "SIZE", "bytes", JT_CELL_SIZE },
-        { "PLACE", "place" },
-        { "REASON", "reason" },
-        { 0 },
-    };
-    const json_t *rows = json_object_get(list, "records");
-    struct jt_buffer text = { 0 };
-    if (json_array_size(rows))
-        jt_table_add(&text, headings, rows);
-    else
-        jt_buffer_puts(&text, "Nothing is set aside.\n");
-    if (jt_row_number(list, "total") > (int64_t)json_array_size(rows))
-        jt_buffer_printf(&text, "These are the oldest of %s. For more, give --limit.\n",
-                         jt_figure(list, "total", JT_CELL_NUMBER).text);
-    return text.data;
-}
+static const struct jt_list_column columns[] = {
+    { "Id", "id", JT_CELL_TEXT, 0, "The start of its digest." },
+    { NULL, "digest", JT_CELL_TEXT, 0, "A hash of its owner and content." },
+    { "Stored", "stored", JT_CELL_TIME, 0, "When it was set aside." },
+    { "Place", "place", JT_CELL_PROSE, 0, "Where it came from.", 3 },
+    { "Owner", "owner", JT_CELL_TEXT, JT_NULLABLE, "Whose file it was in.", 1 },
+    { "Reason", "reason", JT_CELL_PROSE, 0, "Why it cannot be used.", 4 },
+    { "Size", "bytes", JT_CELL_SIZE, 0, "The size of its content.", 2 },
+    { "Kind", "kind", JT_CELL_TEXT, 0, "What sort of input it is." },
+    { 0 },
+};
 
-static char *rows_csv(const json_t *document)
+static const struct jt_list_column replay_columns[] = {
+    { "Id", "id" },
+    { "Outcome", "outcome" },
+    { "Place", "place", JT_CELL_PROSE },
+    { "Reason", "reason", JT_CELL_PROSE },
+    { 0 },
+};
+
+#define NOTHING "Nothing is set aside."
+
+static void fill_page(struct jt_page *page, const json_t *document)
 {
-    const json_t *rows = json_object_get(document, "records");
-    return json_array_size(rows) ? jt_csv_of_all(rows)
-                                 : jt_csv_of("id digest stored place owner reason bytes kind", rows);
+    jt_page_add_list(page, &(struct jt_list){ "records", columns, .if_empty = NOTHING }, document);
+    if (jt_row_number(document, "total") > (int64_t)json_array_size(json_object_get(document, "records")))
+        jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL,
+                    jt_page_say(page, "These are the oldest of %s. For more, give --limit.",
+                                jt_figure(document, "total", JT_CELL_NUMBER).text));
 }
 
 /* Anybody may have written it, so a terminal gets only printable ASCII and line ends. */
 static char *content_text(const json_t *list)
 {
     gsize size;
-    guchar *bytes =
+    g_autofree guchar *bytes =
         g_base64_decode(jt_row_text(json_array_get(json_object_get(list, "records"), 0), "content_base64"), &size);
     struct jt_buffer text = { 0 };
     for (gsize i = 0; i < size; i++)
@@ -73,48 +70,53 @@ static char *content_text(const json_t *list)
             jt_buffer_printf(&text, "\\x%02x", bytes[i]);
     if (!size || bytes[size - 1] != '\n')
         jt_buffer_puts(&text, "\n");
-    g_free(bytes);
     return text.data;
 }
 
+/* These say only how the documents are shown. They are not in the table of questions, because ingest's code reads
+ * the rows, and the server has none of that. */
+static const struct jt_question listing = {
+    .lists = { { "records", columns } },
+    .title = "Set aside",
+    .page = fill_page,
+};
+static const struct jt_question content = {
+    .lists = { { "records", columns, .csv_has_every_key = true } },
+    .title = "Set aside",
+    .text = content_text,
+};
+static const struct jt_question replaying = {
+    .lists = { { "records", replay_columns, .if_empty = NOTHING, .csv_has_every_key = true } },
+    .title = "Replayed",
+};
+
 static json_t *one_with_content(struct jt_db *db, const char *id, struct jt_error *err)
 {
-    struct jt_buffer content = { 0 };
-    json_t *row = jt_set_aside_find(db, id, err), *list = NULL;
-    if (row && jt_set_aside_content(db, row, &content, err) == 0) {
-        char *text = g_base64_encode((const guchar *)content.data, content.size);
-        json_object_set_new(row, "content_base64", json_string_nocheck(text));
-        g_free(text);
-        list = json_pack("{si s[O]}", "total", 1, "records", row);
-    }
-    json_decref(row);
-    jt_buffer_free(&content);
-    return list;
+    g_auto(jt_buffer) bytes = { 0 };
+    json_auto_t *row = jt_set_aside_find(db, id, err);
+    if (!row || jt_set_aside_content(db, row, &bytes, err) < 0)
+        return NULL;
+    g_autofree char *text = g_base64_encode((const guchar *)bytes.data, bytes.size);
+    json_object_set_new(row, "content_base64", json_string_nocheck(text));
+    return json_pack("{si s[O]}", "total", 1, "records", row);
 }
 
 static int list(const struct jt_invocation *call, struct jt_error *err)
 {
     const char *id = jt_flag(call, "content");
-    int64_t limit = jt_flag(call, "limit") ? jt_parse_count(jt_flag(call, "limit")) : USUAL_LIMIT;
+    int64_t limit = jt_flag(call, "limit") ? jt_parse_count(jt_flag(call, "limit")) : DEFAULT_LIMIT;
     struct jt_output output;
-    if (jt_output_choose_for_list(&output, call, err) < 0)
+    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&listing), err) < 0)
         return jt_wrong_usage(err);
     if (limit < 1) {
         jt_fail(err, EINVAL, "--limit must be a whole number above 0");
         return jt_wrong_usage(err);
     }
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    json_t *document = !db ? NULL : id ? one_with_content(db, id, err) : jt_set_aside_list(db, limit, err);
-    jt_db_close(db);
-    return jt_output_write(&output, document, output.csv ? rows_csv : id ? content_text : list_text, err);
-}
-
-static char *replay_text(const json_t *replay)
-{
-    static const struct jt_list_column headings[] = {
-        { "ID", "id" }, { "OUTCOME", "outcome" }, { "PLACE", "place" }, { "REASON", "reason" }, { 0 },
-    };
-    return jt_table_or(headings, json_object_get(replay, "records"), "Nothing is set aside.");
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    if (!db)
+        return -1;
+    json_auto_t *document = id ? one_with_content(db, id, err) : jt_set_aside_list(db, limit, err);
+    return jt_output_write_answer(&output, id ? &content : &listing, document, err);
 }
 
 /* All are looked up first, so that a mistyped id changes nothing. */
@@ -153,20 +155,19 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
 static int replay(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose_for_list(&output, call, err) < 0)
+    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&listing), err) < 0)
         return jt_wrong_usage(err);
     if (jt_flag(call, "discard") && !call->arguments.count) {
         jt_fail(err, EINVAL, "--discard needs the ids of the records");
         jt_hint(err, "They are shown by: jobtally set-aside list");
         return jt_wrong_usage(err);
     }
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    json_t *document = db ? choose(db, &call->arguments, err) : NULL;
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    json_auto_t *document = db ? choose(db, &call->arguments, err) : NULL;
     int left = document ? replay_rows(db, json_object_get(document, "records"), call, err) : -1;
-    jt_db_close(db);
-    if (left < 0)
-        g_clear_pointer(&document, json_decref);
-    if (jt_output_write(&output, document, output.csv ? rows_csv : replay_text, err) < 0)
+    /* An empty list has no keys to make a CSV's heading of. */
+    const struct jt_question *shown = json_array_size(json_object_get(document, "records")) ? &replaying : &listing;
+    if (left < 0 || jt_output_write_answer(&output, shown, document, err) < 0)
         return -1;
     return left ? JT_EXIT_FAILED : JT_EXIT_DONE;
 }

@@ -3,11 +3,10 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "cli/output.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
-#include "reports/server/auth/tokens.h"
+#include "reports/server/auth/credentials.h"
 
 static const struct jt_option create_options[] = {
     { "name", "NAME", "what to call it, for listing and revoking" },
@@ -47,33 +46,18 @@ static int create(const struct jt_invocation *call, struct jt_error *err)
     struct jt_token_terms terms;
     if (read_terms(call, &terms, err) < 0)
         return jt_wrong_usage(err);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
-    char *token = db ? jt_token_create(db, &terms, err) : NULL;
-    jt_db_close(db);
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
+    g_autofree char *token = db ? jt_token_create(db, &terms, err) : NULL;
     if (!token)
         return -1;
     puts(token);
-    free(token);
     return JT_EXIT_DONE;
-}
-
-static int list(const struct jt_invocation *call, struct jt_error *err)
-{
-    struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0)
-        return jt_wrong_usage(err);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    int result = db ? jt_output_write(&output, jt_token_list(db, err), jt_tokens_text, err) : -1;
-    jt_db_close(db);
-    return result;
 }
 
 static int revoke_named(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
-    int result = db ? jt_token_revoke(db, call->arguments.items[0], err) : -1;
-    jt_db_close(db);
-    return result;
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    return db ? jt_token_revoke(db, call->arguments.items[0], err) : -1;
 }
 
 const struct jt_command jt_token_create_command = {
@@ -86,18 +70,6 @@ const struct jt_command jt_token_create_command = {
         .settings = JT_DATABASE_SETTINGS,
     },
     .run = create,
-};
-
-const struct jt_command jt_token_list_command = {
-    .name = "token list",
-    .syntax = {
-        .command = "jobtally token list",
-        .summary = "List the tokens that are not revoked.",
-        .examples = "  jobtally token list\n",
-        .options = { jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
-    .run = list,
 };
 
 const struct jt_command jt_token_revoke_command = {

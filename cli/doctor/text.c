@@ -3,7 +3,7 @@
 
 #include "cli/doctor/check.h"
 #include "lib/base/buffer.h"
-#include "reports/render/cells.h"
+#include "reports/render/columns.h"
 #include "reports/render/values.h"
 
 #define LEAD "%-9s%-16s"

@@ -11,7 +11,7 @@
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "reports/documents/job_page/report.h"
-#include "reports/questions/query.h"
+#include "reports/questions/table.h"
 #include "reports/render/values.h"
 #include "reports/render/writers.h"
 
@@ -81,7 +81,7 @@ static void write_mail(const struct jt_mail *mail, const json_t *job, struct jt_
     struct jt_buffer html = { 0 };
     jt_job_page(&page, job, jt_samples_stored(db));
     jt_page_write_html(&page, &html);
-    char *text = jt_job_query.render(job);
+    char *text = jt_job_text(job);
     char *name = jt_format("job-%s.html", family_of(mail) ? family_of(mail) : number_in("SLURM_JOB_ID"));
     jt_mail_write(mail, text, html.data, name, out);
     free(name);
@@ -102,7 +102,7 @@ static int try_once(const struct jt_mail *mail, const struct jt_settings *settin
         json_pack("{so ss*}", "id", family ? json_string(family) : json_sprintf("raw:%s", getenv("SLURM_JOB_ID")),
                   "cluster", getenv("SLURM_CLUSTER_NAME"));
     struct jt_viewer owner = { .user = jt_text_utf8(getenv("SLURM_JOB_USER")) };
-    json_t *job = jt_ask(&jt_job_query, db, settings, &owner, parameters, err);
+    json_t *job = jt_ask(&jt_job_question, (struct jt_query){ db, settings, &owner, parameters }, err);
     int result = job ? 0 : -1;
     if (job && has_just_ended(job, called_at) && (last || is_final(job)))
         write_mail(mail, job, db, out);

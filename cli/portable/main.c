@@ -6,7 +6,6 @@
 #include "cli/output.h"
 #include "cli/own_file.h"
 #include "cli/run.h"
-#include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
 #include "model/findings/settings.h"
@@ -25,10 +24,8 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 static int job(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose_for_report(&output, call, "output", err) < 0) {
-        jt_log_error(err);
-        return JT_EXIT_USAGE;
-    }
+    if (jt_output_choose_for_report(&output, call, "output", err) < 0)
+        return jt_wrong_usage(err);
     struct jt_own_job_key key = { call->arguments.items[0], jt_flag(call, "cluster"), jt_flag(call, "user"),
                                   jt_flag(call, "at") };
     struct jt_buffer records = { 0 };
@@ -59,26 +56,6 @@ static const struct jt_command commands[] = {
     },
 };
 
-static int perform(const struct jt_command *command, char **words)
-{
-    struct jt_invocation call;
-    struct jt_error err;
-    int status;
-    bool failed;
-    if (jt_invocation_read(&call, &command->syntax, words, &status)) {
-        status = command->run(&call, &err);
-        failed = status < 0;
-    } else {
-        failed = status != JT_EXIT_DONE;
-    }
-    jt_invocation_free(&call);
-    if (status < 0) {
-        jt_log_error(&err);
-        status = JT_EXIT_FAILED;
-    }
-    return failed && command->own_failure ? command->own_failure : status;
-}
-
 int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
@@ -86,7 +63,7 @@ int main(int argc, char **argv)
     setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < JT_COUNT(commands); i++)
         if (jt_text_equal(word, commands[i].name))
-            return perform(&commands[i], argv + 2);
+            return jt_command_run(&commands[i], argv + 2);
     if (jt_text_equal(word, "--version"))
         return puts("jobtally " JT_VERSION " (portable)") < 0;
     bool asked = jt_text_equal(word, "--help") || jt_text_equal(word, "-h") || jt_text_equal(word, "help");

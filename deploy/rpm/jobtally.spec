@@ -18,7 +18,7 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc make
 BuildRequires:  pkgconfig(glib-2.0) pkgconfig(inih) pkgconfig(jansson) pkgconfig(libcurl) pkgconfig(libmicrohttpd)
 BuildRequires:  pkgconfig(libpq) pkgconfig(libzstd) pkgconfig(munge) pkgconfig(pangocairo) pkgconfig(rdkafka)
-BuildRequires:  pkgconfig(smartcols) pkgconfig(zlib)
+BuildRequires:  pkgconfig(zlib)
 %if %{with spank}
 BuildRequires:  slurm-devel
 %endif

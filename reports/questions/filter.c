@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/run/states.h"
-#include "reports/render/values.h"
 
 const struct jt_option jt_job_options[] = {
     { "cluster", "NAME", "its cluster, if several have this id" },
@@ -19,6 +19,8 @@ const struct jt_option jt_job_options[] = {
     { 0 },
 };
 
+#define MOST_HOURS INT64_C(2000000000)
+
 const struct jt_option jt_filter_options[] = {
     { "user", "NAME", "only this user's" },
     { "account", "NAME", "only this account's" },
@@ -26,6 +28,13 @@ const struct jt_option jt_filter_options[] = {
     { "partition", "NAME", "only in this partition" },
     { "state", "STATE", "only in this state, such as running or failed" },
     { "finding", "ID", "only with this finding, such as idle_gpu" },
+    { "from", "DATE", "from this day on (YYYY-MM-DD)" },
+    { "to", "DATE", "before this day" },
+    { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
+    { 0 },
+};
+
+const struct jt_option jt_period_options[] = {
     { "from", "DATE", "from this day on (YYYY-MM-DD)" },
     { "to", "DATE", "before this day" },
     { "period", "PERIOD", "2026, 2026-Q1, 2026-03 or last-month" },
@@ -51,20 +60,21 @@ static bool months_of(const char *period, GTimeZone *zone, int64_t *first, int64
 {
     *count = 1;
     if (strcmp(period, "last-month") == 0) {
-        GDateTime *now = g_date_time_new_now(zone);
+        g_autoptr(GDateTime) now = g_date_time_new_now(zone);
         *first = g_date_time_get_year(now) * 12 + g_date_time_get_month(now) - 2;
-        g_date_time_unref(now);
         return true;
     }
     if (!g_regex_match_simple("^(19|2[0-9])[0-9][0-9](-[Qq][1-4]|-0[1-9]|-1[0-2])?\\z", period, 0, 0))
         return false;
     *first = g_ascii_strtoll(period, NULL, 10) * 12;
-    if (!period[4])
+    if (!period[4]) {
         *count = 12;
-    else if (g_ascii_isalpha(period[5]))
-        *first += (*count = 3) * (jt_parse_count(period + 6) - 1);
-    else
+    } else if (g_ascii_isalpha(period[5])) {
+        *count = 3;
+        *first += 3 * (jt_parse_count(period + 6) - 1);
+    } else {
         *first += jt_parse_count(period + 5) - 1;
+    }
     return true;
 }
 
@@ -92,8 +102,8 @@ int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone
         .finding = jt_text_at(parameters, "finding"),
     };
     const char *state = jt_text_at(parameters, "state"), *period = jt_text_at(parameters, "period");
-    if ((state && !(filter->state = jt_state_name(state, err))) ||
-        (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
+    filter->state = state ? jt_state_name(state, err) : NULL;
+    if ((state && !filter->state) || (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
         read_date("from", jt_text_at(parameters, "from"), filter->from, err) < 0 ||
         read_date("to", jt_text_at(parameters, "to"), filter->to, err) < 0 ||
         (period && read_period(filter, period, zone, err) < 0))
@@ -106,16 +116,27 @@ int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone
 
 int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err)
 {
-    size_t length = strlen(text);
-    char *full = jt_format("%s%s", text, length == 10 ? "T23:59:59.999" : length == 16 ? ":00" : "");
-    GDateTime *moment = g_date_time_new_from_iso8601(full, zone);
-    free(full);
+    const char *rest = "";
+    if (strlen(text) == strlen("YYYY-MM-DD"))
+        rest = "T23:59:59.999";
+    else if (strlen(text) == strlen("YYYY-MM-DDThh:mm"))
+        rest = ":00";
+    g_autofree char *full = jt_format("%s%s", text, rest);
+    g_autoptr(GDateTime) moment = g_date_time_new_from_iso8601(full, zone);
     if (!moment) {
         jt_fail(err, EINVAL, "\"%.40s\" is not a time", text);
         jt_hint(err, "Write it as 2026-03-01, 2026-03-01T14:30 or 2026-03-01T14:30:00Z.");
         return JT_UNKNOWN;
     }
-    int64_t time = g_date_time_to_unix(moment) * JT_SECOND + (g_date_time_get_microsecond(moment) + 500) / 1000;
-    g_date_time_unref(moment);
-    return time;
+    return g_date_time_to_unix(moment) * JT_SECOND + (g_date_time_get_microsecond(moment) + 500) / 1000;
+}
+
+int jt_hours_parse(const char *name, const char *text, int64_t *amount_us, struct jt_error *err)
+{
+    int64_t millionths = text ? jt_parse_millionths(text) : JT_UNKNOWN;
+    *amount_us = jt_scale(millionths, JT_HOUR, JT_SECOND);
+    if (!text || (jt_known(millionths) && millionths <= MOST_HOURS * JT_MILLION))
+        return 0;
+    jt_fail(err, EINVAL, "--%s %.40s is not a number of hours", name, text);
+    return jt_hint(err, "Write it as 50000 or 1.5: at most 2000000000, with up to six decimals.");
 }

@@ -6,7 +6,7 @@
 
 #include "lib/program/options.h"
 
-extern const struct jt_option jt_filter_options[];
+extern const struct jt_option jt_filter_options[], jt_period_options[];
 
 struct jt_filter {
     const char *user, *account, *cluster, *partition, *state, *finding; /* borrowed; NULL for any */
@@ -17,6 +17,8 @@ struct jt_filter {
 int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err);
 /* A time with or without a zone, or a day's last moment. JT_UNKNOWN on failure. */
 int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err);
+/* The hours of the parameter `name`, as millionths of a second; unknown if text is NULL. */
+int jt_hours_parse(const char *name, const char *text, int64_t *amount_us, struct jt_error *err);
 
 /* The flags that choose among the jobs of one id. The portable jobtally has them too. */
 extern const struct jt_option jt_job_options[];

@@ -85,6 +85,11 @@ static void add_note(const struct jt_block *block, struct jt_buffer *out)
     jt_html_add_element(out, "<p class=\"note faint\">", block->text, "</p>");
 }
 
+static void add_paragraph(const struct jt_block *block, struct jt_buffer *out)
+{
+    jt_html_add_element(out, "<p>", block->text, "</p>");
+}
+
 static void add_figure(const struct jt_block *block, struct jt_buffer *out)
 {
     jt_buffer_printf(out, "<div class=\"figure i%d\">", JT_INK_TONE + block->tone);
@@ -171,6 +176,7 @@ static const struct kind {
     [JT_BLOCK_FIGURE] = { add_figure, "div", "figures" },
     [JT_BLOCK_FINDING] = { add_finding },
     [JT_BLOCK_NOTE] = { add_note },
+    [JT_BLOCK_PARAGRAPH] = { add_paragraph },
     [JT_BLOCK_TABLE] = { add_table },
     [JT_BLOCK_CHART] = { add_chart, "div", "charts" },
     [JT_BLOCK_LINKS] = { jt_html_add_links, "div", "bar" },

@@ -7,9 +7,8 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "reports/render/values.h"
 
-enum { CELL_COLUMNS = 32 };
+enum { CELL_COLUMNS = 32, PROSE_COLUMNS = 100 };
 
 static void *own(struct jt_page *page, void *block)
 {
@@ -25,10 +24,9 @@ const char *jt_page_say(struct jt_page *page, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
-    char *raw = g_strdup_vprintf(fmt, args), *safe = jt_text_printable(raw);
+    g_autofree char *raw = g_strdup_vprintf(fmt, args);
     va_end(args);
-    g_free(raw);
-    return own(page, safe);
+    return own(page, jt_text_printable(raw));
 }
 
 struct jt_block *jt_page_add(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *text)
@@ -48,9 +46,9 @@ double *jt_page_values(struct jt_page *page, const json_t *array, size_t count)
     return values;
 }
 
-static bool any_known(const json_t *rows, size_t count, const char *path)
+static bool any_known(const json_t *rows, const char *path)
 {
-    for (size_t r = 0; r < count; r++) {
+    for (size_t r = 0; r < json_array_size(rows); r++) {
         const json_t *value = jt_json_at(json_array_get(rows, r), path);
         if (value && !json_is_null(value))
             return true;
@@ -58,13 +56,88 @@ static bool any_known(const json_t *rows, size_t count, const char *path)
     return false;
 }
 
-void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *headings,
-                       const json_t *rows)
+/* A table that is being made. */
+struct draft {
+    const char *label;
+    const struct jt_list_column *columns;
+    const json_t *rows;
+    json_t *total; /* or NULL */
+    bool is_whole; /* nothing is left out or cut short */
+};
+
+/* Copies of the first rows, with the values of the derived columns added. */
+static json_t *rows_to_show(const struct draft *draft, size_t count)
 {
-    size_t all = json_array_size(rows), shown = MIN(all, JT_TABLE_ROWS_MAX), c = 0;
-    struct jt_page_table table = { .rows = shown + 1 };
-    for (const struct jt_list_column *h = headings; h->title; h++)
-        table.columns += any_known(rows, shown, h->path);
+    json_t *shown = json_array();
+    for (size_t r = 0; r < count; r++) {
+        json_t *row = json_copy(json_array_get(draft->rows, r));
+        for (const struct jt_list_column *column = draft->columns; column->path; column++)
+            if (column->derive)
+                json_object_set_new(row, column->path, column->derive(json_array_get(draft->rows, r)));
+        json_array_append_new(shown, row);
+    }
+    return shown;
+}
+
+static int place_of(const struct jt_page *page, const struct jt_list_column *column)
+{
+    return !page->is_text && column->page_place ? column->page_place : column->place;
+}
+
+/* Sets the table's sources: the columns that it shows, sorted by their places. */
+static void choose_columns(struct jt_page *page, const struct draft *draft, const json_t *rows,
+                           struct jt_page_table *table)
+{
+    struct jt_list_column *chosen = NULL;
+    for (const struct jt_list_column *column = draft->columns; column->path; column++) {
+        bool is_wanted = column->title && !(column->flags & (page->is_text ? JT_PAGE_ONLY : JT_TEXT_ONLY));
+        if (!is_wanted || (!draft->is_whole && !any_known(rows, column->path)))
+            continue;
+        struct jt_list_column *slot = JT_PUSH(chosen, table->columns);
+        for (; slot > chosen && place_of(page, slot - 1) > place_of(page, column); slot--)
+            slot[0] = slot[-1];
+        *slot = *column;
+    }
+    table->sources = own(page, chosen);
+}
+
+static const char *cell_of(struct jt_page *page, const struct draft *draft, const json_t *row,
+                           const struct jt_list_column *column)
+{
+    const char *cell = own(page, jt_cell(row, column->path, column->kind));
+    if (draft->is_whole)
+        return cell;
+    return jt_page_clip(page, cell, column->kind == JT_CELL_PROSE ? PROSE_COLUMNS : CELL_COLUMNS);
+}
+
+static void fill_column(struct jt_page *page, const struct draft *draft, const json_t *rows,
+                        struct jt_page_table *table, size_t c)
+{
+    const struct jt_list_column *column = &table->sources[c];
+    table->cells[c] = jt_page_say(page, "%c%s", g_ascii_toupper(*column->title), column->title + 1);
+    table->right[c] = column->kind >= JT_CELL_NUMBER;
+    for (size_t r = 0; r < json_array_size(rows); r++) {
+        const json_t *row = json_array_get(rows, r);
+        size_t at = (r + 1) * table->columns + c;
+        table->cells[at] = cell_of(page, draft, row, column);
+        table->links[at] = page->link_for ? page->link_for(page, row, column->path) : NULL;
+    }
+    if (!draft->total)
+        return;
+    const char **last = &table->cells[(table->rows - 1) * table->columns + c];
+    if (c == 0)
+        *last = page->is_text ? "TOTAL" : "Total";
+    else
+        *last = table->right[c] ? cell_of(page, draft, draft->total, column) : "";
+}
+
+static void add_draft(struct jt_page *page, const struct draft *draft)
+{
+    size_t all = json_array_size(draft->rows);
+    size_t shown = draft->is_whole ? all : MIN(all, JT_TABLE_ROWS_MAX);
+    json_auto_t *rows = rows_to_show(draft, shown);
+    struct jt_page_table table = { .rows = 1 + shown + (draft->total != NULL) };
+    choose_columns(page, draft, rows, &table);
     if (!table.columns)
         return;
     table.cells = jt_page_alloc(page, table.columns * table.rows, sizeof *table.cells);
@@ -72,23 +145,31 @@ void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_
     table.links = jt_page_alloc(page, table.columns * table.rows, sizeof *table.links);
     table.tones = jt_page_alloc(page, table.columns * table.rows, sizeof *table.tones);
     table.orders = jt_page_alloc(page, table.columns, sizeof *table.orders);
-    for (const struct jt_list_column *h = headings; h->title; h++) {
-        if (!any_known(rows, shown, h->path))
-            continue;
-        table.cells[c] = h->title;
-        table.right[c] = h->kind >= JT_CELL_NUMBER;
-        for (size_t r = 0; r < shown; r++)
-            table.cells[(r + 1) * table.columns + c] =
-                jt_page_clip(page, own(page, jt_cell(json_array_get(rows, r), h->path, h->kind)), CELL_COLUMNS);
-        for (size_t r = 0; page->link_for && r < shown; r++)
-            table.links[(r + 1) * table.columns + c] = page->link_for(page, json_array_get(rows, r), h->path);
-        c++;
-    }
-    jt_page_add(page, JT_BLOCK_TABLE, label, NULL)->table = table;
+    for (size_t c = 0; c < table.columns; c++)
+        fill_column(page, draft, rows, &table, c);
+    jt_page_add(page, JT_BLOCK_TABLE, draft->label, NULL)->table = table;
     if (shown < all)
         jt_page_add(page, JT_BLOCK_NOTE, NULL,
                     jt_page_say(page, "These are the first %zu of %zu; %s lists them all.", shown, all,
                                 page->link_for ? "the API" : "--format json"));
+}
+
+void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *columns,
+                       const json_t *rows)
+{
+    add_draft(page, &(struct draft){ label, columns, rows });
+}
+
+void jt_page_add_list(struct jt_page *page, const struct jt_list *list, const json_t *document)
+{
+    g_autofree struct jt_list_column *columns = jt_list_columns(list, document);
+    struct draft draft = { list->title, columns, json_object_get(document, list->rows), .is_whole = page->is_text };
+    if (list->total)
+        draft.total = json_object_get(document, list->total);
+    if (json_array_size(draft.rows) || (draft.total && draft.is_whole))
+        add_draft(page, &draft);
+    else if (list->if_empty)
+        jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL, list->if_empty);
 }
 
 /* A copy with room for one more. A block has only a handful. */
@@ -132,7 +213,9 @@ void jt_page_free(struct jt_page *page)
 static size_t columns_of(const char *character)
 {
     gunichar code = g_utf8_get_char(character);
-    return g_unichar_iszerowidth(code) ? 0 : g_unichar_iswide(code) ? 2 : 1;
+    if (g_unichar_iszerowidth(code))
+        return 0;
+    return g_unichar_iswide(code) ? 2 : 1;
 }
 
 size_t jt_text_columns(const char *text)

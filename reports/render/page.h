@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "reports/render/cells.h"
+#include "reports/render/columns.h"
 
 enum jt_tone { JT_TONE_PLAIN, JT_TONE_GOOD, JT_TONE_FAIR, JT_TONE_POOR };
 enum jt_unit {
@@ -54,7 +54,8 @@ struct jt_chart {
 };
 
 struct jt_page_table {
-    size_t columns, rows; /* the first row is the heading */
+    size_t columns, rows;                 /* the first row is the heading */
+    const struct jt_list_column *sources; /* for each column, its declaration */
     const char **cells;
     bool *right;         /* for each column */
     const char **links;  /* for each cell, where it leads or NULL */
@@ -83,14 +84,15 @@ struct jt_control {
 /* Neighbours of one kind are laid out together. Any text may be NULL. */
 struct jt_block {
     enum jt_block_kind {
-        JT_BLOCK_LEAD,    /* label, text: one line of the answer at the top */
-        JT_BLOCK_HEADING, /* text */
-        JT_BLOCK_FACT,    /* label, text */
-        JT_BLOCK_FIGURE,  /* label, value, text; a meter if share is a number; a sparkline if there is a trend */
-        JT_BLOCK_FINDING, /* label, value (its id), text, advice, code (to paste), link, links */
-        JT_BLOCK_NOTE,    /* text */
-        JT_BLOCK_TABLE,   /* label, table; without a label it cannot be folded away */
-        JT_BLOCK_CHART,   /* label, text, chart */
+        JT_BLOCK_LEAD,      /* label, text: one line of the answer at the top */
+        JT_BLOCK_HEADING,   /* text */
+        JT_BLOCK_FACT,      /* label, text */
+        JT_BLOCK_FIGURE,    /* label, value, text; a meter if share is a number; a sparkline if there is a trend */
+        JT_BLOCK_FINDING,   /* label, value (its id), text, advice, code (to paste), link, links */
+        JT_BLOCK_NOTE,      /* text */
+        JT_BLOCK_PARAGRAPH, /* text, which a terminal gets on one line */
+        JT_BLOCK_TABLE,     /* label, table; without a label it cannot be folded away */
+        JT_BLOCK_CHART,     /* label, text, chart */
         /* Only HTML shows the rest. */
         JT_BLOCK_LINKS, /* label, links */
         JT_BLOCK_FORM,  /* label (its button), link (where it goes), fields; it posts if one is a secret */
@@ -114,6 +116,7 @@ struct jt_page {
     size_t count;
     void **owned;
     size_t owned_count;
+    bool is_text; /* it will be written as plain text */
     /* Where the value at a path of a table's row leads, or NULL. Only a page that is served has it. */
     const char *(*link_for)(struct jt_page *page, const json_t *row, const char *path);
 };
@@ -126,9 +129,11 @@ void *jt_page_alloc(struct jt_page *page, size_t count, size_t size); /* zeroed,
 /* A JSON array of numbers, with NaN for null. */
 double *jt_page_values(struct jt_page *page, const json_t *array, size_t count);
 enum { JT_TABLE_ROWS_MAX = 256 };
-/* Leaves out the columns in which nothing is known, and says so if it leaves out rows. */
-void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *headings,
+/* Leaves out the columns in which nothing is known, cuts long cells short, and says so if it leaves out rows. */
+void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *columns,
                        const json_t *rows);
+/* The same for a list of a document. Plain text has all of its rows and columns, since scripts read them too. */
+void jt_page_add_list(struct jt_page *page, const struct jt_list *list, const json_t *document);
 /* These add to a block of the page. A link without a target is left out. */
 void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link);
 void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_control field);

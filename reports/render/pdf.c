@@ -189,6 +189,7 @@ static const struct kind {
     [JT_BLOCK_LEAD] = { lead, 8, GAP },       [JT_BLOCK_FACT] = { fact, 1, 1 },
     [JT_BLOCK_FINDING] = { finding, 1, GAP }, [JT_BLOCK_FIGURE] = { figures, FIGURES_ACROSS, GAP },
     [JT_BLOCK_NOTE] = { note, 1, 2 },         [JT_BLOCK_CHART] = { charts, 2, GAP },
+    [JT_BLOCK_PARAGRAPH] = { note, 1, GAP },
 };
 
 /* Returns how many blocks it took. */

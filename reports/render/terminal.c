@@ -1,14 +1,17 @@
 /* A page as text. Nothing in a page can steer a terminal, so the only escape sequences are the ones here. */
+#include <glib.h>
 #include <math.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "reports/render/writers.h"
 
 enum { WIDTH = 80, INDENT = 9, PLAIN_BAR = 20, RICH_BAR = 10, SPARKS = 16 };
 
 struct screen {
     struct jt_buffer *out;
+    size_t start; /* where in out the page begins */
     bool rich;
 };
 
@@ -72,6 +75,7 @@ static void add_lead(const struct screen *s, const struct jt_block *block)
 
 static size_t put_bar(const struct screen *s, const struct jt_block *block)
 {
+    static const char *const marks[2][2] = { { ".", "#" }, { "░", "█" } };
     int size = s->rich ? RICH_BAR : PLAIN_BAR;
     if (s->rich)
         jt_buffer_printf(s->out, "\033[%sm", colours[block->tone]);
@@ -79,7 +83,7 @@ static size_t put_bar(const struct screen *s, const struct jt_block *block)
         jt_buffer_puts(s->out, "[");
     for (int i = 0; i < size; i++) {
         bool full = i + 0.5 <= block->share * size;
-        jt_buffer_puts(s->out, s->rich ? (full ? "█" : "░") : (full ? "#" : "."));
+        jt_buffer_puts(s->out, marks[s->rich][full]);
     }
     jt_buffer_printf(s->out, "%s %6s", s->rich ? "\033[0m" : "]", block->value);
     return (size_t)size + (s->rich ? 7 : 9);
@@ -104,10 +108,9 @@ static void add_figure(const struct screen *s, const struct jt_block *block)
 {
     size_t column = put_label(s, block->label, "1");
     if (isnan(block->share)) {
-        char *text = jt_format("%s%s%s", block->value ? block->value : "", block->value && block->text ? " " : "",
-                               block->text ? block->text : "");
+        g_autofree char *text = jt_format("%s%s%s", block->value ? block->value : "",
+                                          block->value && block->text ? " " : "", block->text ? block->text : "");
         flow(s, column, text, NULL);
-        free(text);
         return;
     }
     column += put_bar(s, block);
@@ -119,9 +122,8 @@ static void add_figure(const struct screen *s, const struct jt_block *block)
 
 static void add_finding(const struct screen *s, const struct jt_block *block)
 {
-    char *text = jt_format("%s: %s", block->value, block->text);
+    g_autofree char *text = jt_format("%s: %s", block->value, block->text);
     flow(s, put_label(s, block->label, colours[block->tone]), text, NULL);
-    free(text);
     /* A line to paste is never broken, and shares the advice's line if there is room. */
     if (block->advice && block->code &&
         INDENT + jt_text_columns(block->advice) + 1 + jt_text_columns(block->code) <= WIDTH) {
@@ -134,17 +136,63 @@ static void add_finding(const struct screen *s, const struct jt_block *block)
     row(s, NULL, block->link, NULL);
 }
 
+static void start_paragraph(const struct screen *s)
+{
+    if (s->out->size > s->start && !jt_text_ends_with(s->out->data + s->start, "\n\n"))
+        jt_buffer_puts(s->out, "\n");
+}
+
+/* No cell is cut to fit the screen, so that a figure is never lost. */
+static void add_table(const struct screen *s, const struct jt_block *block)
+{
+    const struct jt_page_table *table = &block->table;
+    size_t count = table->rows * table->columns;
+    g_autofree size_t *widths = jt_alloc(table->columns, sizeof *widths);
+    for (size_t i = 0; i < count; i++)
+        widths[i % table->columns] = MAX(widths[i % table->columns], jt_text_columns(table->cells[i]));
+    start_paragraph(s);
+    if (block->label)
+        jt_buffer_printf(s->out, "%s\n", block->label);
+    for (size_t i = 0; i < count; i++) {
+        size_t c = i % table->columns;
+        g_autofree char *heading = i == c ? g_ascii_strup(table->cells[i], -1) : NULL;
+        const char *cell = heading ? heading : table->cells[i];
+        int padding = (int)(widths[c] - jt_text_columns(cell));
+        bool is_last = c + 1 == table->columns;
+        if (table->right[c])
+            jt_buffer_printf(s->out, "%*s%s", padding, "", cell);
+        else
+            jt_buffer_printf(s->out, "%s%*s", cell, is_last ? 0 : padding, "");
+        jt_buffer_puts(s->out, is_last ? "\n" : "  ");
+    }
+}
+
+/* A heading is left out where a table with its own label follows, or a chart, which text does not have. */
+static void add_heading(const struct screen *s, const struct jt_block *block, const struct jt_block *end)
+{
+    if (!block->text)
+        jt_buffer_puts(s->out, "\n");
+    else if (block + 1 < end && block[1].kind != JT_BLOCK_CHART && block[1].kind != JT_BLOCK_TABLE) {
+        start_paragraph(s);
+        jt_buffer_printf(s->out, "%s\n", block->text);
+    }
+}
+
 void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer *out)
 {
-    const struct screen s = { out, rich };
-    for (const struct jt_block *block = page->blocks; block < page->blocks + page->count; block++)
+    const struct screen s = { out, out->size, rich };
+    const struct jt_block *end = page->blocks + page->count;
+    if (page->title)
+        jt_buffer_printf(out, "%s\n", page->title);
+    if (page->subtitle)
+        jt_buffer_printf(out, "%s\n\n", page->subtitle);
+    for (const struct jt_block *block = page->blocks; block < end; block++)
         switch (block->kind) {
         case JT_BLOCK_LEAD:
             add_lead(&s, block);
             break;
         case JT_BLOCK_HEADING:
-            jt_buffer_puts(out, "\n");
-            row(&s, NULL, block->text, "1");
+            add_heading(&s, block, end);
             break;
         case JT_BLOCK_FIGURE:
             add_figure(&s, block);
@@ -155,6 +203,13 @@ void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer 
         case JT_BLOCK_FACT:
         case JT_BLOCK_NOTE:
             row(&s, block->label, block->text, NULL);
+            break;
+        case JT_BLOCK_PARAGRAPH:
+            start_paragraph(&s);
+            jt_buffer_printf(out, "%s\n", block->text);
+            break;
+        case JT_BLOCK_TABLE:
+            add_table(&s, block);
             break;
         default:
             break;

@@ -5,7 +5,8 @@
 #include "lib/base/error.h"
 #include "reports/render/page.h"
 
-/* 80 columns, without the title, tables or charts. Rich text has colour, and bars and sparklines in Unicode. */
+/* Text has no charts, and fits 80 columns but for tables and paragraphs. Rich text has colour, and bars and
+ * sparklines in Unicode. */
 void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer *out);
 
 /* One file that needs nothing else. It has no script and no style attribute. */

@@ -1,48 +1,68 @@
-/* The routes under /api/v1. */
-#include <errno.h>
+/* The routes under /api/v1: those of the questions, the exports, and the API's own description. */
+#include <string.h>
 
-#include "lib/db/site.h"
-#include "reports/documents/job_page/report.h"
-#include "reports/documents/rates_document.h"
-#include "reports/questions/allocations.h"
-#include "reports/questions/burn_down.h"
-#include "reports/questions/silent_nodes.h"
-#include "reports/questions/summary/summary.h"
-#include "reports/render/csv.h"
-#include "reports/render/values.h"
+#include "lib/base/memory.h"
+#include "lib/http/stream.h"
+#include "reports/questions/export/export.h"
+#include "reports/questions/table.h"
 #include "reports/server/state.h"
 
-static int send_job(struct jt_call *call, struct jt_error *err)
+#define JOBS_AT_ONCE "250"
+
+static int send_answer(struct jt_call *call, struct jt_error *err)
 {
-    json_t *job = jt_call_ask(call, &jt_job_query, call->parameters, err);
-    if (!job || call->form == JT_AS_JSON)
-        return jt_call_send(call, job, err);
-    struct jt_page page = { 0 };
-    jt_job_page(&page, job, jt_samples_stored(call->db));
-    int result = jt_call_send_page(call, &page, err);
-    jt_page_free(&page);
-    json_decref(job);
-    return result;
+    json_auto_t *document = jt_call_ask(call, call->parameters, err);
+    return jt_call_send_answer(call, document, err);
 }
 
-static const struct jt_option compare_options[] = {
-    { "id", "IDS", "the jobs, as a comma list" },
-    { 0 },
-};
-
-static int send_rates(struct jt_call *call, struct jt_error *err)
+/* The list of jobs, page after page. Only the first keeps its heading. */
+static int write_job_pages(const struct jt_call *call, struct jt_http_stream *stream, struct jt_error *err)
 {
-    struct jt_rate_book book;
-    jt_rate_book_init(&book);
-    bool read = jt_call_db(call, err) && jt_site_read_rates(call->db, &book, err) == 0;
-    json_t *document = read ? jt_rates_document(&book, jt_now_ms()) : NULL;
-    jt_rate_book_free(&book);
-    return jt_call_send(call, document, err);
+    json_auto_t *parameters = json_deep_copy(call->parameters);
+    json_object_set_new(parameters, "limit", json_string(JOBS_AT_ONCE));
+    do {
+        json_auto_t *page =
+            jt_ask(&jt_jobs_question, (struct jt_query){ call->db, call->settings, call->viewer, parameters }, err);
+        if (!page)
+            return -1;
+        g_auto(jt_buffer) csv = { 0 };
+        jt_list_write_csv(jt_jobs_question.lists, page, &csv);
+        const char *rows = jt_text_at(parameters, "cursor") ? strchr(csv.data, '\n') + 1 : csv.data;
+        if (jt_http_stream_write(stream, rows, strlen(rows), err) < 0)
+            return -1;
+        json_object_set(parameters, "cursor", json_object_get(page, "next_cursor"));
+    } while (jt_text_at(parameters, "cursor"));
+    return 0;
 }
 
-static int send_audit(struct jt_call *call, struct jt_error *err)
+static int write_csv(const struct jt_call *call, struct jt_http_stream *stream, struct jt_error *err)
 {
-    return jt_call_send(call, jt_call_audit(call, err), err);
+    if (jt_db_begin_reading(call->db, err) < 0) /* one snapshot for all pages */
+        return -1;
+    return jt_db_end(call->db, write_job_pages(call, stream, err), err);
+}
+
+static int write_export(void *context, struct jt_http_stream *stream, struct jt_error *err)
+{
+    const struct jt_call *call = context;
+    if (call->format == JT_AS_CSV)
+        return write_csv(call, stream, err);
+    const struct jt_export_format *format = jt_export_format(jt_format_info(call->format)->name, err);
+    struct jt_sink sink = { jt_http_stream_write, stream };
+    return format && jt_export(format, call->db, call->viewer, call->parameters, &sink, err) >= 0 ? 0 : -1;
+}
+
+/* An export is sent while it is read. */
+static int send_export(struct jt_call *call, struct jt_error *err)
+{
+    const struct jt_format_info *info = jt_format_info(call->format);
+    if (!jt_call_begin_long(call, err))
+        return -1;
+    g_autofree char *disposition = jt_format("attachment; filename=\"jobtally.%s\"", info->name);
+    jt_http_send(call->reply, 200, info->media_type, "");
+    jt_http_set(call->reply, "Content-Disposition", disposition);
+    call->reply->stream = jt_http_stream_start(call->request, (struct jt_http_maker){ write_export, call }, err);
+    return call->reply->stream ? 0 : -1;
 }
 
 static int send_openapi(struct jt_call *call, struct jt_error *err)
@@ -52,49 +72,30 @@ static int send_openapi(struct jt_call *call, struct jt_error *err)
     return 0;
 }
 
-#define V1 "/api/v1"
-#define LIST (JT_AS_JSON | JT_AS_CSV)
-#define REPORT (JT_AS_JSON | JT_AS_HTML | JT_AS_PDF)
-#define SUMMARY JT_FOR_ANY_IDENTITY, JT_AS_CSV | REPORT, .page = jt_summary_page, .schema = "Summary"
-
-/* clang-format off */
-const struct jt_route jt_api_routes[] = {
-    { V1 "/jobs", NULL, "A page of jobs", JT_FOR_ANY_IDENTITY, LIST, &jt_jobs_query, .schema = "Jobs" },
-    { V1 "/jobs/{id}", NULL, "A job, on whichever cluster has it", JT_FOR_ANY_IDENTITY, REPORT, &jt_job_query,
-      .handle = send_job, .schema = "Job" },
-    { V1 "/jobs/{cluster}/{id}", NULL, "A job", JT_FOR_ANY_IDENTITY, REPORT, &jt_job_query,
-      .handle = send_job, .schema = "Job" },
-    { V1 "/jobs/{cluster}/{id}/series", NULL, "A job over time", JT_FOR_ANY_IDENTITY, JT_AS_JSON, &jt_series_query,
-      .schema = "Series" },
-    { V1 "/compare", NULL, "Jobs side by side", JT_FOR_ANY_IDENTITY, JT_AS_CSV | REPORT, &jt_compare_query,
-      compare_options, .page = jt_comparison_page, .schema = "Comparison", .needs = "id" },
-    { V1 "/usage", NULL, "Totals, in groups", JT_FOR_ANY_IDENTITY, LIST, &jt_usage_query, .schema = "Usage" },
-    { V1 "/users/{user}", NULL, "A user's summary", SUMMARY, .query = &jt_user_query },
-    { V1 "/accounts/{account}", NULL, "An account's summary", SUMMARY, .query = &jt_account_query },
-    { V1 "/clusters", NULL, "The summary of all clusters", SUMMARY, .query = &jt_cluster_query },
-    { V1 "/clusters/{cluster}", NULL, "A cluster's summary", SUMMARY, .query = &jt_cluster_query },
-    { V1 "/allocations/grants", NULL, "Grants, revoked ones too", JT_FOR_ANY_IDENTITY, LIST, &jt_grants_query,
-      .schema = "Grants", .rows = "grants" },
-    { V1 "/allocations/accounts", NULL, "Accounts and their people", JT_FOR_ANY_IDENTITY, LIST, &jt_accounts_query,
-      .schema = "Accounts", .rows = "accounts" },
-    { V1 "/allocations/balances", NULL, "What is left", JT_FOR_ANY_IDENTITY, LIST, &jt_balances_query,
-      .schema = "Balances", .rows = "balances" },
-    { V1 "/allocations/burn-down", NULL, "What was left on each day", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
-      &jt_burn_down_query, .schema = "BurnDown" },
-    { V1 "/allocations/statement", NULL, "An account's statement", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
-      &jt_allocation_statement_query, .schema = "Statement", .needs = "account" },
-    { V1 "/allocations/check", NULL, "Whether an account can pay for a job", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
-      &jt_allocation_check_query, .schema = "Check", .needs = "account" },
-    { V1 "/rates", NULL, "The rates", JT_FOR_ANY_IDENTITY, LIST, .handle = send_rates, .schema = "Rates",
-      .rows = "classes" },
-    { V1 "/export", NULL, "All matching jobs, as a stream", JT_FOR_ANY_IDENTITY,
-      JT_AS_JSONL | JT_AS_CSV | JT_AS_XDMOD | JT_AS_JS1, .options = jt_filter_options, .handle = jt_send_export },
-    { V1 "/audit", NULL, "Recompute every charge", JT_FOR_ADMINS, LIST, .handle = send_audit, .schema = "Audit",
-      .rows = "items" },
-    { V1 "/silent-nodes", NULL, "Nodes that run jobs and send no samples", JT_FOR_ADMINS, LIST,
-      &jt_silent_nodes_query, .schema = "SilentNodes" },
-    { V1 "/openapi.json", NULL, "This API's description", JT_FOR_ANYONE, JT_AS_JSON, .handle = send_openapi,
+static const struct jt_route other_routes[] = {
+    { JT_API_ROOT "/export", NULL, "Export all matching jobs, as a stream.", JT_FOR_ANY_IDENTITY,
+      JT_AS_JSONL | JT_AS_CSV | JT_AS_XDMOD | JT_AS_JS1, .options = jt_filter_options, .handle = send_export },
+    { JT_API_ROOT "/openapi.json", NULL, "Describe this API.", JT_FOR_ANYONE, JT_AS_JSON, .handle = send_openapi,
       .schema = "OpenAPI" },
-    { 0 },
 };
-/* clang-format on */
+
+void jt_api_add_routes(GArray *routes)
+{
+    for (const struct jt_question *const *each = JT_ALL_QUESTIONS; *each; each++) {
+        const struct jt_question *question = *each;
+        for (size_t i = 0; i < JT_COUNT(question->paths) && question->paths[i]; i++) {
+            struct jt_route route = {
+                .path = jt_format(JT_API_ROOT "%s", question->paths[i]), /* the table is never freed */
+                .summary = question->syntax.summary,
+                .access = question->access,
+                .formats = jt_question_formats(question),
+                .question = question,
+                .handle = send_answer,
+                .schema = question->schema,
+                .needs = question->syntax.least_arguments ? question->argument.name : NULL,
+            };
+            g_array_append_val(routes, route);
+        }
+    }
+    g_array_append_vals(routes, other_routes, JT_COUNT(other_routes));
+}

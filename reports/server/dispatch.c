@@ -7,10 +7,9 @@
 #include "lib/http/stream.h"
 #include "reports/render/values.h"
 #include "reports/server/auth/identify.h"
-#include "reports/server/auth/tokens.h"
 #include "reports/server/rate_limit.h"
 #include "reports/server/state.h"
-#include "reports/server/web/routes.h"
+#include "reports/server/web/view.h"
 
 /* It outlasts the dispatch if the reply is a stream. */
 struct exchange {
@@ -57,8 +56,8 @@ static int find_route(struct jt_call *call, const char *path)
 {
     const char *method = call->request->method;
     bool reads = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-    struct jt_buffer allowed = { 0 };
-    for (const struct jt_route *route = NULL; !call->route && (route = jt_route_next(route));) {
+    g_auto(jt_buffer) allowed = { 0 };
+    for (const struct jt_route *route = jt_routes(); !call->route && route->path; route++) {
         if (!jt_route_fits(route, path, NULL))
             continue;
         if (route->method ? strcmp(route->method, method) == 0 : reads)
@@ -75,14 +74,11 @@ static int find_route(struct jt_call *call, const char *path)
         jt_http_set(call->reply, "Allow", allowed.data);
         jt_http_problem(call->reply, 405, "this path does not take that method", "");
     } else if (reads && wants_a_page(call->request)) {
-        struct jt_error err;
-        jt_fail(&err, ENOENT, "there is nothing at this address");
-        jt_web_refuse(call, 404, &err);
+        jt_web_refuse(call, 404, "there is nothing at this address", "");
     } else {
         jt_http_problem(call->reply, 404, "there is nothing at this path",
                         "The API is described at /api/v1/openapi.json.");
     }
-    jt_buffer_free(&allowed);
     return call->route ? 0 : -1;
 }
 
@@ -92,7 +88,7 @@ static const char *path_of(const struct jt_call *call)
     const char *rest = jt_text_after(call->request->path, call->base);
     if (rest && !*rest)
         rest = "/";
-    for (const struct jt_route *route = NULL; *call->base && rest && (route = jt_route_next(route));)
+    for (const struct jt_route *route = jt_routes(); *call->base && rest && route->path; route++)
         if (jt_route_fits(route, rest, NULL))
             return rest;
     return call->request->path;
@@ -100,7 +96,7 @@ static const char *path_of(const struct jt_call *call)
 
 static bool has_choice(const struct jt_route *route)
 {
-    return route->forms & (route->forms - 1);
+    return route->formats & (route->formats - 1);
 }
 
 /* A misspelt filter must not pass for no filter. */
@@ -110,9 +106,8 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
     json_t *value;
     json_object_foreach ((json_t *)call->request->query, name, value) {
         struct jt_nearest nearest = { .typed = name };
-        const struct jt_option *option;
-        for (size_t i = 0; (option = jt_route_option(call->route, i)); i++)
-            jt_nearest_offer(&nearest, option->name);
+        for (size_t i = 0; jt_route_option(call->route, i); i++)
+            jt_nearest_offer(&nearest, jt_route_option(call->route, i)->name);
         if (has_choice(call->route))
             jt_nearest_offer(&nearest, "format");
         if (!jt_text_equal(nearest.best, name)) {
@@ -129,24 +124,24 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
     return 0;
 }
 
-static int choose_form(struct jt_call *call, struct jt_error *err)
+static int choose_format(struct jt_call *call, struct jt_error *err)
 {
-    const char *name = has_choice(call->route) ? jt_text_at(call->parameters, "format") : NULL;
-    struct jt_buffer names = { 0 };
-    for (const struct jt_form_info *info = jt_forms; info->form && !call->form; info++)
-        if (call->route->forms & info->form) {
-            jt_buffer_printf(&names, "%s%s", names.size ? ", " : "", info->name);
-            call->form = !name || strcmp(name, info->name) == 0 ? info->form : 0;
+    const char *name = jt_text_at(call->parameters, "format");
+    g_auto(jt_buffer) names = { 0 };
+    for (const struct jt_format_info *info = jt_formats; info->format; info++) {
+        if (!(call->route->formats & info->format))
+            continue;
+        if (!name || strcmp(name, info->name) == 0) {
+            call->format = info->format;
+            json_object_del(call->parameters, "format");
+            return 0;
         }
-    int result = 0;
-    if (name && !call->form) {
-        jt_fail(err, EINVAL, "this cannot be had in the format \"%.60s\"", name);
-        result = jt_hint(err, "Use one of: %s.", names.data);
-    } else if (name) {
-        json_object_del(call->parameters, "format");
+        jt_buffer_printf(&names, "%s%s", names.size ? ", " : "", info->name);
     }
-    jt_buffer_free(&names);
-    return result;
+    if (!name)
+        return 0;
+    jt_fail(err, EINVAL, "this cannot be had in the format \"%.60s\"", name);
+    return jt_hint(err, "Use one of: %s.", names.data);
 }
 
 static void log_cause(struct jt_service *service, const struct jt_error *err)
@@ -168,10 +163,14 @@ static unsigned status_of(struct jt_call *call, struct jt_error *err)
 {
     int errnum = err->errnum;
     bool from_database = call->db && jt_text_after(err->text, jt_db_label(call->db));
-    if (errnum == ENOENT)
-        *err->hint = '\0'; /* it speaks of flags */
-    if (errnum == EINVAL || errnum == EPERM || errnum == EDQUOT || (errnum == ENOENT && !from_database))
-        return errnum == EINVAL ? 400 : errnum == EPERM ? 403 : errnum == ENOENT ? 404 : 429;
+    if (errnum == EINVAL)
+        return 400;
+    if (errnum == EPERM)
+        return 403;
+    if (errnum == ENOENT && !from_database)
+        return 404;
+    if (errnum == EDQUOT)
+        return 429;
     jt_wrap(err, "%s", call->route->path);
     log_cause(call->service, err); /* the cause is for the admin, not for whoever asks */
     if (errnum == ERANGE) {
@@ -236,11 +235,9 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
         jt_fail(err, EPERM, "this is for admins only");
         return 403;
     }
-    if (add_parameters(call, err) < 0 || choose_form(call, err) < 0)
+    if (add_parameters(call, err) < 0 || choose_format(call, err) < 0)
         return status_of(call, err);
-    int result = route->handle ? route->handle(call, err)
-                               : jt_call_send(call, jt_call_ask(call, route->query, call->parameters, err), err);
-    if (result < 0)
+    if (route->handle(call, err) < 0)
         return status_of(call, err);
     if (call->db)
         log_cause(call->service, NULL);
@@ -249,16 +246,31 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     return 0;
 }
 
+/* "detail" has the cause and the hint together. These two keys let the command line print what it would itself. */
+static void add_cause_and_hint(struct jt_http_reply *reply, const struct jt_error *err)
+{
+    json_auto_t *problem = json_loadb(reply->body.data, reply->body.size, 0, NULL);
+    g_autofree char *cause = g_utf8_make_valid(err->text, -1);
+    g_autofree char *hint = g_utf8_make_valid(err->hint, -1);
+    json_object_update_new(problem, json_pack("{ss ss}", "cause", cause, "hint", hint));
+    g_autofree char *text = json_dumps(problem, 0);
+    jt_buffer_free(&reply->body);
+    jt_buffer_printf(&reply->body, "%s\n", text);
+}
+
 static void refuse(struct jt_call *call, unsigned status, const struct jt_error *err)
 {
+    const char *hint = status == 404 ? "" : err->hint; /* the hint for a missing job speaks of flags */
     jt_http_reply_free(call->reply);
     if (call->route->browser) {
-        jt_web_refuse(call, status, err);
+        jt_web_refuse(call, status, err->text, hint);
         return;
     }
     if (status == 401)
         jt_http_set(call->reply, "WWW-Authenticate", JT_CHALLENGE);
-    jt_http_problem(call->reply, status, err->text, err->hint);
+    jt_http_problem(call->reply, status, err->text, hint);
+    if (call->viewer && call->route->question && (err->errnum == EINVAL || status == 404))
+        add_cause_and_hint(call->reply, err);
 }
 
 static void end_exchange(void *context)
@@ -269,6 +281,7 @@ static void end_exchange(void *context)
     if (call->caller)
         jt_caller_leave(call->service->rate_limit, call->caller, call->is_long);
     jt_viewer_free(&exchange->viewer);
+    jt_claim_free(&call->claim);
     json_decref(call->parameters);
     free(exchange);
 }

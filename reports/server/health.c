@@ -8,7 +8,9 @@ static const int64_t bucket_ms[JT_DURATION_BUCKETS - 1] = { 2, 10, 50, 250, 1000
 
 static int alive(struct jt_call *call, struct jt_error *err)
 {
-    return jt_call_send(call, json_pack("{ss}", "status", "ok"), err);
+    (void)err;
+    json_auto_t *status = json_pack("{ss}", "status", "ok");
+    return jt_call_send_json(call, status);
 }
 
 static int ready(struct jt_call *call, struct jt_error *err)
@@ -50,8 +52,8 @@ static int metrics(struct jt_call *call, struct jt_error *err)
     for (size_t i = 0; i < JT_DURATION_BUCKETS; i++) {
         bool last = i == JT_DURATION_BUCKETS - 1;
         snprintf(label, sizeof label, "%g", last ? 0 : (double)bucket_ms[i] / JT_SECOND);
-        jt_expose_value(out, DURATION "_bucket", "le", last ? "+Inf" : label,
-                        count += (double)service->durations[i]);
+        count += (double)service->durations[i];
+        jt_expose_value(out, DURATION "_bucket", "le", last ? "+Inf" : label, count);
     }
     jt_expose_value(out, DURATION "_sum", NULL, NULL, (double)service->duration_us / G_USEC_PER_SEC);
     jt_expose_value(out, DURATION "_count", NULL, NULL, count);

@@ -47,9 +47,12 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
     const struct jt_pool_terms terms = { POOL_SIZE, JT_QUEUE_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
     service->pool = jt_db_pool_new(settings, terms);
     service->rate_limit = jt_rate_limit_new(settings->number[JT_SET_REQUEST_RATE]);
-    if (!(service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err)) ||
-        read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
-        jt_http_tls_read(tls, settings, err) < 0 || !(service->auth = jt_auth_open(settings, err)))
+    service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err);
+    if (!service->base || read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
+        jt_http_tls_read(tls, settings, err) < 0)
+        return -1;
+    service->auth = jt_auth_open(settings, err);
+    if (!service->auth)
         return -1;
     service->openapi = jt_openapi(service->base);
     struct jt_db *db = jt_db_pool_take(service->pool, err); /* a wrong setting should show now */
@@ -95,21 +98,33 @@ static struct jt_http_server *listen_on(enum jt_setting setting, struct jt_servi
     return jt_http_start(service->settings->text[setting], &options, err);
 }
 
-int jt_serve(const struct jt_settings *settings, jt_audit_maker *audit, int stop_fd, struct jt_error *err)
+static int listen_until_stopped(struct jt_service *service, const struct jt_http_tls *tls, int stop_fd,
+                                struct jt_error *err)
 {
-    struct jt_service service = { .settings = settings, .audit = audit, .started_at = jt_now_ms() };
-    struct jt_http_tls tls = { 0 }, plain = { 0 };
-    struct jt_http_server *port = NULL, *local = NULL;
-    bool started = open_service(&service, &tls, err) == 0 &&
-                   (port = listen_on(JT_SET_LISTEN, &service, &tls, err)) &&
-                   (!settings->text[JT_SET_SOCKET] || (local = listen_on(JT_SET_SOCKET, &service, &plain, err)));
-    if (started)
-        jt_log("serving on %s%s%s", jt_http_url(port), local ? " and " : "", local ? jt_http_url(local) : "");
-    while (started && !jt_readable_within(stop_fd, -1))
+    struct jt_http_server *port = listen_on(JT_SET_LISTEN, service, tls, err), *local = NULL;
+    if (!port)
+        return -1;
+    if (service->settings->text[JT_SET_SOCKET]) {
+        local = listen_on(JT_SET_SOCKET, service, &(struct jt_http_tls){ 0 }, err);
+        if (!local) {
+            jt_http_stop(port);
+            return -1;
+        }
+    }
+    jt_log("serving on %s%s%s", jt_http_url(port), local ? " and " : "", local ? jt_http_url(local) : "");
+    while (!jt_readable_within(stop_fd, -1))
         ;
     jt_http_stop(port);
     jt_http_stop(local);
+    return 0;
+}
+
+int jt_serve(const struct jt_settings *settings, int stop_fd, struct jt_error *err)
+{
+    struct jt_service service = { .settings = settings, .started_at = jt_now_ms() };
+    struct jt_http_tls tls = { 0 };
+    int result = open_service(&service, &tls, err) < 0 ? -1 : listen_until_stopped(&service, &tls, stop_fd, err);
     close_service(&service);
     jt_http_tls_free(&tls);
-    return started ? 0 : -1;
+    return result;
 }

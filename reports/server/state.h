@@ -6,7 +6,6 @@
 #include "lib/base/log.h"
 #include "lib/db/pool.h"
 #include "reports/server/route.h"
-#include "reports/server/service.h"
 
 #define JT_QUEUE_WAIT (10 * JT_SECOND) /* for a slot of the caller's, and for a connection to the database */
 enum { JT_LONG_TASK_FACTOR = 20, JT_DURATION_BUCKETS = 9, JT_STATUS_END = 600 };
@@ -16,7 +15,6 @@ struct jt_service {
     struct jt_db_pool *pool;
     struct jt_auth *auth;
     struct jt_rate_limit *rate_limit;
-    jt_audit_maker *audit;
     char *base, *openapi;
     struct jt_strings origins; /* sorted */
     GTimeZone *zone;           /* held only so that GLib does not read its file for each request */
@@ -32,9 +30,5 @@ void jt_service_dispatch(void *service, const struct jt_http_request *request, s
 void jt_service_before_send(void *service, const struct jt_http_request *request, struct jt_http_reply *reply);
 void jt_service_count_duration(struct jt_service *service, int64_t us);
 
-/* Makes the call a long task, whose statements get more time. Its connection, or NULL. */
-struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err);
-const struct jt_form_info *jt_form_info(enum jt_form form);
-jt_handler jt_send_export;
 /* The OpenAPI document as text, for the caller to free. */
 char *jt_openapi(const char *base);

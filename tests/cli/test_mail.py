@@ -144,7 +144,7 @@ def test_the_wait_is_bounded_and_a_fault_in_the_set_up_costs_only_the_report(sit
     [
         ("a\nBcc: eve@example.org\r\n\nbody", r"a\x0aBcc: eve@example.org\x0d\x0a\x0abody"),
         ("=?utf-8?q?a=0Ab?=", "=?utf-8?q?a=0Ab?="),
-        ("größe 测试 " * 9 + "\udcff", "größe 测试 " * 9 + "ÿ"),
+        ("größe 测试 " * 9 + "\udcff", "größe 测试 " * 9 + r"\xff"),
         ("x" * 2000, "x" * 392 + "..."),
     ],
     ids=["newline", "encoded word", "not ASCII", "long"],

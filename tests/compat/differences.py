@@ -44,5 +44,18 @@ DIFFERENCES = {
             path=r"\.verdict\.(text|advice)$",
             allows=lambda saved, now: now in [saved.replace("failed", new) for new in TIMED_OUT],
         ),
+        Difference(
+            "In the CSV of a job's page, a column that holds a list of objects is empty, and no longer says (null).",
+            question=r"^GET /jobs/.*format=csv",
+            path=r"\.(nodes|charge\.parts)$",
+            allows=lambda saved, now: (saved, now) == ("(null)", ""),
+        ),
+        Difference(
+            "The commands' private route is gone, since they use the API's routes.",
+            question=r"openapi\.json",
+            path=r"\.paths\./cli/v1/ask$",
+            allows=lambda _saved, now: now == "(missing)",
+            parts=("names",),
+        ),
     ],
 }

@@ -1,7 +1,6 @@
 """Every route of `jobtally serve --routes` against every kind of identity."""
 
 import json
-import re
 import subprocess
 from datetime import UTC, datetime
 
@@ -22,15 +21,9 @@ from support.access import (
     bearer,
     open_door,
 )
-from support.site import ROOT
 from support.stand_ins import account_for, row
 
 MINE, THEIRS, QUARKS = {OWN, OWN_TOO}, {COLLEAGUES}, {OWN, OWN_TOO, COLLEAGUES}
-QUESTIONS = {
-    "job": "id", "series": "id", "compare": "id", "jobs": "user", "usage": "account", "user": "user",
-    "account": "account", "cluster": "user", "grants": "account", "accounts": "account", "balance": "account",
-    "statement": "account", "check": "account",
-}  # fmt: skip
 
 
 def link(door, user):
@@ -84,7 +77,7 @@ IDENTITIES = {
         NOWHERE,
     ),
 }
-# Past identifying, only the viewer counts; so one identity of each view also tries every format and question.
+# Past identifying, only the viewer counts; so one identity of each view also tries every format.
 THOROUGH = {"user by token", "coordinator by token", "admin by token"}
 
 
@@ -101,11 +94,6 @@ def requests_about(route, job, thorough=True):
     values = {"cluster": "lab", "id": job.id, "user": job.user, "account": job.account}
     path = route["path"].format(**values)  # a KeyError means that a new route needs a value here
     lists = {name: pair for name in ("id", "ids", "jobs") if name in route["parameters"]}
-    if "question" in route["parameters"]:
-        for question, key in list(QUESTIONS.items())[: None if thorough else 1]:
-            value = pair if question == "compare" else str(values[key])
-            yield path, {"question": question, "parameters": json.dumps({key: value})}
-        return
     named = [{name: values[name]} for name in ("user", "account") if name in route["parameters"]]
     if not thorough:
         named = [{key: value for one in named for key, value in one.items()}] if named else []
@@ -168,16 +156,13 @@ def test_the_secrets_are_there_to_be_found(door):
     asked = [
         request
         for route in door.routes
-        if "question" in route["parameters"]
+        if route["path"].startswith("/api/") and route["method"] == "GET" and route["access"] == "any identity"
         for job in JOBS
         for request in requests_about(route, job)
+        if "format" not in request[1]
     ]
     words = "".join(door.request(admin, *request).text for request in asked)
     assert {word for word in secrets_from(set()) if word not in words} == set()
-
-
-def test_no_question_of_the_command_line_is_left_out():
-    assert set(re.findall(r'"(\w+)", &jt_', (ROOT / "reports/server/auth/questions.c").read_text())) == set(QUESTIONS)
 
 
 def test_only_these_routes_are_open_to_anyone(door):

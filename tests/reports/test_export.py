@@ -16,6 +16,7 @@ from support.records import CPU, Subject, drop
 from support.site import ROOT
 from support.stand_ins import START, account_for, row
 
+EXPORT_SQL = ROOT / "reports/questions/export/sql"
 # What an export carries, with the columns that it promises to keep; and what it leaves out on purpose.
 CARRIED = {
     "site": "*",
@@ -268,7 +269,8 @@ def test_a_viewer_gets_only_their_own_from_every_query_of_runs(origin):
     """The command line always asks as an admin, so this goes to the queries themselves."""
 
     def exported(name, user, account):
-        query = "".join((ROOT / f"reports/sql/export_{part}.sql").read_text() for part in ("chosen", name))
+        chosen, query = ((EXPORT_SQL / f"export_{part}.sql").read_text() for part in ("chosen", name))
+        query = chosen + (f"SELECT to_json(r) FROM ({query}) r" if name.startswith("runs") else query)
         return origin.sql(f"PREPARE q AS {query}; EXECUTE q({user}, {account}{', NULL' * 8})")
 
     for viewer, jobs in [(("'bob'", "NULL"), {"2", "6"}), (("NULL", "'optics'"), {"3", "12[3]"})]:

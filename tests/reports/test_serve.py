@@ -89,7 +89,7 @@ def test_a_token_sees_only_its_own(server, scope, jobs, cpu_seconds):
         ("/api/v1/jobs/lab/1'--", 400, "not a job id"),
         ("/api/v1/job", 404, "nothing at this path"),
         ("/api/v1/jobs%00x", 400, "UTF-8"),
-        ("/api/v1/jobs?format=pdf", 400, "json, csv"),
+        ("/api/v1/jobs?format=xml", 400, "json, html, csv, pdf, text"),
         ("/api/v1/compare", 400, "needed"),
         ("/api/v1/export?period=soon", 400, "not a period"),
     ],

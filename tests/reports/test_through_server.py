@@ -45,7 +45,7 @@ COMMANDS = [
 MISTAKES = [
     ("job 99", 1), ("job 12", 2), ("job a/b?c", 2), ("job 1 --at soon", 2), ("jobs --limit 0", 2),
     ("jobs --user \udcff&=%", 0), ("jobs --state nope", 2), ("jobs --cursor x", 2),
-    ("usage --by user,user", 2), ("usage --format pdf", 2), ("user x --period never", 2), ("compare 1", 2),
+    ("usage --by user,user", 2), ("usage --format xml", 2), ("user x --period never", 2), ("compare 1", 2),
     ("compare 1 99", 1), ("allocation check quarks --hours 5000", 3), ("allocation check quarks --hours x", 2),
     ("allocation statement quarks --as-of x", 2),
 ]  # fmt: skip

@@ -1,3 +1,5 @@
+#include "reports/questions/export/export.h"
+
 #include <errno.h>
 #include <strings.h>
 
@@ -5,14 +7,15 @@
 #include "lib/base/number.h"
 #include "lib/db/site.h"
 #include "model/charge/calendar.h"
+#include "model/run/run_row.h"
 #include "reports/questions/export/exporting.h"
 
 extern const char jt_sql_export_chosen[], jt_sql_export_runs[], jt_sql_export_runs_with_nodes[];
 
 static const struct jt_export_format formats[] = {
-    { "jsonl", "application/jsonl", jt_write_jsonl },
-    { "xdmod", "text/plain; charset=utf-8", jt_write_xdmod },
-    { "js1", "text/plain; charset=utf-8", jt_write_js1 },
+    { "jsonl", jt_write_jsonl },
+    { "xdmod", jt_write_xdmod },
+    { "js1", jt_write_js1 },
 };
 
 const struct jt_export_format *jt_export_format(const char *name, struct jt_error *err)
@@ -25,30 +28,25 @@ const struct jt_export_format *jt_export_format(const char *name, struct jt_erro
     return NULL;
 }
 
-int jt_exporting_visit(struct jt_exporting *exporting, const char *sql, jt_row_visitor *visit, struct jt_error *err)
+struct jt_result *jt_exporting_cursor(struct jt_exporting *exporting, const char *sql)
 {
-    char *query = jt_format("%s%s", jt_sql_export_chosen, sql);
-    int result = jt_rows_visit(exporting->db, query, exporting->choice, visit, exporting, err);
-    free(query);
-    return result;
-}
-
-static int visit_run(void *context, const json_t *row, struct jt_error *err)
-{
-    struct jt_exporting *exporting = context;
-    struct jt_runs runs = { 0 };
-    json_t *rows = json_pack("[O]", row);
-    int result = jt_runs_from_rows(&runs, rows, err) < 0 ? -1 : exporting->write_run(exporting, runs.items, err);
-    json_decref(rows);
-    jt_runs_free(&runs);
-    return result;
+    g_autofree char *query = jt_format("%s%s", jt_sql_export_chosen, sql);
+    return jt_db_cursor(exporting->db, query, exporting->choice);
 }
 
 int jt_exporting_runs(struct jt_exporting *exporting, bool with_nodes, jt_run_exporter *write, struct jt_error *err)
 {
-    exporting->write_run = write;
-    return jt_exporting_visit(exporting, with_nodes ? jt_sql_export_runs_with_nodes : jt_sql_export_runs, visit_run,
-                              err);
+    g_autoptr(jt_result) result =
+        jt_exporting_cursor(exporting, with_nodes ? jt_sql_export_runs_with_nodes : jt_sql_export_runs);
+    struct jt_run_row row = { 0 };
+    while (jt_result_next(result, jt_run_row_pieces, &row)) {
+        struct jt_runs runs = { 0 };
+        bool failed = jt_runs_add_row(&runs, &row, err) < 0 || write(exporting, runs.items, err) < 0;
+        jt_runs_free(&runs);
+        if (failed)
+            return -1;
+    }
+    return jt_result_end(result, err);
 }
 
 int jt_exporting_send(struct jt_exporting *exporting, struct jt_buffer *line, struct jt_error *err)
@@ -62,17 +60,16 @@ int jt_exporting_send(struct jt_exporting *exporting, struct jt_buffer *line, st
 
 void jt_exporting_field(struct jt_buffer *line, const char *text)
 {
-    char *safe = jt_text_printable(text ? text : "");
+    g_autofree char *safe = jt_text_printable(text ? text : "");
     for (const char *at = safe; *at; at++)
         if (*at == '|')
             jt_buffer_puts(line, "\\x7c");
         else
             jt_buffer_add(line, at, 1);
     jt_buffer_puts(line, "|");
-    free(safe);
 }
 
-static int64_t export_in_zone(const struct jt_export_format *format, const struct jt_question *q,
+static int64_t export_in_zone(const struct jt_export_format *format, const struct jt_query *q,
                               const struct jt_sink *sink, struct jt_error *err)
 {
     struct jt_filter f;
@@ -100,10 +97,8 @@ int64_t jt_export(const struct jt_export_format *format, struct jt_db *db, const
     if (jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL cursor_tuple_fraction = 1",
                      err) < 0)
         return jt_db_end(db, -1, err);
-    struct jt_question question = { .db = db, .viewer = viewer, .parameters = parameters };
-    question.zone = jt_site_zone(db, err);
-    int64_t left_out = question.zone ? export_in_zone(format, &question, sink, err) : -1;
-    if (question.zone)
-        g_time_zone_unref(question.zone);
+    g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
+    struct jt_query query = { .db = db, .viewer = viewer, .parameters = parameters, .zone = zone };
+    int64_t left_out = zone ? export_in_zone(format, &query, sink, err) : -1;
     return jt_db_end(db, left_out < 0 ? -1 : 0, err) < 0 ? -1 : left_out;
 }

@@ -2,7 +2,7 @@
  * database, in memory that does not grow with the number of runs. */
 #pragma once
 
-#include "reports/questions/query.h"
+#include "reports/questions/question.h"
 
 struct jt_sink {
     /* Gets one or more whole lines. A failure ends the export. */
@@ -12,7 +12,7 @@ struct jt_sink {
 
 struct jt_exporting;
 struct jt_export_format {
-    const char *name, *media_type;
+    const char *name;
     int (*write)(struct jt_exporting *exporting, struct jt_error *err);
 };
 

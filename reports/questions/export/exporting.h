@@ -1,8 +1,11 @@
 /* exporting.h: what a format's writer is given. A format is one file, and one row in export.c. */
 #pragma once
 
-#include "lib/db/rows.h"
-#include "reports/questions/export/export.h"
+#include "lib/db/connection.h"
+#include "model/run/run.h"
+
+struct jt_exporting;
+struct jt_sink;
 
 typedef int jt_run_exporter(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err);
 
@@ -13,12 +16,10 @@ struct jt_exporting {
     struct jt_params choice; /* of export_chosen.sql */
     bool whole;              /* the viewer sees everything, and no filter is set */
     int64_t lines, left_out;
-    jt_run_exporter *write_run;
 };
 
-/* Visits the rows of a query that may read the table `chosen`: the runs that viewer and filters allow. */
-int jt_exporting_visit(struct jt_exporting *exporting, const char *sql, jt_row_visitor *visit,
-                       struct jt_error *err);
+/* The rows of a query that may read the table `chosen`: the runs that viewer and filters allow. */
+struct jt_result *jt_exporting_cursor(struct jt_exporting *exporting, const char *sql);
 /* Visits the chosen runs that a scheduler ran and that have ended, the earliest end first. */
 int jt_exporting_runs(struct jt_exporting *exporting, bool with_nodes, jt_run_exporter *write,
                       struct jt_error *err);

@@ -7,6 +7,7 @@
 #include "lib/base/version.h"
 #include "model/export/dump.h"
 #include "record/spool.h"
+#include "reports/questions/export/export.h"
 #include "reports/questions/export/exporting.h"
 
 extern const char jt_sql_export_statements[], jt_sql_export_chosen_statements[], jt_sql_export_records[],
@@ -57,49 +58,61 @@ static int send_record(struct jt_exporting *exporting, const struct jt_record *r
     return send_line(exporting, "record", json, err);
 }
 
-/* The row is a line as it stands. */
-static int visit_line(void *exporting, const json_t *row, struct jt_error *err)
+/* Each row is a line as it stands. This and the next take over the result. */
+static int send_lines(struct jt_exporting *exporting, struct jt_result *taken, struct jt_error *err)
 {
-    return send_json(exporting, json_incref((json_t *)row), err);
+    g_autoptr(jt_result) result = taken;
+    json_t *row;
+    while (jt_result_next_json(result, &row))
+        if (send_json(exporting, json_incref(row), err) < 0)
+            return -1;
+    return jt_result_end(result, err);
 }
 
-static int visit_record(void *exporting, const json_t *row, struct jt_error *err)
+static int send_stored_record(struct jt_exporting *exporting, const json_t *row, struct jt_error *err)
 {
-    struct jt_buffer bytes = { 0 };
+    g_auto(jt_buffer) bytes = { 0 };
     struct jt_record record;
     jt_base64_decode(jt_row_text(row, "record"), &bytes);
-    /* One that this release cannot read still travels: whoever imports it stores it or sets it aside. */
-    int result = jt_record_read(bytes.data, bytes.size, &record, err) == 0
-                     ? send_record(exporting, &record, jt_row_text(row, "owner"), err)
-                     : send_line(exporting, "record",
-                                 json_pack("{so sO}", "bytes", jt_base64_json(bytes.data, bytes.size), "owner",
-                                           json_object_get(row, "owner")),
-                                 err);
-    jt_buffer_free(&bytes);
-    return result;
+    if (jt_record_read(bytes.data, bytes.size, &record, err) == 0)
+        return send_record(exporting, &record, jt_row_text(row, "owner"), err);
+    /* A record that this release cannot read is exported as bytes, for an import to store or set aside. */
+    json_t *data = json_pack("{so sO}", "bytes", jt_base64_json(bytes.data, bytes.size), "owner",
+                             json_object_get(row, "owner"));
+    return send_line(exporting, "record", data, err);
+}
+
+static int send_records(struct jt_exporting *exporting, struct jt_result *taken, struct jt_error *err)
+{
+    g_autoptr(jt_result) result = taken;
+    json_t *row;
+    while (jt_result_next_json(result, &row))
+        if (send_stored_record(exporting, row, err) < 0)
+            return -1;
+    return jt_result_end(result, err);
 }
 
 static int send_everything(struct jt_exporting *exporting, struct jt_error *err)
 {
     struct jt_db *db = exporting->db;
-    int result = 0;
-    for (const struct jt_history *history = jt_histories; result == 0 && history->type; history++) {
-        char *sql = jt_format("SELECT json_build_object('type', $1::text, 'data', t) FROM %s t ORDER BY %s",
-                              history->table, history->key);
-        result = jt_rows_visit(db, sql, JT_PARAMS(history->type), visit_line, exporting, err);
-        free(sql);
+    for (const struct jt_history *history = jt_histories; history->type; history++) {
+        g_autofree char *sql =
+            jt_format("SELECT json_build_object('type', $1::text, 'data', t) FROM %s t ORDER BY %s", history->table,
+                      history->key);
+        if (send_lines(exporting, jt_db_cursor(db, sql, JT_PARAMS(history->type)), err) < 0)
+            return -1;
     }
-    if (result < 0 || jt_rows_visit(db, jt_sql_export_statements, JT_NO_PARAMS, visit_line, exporting, err) < 0 ||
-        jt_rows_visit(db, jt_sql_export_records, JT_NO_PARAMS, visit_record, exporting, err) < 0)
+    if (send_lines(exporting, jt_db_cursor(db, jt_sql_export_statements, JT_NO_PARAMS), err) < 0 ||
+        send_records(exporting, jt_db_cursor(db, jt_sql_export_records, JT_NO_PARAMS), err) < 0)
         return -1;
-    return jt_rows_visit(db, jt_sql_export_set_aside, JT_NO_PARAMS, visit_line, exporting, err);
+    return send_lines(exporting, jt_db_cursor(db, jt_sql_export_set_aside, JT_NO_PARAMS), err);
 }
 
 static int send_chosen(struct jt_exporting *exporting, struct jt_error *err)
 {
-    if (jt_exporting_visit(exporting, jt_sql_export_chosen_statements, visit_line, err) < 0)
+    if (send_lines(exporting, jt_exporting_cursor(exporting, jt_sql_export_chosen_statements), err) < 0)
         return -1;
-    return jt_exporting_visit(exporting, jt_sql_export_chosen_records, visit_record, err);
+    return send_records(exporting, jt_exporting_cursor(exporting, jt_sql_export_chosen_records), err);
 }
 
 int jt_write_jsonl(struct jt_exporting *exporting, struct jt_error *err)

@@ -1,5 +1,5 @@
 -- $1, $2: the viewer's user and account. $3 the id, $4 whether it is a raw one, $5 cluster, $6 user.
--- Every run that the id could mean; job_choice.c picks among them.
+-- Every run that the id could mean; jt_job_choose picks among them.
 -- One plan fits all values.
 SELECT * FROM visible_runs($1, $2) LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
 WHERE (raw_id = $3::text OR (job_id = $3 AND job_id <> raw_id) OR parent_id = $3

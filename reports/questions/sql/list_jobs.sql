@@ -31,7 +31,7 @@
                                     ELSE (seen_rank > $16) = $15 END) found
     ORDER BY place LIMIT $12::integer
 )
-SELECT place::text, rank::text, r.*, json '[]' AS by_node
+SELECT place, rank, r.*, json '[]' AS by_node
 FROM page j, LATERAL (SELECT * FROM visible_runs($1, $2) r
                       WHERE (r.raw_id, r.cluster, r.owner, r.job_since) = (j.raw_id, j.cluster, j.owner, j.job_since)
                       OFFSET 0) r

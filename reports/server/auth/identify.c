@@ -1,25 +1,67 @@
 #include "reports/server/auth/identify.h"
 
 #include <errno.h>
+#include <grp.h>
+#include <pwd.h>
 #include <string.h>
 #include <strings.h>
 
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
 #include "lib/net/secret.h"
-#include "reports/server/auth/admins.h"
 #include "reports/server/auth/munge.h"
-#include "reports/server/auth/secret.h"
-#include "reports/server/auth/sign_in.h"
-#include "reports/server/auth/tokens.h"
 
 #define PROXY_SECRET_HEADER "Jobtally-Proxy-Secret"
 #define ASK_FOR_A_TOKEN "Send the header \"Authorization: Bearer TOKEN\", with a token from: jobtally token create"
 
 struct jt_auth {
-    struct jt_admins admins;
+    struct jt_strings admins; /* sorted */
+    gid_t *groups;            /* whose members are admins */
+    size_t group_count;
     struct jt_cluster_keys proxy_secrets;
 };
+
+/* The setting `admins` is a list of users and @groups. */
+static int read_admins(struct jt_auth *auth, const char *list, struct jt_error *err)
+{
+    jt_strings_split(&auth->admins, list, ", \t");
+    jt_strings_sort_unique(&auth->admins);
+    for (size_t i = 0; i < auth->admins.count; i++) {
+        const char *name = jt_text_after(auth->admins.items[i], "@");
+        const struct group *group = name ? getgrnam(name) : NULL;
+        if (group) {
+            *JT_PUSH(auth->groups, auth->group_count) = group->gr_gid;
+        } else if (name) {
+            jt_fail(err, EINVAL, "admins names the group \"%s\", which this machine does not know", name);
+            return jt_hint(err, "Check it with: getent group NAME");
+        }
+    }
+    return 0;
+}
+
+static bool is_in_a_group(const struct jt_auth *auth, const char *user)
+{
+    char strings[16384];
+    struct passwd entry, *found = NULL;
+    if (getpwnam_r(user, &entry, strings, sizeof strings, &found) != 0 || !found)
+        return false;
+    int count = 0;
+    getgrouplist(user, entry.pw_gid, &(gid_t){ 0 }, &count);
+    g_autofree gid_t *groups = jt_alloc((size_t)count, sizeof *groups);
+    bool member = false;
+    if (getgrouplist(user, entry.pw_gid, groups, &count) >= 0)
+        for (int i = 0; i < count; i++)
+            for (size_t j = 0; j < auth->group_count; j++)
+                member |= groups[i] == auth->groups[j];
+    return member;
+}
+
+/* The system is asked for the user's groups each time. A user whom it does not know is no admin. */
+static bool is_listed_as_admin(const struct jt_auth *auth, const char *user)
+{
+    return *user != '@' &&
+           (jt_strings_find(&auth->admins, user) || (auth->group_count && is_in_a_group(auth, user)));
+}
 
 struct jt_auth *jt_auth_open(const struct jt_settings *settings, struct jt_error *err)
 {
@@ -28,7 +70,7 @@ struct jt_auth *jt_auth_open(const struct jt_settings *settings, struct jt_error
     if (!secrets != !settings->text[JT_SET_PROXY_USER_HEADER]) {
         jt_fail(err, EINVAL, "proxy_user_header and proxy_secret_file must be set together");
         jt_hint(err, "Without a secret, anyone could send that header.");
-    } else if (jt_admins_read(&auth->admins, settings->text[JT_SET_ADMINS], err) == 0 &&
+    } else if (read_admins(auth, settings->text[JT_SET_ADMINS], err) == 0 &&
                (!secrets || jt_cluster_keys_read(secrets, &auth->proxy_secrets, err) == 0)) {
         return auth;
     }
@@ -40,7 +82,8 @@ void jt_auth_close(struct jt_auth *auth)
 {
     if (!auth)
         return;
-    jt_admins_free(&auth->admins);
+    jt_strings_free(&auth->admins);
+    free(auth->groups);
     free(auth);
 }
 
@@ -96,7 +139,8 @@ static int by_session(struct jt_call *call, const char *secret, struct jt_claim 
     return known ? known : stranger(err, "your session has ended", "For a new link, run: jobtally login");
 }
 
-/* The proxy would be the peer, and all of its visitors would get its rights. */
+/* Whether a proxy passed the request on. The socket's peer is then the proxy, whose rights its visitors must not
+ * get. */
 static bool is_passed_on(const struct jt_http_request *request)
 {
     static const char *const signs[] = { "Forwarded",         "Via",       "X-Forwarded-For",  "X-Forwarded-Host",
@@ -141,7 +185,7 @@ static int prove(struct jt_call *call, struct jt_claim *claim, struct jt_error *
 static bool is_admin(const struct jt_call *call, const struct jt_claim *claim)
 {
     return claim->scope == JT_CLAIM_ADMIN ||
-           (claim->scope == JT_CLAIM_PERSON && jt_admins_include(&call->auth->admins, claim->subject));
+           (claim->scope == JT_CLAIM_PERSON && is_listed_as_admin(call->auth, claim->subject));
 }
 
 static int act_for_user(const struct jt_call *call, struct jt_claim *claim, struct jt_error *err)
@@ -169,7 +213,7 @@ static int act_for_user(const struct jt_call *call, struct jt_claim *claim, stru
 
 static int fill_viewer(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
 {
-    const struct jt_claim *claim = &viewer->claim;
+    const struct jt_claim *claim = &call->claim;
     bool of_account = claim->scope == JT_CLAIM_ACCOUNT, admin = is_admin(call, claim);
     viewer->name = jt_strdup(claim->subject);
     viewer->is_person = admin ? !claim->token : !of_account;
@@ -178,26 +222,26 @@ static int fill_viewer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     viewer->user = of_account ? NULL : jt_strdup(claim->subject);
     if (viewer->user && claim->manages_nothing) /* a user's token cannot act for anyone else */
         return 0;
-    json_t *rows = jt_call_db(call, err)
-                       ? jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
-                                    JT_PARAMS(viewer->user, of_account ? claim->subject : NULL), err)
-                       : NULL;
+    if (!jt_call_db(call, err))
+        return -1;
+    json_auto_t *rows = jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
+                                   JT_PARAMS(viewer->user, of_account ? claim->subject : NULL), err);
     const char *accounts = json_string_value(json_array_get(json_array_get(rows, 0), 0));
     viewer->accounts = jt_strdup(accounts || !of_account ? accounts : ""); /* with neither, it would be an admin */
-    int result = rows ? 0 : -1;
-    json_decref(rows);
-    return result;
+    return rows ? 0 : -1;
 }
 
 int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
 {
-    int known = prove(call, &viewer->claim, err);
+    int known = prove(call, &call->claim, err);
     if (known <= 0)
         return known;
-    return act_for_user(call, &viewer->claim, err) < 0 || fill_viewer(call, viewer, err) < 0 ? -1 : 1;
+    return act_for_user(call, &call->claim, err) < 0 || fill_viewer(call, viewer, err) < 0 ? -1 : 1;
 }
 
 char *jt_viewer_label(const struct jt_viewer *viewer)
 {
-    return jt_format("%s %s", viewer->is_person ? "user" : viewer->accounts ? "account" : "token", viewer->name);
+    if (viewer->is_person)
+        return jt_format("user %s", viewer->name);
+    return jt_format("%s %s", viewer->accounts ? "account" : "token", viewer->name);
 }

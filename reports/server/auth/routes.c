@@ -3,41 +3,39 @@
 
 #include "lib/base/memory.h"
 #include "reports/render/values.h"
-#include "reports/server/auth/ask_route.h"
 #include "reports/server/auth/identify.h"
-#include "reports/server/auth/sign_in.h"
-#include "reports/server/auth/tokens.h"
 
 static const struct jt_option code_options[] = {
     { "code", "CODE", "from jobtally login" },
     { 0 },
 };
 
-/* Lax, since the link is followed from elsewhere; and no other site's POST carries the cookie. */
+/* The cookie is SameSite=Lax, because the link is followed from elsewhere. Another site's POST still lacks it. */
 static void go_home(struct jt_call *call, const char *session)
 {
     const char *url = call->settings->text[JT_SET_PUBLIC_URL];
     bool secure = jt_http_is_tls(call->request) || (url && jt_text_after(url, "https:"));
-    char *cookie = jt_format(JT_COOKIE "=%s; Path=%s/; Max-Age=%d; HttpOnly; SameSite=Lax%s", session, call->base,
-                             *session ? (int)(JT_SESSION_LIFETIME / JT_SECOND) : 0, secure ? "; Secure" : "");
+    g_autofree char *cookie =
+        jt_format(JT_COOKIE "=%s; Path=%s/; Max-Age=%d; HttpOnly; SameSite=Lax%s", session, call->base,
+                  *session ? (int)(JT_SESSION_LIFETIME / JT_SECOND) : 0, secure ? "; Secure" : "");
     jt_http_set(call->reply, "Set-Cookie", cookie);
     jt_call_redirect(call, "/");
-    free(cookie);
 }
 
 static int end_session(struct jt_call *call, struct jt_error *err)
 {
     const char *session = jt_http_cookie(call->request, JT_COOKIE);
-    return !session ? 0 : jt_call_db(call, err) ? jt_session_end(call->db, session, err) : -1;
+    if (!session)
+        return 0;
+    return jt_call_db(call, err) ? jt_session_end(call->db, session, err) : -1;
 }
 
 static int open_session(struct jt_call *call, const struct jt_claim *claim, struct jt_error *err)
 {
-    char *session = end_session(call, err) < 0 ? NULL : jt_session_open(call->db, claim, err);
+    g_autofree char *session = end_session(call, err) < 0 ? NULL : jt_session_open(call->db, claim, err);
     if (!session)
         return -1;
     go_home(call, session);
-    free(session);
     return 0;
 }
 
@@ -73,7 +71,7 @@ static int sign_in_with_token(struct jt_call *call, struct jt_error *err)
     if (check_own_form(call, err) < 0 || !jt_call_db(call, err))
         return -1;
     const char *typed = jt_text_at(call->request->form, "token");
-    char *token = g_strstrip(g_strdup(typed ? typed : ""));
+    g_autofree char *token = g_strstrip(g_strdup(typed ? typed : ""));
     struct jt_claim claim = { 0 };
     int result = jt_token_check(call->db, token, &claim, err);
     if (!result)
@@ -83,7 +81,6 @@ static int sign_in_with_token(struct jt_call *call, struct jt_error *err)
     else if (result > 0)
         result = open_session(call, &claim, err);
     jt_claim_free(&claim);
-    g_free(token);
     return result;
 }
 
@@ -95,7 +92,7 @@ static int sign_out(struct jt_call *call, struct jt_error *err)
     return 0;
 }
 
-/* The Host header is the caller's own word, and only they get the link. */
+/* The caller could forge the Host header, but that is harmless, because only they get the link. */
 static char *root_of(const struct jt_call *call)
 {
     const char *url = call->settings->text[JT_SET_PUBLIC_URL], *host = jt_http_header(call->request, "Host");
@@ -111,10 +108,9 @@ static int make_link(struct jt_call *call, struct jt_error *err)
     int64_t lifetime;
     if (jt_link_lifetime(jt_text_at(call->parameters, "expires"), &lifetime, err) < 0 || !jt_call_db(call, err))
         return -1;
-    char *root = root_of(call);
-    int result = jt_call_send(call, jt_link_create(call->db, &call->viewer->claim, root, lifetime, err), err);
-    free(root);
-    return result;
+    g_autofree char *root = root_of(call);
+    json_auto_t *link = jt_link_create(call->db, &call->claim, root, lifetime, err);
+    return jt_call_send_json(call, link);
 }
 
 const struct jt_route jt_auth_routes[] = {
@@ -125,7 +121,5 @@ const struct jt_route jt_auth_routes[] = {
     { "/sign-out", "POST", "Sign out", JT_FOR_ANYONE, .handle = sign_out, .browser = true },
     { JT_LOGIN_PATH, "POST", "Make a one-time link that signs a browser in", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
       .options = jt_link_options, .handle = make_link, .schema = "Link" },
-    { JT_ASK_PATH, .summary = "Answer the jobtally command", .access = JT_FOR_ANY_IDENTITY, .forms = JT_AS_JSON,
-      .options = jt_ask_options, .handle = jt_answer_question },
     { 0 },
 };

@@ -1,35 +1,46 @@
-/* The list of jobs. */
+/* What the web adds to the pages about jobs: the list's search and sorting, a report's links, and the form that
+ * compares jobs. */
 #include <errno.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
-#include "reports/render/values.h"
+#include "model/run/states.h"
 #include "reports/server/web/view.h"
 
 #define PAGE_SIZE "50"
 #define CSV_MAX "10000"
+enum { REFRESH_SECONDS = 15 };
 
-static const struct column {
-    struct jt_list_column heading;
-    const char *sort;
-    bool ascending; /* at the first click, which brings up the worst */
-} columns[] = {
-    { { "Job", "job_id" } },
-    { { "Name", "name" } },
-    { { "User", "user", JT_CELL_NAME } },
-    { { "Cluster", "cluster", JT_CELL_NAME } },
-    { { "State", "state" } },
-    { { "CPU", "cpu.efficiency", JT_CELL_PERCENT }, "cpu_efficiency", true },
-    { { "Memory", "memory.efficiency", JT_CELL_PERCENT }, "memory_efficiency", true },
-    { { "GPU", "gpu.utilization", JT_CELL_PERCENT }, "gpu_utilization", true },
-    { { "Charged h", "charge.charged_hours", JT_CELL_NUMBER }, "charged_hours" },
-    { { "Cores", "allocated.cores", JT_CELL_NUMBER } },
-    { { "Elapsed", "elapsed_seconds", JT_CELL_SECONDS }, "elapsed" },
-    { { "Start", "start", JT_CELL_TIME }, "start" },
-    { { "Finding", "finding" } },
-};
+static enum jt_tone tone_of(const json_t *job, const char *path)
+{
+    const char *state = jt_text_at(job, "state");
+    const char *severity = jt_text_at(json_array_get(jt_json_at(job, "findings"), 0), "severity");
+    if (strcmp(path, "state") == 0 && state && jt_state_is_unsuccessful(state))
+        return JT_TONE_POOR;
+    if (strcmp(path, "state") == 0 && jt_text_equal(state, "running"))
+        return JT_TONE_GOOD;
+    if (strcmp(path, "finding") == 0 && jt_text_equal(severity, "critical"))
+        return JT_TONE_POOR;
+    if (strcmp(path, "finding") == 0 && jt_text_equal(severity, "warning"))
+        return JT_TONE_FAIR;
+    return JT_TONE_PLAIN;
+}
+
+/* The first click on a heading brings up the worst, and a second turns the order round. */
+static void link_heading(struct jt_view *view, struct jt_page_table *table, size_t c)
+{
+    const struct jt_list_column *column = &table->sources[c];
+    const char *now = jt_text_at(view->call->parameters, "sort");
+    bool ascending = column->kind == JT_CELL_PERCENT;
+    if (strcmp(now ? now : "start", column->sort) == 0) {
+        ascending = !jt_text_equal(jt_text_at(view->call->parameters, "order"), "asc");
+        table->orders[c] = ascending ? "descending" : "ascending";
+    }
+    table->links[c] =
+        jt_view_link_again(view, NULL, JT_WITH("sort", column->sort, "order", ascending ? "asc" : NULL));
+}
 
 static bool same_in_all(const json_t *jobs, const char *path, const char *value)
 {
@@ -39,77 +50,39 @@ static bool same_in_all(const json_t *jobs, const char *path, const char *value)
     return true;
 }
 
-static enum jt_tone tone_of(const json_t *row, const char *path)
+/* A column of only the viewer's own name, or of only one cluster, tells nothing. */
+static bool tells_nothing(const struct jt_view *view, const json_t *jobs, const char *path)
 {
-    static const char *const bad[] = { "failed", "timeout", "out_of_memory", "node_fail", "boot_fail", NULL };
-    const char *text = jt_text_at(row, path), *severity = jt_text_at(row, "severity");
-    if (text && strcmp(path, "state") == 0)
-        return g_strv_contains(bad, text)       ? JT_TONE_POOR
-               : jt_text_equal(text, "running") ? JT_TONE_GOOD
-                                                : JT_TONE_PLAIN;
-    if (text && strcmp(path, "finding") == 0)
-        return jt_text_equal(severity, "critical")  ? JT_TONE_POOR
-               : jt_text_equal(severity, "warning") ? JT_TONE_FAIR
-                                                    : JT_TONE_PLAIN;
-    return JT_TONE_PLAIN;
+    const char *person = jt_web_own(view->call->viewer, "user");
+    if (strcmp(path, "user") == 0)
+        return person && same_in_all(jobs, path, person);
+    return strcmp(path, "cluster") == 0 && same_in_all(jobs, path, jt_text_at(json_array_get(jobs, 0), path));
 }
 
-/* A second click turns the order round. */
-static void link_heading(struct jt_view *view, struct jt_page_table *table, size_t c, const struct column *column)
+static void add_table(struct jt_view *view, const json_t *list)
 {
-    const char *now = jt_text_at(view->call->parameters, "sort");
-    bool ascending = column->ascending;
-    if (strcmp(now ? now : "start", column->sort) == 0) {
-        ascending = !jt_text_equal(jt_text_at(view->call->parameters, "order"), "asc");
-        table->orders[c] = ascending ? "descending" : "ascending";
-    }
-    table->links[c] =
-        jt_view_link_again(view, NULL, JT_WITH("sort", column->sort, "order", ascending ? "asc" : NULL));
-}
-
-static void dress_table(struct jt_view *view, struct jt_page_table *table, const json_t *rows)
-{
-    const struct column *column = columns;
+    const json_t *jobs = jt_json_at(list, "jobs");
+    struct jt_list shown = view->call->route->question->lists[0];
+    g_autofree struct jt_list_column *columns = jt_list_columns(&shown, list);
+    for (struct jt_list_column *column = columns; column->path; column++)
+        if (tells_nothing(view, jobs, column->path))
+            column->title = NULL;
+    shown.columns = columns;
+    size_t place = view->page.count;
+    jt_page_add_list(&view->page, &shown, list);
+    struct jt_page_table *table = &view->page.blocks[place].table;
     for (size_t c = 0; c < table->columns; c++) {
-        while (column->heading.title != table->cells[c])
-            column++;
-        if (column->sort)
-            link_heading(view, table, c, column);
+        if (table->sources[c].sort)
+            link_heading(view, table, c);
         for (size_t r = 1; r < table->rows; r++) {
-            table->tones[r * table->columns + c] = tone_of(json_array_get(rows, r - 1), column->heading.path);
-            if (strcmp(column->heading.path, "name") == 0)
+            table->tones[r * table->columns + c] = tone_of(json_array_get(jobs, r - 1), table->sources[c].path);
+            if (strcmp(table->sources[c].path, "name") == 0)
                 table->links[r * table->columns + c] = table->links[r * table->columns];
         }
     }
 }
 
-static void add_table(struct jt_view *view, const json_t *jobs)
-{
-    struct jt_list_column headings[JT_COUNT(columns) + 1] = { 0 }, *next = headings;
-    const char *person = jt_web_person(view->call->viewer);
-    for (const struct column *c = columns; c < columns + JT_COUNT(columns); c++) {
-        const char *path = c->heading.path;
-        bool own = strcmp(path, "user") == 0 && person && same_in_all(jobs, path, person);
-        bool one =
-            strcmp(path, "cluster") == 0 && same_in_all(jobs, path, jt_text_at(json_array_get(jobs, 0), path));
-        if (!own && !one)
-            *next++ = c->heading;
-    }
-    json_t *rows = json_array();
-    for (size_t i = 0; i < json_array_size(jobs); i++) {
-        json_t *row = json_copy(json_array_get(jobs, i)), *first = json_array_get(jt_json_at(row, "findings"), 0);
-        json_object_set(row, "finding", json_object_get(first, "id"));
-        json_object_set(row, "severity", json_object_get(first, "severity"));
-        json_array_append_new(rows, row);
-    }
-    size_t place = view->page.count;
-    jt_page_add_table(&view->page, NULL, headings, rows);
-    if (view->page.count > place)
-        dress_table(view, &view->page.blocks[place].table, rows);
-    json_decref(rows);
-}
-
-static void add_form(struct jt_view *view)
+static void add_search_form(struct jt_view *view)
 {
     static const char *const states[] = { "running",       "completed", "failed",    "cancelled", "timeout",
                                           "out_of_memory", "node_fail", "preempted", NULL };
@@ -127,7 +100,7 @@ static void add_form(struct jt_view *view)
         (struct jt_control){ JT_CONTROL_TEXT, "period", "Period", .example = "2026-Q1", .fold = JT_MORE_FILTERS });
 }
 
-/* In words, so that a PDF says what it lists. NULL if nothing narrows it. */
+/* The filters in words, so that a PDF says what it lists. NULL if there are none. */
 static const char *filters_of(struct jt_view *view)
 {
     const char *name, *text = NULL;
@@ -153,53 +126,121 @@ static void add_paging(struct jt_view *view, const char *cursor)
             (struct jt_link){ "Next page", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor)) });
 }
 
-static int build(struct jt_view *view, const json_t *list, struct jt_error *err)
+static void say_no_jobs(struct jt_view *view)
+{
+    struct jt_page *page = &view->page;
+    if (page->subtitle)
+        jt_page_add(page, JT_BLOCK_FINDING, "No jobs match", "Try a shorter search, or fewer filters.");
+    else if (jt_viewer_is_admin(view->call->viewer))
+        jt_page_add(page, JT_BLOCK_FINDING, "No jobs yet",
+                    "Jobs appear once jobtally-ingest runs, or jobtally import has read the scheduler's records.");
+    else
+        jt_page_add(page, JT_BLOCK_FINDING, "No jobs yet",
+                    "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
+}
+
+/* The table here has fewer columns than the question's, and more links, so the page starts anew. */
+static int decorate_list(struct jt_view *view, const json_t *list, struct jt_error *err)
 {
     (void)err;
     struct jt_page *page = &view->page;
-    const json_t *jobs = jt_json_at(list, "jobs");
-    page->title = "Jobs";
+    const char *cursor = jt_text_at(list, "next_cursor");
+    bool has_jobs = json_array_size(jt_json_at(list, "jobs")) > 0;
+    page->count = 0;
     page->subtitle = filters_of(view);
-    add_form(view);
-    add_table(view, jobs);
-    if (!json_array_size(jobs) && page->subtitle)
-        jt_view_add_empty(view, "No jobs match", "Try a shorter search, or fewer filters.");
-    else if (!json_array_size(jobs))
-        jt_view_add_empty(
-            view, "No jobs yet",
-            jt_viewer_is_admin(view->call->viewer)
-                ? "Jobs appear once jobtally-ingest runs, or jobtally import has read the scheduler's records."
-                : "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
-    if (jt_text_at(list, "next_cursor") && view->call->form == JT_AS_PDF)
+    add_search_form(view);
+    if (has_jobs)
+        add_table(view, list);
+    else
+        say_no_jobs(view);
+    if (cursor && view->call->format == JT_AS_PDF)
         jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is one page of the list.");
-    add_paging(view, jt_text_at(list, "next_cursor"));
-    if (json_array_size(jobs))
+    add_paging(view, cursor);
+    if (has_jobs)
         jt_view_add_downloads(view);
     return 0;
 }
 
-/* A CSV has the whole list or nothing, since its sums would be wrong without a sign of it. */
-static json_t *whole_list(struct jt_call *call, struct jt_error *err)
-{
-    json_t *parameters = json_copy(call->parameters);
-    json_object_del(parameters, "cursor");
-    json_object_set_new(parameters, "limit", json_string(CSV_MAX));
-    json_t *list = jt_view_ask(call, parameters, err);
-    if (!jt_text_at(list, "next_cursor"))
-        return list;
-    json_decref(list);
-    jt_fail(err, EINVAL, "more than " CSV_MAX " jobs match");
-    jt_hint(err, "Choose a shorter period, or run: jobtally export");
-    return NULL;
-}
-
 int jt_web_jobs(struct jt_call *call, struct jt_error *err)
 {
-    if (call->form == JT_AS_CSV)
-        return jt_view_show(call, whole_list(call, err), build, err);
-    json_t *parameters = json_pack("{ss}", "limit", PAGE_SIZE);
+    json_auto_t *parameters = json_pack("{ss}", "limit", PAGE_SIZE);
     json_object_update(parameters, call->parameters);
     if (jt_parse_count(jt_text_at(parameters, "limit")) > JT_TABLE_ROWS_MAX) /* or the next page would skip some */
         json_object_set_new(parameters, "limit", json_sprintf("%d", JT_TABLE_ROWS_MAX));
-    return jt_view_show(call, jt_view_ask(call, parameters, err), build, err);
+    if (call->format == JT_AS_CSV) {
+        json_object_del(parameters, "cursor");
+        json_object_set_new(parameters, "limit", json_string(CSV_MAX));
+    }
+    json_auto_t *list = jt_call_ask(call, parameters, err);
+    /* A CSV has the whole list or nothing, since its sums would be wrong without a sign of it. */
+    if (call->format == JT_AS_CSV && jt_text_at(list, "next_cursor")) {
+        jt_fail(err, EINVAL, "more than " CSV_MAX " jobs match");
+        return jt_hint(err, "Choose a shorter period, or run: jobtally export");
+    }
+    return jt_view_show(call, list, decorate_list, err);
+}
+
+static int decorate_job(struct jt_view *view, const json_t *job, struct jt_error *err)
+{
+    (void)err;
+    struct jt_page *page = &view->page;
+    const char *user = jt_text_at(job, "user"), *name = jt_text_at(job, "name");
+    view->section = "/";
+    size_t first = page->count;
+    struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
+    if (json_is_true(jt_json_at(job, "provisional"))) {
+        view->refresh_seconds = REFRESH_SECONDS;
+        links->label = jt_page_say(page, "As of %.8s UTC", jt_time_format(jt_now_ms()).text + 11);
+        jt_page_add_link(page, links, (struct jt_link){ "Refresh", jt_view_link_again(view, NULL, NULL) });
+    }
+    if (name)
+        jt_page_add_link(
+            page, links,
+            (struct jt_link){ "Jobs like this", jt_view_link(view, "/", JT_WITH("search", name, "user", user)) });
+    jt_page_add_link(page, links, (struct jt_link){ "User's summary", jt_view_link_for(page, job, "user") });
+    jt_page_add_link(page, links, (struct jt_link){ "Account's summary", jt_view_link_for(page, job, "account") });
+    jt_view_add_downloads(view);
+    jt_view_move_up(view, first);
+    return 0;
+}
+
+int jt_web_job(struct jt_call *call, struct jt_error *err)
+{
+    json_auto_t *job = jt_call_ask(call, call->parameters, err);
+    return jt_view_show(call, job, decorate_job, err);
+}
+
+static void add_compare_form(struct jt_view *view)
+{
+    struct jt_block *form = jt_view_add_form(view, "Compare", NULL);
+    jt_view_add_field(view, form,
+                      (struct jt_control){ JT_CONTROL_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
+    jt_view_add_field(view, form,
+                      (struct jt_control){ JT_CONTROL_TEXT, "cluster", "Cluster, if there are several" });
+}
+
+static int decorate_comparison(struct jt_view *view, const json_t *comparison, struct jt_error *err)
+{
+    (void)comparison;
+    (void)err;
+    size_t first = view->page.count;
+    add_compare_form(view);
+    jt_view_add_downloads(view);
+    jt_view_move_up(view, first);
+    return 0;
+}
+
+int jt_web_compare(struct jt_call *call, struct jt_error *err)
+{
+    if (jt_text_at(call->parameters, "id") || call->format != JT_AS_HTML) {
+        json_auto_t *comparison = jt_call_ask(call, call->parameters, err);
+        return jt_view_show(call, comparison, decorate_comparison, err);
+    }
+    struct jt_view view = { { "Compare jobs",
+                              "Name two or more jobs that did the same work, to see which size is the "
+                              "fastest and which the cheapest." },
+                            call };
+    add_compare_form(&view);
+    jt_view_send(&view, 200);
+    return 0;
 }

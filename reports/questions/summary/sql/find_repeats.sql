@@ -1,6 +1,7 @@
 -- $1 to $8: as in sum_usage.sql. $9, $10: the moments at which the period starts and ends.
 -- The costliest jobs that completed three times or more under one name and size, counting runs that ended in the
--- period. "examples" has the latest completed run, and then the largest in memory by each way of measuring it.
+-- period. Each job has a row for its latest completed run, then one for the largest in memory by each
+-- way of measuring it.
 WITH runs AS NOT MATERIALIZED (
     SELECT *, state = 'completed' AS completed, ARRAY[raw_id, owner, ordinal::text] AS key
     FROM chosen_runs($1, $2, $3, $4, $5, $6, NULL, NULL)
@@ -25,11 +26,11 @@ WITH runs AS NOT MATERIALIZED (
     ORDER BY charged_us DESC, 1, 2, 3, 4, 5, 6, 7
     LIMIT 20
 )
-SELECT to_json(found)
-FROM (SELECT *, (SELECT json_agg(r ORDER BY place)
-                 FROM (VALUES (1, latest), (2, largest), (3, largest_stated)) wanted (place, key),
-                      LATERAL (SELECT * FROM visible_runs($1, $2)
-                               LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
-                               WHERE cluster = repeats.cluster AND raw_id = key[2] AND owner = key[3]
-                                 AND ordinal = key[4]::integer) r) AS examples
-      FROM repeats ORDER BY charged_us DESC, 1, 2, 3, 4, 5, 6, 7) found
+SELECT found.place, runs, longest_ms, node_peak_bytes, time_open, memory_open, r.*
+FROM (SELECT *, row_number() OVER (ORDER BY charged_us DESC, cluster, "user", name, partition, nodes, cpus, gpus) AS place
+      FROM repeats) found,
+     LATERAL (VALUES (1, latest), (2, largest), (3, largest_stated)) wanted (place, key),
+     LATERAL (SELECT * FROM visible_runs($1, $2) LEFT JOIN run_nodes USING (cluster, raw_id, owner, ordinal)
+              WHERE cluster = found.cluster AND raw_id = key[2] AND owner = key[3] AND ordinal = key[4]::integer
+              OFFSET 0) r
+ORDER BY found.place, wanted.place

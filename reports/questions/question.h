@@ -1,0 +1,88 @@
+/* question.h: a question is one struct jt_question, which table.h lists. Its command, API route, web page, menu
+ * entry, formats and OpenAPI description all follow from it, so they take the same parameters and give the same
+ * document. */
+#pragma once
+
+#include "lib/db/connection.h"
+#include "reports/documents/series/document.h"
+#include "reports/questions/filter.h"
+#include "reports/render/formats.h"
+
+/* Whose runs may be seen: the user's, and all of the accounts'. With neither, everyone's. The two are the first
+ * parameters of the SQL, and the schema's function `sees` has the rule. Another's job looks like no job. */
+struct jt_viewer {
+    char *user;
+    char *accounts; /* one on a line */
+    char *name;     /* to greet; may be NULL */
+    bool is_person; /* the name is a user's, not an account's or a token's */
+};
+bool jt_viewer_is_admin(const struct jt_viewer *viewer);
+void jt_viewer_free(struct jt_viewer *viewer);
+
+/* One asking of a question. */
+struct jt_query {
+    struct jt_db *db;
+    const struct jt_settings *settings;
+    const struct jt_viewer *viewer;
+    const json_t *parameters; /* names to strings */
+    GTimeZone *zone;          /* the site's; jt_ask sets it */
+};
+
+/* The strictest is first, so that a question or a route which does not say is closed. */
+enum jt_access { JT_FOR_ADMINS, JT_FOR_ANY_IDENTITY, JT_FOR_ANYONE };
+
+struct jt_question {
+    /* The command, or only a summary if there is none. Its options, in up to two tables, are the parameters. */
+    struct jt_syntax syntax;
+    /* The parameter that the command's arguments give. It has help only if it is not among the options. */
+    struct jt_option argument;
+    /* The API's routes, under /api/v1. A command asks a server by the first. */
+    const char *paths[2];
+    enum jt_access access;
+    const char *schema; /* the name of the document in the OpenAPI description */
+    struct {
+        const char *path; /* NULL if it has no web page */
+        const char *menu; /* the text of its link in the menu, or NULL */
+        bool for_admins;  /* even if the question is not */
+        bool is_own;      /* the menu has it only for a viewer who can stand for its argument */
+        unsigned refresh_seconds;
+    } web;
+
+    /* The document comes from one of these two. The SQL gives each row of the first list as one JSON column. It
+     * takes the viewer's user and accounts, then the argument if there is one, then the options in order. */
+    const char *sql;
+    /* NULL on failure, with EINVAL if a parameter is at fault and ENOENT for no such job. */
+    json_t *(*answer)(const struct jt_query *query, struct jt_error *err);
+    /* Finds what is wrong with the parameters before anything is contacted. May be NULL. */
+    int (*check)(const json_t *parameters, struct jt_error *err);
+    bool is_bare;    /* it needs neither the zone nor the read-only transaction that jt_ask gives the others */
+    bool is_long;    /* a server counts it as a long task, with more time */
+    bool reads_runs; /* the command first stores the runs that `jobtally run` has left in files */
+
+    struct jt_list lists[3]; /* CSV has the first */
+    const char *title;       /* of the page */
+    /* Fills the page for text, HTML and PDF. Without one of these, the page has the lists as tables. */
+    void (*page)(struct jt_page *page, const json_t *document);
+    void (*page_with_samples)(struct jt_page *page, const json_t *document, struct jt_samples samples);
+    char *(*text)(const json_t *document); /* where text is laid out unlike the page; the caller frees it */
+};
+
+/* The document, or NULL. It is EPERM to ask a question for admins as another viewer. */
+json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct jt_error *err);
+/* Whether the viewer may see an account's grants and balance, or -1. */
+int jt_sees_funds(const struct jt_query *query, const char *account, struct jt_error *err);
+
+/* Parameter number i, or NULL past the last. */
+const struct jt_option *jt_question_option(const struct jt_question *question, size_t i);
+unsigned jt_question_formats(const struct jt_question *question);
+
+/* A question's document, to be shown. */
+struct jt_answer {
+    const struct jt_question *question;
+    const json_t *document;
+    struct jt_samples samples; /* only for a page with samples */
+};
+void jt_answer_fill_page(const struct jt_answer *answer, struct jt_page *page);
+/* Appends it in one of its question's formats. Only a PDF can fail. */
+int jt_answer_write(const struct jt_answer *answer, enum jt_format format, struct jt_buffer *out,
+                    struct jt_error *err);

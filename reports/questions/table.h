@@ -1,0 +1,50 @@
+/* table.h: every question. Help, the manual page, the routes and the menu have them in this order. */
+#pragma once
+
+#include "reports/questions/question.h"
+
+/* X(name) stands for jt_name_question. */
+#define JT_QUESTIONS(X) \
+    X(job) \
+    X(series) \
+    X(jobs) \
+    X(user) \
+    X(account) \
+    X(usage) \
+    X(grants) \
+    X(accounts) \
+    X(balances) \
+    X(burn_down) \
+    X(statement) \
+    X(check) \
+    X(compare) \
+    X(cluster) \
+    X(waste) \
+    X(silent_nodes) \
+    X(audit) \
+    X(rates) \
+    X(tokens)
+
+#define JT_DECLARE_QUESTION(name) extern const struct jt_question jt_##name##_question;
+JT_QUESTIONS(JT_DECLARE_QUESTION)
+
+#define JT_POINT_TO_QUESTION(name) &jt_##name##_question,
+/* Ends with NULL. */
+#define JT_ALL_QUESTIONS ((const struct jt_question *const[]){ JT_QUESTIONS(JT_POINT_TO_QUESTION) NULL })
+
+/* What some of them share. */
+
+/* job.c: the records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
+struct jt_samples jt_samples_stored(struct jt_db *db);
+
+/* compare.c: the comparison of jobs that need not come from a database. `find` answers as the job question does. */
+json_t *jt_compare_jobs(const struct jt_query *query, json_t *(*find)(const struct jt_query *, struct jt_error *),
+                        struct jt_error *err);
+
+/* usage.c: the figures of a group of runs, and the keys that runs can be grouped by, which NULL ends. */
+extern const struct jt_list_column jt_usage_columns[];
+extern const char *const jt_usage_keys[];
+#define JT_USAGE_LIST \
+    { \
+        "rows", jt_usage_columns, "Totals", .is_grouped = true \
+    }
