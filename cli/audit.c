@@ -25,12 +25,10 @@ struct comparison {
 static int compare_record(void *context, struct jt_sched_record *dumped, int64_t line, struct jt_error *err)
 {
     const struct comparison *comparison = context;
-    struct jt_sched_records renamed = { 0 };
-    int result = jt_rename_sched_record(comparison->pseudonyms, dumped, &renamed, err);
-    if (result >= 0)
-        result = jt_audit_compare(comparison->audit, renamed.items, line, err);
-    jt_sched_records_free(&renamed);
-    return result;
+    jt_auto(jt_sched_records) renamed = { 0 };
+    if (jt_rename_sched_record(comparison->pseudonyms, dumped, &renamed, err) < 0)
+        return -1;
+    return jt_audit_compare(comparison->audit, renamed.items, line, err);
 }
 
 /* zone is NULL for the site's. */

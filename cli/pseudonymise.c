@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "lib/base/number.h"
 #include "lib/db/open.h"
-#include "lib/db/rows.h"
 #include "reports/render/writers.h"
 
 static const struct jt_option options[] = {
@@ -65,9 +64,8 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     struct jt_output output;
     if (jt_output_choose(&output, call, "output", err) < 0 || check_user(&user, err) < 0)
         return jt_wrong_usage(err);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
     json_t *outcome = db ? jt_pseudonymise(db, &call->settings, &user, err) : NULL;
-    jt_db_close(db);
     if (jt_output_write(&output, outcome, outcome_text, err) < 0)
         return -1;
     if (user.commits)

@@ -10,18 +10,20 @@
 #include "model/findings/settings.h"
 
 static const struct jt_option options[] = {
-    { "once", NULL, "read what is there now, settle it, and exit" },
+    { "once", NULL, "read what is there now, charge it, and exit" },
     { "compact", NULL, "compact all samples now, and exit; with --once, after reading" },
     { 0 },
 };
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
+    if (jt_db_vet_name(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0)
+        return -1;
     struct jt_cluster_keys keys;
-    if (jt_db_vet_name(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0 ||
-        (settings->text[JT_SET_INGEST_LISTEN] &&
-         jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &keys, err) < 0) ||
-        jt_http_try(settings, JT_SET_INGEST_LISTEN, true, true, err) < 0)
+    const char *key_file = settings->text[JT_SET_CLUSTER_KEY_FILE];
+    if (settings->text[JT_SET_INGEST_LISTEN] && jt_cluster_keys_read(key_file, &keys, err) < 0)
+        return -1;
+    if (jt_http_try(settings, JT_SET_INGEST_LISTEN, true, true, err) < 0)
         return -1;
     return jt_http_try(settings, JT_SET_METRICS_LISTEN, false, false, err);
 }

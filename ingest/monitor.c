@@ -33,8 +33,8 @@ static void expose_backlog(struct jt_buffer *out, json_t *backlog)
     static const struct {
         const char *key, *name, *help;
     } gauges[] = {
-        { "unsettled", PREFIX "unsettled_jobs", "Jobs whose new facts are due to be worked in." },
-        { "failing", PREFIX "failing_jobs", "Jobs whose facts could not be worked in." },
+        { "unsettled", PREFIX "unsettled_jobs", "Jobs whose new facts are due to be derived." },
+        { "failing", PREFIX "failing_jobs", "Jobs whose facts could not be derived." },
         { "set_aside", PREFIX "set_aside_records", "Records that could not be used, and were kept." },
         { "missed", PREFIX "missed_offsets", "Messages that Kafka removed before they were read." },
         { "partitions", PREFIX "uncompacted_partitions", "Closed partitions of chunks that are still there." },
@@ -55,18 +55,16 @@ static void expose(struct jt_monitor *monitor, struct jt_buffer *out)
 {
     struct jt_error err;
     struct jt_db *db = jt_db_pool_take(monitor->pool, &err);
-    json_t *rows = db ? jt_db_rows(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
-    json_t *silent = rows ? jt_silent_nodes(db, jt_now_ms() - JT_SILENT_AFTER, &err) : NULL;
+    json_auto_t *rows = db ? jt_db_rows(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
+    json_auto_t *silent = rows ? jt_silent_nodes(db, jt_now_ms() - JT_SILENT_AFTER, &err) : NULL;
     if (db)
         jt_db_pool_give(monitor->pool, db);
-    jt_expose_gauge(out, PREFIX "lag_seconds", "Time since every source was read to its end and settled.",
+    jt_expose_gauge(out, PREFIX "lag_seconds", "Time since every source was read to its end and derived.",
                     (double)(g_get_monotonic_time() - monitor->caught_up_us) / G_USEC_PER_SEC);
     jt_expose_gauge(out, PREFIX "database_up", "Whether the database answered this scrape.", silent != NULL);
     jt_expose_gauge(out, PREFIX "silent_nodes", "Nodes that hold a running job and send no samples.",
                     silent ? (double)json_array_size(silent) : NAN);
     expose_backlog(out, json_array_get(rows, 0));
-    json_decref(silent);
-    json_decref(rows);
 }
 
 static void handle(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
@@ -99,7 +97,8 @@ struct jt_monitor *jt_monitor_start(const struct jt_settings *settings, struct j
                                              .connections_max = 16,
                                              .idle_seconds = 30,
                                              .makes_room = true };
-    if (!(monitor->server = jt_http_start(settings->text[JT_SET_METRICS_LISTEN], &options, err))) {
+    monitor->server = jt_http_start(settings->text[JT_SET_METRICS_LISTEN], &options, err);
+    if (!monitor->server) {
         jt_monitor_stop(monitor);
         return NULL;
     }

@@ -17,7 +17,7 @@
 
 /* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
 enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
-enum { MANY_JOBS = 100 }; /* after settling that many at once, more may be waiting */
+enum { MANY_JOBS = 100 }; /* after deriving that many at once, more may be waiting */
 #define RETRY_PAUSE (2 * JT_SECOND)
 #define PLANS_LAST (30 * JT_SECOND)
 
@@ -31,7 +31,7 @@ struct service {
     struct jt_compactor compactor;
     struct jt_db *db;
     struct jt_monitor *monitor; /* or NULL */
-    bool reopened;              /* findings from older rules have been marked */
+    bool reopened;              /* runs with findings from older rules have been queued */
     int64_t plans_until;        /* by the monotonic clock */
     struct jt_progress progress;
 };
@@ -49,32 +49,36 @@ static int need_a_source(const struct jt_settings *settings, struct jt_error *er
 
 static int open_sources(struct service *service, bool once, struct jt_error *err)
 {
-    for (size_t i = 0; i < JT_COUNT(sources); i++)
-        if (service->settings->text[sources[i]->setting] &&
-            !(service->states[i] = sources[i]->open(service->settings, once, err)))
+    for (size_t i = 0; i < JT_COUNT(sources); i++) {
+        if (!service->settings->text[sources[i]->setting])
+            continue;
+        service->states[i] = sources[i]->open(service->settings, once, err);
+        if (!service->states[i])
             return -1;
+    }
     return once ? 0 : need_a_source(service->settings, err);
 }
 
-static void close_sources(struct service *service)
+static void service_free(struct service *service)
 {
     for (size_t i = 0; i < JT_COUNT(sources); i++)
         if (service->states[i])
             sources[i]->close(service->states[i]);
+    jt_monitor_stop(service->monitor);
+    jt_deriver_free(service->deriver);
+    jt_db_close(service->db);
 }
 
-/* Opened for one reading and with no broker to call, a source only checks its settings. */
+/* A source that is opened for one pass, with no broker to call, only checks its settings. */
 int jt_ingest_check_sources(const struct jt_settings *settings, struct jt_error *err)
 {
     struct jt_settings offline = jt_kafka_offline(settings);
-    struct service service = { .settings = &offline };
-    int result = open_sources(&service, true, err);
-    close_sources(&service);
-    return result < 0 ? -1 : need_a_source(settings, err);
+    jt_auto(service) service = { .settings = &offline };
+    return open_sources(&service, true, err) < 0 ? -1 : need_a_source(settings, err);
 }
 
-/* A small batch takes longer to plan than to store, so plans are kept. But one that was made for a small table must
- * not outlive its growth, of which PostgreSQL learns only a minute later. */
+/* A small batch takes longer to plan than to store, so plans are kept. They are discarded while tables grow,
+ * because PostgreSQL learns of the growth only a minute later. */
 static int renew_plans(struct service *service, bool growing, struct jt_error *err)
 {
     jt_db_keep_plans(service->db);
@@ -87,10 +91,11 @@ static int renew_plans(struct service *service, bool growing, struct jt_error *e
 static int turn(struct service *service, struct jt_error *err)
 {
     bool had_more = service->progress.more;
-    service->progress.more = service->progress.behind = false;
-    if (!service->db && !(service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err)))
-        return -1;
-    if (renew_plans(service, had_more, err) < 0)
+    service->progress.more = false;
+    service->progress.behind = false;
+    if (!service->db)
+        service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err);
+    if (!service->db || renew_plans(service, had_more, err) < 0)
         return -1;
     if (!service->reopened && jt_derive_reopen_stale(service->deriver, service->db, err) < 0)
         return -1;
@@ -99,9 +104,9 @@ static int turn(struct service *service, struct jt_error *err)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
-    int settled = jt_derive_due(service->deriver, service->db, service->progress.behind, err);
-    service->progress.more |= settled >= MANY_JOBS;
-    return settled < 0 ? -1 : 0;
+    int derived = jt_derive_due(service->deriver, service->db, service->progress.behind, err);
+    service->progress.more |= derived >= MANY_JOBS;
+    return derived < 0 ? -1 : 0;
 }
 
 static int run_once(struct service *service, bool compact, int stop_fd, struct jt_error *err)
@@ -121,7 +126,7 @@ static int run_once(struct service *service, bool compact, int stop_fd, struct j
     return service->progress.troubled || service->progress.set_aside;
 }
 
-static bool may_pass(int errnum)
+static bool is_temporary(int errnum)
 {
     return errnum == ECONNREFUSED || errnum == ENOSPC || errnum == EAGAIN || errnum == ETIMEDOUT;
 }
@@ -140,40 +145,32 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
                 pause = 0;
             continue;
         }
-        /* Waiting cannot mend a wrong setting or schema. Otherwise the sources keep their data. */
-        if (!service->reopened && !may_pass(err->errnum))
+        /* Waiting cannot mend a wrong setting or schema. During any other failure, the sources keep their data. */
+        if (!service->reopened && !is_temporary(err->errnum))
             return -1;
         jt_complain(&outage, err);
-        jt_db_close(service->db);
-        service->db = NULL;
+        g_clear_pointer(&service->db, jt_db_close);
         pause = RETRY_PAUSE / 2 + (int64_t)(jt_random() % RETRY_PAUSE);
     }
     return 0;
 }
 
-static int only_compact(const struct jt_settings *settings, int stop_fd, struct jt_error *err)
-{
-    struct jt_db *db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
-    int result = db ? jt_compact_all(db, settings, stop_fd, err) : -1;
-    jt_db_close(db);
-    return result;
-}
-
 int jt_ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
 {
     jt_keep_freed_memory();
-    if (compact && !once)
-        return only_compact(settings, stop_fd, err);
-    struct service service = { .settings = settings, .deriver = jt_deriver_new(settings) };
-    int result = open_sources(&service, once, err);
-    if (result == 0 && !once && settings->text[JT_SET_METRICS_LISTEN] &&
-        !(service.monitor = jt_monitor_start(settings, err)))
-        result = -1;
-    if (result == 0)
-        result = once ? run_once(&service, compact, stop_fd, err) : run_until_stopped(&service, stop_fd, err);
-    close_sources(&service);
-    jt_monitor_stop(service.monitor);
-    jt_deriver_free(service.deriver);
-    jt_db_close(service.db);
-    return result;
+    if (compact && !once) {
+        g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
+        return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
+    }
+    jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
+    if (open_sources(&service, once, err) < 0)
+        return -1;
+    if (once)
+        return run_once(&service, compact, stop_fd, err);
+    if (settings->text[JT_SET_METRICS_LISTEN]) {
+        service.monitor = jt_monitor_start(settings, err);
+        if (!service.monitor)
+            return -1;
+    }
+    return run_until_stopped(&service, stop_fd, err);
 }

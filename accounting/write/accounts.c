@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-extern const char jt_sql_change_accounts[];
+extern const char jt_sql_change_accounts[], jt_sql_add_grant[], jt_sql_revoke_grant[];
 
 void jt_account_change(json_t *changes, const char *account, const char *role, const char *name, bool holds)
 {
@@ -12,25 +12,45 @@ void jt_account_change(json_t *changes, const char *account, const char *role, c
 
 static int check_tree(struct jt_db *db, struct jt_error *err)
 {
-    json_t *looped =
-        jt_db_rows(db, "SELECT to_json(account) FROM ancestry(NULL) WHERE account = ancestor ORDER BY account",
-                   JT_NO_PARAMS, err);
+    const char *sql = "SELECT to_json(account) FROM ancestry(NULL) WHERE account = ancestor ORDER BY account";
+    json_auto_t *looped = jt_db_rows(db, sql, JT_NO_PARAMS, err);
+    if (!looped)
+        return -1;
     const char *account = json_string_value(json_array_get(looped, 0));
-    int result = !looped ? -1 : account ? jt_fail(err, EINVAL, "account %s would be its own ancestor", account) : 0;
-    json_decref(looped);
-    return result;
+    return account ? jt_fail(err, EINVAL, "account %s would be its own ancestor", account) : 0;
+}
+
+static int change_accounts(struct jt_db *db, json_t *changes, const char *author, struct jt_error *err)
+{
+    /* Two changes that are each harmless could close a loop together, so they take turns. */
+    if (jt_db_lock(db, JT_LOCK_ACCOUNTS, true, err) < 0)
+        return -1;
+    json_auto_t *param = json_pack("{ss sO}", "author", author, "changes", changes);
+    json_auto_t *rows = jt_db_rows_for(db, jt_sql_change_accounts, param, err);
+    if (!rows || check_tree(db, err) < 0)
+        return -1;
+    return (int)json_array_size(rows);
 }
 
 int jt_accounts_store(struct jt_db *db, json_t *changes, const char *author, struct jt_error *err)
 {
-    if (jt_db_begin(db, err) < 0)
-        return -1;
-    json_t *param = json_pack("{ss sO}", "author", author, "changes", changes), *rows = NULL;
-    /* Two changes that are each harmless could close a loop together. */
-    if (jt_db_script(db, "SELECT pg_advisory_xact_lock(hashtext('jobtally accounts'))", err) == 0)
-        rows = jt_db_rows_for(db, jt_sql_change_accounts, param, err);
-    int result = rows && check_tree(db, err) == 0 ? (int)json_array_size(rows) : -1;
-    json_decref(rows);
-    json_decref(param);
-    return jt_db_end(db, result, err);
+    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, change_accounts(db, changes, author, err), err);
+}
+
+int64_t jt_grant_add(struct jt_db *db, const struct jt_new_grant *grant, struct jt_error *err)
+{
+    const char *amount = JT_NUMBER_PARAM(grant->amount_us);
+    return jt_db_number(
+        db, jt_sql_add_grant,
+        JT_PARAMS(grant->account, grant->unit, amount, grant->from, grant->to, grant->reason, grant->author), err);
+}
+
+int jt_grant_revoke(struct jt_db *db, const char *number, const char *reason, const char *author,
+                    struct jt_error *err)
+{
+    int64_t count = jt_db_count(db, jt_sql_revoke_grant, JT_PARAMS(number, reason, author), err);
+    if (count)
+        return count < 0 ? -1 : 0;
+    jt_fail(err, ENOENT, "there is no grant %s, or it is revoked already", number);
+    return jt_hint(err, "See: jobtally allocation grants");
 }

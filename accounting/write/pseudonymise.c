@@ -13,8 +13,8 @@
 #include "model/export/dump.h"
 
 extern const char jt_sql_add_pseudonym[], jt_sql_rename_user[], jt_sql_find_sched_records_of_user[],
-    jt_sql_find_events_of_user[], jt_sql_find_set_aside_of_user[], jt_sql_read_set_aside[],
-    jt_sql_add_set_aside[], jt_sql_find_name_left[], jt_sql_make_name_pattern[];
+    jt_sql_find_events_of_user[], jt_sql_find_set_aside_of_user[], jt_sql_read_set_aside[], jt_sql_add_set_aside[],
+    jt_sql_find_name_left[], jt_sql_make_name_pattern[];
 
 struct work {
     struct jt_db *db;
@@ -43,20 +43,18 @@ static int write_batch(struct work *w, struct jt_error *err)
 /* A fact that names the user is deleted, and stored again under its new digest or checksum. */
 static int move_sched_record(struct work *w, const json_t *row, struct jt_error *err)
 {
-    struct jt_sched_records records = { 0 }, renamed = { 0 };
+    jt_auto(jt_sched_records) records = { 0 };
+    jt_auto(jt_sched_records) renamed = { 0 };
     struct jt_sched_record *record = jt_sched_records_push(&records);
-    int changed = -1;
-    if (jt_fields_from_json(jt_sched_record_fields, record, json_object_get(row, "said"), err) == 0)
-        changed = jt_rename_sched_record(w->all, record, &renamed, err);
-    if (changed > 0) {
-        count(w, "statements");
-        jt_batch_add_sched_record(&w->batch, renamed.items);
-        changed = jt_db_do(w->db, "DELETE FROM statement WHERE (cluster, raw_id, digest) = ($1, $2, $3)",
-                           JT_PARAMS(record->cluster, record->raw_id, jt_row_text(row, "digest")), err);
-    }
-    jt_sched_records_free(&records);
-    jt_sched_records_free(&renamed);
-    return changed;
+    if (jt_fields_from_json(jt_sched_record_fields, record, json_object_get(row, "said"), err) < 0)
+        return -1;
+    int changed = jt_rename_sched_record(w->all, record, &renamed, err);
+    if (changed <= 0)
+        return changed;
+    count(w, "statements");
+    jt_batch_add_sched_record(&w->batch, renamed.items);
+    return jt_db_do(w->db, "DELETE FROM statement WHERE (cluster, raw_id, digest) = ($1, $2, $3)",
+                    JT_PARAMS(record->cluster, record->raw_id, jt_row_text(row, "digest")), err);
 }
 
 static int move_event(struct work *w, const json_t *row, struct jt_error *err)
@@ -64,7 +62,7 @@ static int move_event(struct work *w, const json_t *row, struct jt_error *err)
     const char *owner = jt_row_text(row, "owner");
     size_t size;
     g_autofree guchar *bytes = g_base64_decode(jt_row_text(row, "record"), &size);
-    g_auto(jt_buffer) renamed = { 0 };
+    jt_auto(jt_buffer) renamed = { 0 };
     struct jt_record record;
     if (jt_record_read(bytes, size, &record, err) < 0)
         return -1;
@@ -120,7 +118,8 @@ static int rename_facts(struct work *w, struct jt_error *err)
         return -1;
     if (rename_rows(w, jt_sql_find_events_of_user, names, move_event, err) < 0 || write_batch(w, err) < 0)
         return -1;
-    return rename_rows(w, jt_sql_find_set_aside_of_user, JT_PARAMS(w->user->name, w->user->uid), rename_set_aside, err);
+    return rename_rows(w, jt_sql_find_set_aside_of_user, JT_PARAMS(w->user->name, w->user->uid), rename_set_aside,
+                       err);
 }
 
 /* Nobody else sees the triggers disabled, since they are enabled again within the transaction. */
@@ -149,7 +148,8 @@ static int rename_columns(struct work *w, const char *pattern, struct jt_error *
 }
 
 /* Fails if the query, which takes the pseudonym, names a job. */
-static int check_no_job(struct work *w, const char *sql, const char *trouble, const char *hint, struct jt_error *err)
+static int check_no_job(struct work *w, const char *sql, const char *trouble, const char *hint,
+                        struct jt_error *err)
 {
     json_auto_t *rows = jt_db_rows(w->db, sql, JT_PARAMS(w->pseudonym), err);
     if (!rows)
@@ -185,7 +185,8 @@ static int check_found(const struct work *w, struct jt_error *err)
     return jt_hint(err, "The users are shown by: jobtally usage --by user");
 }
 
-/* From here on, whoever derives or stores facts waits. The wait for the table is limited, since a backup holds it. */
+/* From here on, whoever derives or stores facts waits. The wait for the table is limited, since a backup holds it.
+ */
 static int hold_everyone(struct jt_db *db, struct jt_error *err)
 {
     if (jt_schema_check_owner(db, "pseudonymise a user", err) < 0)
@@ -238,8 +239,8 @@ json_t *jt_pseudonymise(struct jt_db *db, const struct jt_settings *settings, co
     if (jt_db_begin(db, err) < 0)
         return NULL;
     g_autofree char *pseudonym = jt_format("former-%010" PRIx64, jt_random() >> 24);
-    json_auto_t *outcome = json_pack("{ss? si si si}", "pseudonym", user->commits ? pseudonym : NULL, "statements", 0,
-                                     "events", 0, "set_aside", 0);
+    json_auto_t *outcome = json_pack("{ss? si si si}", "pseudonym", user->commits ? pseudonym : NULL, "statements",
+                                     0, "events", 0, "set_aside", 0);
     struct work work = { db, settings, user, pseudonym, .outcome = outcome };
     int result = rename_all(&work, err);
     jt_batch_free(&work.batch);

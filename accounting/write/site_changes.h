@@ -1,7 +1,6 @@
-/* site_changes.h: new rates or another time zone. Both mark the runs that they touch; settle afterwards. */
+/* site_changes.h: new rates or another time zone. Both queue the runs that they affect; call jt_derive_all
+ * afterwards. */
 #pragma once
-
-#include <stdint.h>
 
 #include "lib/db/connection.h"
 

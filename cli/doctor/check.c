@@ -1,8 +1,6 @@
 #include "cli/doctor/check.h"
 
-#include <glib.h>
 #include <stdarg.h>
-#include <stdlib.h>
 
 #include "reports/render/values.h"
 
@@ -11,10 +9,8 @@ const char *const jt_status_names[JT_STATUS_COUNT] = { "ok", "skipped", "unknown
 /* File names and other programs' messages need not be UTF-8. */
 static json_t *text_or_null(const char *text)
 {
-    char *valid = text && *text ? jt_text_utf8(text) : NULL;
-    json_t *json = valid ? json_string(valid) : json_null();
-    free(valid);
-    return json;
+    g_autofree char *valid = text && *text ? jt_text_utf8(text) : NULL;
+    return valid ? json_string(valid) : json_null();
 }
 
 void jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
@@ -23,12 +19,11 @@ void jt_check_say(json_t *items, enum jt_status status, const char *fix, const c
         return;
     va_list values;
     va_start(values, fmt);
-    char *message = g_strdup_vprintf(fmt, values);
+    g_autofree char *message = g_strdup_vprintf(fmt, values);
     va_end(values);
     json_t *item = json_pack("{ss so so s[]}", "status", jt_status_names[status], "message", text_or_null(message),
                              "fix", text_or_null(fix), "hosts");
     json_array_append_new(items, item);
-    g_free(message);
 }
 
 void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_error *err)
@@ -38,7 +33,8 @@ void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_er
 
 void jt_check_name_host(json_t *items, const char *host)
 {
-    size_t newest = json_array_size(items) - 1, same = 0;
+    size_t newest = json_array_size(items) - 1;
+    size_t same = 0;
     const json_t *message = json_object_get(json_array_get(items, newest), "message");
     while (!json_equal(json_object_get(json_array_get(items, same), "message"), message))
         same++;

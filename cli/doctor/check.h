@@ -1,4 +1,4 @@
-/* check.h: a check of `jobtally doctor` is one function, and one row in run.c. It changes nothing.
+/* check.h: a check of `jobtally doctor` is one function, and one row in doctor.c. It changes nothing.
  * Each runs in a process of its own, which is killed if it takes too long, so it may wait for anything. */
 #pragma once
 
@@ -16,7 +16,6 @@ struct jt_examination {
     const struct jt_settings *ingest, *collector; /* what those programs would read on this host */
     bool settings_in_doubt;                       /* a file of theirs could not be read */
     const char *config_path;                      /* or NULL */
-    struct jt_strings skipped;                    /* sorted ids */
     int64_t timeout_ms, lag_max_ms;
     struct jt_db *db; /* for the checks that ask for it */
 };
@@ -40,14 +39,7 @@ enum jt_status jt_check_status(const json_t *items);
 
 jt_check jt_check_configuration;
 jt_check jt_check_database, jt_check_schema, jt_check_clock, jt_check_sacct;
-jt_check jt_check_set_aside, jt_check_settling, jt_check_missed_offsets;
+jt_check jt_check_set_aside, jt_check_deriving, jt_check_missed_offsets;
 jt_check jt_check_broker, jt_check_topic, jt_check_lag;
 jt_check jt_check_silent_nodes, jt_check_node_clocks, jt_check_hardware;
 jt_check jt_check_slurm, jt_check_pbs;
-
-/* The rows of doctor_recent_jobs.sql, or NULL. If there are none, an item says so. */
-json_t *jt_recent_jobs(const struct jt_examination *exam, json_t *items, struct jt_error *err);
-
-/* Makes every check, and returns the document of docs/doctor.md. NULL only if a skipped id is no check's. */
-json_t *jt_doctor_run(const struct jt_examination *exam, struct jt_error *err);
-char *jt_doctor_text(const json_t *document);

@@ -1,6 +1,5 @@
 /* The doctor's check of every program's settings on this host. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -8,7 +7,7 @@
 #include "lib/base/memory.h"
 #include "reports/render/values.h"
 
-/* A fault in the common file is told once. */
+/* A fault in the common file is reported once. */
 static void say_once(json_t *items, enum jt_status status, const struct jt_error *err)
 {
     for (size_t i = 0; i < json_array_size(items); i++)
@@ -30,7 +29,8 @@ static void check_named_files(const struct jt_settings *settings, json_t *items)
                   { JT_SET_TLS_CERTIFICATE, 0 },
                   { JT_SET_CA_FILE, 0 } };
     for (size_t i = 0; i < JT_COUNT(files); i++) {
-        const char *path = settings->text[files[i].setting], *key = jt_setting_catalogue[files[i].setting].key;
+        const char *path = settings->text[files[i].setting];
+        const char *key = jt_setting_catalogue[files[i].setting].key;
         struct jt_error err;
         struct stat status;
         if (path && stat(path, &status) < 0) {
@@ -49,7 +49,8 @@ static void check_named_files(const struct jt_settings *settings, json_t *items)
 
 static void check_pairs(const struct jt_examination *exam, json_t *items)
 {
-    char *const *ingest = exam->ingest->text, *const *collector = exam->collector->text;
+    char *const *ingest = exam->ingest->text;
+    char *const *collector = exam->collector->text;
     if ((ingest[JT_SET_INGEST_LISTEN] && !ingest[JT_SET_CLUSTER_KEY_FILE]) ||
         (collector[JT_SET_INGEST_URL] && !collector[JT_SET_CLUSTER_KEY_FILE]))
         jt_check_say(items, JT_CHECK_FAILED, "Set cluster_key_file at both ends; see docs/transport.md.",
@@ -65,7 +66,7 @@ int jt_check_configuration(const struct jt_examination *exam, json_t *items, str
 {
     static const char *const own_files[] = { "ingest.conf", "collector.conf", "serve.conf" };
     for (size_t i = 0; i < JT_COUNT(own_files); i++) {
-        struct jt_settings settings = { 0 };
+        jt_auto(jt_settings) settings = { 0 };
         if (jt_settings_load(&settings, own_files[i], exam->config_path, err) == 0) {
             check_named_files(&settings, items);
         } else {
@@ -73,7 +74,6 @@ int jt_check_configuration(const struct jt_examination *exam, json_t *items, str
                 jt_error_advise(err, err->errnum == EACCES ? "Run this as root." : "Mend the file.");
             say_once(items, err->errnum == EACCES ? JT_CHECK_UNKNOWN : JT_CHECK_FAILED, err);
         }
-        jt_settings_free(&settings);
     }
     check_pairs(exam, items);
     jt_check_say(items, JT_CHECK_OK, NULL,

@@ -1,14 +1,17 @@
-/* The doctor's checks of the database itself. */
+/* The doctor's checks of the database, and of what ingest has left in it. */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "cli/doctor/check.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/migrate.h"
 #include "lib/db/open.h"
-#include "lib/db/rows.h"
 
-extern const char jt_sql_doctor_server[];
+extern const char jt_sql_doctor_server[], jt_sql_doctor_sacct[], jt_sql_doctor_set_aside[],
+    jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[];
+
+#define OVERDUE (15 * JT_MINUTE)
 
 int jt_check_database(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
@@ -18,12 +21,12 @@ int jt_check_database(const struct jt_examination *exam, json_t *items, struct j
         jt_fail(err, ENOENT, "this host asks a server, and has no database setting");
         return jt_hint(err, "Run this where ingest runs.");
     }
-    struct jt_db *db = jt_db_reach(settings, JT_PRIVATE_RUNNING, err);
+    g_autoptr(jt_db) db = jt_db_reach(settings, JT_PRIVATE_RUNNING, err);
     if (!db && !named && err->errnum == ESRCH)
         return jt_hint(err, "Start it with any command that reads it, such as: jobtally jobs");
     if (!db && !named && exam->settings_in_doubt)
         return jt_check_unused(exam, items, "database is not set");
-    json_t *rows = db ? jt_db_rows(db, jt_sql_doctor_server, JT_NO_PARAMS, err) : NULL;
+    json_auto_t *rows = db ? jt_db_rows(db, jt_sql_doctor_server, JT_NO_PARAMS, err) : NULL;
     const json_t *server = json_array_get(rows, 0);
     if (!db && !named && err->errnum == ENOENT)
         jt_error_advise(err, "Set database in jobtally.conf; or, for a private one, run: jobtally init");
@@ -36,8 +39,6 @@ int jt_check_database(const struct jt_examination *exam, json_t *items, struct j
     else
         jt_check_say(items, JT_CHECK_OK, NULL, "%s answers: PostgreSQL %s", jt_db_label(db),
                      jt_row_text(server, "version"));
-    json_decref(rows);
-    jt_db_close(db);
     return 0;
 }
 
@@ -52,20 +53,106 @@ int jt_check_schema(const struct jt_examination *exam, json_t *items, struct jt_
     return 0;
 }
 
-/* The server read its clock between our two readings, so only what lies outside them is skew. */
+/* The server read its clock between `before` and `after`, so only what lies outside them is skew. */
 int jt_check_clock(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     int64_t before = jt_now_ms();
-    json_t *rows = jt_db_rows(exam->db, jt_sql_doctor_server, JT_NO_PARAMS, err);
-    int64_t after = jt_now_ms(), there = jt_row_number(json_array_get(rows, 0), "now_ms");
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_server, JT_NO_PARAMS, err);
+    int64_t after = jt_now_ms();
+    int64_t there = jt_row_number(json_array_get(rows, 0), "now_ms");
     if (!rows)
         return -1;
-    json_decref(rows);
     int64_t skew = jt_max(before - there, there - after);
     if (skew > JT_SKEW_MAX)
         jt_check_say(items, JT_CHECK_FAILED, JT_CLOCK_FIX, "this host's clock is %s %s the database's",
                      jt_format_duration(skew).text, before > there ? "ahead of" : "behind");
     else
         jt_check_say(items, JT_CHECK_OK, NULL, "this host's clock agrees with the database's");
+    return 0;
+}
+
+/* Each hour ingest goes back on purpose, and then needs up to eight calls to catch up. */
+static bool is_behind(const json_t *source, int64_t allowance)
+{
+    bool reviewing =
+        jt_known(jt_row_number(source, "reviewed_ms_ago")) && jt_row_number(source, "reviewed_ms_ago") < allowance;
+    return jt_row_number(source, "behind_ms") > allowance && !reviewing;
+}
+
+int jt_check_sacct(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    if (!exam->ingest->text[JT_SET_SACCT])
+        return jt_check_unused(exam, items, "sacct is not set");
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_sacct, JT_NO_PARAMS, err);
+    json_t *source;
+    if (!rows)
+        return -1;
+    size_t i;
+    json_array_foreach (rows, i, source)
+        if (is_behind(source, OVERDUE + 10 * exam->ingest->number[JT_SET_SACCT_INTERVAL]))
+            jt_check_say(items, JT_CHECK_FAILED,
+                         "Start jobtally-ingest. If it runs, its log says why sacct fails. If that cluster is "
+                         "gone, see \"Monitoring\" in docs/operations.md.",
+                         "the source \"%s\" was last read up to %s ago, so later jobs are not charged",
+                         jt_row_text(source, "name"), jt_format_duration(jt_row_number(source, "behind_ms")).text);
+    if (!json_array_size(rows))
+        jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest.", "ingest has never called sacct");
+    jt_check_say(items, JT_CHECK_OK, NULL, "ingest keeps up with Slurm's records");
+    return 0;
+}
+
+int jt_check_set_aside(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_set_aside, JT_PARAMS(JT_LATELY), err);
+    if (!rows)
+        return -1;
+    const json_t *row = json_array_get(rows, 0);
+    if (jt_row_number(row, "recent") > 0)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "See: jobtally set-aside list. Mend the cause, and run: jobtally set-aside replay",
+                     "records set aside in the last " JT_LATELY ": %" PRId64, jt_row_number(row, "recent"));
+    else
+        jt_check_say(items, JT_CHECK_OK, NULL,
+                     "no record was set aside in the last " JT_LATELY "; earlier: %" PRId64,
+                     jt_row_number(row, "all"));
+    return 0;
+}
+
+int jt_check_missed_offsets(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_missed_offsets, JT_PARAMS(JT_LATELY), err);
+    json_t *row;
+    if (!rows)
+        return -1;
+    size_t i;
+    json_array_foreach (rows, i, row)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Raise the topic's retention.ms above your longest outage. To see which runs lack samples, "
+                     "run: jobtally audit",
+                     "messages of topic %s that expired unread: %" PRId64 ", last noticed at %s",
+                     jt_row_text(row, "topic"), jt_row_number(row, "messages"),
+                     jt_time_format(jt_row_time(row, "found_at")).text);
+    jt_check_say(items, JT_CHECK_OK, NULL, "ingest missed no message of Kafka's in the last " JT_LATELY);
+    return 0;
+}
+
+int jt_check_deriving(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_deriving, JT_NO_PARAMS, err);
+    if (!rows)
+        return -1;
+    const json_t *row = json_array_get(rows, 0);
+    const json_t *first = json_object_get(row, "first");
+    if (jt_row_number(row, "failing") > 0)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Mend the cause; ingest tries again every hour. To list them all, run: jobtally audit",
+                     "jobs that cannot be settled: %" PRId64 ", such as %s of %s: %s",
+                     jt_row_number(row, "failing"), jt_row_text(first, "raw_id"), jt_row_text(first, "cluster"),
+                     jt_row_text(first, "failure"));
+    if (jt_row_number(row, "overdue_ms") > OVERDUE)
+        jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest. If it runs, read its log, or start another.",
+                     "a job has waited %s to be settled",
+                     jt_format_duration(jt_row_number(row, "overdue_ms")).text);
+    jt_check_say(items, JT_CHECK_OK, NULL, "no job is overdue, or has failed to settle");
     return 0;
 }

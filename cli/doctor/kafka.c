@@ -2,7 +2,6 @@
  * since a broker could then create it. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
@@ -18,20 +17,19 @@ struct client {
     int timeout_ms;
 };
 
-/* A compute node has only the collector's. */
+/* A compute node has only the collector's settings. */
 static const struct jt_settings *kafka_settings(const struct jt_examination *exam)
 {
     bool on_node = !exam->ingest->text[JT_SET_KAFKA_BROKERS] && !exam->collector->text[JT_SET_INGEST_URL];
     return on_node ? exam->collector : exam->ingest;
 }
 
-static void close_client(struct client *client)
+static void client_free(struct client *client)
 {
     if (client->metadata)
         rd_kafka_metadata_destroy(client->metadata);
     if (client->kafka)
         rd_kafka_destroy(client->kafka);
-    *client = (struct client){ 0 };
 }
 
 /* Returns whether every broker has been tried in vain. Keeps the last cause. */
@@ -40,17 +38,18 @@ static bool all_are_down(struct client *client)
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client->kafka);
     char *cause = client->health.last_cause;
     bool down = false;
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(queue, 0)); rd_kafka_event_destroy(event)) {
+    for (rd_kafka_event_t *event = rd_kafka_queue_poll(queue, 0); event; event = rd_kafka_queue_poll(queue, 0)) {
         bool summary = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
         if (rd_kafka_event_error(event) && (!summary || !*cause))
             snprintf(cause, sizeof client->health.last_cause, "%s", rd_kafka_event_error_string(event));
         down |= summary;
+        rd_kafka_event_destroy(event);
     }
     rd_kafka_queue_destroy(queue);
     return down;
 }
 
-/* With in_group it can read the offsets of ingest's group. Close it either way. */
+/* With in_group it can read the offsets of ingest's group. */
 static int open_client(struct client *client, const struct jt_examination *exam, bool in_group,
                        struct jt_error *err)
 {
@@ -61,9 +60,10 @@ static int open_client(struct client *client, const struct jt_examination *exam,
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR);
     *client = (struct client){ settings, .timeout_ms = (int)exam->timeout_ms };
-    if (!(client->kafka = jt_kafka_open(RD_KAFKA_CONSUMER, conf, settings, defaults, fixed, &client->health, err)))
+    client->kafka = jt_kafka_open(RD_KAFKA_CONSUMER, conf, settings, defaults, fixed, &client->health, err);
+    if (!client->kafka)
         return -1;
-    /* Short waits at first, so that a refusal is told at once. */
+    /* The first waits are short, so that a refusal is reported at once. */
     for (int wait_ms = 250; rd_kafka_metadata(client->kafka, true, NULL, &client->metadata, wait_ms);
          wait_ms = (int)jt_min(2 * (int64_t)wait_ms, client->timeout_ms))
         if (all_are_down(client)) {
@@ -77,7 +77,7 @@ static int open_client(struct client *client, const struct jt_examination *exam,
 int jt_check_broker(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     const char *brokers = kafka_settings(exam)->text[JT_SET_KAFKA_BROKERS];
-    struct client client;
+    jt_auto(client) client = { 0 };
     if (!brokers)
         return jt_check_unused(exam, items, "kafka_brokers is not set");
     if (open_client(&client, exam, false, err) == 0)
@@ -85,7 +85,6 @@ int jt_check_broker(const struct jt_examination *exam, json_t *items, struct jt_
                      client.metadata->broker_cnt);
     else
         jt_check_say(items, JT_CHECK_FAILED, *err->hint ? err->hint : "Mend the section [kafka].", "%s", err->text);
-    close_client(&client);
     return 0;
 }
 
@@ -102,9 +101,10 @@ static const struct rd_kafka_metadata_topic *find_topic(const struct client *cli
 static void check_one_topic(const struct client *client, const char *name, json_t *items)
 {
     const struct rd_kafka_metadata_topic *topic = find_topic(client, name);
-    char *create = jt_format("Allow this client to describe it; or run: kafka-topics.sh --bootstrap-server %s "
-                             "--create --topic %s --partitions 12",
-                             client->settings->text[JT_SET_KAFKA_BROKERS], name);
+    g_autofree char *create =
+        jt_format("Allow this client to describe it; or run: kafka-topics.sh --bootstrap-server %s "
+                  "--create --topic %s --partitions 12",
+                  client->settings->text[JT_SET_KAFKA_BROKERS], name);
     int leaderless = 0;
     for (int i = 0; topic && i < topic->partition_cnt; i++)
         leaderless += topic->partitions[i].leader < 0;
@@ -115,21 +115,19 @@ static void check_one_topic(const struct client *client, const char *name, json_
         jt_check_say(items, JT_CHECK_FAILED, "Start the brokers that hold it. Records wait on the nodes meanwhile.",
                      "topic %s cannot be used: %s", name,
                      topic->err ? rd_kafka_err2str(topic->err) : "a partition has no leader");
-    free(create);
 }
 
 int jt_check_topic(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    struct client client;
-    int result = open_client(&client, exam, false, err);
-    for (size_t i = 0; result == 0 && i < JT_COUNT(topic_settings); i++)
+    jt_auto(client) client = { 0 };
+    if (open_client(&client, exam, false, err) < 0)
+        return -1;
+    for (size_t i = 0; i < JT_COUNT(topic_settings); i++)
         if (client.settings->text[topic_settings[i]])
             check_one_topic(&client, client.settings->text[topic_settings[i]], items);
-    if (result == 0)
-        jt_check_say(items, JT_CHECK_OK, NULL, "topic %s is there, and each partition has a leader",
-                     client.settings->text[JT_SET_KAFKA_TOPIC]);
-    close_client(&client);
-    return result;
+    jt_check_say(items, JT_CHECK_OK, NULL, "topic %s is there, and each partition has a leader",
+                 client.settings->text[JT_SET_KAFKA_TOPIC]);
+    return 0;
 }
 
 struct backlog {
@@ -151,7 +149,9 @@ static int read_time(struct client *client, const rd_kafka_topic_partition_list_
     rd_kafka_message_t *message = code ? NULL : rd_kafka_consumer_poll(client->kafka, client->timeout_ms);
     if (!code)
         code = message ? message->err : RD_KAFKA_RESP_ERR__TIMED_OUT;
-    if (!code && (*sent_at = rd_kafka_message_timestamp(message, NULL)) < 0)
+    if (!code)
+        *sent_at = rd_kafka_message_timestamp(message, NULL);
+    if (!code && *sent_at < 0)
         code = RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP;
     if (message)
         rd_kafka_message_destroy(message);
@@ -159,8 +159,8 @@ static int read_time(struct client *client, const rd_kafka_topic_partition_list_
     return code && code != RD_KAFKA_RESP_ERR__PARTITION_EOF ? fail_kafka(code, "a message", place->elems, err) : 0;
 }
 
-/* `member` is opened only once there is something to have read: the first question about any group makes a new
- * broker create its own topic of offsets. */
+/* `member` is opened only when a partition has had messages, because the first question about any group makes a
+ * new broker create its topic of offsets. */
 static int add_partition(const struct jt_examination *exam, struct client *client, struct client *member,
                          rd_kafka_topic_partition_list_t *list, struct backlog *backlog, struct jt_error *err)
 {
@@ -172,8 +172,9 @@ static int add_partition(const struct jt_examination *exam, struct client *clien
         return code ? fail_kafka(code, "the ends", place, err) : 0;
     if (!member->kafka && open_client(member, exam, true, err) < 0)
         return -1;
-    if ((code = rd_kafka_committed(member->kafka, list, client->timeout_ms)) || (code = place->err))
-        return fail_kafka(code, "ingest's offset", place, err);
+    code = rd_kafka_committed(member->kafka, list, client->timeout_ms);
+    if (code || place->err)
+        return fail_kafka(code ? code : place->err, "ingest's offset", place, err);
     if (place->offset >= 0 && place->offset < low)
         backlog->expired += low - place->offset;
     place->offset = jt_max(place->offset, low);
@@ -204,21 +205,22 @@ static void judge_backlog(const struct jt_examination *exam, const struct backlo
 
 int jt_check_lag(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    struct client client, member = { 0 };
+    jt_auto(client) client = { 0 };
+    jt_auto(client) member = { 0 };
+    if (open_client(&client, exam, false, err) < 0)
+        return -1;
     struct backlog backlog = { .oldest_at = JT_UNKNOWN };
-    int result = open_client(&client, exam, false, err);
-    for (size_t i = 0; result == 0 && i < JT_COUNT(topic_settings); i++) {
+    for (size_t i = 0; i < JT_COUNT(topic_settings); i++) {
         const struct rd_kafka_metadata_topic *topic = find_topic(&client, client.settings->text[topic_settings[i]]);
-        for (int p = 0; result == 0 && topic && p < topic->partition_cnt; p++) {
+        for (int p = 0; topic && p < topic->partition_cnt; p++) {
             rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
             rd_kafka_topic_partition_list_add(list, topic->topic, topic->partitions[p].id);
-            result = add_partition(exam, &client, &member, list, &backlog, err);
+            int result = add_partition(exam, &client, &member, list, &backlog, err);
             rd_kafka_topic_partition_list_destroy(list);
+            if (result < 0)
+                return -1;
         }
     }
-    if (result == 0)
-        judge_backlog(exam, &backlog, items);
-    close_client(&member);
-    close_client(&client);
-    return result;
+    judge_backlog(exam, &backlog, items);
+    return 0;
 }

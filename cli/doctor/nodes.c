@@ -1,17 +1,22 @@
-/* The doctor's checks that collectors are heard, and keep time. */
+/* The doctor's checks that collectors are heard and keep time, and that each host is what the rates say it is. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "cli/doctor/check.h"
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "lib/db/rows.h"
 #include "lib/db/silent_nodes.h"
+#include "lib/db/site.h"
+#include "model/charge/charge.h"
+#include "record/event.h"
 
 extern const char jt_sql_doctor_recent_jobs[];
 
 #define MATCH_SLACK (30 * JT_SECOND) /* how far outside its run a job may be seen */
 
-json_t *jt_recent_jobs(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+/* The rows of doctor_recent_jobs.sql, or NULL. If there are none, it adds an item that says so. */
+static json_t *recent_jobs(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     char *const *ingest = exam->ingest->text;
     json_t *hosts = jt_db_rows(exam->db, jt_sql_doctor_recent_jobs, JT_PARAMS(JT_LATELY), err);
@@ -28,7 +33,8 @@ json_t *jt_recent_jobs(const struct jt_examination *exam, json_t *items, struct 
 
 int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    json_t *nodes = jt_silent_nodes(exam->db, jt_now_ms() - JT_SILENT_AFTER, err), *node;
+    json_auto_t *nodes = jt_silent_nodes(exam->db, jt_now_ms() - JT_SILENT_AFTER, err);
+    json_t *node;
     if (!nodes)
         return -1;
     size_t i;
@@ -40,21 +46,20 @@ int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, stru
             jt_format_duration(JT_SILENT_AFTER).text);
         jt_check_name_host(items, jt_row_text(node, "host"));
     }
-    json_decref(nodes);
     /* Where no collector has ever been heard, none is listed as silent. */
-    json_t *heard = json_array_size(items) ? json_array() : jt_recent_jobs(exam, items, err);
+    json_auto_t *heard = json_array_size(items) ? json_array() : recent_jobs(exam, items, err);
     if (!heard)
         return -1;
-    json_decref(heard);
     jt_check_say(items, JT_CHECK_OK, NULL, "no node holds a job and sends nothing");
     return 0;
 }
 
-/* A record cannot be stored before it was made, so one early record proves a fast clock. A late one may have
- * waited; but then it is not as late again another time. */
+/* A record cannot be stored before it was made, so one early record proves a fast clock. A late record may only
+ * have waited, so a slow clock is reported when an earlier job was just as late. */
 static void check_node_clock(const json_t *host, int64_t late, json_t *items)
 {
-    const json_t *jobs = json_object_get(host, "jobs"), *newest = json_array_get(jobs, 0);
+    const json_t *jobs = json_object_get(host, "jobs");
+    const json_t *newest = json_array_get(jobs, 0);
     int64_t delay = jt_row_number(newest, "delay_ms");
     bool repeated = false, ever_prompt = false;
     for (size_t i = 1; i < json_array_size(jobs); i++) {
@@ -83,7 +88,7 @@ static void check_node_clock(const json_t *host, int64_t late, json_t *items)
 
 int jt_check_node_clocks(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    json_t *hosts = jt_recent_jobs(exam, items, err);
+    json_auto_t *hosts = recent_jobs(exam, items, err);
     if (!hosts)
         return -1;
     for (size_t i = 0; i < json_array_size(hosts); i++)
@@ -91,6 +96,155 @@ int jt_check_node_clocks(const struct jt_examination *exam, json_t *items, struc
                          items);
     jt_check_say(items, JT_CHECK_OK, NULL, "records are dated as they should be; hosts heard: %zu",
                  json_array_size(hosts));
-    json_decref(hosts);
     return 0;
+}
+
+/* The rest compares each host with the classes that today's rates give its latest jobs. A collector reports what a
+ * job had, not all that the host has, so only what the jobs prove is a failure. */
+
+#define RELOAD ", and run: jobtally rates load FILE"
+
+/* What a host's jobs show. Numbers may be unknown. */
+struct hardware {
+    const char *host;
+    int64_t threads, threads_per_core, most_cores;
+    int64_t cpus_per_core; /* as the scheduler counts CPUs: at least so many */
+    bool cpus_per_core_exact;
+    struct jt_strings gpus;
+    bool apu;
+    struct use {
+        const struct jt_class *class;
+        bool cheap_for_apu;
+    } * uses;
+    size_t use_count;
+};
+
+/* A scheduler may count cores where the hardware has two threads each, or give a job half a core. */
+static void learn_counting(struct hardware *seen, const struct jt_event *event, const struct jt_sched_record *run)
+{
+    int64_t counted = jt_min(jt_scale(run->cpus, 1, run->nodes), event->cpus);
+    if (!jt_known(run->cpus) || !jt_known(event->cpus) || !jt_known(event->cores) || counted < event->cores)
+        return;
+    bool maybe_unconfined = event->cpus == event->node_cpus && counted < event->cpus;
+    seen->cpus_per_core = jt_max(seen->cpus_per_core, (counted + event->cores - 1) / event->cores);
+    seen->cpus_per_core_exact |= event->cores > 1 && counted % event->cores == 0 && !maybe_unconfined;
+}
+
+static void learn_hardware(struct hardware *seen, const struct jt_event *event)
+{
+    if (!jt_known(seen->threads)) /* the newest job comes first */
+        seen->threads = event->node_cpus;
+    if (jt_known(event->cpus) && jt_known(event->cores))
+        seen->threads_per_core = jt_max(seen->threads_per_core, (event->cpus + event->cores - 1) / event->cores);
+    seen->most_cores = jt_max(seen->most_cores, event->cores);
+    seen->apu |= event->gpu_shares_memory;
+    jt_strings_split(&seen->gpus, event->gpu_addresses, ",");
+    jt_strings_sort_unique(&seen->gpus);
+}
+
+/* A class of weight 0 is free on purpose, so it is not too cheap for an APU. */
+static void learn_class(struct hardware *seen, const struct jt_rates *rates, const struct jt_sched_record *run)
+{
+    const struct jt_class *class = jt_classify(rates, run, seen->host);
+    const struct jt_class *usual = jt_classify(rates, &(struct jt_sched_record){ .cluster = run->cluster }, "");
+    for (size_t i = 0; i < seen->use_count; i++)
+        if (seen->uses[i].class == class)
+            return;
+    *JT_PUSH(seen->uses, seen->use_count) = (struct use){ class, class->weight_ppm && !class->gpu_weight_ppm &&
+                                                                     class->weight_ppm <= usual->weight_ppm };
+}
+
+/* An event that this release cannot read says nothing about its host. */
+static void learn_from_job(struct hardware *seen, const struct jt_rates *rates, const json_t *job)
+{
+    size_t size;
+    g_autofree unsigned char *bytes = g_base64_decode(jt_row_text(job, "event"), &size);
+    struct jt_record record;
+    struct jt_event event;
+    struct jt_error ignored;
+    if (jt_record_read(bytes, size, &record, &ignored) < 0 || jt_event_read(&record, &event, &ignored) < 0)
+        return;
+    learn_hardware(seen, &event);
+    jt_auto(jt_sched_records) runs = { 0 };
+    struct jt_sched_record *run = jt_sched_records_push(&runs);
+    if (jt_fields_from_json(jt_sched_record_fields, run, json_object_get(job, "run"), &ignored) == 0) {
+        learn_counting(seen, &event, run);
+        learn_class(seen, rates, run);
+    }
+    jt_fields_free(jt_event_fields, &event);
+}
+
+static void differ(json_t *items, const struct hardware *seen, const struct jt_class *class, const char *key,
+                   int64_t stated, int64_t found, const char *at_least)
+{
+    g_autofree char *fix =
+        jt_format("Set %s = %" PRId64 " in [class %s], or give these hosts a class of their own" RELOAD, key, found,
+                  class->name);
+    jt_check_say(items, JT_CHECK_FAILED, fix,
+                 "class %s counts with %s = %" PRId64 ", but collectors saw %s%" PRId64, class->name, key, stated,
+                 at_least, found);
+    jt_check_name_host(items, seen->host);
+}
+
+static void compare(const struct hardware *seen, const struct use *use, json_t *items)
+{
+    const struct jt_class *class = use->class;
+    int64_t per_core = jt_or(class->threads_per_core, 1);
+    int64_t cores = jt_scale(seen->threads, 1, seen->threads_per_core);
+    if (seen->apu && use->cheap_for_apu) {
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Put these hosts in match_hosts of [class apu], with weight = 2" RELOAD,
+                     "collectors saw an APU, but class %s has weight %g, no more than a CPU node", class->name,
+                     (double)class->weight_ppm / JT_MILLION);
+        jt_check_name_host(items, seen->host);
+    }
+    if (seen->cpus_per_core > per_core || (seen->cpus_per_core_exact && seen->cpus_per_core < per_core))
+        differ(items, seen, class, "threads_per_core", per_core, seen->cpus_per_core, "");
+    /* Jobs that get one thread of each core hide the other. */
+    bool maybe_hidden = seen->threads_per_core == 1 && cores == 2 * jt_or(class->node_cores, 0) &&
+                        seen->most_cores <= class->node_cores;
+    if (jt_known(class->node_cores) && jt_known(cores) && cores != class->node_cores && !maybe_hidden)
+        differ(items, seen, class, "cores", class->node_cores, cores, "");
+    if (jt_known(class->node_gpus) && (int64_t)seen->gpus.count > class->node_gpus)
+        differ(items, seen, class, "gpus", class->node_gpus, (int64_t)seen->gpus.count, "at least ");
+}
+
+/* Returns whether there was anything to compare. */
+static bool check_host(const json_t *host, const struct jt_rates *rates, json_t *items)
+{
+    const json_t *jobs = json_object_get(host, "jobs");
+    struct hardware seen = { jt_row_text(host, "host"), JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN };
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        learn_from_job(&seen, rates, json_array_get(jobs, i));
+    for (size_t i = 0; i < seen.use_count; i++)
+        compare(&seen, &seen.uses[i], items);
+    if (seen.use_count && !jt_known(seen.threads_per_core)) {
+        jt_check_say(items, JT_CHECK_UNKNOWN, "While a job runs there, run: jobtally-collector --check",
+                     "collectors could not tell jobs' cores and threads");
+        jt_check_name_host(items, seen.host);
+    }
+    jt_strings_free(&seen.gpus);
+    free(seen.uses);
+    return seen.use_count > 0;
+}
+
+int jt_check_hardware(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    jt_auto(jt_rate_book) book = { 0 };
+    jt_rate_book_init(&book);
+    if (jt_site_read_rates(exam->db, &book, err) < 0)
+        return -1;
+    json_auto_t *hosts = recent_jobs(exam, items, err);
+    size_t count = json_array_size(hosts);
+    size_t compared = 0;
+    for (size_t i = 0; i < count; i++)
+        compared += check_host(json_array_get(hosts, i), jt_rate_book_at(&book, jt_now_ms()), items);
+    if (compared)
+        jt_check_say(items, JT_CHECK_OK, NULL, "no host's jobs contradict its class; hosts compared: %zu of %zu",
+                     compared, count);
+    else if (count)
+        jt_check_say(items, JT_CHECK_UNKNOWN,
+                     "Check the setting sacct or follow, and that all call the cluster the same.",
+                     "the scheduler has told of no job that a collector saw");
+    return hosts ? 0 : -1;
 }

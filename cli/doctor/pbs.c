@@ -24,18 +24,18 @@ struct hook {
 /* An attribute that is left out has PBS's default. */
 static int read_hook(const char *directory, const char *name, struct hook *hook, struct jt_error *err)
 {
-    struct jt_slurm_conf attributes = { 0 };
-    char *path = jt_format("%s/%s.HK", directory, name);
-    int result = jt_slurm_conf_read(&attributes, path, err);
-    const char *enabled = jt_slurm_conf_value(&attributes, "enabled"),
-               *order = jt_slurm_conf_value(&attributes, "order"),
-               *events = jt_slurm_conf_value(&attributes, "event");
-    *hook = (struct hook){ result == 0, result == 0 && !jt_text_equal(enabled, "false"),
-                           events && strstr(events, "execjob_begin") && strstr(events, "execjob_epilogue"),
-                           order ? strtol(order, NULL, 10) : 1 };
-    jt_slurm_conf_free(&attributes);
-    free(path);
-    return result < 0 && err->errnum != ENOENT ? -1 : 0;
+    jt_auto(jt_slurm_conf) attributes = { 0 };
+    g_autofree char *path = jt_format("%s/%s.HK", directory, name);
+    *hook = (struct hook){ 0 };
+    if (jt_slurm_conf_read(&attributes, path, err) < 0)
+        return err->errnum == ENOENT ? 0 : -1;
+    const char *order = jt_slurm_conf_value(&attributes, "order");
+    const char *events = jt_slurm_conf_value(&attributes, "event");
+    hook->present = true;
+    hook->enabled = !jt_text_equal(jt_slurm_conf_value(&attributes, "enabled"), "false");
+    hook->has_our_events = events && strstr(events, "execjob_begin") && strstr(events, "execjob_epilogue");
+    hook->order = order ? strtol(order, NULL, 10) : 1;
+    return 0;
 }
 
 static int check_controllers(const char *directory, json_t *items, struct jt_error *err)
@@ -43,14 +43,15 @@ static int check_controllers(const char *directory, json_t *items, struct jt_err
     static const char *const controllers[][2] = { { "cgroup.cpuacct.enabled", "CPU time" },
                                                   { "cgroup.cpuset.enabled", "cores and threads" },
                                                   { "cgroup.memory.enabled", "memory" } };
-    char *path = jt_format("%s/pbs_cgroups.CF", directory);
-    struct jt_buffer text = { 0 };
+    g_autofree char *path = jt_format("%s/pbs_cgroups.CF", directory);
+    jt_auto(jt_buffer) text = { 0 };
+    if (jt_file_read(AT_FDCWD, path, JT_MIB, &text, err) < 0)
+        return -1;
     json_error_t problem;
-    json_t *config = NULL;
-    if (jt_file_read(AT_FDCWD, path, JT_MIB, &text, err) == 0 &&
-        !(config = json_loadb(text.data ? text.data : "", text.size, 0, &problem)))
-        jt_fail(err, EINVAL, "%s:%d: %s", path, problem.line, problem.text);
-    for (size_t i = 0; config && i < JT_COUNT(controllers); i++) {
+    json_auto_t *config = json_loadb(text.data ? text.data : "", text.size, 0, &problem);
+    if (!config)
+        return jt_fail(err, EINVAL, "%s:%d: %s", path, problem.line, problem.text);
+    for (size_t i = 0; i < JT_COUNT(controllers); i++) {
         const json_t *enabled = jt_json_at(config, controllers[i][0]);
         if (!enabled || json_is_false(enabled))
             jt_check_say(items, JT_CHECK_FAILED,
@@ -59,11 +60,7 @@ static int check_controllers(const char *directory, json_t *items, struct jt_err
                          "pbs_cgroups has %s off, so jobs' cgroups tell nothing of their %s", controllers[i][0],
                          controllers[i][1]);
     }
-    int result = config ? 0 : -1;
-    json_decref(config);
-    jt_buffer_free(&text);
-    free(path);
-    return result;
+    return 0;
 }
 
 static int check_hooks(const char *directory, json_t *items, struct jt_error *err)
@@ -94,51 +91,45 @@ static int check_hooks(const char *directory, json_t *items, struct jt_error *er
 
 static bool follows(const struct jt_settings *ingest, const struct stat *logs)
 {
-    struct jt_strings paths = { 0 };
-    bool found = false;
+    jt_auto(jt_strings) paths = { 0 };
     jt_strings_split(&paths, ingest->text[JT_SET_FOLLOW], ",");
     for (size_t i = 0; i < paths.count; i++) {
         struct stat status;
-        found |=
-            stat(paths.items[i], &status) == 0 && status.st_dev == logs->st_dev && status.st_ino == logs->st_ino;
+        if (stat(paths.items[i], &status) == 0 && status.st_dev == logs->st_dev && status.st_ino == logs->st_ino)
+            return true;
     }
-    jt_strings_free(&paths);
-    return found;
+    return false;
 }
 
-/* Only on the server, and only if ingest runs there too. */
+/* This applies only on the server, and only if ingest runs there too. */
 static void check_logs(const struct jt_examination *exam, const char *home, json_t *items)
 {
     const struct jt_settings *ingest = exam->ingest;
-    char *logs = jt_format("%s/server_priv/accounting", home),
-         *fix = jt_format("Set follow = %s in ingest.conf.", logs);
+    g_autofree char *logs = jt_format("%s/server_priv/accounting", home);
+    g_autofree char *fix = jt_format("Set follow = %s in ingest.conf.", logs);
     struct stat status;
     if ((ingest->text[JT_SET_FOLLOW] || ingest->text[JT_SET_INGEST_LISTEN]) && stat(logs, &status) == 0 &&
         !follows(ingest, &status))
         jt_check_say(items, JT_CHECK_FAILED, fix,
                      "ingest does not follow the accounting logs, so nothing is charged");
-    free(fix);
-    free(logs);
 }
 
 int jt_check_pbs(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    char *home = jt_pbs_home(exam->collector);
+    g_autofree char *home = jt_pbs_home(exam->collector);
     if (!home && !jt_text_equal(exam->collector->text[JT_SET_SCHEDULER], "pbs"))
         return jt_check_unused(exam, items, "this host has no pbs.conf, and scheduler is not pbs");
     if (!home) {
         jt_fail(err, ENOENT, "this host has no pbs.conf");
         return jt_hint(err, "Set pbs_home, or run this on PBS's server or on a node.");
     }
-    char *server = jt_format("%s/server_priv/hooks", home), *node = jt_format("%s/mom_priv/hooks", home);
+    g_autofree char *server = jt_format("%s/server_priv/hooks", home);
+    g_autofree char *node = jt_format("%s/mom_priv/hooks", home);
     const char *directory = access(server, X_OK) == 0 || errno != ENOENT ? server : node;
     int result = access(directory, X_OK) < 0 ? jt_fail_errno(err, "cannot read %s", directory)
                                              : check_hooks(directory, items, err);
     check_logs(exam, home, items);
     if (result == 0)
         jt_check_say(items, JT_CHECK_OK, NULL, "no setting in %s loses data", directory);
-    free(node);
-    free(server);
-    free(home);
     return result;
 }

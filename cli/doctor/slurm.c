@@ -1,9 +1,7 @@
 /* The doctor's check of Slurm's configuration, as this host's files have it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <glib.h>
 #include <glob.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/doctor/check.h"
@@ -19,17 +17,22 @@ struct slurm {
     struct jt_slurm_conf conf, cgroup;
 };
 
+static void slurm_free(struct slurm *slurm)
+{
+    jt_slurm_conf_free(&slurm->conf);
+    jt_slurm_conf_free(&slurm->cgroup);
+}
+
 /* Whether a key's comma list has the word. A plug-in may be named without its kind, as in "cgroup". */
 static bool lists(const struct jt_slurm_conf *conf, const char *key, const char *word)
 {
-    struct jt_strings items = { 0 };
+    jt_auto(jt_strings) items = { 0 };
     const char *slash = strchr(word, '/');
-    bool found = false;
     jt_strings_split(&items, jt_slurm_conf_value(conf, key), ",");
     for (size_t i = 0; i < items.count; i++)
-        found |= !strcasecmp(items.items[i], word) || (slash && !strcasecmp(items.items[i], slash + 1));
-    jt_strings_free(&items);
-    return found;
+        if (!strcasecmp(items.items[i], word) || (slash && !strcasecmp(items.items[i], slash + 1)))
+            return true;
+    return false;
 }
 
 static bool is_on(const struct jt_slurm_conf *conf, const char *key)
@@ -89,98 +92,112 @@ static void check_records(const struct jt_examination *exam, const struct slurm 
          "Take nosteps out of AccountingStorageEnforce in slurm.conf" RESTART);
 }
 
-/* Whether a line of one of these files, comments apart, names our hook or plug-in: 1 or 0; or -1 if one cannot be
- * read. With nesting to spare, it follows plugstack.conf's includes. */
-static int names_us(const char *pattern, int nesting, struct jt_error *err)
+/* A search for jobtally's plug-in or Prolog hook in Slurm's files. */
+struct search {
+    bool found, unreadable;
+    struct jt_error err; /* why a file is unreadable */
+};
+
+/* Adds the lines of a file, without their comments. */
+static void read_lines(struct search *search, const char *path, struct jt_strings *lines)
 {
-    glob_t paths = { 0 };
-    int found = glob(pattern, 0, NULL, &paths) == 0 || nesting
-                    ? 0
-                    : jt_fail(err, ENOENT, "%s is not on this host", pattern);
-    for (size_t i = 0; found <= 0 && i < paths.gl_pathc; i++) {
-        struct jt_buffer text = { 0 };
-        struct jt_strings lines = { 0 };
-        if (jt_file_read(AT_FDCWD, paths.gl_pathv[i], 16 * JT_MIB, &text, err) < 0)
-            found = -1;
-        jt_strings_split(&lines, text.data, "\n");
-        for (size_t n = 0; found <= 0 && n < lines.count; n++) {
-            char *line = lines.items[n];
-            line[strcspn(line, "#")] = '\0';
-            const char *more = nesting > 1 ? jt_text_after(line, "include") : NULL;
-            char *included = more ? jt_slurm_conf_beside(paths.gl_pathv[i], g_strstrip((char *)more)) : NULL;
-            int here = included  ? names_us(included, nesting - 1, err)
-                       : nesting ? strstr(line, "jobtally.so") != NULL
-                                 : strstr(line, "slurm-prolog") || strstr(line, "JOBTALLY_HOOK_DIR");
-            found = here ? here : found;
-            free(included);
-        }
-        jt_strings_free(&lines);
-        jt_buffer_free(&text);
-    }
-    globfree(&paths);
-    return found;
+    jt_auto(jt_buffer) text = { 0 };
+    if (jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &text, &search->err) < 0)
+        search->unreadable = true;
+    jt_strings_split(lines, text.data, "\n");
+    for (size_t i = 0; i < lines->count; i++)
+        lines->items[i][strcspn(lines->items[i], "#")] = '\0';
 }
 
-static int has_hook(const struct slurm *slurm, struct jt_error *err)
+/* Follows includes up to that depth. */
+static void search_plugstack(struct search *search, const char *pattern, int depth)
 {
-    enum { NESTING = 4 };
-    const struct jt_strings *pairs = &slurm->conf.pairs;
-    const char *name = jt_slurm_conf_value(&slurm->conf, "PlugStackConfig");
-    char *stack = jt_slurm_conf_beside(slurm->path, name ? name : "plugstack.conf");
-    int found = names_us(stack, NESTING, err);
-    for (size_t i = 0; found <= 0 && i < pairs->count; i += 2) { /* newer Slurms take several */
-        const char *value = pairs->items[i + 1];
-        if (strcasecmp(pairs->items[i], "Prolog") != 0 || !*value)
-            continue;
-        char *prolog = jt_slurm_conf_beside(slurm->path, value);
-        int here = jt_text_ends_with(prolog, "jobtally/slurm-prolog") ? 1 : names_us(prolog, 0, err);
-        found = here ? here : found;
-        free(prolog);
+    glob_t paths = { 0 };
+    glob(pattern, 0, NULL, &paths);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        jt_auto(jt_strings) lines = { 0 };
+        read_lines(search, paths.gl_pathv[i], &lines);
+        for (size_t n = 0; n < lines.count; n++) {
+            char *name = depth ? (char *)jt_text_after(lines.items[n], "include") : NULL;
+            g_autofree char *included = name ? jt_slurm_conf_beside(paths.gl_pathv[i], g_strstrip(name)) : NULL;
+            if (included)
+                search_plugstack(search, included, depth - 1);
+            else if (strstr(lines.items[n], "jobtally.so"))
+                search->found = true;
+        }
     }
-    free(stack);
-    return found;
+    globfree(&paths);
+}
+
+static void search_prolog(struct search *search, const char *pattern)
+{
+    search->found |= jt_text_ends_with(pattern, "jobtally/slurm-prolog");
+    glob_t paths = { 0 };
+    if (glob(pattern, 0, NULL, &paths) != 0) {
+        jt_fail(&search->err, ENOENT, "%s is not on this host", pattern);
+        search->unreadable = true;
+    }
+    jt_auto(jt_strings) lines = { 0 };
+    for (size_t i = 0; i < paths.gl_pathc; i++)
+        read_lines(search, paths.gl_pathv[i], &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        search->found |= strstr(lines.items[i], "slurm-prolog") || strstr(lines.items[i], "JOBTALLY_HOOK_DIR");
+    globfree(&paths);
+}
+
+static void search_hooks(struct search *search, const struct slurm *slurm)
+{
+    enum { INCLUDE_DEPTH = 3 };
+    const char *name = jt_slurm_conf_value(&slurm->conf, "PlugStackConfig");
+    g_autofree char *stack = jt_slurm_conf_beside(slurm->path, name ? name : "plugstack.conf");
+    search_plugstack(search, stack, INCLUDE_DEPTH);
+    const struct jt_strings *pairs = &slurm->conf.pairs;
+    for (size_t i = 0; i < pairs->count; i += 2) { /* newer versions of Slurm take several Prologs */
+        if (strcasecmp(pairs->items[i], "Prolog") != 0 || !*pairs->items[i + 1])
+            continue;
+        g_autofree char *prolog = jt_slurm_conf_beside(slurm->path, pairs->items[i + 1]);
+        search_prolog(search, prolog);
+    }
 }
 
 static void check_gpus(const struct slurm *slurm, json_t *items)
 {
-    struct jt_error err;
     if (!lists(&slurm->conf, "GresTypes", "gpu"))
         return;
     want(items, lists(&slurm->conf, "AccountingStorageTRES", "gres/gpu"),
          "GPUs are not tracked, so jobs' records show none, and none is charged",
          "Add gres/gpu to AccountingStorageTRES in slurm.conf" RESTART);
-    int hook = has_hook(slurm, &err);
-    if (hook < 0)
+    struct search search = { 0 };
+    search_hooks(&search, slurm);
+    if (!search.found && search.unreadable)
         jt_check_say(items, JT_CHECK_UNKNOWN, "Run this on a compute node, as root.",
-                     "cannot tell whether the collector learns of jobs' GPUs: %s", err.text);
-    want(items, hook != 0, "neither the plug-in nor the Prolog hook tells the collector which GPUs a job has",
+                     "cannot tell whether the collector learns of jobs' GPUs: %s", search.err.text);
+    want(items, search.found || search.unreadable,
+         "neither the plug-in nor the Prolog hook tells the collector which GPUs a job has",
          "Add jobtally.so to plugstack.conf, or call slurm-prolog from the Prolog; see docs/slurm.md.");
 }
 
 static void check_name(const struct jt_examination *exam, json_t *items)
 {
     const char *ours = exam->collector->text[JT_SET_CLUSTER];
-    char *slurms = jt_slurm_cluster_name();
+    g_autofree char *slurms = jt_slurm_cluster_name();
     if (ours && slurms && strcmp(ours, slurms) != 0)
         jt_check_say(items, JT_CHECK_FAILED, "Remove the setting cluster from the collector's configuration.",
                      "the collector calls the cluster %s and Slurm calls it %s, so samples never meet their jobs",
                      ours, slurms);
-    free(slurms);
 }
 
 static int read_files(struct slurm *slurm, struct jt_error *err)
 {
     if (jt_slurm_conf_read(&slurm->conf, slurm->path, err) < 0)
         return -1;
-    char *path = jt_slurm_conf_beside(slurm->path, "cgroup.conf");
-    int result = g_file_test(path, G_FILE_TEST_EXISTS) ? jt_slurm_conf_read(&slurm->cgroup, path, err) : 0;
-    free(path);
-    return result;
+    g_autofree char *path = jt_slurm_conf_beside(slurm->path, "cgroup.conf");
+    return g_file_test(path, G_FILE_TEST_EXISTS) ? jt_slurm_conf_read(&slurm->cgroup, path, err) : 0;
 }
 
 int jt_check_slurm(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    struct slurm slurm = { jt_slurm_conf_path() };
+    jt_auto(slurm) slurm = { jt_slurm_conf_path() };
     const char *scheduler = exam->collector->text[JT_SET_SCHEDULER];
     if (jt_text_equal(scheduler, "pbs") || jt_text_equal(scheduler, "container"))
         return jt_check_unused(exam, items, "the scheduler is not Slurm");
@@ -190,15 +207,12 @@ int jt_check_slurm(const struct jt_examination *exam, json_t *items, struct jt_e
         jt_fail(err, ENOENT, "this host has no slurm.conf");
         return jt_hint(err, "Name it in SLURM_CONF, or run this on a host that has it.");
     }
-    int result = read_files(&slurm, err);
-    if (result == 0) {
-        check_cgroups(&slurm, items);
-        check_records(exam, &slurm, items);
-        check_gpus(&slurm, items);
-        check_name(exam, items);
-        jt_check_say(items, JT_CHECK_OK, NULL, "no setting in or beside %s loses data", slurm.path);
-    }
-    jt_slurm_conf_free(&slurm.cgroup);
-    jt_slurm_conf_free(&slurm.conf);
-    return result;
+    if (read_files(&slurm, err) < 0)
+        return -1;
+    check_cgroups(&slurm, items);
+    check_records(exam, &slurm, items);
+    check_gpus(&slurm, items);
+    check_name(exam, items);
+    jt_check_say(items, JT_CHECK_OK, NULL, "no setting in or beside %s loses data", slurm.path);
+    return 0;
 }

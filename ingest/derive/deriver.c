@@ -128,7 +128,8 @@ static void add_day(void *context, const struct jt_run_day *day)
     jt_copy_add(writer->days, day);
     if (!writer->ledger || !day->charged_us)
         return;
-    struct entry entry = { *day, "usage", run->record.started_at, run->record.submitted_at, run->charge.rate_version };
+    struct entry entry = { *day, "usage", run->record.started_at, run->record.submitted_at,
+                           run->charge.rate_version };
     jt_copy_add(writer->ledger, &entry);
 }
 
@@ -163,7 +164,9 @@ struct samples {
 
 static void next_samples(struct samples *samples)
 {
-    static const struct jt_field fields[] = { JT_FIELD(samples, records, BYTES), JT_FIELD(samples, place, COUNT), { 0 } };
+    static const struct jt_field fields[] = { JT_FIELD(samples, records, BYTES),
+                                              JT_FIELD(samples, place, COUNT),
+                                              { 0 } };
     samples->has_row = jt_result_next(samples->result, JT_PIECES(fields), samples);
 }
 
@@ -190,34 +193,27 @@ static int derive_key(struct jt_deriver *deriver, const json_t *facts, struct sa
 {
     const char *cluster = jt_row_text(facts, "cluster");
     const char *raw_id = jt_row_text(facts, "raw_id");
-    struct jt_sched_records records = { 0 };
-    struct jt_observations observations = { 0 };
-    struct jt_sample_cache *cache = jt_sample_cache_new();
-    struct jt_runs runs = { 0 };
-    struct jt_error damage = { 0 };
-    int result = -1;
+    jt_auto(jt_sched_records) records = { 0 };
     size_t i;
     const json_t *said;
     json_array_foreach (json_object_get(facts, "records"), i, said)
         if (jt_fields_from_json(jt_sched_record_fields, jt_sched_records_push(&records), said, err) < 0)
-            goto out;
+            return -1;
+    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
+    jt_auto(jt_observations) observations = { 0 };
+    struct jt_error damage = { 0 };
     for (; samples->has_row && samples->place == place; next_samples(samples))
         jt_sample_cache_add(cache, &observations, samples->records.data, samples->records.size, &damage);
     if (samples->result && !samples->has_row && jt_result_end(samples->result, err) < 0)
-        goto out;
+        return -1;
+    jt_auto(jt_runs) runs = { 0 };
     if (jt_derive_runs(&runs, &records, &observations, jt_row_text(facts, "owner"), &deriver->policy) > 0)
         complain_of_strays(deriver, cluster, raw_id);
     if (damage.errnum)
         complain_of_damage(deriver, cluster, raw_id, &damage);
     for (i = 0; i < runs.count; i++)
         add_rows(deriver, &runs.items[i], false);
-    result = jt_sample_cache_check(cache, err);
-out:
-    jt_runs_free(&runs);
-    jt_observations_free(&observations);
-    jt_sample_cache_free(cache);
-    jt_sched_records_free(&records);
-    return result;
+    return jt_sample_cache_check(cache, err);
 }
 
 /* keys is a JSON array of job keys. */
@@ -254,7 +250,8 @@ static int postpone(struct jt_db *db, const json_t *key, struct jt_error *err)
 }
 
 /* A key that cannot be derived must not hold up the others, so a batch that fails is tried again key by key. */
-static int derive_or_postpone(struct jt_deriver *deriver, struct jt_db *db, const json_t *keys, struct jt_error *err)
+static int derive_or_postpone(struct jt_deriver *deriver, struct jt_db *db, const json_t *keys,
+                              struct jt_error *err)
 {
     if (jt_db_script(db, "SAVEPOINT attempt", err) < 0)
         return -1;
@@ -375,11 +372,10 @@ int jt_derive_lock_shard(struct jt_deriver *deriver, struct jt_db *db, unsigned 
 
 void jt_derive_new_key(struct jt_deriver *deriver, struct jt_sched_records *records)
 {
-    struct jt_runs runs = { 0 };
+    jt_auto(jt_runs) runs = { 0 };
     jt_derive_runs(&runs, records, &(struct jt_observations){ 0 }, "", &deriver->policy);
     for (size_t i = 0; i < runs.count; i++)
         add_rows(deriver, &runs.items[i], true);
-    jt_runs_free(&runs);
 }
 
 int jt_derive_pause(struct jt_db *db, struct jt_error *err)
@@ -389,7 +385,8 @@ int jt_derive_pause(struct jt_db *db, struct jt_error *err)
 
 int jt_derive_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)
 {
-    return jt_db_do(db, jt_sql_reopen_runs, JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, NULL), err);
+    return jt_db_do(db, jt_sql_reopen_runs, JT_PARAMS(jt_time_format(from).text, jt_time_format(to).text, NULL),
+                    err);
 }
 
 int jt_derive_reopen_stale(const struct jt_deriver *deriver, struct jt_db *db, struct jt_error *err)

@@ -111,8 +111,8 @@ static struct keys sort_into_keys(struct worker *worker)
 
 static int mark_known_keys(struct keys keys, struct jt_db *db, struct jt_error *err)
 {
-    g_auto(jt_buffer) clusters = { 0 };
-    g_auto(jt_buffer) raw_ids = { 0 };
+    jt_auto(jt_buffer) clusters = { 0 };
+    jt_auto(jt_buffer) raw_ids = { 0 };
     for (size_t k = 0; k < keys.count; k++) { /* neither can hold a space */
         jt_buffer_add(&clusters, " ", k > 0);
         jt_buffer_puts(&clusters, keys.items[k].first->cluster);
@@ -136,9 +136,8 @@ static int mark_departed(struct keys keys, struct jt_db *db, struct jt_error *er
         for (const struct jt_sched_record *record = key->first; record < key->end && !key->needs_batch; record++) {
             if (!jt_pseudonyms_reach(pseudonyms, record->started_at))
                 continue;
-            struct jt_sched_records trial = { 0 };
+            jt_auto(jt_sched_records) trial = { 0 };
             int changed = jt_rename_sched_record(pseudonyms, record, &trial, err);
-            jt_sched_records_free(&trial);
             if (changed < 0)
                 return -1;
             key->needs_batch = changed;
@@ -178,7 +177,7 @@ static int add_new_key(struct worker *worker, struct key key)
     for (size_t i = 0; i < count; i++)
         items[i] = (struct item){ &key.first[i], jt_sched_record_row_of(&key.first[i]) };
     JT_SORT(items, count, by_digest);
-    struct jt_sched_records kept = { 0 };
+    jt_auto(jt_sched_records) kept = { 0 };
     int runs = 0;
     for (const struct item *item = items; item < items + count; item++) {
         if (item == items || item->row.digest != item[-1].row.digest) {
@@ -189,7 +188,6 @@ static int add_new_key(struct worker *worker, struct key key)
         free(item->row.said);
     }
     jt_derive_new_key(worker->deriver, &kept);
-    jt_sched_records_free(&kept);
     return runs;
 }
 
@@ -216,11 +214,12 @@ static int store_keys(struct worker *worker, struct keys keys, struct jt_error *
 {
     if (jt_db_begin(worker->db, err) < 0)
         return -1;
-    /* If another source stored one of the keys first, or one cannot be derived, all of them go through the batch. */
+    /* If another source stored one of the keys first, or one cannot be derived, all of them go through the batch.
+     */
     int runs = jt_db_end(worker->db, store_new_keys(worker, keys, err), err);
     if (runs < 0 && err->errnum != EEXIST && err->errnum != EAGAIN && err->errnum != ERANGE)
         return -1;
-    g_auto(jt_batch) batch = { 0 };
+    jt_auto(jt_batch) batch = { 0 };
     for (const struct key *key = keys.items; key < keys.items + keys.count; key++)
         if (key->needs_batch || runs < 0)
             for (const struct jt_sched_record *record = key->first; record < key->end; record++)

@@ -4,23 +4,31 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ingest/import/restore_history.h"
+#include "ingest/derive/deriver.h"
 #include "ingest/store/batch.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/db/rows.h"
+#include "lib/base/text.h"
+#include "lib/base/times.h"
+#include "lib/db/migrate.h"
+#include "lib/db/site.h"
 #include "model/export/dump.h"
 #include "record/spool.h"
 
-enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000 };
+extern const char jt_sql_restore_history[], jt_sql_restore_marks[], jt_sql_restore_zone[];
+
+enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, HISTORY_AT_ONCE = 2000, OWNER_MAX = 256 };
+#define OR_FACTS_ONLY "or give --facts-only to take just the jobs and charge them by this database's rates."
 
 struct restore {
     struct jt_input *input;
     const struct jt_import_options *options;
+    struct jt_db *db;               /* NULL stores nothing */
     struct jt_import_counts counts; /* the caller gets them only once all is stored */
-    struct jt_history_restore history;
     struct jt_batch batch;
+    const struct jt_history *history; /* the table that history_rows are for */
+    json_t *history_rows;
     struct jt_buffer content; /* the pieces so far of something set aside, in base64 */
     struct jt_line line;
     int64_t lines, logged;
@@ -32,17 +40,83 @@ bool jt_restore_recognises(const struct jt_input *input)
     return g_regex_match_simple("^\\{\\s*\"" JT_DUMP_MARK "\"", jt_input_head(input), G_REGEX_RAW, 0);
 }
 
+/* Checks the right to restore history, stops all deriving, and takes over the export's time zone. */
+static int begin_history(struct jt_db *db, const char *timezone, struct jt_error *err)
+{
+    /* Restored entries carry their own dates and authors, which none of the four roles may choose. */
+    if (jt_schema_check_owner(db, "restore rates, grants and the ledger", err) < 0)
+        return jt_hint(err, "Connect as the role that ran \"jobtally init\", " OR_FACTS_ONLY);
+    if (jt_derive_pause(db, err) < 0)
+        return -1;
+    int64_t same = jt_db_number(db, jt_sql_restore_zone, JT_PARAMS(timezone), err);
+    if (same == 0) {
+        jt_fail(err, EEXIST, "the export's time zone, \"%.60s\", is unknown, or %s has runs in another", timezone,
+                jt_db_label(db));
+        return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
+    }
+    g_autoptr(GTimeZone) zone = same < 0 ? NULL : jt_site_zone(db, err);
+    return zone ? 0 : -1;
+}
+
+/* A version of the rates can never be removed, so one that cannot be read must not be stored. */
+static int adopt_rates(struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(jt_rate_book) book = { 0 };
+    jt_rate_book_init(&book);
+    return jt_site_read_rates(db, &book, err) < 0 ? -1 : jt_derive_reopen(db, 0, JT_TIME_MAX, err);
+}
+
+static int store_history(struct restore *r, struct jt_error *err)
+{
+    if (!json_array_size(r->history_rows))
+        return 0;
+    const struct jt_history *history = r->history;
+    g_autofree char *sql = jt_format(jt_sql_restore_history, history->table, history->key);
+    g_autofree char *text = json_dumps(r->history_rows, JSON_COMPACT);
+    json_array_clear(r->history_rows);
+    json_auto_t *rows = jt_db_rows(r->db, sql, JT_PARAMS(text, history->rising ? "true" : "false"), err);
+    if (!rows)
+        return jt_wrap(err, "a line of the type \"%s\" before it cannot be stored", history->type);
+    const json_t *outcome = json_array_get(rows, 0);
+    if (jt_known(jt_row_number(outcome, "clash"))) {
+        jt_fail(err, EEXIST, "%s has a history of its own, into which the export's %s %" PRId64 " does not fit",
+                jt_db_label(r->db), history->type, jt_row_number(outcome, "clash"));
+        return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
+    }
+    int64_t added = jt_row_number(outcome, "new");
+    r->counts.new_history += added;
+    if (added && jt_text_equal(history->table, "rate_version"))
+        return adopt_rates(r->db, err);
+    if (added && jt_text_equal(history->table, "ledger"))
+        return jt_db_do(r->db, jt_sql_restore_marks, JT_PARAMS(JT_NUMBER_PARAM(jt_row_number(outcome, "first"))),
+                        err);
+    return 0;
+}
+
+static int add_history(struct restore *r, const struct jt_history *history, json_t *row, struct jt_error *err)
+{
+    if (!r->db || r->options->restores != JT_RESTORE_ALL)
+        return 0;
+    bool must_store = history != r->history || json_array_size(r->history_rows) >= HISTORY_AT_ONCE;
+    if (must_store && store_history(r, err) < 0)
+        return -1;
+    r->history = history;
+    json_array_append(r->history_rows, row);
+    return 0;
+}
+
 static int store_batch(struct restore *r, struct jt_error *err)
 {
     struct jt_batch *batch = &r->batch;
-    for (size_t i = 0; i < json_array_size(batch->set_aside); i++, r->counts.set_aside++) {
+    for (size_t i = 0; i < json_array_size(batch->set_aside); i++) {
         const json_t *row = json_array_get(batch->set_aside, i);
+        r->counts.set_aside++;
         if (++r->logged <= LOGGED_MAX)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
     r->counts.node_records += (int64_t)batch->record_count;
     struct jt_stored stored = { 0 };
-    int result = r->options->db ? jt_batch_write(batch, r->options->db, &stored, err) : 0;
+    int result = r->db ? jt_batch_write(batch, r->db, &stored, err) : 0;
     r->counts.new_runs += stored.new_runs;
     r->counts.updated += stored.updated_runs;
     json_decref(stored.set_aside);
@@ -50,46 +124,42 @@ static int store_batch(struct restore *r, struct jt_error *err)
     return result;
 }
 
-static int add_statement(struct restore *r, const json_t *data, struct jt_error *problem)
+static int add_sched_record(struct restore *r, const json_t *data, struct jt_error *problem)
 {
-    struct jt_sched_record statement;
-    jt_fields_init(jt_sched_record_fields, &statement);
-    bool good = jt_fields_from_json(jt_sched_record_fields, &statement, data, problem) == 0 &&
-                jt_sched_record_check(&statement, problem) == 0;
-    if (good) {
-        jt_import_count(&r->counts, &statement);
-        jt_batch_add_sched_record(&r->batch, &statement);
-    }
-    jt_fields_free(jt_sched_record_fields, &statement);
-    return good ? 0 : -1;
+    jt_auto(jt_sched_records) records = { 0 };
+    struct jt_sched_record *record = jt_sched_records_push(&records);
+    if (jt_fields_from_json(jt_sched_record_fields, record, data, problem) < 0 ||
+        jt_sched_record_check(record, problem) < 0)
+        return -1;
+    jt_import_count(&r->counts, record);
+    jt_batch_add_sched_record(&r->batch, record);
+    return 0;
 }
 
-/* Whoever imports a file vouches for the owners that it names. */
-static int add_record(struct restore *r, const json_t *data, const char *place, struct jt_error *problem)
+/* The owners that the file names are trusted, since an admin imports it. */
+static int add_node_record(struct restore *r, const json_t *data, const char *place, struct jt_error *problem)
 {
-    enum { OWNER_MAX = 256 };
     const char *owner = jt_row_text(data, "owner");
     if (owner && strlen(owner) > OWNER_MAX)
         return jt_fail(problem, EINVAL, "the record's owner is longer than %d bytes", OWNER_MAX);
     struct jt_channel from = {
         .place = place, .owner = owner && *owner ? owner : NULL, .cluster = true, .segments = true
     };
-    struct jt_buffer bytes = { 0 };
-    int result = jt_record_from_json(data, &bytes, problem);
-    if (result == 0)
-        jt_batch_add_records(&r->batch, bytes.data, bytes.size, &from);
-    jt_buffer_free(&bytes);
-    return result;
+    jt_auto(jt_buffer) bytes = { 0 };
+    if (jt_record_from_json(data, &bytes, problem) < 0)
+        return -1;
+    jt_batch_add_records(&r->batch, bytes.data, bytes.size, &from);
+    return 0;
 }
 
-static int add_fact(struct restore *r, bool statement, const json_t *data, struct jt_error *err)
+static int add_fact(struct restore *r, bool of_scheduler, const json_t *data, struct jt_error *err)
 {
     struct jt_error problem;
-    char *place = jt_format("%s:%" PRId64, jt_input_name(r->input), r->line.number);
-    if ((statement ? add_statement(r, data, &problem) : add_record(r, data, place, &problem)) < 0)
-        jt_batch_set_aside(&r->batch, r->line.text, strlen(r->line.text), &(struct jt_channel){ .place = place },
+    g_autofree char *place = jt_format("%s:%" PRId64, jt_input_name(r->input), r->line.number);
+    int result = of_scheduler ? add_sched_record(r, data, &problem) : add_node_record(r, data, place, &problem);
+    if (result < 0)
+        jt_batch_set_aside(&r->batch, r->line.text, strlen(r->line.text), &(struct jt_channel){ place },
                            problem.text);
-    free(place);
     return jt_batch_is_full(&r->batch) ? store_batch(r, err) : 0;
 }
 
@@ -103,12 +173,12 @@ static int add_set_aside(struct restore *r, json_t *data, struct jt_error *err)
         return 0;
     json_object_set_new(data, "content", json_string(r->content.data));
     jt_buffer_free(&r->content);
-    if (!r->options->db)
+    if (!r->db)
         return 0;
     /* It has a batch of its own, so that it does not count as set aside by this import. */
-    g_auto(jt_batch) batch = { .set_aside = json_pack("[O]", data) };
+    jt_auto(jt_batch) batch = { .set_aside = json_pack("[O]", data) };
     struct jt_stored stored;
-    int result = jt_batch_write(&batch, r->options->db, &stored, err);
+    int result = jt_batch_write(&batch, r->db, &stored, err);
     json_decref(stored.set_aside);
     return result;
 }
@@ -128,7 +198,8 @@ static int take_head(struct restore *r, const json_t *head, struct jt_error *err
         jt_fail(err, EINVAL, "a whole export cannot follow a scheduler's records in one import");
         return jt_hint(err, "Import it first, into an empty database, or give --facts-only.");
     }
-    return jt_history_restore_begin(&r->history, jt_row_text(head, "timezone"), err);
+    const char *timezone = jt_row_text(head, "timezone");
+    return r->db ? begin_history(r->db, timezone ? timezone : "", err) : 0;
 }
 
 static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
@@ -138,7 +209,7 @@ static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
     if (written != r->lines || r->content.size)
         return jt_fail(err, EINVAL, "the export was written with %" PRId64 " lines, and has %" PRId64, written,
                        r->lines);
-    return jt_history_restore_flush(&r->history, err) < 0 ? -1 : store_batch(r, err);
+    return store_history(r, err) < 0 ? -1 : store_batch(r, err);
 }
 
 static int take_line(struct restore *r, const json_t *line, struct jt_error *err)
@@ -159,50 +230,54 @@ static int take_line(struct restore *r, const json_t *line, struct jt_error *err
         return take_end(r, data, err);
     for (const struct jt_history *history = jt_histories; r->whole && history->type; history++)
         if (strcmp(type, history->type) == 0)
-            return r->options->restores == JT_RESTORE_ALL ? jt_history_restore_add(&r->history, history, data, err)
-                                                          : 0;
+            return add_history(r, history, data, err);
     return jt_fail(err, EINVAL, "a line of the type \"%.40s\" does not belong in this export", type);
 }
 
 static int read_lines(struct restore *r, struct jt_error *err)
 {
-    int more;
-    while ((more = jt_input_line(r->input, &r->line, err)) > 0) {
+    for (;;) {
+        int more = jt_input_line(r->input, &r->line, err);
+        if (more < 0)
+            return -1;
+        if (!more)
+            break;
         if (!*r->line.text)
             continue;
         json_error_t problem;
-        json_t *line = json_loads(r->line.text, 0, &problem);
+        json_auto_t *line = json_loads(r->line.text, 0, &problem);
         if (!line && r->line.unterminated && !r->ended)
             break;
-        /* It may have been a grant or a refund, so it cannot just be set aside. */
-        int result =
-            line ? take_line(r, line, err) : jt_fail(err, EINVAL, "the line is not JSON: %s", problem.text);
-        json_decref(line);
-        if (result < 0)
+        /* A broken line may have been a grant or a refund, so it cannot just be set aside. */
+        if (!line)
+            jt_fail(err, EINVAL, "the line is not JSON: %s", problem.text);
+        if (!line || take_line(r, line, err) < 0)
             return jt_wrap(err, "%s:%" PRId64, jt_input_name(r->input), r->line.number);
         if (r->lines % PROGRESS_EVERY == 0 && r->options->on_progress)
             r->options->on_progress(jt_input_progress(r->input), &r->counts);
     }
-    if (more < 0 || r->ended)
-        return more < 0 ? -1 : 0;
+    if (r->ended)
+        return 0;
     jt_fail(err, EINVAL, "%s is cut short after line %" PRId64, jt_input_name(r->input), r->lines);
     return jt_hint(err, "Export or copy it again.");
+}
+
+static int read_in_transaction(struct restore *r, struct jt_error *err)
+{
+    return jt_db_begin(r->db, err) < 0 ? -1 : jt_db_end(r->db, read_lines(r, err), err);
 }
 
 int jt_restore(struct jt_input *input, const struct jt_import_options *options, struct jt_import_counts *counts,
                struct jt_error *err)
 {
-    struct jt_db *db = options->db;
-    struct restore r = { .input = input, .options = options, .counts = *counts, .history = { .db = db } };
-    int result = db && jt_db_begin(db, err) < 0 ? -1 : read_lines(&r, err);
-    if (db)
-        result = jt_db_end(db, result, err);
-    r.counts.exports++;
-    r.counts.new_history += r.history.added;
-    if (result == 0)
-        *counts = r.counts;
-    jt_history_restore_free(&r.history);
+    json_auto_t *history_rows = json_array();
+    struct restore r = { input, options, options->db, *counts, .history_rows = history_rows };
+    int result = r.db ? read_in_transaction(&r, err) : read_lines(&r, err);
     jt_batch_free(&r.batch);
     jt_buffer_free(&r.content);
-    return result < 0 ? jt_wrap(err, "nothing of the export was stored") : 0;
+    if (result < 0)
+        return jt_wrap(err, "nothing of the export was stored");
+    *counts = r.counts;
+    counts->exports++;
+    return 0;
 }

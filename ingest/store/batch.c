@@ -43,7 +43,8 @@ struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *
     g_autofree char *open_run = NULL;
     if (!jt_known(record->ended_at) && !record->event)
         open_run = jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
-    return (struct jt_sched_record_row){ record->cluster, record->raw_id, digest_of(open_run ? open_run : said), said };
+    return (struct jt_sched_record_row){ record->cluster, record->raw_id, digest_of(open_run ? open_run : said),
+                                         said };
 }
 
 size_t jt_sched_record_size(const struct jt_sched_record *record)
@@ -112,8 +113,8 @@ static int read_record(const char *bytes, size_t size, const struct jt_channel *
     return jt_record_read(bytes, size, record, err) < 0 ? -1 : check_record(record, from, err);
 }
 
-/* Bad records in a row are set aside together, so that rubbish costs one row however it is cut. Returns the offset of
- * the next good record. */
+/* Bad records in a row are set aside together, so that rubbish costs one row however it is cut. Returns the offset
+ * of the next good record. */
 static size_t set_aside_bad(struct jt_batch *batch, const char *bytes, size_t size, size_t first,
                             const struct jt_channel *from, const char *reason)
 {
@@ -162,14 +163,13 @@ static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_e
         jt_rename_set_aside(pseudonyms, json_array_get(batch->set_aside, i));
     if (batch->record_count && jt_record_rows_rename(batch->records, pseudonyms, err) < 0)
         return -1;
-    struct jt_sched_records renamed = { 0 };
+    jt_auto(jt_sched_records) renamed = { 0 };
     for (size_t i = 0; i < batch->sched_records.count; i++)
-        if (jt_rename_sched_record(pseudonyms, &batch->sched_records.items[i], &renamed, err) < 0) {
-            jt_sched_records_free(&renamed);
+        if (jt_rename_sched_record(pseudonyms, &batch->sched_records.items[i], &renamed, err) < 0)
             return -1;
-        }
     jt_sched_records_free(&batch->sched_records);
     batch->sched_records = renamed;
+    renamed = (struct jt_sched_records){ 0 };
     return 0;
 }
 

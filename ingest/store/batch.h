@@ -1,5 +1,5 @@
-/* batch.h: facts on their way into the database. Storing a batch twice is the same as storing it once. Departed users
- * get their pseudonyms here. */
+/* batch.h: facts on their way into the database. Storing a batch twice is the same as storing it once. Departed
+ * users get their pseudonyms here. */
 #pragma once
 
 #include "lib/db/connection.h"
@@ -33,7 +33,8 @@ bool jt_batch_is_full(const struct jt_batch *batch);
 
 struct jt_stored {
     int64_t new_runs, updated_runs;
-    json_t *set_aside; /* an array of { place, reason } for what is newly set aside, or NULL; the caller releases it */
+    json_t
+        *set_aside; /* an array of { place, reason } for what is newly set aside, or NULL; the caller releases it */
 };
 /* Writes within the caller's transaction; free the batch afterwards. Sets stored, after a failure too. */
 int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
@@ -42,8 +43,6 @@ int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 void jt_batch_free(struct jt_batch *batch);
-typedef struct jt_batch jt_batch;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(jt_batch, jt_batch_free)
 
 /* A scheduler record as the table statement holds it. */
 struct jt_sched_record_row {

@@ -24,7 +24,7 @@ struct pseudonym {
 
 struct jt_pseudonyms {
     struct jt_db *db;
-    json_t *answer;             /* holds the texts */
+    json_t *answer;          /* holds the texts */
     struct pseudonym *items; /* the earliest first */
     size_t count;
     GHashTable *by_hash; /* to the earliest row with that hash */
@@ -58,8 +58,8 @@ static struct jt_pseudonyms *from_answer(json_t *answer)
         const json_t *row = json_array_get(rows, i);
         struct pseudonym *item = &all->items[i];
         *item = (struct pseudonym){ jt_row_text(row, "pseudonym"), jt_row_text(row, "hash"),
-                                       (size_t)jt_row_number(row, "length"),
-                                       json_is_true(json_object_get(row, "is_uid")), jt_row_time(row, "until") };
+                                    (size_t)jt_row_number(row, "length"),
+                                    json_is_true(json_object_get(row, "is_uid")), jt_row_time(row, "until") };
         all->has_length[item->length] = true;
         g_hash_table_insert(all->by_hash, (char *)item->hash, item);
         if (!item->is_uid)
@@ -97,7 +97,7 @@ static char *hash_of(const char *text, size_t length, bool lower)
 }
 
 static const struct pseudonym *earliest_of(const struct jt_pseudonyms *all, const char *text, size_t length,
-                                              bool lower)
+                                           bool lower)
 {
     if (length > LENGTH_MAX || !all->has_length[length])
         return NULL;
@@ -132,7 +132,8 @@ static int find_user_of_job(const struct jt_pseudonyms *all, const char *cluster
     return rows ? 0 : -1;
 }
 
-/* The length of the user's name or pseudonym if text starts with one, or else 0. A name also matches in capitals. */
+/* The length of the user's name or pseudonym if text starts with one, or else 0. A name also matches in capitals.
+ */
 static size_t name_at(const struct pseudonym *user, const char *text, size_t size)
 {
     if (jt_text_after(text, user->name)) /* the pseudonym may itself contain a very short name */
@@ -170,8 +171,7 @@ static bool follows_uid(const char *bytes, size_t at)
 }
 
 /* The longest name that starts there and has no letter or digit on either side. A number must follow "uid". */
-static const struct pseudonym *word_at(const struct jt_pseudonyms *all, const char *bytes, size_t size,
-                                          size_t at)
+static const struct pseudonym *word_at(const struct jt_pseudonyms *all, const char *bytes, size_t size, size_t at)
 {
     const struct pseudonym *longest = NULL;
     if (at && g_ascii_isalnum(bytes[at - 1]))
@@ -291,7 +291,8 @@ static void drop_own_text(json_t *facts)
             json_object_del(facts, key);
 }
 
-/* A pseudonym can be longer than the name. If the event then overflows a record, the user's own text is left out. */
+/* A pseudonym can be longer than the name. If the event then overflows a record, the user's own text is left out.
+ */
 static void write_event(const struct jt_record *record, json_t *facts, struct jt_buffer *out)
 {
     if (record->size - record->body_size + json_dumpb(facts, NULL, 0, JSON_COMPACT) > JT_RECORD_MAX)
@@ -335,7 +336,7 @@ bool jt_rename_set_aside(const struct jt_pseudonyms *all, json_t *row)
     bool changed = replace_member(row, "place", place);
     changed |= replace_member(row, "reason", reason);
 
-    g_auto(jt_buffer) content = { 0 };
+    jt_auto(jt_buffer) content = { 0 };
     jt_base64_decode(jt_row_text(row, "content"), &content);
     bool was_the_users = replace_member(row, "owner", jt_pseudonym_of(all, jt_row_text(row, "owner"), 0));
     if (!was_the_users && !has_any_name(all, content.data, content.size))

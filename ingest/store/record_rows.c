@@ -143,7 +143,7 @@ static int rename_row(struct jt_record_rows *rows, size_t index, const struct jt
     const char *new_owner = *owner ? jt_pseudonym_of(pseudonyms, owner, row.at) : NULL;
     if (!new_owner && row.kind != EVENT)
         return 0;
-    g_auto(jt_buffer) renamed = { 0 };
+    jt_auto(jt_buffer) renamed = { 0 };
     struct jt_record record;
     if (jt_record_read(rows->bytes.data + row.offset, row.size, &record, err) < 0)
         return -1;
@@ -242,8 +242,8 @@ static int insert_from(const struct jt_record_rows *rows, size_t first, int64_t 
 {
     if (first == rows->count)
         return 0;
-    g_auto(jt_buffer) numbers = { 0 };
-    g_auto(jt_buffer) records = { 0 };
+    jt_auto(jt_buffer) numbers = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     for (const struct row *row = rows->items + first; row < rows->items + rows->count; row++) {
         const int64_t values[] = {
             row->kind, row->id, row->at, row->last_at, row->checksum, (int64_t)records.size, (int64_t)row->size,
@@ -272,8 +272,8 @@ static int queue_keys(const struct jt_record_rows *rows, struct jt_db *db, struc
         if (!best || has_more_news(row, best))
             g_hash_table_insert(jobs, (char *)row->subject->job, row);
     }
-    g_auto(jt_buffer) ids = { 0 };
-    g_auto(jt_buffer) news = { 0 };
+    jt_auto(jt_buffer) ids = { 0 };
+    jt_auto(jt_buffer) news = { 0 };
     GHashTableIter each;
     g_hash_table_iter_init(&each, jobs);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {

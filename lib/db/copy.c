@@ -23,7 +23,7 @@ struct jt_copy *jt_copy_open(struct jt_db *db, const char *table, const struct j
     if (!columns)
         return NULL;
     g_autoptr(jt_copy) copy = jt_alloc(1, sizeof *copy);
-    g_auto(jt_buffer) names = { 0 };
+    jt_auto(jt_buffer) names = { 0 };
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
         Oid type = (Oid)jt_row_number(column, "type");

@@ -1,6 +1,6 @@
 /* private.h: the PostgreSQL server that jobtally keeps beneath a user's home, on a Unix socket only.
  *
- *   HOME/postgres/lock, log, host     ours
+ *   HOME/postgres/lock, log, host     the user's
  *   HOME/postgres/server/             the server account's: data/ and the socket
  */
 #pragma once

@@ -19,18 +19,15 @@ static void *hash_of(const json_t *stored)
 /* What the dump leaves out is taken from the stored run, which may be NULL. */
 static int64_t price(const struct jt_audit *audit, const json_t *dumped, const json_t *stored)
 {
-    struct jt_sched_record record;
-    struct jt_charge charge = { .charged_us = JT_UNKNOWN };
-    struct jt_error unreadable;
     json_auto_t *merged = stored ? json_copy((json_t *)stored) : json_object();
     json_object_update(merged, (json_t *)dumped);
-    jt_fields_init(jt_sched_record_fields, &record);
-    if (jt_fields_from_json(jt_sched_record_fields, &record, merged, &unreadable) == 0)
-        jt_audit_price(audit, &record, &charge);
-    int64_t charged_us = charge.charged_us;
-    jt_charge_free(&charge);
-    jt_fields_free(jt_sched_record_fields, &record);
-    return charged_us;
+    jt_auto(jt_sched_records) records = { 0 };
+    struct jt_error unreadable;
+    if (jt_fields_from_json(jt_sched_record_fields, jt_sched_records_push(&records), merged, &unreadable) < 0)
+        return JT_UNKNOWN;
+    jt_auto(jt_charge) charge = { 0 };
+    jt_audit_price(audit, records.items, &charge);
+    return charge.charged_us;
 }
 
 static void add_once(struct jt_audit *audit, enum jt_audit_kind kind, const json_t *dumped, int64_t at_stake_us,
@@ -66,7 +63,7 @@ static bool names_another(const json_t *dumped, const json_t *stored, const char
 
 static void add_differences(struct jt_audit *audit, const json_t *dumped, const json_t *stored)
 {
-    g_auto(jt_buffer) causes = { 0 };
+    jt_auto(jt_buffer) causes = { 0 };
     jt_audit_contrast_dump(&causes, stored, dumped);
     if (!causes.size)
         return;
@@ -87,7 +84,7 @@ static bool is_among(const json_t *records, const json_t *dumped)
     json_array_foreach (records, i, record) {
         if (!jt_text_equal(jt_row_text(record, "event"), change))
             continue;
-        g_auto(jt_buffer) causes = { 0 };
+        jt_auto(jt_buffer) causes = { 0 };
         jt_audit_contrast_dump(&causes, record, dumped);
         if (change ? jt_row_time(record, "start_stamp") == jt_row_time(dumped, "start_stamp") : !causes.size)
             return true;

@@ -79,7 +79,7 @@ static void add_twin(struct jt_audit *audit, const json_t *row)
 static void add_correction(struct jt_audit *audit, const json_t *row)
 {
     struct jt_audit_subject subject = jt_audit_subject_of(row);
-    g_auto(jt_buffer) changes = { 0 };
+    jt_auto(jt_buffer) changes = { 0 };
     subject.start = jt_row_text(row, "corrected_start");
     jt_audit_list_corrected(&changes, row);
     jt_audit_add(audit, JT_AUDIT_CORRECTED, subject, JT_UNKNOWN, "%s set %s at %s: %s", jt_row_text(row, "author"),

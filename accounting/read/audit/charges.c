@@ -80,7 +80,7 @@ static json_t *charge_row(const struct jt_charge *charge)
 static void check_charge(struct job *job, struct jt_run *run, struct jt_audit_subject subject)
 {
     struct jt_charge right;
-    g_auto(jt_buffer) causes = { 0 };
+    jt_auto(jt_buffer) causes = { 0 };
     jt_audit_price(job->audit, &run->record, &right);
     json_auto_t *is = charge_row(&run->charge);
     json_auto_t *should = charge_row(&right);
@@ -130,7 +130,7 @@ static int64_t charged_in(const json_t *days)
 static void check_days(struct job *job, int64_t ordinal, const json_t *right, struct jt_audit_subject subject)
 {
     json_auto_t *stored = claim_days(job, ordinal);
-    g_auto(jt_buffer) causes = { 0 };
+    jt_auto(jt_buffer) causes = { 0 };
     const char *day = NULL;
     size_t count = json_array_size(right);
     if (json_array_size(stored) != count)
@@ -183,7 +183,7 @@ static void add_owed(struct job *job, const struct jt_run *run, const json_t *da
 static void check_balance(struct job *job, const char *start, const json_t *balance)
 {
     enum { LINES_SHOWN = 2 };
-    g_auto(jt_buffer) causes = { 0 };
+    jt_auto(jt_buffer) causes = { 0 };
     int64_t too_much = 0, too_little = 0, wrong = 0;
     const char *line;
     json_t *sides;
@@ -224,7 +224,7 @@ static void check_ledger(struct job *job)
 
 static void check_run(struct job *job, struct jt_run *run, struct jt_audit_subject subject)
 {
-    g_auto(jt_buffer) causes = { 0 };
+    jt_auto(jt_buffer) causes = { 0 };
     take_record(job, run, &causes);
     check_charge(job, run, subject);
     check_booking(run, &causes);
@@ -247,14 +247,13 @@ static int check_next_run(struct job *job, struct jt_result *stored, struct jt_e
     g_autofree char *cluster = jt_strdup(row.run.record.cluster);
     g_autofree char *job_id = jt_strdup(row.run.record.job_id);
     struct jt_audit_subject subject = { cluster, job_id, start.text };
-    struct jt_runs runs = { 0 };
+    jt_auto(jt_runs) runs = { 0 };
     struct jt_error problem;
     if (jt_runs_add_row(&runs, &row, &problem) == 0)
         check_run(job, runs.items, subject);
     else
         jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject, JT_UNKNOWN, "%s", problem.text);
     jt_audit_count(job->audit->report, "runs", 1);
-    jt_runs_free(&runs);
     return 0;
 }
 

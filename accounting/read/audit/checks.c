@@ -66,12 +66,11 @@ void jt_audit_add(struct jt_audit *audit, enum jt_audit_kind kind, struct jt_aud
 
 void jt_audit_price(const struct jt_audit *audit, const struct jt_sched_record *record, struct jt_charge *charge)
 {
-    struct jt_strings hosts = { 0 };
+    jt_auto(jt_strings) hosts = { 0 };
     struct jt_error checked_before;
     if (record->hosts)
         jt_hostlist_expand(record->hosts, &hosts, &checked_before);
     jt_charge_work_out(charge, record, &hosts, jt_rate_book_at(&audit->rates, record->started_at), NULL);
-    jt_strings_free(&hosts);
 }
 
 struct jt_buffer *jt_audit_next_cause(struct jt_buffer *causes)
@@ -137,14 +136,14 @@ static const struct aspect {
 
 static bool same_hosts(const char *a, const char *b)
 {
-    struct jt_strings left = { 0 }, right = { 0 };
+    jt_auto(jt_strings) left = { 0 };
+    jt_auto(jt_strings) right = { 0 };
     struct jt_error malformed;
-    bool same = a && b && jt_hostlist_expand(a, &left, &malformed) == 0 &&
-                jt_hostlist_expand(b, &right, &malformed) == 0 && left.count == right.count;
+    if (!a || !b || jt_hostlist_expand(a, &left, &malformed) < 0 || jt_hostlist_expand(b, &right, &malformed) < 0)
+        return false;
+    bool same = left.count == right.count;
     for (size_t i = 0; same && i < left.count; i++)
         same = jt_text_equal(left.items[i], right.items[i]);
-    jt_strings_free(&left);
-    jt_strings_free(&right);
     return same;
 }
 

@@ -208,11 +208,10 @@ static int read_runs(struct survey *survey, struct jt_error *err)
     g_autoptr(jt_result) result = jt_db_cursor(survey->audit->db, jt_sql_audit_holdings, JT_NO_PARAMS);
     struct jt_sched_record run;
     while (jt_result_next(result, JT_PIECES(jt_sched_record_fields), &run)) {
-        struct jt_strings hosts = { 0 };
+        jt_auto(jt_strings) hosts = { 0 };
         struct jt_error reported_by_charges;
         if (jt_hostlist_expand(run.hosts, &hosts, &reported_by_charges) == 0)
             place_run(survey, &run, &hosts);
-        jt_strings_free(&hosts);
         jt_fields_free(jt_sched_record_fields, &run);
     }
     return jt_result_end(result, err);

@@ -1,5 +1,5 @@
 -- $1 to $4: the run's cluster, raw id, owner and ordinal. $5 the amount, $6 reason, $7 author.
--- Splits the amount over the run's classes and days in proportion to what each is net charged. Differences of
+-- Splits the amount over the run's classes and days in proportion to what each still costs. Differences of
 -- rounded running totals add up to the amount exactly.
 WITH net AS (
     SELECT cluster, raw_id, owner, started_at, r.submitted_at, l."user", l.account, l.partition, class, day,

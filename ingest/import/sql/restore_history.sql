@@ -1,6 +1,6 @@
 -- A template for a jt_history: its table and its key, both constants of the program, are put in.
 -- $1: rows, as JSON. $2: whether keys only rise. Adds the rows that are new, and names the first one that shows the
--- table to have a history of its own: its key is taken by another row, or has been passed.
+-- table to have a history of its own: its key belongs to another row, or is below the highest.
 WITH given AS (
     SELECT * FROM json_populate_recordset(NULL::%1$s, $1::json)
 ), judged AS (
