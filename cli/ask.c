@@ -116,7 +116,7 @@ static json_t *job_or_own(struct asking *asking, json_t *stored, struct jt_error
 static json_t *find_own_job(const struct jt_query *query, struct jt_error *err)
 {
     struct jt_own_job_key key = { .id = jt_text_at(query->parameters, "id") };
-    g_auto(jt_buffer) records = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     return jt_own_job(query->settings, NULL, &key, &records, err);
 }
 
@@ -167,7 +167,7 @@ static struct jt_samples samples_of(struct asking *asking, const json_t *job)
 int jt_output_write_answer(const struct jt_output *output, const struct jt_question *question,
                            const json_t *document, struct jt_error *err)
 {
-    g_auto(jt_buffer) out = { 0 };
+    jt_auto(jt_buffer) out = { 0 };
     if (!document || jt_answer_write(&(struct jt_answer){ question, document }, output->format, &out, err) < 0)
         return -1;
     return jt_output_put(output, out.data, out.size, err);

@@ -9,7 +9,7 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
-#include "lib/db/vet.h"
+#include "lib/db/open.h"
 #include "lib/program/describe.h"
 #include "model/findings/settings.h"
 #include "reports/questions/table.h"
@@ -78,7 +78,7 @@ static void list_commands(void)
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
-    return settings->text[JT_SET_DATABASE] ? jt_db_vet_name(settings, err) : 0;
+    return settings->text[JT_SET_DATABASE] ? jt_db_check_setting(settings, err) : 0;
 }
 
 static const struct jt_syntax program = {

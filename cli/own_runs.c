@@ -14,6 +14,7 @@
 #include "lib/base/memory.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
+#include "model/charge/rates.h"
 #include "record/spool.h"
 #include "reports/render/values.h"
 
@@ -54,7 +55,7 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
 static void read_rates(struct jt_db *db, struct jt_rate_book *rates)
 {
     struct jt_error err;
-    if (db && jt_site_read_rates(db, rates, &err) < 0)
+    if (db && jt_rate_book_take(rates, jt_site_rates(db, 0, &err), &err) < 0)
         jt_log("%s; using the built-in rates", err.text);
 }
 

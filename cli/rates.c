@@ -15,6 +15,7 @@
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "model/charge/calendar.h"
+#include "model/charge/rates.h"
 
 static const struct jt_option load_options[] = {
     { "from", "DATE", "for runs that start on or after this day (default: from now; the first rates, always)" },

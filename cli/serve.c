@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lib/db/vet.h"
+#include "lib/db/open.h"
 #include "lib/http/server.h"
 #include "lib/program/lifecycle.h"
 #include "reports/server/auth/identify.h"
@@ -21,7 +21,7 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
     if (!auth)
         return -1;
     jt_auth_close(auth);
-    return jt_db_vet_name(settings, err) < 0 ? -1 : jt_http_try(settings, JT_SET_LISTEN, true, false, err);
+    return jt_db_check_setting(settings, err) < 0 ? -1 : jt_http_try(settings, JT_SET_LISTEN, true, false, err);
 }
 
 static int serve(const struct jt_settings *settings, struct jt_error *err)
@@ -34,7 +34,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     if (jt_flag(call, "routes"))
         return jt_output_write(&(struct jt_output){ .stream = STDOUT_FILENO, .format = JT_AS_JSON },
                                jt_routes_document(), NULL, err);
-    return jt_lifecycle_run(&(struct jt_lifecycle){ .run = serve, .vet = jt_db_vet }, call, err);
+    return jt_lifecycle_run(&(struct jt_lifecycle){ .run = serve, .vet = jt_db_try }, call, err);
 }
 
 const struct jt_command jt_serve_command = {

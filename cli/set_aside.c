@@ -6,10 +6,11 @@
 #include "ingest/derive/deriver.h"
 #include "ingest/import/replay.h"
 #include "ingest/store/set_aside.h"
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "lib/db/connection.h"
 #include "lib/db/open.h"
-#include "lib/db/rows.h"
 
 enum { DEFAULT_LIMIT = 1000 };
 
@@ -92,7 +93,7 @@ static const struct jt_question replaying = {
 
 static json_t *one_with_content(struct jt_db *db, const char *id, struct jt_error *err)
 {
-    g_auto(jt_buffer) bytes = { 0 };
+    jt_auto(jt_buffer) bytes = { 0 };
     json_auto_t *row = jt_set_aside_find(db, id, err);
     if (!row || jt_set_aside_content(db, row, &bytes, err) < 0)
         return NULL;

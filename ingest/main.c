@@ -2,7 +2,7 @@
 #include "ingest/service.h"
 #include "lib/base/log.h"
 #include "lib/base/signals.h"
-#include "lib/db/vet.h"
+#include "lib/db/open.h"
 #include "lib/http/server.h"
 #include "lib/net/secret.h"
 #include "lib/program/describe.h"
@@ -17,7 +17,7 @@ static const struct jt_option options[] = {
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
-    if (jt_db_vet_name(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0)
+    if (jt_db_check_setting(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0)
         return -1;
     struct jt_cluster_keys keys;
     const char *key_file = settings->text[JT_SET_CLUSTER_KEY_FILE];
@@ -55,7 +55,7 @@ static int run(const struct jt_settings *settings, struct jt_error *err)
 }
 
 /* A wrong schema shows in the first turn, which follows the first wait. */
-static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready = 1, .vet = jt_db_vet };
+static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready = 1, .vet = jt_db_try };
 
 int main(int argc, char **argv)
 {

@@ -8,9 +8,10 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/db/pool.h"
-#include "lib/db/silent_nodes.h"
+#include "lib/db/site.h"
 #include "lib/http/exposition.h"
 #include "lib/http/server.h"
+#include "model/run/silent_nodes.h"
 
 #define PREFIX "jobtally_ingest_"
 
@@ -56,7 +57,9 @@ static void expose(struct jt_monitor *monitor, struct jt_buffer *out)
     struct jt_error err;
     struct jt_db *db = jt_db_pool_take(monitor->pool, &err);
     json_auto_t *rows = db ? jt_db_rows(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
-    json_auto_t *silent = rows ? jt_silent_nodes(db, jt_now_ms() - JT_SILENT_AFTER, &err) : NULL;
+    int64_t since = jt_now_ms() - JT_SILENT_AFTER;
+    json_auto_t *runs = rows ? jt_site_running_jobs(db, since, &err) : NULL;
+    json_auto_t *silent = runs ? jt_silent_nodes(runs, since) : NULL;
     if (db)
         jt_db_pool_give(monitor->pool, db);
     jt_expose_gauge(out, PREFIX "lag_seconds", "Time since every source was read to its end and derived.",

@@ -8,6 +8,7 @@
 #include "lib/base/number.h"
 #include "lib/base/times.h"
 #include "lib/db/site.h"
+#include "model/charge/rates.h"
 #include "model/run/run_row.h"
 
 extern const char jt_sql_add_rates[];
@@ -34,7 +35,7 @@ int jt_rates_preview(struct jt_db *db, const struct jt_rate_change *change, stru
     *effect = (struct jt_rate_effect){ 0 };
     jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    if (jt_site_read_rates(db, &book, err) < 0)
+    if (jt_rate_book_take(&book, jt_site_rates(db, 0, err), err) < 0)
         return -1;
     for (size_t i = 0; i < book.count; i++)
         if (book.versions[i].valid_from > jt_max(change->valid_from, jt_now_ms()))

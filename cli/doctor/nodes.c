@@ -6,9 +6,9 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "lib/db/silent_nodes.h"
 #include "lib/db/site.h"
 #include "model/charge/charge.h"
+#include "model/run/silent_nodes.h"
 #include "record/event.h"
 
 extern const char jt_sql_doctor_recent_jobs[];
@@ -33,10 +33,12 @@ static json_t *recent_jobs(const struct jt_examination *exam, json_t *items, str
 
 int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    json_auto_t *nodes = jt_silent_nodes(exam->db, jt_now_ms() - JT_SILENT_AFTER, err);
-    json_t *node;
-    if (!nodes)
+    int64_t since = jt_now_ms() - JT_SILENT_AFTER;
+    json_auto_t *runs = jt_site_running_jobs(exam->db, since, err);
+    if (!runs)
         return -1;
+    json_auto_t *nodes = jt_silent_nodes(runs, since);
+    json_t *node;
     size_t i;
     json_array_foreach (nodes, i, node) {
         jt_check_say(
@@ -232,7 +234,7 @@ int jt_check_hardware(const struct jt_examination *exam, json_t *items, struct j
 {
     jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    if (jt_site_read_rates(exam->db, &book, err) < 0)
+    if (jt_rate_book_take(&book, jt_site_rates(exam->db, 0, err), err) < 0)
         return -1;
     json_auto_t *hosts = recent_jobs(exam, items, err);
     size_t count = json_array_size(hosts);

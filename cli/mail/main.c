@@ -15,7 +15,7 @@
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
 #include "lib/base/units.h"
-#include "lib/db/vet.h"
+#include "lib/db/open.h"
 #include "lib/program/describe.h"
 #include "model/findings/settings.h"
 
@@ -33,7 +33,7 @@ static const struct jt_option options[] = {
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
-    return jt_db_vet_name(settings, err);
+    return jt_db_check_setting(settings, err);
 }
 
 static const struct jt_syntax syntax = {

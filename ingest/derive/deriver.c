@@ -113,7 +113,10 @@ static int get_ready(struct jt_deriver *deriver, struct jt_db *db, struct jt_err
     discard_rows(deriver);
     g_autoptr(GTimeZone) previous = deriver->zone; /* while this is held, GLib need not load the zone again */
     deriver->zone = jt_site_zone(db, err);
-    return deriver->zone ? jt_site_read_rates(db, &deriver->rates, err) : -1;
+    if (!deriver->zone)
+        return -1;
+    struct jt_rate_book *book = &deriver->rates;
+    return jt_rate_book_take(book, jt_site_rates(db, book->versions[book->count - 1].version, err), err);
 }
 
 struct day_writer {

@@ -5,11 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ingest/import/restore.h"
 #include "ingest/sources/sacct_call.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/identity.h"
-#include "lib/db/rows.h"
+#include "lib/db/connection.h"
 #include "model/export/dump.h"
 
 enum { LINE_VALUES_MAX = 500000 };
@@ -112,27 +113,6 @@ static int read_scheduler_record(struct attempt *a)
     return 0;
 }
 
-static int read_export_data(struct attempt *a, const char *type, const json_t *data)
-{
-    if (jt_text_equal(type, "record")) {
-        const char *owner = jt_row_text(data, "owner");
-        struct jt_channel from = { jt_row_text(a->row, "place"), owner && *owner ? owner : NULL, .cluster = true,
-                                   .segments = true };
-        jt_auto(jt_buffer) bytes = { 0 };
-        if (jt_record_from_json(data, &bytes, &a->problem) < 0)
-            return -1;
-        jt_batch_add_records(&a->batch, bytes.data, bytes.size, &from);
-        return 0;
-    }
-    struct jt_sched_record record = jt_blank_record();
-    bool good = jt_fields_from_json(jt_sched_record_fields, &record, data, &a->problem) == 0 &&
-                jt_sched_record_check(&record, &a->problem) == 0;
-    if (good)
-        jt_batch_add_sched_record(&a->batch, &record);
-    jt_fields_free(jt_sched_record_fields, &record);
-    return good ? 0 : -1;
-}
-
 static int read_export_line(struct attempt *a)
 {
     if (!a->terms->named) /* a job's name can look the same */
@@ -141,10 +121,10 @@ static int read_export_line(struct attempt *a)
     if (jt_json_within_limits(a->content.data, a->content.size, LINE_VALUES_MAX, &a->problem) < 0)
         return -1;
     json_auto_t *line = json_loadb(a->content.data, a->content.size, 0, NULL);
-    const json_t *data = json_object_get(line, "data");
-    if (!json_is_object(data))
+    if (!json_is_object(json_object_get(line, "data")))
         return jt_fail(&a->problem, EINVAL, "it is not a line of an export");
-    return read_export_data(a, jt_row_text(line, "type"), data);
+    struct jt_import_counts unused = { 0 };
+    return jt_restore_fact(&a->batch, line, jt_row_text(a->row, "place"), &unused, &a->problem);
 }
 
 /* Fills the batch, or fails with a->problem. */

@@ -13,6 +13,7 @@
 #include "lib/base/times.h"
 #include "lib/db/migrate.h"
 #include "lib/db/site.h"
+#include "model/charge/rates.h"
 #include "model/export/dump.h"
 #include "record/spool.h"
 
@@ -63,7 +64,8 @@ static int adopt_rates(struct jt_db *db, struct jt_error *err)
 {
     jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    return jt_site_read_rates(db, &book, err) < 0 ? -1 : jt_derive_reopen(db, 0, JT_TIME_MAX, err);
+    return jt_rate_book_take(&book, jt_site_rates(db, 0, err), err) < 0 ? -1
+                                                                        : jt_derive_reopen(db, 0, JT_TIME_MAX, err);
 }
 
 static int store_history(struct restore *r, struct jt_error *err)
@@ -124,40 +126,41 @@ static int store_batch(struct restore *r, struct jt_error *err)
     return result;
 }
 
-static int add_sched_record(struct restore *r, const json_t *data, struct jt_error *problem)
+static int add_sched_record(struct jt_batch *batch, const json_t *data, struct jt_import_counts *counts,
+                            struct jt_error *problem)
 {
     jt_auto(jt_sched_records) records = { 0 };
     struct jt_sched_record *record = jt_sched_records_push(&records);
     if (jt_fields_from_json(jt_sched_record_fields, record, data, problem) < 0 ||
         jt_sched_record_check(record, problem) < 0)
         return -1;
-    jt_import_count(&r->counts, record);
-    jt_batch_add_sched_record(&r->batch, record);
+    jt_import_count(counts, record);
+    jt_batch_add_sched_record(batch, record);
     return 0;
 }
 
-/* The owners that the file names are trusted, since an admin imports it. */
-static int add_node_record(struct restore *r, const json_t *data, const char *place, struct jt_error *problem)
+int jt_restore_fact(struct jt_batch *batch, const json_t *line, const char *place, struct jt_import_counts *counts,
+                    struct jt_error *problem)
 {
-    const char *owner = jt_row_text(data, "owner");
+    const json_t *data = json_object_get(line, "data");
+    if (!jt_text_equal(jt_row_text(line, "type"), "record"))
+        return add_sched_record(batch, data, counts, problem);
+    const char *owner = jt_row_text(data, "owner"); /* it is trusted, since an admin imports the file */
     if (owner && strlen(owner) > OWNER_MAX)
         return jt_fail(problem, EINVAL, "the record's owner is longer than %d bytes", OWNER_MAX);
-    struct jt_channel from = {
-        .place = place, .owner = owner && *owner ? owner : NULL, .cluster = true, .segments = true
-    };
     jt_auto(jt_buffer) bytes = { 0 };
     if (jt_record_from_json(data, &bytes, problem) < 0)
         return -1;
-    jt_batch_add_records(&r->batch, bytes.data, bytes.size, &from);
+    struct jt_channel from = { place, owner && *owner ? owner : NULL, .cluster = true, .segments = true };
+    jt_batch_add_records(batch, bytes.data, bytes.size, &from);
     return 0;
 }
 
-static int add_fact(struct restore *r, bool of_scheduler, const json_t *data, struct jt_error *err)
+static int add_fact(struct restore *r, const json_t *line, struct jt_error *err)
 {
     struct jt_error problem;
     g_autofree char *place = jt_format("%s:%" PRId64, jt_input_name(r->input), r->line.number);
-    int result = of_scheduler ? add_sched_record(r, data, &problem) : add_node_record(r, data, place, &problem);
-    if (result < 0)
+    if (jt_restore_fact(&r->batch, line, place, &r->counts, &problem) < 0)
         jt_batch_set_aside(&r->batch, r->line.text, strlen(r->line.text), &(struct jt_channel){ place },
                            problem.text);
     return jt_batch_is_full(&r->batch) ? store_batch(r, err) : 0;
@@ -223,7 +226,7 @@ static int take_line(struct restore *r, const json_t *line, struct jt_error *err
     if (!type || !json_is_object(data))
         return jt_fail(err, EINVAL, "the line has no \"type\" and \"data\"");
     if (strcmp(type, "statement") == 0 || strcmp(type, "record") == 0)
-        return add_fact(r, strcmp(type, "statement") == 0, data, err);
+        return add_fact(r, line, err);
     if (strcmp(type, "set_aside") == 0)
         return add_set_aside(r, data, err);
     if (strcmp(type, "end") == 0)

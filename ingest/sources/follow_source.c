@@ -11,7 +11,7 @@
 #include "ingest/import/import.h"
 #include "ingest/sources/source.h"
 #include "lib/base/file.h"
-#include "lib/db/rows.h"
+#include "lib/db/connection.h"
 #include "lib/db/site.h"
 
 extern const char jt_sql_advance_file[];

@@ -7,7 +7,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
-#include "lib/db/rows.h"
+#include "lib/db/connection.h"
 
 extern const char jt_sql_advance_positions[], jt_sql_set_position[];
 

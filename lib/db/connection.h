@@ -6,7 +6,6 @@
 #pragma once
 
 #include <glib.h>
-#include <libpq-fe.h>
 #include <stdint.h>
 
 #include "lib/base/buffer.h"
@@ -41,8 +40,6 @@ struct jt_params {
 const char *jt_number_param(char text[24], int64_t number);
 /* Appends to a parameter that is an array of integers. The buffer holds a whole array after each call. */
 void jt_array_add(struct jt_buffer *array, int64_t value);
-typedef struct jt_buffer jt_buffer;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(jt_buffer, jt_buffer_free)
 
 /* Reading rows, in bounded memory. Any failure ends the rows, and jt_result_end reports it. */
 typedef struct jt_result jt_result;
@@ -96,16 +93,3 @@ enum jt_lock {
 };
 /* Takes a lock until the transaction ends. Returns 1 if it is held, and 0 if `wait` is false and another has it. */
 int jt_db_lock(struct jt_db *db, enum jt_lock lock, bool wait, struct jt_error *err);
-
-/* Deprecated: use jt_db_query. */
-/* The result in binary form, for the caller to PQclear; or NULL. */
-PGresult *jt_db_binary(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
-/* The same for a query that only reads, after some SET LOCAL that lasts just for it. If it fails, a transaction
- * that it is in can go on. */
-PGresult *jt_db_binary_after(struct jt_db *db, const char *settings, const char *sql, struct jt_params params,
-                             struct jt_error *err);
-/* The result a row at a time, while the server works on the next. *row starts as NULL; after the last, 0 is
- * returned. The connection takes nothing else until the stream is ended, which it must be after a failure too. */
-int jt_db_stream(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
-int jt_db_next_row(struct jt_db *db, PGresult **row, struct jt_error *err);
-void jt_db_end_stream(struct jt_db *db, PGresult *row);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
-#include "lib/db/rows.h"
+#include "lib/db/connection.h"
 
 extern const char jt_sql_migration_begin[], jt_sql_roles[];
 extern const char jt_sql_1_site[], jt_sql_2_facts[], jt_sql_3_samples[], jt_sql_4_runs[], jt_sql_5_accounting[],

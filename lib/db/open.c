@@ -14,11 +14,27 @@ struct jt_db *jt_db_reach(const struct jt_settings *settings, enum jt_private_ne
 
 struct jt_db *jt_db_open(const struct jt_settings *settings, enum jt_private_need need, struct jt_error *err)
 {
-    struct jt_db *db = jt_db_reach(settings, need, err);
+    g_autoptr(jt_db) db = jt_db_reach(settings, need, err);
     if (!db || jt_schema_check(db, err) == 0)
-        return db;
-    if (err->errnum == ESTALE && !settings->text[JT_SET_DATABASE] && jt_schema_migrate(db, err) >= 0)
-        return db;
-    jt_db_close(db);
-    return NULL;
+        return g_steal_pointer(&db);
+    bool may_upgrade = err->errnum == ESTALE && !settings->text[JT_SET_DATABASE];
+    if (!may_upgrade || jt_schema_migrate(db, err) < 0)
+        return NULL;
+    return g_steal_pointer(&db);
+}
+
+int jt_db_check_setting(const struct jt_settings *settings, struct jt_error *err)
+{
+    const char *uri = settings->text[JT_SET_DATABASE];
+    if (!uri && !settings->text[JT_SET_HOME]) {
+        jt_fail(err, EINVAL, "database is not set, and there is no home directory for a private one");
+        return jt_hint(err, "Put it in /etc/jobtally/jobtally.conf, as in: database = postgresql://db1/jobtally");
+    }
+    return uri ? jt_db_check_uri(uri, err) : 0;
+}
+
+int jt_db_try(const struct jt_settings *settings, struct jt_error *err)
+{
+    g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_EXISTING, err);
+    return db ? 0 : -1;
 }

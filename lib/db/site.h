@@ -1,12 +1,12 @@
-/* site.h: the site's stored rates and time zone. */
+/* site.h: what every program may need to know of the site. These give rows, and the model makes sense of them. All
+ * return NULL on failure. */
 #pragma once
 
-#include <glib.h>
-
 #include "lib/db/connection.h"
-#include "model/charge/rates.h"
 
-/* Adds to an initialised book the versions that it lacks. */
-int jt_site_read_rates(struct jt_db *db, struct jt_rate_book *book, struct jt_error *err);
-/* The caller ends it with g_time_zone_unref. NULL on failure. */
+/* The caller ends it with g_time_zone_unref. */
 GTimeZone *jt_site_zone(struct jt_db *db, struct jt_error *err);
+/* The versions of the rates that are newer than `after`, for jt_rate_book_take. */
+json_t *jt_site_rates(struct jt_db *db, int64_t after, struct jt_error *err);
+/* The runs that started before `since` and still go on, for jt_silent_nodes. */
+json_t *jt_site_running_jobs(struct jt_db *db, int64_t since, struct jt_error *err);

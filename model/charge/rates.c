@@ -3,9 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
+#include "lib/base/fields.h"
 #include "lib/base/hostlist.h"
 #include "lib/base/ini_file.h"
 #include "lib/base/memory.h"
@@ -277,6 +279,20 @@ void jt_rate_book_init(struct jt_rate_book *book)
     struct jt_error cannot_happen;
     *book = (struct jt_rate_book){ 0 };
     jt_rate_book_add(book, 0, 0, "", "", &cannot_happen);
+}
+
+int jt_rate_book_take(struct jt_rate_book *book, json_t *rows, struct jt_error *err)
+{
+    json_auto_t *taken = rows;
+    for (size_t i = 0; i < json_array_size(taken); i++) {
+        const json_t *row = json_array_get(taken, i);
+        int64_t version = jt_row_number(row, "version");
+        int64_t valid_from = jt_or(jt_row_time(row, "valid_from"), 0);
+        g_autofree char *name = jt_format("rates version %" PRId64, version);
+        if (jt_rate_book_add(book, version, valid_from, name, jt_row_text(row, "text"), err) < 0)
+            return -1;
+    }
+    return taken ? 0 : -1;
 }
 
 const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t time)

@@ -1,6 +1,7 @@
 /* rates.h: classes of nodes and their prices, read from a rates file. docs/charging.md has the format. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
@@ -54,6 +55,8 @@ void jt_rate_book_init(struct jt_rate_book *book);
 /* name is the file's, for messages. On failure the book is unchanged. */
 int jt_rate_book_add(struct jt_rate_book *book, int64_t version, int64_t valid_from, const char *name,
                      const char *text, struct jt_error *err);
+/* Adds the rows of jt_site_rates, and releases them. NULL rows stand for an error that is already in err. */
+int jt_rate_book_take(struct jt_rate_book *book, json_t *rows, struct jt_error *err);
 /* The last version added whose valid_from is at or before that time. */
 const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t time);
 void jt_rate_book_free(struct jt_rate_book *book);

@@ -52,9 +52,6 @@ struct jt_runs {
 struct jt_run *jt_runs_push(struct jt_runs *runs); /* everything unknown */
 void jt_runs_free(struct jt_runs *runs);
 
-/* From a row of the table run as JSON, with "by_node" from a left join if its nodes are wanted. See run_row.h. */
-int jt_run_from_row(struct jt_run *run, const json_t *row, struct jt_error *err);
-
 /* "slurm", "pbs" or "container"; NULL if there is none, or it is not known. */
 const char *jt_run_scheduler(const struct jt_run *run);
 /* Going by its class. It may then use a GPU without having asked for one. */

@@ -125,16 +125,3 @@ int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_erro
     err->errnum = EIO; /* the fault is not in the caller's input */
     return jt_wrap(err, "the run cannot be read");
 }
-
-int jt_run_from_row(struct jt_run *run, const json_t *json, struct jt_error *err)
-{
-    struct jt_run_row row = { 0 };
-    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
-        if (jt_fields_from_json(piece->fields, (char *)run + piece->offset, json, err) < 0)
-            return -1;
-    for (const struct jt_field *field = jt_run_row_fields; field->name; field++)
-        *(char **)((char *)&row + field->offset) = json_dumps(json_object_get(json, field->name), 0);
-    int result = read_json_columns(run, &row, err);
-    jt_run_row_free(&row);
-    return result;
-}

@@ -1,4 +1,6 @@
 /* The rates in force, and every stored version. */
+#include "model/charge/rates.h"
+#include "lib/base/memory.h"
 #include "lib/db/site.h"
 #include "reports/documents/rates_document.h"
 #include "reports/questions/table.h"
@@ -8,7 +10,7 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     struct jt_rate_book book;
     jt_rate_book_init(&book);
-    bool failed = q->db && jt_site_read_rates(q->db, &book, err) < 0;
+    bool failed = q->db && jt_rate_book_take(&book, jt_site_rates(q->db, 0, err), err) < 0;
     json_t *rates = failed ? NULL : jt_rates_document(&book, jt_now_ms());
     jt_rate_book_free(&book);
     return rates;
@@ -16,7 +18,7 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
 
 static json_t *applies_to(const json_t *class)
 {
-    g_auto(jt_buffer) text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     const char *key;
     json_t *value;
     size_t i;

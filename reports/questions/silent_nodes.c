@@ -1,12 +1,13 @@
 /* Nodes that hold a running job and send no samples. */
-#include "lib/db/silent_nodes.h"
+#include "model/run/silent_nodes.h"
+#include "lib/db/site.h"
 #include "reports/questions/table.h"
 
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     int64_t since = (jt_now_ms() - JT_SILENT_AFTER) / JT_MINUTE * JT_MINUTE;
-    json_t *nodes = jt_silent_nodes(q->db, since, err);
-    return nodes ? json_pack("{so so}", "since", jt_json_time(since), "nodes", nodes) : NULL;
+    json_auto_t *runs = jt_site_running_jobs(q->db, since, err);
+    return runs ? json_pack("{so so}", "since", jt_json_time(since), "nodes", jt_silent_nodes(runs, since)) : NULL;
 }
 
 static json_t *last_heard(const json_t *node)

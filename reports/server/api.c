@@ -25,7 +25,7 @@ static int write_job_pages(const struct jt_call *call, struct jt_http_stream *st
             jt_ask(&jt_jobs_question, (struct jt_query){ call->db, call->settings, call->viewer, parameters }, err);
         if (!page)
             return -1;
-        g_auto(jt_buffer) csv = { 0 };
+        jt_auto(jt_buffer) csv = { 0 };
         jt_list_write_csv(jt_jobs_question.lists, page, &csv);
         const char *rows = jt_text_at(parameters, "cursor") ? strchr(csv.data, '\n') + 1 : csv.data;
         if (jt_http_stream_write(stream, rows, strlen(rows), err) < 0)

@@ -56,7 +56,7 @@ static int find_route(struct jt_call *call, const char *path)
 {
     const char *method = call->request->method;
     bool reads = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-    g_auto(jt_buffer) allowed = { 0 };
+    jt_auto(jt_buffer) allowed = { 0 };
     for (const struct jt_route *route = jt_routes(); !call->route && route->path; route++) {
         if (!jt_route_fits(route, path, NULL))
             continue;
@@ -127,7 +127,7 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
 static int choose_format(struct jt_call *call, struct jt_error *err)
 {
     const char *name = jt_text_at(call->parameters, "format");
-    g_auto(jt_buffer) names = { 0 };
+    jt_auto(jt_buffer) names = { 0 };
     for (const struct jt_format_info *info = jt_formats; info->format; info++) {
         if (!(call->route->formats & info->format))
             continue;

@@ -8,6 +8,7 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/site.h"
+#include "model/charge/rates.h"
 
 extern const char jt_sql_audit_usage_sums[], jt_sql_audit_ranks[], jt_sql_audit_unsettled[],
     jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[], jt_sql_audit_unsampled[],
@@ -149,7 +150,7 @@ struct jt_audit *jt_audit_begin(struct jt_db *db, struct jt_error *err)
     if (jt_db_begin_reading(db, err) < 0 || jt_db_script(db, "SET LOCAL cursor_tuple_fraction = 1", err) < 0)
         return NULL;
     audit->zone = jt_site_zone(db, err);
-    if (!audit->zone || jt_site_read_rates(db, &audit->rates, err) < 0)
+    if (!audit->zone || jt_rate_book_take(&audit->rates, jt_site_rates(db, 0, err), err) < 0)
         return NULL;
     return g_steal_pointer(&audit);
 }

@@ -1,5 +1,5 @@
--- $1: a moment. The scheduler's runs that started before it and still go on, with each host's last sample. A
--- cluster without collectors has none to miss.
+-- $1: a time. The scheduler's runs that started before it and still go on, with each host's last sample. Clusters
+-- without collectors are left out.
 SELECT json_build_object(
     'cluster', cluster, 'job_id', job_id, 'hosts', hosts,
     'heard', (SELECT json_object_agg(host, at)

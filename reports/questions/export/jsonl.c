@@ -71,7 +71,7 @@ static int send_lines(struct jt_exporting *exporting, struct jt_result *taken, s
 
 static int send_stored_record(struct jt_exporting *exporting, const json_t *row, struct jt_error *err)
 {
-    g_auto(jt_buffer) bytes = { 0 };
+    jt_auto(jt_buffer) bytes = { 0 };
     struct jt_record record;
     jt_base64_decode(jt_row_text(row, "record"), &bytes);
     if (jt_record_read(bytes.data, bytes.size, &record, err) == 0)

@@ -157,7 +157,7 @@ int jt_summary_add_over_time(json_t *summary, const struct jt_scope *scope, stru
     json_auto_t *rows = jt_db_rows(scope->query->db, jt_sql_sum_class_days, scope->with_dates, err);
     struct timeline t = { scope, rows };
     jt_rate_book_init(&t.book);
-    int result = rows ? jt_site_read_rates(scope->query->db, &t.book, err) : -1;
+    int result = rows ? jt_rate_book_take(&t.book, jt_site_rates(scope->query->db, 0, err), err) : -1;
     if (result >= 0) {
         struct sums all = { 0 };
         find_days(&t);

@@ -18,7 +18,7 @@ static void add_escaped(struct jt_buffer *url, const char *before, const char *t
 /* Takes over parameters. Those that the path names go into it. */
 static const char *link_to(struct jt_view *view, const char *path, json_t *parameters, const char *const *pairs)
 {
-    g_auto(jt_buffer) url = { 0 };
+    jt_auto(jt_buffer) url = { 0 };
     const char *name, *mark = "?";
     json_t *value;
     for (; pairs && pairs[0]; pairs += 2)
@@ -158,7 +158,7 @@ static void set_policy(struct jt_http_reply *reply, const char *style)
 
 static void add_head(struct jt_view *view, struct jt_buffer *out)
 {
-    g_auto(jt_buffer) style = { 0 };
+    jt_auto(jt_buffer) style = { 0 };
     jt_html_add_style(&style);
     jt_buffer_puts(&style, jt_web_css);
     set_policy(view->call->reply, style.data);
