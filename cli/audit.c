@@ -9,7 +9,6 @@
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "reports/questions/table.h"
-#include "reports/render/values.h"
 
 static const struct jt_option options[] = {
     { "against", "FILE", "also compare with a scheduler's dump, in any format that import reads" },

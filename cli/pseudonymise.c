@@ -1,12 +1,10 @@
 /* jobtally pseudonymise. */
 #include <errno.h>
-#include <glib.h>
 #include <string.h>
 
 #include "accounting/write/pseudonymise.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "lib/base/number.h"
 #include "lib/db/open.h"
 #include "reports/render/writers.h"
 

@@ -1,13 +1,187 @@
-/* jobtally-ingest: stores what collectors and the scheduler report, and charges it. */
-#include "ingest/service.h"
+/* jobtally-ingest: stores what collectors and the scheduler report, and charges it. Its loop reads each source,
+ * derives what is due, and waits out outages of the database. */
+#include <errno.h>
+
+#include "ingest/compact/compact.h"
+#include "ingest/derive/deriver.h"
+#include "ingest/monitor.h"
+#include "ingest/sources/source.h"
+#include "lib/base/identity.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/number.h"
 #include "lib/base/signals.h"
+#include "lib/base/times.h"
 #include "lib/db/open.h"
 #include "lib/http/server.h"
+#include "lib/net/kafka.h"
 #include "lib/net/secret.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
 #include "model/findings/settings.h"
+
+/* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
+enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
+enum { MANY_JOBS = 100 }; /* after deriving that many at once, more may be waiting */
+#define RETRY_PAUSE (2 * JT_SECOND)
+#define PLANS_LAST (30 * JT_SECOND)
+
+static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_source, &jt_spool_source,
+                                                   &jt_sacct_source, &jt_follow_source };
+
+struct service {
+    const struct jt_settings *settings;
+    void *states[JT_COUNT(sources)];
+    struct jt_deriver *deriver;
+    struct jt_compactor compactor;
+    struct jt_db *db;
+    struct jt_monitor *monitor; /* or NULL */
+    bool reopened;              /* runs with findings from older rules have been queued */
+    int64_t plans_until;        /* by the monotonic clock */
+    struct jt_progress progress;
+};
+
+static int need_a_source(const struct jt_settings *settings, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (settings->text[sources[i]->setting])
+            return 0;
+    jt_fail(err, EINVAL, "there is nothing to read from");
+    return jt_hint(
+        err,
+        "Set at least one of kafka_brokers, ingest_listen, spool, sacct and follow. See: jobtally-ingest --help");
+}
+
+static int open_sources(struct service *service, bool once, struct jt_error *err)
+{
+    for (size_t i = 0; i < JT_COUNT(sources); i++) {
+        if (!service->settings->text[sources[i]->setting])
+            continue;
+        service->states[i] = sources[i]->open(service->settings, once, err);
+        if (!service->states[i])
+            return -1;
+    }
+    return once ? 0 : need_a_source(service->settings, err);
+}
+
+static void service_free(struct service *service)
+{
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service->states[i])
+            sources[i]->close(service->states[i]);
+    jt_monitor_stop(service->monitor);
+    jt_deriver_free(service->deriver);
+    jt_db_close(service->db);
+}
+
+/* A source that is opened for one pass, with no broker to call, only checks its settings. */
+static int check_sources(const struct jt_settings *settings, struct jt_error *err)
+{
+    struct jt_settings offline = jt_kafka_offline(settings);
+    jt_auto(service) service = { .settings = &offline };
+    return open_sources(&service, true, err) < 0 ? -1 : need_a_source(settings, err);
+}
+
+/* A small batch takes longer to plan than to store, so plans are kept. They are discarded while tables grow,
+ * because PostgreSQL learns of the growth only a minute later. */
+static int renew_plans(struct service *service, bool growing, struct jt_error *err)
+{
+    jt_db_keep_plans(service->db);
+    if (!growing && jt_monotonic_ms() < service->plans_until)
+        return 0;
+    service->plans_until = jt_monotonic_ms() + PLANS_LAST;
+    return jt_db_script(service->db, "DISCARD PLANS", err);
+}
+
+static int turn(struct service *service, struct jt_error *err)
+{
+    bool had_more = service->progress.more;
+    service->progress.more = false;
+    service->progress.behind = false;
+    if (!service->db)
+        service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err);
+    if (!service->db || renew_plans(service, had_more, err) < 0)
+        return -1;
+    if (!service->reopened && jt_derive_reopen_stale(service->deriver, service->db, err) < 0)
+        return -1;
+    service->reopened = true;
+    for (size_t i = 0; i < JT_COUNT(sources); i++)
+        if (service->states[i] && sources[i]->step &&
+            sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
+            return -1;
+    int derived = jt_derive_due(service->deriver, service->db, service->progress.behind, err);
+    service->progress.more |= derived >= MANY_JOBS;
+    return derived < 0 ? -1 : 0;
+}
+
+static int run_once(struct service *service, bool compact, int stop_fd, struct jt_error *err)
+{
+    do {
+        if (jt_readable_within(stop_fd, 0))
+            return jt_fail(err, EINTR, "stopped before the end; run it again to go on");
+        if (turn(service, err) < 0)
+            return -1;
+    } while (service->progress.more);
+    if (jt_derive_all(service->db, service->settings, NULL, err) < 0)
+        return -1;
+    if (!compact)
+        jt_compact_due(service->db, service->settings);
+    else if (jt_compact_all(service->db, service->settings, stop_fd, err) < 0)
+        return -1;
+    return service->progress.troubled || service->progress.set_aside;
+}
+
+static bool is_temporary(int errnum)
+{
+    return errnum == ECONNREFUSED || errnum == ENOSPC || errnum == EAGAIN || errnum == ETIMEDOUT;
+}
+
+static int run_until_stopped(struct service *service, int stop_fd, struct jt_error *err)
+{
+    struct jt_complaint outage = { 0 };
+    for (int64_t pause = 0; !jt_readable_within(stop_fd, pause);) {
+        int64_t began = jt_monotonic_ms();
+        bool worked = turn(service, err) == 0;
+        jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
+        if (worked) {
+            jt_complaint_over(&outage, "the database works again");
+            pause = jt_min(jt_max((jt_monotonic_ms() - began) * PAUSE_PER_WORK, PAUSE_LEAST), PAUSE_MOST);
+            if (jt_compact_step(&service->compactor, service->db, service->settings) || service->progress.more)
+                pause = 0;
+            continue;
+        }
+        /* Waiting cannot mend a wrong setting or schema. During any other failure, the sources keep their data. */
+        if (!service->reopened && !is_temporary(err->errnum))
+            return -1;
+        jt_complain(&outage, err);
+        g_clear_pointer(&service->db, jt_db_close);
+        pause = RETRY_PAUSE / 2 + (int64_t)(jt_random() % RETRY_PAUSE);
+    }
+    return 0;
+}
+
+/* Runs until stop_fd is readable or, with `once`, until the sources are empty and everything is derived. With
+ * `once` it returns 1 if some input was set aside or out of reach. With `compact` but not `once`, it only compacts.
+ */
+static int ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
+{
+    jt_keep_freed_memory();
+    if (compact && !once) {
+        g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
+        return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
+    }
+    jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
+    if (open_sources(&service, once, err) < 0)
+        return -1;
+    if (once)
+        return run_once(&service, compact, stop_fd, err);
+    if (settings->text[JT_SET_METRICS_LISTEN]) {
+        service.monitor = jt_monitor_start(settings, err);
+        if (!service.monitor)
+            return -1;
+    }
+    return run_until_stopped(&service, stop_fd, err);
+}
 
 static const struct jt_option options[] = {
     { "once", NULL, "read what is there now, charge it, and exit" },
@@ -17,7 +191,7 @@ static const struct jt_option options[] = {
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err)
 {
-    if (jt_db_check_setting(settings, err) < 0 || jt_ingest_check_sources(settings, err) < 0)
+    if (jt_db_check_setting(settings, err) < 0 || check_sources(settings, err) < 0)
         return -1;
     struct jt_cluster_keys keys;
     const char *key_file = settings->text[JT_SET_CLUSTER_KEY_FILE];
@@ -51,7 +225,7 @@ static const struct jt_syntax syntax = {
 
 static int run(const struct jt_settings *settings, struct jt_error *err)
 {
-    return jt_ingest(settings, false, false, jt_lifecycle_stop_fd(), err);
+    return ingest(settings, false, false, jt_lifecycle_stop_fd(), err);
 }
 
 /* A wrong schema shows in the first turn, which follows the first wait. */
@@ -67,7 +241,7 @@ int main(int argc, char **argv)
     if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status)) {
         struct jt_error err;
         bool once = jt_flag(&call, "once"), compact = jt_flag(&call, "compact");
-        int result = once || compact ? jt_ingest(&call.settings, once, compact, jt_stop_open(), &err)
+        int result = once || compact ? ingest(&call.settings, once, compact, jt_stop_open(), &err)
                                      : jt_lifecycle_run(&lifecycle, &call, &err);
         if (result < 0)
             jt_log_error(&err);

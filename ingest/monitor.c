@@ -1,6 +1,5 @@
 #include "ingest/monitor.h"
 
-#include <glib.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>

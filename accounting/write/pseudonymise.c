@@ -8,7 +8,6 @@
 #include "ingest/store/pseudonyms.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
-#include "lib/base/text.h"
 #include "lib/db/migrate.h"
 #include "model/export/dump.h"
 

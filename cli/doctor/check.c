@@ -2,8 +2,6 @@
 
 #include <stdarg.h>
 
-#include "reports/render/values.h"
-
 const char *const jt_status_names[JT_STATUS_COUNT] = { "ok", "skipped", "unknown", "failed" };
 
 /* File names and other programs' messages need not be UTF-8. */
@@ -56,7 +54,7 @@ enum jt_status jt_check_status(const json_t *items)
 {
     for (enum jt_status status = JT_STATUS_COUNT; status-- > 0;)
         for (size_t i = 0; i < json_array_size(items); i++)
-            if (jt_text_equal(jt_text_at(json_array_get(items, i), "status"), jt_status_names[status]))
+            if (jt_text_equal(jt_row_text(json_array_get(items, i), "status"), jt_status_names[status]))
                 return status;
     return JT_CHECK_UNKNOWN;
 }

@@ -5,13 +5,12 @@
 
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
-#include "reports/render/values.h"
 
 /* A fault in the common file is reported once. */
 static void say_once(json_t *items, enum jt_status status, const struct jt_error *err)
 {
     for (size_t i = 0; i < json_array_size(items); i++)
-        if (jt_text_equal(jt_text_at(json_array_get(items, i), "message"), err->text))
+        if (jt_text_equal(jt_row_text(json_array_get(items, i), "message"), err->text))
             return;
     jt_check_say_error(items, status, err);
 }

@@ -10,11 +10,10 @@
 #include "cli/doctor/check.h"
 #include "collector/jobs/pbs.h"
 #include "lib/base/file.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/program/slurm_conf.h"
-#include "reports/render/values.h"
 
 struct hook {
     bool present, enabled, has_our_events;

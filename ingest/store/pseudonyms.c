@@ -5,7 +5,6 @@
 
 #include "ingest/store/set_aside.h"
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/export/dump.h"
 

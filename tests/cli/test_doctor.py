@@ -175,7 +175,7 @@ def test_set_aside_records(site):
     assert_is(examine(site)["set_aside"], "ok", "earlier: 1")
 
 
-def test_keys_that_wait_or_cannot_be_settled(site):
+def test_keys_that_wait_or_cannot_be_derived(site):
     site.sql("INSERT INTO unsettled VALUES ('lab', '6', '', now())")
     assert_is(examine(site)["settling"], "ok")
     site.sql("UPDATE unsettled SET due_at = now() - interval '3 hours'")

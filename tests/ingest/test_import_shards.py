@@ -64,7 +64,7 @@ def test_a_long_history_is_charged_once_and_counted(site, history):
     site.call("audit")  # which rebuilds runs, days and ledger from the stored records
 
 
-def test_two_imports_and_a_settling_service_at_once(site, history):
+def test_two_imports_and_a_deriving_service_at_once(site, history):
     service = site.start("jobtally-ingest", "--spool", site.spool)
     paths = history.write(site), history.write(site, "backwards.txt", history.rows[::-1])
     for importer in [site.start("jobtally", "import", path) for path in paths]:
