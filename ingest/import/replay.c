@@ -6,11 +6,10 @@
 #include <unistd.h>
 
 #include "ingest/import/restore.h"
-#include "ingest/sources/sacct_call.h"
+#include "ingest/readers/slurm/sacct_row.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/identity.h"
-#include "lib/db/connection.h"
 #include "model/export/dump.h"
 
 enum { LINE_VALUES_MAX = 500000 };
@@ -59,14 +58,14 @@ static char *content_as_text(const struct attempt *a)
 
 static int read_sacct_row(struct attempt *a)
 {
-    const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
+    const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
     g_autofree char *row = content_as_text(a);
-    if (jt_sacct_call_split(row, fields, &a->problem) < 0)
+    if (jt_sacct_live_split(row, fields, &a->problem) < 0)
         return -1;
     if (strchr(fields[JT_SACCT_RAW_ID], '.')) /* a step alone tells nothing */
         return 0;
     struct jt_sched_record run = jt_blank_record();
-    int outcome = jt_sacct_call_record(&run, fields, &a->problem);
+    int outcome = jt_sacct_live_record(&run, fields, &a->problem);
     if (outcome == JT_RAN)
         jt_batch_add_sched_record(&a->batch, &run);
     jt_fields_free(jt_sched_record_fields, &run);

@@ -186,20 +186,10 @@ bool jt_json_head_has(const struct jt_reading *reading, const char *member)
     return false;
 }
 
-const json_t *jt_json_member(const json_t *item, const char *path)
-{
-    while (item && *path) {
-        size_t length = strcspn(path, ".");
-        item = json_object_getn(item, path, length);
-        path += length + (path[length] == '.');
-    }
-    return item;
-}
-
 int64_t jt_json_slurm_count(const json_t *item, const char *path)
 {
     const double largest_exact = 0x1p53;
-    const json_t *value = jt_json_member(item, path);
+    const json_t *value = jt_json_at(item, path);
     if (json_is_true(json_object_get(value, "set")) && !json_is_true(json_object_get(value, "infinite")))
         value = json_object_get(value, "number");
     double number = json_is_number(value) ? json_number_value(value) : -1;
@@ -209,15 +199,15 @@ int64_t jt_json_slurm_count(const json_t *item, const char *path)
     return (double)count < number || count == UINT32_MAX || count == UINT32_MAX - 1 ? JT_UNKNOWN : count;
 }
 
-const char *jt_json_text_at(const json_t *item, const char *path)
+const char *jt_json_string_at(const json_t *item, const char *path)
 {
-    const char *text = json_string_value(jt_json_member(item, path));
+    const char *text = json_string_value(jt_json_at(item, path));
     return text ? text : "";
 }
 
 char *jt_json_copy_at(const json_t *item, const char *path)
 {
-    return jt_copy_or_null(jt_json_text_at(item, path));
+    return jt_copy_or_null(jt_json_string_at(item, path));
 }
 
 char *jt_json_part_id(const json_t *job, const char *parent_path, char separator, const char *index_path)

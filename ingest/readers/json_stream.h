@@ -2,9 +2,8 @@
  * several documents one after another, and text between them. */
 #pragma once
 
-#include <jansson.h>
-
 #include "ingest/readers/reader.h"
+#include "lib/base/json.h"
 
 struct jt_json_item {
     const char *key;     /* its name if its container is an object, and otherwise NULL */
@@ -28,13 +27,11 @@ int jt_json_stream(struct jt_reading *reading, const struct jt_json_container co
 /* Whether the file is JSON, perhaps below a prompt or title, and its first object has this member in the head. */
 bool jt_json_head_has(const struct jt_reading *reading, const char *member);
 
-/* The member at a path such as "time.total.seconds", or NULL. Accepts NULL. */
-const json_t *jt_json_member(const json_t *item, const char *path);
 /* A whole number as Slurm writes it: plain, or as {set, infinite, number}. Unknown for anything else, for
  * negative numbers, and for Slurm's marks of "unset" and "infinite". */
 int64_t jt_json_slurm_count(const json_t *item, const char *path);
 /* "" unless there is a string. Borrowed. */
-const char *jt_json_text_at(const json_t *item, const char *path);
+const char *jt_json_string_at(const json_t *item, const char *path);
 /* The caller's copy; NULL in place of "". */
 char *jt_json_copy_at(const json_t *item, const char *path);
 /* An id such as 123_4, for the caller to free; NULL if the job is no such part of another. */

@@ -1,8 +1,7 @@
 /* Takes the records that collectors post. Each connection's thread commits its own, and only then answers, so
- * neither a slow sacct nor a long settling holds a collector up. */
+ * neither a slow sacct nor deriving runs holds a collector up. */
 #include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
 
 #include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
@@ -13,8 +12,8 @@
 #include "lib/net/secret.h"
 #include "record/record.h"
 
-/* A stranger has seconds to show a key. A collector may stay for longer than the longest ship_interval. */
-enum { CONNECTIONS_MAX = 8192, STRANGER_SECONDS = 10, COLLECTOR_SECONDS = 660 };
+/* A client has only seconds to show a key. A collector may stay for longer than the longest ship_interval. */
+enum { CONNECTIONS_MAX = 8192, ANONYMOUS_SECONDS = 10, COLLECTOR_SECONDS = 660 };
 
 struct listener {
     struct jt_cluster_keys keys;
@@ -22,7 +21,7 @@ struct listener {
     struct jt_db_pool *pool;
     struct jt_http_server *server;
     pthread_mutex_t mutex; /* guards the complaints */
-    struct jt_complaint strangers, outage, refusals;
+    struct jt_complaint wrong_keys, outage, refusals;
 };
 
 static void complain(struct listener *listener, struct jt_complaint *complaint, const struct jt_error *err)
@@ -44,7 +43,7 @@ static void admit(void *state, const struct jt_http_request *request, struct jt_
         struct jt_error err;
         jt_fail(&err, EACCES, "a request from %s came without the cluster key", jt_http_peer(request).text);
         jt_hint(&err, "If that is a collector, give it the key in cluster_key_file.");
-        complain(listener, &listener->strangers, &err);
+        complain(listener, &listener->wrong_keys, &err);
         jt_http_set(reply, "WWW-Authenticate", "Bearer");
         jt_http_problem(reply, 401, "the cluster key is missing or wrong", "");
     } else if (!jt_text_equal(request->path, JT_POST_PATH)) {
@@ -60,10 +59,9 @@ static int store(struct listener *listener, const struct jt_buffer *body, const 
     struct jt_db *db = jt_db_pool_take(listener->pool, err);
     if (!db)
         return -1;
-    struct jt_batch batch = { 0 };
+    jt_auto(jt_batch) batch = { 0 };
     jt_batch_add_records(&batch, body->data, body->size, &(struct jt_channel){ .place = place, .cluster = true });
     int set_aside = jt_batch_store(&batch, db, err);
-    jt_batch_free(&batch);
     jt_db_pool_give(listener->pool, db);
     return set_aside;
 }
@@ -72,7 +70,7 @@ static void take(void *state, const struct jt_http_request *request, struct jt_h
 {
     struct listener *listener = state;
     struct jt_error err;
-    char *place = jt_format("a post from %s", jt_http_peer(request).text);
+    jt_autofree char *place = jt_format("a post from %s", jt_http_peer(request).text);
     int set_aside = store(listener, request->body, place, &err);
     if (set_aside >= 0) {
         complain(listener, &listener->outage, NULL);
@@ -86,7 +84,6 @@ static void take(void *state, const struct jt_http_request *request, struct jt_h
         complain(listener, for_good ? &listener->refusals : &listener->outage, &err);
         jt_http_problem(reply, for_good ? 422 : 503, "the database did not take the records", "");
     }
-    free(place);
 }
 
 static void close_listener(void *state)
@@ -98,35 +95,40 @@ static void close_listener(void *state)
     free(listener);
 }
 
+static int start_server(struct listener *listener, const struct jt_settings *settings, struct jt_error *err)
+{
+    if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &listener->keys, err) < 0 ||
+        jt_http_tls_read(&listener->tls, settings, err) < 0)
+        return -1;
+    const struct jt_http_options options = {
+        .handler = take,
+        .gate = admit,
+        .context = listener,
+        .setting = JT_SET_INGEST_LISTEN,
+        .body_max = JT_POST_MAX,
+        .binary = true,
+        .connections_max = jt_http_allow_connections(CONNECTIONS_MAX),
+        .idle_seconds = ANONYMOUS_SECONDS,
+        .idle_seconds_past_gate = COLLECTOR_SECONDS,
+        .certificate = listener->tls.certificate.data,
+        .key = listener->tls.key.data,
+        .private_only = true,
+    };
+    listener->server = jt_http_start(settings->text[JT_SET_INGEST_LISTEN], &options, err);
+    if (!listener->server)
+        return -1;
+    jt_log("taking records from up to %u collectors at %s", options.connections_max, jt_http_url(listener->server));
+    return 0;
+}
+
 static void *open_listener(const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     struct listener *listener = jt_alloc(1, sizeof *listener);
     *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }),
                                    .mutex = PTHREAD_MUTEX_INITIALIZER };
-    if (once) /* posts have no end to read to, and the service may hold the port */
+    /* With once nothing listens: posts have no end to read to, and the service may hold the port. */
+    if (once || start_server(listener, settings, err) == 0)
         return listener;
-    if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &listener->keys, err) == 0 &&
-        jt_http_tls_read(&listener->tls, settings, err) == 0) {
-        const struct jt_http_options options = {
-            .handler = take,
-            .gate = admit,
-            .context = listener,
-            .setting = JT_SET_INGEST_LISTEN,
-            .body_max = JT_POST_MAX,
-            .binary = true,
-            .connections_max = jt_http_allow_connections(CONNECTIONS_MAX),
-            .idle_seconds = STRANGER_SECONDS,
-            .idle_seconds_past_gate = COLLECTOR_SECONDS,
-            .certificate = listener->tls.certificate.data,
-            .key = listener->tls.key.data,
-            .private_only = true,
-        };
-        if ((listener->server = jt_http_start(settings->text[JT_SET_INGEST_LISTEN], &options, err))) {
-            jt_log("taking records from up to %u collectors at %s", options.connections_max,
-                   jt_http_url(listener->server));
-            return listener;
-        }
-    }
     close_listener(listener);
     return NULL;
 }

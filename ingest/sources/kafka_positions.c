@@ -2,16 +2,15 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
-#include "lib/db/connection.h"
+#include "lib/base/times.h"
 
 extern const char jt_sql_advance_positions[], jt_sql_set_position[];
 
-enum { BROKER_PATIENCE_MS = 5000 };
+enum { BROKER_TIMEOUT_MS = 5000 };
 
 struct partition {
     char *topic;
@@ -20,7 +19,7 @@ struct partition {
     int64_t reached; /* the same, with what has been admitted since */
     int64_t next;    /* after the last offset admitted; before `reached` while old messages are read again */
     bool uncommitted, finished;
-    bool astray; /* the consumer may be past messages that were never admitted */
+    bool may_have_skipped; /* the consumer may be past messages that were never admitted */
 };
 
 struct jt_positions {
@@ -50,7 +49,7 @@ void jt_positions_free(struct jt_positions *positions)
 
 static void forget(struct partition *p)
 {
-    *p = (struct partition){ p->topic, p->number, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, .astray = true };
+    *p = (struct partition){ p->topic, p->number, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, .may_have_skipped = true };
 }
 
 static struct partition *find(struct jt_positions *positions, const char *topic, int32_t number)
@@ -64,24 +63,21 @@ static struct partition *find(struct jt_positions *positions, const char *topic,
     return p;
 }
 
-/* Fails if the partition is no longer ours, and then its next owner does the same. */
-static bool send_back(struct jt_positions *positions, struct partition *p, int64_t offset)
+/* Sends the consumer back. That fails if the partition is no longer ours, but then its next owner goes back itself.
+ */
+static bool seek(struct jt_positions *positions, struct partition *p, int64_t offset)
 {
     rd_kafka_topic_t *topic = rd_kafka_topic_new(positions->kafka, p->topic, NULL);
-    bool done = topic && !rd_kafka_seek(topic, p->number, offset, BROKER_PATIENCE_MS);
+    bool done = topic && !rd_kafka_seek(topic, p->number, offset, BROKER_TIMEOUT_MS);
     if (topic)
         rd_kafka_topic_destroy(topic);
     p->finished = false;
     return done;
 }
 
-struct digits {
-    char text[24];
-};
-
-static struct digits digits(int64_t number)
+static struct jt_short_text digits(int64_t number)
 {
-    struct digits result;
+    struct jt_short_text result;
     snprintf(result.text, sizeof result.text, "%" PRId64, number);
     return result;
 }
@@ -89,12 +85,11 @@ static struct digits digits(int64_t number)
 /* Another consumer may have had the partition meanwhile. */
 static int look_up(struct partition *p, struct jt_db *db, struct jt_error *err)
 {
-    json_t *rows = jt_db_rows(db, "SELECT next_offset FROM kafka_position WHERE topic = $1 AND partition = $2",
-                              JT_PARAMS(p->topic, digits(p->number).text), err);
+    json_auto_t *rows = jt_db_rows(db, "SELECT next_offset FROM kafka_position WHERE topic = $1 AND partition = $2",
+                                   JT_PARAMS(p->topic, digits(p->number).text), err);
     if (!rows)
         return -1;
     int64_t stored = json_array_size(rows) ? json_integer_value(json_array_get(rows, 0)) : JT_UNKNOWN;
-    json_decref(rows);
     if (jt_known(stored) && (!jt_known(p->reached) || stored >= p->reached))
         p->stored = p->reached = stored;
     return 0;
@@ -109,11 +104,11 @@ struct extent {
 static bool ask_broker(struct jt_positions *positions, const struct partition *p, struct extent *extent)
 {
     rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(positions->kafka, p->topic, p->number,
-                                                                &extent->first, &extent->end, BROKER_PATIENCE_MS);
+                                                                &extent->first, &extent->end, BROKER_TIMEOUT_MS);
     if (!code && !jt_known(p->reached) && extent->first > 0) {
         rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
         rd_kafka_topic_partition_list_add(list, p->topic, p->number);
-        code = rd_kafka_committed(positions->kafka, list, BROKER_PATIENCE_MS);
+        code = rd_kafka_committed(positions->kafka, list, BROKER_TIMEOUT_MS);
         code = code ? code : list->elems->err;
         extent->committed = list->elems->offset;
         rd_kafka_topic_partition_list_destroy(list);
@@ -123,9 +118,9 @@ static bool ask_broker(struct jt_positions *positions, const struct partition *p
     return !code;
 }
 
-/* Moves the position to the first offset that can still be read, if it is not among those. */
-static int place(struct jt_positions *positions, struct partition *p, int64_t offset, struct jt_db *db,
-                 struct jt_error *err)
+/* Moves a position that the broker no longer has, or never had, to the first offset that can be read. */
+static int move_into_range(struct jt_positions *positions, struct partition *p, int64_t offset, struct jt_db *db,
+                           struct jt_error *err)
 {
     struct extent extent = { 0 };
     if (!ask_broker(positions, p, &extent))
@@ -141,7 +136,7 @@ static int place(struct jt_positions *positions, struct partition *p, int64_t of
                  JT_PARAMS(p->topic, digits(p->number).text, digits(first).text, digits(from).text), err) < 0)
         return -1;
     p->stored = p->reached = first;
-    p->astray |= shrunk;
+    p->may_have_skipped |= shrunk;
     if (shrunk)
         jt_log("Kafka topic %s, partition %" PRId32 " ends at offset %" PRId64 ", yet was read up to %" PRId64
                ": it is new, or has lost messages. It is read from its start",
@@ -155,21 +150,21 @@ static int place(struct jt_positions *positions, struct partition *p, int64_t of
     return JT_ADMITTED;
 }
 
-static int take_up(struct jt_positions *positions, struct partition *p, int64_t offset, bool at_end,
-                   struct jt_db *db, struct jt_error *err)
+static int resume(struct jt_positions *positions, struct partition *p, int64_t offset, bool at_end,
+                  struct jt_db *db, struct jt_error *err)
 {
     int admission = look_up(p, db, err) < 0 ? -1 : JT_ADMITTED;
     bool fits = jt_known(p->reached) && (at_end ? offset == p->reached : offset <= p->reached);
     if (admission == JT_ADMITTED && !fits)
-        admission = place(positions, p, offset, db, err);
+        admission = move_into_range(positions, p, offset, db, err);
     if (admission != JT_ADMITTED) {
-        p->astray = true;
-        send_back(positions, p, offset);
-    } else if (p->astray && offset > p->reached) {
-        p->astray = !send_back(positions, p, p->reached);
+        p->may_have_skipped = true;
+        seek(positions, p, offset);
+    } else if (p->may_have_skipped && offset > p->reached) {
+        p->may_have_skipped = !seek(positions, p, p->reached);
         admission = JT_COMES_AGAIN;
     } else {
-        p->astray = false; /* any gap that is left holds no message: compaction and transactions leave such */
+        p->may_have_skipped = false; /* a gap that remains is empty: compaction and transactions leave gaps */
     }
     return admission;
 }
@@ -179,8 +174,8 @@ int jt_positions_admit(struct jt_positions *positions, struct jt_db *db, const r
 {
     struct partition *p = find(positions, rd_kafka_topic_name(message->rkt), message->partition);
     bool at_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
-    bool follows = !p->astray && message->offset == p->next && (!at_end || p->next == p->reached);
-    int admission = follows ? JT_ADMITTED : take_up(positions, p, message->offset, at_end, db, err);
+    bool follows = !p->may_have_skipped && message->offset == p->next && (!at_end || p->next == p->reached);
+    int admission = follows ? JT_ADMITTED : resume(positions, p, message->offset, at_end, db, err);
     if (admission != JT_ADMITTED)
         return admission;
     p->uncommitted |= !at_end || !follows;
@@ -192,15 +187,14 @@ int jt_positions_admit(struct jt_positions *positions, struct jt_db *db, const r
 
 static int advance(struct jt_positions *positions, struct jt_db *db, struct jt_error *err)
 {
-    json_t *moved = json_array();
+    json_auto_t *moved = json_array();
     for (const struct partition *p = positions->items; p < positions->items + positions->count; p++)
         if (p->reached != p->stored)
             json_array_append_new(moved, json_pack("{ss si sI sI}", "topic", p->topic, "partition", p->number,
                                                    "first_offset", (json_int_t)p->stored, "next_offset",
                                                    (json_int_t)p->reached));
-    json_t *behind =
+    json_auto_t *behind =
         json_array_size(moved) ? jt_db_rows_for(db, jt_sql_advance_positions, moved, err) : json_array();
-    json_decref(moved);
     if (!behind)
         return -1;
     for (size_t i = 0; i < json_array_size(behind); i++) {
@@ -208,10 +202,9 @@ static int advance(struct jt_positions *positions, struct jt_db *db, struct jt_e
         struct partition *p = find(positions, jt_row_text(row, "topic"), (int32_t)jt_row_number(row, "partition"));
         jt_log("the database has lost some of Kafka topic %s, partition %" PRId32 "; that is read again", p->topic,
                p->number);
-        send_back(positions, p, p->stored); /* whatever comes next has the position looked up */
+        seek(positions, p, p->stored); /* whatever comes next has the position looked up */
         forget(p);
     }
-    json_decref(behind);
     return 0;
 }
 

@@ -10,11 +10,11 @@
 #include "lib/net/kafka.h"
 
 /* With once: long enough for the group to drop a consumer that was killed. */
-#define ONCE_PATIENCE (30 * JT_SECOND)
+#define ONCE_TIMEOUT (30 * JT_SECOND)
 
 /* A message is at most 512 KiB as a collector sends it, but compressed it can be far larger than a broker allows.
  * Tiny ones cost more than their bytes, so a batch is full by their number too. */
-enum { MESSAGE_MAX = 4 << 20, MESSAGES_IN_HAND = 10000 };
+enum { MESSAGE_MAX = 4 << 20, PENDING_MAX = 10000 };
 enum { COMPLETION_MAX = 6 << 20, COMPLETION_VALUES_MAX = 10000, COMPLETIONS_FULL = 2 << 20 };
 
 struct consumer {
@@ -24,7 +24,7 @@ struct consumer {
     struct jt_batch batch;
     struct jt_buffer completions; /* messages of jobcomp/kafka, one to a line */
     struct jt_positions *positions;
-    int in_hand; /* messages */
+    int pending; /* messages that are not yet stored */
     bool once;
     int64_t heard_at;
 };
@@ -97,7 +97,7 @@ static void *open_consumer(const struct jt_settings *settings, bool once, struct
 static bool is_full(const struct consumer *consumer)
 {
     return jt_batch_is_full(&consumer->batch) || consumer->completions.size >= COMPLETIONS_FULL ||
-           consumer->in_hand >= MESSAGES_IN_HAND;
+           consumer->pending >= PENDING_MAX;
 }
 
 /* Each message is checked on its own, so that one that is cut short cannot swallow the next. */
@@ -134,7 +134,7 @@ static void add(struct consumer *consumer, const rd_kafka_message_t *message)
                              &(struct jt_channel){ .place = place, .cluster = true });
     if (result < 0)
         jt_withhold(&consumer->batch, message->payload, message->len, place, problem.text);
-    consumer->in_hand++;
+    consumer->pending++;
 }
 
 /* Returns 0 if there is no use in polling on for now. */
@@ -184,7 +184,7 @@ static int store(struct consumer *consumer, struct jt_db *db, struct jt_progress
     progress->set_aside += set_aside;
     if (consumer->completions.size && store_completions(consumer, db, progress, err) < 0)
         return -1;
-    consumer->in_hand = 0;
+    consumer->pending = 0;
     return jt_positions_commit(consumer->positions, db, err);
 }
 
@@ -205,8 +205,8 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     if (taken < 0 || store(consumer, db, progress, err) < 0)
         return -1;
     if (consumer->once && !jt_positions_at_end(consumer->positions)) {
-        int64_t patience = consumer->health.outage.pause_ms ? 5 * JT_SECOND : ONCE_PATIENCE;
-        bool given_up = jt_monotonic_ms() - consumer->heard_at > patience;
+        int64_t timeout = consumer->health.outage.pause_ms ? 5 * JT_SECOND : ONCE_TIMEOUT;
+        bool given_up = jt_monotonic_ms() - consumer->heard_at > timeout;
         if (given_up)
             jt_kafka_complain(&consumer->health, "no partition of the topic could be read to its end");
         progress->more |= !given_up;

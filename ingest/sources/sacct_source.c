@@ -1,20 +1,186 @@
 /* Follows Slurm's records, running jobs included: one sacct call per interval, however many ingest processes
  * there are, over a window that starts at a watermark kept in the database. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "ingest/sources/sacct_call.h"
+#include "ingest/readers/slurm/sacct_row.h"
 #include "ingest/sources/source.h"
 #include "ingest/store/batch.h"
+#include "lib/base/file.h"
+#include "lib/base/identity.h"
+#include "lib/base/signals.h"
 #include "lib/program/slurm_conf.h"
 
 extern const char jt_sql_claim_source[], jt_sql_advance_source[];
 
+#define TIME_LIMIT (50 * JT_SECOND)
+#define OUTPUT_LIMIT (256 * JT_MIB)
 #define WIDEST_WINDOW JT_DAY
 #define NARROWEST_WINDOW (30 * JT_MINUTE) /* wider than what advance_source.sql asks for again */
 #define FIRST_LOOK_BACK (23 * JT_HOUR)    /* so that the first call reaches the present */
+
+/* One sacct process, bounded in time and output, that runs while ingest goes on. */
+struct call {
+    pid_t pid; /* 0 once reaped */
+    int64_t deadline;
+    FILE *output;
+    int errors_fd;
+    /* sacct escapes nothing. With a delimiter that nobody can know beforehand, no job's name can end a field or
+     * forge a row. */
+    char delimiter[24];
+    const char *encoding;
+    char *row;
+};
+
+static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to, bool steps,
+                           const char *delimiter)
+{
+    GString *format = g_string_new("--format=");
+    for (size_t i = 0; i < JT_SACCT_ASKED; i++)
+        g_string_append_printf(format, "%s%s", i ? "," : "", jt_sacct_field_names[jt_sacct_asked[i]]);
+    GPtrArray *words = g_ptr_array_new();
+    const char *const fixed[] = {
+        program, "--allusers", "--duplicates", "--parsable", "--noheader", "--noconvert"
+    };
+    for (size_t i = 0; i < JT_COUNT(fixed); i++)
+        g_ptr_array_add(words, g_strdup(fixed[i]));
+    g_ptr_array_add(words, g_strdup_printf("--delimiter=%s", delimiter));
+    g_ptr_array_add(words, g_strdup_printf("--starttime=%.19s", jt_time_format(from).text));
+    g_ptr_array_add(words, g_strdup_printf("--endtime=%.19s", jt_time_format(to).text));
+    g_ptr_array_add(words, g_string_free(format, FALSE));
+    if (!steps)
+        g_ptr_array_add(words, g_strdup("--allocations"));
+    if (cluster)
+        g_ptr_array_add(words, g_strdup_printf("--clusters=%s", cluster));
+    g_ptr_array_add(words, NULL);
+    return (char **)g_ptr_array_free(words, FALSE);
+}
+
+static void confine(void *unused)
+{
+    (void)unused;
+    setpgid(0, 0); /* so that a wrapper script's children can be ended with it */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ OUTPUT_LIMIT, OUTPUT_LIMIT });
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    jt_signals_reset();
+}
+
+static void free_call(struct call *call)
+{
+    if (call->pid > 0) {
+        kill(-call->pid, SIGKILL);
+        waitpid(call->pid, NULL, 0);
+    }
+    if (call->output)
+        fclose(call->output);
+    jt_close(call->errors_fd);
+    free(call->row);
+    free(call);
+}
+
+/* Asks for the rows of [from, to]. NULL on failure. */
+static struct call *start_call(const struct jt_settings *settings, int64_t from, int64_t to, bool steps,
+                               struct jt_error *err)
+{
+    struct call *call = jt_alloc(1, sizeof *call);
+    call->deadline = jt_monotonic_ms() + TIME_LIMIT;
+    call->encoding = settings->text[JT_SET_ENCODING];
+    call->errors_fd = memfd_create("sacct-errors", MFD_CLOEXEC);
+    call->output = fdopen(memfd_create("sacct-output", MFD_CLOEXEC), "r");
+    snprintf(call->delimiter, sizeof call->delimiter, "@%016" PRIx64 "=", jt_random());
+    if (!call->output || call->errors_fd < 0) {
+        jt_fail_errno(err, "cannot make room for sacct's output");
+        free_call(call);
+        return NULL;
+    }
+    g_auto(GStrv) command = make_command(settings->text[JT_SET_SACCT], settings->text[JT_SET_CLUSTER], from, to,
+                                         steps, call->delimiter);
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
+    environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
+    g_autoptr(GError) problem = NULL;
+    signal(SIGCHLD, SIG_DFL);
+    if (g_spawn_async_with_fds(NULL, command, environment, G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, confine,
+                               NULL, &call->pid, -1, fileno(call->output), call->errors_fd, &problem))
+        return call;
+    jt_fail(err, ENOENT, "cannot run sacct: %s", problem->message);
+    free_call(call);
+    return NULL;
+}
+
+/* Returns 0 while sacct runs, and 1 once it has ended well. ETIMEDOUT and EFBIG mean that a shorter window may
+ * help. */
+static int poll_call(struct call *call, struct jt_error *err)
+{
+    int status = 0;
+    if (!call->pid)
+        return 1;
+    if (waitpid(call->pid, &status, WNOHANG) == 0) {
+        if (jt_monotonic_ms() < call->deadline)
+            return 0;
+        return jt_fail(err, ETIMEDOUT, "sacct did not finish in %s", jt_format_duration(TIME_LIMIT).text);
+    }
+    call->pid = 0;
+    if (lseek(fileno(call->output), 0, SEEK_END) >= OUTPUT_LIMIT)
+        return jt_fail(err, EFBIG, "sacct printed more than %s", jt_format_size(OUTPUT_LIMIT).text);
+    char said[256] = "";
+    ssize_t length = pread(call->errors_fd, said, sizeof said - 1, 0);
+    /* An error about slurmdbd means that rows may be missing, whatever the exit status. */
+    if (status != 0 || (length > 0 && strstr(said, "error: ") && strstr(said, "slurmdbd")))
+        return jt_fail(err, EIO, "sacct failed: %.*s", length > 0 ? (int)strcspn(said, "\n") : 40,
+                       length > 0 ? said : "it gave no reason");
+    return 1;
+}
+
+static size_t count_fields(const char *text, const char *delimiter)
+{
+    size_t count = 0;
+    for (const char *at = strstr(text, delimiter); at; at = strstr(at + 1, delimiter))
+        count++;
+    return count;
+}
+
+/* Gives the next row's text and fields. Returns 1, 0 at the end, or -1 for a row that lacks the fields asked for.
+ */
+static int next_row(struct call *call, struct jt_buffer *raw, const char **fields)
+{
+    g_autofree char *line = NULL;
+    size_t capacity = 0, count = 0;
+    jt_buffer_free(raw);
+    while (getline(&line, &capacity, call->output) > 0) {
+        if (!raw->size && line[strspn(line, " \r\n")] == '\0')
+            continue;
+        jt_decode(call->encoding, line, strlen(line), raw);
+        count += count_fields(line, call->delimiter);
+        if (count < JT_SACCT_ASKED - 2 || count >= JT_SACCT_ASKED)
+            break;
+    }
+    if (!raw->size)
+        return 0;
+    free(call->row);
+    call->row = jt_buffer_take(raw);
+    char *at = call->row;
+    count = count_fields(at, call->delimiter); /* a wrong encoding may have swallowed some */
+    for (size_t i = 0; i < count; i++) {
+        char *end = strstr(at, call->delimiter);
+        *end = '\0';
+        if (i < JT_SACCT_ASKED)
+            fields[jt_sacct_asked[i]] = at;
+        jt_buffer_printf(raw, "%s|", at); /* the same row is then the same text in every call */
+        at = end + strlen(call->delimiter);
+    }
+    jt_buffer_puts(raw, at);
+    return count == JT_SACCT_ASKED ? 1 : -1;
+}
 
 struct follower {
     const struct jt_settings *settings;
@@ -23,8 +189,8 @@ struct follower {
     int64_t next_try, window, window_end;
     int64_t rewind_to; /* until the first call */
     bool to_present;
-    bool without_steps; /* for one call: they must not hold up the charges */
-    struct jt_sacct_call *call;
+    bool without_steps; /* for one call, since too many steps must not hold up the charges */
+    struct call *call;
     struct jt_complaint complaint;
 };
 
@@ -53,12 +219,6 @@ static void *open_follower(const struct jt_settings *settings, bool once, struct
     return follower;
 }
 
-static void end_call(struct follower *follower)
-{
-    jt_sacct_call_free(follower->call);
-    follower->call = NULL;
-}
-
 static void give_up(struct follower *follower, struct jt_error *problem, struct jt_progress *progress)
 {
     bool too_much = problem->errnum == ETIMEDOUT || problem->errnum == EFBIG;
@@ -72,7 +232,7 @@ static void give_up(struct follower *follower, struct jt_error *problem, struct 
     jt_complain(&follower->complaint, problem);
     progress->troubled = true;
     follower->finished = follower->once && !can_ask_for_less;
-    end_call(follower);
+    g_clear_pointer(&follower->call, free_call);
 }
 
 static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
@@ -102,7 +262,7 @@ static int start_if_due(struct follower *follower, struct jt_db *db, struct jt_p
     follower->window_end = follower->to_present ? now : from + follower->window;
     /* The call reaches a little further, for jobs of this very second and a controller whose clock is ahead. */
     follower->call =
-        jt_sacct_call_start(settings, from, follower->window_end + JT_MINUTE, !follower->without_steps, &problem);
+        start_call(settings, from, follower->window_end + JT_MINUTE, !follower->without_steps, &problem);
     if (!follower->call)
         give_up(follower, &problem, progress);
     return 0;
@@ -132,19 +292,19 @@ static int take_row(struct held_run *run, const char *const fields[], struct jt_
     }
     pass_on(run, batch);
     run->steps = jt_sacct_steps_start(fields);
-    int outcome = jt_sacct_call_record(&run->record, fields, err);
+    int outcome = jt_sacct_live_record(&run->record, fields, err);
     if (outcome != JT_RAN)
         jt_fields_free(jt_sched_record_fields, &run->record);
     return outcome == JT_UNUSABLE ? jt_wrap(err, "job %.40s", fields[JT_SACCT_JOB_ID]) : 0;
 }
 
 /* Returns false at the end of the rows. */
-static bool add_row(struct jt_sacct_call *call, struct held_run *run, struct jt_batch *batch)
+static bool add_row(struct call *call, struct held_run *run, struct jt_batch *batch)
 {
     jt_auto(jt_buffer) raw = { 0 };
     struct jt_error problem;
-    const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
-    int found = jt_sacct_call_next(call, &raw, fields);
+    const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
+    int found = next_row(call, &raw, fields);
     if (found < 0)
         jt_fail(&problem, EINVAL, "the row does not have the fields that were asked for");
     if (!found)
@@ -158,7 +318,7 @@ static int store_rows(struct follower *follower, struct jt_db *db, struct jt_pro
                       struct jt_error *err)
 {
     struct held_run run = { jt_blank_record() };
-    jt_sacct_call_rewind(follower->call);
+    rewind(follower->call->output);
     for (bool more = true; more;) {
         struct jt_batch batch = { 0 };
         while (more && !jt_batch_is_full(&batch))
@@ -183,7 +343,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     struct jt_error problem;
     if (!follower->call && start_if_due(follower, db, progress, err) < 0)
         return -1;
-    int ended = follower->call ? jt_sacct_call_poll(follower->call, &problem) : 0;
+    int ended = follower->call ? poll_call(follower->call, &problem) : 0;
     if (ended < 0) {
         give_up(follower, &problem, progress);
     } else if (ended) {
@@ -196,7 +356,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
         follower->without_steps = false;
         follower->window = jt_min(follower->window * 2, WIDEST_WINDOW);
         follower->finished = follower->once && follower->to_present;
-        end_call(follower);
+        g_clear_pointer(&follower->call, free_call);
     } else if (follower->once && !follower->finished) {
         jt_sleep_ms(20);
     }
@@ -207,7 +367,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
 static void close_follower(void *state)
 {
     struct follower *follower = state;
-    end_call(follower);
+    g_clear_pointer(&follower->call, free_call);
     free(follower->name);
     free(follower);
 }

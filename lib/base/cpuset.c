@@ -13,7 +13,8 @@ bool jt_cpuset_add_list(struct jt_cpuset *set, const char *list)
     for (char *end;; list = end + 1) {
         if (!isdigit((unsigned char)*list))
             return false;
-        unsigned long first = strtoul(list, &end, 10), last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
+        unsigned long first = strtoul(list, &end, 10);
+        unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
         if (first > last || last >= JT_CPUS_MAX)
             return false;
         for (; first <= last; first++)

@@ -19,7 +19,7 @@ static inline int jt_failure(void)
     return -1;
 }
 
-/* Each is worth -1, so that failing is one statement. As macros they let the static analyser see that. */
+/* Each returns -1, so that failing is one statement. As macros they let the static analyser see that. */
 #define jt_fail(...) (jt_error_set(__VA_ARGS__), jt_failure())
 #define jt_fail_errno(...) (jt_error_set_errno(__VA_ARGS__), jt_failure()) /* appends errno's text */
 #define jt_wrap(...) (jt_error_prefix(__VA_ARGS__), jt_failure())          /* puts "context: " in front */

@@ -64,8 +64,8 @@ int jt_file_write_fd(int fd, const void *data, size_t size)
 
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err)
 {
-    char *draft = jt_format(".%s.part", name);
-    unlinkat(dir, draft, 0); /* one that lies there may be another's, or a link to another file */
+    jt_autofree char *draft = jt_format(".%s.part", name);
+    unlinkat(dir, draft, 0); /* a leftover could belong to another user, or link to another file */
     int result = 0, fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || (durable && fsync(fd) < 0) ||
         renameat(dir, draft, dir, name) < 0) {
@@ -75,11 +75,10 @@ int jt_file_replace(int dir, const char *name, const void *data, size_t size, bo
         fsync(dir); /* some network file systems refuse; the data is safe already */
     }
     jt_close(fd);
-    free(draft);
     return result;
 }
 
-/* One that is another's, or a link to another file, is replaced. */
+/* A spare that belongs to another user, or links to another file, is replaced. */
 static int open_spare(int dir, const char *spare)
 {
     struct stat status;
@@ -94,13 +93,12 @@ static int open_spare(int dir, const char *spare)
 
 int jt_file_swap(int dir, const char *name, const void *data, size_t size, struct jt_error *err)
 {
-    char *spare = jt_format(".%s.spare", name);
+    jt_autofree char *spare = jt_format(".%s.spare", name);
     int result = 0, fd = open_spare(dir, spare);
     if (fd < 0 || jt_file_write_fd(fd, data, size) < 0 || ftruncate(fd, (off_t)size) < 0 ||
         (renameat2(dir, spare, dir, name, RENAME_EXCHANGE) < 0 && renameat(dir, spare, dir, name) < 0))
         result = jt_fail_errno(err, "cannot write %s", name);
     jt_close(fd);
-    free(spare);
     return result;
 }
 
@@ -141,14 +139,13 @@ int jt_dir_open(int dir, const char *path)
 
 int jt_dir_make(const char *path, mode_t mode, struct jt_error *err)
 {
-    char *parent = jt_strdup(path);
+    jt_autofree char *parent = jt_strdup(path);
     for (char *slash = strchr(parent, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (slash[1])
             mkdir(parent, 0755); /* a failure that matters shows below */
         *slash = '/';
     }
-    free(parent);
     int fd = mkdir(path, mode) < 0 && errno != EEXIST ? -1 : jt_dir_open(AT_FDCWD, path);
     return fd < 0 ? jt_fail_errno(err, "cannot use the directory %s", path) : fd;
 }
@@ -161,7 +158,8 @@ static bool is_directory(int dir, const struct dirent64 *entry)
     return fstatat(dir, entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* Not readdir, whose three calls and 32 KiB for each directory are a tenth of what the collector costs. */
+/* This avoids readdir, whose three system calls and 32 KiB for each directory were a tenth of the collector's cost.
+ */
 int jt_dir_list_fd(int fd, bool only_directories, struct jt_strings *names)
 {
     _Alignas(struct dirent64) char block[8192];

@@ -15,8 +15,8 @@ int jt_file_write_fd(int fd, const void *data, size_t size);      /* -1 with err
 
 /* Readers see the old file or the whole new one. If durable, that survives a power cut too. */
 int jt_file_replace(int dir, const char *name, const void *data, size_t size, bool durable, struct jt_error *err);
-/* The same for a file that is rewritten often, and read only while it is not. It trades places with a hidden spare,
- * since making and removing files is most of the cost. Not durable. */
+/* The same for a file that is rewritten often, and read only while it is not. It is swapped with a hidden spare,
+ * since making and removing files is most of the cost. It is not durable. */
 int jt_file_swap(int dir, const char *name, const void *data, size_t size, struct jt_error *err);
 
 /* For the kernel's small files: one read into text, with a NUL added. Returns the length, or -1. */

@@ -37,7 +37,7 @@ static bool read_range(const char **at, unsigned long *first, unsigned long *las
     return (*end == ',' || *end == ']') && *first <= *last;
 }
 
-/* Continues the first `used` characters of e->name with every reading of the pattern's rest. */
+/* Adds every name that starts with the first `used` characters of e->name, and goes on as the pattern says. */
 static int expand(struct expansion *e, size_t used, const char *pattern)
 {
     size_t plain = strcspn(pattern, "[]" SEPARATORS);
@@ -55,7 +55,8 @@ static int expand(struct expansion *e, size_t used, const char *pattern)
     const char *close = strchr(pattern, ']');
     if (!close || close == pattern)
         return jt_fail(e->err, EINVAL, "the brackets do not pair up");
-    if ((e->scanned += (size_t)(close - pattern)) > SCANNED_MAX)
+    e->scanned += (size_t)(close - pattern);
+    if (e->scanned > SCANNED_MAX)
         return jt_fail(e->err, EINVAL, "the list's brackets, as often as they are read, exceed %d MiB",
                        SCANNED_MAX >> 20);
     while (pattern != close) {
@@ -76,7 +77,7 @@ static int expand(struct expansion *e, size_t used, const char *pattern)
 int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err)
 {
     struct expansion e = { .hosts = hosts, .err = err };
-    while (*(list += strspn(list, SEPARATORS))) {
+    for (list += strspn(list, SEPARATORS); *list; list += strspn(list, SEPARATORS)) {
         if (expand(&e, 0, list) < 0)
             return -1;
         for (bool inside = false; *list && (inside || !strchr(SEPARATORS, *list)); list++)

@@ -3,18 +3,16 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "lib/base/times.h"
 
 static void write_message(const char *text, const char *hint)
 {
-    char *safe_text = jt_text_printable(text), *safe_hint = jt_text_printable(hint);
+    jt_autofree char *safe_text = jt_text_printable(text), *safe_hint = jt_text_printable(hint);
     fprintf(stderr, "%s: %s%s%s\n", program_invocation_short_name, safe_text, *hint ? "\n  " : "", safe_hint);
-    free(safe_text);
-    free(safe_hint);
 }
 
 void jt_log(const char *fmt, ...)

@@ -22,6 +22,6 @@ void *jt_grow(void *items, size_t count, size_t size) __attribute__((returns_non
 void jt_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 #define JT_SORT(items, count, compare) jt_sort((items), (count), sizeof *(items), (compare))
 
-/* For a program that decodes many samples. Otherwise glibc hands each column back to the kernel, and a third of the
- * time goes on page faults. */
+/* For a program that decodes many samples. Otherwise glibc returns each column to the kernel, and page faults add
+ * 15 % to the time. */
 void jt_keep_freed_memory(void);

@@ -79,8 +79,8 @@ static struct jt_short_text with_decimals(double value, int decimals, const char
     struct jt_short_text out;
     snprintf(out.text, sizeof out.text - 8, "%.*f", decimals, value);
     size_t length = strlen(out.text);
-    for (; decimals && out.text[length - 1] == '0'; length--)
-        ;
+    while (decimals && out.text[length - 1] == '0')
+        length--;
     length -= out.text[length - 1] == '.';
     snprintf(out.text + length, sizeof out.text - length, "%s", unit);
     return out;
@@ -109,8 +109,10 @@ static struct jt_short_text two_units(int64_t count, int64_t per_large, const ch
 
 struct jt_short_text jt_format_duration(int64_t ms)
 {
+    if (ms < JT_SECOND)
+        return with_decimals((double)ms / 1000, 3, " s");
     if (ms < JT_MINUTE)
-        return with_decimals((double)ms / 1000, ms < JT_SECOND ? 3 : ms < 10 * JT_SECOND ? 2 : 1, " s");
+        return with_decimals((double)ms / 1000, ms < 10 * JT_SECOND ? 2 : 1, " s");
     if (ms < JT_HOUR)
         return two_units(jt_scale(ms, 1, JT_SECOND), 60, "min", "s");
     return two_units(jt_scale(ms, 1, JT_MINUTE), 60, "h", "min");

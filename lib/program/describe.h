@@ -10,12 +10,6 @@ struct jt_syntaxes {
 };
 #define JT_ONE_SYNTAX(syntax) ((struct jt_syntaxes){ (const struct jt_syntax *const[]){ syntax }, 1 })
 
-/* For the build. If the only argument is --print-manual, --print-settings-manual or --print-completion, prints that
- * and returns true. */
+/* For the build. If the first argument is --print-manual, --print-completion or --print-settings-manual, prints
+ * that and returns true. The ids of the findings follow the last, since the collector knows none. */
 bool jt_describe_if_asked(int argc, char **argv, struct jt_syntaxes program);
-
-void jt_print_manual(struct jt_syntaxes program);
-/* jobtally.conf(5). The build passes the ids after --print-settings-manual, since the collector knows no findings.
- */
-void jt_print_settings_manual(char *const *finding_ids);
-void jt_print_completion(struct jt_syntaxes program);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -46,6 +45,11 @@ struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax)
     return flags;
 }
 
+void jt_flags_free(struct jt_flags *flags)
+{
+    free(flags->items);
+}
+
 char *jt_flag_help(const struct jt_flag_info *flag)
 {
     const char *default_value =
@@ -63,9 +67,8 @@ static void print_help(const struct jt_syntax *syntax, const struct jt_flags *fl
         const struct jt_option *option = &flag->option;
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
         width += printf("--%s %s", flag->name, option->value_name ? option->value_name : "");
-        char *help = jt_flag_help(flag);
+        jt_autofree char *help = jt_flag_help(flag);
         printf("%*s %s\n", width < 24 ? 24 - width : 0, "", help);
-        free(help);
     }
     printf("\nExamples:\n%s", syntax->examples);
 }
@@ -73,22 +76,18 @@ static void print_help(const struct jt_syntax *syntax, const struct jt_flags *fl
 static const struct jt_flag_info *find_flag(const struct jt_flags *flags, const char *word, struct jt_error *err)
 {
     const char *start = word + strspn(word, "-");
-    char *name = jt_format("%.*s", (int)strcspn(start, "="), start);
+    jt_autofree char *name = jt_format("%.*s", (int)strcspn(start, "="), start);
     struct jt_nearest nearest = { .typed = name };
-    const struct jt_flag_info *found = NULL;
     for (size_t i = 0; i < flags->count; i++) {
         const struct jt_flag_info *flag = &flags->items[i];
         if (start == word + 2 ? strcmp(name, flag->name) == 0 : word[1] == flag->option.letter && !word[2])
-            found = flag;
+            return flag;
         jt_nearest_offer(&nearest, flag->name);
     }
-    if (!found) {
-        jt_fail(err, EINVAL, "there is no option %.*s", (int)strcspn(word, "="), word);
-        if (nearest.best)
-            jt_hint(err, "Did you mean --%s?", nearest.best);
-    }
-    free(name);
-    return found;
+    jt_fail(err, EINVAL, "there is no option %.*s", (int)strcspn(word, "="), word);
+    if (nearest.best)
+        jt_hint(err, "Did you mean --%s?", nearest.best);
+    return NULL;
 }
 
 /* Takes the flag at **words, and moves on to its value if that is the next word. */
@@ -141,9 +140,8 @@ static int load_settings(const struct jt_invocation *call, struct jt_settings *s
 {
     if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
         return JT_EXIT_FAILED;
-    struct jt_flags flags = jt_syntax_flags(call->syntax);
-    jt_autofree struct jt_flag_info *items = flags.items;
-    for (const struct jt_flag_info *flag = items; flag < items + flags.count; flag++) {
+    jt_auto(jt_flags) flags = jt_syntax_flags(call->syntax);
+    for (const struct jt_flag_info *flag = flags.items; flag < flags.items + flags.count; flag++) {
         const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
         if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
             return JT_EXIT_USAGE;
@@ -157,23 +155,24 @@ static int load_settings(const struct jt_invocation *call, struct jt_settings *s
 static int load_and_check(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
 {
     int status = load_settings(call, settings, err);
-    return status == JT_EXIT_DONE && call->syntax->check && call->syntax->check(settings, err) < 0 ? JT_EXIT_FAILED
-                                                                                                   : status;
+    if (status == JT_EXIT_DONE && call->syntax->check && call->syntax->check(settings, err) < 0)
+        return JT_EXIT_FAILED;
+    return status;
 }
 
 /* A closed standard stream would be given to the next file or socket, and our messages would land in that. These
  * stand-ins fail every write, and a wrapped command still finds the streams closed. */
 static void reserve_standard_streams(void)
 {
-    int fd;
-    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
-        ;
+    int fd = 0;
+    while (fd >= 0 && fd <= STDERR_FILENO)
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     jt_close(fd);
 }
 
 bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
 {
-    struct jt_flags flags = jt_syntax_flags(syntax);
+    jt_auto(jt_flags) flags = jt_syntax_flags(syntax);
     struct jt_error err;
     bool go_on = false;
     reserve_standard_streams();
@@ -188,7 +187,8 @@ bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *synt
     } else if (jt_flag(call, "version")) {
         puts("jobtally " JT_VERSION);
     } else if (jt_flag(call, "check-config")) {
-        if ((*status = load_and_check(call, &call->settings, &err)) == JT_EXIT_DONE)
+        *status = load_and_check(call, &call->settings, &err);
+        if (*status == JT_EXIT_DONE)
             printf("%s: the settings are good\n", syntax->command);
     } else {
         *status = load_settings(call, &call->settings, &err);
@@ -196,7 +196,6 @@ bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *synt
     }
     if (*status != JT_EXIT_DONE)
         jt_log_error(&err);
-    free(flags.items);
     return go_on;
 }
 

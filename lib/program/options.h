@@ -32,11 +32,12 @@ struct jt_flag_info {
     bool universal;
 };
 struct jt_flags {
-    struct jt_flag_info *items; /* the caller frees them */
+    struct jt_flag_info *items;
     size_t count;
 };
 /* Every flag of one command: its own, those of its settings, and the universal ones. */
 struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax);
+void jt_flags_free(struct jt_flags *flags);
 char *jt_flag_help(const struct jt_flag_info *flag); /* with its default; the caller frees it */
 
 struct jt_invocation {

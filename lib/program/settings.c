@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -13,6 +12,9 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+
+#define ROW(id, ...) { __VA_ARGS__ },
+const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = { JT_SETTINGS(ROW) };
 
 static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,
                         struct jt_error *err)
@@ -116,39 +118,33 @@ static int take_line(void *context, const char *section, const char *key, const 
 
 static int read_file(struct jt_settings *settings, const char *path, struct jt_error *err)
 {
-    char *text = jt_ini_load(path, NULL, err);
+    jt_autofree char *text = jt_ini_load(path, NULL, err);
     if (!text && err->errnum == EILSEQ)
-        jt_hint(err, "Save it as UTF-8. Settings files are not read by --encoding.");
-    int result = text ? jt_ini_parse(path, text, take_line, &(struct reading){ settings, path }, err) : -1;
-    free(text);
-    return result;
+        return jt_hint(err, "Save it as UTF-8. --encoding does not apply to settings files.");
+    return text ? jt_ini_parse(path, text, take_line, &(struct reading){ settings, path }, err) : -1;
 }
 
 static int read_directory(struct jt_settings *settings, const char *directory, const char *own_file,
                           struct jt_error *err)
 {
     const char *names[] = { "jobtally.conf", own_file };
-    int result = 0;
-    for (size_t i = 0; result == 0 && directory && i < JT_COUNT(names) && names[i]; i++) {
-        char *path = jt_format("%s/%s", directory, names[i]);
-        if (access(path, F_OK) == 0)
-            result = read_file(settings, path, err);
-        free(path);
+    for (size_t i = 0; directory && i < JT_COUNT(names) && names[i]; i++) {
+        jt_autofree char *path = jt_format("%s/%s", directory, names[i]);
+        if (access(path, F_OK) == 0 && read_file(settings, path, err) < 0)
+            return -1;
     }
-    return result;
+    return 0;
 }
 
 static int read_variable(struct jt_settings *settings, enum jt_setting setting, struct jt_error *err)
 {
-    char *name = jt_format("JOBTALLY_%s", jt_setting_catalogue[setting].key);
+    jt_autofree char *name = jt_format("JOBTALLY_%s", jt_setting_catalogue[setting].key);
     for (char *c = name; *c; c++)
         *c = (char)toupper((unsigned char)*c);
     const char *value = getenv(name);
-    int result = value && *value ? jt_settings_set(settings, setting, value, err) : 0;
-    if (result < 0)
-        jt_wrap(err, "%s", name);
-    free(name);
-    return result;
+    if (value && *value && jt_settings_set(settings, setting, value, err) < 0)
+        return jt_wrap(err, "%s", name);
+    return 0;
 }
 
 /* NULL for an account without a home directory. */
@@ -160,24 +156,33 @@ static char *xdg_directory(const char *variable, const char *below_home)
     return home && *home ? jt_format("%s/%s/jobtally", home, below_home) : NULL;
 }
 
-int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,
-                     struct jt_error *err)
+static int read_files_and_variables(struct jt_settings *settings, const char *own_file, const char *config_path,
+                                    struct jt_error *err)
 {
     for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++)
         if (jt_settings_set(settings, i, "", err) < 0)
             return -1;
-    char *user_directory = xdg_directory("XDG_CONFIG_HOME", ".config");
-    bool failed = read_directory(settings, "/etc/jobtally", own_file, err) < 0 ||
-                  read_directory(settings, user_directory, own_file, err) < 0 ||
-                  (config_path && read_file(settings, config_path, err) < 0);
-    free(user_directory);
-    for (enum jt_setting i = 0; !failed && i < JT_SETTING_COUNT; i++)
-        failed = read_variable(settings, i, err) < 0;
+    jt_autofree char *user_directory = xdg_directory("XDG_CONFIG_HOME", ".config");
+    if (read_directory(settings, "/etc/jobtally", own_file, err) < 0 ||
+        read_directory(settings, user_directory, own_file, err) < 0 ||
+        (config_path && read_file(settings, config_path, err) < 0))
+        return -1;
+    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++)
+        if (read_variable(settings, i, err) < 0)
+            return -1;
+    return 0;
+}
+
+int jt_settings_load(struct jt_settings *settings, const char *own_file, const char *config_path,
+                     struct jt_error *err)
+{
+    int result = read_files_and_variables(settings, own_file, config_path, err);
+    /* These defaults are set after a failure too, since doctor goes on with what could be read. */
     if (!settings->text[JT_SET_HOME])
         settings->text[JT_SET_HOME] = xdg_directory("XDG_DATA_HOME", ".local/share");
     if (!settings->text[JT_SET_HOST])
         settings->text[JT_SET_HOST] = jt_host_name();
-    return failed ? -1 : 0;
+    return result;
 }
 
 void jt_settings_free(struct jt_settings *settings)

@@ -7,58 +7,71 @@
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 
-enum jt_setting {
-    JT_SET_DATABASE,
-    JT_SET_HOME,
-    JT_SET_FINDINGS_AFTER,
-    JT_SET_LISTEN,
-    JT_SET_CLUSTER,
-    JT_SET_HOST,
-    JT_SET_SPOOL,
-    JT_SET_SPOOL_LIMIT,
-    JT_SET_KAFKA_BROKERS,
-    JT_SET_KAFKA_TOPIC,
-    JT_SET_KAFKA_GROUP,
-    JT_SET_INTERVAL,
-    JT_SET_SHIP_INTERVAL,
-    JT_SET_CGROUP_ROOT,
-    JT_SET_SYSFS_ROOT,
-    JT_SET_HOOK_DIR,
-    JT_SET_SACCT,
-    JT_SET_SACCT_INTERVAL,
-    JT_SET_SACCT_SINCE,
-    JT_SET_FOLLOW,
-    JT_SET_JOBCOMP_TOPIC,
-    JT_SET_SCHEDULER,
-    JT_SET_JOB_ID,
-    JT_SET_PBS_HOME,
-    JT_SET_PROC_ROOT,
-    JT_SET_NVML_LIBRARY,
-    JT_SET_MMPMON,
-    JT_SET_INGEST_URL,
-    JT_SET_INGEST_LISTEN,
-    JT_SET_CLUSTER_KEY_FILE,
-    JT_SET_CA_FILE,
-    JT_SET_TLS_CERTIFICATE,
-    JT_SET_TLS_KEY,
-    JT_SET_SERVER,
-    JT_SET_TOKEN_FILE,
-    JT_SET_PROXY_USER_HEADER,
-    JT_SET_PROXY_SECRET_FILE,
-    JT_SET_ADMINS,
-    JT_SET_MUNGE_SOCKET,
-    JT_SET_SOCKET,
-    JT_SET_PUBLIC_URL,
-    JT_SET_CORS_ORIGINS,
-    JT_SET_CONNECTION_LIMIT,
-    JT_SET_REQUEST_RATE,
-    JT_SET_QUERY_TIMEOUT,
-    JT_SET_METRICS_LISTEN,
-    JT_SET_COMPACT_INTERVAL,
-    JT_SET_FULL_DETAIL,
-    JT_SET_ENCODING,
-    JT_SETTING_COUNT
-};
+/* ROW(id, then the members of struct jt_setting_info). */
+#define JT_SETTINGS(ROW) \
+    ROW(DATABASE, "database", "URI", NULL, "libpq URI (default: the private database)") \
+    ROW(HOME, "home", "DIR", NULL, "directory of your own runs and the private database") \
+    ROW(FINDINGS_AFTER, "findings_after", "TIME", "1m", "don't judge shorter jobs' use", JT_SETTING_DURATION, 0, \
+        JT_DAY) \
+    ROW(LISTEN, "listen", "HOST:PORT", "127.0.0.1:8642", "address to serve on") \
+    ROW(CLUSTER, "cluster", "NAME", NULL, "cluster's name (default: from slurm.conf)", JT_SETTING_NAME) \
+    ROW(HOST, "host", "NAME", NULL, "node's name (default: the short host name)", JT_SETTING_NAME) \
+    ROW(SPOOL, "spool", "DIR", NULL, "spool directory; for ingest, a comma list") \
+    ROW(SPOOL_LIMIT, "spool_limit", "SIZE", "1G", "most that the spool may hold", JT_SETTING_SIZE, 64 * JT_KIB, \
+        1024 * JT_GIB) \
+    ROW(KAFKA_BROKERS, "kafka_brokers", "LIST", NULL, "Kafka brokers, as HOST:PORT,...") \
+    ROW(KAFKA_TOPIC, "kafka_topic", "NAME", "jobtally", "topic of the records", JT_SETTING_NAME) \
+    ROW(KAFKA_GROUP, "kafka_group", "NAME", "jobtally-ingest", "consumer group", JT_SETTING_NAME) \
+    ROW(INTERVAL, "interval", "TIME", "10s", "time between samples", JT_SETTING_DURATION, JT_SECOND, \
+        10 * JT_MINUTE) \
+    ROW(SHIP_INTERVAL, "ship_interval", "TIME", "30s", "time between shipments", JT_SETTING_DURATION, JT_SECOND, \
+        10 * JT_MINUTE) \
+    ROW(CGROUP_ROOT, "cgroup_root", "DIR", "/sys/fs/cgroup", "cgroup mount") \
+    ROW(SYSFS_ROOT, "sysfs_root", "DIR", "/sys", "sysfs mount") \
+    ROW(HOOK_DIR, "hook_dir", "DIR", "/run/jobtally", "where the Prolog hook writes") \
+    ROW(SACCT, "sacct", "PROGRAM", NULL, "follow Slurm's records with this sacct") \
+    ROW(SACCT_INTERVAL, "sacct_interval", "TIME", "1m", "time between sacct calls", JT_SETTING_DURATION, \
+        JT_SECOND, JT_HOUR) \
+    ROW(SACCT_SINCE, "sacct_since", "DATE", NULL, "first go back to this day (UTC) in Slurm's records") \
+    ROW(FOLLOW, "follow", "LIST", NULL, "jobcomp files and PBS accounting directories to follow") \
+    ROW(JOBCOMP_TOPIC, "jobcomp_topic", "NAME", NULL, "topic of Slurm's jobcomp/kafka", JT_SETTING_NAME) \
+    ROW(SCHEDULER, "scheduler", "KIND", "auto", "whose jobs to find: auto, slurm, pbs or container", \
+        JT_SETTING_NAME) \
+    ROW(JOB_ID, "job_id", "ID", NULL, "with scheduler = container, the job's id", JT_SETTING_NAME) \
+    ROW(PBS_HOME, "pbs_home", "DIR", NULL, "PBS's spool (default: from pbs.conf)") \
+    ROW(PROC_ROOT, "proc_root", "DIR", "/proc", "proc mount") \
+    ROW(NVML_LIBRARY, "nvml_library", "FILE", "libnvidia-ml.so.1", "NVIDIA's management library") \
+    ROW(MMPMON, "mmpmon", "PROGRAM", "/usr/lpp/mmfs/bin/mmpmon", "GPFS's counter tool") \
+    ROW(INGEST_URL, "ingest_url", "URL", NULL, "post records to this jobtally-ingest, instead of Kafka") \
+    ROW(INGEST_LISTEN, "ingest_listen", "HOST:PORT", NULL, "take records that collectors post to this address") \
+    ROW(CLUSTER_KEY_FILE, "cluster_key_file", "FILE", NULL, "file with the key that collectors and ingest share") \
+    ROW(CA_FILE, "ca_file", "FILE", NULL, "certificates to trust (default: the system's)") \
+    ROW(TLS_CERTIFICATE, "tls_certificate", "FILE", NULL, "server's certificate chain, as PEM") \
+    ROW(TLS_KEY, "tls_key", "FILE", NULL, "its private key, as PEM") \
+    ROW(SERVER, "server", "URL", NULL, "ask this jobtally serve, instead of a database") \
+    ROW(TOKEN_FILE, "token_file", "FILE", NULL, "file with a token to show the server") \
+    ROW(PROXY_USER_HEADER, "proxy_user_header", "NAME", NULL, "header in which a proxy names the user", \
+        JT_SETTING_NAME) \
+    ROW(PROXY_SECRET_FILE, "proxy_secret_file", "FILE", NULL, "file with the secret that the proxy shows") \
+    ROW(ADMINS, "admins", "LIST", NULL, "users and @groups who see everything") \
+    ROW(MUNGE_SOCKET, "munge_socket", "FILE", NULL, "munged's socket (default: MUNGE's own)") \
+    ROW(SOCKET, "socket", "FILE", NULL, "also serve on this Unix socket") \
+    ROW(PUBLIC_URL, "public_url", "URL", NULL, "address that users see, with any base path") \
+    ROW(CORS_ORIGINS, "cors_origins", "LIST", NULL, "origins whose pages may call the API") \
+    ROW(CONNECTION_LIMIT, "connection_limit", "N", "512", "most connections at once", JT_SETTING_NUMBER, 1, 8192) \
+    ROW(REQUEST_RATE, "request_rate", "N", "100", "most requests a second from one caller", JT_SETTING_NUMBER, 1, \
+        JT_MILLION) \
+    ROW(QUERY_TIMEOUT, "query_timeout", "TIME", "30s", "longest that a query may take", JT_SETTING_DURATION, \
+        JT_SECOND, JT_HOUR) \
+    ROW(METRICS_LISTEN, "metrics_listen", "HOST:PORT", NULL, "serve /metrics, /healthz and /readyz here") \
+    ROW(COMPACT_INTERVAL, "compact_interval", "TIME", "1h", "time between compactions of samples", \
+        JT_SETTING_DURATION, JT_SECOND, JT_DAY) \
+    ROW(FULL_DETAIL, "full_detail", "TIME", "90d", "time until compacted samples are downsampled", \
+        JT_SETTING_DURATION, 0, 36500 * JT_DAY) \
+    ROW(ENCODING, "encoding", "NAME", NULL, "of the files and records that are read (default: UTF-8)")
+
+#define JT_SETTING_ID(id, ...) JT_SET_##id,
+enum jt_setting { JT_SETTINGS(JT_SETTING_ID) JT_SETTING_COUNT };
 _Static_assert(JT_SETTING_COUNT <= 64, "a set of settings is one uint64_t");
 #define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))
 

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -49,8 +48,9 @@ static char *cluster_name_in(const struct jt_slurm_conf *conf)
 /* Takes out comments, and joins each line that ends in a backslash to the next. */
 static void split_lines(char *text, struct jt_strings *lines)
 {
-    struct jt_buffer joined = { 0 };
-    for (char *line; (line = strsep(&text, "\n"));) {
+    jt_auto(jt_buffer) joined = { 0 };
+    while (text) {
+        const char *line = strsep(&text, "\n");
         size_t length = 0;
         while (line[length] && (line[length] != '#' || (length && line[length - 1] == '\\')))
             length++;
@@ -61,12 +61,11 @@ static void split_lines(char *text, struct jt_strings *lines)
         if (!goes_on)
             jt_strings_push(lines, jt_buffer_take(&joined));
     }
-    jt_buffer_free(&joined);
 }
 
 static void add_pairs(struct jt_slurm_conf *conf, const char *at)
 {
-    while (*(at += strspn(at, BLANKS))) {
+    for (at += strspn(at, BLANKS); *at; at += strspn(at, BLANKS)) {
         const char *key = at;
         int key_length = (int)strcspn(key, BLANKS "=");
         at += key_length;
@@ -75,7 +74,8 @@ static void add_pairs(struct jt_slurm_conf *conf, const char *at)
             continue;
         at += 1 + strspn(at + 1, BLANKS);
         bool quoted = *at == '"';
-        size_t length = strcspn(at += quoted, quoted ? "\"" : BLANKS);
+        at += quoted;
+        size_t length = strcspn(at, quoted ? "\"" : BLANKS);
         jt_strings_push(&conf->pairs, jt_format("%.*s", key_length, key));
         jt_strings_push(&conf->pairs, jt_format("%.*s", (int)length, at));
         at += length + (at[length] == '"');
@@ -91,32 +91,29 @@ static char *included_by(const struct jt_slurm_conf *conf, const char *path, con
     line += strlen("include");
     line += strspn(line, BLANKS);
     const char *mark = strstr(line, "%c");
-    char *cluster = mark ? cluster_name_in(conf) : NULL;
-    char *name = cluster ? jt_format("%.*s%s%s", (int)(mark - line), line, cluster, mark + 2) : jt_strdup(line);
-    char *included = jt_slurm_conf_beside(path, name);
-    free(name);
-    free(cluster);
-    return included;
+    jt_autofree char *cluster = mark ? cluster_name_in(conf) : NULL;
+    jt_autofree char *name =
+        cluster ? jt_format("%.*s%s%s", (int)(mark - line), line, cluster, mark + 2) : jt_strdup(line);
+    return jt_slurm_conf_beside(path, name);
 }
 
 static int read_file(struct jt_slurm_conf *conf, const char *path, int depth, struct jt_error *err)
 {
     if (depth > DEPTH_MAX)
         return jt_fail(err, ELOOP, "%s includes itself", path);
-    struct jt_buffer text = { 0 };
-    struct jt_strings lines = { 0 };
-    int result = jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &text, err);
-    split_lines(result == 0 ? text.data : NULL, &lines);
+    jt_auto(jt_buffer) text = { 0 };
+    jt_auto(jt_strings) lines = { 0 };
+    if (jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &text, err) < 0)
+        return -1;
+    split_lines(text.data, &lines);
+    int result = 0; /* an included file that cannot be read does not keep the rest from being read */
     for (size_t i = 0; i < lines.count && (result == 0 || err->errnum != ELOOP); i++) {
-        char *included = included_by(conf, path, lines.items[i]);
+        jt_autofree char *included = included_by(conf, path, lines.items[i]);
         if (!included)
             add_pairs(conf, lines.items[i]);
         else if (read_file(conf, included, depth + 1, err) < 0)
             result = -1;
-        free(included);
     }
-    jt_strings_free(&lines);
-    jt_buffer_free(&text);
     return result;
 }
 
@@ -132,12 +129,10 @@ void jt_slurm_conf_free(struct jt_slurm_conf *conf)
 
 char *jt_slurm_cluster_name(void)
 {
-    struct jt_slurm_conf conf = { 0 };
+    jt_auto(jt_slurm_conf) conf = { 0 };
     struct jt_error name_may_be_elsewhere;
     const char *path = jt_slurm_conf_path();
     if (path)
         jt_slurm_conf_read(&conf, path, &name_may_be_elsewhere);
-    char *name = cluster_name_in(&conf);
-    jt_slurm_conf_free(&conf);
-    return name;
+    return cluster_name_in(&conf);
 }

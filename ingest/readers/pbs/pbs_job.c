@@ -3,29 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = {
-    [JT_PBS_USER] = { "user", "euser" },
-    [JT_PBS_ACCOUNT] = { "account", "Account_Name" },
-    [JT_PBS_PROJECT] = { "project", "project" },
-    [JT_PBS_NAME] = { "jobname", "Job_Name" },
-    [JT_PBS_QUEUE] = { "queue", "queue" },
-    [JT_PBS_RESERVATION] = { "resvname", "reserve_ID" },
-    [JT_PBS_SUBMIT] = { "ctime", "ctime" },
-    [JT_PBS_START] = { "start", "stime" },
-    [JT_PBS_END] = { "end", "obittime" },
-    [JT_PBS_EXIT_STATUS] = { "Exit_status", "Exit_status" },
-    [JT_PBS_RUN_COUNT] = { "run_count", "run_count" },
-    [JT_PBS_HOSTS] = { "exec_host", "exec_host" },
-    [JT_PBS_VNODES] = { "exec_vnode", "exec_vnode" },
-    [JT_PBS_ASKED_NODES] = { "Resource_List.nodes", "Resource_List.nodes" },
-    [JT_PBS_ASKED_CPUS] = { "Resource_List.ncpus", "Resource_List.ncpus" },
-    [JT_PBS_ASKED_GPUS] = { "Resource_List.ngpus", "Resource_List.ngpus" },
-    [JT_PBS_ASKED_MEMORY] = { "Resource_List.mem", "Resource_List.mem" },
-    [JT_PBS_TIME_LIMIT] = { "Resource_List.walltime", "Resource_List.walltime" },
-    [JT_PBS_USED_CPU] = { "resources_used.cput", "resources_used.cput" },
-    [JT_PBS_USED_MEMORY] = { "resources_used.mem", "resources_used.mem" },
-    [JT_PBS_WALLTIME] = { "resources_used.walltime", "resources_used.walltime" },
-};
+#define ROW(id, log, qstat) { log, qstat },
+const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = { JT_PBS_FIELDS(ROW) };
 
 /* The name of a Slurm job can hold any lines, but only after a header or its own row's first fields. */
 bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))

@@ -3,32 +3,32 @@
 
 #include "ingest/readers/reader.h"
 
-enum jt_pbs_field {
-    JT_PBS_USER,
-    JT_PBS_ACCOUNT,
-    JT_PBS_PROJECT,
-    JT_PBS_NAME,
-    JT_PBS_QUEUE,
-    JT_PBS_RESERVATION,
-    JT_PBS_SUBMIT,
-    JT_PBS_START,
-    JT_PBS_END,
-    JT_PBS_EXIT_STATUS,
-    JT_PBS_RUN_COUNT,
-    JT_PBS_HOSTS,
-    JT_PBS_VNODES,
-    JT_PBS_ASKED_NODES,
-    JT_PBS_ASKED_CPUS,
-    JT_PBS_ASKED_GPUS,
-    JT_PBS_ASKED_MEMORY,
-    JT_PBS_TIME_LIMIT,
-    JT_PBS_USED_CPU,
-    JT_PBS_USED_MEMORY,
-    JT_PBS_WALLTIME,
-    JT_PBS_FIELD_COUNT
-};
+/* ROW(id, its key in the log, its key in qstat). A dot leads into one of qstat's nested objects. */
+#define JT_PBS_FIELDS(ROW) \
+    ROW(USER, "user", "euser") \
+    ROW(ACCOUNT, "account", "Account_Name") \
+    ROW(PROJECT, "project", "project") \
+    ROW(NAME, "jobname", "Job_Name") \
+    ROW(QUEUE, "queue", "queue") \
+    ROW(RESERVATION, "resvname", "reserve_ID") \
+    ROW(SUBMIT, "ctime", "ctime") \
+    ROW(START, "start", "stime") \
+    ROW(END, "end", "obittime") \
+    ROW(EXIT_STATUS, "Exit_status", "Exit_status") \
+    ROW(RUN_COUNT, "run_count", "run_count") \
+    ROW(HOSTS, "exec_host", "exec_host") \
+    ROW(VNODES, "exec_vnode", "exec_vnode") \
+    ROW(ASKED_NODES, "Resource_List.nodes", "Resource_List.nodes") \
+    ROW(ASKED_CPUS, "Resource_List.ncpus", "Resource_List.ncpus") \
+    ROW(ASKED_GPUS, "Resource_List.ngpus", "Resource_List.ngpus") \
+    ROW(ASKED_MEMORY, "Resource_List.mem", "Resource_List.mem") \
+    ROW(TIME_LIMIT, "Resource_List.walltime", "Resource_List.walltime") \
+    ROW(USED_CPU, "resources_used.cput", "resources_used.cput") \
+    ROW(USED_MEMORY, "resources_used.mem", "resources_used.mem") \
+    ROW(WALLTIME, "resources_used.walltime", "resources_used.walltime")
 
-/* A dot leads into one of qstat's nested objects. */
+#define JT_PBS_FIELD_ID(id, log, qstat) JT_PBS_##id,
+enum jt_pbs_field { JT_PBS_FIELDS(JT_PBS_FIELD_ID) JT_PBS_FIELD_COUNT };
 extern const struct jt_pbs_key {
     const char *log, *qstat;
 } jt_pbs_keys[JT_PBS_FIELD_COUNT];

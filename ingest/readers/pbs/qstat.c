@@ -23,7 +23,7 @@ static bool recognises(const struct jt_reading *reading)
 static char *text_at(const json_t *job, const char *path)
 {
     char number[G_ASCII_DTOSTR_BUF_SIZE];
-    const json_t *value = jt_json_member(job, path);
+    const json_t *value = jt_json_at(job, path);
     if (json_is_number(value))
         return jt_strdup(g_ascii_formatd(number, sizeof number, "%.15g", json_number_value(value)));
     return jt_strdup(json_string_value(value));
@@ -50,7 +50,7 @@ static struct clock clock_of(const json_t *job, GTimeZone *zone)
     const int64_t step = 15 * JT_MINUTE, slack = 5 * JT_SECOND, widest = 14 * JT_HOUR;
     struct clock clock = { zone, JT_UNKNOWN, JT_UNKNOWN, false };
     g_autofree char *stamp = text_at(job, "history_timestamp");
-    int64_t wall = wall_time(jt_json_text_at(job, "mtime"));
+    int64_t wall = wall_time(jt_json_string_at(job, "mtime"));
     int64_t time = stamp ? jt_scale(jt_parse_count(stamp), JT_SECOND, 1) : JT_UNKNOWN;
     if (!jt_known(wall) || !jt_known(time) || llabs(wall - time) > widest + slack)
         return clock;
@@ -131,12 +131,12 @@ static int read_job(struct jt_reading *reading, const struct jt_json_item *item,
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         fields[i] = text_at(job, jt_pbs_keys[i].qstat);
     if (!fields[JT_PBS_USER]) {
-        const char *owner = jt_json_text_at(job, "Job_Owner");
+        const char *owner = jt_json_string_at(job, "Job_Owner");
         fields[JT_PBS_USER] = g_strndup(owner, strcspn(owner, "@"));
     }
     struct jt_sched_record run = jt_blank_record();
-    int outcome = read_run(&run, item->key, jt_json_text_at(job, "job_state"), (const char *const *)fields, &clock,
-                           &reading->problem);
+    int outcome = read_run(&run, item->key, jt_json_string_at(job, "job_state"), (const char *const *)fields,
+                           &clock, &reading->problem);
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         free(fields[i]);
     return jt_reading_take(reading, outcome, &run, item->line, "", err);

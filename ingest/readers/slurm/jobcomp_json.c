@@ -40,13 +40,13 @@ static const char *const used_keys[] = {
 
 static char *text_or_unknown(const json_t *job, const char *key)
 {
-    return jt_text_equal(jt_json_text_at(job, key), "(null)") ? NULL : jt_json_copy_at(job, key);
+    return jt_text_equal(jt_json_string_at(job, key), "(null)") ? NULL : jt_json_copy_at(job, key);
 }
 
 static int read_time(const json_t *job, const char *key, GTimeZone *utc, int64_t *time, struct jt_error *err)
 {
     const json_t *value = json_object_get(job, key);
-    const char *text = jt_json_text_at(job, key);
+    const char *text = jt_json_string_at(job, key);
     *time = jt_moment_read(utc, text).early;
     if (*time == 0)
         *time = JT_UNKNOWN;
@@ -88,9 +88,9 @@ static void read_ids(struct jt_sched_record *s, const json_t *job)
 
 static void read_texts(struct jt_sched_record *s, const json_t *job)
 {
-    const char *state = jt_json_text_at(job, "state");
+    const char *state = jt_json_string_at(job, "state");
     int64_t uid = jt_json_slurm_count(job, "user_id");
-    if (!jt_text_equal(jt_json_text_at(job, "cluster"), "unknown"))
+    if (!jt_text_equal(jt_json_string_at(job, "cluster"), "unknown"))
         s->cluster = text_or_unknown(job, "cluster");
     s->user = text_or_unknown(job, "username");
     if (!s->user && jt_known(uid))
@@ -118,11 +118,11 @@ static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc
     int64_t nodes = jt_json_slurm_count(job, "total_nodes");
     if (jt_text_equal(s->hosts, "None assigned") || (!s->hosts && (nodes == 0 || s->elapsed_ms == 0)))
         return JT_NEVER_RAN;
-    if (jt_slurm_tres(s, jt_json_text_at(job, "tres_alloc"), err) < 0)
+    if (jt_slurm_tres(s, jt_json_string_at(job, "tres_alloc"), err) < 0)
         return -1;
     s->cpus = jt_or(s->cpus, jt_json_slurm_count(job, "total_cpus"));
     s->nodes = jt_or(s->nodes, nodes);
-    jt_slurm_exit(s, jt_json_text_at(job, "exit_code"));
+    jt_slurm_exit(s, jt_json_string_at(job, "exit_code"));
     return JT_RAN;
 }
 

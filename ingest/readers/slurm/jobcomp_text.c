@@ -59,7 +59,7 @@ static const char *known_as(const GMatchInfo *match, GPtrArray *kept)
 /* Tres is left out: it is what the job asked for, not what it held. */
 static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone *zone, struct jt_error *problem)
 {
-    static const char *const keys[JT_SACCT_ANY_COUNT] = {
+    static const char *const keys[JT_SACCT_FIELD_COUNT] = {
         [JT_SACCT_CLUSTER] = "cluster", [JT_SACCT_RAW_ID] = "id",
         [JT_SACCT_USER] = "user",       [JT_SACCT_UID] = "uid",
         [JT_SACCT_ACCOUNT] = "account", [JT_SACCT_PARTITION] = "partition",
@@ -70,7 +70,7 @@ static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone
         [JT_SACCT_NODES] = "nodes",     [JT_SACCT_CPUS] = "cpus",
         [JT_SACCT_NODE_LIST] = "hosts", [JT_SACCT_NAME] = "name",
     };
-    const char *fields[JT_SACCT_ANY_COUNT] = { 0 };
+    const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
     g_autoptr(GPtrArray) kept = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < JT_COUNT(keys); i++)
         fields[i] = keys[i] ? value(match, keys[i], kept) : NULL;

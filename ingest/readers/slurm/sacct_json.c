@@ -23,11 +23,11 @@ static int64_t positive(const json_t *item, const char *path, int64_t unit)
 static char *read_state(const json_t *words)
 {
     for (size_t i = 0; i < json_array_size(words); i++) {
-        const char *word = jt_json_text_at(json_array_get(words, i), "");
+        const char *word = jt_json_string_at(json_array_get(words, i), "");
         if (jt_text_equal(word, "REQUEUED") || jt_text_equal(word, "RESIZING") || jt_text_equal(word, "REVOKED"))
             return jt_slurm_state(word);
     }
-    return jt_slurm_state(jt_json_text_at(json_is_array(words) ? json_array_get(words, 0) : words, ""));
+    return jt_slurm_state(jt_json_string_at(json_is_array(words) ? json_array_get(words, 0) : words, ""));
 }
 
 static void read_times(struct jt_sched_record *s, const json_t *job)
@@ -62,7 +62,7 @@ static void read_ids(struct jt_sched_record *s, const json_t *job)
 
 static char *own_or_association(const json_t *job, const char *key)
 {
-    return jt_json_copy_at(*jt_json_text_at(job, key) ? job : json_object_get(job, "association"), key);
+    return jt_json_copy_at(*jt_json_string_at(job, key) ? job : json_object_get(job, "association"), key);
 }
 
 static void read_texts(struct jt_sched_record *s, const json_t *job)
@@ -84,18 +84,18 @@ static void read_exit(struct jt_sched_record *s, const json_t *job)
     s->exit_signal = jt_max(positive(exit, "signal.id", 1), positive(exit, "signal.signal_id", 1));
     s->exit_code = jt_known(s->exit_signal) ? 0 : amount(exit, "return_code", 1);
     /* Up to v0.0.39, whose status is not yet a list, every normal exit is given as a success. */
-    if (jt_text_equal(jt_json_text_at(exit, "status"), "SUCCESS") && !jt_text_equal(s->state, "completed"))
+    if (jt_text_equal(jt_json_string_at(exit, "status"), "SUCCESS") && !jt_text_equal(s->state, "completed"))
         s->exit_code = JT_UNKNOWN;
 }
 
 /* Spelled as sacct's text spells it, so that both go by the same rules. */
 static int read_allocation(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
 {
-    const json_t *entries = jt_json_member(job, "tres.allocated");
+    const json_t *entries = jt_json_at(job, "tres.allocated");
     jt_auto(jt_buffer) spelled = { 0 };
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        const char *type = jt_json_text_at(entry, "type"), *name = jt_json_text_at(entry, "name");
+        const char *type = jt_json_string_at(entry, "type"), *name = jt_json_string_at(entry, "name");
         int64_t count = amount(entry, "count", 1);
         if (jt_known(count))
             jt_buffer_printf(&spelled, "%s%s%s=%" PRId64 ",", type, *name ? "/" : "", name, count);
@@ -125,7 +125,7 @@ static int64_t cpu_used(const json_t *job_or_step)
 static int64_t memory_in(const json_t *entries)
 {
     for (size_t i = 0; i < json_array_size(entries); i++)
-        if (jt_text_equal(jt_json_text_at(json_array_get(entries, i), "type"), "mem"))
+        if (jt_text_equal(jt_json_string_at(json_array_get(entries, i), "type"), "mem"))
             return positive(json_array_get(entries, i), "count", 1);
     return JT_UNKNOWN;
 }
@@ -137,8 +137,8 @@ static void read_usage(struct jt_sched_record *s, const json_t *job)
     int64_t cpu_us = JT_UNKNOWN;
     bool measured = false;
     for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *step = json_array_get(steps, i), *total = jt_json_member(step, "tres.requested.total"),
-                     *most = jt_json_member(step, "tres.requested.max");
+        const json_t *step = json_array_get(steps, i), *total = jt_json_at(step, "tres.requested.total"),
+                     *most = jt_json_at(step, "tres.requested.max");
         int64_t tasks = jt_or(positive(step, "tasks.count", 1), 1);
         s->stated_memory_bytes =
             jt_max(s->stated_memory_bytes, jt_or(memory_in(total), jt_scale(memory_in(most), tasks, 1)));
@@ -155,17 +155,17 @@ static void read_usage(struct jt_sched_record *s, const json_t *job)
 
 static bool is_numeric(const json_t *job, const char *path)
 {
-    const json_t *value = jt_json_member(job, path);
+    const json_t *value = jt_json_at(job, path);
     return json_is_number(value) || json_is_null(value) || json_is_number(json_object_get(value, "number"));
 }
 
 static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
 {
-    if (!is_numeric(job, "time.start") || !is_numeric(job, "time.end") || !jt_json_member(job, "nodes")) {
+    if (!is_numeric(job, "time.start") || !is_numeric(job, "time.end") || !jt_json_at(job, "nodes")) {
         jt_fail(err, EINVAL, "the job lacks nodes, or numbers for time.start and time.end");
         return jt_hint(err, "Use sacct --json, or slurmrestd's /slurmdb/. squeue and scontrol write another form.");
     }
-    s->state = read_state(jt_json_member(job, "state.current"));
+    s->state = read_state(jt_json_at(job, "state.current"));
     read_texts(s, job);
     read_times(s, job);
     if (!s->hosts || jt_text_equal(s->hosts, "None assigned") || jt_text_equal(s->state, "pending"))
@@ -200,7 +200,7 @@ static int take_error(struct jt_reading *reading, const struct jt_json_item *ite
     struct jt_error *reported = context;
     if (reported->errnum || jt_json_slurm_count(error, "error_number") == NOTHING_FOUND)
         return 0;
-    const char *cause = jt_json_text_at(error, "error"), *detail = jt_json_text_at(error, "description");
+    const char *cause = jt_json_string_at(error, "error"), *detail = jt_json_string_at(error, "description");
     jt_fail(reported, EINVAL, "%s:%" PRId64 ": Slurm reported an error, so jobs may be missing: %.200s%s%.200s",
             jt_input_name(reading->input), item->line, cause, *cause && *detail ? ": " : "", detail);
     jt_hint(reported, "The jobs in the file were read. Make the file again, and import it again.");

@@ -86,7 +86,7 @@ static bool add_column(struct jt_sacct_layout *layout, const char *name)
         name = "NCPUS";
     if (g_ascii_strcasecmp(name, "AllocNodes") == 0)
         name = "NNodes";
-    for (int field = 0; field < JT_SACCT_ANY_COUNT; field++)
+    for (int field = 0; field < JT_SACCT_FIELD_COUNT; field++)
         if (g_ascii_strcasecmp(name, jt_sacct_field_names[field]) == 0)
             column->field = field;
     g_snprintf(word, sizeof word, " %s ", name);
@@ -183,7 +183,7 @@ int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const char *list, 
         struct jt_nearest nearest = { .typed = names.items[i] };
         if (add_column(layout, names.items[i]))
             continue;
-        for (size_t field = 0; field < JT_SACCT_ANY_COUNT; field++)
+        for (size_t field = 0; field < JT_SACCT_FIELD_COUNT; field++)
             jt_nearest_offer(&nearest, jt_sacct_field_names[field]);
         if (nearest.best && nearest.distance == 1) {
             jt_fail(err, EINVAL, "--columns has \"%.40s\", which is no field of sacct", names.items[i]);

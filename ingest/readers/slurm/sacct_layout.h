@@ -65,7 +65,7 @@ struct jt_sacct_match {
     enum jt_sacct_fit fit;
     bool row_like; /* whole or not, it has a job id and other shaped values where a row has them */
     bool has_id, blank;
-    const char *fields[JT_SACCT_ANY_COUNT]; /* if it fits; NULL for a column that the file lacks */
+    const char *fields[JT_SACCT_FIELD_COUNT]; /* if it fits; NULL for a column that the file lacks */
     struct jt_sacct_pieces pieces;
     struct jt_strings joined; /* values of several pieces */
 };

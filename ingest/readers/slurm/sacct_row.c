@@ -6,40 +6,8 @@
 #include "ingest/readers/local_time.h"
 #include "record/series.h"
 
-const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT] = {
-    [JT_SACCT_CLUSTER] = "Cluster",
-    [JT_SACCT_JOB_ID] = "JobID",
-    [JT_SACCT_RAW_ID] = "JobIDRaw",
-    [JT_SACCT_USER] = "User",
-    [JT_SACCT_UID] = "UID",
-    [JT_SACCT_ACCOUNT] = "Account",
-    [JT_SACCT_PARTITION] = "Partition",
-    [JT_SACCT_QOS] = "QOS",
-    [JT_SACCT_RESERVATION] = "Reservation",
-    [JT_SACCT_STATE] = "State",
-    [JT_SACCT_EXIT_CODE] = "ExitCode",
-    [JT_SACCT_SUBMIT] = "Submit",
-    [JT_SACCT_START] = "Start",
-    [JT_SACCT_END] = "End",
-    [JT_SACCT_ELAPSED] = "ElapsedRaw",
-    [JT_SACCT_TIME_LIMIT] = "TimelimitRaw",
-    [JT_SACCT_NODES] = "NNodes",
-    [JT_SACCT_CPUS] = "NCPUS",
-    [JT_SACCT_NODE_LIST] = "NodeList",
-    [JT_SACCT_TRES] = "AllocTRES",
-    [JT_SACCT_CONSTRAINTS] = "Constraints",
-    [JT_SACCT_NAME] = "JobName",
-    [JT_SACCT_ELAPSED_CLOCK] = "Elapsed",
-    [JT_SACCT_TIME_LIMIT_CLOCK] = "Timelimit",
-    [JT_SACCT_SUSPENDED] = "Suspended",
-    [JT_SACCT_REQUESTED_MEMORY] = "ReqMem",
-    [JT_SACCT_TOTAL_CPU] = "TotalCPU",
-    [JT_SACCT_USER_CPU] = "UserCPU",
-    [JT_SACCT_SYSTEM_CPU] = "SystemCPU",
-    [JT_SACCT_MAX_RSS] = "MaxRSS",
-    [JT_SACCT_TASKS] = "NTasks",
-    [JT_SACCT_USAGE] = "TRESUsageInTot",
-};
+#define ROW(id, name) name,
+const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT] = { JT_SACCT_FIELDS(ROW) };
 
 char *jt_slurm_state(const char *text)
 {
@@ -244,7 +212,7 @@ static void read_texts(struct jt_sched_record *s, const char *const fields[])
     s->state = jt_slurm_state(or_empty(fields[JT_SACCT_STATE]));
 }
 
-int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_SACCT_ANY_COUNT], GTimeZone *zone,
+int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_SACCT_FIELD_COUNT], GTimeZone *zone,
                          struct jt_error *err)
 {
     /* Before 22.05 a job that never ran still has a start, and CPUs. Only its node list tells. */
@@ -288,7 +256,7 @@ static int64_t step_memory(const char *const fields[])
     return bytes > 0 && bytes <= JT_VALUE_MAX ? bytes : JT_UNKNOWN;
 }
 
-struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_ANY_COUNT])
+struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT])
 {
     return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .cpu_us = JT_UNKNOWN };
 }
@@ -300,7 +268,7 @@ bool jt_sacct_step_is_of(const char *step_id, const char *job_id)
 }
 
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
-                        const char *const step[JT_SACCT_ANY_COUNT])
+                        const char *const step[JT_SACCT_FIELD_COUNT])
 {
     steps->count++;
     if (!jt_known(run->ended_at))
@@ -315,4 +283,38 @@ void jt_sacct_steps_finish(const struct jt_sacct_steps *steps, struct jt_sched_r
 {
     if (jt_known(run->ended_at))
         run->stated_cpu_us = steps->job_cpu_us > 0 ? steps->job_cpu_us : steps->cpu_us;
+}
+
+const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED] = {
+    JT_SACCT_CLUSTER,    JT_SACCT_JOB_ID,    JT_SACCT_RAW_ID,  JT_SACCT_USER,        JT_SACCT_UID,
+    JT_SACCT_ACCOUNT,    JT_SACCT_PARTITION, JT_SACCT_QOS,     JT_SACCT_RESERVATION, JT_SACCT_STATE,
+    JT_SACCT_EXIT_CODE,  JT_SACCT_SUBMIT,    JT_SACCT_START,   JT_SACCT_END,         JT_SACCT_ELAPSED,
+    JT_SACCT_TIME_LIMIT, JT_SACCT_NODES,     JT_SACCT_CPUS,    JT_SACCT_NODE_LIST,   JT_SACCT_TRES,
+    JT_SACCT_TOTAL_CPU,  JT_SACCT_TASKS,     JT_SACCT_MAX_RSS, JT_SACCT_USAGE,       JT_SACCT_CONSTRAINTS,
+    JT_SACCT_NAME,
+};
+
+int jt_sacct_live_split(char *raw, const char **fields, struct jt_error *err)
+{
+    char *end = strrchr(raw, '|');
+    if (end && !end[1 + strspn(end + 1, "\r\n")])
+        *end = '\0';
+    else
+        raw = NULL;
+    for (size_t i = 0; i < JT_SACCT_ASKED - 1; i++)
+        fields[jt_sacct_asked[i]] = strsep(&raw, "|");
+    fields[jt_sacct_asked[JT_SACCT_ASKED - 1]] = raw;
+    if (!raw)
+        return jt_fail(err, EINVAL, "the row does not have the fields that were asked for");
+    if (*fields[JT_SACCT_CONSTRAINTS] && strchr(raw, '|'))
+        return jt_fail(err, EINVAL, "the row does not show where the constraints end and the name begins");
+    return 0;
+}
+
+int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err)
+{
+    g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+    int outcome = jt_sacct_row_convert(record, fields, utc, err);
+    record->source = jt_strdup(jt_sacct_text_reader.source);
+    return outcome == JT_RAN && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;
 }

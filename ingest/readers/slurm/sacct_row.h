@@ -3,47 +3,57 @@
 
 #include "ingest/readers/reader.h"
 
-enum jt_sacct_field {
-    JT_SACCT_CLUSTER,
-    JT_SACCT_JOB_ID,
-    JT_SACCT_RAW_ID,
-    JT_SACCT_USER,
-    JT_SACCT_UID,
-    JT_SACCT_ACCOUNT,
-    JT_SACCT_PARTITION,
-    JT_SACCT_QOS,
-    JT_SACCT_RESERVATION,
-    JT_SACCT_STATE,
-    JT_SACCT_EXIT_CODE,
-    JT_SACCT_SUBMIT,
-    JT_SACCT_START,
-    JT_SACCT_END,
-    JT_SACCT_ELAPSED,
-    JT_SACCT_TIME_LIMIT,
-    JT_SACCT_NODES,
-    JT_SACCT_CPUS,
-    JT_SACCT_NODE_LIST,
-    JT_SACCT_TRES,
-    JT_SACCT_CONSTRAINTS,
-    JT_SACCT_NAME,
-    JT_SACCT_ELAPSED_CLOCK,
-    JT_SACCT_TIME_LIMIT_CLOCK,
-    JT_SACCT_SUSPENDED,
-    JT_SACCT_REQUESTED_MEMORY,
-    JT_SACCT_TOTAL_CPU, /* from here on: what was used, which no charge depends on */
-    JT_SACCT_USER_CPU,
-    JT_SACCT_SYSTEM_CPU,
-    JT_SACCT_MAX_RSS,
-    JT_SACCT_TASKS,
-    JT_SACCT_USAGE,
-    JT_SACCT_ANY_COUNT
-};
-extern const char *const jt_sacct_field_names[JT_SACCT_ANY_COUNT]; /* as --format takes them */
+/* ROW(id, its name for --format). Those from TOTAL_CPU on say what was used, which no charge depends on. */
+#define JT_SACCT_FIELDS(ROW) \
+    ROW(CLUSTER, "Cluster") \
+    ROW(JOB_ID, "JobID") \
+    ROW(RAW_ID, "JobIDRaw") \
+    ROW(USER, "User") \
+    ROW(UID, "UID") \
+    ROW(ACCOUNT, "Account") \
+    ROW(PARTITION, "Partition") \
+    ROW(QOS, "QOS") \
+    ROW(RESERVATION, "Reservation") \
+    ROW(STATE, "State") \
+    ROW(EXIT_CODE, "ExitCode") \
+    ROW(SUBMIT, "Submit") \
+    ROW(START, "Start") \
+    ROW(END, "End") \
+    ROW(ELAPSED, "ElapsedRaw") \
+    ROW(TIME_LIMIT, "TimelimitRaw") \
+    ROW(NODES, "NNodes") \
+    ROW(CPUS, "NCPUS") \
+    ROW(NODE_LIST, "NodeList") \
+    ROW(TRES, "AllocTRES") \
+    ROW(CONSTRAINTS, "Constraints") \
+    ROW(NAME, "JobName") \
+    ROW(ELAPSED_CLOCK, "Elapsed") \
+    ROW(TIME_LIMIT_CLOCK, "Timelimit") \
+    ROW(SUSPENDED, "Suspended") \
+    ROW(REQUESTED_MEMORY, "ReqMem") \
+    ROW(TOTAL_CPU, "TotalCPU") \
+    ROW(USER_CPU, "UserCPU") \
+    ROW(SYSTEM_CPU, "SystemCPU") \
+    ROW(MAX_RSS, "MaxRSS") \
+    ROW(TASKS, "NTasks") \
+    ROW(USAGE, "TRESUsageInTot")
+
+#define JT_SACCT_FIELD_ID(id, name) JT_SACCT_##id,
+enum jt_sacct_field { JT_SACCT_FIELDS(JT_SACCT_FIELD_ID) JT_SACCT_FIELD_COUNT };
+extern const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT];
 
 /* Fills a blank record from a job's row, and returns an outcome for jt_reading_take. A field that is lacking is
  * NULL. */
-int jt_sacct_row_convert(struct jt_sched_record *record, const char *const fields[JT_SACCT_ANY_COUNT],
+int jt_sacct_row_convert(struct jt_sched_record *record, const char *const fields[JT_SACCT_FIELD_COUNT],
                          GTimeZone *zone, struct jt_error *err);
+
+/* What the live source asks for. Only the last two are free text, so only they can go on to another line. */
+enum { JT_SACCT_ASKED = 26 };
+extern const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED];
+/* Cuts up such a row as it was set aside. Fails where a | in the job's own words leaves the fields in doubt. */
+int jt_sacct_live_split(char *raw, const char **fields, struct jt_error *err);
+/* jt_sacct_row_convert for such a row, which also checks the record. */
+int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err);
 
 /* Whether a field is absent, empty, or one of sacct's words for no value. */
 bool jt_sacct_is_unset(const char *field);
@@ -54,10 +64,10 @@ int64_t jt_sacct_duration(const char *field);
 struct jt_sacct_steps {
     int64_t count, job_cpu_us, cpu_us;
 };
-struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_ANY_COUNT]);
+struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT]);
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id); /* true for the job's own id too */
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
-                        const char *const step[JT_SACCT_ANY_COUNT]);
+                        const char *const step[JT_SACCT_FIELD_COUNT]);
 void jt_sacct_steps_finish(const struct jt_sacct_steps *steps,
                            struct jt_sched_record *run); /* even without steps */
 

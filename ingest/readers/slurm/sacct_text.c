@@ -114,7 +114,7 @@ static int check_raw_id(const struct jt_sched_record *s, const char *const field
                    s->job_id);
 }
 
-static int add_row(struct text *text, const char *const fields[JT_SACCT_ANY_COUNT], int64_t line,
+static int add_row(struct text *text, const char *const fields[JT_SACCT_FIELD_COUNT], int64_t line,
                    const char *evidence, struct jt_error *err)
 {
     const char *id = fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID];
