@@ -49,10 +49,10 @@ struct jt_metric_row {
     const char *name; /* in `jobtally-collector --once` */
     const char *help;
 
+    int64_t round_to; /* a counter is shipped as a multiple of this, until its last two samples */
+    enum jt_downsampling downsample;
     bool process_io;      /* the collector adds it up from /proc/PID/io */
     bool shared_by_ranks; /* all ranks on a host read the same value, so it counts once */
-    int64_t round_to;     /* a counter is shipped as a multiple of this, until its last two samples */
-    enum jt_downsampling downsample;
     struct {
         enum jt_reduction reduce;
         const char *stored; /* its key in the column `detail`, which must never change */
