@@ -10,10 +10,10 @@
 #include "ingest/compact/compact.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/import/restore.h"
+#include "lib/base/json.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "reports/render/columns.h"
-#include "reports/render/values.h"
 
 static const struct jt_option options[] = {
     { "dry-run", NULL, "read and check everything, and store nothing" },

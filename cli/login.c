@@ -5,11 +5,11 @@
 
 #include "cli/remote.h"
 #include "lib/base/identity.h"
+#include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
-#include "reports/render/values.h"
 #include "reports/server/route.h"
 
 static const struct jt_option options[] = {

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "reports/documents/job_page/report.h"
-#include "reports/render/values.h"
 #include "reports/render/writers.h"
 
 const struct jt_option jt_output_options[] = {

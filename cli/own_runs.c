@@ -11,12 +11,12 @@
 #include "ingest/sources/source.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "model/charge/rates.h"
 #include "record/spool.h"
-#include "reports/render/values.h"
 
 static bool has_files(const char *spool)
 {

@@ -78,7 +78,7 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     return 0;
 }
 
-/* Before the database is touched, so that a slip creates nothing. */
+/* The file is checked before the database is opened, so that a mistake creates nothing. */
 static int check_file(const struct jt_rate_change *change, struct jt_error *err)
 {
     struct jt_rate_book book;
@@ -97,14 +97,12 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
     int64_t day;
     if (jt_typed_date("--from", jt_flag(call, "from"), &day, err) < 0)
         return jt_wrong_usage(err);
-    char *text = jt_ini_load(call->arguments.items[0], call->settings.text[JT_SET_ENCODING], err);
+    g_autofree char *text = jt_ini_load(call->arguments.items[0], call->settings.text[JT_SET_ENCODING], err);
     struct jt_rate_change change = { .name = call->arguments.items[0], .text = text };
-    struct jt_db *db =
-        text && check_file(&change, err) == 0 ? jt_db_open(&call->settings, JT_PRIVATE_CREATE, err) : NULL;
-    int result = db ? store(db, call, &change, err) : -1;
-    jt_db_close(db);
-    free(text);
-    return result;
+    if (!text || check_file(&change, err) < 0)
+        return -1;
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_CREATE, err);
+    return db ? store(db, call, &change, err) : -1;
 }
 
 const struct jt_command jt_rates_load_command = {

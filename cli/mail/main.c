@@ -1,14 +1,16 @@
 /* jobtally-mail: Slurm's MailProg. It returns at once, and sends the mail from a process of its own. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/mail/report.h"
+#include "cli/mail/message.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -18,10 +20,15 @@
 #include "lib/db/open.h"
 #include "lib/program/describe.h"
 #include "model/findings/settings.h"
+#include "reports/documents/job_page/report.h"
+#include "reports/questions/table.h"
+#include "reports/render/writers.h"
 
+#define LONGEST_PAUSE (15 * JT_SECOND)
+#define MAIL_DELAY_MAX JT_HOUR /* a job that ended before that is an earlier one of the same id */
 #define DEFAULT_WAIT (3 * JT_MINUTE)
 #define LONGEST_WAIT (30 * JT_MINUTE)
-enum { REPORT_SECONDS = 60, SENDMAIL_SECONDS = 600 };
+enum { REPORT_SECONDS = 60, SENDMAIL_SECONDS = 600, WAITERS_MAX = 256 };
 
 static const struct jt_option options[] = {
     { "sendmail", "PROGRAM", "its full path (default: /usr/sbin/sendmail)" },
@@ -53,13 +60,119 @@ struct delivery {
     int64_t wait_ms; /* unknown if the set-up is at fault, and so no report is to be had */
 };
 
+static const char *number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text && jt_parse_count(text) > 0 ? text : NULL;
+}
+
+/* Whether the mail is about the end of a job, and Slurm says whose. The job is never taken from the subject, which
+ * holds the user's own words. */
+static bool wants_report(void)
+{
+    const char *type = getenv("SLURM_JOB_MAIL_TYPE"), *user = getenv("SLURM_JOB_USER");
+    return (jt_text_equal(type, "Ended") || jt_text_equal(type, "Failed")) && number_in("SLURM_JOB_ID") && user &&
+           *user;
+}
+
+/* The id of the whole array or heterogeneous job, if the mail is about one. */
+static const char *family_of(const struct jt_mail *mail)
+{
+    return number_in(jt_text_after(mail->subject, "Slurm Array Summary ") ? "SLURM_ARRAY_JOB_ID"
+                                                                          : "SLURM_HET_JOB_ID");
+}
+
+/* Only so many may wait, or a burst of mails would leave thousands of processes polling. The name of an abstract
+ * socket serves as a lock that needs no directory, and goes with the process. */
+static bool may_wait(void)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    for (int slot = 0; slot < WAITERS_MAX; slot++) {
+        struct sockaddr_un name = { AF_UNIX };
+        snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "jobtally-mail/%u/%d", geteuid(), slot);
+        if (bind(fd, (struct sockaddr *)&name, sizeof name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the job is the one that has just ended, and not an earlier run or job of its id. */
+static bool has_just_ended(const json_t *job, int64_t called_at)
+{
+    const char *end = jt_text_at(job, "end");
+    return end && jt_time_parse(end) >= called_at - MAIL_DELAY_MAX &&
+           jt_text_equal(jt_text_at(job, "origin"), "scheduler") &&
+           !jt_text_equal(jt_text_at(job, "state"), "requeued");
+}
+
+/* An array's mail names the task that started last, so with that one's record the others' are in too. */
+static bool is_final(const json_t *job)
+{
+    const json_t *runs = jt_json_at(job, "runs"), *named = NULL;
+    const char *state = getenv("SLURM_JOB_STATE");
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        if (jt_text_equal(jt_text_at(json_array_get(runs, i), "raw_id"), getenv("SLURM_JOB_ID")))
+            named = json_array_get(runs, i);
+    const char *stored = jt_text_at(named, "state");
+    return stored && !json_is_true(jt_json_at(job, "provisional")) &&
+           (!state || g_ascii_strcasecmp(state, stored) == 0);
+}
+
+static void write_mail(const struct jt_mail *mail, const json_t *job, struct jt_db *db, struct jt_buffer *out)
+{
+    struct jt_page page = { 0 };
+    jt_auto(jt_buffer) html = { 0 };
+    jt_job_page(&page, job, jt_samples_stored(db));
+    jt_page_write_html(&page, &html);
+    g_autofree char *text = jt_job_text(job);
+    g_autofree char *name = jt_format("job-%s.html", family_of(mail) ? family_of(mail) : number_in("SLURM_JOB_ID"));
+    jt_mail_write(mail, text, html.data, name, out);
+    jt_page_free(&page);
+}
+
+/* The connection is not held between tries, since many mails may be waiting. */
+static int try_once(const struct jt_mail *mail, const struct jt_settings *settings, int64_t called_at, bool last,
+                    struct jt_buffer *out, struct jt_error *err)
+{
+    g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_EXISTING, err);
+    if (!db)
+        return -1;
+    const char *family = family_of(mail);
+    json_auto_t *parameters =
+        json_pack("{so ss*}", "id", family ? json_string(family) : json_sprintf("raw:%s", getenv("SLURM_JOB_ID")),
+                  "cluster", getenv("SLURM_CLUSTER_NAME"));
+    g_autofree char *user = jt_text_utf8(getenv("SLURM_JOB_USER"));
+    json_auto_t *job =
+        jt_ask(&jt_job_question, (struct jt_query){ db, settings, &(struct jt_viewer){ user }, parameters }, err);
+    if (!job)
+        return -1;
+    if (!has_just_ended(job, called_at) || (!last && !is_final(job)))
+        return jt_fail(err, ENOENT, "its end is not on record");
+    write_mail(mail, job, db, out);
+    return 0;
+}
+
+/* Waits up to wait_ms for the final record, and writes the mail with the report. It reads as the job's owner. */
+static int wait_and_write(const struct jt_mail *mail, const struct jt_settings *settings, int64_t wait_ms,
+                          struct jt_buffer *out, struct jt_error *err)
+{
+    int64_t called_at = jt_now_ms(), deadline = jt_monotonic_ms() + (wait_ms && may_wait() ? wait_ms : 0);
+    for (int64_t pause = JT_SECOND;; pause = jt_min(2 * pause, LONGEST_PAUSE)) {
+        bool last = jt_monotonic_ms() >= deadline;
+        int result = try_once(mail, settings, called_at, last, out, err);
+        if (result == 0 || last)
+            return result;
+        jt_sleep_ms(jt_max(jt_min(pause, deadline - jt_monotonic_ms()), 0));
+    }
+}
+
 static bool succeeds(pid_t child)
 {
     int status = -1;
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-/* In a child, so that neither a crash nor a database that hangs can lose the mail. */
+/* This runs in a child, so that neither a crash nor a database that hangs can lose the mail. */
 static bool write_report(const struct delivery *d, int fd)
 {
     pid_t child = fork();
@@ -68,7 +181,7 @@ static bool write_report(const struct delivery *d, int fd)
     struct jt_buffer message = { 0 };
     struct jt_error err;
     alarm((unsigned)(d->wait_ms / JT_SECOND) + REPORT_SECONDS);
-    int result = jt_mail_write_report(&d->mail, &d->call.settings, d->wait_ms, &message, &err);
+    int result = wait_and_write(&d->mail, &d->call.settings, d->wait_ms, &message, &err);
     if (result < 0)
         jt_log("no report of job %s: %s", getenv("SLURM_JOB_ID"), err.text);
     else
@@ -79,17 +192,15 @@ static bool write_report(const struct delivery *d, int fd)
 
 static int write_plain(const struct delivery *d, int fd)
 {
-    struct jt_buffer message = { 0 };
-    char *text = jt_mail_wants_report()
-                     ? jt_format("There is no report of this job yet. If it ran, try later: jobtally job %s\n",
-                                 getenv("SLURM_JOB_ID"))
-                     : jt_strdup("");
-    jt_mail_write(&d->mail, text, NULL, NULL, &message);
-    int result =
-        ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -1 : jt_file_write_fd(fd, message.data, message.size);
-    jt_buffer_free(&message);
-    free(text);
-    return result;
+    jt_auto(jt_buffer) message = { 0 };
+    g_autofree char *text = NULL;
+    if (wants_report())
+        text = jt_format("There is no report of this job yet. If it ran, try later: jobtally job %s\n",
+                         getenv("SLURM_JOB_ID"));
+    jt_mail_write(&d->mail, text ? text : "", NULL, NULL, &message);
+    if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return jt_file_write_fd(fd, message.data, message.size);
 }
 
 static bool run_sendmail(const struct delivery *d, int fd)
@@ -116,7 +227,7 @@ static bool run_sendmail(const struct delivery *d, int fd)
 static void deliver(const struct delivery *d)
 {
     int fd = memfd_create("mail", MFD_CLOEXEC);
-    bool reported = jt_known(d->wait_ms) && jt_mail_wants_report() && write_report(d, fd);
+    bool reported = jt_known(d->wait_ms) && wants_report() && write_report(d, fd);
     if ((!reported && write_plain(d, fd) < 0) || !run_sendmail(d, fd))
         jt_log("%s did not take the mail \"%s\"", d->sendmail, d->mail.subject);
     jt_close(fd);
@@ -138,7 +249,8 @@ static int detach(const struct delivery *d)
         dup2(log < 0 ? null : log, STDERR_FILENO) < 0)
         _exit(JT_EXIT_FAILED);
     closefrom(STDERR_FILENO + 1);
-    if ((child = fork()))
+    child = fork();
+    if (child)
         _exit(child < 0);
     deliver(d);
     return JT_EXIT_DONE;
@@ -151,7 +263,9 @@ static int read_options(struct delivery *d, char **words)
     bool good = jt_invocation_read(&d->call, &syntax, words, &status);
     const char *wait = jt_flag(&d->call, "wait"), *from = jt_flag(&d->call, "from");
     d->sendmail = jt_flag(&d->call, "sendmail") ? jt_flag(&d->call, "sendmail") : "/usr/sbin/sendmail";
-    d->wait_ms = !good ? JT_UNKNOWN : wait ? jt_parse_duration(wait) : DEFAULT_WAIT;
+    d->wait_ms = JT_UNKNOWN;
+    if (good)
+        d->wait_ms = wait ? jt_parse_duration(wait) : DEFAULT_WAIT;
     if (good && (d->wait_ms < 0 || d->wait_ms > LONGEST_WAIT)) {
         jt_log("--wait %.40s is not a time from 0s to 30m", wait);
         d->wait_ms = JT_UNKNOWN;

@@ -15,15 +15,14 @@ bool jt_mail_is_address(const char *text)
 
 static void add_base64(struct jt_buffer *out, const char *before, const char *bytes, size_t size, const char *after)
 {
-    char *encoded = g_base64_encode((const guchar *)bytes, size);
+    g_autofree char *encoded = g_base64_encode((const guchar *)bytes, size);
     jt_buffer_printf(out, "%s%s%s", before, encoded, after);
-    g_free(encoded);
 }
 
 /* A name that looks like an encoded word is encoded too, or a reader would decode it into anything. */
 static void add_subject(struct jt_buffer *out, const char *subject)
 {
-    char *safe = jt_text_printable(subject);
+    g_autofree char *safe = jt_text_printable(subject);
     if (g_utf8_strlen(safe, -1) > SUBJECT_CHARACTERS)
         g_strlcpy(g_utf8_offset_to_pointer(safe, SUBJECT_CHARACTERS - 3), "...", 4);
     jt_buffer_puts(out, "Subject:");
@@ -36,34 +35,31 @@ static void add_subject(struct jt_buffer *out, const char *subject)
             add_base64(out, " =?UTF-8?B?", from, (size_t)(to - from), "?=\n");
         }
     }
-    free(safe);
 }
 
 static void add_part(struct jt_buffer *out, const char *subtype, const char *text)
 {
     jt_buffer_printf(out, "Content-Type: text/%s; charset=utf-8\nContent-Transfer-Encoding: base64\n\n", subtype);
-    GString *lines = g_string_new(text);
+    g_autoptr(GString) lines = g_string_new(text);
     g_string_replace(lines, "\n", "\r\n", 0); /* encoded text must have the line ends of the wire */
     for (size_t at = 0; at < lines->len; at += LINE_BYTES)
         add_base64(out, "", lines->str + at, MIN(lines->len - at, LINE_BYTES), "\n");
-    g_string_free(lines, TRUE);
 }
 
 void jt_mail_write(const struct jt_mail *mail, const char *text, const char *html, const char *file_name,
                    struct jt_buffer *out)
 {
-    char *to = jt_strings_join(&mail->to, ",\n ");
+    g_autofree char *to = jt_strings_join(&mail->to, ",\n ");
     if (mail->from)
         jt_buffer_printf(out, "From: %s\n", mail->from);
     jt_buffer_printf(out, "To: %s\n", to);
-    free(to);
     add_subject(out, mail->subject);
     jt_buffer_puts(out, "Auto-Submitted: auto-generated\nMIME-Version: 1.0\n");
     if (!html) {
         add_part(out, "plain", text);
         return;
     }
-    /* Attached, because mail readers do not draw the SVG in an HTML body. */
+    /* The page is attached, because mail readers do not draw the SVG in an HTML body. */
     jt_buffer_puts(out, "Content-Type: multipart/mixed; boundary=\"" BOUNDARY "\"\n\n--" BOUNDARY "\n");
     add_part(out, "plain", text);
     jt_buffer_printf(out, "--" BOUNDARY "\nContent-Disposition: attachment; filename=%s\n", file_name);

@@ -2,8 +2,8 @@
 
 #include <glib.h>
 
+#include "lib/base/json.h"
 #include "lib/base/number.h"
-#include "reports/render/values.h"
 
 static const char *source_if(int64_t measured, const char *source)
 {

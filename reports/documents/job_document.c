@@ -5,13 +5,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
 #include "model/run/states.h"
 #include "reports/documents/figures_json.h"
 #include "reports/documents/job_verdict.h"
-#include "reports/render/values.h"
 
 #define SLOWEST 5
 /* An array's tasks share a submit time, unless the first run of one that was requeued is not known. */

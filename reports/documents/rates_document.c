@@ -1,7 +1,7 @@
 #include "reports/documents/rates_document.h"
 
+#include "lib/base/json.h"
 #include "lib/base/number.h"
-#include "reports/render/values.h"
 
 static json_t *class_document(const struct jt_class *class)
 {

@@ -9,6 +9,7 @@
 #include "lib/base/number.h"
 #include "lib/base/times.h"
 #include "lib/base/units.h"
+#include "model/charge/calendar.h"
 #include "model/findings/findings.h"
 #include "model/run/states.h"
 
@@ -108,6 +109,10 @@ int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone
         read_date("to", jt_text_at(parameters, "to"), filter->to, err) < 0 ||
         (period && read_period(filter, period, zone, err) < 0))
         return -1;
+    if (filter->from[0])
+        filter->from_time = jt_time_format(jt_or(jt_date_start(zone, filter->from), 0));
+    if (filter->to[0])
+        filter->to_time = jt_time_format(jt_or(jt_date_start(zone, filter->to), 0));
     if (!filter->to[0] || strcmp(filter->from, filter->to) < 0)
         return 0;
     jt_fail(err, EINVAL, "there is no day from %s and before %s", filter->from, filter->to);

@@ -4,16 +4,24 @@
 #include <glib.h>
 #include <jansson.h>
 
+#include "lib/base/times.h"
 #include "lib/program/options.h"
 
 extern const struct jt_option jt_filter_options[], jt_period_options[];
 
 struct jt_filter {
     const char *user, *account, *cluster, *partition, *state, *finding; /* borrowed; NULL for any */
-    char from[16], to[16]; /* YYYY-MM-DD, from inclusive and to exclusive; "" for open */
+    char from[16], to[16];                   /* YYYY-MM-DD, from inclusive and to exclusive; "" for open */
+    struct jt_short_text from_time, to_time; /* the moments at which those days start; "" for open */
 };
 
-/* parameters maps names to strings. zone says which month is last month. */
+/* NULL for an open end. */
+static inline const char *jt_or_null(const char *end)
+{
+    return *end ? end : NULL;
+}
+
+/* parameters maps names to strings. The days are those of the zone. */
 int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err);
 /* A time with or without a zone, or a day's last moment. JT_UNKNOWN on failure. */
 int64_t jt_moment_parse(const char *text, GTimeZone *zone, struct jt_error *err);

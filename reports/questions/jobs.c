@@ -5,7 +5,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "model/charge/calendar.h"
 #include "model/run/run_row.h"
 #include "reports/documents/job_document.h"
 #include "reports/questions/table.h"
@@ -184,19 +183,16 @@ static json_t *read_page(const struct jt_query *q, const struct paging *paging, 
     struct jt_filter f;
     if (jt_filter_read(&f, q->parameters, q->zone, err) < 0)
         return NULL;
-    struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f.from), 0));
-    struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f.to), 0));
     /* This is asked beforehand, so that the planner knows how much of the index it can skip. */
-    json_auto_t *earliest = f.from[0]
-                                ? jt_db_rows(q->db, "SELECT to_json(earliest_start($1))", JT_PARAMS(from.text), err)
-                                : json_array();
+    json_auto_t *earliest =
+        f.from[0] ? jt_db_rows(q->db, "SELECT to_json(earliest_start($1))", JT_PARAMS(f.from_time.text), err)
+                  : json_array();
     if (!earliest)
         return NULL;
     g_autofree char *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
     /* clang-format off */
     const char *values[WALK_PARAMS] = {
-        q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition, f.state, f.finding,
-        f.from[0] ? from.text : NULL, f.to[0] ? to.text : NULL, after, JT_NUMBER_PARAM(paging->limit + 1),
+        JT_CHOICE(q, &f, f.from_time.text, f.to_time.text), after, JT_NUMBER_PARAM(paging->limit + 1),
         jt_text_at(q->parameters, "search"), JT_NUMBER_PARAM(place_of(paging->sort)),
         strcmp(paging->order, "asc") == 0 ? "true" : "false",
         json_string_value(json_array_get(paging->after, KEY_RANK)), json_string_value(json_array_get(earliest, 0)),

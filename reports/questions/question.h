@@ -28,6 +28,11 @@ struct jt_query {
     GTimeZone *zone;          /* the site's; jt_ask sets it */
 };
 
+/* The first ten parameters of the SQL that chooses runs: the viewer, the filters, and the period's two ends. */
+#define JT_CHOICE(query, filter, from, to) \
+    (query)->viewer->user, (query)->viewer->accounts, (filter)->user, (filter)->account, (filter)->cluster, \
+        (filter)->partition, (filter)->state, (filter)->finding, jt_or_null(from), jt_or_null(to)
+
 /* The strictest is first, so that a question or a route which does not say is closed. */
 enum jt_access { JT_FOR_ADMINS, JT_FOR_ANY_IDENTITY, JT_FOR_ANYONE };
 

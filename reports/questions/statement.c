@@ -25,8 +25,8 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
     struct jt_short_text moment = jt_time_format(jt_max(as_of, 0));
     struct jt_statement_terms terms = {
         .account = account,
-        .from = period.from[0] ? period.from : NULL,
-        .to = period.to[0] ? period.to : NULL,
+        .from = jt_or_null(period.from),
+        .to = jt_or_null(period.to),
         .as_of = typed ? moment.text : NULL,
         .seen_user = q->viewer->user,
         .seen_accounts = q->viewer->accounts,

@@ -109,8 +109,8 @@ static json_t *document_of(struct group *groups, size_t count, const struct jt_s
         json_object_update_new(row, totals_of(&groups[booked], 1));
         json_array_append_new(rows, row);
     }
-    return json_pack("{so ss? ss? so so so}", "by", by, "from", f->from[0] ? f->from : NULL, "to",
-                     f->to[0] ? f->to : NULL, "rows", rows, "total", totals_of(groups, booked), "running",
+    return json_pack("{so ss? ss? so so so}", "by", by, "from", jt_or_null(f->from), "to", jt_or_null(f->to),
+                     "rows", rows, "total", totals_of(groups, booked), "running",
                      totals_of(count ? groups + booked : NULL, count - booked));
 }
 
@@ -137,9 +137,7 @@ static json_t *read_usage(const struct jt_query *q, const struct jt_strings *key
     g_autofree struct jt_field *fields = fields_for(keys);
     const struct jt_piece *pieces = JT_PIECES(fields);
     g_autoptr(jt_result) result =
-        jt_db_query(q->db, jt_sql_sum_usage,
-                    JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition,
-                              f->state, f->finding, f->from[0] ? f->from : NULL, f->to[0] ? f->to : NULL, array));
+        jt_db_query(q->db, jt_sql_sum_usage, JT_PARAMS(JT_CHOICE(q, f, f->from, f->to), array));
     g_autofree struct group *groups = NULL;
     size_t count = 0;
     for (struct group group = { 0 }; jt_result_next(result, pieces, &group); group = (struct group){ 0 })

@@ -3,7 +3,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
-#include "reports/render/canvas.h"
+#include "reports/render/chart.h"
 
 #define JT_PAPER_WIDTH 595.28 /* A4 */
 #define JT_PAPER_HEIGHT 841.89

@@ -1,7 +1,6 @@
 /* A page as PDF: blocks flow down A4 sheets. Each is laid out twice, first only to learn whether it fits. */
-#include <errno.h>
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "lib/base/memory.h"
 #include "reports/render/paper.h"
@@ -42,9 +41,8 @@ static void fill(struct flow *flow, struct jt_box box, int ink)
 
 static void end_sheet(struct flow *flow)
 {
-    char *footer = jt_format("%s  |  jobtally  |  page %d", flow->page->title, ++flow->sheet);
+    g_autofree char *footer = jt_format("%s  |  jobtally  |  page %d", flow->page->title, ++flow->sheet);
     put(flow, footer, small, MARGIN, FOOT + 14, WIDTH);
-    free(footer);
     jt_paper_turn(flow->paper);
     flow->y = MARGIN;
 }
@@ -164,7 +162,8 @@ static void table_row(struct flow *flow, const struct jt_page_table *table, size
 static void add_table(struct flow *flow, const struct jt_block *block)
 {
     const struct jt_page_table *table = &block->table;
-    double *widths = jt_alloc(table->columns, sizeof *widths), all = 0;
+    g_autofree double *widths = jt_alloc(table->columns, sizeof *widths);
+    double all = 0;
     for (size_t c = 0; c < table->columns; all += widths[c++])
         for (size_t r = 0; r < table->rows; r++)
             widths[c] = fmax(widths[c], 10 + jt_paper_measure(flow->paper, table->cells[r * table->columns + c],
@@ -178,7 +177,6 @@ static void add_table(struct flow *flow, const struct jt_block *block)
         table_row(flow, table, r, widths, WIDTH / all);
     }
     flow->y += 2 * GAP;
-    free(widths);
 }
 
 static const struct kind {

@@ -1,10 +1,9 @@
 /* A chart as inline SVG. Colours and strokes are classes of the page's style sheet. */
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "reports/render/canvas.h"
-#include "reports/render/scale.h"
+#include "reports/render/chart.h"
 #include "reports/render/writers.h"
 
 enum { READINGS_MAX = 20000 /* of a larger chart, only the names and times are read out */ };
@@ -103,7 +102,8 @@ static void add_trace(const struct jt_chart *chart, const struct jt_trace *trace
 /* Where each value lies across the chart, and what it is called there. */
 static void add_places(const struct jt_chart *chart, struct jt_plot_area area, struct jt_buffer *out)
 {
-    double *xs = jt_alloc(chart->count, sizeof *xs), middle = chart->kind == JT_CHART_XY ? 0 : chart->step / 2;
+    g_autofree double *xs = jt_alloc(chart->count, sizeof *xs);
+    double middle = chart->kind == JT_CHART_XY ? 0 : chart->step / 2;
     jt_buffer_puts(out, " data-at=\"");
     for (size_t i = 0; i < chart->count; i++) {
         xs[i] = chart->kind == JT_CHART_XY ? chart->xs[i] : (double)i * chart->step;
@@ -112,7 +112,6 @@ static void add_places(const struct jt_chart *chart, struct jt_plot_area area, s
     }
     jt_buffer_puts(out, "\"");
     add_values("data-x", &chart->x, xs, chart->count, out);
-    free(xs);
 }
 
 /* The values in words, so that the script has only to pick one. Each <data> is a trace, or a row of a heat map or

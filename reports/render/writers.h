@@ -19,7 +19,6 @@ void jt_html_add_text(const char *text, struct jt_buffer *out); /* escaped, for 
 /* The same between two pieces of markup; nothing, if there is no text. */
 void jt_html_add_element(struct jt_buffer *out, const char *open, const char *text, const char *close);
 void jt_html_add_links(const struct jt_block *block, struct jt_buffer *out);
-void jt_html_add_form(const struct jt_block *block, struct jt_buffer *out);
 /* With readings, its values follow it, hidden, for a script to show. */
 void jt_svg_add_chart(const struct jt_chart *chart, const char *label, bool readings, struct jt_buffer *out);
 

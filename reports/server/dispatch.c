@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/http/stream.h"
-#include "reports/render/values.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/rate_limit.h"
 #include "reports/server/state.h"

@@ -1,5 +1,6 @@
 /* The OpenAPI document. Its paths follow from the routes, and the schemas of lists from their columns. openapi.json
- * has the rest. In that file an object without "required" requires all of its properties. */
+ * has the rest. In that file a schema with "properties" is an object, which requires all of them unless it has
+ * "required". */
 #include <string.h>
 
 #include "lib/base/memory.h"
@@ -44,16 +45,19 @@ static json_t *schema_named(json_t *schemas, const char *name)
     return member_or(schemas, name, json_pack("{ss}", "type", "object"));
 }
 
-static void require_all_properties(json_t *node)
+static void complete_objects(json_t *node)
 {
     const char *name;
     json_t *child;
     size_t i;
     json_array_foreach (node, i, child)
-        require_all_properties(child);
+        complete_objects(child);
     json_object_foreach (node, name, child)
-        require_all_properties(child);
-    if (!json_object_get(node, "properties") || json_object_get(node, "required"))
+        complete_objects(child);
+    if (!json_object_get(node, "properties"))
+        return;
+    json_object_set_new(node, "type", json_string("object"));
+    if (json_object_get(node, "required"))
         return;
     json_t *required = member_or(node, "required", json_array());
     json_object_foreach (json_object_get(node, "properties"), name, child)
@@ -235,7 +239,7 @@ char *jt_openapi(const char *base)
     json_auto_t *document = json_loads(jt_openapi_json, 0, NULL);
     json_t *components = json_object_get(document, "components"), *schemas = json_object_get(components, "schemas");
     json_t *paths = member_or(document, "paths", json_object());
-    require_all_properties(schemas);
+    complete_objects(schemas);
     for (const struct refusal *refusal = refusals; refusal < refusals + JT_COUNT(refusals); refusal++)
         json_object_set_new(json_object_get(components, "responses"), refusal->status,
                             json_pack("{ss s{s{so}}}", "description", refusal->description, "content",

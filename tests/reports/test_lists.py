@@ -43,8 +43,9 @@ def server(make_site):
     with make_site() as site:
         centre.fill(site)
         site.call("allocation", "grant", "optics", "--hours", 900, "--period", YEAR)
-        drop(site.spool, [b"not a record"])
         account_for(site, row(40, User="a/b c"))
+        drop(site.spool, [b"not a record"])
+        site.call("--once", "--spool", site.spool, program="jobtally-ingest", status=1)
         site.sql("""
             UPDATE run SET ended_at = NULL, state = 'running', provisional = true, booked = false
             WHERE raw_id = '7'""")

@@ -1,9 +1,9 @@
 /* What a job's document says of its runs together: the verdict, the notes, and an array's advice. */
 #include "tests/unit/scene.h"
 
+#include "lib/base/json.h"
 #include "reports/documents/job_document.h"
 #include "reports/documents/job_page/report.h"
-#include "reports/render/values.h"
 
 enum { TASKS_MAX = 4 };
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
+#include "lib/base/json.h"
 #include "reports/render/page.h"
-#include "reports/render/values.h"
 
 #define NUMBER(json, path) jt_figure(json, path, JT_CELL_NUMBER).text
 #define PERCENT(json, path) jt_figure(json, path, JT_CELL_PERCENT).text

@@ -1,11 +1,11 @@
 #include "reports/documents/series/document.h"
 
 #include "lib/base/cleanup.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/run/match.h"
 #include "reports/documents/series/lines.h"
-#include "reports/render/values.h"
 
 static int read_buffer(void *context, const char *cluster, const char *raw_id, const char *owner,
                        struct jt_sample_cache *cache, struct jt_observations *list, struct jt_error *err)

@@ -4,10 +4,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "model/measure/walk.h"
 #include "model/run/match.h"
-#include "reports/render/values.h"
 
 #define SLOW_INTERVAL JT_MINUTE                 /* a node's own counters may be read less often than a job's */
 enum { THREADS_MAX = 4, HOSTS_PER_THREAD = 4 }; /* a login node or a server has other work too */

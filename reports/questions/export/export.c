@@ -4,9 +4,7 @@
 #include <strings.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "lib/db/site.h"
-#include "model/charge/calendar.h"
 #include "model/run/run_row.h"
 #include "reports/questions/export/exporting.h"
 
@@ -75,14 +73,11 @@ static int64_t export_in_zone(const struct jt_export_format *format, const struc
     struct jt_filter f;
     if (jt_filter_read(&f, q->parameters, q->zone, err) < 0)
         return -1;
-    struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f.from), 0));
-    struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f.to), 0));
     struct jt_exporting exporting = {
         .db = q->db,
         .sink = sink,
         .timezone = g_time_zone_get_identifier(q->zone),
-        .choice = JT_PARAMS(q->viewer->user, q->viewer->accounts, f.user, f.account, f.cluster, f.partition,
-                            f.state, f.finding, f.from[0] ? from.text : NULL, f.to[0] ? to.text : NULL),
+        .choice = JT_PARAMS(JT_CHOICE(q, &f, f.from_time.text, f.to_time.text)),
         .whole = true,
     };
     for (int i = 0; i < exporting.choice.count; i++)

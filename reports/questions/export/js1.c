@@ -6,11 +6,11 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/run/figures.h"
 #include "reports/questions/export/exporting.h"
-#include "reports/render/values.h"
 
 static void set_for_gpu(json_t *node, const char *key, const struct jt_device *device, json_t *value)
 {
@@ -68,41 +68,37 @@ static json_t *summary_of(const struct jt_run *run)
 
 static int add_packed(struct jt_buffer *line, const json_t *summary, struct jt_error *err)
 {
-    enum { GZIP_WINDOW = 15 + 16, USUAL_MEMORY = 8 };
+    enum { GZIP_WINDOW = 15 + 16, DEFAULT_MEMORY = 8 };
     z_stream stream = { 0 };
-    char *text = json_dumps(summary, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    bool good = text && deflateInit2(&stream, Z_BEST_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, USUAL_MEMORY, 0) == Z_OK;
-    if (good) {
-        stream.next_in = (Bytef *)text;
-        stream.avail_in = (uInt)strlen(text);
-        stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
-        Bytef *packed = stream.next_out = jt_alloc(stream.avail_out, 1);
-        good = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-        char *coded = g_base64_encode(packed, stream.total_out);
-        jt_buffer_puts(line, coded);
-        g_free(coded);
-        free(packed);
-        deflateEnd(&stream);
-    }
-    free(text);
-    return good ? 0 : jt_fail(err, EIO, "cannot compress a summary");
+    g_autofree char *text = json_dumps(summary, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    if (!text || deflateInit2(&stream, Z_BEST_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, DEFAULT_MEMORY, 0) != Z_OK)
+        return jt_fail(err, EIO, "cannot compress a summary");
+    stream.next_in = (Bytef *)text;
+    stream.avail_in = (uInt)strlen(text);
+    stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
+    g_autofree Bytef *packed = jt_alloc(stream.avail_out, 1);
+    stream.next_out = packed;
+    int status = deflate(&stream, Z_FINISH);
+    g_autofree char *coded = g_base64_encode(packed, stream.total_out);
+    deflateEnd(&stream);
+    jt_buffer_puts(line, coded);
+    return status == Z_STREAM_END ? 0 : jt_fail(err, EIO, "cannot compress a summary");
 }
 
 static int write_run(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err)
 {
     const struct jt_sched_record *record = &run->record;
-    struct jt_buffer line = { 0 };
+    jt_auto(jt_buffer) line = { 0 };
     jt_exporting_field(&line, record->cluster);
     jt_exporting_field(&line, record->job_id);
     jt_exporting_field(&line, record->raw_id);
     jt_buffer_printf(&line, "%s|JS1:", jt_time_format(record->started_at).text);
-    json_t *summary = record->elapsed_ms > 0 ? summary_of(run) : NULL;
+    json_auto_t *summary = record->elapsed_ms > 0 ? summary_of(run) : NULL;
     if (!summary)
         jt_buffer_puts(&line, record->elapsed_ms > 0 ? "None" : "Short");
-    int result = summary && add_packed(&line, summary, err) < 0 ? -1 : jt_exporting_send(exporting, &line, err);
-    json_decref(summary);
-    jt_buffer_free(&line);
-    return result;
+    if (summary && add_packed(&line, summary, err) < 0)
+        return -1;
+    return jt_exporting_send(exporting, &line, err);
 }
 
 int jt_write_js1(struct jt_exporting *exporting, struct jt_error *err)

@@ -13,22 +13,16 @@
 extern const char jt_sql_export_statements[], jt_sql_export_chosen_statements[], jt_sql_export_records[],
     jt_sql_export_chosen_records[], jt_sql_export_set_aside[];
 
-static int append(const char *bytes, size_t size, void *line)
-{
-    jt_buffer_add(line, bytes, size);
-    return 0;
-}
-
 /* Takes over json. ASCII only, so that no name acts on a terminal or looks like the end of a line. */
 static int send_json(struct jt_exporting *exporting, json_t *json, struct jt_error *err)
 {
-    struct jt_buffer line = { 0 };
-    int result = json_dump_callback(json, append, &line, JSON_COMPACT | JSON_ENSURE_ASCII) < 0
-                     ? jt_fail(err, EIO, "a value cannot be written as JSON")
-                     : jt_exporting_send(exporting, &line, err);
-    jt_buffer_free(&line);
+    g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII);
     json_decref(json);
-    return result;
+    if (!text)
+        return jt_fail(err, EIO, "a value cannot be written as JSON");
+    struct jt_buffer line = { 0 };
+    jt_buffer_puts(&line, text);
+    return jt_exporting_send(exporting, &line, err);
 }
 
 static int send_line(struct jt_exporting *exporting, const char *type, json_t *data, struct jt_error *err)
@@ -124,38 +118,46 @@ int jt_write_jsonl(struct jt_exporting *exporting, struct jt_error *err)
     return send_end(exporting, err);
 }
 
+/* Bytes that are not a record go out in pieces, with the reason that err holds. */
+static int send_unreadable(struct jt_exporting *exporting, const struct jt_record *record, const char *path,
+                           const char *owner, struct jt_error *err)
+{
+    g_autofree char *name = jt_text_utf8(path);
+    for (size_t done = 0; done < record->size; done += JT_RECORD_MAX) {
+        json_t *bytes = jt_base64_json(record->bytes + done, MIN(record->size - done, JT_RECORD_MAX));
+        json_t *data =
+            json_pack("{so ss ss ss}", "bytes", bytes, "owner", owner, "file", name, "problem", err->text);
+        if (send_line(exporting, "record", data, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int send_file(struct jt_exporting *exporting, const char *path, struct jt_error *err)
 {
-    struct jt_buffer bytes = { 0 };
+    jt_auto(jt_buffer) bytes = { 0 };
     struct jt_record record;
     uid_t uid;
-    int result = jt_spool_read(AT_FDCWD, path, &bytes, &uid, err);
-    char *owner = result == 0 ? jt_user_name(uid) : NULL;
-    for (size_t at = 0; result == 0 && at < bytes.size; at += record.size) {
-        if (jt_record_read(bytes.data + at, bytes.size - at, &record, err) == 0) {
-            result = send_record(exporting, &record, owner, err);
-            continue;
-        }
-        char *name = jt_text_utf8(path);
-        for (size_t done = 0, size; result == 0 && done < record.size; done += size) {
-            size = MIN(record.size - done, JT_RECORD_MAX);
-            result = send_line(exporting, "record",
-                               json_pack("{so ss ss ss}", "bytes", jt_base64_json(record.bytes + done, size),
-                                         "owner", owner, "file", name, "problem", err->text),
-                               err);
-        }
-        free(name);
+    if (jt_spool_read(AT_FDCWD, path, &bytes, &uid, err) < 0)
+        return -1;
+    g_autofree char *owner = jt_user_name(uid);
+    for (size_t at = 0; at < bytes.size; at += record.size) {
+        bool is_readable = jt_record_read(bytes.data + at, bytes.size - at, &record, err) == 0;
+        int result = is_readable ? send_record(exporting, &record, owner, err)
+                                 : send_unreadable(exporting, &record, path, owner, err);
+        if (result < 0)
+            return -1;
     }
-    free(owner);
-    jt_buffer_free(&bytes);
-    return result;
+    return 0;
 }
 
 int jt_export_spool_files(const struct jt_strings *paths, const struct jt_sink *sink, struct jt_error *err)
 {
     struct jt_exporting exporting = { .sink = sink };
-    int result = send_head(&exporting, err);
-    for (size_t i = 0; result == 0 && i < paths->count; i++)
-        result = send_file(&exporting, paths->items[i], err);
-    return result < 0 ? -1 : send_end(&exporting, err);
+    if (send_head(&exporting, err) < 0)
+        return -1;
+    for (size_t i = 0; i < paths->count; i++)
+        if (send_file(&exporting, paths->items[i], err) < 0)
+            return -1;
+    return send_end(&exporting, err);
 }

@@ -79,9 +79,8 @@ static int write_run(struct jt_exporting *exporting, const struct jt_run *run, s
     if (jt_known(record->exit_code) || jt_known(record->exit_signal))
         jt_buffer_printf(&line, "%" PRId64 ":%" PRId64, jt_or(record->exit_code, 0), jt_or(record->exit_signal, 0));
     jt_buffer_puts(&line, "|");
-    char *state = g_ascii_strup(record->state ? record->state : "unknown", -1);
+    g_autofree char *state = g_ascii_strup(record->state ? record->state : "unknown", -1);
     jt_exporting_field(&line, state);
-    g_free(state);
     add_resources(&line, record);
     add_duration(&line, record->time_limit_ms);
     jt_exporting_field(&line, record->hosts);

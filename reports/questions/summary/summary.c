@@ -172,14 +172,8 @@ static json_t *summary_of(const struct jt_query *q, const char *kind, struct jt_
         jt_date_parse(f->from, &scope.from);
     if (f->to[0])
         jt_date_parse(f->to, &scope.to);
-    struct jt_short_text from = jt_time_format(jt_or(jt_date_start(q->zone, f->from), 0));
-    struct jt_short_text to = jt_time_format(jt_or(jt_date_start(q->zone, f->to), 0));
-    scope.with_dates =
-        JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
-                  f->finding, f->from[0] ? f->from : NULL, f->to[0] ? f->to : NULL);
-    scope.with_moments =
-        JT_PARAMS(q->viewer->user, q->viewer->accounts, f->user, f->account, f->cluster, f->partition, f->state,
-                  f->finding, f->from[0] ? from.text : NULL, f->to[0] ? to.text : NULL);
+    scope.with_dates = JT_PARAMS(JT_CHOICE(q, f, f->from, f->to));
+    scope.with_moments = JT_PARAMS(JT_CHOICE(q, f, f->from_time.text, f->to_time.text));
     json_auto_t *summary = json_pack("{ss ss? so}", "kind", kind, "name", name, "filters", filters_of(&scope));
     return fill(summary, &scope, kind, err) < 0 ? NULL : json_incref(summary);
 }

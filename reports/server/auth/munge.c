@@ -15,29 +15,23 @@ char *jt_munged_target(const struct jt_munged_request *request)
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)request->query, name, value) {
-        char *left = g_uri_escape_string(name, NULL, false),
-             *right = g_uri_escape_string(json_string_value(value), NULL, false);
+        g_autofree char *left = g_uri_escape_string(name, NULL, false);
+        g_autofree char *right = g_uri_escape_string(json_string_value(value), NULL, false);
         jt_strings_push(&pairs, jt_format("%s=%s", left, right));
-        g_free(left);
-        g_free(right);
     }
     jt_strings_sort_unique(&pairs);
-    char *path = g_uri_escape_string(request->path, "/", false), *query = jt_strings_join(&pairs, "&");
-    char *target = jt_format("%s%s%s", path, pairs.count ? "?" : "", query);
-    g_free(path);
-    free(query);
+    g_autofree char *path = g_uri_escape_string(request->path, "/", false);
+    g_autofree char *query = jt_strings_join(&pairs, "&");
     jt_strings_free(&pairs);
-    return target;
+    return jt_format("%s%s%s", path, *query ? "?" : "", query);
 }
 
-/* Slurm and others get users' credentials all day, and none of theirs says this. */
+/* The credential names the request, so that one which a user gave to Slurm or another service is of no use here. */
 static char *payload_of(const struct jt_munged_request *request)
 {
-    char *target = jt_munged_target(request);
-    char *payload = jt_format("jobtally %s %s%s%s", request->method, target, request->acting_for ? " for " : "",
-                              request->acting_for ? request->acting_for : "");
-    free(target);
-    return payload;
+    g_autofree char *target = jt_munged_target(request);
+    return jt_format("jobtally %s %s%s%s", request->method, target, request->acting_for ? " for " : "",
+                     request->acting_for ? request->acting_for : "");
 }
 
 static munge_ctx_t context_for(const char *socket)
@@ -51,10 +45,10 @@ static munge_ctx_t context_for(const char *socket)
 char *jt_munge_sign(const char *socket, const struct jt_munged_request *request, struct jt_error *err)
 {
     munge_ctx_t context = context_for(socket);
-    char *credential = NULL, *payload = payload_of(request);
+    char *credential = NULL;
+    g_autofree char *payload = payload_of(request);
     if (munge_encode(&credential, context, payload, (int)strlen(payload)) != EMUNGE_SUCCESS)
         jt_fail(err, EIO, "MUNGE cannot vouch for you: %s", munge_ctx_strerror(context));
-    free(payload);
     munge_ctx_destroy(context);
     return credential;
 }
@@ -63,8 +57,8 @@ int jt_munge_verify(const char *socket, const char *credential, const struct jt_
                     struct jt_error *err)
 {
     munge_ctx_t context = context_for(socket);
-    char *wanted = payload_of(request);
-    void *payload = NULL;
+    g_autofree char *wanted = payload_of(request);
+    g_autofree void *payload = NULL;
     int size = 0, result = 0;
     munge_err_t outcome = munge_decode(credential, context, &payload, &size, uid, NULL);
     if (outcome == EMUNGE_SOCKET || outcome == EMUNGE_TIMEOUT)
@@ -73,8 +67,6 @@ int jt_munge_verify(const char *socket, const char *credential, const struct jt_
         result = jt_fail(err, EPERM, "the MUNGE credential is refused: %s", munge_strerror(outcome));
     else if ((size_t)size != strlen(wanted) || memcmp(payload, wanted, (size_t)size) != 0)
         result = jt_fail(err, EPERM, "the MUNGE credential was not made for this request");
-    free(payload);
-    free(wanted);
     munge_ctx_destroy(context);
     return result;
 }

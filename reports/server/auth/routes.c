@@ -1,8 +1,8 @@
 /* Signing in and out. */
 #include <errno.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
-#include "reports/render/values.h"
 #include "reports/server/auth/identify.h"
 
 static const struct jt_option code_options[] = {

@@ -64,9 +64,12 @@ static void add_table(struct jt_view *view, const json_t *list)
     const json_t *jobs = jt_json_at(list, "jobs");
     struct jt_list shown = view->call->route->question->lists[0];
     g_autofree struct jt_list_column *columns = jt_list_columns(&shown, list);
-    for (struct jt_list_column *column = columns; column->path; column++)
+    for (struct jt_list_column *column = columns; column->path; column++) {
         if (tells_nothing(view, jobs, column->path))
             column->title = NULL;
+        if (column->kind == JT_CELL_NAME) /* a browser has more room for names than a terminal */
+            column->kind = JT_CELL_TEXT;
+    }
     shown.columns = columns;
     size_t place = view->page.count;
     jt_page_add_list(&view->page, &shown, list);

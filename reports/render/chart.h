@@ -1,4 +1,5 @@
-/* canvas.h: the little that a chart needs of SVG or cairo. Places are in pixels from the top left. */
+/* chart.h: the layout of every kind of chart, on a canvas that is SVG or cairo. Places are in pixels from the top
+ * left. */
 #pragma once
 
 #include "reports/render/page.h"
@@ -45,3 +46,5 @@ struct jt_plot_area {
 };
 /* Into JT_CHART_WIDTH by that height. Returns where the values went. */
 struct jt_plot_area jt_chart_draw(const struct jt_chart *chart, const struct jt_canvas *canvas);
+/* One value with its own unit, as the tables have it. Empty for NaN. */
+struct jt_short_text jt_axis_reading(const struct jt_axis *axis, double value);
