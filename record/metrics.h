@@ -56,8 +56,8 @@ struct jt_metric_row {
     struct {
         enum jt_reduction reduce;
         const char *stored; /* its key in the column `detail`, which must never change */
-        const char *group,
-            *key; /* its place in a job's JSON, if any. Time is in seconds there, and energy in joules. */
+        const char *group;  /* of a job's JSON, if it is shown: cpu, memory, gpu, io, network or energy */
+        const char *key;    /* in that group, where time is in seconds and energy in joules */
     } figure;
     const char *series; /* its key in the series document, if any. A counter is a rate there. */
     struct jt_metric_chart {
