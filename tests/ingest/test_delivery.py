@@ -3,6 +3,8 @@
 import os
 import random
 import time
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -233,18 +235,27 @@ def test_ingest_sits_out_a_database_outage(bare):
     ingest.wait_for_log("the database works again").stop()
 
 
-@pytest.mark.parametrize("trouble", ["disk_full", "out_of_memory", "deadlock_detected", "query_canceled"])
-def test_ingest_that_starts_during_passing_trouble_waits_for_its_end(site, trouble):
-    """The trigger stands in for the trouble. Ingest first writes when it marks runs with stale findings."""
-    site.sql(f"""
-        CREATE FUNCTION trouble() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {trouble}; END';
-        CREATE TRIGGER trouble BEFORE INSERT ON unsettled EXECUTE FUNCTION trouble()""")
-    drop(site.spool, Subject(1, "n1").steady(START, 100, cpus=1))
-    ingest = site.start("jobtally-ingest", "--spool", site.spool).wait_for_log(trouble)
-    site.sql("DROP FUNCTION trouble CASCADE")
-    ingest.wait_for_log("the database works again")
-    wait_for(lambda: site.job_if(1), "the job")
-    ingest.stop()
+def test_ingest_that_starts_during_passing_trouble_waits_for_its_end(make_site):
+    """A trigger stands in for the trouble. Ingest first writes when it marks runs with stale findings.
+
+    The cases run side by side, since each waits seconds for ingest's next try.
+    """
+    with ExitStack() as sites:
+        cases = []
+        for trouble in "disk_full", "out_of_memory", "deadlock_detected", "query_canceled":
+            site = sites.enter_context(make_site())
+            site.sql(f"""
+                CREATE FUNCTION trouble() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {trouble}; END';
+                CREATE TRIGGER trouble BEFORE INSERT ON unsettled EXECUTE FUNCTION trouble()""")
+            drop(site.spool, Subject(1, "n1").steady(START, 100, cpus=1))
+            cases.append((site, site.start("jobtally-ingest", "--spool", site.spool), trouble))
+        for site, ingest, trouble in cases:
+            ingest.wait_for_log(trouble)
+            site.sql("DROP FUNCTION trouble CASCADE")
+        for site, ingest, _ in cases:
+            ingest.wait_for_log("the database works again")
+            wait_for(partial(site.job_if, 1), "the job")
+            ingest.stop()
 
 
 def test_bad_records_are_kept_with_their_reason_and_good_ones_go_on(site):
