@@ -1,4 +1,4 @@
-#include "amd.h"
+#include "collector/device/amd.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

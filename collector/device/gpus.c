@@ -1,4 +1,4 @@
-#include "gpus.h"
+#include "collector/device/gpus.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "collector/device/amd.h"
-#include "collector/device/gpus.h"
 #include "collector/device/nvml.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"

@@ -1,4 +1,4 @@
-#include "meter.h"
+#include "collector/device/meter.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/device/meter.h"
 #include "lib/base/file.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"

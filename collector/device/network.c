@@ -15,7 +15,7 @@ static void add_link(struct jt_sampler *sampler, const char *directory, const ch
 {
     for (int meter = JT_IN; meter <= JT_OUT; meter++)
         jt_sampler_file(sampler, jt_format("%s/%s", directory, meter == JT_IN ? in : out))->rule =
-            (struct jt_channel_rule){ .meter = meter, .unit = unit, .most_per_second = JT_MOST_BYTES };
+            (struct jt_device_channel_rule){ .meter = meter, .unit = unit, .most_per_second = JT_MOST_BYTES };
 }
 
 static void add_ports(struct jt_sampler *sampler, const char *class, const char *adapter)

@@ -72,7 +72,7 @@ static char *superblock_of(const struct mount *mount, const char **info)
 static void count(struct jt_sampler *sampler, const struct mount *mount, const char **info, int64_t now)
 {
     jt_autofree char *superblock = superblock_of(mount, info);
-    struct jt_channel *channel = jt_sampler_channel(sampler, superblock);
+    struct jt_device_channel *channel = jt_sampler_channel(sampler, superblock);
     if (channel->counters[JT_IN].set && channel->counters[JT_IN].at == now)
         return;
     /* All that a mount younger than the last reading has counted is new. Its age is rounded down. */

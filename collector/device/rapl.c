@@ -22,7 +22,7 @@ static void add_zone(struct jt_sampler *sampler, const char *class, const char *
     bool wanted = jt_text_after(name, "package-") || jt_text_after(name, "dram");
     if (wanted && range > 0 && faccessat(dir, "energy_uj", R_OK, AT_EACCESS) == 0) {
         jt_sampler_file(sampler, jt_format("%s/energy_uj", directory))->rule =
-            (struct jt_channel_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
+            (struct jt_device_channel_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
         int64_t gap = jt_max(jt_scale(range, JT_SECOND, 2 * MOST_MICROWATTS), JT_SECOND);
         sampler->longest_gap = sampler->longest_gap ? jt_min(sampler->longest_gap, gap) : gap;
     }

@@ -5,23 +5,23 @@
 
 #include "lib/base/memory.h"
 
-struct jt_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name)
+struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name)
 {
-    struct jt_channel *channel = NULL;
+    struct jt_device_channel *channel = NULL;
     for (size_t i = 0; i < sampler->count && !channel; i++)
         if (strcmp(sampler->channels[i].name, name) == 0)
             channel = &sampler->channels[i];
     if (!channel) {
         channel = JT_PUSH(sampler->channels, sampler->count);
-        *channel = (struct jt_channel){ .name = jt_strdup(name), .file = jt_kept_file(NULL) };
+        *channel = (struct jt_device_channel){ .name = jt_strdup(name), .file = jt_kept_file(NULL) };
     }
     channel->seen = true;
     return channel;
 }
 
-struct jt_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path)
+struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path)
 {
-    struct jt_channel *channel = jt_sampler_channel(sampler, owned_path);
+    struct jt_device_channel *channel = jt_sampler_channel(sampler, owned_path);
     free(channel->file.path);
     channel->file.path = owned_path;
     return channel;
@@ -31,7 +31,7 @@ void jt_sampler_sweep(struct jt_sampler *sampler)
 {
     size_t kept = 0;
     for (size_t i = 0; i < sampler->count; i++) {
-        struct jt_channel channel = sampler->channels[i];
+        struct jt_device_channel channel = sampler->channels[i];
         if (channel.seen) {
             channel.seen = false;
             sampler->channels[kept++] = channel;
@@ -47,8 +47,8 @@ int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_e
 {
     int result = -1;
     for (size_t i = 0; i < sampler->count; i++) {
-        struct jt_channel *channel = &sampler->channels[i];
-        const struct jt_channel_rule *rule = &channel->rule;
+        struct jt_device_channel *channel = &sampler->channels[i];
+        const struct jt_device_channel_rule *rule = &channel->rule;
         int64_t raw = jt_kept_file_number(&channel->file);
         if (jt_known(raw))
             result = 0;
@@ -63,7 +63,8 @@ int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_e
     return result;
 }
 
-void jt_sampler_count(struct jt_sampler *sampler, struct jt_channel *channel, const int64_t *totals, int64_t now)
+void jt_sampler_count(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
+                      int64_t now)
 {
     for (int i = 0; i < JT_SAMPLER_METERS; i++) {
         int64_t most = i == JT_OPERATIONS ? JT_MOST_OPERATIONS : JT_MOST_BYTES;

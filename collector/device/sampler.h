@@ -12,12 +12,12 @@ enum { JT_IN, JT_OUT, JT_OPERATIONS, JT_SAMPLER_METERS };
 #define JT_MOST_OPERATIONS (5 * JT_MILLION)
 
 /* A mount, a port's direction or an energy zone. */
-struct jt_channel {
+struct jt_device_channel {
     char *name;
     struct jt_kept_file file;
     bool seen;
     struct jt_counter counters[8];
-    struct jt_channel_rule { /* for a file that holds one number */
+    struct jt_device_channel_rule { /* for a file that holds one number */
         int meter;
         int64_t unit, range, most_per_second;
     } rule;
@@ -27,7 +27,7 @@ struct jt_sampler {
     const struct jt_sampler_kind *kind;
     const struct jt_settings *settings;
     struct jt_meter meters[JT_SAMPLER_METERS];
-    struct jt_channel *channels;
+    struct jt_device_channel *channels;
     size_t count;
     struct jt_kept_file file; /* for a kind that has one file for all its channels */
     void *pending;            /* the kind's own request that is under way, or NULL */
@@ -53,15 +53,16 @@ struct jt_sampler_kind {
 extern const struct jt_sampler_kind jt_gpfs, jt_lustre, jt_nfs, jt_infiniband, jt_ethernet, jt_rapl;
 
 /* The channel of that name, which is added if it is new, and marked as seen. It holds until the next call. */
-struct jt_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name);
+struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name);
 /* The channel that is this file. */
-struct jt_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path);
+struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path);
 /* Drops the channels that were not seen since the last sweep. */
 void jt_sampler_sweep(struct jt_sampler *sampler);
 /* The `read` of a kind whose channels each have a rule. It fails if none of them can be read. */
 int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err);
 /* Feeds a file system's 64-bit totals, in the order of the meters, to a channel's first counters. */
-void jt_sampler_count(struct jt_sampler *sampler, struct jt_channel *channel, const int64_t *totals, int64_t now);
+void jt_sampler_count(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
+                      int64_t now);
 
 /* The fields that the kinds of all file systems have in common. */
 #define JT_FILE_SYSTEM_KIND \

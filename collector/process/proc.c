@@ -1,8 +1,10 @@
 #include "collector/process/proc.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,15 +22,25 @@ void jt_pids_add(struct jt_pids *pids, pid_t pid)
     *JT_PUSH(pids->items, pids->count) = pid;
 }
 
+/* `jobtally run` lists all of /proc several times a second, so this does not copy and sort names as jt_dir_list
+ * does. */
 void jt_pids_list(struct jt_pids *pids, int dir, const char *path)
 {
-    jt_auto(jt_strings) names = { 0 };
-    jt_dir_list(dir, path, false, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        int64_t pid = jt_parse_count(names.items[i]);
-        if (pid > 0)
-            jt_pids_add(pids, (pid_t)pid);
+    _Alignas(struct dirent64) char block[32768];
+    int fd = jt_dir_open(dir, path);
+    while (fd >= 0) {
+        ssize_t size = syscall(SYS_getdents64, fd, block, sizeof block);
+        if (size <= 0)
+            break;
+        for (const char *at = block; at < block + size;) {
+            const struct dirent64 *entry = (const void *)at;
+            int64_t pid = jt_parse_count(entry->d_name);
+            if (pid > 0)
+                jt_pids_add(pids, (pid_t)pid);
+            at += entry->d_reclen;
+        }
     }
+    jt_close(fd);
     jt_pids_sort_unique(pids);
 }
 

@@ -16,7 +16,7 @@ GUEST = r"""
 set -e
 bin=$1 workload=$2 top=/sys/fs/cgroup
 echo vm >/proc/sys/kernel/hostname # which names the inbox
-enable() { for folder; do echo '+cpu +cpuset +memory +io' >"$folder/cgroup.subtree_control"; done; }
+enable() { for directory; do echo '+cpu +cpuset +memory +io' >"$directory/cgroup.subtree_control"; done; }
 within() { sh -c "echo \$\$ >$1/cgroup.procs; $2"; }
 keep() { for file in cpu.stat memory.peak cpu.pressure; do cat "$1/$file" >"$2.$file"; done; }
 # Stopping the collector makes it sample, so no figure depends on its winning a race.
@@ -38,8 +38,8 @@ within "$task" "$workload write /scratch/data 64; exec $workload crunch 100 900"
 
 sluid=$scope/sEKNKTV3WPV500
 mkdir -p "$sluid"/step_0/{slurm,user/task_0}
-bash -c "echo \$\$ >$sluid/step_0/slurm/cgroup.procs; exec -a 'slurmstepd: [78.0]' sleep 900" & keeper=$!
-until grep -qa ^slurmstepd /proc/$keeper/cmdline; do sleep 0.2; done
+bash -c "echo \$\$ >$sluid/step_0/slurm/cgroup.procs; exec -a 'slurmstepd: [78.0]' sleep 900" & stepd=$!
+until grep -qa ^slurmstepd /proc/$stepd/cmdline; do sleep 0.2; done
 echo 64M >"$sluid/memory.max"
 within "$sluid/step_0/user/task_0" "$workload hold 200 0 0" || :
 
@@ -59,8 +59,8 @@ keep "$sluid" 78
 keep "$pbs" 79
 start
 stop
-kill $keeper
-wait $keeper || :
+kill $stepd
+wait $stepd || :
 
 # No collector runs meanwhile, so all that is known of this job comes from the plug-in.
 hooked=$scope/job_80 task=$scope/job_80/step_0/user/task_0

@@ -54,11 +54,11 @@ def test_a_restart_counts_nothing_twice_and_a_cgroup_that_returns_adds_up(node):
     node.wait_for_cpu(1, 25)
     wait_for(lambda: node.site.job_if(2, lambda job: job["end"]), "the end of the job that left meanwhile")
 
-    # Real cgroups never get an old inode number back, but plain folders do, unless the old one is kept.
-    keeper = os.open(node.cgroups.folder(1, "cpuacct"), os.O_RDONLY)
+    # Real cgroups never get an old inode number back, but plain directories do, unless the old one is kept.
+    held = os.open(node.cgroups.folder(1, "cpuacct"), os.O_RDONLY)
     node.end(1)
     node.cgroups.set(1, 5)
-    os.close(keeper)
+    os.close(held)
     node.wait_for_cpu(1, 30)
 
 
@@ -190,14 +190,14 @@ def test_a_full_spool_keeps_its_limit_and_holds_records_in_memory(site):
     assert site.json("job", 1)["cpu"]["used_seconds"] == 9
 
 
-@pytest.mark.parametrize("folder", ["/no/such/folder", "/proc"])
-def test_the_prolog_never_fails(folder):
-    done = subprocess.run([PROLOG], env={"SLURM_JOB_ID": "1", "JOBTALLY_HOOK_DIR": folder}, capture_output=True)
+@pytest.mark.parametrize("directory", ["/no/such/directory", "/proc"])
+def test_the_prolog_never_fails(directory):
+    done = subprocess.run([PROLOG], env={"SLURM_JOB_ID": "1", "JOBTALLY_HOOK_DIR": directory}, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 @pytest.mark.parametrize("fault", ["owner", "mode", "link"])
-def test_a_hook_folder_that_others_control_is_left_alone(root, bare, fault):
+def test_a_hook_directory_that_others_control_is_left_alone(root, bare, fault):
     hooks, other = bare.folder / "hooks", bare.folder / "other"
     put(other / "keep", "")
     hooks.mkdir()

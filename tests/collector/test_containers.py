@@ -15,7 +15,7 @@ from support.stand_ins import ApuNode, put
 
 @pytest.fixture
 def portable(bare):
-    """A copy, in a folder that anyone may enter."""
+    """A copy, in a directory that anyone may enter."""
     bare.folder.chmod(0o755)
     return shutil.copy(bare.build / "portable/jobtally", bare.folder)
 
@@ -155,8 +155,8 @@ def test_a_gpu_that_is_neither_named_nor_used_is_not_the_commands(bare, apus):
 
 
 def test_a_gpu_that_the_command_uses_is_found(bare, apus):
-    folder = apus.root / "class/kfd/kfd/proc"
-    script = f"""cd {folder} && mkdir -p new/queues/0 && echo 7001 >new/queues/0/gpuid &&
+    directory = apus.root / "class/kfd/kfd/proc"
+    script = f"""cd {directory} && mkdir -p new/queues/0 && echo 7001 >new/queues/0/gpuid &&
         echo {100 * MIB} >new/vram_7001 && mv new $$ && exec "$@" """
     gpu = bare.measure("sh", "-c", script, "-", *until_sampled(bare, 1))["gpu"]
     assert (gpu["utilization"], gpu["memory_peak_bytes"]) == (pytest.approx(0.8, abs=0.001), 100 * MIB)

@@ -39,8 +39,8 @@ def test_the_samples_of_file_systems_networks_and_energy(rig, samples):
     mountstats = (samples / "nfs/mountstats.txt").read_text()
     shutil.copytree(samples / "infiniband", rig.sysfs / "class/infiniband", copy_function=shutil.copyfile)
     rig.add_port(0, 0)
-    for zone, folder in (("intel-rapl:0", "package"), ("intel-rapl:0:0", "subzone")):
-        name, wrap = ((samples / "rapl" / folder / file).read_text() for file in ("name", "max_energy_range_uj"))
+    for zone, directory in (("intel-rapl:0", "package"), ("intel-rapl:0:0", "subzone")):
+        name, wrap = ((samples / "rapl" / directory / file).read_text() for file in ("name", "max_energy_range_uj"))
         rig.add_zone(zone, name, 0, int(wrap))
     mmpmon.say(re.sub(r"_ \d+", "_ 0", scratch))
     rig.put("proc/fs/lustre/llite/fs-ff/stats", lustre.splitlines()[0])
@@ -53,8 +53,8 @@ def test_the_samples_of_file_systems_networks_and_energy(rig, samples):
     rig.put("proc/self/mountstats", mountstats)
     for file in (samples / "infiniband").rglob("port_*"):
         overwrite(rig.sysfs / "class" / file.relative_to(samples), file.read_bytes())
-    for zone, folder in (("intel-rapl:0", "package"), ("intel-rapl:0:0", "subzone")):
-        rig.put(f"sys/class/powercap/{zone}/energy_uj", (samples / "rapl" / folder / "energy_uj").read_bytes())
+    for zone, directory in (("intel-rapl:0", "package"), ("intel-rapl:0:0", "subzone")):
+        rig.put(f"sys/class/powercap/{zone}/energy_uj", (samples / "rapl" / directory / "energy_uj").read_bytes())
     driver.at(HOUR)
     job = wait_for(lambda: ("node_fs_read", GPFS) in (noted := driver.note(0)) and noted, "mmpmon's answer")
     metrics = ("node_fs_read", "node_fs_write", "node_fs_metadata")

@@ -35,9 +35,9 @@ def spawn():
 
 
 def look(site, *flags, status=0):
-    folders = ["--cgroup-root", site.folder / "cgroup", "--hook-dir", site.folder / "hooks"]
+    directories = ["--cgroup-root", site.folder / "cgroup", "--hook-dir", site.folder / "hooks"]
     names = ["--cluster", "lab", "--host", "n1"]
-    return site.call(*folders, *names, *flags, program="jobtally-collector", status=status)
+    return site.call(*directories, *names, *flags, program="jobtally-collector", status=status)
 
 
 def sample(site, *flags):
@@ -46,14 +46,14 @@ def sample(site, *flags):
 
 def make_cgroup(site, version, path, seconds, pids=()):
     root = site.folder / "cgroup"
-    folder = root / ("cpuacct" if version == 1 else "") / path
+    directory = root / ("cpuacct" if version == 1 else "") / path
     if version == 2:
         put(root / "cgroup.controllers", "")
-        put(folder / "cpu.stat", f"usage_usec {round(seconds * 1e6)}")
+        put(directory / "cpu.stat", f"usage_usec {round(seconds * 1e6)}")
     else:
-        put(folder / "cpuacct.usage", round(seconds * 1e9))
-    put(folder / "cgroup.procs", "\n".join(map(str, pids)))
-    return folder
+        put(directory / "cpuacct.usage", round(seconds * 1e9))
+    put(directory / "cgroup.procs", "\n".join(map(str, pids)))
+    return directory
 
 
 LAYOUTS = {
@@ -102,15 +102,15 @@ def test_a_pbs_sub_job_is_named_by_its_processes_but_not_as_another_job(bare, sp
 def test_a_cgroup_named_by_sluid_is_found_once_its_slurmstepd_is_in_it(site, spawn):
     node = Node(site, 2)
     node.start()
-    folder = make_cgroup(site, 2, "system.slice/slurmstepd.scope/sEKNKTV3WPV500", 3)
-    put(folder / "step_0/user/task_0/cgroup.procs", spawn("slurmstepd: [666.0]", executable="cat").pid)
-    put(folder / "step_0/slurm/cgroup.procs", spawn("slurmstepd: [4711.0 stepmgr]", executable="cat").pid)
+    directory = make_cgroup(site, 2, "system.slice/slurmstepd.scope/sEKNKTV3WPV500", 3)
+    put(directory / "step_0/user/task_0/cgroup.procs", spawn("slurmstepd: [666.0]", executable="cat").pid)
+    put(directory / "step_0/slurm/cgroup.procs", spawn("slurmstepd: [4711.0 stepmgr]", executable="cat").pid)
     node.wait_for_cpu(4711, 3)
     assert not site.job_if(666)
 
 
 def test_one_sample_has_the_counters_that_version_2_keeps(bare):
-    folder = make_cgroup(bare, 2, "system.slice/slurmstepd.scope/job_1", 0)
+    directory = make_cgroup(bare, 2, "system.slice/slurmstepd.scope/job_1", 0)
     pressure = "some avg10=0.00 avg60=0.00 avg300=0.00 total={}\nfull avg10=0.00 avg60=0.00 avg300=0.00 total=1"
     files = {
         "cpu.stat": "usage_usec 900\nuser_usec 700\nsystem_usec 200\nnr_throttled 2\nthrottled_usec 50",
@@ -121,7 +121,7 @@ def test_one_sample_has_the_counters_that_version_2_keeps(bare):
         "step_batch/cpu.stat": "usage_usec 300",
     } | {f"{name}.pressure": pressure.format(11 + i) for i, name in enumerate(("cpu", "memory", "io"))}
     for name, text in files.items():
-        put(folder / name, text)
+        put(directory / name, text)
     job = sample(bare)["1"]
     assert (job["facts"]["scheduler"], job["facts"]["steps"]) == ("slurm", "0,batch")
     assert job["sample"] == {
@@ -186,12 +186,12 @@ def test_the_pbs_hook_hands_over_a_jobs_owner_and_final_counters(site, version, 
     collector = node.start()
     assert "ValueError" in run_pbs_hook(site, "begin", "8.pbs1", exec_vnode="(n1:ncpus=many)")
     assert run_pbs_hook(site, "begin", job_id) == ""
-    folder = make_cgroup(site, version, path, 1)
+    directory = make_cgroup(site, version, path, 1)
     node.wait_for_cpu(raw_id, 1)
     with paused(collector):
         make_cgroup(site, version, path, 2.5)
         assert run_pbs_hook(site, "epilogue", job_id) == ""
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
     job = wait_for(lambda: site.job_if(raw_id, lambda job: job["end"]), "the job's end")
     assert (job["user"], job["account"], job["partition"]) == ("nobody", "climate", "gpuq")
     assert (job["cpu"]["used_seconds"], job["allocated"]["cpus"], job["allocated"]["gpus"]) == (2.5, 2, 0)
@@ -236,8 +236,8 @@ def report(node, job, cpu_us, step="batch", extra="", uid=0):
     (inbox,) = node.hooks.glob("*.inbox")
     now = time.monotonic_ns() // 10**6
     path = f"system.slice/slurmstepd.scope/job_{job}"
-    folder = node.cgroups.root / path
-    inode = folder.stat().st_ino if folder.exists() else 1
+    directory = node.cgroups.root / path
+    inode = directory.stat().st_ino if directory.exists() else 1
     head = f"jobtally 1\njob={job}\ncgroup={path}\ninode={inode}\nmonotonic_ms={now}\ncpu_us={cpu_us}\n"
     (inbox / ".draft").write_text(f"{head}step=step_{step}\nlast=1\n{extra}end\n")
     os.chown(inbox / ".draft", uid, -1)
@@ -310,16 +310,16 @@ def test_jobs_that_have_gone_leave_no_descriptor_or_watch(bare):
     def held():
         try:
             infos = [path.read_text() for path in Path(f"/proc/{process.pid}/fdinfo").iterdir()]
-            folders = [os.readlink(path) for path in Path(f"/proc/{process.pid}/fd").iterdir()]
+            directories = [os.readlink(path) for path in Path(f"/proc/{process.pid}/fd").iterdir()]
         except FileNotFoundError:
             return None
-        return sum(info.count("inotify wd") for info in infos), sum("/job_" in folder for folder in folders)
+        return sum(info.count("inotify wd") for info in infos), sum("/job_" in directory for directory in directories)
 
     watches, _ = wait_for(held, "a steady look")
-    folders = [make_cgroup(bare, 2, f"system.slice/slurmstepd.scope/job_{n}/step_0", 1) for n in range(1, 385)]
+    directories = [make_cgroup(bare, 2, f"system.slice/slurmstepd.scope/job_{n}/step_0", 1) for n in range(1, 385)]
     wait_for(lambda: (held() or (0, 0))[1] == 385, "all jobs to be found")
-    for folder in folders:
-        shutil.rmtree(folder.parent)
+    for directory in directories:
+        shutil.rmtree(directory.parent)
     wait_for(lambda: held() == (watches, 1), "all to be let go")
 
 

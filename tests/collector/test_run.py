@@ -153,7 +153,7 @@ def test_its_own_failures_have_envs_statuses(site):
     assert "No such file" in site.call("run", "--", "/no/such/program", status=127).stderr
     assert "Permission denied" in site.call("run", "--", site.write("plain", ""), status=126).stderr
     marker = site.folder / "ran"
-    for flags in (["--cpus", "0"], ["--nmae", "x"], ["--report", "/no/such/folder/r"], ["--job", "../x"]):
+    for flags in (["--cpus", "0"], ["--nmae", "x"], ["--report", "/no/such/directory/r"], ["--job", "../x"]):
         site.call("run", *flags, "--", "touch", marker, status=125)
     assert not marker.exists()
     assert site.json("jobs")["jobs"] == []

@@ -31,9 +31,9 @@ class Node:
         site.start("jobtally-ingest", "--spool", site.spool)
 
     def start(self, *flags):
-        folders = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]
+        directories = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]
         names = ["--cluster", "lab", "--host", "n1", "--spool", self.site.spool, "--ship-interval", "1s"]
-        return self.site.start("jobtally-collector", *folders, *names, *flags).wait_for_log("watching")
+        return self.site.start("jobtally-collector", *directories, *names, *flags).wait_for_log("watching")
 
     def prolog(self, job, gpus=""):
         variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
