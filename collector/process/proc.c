@@ -13,7 +13,7 @@
 #include "lib/base/units.h"
 
 /* Fields of `stat`, numbered as in proc(5). */
-enum { PARENT = 4, SESSION = 6, FLAGS = 9, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM };
+enum { STATE = 3, PARENT, SESSION = 6, FLAGS = 9, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM };
 enum { THREADS = 20, STARTED = 22, IGNORED_SIGNALS = 33 };
 enum { FORKED_WITHOUT_EXEC = 0x40 }; /* among the flags */
 
@@ -96,10 +96,17 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
     char *name = strchr(text, '('), *end = end_of_name(text);
     if (!name || !end || end < name)
         return false;
-    int64_t field[IGNORED_SIGNALS + 1];
-    char *at = end + 3;
-    for (size_t i = PARENT; i <= IGNORED_SIGNALS; i++)
-        field[i] = strtoll(at, &at, 10);
+    /* Only the fields that are used are converted, since some of the others are long addresses. */
+    static const int used[] = { PARENT,     SESSION,      FLAGS,   USER,    SYSTEM,
+                                CHILD_USER, CHILD_SYSTEM, THREADS, STARTED, IGNORED_SIGNALS };
+    int64_t field[IGNORED_SIGNALS + 1] = { 0 };
+    const char *space = end + 1; /* the one before field `number` */
+    int number = STATE;
+    for (size_t i = 0; i < JT_COUNT(used); i++) {
+        for (; *space && number < used[i]; number++)
+            space = strchrnul(space + 1, ' ');
+        field[used[i]] = strtoll(space, NULL, 10);
+    }
     *stat = (struct jt_process_stat){
         .pid = pid,
         .parent = (pid_t)field[PARENT],

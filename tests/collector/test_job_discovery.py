@@ -313,7 +313,9 @@ def test_jobs_that_have_gone_leave_no_descriptor_or_watch(bare):
             directories = [os.readlink(path) for path in Path(f"/proc/{process.pid}/fd").iterdir()]
         except FileNotFoundError:
             return None
-        return sum(info.count("inotify wd") for info in infos), sum("/job_" in directory for directory in directories)
+        return sum(info.count("inotify wd") for info in infos), sum(
+            "/job_" in directory for directory in directories
+        )
 
     watches, _ = wait_for(held, "a steady look")
     directories = [make_cgroup(bare, 2, f"system.slice/slurmstepd.scope/job_{n}/step_0", 1) for n in range(1, 385)]
