@@ -18,6 +18,14 @@ enum { BATCH_BYTES = 1 << 20, HELD_BYTES_MAX = 2 << 20 };
 /* With more pending changes than this, a worker's commit would update the rollups while all others wait for it. */
 enum { ROLL_UP_AFTER = 40000 };
 
+static const struct jt_field row_fields[] = {
+    JT_FIELD(jt_sched_record_row, cluster, TEXT),
+    JT_FIELD(jt_sched_record_row, raw_id, TEXT),
+    JT_FIELD(jt_sched_record_row, digest, COUNT),
+    JT_FIELD(jt_sched_record_row, said, TEXT),
+    { 0 },
+};
+
 struct worker {
     struct jt_sched_records filling; /* the next batch */
     size_t bytes;
@@ -196,7 +204,7 @@ static int store_new_keys(struct worker *worker, struct keys keys, struct jt_err
 {
     struct jt_db *db = worker->db;
     if (!worker->copy)
-        worker->copy = jt_copy_open(db, "statement", JT_PIECES(jt_sched_record_row_fields), err);
+        worker->copy = jt_copy_open(db, "statement", JT_PIECES(row_fields), err);
     if (!worker->copy || jt_derive_lock_shard(worker->deriver, db, worker->shard, err) < 0)
         return -1;
     if (mark_known_keys(keys, db, err) < 0 || mark_departed(keys, db, err) < 0)

@@ -18,14 +18,6 @@ extern const char jt_sql_add_sched_records[], jt_sql_add_set_aside[];
 
 enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5, DEADLOCK_TRIES = 3 };
 
-const struct jt_field jt_sched_record_row_fields[] = {
-    JT_FIELD(jt_sched_record_row, cluster, TEXT),
-    JT_FIELD(jt_sched_record_row, raw_id, TEXT),
-    JT_FIELD(jt_sched_record_row, digest, COUNT),
-    JT_FIELD(jt_sched_record_row, said, TEXT),
-    { 0 },
-};
-
 /* It only tells apart the few records of one job id, so 63 bits of MD5 will do. */
 static int64_t digest_of(const char *text)
 {
@@ -176,13 +168,14 @@ static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_e
 static int write_sched_records(const struct jt_sched_records *records, struct jt_db *db, struct jt_stored *stored,
                                struct jt_error *err)
 {
-    json_auto_t *rows = json_array();
+    jt_auto(jt_buffer) lines = { 0 };
     for (size_t i = 0; i < records->count; i++) {
         struct jt_sched_record_row row = jt_sched_record_row_of(&records->items[i]);
-        json_array_append_new(rows, jt_fields_to_json(jt_sched_record_row_fields, &row, json_object()));
+        jt_buffer_printf(&lines, "%s%s\t%s\t%" PRId64 "\t", i ? "\n" : "", row.cluster, row.raw_id, row.digest);
+        jt_buffer_puts(&lines, row.said);
         free(row.said);
     }
-    json_auto_t *counts = jt_db_rows_for(db, jt_sql_add_sched_records, rows, err);
+    json_auto_t *counts = jt_db_rows(db, jt_sql_add_sched_records, JT_PARAMS(lines.data), err);
     if (!counts)
         return -1;
     stored->new_runs = jt_row_number(json_array_get(counts, 0), "new");

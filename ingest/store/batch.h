@@ -52,7 +52,6 @@ struct jt_sched_record_row {
     int64_t digest;
     char *said; /* JSON; the caller frees it */
 };
-extern const struct jt_field jt_sched_record_row_fields[];
 struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *record);
 /* About how many bytes the record takes, for limiting the size of batches. */
 size_t jt_sched_record_size(const struct jt_sched_record *record);

@@ -1,9 +1,11 @@
--- $1: rows of the table statement, as JSON, with "said" as a string. Of the records with one digest, the one with the
--- longest elapsed time is kept, whatever order they come in. Returns how many runs are new, and how many known runs got
--- another record; a change is no run. Rows are stored in the order that loader.c uses, so that the two cannot deadlock.
+-- $1: rows of the table statement, a line each, with tabs between the columns. Checked ids and compact JSON hold neither
+-- tabs nor line breaks. Of the records with one digest, the one with the longest elapsed time is kept, whatever order
+-- they come in. Returns how many runs are new, and how many known runs got another record; a change is no run.
+-- Rows are stored in the order that loader.c uses, so that the two cannot deadlock.
 WITH given AS (
     SELECT cluster, raw_id, digest, said::json
-    FROM json_to_recordset($1::json) AS g (cluster text COLLATE "C", raw_id text COLLATE "C", digest bigint, said text)
+    FROM (SELECT c[1] COLLATE "C" AS cluster, c[2] COLLATE "C" AS raw_id, c[3]::bigint AS digest, c[4] AS said
+          FROM unnest(string_to_array($1, E'\n')) line, string_to_array(line, E'\t') c) g
     WHERE NOT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id, s.digest) = (g.cluster, g.raw_id, g.digest)
                                                 AND s.said::text = g.said OFFSET 0)
 ), new AS (
