@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -55,9 +56,12 @@ def make_site(build, postgres):
     @contextmanager
     def make():
         with scratch_site(build) as site:
-            site.env["JOBTALLY_DATABASE"] = postgres()
+            uri = site.env["JOBTALLY_DATABASE"] = postgres()
             site.call("init")
             yield site
+        # Files that are deleted soon never reach the disk, which makes the whole run quicker.
+        name = re.search(r"/(test\d+)\?", uri)[1]
+        psql(uri.replace(f"/{name}?", "/postgres?"), f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
     return make
 
