@@ -54,8 +54,8 @@ static int read_keys(const char *list, struct jt_strings *keys, struct jt_error 
     return jt_hint(err, "Give a comma list of user, account, cluster, partition, class, month and day, each once.");
 }
 
-/* The figures of some groups together. Their sums are exact, whatever their size. */
-static json_t *totals_of(const struct group *groups, size_t count)
+/* Adds the figures of some groups together to json, and returns it. The sums are exact, whatever their size. */
+static json_t *with_totals(json_t *json, const struct group *groups, size_t count)
 {
     jt_sum sums[SUM_COUNT] = { 0 };
     int64_t max_wait_ms = JT_UNKNOWN;
@@ -65,23 +65,28 @@ static json_t *totals_of(const struct group *groups, size_t count)
         max_wait_ms = jt_max(max_wait_ms, groups[g].max_wait_ms);
     }
 #define SUM(name) ((double)sums[SUM_##name])
-    /* clang-format off */
-    return json_pack("{so so so so so so so so so so so so so so}",
-        "runs", jt_json_number(SUM(runs)),
-        "allocated_cpu_seconds", jt_json_number(SUM(cpu_ms) / 1000),
-        "allocated_gpu_seconds", jt_json_number(SUM(gpu_ms) / 1000),
-        "core_hours", jt_json_hours(sums[SUM_core_us]),
-        "charged_hours", jt_json_hours(sums[SUM_charged_us]),
-        "cpu_efficiency", jt_json_ratio(SUM(cpu_capped_us) / SUM(cpu_available_us)),
-        "gpu_utilization", jt_json_ratio(SUM(gpu_busy_us) / SUM(gpu_measured_us)),
-        "memory_efficiency", jt_json_ratio(SUM(memory_used_mib_ms) / SUM(memory_held_mib_ms)),
-        "wasted_hours", sums[SUM_wastes] || !count ? jt_json_hours(sums[SUM_wasted_us]) : json_null(),
-        "coverage", jt_json_ratio(SUM(covered_core_us) / SUM(core_us)),
-        "failed_hours", jt_json_hours(sums[SUM_failed_us]),
-        "timeout_hours", jt_json_hours(sums[SUM_timeout_us]),
-        "mean_wait_seconds", jt_json_number(SUM(wait_ms) / (SUM(waits) * 1000)),
-        "max_wait_seconds", jt_json_per(max_wait_ms, 1000));
-    /* clang-format on */
+    const struct {
+        const char *key;
+        json_t *value;
+    } figures[] = {
+        { "runs", jt_json_number(SUM(runs)) },
+        { "allocated_cpu_seconds", jt_json_number(SUM(cpu_ms) / 1000) },
+        { "allocated_gpu_seconds", jt_json_number(SUM(gpu_ms) / 1000) },
+        { "core_hours", jt_json_hours(sums[SUM_core_us]) },
+        { "charged_hours", jt_json_hours(sums[SUM_charged_us]) },
+        { "cpu_efficiency", jt_json_ratio(SUM(cpu_capped_us) / SUM(cpu_available_us)) },
+        { "gpu_utilization", jt_json_ratio(SUM(gpu_busy_us) / SUM(gpu_measured_us)) },
+        { "memory_efficiency", jt_json_ratio(SUM(memory_used_mib_ms) / SUM(memory_held_mib_ms)) },
+        { "wasted_hours", sums[SUM_wastes] || !count ? jt_json_hours(sums[SUM_wasted_us]) : json_null() },
+        { "coverage", jt_json_ratio(SUM(covered_core_us) / SUM(core_us)) },
+        { "failed_hours", jt_json_hours(sums[SUM_failed_us]) },
+        { "timeout_hours", jt_json_hours(sums[SUM_timeout_us]) },
+        { "mean_wait_seconds", jt_json_number(SUM(wait_ms) / (SUM(waits) * 1000)) },
+        { "max_wait_seconds", jt_json_per(max_wait_ms, 1000) },
+    };
+    for (size_t i = 0; i < JT_COUNT(figures); i++)
+        json_object_set_new_nocheck(json, figures[i].key, figures[i].value);
+    return json;
 }
 
 /* Booked groups come first, and an unknown key last. */
@@ -106,12 +111,11 @@ static json_t *document_of(struct group *groups, size_t count, const struct jt_s
         json_t *row = json_object();
         for (size_t k = 0; k < keys->count; k++)
             json_object_set_new(row, keys->items[k], json_pack("s?", groups[booked].keys[k]));
-        json_object_update_new(row, totals_of(&groups[booked], 1));
-        json_array_append_new(rows, row);
+        json_array_append_new(rows, with_totals(row, &groups[booked], 1));
     }
     return json_pack("{so ss? ss? so so so}", "by", by, "from", jt_or_null(f->from), "to", jt_or_null(f->to),
-                     "rows", rows, "total", totals_of(groups, booked), "running",
-                     totals_of(count ? groups + booked : NULL, count - booked));
+                     "rows", rows, "total", with_totals(json_object(), groups, booked), "running",
+                     with_totals(json_object(), count ? groups + booked : NULL, count - booked));
 }
 
 /* The caller frees the fields. */
