@@ -1,6 +1,6 @@
--- $1: rows of the table statement, a line each, with tabs between the columns. Checked ids and compact JSON hold neither
--- tabs nor line breaks. Of the records with one digest, the one with the longest elapsed time is kept, whatever order
--- they come in. Returns how many runs are new, and how many known runs got another record; a change is no run.
+-- $1: rows of the table statement, a line each, with tabs between the columns. Checked ids and compact JSON hold
+-- neither tabs nor line breaks. Of the records with one digest, the one with the longest elapsed time is kept, in any
+-- order of arrival. Returns how many runs are new, and how many known runs got another record; a change is no run.
 -- Rows are stored in the order that loader.c uses, so that the two cannot deadlock.
 WITH given AS (
     SELECT cluster, raw_id, digest, said::json
@@ -25,11 +25,13 @@ WITH given AS (
     INSERT INTO unsettled (cluster, raw_id, owner, due_at, refresh_at)
     SELECT cluster, raw_id, '', min(due_at), min(refresh_at) FROM new GROUP BY 1, 2 ORDER BY 1, 2
     ON CONFLICT (cluster, raw_id, owner) DO UPDATE
-    SET due_at = least(unsettled.due_at, excluded.due_at), refresh_at = coalesce(unsettled.refresh_at, excluded.refresh_at)
+    SET due_at = least(unsettled.due_at, excluded.due_at),
+        refresh_at = coalesce(unsettled.refresh_at, excluded.refresh_at)
     WHERE excluded.due_at < unsettled.due_at OR unsettled.refresh_at IS NULL
 )
 -- The table is read here as it was before this INSERT.
 SELECT json_build_object('new', count(*) FILTER (WHERE NOT known), 'updated', count(*) FILTER (WHERE known))
 FROM (SELECT EXISTS (SELECT FROM statement s WHERE (s.cluster, s.raw_id) = (n.cluster, n.raw_id)
-                                               AND s.said->>'started_at' = n.start AND s.said->>'event' IS NULL OFFSET 0) AS known
+                                               AND s.said->>'started_at' = n.start
+                                               AND s.said->>'event' IS NULL OFFSET 0) AS known
       FROM (SELECT DISTINCT cluster, raw_id, start FROM new WHERE event IS NULL) n) runs

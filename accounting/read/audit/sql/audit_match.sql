@@ -1,6 +1,7 @@
--- $1: a dump's records, as JSON. Gives for each, in order, the nearest stored run of its id and whether that is the same
--- run. It is the same if it has the same start, or overlaps the record and has no other submit time. If changes or
--- corrections have altered the id's runs, it also gives the id's stored records and the runs that the record overlaps.
+-- $1: a dump's records, as JSON. Gives for each, in order, the nearest stored run of its id and whether that is the
+-- same run. It is the same if it has the same start, or overlaps the record and has no other submit time. If changes
+-- or corrections have altered the id's runs, it also gives the id's stored records and the runs that the record
+-- overlaps.
 -- A run's hash is that of audit_expected.sql.
 SELECT json_build_object(
     'changed', (SELECT json_build_object(
