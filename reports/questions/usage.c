@@ -133,15 +133,14 @@ static struct jt_field *fields_for(const struct jt_strings *keys)
     return fields;
 }
 
-static json_t *read_usage(const struct jt_query *q, const struct jt_strings *keys, const struct jt_filter *f,
-                          struct jt_error *err)
+static json_t *read_usage(const struct jt_query *q, const char *sql, const struct jt_strings *keys,
+                          const struct jt_filter *f, struct jt_error *err)
 {
     g_autofree char *list = jt_strings_join(keys, ",");
     g_autofree char *array = jt_format("{%s}", list);
     g_autofree struct jt_field *fields = fields_for(keys);
     const struct jt_piece *pieces = JT_PIECES(fields);
-    g_autoptr(jt_result) result =
-        jt_db_query(q->db, jt_sql_sum_usage, JT_PARAMS(JT_CHOICE(q, f, f->from, f->to), array));
+    g_autoptr(jt_result) result = jt_db_query(q->db, sql, JT_PARAMS(JT_CHOICE(q, f, f->from, f->to), array));
     g_autofree struct group *groups = NULL;
     size_t count = 0;
     for (struct group group = { 0 }; jt_result_next(result, pieces, &group); group = (struct group){ 0 })
@@ -152,21 +151,41 @@ static json_t *read_usage(const struct jt_query *q, const struct jt_strings *key
     return usage;
 }
 
+/* The savepoint ends the settings, and lets the transaction go on after an overflow. */
+static json_t *read_with_settings(const struct jt_query *q, const char *sql, const struct jt_strings *keys,
+                                  const struct jt_filter *f, struct jt_error *err)
+{
+    /* With PostgreSQL's default of 4 MB, a thousand groups would go through the disk. Rollups are read fastest in
+     * the order in which they are stored, but a finding is looked up in the runs, which needs their indexes. */
+    g_autofree char *settings = jt_format(
+        "SAVEPOINT usage; SET LOCAL work_mem = '64MB'; SET LOCAL enable_indexscan = %s", f->finding ? "on" : "off");
+    if (jt_db_script(q->db, settings, err) < 0)
+        return NULL;
+    json_auto_t *usage = read_usage(q, sql, keys, f, err);
+    if (!usage && err->errnum != ERANGE)
+        return NULL;
+    return jt_db_script(q->db, "ROLLBACK TO usage; RELEASE usage", err) < 0 ? NULL : json_incref(usage);
+}
+
+/* Users are many, and one user's sums nearly always fit 64 bits. The aggregate `tally` adds those up in half the
+ * time of `sum`, which usage by user needs to meet its speed target. `sum` is exact at any size, and follows an
+ * overflow. */
 static json_t *usage_by(const struct jt_query *q, const struct jt_strings *keys, struct jt_error *err)
 {
     struct jt_filter filter;
     if (jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
         return NULL;
-    /* With PostgreSQL's default of 4 MB, a thousand groups would go through the disk. Rollups are read fastest in
-     * the order in which they are stored, but a finding is looked up in the runs, which needs their indexes. */
-    const char *settings = filter.finding ? "SET LOCAL work_mem = '64MB'"
-                                          : "SET LOCAL work_mem = '64MB'; SET LOCAL enable_indexscan = off";
-    if (jt_db_script(q->db, settings, err) < 0)
-        return NULL;
-    json_auto_t *usage = read_usage(q, keys, &filter, err);
-    if (!usage || jt_db_script(q->db, "SET LOCAL enable_indexscan TO DEFAULT", err) < 0)
-        return NULL;
-    return json_incref(usage);
+    bool by_user = false;
+    for (size_t k = 0; k < keys->count; k++)
+        by_user |= jt_text_equal(keys->items[k], "user");
+    if (by_user && !filter.finding) {
+        g_autoptr(GString) sql = g_string_new(jt_sql_sum_usage);
+        g_string_replace(sql, " sum(", " tally(", 0);
+        json_t *usage = read_with_settings(q, sql->str, keys, &filter, err);
+        if (usage || err->errnum != ERANGE)
+            return usage;
+    }
+    return read_with_settings(q, jt_sql_sum_usage, keys, &filter, err);
 }
 
 static json_t *answer(const struct jt_query *q, struct jt_error *err)

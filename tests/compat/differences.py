@@ -45,7 +45,7 @@ DIFFERENCES = {
             allows=lambda saved, now: now in [saved.replace("failed", new) for new in TIMED_OUT],
         ),
         Difference(
-            "In the CSV of a job's page, a column that holds a list of objects is empty, and no longer says (null).",
+            "In the CSV of a job's page, a list of objects is empty, and no longer says (null).",
             question=r"^GET /jobs/.*format=csv",
             path=r"\.(nodes|charge\.parts)$",
             allows=lambda saved, now: (saved, now) == ("(null)", ""),

@@ -36,6 +36,7 @@ LISTS = {
     "token list": (None, "tokens", "name"),
     "set-aside list": (None, "records", "id"),
 }
+ROUTED = [command for command, (path, _, _) in LISTS.items() if path]
 
 
 @pytest.fixture(scope="module")
@@ -97,13 +98,13 @@ def test_the_command_has_every_format(server, command):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize("command", [command for command, (path, _, _) in LISTS.items() if path])
+@pytest.mark.parametrize("command", ROUTED)
 def test_the_route_has_every_format(server, command):
     path, key, column = LISTS[command]
     assert_all_show_the_rows(lambda name: from_route(server, path, name), key, column)
 
 
-@pytest.mark.parametrize("command", [name for name, (path, _, _) in LISTS.items() if path and name != "silent-nodes"])
+@pytest.mark.parametrize("command", [command for command in ROUTED if command != "silent-nodes"])
 def test_command_and_route_give_the_same_bytes(server, command):
     """The silent nodes are left out, because their document has the present time."""
     for name in ("csv", "text", "html"):
@@ -140,7 +141,8 @@ def test_a_refusal_has_its_cause_and_hint_apart(server):
 
 def test_all_digits_are_given_on_request(server):
     def hours(headers):
-        return json.loads(server.request("/api/v1/jobs/2", server.admin, headers=headers).text)["charge"]["core_hours"]
+        reply = server.request("/api/v1/jobs/2", server.admin, headers=headers)
+        return json.loads(reply.text)["charge"]["core_hours"]
 
     assert hours({"Prefer": "all-digits"}) == 4 * 600 / 3600
     assert hours({}) == round(4 * 600 / 3600, 15)

@@ -1,7 +1,7 @@
 -- $1, $2: the viewer's user and accounts. $3 to $8: user, account, cluster, partition, state, finding.
 -- $9, $10: the first day, and the day after the last. $11: the keys to group by, as an array.
 -- A row for each group of booked runs, and one for all provisional ones. They come in no order.
--- The sums are text, because they need not fit 64 bits.
+-- The sums are text, because they need not fit 64 bits. usage.c may put tally in the place of sum.
 SELECT booked,
        CASE WHEN 'user' = ANY ($11::text[]) AND booked THEN "user" END COLLATE "C" AS "user",
        CASE WHEN 'account' = ANY ($11) AND booked THEN account END COLLATE "C" AS account,
