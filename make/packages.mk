@@ -2,7 +2,7 @@
 VERSION := $(shell sed -n 's/.*JT_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 # The packaging tools build in a copy, as they write in and beside the tree. The tests stay out of it.
 pack_source = tar -c --exclude=__pycache__ --transform='s,^,jobtally-$(VERSION)/,S' LICENSE Makefile README.md \
-	$(SOURCE_DIRECTORIES) debian deploy docs make scripts
+	CHANGELOG.md $(SOURCE_DIRECTORIES) debian deploy docs make scripts
 # This make's own variables, such as BUILD, must not reach theirs.
 afresh = env -u MAKEFLAGS -u MFLAGS -u MAKELEVEL -u BUILD -u CFLAGS -u PREFIX -u DESTDIR
 

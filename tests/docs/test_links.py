@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [*MANUAL, ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "deploy/examples/README.md"]
+PAGES = [*MANUAL, *ROOT.glob("*.md"), ROOT / "deploy/examples/README.md"]
 
 
 def anchors_of(page):
