@@ -60,7 +60,6 @@ static int import_accounts(const struct jt_invocation *call, struct jt_error *er
 }
 
 const struct jt_command jt_allocation_account_command = {
-    .name = "allocation account",
     .syntax = {
         .command = "jobtally allocation account",
         .arguments = "ACCOUNT",
@@ -68,22 +67,17 @@ const struct jt_command jt_allocation_account_command = {
         .examples = "  jobtally allocation account physics --parent science --members alice,bob\n",
         .options = { account_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = change_account,
 };
 
 const struct jt_command jt_allocation_import_command = {
-    .name = "allocation import",
     .syntax = {
         .command = "jobtally allocation import",
         .arguments = "FILE",
         .summary = "Read parents, members and coordinators from sacctmgr -P.",
         .examples = "  jobtally allocation import associations.txt\n",
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = import_accounts,
 };

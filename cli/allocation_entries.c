@@ -120,7 +120,6 @@ static int refund_run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_allocation_grant_command = {
-    .name = "allocation grant",
     .syntax = {
         .command = "jobtally allocation grant",
         .arguments = "ACCOUNT",
@@ -128,14 +127,11 @@ const struct jt_command jt_allocation_grant_command = {
         .examples = "  jobtally allocation grant physics --hours 50000 --period 2027\n",
         .options = { grant_options, jt_period_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = make_grant,
 };
 
 const struct jt_command jt_allocation_revoke_command = {
-    .name = "allocation revoke",
     .syntax = {
         .command = "jobtally allocation revoke",
         .arguments = "GRANT",
@@ -143,14 +139,11 @@ const struct jt_command jt_allocation_revoke_command = {
         .examples = "  jobtally allocation revoke 7 --reason 'wrong account'\n",
         .options = { revoke_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = revoke_grant,
 };
 
 const struct jt_command jt_allocation_refund_command = {
-    .name = "allocation refund",
     .syntax = {
         .command = "jobtally allocation refund",
         .arguments = "ID",
@@ -158,8 +151,6 @@ const struct jt_command jt_allocation_refund_command = {
         .examples = "  jobtally allocation refund 4711 --reason 'node failure'\n",
         .options = { refund_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = refund_run,
 };
@@ -272,7 +263,6 @@ static int correct_run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_allocation_correct_command = {
-    .name = "allocation correct",
     .syntax = {
         .command = "jobtally allocation correct",
         .arguments = "ID",
@@ -281,8 +271,6 @@ const struct jt_command jt_allocation_correct_command = {
                     "  jobtally allocation correct 4712 --end 2027-03-01T14:30 --state node_fail --reason runaway\n",
         .options = { which_options, change_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = correct_run,
 };

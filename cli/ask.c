@@ -209,7 +209,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 
 struct jt_command jt_question_command(const struct jt_question *question)
 {
-    struct jt_command command = { jt_text_after(question->syntax.command, "jobtally "), question->syntax, run };
+    struct jt_command command = { question->syntax, run };
     command.syntax.options[2] = question->lists[0].rows ? jt_list_output_options : jt_report_output_options;
     command.syntax.settings = question->paths[0] ? JT_ANSWER_SETTINGS : JT_DATABASE_SETTINGS;
     return command;

@@ -91,7 +91,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_audit_command = {
-    .name = "audit",
     .syntax = {
         .command = "jobtally audit",
         .summary = "Recompute every charge, and list what is wrong or missing.\n"

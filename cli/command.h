@@ -5,14 +5,6 @@
 
 #include "lib/program/options.h"
 
-struct jt_command {
-    const char *name; /* one word, or two */
-    struct jt_syntax syntax;
-    /* Returns an exit status, or -1 with err set. */
-    int (*run)(const struct jt_invocation *call, struct jt_error *err);
-    int own_failure; /* the status for any failure, if not the usual 1 and 2 */
-};
-
 extern const struct jt_command jt_run_command, jt_import_command, jt_export_command, jt_audit_command,
     jt_doctor_command, jt_set_aside_list_command, jt_set_aside_replay_command, jt_pseudonymise_command,
     jt_init_command, jt_rates_load_command, jt_serve_command, jt_login_command, jt_token_create_command,
@@ -22,7 +14,8 @@ extern const struct jt_command jt_run_command, jt_import_command, jt_export_comm
 
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 
-/* For an error that is the command line's fault: prints it, and returns the exit status. */
-int jt_wrong_usage(const struct jt_error *err);
-/* Reads the words after the command's name, runs it, prints any error, and returns the exit status. */
-int jt_command_run(const struct jt_command *command, char **words);
+/* One word, or two. */
+static inline const char *jt_command_name(const struct jt_command *command)
+{
+    return jt_text_after(command->syntax.command, "jobtally ");
+}

@@ -39,7 +39,6 @@ static int init(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_init_command = {
-    .name = "init",
     .syntax = {
         .command = "jobtally init",
         .summary = "Create or upgrade the database's schema.\nIt is safe to repeat. The private database does not need it.",
@@ -93,7 +92,6 @@ static int stop(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_local_status_command = {
-    .name = "local status",
     .syntax = {
         .command = "jobtally local status",
         .summary = "Say whether the private database runs, and where.",
@@ -105,7 +103,6 @@ const struct jt_command jt_local_status_command = {
 };
 
 const struct jt_command jt_local_stop_command = {
-    .name = "local stop",
     .syntax = {
         .command = "jobtally local stop",
         .summary = "Stop the private database. Its data stays.",

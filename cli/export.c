@@ -89,7 +89,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_export_command = {
-    .name = "export",
     .syntax = {
         .command = "jobtally export",
         .arguments = "[SPOOL_FILE...]",
@@ -99,7 +98,6 @@ const struct jt_command jt_export_command = {
                     "  jobtally export --format xdmod --cluster viper --period last-month -o viper.log\n",
         .options = { options, jt_filter_options },
         .settings = JT_DATABASE_SETTINGS,
-        .most_arguments = SIZE_MAX,
     },
     .run = run,
 };

@@ -160,7 +160,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_import_command = {
-    .name = "import",
     .syntax = {
         .command = "jobtally import",
         .arguments = "FILE...",
@@ -170,8 +169,6 @@ const struct jt_command jt_import_command = {
                     "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
         .options = { jt_dump_options, options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-        .least_arguments = 1,
-        .most_arguments = SIZE_MAX,
     },
     .run = run,
 };

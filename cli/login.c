@@ -60,7 +60,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_login_command = {
-    .name = "login",
     .syntax = {
         .command = "jobtally login",
         .summary = "Print a link that signs your browser in to the web pages.\nIt works once, and for five minutes.",

@@ -46,7 +46,7 @@ static size_t command_count;
 /* The second word of a command's name if its first is `word`: "" if it has none, and NULL if the first differs. */
 static const char *after_first_word(const struct jt_command *command, const char *word)
 {
-    const char *rest = *word ? jt_text_after(command->name, word) : NULL;
+    const char *rest = *word ? jt_text_after(jt_command_name(command), word) : NULL;
     if (!rest || !*rest)
         return rest;
     return *rest == ' ' ? rest + 1 : NULL;
@@ -62,7 +62,8 @@ static void list_commands(void)
         if (!(*question)->syntax.command)
             continue;
         struct jt_command command = jt_question_command(*question);
-        g_autofree char *word = g_strndup(command.name, strcspn(command.name, " "));
+        const char *name = jt_command_name(&command);
+        g_autofree char *word = g_strndup(name, strcspn(name, " "));
         size_t place = command_count;
         while (place && !after_first_word(&commands[place - 1], word))
             place--;
@@ -98,7 +99,7 @@ static void print_commands(FILE *to, const char *group)
     for (size_t i = 0; i < command_count; i++) {
         const char *summary = commands[i].syntax.summary;
         if (!group || after_first_word(&commands[i], group))
-            fprintf(to, "  %-22s%.*s\n", commands[i].name, (int)strcspn(summary, "\n"), summary);
+            fprintf(to, "  %-22s%.*s\n", jt_command_name(&commands[i]), (int)strcspn(summary, "\n"), summary);
     }
     if (!group)
         fprintf(to, "\nExamples:\n%s", program.examples);
@@ -122,10 +123,10 @@ static bool asks_for_check(char **words)
 
 static bool described(int argc, char **argv)
 {
-    const struct jt_syntax *syntaxes[1 + JT_COUNT(commands)] = { &program };
+    const struct jt_syntax *syntaxes[2 + JT_COUNT(commands)] = { &program };
     for (size_t i = 0; i < command_count; i++)
         syntaxes[1 + i] = &commands[i].syntax;
-    return jt_describe_if_asked(argc, argv, (struct jt_syntaxes){ syntaxes, 1 + command_count });
+    return jt_describe_if_asked(argc, argv, syntaxes);
 }
 
 static int dispatch(char **words)
@@ -134,7 +135,7 @@ static int dispatch(char **words)
     struct jt_strings choices = { 0 }, first_words = { 0 };
     const struct jt_command *found = NULL;
     for (size_t i = 0; i < command_count; i++) {
-        const char *name = commands[i].name, *second = after_first_word(&commands[i], words[0]);
+        const char *name = jt_command_name(&commands[i]), *second = after_first_word(&commands[i], words[0]);
         if (second && (!*second || jt_text_equal(second, words[1])))
             found = &commands[i];
         else if (second)
@@ -157,7 +158,7 @@ static int dispatch(char **words)
     jt_strings_free(&choices);
     jt_strings_free(&first_words);
     if (found)
-        return jt_command_run(found, words + (strchr(found->name, ' ') ? 2 : 1));
+        return jt_command_run(found, words + (strchr(jt_command_name(found), ' ') ? 2 : 1));
     if (group_help)
         print_commands(stdout, words[0]);
     return group_help ? JT_EXIT_DONE : jt_wrong_usage(&err);

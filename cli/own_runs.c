@@ -105,7 +105,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_run_command = {
-    .name = "run",
     .syntax = JT_RUN_SYNTAX,
     .run = run,
     .own_failure = JT_RUN_OWN_FAILURE,

@@ -73,7 +73,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_pseudonymise_command = {
-    .name = "pseudonymise",
     .syntax = {
         .command = "jobtally pseudonymise",
         .arguments = "USER",
@@ -81,8 +80,6 @@ const struct jt_command jt_pseudonymise_command = {
         .examples = "  jobtally pseudonymise alice\n  jobtally pseudonymise alice --uid 20117 --yes\n",
         .options = { options, jt_output_options },
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = run,
 };

@@ -106,7 +106,6 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_rates_load_command = {
-    .name = "rates load",
     .syntax = {
         .command = "jobtally rates load",
         .arguments = "FILE",
@@ -114,8 +113,6 @@ const struct jt_command jt_rates_load_command = {
         .examples = "  jobtally rates load rates.ini\n  jobtally rates load rates-2027.ini --from 2027-01-01\n",
         .options = { load_options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = load,
 };

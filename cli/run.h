@@ -18,7 +18,6 @@ extern const struct jt_option jt_run_options[];
                     "  jobtally run --cpus 8 --mem 16G --report run.json -- ./solver case.in\n" \
                     "  mpirun -n 64 jobtally run --job case7 -- ./solver; jobtally job case7\n", \
         .options = { jt_run_options }, .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_FINDINGS_AFTER), \
-        .least_arguments = 1, .most_arguments = SIZE_MAX, .wraps_command = true, \
     }
 
 /* Called once the finished run is in the spool. Adds the site's rates to the book, unless that is NULL. */

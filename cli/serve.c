@@ -38,7 +38,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_serve_command = {
-    .name = "serve",
     .syntax = {
         .command = "jobtally serve",
         .summary = "Serve the HTTP API and the web pages.\nEach caller must prove who they are, and sees only their own.",

@@ -174,7 +174,6 @@ static int replay(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_set_aside_list_command = {
-    .name = "set-aside list",
     .syntax = {
         .command = "jobtally set-aside list",
         .summary = "List the input that could not be used, with the reasons.",
@@ -186,7 +185,6 @@ const struct jt_command jt_set_aside_list_command = {
 };
 
 const struct jt_command jt_set_aside_replay_command = {
-    .name = "set-aside replay",
     .syntax = {
         .command = "jobtally set-aside replay",
         .arguments = "[ID...]",
@@ -195,7 +193,6 @@ const struct jt_command jt_set_aside_replay_command = {
         .examples = "  jobtally set-aside replay\n  jobtally set-aside replay --discard 3f2a9c01\n",
         .options = { replay_options, jt_list_output_options },
         .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-        .most_arguments = SIZE_MAX,
     },
     .run = replay,
 };

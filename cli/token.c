@@ -61,7 +61,6 @@ static int revoke_named(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_token_create_command = {
-    .name = "token create",
     .syntax = {
         .command = "jobtally token create",
         .summary = "Make a bearer token for jobtally serve, and print it.\nIt cannot be shown again.",
@@ -73,15 +72,12 @@ const struct jt_command jt_token_create_command = {
 };
 
 const struct jt_command jt_token_revoke_command = {
-    .name = "token revoke",
     .syntax = {
         .command = "jobtally token revoke",
         .arguments = "NAME",
         .summary = "End a token at once.",
         .examples = "  jobtally token revoke portal\n",
         .settings = JT_DATABASE_SETTINGS,
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .run = revoke_named,
 };

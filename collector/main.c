@@ -224,7 +224,7 @@ int main(int argc, char **argv)
     struct jt_invocation call;
     struct jt_error err;
     int status;
-    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
         return JT_EXIT_DONE;
     allow_many_jobs();
     if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status))

@@ -231,22 +231,18 @@ static int run(const struct jt_settings *settings, struct jt_error *err)
 /* A wrong schema shows in the first turn, which follows the first wait. */
 static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready = 1, .vet = jt_db_try };
 
+static int work(const struct jt_invocation *call, struct jt_error *err)
+{
+    bool once = jt_flag(call, "once"), compact = jt_flag(call, "compact");
+    if (once || compact)
+        return ingest(&call->settings, once, compact, jt_stop_open(), err);
+    return jt_lifecycle_run(&lifecycle, call, err);
+}
+
 int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
-    struct jt_invocation call;
-    int status;
-    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
         return JT_EXIT_DONE;
-    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status)) {
-        struct jt_error err;
-        bool once = jt_flag(&call, "once"), compact = jt_flag(&call, "compact");
-        int result = once || compact ? ingest(&call.settings, once, compact, jt_stop_open(), &err)
-                                     : jt_lifecycle_run(&lifecycle, &call, &err);
-        if (result < 0)
-            jt_log_error(&err);
-        status = result ? JT_EXIT_FAILED : JT_EXIT_DONE;
-    }
-    jt_invocation_free(&call);
-    return status;
+    return jt_command_run(&(struct jt_command){ syntax, work }, argv + (argc > 0));
 }

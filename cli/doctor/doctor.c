@@ -285,7 +285,6 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_doctor_command = {
-    .name = "doctor",
     .syntax = {
         .command = "jobtally doctor",
         .summary = "Check this installation, and say how to mend what is wrong.\n"

@@ -319,7 +319,7 @@ int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
     static struct delivery d;
-    if (jt_describe_if_asked(argc, argv, JT_ONE_SYNTAX(&syntax)))
+    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
         return JT_EXIT_DONE;
     jt_signals_reset();
     int status = send_mail(&d, argc, argv);

@@ -39,9 +39,8 @@ static int job(const struct jt_invocation *call, struct jt_error *err)
 }
 
 static const struct jt_command commands[] = {
-    { .name = "run", .syntax = JT_RUN_SYNTAX, .run = run, .own_failure = JT_RUN_OWN_FAILURE },
+    { .syntax = JT_RUN_SYNTAX, .run = run, .own_failure = JT_RUN_OWN_FAILURE },
     {
-        .name = "job",
         .syntax = {
             .command = "jobtally job",
             .arguments = "ID",
@@ -49,8 +48,6 @@ static const struct jt_command commands[] = {
             .examples = "  jobtally job case7\n  jobtally job case7 -o report.html\n",
             .options = { jt_job_options, jt_report_output_options },
             .settings = JT_DATABASE_SETTINGS,
-            .least_arguments = 1,
-            .most_arguments = 1,
         },
         .run = job,
     },
@@ -62,7 +59,7 @@ int main(int argc, char **argv)
     const char *word = argc > 1 ? argv[1] : NULL;
     setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < JT_COUNT(commands); i++)
-        if (jt_text_equal(word, commands[i].name))
+        if (jt_text_equal(word, jt_command_name(&commands[i])))
             return jt_command_run(&commands[i], argv + 2);
     if (jt_text_equal(word, "--version"))
         return puts("jobtally " JT_VERSION " (portable)") < 0;

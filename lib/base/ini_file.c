@@ -78,9 +78,7 @@ static int take_pair(void *parser, const char *section, const char *key, const c
 {
     (void)section;
     struct parser *p = parser;
-    jt_autofree char *lower = jt_strdup(key), *bare = bare_value(value);
-    for (char *c = lower; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+    jt_autofree char *lower = jt_text_map(key, tolower), *bare = bare_value(value);
     p->failed = p->handler(p->context, p->section, lower, bare, p->err) < 0;
     return 1;
 }

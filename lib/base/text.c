@@ -39,6 +39,14 @@ const char *jt_text_after_shape(const char *text, const char *shape)
     return text;
 }
 
+char *jt_text_map(const char *text, int (*convert)(int))
+{
+    char *copy = jt_strdup(text);
+    for (char *c = copy; c && *c; c++)
+        *c = (char)convert((unsigned char)*c);
+    return copy;
+}
+
 char *jt_copy_or_null(const char *text)
 {
     return text && *text ? jt_strdup(text) : NULL;

@@ -13,7 +13,8 @@ const char *jt_text_after(const char *text, const char *prefix);
 /* The same for a shape such as "00:00", in which 0 stands for any digit. */
 const char *jt_text_after_shape(const char *text, const char *shape);
 bool jt_text_ends_with(const char *text, const char *suffix);
-char *jt_copy_or_null(const char *text); /* NULL for "" and for NULL */
+char *jt_text_map(const char *text, int (*convert)(int)); /* a copy through tolower or toupper; NULL stays NULL */
+char *jt_copy_or_null(const char *text);                  /* NULL for "" and for NULL */
 
 /* Whether text is fit to be a key and a file name: a cluster, host or job id. */
 bool jt_text_is_name(const char *text);

@@ -1,7 +1,6 @@
 #include "lib/program/describe.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,24 +11,30 @@
 
 enum { SOURCE_WIDTH = 64 }; /* after which a line of prose ends at the next space */
 
-static void put_character(char c, bool starts_line)
+static void put_escaped(const char *text)
 {
-    if (starts_line && c == '.')
-        fputs("\\&", stdout);
-    if (c == '\\')
-        fputs("\\e", stdout);
-    else if (c == '-')
-        fputs("\\-", stdout);
-    else if (c == '\'')
-        fputs("\\(aq", stdout);
-    else
-        putchar(c);
+    for (const char *c = text; *c; c++) {
+        if (*c == '.' && (c == text || c[-1] == '\n'))
+            fputs("\\&", stdout);
+        if (*c == '\\')
+            fputs("\\e", stdout);
+        else if (*c == '-')
+            fputs("\\-", stdout);
+        else if (*c == '\'')
+            fputs("\\(aq", stdout);
+        else
+            putchar(*c);
+    }
 }
 
-static void put_text(const char *text)
+/* Prints roff markup, with a text between its two parts. Prints nothing for a NULL text. */
+static void put(const char *before, const char *text, const char *after)
 {
-    for (const char *c = text; *c; c++)
-        put_character(*c, c == text || c[-1] == '\n');
+    if (!text)
+        return;
+    fputs(before, stdout);
+    put_escaped(text);
+    fputs(after, stdout);
 }
 
 static void put_prose(const char *text)
@@ -39,30 +44,20 @@ static void put_prose(const char *text)
     jt_strings_split(&words, text, " \n");
     for (size_t i = 0; i < words.count; i++) {
         width += strlen(words.items[i]) + 1;
-        put_text(words.items[i]);
         bool last = i + 1 == words.count || width + strlen(words.items[i + 1]) > SOURCE_WIDTH;
-        putchar(last ? '\n' : ' ');
+        put("", words.items[i], last ? "\n" : " ");
         width = last ? 0 : width;
     }
-}
-
-static void put_in_font(char font, const char *before, const char *text)
-{
-    printf("%s\\f%c", before, font);
-    put_text(text);
-    fputs("\\fR", stdout);
 }
 
 static void put_title(const char *name, int section, const char *summary)
 {
     const char *fixed = getenv("SOURCE_DATE_EPOCH"); /* for builds that repeat to the byte */
     int64_t when = fixed && jt_parse_count(fixed) >= 0 ? jt_parse_count(fixed) * JT_SECOND : jt_now_ms();
-    fputs(".TH ", stdout);
-    for (const char *c = name; *c; c++)
-        put_character((char)toupper((unsigned char)*c), false);
-    printf(" %d %.10s \"jobtally " JT_VERSION "\"\n.nh\n.ad l\n.SH NAME\n", section, jt_time_format(when).text);
-    put_text(name);
-    fputs(" \\-\n", stdout);
+    jt_autofree char *capitals = jt_text_map(name, toupper);
+    put(".TH ", capitals, "");
+    printf(" %d %.10s \"jobtally " JT_VERSION "\"\n.nh\n.ad l\n", section, jt_time_format(when).text);
+    put(".SH NAME\n", name, " \\-\n");
     jt_autofree char *sentence =
         jt_format("%c%.*s", tolower((unsigned char)*summary), (int)strcspn(summary + 1, ".\n"), summary + 1);
     put_prose(sentence);
@@ -70,70 +65,50 @@ static void put_title(const char *name, int section, const char *summary)
 
 static void put_usage(const struct jt_syntax *syntax)
 {
-    put_in_font('B', "", syntax->command);
-    fputs("\n[\\fIOPTION\\fR...]", stdout);
-    if (syntax->arguments)
-        put_in_font('I', " ", syntax->arguments);
+    put("\\fB", syntax->command, "\\fR\n[\\fIOPTION\\fR...]");
+    put(" \\fI", syntax->arguments, "\\fR");
     putchar('\n');
 }
 
 static void put_options(const struct jt_syntax *syntax, bool universal_too)
 {
-    jt_auto(jt_flags) flags = jt_syntax_flags(syntax);
-    for (const struct jt_flag_info *flag = flags.items; flag < flags.items + flags.count; flag++) {
-        if (flag->universal && !universal_too)
-            continue;
+    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
+    for (const struct jt_flag_info *flag = flags; *flag->name && (universal_too || !flag->universal); flag++) {
         fputs(".TP\n", stdout);
         if (flag->option.letter)
             printf("\\fB\\-%c\\fR, ", flag->option.letter);
-        put_in_font('B', "\\fB\\-\\-\\fR", flag->name);
-        if (flag->option.value_name)
-            put_in_font('I', " ", flag->option.value_name);
+        put("\\fB\\-\\-\\fR\\fB", flag->name, "\\fR");
+        put(" \\fI", flag->option.value_name, "\\fR");
         putchar('\n');
-        jt_autofree char *help = jt_flag_help(flag);
-        put_prose(help);
+        put_prose(flag->help);
     }
-}
-
-static void put_examples(const char *examples)
-{
-    fputs(".EX\n", stdout);
-    put_text(examples ? examples : "");
-    fputs(".EE\n", stdout);
 }
 
 static void put_subcommand(const struct jt_syntax *syntax)
 {
-    fputs(".SS ", stdout);
-    put_text(syntax->command);
-    putchar('\n');
+    put(".SS ", syntax->command, "\n");
     put_usage(syntax);
     fputs(".PP\n", stdout);
     put_prose(syntax->summary);
     put_options(syntax, false);
-    fputs(".PP\nFor example:\n", stdout);
-    put_examples(syntax->examples);
+    put(".PP\nFor example:\n.EX\n", syntax->examples, ".EE\n");
 }
 
 static void put_references(const char *own)
 {
-    static const char *const pages[][2] = { { "jobtally", "1" },
-                                            { "jobtally-collector", "1" },
-                                            { "jobtally-ingest", "1" },
-                                            { "jobtally-mail", "1" },
-                                            { "jobtally.conf", "5" } };
+    static const char *const programs[] = { "jobtally", "jobtally-collector", "jobtally-ingest", "jobtally-mail" };
     fputs(".SH SEE ALSO\n", stdout);
-    for (size_t i = 0; i < JT_COUNT(pages); i++)
-        if (strcmp(pages[i][0], own) != 0) {
-            put_in_font('B', "", pages[i][0]);
-            printf("(%s),\n", pages[i][1]);
-        }
+    for (size_t i = 0; i < JT_COUNT(programs); i++)
+        if (!jt_text_equal(programs[i], own))
+            put("\\fB", programs[i], "\\fR(1),\n");
+    if (own)
+        fputs("\\fBjobtally.conf\\fR(5),\n", stdout);
     fputs("and the manual, which is installed in \\fIshare/doc/jobtally\\fR.\n", stdout);
 }
 
-static void print_manual(struct jt_syntaxes program)
+static void print_manual(const struct jt_syntax *const program[])
 {
-    const struct jt_syntax *own = program.items[0];
+    const struct jt_syntax *own = program[0];
     put_title(own->command, 1, own->summary);
     fputs(".SH SYNOPSIS\n", stdout);
     put_usage(own);
@@ -141,32 +116,25 @@ static void print_manual(struct jt_syntaxes program)
     put_prose(own->summary);
     fputs(".SH OPTIONS\n", stdout);
     put_options(own, true);
-    if (program.count > 1)
+    if (program[1])
         fputs(".SH COMMANDS\nEach also takes the options above.\n", stdout);
-    for (size_t i = 1; i < program.count; i++)
-        put_subcommand(program.items[i]);
+    for (size_t i = 1; program[i]; i++)
+        put_subcommand(program[i]);
     printf(".SH EXIT STATUS\n.TP\n%d\nDone.\n.TP\n%d\nFailed, or some input was set aside.\n.TP\n%d\nWrong usage.\n"
-           ".TP\n%d\nA check ran, and said no.\n.SH EXAMPLES\n",
+           ".TP\n%d\nA check ran, and said no.\n",
            JT_EXIT_DONE, JT_EXIT_FAILED, JT_EXIT_USAGE, JT_EXIT_SAID_NO);
-    put_examples(own->examples);
+    put(".SH EXAMPLES\n.EX\n", own->examples, ".EE\n");
     put_references(own->command);
 }
 
 static void put_setting(const struct jt_setting_info *info)
 {
-    put_in_font('B', ".TP\n", info->key);
-    put_in_font('I', " = ", info->value_name);
-    putchar('\n');
+    put(".TP\n\\fB", info->key, "\\fR");
+    put(" = \\fI", info->value_name, "\\fR\n");
     put_prose(info->help);
-    if (info->default_value) {
-        put_in_font('B', ".br\nDefault: ", info->default_value);
-        fputs(".\n", stdout);
-    }
-    struct jt_short_text (*format)(int64_t) = info->kind == JT_SETTING_SIZE ? jt_format_size : jt_format_duration;
-    if (info->kind == JT_SETTING_SIZE || info->kind == JT_SETTING_DURATION)
-        printf("From %s to %s.\n", format(info->least).text, format(info->most).text);
-    else if (info->kind == JT_SETTING_NUMBER)
-        printf("From %" PRId64 " to %" PRId64 ".\n", info->least, info->most);
+    put(".br\nDefault: \\fB", info->default_value, "\\fR.\n");
+    jt_autofree char *range = jt_setting_range(info);
+    put("From ", range, ".\n");
 }
 
 static void print_settings_manual(char *const *finding_ids)
@@ -189,7 +157,7 @@ static void print_settings_manual(char *const *finding_ids)
           stdout);
     for (size_t i = 0; finding_ids[i]; i++)
         printf("%s%c\n", finding_ids[i], finding_ids[i + 1] ? ',' : '.');
-    put_references("jobtally.conf");
+    put_references(NULL);
 }
 
 /* The completion script is a table `takes` of the program's commands, and this code, which walks it. A row has the
@@ -231,36 +199,36 @@ static const char walk[] =
 
 static void print_row(const struct jt_syntax *syntax)
 {
-    jt_auto(jt_flags) flags = jt_syntax_flags(syntax);
+    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
     fputs("\t\t['", stdout);
     for (const char *c = syntax->command; *c; c++)
         putchar(*c == ' ' ? '/' : *c);
     fputs("']='", stdout);
-    for (const struct jt_flag_info *flag = flags.items; flag < flags.items + flags.count; flag++) {
+    for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         const char *value = flag->option.value_name;
         printf("--%s%s%s ", flag->name, value ? "=" : "", value ? value : "");
         if (flag->option.letter && value)
             printf("-%c=%s ", flag->option.letter, value);
     }
     const char *kind = syntax->arguments && strstr(syntax->arguments, "FILE") ? "FILE" : "";
-    printf("%s'\n", syntax->wraps_command ? "COMMAND" : kind);
+    printf("%s'\n", jt_syntax_wraps_command(syntax) ? "COMMAND" : kind);
 }
 
-static void print_completion(struct jt_syntaxes program)
+static void print_completion(const struct jt_syntax *const program[])
 {
-    const char *name = program.items[0]->command;
+    const char *name = program[0]->command;
     printf("# bash completion for %s, from its --print-completion.\n"
            "_%s() {\n"
            "\tlocal cur prev words cword split command=%s\n"
            "\t_init_completion -s || return\n"
            "\tlocal -A takes=(\n",
            name, name, name);
-    for (size_t i = 0; i < program.count; i++)
-        print_row(program.items[i]);
+    for (size_t i = 0; program[i]; i++)
+        print_row(program[i]);
     printf("%scomplete -F _%s %s\n", walk, name, name);
 }
 
-bool jt_describe_if_asked(int argc, char **argv, struct jt_syntaxes program)
+bool jt_describe_if_asked(int argc, char **argv, const struct jt_syntax *const program[])
 {
     const char *word = argc == 2 ? argv[1] : NULL;
     if (jt_text_equal(word, "--print-manual"))

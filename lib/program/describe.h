@@ -3,13 +3,7 @@
 
 #include "lib/program/options.h"
 
-/* The program's own syntax comes first, and then those of its subcommands. */
-struct jt_syntaxes {
-    const struct jt_syntax *const *items;
-    size_t count;
-};
-#define JT_ONE_SYNTAX(syntax) ((struct jt_syntaxes){ (const struct jt_syntax *const[]){ syntax }, 1 })
-
 /* For the build. If the first argument is --print-manual, --print-completion or --print-settings-manual, prints
- * that and returns true. The ids of the findings follow the last, since the collector knows none. */
-bool jt_describe_if_asked(int argc, char **argv, struct jt_syntaxes program);
+ * that and returns true. The ids of the findings follow the last, since the collector knows none.
+ * `program` has its own syntax, then those of its subcommands, then NULL. */
+bool jt_describe_if_asked(int argc, char **argv, const struct jt_syntax *const program[]);

@@ -1,5 +1,6 @@
 #include "lib/program/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -19,67 +20,67 @@ static const struct jt_option universal[] = {
     { 0 },
 };
 
-static void add_flag(struct jt_flags *flags, struct jt_option option, enum jt_setting setting)
+bool jt_syntax_wraps_command(const struct jt_syntax *syntax)
 {
-    struct jt_flag_info *flag = JT_PUSH(flags->items, flags->count);
-    *flag = (struct jt_flag_info){ .option = option, .setting = setting };
-    for (size_t i = 0; option.name[i] && i + 1 < sizeof flag->name; i++)
-        flag->name[i] = (char)(option.name[i] == '_' ? '-' : option.name[i]);
+    return syntax->arguments && jt_text_after(syntax->arguments, "-- ");
 }
 
-struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax)
+bool jt_syntax_needs_argument(const struct jt_syntax *syntax)
 {
-    struct jt_flags flags = { 0 };
+    return jt_syntax_wraps_command(syntax) || (syntax->arguments && isupper((unsigned char)*syntax->arguments));
+}
+
+static struct jt_flag_info describe_flag(struct jt_option option, enum jt_setting setting, bool is_universal)
+{
+    struct jt_flag_info flag = { .option = option, .setting = setting, .universal = is_universal };
+    for (size_t i = 0; option.name[i] && i + 1 < sizeof flag.name; i++)
+        flag.name[i] = (char)(option.name[i] == '_' ? '-' : option.name[i]);
+    if (setting != JT_SETTING_COUNT && jt_setting_catalogue[setting].default_value)
+        snprintf(flag.help, sizeof flag.help, "%s (default: %s)", option.help,
+                 jt_setting_catalogue[setting].default_value);
+    else
+        snprintf(flag.help, sizeof flag.help, "%s", option.help);
+    return flag;
+}
+
+struct jt_flag_info *jt_syntax_flags(const struct jt_syntax *syntax)
+{
+    struct jt_flag_info *flags = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < JT_COUNT(syntax->options); i++)
         for (const struct jt_option *option = syntax->options[i]; option && option->name; option++)
-            add_flag(&flags, *option, JT_SETTING_COUNT);
+            *JT_PUSH(flags, count) = describe_flag(*option, JT_SETTING_COUNT, false);
     for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
         const struct jt_setting_info *info = &jt_setting_catalogue[i];
         if (syntax->settings & JT_SETTING_BIT(i))
-            add_flag(&flags, (struct jt_option){ info->key, info->value_name, info->help }, i);
+            *JT_PUSH(flags, count) =
+                describe_flag((struct jt_option){ info->key, info->value_name, info->help }, i, false);
     }
-    for (const struct jt_option *option = universal; option->name; option++) {
-        add_flag(&flags, *option, JT_SETTING_COUNT);
-        flags.items[flags.count - 1].universal = true;
-    }
-    return flags;
+    for (const struct jt_option *option = universal; option->name; option++)
+        *JT_PUSH(flags, count) = describe_flag(*option, JT_SETTING_COUNT, true);
+    return jt_grow(flags, count, sizeof *flags);
 }
 
-void jt_flags_free(struct jt_flags *flags)
-{
-    free(flags->items);
-}
-
-char *jt_flag_help(const struct jt_flag_info *flag)
-{
-    const char *default_value =
-        flag->setting == JT_SETTING_COUNT ? NULL : jt_setting_catalogue[flag->setting].default_value;
-    return default_value ? jt_format("%s (default: %s)", flag->option.help, default_value)
-                         : jt_strdup(flag->option.help);
-}
-
-static void print_help(const struct jt_syntax *syntax, const struct jt_flags *flags)
+static void print_help(const struct jt_syntax *syntax, const struct jt_flag_info *flags)
 {
     printf("Usage: %s [OPTION...]%s%s\n\n%s\n\nOptions:\n", syntax->command, syntax->arguments ? " " : "",
            syntax->arguments ? syntax->arguments : "", syntax->summary);
-    for (size_t i = 0; i < flags->count; i++) {
-        const struct jt_flag_info *flag = &flags->items[i];
+    for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         const struct jt_option *option = &flag->option;
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
         width += printf("--%s %s", flag->name, option->value_name ? option->value_name : "");
-        jt_autofree char *help = jt_flag_help(flag);
-        printf("%*s %s\n", width < 24 ? 24 - width : 0, "", help);
+        printf("%*s %s\n", width < 24 ? 24 - width : 0, "", flag->help);
     }
     printf("\nExamples:\n%s", syntax->examples);
 }
 
-static const struct jt_flag_info *find_flag(const struct jt_flags *flags, const char *word, struct jt_error *err)
+static const struct jt_flag_info *find_flag(const struct jt_flag_info *flags, const char *word,
+                                            struct jt_error *err)
 {
     const char *start = word + strspn(word, "-");
     jt_autofree char *name = jt_format("%.*s", (int)strcspn(start, "="), start);
     struct jt_nearest nearest = { .typed = name };
-    for (size_t i = 0; i < flags->count; i++) {
-        const struct jt_flag_info *flag = &flags->items[i];
+    for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         if (start == word + 2 ? strcmp(name, flag->name) == 0 : word[1] == flag->option.letter && !word[2])
             return flag;
         jt_nearest_offer(&nearest, flag->name);
@@ -91,7 +92,8 @@ static const struct jt_flag_info *find_flag(const struct jt_flags *flags, const 
 }
 
 /* Takes the flag at **words, and moves on to its value if that is the next word. */
-static int take_flag(struct jt_invocation *call, const struct jt_flags *flags, char ***words, struct jt_error *err)
+static int take_flag(struct jt_invocation *call, const struct jt_flag_info *flags, char ***words,
+                     struct jt_error *err)
 {
     const struct jt_flag_info *flag = find_flag(flags, **words, err);
     if (!flag)
@@ -113,7 +115,7 @@ static int take_flag(struct jt_invocation *call, const struct jt_flags *flags, c
     return 0;
 }
 
-static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct jt_flags *flags,
+static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct jt_flag_info *flags,
                       char **words, struct jt_error *err)
 {
     for (bool flags_over = false; *words; words++) {
@@ -121,27 +123,30 @@ static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax
             flags_over = true;
         } else if (flags_over || (*words)[0] != '-' || !(*words)[1]) {
             jt_strings_push(&call->arguments, jt_strdup(*words));
-            flags_over |= syntax->wraps_command;
+            flags_over |= jt_syntax_wraps_command(syntax);
         } else if (take_flag(call, flags, &words, err) < 0) {
             return -1;
         }
     }
     if (jt_flag(call, "help") || jt_flag(call, "version") || jt_flag(call, "check-config"))
         return 0;
-    if (call->arguments.count < syntax->least_arguments)
-        return jt_fail(err, EINVAL, "something is missing from: %s %s", syntax->command, syntax->arguments);
-    if (call->arguments.count > syntax->most_arguments)
-        return jt_fail(err, EINVAL, "unexpected argument \"%s\"", call->arguments.items[syntax->most_arguments]);
+    const char *shown = syntax->arguments ? syntax->arguments : "";
+    size_t most = jt_syntax_needs_argument(syntax) || *shown == '[' ? 1 : 0;
+    if (!call->arguments.count && jt_syntax_needs_argument(syntax))
+        return jt_fail(err, EINVAL, "something is missing from: %s %s", syntax->command, shown);
+    if (call->arguments.count > most && !strstr(shown, "..."))
+        return jt_fail(err, EINVAL, "unexpected argument \"%s\"", call->arguments.items[most]);
     return 0;
 }
 
-/* These two return an exit status. */
-static int load_settings(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
+/* Returns an exit status. */
+static int load_settings(const struct jt_invocation *call, struct jt_settings *settings, bool check,
+                         struct jt_error *err)
 {
     if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
         return JT_EXIT_FAILED;
-    jt_auto(jt_flags) flags = jt_syntax_flags(call->syntax);
-    for (const struct jt_flag_info *flag = flags.items; flag < flags.items + flags.count; flag++) {
+    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(call->syntax);
+    for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
         if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
             return JT_EXIT_USAGE;
@@ -149,15 +154,9 @@ static int load_settings(const struct jt_invocation *call, struct jt_settings *s
         if (flag->setting == JT_SET_ENCODING && jt_encoding_check(settings->text[JT_SET_ENCODING], err) < 0)
             return JT_EXIT_USAGE;
     }
-    return JT_EXIT_DONE;
-}
-
-static int load_and_check(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
-{
-    int status = load_settings(call, settings, err);
-    if (status == JT_EXIT_DONE && call->syntax->check && call->syntax->check(settings, err) < 0)
+    if (check && call->syntax->check && call->syntax->check(settings, err) < 0)
         return JT_EXIT_FAILED;
-    return status;
+    return JT_EXIT_DONE;
 }
 
 /* A closed standard stream would be given to the next file or socket, and our messages would land in that. These
@@ -172,26 +171,26 @@ static void reserve_standard_streams(void)
 
 bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
 {
-    jt_auto(jt_flags) flags = jt_syntax_flags(syntax);
+    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
     struct jt_error err;
     bool go_on = false;
     reserve_standard_streams();
     *call = (struct jt_invocation){ .syntax = syntax };
     *status = JT_EXIT_DONE;
-    if (read_words(call, syntax, &flags, words, &err) < 0) {
+    if (read_words(call, syntax, flags, words, &err) < 0) {
         *status = JT_EXIT_USAGE;
         if (!err.hint[0])
             jt_hint(&err, "See: %s --help", syntax->command);
     } else if (jt_flag(call, "help")) {
-        print_help(syntax, &flags);
+        print_help(syntax, flags);
     } else if (jt_flag(call, "version")) {
         puts("jobtally " JT_VERSION);
     } else if (jt_flag(call, "check-config")) {
-        *status = load_and_check(call, &call->settings, &err);
+        *status = load_settings(call, &call->settings, true, &err);
         if (*status == JT_EXIT_DONE)
             printf("%s: the settings are good\n", syntax->command);
     } else {
-        *status = load_settings(call, &call->settings, &err);
+        *status = load_settings(call, &call->settings, false, &err);
         go_on = *status == JT_EXIT_DONE;
     }
     if (*status != JT_EXIT_DONE)
@@ -201,7 +200,7 @@ bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *synt
 
 int jt_invocation_read_again(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err)
 {
-    return load_and_check(call, settings, err) == JT_EXIT_DONE ? 0 : -1;
+    return load_settings(call, settings, true, err) == JT_EXIT_DONE ? 0 : -1;
 }
 
 const char *jt_flag(const struct jt_invocation *call, const char *name)
@@ -217,4 +216,24 @@ void jt_invocation_free(struct jt_invocation *call)
     jt_settings_free(&call->settings);
     jt_strings_free(&call->arguments);
     jt_strings_free(&call->flags);
+}
+
+int jt_command_run(const struct jt_command *command, char **words)
+{
+    jt_auto(jt_invocation) call = { 0 };
+    struct jt_error err;
+    int status;
+    if (!jt_invocation_read(&call, &command->syntax, words, &status))
+        return status != JT_EXIT_DONE && command->own_failure ? command->own_failure : status;
+    status = command->run(&call, &err);
+    if (status >= 0)
+        return status;
+    jt_log_error(&err);
+    return command->own_failure ? command->own_failure : JT_EXIT_FAILED;
+}
+
+int jt_wrong_usage(const struct jt_error *err)
+{
+    jt_log_error(err);
+    return JT_EXIT_USAGE;
 }

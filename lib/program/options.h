@@ -12,33 +12,32 @@ struct jt_option {
 };
 
 struct jt_syntax {
-    const char *command;   /* such as "jobtally job" */
-    const char *arguments; /* such as "ID" */
+    const char *command; /* such as "jobtally job" */
+    /* As the help shows them, which also says how many there are: "ID", "[ID]", "ID..." or "[ID...]". With
+     * "-- COMMAND...", the first of them ends the flags. */
+    const char *arguments;
     const char *summary, *examples;
     const struct jt_option *options[3]; /* up to three tables */
     uint64_t settings;                  /* JT_SETTING_BITs of the settings that have a flag here */
     const char *own_file;               /* see jt_settings_load */
-    size_t least_arguments, most_arguments;
-    bool wraps_command; /* the first argument ends the flags */
     /* For --check-config and a reload: what only this program can tell about its settings, which it may complete.
      * It changes nothing and contacts nobody. May be NULL. */
     int (*check)(struct jt_settings *settings, struct jt_error *err);
 };
 
+bool jt_syntax_needs_argument(const struct jt_syntax *syntax);
+bool jt_syntax_wraps_command(const struct jt_syntax *syntax);
+
 struct jt_flag_info {
     struct jt_option option;
     char name[32];           /* as it is typed */
+    char help[256];          /* with the default */
     enum jt_setting setting; /* JT_SETTING_COUNT for none */
     bool universal;
 };
-struct jt_flags {
-    struct jt_flag_info *items;
-    size_t count;
-};
-/* Every flag of one command: its own, those of its settings, and the universal ones. */
-struct jt_flags jt_syntax_flags(const struct jt_syntax *syntax);
-void jt_flags_free(struct jt_flags *flags);
-char *jt_flag_help(const struct jt_flag_info *flag); /* with its default; the caller frees it */
+/* Every flag of one command: its own, those of its settings, and the universal ones. An empty name ends the array,
+ * which the caller frees. */
+struct jt_flag_info *jt_syntax_flags(const struct jt_syntax *syntax);
 
 struct jt_invocation {
     const struct jt_syntax *syntax;
@@ -55,3 +54,14 @@ int jt_invocation_read_again(const struct jt_invocation *call, struct jt_setting
 /* A flag's value, "" for a switch, or NULL if it was not given. */
 const char *jt_flag(const struct jt_invocation *call, const char *name);
 void jt_invocation_free(struct jt_invocation *call);
+
+struct jt_command {
+    struct jt_syntax syntax;
+    /* Returns an exit status, or -1 with err set. */
+    int (*run)(const struct jt_invocation *call, struct jt_error *err);
+    int own_failure; /* the status for any failure, if not the usual 1 and 2 */
+};
+/* Reads the words after the command's name, runs it, prints any error, and returns the exit status. */
+int jt_command_run(const struct jt_command *command, char **words);
+/* For an error that is the command line's fault: prints it, and returns the exit status. */
+int jt_wrong_usage(const struct jt_error *err);

@@ -16,31 +16,38 @@
 #define ROW(id, ...) { __VA_ARGS__ },
 const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = { JT_SETTINGS(ROW) };
 
-static int parse_number(const struct jt_setting_info *info, const char *value, int64_t *number,
-                        struct jt_error *err)
+char *jt_setting_range(const struct jt_setting_info *info)
 {
-    bool duration = info->kind == JT_SETTING_DURATION;
-    struct jt_short_text (*format)(int64_t) = duration ? jt_format_duration : jt_format_size;
-    *number = duration ? jt_parse_duration(value) : jt_parse_size(value, 1);
-    if (!jt_known(*number)) {
+    if (info->kind == JT_SETTING_DURATION)
+        return jt_format("%s to %s", jt_format_duration(info->least).text, jt_format_duration(info->most).text);
+    if (info->kind == JT_SETTING_SIZE)
+        return jt_format("%s to %s", jt_format_size(info->least).text, jt_format_size(info->most).text);
+    return info->kind == JT_SETTING_NUMBER ? jt_format("%" PRId64 " to %" PRId64, info->least, info->most) : NULL;
+}
+
+static int parse_value(const struct jt_setting_info *info, const char *value, int64_t *number, struct jt_error *err)
+{
+    if (info->kind == JT_SETTING_NAME && !jt_text_is_name(value)) {
+        jt_fail(err, EINVAL, "%s = \"%s\" is not a name", info->key, value);
+        return jt_hint(err, JT_NAME_RULE);
+    }
+    jt_autofree char *range = jt_setting_range(info);
+    if (!range)
+        return 0;
+    bool duration = info->kind == JT_SETTING_DURATION, count = info->kind == JT_SETTING_NUMBER;
+    if (count)
+        *number = jt_parse_count(value);
+    else
+        *number = duration ? jt_parse_duration(value) : jt_parse_size(value, 1);
+    if (*number >= info->least && *number <= info->most)
+        return 0;
+    if (!count && !jt_known(*number)) {
         jt_fail(err, EINVAL, "%s = \"%s\" is not a %s", info->key, value, duration ? "duration" : "size");
         return jt_hint(err, "Use a number followed by %s, such as \"%s\".", duration ? "s, m or h" : "K, M or G",
                        info->default_value);
     }
-    if (*number < info->least || *number > info->most) {
-        jt_fail(err, EINVAL, "%s = \"%s\" is out of range", info->key, value);
-        return jt_hint(err, "Use a value from %s to %s.", format(info->least).text, format(info->most).text);
-    }
-    return 0;
-}
-
-static int parse_count(const struct jt_setting_info *info, const char *value, int64_t *number, struct jt_error *err)
-{
-    *number = jt_parse_count(value);
-    if (*number >= info->least && *number <= info->most)
-        return 0;
-    jt_fail(err, EINVAL, "%s = \"%s\" is not a number in range", info->key, value);
-    return jt_hint(err, "Use a whole number from %" PRId64 " to %" PRId64 ".", info->least, info->most);
+    jt_fail(err, EINVAL, "%s = \"%s\" is %s", info->key, value, count ? "not a number in range" : "out of range");
+    return jt_hint(err, "Use a %s from %s.", count ? "whole number" : "value", range);
 }
 
 int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const char *value, struct jt_error *err)
@@ -48,14 +55,7 @@ int jt_settings_set(struct jt_settings *settings, enum jt_setting setting, const
     const struct jt_setting_info *info = &jt_setting_catalogue[setting];
     if (!*value)
         value = info->default_value;
-    if (value && info->kind == JT_SETTING_NAME && !jt_text_is_name(value)) {
-        jt_fail(err, EINVAL, "%s = \"%s\" is not a name", info->key, value);
-        return jt_hint(err, JT_NAME_RULE);
-    }
-    if (value && (info->kind == JT_SETTING_DURATION || info->kind == JT_SETTING_SIZE) &&
-        parse_number(info, value, &settings->number[setting], err) < 0)
-        return -1;
-    if (value && info->kind == JT_SETTING_NUMBER && parse_count(info, value, &settings->number[setting], err) < 0)
+    if (value && parse_value(info, value, &settings->number[setting], err) < 0)
         return -1;
     free(settings->text[setting]);
     settings->text[setting] = jt_strdup(value);
@@ -136,17 +136,6 @@ static int read_directory(struct jt_settings *settings, const char *directory, c
     return 0;
 }
 
-static int read_variable(struct jt_settings *settings, enum jt_setting setting, struct jt_error *err)
-{
-    jt_autofree char *name = jt_format("JOBTALLY_%s", jt_setting_catalogue[setting].key);
-    for (char *c = name; *c; c++)
-        *c = (char)toupper((unsigned char)*c);
-    const char *value = getenv(name);
-    if (value && *value && jt_settings_set(settings, setting, value, err) < 0)
-        return jt_wrap(err, "%s", name);
-    return 0;
-}
-
 /* NULL for an account without a home directory. */
 static char *xdg_directory(const char *variable, const char *below_home)
 {
@@ -167,9 +156,13 @@ static int read_files_and_variables(struct jt_settings *settings, const char *ow
         read_directory(settings, user_directory, own_file, err) < 0 ||
         (config_path && read_file(settings, config_path, err) < 0))
         return -1;
-    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++)
-        if (read_variable(settings, i, err) < 0)
-            return -1;
+    for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
+        jt_autofree char *key = jt_text_map(jt_setting_catalogue[i].key, toupper);
+        jt_autofree char *name = jt_format("JOBTALLY_%s", key);
+        const char *value = getenv(name);
+        if (value && *value && jt_settings_set(settings, i, value, err) < 0)
+            return jt_wrap(err, "%s", name);
+    }
     return 0;
 }
 

@@ -81,6 +81,8 @@ struct jt_setting_info {
     int64_t least, most; /* for durations, sizes and numbers */
 };
 extern const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT];
+char *
+jt_setting_range(const struct jt_setting_info *info); /* "1 s to 1 h", for the caller to free; NULL for text */
 
 /* Starts as { 0 }. Read-only once loaded, so threads may share it. */
 struct jt_settings {

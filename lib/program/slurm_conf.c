@@ -37,14 +37,6 @@ const char *jt_slurm_conf_value(const struct jt_slurm_conf *conf, const char *ke
     return NULL;
 }
 
-static char *cluster_name_in(const struct jt_slurm_conf *conf)
-{
-    char *name = jt_strdup(jt_slurm_conf_value(conf, "ClusterName"));
-    for (char *c = name; c && *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return name;
-}
-
 /* Takes out comments, and joins each line that ends in a backslash to the next. */
 static void split_lines(char *text, struct jt_strings *lines)
 {
@@ -91,7 +83,7 @@ static char *included_by(const struct jt_slurm_conf *conf, const char *path, con
     line += strlen("include");
     line += strspn(line, BLANKS);
     const char *mark = strstr(line, "%c");
-    jt_autofree char *cluster = mark ? cluster_name_in(conf) : NULL;
+    jt_autofree char *cluster = mark ? jt_text_map(jt_slurm_conf_value(conf, "ClusterName"), tolower) : NULL;
     jt_autofree char *name =
         cluster ? jt_format("%.*s%s%s", (int)(mark - line), line, cluster, mark + 2) : jt_strdup(line);
     return jt_slurm_conf_beside(path, name);
@@ -130,9 +122,9 @@ void jt_slurm_conf_free(struct jt_slurm_conf *conf)
 char *jt_slurm_cluster_name(void)
 {
     jt_auto(jt_slurm_conf) conf = { 0 };
-    struct jt_error name_may_be_elsewhere;
+    struct jt_error ignored; /* the name may be in a file that could be read */
     const char *path = jt_slurm_conf_path();
     if (path)
-        jt_slurm_conf_read(&conf, path, &name_may_be_elsewhere);
-    return cluster_name_in(&conf);
+        jt_slurm_conf_read(&conf, path, &ignored);
+    return jt_text_map(jt_slurm_conf_value(&conf, "ClusterName"), tolower);
 }

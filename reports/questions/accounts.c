@@ -17,7 +17,6 @@ const struct jt_question jt_accounts_question = {
         .arguments = "[ACCOUNT]",
         .summary = "List accounts with their parents, members and coordinators.",
         .examples = "  jobtally allocation accounts science\n",
-        .most_arguments = 1,
     },
     .argument = { "account", "NAME", "of this account" },
     .paths = { "/allocations/accounts" },

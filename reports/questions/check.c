@@ -83,8 +83,6 @@ const struct jt_question jt_check_question = {
         .summary = "Say whether an account can pay for a job.\nThe exit status is 0 for yes and 3 for no.",
         .examples = "  jobtally allocation check physics --user alice --hours 576\n",
         .options = { options },
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .argument = { "account", "NAME", "of this account" },
     .paths = { "/allocations/check" },

@@ -243,8 +243,6 @@ const struct jt_question jt_compare_question = {
         .summary = "Compare jobs that did the same work: speed-up, cost and energy.",
         .examples = "  jobtally compare 4711 4712 4713\n  jobtally compare 4720_{1..4} -o scaling.html\n",
         .options = { jt_job_options },
-        .least_arguments = 1,
-        .most_arguments = SIZE_MAX,
     },
     .argument = { "id", "IDS", "the jobs, as a comma list" },
     .paths = { "/compare" },

@@ -26,7 +26,6 @@ const struct jt_question jt_grants_question = {
         .arguments = "[ACCOUNT]",
         .summary = "List the grants, revoked ones too.",
         .examples = "  jobtally allocation grants physics\n",
-        .most_arguments = 1,
     },
     .argument = { "account", "NAME", "of this account" },
     .paths = { "/allocations/grants" },

@@ -66,8 +66,6 @@ const struct jt_question jt_job_question = {
                    "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",
         .examples = "  jobtally job 4711\n  jobtally job 4711_2 --cluster viper -o report.html\n",
         .options = { jt_job_options },
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .argument = { "id" },
     .paths = { "/jobs/{id}", "/jobs/{cluster}/{id}" },

@@ -89,8 +89,6 @@ const struct jt_question jt_statement_question = {
         .summary = "Show an account's charges, refunds and grants over a period.",
         .examples = "  jobtally allocation statement physics --period 2026-Q1 --as-of 2026-04-05\n",
         .options = { jt_period_options, options },
-        .least_arguments = 1,
-        .most_arguments = 1,
     },
     .argument = { "account", "NAME", "of this account" },
     .paths = { "/allocations/statement" },
