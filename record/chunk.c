@@ -14,18 +14,6 @@ enum { HAS_GAPS = 0x80, ID_MAX = 0xffff, FEW = 64 };
 /* Samples times columns. At ten bytes a value at worst, a chunk stays within JT_RECORD_MAX. */
 enum { CELLS_MAX = 32768, COLUMNS_MAX = 4096 };
 
-static int64_t common_divisor(const int64_t *values, size_t count)
-{
-    int64_t divisor = 0;
-    for (size_t i = 0; i < count; i++)
-        for (int64_t remainder = values[i]; remainder;) {
-            int64_t next = divisor % remainder;
-            divisor = remainder;
-            remainder = next;
-        }
-    return divisor ? divisor : 1;
-}
-
 static void put_steps(struct jt_buffer *out, enum encoding encoding, const int64_t *values, size_t count,
                       int64_t divisor)
 {
@@ -37,7 +25,7 @@ static void put_steps(struct jt_buffer *out, enum encoding encoding, const int64
     }
 }
 
-/* Given values[0], reads the remainder. A value outside 0 to `most` makes the input bad. */
+/* Given values[0], reads the rest. A value outside 0 to `most` makes the input bad. */
 static inline void get_steps(struct jt_wire *in, enum encoding encoding, int64_t *values, size_t count,
                              int64_t most)
 {
@@ -79,46 +67,31 @@ static void put_column(struct jt_buffer *out, const struct jt_column *column, co
             values[found++] = column->points[p].value;
         }
     }
-    if (found) {
-        int64_t divisor = common_divisor(values, found);
-        enum encoding encoding = shortest_encoding(values, found, divisor);
-        jt_put_varint(out, column->metric);
-        jt_put_varint(out, column->device);
-        jt_put_fixed(out, encoding | (found < count ? HAS_GAPS : 0), 1);
-        jt_buffer_add(out, present, found < count ? (count + 7) / 8 : 0);
-        if (encoding == CONSTANT)
-            divisor = 1;
-        else
-            jt_put_varint(out, (uint64_t)divisor);
-        jt_put_varint(out, (uint64_t)(values[0] / divisor));
-        put_steps(out, encoding, values, found, divisor);
-    }
-}
-
-static int by_time(const void *a, const void *b)
-{
-    return jt_compare(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-static int64_t *all_times(const struct jt_series *series, size_t *count)
-{
-    int64_t *times = NULL;
-    size_t total = 0;
-    for (size_t c = 0; c < series->count; c++)
-        for (size_t p = 0; p < series->columns[c].count; p++)
-            *JT_PUSH(times, total) = series->columns[c].points[p].at;
-    JT_SORT(times, total, by_time);
-    *count = 0;
-    for (size_t i = 0; i < total; i++)
-        if (!*count || times[i] != times[*count - 1])
-            times[(*count)++] = times[i];
-    return times;
+    if (!found)
+        return;
+    int64_t divisor = jt_max((int64_t)jt_common_divisor(values, found), 1);
+    enum encoding encoding = shortest_encoding(values, found, divisor);
+    jt_put_varint(out, column->metric);
+    jt_put_varint(out, column->device);
+    jt_put_fixed(out, encoding | (found < count ? HAS_GAPS : 0), 1);
+    jt_buffer_add(out, present, found < count ? (count + 7) / 8 : 0);
+    if (encoding == CONSTANT)
+        divisor = 1;
+    else
+        jt_put_varint(out, (uint64_t)divisor);
+    jt_put_varint(out, (uint64_t)(values[0] / divisor));
+    put_steps(out, encoding, values, found, divisor);
 }
 
 void jt_chunk_write(struct jt_buffer *out, const struct jt_subject *subject, const struct jt_series *series)
 {
-    size_t total;
-    jt_autofree int64_t *times = all_times(series, &total);
+    struct jt_column all = jt_series_times(series);
+    jt_autofree int64_t *times = jt_alloc(all.count, sizeof *times);
+    size_t total = 0;
+    for (size_t i = 0; i < all.count; i++)
+        if (!total || times[total - 1] != all.points[i].at) /* a column may repeat a time; its first value counts */
+            times[total++] = all.points[i].at;
+    free(all.points);
     for (size_t done = 0, count; done < total; done += count) {
         count = (size_t)jt_min((int64_t)(total - done), CELLS_MAX / (int64_t)(series->count + 1));
         jt_auto(jt_buffer) body = { 0 };
@@ -146,11 +119,9 @@ static inline void get_column(struct jt_wire *in, const int64_t *times, size_t c
     size_t found = present ? 0 : count;
     for (size_t t = 0; present && t < count; t++)
         found += is_present(present, t);
-    in->bad |= encoding > DELTA_OF_DELTA || !found;
-    if (in->bad || !divisor) {
-        in->bad = true;
+    in->bad |= encoding > DELTA_OF_DELTA || !found || !divisor;
+    if (in->bad || !divisor)
         return;
-    }
     /* Most divisors are powers of two, and a shift is much quicker than a division. */
     int64_t most =
         divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
@@ -169,7 +140,8 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
     struct jt_wire in = { .at = record->body, .end = record->body + record->body_size };
     size_t count = jt_get_varint(&in, CELLS_MAX), columns = 0;
     int64_t few[2 * FEW];
-    int64_t *times = count <= FEW ? few : jt_alloc(2 * count, sizeof *times);
+    jt_autofree int64_t *many = count > FEW ? jt_alloc(2 * count, sizeof *many) : NULL;
+    int64_t *times = many ? many : few;
     int64_t *values = times + count;
     in.bad |= !count;
     times[0] = record->at;
@@ -181,8 +153,6 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
         in.bad |= columns > COLUMNS_MAX || columns * count > CELLS_MAX;
         get_column(&in, times, count, values, series);
     }
-    if (times != few)
-        free(times);
     if (in.bad || !columns)
         return jt_fail(err, EINVAL, "the chunk's samples are malformed, or more than %d", CELLS_MAX);
     return 0;

@@ -9,37 +9,8 @@
 #include "lib/base/times.h"
 #include "record/series.h"
 
-#define FIELD(member, kind) JT_FIELD(jt_event, member, kind)
-const struct jt_field jt_event_fields[] = {
-    FIELD(ended, FLAG),
-    FIELD(joins, FLAG),
-    FIELD(user, TEXT),
-    FIELD(account, TEXT),
-    FIELD(partition, TEXT),
-    FIELD(name, TEXT),
-    FIELD(uid, COUNT),
-    FIELD(cpus, COUNT),
-    FIELD(cores, COUNT),
-    FIELD(cpuset, TEXT),
-    FIELD(node_cpus, COUNT),
-    FIELD(memory_limit_bytes, COUNT),
-    FIELD(gpus, COUNT),
-    FIELD(gpu_addresses, TEXT),
-    FIELD(gpu_type, TEXT),
-    FIELD(gpu_memory_bytes, COUNT),
-    FIELD(gpu_shares_memory, FLAG),
-    FIELD(interval_ms, COUNT),
-    FIELD(exit_code, COUNT),
-    FIELD(exit_signal, COUNT),
-    FIELD(scheduler, TEXT),
-    FIELD(cpu_quota_ppm, COUNT),
-    FIELD(rank, COUNT),
-    FIELD(steps, TEXT),
-    FIELD(programs, TEXT),
-    FIELD(exact, FLAG),
-    FIELD(io_partial, FLAG),
-    { 0 },
-};
+#define FIELD(member, kind) JT_FIELD(jt_event, member, kind),
+const struct jt_field jt_event_fields[] = { JT_EVENT_FIELDS(FIELD){ 0 } };
 
 void jt_event_write(struct jt_buffer *out, const struct jt_subject *subject, int64_t at,
                     const struct jt_event *event)

@@ -2,32 +2,39 @@
  * that was known at its time, so the loss of one costs nothing. */
 #pragma once
 
-#include "lib/base/fields.h"
+#include "record/members.h"
 #include "record/record.h"
 
+#define JT_EVENT_FIELDS(FIELD) \
+    FIELD(ended, FLAG) /* the job has left the host, and its last sample is out */ \
+    FIELD(joins, FLAG) /* a self run that forms one run with others of its id and time */ \
+    FIELD(user, TEXT) \
+    FIELD(account, TEXT) \
+    FIELD(partition, TEXT) \
+    FIELD(name, TEXT) \
+    FIELD(uid, COUNT) \
+    FIELD(cpus, COUNT)  /* hardware threads that the job may use here */ \
+    FIELD(cores, COUNT) /* the cores that those belong to */ \
+    FIELD(cpuset, TEXT) /* which threads, as "0-3,8" */ \
+    FIELD(node_cpus, COUNT) \
+    FIELD(memory_limit_bytes, COUNT) \
+    FIELD(gpus, COUNT) \
+    FIELD(gpu_addresses, TEXT) /* comma list; a series' device number is a place in it */ \
+    FIELD(gpu_type, TEXT) \
+    FIELD(gpu_memory_bytes, COUNT) /* the capacity of each, if they are alike */ \
+    FIELD(gpu_shares_memory, FLAG) /* an APU: device allocations come out of the host's memory */ \
+    FIELD(interval_ms, COUNT)      /* the longest planned time between samples */ \
+    FIELD(exit_code, COUNT) \
+    FIELD(exit_signal, COUNT) \
+    FIELD(scheduler, TEXT)      /* "slurm", "pbs" or "container" */ \
+    FIELD(cpu_quota_ppm, COUNT) /* millionths of a CPU, where a quota allows less than `cpus` */ \
+    FIELD(rank, COUNT)          /* the MPI rank that a self run wraps */ \
+    FIELD(steps, TEXT)          /* a comma list that only grows, since series name places in it */ \
+    FIELD(programs, TEXT)       /* the same for executables' names, with any comma replaced */ \
+    FIELD(exact, FLAG)          /* a hook handed over the final counters */ \
+    FIELD(io_partial, FLAG)     /* processes ended before their I/O could be read, so the totals are lower bounds */
 struct jt_event {
-    bool ended; /* the job has left the host, and its last sample is out */
-    bool joins; /* a self run that forms one run with others of its id and time */
-    char *user, *account, *partition, *name;
-    int64_t uid;
-    int64_t cpus, cores; /* hardware threads that the job may use here, and the cores they belong to */
-    char *cpuset;        /* which threads, as "0-3,8" */
-    int64_t node_cpus;
-    int64_t memory_limit_bytes;
-    int64_t gpus;
-    char *gpu_addresses; /* comma list; a series' device number is a place in it */
-    char *gpu_type;
-    int64_t gpu_memory_bytes; /* the capacity of each, if they are alike */
-    bool gpu_shares_memory;   /* an APU: device allocations come out of the host's memory */
-    int64_t interval_ms;      /* the longest planned time between samples */
-    int64_t exit_code, exit_signal;
-    char *scheduler;       /* "slurm", "pbs" or "container" */
-    int64_t cpu_quota_ppm; /* millionths of a CPU, where a quota allows less than `cpus` */
-    int64_t rank;          /* the MPI rank that a self run wraps */
-    char *steps;           /* comma lists that only grow, since series name places in them */
-    char *programs;        /* executables' names, with any comma replaced */
-    bool exact;            /* a hook handed over the final counters */
-    bool io_partial;       /* processes ended before their I/O could be read, so the totals are lower bounds */
+    JT_EVENT_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_event_fields[];
 

@@ -108,8 +108,11 @@ void jt_rounding_undo(const struct jt_series *exact, struct jt_series *samples)
     jt_series_sort(samples);
 }
 
-static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
+void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)
 {
+    round_samples(&recorder->exact, &recorder->samples);
+    if (recorder->facts.ended)
+        jt_rounding_undo(&recorder->exact, &recorder->samples);
     jt_chunk_write(records, &recorder->subject, &recorder->samples);
     jt_series_free(&recorder->samples);
     if (recorder->facts_changed)
@@ -118,17 +121,9 @@ static void write_out(struct jt_recorder *recorder, struct jt_buffer *records)
     recorder->facts_changed = false;
 }
 
-void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records)
-{
-    round_samples(&recorder->exact, &recorder->samples);
-    write_out(recorder, records);
-}
-
 void jt_recorder_finish(struct jt_recorder *recorder, struct jt_buffer *records)
 {
     jt_recorder_sample(recorder);
-    round_samples(&recorder->exact, &recorder->samples);
-    jt_rounding_undo(&recorder->exact, &recorder->samples);
     recorder->facts.ended = recorder->facts_changed = true;
-    write_out(recorder, records);
+    jt_recorder_flush(recorder, records);
 }

@@ -137,6 +137,27 @@ void jt_column_add(struct jt_column *column, const struct jt_column *more, bool 
     jt_column_merge(column, before, first_wins);
 }
 
+static bool has_times_of(const struct jt_column *times, const struct jt_column *column)
+{
+    size_t t = 0;
+    for (size_t i = 0; i < column->count; i++, t++) {
+        while (t < times->count && times->points[t].at < column->points[i].at)
+            t++;
+        if (t == times->count || times->points[t].at != column->points[i].at)
+            return false;
+    }
+    return true;
+}
+
+struct jt_column jt_series_times(const struct jt_series *series)
+{
+    struct jt_column times = { 0 };
+    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
+        if (!has_times_of(&times, column))
+            jt_column_add(&times, column, true);
+    return times;
+}
+
 static bool is_in_order(const struct jt_column *column)
 {
     for (size_t i = 1; i < column->count; i++)

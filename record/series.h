@@ -58,4 +58,6 @@ void jt_series_unload(const struct jt_series *series);
 int64_t jt_series_last(const struct jt_series *series, unsigned metric, unsigned device); /* or JT_UNKNOWN */
 /* The times of the first and last points of a sorted series; JT_UNKNOWN if it is empty. */
 void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *last);
+/* A column with a point at each time that a sorted series has. The caller frees its points. */
+struct jt_column jt_series_times(const struct jt_series *series);
 void jt_series_free(struct jt_series *series);

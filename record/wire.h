@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "lib/base/buffer.h"
 
@@ -22,6 +23,24 @@ static inline uint64_t jt_zigzag(uint64_t value)
 static inline uint64_t jt_unzigzag(uint64_t value)
 {
     return value >> 1 ^ -(value & 1);
+}
+
+/* The greatest common divisor, or 0 if all numbers are 0. */
+static inline uint64_t jt_common_divisor(const int64_t *numbers, size_t count)
+{
+    uint64_t any = 0, odd = 0;
+    for (size_t i = 0; i < count; i++)
+        any |= (uint64_t)numbers[i];
+    if (!any)
+        return 0;
+    int twos = __builtin_ctzll(any);
+    for (size_t i = 0; i < count && odd != 1; i++)
+        for (uint64_t other = (uint64_t)llabs(numbers[i]) >> twos; other;) {
+            uint64_t remainder = odd ? other % odd : other;
+            other = remainder ? odd : 0;
+            odd = remainder ? remainder : odd;
+        }
+    return odd << twos;
 }
 
 static inline void jt_put_fixed(struct jt_buffer *out, uint64_t value, size_t size)

@@ -4,7 +4,6 @@
 #include "lib/base/cpuset.h"
 #include "record/event.h"
 
-/* Sets cpus, cores, cpuset and node_cpus for a job that may use `set`; cores stays unknown if sysfs does not tell.
- */
+/* Sets cpus, cores, cpuset and node_cpus for a job that may use `set`. sysfs may leave cores unknown. */
 void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, struct jt_event *facts);
 bool jt_topology_online(const char *sysfs_root, struct jt_cpuset *set); /* adds the node's threads */

@@ -48,8 +48,7 @@ static void mark_peak(struct jt_column *marks, const struct jt_column *column)
     *JT_PUSH(marks->points, marks->count) = column->points[peak ? peak - 1 : 0];
 }
 
-/* Reports add a host's GPU memory up before they look for a peak, and on an APU they add a gauge of the host too.
- */
+/* Reports look for the peak of a host's total GPU memory, to which an APU adds a gauge of the host. */
 static void mark_peak_with_gpus(struct jt_column *marks, const struct jt_series *series, enum jt_metric gauge)
 {
     struct jt_column sum = { 0 };

@@ -20,8 +20,7 @@ extern const char jt_sql_compaction_state[], jt_sql_advance_compaction[], jt_sql
 
 #define LOOK_EVERY (10 * JT_SECOND)
 #define LONGEST_WAIT (10 * JT_SECOND) /* of jt_compact_all, for a transaction that still uses a partition */
-/* A partition of this size is closed before its time. A command leaves less behind, as it may not run again soon.
- */
+/* A partition of this size is closed early. A command leaves less behind, as it may not run again soon. */
 #define SERVICE_PART_MAX (2 * JT_GIB)
 #define COMMAND_PART_MAX (16 * JT_MIB)
 
@@ -71,12 +70,9 @@ static void add_segment(struct changes *c, int64_t observation, const struct jt_
     jt_auto(jt_segment) segment = { 0 };
     struct jt_error impossible; /* the record was just written */
     jt_segment_open(&segment, record, &impossible);
-    jt_copy_add(c->added, &(struct row){ observation,
-                                         record->at,
-                                         segment.last_at,
-                                         (int32_t)record->checksum,
-                                         JT_UNKNOWN,
-                                         { record->bytes, record->size } });
+    struct jt_bytes bytes = { record->bytes, record->size };
+    struct row row = { observation, record->at, segment.last_at, (int32_t)record->checksum, JT_UNKNOWN, bytes };
+    jt_copy_add(c->added, &row);
 }
 
 static int apply_changes(struct changes *c, struct jt_db *db, struct jt_error *err)
@@ -256,8 +252,7 @@ static int gather(struct gathered *g, struct jt_db *db, const struct row *row, s
     return points_in(series) > POINTS_AT_ONCE ? store_gathered(g, db, err) : 0;
 }
 
-/* Merges some chunks of a closed partition, from those after the observation `last` on, and notes how far it got.
- */
+/* Merges some chunks of a closed partition, starting after the observation `last`, and notes how far it got. */
 static int merge_chunks(struct jt_db *db, int64_t part, int64_t last, struct jt_error *err)
 {
     if (jt_db_script(db, "SET LOCAL enable_sort = off", err) < 0)
@@ -297,7 +292,7 @@ static bool window_is_due(const struct row *rows, size_t count, int64_t at)
 
 /* The points to keep are chosen from all of the observation's rows, but only windows that are due are replaced. */
 static void replace_due(struct changes *c, const struct row *rows, size_t count,
-                        const struct jt_observation *observation, const struct jt_moments *moments)
+                        const struct jt_observation *observation, const struct jt_series *times)
 {
     const struct jt_series *series = &observation->series;
     size_t before = c->dropped.size;
@@ -310,7 +305,7 @@ static void replace_due(struct changes *c, const struct row *rows, size_t count,
         jt_series_find(series, series->columns[i].metric, series->columns[i].device); /* decodes it */
     jt_auto(jt_series) kept = { 0 };
     jt_auto(jt_buffer) records = { 0 };
-    jt_downsample(&kept, series, moments);
+    jt_downsample(&kept, series, times);
     jt_segment_write(&records, &observation->subject, series, (struct jt_segment_options){ .kept = &kept });
     struct jt_record record;
     struct jt_error impossible;
@@ -333,15 +328,11 @@ static int downsample_rows(struct changes *c, struct jt_result *stored, const js
         if (jt_sample_cache_add(cache, &list, row.record.data, row.record.size, err) < 0)
             return -1;
     }
-    jt_auto(jt_moments) moments = { 0 };
-    for (size_t i = 0; i < json_array_size(starts); i++)
-        jt_moments_add_start(&moments, jt_value_time(json_array_get(starts, i)));
-    for (size_t i = 0; i < list.count; i++)
-        jt_moments_add_series(&moments, &list.items[i].series);
+    jt_auto(jt_series) times = jt_downsampling_times(&list, starts);
     for (size_t i = 0, first = 0, end = 0; i < list.count; i++, first = end) {
         while (end < count && rows[end].observation_id == rows[first].observation_id)
             end++;
-        replace_due(c, rows + first, end - first, &list.items[i], &moments);
+        replace_due(c, rows + first, end - first, &list.items[i], &times);
     }
     return jt_sample_cache_check(cache, err);
 }
@@ -465,17 +456,14 @@ bool jt_compact_step(struct jt_compactor *compactor, struct jt_db *db, const str
 }
 
 /* A command closes no partition that is opened later, so that it ends however fast chunks come. */
-static int stop_at_open_part(struct jt_db *db, struct options *options, struct jt_error *err)
-{
-    options->last_part = jt_db_number(db, "SELECT open_part FROM compaction", JT_NO_PARAMS, err);
-    return options->last_part < 0 ? -1 : 0;
-}
+#define OPEN_PART "SELECT open_part FROM compaction"
 
 void jt_compact_due(struct jt_db *db, const struct jt_settings *settings)
 {
     struct jt_error err;
     struct options options = options_of(settings, COMMAND_PART_MAX);
-    enum outcome outcome = stop_at_open_part(db, &options, &err) < 0 ? FAILED : WORKED;
+    options.last_part = jt_db_number(db, OPEN_PART, JT_NO_PARAMS, &err);
+    enum outcome outcome = options.last_part < 0 ? FAILED : WORKED;
     while (outcome == WORKED)
         outcome = step(db, &options, &err);
     if (outcome == FAILED)
@@ -486,7 +474,8 @@ int jt_compact_all(struct jt_db *db, const struct jt_settings *settings, int sto
 {
     struct options options = options_of(settings, 0);
     options.waits = true;
-    enum outcome outcome = stop_at_open_part(db, &options, err) < 0 ? FAILED : WORKED;
+    options.last_part = jt_db_number(db, OPEN_PART, JT_NO_PARAMS, err);
+    enum outcome outcome = options.last_part < 0 ? FAILED : WORKED;
     int64_t worked_at = 0;
     while (outcome == WORKED || (outcome == BLOCKED && jt_monotonic_ms() - worked_at < LONGEST_WAIT)) {
         if (outcome == WORKED)

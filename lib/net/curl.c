@@ -49,8 +49,8 @@ int jt_curl_check_url(const struct jt_curl *curl, const char *setting, const cha
 CURL *jt_curl_handle(const struct jt_curl *curl, const char *ca_file, char cause[CURL_ERROR_SIZE])
 {
     CURL *easy = curl->easy_init();
-    curl->easy_setopt(easy, CURLOPT_PROXY,
-                      ""); /* a proxy from the environment would see the key, even on loopback */
+    /* A proxy from the environment would see the key, even on loopback. */
+    curl->easy_setopt(easy, CURLOPT_PROXY, "");
     curl->easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl->easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);

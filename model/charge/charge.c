@@ -9,24 +9,8 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 
-#define FIELD(member, kind) JT_FIELD(jt_part, member, kind)
-const struct jt_field jt_part_fields[] = {
-    FIELD(class_name, TEXT),
-    FIELD(basis, TEXT),
-    FIELD(nodes, COUNT),
-    FIELD(weight_ppm, COUNT),
-    FIELD(gpu_weight_ppm, COUNT),
-    FIELD(threads_per_core, COUNT),
-    FIELD(cpus_ppm, COUNT),
-    FIELD(cores_ppm, COUNT),
-    FIELD(gpus_ppm, COUNT),
-    FIELD(billed_cores_ppm, COUNT),
-    FIELD(core_us, COUNT),
-    FIELD(charged_us, COUNT),
-    FIELD(waived, FLAG),
-    FIELD(walltime_ms, COUNT),
-    { 0 },
-};
+#define FIELD(member, kind) JT_FIELD(jt_part, member, kind),
+const struct jt_field jt_part_fields[] = { JT_PART_FIELDS(FIELD){ 0 } };
 
 static bool matches(const struct jt_strings *patterns, const char *text)
 {
@@ -38,12 +22,11 @@ static bool matches(const struct jt_strings *patterns, const char *text)
 
 static bool matches_any(const struct jt_strings *patterns, const char *list)
 {
-    struct jt_strings items = { 0 };
+    jt_auto(jt_strings) items = { 0 };
     bool found = false;
     jt_strings_split(&items, patterns->count ? list : NULL, ",");
     for (size_t i = 0; i < items.count; i++)
         found |= matches(patterns, items.items[i]);
-    jt_strings_free(&items);
     return found;
 }
 

@@ -7,16 +7,23 @@
 #define JT_US_PER_HOUR 3.6e9
 
 /* The run's nodes of one class. */
+#define JT_PART_FIELDS(FIELD) \
+    FIELD(class_name, TEXT) \
+    FIELD(basis, TEXT) \
+    FIELD(nodes, COUNT) \
+    FIELD(weight_ppm, COUNT) \
+    FIELD(gpu_weight_ppm, COUNT) \
+    FIELD(threads_per_core, COUNT) /* unknown if the class does not set it; then it counts as 1 */ \
+    FIELD(cpus_ppm, COUNT) \
+    FIELD(cores_ppm, COUNT) \
+    FIELD(gpus_ppm, COUNT) \
+    FIELD(billed_cores_ppm, COUNT) /* differs from cores_ppm on the dominant and node bases */ \
+    FIELD(core_us, COUNT) \
+    FIELD(charged_us, COUNT) \
+    FIELD(waived, FLAG)       /* the run's state is one of the class's free_states */ \
+    FIELD(walltime_ms, COUNT) /* known if the class charges by it, and not by the run's elapsed time */
 struct jt_part {
-    char *class_name, *basis;
-    int64_t nodes;
-    int64_t weight_ppm, gpu_weight_ppm;
-    int64_t threads_per_core; /* unknown if the class does not set it; then it counts as 1 */
-    int64_t cpus_ppm, cores_ppm, gpus_ppm;
-    int64_t billed_cores_ppm; /* differs from cores_ppm on the dominant and node bases */
-    int64_t core_us, charged_us;
-    int64_t walltime_ms; /* known if the class charges by it, and not by the run's elapsed time */
-    bool waived;         /* the run's state is one of the class's free_states */
+    JT_PART_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_part_fields[];
 

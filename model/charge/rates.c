@@ -33,7 +33,7 @@ struct reading {
     struct jt_strings seen; /* the keys of the current class */
 };
 
-static void free_rates(struct jt_rates *rates)
+static void jt_rates_free(struct jt_rates *rates)
 {
     for (size_t i = 0; i < rates->count; i++) {
         struct jt_class *class = &rates->classes[i];
@@ -48,8 +48,6 @@ static void free_rates(struct jt_rates *rates)
     }
     free(rates->classes);
 }
-typedef struct jt_rates scoped_rates;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(scoped_rates, free_rates)
 
 static int start_class(struct reading *reading, const char *section, struct jt_error *err)
 {
@@ -237,7 +235,7 @@ static void move_class(struct jt_rates *to, struct jt_class *class)
 /* The site's classes come first. One without a match_ key takes the place of the built-in class of its name. */
 static void arrange(struct jt_rates *rates, struct jt_rates *site)
 {
-    struct jt_rates built_in = { 0 };
+    jt_auto(jt_rates) built_in = { 0 };
     struct jt_error cannot_happen;
     parse(&built_in, "built-in rates", built_in_rates, &cannot_happen);
     for (size_t i = 0; i < site->count; i++)
@@ -256,13 +254,12 @@ static void arrange(struct jt_rates *rates, struct jt_rates *site)
         usual->built_in = true;
         move_class(rates, usual);
     }
-    free_rates(&built_in);
 }
 
 int jt_rate_book_add(struct jt_rate_book *book, int64_t version, int64_t valid_from, const char *name,
                      const char *text, struct jt_error *err)
 {
-    g_auto(scoped_rates) site = { 0 };
+    jt_auto(jt_rates) site = { 0 };
     if (parse(&site, name, text, err) < 0)
         return -1;
     for (size_t i = 0; i < site.count; i++)
@@ -307,7 +304,7 @@ const struct jt_rates *jt_rate_book_at(const struct jt_rate_book *book, int64_t 
 void jt_rate_book_free(struct jt_rate_book *book)
 {
     for (size_t i = 0; i < book->count; i++)
-        free_rates(&book->versions[i]);
+        jt_rates_free(&book->versions[i]);
     free(book->versions);
     *book = (struct jt_rate_book){ 0 };
 }

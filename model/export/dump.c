@@ -58,8 +58,7 @@ static json_t *columns_of(const struct jt_record *record)
     return columns;
 }
 
-/* A segment is only summarised, since its points would make a line of megabytes, and an export ten times the size.
- */
+/* A segment is only summarised, since its points would make an export ten times the size. */
 static json_t *summary_of(const struct jt_record *record)
 {
     jt_auto(jt_segment) segment = { 0 };

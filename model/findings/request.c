@@ -190,7 +190,7 @@ bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *r
 {
     const struct jt_sched_record *record = &run->record;
     /* The run after a requeue may have done only the rest of the work. */
-    if (!jt_state_is_interrupted(record->state) || !run->latest || jt_run_ran_out_of_memory(run))
+    if (!jt_state_is(record->state, JT_STATE_INTERRUPTED) || !run->latest || jt_run_ran_out_of_memory(run))
         return false;
     *request = fitting(run, true);
     /* A kill for lack of memory is not always recorded as one. */

@@ -138,11 +138,11 @@ static void find_quiet_time(struct jt_watched_gpu *gpu, const struct jt_case *c,
                             const struct jt_gpu_name *name)
 {
     struct jt_timeline busy = { 0 };
-    jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), JT_GPU_BUSY_US_PER_SECOND, &busy);
+    jt_walk_rates(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), JT_GPU_BUSY_US_PER_SECOND, &busy);
     int64_t since = jt_timeline_activity(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
     /* Time in which the GPU could not be read is not idle time. */
     struct jt_walk walk = JT_WALK(slices, JT_GPU_WATCHED, .gpu = name);
-    jt_walk_activity(walk, 0, &busy);
+    jt_walk_rates(walk, 0, &busy);
     int64_t watched_until = jt_timeline_activity(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
     while (jt_walk_next(&walk))
         if (walk.to > since)
@@ -278,13 +278,13 @@ double jt_starved_share(const struct jt_case *c)
 /* The kernel's pressure misses waits on network file systems, which show as blocked threads. */
 double jt_waiting_share(const struct jt_case *c)
 {
-    struct jt_mean pressure = jt_counters_share(&c->run->detail->counters, JT_IO_PRESSURE);
+    double pressure = jt_counters_share(&c->run->detail->counters, JT_IO_PRESSURE);
     double blocked = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_BLOCKED));
     double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY));
     /* The threads of a suspended job count as blocked. */
     bool suspended = c->run->nodes[0].use.held_ms - c->run->record.elapsed_ms > JT_MINUTE;
     double threads = suspended ? NAN : blocked / fmax(blocked + ready, (double)c->run->node_count);
-    double share = fmax(jt_ratio(pressure.part, pressure.whole), isnan(ready) ? NAN : threads);
+    double share = fmax(pressure, isnan(ready) ? NAN : threads);
     return share > 1 ? 1 : share;
 }
 

@@ -90,9 +90,9 @@ void jt_counters_add(struct jt_counters *total, const struct jt_counters *part)
     }
 }
 
-struct jt_mean jt_counters_share(const struct jt_counters *counters, enum jt_metric metric)
+double jt_counters_share(const struct jt_counters *counters, enum jt_metric metric)
 {
-    return (struct jt_mean){ counters->of[metric], counters->sampled_us[metric] };
+    return jt_ratio(counters->of[metric], counters->sampled_us[metric]);
 }
 
 struct jt_detail *jt_detail_new(void)

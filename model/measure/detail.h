@@ -5,11 +5,6 @@
 #include "model/measure/use.h"
 #include "record/metrics.h"
 
-/* A mean that can be added to others: part / whole. */
-struct jt_mean {
-    int64_t part, whole;
-};
-
 struct jt_counters {
     /* The figures that the metric table declares. A node's counters are the run's own only if it was not shared. */
     int64_t of[JT_METRIC_END];
@@ -26,7 +21,7 @@ struct jt_counters {
 };
 void jt_counters_init(struct jt_counters *counters); /* makes everything unknown */
 void jt_counters_add(struct jt_counters *total, const struct jt_counters *part);
-struct jt_mean jt_counters_share(const struct jt_counters *counters, enum jt_metric metric);
+double jt_counters_share(const struct jt_counters *counters, enum jt_metric metric); /* NaN if unknown */
 
 struct jt_device {
     char *address, *type;

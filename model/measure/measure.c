@@ -79,7 +79,7 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
         if (!column)
             continue;
         int64_t first_at = column->points[0].at;
-        jt_walk_rates(JT_WALK(&((struct jt_slices){ &held, 1 }), JT_CPU_USED), &rates);
+        jt_walk_rates(JT_WALK(&((struct jt_slices){ &held, 1 }), JT_CPU_USED), JT_UNKNOWN, &rates);
         in_intervals = jt_add(in_intervals, jt_counter_at(column, jt_max(held.to, first_at)) -
                                                 jt_counter_at(column, jt_max(held.from, first_at)));
         last_at = jt_max(last_at, column->points[column->count - 1].at);
@@ -116,18 +116,13 @@ static void add_covered(struct jt_timeline *timeline, struct jt_walk walk, const
     }
 }
 
-static int64_t covered_time(struct jt_walk walk, const struct jt_stay *stay)
+/* The time in which the metric was sampled, or with or_file_systems the node's file systems were. */
+static int64_t covered_time(const struct jt_slices *slices, enum jt_metric metric, bool or_file_systems,
+                            const struct jt_stay *stay)
 {
     struct jt_timeline timeline = { 0 };
-    add_covered(&timeline, walk, stay);
-    return jt_timeline_finish(&timeline, 0).length;
-}
-
-static int64_t io_covered_time(const struct jt_slices *slices, bool from_node, const struct jt_stay *stay)
-{
-    struct jt_timeline timeline = { 0 };
-    add_covered(&timeline, JT_WALK(slices, JT_IO_READ), stay);
-    for (unsigned device = 0; from_node && device < JT_FILE_SYSTEMS; device++)
+    add_covered(&timeline, JT_WALK(slices, metric), stay);
+    for (unsigned device = 0; or_file_systems && device < JT_FILE_SYSTEMS; device++)
         add_covered(&timeline, JT_WALK(slices, JT_NODE_FS_READ, .device = device), stay);
     return jt_timeline_finish(&timeline, 0).length;
 }
@@ -223,20 +218,16 @@ static int64_t rise_while_shared(const struct jt_walk *walk)
 }
 
 /* If the run had the node alone but for brief moments, a node's counter leaves those moments out. */
-static int64_t total_of(struct jt_walk walk, bool alone)
-{
-    int64_t total = jt_walk_count(walk);
-    if (alone && jt_is_of_node(walk.metric))
-        while (jt_walk_peek(&walk))
-            total -= rise_while_shared(&walk);
-    return total;
-}
-
 static int64_t total_of_columns(const struct jt_slices *slices, enum jt_metric metric, bool alone)
 {
     int64_t total = JT_UNKNOWN;
-    for (unsigned device = 0; device < jt_metric_columns(metric); device++)
-        total = jt_add(total, total_of(JT_WALK(slices, metric, .device = device), alone));
+    for (unsigned device = 0; device < jt_metric_columns(metric); device++) {
+        struct jt_walk walk = JT_WALK(slices, metric, .device = device);
+        int64_t rise = jt_walk_count(walk);
+        while (alone && jt_is_of_node(metric) && jt_walk_peek(&walk))
+            rise -= rise_while_shared(&walk);
+        total = jt_add(total, rise);
+    }
     return total;
 }
 
@@ -327,7 +318,7 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
         return NULL;
     struct jt_detail *detail = jt_detail_new();
     measure_cpu(use, slices, cores_ppm, stay);
-    use->covered_ms = covered_time(JT_WALK(slices, JT_CPU_USED), stay);
+    use->covered_ms = covered_time(slices, JT_CPU_USED, false, stay);
     measure_peaks(use, peaks, slices);
     use->memory_node_peak_bytes = use->memory_peak_bytes;
     use->memory_partial = !jt_known(use->memory_peak_bytes);
@@ -346,8 +337,8 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
     reduce_metrics(counters, slices, gpus, gpu_count, alone);
     use->energy_mj = counters->of[JT_GPU_ENERGY];
     attribute_node_counters(use, counters, slices, alone);
-    counters->memory_covered_ms = covered_time(JT_WALK(slices, JT_MEMORY_NEED), stay);
-    counters->io_covered_ms = io_covered_time(slices, counters->io_from_node, stay);
+    counters->memory_covered_ms = covered_time(slices, JT_MEMORY_NEED, false, stay);
+    counters->io_covered_ms = covered_time(slices, JT_IO_READ, counters->io_from_node, stay);
     measure_members(detail, slices);
     take_facts(detail, slices, stay);
     return detail;

@@ -27,8 +27,8 @@ struct jt_timeline_totals {
     int64_t excess; /* the sum's part above the cap, times seconds */
 };
 
-void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to,
-                          int64_t level); /* the slow path */
+/* For jt_timeline_add, when an interval does not follow the one before. */
+void jt_timeline_add_step(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level);
 /* Levels are not negative. It is quickest where each interval follows the one before. */
 static inline void jt_timeline_add(struct jt_timeline *timeline, int64_t from, int64_t to, int64_t level)
 {

@@ -3,32 +3,8 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 
-#define FIELD(member) JT_FIELD(jt_use, member, COUNT)
-const struct jt_field jt_use_fields[] = {
-    FIELD(cpu_used_us),
-    FIELD(cpu_capped_us),
-    FIELD(cpu_available_us),
-    JT_FIELD(jt_use, cpu_partial, FLAG),
-    FIELD(memory_peak_bytes),
-    FIELD(memory_node_peak_bytes),
-    FIELD(memory_bound_bytes),
-    FIELD(memory_cache_peak_bytes),
-    JT_FIELD(jt_use, memory_partial, FLAG),
-    JT_FIELD(jt_use, cpu_stated, FLAG),
-    JT_FIELD(jt_use, memory_stated, FLAG),
-    FIELD(gpus_measured),
-    FIELD(gpus_idle),
-    FIELD(gpu_load_ppm),
-    FIELD(gpu_memory_peak_bytes),
-    FIELD(io_read_bytes),
-    FIELD(io_write_bytes),
-    FIELD(io_syscall_read_bytes),
-    FIELD(io_syscall_write_bytes),
-    FIELD(energy_mj),
-    FIELD(covered_ms),
-    FIELD(held_ms),
-    { 0 },
-};
+#define FIELD(member, kind) JT_FIELD(jt_use, member, kind),
+const struct jt_field jt_use_fields[] = { JT_USE_FIELDS(FIELD){ 0 } };
 
 void jt_amounts_add(const struct jt_field *fields, void *total, const void *part)
 {

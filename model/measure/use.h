@@ -1,25 +1,35 @@
 /* use.h: what a run, or one of its nodes, did with what it held. Any number may be unknown. */
 #pragma once
 
-#include "lib/base/fields.h"
 #include "record/observation.h"
 
 #define JT_IDLE_GPU_PPM 1000 /* a mean of 0.1 %: what a driver's own housekeeping may show */
 
+#define JT_USE_FIELDS(FIELD) \
+    FIELD(cpu_used_us, COUNT) \
+    FIELD(cpu_capped_us, COUNT)    /* in measured intervals, and at most the allocated cores in each */ \
+    FIELD(cpu_available_us, COUNT) /* allocated cores times those intervals */ \
+    FIELD(cpu_partial, FLAG)       /* cpu_used_us misses a node or the run's end */ \
+    FIELD(memory_peak_bytes, COUNT) \
+    FIELD(memory_node_peak_bytes, COUNT) \
+    FIELD(memory_bound_bytes, COUNT) \
+    FIELD(memory_cache_peak_bytes, COUNT) \
+    FIELD(memory_partial, FLAG) /* the peak misses a node */ \
+    FIELD(cpu_stated, FLAG)     /* the figure is the scheduler's, not a collector's */ \
+    FIELD(memory_stated, FLAG)  /* the same */ \
+    FIELD(gpus_measured, COUNT) \
+    FIELD(gpus_idle, COUNT) \
+    FIELD(gpu_load_ppm, COUNT) /* the sum of the measured devices' mean utilizations */ \
+    FIELD(gpu_memory_peak_bytes, COUNT) \
+    FIELD(io_read_bytes, COUNT) \
+    FIELD(io_write_bytes, COUNT) \
+    FIELD(io_syscall_read_bytes, COUNT) \
+    FIELD(io_syscall_write_bytes, COUNT) \
+    FIELD(energy_mj, COUNT)  /* of its GPUs, and of the nodes that it had alone */ \
+    FIELD(covered_ms, COUNT) /* node time with samples */ \
+    FIELD(held_ms, COUNT)    /* node time in all */
 struct jt_use {
-    int64_t cpu_used_us;
-    int64_t cpu_capped_us;    /* in measured intervals, and at most the allocated cores in each */
-    int64_t cpu_available_us; /* allocated cores times those intervals */
-    bool cpu_partial;         /* cpu_used_us misses a node or the run's end */
-    int64_t memory_peak_bytes, memory_node_peak_bytes, memory_bound_bytes, memory_cache_peak_bytes;
-    bool memory_partial;            /* the peak misses a node */
-    bool cpu_stated, memory_stated; /* the figure is the scheduler's, not a collector's */
-    int64_t gpus_measured, gpus_idle;
-    int64_t gpu_load_ppm; /* the sum of the measured devices' mean utilizations */
-    int64_t gpu_memory_peak_bytes;
-    int64_t io_read_bytes, io_write_bytes, io_syscall_read_bytes, io_syscall_write_bytes;
-    int64_t energy_mj;           /* of its GPUs, and of the nodes that it had alone */
-    int64_t covered_ms, held_ms; /* node time with samples, and in all */
+    JT_USE_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_use_fields[];
 

@@ -173,8 +173,7 @@ void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
             jt_timeline_add(timeline, from, to, walk.column->points[i].value);
 }
 
-/* If `above` is known, adds only whether the rate is over that. */
-static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
+void jt_walk_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
 {
     while (jt_walk_next(&walk)) {
         int64_t value = walk.column->points[0].value;
@@ -186,16 +185,6 @@ static void add_rates(struct jt_walk walk, int64_t above, struct jt_timeline *ti
             value += step;
         }
     }
-}
-
-void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline)
-{
-    add_rates(walk, JT_UNKNOWN, timeline);
-}
-
-void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline)
-{
-    add_rates(walk, per_second, timeline);
 }
 
 double jt_walk_mean(struct jt_walk walk)

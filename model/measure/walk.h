@@ -49,9 +49,8 @@ int64_t jt_counter_at(const struct jt_column *column, int64_t at);
 int64_t jt_walk_count(struct jt_walk walk);  /* how much a counter rose */
 int64_t jt_walk_length(struct jt_walk walk); /* of the time in which it did */
 int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices */
-/* Adds a gauge's levels, each for the time since the sample before; or a counter's rise per second. */
+/* Adds a gauge's levels, each for the time since the sample before. */
 void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
-void jt_walk_rates(struct jt_walk walk, struct jt_timeline *timeline);
 
 /* Above these rates, findings call a job active. Downsampling never moves an interval across one. */
 #define JT_ACTIVE_US_PER_SECOND 20000 /* of a core or a GPU */
@@ -61,8 +60,9 @@ static inline bool jt_is_active(int64_t rise, int64_t length_ms, int64_t per_sec
 {
     return (__int128)rise * 1000 + length_ms / 2 >= (__int128)(per_second + 1) * length_ms;
 }
-/* Adds 1 where a counter rose by more than that in a second, and 0 where it did not. */
-void jt_walk_activity(struct jt_walk walk, int64_t per_second, struct jt_timeline *timeline);
+/* Adds a counter's rise per second. If `above` is known, adds 1 where the rise is more than that, and otherwise 0.
+ */
+void jt_walk_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline);
 /* Over time, of a gauge's sum over the slices. NaN if its samples are few, or span under half the time. */
 double jt_walk_mean(struct jt_walk walk);
 /* Whether the run is known to have had the host to itself. */

@@ -3,37 +3,8 @@
 #include "lib/base/number.h"
 #include "model/charge/calendar.h"
 
-#define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind)
-const struct jt_field jt_run_day_fields[] = {
-    FIELD(cluster, TEXT),
-    FIELD(raw_id, TEXT),
-    FIELD(owner, TEXT),
-    FIELD(ordinal, COUNT),
-    FIELD(part, COUNT),
-    FIELD(day, DAY),
-    FIELD(class, TEXT),
-    FIELD(user, TEXT),
-    FIELD(account, TEXT),
-    FIELD(partition, TEXT),
-    FIELD(state, TEXT),
-    FIELD(booked, FLAG),
-    FIELD(provisional, FLAG),
-    FIELD(runs, COUNT),
-    FIELD(wait_ms, COUNT),
-    FIELD(cpu_ms, COUNT),
-    FIELD(gpu_ms, COUNT),
-    FIELD(core_us, COUNT),
-    FIELD(charged_us, COUNT),
-    FIELD(cpu_capped_us, COUNT),
-    FIELD(cpu_available_us, COUNT),
-    FIELD(gpu_busy_us, COUNT),
-    FIELD(gpu_measured_us, COUNT),
-    FIELD(memory_used_mib_ms, COUNT),
-    FIELD(memory_held_mib_ms, COUNT),
-    FIELD(covered_core_us, COUNT),
-    FIELD(wasted_us, COUNT),
-    { 0 },
-};
+#define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind),
+const struct jt_field jt_run_day_fields[] = { JT_RUN_DAY_FIELDS(FIELD){ 0 } };
 
 /* Differences of rounded running totals add up to the whole exactly; rounded shares would not. */
 static int64_t share(int64_t value, int64_t from, int64_t to, int64_t whole)
@@ -43,7 +14,7 @@ static int64_t share(int64_t value, int64_t from, int64_t to, int64_t whole)
     return jt_scale(value, to, whole) - jt_scale(value, from, whole);
 }
 
-/* whole has one part's amounts, which are the members from cpu_ms on. */
+/* Divides the amounts of one part of the charge among the days that the run lasted. */
 static void split(const struct jt_run_day *whole, const struct jt_sched_record *record, GTimeZone *zone,
                   jt_day_visitor *visit, void *context)
 {

@@ -6,13 +6,36 @@
 #include "model/run/run.h"
 
 /* A row of the table run_day. It borrows its text from the run. */
+#define JT_RUN_DAY_FIELDS(FIELD) \
+    FIELD(cluster, TEXT) \
+    FIELD(raw_id, TEXT) \
+    FIELD(owner, TEXT) \
+    FIELD(ordinal, COUNT) \
+    FIELD(part, COUNT) \
+    FIELD(day, DAY) \
+    FIELD(class, TEXT) \
+    FIELD(user, TEXT) \
+    FIELD(account, TEXT) \
+    FIELD(partition, TEXT) \
+    FIELD(state, TEXT) \
+    FIELD(booked, FLAG) \
+    FIELD(provisional, FLAG) \
+    FIELD(runs, COUNT) \
+    FIELD(wait_ms, COUNT) \
+    FIELD(cpu_ms, COUNT) /* this and all after it are amounts, which the days share */ \
+    FIELD(gpu_ms, COUNT) \
+    FIELD(core_us, COUNT) \
+    FIELD(charged_us, COUNT) \
+    FIELD(cpu_capped_us, COUNT) \
+    FIELD(cpu_available_us, COUNT) \
+    FIELD(gpu_busy_us, COUNT) \
+    FIELD(gpu_measured_us, COUNT) \
+    FIELD(memory_used_mib_ms, COUNT) \
+    FIELD(memory_held_mib_ms, COUNT) \
+    FIELD(covered_core_us, COUNT) \
+    FIELD(wasted_us, COUNT)
 struct jt_run_day {
-    char *cluster, *raw_id, *owner, *class;
-    char *user, *account, *partition, *state;
-    bool booked, provisional;
-    int64_t ordinal, part, day, runs, wait_ms;
-    int64_t cpu_ms, gpu_ms, core_us, charged_us, cpu_capped_us, cpu_available_us, gpu_busy_us, gpu_measured_us;
-    int64_t memory_used_mib_ms, memory_held_mib_ms, covered_core_us, wasted_us;
+    JT_RUN_DAY_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_run_day_fields[];
 

@@ -139,7 +139,7 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
     run->provisional =
         !jt_known(record->ended_at) || (!*owner && jt_text_equal(record->source, JT_SOURCE_COLLECTOR));
 
-    struct jt_strings hosts = { 0 };
+    jt_auto(jt_strings) hosts = { 0 };
     struct jt_error checked_before;
     if (record->hosts)
         jt_hostlist_expand(record->hosts, &hosts, &checked_before);
@@ -152,7 +152,6 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
     use_stated_totals(run);
     run->findings = jt_findings_raise(run, slices, policy);
     run->findings_version = policy->findings_version;
-    jt_strings_free(&hosts);
 }
 
 bool jt_run_implies_its_nodes(const struct jt_run *run)
@@ -162,15 +161,14 @@ bool jt_run_implies_its_nodes(const struct jt_run *run)
 
 int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err)
 {
-    struct jt_strings hosts = { 0 };
-    int result = run->record.hosts ? jt_hostlist_expand(run->record.hosts, &hosts, err) : 0;
+    jt_auto(jt_strings) hosts = { 0 };
+    if (run->record.hosts && jt_hostlist_expand(run->record.hosts, &hosts, err) < 0)
+        return -1;
     struct jt_use totals = run->use;
     g_autofree size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
-    if (result == 0)
-        measure_nodes(run, &hosts, part_of_host, &(struct jt_slices){ 0 });
+    measure_nodes(run, &hosts, part_of_host, &(struct jt_slices){ 0 });
     run->use = totals;
-    jt_strings_free(&hosts);
-    return result;
+    return 0;
 }
 
 static int by_start(const void *left, const void *right)
@@ -188,7 +186,7 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     const struct jt_sched_record *a = &before->record, *b = &run->record;
     int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
     bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
-    bool was_to_go_on = jt_state_is_continued(a->state);
+    bool was_to_go_on = jt_state_is(a->state, JT_STATE_CONTINUED);
     return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
 }
 
@@ -213,15 +211,14 @@ static void chain_into_jobs(struct jt_run *runs, size_t count)
 size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, struct jt_observations *observations,
                       const char *owner, const struct jt_policy *policy)
 {
-    struct jt_matches matches;
+    jt_auto(jt_matches) matches = { 0 };
     jt_sched_records_merge(records);
     jt_observations_finish(observations);
     jt_match(&matches, records, observations, owner);
-    size_t count = matches.runs.count, strays = matches.strays;
+    size_t count = matches.runs.count;
     for (size_t i = 0; i < count; i++)
         derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);
     if (count)
         chain_into_jobs(runs->items + runs->count - count, count);
-    jt_matches_free(&matches);
-    return strays;
+    return matches.strays;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 
 static void add_class(struct jt_figures *figures, const char *name, int64_t weight_ppm)
@@ -180,4 +181,16 @@ bool jt_io_is_partial(const struct jt_figures *figures)
         return false;
     /* If the run had some nodes alone and shared others, the sum misses the shared ones. */
     return figures->counters.io_partial || (figures->counters.io_from_node && jt_has_shared_io(figures));
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double jt_median(double *values, size_t count)
+{
+    JT_SORT(values, count, ascending);
+    return count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : NAN;
 }

@@ -46,3 +46,5 @@ const char *jt_charge_class(const struct jt_figures *figures); /* NULL if unknow
 const char *jt_io_scope(const struct jt_figures *figures);
 bool jt_has_shared_io(const struct jt_figures *figures); /* some was counted on nodes that other jobs were on */
 bool jt_io_is_partial(const struct jt_figures *figures); /* some is known to be missing from the figures */
+
+double jt_median(double *values, size_t count); /* sorts the values; NaN if there are none */

@@ -70,7 +70,7 @@ struct jt_holding jt_infer_holding(const struct jt_slices *host_slices)
 
 static void add_up_hosts(struct jt_sched_record *s, const struct jt_slices *slices)
 {
-    struct jt_strings hosts = { 0 };
+    jt_auto(jt_strings) hosts = { 0 };
     bool cpus_known = true, memory_known = true;
     for (size_t i = 0; i < slices->count;) {
         const char *host = slices->items[i].observation->subject.host;
@@ -86,7 +86,6 @@ static void add_up_hosts(struct jt_sched_record *s, const struct jt_slices *slic
     }
     s->nodes = (int64_t)hosts.count;
     s->hosts = jt_strings_join(&hosts, ",");
-    jt_strings_free(&hosts);
 }
 
 /* A node sees a scheduler's job leave, but not why. */
@@ -255,7 +254,7 @@ void jt_match(struct jt_matches *matches, struct jt_sched_records *merged,
               const struct jt_observations *observations, const char *owner)
 {
     size_t stated = merged->count, total = stated, open_group = 0;
-    struct candidate *candidates = list_candidates(merged);
+    jt_autofree struct candidate *candidates = list_candidates(merged);
     *matches = (struct jt_matches){ .runs = *merged,
                                     .slices = jt_alloc(stated + observations->count, sizeof *matches->slices) };
     *merged = (struct jt_sched_records){ 0 };
@@ -279,7 +278,6 @@ void jt_match(struct jt_matches *matches, struct jt_sched_records *merged,
         else
             infer_record(jt_sched_records_push(&matches->runs), &matches->slices[i], owner);
     }
-    free(candidates);
 }
 
 void jt_matches_free(struct jt_matches *matches)

@@ -373,7 +373,7 @@ static void join_by_run(struct jt_sched_records *list)
 
 void jt_sched_records_merge(struct jt_sched_records *list)
 {
-    struct jt_sched_records changes = { 0 };
+    jt_auto(jt_sched_records) changes = { 0 };
     take_out(list, is_change, &changes);
     join_by_run(list);
     close_requeued_runs(list, &changes);
@@ -384,5 +384,4 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     }
     for (size_t i = 0; i < list->count; i++)
         list->items[i].doubts = list->items[i].start_stamp = list->items[i].end_stamp = JT_UNKNOWN;
-    jt_sched_records_free(&changes);
 }

@@ -10,47 +10,26 @@
 #include "lib/base/times.h"
 #include "record/series.h"
 
-#define FIELD(member, kind) JT_FIELD(jt_sched_record, member, kind)
-const struct jt_field jt_sched_record_fields[] = {
-    FIELD(cluster, TEXT),
-    FIELD(raw_id, TEXT),
-    FIELD(source, TEXT),
-    FIELD(job_id, TEXT),
-    FIELD(parent_id, TEXT),
-    FIELD(name, TEXT),
-    FIELD(user, TEXT),
-    FIELD(account, TEXT),
-    FIELD(partition, TEXT),
-    FIELD(qos, TEXT),
-    FIELD(reservation, TEXT),
-    FIELD(constraints, TEXT),
-    FIELD(state, TEXT),
-    FIELD(exit_code, COUNT),
-    FIELD(exit_signal, COUNT),
-    FIELD(submitted_at, TIME),
-    FIELD(started_at, TIME),
-    FIELD(ended_at, TIME),
-    FIELD(elapsed_ms, COUNT),
-    FIELD(time_limit_ms, COUNT),
-    FIELD(hosts, TEXT),
-    FIELD(nodes, COUNT),
-    FIELD(cpus, COUNT),
-    FIELD(gpus, COUNT),
-    FIELD(memory_bytes, COUNT),
-    FIELD(gpu_types, TEXT),
-    FIELD(stated_cpu_us, COUNT),
-    FIELD(stated_memory_bytes, COUNT),
-    FIELD(stated_oom, FLAG),
-    FIELD(walltime_ms, COUNT),
-    FIELD(doubts, COUNT),
-    FIELD(start_stamp, TIME),
-    FIELD(end_stamp, TIME),
-    FIELD(event, TEXT),
-    FIELD(reason, TEXT),
-    FIELD(author, TEXT),
-    FIELD(corrected_start, TIME),
-    { 0 },
-};
+#define FIELD(member, kind) JT_FIELD(jt_sched_record, member, kind),
+const struct jt_field jt_sched_record_fields[] = { JT_SCHED_RECORD_FIELDS(FIELD){ 0 } };
+
+#define ROW(name, scheduler) { name, scheduler },
+static const struct {
+    const char *name, *scheduler;
+} sources[] = { JT_RECORD_SOURCES(ROW){ NULL, NULL } };
+
+int jt_source_rank(const char *source)
+{
+    int rank = 0;
+    while (sources[rank].name && !jt_text_equal(source, sources[rank].name))
+        rank++;
+    return rank;
+}
+
+const char *jt_source_scheduler(const char *source)
+{
+    return sources[jt_source_rank(source)].scheduler;
+}
 
 struct jt_sched_record *jt_sched_records_push(struct jt_sched_records *list)
 {
@@ -78,10 +57,10 @@ static int check_names(const struct jt_sched_record *s, struct jt_error *err)
         if (labels[i] && strlen(labels[i]) > LABEL_MAX)
             return jt_fail(err, EINVAL, "the user, account or partition is longer than %d bytes", LABEL_MAX);
     }
-    struct jt_strings hosts = { 0 };
-    int result = s->hosts ? jt_hostlist_expand(s->hosts, &hosts, err) : 0;
-    jt_strings_free(&hosts);
-    return result < 0 ? jt_wrap(err, "bad node list") : 0;
+    jt_auto(jt_strings) hosts = { 0 };
+    if (s->hosts && jt_hostlist_expand(s->hosts, &hosts, err) < 0)
+        return jt_wrap(err, "bad node list");
+    return 0;
 }
 
 /* Reading a stored record refuses negative numbers, so none may be stored. */

@@ -3,9 +3,9 @@
 
 #include <stdint.h>
 
-#include "lib/base/fields.h"
 #include "lib/base/times.h"
 #include "model/run/sources.h"
+#include "record/members.h"
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
 
@@ -19,32 +19,49 @@
 #define JT_CHANGE_PHASE_LAST "phase_last"   /* it has what was held at the end */
 #define JT_CHANGE_CORRECTION "correction"   /* it names its run, and has only what is to change */
 
+/* Local times that lie in the hour that the clocks repeat. */
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
+#define JT_SCHED_RECORD_FIELDS(FIELD) \
+    FIELD(cluster, TEXT) \
+    FIELD(raw_id, TEXT) \
+    FIELD(source, TEXT)    /* see sources.h */ \
+    FIELD(job_id, TEXT)    /* as people know it: 123, 123_4, 123+1 */ \
+    FIELD(parent_id, TEXT) /* of the array or heterogeneous job */ \
+    FIELD(name, TEXT) \
+    FIELD(user, TEXT) \
+    FIELD(account, TEXT) \
+    FIELD(partition, TEXT) \
+    FIELD(qos, TEXT) \
+    FIELD(reservation, TEXT) \
+    FIELD(constraints, TEXT) \
+    FIELD(state, TEXT) /* Slurm's names, in lower case */ \
+    FIELD(exit_code, COUNT) \
+    FIELD(exit_signal, COUNT) \
+    FIELD(submitted_at, TIME) \
+    FIELD(started_at, TIME) \
+    FIELD(ended_at, TIME) /* without it the run is open */ \
+    FIELD(elapsed_ms, COUNT) \
+    FIELD(time_limit_ms, COUNT) \
+    FIELD(hosts, TEXT) /* a host list */ \
+    FIELD(nodes, COUNT) \
+    FIELD(cpus, COUNT) \
+    FIELD(gpus, COUNT) \
+    FIELD(memory_bytes, COUNT) \
+    FIELD(gpu_types, TEXT)            /* comma list */ \
+    FIELD(stated_cpu_us, COUNT)       /* measured by the scheduler; it stands in where no collector saw the run */ \
+    FIELD(stated_memory_bytes, COUNT) /* the same: the largest sum of the peaks of the tasks of any one step */ \
+    FIELD(stated_oom, FLAG)           /* a step was killed for lack of memory, whatever became of the job */ \
+    FIELD(walltime_ms, COUNT)         /* PBS's own measure of the elapsed time, which the rates may charge by */ \
+    FIELD(doubts, COUNT)     /* JT_DOUBT_ bits. This and the rest serve the merge, and are unknown after it. */ \
+    FIELD(start_stamp, TIME) /* the PBS server's clock as it logged the start, counted as if its zone were UTC */ \
+    FIELD(end_stamp, TIME)   /* the same for the end */ \
+    FIELD(event, TEXT)       /* a JT_CHANGE_ name if this is a change, and not a run */ \
+    FIELD(reason, TEXT)      /* of a correction */ \
+    FIELD(author, TEXT)      /* of a correction */ \
+    FIELD(corrected_start, TIME) /* which run a correction is about */
 struct jt_sched_record {
-    char *cluster, *raw_id;
-    char *source;    /* see sources.h */
-    char *job_id;    /* as people know it: 123, 123_4, 123+1 */
-    char *parent_id; /* of the array or heterogeneous job */
-    char *name, *user, *account, *partition, *qos, *reservation, *constraints;
-    char *state; /* Slurm's names, in lower case */
-    int64_t exit_code, exit_signal;
-    int64_t submitted_at, started_at, ended_at; /* without ended_at the run is open */
-    int64_t elapsed_ms, time_limit_ms;
-    char *hosts; /* a host list */
-    int64_t nodes, cpus, gpus, memory_bytes;
-    char *gpu_types; /* comma list */
-    /* What the scheduler itself measured; it stands in where no collector saw the run. */
-    int64_t stated_cpu_us;
-    int64_t stated_memory_bytes; /* the whole job's peak: the largest sum over the tasks of any one step */
-    bool stated_oom;             /* a step was killed for lack of memory, whatever became of the job */
-    int64_t walltime_ms;         /* PBS's own measure of the elapsed time, which the rates may charge by */
-    /* The rest serves the merge, and is unknown in what comes out of it. */
-    int64_t doubts;                 /* JT_DOUBT_ bits: local times in the hour that the clocks repeat */
-    int64_t start_stamp, end_stamp; /* the PBS server's clock as it logged them, counted as if its zone were UTC */
-    char *event;                    /* a JT_CHANGE_ name if this is a change, and not a run */
-    char *reason, *author;          /* of a correction */
-    int64_t corrected_start;        /* which run a correction is about */
+    JT_SCHED_RECORD_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_sched_record_fields[];
 
@@ -55,6 +72,11 @@ struct jt_sched_records {
 };
 struct jt_sched_record *jt_sched_records_push(struct jt_sched_records *list); /* every field unknown */
 void jt_sched_records_free(struct jt_sched_records *list);
+
+/* 0 for the most trusted source. Any that sources.h does not list comes last. */
+int jt_source_rank(const char *source);
+/* "slurm" or "pbs"; NULL if the source does not tell. */
+const char *jt_source_scheduler(const char *source);
 
 /* Refuses a record that cannot be stored or charged. */
 int jt_sched_record_check(const struct jt_sched_record *record, struct jt_error *err);

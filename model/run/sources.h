@@ -25,8 +25,3 @@
 /* These two sources have no reader. */
 #define JT_SOURCE_COLLECTOR "collector"   /* the record was inferred from samples */
 #define JT_SOURCE_CORRECTION "correction" /* an admin's change, which wins over every source */
-
-/* 0 for the most trusted source. Any that the table does not list comes last. */
-int jt_source_rank(const char *source);
-/* "slurm" or "pbs"; NULL if the source does not tell. */
-const char *jt_source_scheduler(const char *source);

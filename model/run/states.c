@@ -6,8 +6,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 
-enum { FAILED = 1, TIMED_OUT = 2, NODE_FAILURE = 4, INTERRUPTED = 8, CONTINUED = 16 };
-
 static const struct state {
     const char *name;
     unsigned traits;
@@ -15,16 +13,16 @@ static const struct state {
     { "running" },
     { "suspended" },
     { "completed" },
-    { "failed", FAILED | INTERRUPTED },
-    { "out_of_memory", FAILED },
-    { "node_fail", FAILED | NODE_FAILURE | INTERRUPTED },
-    { "boot_fail", FAILED | NODE_FAILURE | INTERRUPTED },
-    { "timeout", TIMED_OUT },
-    { "deadline", TIMED_OUT },
-    { "cancelled", INTERRUPTED },
-    { "preempted", INTERRUPTED },
-    { "requeued", CONTINUED },
-    { "resizing", CONTINUED },
+    { "failed", JT_STATE_FAILED | JT_STATE_INTERRUPTED },
+    { "out_of_memory", JT_STATE_FAILED },
+    { "node_fail", JT_STATE_FAILED | JT_STATE_NODE_FAILURE | JT_STATE_INTERRUPTED },
+    { "boot_fail", JT_STATE_FAILED | JT_STATE_NODE_FAILURE | JT_STATE_INTERRUPTED },
+    { "timeout", JT_STATE_TIMED_OUT },
+    { "deadline", JT_STATE_TIMED_OUT },
+    { "cancelled", JT_STATE_INTERRUPTED },
+    { "preempted", JT_STATE_INTERRUPTED },
+    { "requeued", JT_STATE_CONTINUED },
+    { "resizing", JT_STATE_CONTINUED },
     { "revoked" },
 };
 
@@ -38,40 +36,10 @@ const char *jt_state_name(const char *typed, struct jt_error *err)
     return NULL;
 }
 
-static unsigned traits_of(const char *state)
+bool jt_state_is(const char *state, enum jt_state_trait trait)
 {
     for (size_t i = 0; i < JT_COUNT(states); i++)
         if (jt_text_equal(state, states[i].name))
-            return states[i].traits;
-    return 0;
-}
-
-bool jt_state_is_failed(const char *state)
-{
-    return traits_of(state) & FAILED;
-}
-
-bool jt_state_is_timed_out(const char *state)
-{
-    return traits_of(state) & TIMED_OUT;
-}
-
-bool jt_state_is_unsuccessful(const char *state)
-{
-    return traits_of(state) & (FAILED | TIMED_OUT);
-}
-
-bool jt_state_is_node_failure(const char *state)
-{
-    return traits_of(state) & NODE_FAILURE;
-}
-
-bool jt_state_is_interrupted(const char *state)
-{
-    return traits_of(state) & INTERRUPTED;
-}
-
-bool jt_state_is_continued(const char *state)
-{
-    return traits_of(state) & CONTINUED;
+            return states[i].traits & trait;
+    return false;
 }

@@ -1,5 +1,4 @@
-/* states.h: a run's state has Slurm's name, in lower case, whatever the scheduler. The functions that take a state
- * accept NULL and names that they do not know. */
+/* states.h: a run's state has Slurm's name, in lower case, whatever the scheduler. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,14 +8,12 @@
 /* The constant name of the state that a person typed, in any case; or NULL. */
 const char *jt_state_name(const char *typed, struct jt_error *err);
 
-/* The next two define "failed" and "timed out". The schema's rollups name the same states. */
-bool jt_state_is_failed(const char *state);
-bool jt_state_is_timed_out(const char *state);
-/* Failed or timed out. A run that was cancelled or preempted is neither. */
-bool jt_state_is_unsuccessful(const char *state);
-/* Failed through a fault of a node, and not of the job. */
-bool jt_state_is_node_failure(const char *state);
-/* Stopped before its work was done, by something other than a lack of memory or time. */
-bool jt_state_is_interrupted(const char *state);
-/* Ended so that another run of the same job could follow. */
-bool jt_state_is_continued(const char *state);
+enum jt_state_trait {
+    JT_STATE_FAILED = 1, /* the schema's rollups name the same states for this and the next */
+    JT_STATE_TIMED_OUT = 2,
+    JT_STATE_UNSUCCESSFUL = JT_STATE_FAILED | JT_STATE_TIMED_OUT, /* a cancelled or preempted run is neither */
+    JT_STATE_NODE_FAILURE = 4, /* failed through a fault of a node, and not of the job */
+    JT_STATE_INTERRUPTED = 8,  /* stopped early, by something other than a lack of memory or time */
+    JT_STATE_CONTINUED = 16,   /* ended so that another run of the same job could follow */
+};
+bool jt_state_is(const char *state, enum jt_state_trait trait); /* false for NULL, or a name that is not known */

@@ -25,17 +25,14 @@ static int activity(enum jt_downsampling rule, struct jt_point from, struct jt_p
     }
 }
 
-static void add_moment(struct jt_column *moments, int64_t at)
-{
-    *jt_column_extend(moments, 1) = (struct jt_point){ at };
-}
+/* The columns of the series that jt_downsampling_times gives. Only their times count. */
+enum {
+    EDGES,        /* a run began, or a column ended */
+    GPU_ACTIVITY, /* a GPU began or ceased to work */
+    SHARING,      /* another job came or left */
+};
 
-void jt_moments_add_start(struct jt_moments *moments, int64_t run_started_at)
-{
-    add_moment(&moments->edges, run_started_at);
-}
-
-static void add_changes(struct jt_column *moments, const struct jt_column *counter)
+static void add_changes(struct jt_series *times, unsigned kind, const struct jt_column *counter)
 {
     enum jt_downsampling rule = jt_metrics[counter->metric].downsample;
     struct jt_point before = counter->points[0];
@@ -43,39 +40,34 @@ static void add_changes(struct jt_column *moments, const struct jt_column *count
     for (size_t i = 1; i < counter->count; i++) {
         struct jt_point point = { counter->points[i].at, jt_max(before.value, counter->points[i].value) };
         if (activity(rule, before, point) != level)
-            add_moment(moments, before.at);
+            jt_series_add(times, kind, 0, before.at, 0);
         level = activity(rule, before, point);
         before = point;
     }
 }
 
-void jt_moments_add_series(struct jt_moments *moments, const struct jt_series *series)
+struct jt_series jt_downsampling_times(const struct jt_observations *host, const json_t *run_starts)
 {
-    for (size_t c = 0; c < series->count; c++) {
-        const struct jt_column *column =
-            jt_series_find(series, series->columns[c].metric, series->columns[c].device);
-        int64_t last_at = column->points[column->count - 1].at;
-        if (!moments->edges.count || moments->edges.points[moments->edges.count - 1].at != last_at)
-            add_moment(&moments->edges, last_at);
-        if (column->metric == JT_GPU_BUSY)
-            add_changes(&moments->gpu_activity, column);
-        if (column->metric == JT_NODE_SHARED)
-            add_changes(&moments->sharing, column);
-    }
-}
-
-void jt_moments_free(struct jt_moments *moments)
-{
-    free(moments->edges.points);
-    free(moments->gpu_activity.points);
-    free(moments->sharing.points);
-    *moments = (struct jt_moments){ 0 };
+    struct jt_series times = { 0 };
+    for (size_t i = 0; i < json_array_size(run_starts); i++)
+        jt_series_add(&times, EDGES, 0, jt_value_time(json_array_get(run_starts, i)), 0);
+    for (const struct jt_observation *o = host->items; o < host->items + host->count; o++)
+        for (const struct jt_column *c = o->series.columns; c < o->series.columns + o->series.count; c++) {
+            jt_series_find(&o->series, c->metric, c->device); /* decodes it */
+            jt_series_add(&times, EDGES, 0, c->points[c->count - 1].at, 0);
+            if (c->metric == JT_GPU_BUSY)
+                add_changes(&times, GPU_ACTIVITY, c);
+            if (c->metric == JT_NODE_SHARED)
+                add_changes(&times, SHARING, c);
+        }
+    jt_series_sort(&times);
+    return times;
 }
 
 /* Keeps the points on both sides of each moment, so that the counter's value there does not change. */
 static void keep_around(bool *keep, const struct jt_column *column, const struct jt_column *moments)
 {
-    for (size_t m = 0; m < moments->count; m++) {
+    for (size_t m = 0; moments && m < moments->count; m++) {
         size_t place = jt_column_place(column, moments->points[m].at);
         if (place == column->count)
             continue;
@@ -119,17 +111,16 @@ static bool can_interpolate(const struct jt_column *column, size_t first, size_t
     return true;
 }
 
-static void add_kept_points(struct jt_column *kept, const struct jt_column *column,
-                            const struct jt_moments *moments)
+static void add_kept_points(struct jt_column *kept, const struct jt_column *column, const struct jt_series *times)
 {
     enum jt_downsampling rule = jt_metrics[column->metric].downsample;
     g_autofree bool *keep = jt_alloc(column->count, sizeof *keep);
     keep_shape(keep, column, rule);
-    keep_around(keep, column, &moments->edges);
+    keep_around(keep, column, jt_series_find(times, EDGES, 0));
     if (column->metric == JT_GPU_WATCHED)
-        keep_around(keep, column, &moments->gpu_activity);
+        keep_around(keep, column, jt_series_find(times, GPU_ACTIVITY, 0));
     if (jt_is_of_node(column->metric))
-        keep_around(keep, column, &moments->sharing);
+        keep_around(keep, column, jt_series_find(times, SHARING, 0));
     *jt_column_extend(kept, 1) = column->points[0];
     for (size_t first = 0, last = 1; last < column->count; last++) {
         if (!keep[last])
@@ -140,10 +131,10 @@ static void add_kept_points(struct jt_column *kept, const struct jt_column *colu
     }
 }
 
-void jt_downsample(struct jt_series *kept, const struct jt_series *series, const struct jt_moments *moments)
+void jt_downsample(struct jt_series *kept, const struct jt_series *series, const struct jt_series *times)
 {
     for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
         if (jt_metric_row(column->metric)->downsample != JT_KEEP_ALL)
             add_kept_points(jt_series_column(kept, column->metric, column->device),
-                            jt_series_find(series, column->metric, column->device), moments);
+                            jt_series_find(series, column->metric, column->device), times);
 }

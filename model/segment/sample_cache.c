@@ -11,7 +11,7 @@
 #include "record/chunk.h"
 
 /* In points of 16 bytes. Beyond the first limit chunks are packed, and beyond the second decoded columns go. */
-enum { CHUNK_POINTS_MAX = 1 << 19, DECODED_MAX = 1 << 18, RAISED_CHUNK_POINTS_MAX = 1 << 22 };
+enum { CHUNK_POINTS_MAX = 1 << 19, DECODED_MAX = 1 << 18, SHARED_CHUNK_POINTS_MAX = 1 << 22 };
 
 struct packed {
     unsigned char *body;
@@ -38,7 +38,7 @@ struct jt_sample_cache {
     struct entry *last;
     size_t chunk_points;
     atomic_size_t decoded_points;
-    bool raised_limit, shared;
+    bool shared;
     atomic_flag failed;
     struct jt_error failure; /* the first */
 };
@@ -46,11 +46,6 @@ struct jt_sample_cache {
 struct jt_sample_cache *jt_sample_cache_new(void)
 {
     return jt_alloc(1, sizeof(struct jt_sample_cache));
-}
-
-void jt_sample_cache_raise_limit(struct jt_sample_cache *cache)
-{
-    cache->raised_limit = true;
 }
 
 void jt_sample_cache_share(struct jt_sample_cache *cache)
@@ -217,7 +212,7 @@ static void update_columns(struct jt_observation *observation)
         entry->chunk_points += column->count;
     }
     entry->cache->chunk_points += entry->chunk_points;
-    if (entry->cache->chunk_points > (entry->cache->raised_limit ? RAISED_CHUNK_POINTS_MAX : CHUNK_POINTS_MAX))
+    if (entry->cache->chunk_points > (entry->cache->shared ? SHARED_CHUNK_POINTS_MAX : CHUNK_POINTS_MAX))
         pack_chunks(entry, &observation->subject);
     JT_SORT(entry->packed, entry->packed_count, by_time);
     bool downsampled = false;
@@ -234,8 +229,7 @@ static int add_record(struct jt_sample_cache *cache, struct jt_observations *lis
 {
     if (record->type == JT_RECORD_EVENT)
         return jt_observations_add(list, record, err);
-    /* An observation's first chunk is checked beforehand, so that a bad one leaves no observation without a time.
-     */
+    /* The first chunk is checked beforehand, so that a bad one leaves no observation without a time. */
     bool follows = *current != SIZE_MAX && list->items[*current].subject.token == record->subject.token &&
                    strcmp(list->items[*current].subject.host, record->subject.host) == 0;
     if (!follows && record->type == JT_RECORD_CHUNK && jt_chunk_read(record, NULL, err) < 0)

@@ -18,14 +18,13 @@ struct jt_sample_cache *jt_sample_cache_new(void);
 void jt_sample_cache_free(struct jt_sample_cache *cache); /* accepts NULL */
 typedef struct jt_sample_cache jt_sample_cache;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_sample_cache, jt_sample_cache_free)
-/* Lets up to 64 MB of chunks stay unpacked, which is quicker when a person is waiting. */
-void jt_sample_cache_raise_limit(struct jt_sample_cache *cache);
+/* For drawing a job quickly; call it first. Up to 64 MB of chunks stay unpacked, points hold until
+ * jt_series_unload, and threads may use different observations at the same time. */
+void jt_sample_cache_share(struct jt_sample_cache *cache);
 
 /* As jt_observations_add_all, but takes segments too, and copies what it keeps. The list must get all of its
  * samples this way, before any is looked up. */
 int jt_sample_cache_add(struct jt_sample_cache *cache, struct jt_observations *list, const void *bytes, size_t size,
                         struct jt_error *err);
-/* From now on points hold until jt_series_unload, and threads may use different observations at the same time. */
-void jt_sample_cache_share(struct jt_sample_cache *cache);
 /* Fails if a column that was looked up could not be decoded. What was worked out from it is then wrong. */
 int jt_sample_cache_check(const struct jt_sample_cache *cache, struct jt_error *err);

@@ -26,27 +26,6 @@ static void put_numbered(struct jt_sequence_parts *parts, struct jt_point *row, 
     jt_sequence_write(parts, row, count);
 }
 
-static bool has_times_of(const struct jt_column *times, const struct jt_column *column)
-{
-    size_t t = 0;
-    for (size_t i = 0; i < column->count; i++, t++) {
-        while (t < times->count && times->points[t].at < column->points[i].at)
-            t++;
-        if (t == times->count || times->points[t].at != column->points[i].at)
-            return false;
-    }
-    return true;
-}
-
-static struct jt_column all_times(const struct jt_series *series)
-{
-    struct jt_column times = { 0 };
-    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
-        if (!has_times_of(&times, column))
-            jt_column_add(&times, column, true);
-    return times;
-}
-
 /* Writes how many of `all` are missing from `some`, and if any are, the places of those that are not. */
 static void put_places(struct jt_sequence_parts *parts, const struct jt_column *all, const struct jt_column *some)
 {
@@ -166,7 +145,7 @@ static void put_span(struct writing *w, const struct jt_series *series, int64_t 
     for (size_t done = 0; done < part.count; done += JT_SEGMENT_COLUMNS_MAX) {
         struct jt_series some = { part.columns + done,
                                   (size_t)jt_min((int64_t)(part.count - done), JT_SEGMENT_COLUMNS_MAX) };
-        struct jt_column times = all_times(&some);
+        struct jt_column times = jt_series_times(&some);
         if (times.count && (times.count * some.count > JT_SEGMENT_CELLS_MAX || !put_record(w, &some, &times))) {
             put_span(w, &some, from, times.points[times.count / 2].at);
             put_span(w, &some, times.points[times.count / 2].at, to);

@@ -30,24 +30,6 @@ static uint64_t predicted(uint64_t slope, const struct jt_point *point)
     return (slope * (uint64_t)(point->at - point[-1].at) + (1U << (SLOPE_BITS - 1))) >> SLOPE_BITS;
 }
 
-/* The greatest; 0 if all steps are 0. */
-static uint64_t common_divisor(const int64_t *steps, size_t count)
-{
-    uint64_t any = 0, odd = 0;
-    for (size_t i = 0; i < count; i++)
-        any |= (uint64_t)steps[i];
-    if (!any)
-        return 0;
-    int twos = __builtin_ctzll(any);
-    for (size_t i = 0; i < count && odd != 1; i++)
-        for (uint64_t other = (uint64_t)llabs(steps[i]) >> twos; other;) {
-            uint64_t remainder = odd ? other % odd : other;
-            other = remainder ? odd : 0;
-            odd = remainder ? remainder : odd;
-        }
-    return odd << twos;
-}
-
 /* Sets steps[1] onward to the differences over the divisor. The last two do not count toward it, since a collector
  * rounds all of a counter's values but those. */
 static void find_steps(struct jt_sequence *s, const struct jt_point *points, int64_t *steps)
@@ -55,9 +37,9 @@ static void find_steps(struct jt_sequence *s, const struct jt_point *points, int
     const size_t last = s->count - 1;
     for (size_t i = 1; i <= last; i++)
         steps[i] = points[i].value - points[i - 1].value;
-    s->divisor = last > 2 ? common_divisor(steps + 1, last - 2) : 0;
+    s->divisor = last > 2 ? jt_common_divisor(steps + 1, last - 2) : 0;
     if (!s->divisor)
-        s->divisor = common_divisor(steps + 1, last);
+        s->divisor = jt_common_divisor(steps + 1, last);
     if (s->divisor <= 1)
         return;
     const int64_t divisor = (int64_t)s->divisor;

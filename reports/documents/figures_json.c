@@ -14,7 +14,7 @@ static json_t *figure_of(const struct jt_counters *counters, enum jt_metric metr
 {
     const struct jt_metric_row *row = &jt_metrics[metric];
     if (row->figure.reduce == JT_SHARE)
-        return jt_json_ratio(jt_ratio(counters->of[metric], counters->sampled_us[metric]));
+        return jt_json_ratio(jt_counters_share(counters, metric));
     if (row->unit == JT_MICROSECONDS)
         return jt_json_per(counters->of[metric], 1e6);
     if (row->unit == JT_MILLIJOULES)

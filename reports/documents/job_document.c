@@ -141,11 +141,6 @@ static double memory_of(const struct jt_run *run)
     return jt_ratio(run->use.memory_peak_bytes, 1);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* Over the tasks for which the figure is known. */
 static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const struct jt_run *run), bool whole)
 {
@@ -155,10 +150,9 @@ static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const st
         values[known] = figure(tasks[t]);
         known += !isnan(values[known]);
     }
-    JT_SORT(values, known, ascending);
     if (!known)
         return json_pack("{sn sn sn}", "min", "median", "max");
-    double median = (values[(known - 1) / 2] + values[known / 2]) / 2;
+    double median = jt_median(values, known);
     return json_pack("{so so so}", "min", jt_json_number(values[0]), "median",
                      jt_json_number(whole ? round(median) : median), "max", jt_json_number(values[known - 1]));
 }
@@ -185,7 +179,7 @@ static json_t *array_of(const struct jt_job_summary *job)
     json_t *unsuccessful = json_array(), *slowest = json_array();
     jt_sort((void *)tasks, count, size, by_id);
     for (size_t t = 0; t < count; t++)
-        if (jt_state_is_unsuccessful(tasks[t]->record.state))
+        if (jt_state_is(tasks[t]->record.state, JT_STATE_UNSUCCESSFUL))
             json_array_append_new(unsuccessful, json_string(tasks[t]->record.job_id));
     jt_sort((void *)tasks, count, size, slowest_first);
     for (size_t t = 0; t < count && t < SLOWEST; t++)
@@ -282,53 +276,45 @@ static json_t *summary_of(run_list runs, size_t count, const struct jt_strings *
     return json;
 }
 
-struct host {
-    struct jt_figures figures;
-    struct jt_detail *detail;
+/* One run's use of one node. */
+struct visit {
+    const struct jt_node *node;
+    run_list run;
 };
 
-static void free_host(void *host)
+static int by_host_then_run(const void *left, const void *right)
 {
-    jt_detail_free(((struct host *)host)->detail);
-    free(host);
+    const struct visit *a = left, *b = right;
+    int order = strverscmp(a->node->host, b->node->host);
+    return order ? order : jt_compare(a->run - b->run, 0);
 }
 
-static gboolean append_node(void *name, void *value, void *nodes)
+static json_t *nodes_of(run_list runs, size_t run_count)
 {
-    const struct host *host = value;
-    json_t *json = json_pack("{ss}", "host", name);
-    jt_figures_to_json(&host->figures, json);
-    add_node_lists(host->detail, json);
-    json_array_append_new(nodes, json);
-    return FALSE;
-}
-
-static int by_host(const void *a, const void *b, void *unused)
-{
-    (void)unused;
-    return strverscmp(a, b);
-}
-
-static json_t *nodes_of(run_list runs, size_t count)
-{
-    g_autoptr(GTree) hosts = g_tree_new_full(by_host, NULL, NULL, free_host);
-    for (size_t r = 0; r < count; r++)
-        for (size_t n = 0; n < runs[r]->node_count; n++) {
-            const struct jt_node *node = &runs[r]->nodes[n];
-            struct jt_figures one;
-            struct host *host = g_tree_lookup(hosts, node->host);
-            jt_figures_of_node(&one, runs[r], node);
-            if (host) {
-                jt_figures_add(&host->figures, &one, false);
-            } else {
-                host = jt_alloc(1, sizeof *host);
-                *host = (struct host){ one, jt_detail_new() };
-                g_tree_insert(hosts, node->host, host);
-            }
-            jt_detail_add(host->detail, node->detail, true);
-        }
+    g_autofree struct visit *visits = NULL;
+    size_t count = 0;
+    for (size_t r = 0; r < run_count; r++)
+        for (size_t n = 0; n < runs[r]->node_count; n++)
+            *JT_PUSH(visits, count) = (struct visit){ &runs[r]->nodes[n], &runs[r] };
+    JT_SORT(visits, count, by_host_then_run);
     json_t *nodes = json_array();
-    g_tree_foreach(hosts, append_node, nodes);
+    for (size_t first = 0, i = 0; first < count; first = i) {
+        const char *host = visits[first].node->host;
+        struct jt_detail *detail = jt_detail_new();
+        struct jt_figures total, one;
+        jt_figures_of_node(&total, *visits[first].run, visits[first].node);
+        jt_detail_add(detail, visits[first].node->detail, true);
+        for (i++; i < count && jt_text_equal(visits[i].node->host, host); i++) {
+            jt_figures_of_node(&one, *visits[i].run, visits[i].node);
+            jt_figures_add(&total, &one, false);
+            jt_detail_add(detail, visits[i].node->detail, true);
+        }
+        json_t *json = json_pack("{ss}", "host", host);
+        jt_figures_to_json(&total, json);
+        add_node_lists(detail, json);
+        json_array_append_new(nodes, json);
+        jt_detail_free(detail);
+    }
     return nodes;
 }
 

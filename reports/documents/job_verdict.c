@@ -113,10 +113,10 @@ static struct outcomes outcomes_of(const struct jt_job_summary *job)
         if (!job->runs[r]->latest)
             continue;
         outcomes.tasks++;
-        outcomes.unsuccessful += jt_state_is_unsuccessful(state);
-        outcomes.timed_out += jt_state_is_timed_out(state);
-        outcomes.node_failures += jt_state_is_node_failure(state);
-        outcomes.unexplained += jt_state_is_unsuccessful(state) && !is_explained(job->runs[r]);
+        outcomes.unsuccessful += jt_state_is(state, JT_STATE_UNSUCCESSFUL);
+        outcomes.timed_out += jt_state_is(state, JT_STATE_TIMED_OUT);
+        outcomes.node_failures += jt_state_is(state, JT_STATE_NODE_FAILURE);
+        outcomes.unexplained += jt_state_is(state, JT_STATE_UNSUCCESSFUL) && !is_explained(job->runs[r]);
     }
     return outcomes;
 }

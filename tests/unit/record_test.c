@@ -1,6 +1,7 @@
 /* The record format. */
 #include "tests/unit/unit.h"
 
+#include "lib/base/cleanup.h"
 #include "record/chunk.h"
 
 static const struct jt_subject subject = { .cluster = "lab", .raw_id = "7", .host = "n1", .token = 0x0102 };
@@ -51,6 +52,20 @@ TEST(any_series_comes_back_as_it_was)
         jt_series_free(&read);
         jt_buffer_free(&records);
     }
+}
+
+TEST(a_time_that_a_column_repeats_is_written_once)
+{
+    jt_auto(jt_series) written = { 0 };
+    jt_auto(jt_series) read = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
+    jt_series_add(&written, 1, 0, 1000, 5);
+    jt_series_add(&written, 1, 0, 1000, 6);
+    jt_series_add(&written, 2, 0, 1000, 7);
+    jt_chunk_write(&records, &subject, &written);
+    read_all(&records, &read);
+    assert_int_equal(jt_series_last(&read, 1, 0), 5);
+    assert_int_equal(jt_series_last(&read, 2, 0), 7);
 }
 
 /* Worked out by hand from docs/formats.md. Stored records depend on these bytes. */
@@ -134,6 +149,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_series_comes_back_as_it_was),
+        cmocka_unit_test(a_time_that_a_column_repeats_is_written_once),
         cmocka_unit_test(the_bytes_are_those_of_version_1),
         cmocka_unit_test(damage_is_noticed_and_spares_the_next_record),
         cmocka_unit_test(a_garbled_body_is_refused_or_gives_values_in_range),

@@ -24,16 +24,13 @@ static double share_saved(const struct jt_case *c, int64_t node_bytes)
     if (!priced)
         return 0;
     struct jt_sched_record smaller = run->record; /* borrows its texts */
-    struct jt_strings hosts = { 0 };
-    struct jt_charge charge;
+    jt_auto(jt_strings) hosts = { 0 };
+    jt_auto(jt_charge) charge = { 0 };
     smaller.memory_bytes = jt_scale(node_bytes, jt_request_held(run).nodes, 1);
     for (size_t i = 0; i < run->node_count; i++)
         jt_strings_push(&hosts, jt_strdup(run->nodes[i].host));
     jt_charge_work_out(&charge, &smaller, &hosts, c->rates, NULL);
-    double share = 1 - jt_ratio(charge.charged_us, run->charge.charged_us);
-    jt_charge_free(&charge);
-    jt_strings_free(&hosts);
-    return share;
+    return 1 - jt_ratio(charge.charged_us, run->charge.charged_us);
 }
 
 static bool rule(const struct jt_case *c, struct jt_draft *d)

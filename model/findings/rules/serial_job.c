@@ -14,7 +14,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         return false;
     /* A mean of one core may also be many cores for a part of the time. */
     struct jt_timeline rates = { 0 };
-    jt_walk_rates(JT_WALK(c->slices, JT_CPU_USED), &rates);
+    jt_walk_rates(JT_WALK(c->slices, JT_CPU_USED), JT_UNKNOWN, &rates);
     double parallel = jt_ratio(jt_timeline_finish(&rates, ONE_CORE_PPM).excess, run->use.cpu_used_us);
     double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY)); /* one thread may also queue for its core */
     if (!(parallel < 0.05) || !(busy >= NEARLY || (ready >= NEARLY && ready <= 2 - NEARLY)))

@@ -16,13 +16,13 @@ static void add_activity(struct jt_timeline *activity, const struct jt_slices *s
     }
     *from = jt_max(*from, first);
     *to = last < *to ? last : *to;
-    jt_walk_activity(JT_WALK(slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, activity);
+    jt_walk_rates(JT_WALK(slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, activity);
     for (size_t i = 0; i < JT_COUNT(traffic); i++)
-        jt_walk_activity(JT_WALK(slices, traffic[i]), JT_ACTIVE_BYTES_PER_SECOND, activity);
+        jt_walk_rates(JT_WALK(slices, traffic[i]), JT_ACTIVE_BYTES_PER_SECOND, activity);
     size_t count;
     g_autofree struct jt_gpu_name *names = jt_gpu_names(slices, &count);
     for (size_t i = 0; i < count; i++)
-        jt_walk_activity(JT_WALK(slices, JT_GPU_BUSY, .gpu = &names[i]), JT_ACTIVE_US_PER_SECOND, activity);
+        jt_walk_rates(JT_WALK(slices, JT_GPU_BUSY, .gpu = &names[i]), JT_ACTIVE_US_PER_SECOND, activity);
 }
 
 static bool gpus_were_watched(const struct jt_case *c)
@@ -38,7 +38,7 @@ static bool first_node_pauses(const struct jt_case *c, int64_t from, int64_t to)
 {
     struct jt_timeline activity = { 0 };
     struct jt_slices slices = jt_case_slices(c, &c->run->nodes[0]);
-    jt_walk_activity(JT_WALK(&slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, &activity);
+    jt_walk_rates(JT_WALK(&slices, JT_CPU_USED), JT_ACTIVE_US_PER_SECOND, &activity);
     int64_t inactive_ms = to - from - jt_timeline_activity(&activity, from, to).active_ms;
     return (double)inactive_ms >= jt_threshold(c, &stalled_for);
 }

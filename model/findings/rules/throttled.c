@@ -24,8 +24,7 @@ static bool cpu_throttled(const struct jt_case *c, struct jt_draft *d)
 /* A GPU at its power limit is working hard, so this is only a note. */
 static bool gpu_throttled(const struct jt_case *c, struct jt_draft *d)
 {
-    struct jt_mean throttled = jt_counters_share(&c->run->detail->counters, JT_GPU_THROTTLED);
-    double share = jt_ratio(throttled.part, throttled.whole);
+    double share = jt_counters_share(&c->run->detail->counters, JT_GPU_THROTTLED);
     if (!(share >= jt_threshold(c, &above)) || !(jt_use_gpu_utilization(&c->run->use) >= share / 2) || !share)
         return false;
     d->severity = JT_INFO;

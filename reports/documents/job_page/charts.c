@@ -214,14 +214,13 @@ void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *se
         struct subject subject;
         for (unsigned place = 1; find_subject(&subject, place); place++)
             add_subject(&d, &subject);
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page,
-                                "Lines are means over %s, shaded up to the peak; for memory they are the peak. "
-                                "A blank is a gap in the samples.",
-                                SECONDS(d.series, "step_seconds")));
+        ADD_NOTE(page,
+                 "Lines are means over %s, shaded up to the peak; for memory they are the peak. "
+                 "A blank is a gap in the samples.",
+                 SECONDS(d.series, "step_seconds"));
     }
     if (first)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, jt_page_say(page, "Only the last %zu runs are drawn.", all - first));
+        ADD_NOTE(page, "Only the last %zu runs are drawn.", all - first);
 }
 
 void jt_job_add_program_chart(struct jt_page *page, const json_t *job)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -89,14 +90,6 @@ void jt_job_add_findings(struct jt_page *page, const json_t *job)
     }
 }
 
-/* Empties the buffer. */
-static const char *take(struct jt_page *page, struct jt_buffer *text)
-{
-    const char *copy = jt_page_say(page, "%s", text->data);
-    jt_buffer_free(text);
-    return copy;
-}
-
 static const char *name_at(struct jt_page *page, const json_t *job, const char *path)
 {
     return jt_page_clip(page, jt_text_at(job, path), NAME_COLUMNS);
@@ -112,7 +105,7 @@ const char *jt_job_name(struct jt_page *page, const json_t *job)
 const char *jt_job_outcome(struct jt_page *page, const json_t *job)
 {
     const char *state = jt_text_at(job, "state");
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     jt_buffer_puts(&text, jt_text_at(job, "user") ? name_at(page, job, "user") : "user not yet known");
     if (jt_text_at(job, "account"))
         jt_buffer_printf(&text, " (%s)", name_at(page, job, "account"));
@@ -124,20 +117,20 @@ const char *jt_job_outcome(struct jt_page *page, const json_t *job)
         jt_buffer_printf(&text, " (signal %s)", NUMBER(job, "exit_signal"));
     else if (jt_number_at(job, "exit_code") > 0)
         jt_buffer_printf(&text, " (exit code %s)", NUMBER(job, "exit_code"));
-    return take(page, &text);
+    return jt_page_say(page, "%s", text.data);
 }
 
 static void add_time(struct jt_page *page, const json_t *job)
 {
     size_t runs = json_array_size(jt_json_at(job, "runs"));
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     jt_buffer_puts(&text, SECONDS(job, "elapsed_seconds"));
     if (runs > 1)
         jt_buffer_printf(&text, " in %zu runs", runs);
     jt_buffer_printf(&text, " from %s", jt_figure(job, "start", JT_CELL_TIME).text);
     if (has(job, "time_limit_seconds"))
         jt_buffer_printf(&text, ", limit %s", SECONDS(job, "time_limit_seconds"));
-    jt_page_add(page, JT_BLOCK_FACT, "Ran", take(page, &text));
+    ADD_FACT(page, "Ran", "%s", text.data);
 }
 
 /* The state of a job of several runs is its last run's, which would hide an array's failed tasks. */
@@ -145,7 +138,7 @@ static void add_run_states(struct jt_page *page, const json_t *runs)
 {
     json_auto_t *counts = json_object();
     json_t *item;
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     const char *state;
     size_t i;
     json_array_foreach (runs, i, item) {
@@ -155,14 +148,13 @@ static void add_run_states(struct jt_page *page, const json_t *runs)
     json_object_foreach (counts, state, item)
         jt_buffer_printf(&text, "%s%lld %s", text.size ? ", " : "", json_integer_value(item), state);
     if (json_object_size(counts) > 1)
-        jt_page_add(page, JT_BLOCK_FACT, "States", take(page, &text));
-    jt_buffer_free(&text);
+        ADD_FACT(page, "States", "%s", text.data);
 }
 
 static void add_held(struct jt_page *page, const json_t *job)
 {
     const json_t *held = jt_json_at(job, "allocated"), *nodes = jt_json_at(job, "nodes");
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     if (has(held, "cores"))
         jt_buffer_printf(&text, "%s core%s", NUMBER(held, "cores"), plural(held, "cores"));
     else
@@ -181,7 +173,7 @@ static void add_held(struct jt_page *page, const json_t *job)
         jt_buffer_printf(&text, " in %s", name_at(page, job, "partition"));
     if (jt_job_is_array(job))
         jt_buffer_puts(&text, ", per task");
-    jt_page_add(page, JT_BLOCK_FACT, "Held", take(page, &text));
+    ADD_FACT(page, "Held", "%s", text.data);
 }
 
 void jt_job_add_facts(struct jt_page *page, const json_t *job)
@@ -193,7 +185,7 @@ void jt_job_add_facts(struct jt_page *page, const json_t *job)
 
 static const char *sum_for(struct jt_page *page, const json_t *part)
 {
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     bool by_cores = jt_text_equal(jt_text_at(part, "basis"), "cores");
     jt_buffer_printf(&text, "%s %score%s x %s h x weight %s", NUMBER(part, "billed_cores"),
                      by_cores ? "" : "billed ", plural(part, "billed_cores"), NUMBER(part, "hours"),
@@ -204,7 +196,7 @@ static const char *sum_for(struct jt_page *page, const json_t *part)
     jt_buffer_printf(&text, " (%s)%s = %s charged hours", jt_text_at(part, "class"),
                      json_is_true(jt_json_at(part, "free")) ? ", free in this state" : "",
                      NUMBER(part, "charged_hours"));
-    return take(page, &text);
+    return jt_page_say(page, "%s", text.data);
 }
 
 void jt_job_add_charge(struct jt_page *page, const json_t *job)
@@ -222,13 +214,11 @@ void jt_job_add_charge(struct jt_page *page, const json_t *job)
         threads_unset |= !has(json_array_get(parts, i), "threads_per_core");
     }
     if (count > 1)
-        jt_page_add(
-            page, JT_BLOCK_FACT, NULL,
-            jt_page_say(page, "%s charged hours in all, in %zu parts", NUMBER(job, "charge.charged_hours"), count));
+        ADD_FACT(page, NULL, "%s charged hours in all, in %zu parts", NUMBER(job, "charge.charged_hours"), count);
     if (threads_unset)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, "The rates set no threads_per_core, so each CPU counts as a core.");
+        ADD_NOTE(page, "The rates set no threads_per_core, so each CPU counts as a core.");
     if (json_is_true(jt_json_at(job, "provisional")))
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is an estimate until the job's final record comes.");
+        ADD_NOTE(page, "This is an estimate until the job's final record comes.");
 }
 
 static struct jt_block *add_figure(struct jt_page *page, const char *label, const char *value, const char *text)
@@ -327,8 +317,7 @@ void jt_job_add_notes(struct jt_page *page, const json_t *job)
 {
     const json_t *notes = jt_json_at(job, "notes");
     if (jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler"))
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, "The CPU figures are the scheduler's.");
+        ADD_NOTE(page, "The CPU figures are the scheduler's.");
     for (size_t i = 0; i < json_array_size(notes); i++)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "%s", json_string_value(json_array_get(notes, i))));
+        ADD_NOTE(page, "%s", json_string_value(json_array_get(notes, i)));
 }

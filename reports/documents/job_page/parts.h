@@ -11,6 +11,8 @@
 #define SIZE(json, path) jt_figure(json, path, JT_CELL_SIZE).text
 #define SECONDS(json, path) jt_figure(json, path, JT_CELL_SECONDS).text
 #define ENERGY(json, path) jt_figure(json, path, JT_CELL_JOULES).text
+#define ADD_FACT(page, label, ...) jt_page_add(page, JT_BLOCK_FACT, label, jt_page_say(page, __VA_ARGS__))
+#define ADD_NOTE(page, ...) jt_page_add(page, JT_BLOCK_NOTE, NULL, jt_page_say(page, __VA_ARGS__))
 
 static inline bool has(const json_t *json, const char *path)
 {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "model/run/states.h"
@@ -10,9 +11,8 @@
 #include "reports/render/writers.h"
 
 enum { SPARK_POINTS = 160, LISTED_MAX = 4, NAMED_MAX = 5 };
-enum {
-    FAR_ABOVE = 8
-}; /* a chart leaves out a request this many times every task's use, which would flatten them */
+/* A chart leaves out a request that is this many times every task's use, since it would flatten them. */
+enum { FAR_ABOVE = 8 };
 
 static const struct jt_list_column run_headings[] = {
     { "Job", "job_id" },
@@ -111,14 +111,12 @@ static void add_brief_runs(struct jt_page *page, const json_t *runs)
 {
     size_t count = json_array_size(runs), first = count > LISTED_MAX ? count - LISTED_MAX + 1 : 0;
     if (first)
-        jt_page_add(page, JT_BLOCK_FACT, "Runs",
-                    jt_page_say(page, "%zu earlier; --format json lists them all", first));
+        ADD_FACT(page, "Runs", "%zu earlier; --format json lists them all", first);
     for (size_t i = first; i < count; i++) {
         const json_t *run = json_array_get(runs, i);
         const char *state = jt_text_at(run, "state");
-        jt_page_add(page, JT_BLOCK_FACT, i ? NULL : "Runs",
-                    jt_page_say(page, "%s: %s, %s, %s", jt_text_at(run, "job_id"), state ? state : "ended",
-                                SECONDS(run, "elapsed_seconds"), use_of(page, run)));
+        ADD_FACT(page, i ? NULL : "Runs", "%s: %s, %s, %s", jt_text_at(run, "job_id"), state ? state : "ended",
+                 SECONDS(run, "elapsed_seconds"), use_of(page, run));
     }
 }
 
@@ -137,11 +135,9 @@ static void add_extremes(struct jt_page *page, const json_t *nodes, const char *
         return;
     const char *format = "%s: %s (%s busy of %zu)";
     size_t count = json_array_size(nodes);
-    jt_page_add(page, JT_BLOCK_FACT, "Nodes",
-                jt_page_say(page, format, jt_text_at(least, "host"), use_of(page, least), "least", count));
+    ADD_FACT(page, "Nodes", format, jt_text_at(least, "host"), use_of(page, least), "least", count);
     if (most != least)
-        jt_page_add(page, JT_BLOCK_FACT, NULL,
-                    jt_page_say(page, format, jt_text_at(most, "host"), use_of(page, most), "most", count));
+        ADD_FACT(page, NULL, format, jt_text_at(most, "host"), use_of(page, most), "most", count);
 }
 
 static void add_brief_lists(struct jt_page *page, const json_t *job)
@@ -155,31 +151,27 @@ static void add_brief_lists(struct jt_page *page, const json_t *job)
     else
         for (size_t i = 0; count > 1 && i < count; i++) {
             const json_t *node = json_array_get(nodes, i);
-            jt_page_add(page, JT_BLOCK_FACT, i ? NULL : "Nodes",
-                        jt_page_say(page, "%s: %s", jt_text_at(node, "host"), use_of(page, node)));
+            ADD_FACT(page, i ? NULL : "Nodes", "%s: %s", jt_text_at(node, "host"), use_of(page, node));
         }
 }
 
 static void add_spread(struct jt_page *page, const char *label, const json_t *spread, enum jt_cell_kind kind)
 {
     if (has(spread, "median"))
-        jt_page_add(page, JT_BLOCK_FACT, NULL,
-                    jt_page_say(page, "%s from %s to %s, median %s", label, jt_figure(spread, "min", kind).text,
-                                jt_figure(spread, "max", kind).text, jt_figure(spread, "median", kind).text));
+        ADD_FACT(page, NULL, "%s from %s to %s, median %s", label, jt_figure(spread, "min", kind).text,
+                 jt_figure(spread, "max", kind).text, jt_figure(spread, "median", kind).text);
 }
 
 static void add_tasks(struct jt_page *page, const char *label, const json_t *tasks)
 {
-    struct jt_buffer text = { 0 };
+    jt_auto(jt_buffer) text = { 0 };
     for (size_t i = 0; i < json_array_size(tasks) && i < NAMED_MAX; i++) {
         const json_t *task = json_array_get(tasks, i);
         const char *id = json_is_string(task) ? json_string_value(task) : jt_text_at(task, "job_id");
         jt_buffer_printf(&text, "%s%s", i ? ", " : "", id ? id : "-");
     }
     if (text.size)
-        jt_page_add(page, JT_BLOCK_FACT, label,
-                    jt_page_say(page, "%s%s", text.data, json_array_size(tasks) > NAMED_MAX ? " and more" : ""));
-    jt_buffer_free(&text);
+        ADD_FACT(page, label, "%s%s", text.data, json_array_size(tasks) > NAMED_MAX ? " and more" : "");
 }
 
 /* The array's "failed" lists every unsuccessful task. The state of a task's last run tells which timed out. */
@@ -194,7 +186,7 @@ static void add_unsuccessful_tasks(struct jt_page *page, const json_t *job)
         json_object_set(states, jt_text_at(item, "job_id"), json_object_get(item, "state"));
     json_array_foreach (jt_json_at(job, "array.failed"), i, item) {
         const char *state = json_string_value(json_object_get(states, json_string_value(item)));
-        json_array_append(jt_state_is_timed_out(state) ? timed_out : failed, item);
+        json_array_append(jt_state_is(state, JT_STATE_TIMED_OUT) ? timed_out : failed, item);
     }
     add_tasks(page, "Failed", failed);
     add_tasks(page, "Timeout", timed_out);
@@ -203,14 +195,14 @@ static void add_unsuccessful_tasks(struct jt_page *page, const json_t *job)
 static void add_array(struct jt_page *page, const json_t *job)
 {
     const json_t *array = jt_json_at(job, "array");
-    jt_page_add(page, JT_BLOCK_FACT, "Tasks", jt_page_say(page, "%s", NUMBER(array, "tasks")));
+    ADD_FACT(page, "Tasks", "%s", NUMBER(array, "tasks"));
     add_spread(page, "time", jt_json_at(array, "elapsed_seconds"), JT_CELL_SECONDS);
     add_spread(page, "CPU", jt_json_at(array, "cpu_efficiency"), JT_CELL_PERCENT);
     add_spread(page, "memory", jt_json_at(array, "memory_peak_bytes"), JT_CELL_SIZE);
     add_unsuccessful_tasks(page, job);
     add_tasks(page, "Slowest", jt_json_at(array, "slowest"));
     if (jt_text_at(array, "request"))
-        jt_page_add(page, JT_BLOCK_FACT, "Request", jt_page_say(page, "%s", jt_text_at(array, "request")));
+        ADD_FACT(page, "Request", "%s", jt_text_at(array, "request"));
 }
 
 /* The number in 123_4 or 123[4].server. */
@@ -280,7 +272,7 @@ static void add_over_time(struct jt_page *page, const json_t *job, struct jt_sam
     } else {
         jt_wrap(&err, "job %s has no charts", jt_text_at(job, "job_id"));
         jt_log_error(&err);
-        jt_page_add(page, JT_BLOCK_NOTE, NULL, "There are no charts, because the job's samples could not be read.");
+        ADD_NOTE(page, "There are no charts, because the job's samples could not be read.");
     }
 }
 
@@ -319,8 +311,7 @@ void jt_job_brief(struct jt_page *page, const json_t *job, const struct jt_sampl
         series = jt_series_document(job, *samples, SPARK_POINTS, &ignored);
     jt_job_add_lead(page, job, true);
     add_heading(page, NULL);
-    jt_page_add(page, JT_BLOCK_FACT, "Job",
-                jt_page_say(page, "%s, %s", jt_job_name(page, job), jt_job_outcome(page, job)));
+    ADD_FACT(page, "Job", "%s, %s", jt_job_name(page, job), jt_job_outcome(page, job));
     jt_job_add_facts(page, job);
     jt_job_add_use(page, job, jt_json_at(json_array_get(jt_json_at(series, "runs"), 0), "metrics"));
     if (jt_job_is_array(job))
@@ -336,10 +327,9 @@ void jt_job_brief(struct jt_page *page, const json_t *job, const struct jt_sampl
 
 char *jt_job_text(const json_t *job)
 {
-    struct jt_page page = { 0 };
+    jt_auto(jt_page) page = { 0 };
     struct jt_buffer out = { 0 };
     jt_job_brief(&page, job, NULL);
     jt_page_write_text(&page, false, &out);
-    jt_page_free(&page);
     return jt_buffer_take(&out);
 }

@@ -17,7 +17,7 @@ static enum jt_tone tone_of(const json_t *job, const char *path)
 {
     const char *state = jt_text_at(job, "state");
     const char *severity = jt_text_at(json_array_get(jt_json_at(job, "findings"), 0), "severity");
-    if (strcmp(path, "state") == 0 && state && jt_state_is_unsuccessful(state))
+    if (strcmp(path, "state") == 0 && state && jt_state_is(state, JT_STATE_UNSUCCESSFUL))
         return JT_TONE_POOR;
     if (strcmp(path, "state") == 0 && jt_text_equal(state, "running"))
         return JT_TONE_GOOD;
