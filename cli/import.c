@@ -92,7 +92,7 @@ static int read_files(const struct jt_invocation *call, struct jt_import_options
     const struct jt_strings *paths = &call->arguments;
     int failed = 0;
     for (size_t i = 0; i < paths->count; i++) {
-        if (counts->exports && how->db && !jt_flag(call, "timezone")) { /* it may have set the site's */
+        if (counts->exports && how->db && !jt_flag(call, "timezone")) { /* an export can change the site's zone */
             g_time_zone_unref(how->zone);
             how->zone = jt_site_zone(how->db, err);
             if (!how->zone)
@@ -147,15 +147,13 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     if (jt_output_choose(&output, call, "output", err) < 0 || jt_dump_options_read(call, &how.zone, err) < 0)
         return jt_wrong_usage(err);
     bool dry_run = jt_flag(call, "dry-run");
-    struct jt_db *db = jt_db_open(&call->settings, dry_run ? JT_PRIVATE_EXISTING : JT_PRIVATE_CREATE, err);
+    g_autoptr(jt_db) db = jt_db_open(&call->settings, dry_run ? JT_PRIVATE_EXISTING : JT_PRIVATE_CREATE, err);
     bool usable = db || (dry_run && err->errnum == ENOENT);
     if (usable && !how.zone)
         how.zone = db ? jt_site_zone(db, err) : g_time_zone_new_utc();
     how.db = dry_run ? NULL : db;
     int status = usable && how.zone ? import_all(call, &how, &output, err) : -1;
-    if (how.zone)
-        g_time_zone_unref(how.zone);
-    jt_db_close(db);
+    g_clear_pointer(&how.zone, g_time_zone_unref);
     return status;
 }
 

@@ -57,8 +57,8 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
     for (size_t i = 0; i < JT_COUNT(sources); i++) {
         if (!service->settings->text[sources[i]->setting])
             continue;
-        service->states[i] = sources[i]->open(service->settings, once, err);
-        if (!service->states[i])
+        service->states[i] = jt_alloc(1, sources[i]->state_size);
+        if (sources[i]->open(service->states[i], service->settings, once, err) < 0)
             return -1;
     }
     return once ? 0 : need_a_source(service->settings, err);
@@ -66,9 +66,11 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
 
 static void service_free(struct service *service)
 {
-    for (size_t i = 0; i < JT_COUNT(sources); i++)
+    for (size_t i = 0; i < JT_COUNT(sources); i++) {
         if (service->states[i])
             sources[i]->close(service->states[i]);
+        free(service->states[i]);
+    }
     jt_monitor_stop(service->monitor);
     jt_deriver_free(service->deriver);
     jt_db_close(service->db);

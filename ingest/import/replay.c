@@ -50,10 +50,8 @@ static int read_records(struct attempt *a)
 /* A record with stray bytes was kept as the file had it. Any other is text already, and is not converted again. */
 static char *content_as_text(const struct attempt *a)
 {
-    struct jt_buffer text = { 0 };
     bool is_text = g_utf8_validate_len(a->content.data, a->content.size, NULL);
-    jt_decode(is_text ? NULL : a->terms->encoding, a->content.data, a->content.size, &text);
-    return text.data;
+    return jt_decode(is_text ? NULL : a->terms->encoding, a->content.data, a->content.size).data;
 }
 
 static int read_sacct_row(struct attempt *a)
@@ -62,7 +60,7 @@ static int read_sacct_row(struct attempt *a)
     g_autofree char *row = content_as_text(a);
     if (jt_sacct_live_split(row, fields, &a->problem) < 0)
         return -1;
-    if (strchr(fields[JT_SACCT_RAW_ID], '.')) /* a step alone tells nothing */
+    if (strchr(fields[JT_SACCT_RAW_ID], '.')) /* a step is of no use without its job */
         return 0;
     struct jt_sched_record run = jt_blank_record();
     int outcome = jt_sacct_live_record(&run, fields, &a->problem);
@@ -143,7 +141,7 @@ static int read_again(struct attempt *a)
     return jt_fail(&a->problem, ENOTSUP, "it is not known to be a whole record; import its source again");
 }
 
-/* Writing a batch sets its bad stretches aside anew. If that brings the row back, none of it was good. */
+/* Writing the batch sets its bad parts aside again. If the deleted row is back after that, nothing was usable. */
 static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *err)
 {
     struct jt_params digest = JT_PARAMS(jt_row_text(a->row, "digest"));
@@ -167,7 +165,8 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
     return outcome;
 }
 
-static int conclude(struct attempt *a, json_t *row, const char *outcome, struct jt_db *db, struct jt_error *err)
+static int record_outcome(struct attempt *a, json_t *row, const char *outcome, struct jt_db *db,
+                          struct jt_error *err)
 {
     const char *digest = jt_row_text(row, "digest");
     g_autofree char *reason = a->problem.errnum ? jt_text_utf8(a->problem.text) : NULL;
@@ -193,9 +192,9 @@ static int try_locked(struct attempt *a, json_t *row, struct jt_db *db, struct j
         return -1;
     a->reading = json_array_get(readings, 0);
     if (read_again(a) < 0)
-        return conclude(a, row, a->problem.errnum == ENOTSUP ? "not_replayable" : "refused", db, err);
+        return record_outcome(a, row, a->problem.errnum == ENOTSUP ? "not_replayable" : "refused", db, err);
     const char *outcome = store(a, db, err);
-    return outcome ? conclude(a, row, outcome, db, err) : -1;
+    return outcome ? record_outcome(a, row, outcome, db, err) : -1;
 }
 
 int jt_replay(struct jt_db *db, json_t *row, const struct jt_replay_terms *terms, struct jt_error *err)

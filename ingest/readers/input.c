@@ -204,3 +204,15 @@ int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error 
     input->at += input->text.data[input->at] == '\n';
     return 1;
 }
+
+int jt_input_each_line(struct jt_input *input, jt_line_handler *take, void *context, struct jt_error *err)
+{
+    for (;;) {
+        struct jt_line line;
+        int more = jt_input_line(input, &line, err);
+        if (more <= 0)
+            return more;
+        if (take(context, &line, err) < 0)
+            return -1;
+    }
+}

@@ -39,6 +39,9 @@ struct jt_line {
 };
 /* Returns 1, or 0 at the end. Fails for a read error, damaged gzip, or a line over JT_LINE_MAX. */
 int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error *err);
+/* Calls `take` for each line, until that fails. */
+typedef int jt_line_handler(void *context, const struct jt_line *line, struct jt_error *err);
+int jt_input_each_line(struct jt_input *input, jt_line_handler *take, void *context, struct jt_error *err);
 /* For formats that have no lines: the next byte, -1 at the end, or -2 with err set. */
 int jt_input_byte(struct jt_input *input, struct jt_error *err);
 /* Of the next byte. */

@@ -26,22 +26,19 @@ static json_t *parse_item(const struct scanner *s, struct jt_error *problem)
         return NULL;
     g_autofree char *text = jt_text_utf8(s->item.data);
     json_t *item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
-    if (item)
-        return item;
-    /* jansson's message quotes the text, which may be a job's script or environment. */
-    jt_fail(problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
-    if (strcmp(text, s->item.data) != 0)
-        jt_hint(problem, "It has bytes that are not UTF-8. " JT_ENCODING_HINT);
-    return NULL;
+    if (!item) /* jansson's message quotes the text, which may be a job's script or environment */
+        jt_fail(problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
+    return item;
 }
 
 static int deliver(struct scanner *s, struct jt_error *err)
 {
     json_auto_t *value = parse_item(s, &s->reading->problem);
-    struct jt_json_item item = { s->item_depth && s->name.size ? s->name.data : NULL, value, s->item_line };
+    struct jt_json_item item = { s->item_depth && s->name.size ? s->name.data : NULL, value, s->item_line,
+                                 s->context };
     s->reading->withheld = s->item.data;
-    int result = value ? s->handler(s->reading, &item, s->context, err)
-                       : jt_reading_set_aside(s->reading, s->item_line, "", err);
+    int result =
+        value ? s->handler(s->reading, &item, err) : jt_reading_set_aside(s->reading, s->item_line, "", err);
     s->reading->withheld = NULL;
     s->name.size = s->item.size = 0;
     s->in_item = false;
@@ -72,12 +69,6 @@ static void open_bracket(struct scanner *s, char c)
     s->depth++;
 }
 
-static int set_aside(struct scanner *s, int64_t line, const char *cause, struct jt_error *err)
-{
-    jt_fail(&s->reading->problem, EINVAL, "%s", cause);
-    return jt_reading_set_aside(s->reading, line, "", err);
-}
-
 /* Among top-level items, a brace in the first column starts one. So a cut line does not swallow the rest. */
 static int drop_cut_item(struct scanner *s, char c, struct jt_error *err)
 {
@@ -88,7 +79,9 @@ static int drop_cut_item(struct scanner *s, char c, struct jt_error *err)
     s->in_item = s->in_string = s->escaped = false;
     s->item.size = 0;
     s->depth = 0;
-    return set_aside(s, s->item_line, "the record is cut short", err);
+    jt_fail(&s->reading->problem, EINVAL, "the record is cut short");
+    jt_hint_at_encoding(&s->reading->problem, s->item.data);
+    return jt_reading_set_aside(s->reading, s->item_line, "", err);
 }
 
 static int take(struct scanner *s, char c, struct jt_error *err)
@@ -103,8 +96,9 @@ static int take(struct scanner *s, char c, struct jt_error *err)
     if (s->in_string) {
         follow_string(s, c);
     } else if (s->depth == 0 && c == '}') {
-        return set_aside(s, jt_input_line_number(s->reading->input),
-                         "this brace closes nothing, so records before it may have been missed", err);
+        jt_fail(&s->reading->problem, EINVAL,
+                "this brace closes nothing, so records before it may have been missed");
+        return jt_reading_set_aside(s->reading, jt_input_line_number(s->reading->input), "", err);
     } else if (s->depth == 0 && c != '{') {
         return 0; /* a prompt or a warning between documents */
     } else if (c == '"') {
@@ -119,31 +113,29 @@ static int take(struct scanner *s, char c, struct jt_error *err)
     return 0;
 }
 
-static int scan(struct scanner *s, struct jt_error *err)
+static void scanner_free(struct scanner *s)
 {
-    struct jt_input *input = s->reading->input;
-    int byte;
-    while ((byte = jt_input_byte(input, err)) >= 0)
-        if (take(s, (char)byte, err) < 0)
-            return -1;
-    if (byte == -2)
-        return -1;
-    if (!s->depth)
-        return 0;
-    jt_fail(err, EINVAL, "%s:%" PRId64 ": the JSON is cut short", jt_input_name(input),
-            s->in_item ? s->item_line : jt_input_line_number(input));
-    return jt_hint(err, "The records before that were read. Make the file again, and import it again.");
+    jt_buffer_free(&s->name);
+    jt_buffer_free(&s->item);
 }
 
 int jt_json_stream(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
                    struct jt_error *err)
 {
-    struct scanner s = { reading, containers, containers->handler, context,
-                         .item_depth = containers->name ? 2 : 0 };
-    int result = scan(&s, err);
-    jt_buffer_free(&s.name);
-    jt_buffer_free(&s.item);
-    return result;
+    jt_auto(scanner)
+        s = { reading, containers, containers->handler, context, .item_depth = containers->name ? 2 : 0 };
+    int byte;
+    while ((byte = jt_input_byte(reading->input, err)) >= 0)
+        if (take(&s, (char)byte, err) < 0)
+            return -1;
+    if (byte == -2)
+        return -1;
+    if (!s.depth)
+        return 0;
+    jt_fail(err, EINVAL, "%s:%" PRId64 ": the JSON is cut short", jt_input_name(reading->input),
+            s.in_item ? s.item_line : jt_input_line_number(reading->input));
+    jt_hint(err, "The records before that were read. Make the file again, and import it again.");
+    return jt_hint_at_encoding(err, s.item.data);
 }
 
 /* Below a line of Slurm's text records or of a PBS log, JSON is part of some job's name or comment. */

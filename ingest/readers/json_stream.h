@@ -9,9 +9,9 @@ struct jt_json_item {
     const char *key;     /* its name if its container is an object, and otherwise NULL */
     const json_t *value; /* every number is a real, since schedulers print some that no integer holds */
     int64_t line;
+    void *context; /* as given to jt_json_stream */
 };
-typedef int jt_json_item_handler(struct jt_reading *reading, const struct jt_json_item *item, void *context,
-                                 struct jt_error *err);
+typedef int jt_json_item_handler(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err);
 
 /* An array or object that is a member of each top-level object. Without a name, the items are the top-level objects
  * themselves. A row without a handler ends the table. */

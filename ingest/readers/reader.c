@@ -53,12 +53,21 @@ int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err)
 
 int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record)
 {
-    const char *cluster = reading->options->cluster;
+    const char *source = reading->reader->source;
+    const char *cluster = reading->options->cluster ? reading->options->cluster : jt_source_scheduler(source);
     if (!record->source)
-        record->source = jt_strdup(reading->reader->source);
+        record->source = jt_strdup(source);
     if (!record->cluster)
-        record->cluster = jt_strdup(cluster ? cluster : reading->reader->default_cluster);
+        record->cluster = jt_strdup(cluster ? cluster : source);
     return jt_sched_record_accept(record, &reading->problem);
+}
+
+int jt_hint_at_encoding(struct jt_error *err, const char *text)
+{
+    if (!text || g_utf8_validate(text, -1, NULL) || strstr(err->text, "--encoding"))
+        return -1;
+    g_autofree char *earlier = jt_strdup(err->hint);
+    return jt_hint(err, "It has bytes that are not UTF-8. " JT_ENCODING_HINT "%s%s", *earlier ? " " : "", earlier);
 }
 
 static int reject(struct jt_reading *reading, int64_t line, const char *evidence, bool whole, struct jt_error *err)
@@ -68,6 +77,7 @@ static int reject(struct jt_reading *reading, int64_t line, const char *evidence
     struct jt_rejected rejected = { place, evidence, .replayable = whole && *evidence && !reading->unreplayable };
     struct jt_error shown = reading->problem;
     jt_wrap(&shown, "%s", place);
+    jt_hint_at_encoding(&shown, *evidence ? evidence : reading->withheld);
     if (!options->quiet && ++reading->logged <= LOGGED_MAX)
         jt_log_error(&shown);
     reading->counts->set_aside++;
@@ -93,21 +103,6 @@ int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_rec
     }
     jt_fields_free(jt_sched_record_fields, record);
     return result;
-}
-
-int jt_reading_each_line(struct jt_reading *reading, void *context,
-                         int (*take)(struct jt_reading *reading, const struct jt_line *line, void *context,
-                                     struct jt_error *err),
-                         struct jt_error *err)
-{
-    for (;;) {
-        struct jt_line line;
-        int more = jt_input_line(reading->input, &line, err);
-        if (more <= 0)
-            return more;
-        if (take(reading, &line, context, err) < 0)
-            return -1;
-    }
 }
 
 static int refuse_unknown_format(const struct jt_input *input, struct jt_error *err)

@@ -14,10 +14,9 @@
 struct jt_reading;
 
 struct jt_reader {
-    const char *name;            /* it is stored with what is set aside, so it never changes */
-    const char *description;     /* for the message about an unknown format */
-    const char *source;          /* of its records: one of JT_RECORD_SOURCES */
-    const char *default_cluster; /* for records that name none, unless --cluster does */
+    const char *name;        /* it is stored with what is set aside, so it never changes */
+    const char *description; /* for the message about an unknown format */
+    const char *source;      /* of its records: one of JT_RECORD_SOURCES */
     bool (*recognises)(const struct jt_reading *reading); /* from jt_input_head, and the options */
     /* Fails, with file, line, cause and cure, where the file as a whole cannot be used. */
     int (*read)(struct jt_reading *reading, struct jt_error *err);
@@ -62,6 +61,10 @@ int jt_read_input(struct jt_input *input, const struct jt_read_options *options,
 /* Replaces stray bytes in the record's name, and fails if it has any elsewhere or fails jt_sched_record_check. */
 int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err);
 
+/* In Shift_JIS and GBK, a bar or backslash can be half of a character, and so break a record. If the text, which
+ * may be NULL, has stray bytes, this adds --encoding to the hint. Returns -1. */
+int jt_hint_at_encoding(struct jt_error *err, const char *text);
+
 /* The rest is for readers. */
 
 struct jt_reading {
@@ -79,20 +82,15 @@ struct jt_reading {
 
 struct jt_sched_record jt_blank_record(void);
 
-/* What a reader made of a whole record. For JT_UNUSABLE, which jt_fail is worth, it has set reading->problem. */
+/* What a reader made of a whole record. JT_UNUSABLE, which jt_fail returns, comes with reading->problem. */
 enum { JT_UNUSABLE = -1, JT_NEVER_RAN, JT_RAN };
-/* These two fail only if a callback has, and the reader must then fail at once. For `evidence`, see jt_rejected. */
-/* Counts the record, and passes it on if it ran and is accepted. Leaves it blank in any case. */
+/* Counts the record, passes it on if it ran and is accepted, and leaves it blank. For `evidence`, see jt_rejected.
+ * This and the next function fail only if a callback has, and the reader must then fail at once. */
 int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_record *record, int64_t line,
                     const char *evidence, struct jt_error *err);
 /* For text that must never be read alone: it is cut short, or may be part of some job's name. */
 int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence, struct jt_error *err);
 
-/* Gives the record its source and cluster, and accepts it or sets reading->problem. jt_reading_take does that too.
- */
+/* Gives the record its source, and accepts it or sets reading->problem, as jt_reading_take does. A record that
+ * names no cluster gets that of --cluster, or else the name of its scheduler or source. */
 int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record);
-/* Calls `take` for each line, until it fails. */
-int jt_reading_each_line(struct jt_reading *reading, void *context,
-                         int (*take)(struct jt_reading *reading, const struct jt_line *line, void *context,
-                                     struct jt_error *err),
-                         struct jt_error *err);

@@ -105,38 +105,36 @@ static int follow_file(struct follower *follower, struct jt_db *db, const char *
     return 1;
 }
 
-/* A directory's files; or a file, and those whose names start with its name, as rotated copies' do. */
-static int list_files(const char *path, struct jt_strings *files, struct jt_error *err)
-{
-    bool whole_directory = g_file_test(path, G_FILE_TEST_IS_DIR);
-    g_autofree char *directory = whole_directory ? g_strdup(path) : g_path_get_dirname(path);
-    g_autofree char *name = g_path_get_basename(path);
-    jt_auto(jt_strings) names = { 0 };
-    if (jt_dir_list(AT_FDCWD, directory, false, &names) < 0)
-        return jt_fail_errno(err, "cannot list %s", directory);
-    for (size_t i = 0; i < names.count; i++)
-        if (whole_directory || jt_text_after(names.items[i], name))
-            jt_strings_push(files, jt_format("%s/%s", directory, names.items[i]));
-    if (!whole_directory && !files->count)
-        return jt_fail(err, ENOENT, "there is no file or directory %s to follow", path);
-    return 0;
-}
-
-/* Reads one file at most, so that years of logs hold up neither the other sources nor deriving. Returns 1 if it
+/* Follows a directory's files; or a file, and those whose names start with its name, as rotated copies' do. It
+ * reads one file at most, so that years of logs hold up neither the other sources nor deriving. Returns 1 if it
  * did. */
 static int follow_path(struct follower *follower, struct jt_db *db, const char *path, struct jt_progress *progress,
                        struct jt_error *err)
 {
-    jt_auto(jt_strings) files = { 0 };
-    if (list_files(path, &files, err) < 0) {
-        jt_hint(err, "Check the setting follow, and that this account may read there.");
-        jt_complain(&follower->complaint, err);
-        progress->troubled = true;
+    bool whole_directory = g_file_test(path, G_FILE_TEST_IS_DIR), found = whole_directory;
+    g_autofree char *directory = whole_directory ? g_strdup(path) : g_path_get_dirname(path);
+    g_autofree char *prefix = whole_directory ? g_strdup("") : g_path_get_basename(path);
+    jt_auto(jt_strings) names = { 0 };
+    int listed = jt_dir_list(AT_FDCWD, directory, false, &names);
+    for (size_t i = 0; listed == 0 && i < names.count; i++) {
+        if (!jt_text_after(names.items[i], prefix))
+            continue;
+        found = true;
+        g_autofree char *file = jt_format("%s/%s", directory, names.items[i]);
+        int changed = follow_file(follower, db, file, progress, err);
+        if (changed)
+            return changed;
     }
-    int changed = 0;
-    for (size_t i = 0; !changed && i < files.count; i++)
-        changed = follow_file(follower, db, files.items[i], progress, err);
-    return changed;
+    if (listed < 0)
+        jt_fail_errno(err, "cannot list %s", directory);
+    else if (!found)
+        jt_fail(err, ENOENT, "there is no file or directory %s to follow", path);
+    else
+        return 0;
+    jt_hint(err, "Check the setting follow, and that this account may read there.");
+    jt_complain(&follower->complaint, err);
+    progress->troubled = true;
+    return 0;
 }
 
 static int step(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
@@ -158,19 +156,18 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     return 0;
 }
 
-static void *open_follower(const struct jt_settings *settings, bool once, struct jt_error *err)
+static int open_follower(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     (void)once, (void)err;
-    struct follower *follower = jt_alloc(1, sizeof *follower);
-    follower->settings = settings;
-    follower->looked_at = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    return follower;
+    *(struct follower *)state =
+        (struct follower){ settings, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
+    return 0;
 }
 
 static void close_follower(void *state)
 {
     g_hash_table_destroy(((struct follower *)state)->looked_at);
-    free(state);
 }
 
-const struct jt_source jt_follow_source = { JT_SET_FOLLOW, open_follower, step, close_follower };
+const struct jt_source jt_follow_source = { JT_SET_FOLLOW, sizeof(struct follower), open_follower, step,
+                                            close_follower };

@@ -92,11 +92,15 @@ static void close_listener(void *state)
     jt_http_stop(listener->server);
     jt_db_pool_free(listener->pool);
     jt_http_tls_free(&listener->tls);
-    free(listener);
 }
 
-static int start_server(struct listener *listener, const struct jt_settings *settings, struct jt_error *err)
+static int open_listener(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
 {
+    struct listener *listener = state;
+    *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }),
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER };
+    if (once) /* posts have no end to read to, and the service may hold the port */
+        return 0;
     if (jt_cluster_keys_read(settings->text[JT_SET_CLUSTER_KEY_FILE], &listener->keys, err) < 0 ||
         jt_http_tls_read(&listener->tls, settings, err) < 0)
         return -1;
@@ -121,16 +125,5 @@ static int start_server(struct listener *listener, const struct jt_settings *set
     return 0;
 }
 
-static void *open_listener(const struct jt_settings *settings, bool once, struct jt_error *err)
-{
-    struct listener *listener = jt_alloc(1, sizeof *listener);
-    *listener = (struct listener){ .pool = jt_db_pool_new(settings, (struct jt_pool_terms){ .size = 8 }),
-                                   .mutex = PTHREAD_MUTEX_INITIALIZER };
-    /* With once nothing listens: posts have no end to read to, and the service may hold the port. */
-    if (once || start_server(listener, settings, err) == 0)
-        return listener;
-    close_listener(listener);
-    return NULL;
-}
-
-const struct jt_source jt_http_source = { JT_SET_INGEST_LISTEN, open_listener, NULL, close_listener };
+const struct jt_source jt_http_source = { JT_SET_INGEST_LISTEN, sizeof(struct listener), open_listener, NULL,
+                                          close_listener };

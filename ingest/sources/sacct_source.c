@@ -38,31 +38,27 @@ struct call {
      * forge a row. */
     char delimiter[24];
     const char *encoding;
-    char *row;
 };
 
-static char **make_command(const char *program, const char *cluster, int64_t from, int64_t to, bool steps,
+static char **make_command(const struct jt_settings *settings, int64_t from, int64_t to, bool steps,
                            const char *delimiter)
 {
     GString *format = g_string_new("--format=");
     for (size_t i = 0; i < JT_SACCT_ASKED; i++)
         g_string_append_printf(format, "%s%s", i ? "," : "", jt_sacct_field_names[jt_sacct_asked[i]]);
-    GPtrArray *words = g_ptr_array_new();
-    const char *const fixed[] = {
-        program, "--allusers", "--duplicates", "--parsable", "--noheader", "--noconvert"
-    };
-    for (size_t i = 0; i < JT_COUNT(fixed); i++)
-        g_ptr_array_add(words, g_strdup(fixed[i]));
-    g_ptr_array_add(words, g_strdup_printf("--delimiter=%s", delimiter));
-    g_ptr_array_add(words, g_strdup_printf("--starttime=%.19s", jt_time_format(from).text));
-    g_ptr_array_add(words, g_strdup_printf("--endtime=%.19s", jt_time_format(to).text));
-    g_ptr_array_add(words, g_string_free(format, FALSE));
+    struct jt_strings words = { 0 };
+    jt_strings_push(&words, jt_strdup(settings->text[JT_SET_SACCT]));
+    jt_strings_split(&words, "--allusers --duplicates --parsable --noheader --noconvert", " ");
+    jt_strings_push(&words, jt_format("--delimiter=%s", delimiter));
+    jt_strings_push(&words, jt_format("--starttime=%.19s", jt_time_format(from).text));
+    jt_strings_push(&words, jt_format("--endtime=%.19s", jt_time_format(to).text));
+    jt_strings_push(&words, g_string_free(format, FALSE));
     if (!steps)
-        g_ptr_array_add(words, g_strdup("--allocations"));
-    if (cluster)
-        g_ptr_array_add(words, g_strdup_printf("--clusters=%s", cluster));
-    g_ptr_array_add(words, NULL);
-    return (char **)g_ptr_array_free(words, FALSE);
+        jt_strings_push(&words, jt_strdup("--allocations"));
+    if (settings->text[JT_SET_CLUSTER])
+        jt_strings_push(&words, jt_format("--clusters=%s", settings->text[JT_SET_CLUSTER]));
+    jt_strings_push(&words, NULL);
+    return words.items;
 }
 
 static void confine(void *unused)
@@ -84,7 +80,6 @@ static void free_call(struct call *call)
     if (call->output)
         fclose(call->output);
     jt_close(call->errors_fd);
-    free(call->row);
     free(call);
 }
 
@@ -103,8 +98,7 @@ static struct call *start_call(const struct jt_settings *settings, int64_t from,
         free_call(call);
         return NULL;
     }
-    g_auto(GStrv) command = make_command(settings->text[JT_SET_SACCT], settings->text[JT_SET_CLUSTER], from, to,
-                                         steps, call->delimiter);
+    g_auto(GStrv) command = make_command(settings, from, to, steps, call->delimiter);
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "TZ", "UTC0", TRUE);
     environment = g_environ_setenv(environment, "SLURM_TIME_FORMAT", "%s", TRUE);
     g_autoptr(GError) problem = NULL;
@@ -117,8 +111,7 @@ static struct call *start_call(const struct jt_settings *settings, int64_t from,
     return NULL;
 }
 
-/* Returns 0 while sacct runs, and 1 once it has ended well. ETIMEDOUT and EFBIG mean that a shorter window may
- * help. */
+/* Returns 0 while sacct runs, and 1 once it has succeeded. After ETIMEDOUT or EFBIG, a shorter window may help. */
 static int poll_call(struct call *call, struct jt_error *err)
 {
     int status = 0;
@@ -141,45 +134,28 @@ static int poll_call(struct call *call, struct jt_error *err)
     return 1;
 }
 
-static size_t count_fields(const char *text, const char *delimiter)
-{
-    size_t count = 0;
-    for (const char *at = strstr(text, delimiter); at; at = strstr(at + 1, delimiter))
-        count++;
-    return count;
-}
-
-/* Gives the next row's text and fields. Returns 1, 0 at the end, or -1 for a row that lacks the fields asked for.
- */
-static int next_row(struct call *call, struct jt_buffer *raw, const char **fields)
+/* Returns the fields of the next row, and then what follows its last delimiter; or NULL at the end. */
+static char **next_row(struct call *call)
 {
     g_autofree char *line = NULL;
+    jt_auto(jt_buffer) row = { 0 };
     size_t capacity = 0, count = 0;
-    jt_buffer_free(raw);
     while (getline(&line, &capacity, call->output) > 0) {
-        if (!raw->size && line[strspn(line, " \r\n")] == '\0')
+        if (!row.size && line[strspn(line, " \r\n")] == '\0')
             continue;
-        jt_decode(call->encoding, line, strlen(line), raw);
-        count += count_fields(line, call->delimiter);
+        jt_buffer_puts(&row, line);
+        for (const char *at = strstr(line, call->delimiter); at; at = strstr(at + 1, call->delimiter))
+            count++;
         if (count < JT_SACCT_ASKED - 2 || count >= JT_SACCT_ASKED)
             break;
     }
-    if (!raw->size)
-        return 0;
-    free(call->row);
-    call->row = jt_buffer_take(raw);
-    char *at = call->row;
-    count = count_fields(at, call->delimiter); /* a wrong encoding may have swallowed some */
-    for (size_t i = 0; i < count; i++) {
-        char *end = strstr(at, call->delimiter);
-        *end = '\0';
-        if (i < JT_SACCT_ASKED)
-            fields[jt_sacct_asked[i]] = at;
-        jt_buffer_printf(raw, "%s|", at); /* the same row is then the same text in every call */
-        at = end + strlen(call->delimiter);
+    char **values = row.size ? g_strsplit(row.data, call->delimiter, -1) : NULL;
+    /* Each field is decoded alone, so that a name that ends in half a character cannot swallow the delimiter. */
+    for (char **value = values; value && *value && call->encoding; value++) {
+        g_autofree char *raw = *value;
+        *value = jt_decode(call->encoding, raw, strlen(raw)).data;
     }
-    jt_buffer_puts(raw, at);
-    return count == JT_SACCT_ASKED ? 1 : -1;
+    return values;
 }
 
 struct follower {
@@ -205,18 +181,18 @@ static char *source_name(const struct jt_settings *settings)
     return jt_format("sacct:%s", known_as);
 }
 
-static void *open_follower(const struct jt_settings *settings, bool once, struct jt_error *err)
+static int open_follower(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     int64_t day;
     if (jt_typed_date("sacct_since", settings->text[JT_SET_SACCT_SINCE], &day, err) < 0)
-        return NULL;
-    struct follower *follower = jt_alloc(1, sizeof *follower);
-    *follower = (struct follower){ .settings = settings,
-                                   .name = source_name(settings),
-                                   .once = once,
-                                   .rewind_to = jt_known(day) ? jt_max(day, 0) * JT_DAY : JT_UNKNOWN,
-                                   .window = WIDEST_WINDOW };
-    return follower;
+        return -1;
+    *(struct follower *)state =
+        (struct follower){ .settings = settings,
+                           .name = source_name(settings),
+                           .once = once,
+                           .rewind_to = jt_known(day) ? jt_max(day, 0) * JT_DAY : JT_UNKNOWN,
+                           .window = WIDEST_WINDOW };
+    return 0;
 }
 
 static void give_up(struct follower *follower, struct jt_error *problem, struct jt_progress *progress)
@@ -283,8 +259,13 @@ static void pass_on(struct held_run *run, struct jt_batch *batch)
     jt_fields_free(jt_sched_record_fields, &run->record);
 }
 
-static int take_row(struct held_run *run, const char *const fields[], struct jt_batch *batch, struct jt_error *err)
+static int take_row(struct held_run *run, char **values, struct jt_batch *batch, struct jt_error *err)
 {
+    if (g_strv_length(values) != JT_SACCT_ASKED + 1)
+        return jt_fail(err, EINVAL, "the row does not have the fields that were asked for");
+    const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
+    for (size_t i = 0; i < JT_SACCT_ASKED; i++)
+        fields[jt_sacct_asked[i]] = values[i];
     if (strchr(fields[JT_SACCT_RAW_ID], '.')) {
         if (run->record.raw_id && jt_sacct_step_is_of(fields[JT_SACCT_RAW_ID], run->record.raw_id))
             jt_sacct_steps_add(&run->steps, &run->record, fields);
@@ -301,17 +282,15 @@ static int take_row(struct held_run *run, const char *const fields[], struct jt_
 /* Returns false at the end of the rows. */
 static bool add_row(struct call *call, struct held_run *run, struct jt_batch *batch)
 {
-    jt_auto(jt_buffer) raw = { 0 };
     struct jt_error problem;
-    const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
-    int found = next_row(call, &raw, fields);
-    if (found < 0)
-        jt_fail(&problem, EINVAL, "the row does not have the fields that were asked for");
-    if (!found)
+    g_auto(GStrv) values = next_row(call);
+    if (!values) {
         pass_on(run, batch);
-    else if (found < 0 || take_row(run, fields, batch, &problem) < 0)
-        jt_batch_set_aside(batch, raw.data, raw.size, &(struct jt_channel){ .place = "sacct" }, problem.text);
-    return found;
+    } else if (take_row(run, values, batch, &problem) < 0) {
+        g_autofree char *row = g_strjoinv("|", values); /* the same text in every call, whatever its delimiter */
+        jt_batch_set_aside(batch, row, strlen(row), &(struct jt_channel){ .place = "sacct" }, problem.text);
+    }
+    return values != NULL;
 }
 
 static int store_rows(struct follower *follower, struct jt_db *db, struct jt_progress *progress,
@@ -320,11 +299,10 @@ static int store_rows(struct follower *follower, struct jt_db *db, struct jt_pro
     struct held_run run = { jt_blank_record() };
     rewind(follower->call->output);
     for (bool more = true; more;) {
-        struct jt_batch batch = { 0 };
+        jt_auto(jt_batch) batch = { 0 };
         while (more && !jt_batch_is_full(&batch))
             more = add_row(follower->call, &run, &batch);
         int set_aside = jt_batch_store(&batch, db, err);
-        jt_batch_free(&batch);
         if (set_aside < 0) {
             jt_fields_free(jt_sched_record_fields, &run.record);
             return -1;
@@ -369,7 +347,7 @@ static void close_follower(void *state)
     struct follower *follower = state;
     g_clear_pointer(&follower->call, free_call);
     free(follower->name);
-    free(follower);
 }
 
-const struct jt_source jt_sacct_source = { JT_SET_SACCT, open_follower, step, close_follower };
+const struct jt_source jt_sacct_source = { JT_SET_SACCT, sizeof(struct follower), open_follower, step,
+                                           close_follower };

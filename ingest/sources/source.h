@@ -1,4 +1,4 @@
-/* source.h: somewhere that facts come from. A source is one file, and one row in service.c. */
+/* source.h: somewhere that facts come from. A source is one file, and one row in main.c. */
 #pragma once
 
 #include "lib/base/log.h"
@@ -8,15 +8,16 @@
 struct jt_progress {
     bool more;     /* more is waiting, or not yet known to be all */
     bool behind;   /* a whole batch of records was waiting */
-    int set_aside; /* newly so */
+    int set_aside; /* how many records this turn has set aside */
     bool troubled; /* some input could not be read; the source has said so, and will try again */
 };
 
 struct jt_source {
     enum jt_setting setting; /* the source is on when this is set */
+    size_t state_size;       /* the caller provides the state, zeroed, and closes it even if opening failed */
     /* Borrows settings. With once, the source is to be read to its present end and no further. */
-    void *(*open)(const struct jt_settings *settings, bool once, struct jt_error *err);
-    /* Stores a bounded amount without waiting long, and only then lets go of it at the source. Fails only if the
+    int (*open)(void *state, const struct jt_settings *settings, bool once, struct jt_error *err);
+    /* Stores a bounded amount without waiting long, and only then removes or acknowledges it. Fails only if the
      * database does; what was in hand is then kept for the next call. NULL for a source with threads of its own. */
     int (*step)(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err);
     void (*close)(void *state);

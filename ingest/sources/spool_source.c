@@ -14,7 +14,7 @@
 struct directory {
     const char *path;
     int fd;
-    uid_t owner;
+    struct stat status;
     struct jt_complaint *complaint;
     struct jt_progress *progress;
     bool troubled;
@@ -40,7 +40,8 @@ static bool add_file(struct directory *directory, const char *name, struct jt_ba
     }
     /* A directory that users drop their own runs in must not let them speak for the cluster. */
     jt_autofree char *place = jt_format("%s/%s", directory->path, name), *owner = jt_user_name(uid);
-    struct jt_channel from = { place, owner, .cluster = uid == 0 || uid == geteuid() || uid == directory->owner };
+    struct jt_channel from = { place, owner,
+                               .cluster = uid == 0 || uid == geteuid() || uid == directory->status.st_uid };
     jt_batch_add_records(batch, records.data, records.size, &from);
     return true;
 }
@@ -77,15 +78,13 @@ int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *compl
                                    .progress = progress };
     jt_auto(jt_strings) names = { 0 };
     struct jt_error problem;
-    struct stat status;
     int result = 0;
-    if (directory.fd < 0 || fstat(directory.fd, &status) < 0) {
+    if (directory.fd < 0 || fstat(directory.fd, &directory.status) < 0) {
         jt_fail_errno(&problem, "cannot open it");
         complain(&directory, &problem);
     } else if (jt_spool_list(directory.fd, &names, &problem) < 0) {
         complain(&directory, &problem);
     } else {
-        directory.owner = status.st_uid;
         result = store_files(&directory, &names, db, err);
     }
     if (!directory.troubled)
@@ -99,13 +98,13 @@ struct directories {
     struct jt_complaint *complaints;
 };
 
-static void *open_directories(const struct jt_settings *settings, bool once, struct jt_error *err)
+static int open_directories(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
 {
     (void)once, (void)err;
-    struct directories *directories = jt_alloc(1, sizeof *directories);
+    struct directories *directories = state;
     jt_strings_split(&directories->paths, settings->text[JT_SET_SPOOL], ",");
     directories->complaints = jt_alloc(directories->paths.count, sizeof *directories->complaints);
-    return directories;
+    return 0;
 }
 
 static int step(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
@@ -122,7 +121,7 @@ static void close_directories(void *state)
     struct directories *directories = state;
     jt_strings_free(&directories->paths);
     free(directories->complaints);
-    free(directories);
 }
 
-const struct jt_source jt_spool_source = { JT_SET_SPOOL, open_directories, step, close_directories };
+const struct jt_source jt_spool_source = { JT_SET_SPOOL, sizeof(struct directories), open_directories, step,
+                                           close_directories };

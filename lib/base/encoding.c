@@ -28,6 +28,11 @@ struct jt_decoder *jt_decoder_new(const char *encoding)
 {
     if (!encoding || strcasecmp(encoding, "UTF-8") == 0 || strcasecmp(encoding, "UTF8") == 0)
         return NULL;
+    /* iconv's Shift_JIS has a yen sign and an overline in place of \ and ~, which would spoil JSON and sacct's
+     * delimiters. */
+    if (strcasecmp(encoding, "SHIFT_JIS") == 0 || strcasecmp(encoding, "SHIFT-JIS") == 0 ||
+        strcasecmp(encoding, "SJIS") == 0)
+        encoding = "CP932";
     struct jt_decoder *decoder = jt_alloc(1, sizeof *decoder);
     *decoder = (struct jt_decoder){ iconv_open("UTF-8", encoding), encoding };
     return decoder;
@@ -63,21 +68,22 @@ size_t jt_decoder_add(struct jt_decoder *decoder, const char *bytes, size_t size
     }
 }
 
-void jt_decode(const char *encoding, const char *bytes, size_t size, struct jt_buffer *out)
+struct jt_buffer jt_decode(const char *encoding, const char *bytes, size_t size)
 {
+    struct jt_buffer text = { 0 };
     struct jt_decoder *decoder = jt_decoder_new(encoding);
-    size_t left = jt_decoder_add(decoder, bytes, size, out);
-    jt_decoder_add(decoder, NULL, 0, out);
+    size_t left = jt_decoder_add(decoder, bytes, size, &text);
+    jt_decoder_add(decoder, NULL, 0, &text);
     if (left)
-        jt_buffer_puts(out, JT_REPLACEMENT);
+        jt_buffer_puts(&text, JT_REPLACEMENT);
     jt_decoder_free(decoder);
+    return text;
 }
 
 bool jt_encoding_keeps_ascii(const char *encoding)
 {
-    jt_auto(jt_buffer) text = { 0 };
-    jt_decode(encoding, "a\n", 2, &text);
-    return strcmp(text.data, "a\n") == 0;
+    jt_autofree char *text = jt_decode(encoding, "a\n", 2).data;
+    return strcmp(text, "a\n") == 0;
 }
 
 /* Returns the length of the character at text, or 0 for a stray byte. */

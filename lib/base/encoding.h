@@ -23,7 +23,7 @@ struct jt_decoder *jt_decoder_new(const char *checked_encoding);
 size_t jt_decoder_add(struct jt_decoder *decoder, const char *bytes, size_t size, struct jt_buffer *out);
 void jt_decoder_free(struct jt_decoder *decoder);
 /* The same for a whole text. */
-void jt_decode(const char *checked_encoding, const char *bytes, size_t size, struct jt_buffer *out);
+struct jt_buffer jt_decode(const char *checked_encoding, const char *bytes, size_t size);
 
 /* Valid UTF-8, with each stray byte replaced. */
 char *jt_text_utf8(const char *text);

@@ -114,11 +114,11 @@ static int refuse_stray_bytes(void *encoding, const char *section, const char *k
 
 char *jt_ini_load(const char *path, const char *encoding, struct jt_error *err)
 {
-    jt_auto(jt_buffer) raw = { 0 }, decoded = { 0 };
+    jt_auto(jt_buffer) raw = { 0 };
     const char *shown = encoding ? encoding : "UTF-8";
     if (jt_file_read(AT_FDCWD, path, JT_MIB, &raw, err) < 0)
         return NULL;
-    jt_decode(encoding, raw.data, raw.size, &decoded);
+    jt_auto(jt_buffer) decoded = jt_decode(encoding, raw.data, raw.size);
     if (strlen(decoded.data) != decoded.size) {
         jt_fail(err, EILSEQ, "%s is not a text file in %s", path, shown);
         jt_hint(err, JT_ENCODING_HINT);

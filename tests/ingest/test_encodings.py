@@ -213,3 +213,49 @@ def test_settings_files_are_always_utf8(bare):
 def test_an_unknown_encoding_is_wrong_usage(bare, command):
     assert 'no encoding "EBCDIX"' in bare.call(*command.split(), "--encoding", "EBCDIX", status=2).stderr
     bare.call(*command.split(), env={"JOBTALLY_ENCODING": "EBCDIX"}, status=2)
+
+
+def test_shift_jis_keeps_the_backslashes_of_json(build):
+    text = dump(message, {"name": 'a "ソ"', "tres_alloc": "cpu=2,gres/gpu=1"}).replace("/", "\\/")
+    result = read(build, text.encode("shift_jis"), flags=["--encoding", "Shift_JIS"])
+    assert result.columns("name", "gpus") == [('a "ソ"', 1)]
+
+
+@each_form
+@pytest.mark.parametrize(("codec", "word"), [("shift_jis", "ポ"), ("shift_jis", "ソ"), ("gbk", "億"), ("gbk", "乗")])
+@pytest.mark.parametrize("field", ["user", "account"])
+def test_a_character_that_ends_in_a_bar_or_backslash_charges_nobody_else(build, form, codec, word, field):
+    assert word.encode(codec)[1] in b"|\\"
+    text = dump(form, {field: word}).encode(codec)
+    result = read(build, text, status=1)
+    assert (result.runs, "--encoding" in result.stderr) == ([], True)
+    assert read(build, text, flags=["--encoding", codec]).columns(field) == [word]
+
+
+@pytest.mark.parametrize("name", ["ポ", "ポ亜", "ポa"])
+def test_such_a_character_in_a_name_costs_no_charge(build, name):
+    result = read(build, dump(sacct_row, {"name": name}).encode("shift_jis"))
+    assert (result.columns("user"), result.totals) == (["ann"], (1, 2 * HOUR, 0))
+
+
+def test_a_live_name_that_ends_in_half_a_character_costs_no_charge(site):
+    sacct = Sacct(site.folder)
+    sacct.set(row(1, JobName="aHALF"))
+    cutting = site.write("cutting", f'#!/bin/sh\n{sacct.program} "$@" | LC_ALL=C sed "s/HALF/\\x83/"\n')
+    cutting.chmod(0o755)
+    site.ingest("--sacct", cutting, "--encoding", "GBK")
+    assert site.sql("SELECT name FROM run") == "a\ufffd"
+
+
+def test_accounts_with_a_bar_in_a_character(site):
+    path = saved(site, "Account|User\nlab|ポ\n", "shift_jis")
+    assert "--encoding" in site.call("allocation", "import", path, status=1).stderr
+    assert "1 change" in site.call("allocation", "import", path, "--encoding", "SJIS").stdout
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("codec", "encoding"), [("utf-8-sig", "UTF-8"), ("utf-16", "UTF-16"), ("gbk", "GBK")])
+def test_standard_input(site, pack, codec, encoding):
+    command = [site.build / "bin/jobtally", "import", "--encoding", encoding, "-"]
+    subprocess.run(command, input=pack(dump(pbs_log, {"user": "王"}).encode(codec)), env=site.env, check=True)
+    assert site.sql('SELECT "user" FROM run') == "王"

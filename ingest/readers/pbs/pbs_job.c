@@ -6,7 +6,7 @@
 #define ROW(id, log, qstat) { log, qstat },
 const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = { JT_PBS_FIELDS(ROW) };
 
-/* The name of a Slurm job can hold any lines, but only after a header or its own row's first fields. */
+/* A Slurm job's name can imitate PBS, so the search ends at the first line that looks like sacct's. */
 bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
 {
     enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
@@ -95,8 +95,7 @@ static bool read_resource(char *part, struct holding *held)
     return true;
 }
 
-/* Reads a part of exec_host. PBS writes a count after a star, as in a/0*4. Torque lists the cores, as in c/0-3,8.
- */
+/* Reads a part of exec_host. PBS writes a count, as in a/0*4. Torque lists the cores, as in c/0-3,8. */
 static bool read_host(char *part, struct holding *held)
 {
     char *star = strchr(part, '*'), *cores = strchr(part, '/');

@@ -93,7 +93,7 @@ static int split_message(char *message, const char *fields[], struct jt_error *e
     return 0;
 }
 
-/* A server always ends a job with a status. If none follows the queue, the one before it is not the name's. */
+/* Every E record has an exit status. If it stands before the queue, it was read as the end of the name. */
 static void take_status_from_name(const char *fields[])
 {
     if (!fields[JT_PBS_NAME] || fields[JT_PBS_EXIT_STATUS])
@@ -139,7 +139,7 @@ static const char *event_of(char type)
     return strchr(types, type) ? events[strchr(types, type) - types] : NULL;
 }
 
-/* fields is NULL for an event that holds nothing. */
+/* fields is NULL for an event after which the job holds no resources. */
 static int read_event(struct jt_sched_record *s, const struct record *record, const char *const fields[],
                       struct jt_error *err)
 {
@@ -229,9 +229,9 @@ static int read_other_line(struct jt_reading *reading, const struct jt_line *lin
     return jt_reading_set_aside(reading, line->number, evidence_of(line->text), err);
 }
 
-static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
+static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
-    (void)context;
+    struct jt_reading *reading = context;
     if (line->unterminated && !is_whole(line->text)) /* the server may be writing it */
         return 0;
     const char *record = after_stamp(g_strchomp(line->text));
@@ -244,14 +244,13 @@ static int take_line(struct jt_reading *reading, const struct jt_line *line, voi
 
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
-    return jt_reading_each_line(reading, NULL, take_line, err);
+    return jt_input_each_line(reading->input, take_line, reading, err);
 }
 
 const struct jt_reader jt_pbs_log_reader = {
     .name = "PBS accounting log",
     .description = "PBS and Torque accounting logs",
     .source = "pbs_log",
-    .default_cluster = "pbs",
     .recognises = recognises,
     .read = read_log,
 };

@@ -114,13 +114,12 @@ static int read_run(struct jt_sched_record *s, const char *id, const char *state
     return jt_pbs_job_read(s, id, fields, err);
 }
 
-static int read_job(struct jt_reading *reading, const struct jt_json_item *item, void *context,
-                    struct jt_error *err)
+static int read_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
     if (item->key && jt_pbs_is_array(item->key))
         return 0;
     const json_t *job = item->value;
-    bool *warned = context;
+    bool *warned = item->context;
     struct clock clock = clock_of(job, reading->options->zone);
     if (clock.other_zone && !*warned)
         jt_log("%s: qstat ran at UTC%+.4g h, as its finished jobs show. For the others, give --timezone.",
@@ -153,7 +152,6 @@ const struct jt_reader jt_qstat_reader = {
     .name = "qstat JSON",
     .description = "qstat -F json",
     .source = "qstat",
-    .default_cluster = "pbs",
     .recognises = recognises,
     .read = read_jobs,
 };

@@ -152,12 +152,12 @@ static char *evidence_of(const json_t *job, const char *text)
     return kept.data;
 }
 
-static int take_job(struct jt_reading *reading, const struct jt_json_item *item, void *utc, struct jt_error *err)
+static int take_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
     const json_t *document = json_object_get(item->value, "_source"); /* as Elasticsearch hands it back */
     const json_t *job = document ? document : item->value;
     struct jt_sched_record run = jt_blank_record();
-    int outcome = read_run(&run, job, utc, &reading->problem);
+    int outcome = read_run(&run, job, item->context, &reading->problem);
     /* The record is checked here so that evidence is only made where it is needed. */
     if (outcome == JT_RAN && jt_reading_check(reading, &run) < 0)
         outcome = JT_UNUSABLE;
@@ -181,7 +181,6 @@ const struct jt_reader jt_jobcomp_json_reader = {
     .name = "jobcomp JSON",
     .description = "Slurm's jobcomp/kafka and jobcomp/elasticsearch",
     .source = "jobcomp",
-    .default_cluster = "slurm",
     .recognises = recognises,
     .read = read_file,
 };

@@ -112,9 +112,8 @@ static int take_if_whole(struct log *log, struct jt_error *err)
     return result;
 }
 
-static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
+static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
-    (void)reading;
     struct log *log = context;
     bool starts = g_regex_match(log->start, line->text, 0, NULL);
     /* Until the name has ended, a line that looks like a record's start is more of the name. */
@@ -145,7 +144,7 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
     g_autoptr(GString) record = g_string_new("");
     struct log log = { reading, start, middle, whole, old, record };
     log.has_tails = strstr(jt_input_head(reading->input), " ReservationName=");
-    if (jt_reading_each_line(reading, &log, take_line, err) < 0)
+    if (jt_input_each_line(reading->input, take_line, &log, err) < 0)
         return -1;
     return record->len ? set_aside(&log, "the last record is cut short: it may still be being written", err) : 0;
 }
@@ -154,7 +153,6 @@ const struct jt_reader jt_jobcomp_text_reader = {
     .name = "jobcomp/filetxt",
     .description = "Slurm's jobcomp/filetxt",
     .source = "jobcomp",
-    .default_cluster = "slurm",
     .recognises = recognises,
     .read = read_log,
 };

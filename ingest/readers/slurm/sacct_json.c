@@ -181,23 +181,20 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_erro
 }
 
 /* No evidence is kept: a job may hold its script. */
-static int take_job(struct jt_reading *reading, const struct jt_json_item *item, void *context,
-                    struct jt_error *err)
+static int take_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
-    (void)context;
     struct jt_sched_record run = jt_blank_record();
     int outcome = read_run(&run, item->value, &reading->problem);
     return jt_reading_take(reading, outcome, &run, item->line, "", err);
 }
 
 /* Notes the first error for the end, since the jobs that follow it are still good. */
-static int take_error(struct jt_reading *reading, const struct jt_json_item *item, void *context,
-                      struct jt_error *err)
+static int take_error(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
     (void)err;
     const json_t *error = item->value;
     enum { NOTHING_FOUND = 9003 }; /* later versions make it a warning */
-    struct jt_error *reported = context;
+    struct jt_error *reported = item->context;
     if (reported->errnum || jt_json_slurm_count(error, "error_number") == NOTHING_FOUND)
         return 0;
     const char *cause = jt_json_string_at(error, "error"), *detail = jt_json_string_at(error, "description");
@@ -231,7 +228,6 @@ const struct jt_reader jt_sacct_json_reader = {
     .name = "sacct JSON",
     .description = "sacct --json",
     .source = "sacct",
-    .default_cluster = "slurm",
     .recognises = recognises,
     .read = read_file,
 };

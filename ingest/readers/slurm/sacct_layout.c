@@ -25,15 +25,6 @@ static const char *const names_by_kind[] = {
     [JT_SACCT_IS_TRES] = " alloctres reqtres ",
 };
 
-int jt_sacct_advise(struct jt_error *err)
-{
-    return jt_hint(err, "Import the unedited output of: SLURM_TIME_FORMAT=%%s sacct -a -D -P --noconvert "
-                        "--delimiter=\"|$RANDOM$RANDOM|\" -S YYYY-MM-DD -E now -o "
-                        "Cluster,JobID,JobIDRaw,User,Account,Partition,QOS,"
-                        "Reservation,State,ExitCode,Submit,Start,End,ElapsedRaw,TimelimitRaw,NNodes,NCPUS,NodeList,"
-                        "AllocTRES,TotalCPU,NTasks,MaxRSS,TRESUsageInTot,Constraints,JobName");
-}
-
 /* Unquotes a field in place, and returns what follows it. NULL if the quotes do not enclose a whole field. */
 static char *unquote(char *text, const char *delimiter)
 {
@@ -78,7 +69,6 @@ void jt_sacct_pieces_free(struct jt_sacct_pieces *pieces)
 static bool add_column(struct jt_sacct_layout *layout, const char *name)
 {
     struct jt_sacct_column *column = &layout->columns[layout->count++];
-    char word[sizeof column->name + 2];
     *column = (struct jt_sacct_column){ .field = -1, .kind = *name ? JT_SACCT_IS_LABEL : JT_SACCT_IS_NOTHING };
     g_snprintf(column->name, sizeof column->name, "%.*s", (int)strcspn(name, "%"), name); /* JobName%30 */
     name = column->name;
@@ -89,12 +79,10 @@ static bool add_column(struct jt_sacct_layout *layout, const char *name)
     for (int field = 0; field < JT_SACCT_FIELD_COUNT; field++)
         if (g_ascii_strcasecmp(name, jt_sacct_field_names[field]) == 0)
             column->field = field;
-    g_snprintf(word, sizeof word, " %s ", name);
-    for (char *c = word; *c; c++)
-        *c = g_ascii_tolower(*c);
-    bool usage = jt_text_after(word, " tresusage");
+    g_autofree char *word = jt_format(" %s ", name);
+    bool usage = strcasestr(word, " tresusage") == word;
     for (size_t kind = 0; kind < JT_COUNT(names_by_kind); kind++)
-        if (strstr(names_by_kind[kind], word) || (usage && kind == JT_SACCT_IS_TRES)) {
+        if (strcasestr(names_by_kind[kind], word) || (usage && kind == JT_SACCT_IS_TRES)) {
             column->kind = (enum jt_sacct_kind)kind;
             return true;
         }
@@ -204,25 +192,21 @@ bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacc
 
 int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err)
 {
-    jt_auto(jt_strings) missing = { 0 };
-    if (*layout->delimiter == ' ') {
-        jt_fail(err, EINVAL, "this is sacct's fixed-width output, which cuts values short");
-        return jt_sacct_advise(err);
-    }
+    if (*layout->delimiter == ' ')
+        return jt_sacct_fail(err, "this is sacct's fixed-width output, which cuts values short");
+    jt_auto(jt_buffer) missing = { 0 };
     bool elapsed = has(layout, JT_SACCT_ELAPSED) || has(layout, JT_SACCT_ELAPSED_CLOCK);
     if (!has(layout, JT_SACCT_JOB_ID) && !has(layout, JT_SACCT_RAW_ID))
-        jt_strings_push(&missing, jt_strdup("JobID"));
+        jt_buffer_puts(&missing, ", JobID");
     if (!has(layout, JT_SACCT_START))
-        jt_strings_push(&missing, jt_strdup("Start"));
+        jt_buffer_puts(&missing, ", Start");
     if (!has(layout, JT_SACCT_END) && !(elapsed && has(layout, JT_SACCT_STATE)))
-        jt_strings_push(&missing, jt_strdup("End"));
+        jt_buffer_puts(&missing, ", End");
     if (!has(layout, JT_SACCT_CPUS) && !has(layout, JT_SACCT_TRES))
-        jt_strings_push(&missing, jt_strdup("NCPUS or AllocTRES"));
-    if (!missing.count)
+        jt_buffer_puts(&missing, ", NCPUS or AllocTRES");
+    if (!missing.size)
         return 0;
-    g_autofree char *names = jt_strings_join(&missing, ", ");
-    jt_fail(err, EINVAL, "needed columns are missing: %s", names);
-    return jt_sacct_advise(err);
+    return jt_sacct_fail(err, "needed columns are missing: %s", missing.data + strlen(", "));
 }
 
 static bool is_id(const char *text)
@@ -326,6 +310,16 @@ static void trace(const struct jt_sacct_layout *layout, const struct jt_sacct_pi
     }
 }
 
+/* In Shift_JIS and GBK, the second byte of a character can be the delimiter. A free text that has surplus pieces
+ * and ends in half a character may thus have swallowed the start of the next column. */
+static bool ends_within_character(const char *text)
+{
+    size_t length = strlen(text), high_bytes = 0;
+    while (high_bytes < length && (unsigned char)text[length - 1 - high_bytes] >= 0x80)
+        high_bytes++;
+    return high_bytes % 2 && !g_utf8_validate(text + length - high_bytes, -1, NULL);
+}
+
 static void take_fields(struct jt_sacct_match *match, const struct jt_sacct_layout *layout, const size_t *firsts,
                         const size_t *others)
 {
@@ -333,11 +327,13 @@ static void take_fields(struct jt_sacct_match *match, const struct jt_sacct_layo
     for (size_t c = 0; c < layout->count; c++) {
         const struct jt_sacct_column *column = &layout->columns[c];
         bool sure = firsts[c] == others[c] && firsts[c + 1] == others[c + 1];
+        struct jt_strings parts = { &match->pieces.items[firsts[c]], firsts[c + 1] - firsts[c] };
+        if (parts.count > 1 && c + 1 < layout->count && ends_within_character(parts.items[parts.count - 1]))
+            match->fit = JT_SACCT_FITS_TWICE;
         if (column->field < 0 || (!sure && column->kind == JT_SACCT_IS_FEATURES))
             continue;
         if (!sure && column->kind != JT_SACCT_IS_FREE)
             match->fit = JT_SACCT_FITS_TWICE;
-        struct jt_strings parts = { &match->pieces.items[firsts[c]], firsts[c + 1] - firsts[c] };
         char *value = parts.count > 1 ? jt_strings_join(&parts, layout->delimiter) : parts.items[0];
         if (parts.count > 1)
             jt_strings_push(&match->joined, value);
@@ -426,17 +422,15 @@ void jt_sacct_match_explain(const struct jt_sacct_match *match, const struct jt_
     };
     size_t count = match->pieces.count, c = fitting_pieces(match, layout);
     if (match->fit == JT_SACCT_FITS_TWICE)
-        jt_fail(problem, EINVAL,
-                "the row is ambiguous: values hold \"%s\", and it fits the columns in several ways",
-                layout->delimiter);
+        jt_sacct_fail(problem, "the row is ambiguous: values hold \"%s\", and it fits the columns in several ways",
+                      layout->delimiter);
     else if (count == layout->count && c < count && shapes[layout->columns[c].kind])
-        jt_fail(problem, EINVAL, "%s is \"%.40s\", not %s",
-                *layout->columns[c].name ? layout->columns[c].name : "a nameless column", match->pieces.items[c],
-                shapes[layout->columns[c].kind]);
+        jt_sacct_fail(problem, "%s is \"%.40s\", not %s",
+                      *layout->columns[c].name ? layout->columns[c].name : "a nameless column",
+                      match->pieces.items[c], shapes[layout->columns[c].kind]);
     else
-        jt_fail(problem, EINVAL, "the row has %zu fields, which do not fit the %zu columns%s", count, layout->count,
-                count < layout->count ? ": it may be cut short" : "");
-    jt_sacct_advise(problem);
+        jt_sacct_fail(problem, "the row has %zu fields, which do not fit the %zu columns%s", count, layout->count,
+                      count < layout->count ? ": it may be cut short" : "");
 }
 
 void jt_sacct_match_free(struct jt_sacct_match *match)

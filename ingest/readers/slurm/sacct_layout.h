@@ -51,8 +51,15 @@ int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const char *list, 
 bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacct_layout *b);
 /* Fails unless runs can be charged from such rows. */
 int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err);
-/* Hints at the command whose output can always be read. Returns -1. */
-int jt_sacct_advise(struct jt_error *err);
+
+/* The command whose output can always be read, and jt_fail with that as the hint. */
+#define JT_SACCT_ADVICE \
+    "Import the unedited output of: SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert " \
+    "--delimiter=\"|$RANDOM$RANDOM|\" -S YYYY-MM-DD -E now -o Cluster,JobID,JobIDRaw,User,Account,Partition,QOS," \
+    "Reservation,State,ExitCode,Submit,Start,End,ElapsedRaw,TimelimitRaw,NNodes,NCPUS,NodeList,AllocTRES," \
+    "TotalCPU," \
+    "NTasks,MaxRSS,TRESUsageInTot,Constraints,JobName"
+#define jt_sacct_fail(err, ...) (jt_error_set(err, EINVAL, __VA_ARGS__), jt_hint(err, "%s", JT_SACCT_ADVICE))
 
 enum jt_sacct_fit {
     JT_SACCT_FITS_NOT,

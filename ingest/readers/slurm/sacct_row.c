@@ -130,11 +130,8 @@ static int read_moment(const char *const fields[], enum jt_sacct_field field, GT
 
 static bool is_over(const char *state)
 {
-    static const char *const open[] = { "running", "suspended", "configuring", "stopped", "signaling" };
-    for (size_t i = 0; i < JT_COUNT(open); i++)
-        if (jt_text_equal(state, open[i]))
-            return false;
-    return true;
+    static const char *const open[] = { "running", "suspended", "configuring", "stopped", "signaling", NULL };
+    return !state || !g_strv_contains(open, state);
 }
 
 static int read_times(struct jt_sched_record *s, const char *const fields[], GTimeZone *zone, struct jt_error *err)

@@ -68,8 +68,8 @@ struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id); /* true for the job's own id too */
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
                         const char *const step[JT_SACCT_FIELD_COUNT]);
-void jt_sacct_steps_finish(const struct jt_sacct_steps *steps,
-                           struct jt_sched_record *run); /* even without steps */
+/* Call it even for a job without steps. */
+void jt_sacct_steps_finish(const struct jt_sacct_steps *steps, struct jt_sched_record *run);
 
 /* "CANCELLED by 1234" is "cancelled"; NULL for no state. The caller frees it. */
 char *jt_slurm_state(const char *text);

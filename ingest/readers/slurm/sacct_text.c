@@ -57,10 +57,9 @@ static int set_aside_after(struct text *text, size_t owner, struct jt_error *err
     struct jt_error *problem = &text->reading->problem;
     while (text->count > owner + 1) {
         const struct job *job = &text->held[owner + 1];
-        jt_fail(problem, EINVAL,
-                "the row stands between job %.40s and its steps: it may be part of that job's name or comment",
-                text->held[owner].id);
-        jt_sacct_advise(problem);
+        jt_sacct_fail(
+            problem, "the row stands between job %.40s and its steps: it may be part of that job's name or comment",
+            text->held[owner].id);
         if (jt_reading_set_aside(text->reading, job->line, job->evidence, err) < 0)
             return -1;
         drop(text, owner + 1, 1);
@@ -75,11 +74,9 @@ static int add_step(struct text *text, const char *const fields[], const char *i
     while (after && !jt_sacct_step_is_of(id, text->held[after - 1].id))
         after--;
     if (!after && jt_text_ends_with(id, ".0") && fields[JT_SACCT_USER] && *fields[JT_SACCT_USER]) {
-        jt_fail(&text->reading->problem, EINVAL,
-                "%.40s is a step's id, but its row names a user: was a job's id "
-                "saved as a decimal number?",
-                id);
-        jt_sacct_advise(&text->reading->problem);
+        jt_sacct_fail(&text->reading->problem,
+                      "%.40s is a step's id, but its row names a user: was a job's id saved as a decimal number?",
+                      id);
         return jt_reading_set_aside(text->reading, line, evidence, err);
     }
     if (!after)
@@ -126,7 +123,7 @@ static int add_row(struct text *text, const char *const fields[JT_SACCT_FIELD_CO
     struct jt_sched_record run = jt_blank_record();
     int outcome = jt_sacct_row_convert(&run, fields, text->reading->options->zone, problem);
     if (outcome == JT_UNUSABLE || (outcome == JT_RAN && check_raw_id(&run, fields, problem) < 0)) {
-        jt_sacct_advise(problem);
+        jt_hint(problem, "%s", JT_SACCT_ADVICE);
         return jt_reading_take(text->reading, JT_UNUSABLE, &run, line, evidence, err);
     }
     text->held[text->count++] =
@@ -178,7 +175,7 @@ static int set_aside(struct text *text, const char *row, int64_t line, struct jt
     return jt_reading_set_aside(text->reading, line, evidence(text, row), err);
 }
 
-static int give_up_begun(struct text *text, struct jt_error *err)
+static int set_aside_begun(struct text *text, struct jt_error *err)
 {
     int result = text->begun ? set_aside(text, text->begun, text->begun_at, err) : 0;
     g_clear_pointer(&text->begun, free);
@@ -205,9 +202,8 @@ static int take_row(struct text *text, const struct jt_sacct_match *match, const
         return set_aside(text, row->text, row->number, err);
     if (!row->unterminated || !end_is_in_doubt(&text->layout, match))
         return add_row(text, match->fields, row->number, evidence(text, row->text), err);
-    jt_fail(problem, EINVAL, "the file ends without a newline, so %s may be cut short; if it is whole, add one",
-            text->layout.columns[text->layout.count - 1].name);
-    jt_sacct_advise(problem);
+    jt_sacct_fail(problem, "the file ends without a newline, so %s may be cut short; if it is whole, add one",
+                  text->layout.columns[text->layout.count - 1].name);
     return jt_reading_set_aside(text->reading, row->number, evidence(text, row->text), err);
 }
 
@@ -235,12 +231,11 @@ static int take_stray(struct text *text, const struct jt_sacct_match *match, con
 {
     const struct jt_sacct_column *last = &text->layout.columns[text->layout.count - 1];
     bool in_text = text->after_row && last->kind == JT_SACCT_IS_FREE;
-    bool command = !match->has_id && strstr(line->text, "sacct ");
+    if (!match->has_id && strstr(line->text, "sacct ")) /* the command that made the file */
+        return 0;
     size_t filled = 0;
     for (size_t i = 0; i < match->pieces.count; i++)
         filled += *match->pieces.items[i] != '\0';
-    if (command)
-        return 0;
     if ((match->has_id && (filled > 1 || line->unterminated)) ||
         (filled > 2 && (!in_text || match->pieces.count >= text->layout.count)))
         return set_aside(text, line->text, line->number, err);
@@ -271,14 +266,14 @@ static bool is_row(const struct jt_sacct_layout *layout, const char *line)
 }
 
 /* A name cannot hold a delimiter that was drawn at random, but it can hold a header that announces another. */
-static bool leaves_secret(const struct text *text)
+static bool lacks_secret_delimiter(const struct text *text)
 {
     return strpbrk(text->layout.delimiter, "0123456789") &&
            strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
 }
 
-/* A job's name can imitate a header, so the next row has to bear a change of columns out. Returns 1 if the line is
- * dealt with. */
+/* A job's name can imitate a header, so the columns change only if the next row fits the new ones alone. Returns 1
+ * if the line is dealt with. */
 static int decide_on_header(struct text *text, const struct jt_line *line, struct jt_error *err)
 {
     bool as_before = is_row(&text->layout, line->text), as_announced = is_row(&text->announced, line->text);
@@ -287,7 +282,7 @@ static int decide_on_header(struct text *text, const struct jt_line *line, struc
         jt_hint(err, "Import each dump as a file of its own.");
         return at_line(text, line->number, err);
     }
-    if (as_announced && !as_before && leaves_secret(text)) {
+    if (as_announced && !as_before && lacks_secret_delimiter(text)) {
         jt_fail(&text->reading->problem, EINVAL,
                 "the row lacks the dump's secret delimiter: it may be part of a job's name");
         jt_hint(&text->reading->problem, "If it belongs to another dump, import that as a file of its own.");
@@ -317,13 +312,12 @@ static int take_new_line(struct text *text, const struct jt_sacct_match *match, 
     return 0;
 }
 
-static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
+static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
-    (void)reading;
     struct text *text = context;
     struct jt_sacct_layout header;
     if ((!text->begun || text->begun_row_like) && jt_sacct_layout_from_header(&header, line->text))
-        return give_up_begun(text, err) < 0 ? -1 : take_header(text, &header, line, err);
+        return set_aside_begun(text, err) < 0 ? -1 : take_header(text, &header, line, err);
     if (!text->layout.count)
         return 0;
     int decided = text->announced.count ? decide_on_header(text, line, err) : 0;
@@ -335,7 +329,7 @@ static int take_line(struct jt_reading *reading, const struct jt_line *line, voi
     int continued = text->begun && !apart ? continue_row(text, line, err) : 0;
     if (continued)
         return continued;
-    return give_up_begun(text, err) < 0 ? -1 : take_new_line(text, &match, line, err);
+    return set_aside_begun(text, err) < 0 ? -1 : take_new_line(text, &match, line, err);
 }
 
 static int read_lines(struct text *text, struct jt_error *err)
@@ -344,12 +338,11 @@ static int read_lines(struct text *text, struct jt_error *err)
     if (columns && (jt_sacct_layout_from_list(&text->layout, columns, head, err) < 0 ||
                     jt_sacct_layout_check(&text->layout, err) < 0))
         return at_line(text, 1, err);
-    if (jt_reading_each_line(text->reading, text, take_line, err) < 0 || give_up_begun(text, err) < 0)
+    if (jt_input_each_line(text->reading->input, take_line, text, err) < 0 || set_aside_begun(text, err) < 0)
         return -1;
     if (text->after_row || !head[strspn(head, " \t\n")] || strstr(head, text->layout.delimiter))
         return 0;
-    jt_fail(err, EINVAL, "no line has the fields that --columns names, with a delimiter between them");
-    jt_sacct_advise(err);
+    jt_sacct_fail(err, "no line has the fields that --columns names, with a delimiter between them");
     return at_line(text, 1, err);
 }
 
@@ -374,7 +367,6 @@ const struct jt_reader jt_sacct_text_reader = {
     .name = "sacct text",
     .description = "sacct -P",
     .source = "sacct",
-    .default_cluster = "slurm",
     .recognises = recognises,
     .read = read_text,
 };

@@ -39,6 +39,7 @@ struct row {
 };
 
 struct trace {
+    struct jt_reading *reading;
     int64_t origin;  /* UnixStartTime */
     bool parts_only; /* a job that was preempted has no line for the whole of it */
     char header[48]; /* for a replay. Without "Preemption" it passes over a part, which means nothing alone */
@@ -94,8 +95,7 @@ static const char *header_value(const char *comment, const char *key)
     return *comment == ':' ? comment + 1 + strspn(comment + 1, BLANKS) : NULL;
 }
 
-static int read_header(struct jt_reading *reading, struct trace *trace, const struct jt_line *line,
-                       struct jt_error *err)
+static int read_header(struct trace *trace, const struct jt_line *line, struct jt_error *err)
 {
     const char *value = header_value(g_strchomp(line->text), "Preemption");
     if (value)
@@ -105,11 +105,11 @@ static int read_header(struct jt_reading *reading, struct trace *trace, const st
         return 0;
     trace->origin = jt_scale(jt_parse_count(value), JT_SECOND, 1);
     snprintf(trace->header, sizeof trace->header, "; UnixStartTime: %" PRId64, trace->origin / JT_SECOND);
-    reading->prelude = jt_known(trace->origin) ? trace->header : NULL;
+    trace->reading->prelude = jt_known(trace->origin) ? trace->header : NULL;
     if (jt_known(trace->origin) || !*value || jt_text_equal(value, "-1"))
         return 0;
     jt_fail(err, EINVAL, "%s:%" PRId64 ": UnixStartTime is \"%.40s\", not a whole number",
-            jt_input_name(reading->input), line->number, value);
+            jt_input_name(trace->reading->input), line->number, value);
     return jt_hint(err, "Give the start of the trace in seconds since 1970.");
 }
 
@@ -165,47 +165,47 @@ static void read_run(struct jt_sched_record *s, const struct row *row)
         s->memory_bytes = for_all_processors(row, MEMORY_ASKED, JT_KIB);
 }
 
-static int take_row(struct jt_reading *reading, struct trace *trace, const struct row *row,
-                    const struct jt_line *line, struct jt_error *err)
+static int take_row(struct trace *trace, const struct row *row, const struct jt_line *line, struct jt_error *err)
 {
     const double ten_years = 3.2e8; /* a larger submit time is taken to count from 1970 on purpose */
     if (is_part(row) && !trace->parts_only)
         return 0;
     struct jt_sched_record run = jt_blank_record();
     if (row->values[RUN_TIME] < 0 || row->values[PROCESSORS] <= 0)
-        return jt_reading_take(reading, JT_NEVER_RAN, &run, line->number, line->text, err);
+        return jt_reading_take(trace->reading, JT_NEVER_RAN, &run, line->number, line->text, err);
     if (!jt_known(trace->origin) && row->values[SUBMIT] < ten_years && !trace->has_warned) {
-        jt_log("%s has no \"; UnixStartTime:\" line, so its times count from 1970", jt_input_name(reading->input));
+        jt_log("%s has no \"; UnixStartTime:\" line, so its times count from 1970",
+               jt_input_name(trace->reading->input));
         trace->has_warned = true;
     }
     read_times(&run, trace, row);
     read_run(&run, row);
-    return jt_reading_take(reading, JT_RAN, &run, line->number, line->text, err);
+    return jt_reading_take(trace->reading, JT_RAN, &run, line->number, line->text, err);
 }
 
-static int take_line(struct jt_reading *reading, const struct jt_line *line, void *context, struct jt_error *err)
+static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
     struct trace *trace = context;
     const char *text = line->text + strspn(line->text, BLANKS);
     struct row row;
     if (*text == ';')
-        return read_header(reading, trace, line, err);
+        return read_header(trace, line, err);
     int fields = read_row(text, &row);
     if (!*text || (fields < 2 && !trace->has_begun)) /* a prompt or a title */
         return 0;
     trace->has_begun = true;
     if (fields == FIELD_COUNT)
-        return take_row(reading, trace, &row, line, err);
-    jt_fail(&reading->problem, EINVAL, "field %d of %d is missing or not a number", fields + 1, FIELD_COUNT);
+        return take_row(trace, &row, line, err);
+    jt_fail(&trace->reading->problem, EINVAL, "field %d of %d is missing or not a number", fields + 1, FIELD_COUNT);
     if (line->unterminated)
-        jt_hint(&reading->problem, "The file ends within this line. It may be cut short.");
-    return jt_reading_set_aside(reading, line->number, line->text, err);
+        jt_hint(&trace->reading->problem, "The file ends within this line. It may be cut short.");
+    return jt_reading_set_aside(trace->reading, line->number, line->text, err);
 }
 
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
-    struct trace trace = { .origin = JT_UNKNOWN, .split_job = JT_UNKNOWN, .split_end = JT_UNKNOWN };
-    return jt_reading_each_line(reading, &trace, take_line, err);
+    struct trace trace = { reading, .origin = JT_UNKNOWN, .split_job = JT_UNKNOWN, .split_end = JT_UNKNOWN };
+    return jt_input_each_line(reading->input, take_line, &trace, err);
 }
 
 /* A row or a header must come early, and not below sacct's header, where it would be part of a job's name. */
@@ -231,7 +231,6 @@ const struct jt_reader jt_swf_reader = {
     .name = "SWF",
     .description = "SWF",
     .source = "swf",
-    .default_cluster = "swf",
     .recognises = recognises,
     .read = read_file,
 };
