@@ -169,8 +169,8 @@ void jt_own_file_close(struct jt_own_file *file)
 
 static void end_and_spool(struct jt_own_file *file)
 {
-    struct jt_observations seen = { 0 };
-    struct jt_buffer end = { 0 };
+    jt_auto(jt_observations) seen = { 0 };
+    jt_auto(jt_buffer) end = { 0 };
     struct jt_error err;
     if (jt_file_read(AT_FDCWD, file->path, JT_SPOOL_FILE_MAX, &file->records, &err) < 0)
         return; /* the wrapper died before its first record */
@@ -182,8 +182,6 @@ static void end_and_spool(struct jt_own_file *file)
     jt_own_file_add(file, &end);
     if (file->path)
         jt_own_file_spool(file);
-    jt_buffer_free(&end);
-    jt_observations_free(&seen);
 }
 
 static void rescue(const struct jt_settings *settings, int spool, const char *marker)
@@ -207,7 +205,7 @@ void jt_own_files_rescue(const struct jt_settings *settings)
         return;
     g_autofree char *path = jt_format("%s/spool", settings->text[JT_SET_HOME]);
     int spool = jt_dir_open(AT_FDCWD, path);
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     jt_dir_list(spool, ".", false, &names);
     for (size_t i = 0; i < names.count; i++) {
         /* Only this host's markers count, since another host's lock may not be visible here. */
@@ -216,7 +214,6 @@ void jt_own_files_rescue(const struct jt_settings *settings)
             jt_text_ends_with(rest, MARKER_SUFFIX))
             rescue(settings, spool, names.items[i]);
     }
-    jt_strings_free(&names);
     jt_close(spool);
 }
 
@@ -226,14 +223,13 @@ static void read_files(const struct jt_settings *settings, const char *id, struc
         return;
     g_autofree char *path = jt_format("%s/runs/%s", settings->text[JT_SET_HOME], id);
     int directory = jt_dir_open(AT_FDCWD, path);
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     struct jt_error err;
     uid_t owner;
     jt_spool_list(directory, &names, &err);
     for (size_t i = 0; i < names.count; i++)
         if (jt_spool_read(directory, names.items[i], records, &owner, &err) < 0)
             jt_log("part of job %s is left out: %s", id, err.text);
-    jt_strings_free(&names);
     jt_close(directory);
 }
 
@@ -241,8 +237,8 @@ static void read_files(const struct jt_settings *settings, const char *id, struc
 static void derive(const struct jt_settings *settings, const struct jt_rate_book *rates,
                    const struct jt_buffer *records, struct jt_runs *runs)
 {
-    struct jt_rate_book built_in;
-    struct jt_observations observations = { 0 };
+    jt_auto(jt_rate_book) built_in = { 0 };
+    jt_auto(jt_observations) observations = { 0 };
     struct jt_policy policy;
     struct jt_error err;
     g_autofree char *owner = jt_user_name(geteuid());
@@ -252,18 +248,14 @@ static void derive(const struct jt_settings *settings, const struct jt_rate_book
     jt_policy_init(&policy, rates ? rates : &built_in, settings->number[JT_SET_FINDINGS_AFTER],
                    &settings->findings);
     jt_derive_runs(runs, &(struct jt_sched_records){ 0 }, &observations, owner, &policy);
-    jt_observations_free(&observations);
-    jt_rate_book_free(&built_in);
 }
 
 json_t *jt_own_file_job(const struct jt_own_file *file, const struct jt_rate_book *rates)
 {
-    struct jt_runs runs = { 0 };
+    jt_auto(jt_runs) runs = { 0 };
     derive(file->settings, rates, &file->records, &runs);
     const struct jt_run *run = runs.items;
-    json_t *document = runs.count ? jt_job_document(&run, 1, true, &file->settings->findings) : NULL;
-    jt_runs_free(&runs);
-    return document;
+    return runs.count ? jt_job_document(&run, 1, true, &file->settings->findings) : NULL;
 }
 
 json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book *rates,
@@ -282,10 +274,8 @@ json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book
     bool our_user = !key->user || jt_text_equal(key->user, owner);
     if (our_cluster && our_user)
         read_files(settings, id.text, records);
-    struct jt_runs runs = { 0 };
+    jt_auto(jt_runs) runs = { 0 };
     if (records->size)
         derive(settings, rates, records, &runs);
-    json_t *document = jt_job_choose(&runs, &id, at, &settings->findings, err);
-    jt_runs_free(&runs);
-    return document;
+    return jt_job_choose(&runs, &id, at, &settings->findings, err);
 }

@@ -20,14 +20,12 @@
 
 static bool has_files(const char *spool)
 {
-    struct jt_strings names = { 0 };
+    jt_auto(jt_strings) names = { 0 };
     struct jt_error absent;
     int directory = jt_dir_open(AT_FDCWD, spool);
     jt_spool_list(directory, &names, &absent);
     jt_close(directory);
-    bool any = names.count;
-    jt_strings_free(&names);
-    return any;
+    return names.count;
 }
 
 int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
@@ -64,12 +62,10 @@ json_t *jt_own_runs_job(struct jt_db *db, const struct jt_settings *settings, co
 {
     struct jt_own_job_key key = { jt_text_at(parameters, "id"), jt_text_at(parameters, "cluster"),
                                   jt_text_at(parameters, "user"), jt_text_at(parameters, "at") };
-    struct jt_rate_book rates;
+    jt_auto(jt_rate_book) rates = { 0 };
     jt_rate_book_init(&rates);
     read_rates(db, &rates);
-    json_t *document = jt_own_job(settings, &rates, &key, records, err);
-    jt_rate_book_free(&rates);
-    return document;
+    return jt_own_job(settings, &rates, &key, records, err);
 }
 
 static void warn_not_stored(const char *id, struct jt_error *err)

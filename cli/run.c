@@ -104,7 +104,7 @@ static void store_and_report(const struct jt_invocation *call, struct jt_own_fil
                              const struct jt_output *output)
 {
     bool reports = !jt_flag(call, "job") || jt_flag(call, "report");
-    struct jt_rate_book rates;
+    jt_auto(jt_rate_book) rates = { 0 };
     struct jt_error err;
     jt_rate_book_init(&rates);
     if (jt_own_file_spool(file)) {
@@ -115,7 +115,6 @@ static void store_and_report(const struct jt_invocation *call, struct jt_own_fil
     json_t *job = reports ? jt_own_file_job(file, &rates) : NULL;
     if (job && jt_output_write_job(output, job, jt_samples_in(jt_own_file_records(file)), &err) < 0)
         jt_log_error(&err);
-    jt_rate_book_free(&rates);
 }
 
 /* Dying of the same signal, and not merely exiting with 128 more, is what lets Ctrl-C end a shell's loop. */

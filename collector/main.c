@@ -61,7 +61,7 @@ static int64_t do_what_is_due(struct collector *c)
         if (jt_job_list_listen(c->jobs))
             jt_notes_sweep(c->settings);
     }
-    due_at = jt_min(due_at, jt_devices_poll(jt_job_list_node(c->jobs)->devices));
+    due_at = jt_min(due_at, jt_devices_poll(jt_job_list_node(c->jobs)->devices, jt_monotonic_ms()));
     due_at = jt_min(due_at, c->records.size ? c->shipped_at + SHIP_GAP : JT_UNKNOWN);
     due_at = jt_min(due_at, jt_job_list_due_at(c->jobs));
     return jt_min(due_at, c->flush_at);

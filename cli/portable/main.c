@@ -28,14 +28,12 @@ static int job(const struct jt_invocation *call, struct jt_error *err)
         return jt_wrong_usage(err);
     struct jt_own_job_key key = { call->arguments.items[0], jt_flag(call, "cluster"), jt_flag(call, "user"),
                                   jt_flag(call, "at") };
-    struct jt_buffer records = { 0 };
+    jt_auto(jt_buffer) records = { 0 };
     jt_own_files_rescue(&call->settings);
     json_t *document = jt_own_job(&call->settings, NULL, &key, &records, err);
     if (!document && err->errnum == ENOENT)
         jt_hint(err, "The portable jobtally knows only the runs in JOBTALLY_HOME, which every rank must share.");
-    int status = jt_output_write_job(&output, document, jt_samples_in(&records), err);
-    jt_buffer_free(&records);
-    return status;
+    return jt_output_write_job(&output, document, jt_samples_in(&records), err);
 }
 
 static const struct jt_command commands[] = {

@@ -18,11 +18,13 @@
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 
+enum { TABLE, BUSY, MEMORY_BUSY, POWER, SOCKET_FILES };
+
 struct amd_socket {
     struct jt_gpu *gpus[JT_AMD_PARTITIONS]; /* by partition; NULL for one that is hidden from us */
     int partitions, dies_each;
     bool instinct; /* only on these is the energy counter of table 1.3 in a known unit */
-    struct jt_kept_file table, busy, memory_busy, power;
+    struct jt_kept_file files[SOCKET_FILES];
 
     struct jt_amd_metrics last;
     int64_t read_at; /* monotonic; unknown if the next reading is a first one */
@@ -34,7 +36,7 @@ struct amd_socket {
 struct jt_amd {
     struct amd_gpu {
         struct jt_gpu gpu; /* its `card` is a place in `sockets` */
-        int64_t kfd_id, place, device_id, dies;
+        int64_t place, device_id, dies;
     } * items; /* in Slurm's order: item i is the GPU of index i */
     size_t count;
     struct amd_socket *sockets;
@@ -71,10 +73,9 @@ static char *find_power(const char *directory)
 static void open_socket(struct amd_socket *socket, const char *sysfs_root, const char *address, int dies)
 {
     jt_autofree char *directory = jt_format("%s/bus/pci/devices/%s", sysfs_root, address);
+    jt_autofree char *mode_file = jt_format("%s/current_compute_partition", directory);
     char mode[16];
-    int dir = jt_dir_open(AT_FDCWD, directory);
-    jt_file_peek(dir, "current_compute_partition", mode, sizeof mode);
-    jt_close(dir);
+    jt_file_peek(AT_FDCWD, mode_file, mode, sizeof mode);
     /* The modes SPX, DPX, TPX and QPX have one to four partitions, and CPX has one for each die. */
     static const char modes[] = "SDTQ";
     const char *found = *mode ? strchr(modes, *mode) : NULL;
@@ -85,44 +86,37 @@ static void open_socket(struct amd_socket *socket, const char *sysfs_root, const
     for (int p = socket->partitions; p < JT_AMD_PARTITIONS; p++)
         if (socket->gpus[p])
             socket->partitions = p + 1;
-    socket->table = jt_kept_file(jt_format("%s/gpu_metrics", directory));
-    socket->busy = jt_kept_file(jt_format("%s/gpu_busy_percent", directory));
-    socket->memory_busy = jt_kept_file(jt_format("%s/mem_busy_percent", directory));
-    socket->power = jt_kept_file(find_power(directory));
+    socket->files[TABLE] = jt_kept_file(jt_format("%s/gpu_metrics", directory));
+    socket->files[BUSY] = jt_kept_file(jt_format("%s/gpu_busy_percent", directory));
+    socket->files[MEMORY_BUSY] = jt_kept_file(jt_format("%s/mem_busy_percent", directory));
+    socket->files[POWER] = jt_kept_file(find_power(directory));
     socket->read_at = JT_UNKNOWN;
-}
-
-static void close_socket(struct amd_socket *socket)
-{
-    jt_kept_file_free(&socket->table);
-    jt_kept_file_free(&socket->busy);
-    jt_kept_file_free(&socket->memory_busy);
-    jt_kept_file_free(&socket->power);
 }
 
 /* The table, with the text files where it has nothing. False if there is neither load nor power. */
 static bool read_metrics(struct amd_socket *socket, struct jt_amd_metrics *m, int64_t *microwatts)
 {
     unsigned char bytes[4096];
-    jt_amd_metrics_parse(bytes, (size_t)jt_max(jt_kept_file_peek(&socket->table, bytes, sizeof bytes), 0), m);
+    jt_amd_metrics_parse(bytes, (size_t)jt_max(jt_kept_file_peek(&socket->files[TABLE], bytes, sizeof bytes), 0),
+                         m);
     /* Firmware without a counter may leave it at zero. */
     if (!m->energy || (m->version == 3 && !socket->instinct))
         m->energy = JT_UNKNOWN;
     if (!m->busy_sum && m->version == 3)
         m->busy_sum = m->memory_sum = JT_UNKNOWN;
     if (!jt_known(m->busy_sum) && !jt_known(m->busy_percent)) {
-        m->busy_percent = jt_kept_file_number(&socket->busy);
-        m->memory_percent = jt_kept_file_number(&socket->memory_busy);
+        m->busy_percent = jt_kept_file_number(&socket->files[BUSY]);
+        m->memory_percent = jt_kept_file_number(&socket->files[MEMORY_BUSY]);
     }
     *microwatts = jt_scale(m->watts, JT_MILLION, 1);
     if (!jt_known(m->energy) && !jt_known(m->watts))
-        *microwatts = jt_kept_file_number(&socket->power);
+        *microwatts = jt_kept_file_number(&socket->files[POWER]);
     if (*microwatts > JT_MOST_GPU_WATTS * JT_MILLION)
         *microwatts = JT_UNKNOWN;
     return jt_known(m->busy_sum) || jt_known(m->busy_percent) || jt_known(m->energy) || jt_known(*microwatts);
 }
 
-/* Also for the wider fields of later tables, which firmware may still fill from 32 bits. */
+/* It wraps at 32 bits even for the wider fields of later tables, since firmware may still fill them from 32. */
 static int64_t growth(int64_t before, int64_t after)
 {
     return jt_known(before) && jt_known(after) ? (int64_t)(uint32_t)(after - before) : JT_UNKNOWN;
@@ -307,7 +301,7 @@ static void add_node(struct jt_amd *amd, int nodes, const char *name)
     if (jt_keyed_number(properties, "simd_count ") > 0 && jt_keyed_number(properties, "vendor_id ") == AMD &&
         location >= 0) {
         struct amd_gpu *item = JT_PUSH(amd->items, amd->count);
-        *item = (struct amd_gpu){ .kfd_id = jt_file_number(dir, "gpu_id"),
+        *item = (struct amd_gpu){ .gpu.kfd_id = jt_file_number(dir, "gpu_id"),
                                   .place = domain << 16 | (location & 0xffff),
                                   .device_id = jt_keyed_number(properties, "device_id "),
                                   .dies = jt_or(jt_keyed_number(properties, "num_xcc "), 0) };
@@ -381,7 +375,8 @@ struct jt_amd *jt_amd_open(const char *sysfs_root, int64_t interval_ms)
 void jt_amd_close(struct jt_amd *amd)
 {
     for (size_t i = 0; i < amd->socket_count; i++)
-        close_socket(&amd->sockets[i]);
+        for (int file = 0; file < SOCKET_FILES; file++)
+            jt_kept_file_free(&amd->sockets[i].files[file]);
     jt_close(amd->processes_fd);
     jt_pids_free(&amd->processes);
     free(amd->sockets);
@@ -397,11 +392,6 @@ size_t jt_amd_count(const struct jt_amd *amd)
 struct jt_gpu *jt_amd_gpu(struct jt_amd *amd, size_t index)
 {
     return index < amd->count ? &amd->items[index].gpu : NULL;
-}
-
-bool jt_amd_is_instinct(const struct jt_amd *amd)
-{
-    return amd->count && amd->sockets->instinct;
 }
 
 void jt_amd_describe(const char *sysfs_root, struct jt_buffer *text)
@@ -449,18 +439,14 @@ int64_t jt_amd_poll(struct jt_amd *amd, int64_t now)
     return next;
 }
 
-static void list_processes(struct jt_amd *amd, int64_t now)
+static bool has_driver_open(struct jt_amd *amd, pid_t pid, int64_t now)
 {
-    if (jt_known(amd->listed_at) && now - amd->listed_at < JT_FRESH)
-        return;
-    jt_pids_free(&amd->processes);
-    jt_pids_list(&amd->processes, amd->processes_fd, ".");
-    amd->listed_at = now;
-}
-
-static int64_t kfd_id_of(const struct jt_gpu *gpu)
-{
-    return ((const struct amd_gpu *)gpu)->kfd_id;
+    if (!jt_known(amd->listed_at) || now - amd->listed_at >= JT_FRESH) {
+        jt_pids_free(&amd->processes);
+        jt_pids_list(&amd->processes, amd->processes_fd, ".");
+        amd->listed_at = now;
+    }
+    return jt_pids_have(&amd->processes, pid);
 }
 
 int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now)
@@ -468,12 +454,11 @@ int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const str
     if (amd->processes_fd < 0 || !pids->count)
         return JT_UNKNOWN;
     int64_t bytes = 0;
-    list_processes(amd, now);
     for (size_t i = 0; i < pids->count; i++) {
         char path[64];
-        if (!jt_pids_have(&amd->processes, pids->items[i]))
+        if (!has_driver_open(amd, pids->items[i], now))
             continue;
-        snprintf(path, sizeof path, "%d/vram_%" PRId64, pids->items[i], kfd_id_of(gpu));
+        snprintf(path, sizeof path, "%d/vram_%" PRId64, pids->items[i], gpu->kfd_id);
         bytes = jt_add(bytes, jt_file_number(amd->processes_fd, path));
     }
     return bytes;
@@ -481,19 +466,18 @@ int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const str
 
 bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now)
 {
-    bool used = false;
-    list_processes(amd, now);
-    for (size_t i = 0; i < pids->count && !used; i++) {
+    for (size_t i = 0; jt_known(gpu->kfd_id) && i < pids->count; i++) {
         char path[NAME_MAX + 64];
         jt_auto(jt_strings) queues = { 0 };
-        if (!jt_pids_have(&amd->processes, pids->items[i]))
+        if (!has_driver_open(amd, pids->items[i], now))
             continue;
         snprintf(path, sizeof path, "%d/queues", pids->items[i]);
         jt_dir_list(amd->processes_fd, path, true, &queues);
-        for (size_t q = 0; q < queues.count && !used; q++) {
+        for (size_t q = 0; q < queues.count; q++) {
             snprintf(path, sizeof path, "%d/queues/%s/gpuid", pids->items[i], queues.items[q]);
-            used = jt_known(kfd_id_of(gpu)) && jt_file_number(amd->processes_fd, path) == kfd_id_of(gpu);
+            if (jt_file_number(amd->processes_fd, path) == gpu->kfd_id)
+                return true;
         }
     }
-    return used;
+    return false;
 }

@@ -14,7 +14,6 @@ bool jt_amd_has_apu(const char *sysfs_root);
 
 size_t jt_amd_count(const struct jt_amd *amd);
 struct jt_gpu *jt_amd_gpu(struct jt_amd *amd, size_t index); /* by Slurm's index; NULL beyond the last */
-bool jt_amd_is_instinct(const struct jt_amd *amd);           /* and not a card for a display */
 
 void jt_amd_update(struct jt_amd *amd, const struct jt_gpu *gpu, int64_t now); /* brings its meters up to date */
 /* Call it when a GPU loses a holder. The time in which nobody holds a socket counts for nobody. */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "collector/device/gpus.h"
 #include "collector/device/sampler.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -16,7 +15,6 @@ enum { SAMPLERS = JT_COUNT(kinds) };
 
 struct jt_devices {
     const struct jt_settings *settings;
-    int64_t (*clock)(void);
     struct jt_gpus *gpus;
     struct jt_sampler samplers[SAMPLERS];
     size_t jobs;
@@ -36,16 +34,10 @@ struct jt_devices *jt_devices_open(const struct jt_settings *settings)
     struct jt_devices *devices = jt_alloc(1, sizeof *devices);
     devices->settings = settings;
     devices->gpus = jt_gpus_new(settings, false);
-    devices->clock = jt_monotonic_ms;
     for (int i = 0; i < SAMPLERS; i++)
         devices->samplers[i] =
             (struct jt_sampler){ kinds[i], settings, .file = jt_kept_file(NULL), .read_at = JT_UNKNOWN };
     return devices;
-}
-
-void jt_devices_set_clock(struct jt_devices *devices, int64_t (*monotonic_ms)(void))
-{
-    devices->clock = monotonic_ms;
 }
 
 void jt_devices_close(struct jt_devices *devices)
@@ -129,9 +121,10 @@ static void read_samplers(struct jt_devices *devices, int64_t now, int64_t age)
     }
 }
 
-/* Reads only what cannot wait for a sample. Returns when to call again, or unknown. */
-static int64_t poll_at(struct jt_devices *devices, int64_t now)
+int64_t jt_devices_poll(struct jt_devices *devices, int64_t now)
 {
+    if (!devices->jobs)
+        return JT_UNKNOWN;
     int64_t next = jt_gpus_poll(devices->gpus, now);
     for (struct jt_sampler *sampler = devices->samplers; sampler < devices->samplers + SAMPLERS; sampler++) {
         bool wraps = sampler->present && sampler->longest_gap && jt_known(sampler->read_at);
@@ -166,30 +159,23 @@ static struct jt_meter meter_of(const struct jt_sampler *sampler, int which)
     return (struct jt_meter){ meter->total / sampler->kind->per_unit, meter->readings };
 }
 
-int64_t jt_devices_poll(struct jt_devices *devices)
+static void add_shared_time(struct jt_devices *devices, int64_t now)
 {
-    return devices->jobs ? poll_at(devices, devices->clock()) : JT_UNKNOWN;
-}
-
-/* Brings the shared time up to the present, which it returns. */
-static int64_t advance(struct jt_devices *devices)
-{
-    int64_t now = devices->clock();
     if (devices->jobs > 1)
         devices->shared_us += (now - devices->shared_until) * 1000;
     devices->shared_until = now;
-    return now;
 }
 
-struct jt_job_devices *jt_job_devices_open(struct jt_devices *devices, const struct jt_series *totals)
+struct jt_job_devices *jt_job_devices_open(struct jt_devices *devices, const struct jt_series *totals, int64_t now)
 {
     struct jt_job_devices *job = jt_alloc(1, sizeof *job);
     job->devices = devices;
-    job->began = advance(devices);
+    job->began = now;
+    add_shared_time(devices, now);
     job->shared_offset = jt_or(jt_series_last(totals, JT_NODE_SHARED, 0), 0) - devices->shared_us;
     job->gpus = jt_job_gpus_new(devices->gpus, totals);
     /* Among many jobs the figures are the node's anyway, and need not start at this very instant. */
-    read_samplers(devices, job->began, devices->jobs > 1 ? JT_SECOND : JT_FRESH);
+    read_samplers(devices, now, devices->jobs > 1 ? JT_SECOND : JT_FRESH);
     devices->jobs++;
     for (int s = 0; s < SAMPLERS; s++)
         for (int m = 0; m < JT_SAMPLER_METERS; m++) {
@@ -199,21 +185,14 @@ struct jt_job_devices *jt_job_devices_open(struct jt_devices *devices, const str
     return job;
 }
 
-void jt_job_devices_close(struct jt_job_devices *job)
+void jt_job_devices_close(struct jt_job_devices *job, int64_t now)
 {
-    if (!job)
-        return;
-    advance(job->devices);
+    add_shared_time(job->devices, now);
     jt_job_gpus_free(job->gpus);
     job->devices->jobs--;
     if (!job->devices->jobs)
         pause_samplers(job->devices);
     free(job);
-}
-
-void jt_job_devices_assign(struct jt_job_devices *job, const char *gpus, struct jt_recorder *recorder)
-{
-    jt_job_gpus_assign(job->gpus, gpus, recorder, job->devices->clock());
 }
 
 /* Jobs are sampled at different moments. On a shared node, one reading an interval serves all but young ones. */
@@ -224,24 +203,24 @@ static int64_t age_allowed(const struct jt_job_devices *job, int64_t now)
                                   : JT_FRESH;
 }
 
-bool jt_job_devices_need_pids(const struct jt_job_devices *job)
+struct jt_job_gpus *jt_job_devices_gpus(const struct jt_job_devices *job)
 {
-    return jt_job_gpus_need_pids(job->gpus);
+    return job->gpus;
 }
 
-void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder)
+void jt_job_devices_note(struct jt_job_devices *job, const struct jt_pids *pids, struct jt_recorder *recorder,
+                         int64_t now)
 {
     struct jt_devices *devices = job->devices;
-    int64_t now = advance(devices);
-    poll_at(devices, now);
+    add_shared_time(devices, now);
+    jt_devices_poll(devices, now);
     jt_job_gpus_note(job->gpus, pids, recorder, now);
-    if (pids)
-        read_samplers(devices, now, age_allowed(job, now));
+    read_samplers(devices, now, age_allowed(job, now));
     for (int s = 0; s < SAMPLERS; s++)
         for (int m = 0; m < JT_SAMPLER_METERS; m++) {
             struct jt_meter meter = meter_of(&devices->samplers[s], m);
             int64_t step = jt_meter_take(&meter, &job->columns[s][m].seen);
-            jt_share_note(&job->columns[s][m], step, recorder, kinds[s]->metrics[m], kinds[s]->device);
+            jt_share_note(&job->columns[s][m], step, recorder);
         }
     jt_recorder_note(recorder, JT_NODE_SHARED, 0, devices->shared_us + job->shared_offset);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -23,7 +24,8 @@ struct mmpmon {
     int64_t started;
     pthread_mutex_t lock;
     pid_t pid; /* only while it is safe to signal */
-    bool killed, ended, abandoned;
+    bool killed, abandoned;
+    atomic_bool ended; /* may stay false after a kill, if the process waits in the kernel */
     /* The thread's own until `ended`. */
     int problem, status;
     struct jt_buffer output;
@@ -126,19 +128,10 @@ static bool stop(struct mmpmon *call, bool abandon)
     return ended;
 }
 
-/* A process that waits in the kernel outlives being killed. */
-static bool has_ended(struct mmpmon *call)
-{
-    pthread_mutex_lock(&call->lock);
-    bool ended = call->ended;
-    pthread_mutex_unlock(&call->lock);
-    return ended;
-}
-
 /* Returns 1 while it runs, 0 once it has its output, or -1. Past its time limit it is killed. */
 static int check(struct mmpmon *call, int64_t now, struct jt_error *err)
 {
-    bool ended = has_ended(call);
+    bool ended = call->ended;
     if (!ended && now - call->started < TIME_LIMIT)
         return 1;
     if (!ended || call->killed) {
@@ -157,10 +150,11 @@ static int check(struct mmpmon *call, int64_t now, struct jt_error *err)
 /* This kills mmpmon, and does not wait for it. */
 static void cancel(struct jt_sampler *sampler, bool keep_stuck)
 {
-    if (keep_stuck && !has_ended(sampler->pending))
+    struct mmpmon *call = sampler->pending;
+    if (keep_stuck && !call->ended)
         return;
-    if (stop(sampler->pending, true))
-        destroy(sampler->pending);
+    if (stop(call, true))
+        destroy(call);
     sampler->pending = NULL;
 }
 

@@ -26,6 +26,7 @@ struct jt_gpu {
     bool nvidia;
     int64_t memory_bytes;                  /* what the driver offers on it; 0 if it does not say */
     unsigned card, part;                   /* its maker's reader knows it by these */
+    int64_t kfd_id;                        /* what AMD's driver calls it */
     struct jt_meter meters[JT_GPU_METERS]; /* µs, and mJ */
 
     struct jt_gpu_holder *holders; /* the jobs that have it, the earliest first */

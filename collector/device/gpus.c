@@ -67,14 +67,19 @@ void jt_gpus_describe(const struct jt_settings *settings, struct jt_buffer *text
     jt_nvml_free(nvml, JT_SECOND);
 }
 
-static void add_user(struct jt_gpus *gpus)
+/* The first job to join makes the node look for its GPUs. */
+static void join(struct jt_job_gpus *job)
 {
-    if (gpus->users++)
+    struct jt_gpus *gpus = job->node;
+    gpus->users += !job->joined;
+    job->joined = true;
+    if (gpus->amd)
         return;
     jt_autofree char *driver = jt_format("%s/driver/nvidia/gpus", gpus->settings->text[JT_SET_PROC_ROOT]);
     gpus->amd = jt_amd_open(gpus->settings->text[JT_SET_SYSFS_ROOT], gpus->settings->number[JT_SET_INTERVAL]);
-    /* Beside NVIDIA cards, an AMD GPU that is no Instinct is there for the display. */
-    gpus->nvidia_first = !jt_amd_count(gpus->amd) || (!jt_amd_is_instinct(gpus->amd) && access(driver, F_OK) == 0);
+    /* Beside NVIDIA cards, an AMD GPU of no known type is there for the display. */
+    const struct jt_gpu *first = jt_amd_gpu(gpus->amd, 0);
+    gpus->nvidia_first = !first || (!*first->type && access(driver, F_OK) == 0);
 }
 
 static void stop_nvml(struct jt_gpus *gpus)
@@ -85,9 +90,12 @@ static void stop_nvml(struct jt_gpus *gpus)
     gpus->nvml = NULL;
 }
 
-static void remove_user(struct jt_gpus *gpus)
+static void leave(struct jt_job_gpus *job)
 {
-    if (--gpus->users)
+    struct jt_gpus *gpus = job->node;
+    gpus->users -= job->joined;
+    job->joined = false;
+    if (gpus->users || !gpus->amd)
         return;
     jt_amd_close(gpus->amd);
     gpus->amd = NULL;
@@ -219,7 +227,7 @@ static const enum jt_metric metrics[JT_GPU_METERS] = {
     [JT_ENERGY] = JT_GPU_ENERGY,
 };
 
-/* A place never moves, since samples name it. */
+/* One GPU of a job. Its place never changes, since that is the device number of its samples. */
 struct slot {
     struct slot *next;
     unsigned place;
@@ -229,13 +237,6 @@ struct slot {
     struct jt_gpu_holder holder;
     struct jt_share shares[JT_GPU_METERS];
 };
-
-static void join(struct jt_job_gpus *gpus)
-{
-    if (!gpus->joined)
-        add_user(gpus->node);
-    gpus->joined = true;
-}
 
 static void set_searching(struct jt_job_gpus *gpus, bool searching)
 {
@@ -286,8 +287,7 @@ void jt_job_gpus_free(struct jt_job_gpus *gpus)
         free(slot);
     }
     set_searching(gpus, false);
-    if (gpus->joined)
-        remove_user(gpus->node);
+    leave(gpus);
     free(gpus);
 }
 
@@ -451,10 +451,8 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
     release_unassigned(gpus);
     set_searching(gpus, false);
     set_facts(gpus, recorder);
-    if (gpus->joined && !given.count && !gpus->first && !gpus->wants_all) {
-        remove_user(gpus->node);
-        gpus->joined = false;
-    }
+    if (!given.count && !gpus->first && !gpus->wants_all)
+        leave(gpus);
 }
 
 /* After a restart, the GPUs that were found before keep their places, if the facts still name them. */
@@ -502,7 +500,7 @@ static void note_meters(struct slot *slot, struct jt_recorder *recorder)
         if (i == JT_ENERGY && gpu->holders != &slot->holder)
             continue;
         int64_t step = jt_meter_take(&gpu->meters[i], i == JT_ENERGY ? &gpu->energy_given : &slot->shares[i].seen);
-        jt_share_note(&slot->shares[i], step, recorder, metrics[i], slot->place);
+        jt_share_note(&slot->shares[i], step, recorder);
     }
 }
 

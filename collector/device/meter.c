@@ -113,16 +113,15 @@ int64_t jt_meter_take(const struct jt_meter *meter, struct jt_meter *seen)
 struct jt_share jt_share_begin(const struct jt_meter *meter, const struct jt_series *earlier, enum jt_metric metric,
                                unsigned device)
 {
-    return (struct jt_share){ .seen = *meter, .sum = jt_or(jt_series_last(earlier, metric, device), 0) };
+    return (struct jt_share){ *meter, jt_or(jt_series_last(earlier, metric, device), 0), metric, device };
 }
 
-void jt_share_note(struct jt_share *share, int64_t step, struct jt_recorder *recorder, enum jt_metric metric,
-                   unsigned device)
+void jt_share_note(struct jt_share *share, int64_t step, struct jt_recorder *recorder)
 {
     if (!jt_known(step))
         return;
     share->sum = jt_add(share->sum, step);
-    jt_recorder_note(recorder, metric, device, share->sum);
+    jt_recorder_note(recorder, share->metric, share->device, share->sum);
 }
 
 void jt_retry_later(struct jt_retry *retry, int64_t now)

@@ -48,11 +48,12 @@ int64_t jt_meter_take(const struct jt_meter *meter, struct jt_meter *seen);
 struct jt_share {
     struct jt_meter seen;
     int64_t sum;
+    enum jt_metric metric;
+    unsigned device;
 };
 struct jt_share jt_share_begin(const struct jt_meter *meter, const struct jt_series *earlier, enum jt_metric metric,
                                unsigned device);
-void jt_share_note(struct jt_share *share, int64_t step, struct jt_recorder *recorder, enum jt_metric metric,
-                   unsigned device);
+void jt_share_note(struct jt_share *share, int64_t step, struct jt_recorder *recorder);
 
 /* A failing source is tried less and less often: after 2 s, 4 s ... and at last once an hour. */
 struct jt_retry {

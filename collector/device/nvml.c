@@ -44,16 +44,6 @@ struct jt_nvml {
     unsigned count;
 };
 
-static void lock(struct jt_nvml *nvml)
-{
-    pthread_mutex_lock(&nvml->lock);
-}
-
-static void unlock(struct jt_nvml *nvml)
-{
-    pthread_mutex_unlock(&nvml->lock);
-}
-
 static void wait_until(struct jt_nvml *nvml, int64_t at)
 {
     pthread_cond_timedwait(&nvml->changed, &nvml->lock, &(struct timespec){ at / 1000, at % 1000 * JT_MILLION });
@@ -76,14 +66,14 @@ static void destroy(struct jt_nvml *nvml)
 static void *leave(struct jt_nvml *nvml)
 {
     if (nvml->threads == 1 && nvml->started && nvml->library.shutdown) {
-        unlock(nvml);
+        pthread_mutex_unlock(&nvml->lock);
         nvml->library.shutdown();
-        lock(nvml);
+        pthread_mutex_lock(&nvml->lock);
     }
     nvml->threads--;
     bool last = !nvml->threads && nvml->abandoned;
     pthread_cond_broadcast(&nvml->changed);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     if (last)
         destroy(nvml);
     return NULL;
@@ -117,9 +107,9 @@ static void open_card(struct worker *worker, struct jt_nvml_card *card)
     struct jt_retry retry = { 0 };
     while (!worker->opened && sleep_until(nvml, retry.at)) {
         worker->busy_since = jt_monotonic_ms();
-        unlock(nvml);
+        pthread_mutex_unlock(&nvml->lock);
         int status = jt_nvml_card_open(card, &nvml->library, (unsigned)(worker - nvml->workers));
-        lock(nvml);
+        pthread_mutex_lock(&nvml->lock);
         worker->busy_since = JT_UNKNOWN;
         worker->answered = true;
         worker->status = status;
@@ -137,7 +127,7 @@ static void start_for_new_job(struct worker *worker, struct jt_nvml_card *card)
 {
     for (size_t i = 0; i < card->count; i++)
         memcpy(card->units[i].gpu.meters, worker->units[i].meters, sizeof worker->units[i].meters);
-    jt_nvml_card_rest(card);
+    jt_nvml_card_restart(card);
     worker->handed_over = false;
 }
 
@@ -150,7 +140,7 @@ static void read_card(struct worker *worker, struct jt_nvml_card *card)
     int64_t next = 0, full_at = 0;
     while (sleep_until(nvml, next)) {
         if (!worker->watchers && !nvml->searchers) {
-            jt_nvml_card_rest(card);
+            jt_nvml_card_restart(card);
             pthread_cond_wait(&nvml->changed, &nvml->lock);
             continue;
         }
@@ -160,9 +150,9 @@ static void read_card(struct worker *worker, struct jt_nvml_card *card)
         int64_t pause = jt_min((now - worker->watched_since) / 30, nvml->interval_ms / 2);
         bool full = now - full_at >= pause || retry.pause;
         worker->busy_since = now;
-        unlock(nvml);
+        pthread_mutex_unlock(&nvml->lock);
         bool read = jt_nvml_card_read(card, now, full);
-        lock(nvml);
+        pthread_mutex_lock(&nvml->lock);
         worker->busy_since = JT_UNKNOWN;
         next = jt_max(now + JT_SECOND, jt_monotonic_ms() + JT_FRESH);
         if (!full || worker->handed_over)
@@ -172,7 +162,7 @@ static void read_card(struct worker *worker, struct jt_nvml_card *card)
         if (read) {
             retry = (struct jt_retry){ 0 };
         } else {
-            jt_nvml_card_rest(card);
+            jt_nvml_card_restart(card);
             jt_retry_later(&retry, jt_monotonic_ms());
             next = retry.at;
         }
@@ -184,12 +174,12 @@ static void *work(void *argument)
     struct worker *worker = argument;
     struct jt_nvml *nvml = worker->nvml;
     struct jt_nvml_card card = { 0 };
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     open_card(worker, &card);
     read_card(worker, &card);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     jt_nvml_card_close(&card);
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     return leave(nvml);
 }
 
@@ -220,7 +210,7 @@ static void *load(void *argument)
     struct jt_error problem = { 0 };
     unsigned count = 0;
     int state = count_cards(nvml, &count, &problem);
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     nvml->state = state;
     nvml->problem = problem;
     nvml->counted_at = jt_monotonic_ms();
@@ -254,10 +244,10 @@ struct jt_nvml *jt_nvml_start(const char *library, int64_t interval_ms)
 
 void jt_nvml_stop(struct jt_nvml *nvml)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     nvml->stop = true;
     pthread_cond_broadcast(&nvml->changed);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
 }
 
 void jt_nvml_free(struct jt_nvml *nvml, int64_t wait_ms)
@@ -265,43 +255,43 @@ void jt_nvml_free(struct jt_nvml *nvml, int64_t wait_ms)
     if (!nvml)
         return;
     jt_nvml_stop(nvml);
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     for (int64_t limit = jt_monotonic_ms() + wait_ms; nvml->threads && jt_monotonic_ms() < limit;)
         wait_until(nvml, limit);
     nvml->abandoned = true;
     bool last = !nvml->threads;
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     if (last)
         destroy(nvml);
 }
 
 int jt_nvml_state(struct jt_nvml *nvml, struct jt_error *err)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     int state = nvml->state;
     if (state < 0)
         *err = nvml->problem;
     for (unsigned i = 0; i < nvml->count; i++)
         if (!nvml->workers[i].answered && jt_monotonic_ms() - nvml->counted_at < OVERDUE)
             state = 1;
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     return state;
 }
 
 bool jt_nvml_is_stuck(struct jt_nvml *nvml)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     int64_t now = jt_monotonic_ms();
     bool stuck = nvml->state > 0;
     for (unsigned i = 0; i < nvml->count; i++)
         stuck |= now - jt_or(nvml->workers[i].busy_since, now) >= JT_SECOND;
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     return stuck;
 }
 
 void jt_nvml_describe(struct jt_nvml *nvml, struct jt_buffer *text)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     if (nvml->state)
         jt_buffer_printf(text, "NVIDIA GPUs: not measured: %s\n",
                          nvml->state < 0 ? nvml->problem.text : "the driver does not answer");
@@ -319,7 +309,7 @@ void jt_nvml_describe(struct jt_nvml *nvml, struct jt_buffer *text)
             jt_buffer_printf(text, "  card %u: %s %s %s; %s\n", i, unit->gpu.address, unit->gpu.type,
                              unit->gpu.uuid, unit->gpm ? "with SM activity and occupancy" : lack);
     }
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
 }
 
 static size_t entries_of(const struct worker *worker)
@@ -330,17 +320,17 @@ static size_t entries_of(const struct worker *worker)
 size_t jt_nvml_count(struct jt_nvml *nvml)
 {
     size_t count = 0;
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     for (unsigned i = 0; i < nvml->count; i++)
         count += entries_of(&nvml->workers[i]);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     return count;
 }
 
 struct jt_gpu *jt_nvml_gpu(struct jt_nvml *nvml, size_t index, bool *in_order)
 {
     bool gap = false, mig = false;
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     struct worker *worker = nvml->workers, *end = worker + nvml->count;
     for (unsigned i = 0; i < nvml->count; i++)
         mig |= nvml->workers[i].mig;
@@ -349,7 +339,7 @@ struct jt_gpu *jt_nvml_gpu(struct jt_nvml *nvml, size_t index, bool *in_order)
         gap |= !worker->opened;
     }
     struct jt_gpu *gpu = worker < end && worker->opened ? &worker->units[index].gpu : NULL;
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
     *in_order = !(gap && mig);
     return gpu;
 }
@@ -357,7 +347,7 @@ struct jt_gpu *jt_nvml_gpu(struct jt_nvml *nvml, size_t index, bool *in_order)
 void jt_nvml_watch(struct jt_nvml *nvml, const struct jt_gpu *gpu, int change)
 {
     struct worker *worker = &nvml->workers[gpu->card];
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     if (change > 0) {
         worker->handed_over |= !worker->watchers;
         worker->watched_since = jt_monotonic_ms();
@@ -365,59 +355,58 @@ void jt_nvml_watch(struct jt_nvml *nvml, const struct jt_gpu *gpu, int change)
     }
     worker->watchers += change;
     pthread_cond_broadcast(&nvml->changed);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
 }
 
 void jt_nvml_search(struct jt_nvml *nvml, int change)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     nvml->searchers += change;
     pthread_cond_broadcast(&nvml->changed);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
 }
 
 void jt_nvml_update(struct jt_nvml *nvml, struct jt_gpu *gpu)
 {
-    lock(nvml);
+    pthread_mutex_lock(&nvml->lock);
     memcpy(gpu->meters, nvml->workers[gpu->card].units[gpu->part].meters, sizeof gpu->meters);
-    unlock(nvml);
+    pthread_mutex_unlock(&nvml->lock);
 }
 
-struct holding {
-    bool listed, sized; /* some of the processes are; each of those has a size */
-    int64_t bytes, used;
-};
-
-static struct holding holding_of(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids)
+/* Call it with the lock held. A reading that is too old says nothing. */
+static struct jt_gpu_memory recent_memory(const struct jt_nvml *nvml, const struct jt_gpu *gpu)
 {
-    struct holding holding = { .sized = true, .used = JT_UNKNOWN };
-    lock(nvml);
-    const struct jt_gpu_memory *memory = &nvml->workers[gpu->card].units[gpu->part].memory;
-    bool recent = jt_monotonic_ms() - memory->read_at < nvml->interval_ms / 2 + OVERDUE;
-    if (recent)
-        holding.used = memory->used;
-    for (size_t p = 0; recent && p < memory->count; p++)
-        for (size_t i = 0; i < pids->count; i++)
-            if (pids->items[i] == memory->processes[p].pid) {
-                holding.listed = true;
-                holding.sized &= jt_known(memory->processes[p].bytes);
-                holding.bytes = jt_add(holding.bytes, memory->processes[p].bytes);
-                break;
-            }
-    unlock(nvml);
-    return holding;
+    struct jt_gpu_memory memory = nvml->workers[gpu->card].units[gpu->part].memory;
+    bool recent = jt_monotonic_ms() - memory.read_at < nvml->interval_ms / 2 + OVERDUE;
+    return recent ? memory : (struct jt_gpu_memory){ .used = JT_UNKNOWN };
 }
 
 bool jt_nvml_is_used_by(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids)
 {
-    return holding_of(nvml, gpu, pids).listed;
+    bool used = false;
+    pthread_mutex_lock(&nvml->lock);
+    struct jt_gpu_memory memory = recent_memory(nvml, gpu);
+    for (size_t i = 0; i < memory.count; i++)
+        used |= jt_pids_have(pids, memory.processes[i].pid);
+    pthread_mutex_unlock(&nvml->lock);
+    return used;
 }
 
 int64_t jt_nvml_memory_of(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids, bool alone)
 {
-    struct holding holding = holding_of(nvml, gpu, pids);
-    if (holding.listed && holding.sized)
-        return holding.bytes;
+    int64_t bytes = JT_UNKNOWN;
+    bool all_known = true;
+    pthread_mutex_lock(&nvml->lock);
+    struct jt_gpu_memory memory = recent_memory(nvml, gpu);
+    for (size_t i = 0; i < memory.count; i++) {
+        if (!jt_pids_have(pids, memory.processes[i].pid))
+            continue;
+        all_known &= jt_known(memory.processes[i].bytes);
+        bytes = jt_add(bytes, memory.processes[i].bytes);
+    }
+    pthread_mutex_unlock(&nvml->lock);
+    if (jt_known(bytes) && all_known)
+        return bytes;
     /* In a container the driver may give the host's process ids, and under MPS those of the server. */
-    return alone || !holding.used ? holding.used : JT_UNKNOWN;
+    return alone || !memory.used ? memory.used : JT_UNKNOWN;
 }

@@ -72,7 +72,7 @@ int jt_nvml_card_open(struct jt_nvml_card *card, const struct jt_nvml_library *n
             if (JT_NVML_OK(nvml, mig_handle, card->handle, slot, &instance))
                 add_unit(card, &whole, instance, gpm);
     }
-    jt_nvml_card_rest(card);
+    jt_nvml_card_restart(card);
     return JT_NVML_SUCCESS;
 }
 
@@ -87,7 +87,7 @@ void jt_nvml_card_close(struct jt_nvml_card *card)
     free(card->units);
 }
 
-void jt_nvml_card_rest(struct jt_nvml_card *card)
+void jt_nvml_card_restart(struct jt_nvml_card *card)
 {
     card->energy.set = false;
     card->instant_read_at = JT_UNKNOWN;

@@ -43,6 +43,6 @@ struct jt_nvml_card {
 int jt_nvml_card_open(struct jt_nvml_card *card, const struct jt_nvml_library *library, unsigned index);
 void jt_nvml_card_close(struct jt_nvml_card *card);
 /* The next reading is a first one. */
-void jt_nvml_card_rest(struct jt_nvml_card *card);
+void jt_nvml_card_restart(struct jt_nvml_card *card);
 /* Reads what holds only for an instant; if `full`, also counters and processes. False if nothing could be read. */
 bool jt_nvml_card_read(struct jt_nvml_card *card, int64_t now, bool full);

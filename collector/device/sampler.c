@@ -42,32 +42,3 @@ void jt_sampler_sweep(struct jt_sampler *sampler)
     }
     sampler->count = kept;
 }
-
-int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
-{
-    int result = -1;
-    for (size_t i = 0; i < sampler->count; i++) {
-        struct jt_device_channel *channel = &sampler->channels[i];
-        const struct jt_device_channel_rule *rule = &channel->rule;
-        int64_t raw = jt_kept_file_number(&channel->file);
-        if (jt_known(raw))
-            result = 0;
-        else
-            jt_error_set_errno(err, "cannot read %s", channel->name);
-        if (raw == UINT32_MAX && !rule->range)
-            continue; /* a 32-bit counter that sticks at its top says nothing, rather than "no traffic" */
-        int64_t step =
-            jt_counter_step(channel->counters, raw, rule->range, rule->most_per_second / rule->unit, now);
-        jt_meter_add(&sampler->meters[rule->meter], jt_scale(step, rule->unit, 1));
-    }
-    return result;
-}
-
-void jt_sampler_count(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
-                      int64_t now)
-{
-    for (int i = 0; i < JT_SAMPLER_METERS; i++) {
-        int64_t most = i == JT_OPERATIONS ? JT_MOST_OPERATIONS : JT_MOST_BYTES;
-        jt_meter_add(&sampler->meters[i], jt_counter_step(&channel->counters[i], totals[i], 0, most, now));
-    }
-}

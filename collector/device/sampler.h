@@ -1,6 +1,4 @@
-/* sampler.h: reads a file system, network or energy counter of the whole node. A kind is one file and one row in
- * devices.c.
- */
+/* sampler.h: reads a file system, network or energy counter of the whole node. Each kind has a row in devices.c. */
 #pragma once
 
 #include "collector/device/meter.h"
@@ -58,11 +56,6 @@ struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const c
 struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path);
 /* Drops the channels that were not seen since the last sweep. */
 void jt_sampler_sweep(struct jt_sampler *sampler);
-/* The `read` of a kind whose channels each have a rule. It fails if none of them can be read. */
-int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err);
-/* Feeds a file system's 64-bit totals, in the order of the meters, to a channel's first counters. */
-void jt_sampler_count(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
-                      int64_t now);
 
 /* The fields that the kinds of all file systems have in common. */
 #define JT_FILE_SYSTEM_KIND \

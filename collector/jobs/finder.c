@@ -153,18 +153,6 @@ char *jt_found_raw_id(const struct jt_node_context *node, const char *path, cons
     return jt_pbs_raw_id(name);
 }
 
-/* Returns the path in a line "NUMBER:CONTROLLERS:PATH" if it lists the controller, which is "" on version 2. */
-static const char *path_in_line(const char *line, const char *controller)
-{
-    const char *list = strchr(line, ':');
-    const char *path = list ? strchr(list + 1, ':') : NULL;
-    if (!path)
-        return NULL;
-    jt_autofree char *names = jt_format(",%.*s,", (int)(path - list - 1), list + 1);
-    jt_autofree char *wanted = jt_format(",%s,", controller);
-    return strstr(names, wanted) ? path + 1 : NULL;
-}
-
 /* Without a cgroup namespace the path is the host's, of which only a lower part may be mounted. */
 static char *visible_directory(const char *mount, const char *path)
 {
@@ -180,16 +168,12 @@ static char *visible_directory(const char *mount, const char *path)
 int jt_container_open(const struct jt_node_context *node, struct jt_cgroup *cgroup, struct jt_error *err)
 {
     const char *root = node->settings->text[JT_SET_CGROUP_ROOT];
-    char text[8192], *directories[JT_CONTROLLERS];
-    jt_auto(jt_strings) lines = { 0 };
-    jt_file_peek(node->proc, "self/cgroup", text, sizeof text);
-    jt_strings_split(&lines, text, "\n");
+    char *directories[JT_CONTROLLERS];
     for (size_t c = 0; c < JT_CONTROLLERS; c++) {
-        const char *controller = node->cgroup_version == 1 ? jt_controller_names[c] : "", *path = NULL;
-        for (size_t i = 0; !path && i < lines.count; i++)
-            path = path_in_line(lines.items[i], controller);
+        const char *controller = node->cgroup_version == 1 ? jt_controller_names[c] : "";
+        jt_autofree char *path = jt_own_cgroup_path(node->proc, controller);
         jt_autofree char *mount = jt_format("%s%s%s", root, *controller ? "/" : "", controller);
-        directories[c] = visible_directory(mount, path && *path ? path : NULL);
+        directories[c] = visible_directory(mount, path);
     }
     if (jt_cgroup_open_directories(cgroup, node->cgroup_version, directories) == 0 &&
         jt_known(jt_cgroup_child_cpu_us(cgroup, ".")))

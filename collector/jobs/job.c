@@ -8,6 +8,7 @@
 #include "collector/jobs/pbs.h"
 #include "collector/jobs/steps.h"
 #include "collector/process/allowance.h"
+#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "record/chunk.h"
@@ -72,7 +73,7 @@ static void read_allowance(struct jt_job *job)
     jt_autofree char *gpus = jt_allowance_gpus(job->node->settings);
     jt_allowance_cpus(job->node->settings, JT_UNKNOWN, &job->recorder.facts);
     if (gpus)
-        jt_job_devices_assign(job->devices, gpus, &job->recorder);
+        jt_job_gpus_assign(jt_job_devices_gpus(job->devices), gpus, &job->recorder, jt_monotonic_ms());
 }
 
 /* With no cpuset, the scheduler's count of CPUs stands for that share of the node's threads and cores. */
@@ -105,7 +106,7 @@ static void read_notes(struct jt_job *job)
     if (job->kind == JT_PBS_JOB && !job->gpus_known && !gpus)
         gpus = jt_pbs_gpus(job->node, raw_id);
     if (gpus && !job->gpus_known) {
-        jt_job_devices_assign(job->devices, gpus, recorder);
+        jt_job_gpus_assign(jt_job_devices_gpus(job->devices), gpus, recorder, jt_monotonic_ms());
         job->gpus_known = recorder->facts_changed = true;
     }
 }
@@ -122,21 +123,24 @@ static void read_facts(struct jt_job *job)
         read_allowance(job);
 }
 
-static void note(struct jt_job *job, const struct jt_sample *seen)
+static void note(struct jt_job *job, enum jt_metric metric, int64_t value)
 {
-    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
-        int64_t value = seen->of[metric];
-        bool storage = metric == JT_IO_READ || metric == JT_IO_WRITE;
-        if (!jt_known(value))
-            continue;
-        job->highest.of[metric] = jt_max(job->highest.of[metric], value);
-        /* With GPFS it is not the job's whole traffic, but still says how much page cache there may be. */
-        if (storage && !job->sees_storage)
-            continue;
-        if (!jt_is_gauge(metric)) /* it may have several sources, of which the highest is right */
-            value = jt_max(job->highest.of[metric] - jt_or(job->base.of[metric], 0), 0);
-        jt_recorder_note(&job->recorder, metric, 0, value);
-    }
+    if (!jt_known(value))
+        return;
+    job->highest.of[metric] = jt_max(job->highest.of[metric], value);
+    /* With GPFS, storage traffic is not the job's whole, but its highest still says how much page cache there may
+     * be. */
+    if ((metric == JT_IO_READ || metric == JT_IO_WRITE) && !job->sees_storage)
+        return;
+    if (!jt_is_gauge(metric)) /* it may have several sources, of which the highest is right */
+        value = jt_max(job->highest.of[metric] - jt_or(job->base.of[metric], 0), 0);
+    jt_recorder_note(&job->recorder, metric, 0, value);
+}
+
+static void note_all(struct jt_job *job, const struct jt_sample *seen)
+{
+    for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
+        note(job, metric, seen->of[metric]);
 }
 
 static void note_steps(struct jt_job *job)
@@ -144,10 +148,9 @@ static void note_steps(struct jt_job *job)
     struct jt_sample total = jt_steps_total(job->steps);
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         bool cpu = metric == JT_CPU_USED || metric == JT_CPU_SYSTEM;
-        if (!jt_metrics[metric].process_io && metric != JT_OOM_KILLS && !(cpu && !job->cgroup.version))
-            total.of[metric] = JT_UNKNOWN;
+        if (jt_metrics[metric].process_io || metric == JT_OOM_KILLS || (cpu && !job->cgroup.version))
+            note(job, metric, total.of[metric]);
     }
-    note(job, &total);
 }
 
 static bool read_cpu(struct jt_job *job)
@@ -155,7 +158,7 @@ static bool read_cpu(struct jt_job *job)
     struct jt_sample seen = jt_sample_unknown();
     if (job->cgroup.version && !jt_cgroup_read_cpu(&job->cgroup, &seen))
         return false;
-    note(job, &seen);
+    note_all(job, &seen);
     job->read_at = jt_monotonic_ms();
     return true;
 }
@@ -168,7 +171,7 @@ static void read_memory(struct jt_job *job)
     jt_cgroup_read_memory(&job->cgroup, &seen);
     jt_cgroup_read_stalls(&job->cgroup, &seen);
     job->cache = jt_or(seen.of[JT_MEMORY_CACHE], 0);
-    note(job, &seen);
+    note_all(job, &seen);
 }
 
 /* Returns the gauges, of which it has noted only memory. */
@@ -177,9 +180,8 @@ static struct jt_sample read_processes(struct jt_job *job)
     int64_t began = jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID); /* waiting for a CPU is not a cost */
     if (job->cgroup.version)
         jt_pids_free(&job->pids);
-    struct jt_sample gauges = jt_steps_read_processes(job->steps, &job->pids), memory = jt_sample_unknown();
-    memory.of[JT_MEMORY_NEED] = gauges.of[JT_MEMORY_NEED];
-    note(job, &memory);
+    struct jt_sample gauges = jt_steps_read_processes(job->steps, &job->pids);
+    note(job, JT_MEMORY_NEED, gauges.of[JT_MEMORY_NEED]);
     if (!job->processes_read_at)
         jt_programs_resume(job->programs, &job->flushed);
     job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
@@ -212,25 +214,21 @@ static bool may_have_spiked(const struct jt_job *job)
 /* Cache that the I/O counters do not know of yet would pass for need, so they must be newer than the peak. */
 static void note_spike(struct jt_job *job)
 {
-    struct jt_sample spike = jt_sample_unknown();
     if (job->io_covers_peak < job->highest.of[JT_MEMORY_BOUND] || !may_have_spiked(job))
         return;
-    spike.of[JT_MEMORY_NEED] = jt_memory_spike(&job->highest);
     job->judged_peak = job->highest.of[JT_MEMORY_BOUND];
-    note(job, &spike);
+    note(job, JT_MEMORY_NEED, jt_memory_spike(&job->highest));
 }
 
 /* The kernel drops cache before it kills, so a job that was killed at its limit needed all of it. */
 static void note_kill(struct jt_job *job)
 {
-    struct jt_sample needed = jt_sample_unknown();
     int64_t limit = job->recorder.facts.memory_limit_bytes, peak = job->highest.of[JT_MEMORY_BOUND];
     if (job->highest.of[JT_OOM_KILLS] <= jt_max(job->judged_kills, job->base.of[JT_OOM_KILLS]) ||
         !jt_known(limit) || peak < limit - limit / 100)
         return;
-    needed.of[JT_MEMORY_NEED] = peak;
     job->judged_kills = job->highest.of[JT_OOM_KILLS];
-    note(job, &needed);
+    note(job, JT_MEMORY_NEED, peak);
 }
 
 static void read_thread_cpu(struct jt_job *job)
@@ -244,8 +242,15 @@ static bool may_have_new_kills(struct jt_job *job)
 {
     if (job->cgroup.version != 1 || !job->cgroup.keeps_files)
         return true;
+    struct jt_node_context *node = job->node;
+    if (jt_monotonic_ms() - node->oom_kills_at > JT_SECOND) {
+        char text[8192];
+        jt_file_peek(node->proc, "vmstat", text, sizeof text);
+        node->oom_kills = jt_keyed_number(text, "oom_kill ");
+        node->oom_kills_at = jt_monotonic_ms();
+    }
     int64_t before = job->node_oom_kills;
-    job->node_oom_kills = jt_node_oom_kills(job->node);
+    job->node_oom_kills = node->oom_kills;
     return !jt_known(job->node_oom_kills) || job->node_oom_kills != before;
 }
 
@@ -286,15 +291,15 @@ static void sample(struct jt_job *job, bool thorough)
     /* Threads are counted only at a sample, since they are not in their usual state when a step comes or goes. */
     if (processes) {
         job->thread_states = read_processes(job);
-    } else if (jt_job_devices_need_pids(job->devices)) {
+    } else if (jt_job_gpus_need_pids(jt_job_devices_gpus(job->devices))) {
         jt_pids_free(&job->pids);
         jt_cgroup_child_pids(&job->cgroup, ".", &job->pids);
     }
-    note(job, &job->thread_states);
+    note_all(job, &job->thread_states);
     note_steps(job);
     note_spike(job);
     note_kill(job);
-    jt_job_devices_note(job->devices, &job->pids, &job->recorder);
+    jt_job_devices_note(job->devices, &job->pids, &job->recorder, jt_monotonic_ms());
     if (processes) /* again, since the sample takes the time of its last reading */
         read_cpu(job);
     date_back(job);
@@ -329,7 +334,7 @@ void jt_job_follow_steps(struct jt_job *job)
         read_facts(job);
         if (job->cgroup.version == 1)
             read_thread_cpu(job);
-        jt_job_devices_note(job->devices, &job->pids, &job->recorder);
+        jt_job_devices_note(job->devices, &job->pids, &job->recorder, jt_monotonic_ms());
     }
     note_steps(job);
 }
@@ -337,7 +342,7 @@ void jt_job_follow_steps(struct jt_job *job)
 void jt_job_take_report(struct jt_job *job, const struct jt_hook_report *report)
 {
     jt_steps_take_report(job->steps, report);
-    note(job, &report->job);
+    note_all(job, &report->job);
     note_steps(job);
     job->read_at = jt_max(job->read_at, report->at);
     if (!job->cgroup.version) { /* the reports are all the samples that it will get */
@@ -373,8 +378,7 @@ void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
     note_kill(job);
     /* The devices outlive the cgroup, but what they count is the job's only if its end is fresh. */
     if (job->cgroup.version && jt_monotonic_ms() - job->read_at < JT_SECOND)
-        jt_job_devices_note(job->devices, &(struct jt_pids){ 0 }, &job->recorder);
-    job->recorder.facts.exact = jt_steps_are_exact(job->steps);
+        jt_job_devices_note(job->devices, &(struct jt_pids){ 0 }, &job->recorder, jt_monotonic_ms());
     date_back(job);
     jt_recorder_finish(&job->recorder, records);
 }
@@ -433,7 +437,7 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
         recorder->sampled_at = found->seen_at + recorder->clock_offset - 1;
     if (earlier)
         resume(job, earlier);
-    job->devices = jt_job_devices_open(node->devices, &job->flushed);
+    job->devices = jt_job_devices_open(node->devices, &job->flushed, jt_monotonic_ms());
     job->programs = jt_programs_new(recorder);
     job->steps = jt_steps_open(node, &job->cgroup, recorder, job->programs, found->kind == JT_SLURM_JOB,
                                earlier ? &earlier->series : &none);
@@ -448,7 +452,7 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
 
 void jt_job_close(struct jt_job *job)
 {
-    jt_job_devices_close(job->devices);
+    jt_job_devices_close(job->devices, jt_monotonic_ms());
     jt_steps_close(job->steps);
     jt_programs_free(job->programs);
     jt_thread_cpu_free(&job->threads);

@@ -29,7 +29,7 @@ void jt_job_set_pids(struct jt_job *job, struct jt_pids *pids);
 
 /* Every second in a job's first 30 s, then once an interval, at instants that all jobs share. Monotonic. */
 int64_t jt_job_due_at(const struct jt_job *job);
-/* Takes a sample; a thorough one reads everything, whether it is due or not. Call it only when the hook_files.has
+/* Takes a sample; a thorough one reads everything, whether it is due or not. Call it only when the inbox has
  * been drained. Returns whether a step has ended, which a checkpoint should soon know. */
 bool jt_job_tick(struct jt_job *job, bool thorough);
 /* If a step or task has come or gone, reads the totals. Slurm removes those some 20 ms before the job's own cgroup,

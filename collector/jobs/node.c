@@ -43,17 +43,6 @@ void jt_node_context_close(struct jt_node_context *node)
     free(node->pbs_home);
 }
 
-int64_t jt_node_oom_kills(struct jt_node_context *node)
-{
-    if (jt_monotonic_ms() - node->oom_kills_at > JT_SECOND) {
-        char text[8192];
-        jt_file_peek(node->proc, "vmstat", text, sizeof text);
-        node->oom_kills = jt_keyed_number(text, "oom_kill ");
-        node->oom_kills_at = jt_monotonic_ms();
-    }
-    return node->oom_kills;
-}
-
 static int by_number(const void *a, const void *b)
 {
     return jt_compare(((const struct jt_watch *)a)->number, ((const struct jt_watch *)b)->number);

@@ -30,8 +30,6 @@ struct jt_node_context {
 /* Borrows settings. Close the node even if this fails. */
 int jt_node_context_open(struct jt_node_context *node, const struct jt_settings *settings, struct jt_error *err);
 void jt_node_context_close(struct jt_node_context *node);
-/* The OOM kills on the whole node as of the last second, or unknown. */
-int64_t jt_node_oom_kills(struct jt_node_context *node);
 
 #define JT_WATCH_DIRECTORIES (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 

@@ -133,32 +133,26 @@ static void list_jobs(struct jt_pbs_groups *now, const struct jt_pbs_groups *bef
     }
 }
 
-static int by_uid(const void *a, const void *b)
+static bool has_job(const struct jt_pbs_groups *groups, int64_t uid)
 {
-    return jt_compare(*(const int64_t *)a, *(const int64_t *)b);
+    for (size_t i = 0; i < groups->count; i++)
+        if (groups->items[i].uid == uid)
+            return true;
+    return false;
 }
 
 /* A stat of the directory is the cheapest way past the many processes of root and of users with no job. */
 static void list_candidates(struct jt_pbs_groups *groups, int proc)
 {
-    jt_autofree int64_t *owners = jt_alloc(groups->count, sizeof *owners);
-    jt_auto(jt_strings) names = { 0 };
-    for (size_t i = 0; i < groups->count; i++)
-        owners[i] = groups->items[i].uid;
-    JT_SORT(owners, groups->count, by_uid);
+    jt_auto(jt_pids) pids = { 0 };
     if (groups->count)
-        jt_dir_list(proc, ".", false, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        int64_t pid = jt_parse_count(names.items[i]);
-        struct stat status;
-        if (!jt_known(pid) || fstatat(proc, names.items[i], &status, 0) < 0)
-            continue;
-        struct jt_pbs_process process = { .uid = status.st_uid };
-        if (bsearch(&process.uid, owners, groups->count, sizeof *owners, by_uid) &&
-            jt_process_stat_read(proc, (pid_t)pid, &process.stat))
+        jt_pids_list(&pids, proc, ".");
+    for (size_t i = 0; i < pids.count; i++) {
+        struct jt_pbs_process process = { .uid = jt_process_owner(proc, pids.items[i]) };
+        if (jt_known(process.uid) && has_job(groups, process.uid) &&
+            jt_process_stat_read(proc, pids.items[i], &process.stat))
             *JT_PUSH(groups->processes, groups->process_count) = process;
     }
-    JT_SORT(groups->processes, groups->process_count, jt_pid_compare);
 }
 
 static struct jt_pbs_group *group_in_environment(const struct jt_pbs_groups *groups, int proc,

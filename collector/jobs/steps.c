@@ -415,6 +415,7 @@ bool jt_steps_retire(struct jt_steps *steps, bool all)
     steps->count = kept;
     if (steps->unseen_cpu_us > CPU_NOISE_US)
         steps->any_unreported = recorder->facts.io_partial = true;
+    recorder->facts.exact = all && steps->any_reported && !steps->any_unreported;
     recorder->facts_changed |= recorder->facts.io_partial != was_partial;
     return kept < before;
 }
@@ -425,11 +426,6 @@ bool jt_steps_may_lack_io(const struct jt_steps *steps)
     for (size_t i = 0; i < steps->count; i++)
         lacking |= steps->items[i]->gone && !has_complete_io(steps->items[i]);
     return lacking;
-}
-
-bool jt_steps_are_exact(const struct jt_steps *steps)
-{
-    return steps->any_reported && !steps->any_unreported;
 }
 
 struct jt_sample jt_steps_total(const struct jt_steps *steps)

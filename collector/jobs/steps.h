@@ -36,13 +36,12 @@ void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
 struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);
 void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *report);
 
-/* Adds up and forgets the steps that are known to be gone, or all, and sets io_partial if one ended unread. Call it
- * only when the inbox has been drained since. Returns whether there were any. */
+/* Adds up and forgets the steps that are known to be gone, or all, and sets io_partial if one ended unread. With
+ * `all`, it also sets `exact` if a hook reported the end of every step. Call it only when the inbox has been
+ * drained since the steps were listed. Returns whether there were any. */
 bool jt_steps_retire(struct jt_steps *steps, bool all);
 /* Whether any I/O is, or may be, missing from the totals. */
 bool jt_steps_may_lack_io(const struct jt_steps *steps);
-/* Whether a hook reported the end of every step. */
-bool jt_steps_are_exact(const struct jt_steps *steps);
 struct jt_sample jt_steps_total(const struct jt_steps *steps);
 void jt_steps_checkpoint(const struct jt_steps *steps, int64_t job_cpu_us, int64_t at, struct jt_series *kept);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "collector/cgroup/topology.h"
+#include "collector/process/proc.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -25,32 +26,18 @@ static int64_t quota_in(const char *directory)
     return quota > 0 && period > 0 ? jt_max(jt_scale(quota, JT_MILLION, period), 1) : JT_UNKNOWN;
 }
 
-/* A container may see only the lower part of its path, mounted at the top; the walk up ends there too. */
-static int64_t tightest_quota(const char *mount, const char *path)
+/* Of our own cgroup and those above it. A container may see only the lower part of its path, mounted at the top;
+ * the walk up ends there too. */
+static int64_t tightest_quota(int proc, const char *cgroup_root, const char *controller)
 {
-    jt_autofree char *directory = jt_format("%s%s", mount, path);
-    int64_t ppm = quota_in(directory);
-    while (strchr(directory + strlen(mount), '/')) {
-        *strrchr(directory, '/') = '\0';
-        ppm = jt_min(ppm, quota_in(directory));
-    }
-    return ppm;
-}
-
-static int64_t cgroup_quota(const char *cgroup_root)
-{
-    char text[8192];
-    jt_autofree char *version_1 = jt_format("%s/cpu", cgroup_root);
-    jt_auto(jt_strings) lines = { 0 };
+    jt_autofree char *path = jt_own_cgroup_path(proc, controller);
+    if (!path)
+        return JT_UNKNOWN;
     int64_t ppm = JT_UNKNOWN;
-    jt_file_peek(AT_FDCWD, "/proc/self/cgroup", text, sizeof text);
-    jt_strings_split(&lines, text, "\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i], *path = strchr(line, '/');
-        if (path && jt_text_after(line, "0::"))
-            ppm = jt_min(ppm, tightest_quota(cgroup_root, path));
-        else if (path && (strstr(line, ":cpu:") || strstr(line, ":cpu,") || strstr(line, ",cpu:")))
-            ppm = jt_min(ppm, tightest_quota(version_1, path));
+    for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+        *end = '\0';
+        jt_autofree char *directory = jt_format("%s/%s%s", cgroup_root, controller, path);
+        ppm = jt_min(ppm, quota_in(directory));
     }
     return ppm;
 }
@@ -60,7 +47,11 @@ void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct 
     struct jt_cpuset set = { 0 };
     if (sched_getaffinity(0, sizeof set, (cpu_set_t *)&set) == 0)
         jt_topology_describe(settings->text[JT_SET_SYSFS_ROOT], &set, facts);
-    int64_t allowed = facts->cpus, quota = cgroup_quota(settings->text[JT_SET_CGROUP_ROOT]);
+    const char *root = settings->text[JT_SET_CGROUP_ROOT];
+    int proc = jt_dir_open(AT_FDCWD, "/proc");
+    int64_t allowed = facts->cpus,
+            quota = jt_min(tightest_quota(proc, root, ""), tightest_quota(proc, root, "cpu"));
+    jt_close(proc);
     if (jt_known(cpus)) {
         facts->cpus = cpus;
     } else if (jt_known(quota) && quota / JT_MILLION < jt_or(allowed, JT_CPUS_MAX)) {

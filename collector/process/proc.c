@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -75,6 +76,14 @@ ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_
     char path[64];
     snprintf(path, sizeof path, "%d/%s", pid, file);
     return jt_file_peek(proc, path, text, size);
+}
+
+int64_t jt_process_owner(int proc, pid_t pid)
+{
+    char path[16];
+    struct stat status;
+    snprintf(path, sizeof path, "%d", pid);
+    return fstatat(proc, path, &status, 0) == 0 ? status.st_uid : JT_UNKNOWN;
 }
 
 static int64_t from_ticks(int64_t ticks)
@@ -180,6 +189,23 @@ bool jt_proc_sees_storage(int proc)
     struct jt_error ignored;
     return jt_file_read(proc, "self/mountinfo", 16 * JT_MIB, &mounts, &ignored) < 0 ||
            !strstr(mounts.data, " - gpfs ");
+}
+
+/* The lines are "NUMBER:CONTROLLERS:PATH". */
+char *jt_own_cgroup_path(int proc, const char *controller)
+{
+    char text[8192];
+    jt_autofree char *wanted = jt_format(",%s,", controller);
+    jt_file_peek(proc, "self/cgroup", text, sizeof text);
+    for (char *rest = text; rest;) {
+        char *line = strsep(&rest, "\n");
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        jt_autofree char *listed = line ? jt_format(",%s,", controllers) : NULL;
+        if (listed && strstr(listed, wanted) && *line)
+            return jt_strdup(line);
+    }
+    return NULL;
 }
 
 int64_t jt_cpu_clock_us(clockid_t clock)

@@ -31,6 +31,7 @@ struct jt_process_stat {
 };
 
 bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat); /* false if it is gone */
+int64_t jt_process_owner(int proc, pid_t pid);                                /* unknown if it is gone */
 /* As jt_file_peek, for a file of that process. */
 ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_t size);
 /* Adds to the counts of ready and blocked threads. */
@@ -43,6 +44,8 @@ char *jt_process_variable(int proc, pid_t pid, const char *name);
 void jt_process_parse_io(const char *text, struct jt_sample *sample);
 /* False while GPFS is mounted, since its traffic bypasses the kernel's storage counters. */
 bool jt_proc_sees_storage(int proc);
+/* The path of our own cgroup, for the caller to free; or NULL. On version 2 the controller is "". */
+char *jt_own_cgroup_path(int proc, const char *controller);
 
 /* The reading of a CPU-time clock, such as CLOCK_THREAD_CPUTIME_ID; or JT_UNKNOWN. */
 int64_t jt_cpu_clock_us(clockid_t clock);

@@ -184,13 +184,6 @@ static struct jt_sample read_counters(int proc, const struct jt_process_stat *st
     return counters;
 }
 
-static bool exists(int proc, pid_t pid)
-{
-    char path[16];
-    snprintf(path, sizeof path, "%d", pid);
-    return faccessat(proc, path, F_OK, 0) == 0;
-}
-
 /* A zombie's figures are final. And every srun leaves an idle helper behind for a moment, which loses nothing. */
 static bool is_working_orphan(const struct jt_process_set *set, const struct process *process)
 {
@@ -212,7 +205,7 @@ struct jt_sample jt_process_set_read(struct jt_process_set *set)
      * the next one makes up for a sum that is too low, while a counter can never come down. */
     for (size_t i = 0; i < set->count; i++) {
         struct process *p = &set->processes[i];
-        p->gone = p->gone || (set->count > 1 && !exists(set->proc, p->stat.pid));
+        p->gone = p->gone || (set->count > 1 && !jt_known(jt_process_owner(set->proc, p->stat.pid)));
         if (p->gone)
             continue;
         jt_sample_raise(&p->counters, &fresh[i]);

@@ -1,4 +1,5 @@
-/* wrapper.h: measures a command and all that descends from it, with no root, cgroup or scheduler. */
+/* wrapper.h: measures a command and all that descends from it, with no root, cgroup or scheduler. The
+ * command runs as a child that cannot tell the difference. One per process. */
 #pragma once
 
 #include "lib/program/settings.h"
@@ -17,5 +18,5 @@ struct jt_wrapping {
     void *context;
 };
 
-/* Returns the command's wait status, or -1 if it could not be started. */
+/* Returns the command's wait status, or -1 with the errnum of the failed fork or exec. */
 int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings *settings, struct jt_error *err);

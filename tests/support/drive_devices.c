@@ -6,7 +6,7 @@
  *   assign JOB [GPUS]
  *   note JOB [PID...]   makes a sample, and answers with the facts and the last point of each column
  *   close JOB
- *   restart [gpus]      closes everything, and opens the devices anew, or only the GPUs
+ *   restart             closes everything, and opens the devices anew
  *   poll, describe */
 #include <jansson.h>
 #include <stdio.h>
@@ -29,9 +29,9 @@ static struct job {
     struct jt_recorder recorder;
 } jobs[JOBS];
 
-static int64_t simulated_clock(void)
+static int64_t now(void)
 {
-    return simulated;
+    return jt_or(simulated, jt_monotonic_ms());
 }
 
 static json_t *note(struct job *job, const struct jt_strings *words)
@@ -40,7 +40,8 @@ static json_t *note(struct job *job, const struct jt_strings *words)
     const struct jt_series *samples = &job->recorder.samples;
     for (size_t i = 2; i < words->count; i++)
         jt_pids_add(&pids, (pid_t)jt_parse_count(words->items[i]));
-    jt_job_devices_note(job->devices, &pids, &job->recorder);
+    jt_pids_sort_unique(&pids);
+    jt_job_devices_note(job->devices, &pids, &job->recorder, now());
     free(pids.items);
     jt_recorder_sample(&job->recorder);
     json_t *columns = json_array();
@@ -53,7 +54,8 @@ static json_t *note(struct job *job, const struct jt_strings *words)
 static void close_all(void)
 {
     for (int i = 0; i < JOBS; i++) {
-        jt_job_devices_close(jobs[i].devices);
+        if (jobs[i].devices)
+            jt_job_devices_close(jobs[i].devices, now());
         jobs[i].devices = NULL;
     }
     jt_devices_close(devices);
@@ -67,7 +69,7 @@ static json_t *obey(const struct jt_strings *words)
     if (strcmp(verb, "note") == 0)
         return note(job, words);
     if (strcmp(verb, "poll") == 0) {
-        int64_t next = jt_devices_poll(devices);
+        int64_t next = jt_devices_poll(devices, now());
         return jt_known(next) ? json_integer(next) : json_null();
     }
     if (strcmp(verb, "describe") == 0) {
@@ -80,11 +82,12 @@ static json_t *obey(const struct jt_strings *words)
     if (strcmp(verb, "time") == 0) {
         simulated = number;
     } else if (strcmp(verb, "open") == 0) {
-        job->devices = jt_job_devices_open(devices, &job->recorder.samples);
+        job->devices = jt_job_devices_open(devices, &job->recorder.samples, now());
     } else if (strcmp(verb, "assign") == 0) {
-        jt_job_devices_assign(job->devices, words->count > 2 ? words->items[2] : "", &job->recorder);
+        const char *names = words->count > 2 ? words->items[2] : "";
+        jt_job_gpus_assign(jt_job_devices_gpus(job->devices), names, &job->recorder, now());
     } else if (strcmp(verb, "close") == 0) {
-        jt_job_devices_close(job->devices);
+        jt_job_devices_close(job->devices, now());
         job->devices = NULL;
     } else if (strcmp(verb, "restart") == 0) {
         close_all();
@@ -92,8 +95,6 @@ static json_t *obey(const struct jt_strings *words)
     } else {
         abort();
     }
-    if (jt_known(simulated))
-        jt_devices_set_clock(devices, simulated_clock);
     return json_null();
 }
 

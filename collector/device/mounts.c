@@ -1,6 +1,7 @@
-/* The NFS client's statistics, from mountstats. */
+/* The statistics that the Lustre and NFS clients keep for each mount. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,7 +11,88 @@
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 
-struct mount {
+/* The totals have 64 bits, and are in the order of the meters. */
+static void count_totals(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
+                         int64_t now)
+{
+    for (int i = 0; i < JT_SAMPLER_METERS; i++) {
+        int64_t most = i == JT_OPERATIONS ? JT_MOST_OPERATIONS : JT_MOST_BYTES;
+        jt_meter_add(&sampler->meters[i], jt_counter_step(&channel->counters[i], totals[i], 0, most, now));
+    }
+}
+
+enum { SAMPLES = 1, SUM = 6 }; /* places in a line of Lustre's statistics */
+
+static bool add_lustre_mounts(struct jt_sampler *sampler, const char *root, const char *below)
+{
+    jt_autofree char *directory = jt_format("%s/%s/lustre/llite", root, below);
+    jt_auto(jt_strings) mounts = { 0 };
+    bool any = false;
+    jt_dir_list(AT_FDCWD, directory, true, &mounts);
+    for (size_t i = 0; i < mounts.count; i++) {
+        char *path = jt_format("%s/%s/stats", directory, mounts.items[i]);
+        if (access(path, F_OK) == 0)
+            any = jt_sampler_file(sampler, path);
+        else
+            free(path);
+    }
+    return any;
+}
+
+static int find_lustre(struct jt_sampler *sampler, struct jt_error *err)
+{
+    const char *sysfs = sampler->settings->text[JT_SET_SYSFS_ROOT],
+               *proc = sampler->settings->text[JT_SET_PROC_ROOT];
+    if (!add_lustre_mounts(sampler, sysfs, "kernel/debug"))
+        add_lustre_mounts(sampler, proc, "fs");
+    jt_sampler_sweep(sampler);
+    if (!sampler->count)
+        return jt_fail(err, ENOENT, "no mount in %s/kernel/debug/lustre, which only root can read, or %s/fs/lustre",
+                       sysfs, proc);
+    return 0;
+}
+
+static void parse_lustre_stats(char *text, int64_t *totals)
+{
+    static const char *const operations[] = { "open ",   "close ", "getattr ", "setattr ", "create ",
+                                              "mknod ",  "link ",  "symlink ", "unlink ",  "mkdir ",
+                                              "rename ", "rmdir ", "readdir ", "statfs " };
+    while (text) {
+        const char *line = strsep(&text, "\n");
+        if (jt_text_after(line, "read_bytes "))
+            totals[JT_IN] = jt_line_number(line, SUM);
+        if (jt_text_after(line, "write_bytes "))
+            totals[JT_OUT] = jt_line_number(line, SUM);
+        for (size_t i = 0; i < JT_COUNT(operations); i++)
+            if (jt_text_after(line, operations[i]))
+                totals[JT_OPERATIONS] = jt_add(totals[JT_OPERATIONS], jt_line_number(line, SAMPLES));
+    }
+}
+
+static int read_lustre(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
+{
+    int result = -1;
+    for (size_t i = 0; i < sampler->count; i++) {
+        jt_auto(jt_buffer) text = { 0 };
+        int64_t totals[JT_SAMPLER_METERS] = { 0 }; /* a counter at zero has no line */
+        if (jt_kept_file_text(&sampler->channels[i].file, &text) < 0) {
+            jt_error_set_errno(err, "cannot read %s", sampler->channels[i].name);
+        } else if (!strstr(text.data, "snapshot_time")) {
+            jt_error_set(err, EBADMSG, "%s has no snapshot_time", sampler->channels[i].name);
+        } else {
+            parse_lustre_stats(text.data, totals);
+            count_totals(sampler, &sampler->channels[i], totals, now);
+            result = 0;
+        }
+    }
+    return result;
+}
+
+const struct jt_sampler_kind jt_lustre = {
+    .name = "Lustre", JT_FILE_SYSTEM_KIND, .device = JT_LUSTRE, .find = find_lustre, .read = read_lustre
+};
+
+struct nfs_mount {
     char *name; /* "EXPORT mounted on PATH", within the text */
     int64_t age_s, totals[JT_SAMPLER_METERS];
 };
@@ -20,7 +102,7 @@ static bool is_nfs(const char *line)
     return strstr(line, " with fstype nfs ") || strstr(line, " with fstype nfs4 ");
 }
 
-static int find(struct jt_sampler *sampler, struct jt_error *err)
+static int find_nfs(struct jt_sampler *sampler, struct jt_error *err)
 {
     const char *proc = sampler->settings->text[JT_SET_PROC_ROOT];
     jt_autofree char *client = jt_format("%s/fs/nfsfs", proc);
@@ -32,7 +114,7 @@ static int find(struct jt_sampler *sampler, struct jt_error *err)
     return found ? 0 : jt_fail(err, ENOENT, "no mount in %s", sampler->file.path);
 }
 
-static void take_line(struct mount *mount, const char *line)
+static void parse_nfs_line(struct nfs_mount *mount, const char *line)
 {
     static const char *const operations[] = { "OPEN:",   "OPEN_NOATTR:", "CLOSE:",   "GETATTR:",    "SETATTR:",
                                               "LOOKUP:", "ACCESS:",      "CREATE:",  "MKNOD:",      "LINK:",
@@ -52,7 +134,7 @@ static void take_line(struct mount *mount, const char *line)
 
 /* Mounts of one superblock repeat its counters; they share a device number. mountinfo and mountstats list mounts
  * in the same order, so the search goes on from *info. Without an entry, the export stands in. */
-static char *superblock_of(const struct mount *mount, const char **info)
+static char *superblock_of(const struct nfs_mount *mount, const char **info)
 {
     const char *on = strstr(mount->name, " mounted on "), *path = on ? on + strlen(" mounted on") : " ";
     size_t length = strcspn(path + 1, " ") + 2; /* with the space on each side */
@@ -69,7 +151,8 @@ static char *superblock_of(const struct mount *mount, const char **info)
     return jt_format("%.*s", (int)strcspn(mount->name, " "), mount->name);
 }
 
-static void count(struct jt_sampler *sampler, const struct mount *mount, const char **info, int64_t now)
+static void count_nfs_mount(struct jt_sampler *sampler, const struct nfs_mount *mount, const char **info,
+                            int64_t now)
 {
     jt_autofree char *superblock = superblock_of(mount, info);
     struct jt_device_channel *channel = jt_sampler_channel(sampler, superblock);
@@ -80,15 +163,15 @@ static void count(struct jt_sampler *sampler, const struct mount *mount, const c
         jt_known(sampler->read_at) && jt_known(mount->age_s) && mount->age_s < (now - sampler->read_at) / JT_SECOND;
     for (int i = 0; young && i < JT_SAMPLER_METERS; i++)
         channel->counters[i] = (struct jt_counter){ .at = sampler->read_at, .set = true };
-    jt_sampler_count(sampler, channel, mount->totals, now);
+    count_totals(sampler, channel, mount->totals, now);
 }
 
-static int read_mounts(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
+static int read_nfs(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
 {
     jt_auto(jt_buffer) text = { 0 }, info = { 0 };
     if (jt_kept_file_text(&sampler->file, &text) < 0)
         return jt_fail_errno(err, "cannot read %s", sampler->file.path);
-    jt_autofree struct mount *mounts = NULL;
+    jt_autofree struct nfs_mount *mounts = NULL;
     size_t mount_count = 0;
     bool in_nfs = false;
     for (char *rest = text.data; rest;) {
@@ -98,20 +181,20 @@ static int read_mounts(struct jt_sampler *sampler, int64_t now, struct jt_error 
             in_nfs = is_nfs(line);
         if (in_nfs && heading)
             *JT_PUSH(mounts, mount_count) =
-                (struct mount){ line + strlen("device "), JT_UNKNOWN, { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN } };
+                (struct nfs_mount){ line + strlen("device "), JT_UNKNOWN, { JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN } };
         else if (in_nfs)
-            take_line(&mounts[mount_count - 1], line);
+            parse_nfs_line(&mounts[mount_count - 1], line);
     }
     jt_autofree char *path = jt_format("%s/self/mountinfo", sampler->settings->text[JT_SET_PROC_ROOT]);
     if (mount_count)
         jt_file_read(AT_FDCWD, path, 16 * JT_MIB, &info, err);
     const char *place = info.data;
     for (size_t i = 0; i < mount_count; i++)
-        count(sampler, &mounts[i], &place, now);
+        count_nfs_mount(sampler, &mounts[i], &place, now);
     jt_sampler_sweep(sampler);
     return 0;
 }
 
 const struct jt_sampler_kind jt_nfs = {
-    .name = "NFS", JT_FILE_SYSTEM_KIND, .device = JT_NFS, .find = find, .read = read_mounts
+    .name = "NFS", JT_FILE_SYSTEM_KIND, .device = JT_NFS, .find = find_nfs, .read = read_nfs
 };
