@@ -56,6 +56,7 @@ struct span {
     int64_t instant_ms;
 };
 
+/* NULL if no monitor has it. The present power is preferred to the average. */
 static char *find_power(const char *directory)
 {
     jt_autofree char *monitors = jt_format("%s/hwmon", directory);

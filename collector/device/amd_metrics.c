@@ -88,18 +88,17 @@ static void parse_records(struct table table, struct jt_amd_metrics *metrics)
     }
 }
 
-bool jt_amd_metrics_parse(const unsigned char *bytes, size_t size, struct jt_amd_metrics *metrics)
+void jt_amd_metrics_parse(const unsigned char *bytes, size_t size, struct jt_amd_metrics *metrics)
 {
     struct table table = { bytes, size };
     parse_fixed((struct table){ bytes, 0 }, &layouts[FIRST_VERSION], metrics); /* all unknown */
     metrics->version = 0;
     if (size < HEADER || bytes[2] != 1 || bytes[3] < FIRST_VERSION || bytes[3] > SELF_DESCRIBING)
-        return false;
+        return;
     table.size = (size_t)jt_min((int64_t)size, (int64_t)bits_at(table, 0, 2));
     metrics->version = bytes[3];
     if (metrics->version == SELF_DESCRIBING)
         parse_records(table, metrics);
     else
         parse_fixed(table, &layouts[metrics->version], metrics);
-    return true;
 }

@@ -1,7 +1,6 @@
 /* amd_metrics.h: the amdgpu driver's binary table, gpu_metrics, in versions 1.3 to 1.9. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,5 +18,5 @@ struct jt_amd_metrics {
     int64_t die_percent[JT_AMD_PARTITIONS][JT_AMD_DIES], die_sum[JT_AMD_PARTITIONS][JT_AMD_DIES];
 };
 
-/* False, with everything unknown, for any other version. */
-bool jt_amd_metrics_parse(const unsigned char *table, size_t size, struct jt_amd_metrics *metrics);
+/* Any other version gives version 0, with everything unknown. */
+void jt_amd_metrics_parse(const unsigned char *table, size_t size, struct jt_amd_metrics *metrics);

@@ -37,7 +37,6 @@ struct jt_job_gpus {
     struct slot *first; /* a list, in the order of the series' device numbers */
     bool joined, searching, assigned;
     bool wants_all; /* and the node's list is not known yet */
-    bool waiting;   /* for the driver to say which GPU a name means */
 };
 
 struct jt_gpus *jt_gpus_new(const struct jt_settings *settings, bool quiet)
@@ -387,14 +386,7 @@ static void add_name(struct jt_job_gpus *gpus, const char *name, int64_t now)
         slot->name = jt_strdup(name);
 }
 
-static void release_unassigned(struct jt_job_gpus *gpus)
-{
-    for (struct slot *slot = gpus->first; slot; slot = slot->next)
-        if (!slot->holder.assigned)
-            release(gpus, slot);
-}
-
-/* Returns whether anything changed. */
+/* Takes the assigned GPUs that the driver had not named yet. Returns whether anything changed. */
 static bool resolve(struct jt_job_gpus *gpus, int64_t now)
 {
     int64_t count = gpus->wants_all ? count_indices(gpus->node, now) : JT_UNKNOWN;
@@ -404,10 +396,8 @@ static bool resolve(struct jt_job_gpus *gpus, int64_t now)
         add_name(gpus, index, now);
     }
     gpus->wants_all &= !changed;
-    gpus->waiting = gpus->wants_all;
     for (struct slot *slot = gpus->first; slot; slot = slot->next) {
         struct jt_gpu *gpu = slot->name ? find_gpu(gpus->node, slot->name, now) : NULL;
-        gpus->waiting |= slot->name && !gpu;
         if (!gpu)
             continue;
         if (!slot_of(gpus, gpu))
@@ -448,7 +438,9 @@ void jt_job_gpus_assign(struct jt_job_gpus *gpus, const char *names, struct jt_r
         if (names_a_gpu(given.items[i]))
             add_name(gpus, given.items[i], now);
     resolve(gpus, now);
-    release_unassigned(gpus);
+    for (struct slot *slot = gpus->first; slot; slot = slot->next)
+        if (!slot->holder.assigned)
+            release(gpus, slot);
     set_searching(gpus, false);
     set_facts(gpus, recorder);
     if (!given.count && !gpus->first && !gpus->wants_all)
@@ -469,8 +461,7 @@ static void begin_search(struct jt_job_gpus *gpus, const struct jt_event *facts)
     }
 }
 
-/* Takes the GPUs that are assigned to nobody and that the driver lists one of pids on. Returns whether it took any.
- */
+/* Takes each unassigned GPU on which the driver lists one of pids. Returns whether it took any. */
 static bool search(struct jt_job_gpus *gpus, const struct jt_pids *pids, int64_t now)
 {
     bool changed = false;
@@ -510,7 +501,7 @@ void jt_job_gpus_note(struct jt_job_gpus *gpus, const struct jt_pids *pids, stru
     bool searches = !gpus->assigned && pids && pids->count;
     if (searches && !gpus->searching)
         begin_search(gpus, &recorder->facts);
-    if ((searches && search(gpus, pids, now)) || (gpus->waiting && resolve(gpus, now)))
+    if ((searches && search(gpus, pids, now)) || resolve(gpus, now))
         set_facts(gpus, recorder);
     for (struct slot *slot = gpus->first; slot; slot = slot->next) {
         if (!slot->gpu)

@@ -62,7 +62,7 @@ static void destroy(struct jt_nvml *nvml)
     free(nvml);
 }
 
-/* The end of each thread. It takes the lock held, and gives it up. */
+/* Each thread ends here, and gives up the lock that it holds. The last one shuts the library down. */
 static void *leave(struct jt_nvml *nvml)
 {
     if (nvml->threads == 1 && nvml->started && nvml->library.shutdown) {

@@ -44,7 +44,7 @@ struct jt_finder {
     struct jt_node_context *node;
     struct watched_directory **directories;
     size_t count;
-    struct jt_strings news; /* the paths to look at next */
+    struct jt_strings changed; /* the paths to look at next */
 };
 
 /* A Slurm built for several nodes on one machine puts the node's name in one directory's. */
@@ -194,7 +194,7 @@ static void on_directory_event(void *owner, unsigned mask, const char *name)
     if (mask & IN_IGNORED) /* a plain directory has gone, and another may get its inode number */
         jt_watch_end(directory->finder->node, &directory->watch);
     if (mask & IN_ISDIR)
-        jt_strings_push(&directory->finder->news, child_path(directory->path, name));
+        jt_strings_push(&directory->finder->changed, child_path(directory->path, name));
 }
 
 struct jt_finder *jt_finder_open(struct jt_node_context *node)
@@ -204,9 +204,9 @@ struct jt_finder *jt_finder_open(struct jt_node_context *node)
     return finder;
 }
 
-bool jt_finder_has_news(const struct jt_finder *finder)
+bool jt_finder_has_changes(const struct jt_finder *finder)
 {
-    return finder->news.count;
+    return finder->changed.count;
 }
 
 static void forget(struct jt_finder *finder, size_t place)
@@ -223,11 +223,12 @@ void jt_finder_close(struct jt_finder *finder)
     while (finder->count)
         forget(finder, 0);
     free(finder->directories);
-    jt_strings_free(&finder->news);
+    jt_strings_free(&finder->changed);
     free(finder);
 }
 
-/* There is one such directory for each user with a job at most. Returns whether it is there. */
+/* Returns whether the directory is there. A plain search will do, since there is at most one for each user with a
+ * job. */
 static bool watch(struct jt_finder *finder, const char *path, const char *whole_path)
 {
     struct stat status;
@@ -277,12 +278,12 @@ void jt_finder_search(struct jt_finder *finder, bool everything, struct jt_strin
     if (everything) {
         for (size_t i = 0; i < finder->count; i++) /* without a watch, its removal is missed */
             if (!finder->directories[i]->watch.number)
-                jt_strings_push(&finder->news, jt_strdup(finder->directories[i]->path));
-        jt_strings_push(&finder->news, jt_strdup(""));
+                jt_strings_push(&finder->changed, jt_strdup(finder->directories[i]->path));
+        jt_strings_push(&finder->changed, jt_strdup(""));
     }
-    jt_strings_sort_unique(&finder->news);
-    for (size_t i = 0; i < finder->news.count; i++)
-        visit(finder, finder->news.items[i], paths);
-    jt_strings_free(&finder->news);
+    jt_strings_sort_unique(&finder->changed);
+    for (size_t i = 0; i < finder->changed.count; i++)
+        visit(finder, finder->changed.items[i], paths);
+    jt_strings_free(&finder->changed);
     jt_strings_sort_unique(paths);
 }

@@ -9,7 +9,7 @@ struct jt_finder;
 /* Watches every directory in which a job's cgroup can appear. Borrows node. */
 struct jt_finder *jt_finder_open(struct jt_node_context *node);
 void jt_finder_close(struct jt_finder *finder);
-bool jt_finder_has_news(const struct jt_finder *finder);
+bool jt_finder_has_changes(const struct jt_finder *finder);
 /* Adds to paths the job cgroups that have come or gone since the last call. With `everything`, it adds all that are
  * there, and is right even if inotify has missed something. */
 void jt_finder_search(struct jt_finder *finder, bool everything, struct jt_strings *paths);

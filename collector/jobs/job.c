@@ -37,9 +37,11 @@ struct jt_job {
     struct jt_cpuset cpuset;
     struct jt_pids pids;
     bool note_read, gpus_known, sees_storage;
-    struct jt_sample thread_states; /* as a sample last found them */
-    struct jt_sample highest, base; /* base: what a container had counted before the run began */
-    int64_t judged_peak, judged_kills, io_covers_peak, node_oom_kills;
+    struct jt_sample thread_states;        /* as a sample last found them */
+    struct jt_sample highest, base;        /* base: what a container had counted before the run began */
+    int64_t examined_peak, examined_kills; /* the last that were taken as evidence of the job's need */
+    int64_t io_covers_peak;                /* the kernel's memory peak when the I/O counters were last read */
+    int64_t node_oom_kills;
     int64_t read_at;                               /* monotonic: the last reading or report */
     int64_t sample_at, full_at, processes_read_at; /* monotonic */
     int64_t processes_cost_us;
@@ -207,7 +209,7 @@ static bool seems_to_do_io(const struct jt_job *job)
 
 static bool may_have_spiked(const struct jt_job *job)
 {
-    return job->kind != JT_CONTAINER_JOB && job->highest.of[JT_MEMORY_BOUND] > job->judged_peak &&
+    return job->kind != JT_CONTAINER_JOB && job->highest.of[JT_MEMORY_BOUND] > job->examined_peak &&
            !jt_steps_may_lack_io(job->steps) && jt_known(jt_memory_spike(&job->highest));
 }
 
@@ -216,7 +218,7 @@ static void note_spike(struct jt_job *job)
 {
     if (job->io_covers_peak < job->highest.of[JT_MEMORY_BOUND] || !may_have_spiked(job))
         return;
-    job->judged_peak = job->highest.of[JT_MEMORY_BOUND];
+    job->examined_peak = job->highest.of[JT_MEMORY_BOUND];
     note(job, JT_MEMORY_NEED, jt_memory_spike(&job->highest));
 }
 
@@ -224,10 +226,10 @@ static void note_spike(struct jt_job *job)
 static void note_kill(struct jt_job *job)
 {
     int64_t limit = job->recorder.facts.memory_limit_bytes, peak = job->highest.of[JT_MEMORY_BOUND];
-    if (job->highest.of[JT_OOM_KILLS] <= jt_max(job->judged_kills, job->base.of[JT_OOM_KILLS]) ||
+    if (job->highest.of[JT_OOM_KILLS] <= jt_max(job->examined_kills, job->base.of[JT_OOM_KILLS]) ||
         !jt_known(limit) || peak < limit - limit / 100)
         return;
-    job->judged_kills = job->highest.of[JT_OOM_KILLS];
+    job->examined_kills = job->highest.of[JT_OOM_KILLS];
     note(job, JT_MEMORY_NEED, peak);
 }
 
@@ -409,8 +411,8 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
     recorder->clock_offset = jt_or(jt_series_last(&earlier->series, JT_KEPT_CLOCK, 0), recorder->clock_offset);
     recorder->read_at = recorder->sampled_at = earlier->last_at;
     job->read_at = earlier->last_at - recorder->clock_offset;
-    job->judged_peak = jt_series_last(&earlier->series, JT_MEMORY_BOUND, 0);
-    job->judged_kills = jt_or(jt_series_last(&earlier->series, JT_OOM_KILLS, 0), 0);
+    job->examined_peak = jt_series_last(&earlier->series, JT_MEMORY_BOUND, 0);
+    job->examined_kills = jt_or(jt_series_last(&earlier->series, JT_OOM_KILLS, 0), 0);
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++) {
         job->base.of[metric] = jt_series_last(&earlier->series, JT_KEPT_BASE + metric, 0);
         job->highest.of[metric] = jt_add(jt_series_last(&earlier->series, metric, 0), job->base.of[metric]);

@@ -17,7 +17,7 @@
 #define SEARCH_AGAIN (5 * JT_MINUTE)
 #define SEARCH_AGAIN_UNWATCHED (10 * JT_SECOND)
 #define WAIT_FOR_PROCESSES (30 * JT_SECOND)
-enum { NAME_SOON = 20 }; /* ms */
+enum { NAME_SOON = 20 }; /* ms until a cgroup that did not tell its job's id is looked at again */
 
 struct entry {
     char *key; /* the cgroup's path, or else the raw id */
@@ -41,7 +41,7 @@ struct jt_job_list {
     int64_t search_at, name_at, group_at, group_often_until; /* monotonic */
 };
 
-/* The same for as long as the cgroup lives, whichever collector process looks at it. */
+/* A token names a run. It stays the same for as long as the cgroup lives, whichever collector looks at it. */
 static uint64_t token_of(const char *key, uint64_t inode)
 {
     char boot[64];
@@ -50,7 +50,7 @@ static uint64_t token_of(const char *key, uint64_t inode)
     return (uint64_t)sum << 32 ^ inode;
 }
 
-/* Where no cgroup's life marks out a run, it is the one that the checkpoint left open, or else a new one. */
+/* A run with no cgroup of its own carries on the one that the checkpoint has for its key, or else is a new one. */
 static uint64_t token_of_open_run(const struct jt_job_list *list, const char *key)
 {
     uint64_t token = token_of(key, (uint32_t)jt_random());
@@ -276,7 +276,7 @@ void jt_job_list_update(struct jt_job_list *list, bool everything, struct jt_buf
     int64_t now = jt_monotonic_ms();
     everything |= now >= list->search_at && !list->node.in_container;
     bool searches =
-        everything || jt_finder_has_news(list->finder) || (list->nameless.count && now >= list->name_at);
+        everything || jt_finder_has_changes(list->finder) || (list->nameless.count && now >= list->name_at);
     if (list->node.in_container && !list->count)
         open_own_run(list);
     else if (searches && !list->node.in_container)

@@ -101,6 +101,7 @@ bool jt_process_set_had_orphan(const struct jt_process_set *set)
     return set->had_orphan;
 }
 
+/* Whether the figures of a process that has gone will show up in those of an ancestor or of the reaper. */
 static bool is_inherited(const struct jt_process_set *set, const struct process *gone)
 {
     const struct process *ancestor = find(set, gone->stat.parent);
@@ -283,8 +284,7 @@ static bool is_new_fork(const struct process *process)
     return process->shares_pages && process->memory_readings < 2;
 }
 
-/* Until a correction, a new fork is taken to share all that it can with its parent. Returns whether that is much.
- */
+/* Until a correction, a new fork is taken to share all it can with its parent. Returns whether that is much. */
 static bool guess_for_new_forks(struct jt_process_set *set)
 {
     bool much = false;

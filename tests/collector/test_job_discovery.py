@@ -284,6 +284,26 @@ def test_a_step_that_came_and_went_between_two_collectors_makes_the_io_a_lower_b
 
 
 @pytest.mark.plain_build
+@pytest.mark.parametrize("read_in_time", [True, False])
+def test_without_a_hook_io_is_complete_only_if_slurmstepd_is_read_after_its_tasks(site, spawn, read_in_time):
+    """With Slurm this is a race. Here the collector is stopped, so that the test decides who wins it."""
+    node, path = Node(site, 2), "system.slice/slurmstepd.scope/job_1"
+    (site.folder / "slurmstepd").symlink_to("/bin/sh")
+    task = "dd if=/dev/zero of=/dev/null bs=1M count=32 status=none"
+    stepd = spawn(site.folder / "slurmstepd", "-c", f"read line; {task}; echo; read line")
+    for directory in (path, f"{path}/step_0"):
+        make_cgroup(site, 2, directory, 1)
+    make_cgroup(site, 2, f"{path}/step_0/slurm", 1, [stepd.pid])
+    with paused(node.start()):
+        print(file=stepd.stdin, flush=True)
+        stepd.stdout.readline()
+        if not read_in_time:
+            stepd.communicate()
+        node.cgroups.remove(1)
+    io = wait_for(lambda: site.job_if(1, lambda job: job["end"]), "the job's end")["io"]
+    assert (io["partial"], io["syscall_write_bytes"] // MIB) == ((False, 32) if read_in_time else (True, 0))
+
+
 def test_setting_the_clock_does_not_stretch_a_job_even_over_a_restart(site):
     node, stepped = Node(site, 2), site.folder / "stepped"
     node.cgroups.set(1, 1)
