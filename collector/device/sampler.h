@@ -52,8 +52,6 @@ extern const struct jt_sampler_kind jt_gpfs, jt_lustre, jt_nfs, jt_infiniband, j
 
 /* The channel of that name, which is added if it is new, and marked as seen. It holds until the next call. */
 struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name);
-/* The channel that is this file. */
-struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path);
 /* Drops the channels that were not seen since the last sweep. */
 void jt_sampler_sweep(struct jt_sampler *sampler);
 
