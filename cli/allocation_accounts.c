@@ -172,24 +172,20 @@ static int import_accounts(const struct jt_invocation *call, struct jt_error *er
 }
 
 const struct jt_command jt_allocation_account_command = {
-    .syntax = {
-        .command = "jobtally allocation account",
-        .arguments = "ACCOUNT",
-        .summary = "Change an account's parent, members or coordinators.",
-        .examples = "  jobtally allocation account physics --parent science --members alice,bob\n",
-        .options = { account_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally allocation account",
+    .arguments = "ACCOUNT",
+    .summary = "Change an account's parent, members or coordinators.",
+    .examples = "  jobtally allocation account physics --parent science --members alice,bob\n",
+    .options = { account_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = change_account,
 };
 
 const struct jt_command jt_allocation_import_command = {
-    .syntax = {
-        .command = "jobtally allocation import",
-        .arguments = "FILE",
-        .summary = "Read parents, members and coordinators from sacctmgr -P.",
-        .examples = "  jobtally allocation import associations.txt\n",
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-    },
+    .name = "jobtally allocation import",
+    .arguments = "FILE",
+    .summary = "Read parents, members and coordinators from sacctmgr -P.",
+    .examples = "  jobtally allocation import associations.txt\n",
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     .run = import_accounts,
 };

@@ -120,38 +120,32 @@ static int refund_run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_allocation_grant_command = {
-    .syntax = {
-        .command = "jobtally allocation grant",
-        .arguments = "ACCOUNT",
-        .summary = "Grant charged hours or GPU-hours to an account for a period.",
-        .examples = "  jobtally allocation grant physics --hours 50000 --period 2027\n",
-        .options = { grant_options, jt_period_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally allocation grant",
+    .arguments = "ACCOUNT",
+    .summary = "Grant charged hours or GPU-hours to an account for a period.",
+    .examples = "  jobtally allocation grant physics --hours 50000 --period 2027\n",
+    .options = { grant_options, jt_period_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = make_grant,
 };
 
 const struct jt_command jt_allocation_revoke_command = {
-    .syntax = {
-        .command = "jobtally allocation revoke",
-        .arguments = "GRANT",
-        .summary = "Take back a mistaken grant.\nIt stays on record.",
-        .examples = "  jobtally allocation revoke 7 --reason 'wrong account'\n",
-        .options = { revoke_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally allocation revoke",
+    .arguments = "GRANT",
+    .summary = "Take back a mistaken grant.\nIt stays on record.",
+    .examples = "  jobtally allocation revoke 7 --reason 'wrong account'\n",
+    .options = { revoke_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = revoke_grant,
 };
 
 const struct jt_command jt_allocation_refund_command = {
-    .syntax = {
-        .command = "jobtally allocation refund",
-        .arguments = "ID",
-        .summary = "Give back some or all of a run's charge.",
-        .examples = "  jobtally allocation refund 4711 --reason 'node failure'\n",
-        .options = { refund_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally allocation refund",
+    .arguments = "ID",
+    .summary = "Give back some or all of a run's charge.",
+    .examples = "  jobtally allocation refund 4711 --reason 'node failure'\n",
+    .options = { refund_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = refund_run,
 };
 
@@ -263,14 +257,13 @@ static int correct_run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_allocation_correct_command = {
-    .syntax = {
-        .command = "jobtally allocation correct",
-        .arguments = "ID",
-        .summary = "Correct the scheduler's record of a run.\nThe correction wins over every source, and stays on record.",
-        .examples = "  jobtally allocation correct 4711 --account optics --reason 'wrong project'\n"
-                    "  jobtally allocation correct 4712 --end 2027-03-01T14:30 --state node_fail --reason runaway\n",
-        .options = { which_options, change_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally allocation correct",
+    .arguments = "ID",
+    .summary =
+        "Correct the scheduler's record of a run.\nThe correction wins over every source, and stays on record.",
+    .examples = "  jobtally allocation correct 4711 --account optics --reason 'wrong project'\n"
+                "  jobtally allocation correct 4712 --end 2027-03-01T14:30 --state node_fail --reason runaway\n",
+    .options = { which_options, change_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = correct_run,
 };

@@ -196,7 +196,7 @@ static int ask_and_write(struct asking *asking, const struct jt_invocation *call
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     const struct jt_question *const *question = JT_ALL_QUESTIONS;
-    while (!jt_text_equal((*question)->syntax.command, call->syntax->command))
+    while (!jt_text_equal((*question)->syntax.name, call->command->name))
         question++;
     json_auto_t *parameters = json_object();
     struct asking asking = { *question, &call->settings, parameters };
@@ -209,8 +209,9 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 
 struct jt_command jt_question_command(const struct jt_question *question)
 {
-    struct jt_command command = { question->syntax, run };
-    command.syntax.options[2] = question->lists[0].rows ? jt_list_output_options : jt_report_output_options;
-    command.syntax.settings = question->paths[0] ? JT_ANSWER_SETTINGS : JT_DATABASE_SETTINGS;
+    struct jt_command command = question->syntax;
+    command.run = run;
+    command.options[2] = question->lists[0].rows ? jt_list_output_options : jt_report_output_options;
+    command.settings = question->paths[0] ? JT_ANSWER_SETTINGS : JT_DATABASE_SETTINGS;
     return command;
 }

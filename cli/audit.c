@@ -91,14 +91,12 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_audit_command = {
-    .syntax = {
-        .command = "jobtally audit",
-        .summary = "Recompute every charge, and list what is wrong or missing.\n"
-                   "It changes nothing, and exits with 3 if there is a discrepancy.",
-        .examples = "  jobtally audit\n"
-                    "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
-        .options = { options, jt_dump_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-    },
+    .name = "jobtally audit",
+    .summary = "Recompute every charge, and list what is wrong or missing.\n"
+               "It changes nothing, and exits with 3 if there is a discrepancy.",
+    .examples = "  jobtally audit\n"
+                "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
+    .options = { options, jt_dump_options, jt_list_output_options },
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     .run = run,
 };

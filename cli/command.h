@@ -15,7 +15,7 @@ extern const struct jt_command jt_run_command, jt_import_command, jt_export_comm
 #define JT_DATABASE_SETTINGS (JT_SETTING_BIT(JT_SET_DATABASE) | JT_SETTING_BIT(JT_SET_HOME))
 
 /* One word, or two. */
-static inline const char *jt_command_name(const struct jt_command *command)
+static inline const char *jt_subcommand_name(const struct jt_command *command)
 {
-    return jt_text_after(command->syntax.command, "jobtally ");
+    return jt_text_after(command->name, "jobtally ");
 }

@@ -39,13 +39,12 @@ static int init(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_init_command = {
-    .syntax = {
-        .command = "jobtally init",
-        .summary = "Create or upgrade the database's schema.\nIt is safe to repeat. The private database does not need it.",
-        .examples = "  jobtally init --database postgresql://db1/jobtally --timezone Europe/Berlin\n",
-        .options = { init_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally init",
+    .summary =
+        "Create or upgrade the database's schema.\nIt is safe to repeat. The private database does not need it.",
+    .examples = "  jobtally init --database postgresql://db1/jobtally --timezone Europe/Berlin\n",
+    .options = { init_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = init,
 };
 
@@ -92,22 +91,18 @@ static int stop(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_local_status_command = {
-    .syntax = {
-        .command = "jobtally local status",
-        .summary = "Say whether the private database runs, and where.",
-        .examples = "  jobtally local status\n",
-        .options = { jt_output_options },
-        .settings = JT_SETTING_BIT(JT_SET_HOME),
-    },
+    .name = "jobtally local status",
+    .summary = "Say whether the private database runs, and where.",
+    .examples = "  jobtally local status\n",
+    .options = { jt_output_options },
+    .settings = JT_SETTING_BIT(JT_SET_HOME),
     .run = status,
 };
 
 const struct jt_command jt_local_stop_command = {
-    .syntax = {
-        .command = "jobtally local stop",
-        .summary = "Stop the private database. Its data stays.",
-        .examples = "  jobtally local stop\n",
-        .settings = JT_SETTING_BIT(JT_SET_HOME),
-    },
+    .name = "jobtally local stop",
+    .summary = "Stop the private database. Its data stays.",
+    .examples = "  jobtally local stop\n",
+    .settings = JT_SETTING_BIT(JT_SET_HOME),
     .run = stop,
 };

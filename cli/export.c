@@ -89,15 +89,13 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_export_command = {
-    .syntax = {
-        .command = "jobtally export",
-        .arguments = "[SPOOL_FILE...]",
-        .summary = "Write jobs for XDMoD or Jobstats' readers, or everything for \"jobtally import\".\n"
-                   "A period holds the runs that ended in it. Given spool files, it prints their records instead.",
-        .examples = "  jobtally export | gzip > jobtally.jsonl.gz\n"
-                    "  jobtally export --format xdmod --cluster viper --period last-month -o viper.log\n",
-        .options = { options, jt_filter_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally export",
+    .arguments = "[SPOOL_FILE...]",
+    .summary = "Write jobs for XDMoD or Jobstats' readers, or everything for \"jobtally import\".\n"
+               "A period holds the runs that ended in it. Given spool files, it prints their records instead.",
+    .examples = "  jobtally export | gzip > jobtally.jsonl.gz\n"
+                "  jobtally export --format xdmod --cluster viper --period last-month -o viper.log\n",
+    .options = { options, jt_filter_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = run,
 };

@@ -158,15 +158,14 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_import_command = {
-    .syntax = {
-        .command = "jobtally import",
-        .arguments = "FILE...",
-        .summary = "Store and charge a scheduler's history, or read back an export.\n"
-                   "The format is found from the content. It reads gzip, and - for standard input. Repeats change nothing.",
-        .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
-                    "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
-        .options = { jt_dump_options, options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-    },
+    .name = "jobtally import",
+    .arguments = "FILE...",
+    .summary =
+        "Store and charge a scheduler's history, or read back an export.\n"
+        "The format is found from the content. It reads gzip, and - for standard input. Repeats change nothing.",
+    .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
+                "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
+    .options = { jt_dump_options, options, jt_output_options },
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     .run = run,
 };

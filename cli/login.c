@@ -60,12 +60,10 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_login_command = {
-    .syntax = {
-        .command = "jobtally login",
-        .summary = "Print a link that signs your browser in to the web pages.\nIt works once, and for five minutes.",
-        .examples = "  jobtally login\n  jobtally login --user alice --expires 30m\n",
-        .options = { options, jt_link_options },
-        .settings = JT_ANSWER_SETTINGS | JT_SETTING_BIT(JT_SET_PUBLIC_URL),
-    },
+    .name = "jobtally login",
+    .summary = "Print a link that signs your browser in to the web pages.\nIt works once, and for five minutes.",
+    .examples = "  jobtally login\n  jobtally login --user alice --expires 30m\n",
+    .options = { options, jt_link_options },
+    .settings = JT_ANSWER_SETTINGS | JT_SETTING_BIT(JT_SET_PUBLIC_URL),
     .run = run,
 };

@@ -46,7 +46,7 @@ static size_t command_count;
 /* The second word of a command's name if its first is `word`: "" if it has none, and NULL if the first differs. */
 static const char *after_first_word(const struct jt_command *command, const char *word)
 {
-    const char *rest = *word ? jt_text_after(jt_command_name(command), word) : NULL;
+    const char *rest = *word ? jt_text_after(jt_subcommand_name(command), word) : NULL;
     if (!rest || !*rest)
         return rest;
     return *rest == ' ' ? rest + 1 : NULL;
@@ -59,10 +59,10 @@ static void list_commands(void)
         commands[command_count++] = *other_commands[i];
     size_t next_place = 1;
     for (const struct jt_question *const *question = JT_ALL_QUESTIONS; *question; question++) {
-        if (!(*question)->syntax.command)
+        if (!(*question)->syntax.name)
             continue;
         struct jt_command command = jt_question_command(*question);
-        const char *name = jt_command_name(&command);
+        const char *name = jt_subcommand_name(&command);
         g_autofree char *word = g_strndup(name, strcspn(name, " "));
         size_t place = command_count;
         while (place && !after_first_word(&commands[place - 1], word))
@@ -82,8 +82,8 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
     return settings->text[JT_SET_DATABASE] ? jt_db_check_setting(settings, err) : 0;
 }
 
-static const struct jt_syntax program = {
-    .command = "jobtally",
+static const struct jt_command program = {
+    .name = "jobtally",
     .arguments = "COMMAND",
     .summary = "Job accounting and performance reports for HPC clusters.",
     .examples = "  jobtally job 4711\n"
@@ -97,9 +97,9 @@ static void print_commands(FILE *to, const char *group)
 {
     fprintf(to, "Usage: jobtally COMMAND [OPTION...]\n\n%s\n\n", program.summary);
     for (size_t i = 0; i < command_count; i++) {
-        const char *summary = commands[i].syntax.summary;
+        const char *summary = commands[i].summary;
         if (!group || after_first_word(&commands[i], group))
-            fprintf(to, "  %-22s%.*s\n", jt_command_name(&commands[i]), (int)strcspn(summary, "\n"), summary);
+            fprintf(to, "  %-22s%.*s\n", jt_subcommand_name(&commands[i]), (int)strcspn(summary, "\n"), summary);
     }
     if (!group)
         fprintf(to, "\nExamples:\n%s", program.examples);
@@ -121,21 +121,13 @@ static bool asks_for_check(char **words)
     return false;
 }
 
-static bool described(int argc, char **argv)
-{
-    const struct jt_syntax *syntaxes[2 + JT_COUNT(commands)] = { &program };
-    for (size_t i = 0; i < command_count; i++)
-        syntaxes[1 + i] = &commands[i].syntax;
-    return jt_describe_if_asked(argc, argv, syntaxes);
-}
-
 static int dispatch(char **words)
 {
     struct jt_nearest nearest = { .typed = words[0] };
-    struct jt_strings choices = { 0 }, first_words = { 0 };
+    jt_auto(jt_strings) choices = { 0 }, first_words = { 0 };
     const struct jt_command *found = NULL;
     for (size_t i = 0; i < command_count; i++) {
-        const char *name = jt_command_name(&commands[i]), *second = after_first_word(&commands[i], words[0]);
+        const char *name = jt_subcommand_name(&commands[i]), *second = after_first_word(&commands[i], words[0]);
         if (second && (!*second || jt_text_equal(second, words[1])))
             found = &commands[i];
         else if (second)
@@ -155,10 +147,8 @@ static int dispatch(char **words)
         jt_hint(&err, "Did you mean \"%s\"?", nearest.best);
     else
         jt_hint(&err, "See: jobtally --help");
-    jt_strings_free(&choices);
-    jt_strings_free(&first_words);
     if (found)
-        return jt_command_run(found, words + (strchr(jt_command_name(found), ' ') ? 2 : 1));
+        return jt_command_run(found, words + (strchr(jt_subcommand_name(found), ' ') ? 2 : 1));
     if (group_help)
         print_commands(stdout, words[0]);
     return group_help ? JT_EXIT_DONE : jt_wrong_usage(&err);
@@ -178,10 +168,9 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "--version") == 0) {
         puts("jobtally " JT_VERSION);
     } else if (asks_for_check(argv + 1)) {
-        struct jt_invocation call;
+        jt_auto(jt_invocation) call = { 0 };
         jt_invocation_read(&call, &program, argv + 1, &status);
-        jt_invocation_free(&call);
-    } else if (!described(argc, argv)) {
+    } else if (!jt_describe_if_asked(argc, argv, &program, commands, command_count)) {
         status = dispatch(argv + 1);
     }
     if (fflush(stdout) != 0 && status == JT_EXIT_DONE) {

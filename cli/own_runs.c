@@ -100,8 +100,4 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     return jt_run_measured(call, store_finished_run, err);
 }
 
-const struct jt_command jt_run_command = {
-    .syntax = JT_RUN_SYNTAX,
-    .run = run,
-    .own_failure = JT_RUN_OWN_FAILURE,
-};
+const struct jt_command jt_run_command = JT_RUN_COMMAND(run);

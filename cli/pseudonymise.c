@@ -73,13 +73,11 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_pseudonymise_command = {
-    .syntax = {
-        .command = "jobtally pseudonymise",
-        .arguments = "USER",
-        .summary = "Replace a departed user's name with a pseudonym.\nEvery total stays as it is.",
-        .examples = "  jobtally pseudonymise alice\n  jobtally pseudonymise alice --uid 20117 --yes\n",
-        .options = { options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally pseudonymise",
+    .arguments = "USER",
+    .summary = "Replace a departed user's name with a pseudonym.\nEvery total stays as it is.",
+    .examples = "  jobtally pseudonymise alice\n  jobtally pseudonymise alice --uid 20117 --yes\n",
+    .options = { options, jt_output_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = run,
 };

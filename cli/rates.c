@@ -106,13 +106,11 @@ static int load(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_rates_load_command = {
-    .syntax = {
-        .command = "jobtally rates load",
-        .arguments = "FILE",
-        .summary = "Store a rates file as a new, dated version.",
-        .examples = "  jobtally rates load rates.ini\n  jobtally rates load rates-2027.ini --from 2027-01-01\n",
-        .options = { load_options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-    },
+    .name = "jobtally rates load",
+    .arguments = "FILE",
+    .summary = "Store a rates file as a new, dated version.",
+    .examples = "  jobtally rates load rates.ini\n  jobtally rates load rates-2027.ini --from 2027-01-01\n",
+    .options = { load_options },
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     .run = load,
 };

@@ -174,25 +174,21 @@ static int replay(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_set_aside_list_command = {
-    .syntax = {
-        .command = "jobtally set-aside list",
-        .summary = "List the input that could not be used, with the reasons.",
-        .examples = "  jobtally set-aside list\n  jobtally set-aside list --content 3f2a9c01\n",
-        .options = { list_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally set-aside list",
+    .summary = "List the input that could not be used, with the reasons.",
+    .examples = "  jobtally set-aside list\n  jobtally set-aside list --content 3f2a9c01\n",
+    .options = { list_options, jt_list_output_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = list,
 };
 
 const struct jt_command jt_set_aside_replay_command = {
-    .syntax = {
-        .command = "jobtally set-aside replay",
-        .arguments = "[ID...]",
-        .summary = "Try again what was set aside, as after an upgrade.\n"
-                   "What is stored leaves the list; the rest stays, with its new reason.",
-        .examples = "  jobtally set-aside replay\n  jobtally set-aside replay --discard 3f2a9c01\n",
-        .options = { replay_options, jt_list_output_options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
-    },
+    .name = "jobtally set-aside replay",
+    .arguments = "[ID...]",
+    .summary = "Try again what was set aside, as after an upgrade.\n"
+               "What is stored leaves the list; the rest stays, with its new reason.",
+    .examples = "  jobtally set-aside replay\n  jobtally set-aside replay --discard 3f2a9c01\n",
+    .options = { replay_options, jt_list_output_options },
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
     .run = replay,
 };

@@ -61,23 +61,20 @@ static int revoke_named(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_token_create_command = {
-    .syntax = {
-        .command = "jobtally token create",
-        .summary = "Make a bearer token for jobtally serve, and print it.\nIt cannot be shown again.",
-        .examples = "  jobtally token create --name ondemand --portal\n  jobtally token create --name alice-laptop --user alice\n",
-        .options = { create_options },
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally token create",
+    .summary = "Make a bearer token for jobtally serve, and print it.\nIt cannot be shown again.",
+    .examples = "  jobtally token create --name ondemand --portal\n"
+                "  jobtally token create --name alice-laptop --user alice\n",
+    .options = { create_options },
+    .settings = JT_DATABASE_SETTINGS,
     .run = create,
 };
 
 const struct jt_command jt_token_revoke_command = {
-    .syntax = {
-        .command = "jobtally token revoke",
-        .arguments = "NAME",
-        .summary = "End a token at once.",
-        .examples = "  jobtally token revoke portal\n",
-        .settings = JT_DATABASE_SETTINGS,
-    },
+    .name = "jobtally token revoke",
+    .arguments = "NAME",
+    .summary = "End a token at once.",
+    .examples = "  jobtally token revoke portal\n",
+    .settings = JT_DATABASE_SETTINGS,
     .run = revoke_named,
 };

@@ -118,8 +118,8 @@ static const struct jt_option options[] = {
 
 static int check_settings(struct jt_settings *settings, struct jt_error *err);
 
-static const struct jt_syntax syntax = {
-    .command = "jobtally-collector",
+static const struct jt_command program = {
+    .name = "jobtally-collector",
     .summary =
         "Samples the CPU, memory, I/O and GPUs of each Slurm or PBS job on this node, or of its own container.\n"
         "Records go to the spool (default: " DEFAULT_SPOOL "), and on to Kafka or ingest if one is named.",
@@ -224,10 +224,10 @@ int main(int argc, char **argv)
     struct jt_invocation call;
     struct jt_error err;
     int status;
-    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
+    if (jt_describe_if_asked(argc, argv, &program, NULL, 0))
         return JT_EXIT_DONE;
     allow_many_jobs();
-    if (jt_invocation_read(&call, &syntax, argv + (argc > 0), &status))
+    if (jt_invocation_read(&call, &program, argv + (argc > 0), &status))
         status = work(&call, &err);
     if (status < 0) {
         jt_log_error(&err);

@@ -116,6 +116,7 @@ static int turn(struct service *service, struct jt_error *err)
     return derived < 0 ? -1 : 0;
 }
 
+/* Runs until the sources are empty and all is derived. Returns 1 if some input was set aside or out of reach. */
 static int run_once(struct service *service, bool compact, int stop_fd, struct jt_error *err)
 {
     do {
@@ -138,10 +139,10 @@ static bool is_temporary(int errnum)
     return errnum == ECONNREFUSED || errnum == ENOSPC || errnum == EAGAIN || errnum == ETIMEDOUT;
 }
 
-static int run_until_stopped(struct service *service, int stop_fd, struct jt_error *err)
+static int run_until_stopped(struct service *service, struct jt_error *err)
 {
     struct jt_complaint outage = { 0 };
-    for (int64_t pause = 0; !jt_readable_within(stop_fd, pause);) {
+    for (int64_t pause = 0; !jt_lifecycle_wait(-1, pause);) {
         int64_t began = jt_monotonic_ms();
         bool worked = turn(service, err) == 0;
         jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
@@ -162,27 +163,35 @@ static int run_until_stopped(struct service *service, int stop_fd, struct jt_err
     return 0;
 }
 
-/* Runs until stop_fd is readable or, with `once`, until the sources are empty and everything is derived. With
- * `once` it returns 1 if some input was set aside or out of reach. With `compact` but not `once`, it only compacts.
- */
-static int ingest(const struct jt_settings *settings, bool once, bool compact, int stop_fd, struct jt_error *err)
+static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
-    jt_keep_freed_memory();
-    if (compact && !once) {
-        g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
-        return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
-    }
     jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
-    if (open_sources(&service, once, err) < 0)
+    if (open_sources(&service, false, err) < 0)
         return -1;
-    if (once)
-        return run_once(&service, compact, stop_fd, err);
     if (settings->text[JT_SET_METRICS_LISTEN]) {
         service.monitor = jt_monitor_start(settings, err);
         if (!service.monitor)
             return -1;
     }
-    return run_until_stopped(&service, stop_fd, err);
+    return run_until_stopped(&service, err);
+}
+
+static int run(const struct jt_invocation *call, struct jt_error *err)
+{
+    /* A wrong schema shows in the first turn, which follows the first wait. */
+    static const struct jt_lifecycle lifecycle = { .run = serve, .waits_before_ready = 1, .vet = jt_db_try };
+    const struct jt_settings *settings = &call->settings;
+    bool once = jt_flag(call, "once"), compact = jt_flag(call, "compact");
+    jt_keep_freed_memory();
+    if (!once && !compact)
+        return jt_lifecycle_run(&lifecycle, call, err);
+    int stop_fd = jt_stop_open();
+    if (!once) {
+        g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
+        return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
+    }
+    jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
+    return open_sources(&service, true, err) < 0 ? -1 : run_once(&service, compact, stop_fd, err);
 }
 
 static const struct jt_option options[] = {
@@ -204,8 +213,8 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
     return jt_http_try(settings, JT_SET_METRICS_LISTEN, false, false, err);
 }
 
-static const struct jt_syntax syntax = {
-    .command = "jobtally-ingest",
+static const struct jt_command program = {
+    .name = "jobtally-ingest",
     .summary =
         "Stores records from Kafka, HTTPS and spool directories, follows the scheduler, and charges each run.",
     .examples = "  jobtally-ingest --kafka-brokers kafka1:9092 --sacct sacct\n"
@@ -223,28 +232,13 @@ static const struct jt_syntax syntax = {
                 JT_SETTING_BIT(JT_SET_FULL_DETAIL) | JT_SETTING_BIT(JT_SET_ENCODING),
     .own_file = "ingest.conf",
     .check = check_settings,
+    .run = run,
 };
-
-static int run(const struct jt_settings *settings, struct jt_error *err)
-{
-    return ingest(settings, false, false, jt_lifecycle_stop_fd(), err);
-}
-
-/* A wrong schema shows in the first turn, which follows the first wait. */
-static const struct jt_lifecycle lifecycle = { .run = run, .waits_before_ready = 1, .vet = jt_db_try };
-
-static int work(const struct jt_invocation *call, struct jt_error *err)
-{
-    bool once = jt_flag(call, "once"), compact = jt_flag(call, "compact");
-    if (once || compact)
-        return ingest(&call->settings, once, compact, jt_stop_open(), err);
-    return jt_lifecycle_run(&lifecycle, call, err);
-}
 
 int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
-    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
+    if (jt_describe_if_asked(argc, argv, &program, NULL, 0))
         return JT_EXIT_DONE;
-    return jt_command_run(&(struct jt_command){ syntax, work }, argv + (argc > 0));
+    return jt_command_run(&program, argv + (argc > 0));
 }

@@ -285,15 +285,13 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 }
 
 const struct jt_command jt_doctor_command = {
-    .syntax = {
-        .command = "jobtally doctor",
-        .summary = "Check this installation, and say how to mend what is wrong.\n"
-                   "It changes nothing. It exits with 3 if a check fails, or else with 1 if one could not be made.",
-        .examples = "  jobtally doctor\n"
-                    "  jobtally doctor --skip slurm,hardware --format json\n",
-        .options = { options, jt_output_options },
-        .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_KAFKA_BROKERS) |
-                    JT_SETTING_BIT(JT_SET_KAFKA_TOPIC) | JT_SETTING_BIT(JT_SET_KAFKA_GROUP),
-    },
+    .name = "jobtally doctor",
+    .summary = "Check this installation, and say how to mend what is wrong.\n"
+               "It changes nothing. It exits with 3 if a check fails, or else with 1 if one could not be made.",
+    .examples = "  jobtally doctor\n"
+                "  jobtally doctor --skip slurm,hardware --format json\n",
+    .options = { options, jt_output_options },
+    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_KAFKA_BROKERS) | JT_SETTING_BIT(JT_SET_KAFKA_TOPIC) |
+                JT_SETTING_BIT(JT_SET_KAFKA_GROUP),
     .run = run,
 };

@@ -43,8 +43,8 @@ static int check_settings(struct jt_settings *settings, struct jt_error *err)
     return jt_db_check_setting(settings, err);
 }
 
-static const struct jt_syntax syntax = {
-    .command = "jobtally-mail",
+static const struct jt_command program = {
+    .name = "jobtally-mail",
     .arguments = "-s SUBJECT RECIPIENTS",
     .summary = "Send Slurm's mail, with the job's report if it has ended.",
     .examples = "  In slurm.conf: MailProg=/usr/bin/jobtally-mail\n",
@@ -260,7 +260,7 @@ static int detach(const struct delivery *d)
 static int read_options(struct delivery *d, char **words)
 {
     int status = JT_EXIT_DONE;
-    bool good = jt_invocation_read(&d->call, &syntax, words, &status);
+    bool good = jt_invocation_read(&d->call, &program, words, &status);
     const char *wait = jt_flag(&d->call, "wait"), *from = jt_flag(&d->call, "from");
     d->sendmail = jt_flag(&d->call, "sendmail") ? jt_flag(&d->call, "sendmail") : "/usr/sbin/sendmail";
     d->wait_ms = JT_UNKNOWN;
@@ -298,7 +298,7 @@ static int send_mail(struct delivery *d, int argc, char **argv)
 {
     int status = JT_EXIT_USAGE;
     if (argc < 4 || strcmp(argv[argc - 3], "-s") != 0) {
-        if (!jt_invocation_read(&d->call, &syntax, argv + 1, &status))
+        if (!jt_invocation_read(&d->call, &program, argv + 1, &status))
             return status;
         jt_log("the last words must be: -s SUBJECT RECIPIENTS");
         return JT_EXIT_USAGE;
@@ -319,7 +319,7 @@ int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
     static struct delivery d;
-    if (jt_describe_if_asked(argc, argv, (const struct jt_syntax *[]){ &syntax, NULL }))
+    if (jt_describe_if_asked(argc, argv, &program, NULL, 0))
         return JT_EXIT_DONE;
     jt_signals_reset();
     int status = send_mail(&d, argc, argv);

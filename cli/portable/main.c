@@ -37,16 +37,14 @@ static int job(const struct jt_invocation *call, struct jt_error *err)
 }
 
 static const struct jt_command commands[] = {
-    { .syntax = JT_RUN_SYNTAX, .run = run, .own_failure = JT_RUN_OWN_FAILURE },
+    JT_RUN_COMMAND(run),
     {
-        .syntax = {
-            .command = "jobtally job",
-            .arguments = "ID",
-            .summary = "Show the report of a job that \"jobtally run\" measured.",
-            .examples = "  jobtally job case7\n  jobtally job case7 -o report.html\n",
-            .options = { jt_job_options, jt_report_output_options },
-            .settings = JT_DATABASE_SETTINGS,
-        },
+        .name = "jobtally job",
+        .arguments = "ID",
+        .summary = "Show the report of a job that \"jobtally run\" measured.",
+        .examples = "  jobtally job case7\n  jobtally job case7 -o report.html\n",
+        .options = { jt_job_options, jt_report_output_options },
+        .settings = JT_DATABASE_SETTINGS,
         .run = job,
     },
 };
@@ -57,7 +55,7 @@ int main(int argc, char **argv)
     const char *word = argc > 1 ? argv[1] : NULL;
     setlocale(LC_CTYPE, "C.UTF-8");
     for (size_t i = 0; i < JT_COUNT(commands); i++)
-        if (jt_text_equal(word, jt_command_name(&commands[i])))
+        if (jt_text_equal(word, jt_subcommand_name(&commands[i])))
             return jt_command_run(&commands[i], argv + 2);
     if (jt_text_equal(word, "--version"))
         return puts("jobtally " JT_VERSION " (portable)") < 0;

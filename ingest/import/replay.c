@@ -54,12 +54,20 @@ static char *content_as_text(const struct attempt *a)
     return jt_decode(is_text ? NULL : a->terms->encoding, a->content.data, a->content.size).data;
 }
 
+/* The live source set the row aside with a | after each field. The last field, the name, may hold more of them. */
 static int read_sacct_row(struct attempt *a)
 {
     const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
     g_autofree char *row = content_as_text(a);
-    if (jt_sacct_live_split(row, fields, &a->problem) < 0)
-        return -1;
+    char *end = strrchr(row, '|'), *rest = row;
+    for (size_t i = 0; i < JT_SACCT_ASKED - 1; i++)
+        fields[jt_sacct_asked[i]] = strsep(&rest, "|");
+    if (!rest || rest > end || end[1 + strspn(end + 1, "\r\n")])
+        return jt_fail(&a->problem, EINVAL, "the row does not have the fields that were asked for");
+    *end = '\0';
+    fields[JT_SACCT_NAME] = rest;
+    if (*fields[JT_SACCT_CONSTRAINTS] && strchr(rest, '|'))
+        return jt_fail(&a->problem, EINVAL, "the row does not show where the constraints end and the name begins");
     if (strchr(fields[JT_SACCT_RAW_ID], '.')) /* a step is of no use without its job */
         return 0;
     struct jt_sched_record run = jt_blank_record();

@@ -79,10 +79,10 @@ static void take(void *state, const struct jt_http_request *request, struct jt_h
         jt_buffer_printf(&reply->body, "{\"" JT_POST_RECEIPT "\": %zu, \"set_aside\": %d}\n", request->body->size,
                          set_aside);
     } else {
-        bool for_good = err.errnum == ERANGE;
+        bool permanent = err.errnum == ERANGE;
         jt_wrap(&err, "cannot store %s", place);
-        complain(listener, for_good ? &listener->refusals : &listener->outage, &err);
-        jt_http_problem(reply, for_good ? 422 : 503, "the database did not take the records", "");
+        complain(listener, permanent ? &listener->refusals : &listener->outage, &err);
+        jt_http_problem(reply, permanent ? 422 : 503, "the database did not take the records", "");
     }
 }
 

@@ -5,9 +5,6 @@
 #include <stddef.h>
 #include <sys/signalfd.h>
 
-static _Thread_local int diverted_fd;
-static _Thread_local bool (*diversion)(int64_t wait_ms);
-
 static int open_for(int one, int other)
 {
     sigset_t set;
@@ -29,16 +26,8 @@ int jt_hangup_open(void)
     return open_for(SIGHUP, SIGHUP);
 }
 
-void jt_readable_divert(int fd, bool (*wait)(int64_t wait_ms))
-{
-    diverted_fd = fd;
-    diversion = wait;
-}
-
 bool jt_readable_within(int fd, int64_t wait_ms)
 {
-    if (diversion && fd == diverted_fd)
-        return diversion(wait_ms);
     return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)wait_ms) > 0;
 }
 

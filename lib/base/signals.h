@@ -11,7 +11,5 @@ int jt_stop_open(void);
 int jt_hangup_open(void);
 /* Whether the descriptor is readable, or turns so within that time. */
 bool jt_readable_within(int fd, int64_t wait_ms);
-/* Has `wait` answer this thread's further questions about fd. NULL ends that. */
-void jt_readable_divert(int fd, bool (*wait)(int64_t wait_ms));
 /* For a child between fork and exec: default actions, and nothing blocked. */
 void jt_signals_reset(void);

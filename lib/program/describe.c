@@ -63,16 +63,16 @@ static void put_title(const char *name, int section, const char *summary)
     put_prose(sentence);
 }
 
-static void put_usage(const struct jt_syntax *syntax)
+static void put_usage(const struct jt_command *command)
 {
-    put("\\fB", syntax->command, "\\fR\n[\\fIOPTION\\fR...]");
-    put(" \\fI", syntax->arguments, "\\fR");
+    put("\\fB", command->name, "\\fR\n[\\fIOPTION\\fR...]");
+    put(" \\fI", command->arguments, "\\fR");
     putchar('\n');
 }
 
-static void put_options(const struct jt_syntax *syntax, bool universal_too)
+static void put_options(const struct jt_command *command, bool universal_too)
 {
-    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
+    jt_autofree struct jt_flag_info *flags = jt_command_flags(command);
     for (const struct jt_flag_info *flag = flags; *flag->name && (universal_too || !flag->universal); flag++) {
         fputs(".TP\n", stdout);
         if (flag->option.letter)
@@ -84,14 +84,14 @@ static void put_options(const struct jt_syntax *syntax, bool universal_too)
     }
 }
 
-static void put_subcommand(const struct jt_syntax *syntax)
+static void put_subcommand(const struct jt_command *command)
 {
-    put(".SS ", syntax->command, "\n");
-    put_usage(syntax);
+    put(".SS ", command->name, "\n");
+    put_usage(command);
     fputs(".PP\n", stdout);
-    put_prose(syntax->summary);
-    put_options(syntax, false);
-    put(".PP\nFor example:\n.EX\n", syntax->examples, ".EE\n");
+    put_prose(command->summary);
+    put_options(command, false);
+    put(".PP\nFor example:\n.EX\n", command->examples, ".EE\n");
 }
 
 static void put_references(const char *own)
@@ -106,25 +106,24 @@ static void put_references(const char *own)
     fputs("and the manual, which is installed in \\fIshare/doc/jobtally\\fR.\n", stdout);
 }
 
-static void print_manual(const struct jt_syntax *const program[])
+static void print_manual(const struct jt_command *own, const struct jt_command *subcommands, size_t count)
 {
-    const struct jt_syntax *own = program[0];
-    put_title(own->command, 1, own->summary);
+    put_title(own->name, 1, own->summary);
     fputs(".SH SYNOPSIS\n", stdout);
     put_usage(own);
     fputs(".SH DESCRIPTION\n", stdout);
     put_prose(own->summary);
     fputs(".SH OPTIONS\n", stdout);
     put_options(own, true);
-    if (program[1])
+    if (count)
         fputs(".SH COMMANDS\nEach also takes the options above.\n", stdout);
-    for (size_t i = 1; program[i]; i++)
-        put_subcommand(program[i]);
+    for (size_t i = 0; i < count; i++)
+        put_subcommand(&subcommands[i]);
     printf(".SH EXIT STATUS\n.TP\n%d\nDone.\n.TP\n%d\nFailed, or some input was set aside.\n.TP\n%d\nWrong usage.\n"
            ".TP\n%d\nA check ran, and said no.\n",
            JT_EXIT_DONE, JT_EXIT_FAILED, JT_EXIT_USAGE, JT_EXIT_SAID_NO);
     put(".SH EXAMPLES\n.EX\n", own->examples, ".EE\n");
-    put_references(own->command);
+    put_references(own->name);
 }
 
 static void put_setting(const struct jt_setting_info *info)
@@ -197,11 +196,11 @@ static const char walk[] =
     "\tesac\n"
     "}\n";
 
-static void print_row(const struct jt_syntax *syntax)
+static void print_row(const struct jt_command *command)
 {
-    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
+    jt_autofree struct jt_flag_info *flags = jt_command_flags(command);
     fputs("\t\t['", stdout);
-    for (const char *c = syntax->command; *c; c++)
+    for (const char *c = command->name; *c; c++)
         putchar(*c == ' ' ? '/' : *c);
     fputs("']='", stdout);
     for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
@@ -210,33 +209,35 @@ static void print_row(const struct jt_syntax *syntax)
         if (flag->option.letter && value)
             printf("-%c=%s ", flag->option.letter, value);
     }
-    const char *kind = syntax->arguments && strstr(syntax->arguments, "FILE") ? "FILE" : "";
-    printf("%s'\n", jt_syntax_wraps_command(syntax) ? "COMMAND" : kind);
+    const char *kind = command->arguments && strstr(command->arguments, "FILE") ? "FILE" : "";
+    printf("%s'\n", jt_command_wraps_command(command) ? "COMMAND" : kind);
 }
 
-static void print_completion(const struct jt_syntax *const program[])
+static void print_completion(const struct jt_command *own, const struct jt_command *subcommands, size_t count)
 {
-    const char *name = program[0]->command;
+    const char *name = own->name;
     printf("# bash completion for %s, from its --print-completion.\n"
            "_%s() {\n"
            "\tlocal cur prev words cword split command=%s\n"
            "\t_init_completion -s || return\n"
            "\tlocal -A takes=(\n",
            name, name, name);
-    for (size_t i = 0; program[i]; i++)
-        print_row(program[i]);
+    print_row(own);
+    for (size_t i = 0; i < count; i++)
+        print_row(&subcommands[i]);
     printf("%scomplete -F _%s %s\n", walk, name, name);
 }
 
-bool jt_describe_if_asked(int argc, char **argv, const struct jt_syntax *const program[])
+bool jt_describe_if_asked(int argc, char **argv, const struct jt_command *own, const struct jt_command *subcommands,
+                          size_t count)
 {
     const char *word = argc == 2 ? argv[1] : NULL;
     if (jt_text_equal(word, "--print-manual"))
-        print_manual(program);
+        print_manual(own, subcommands, count);
     else if (argc > 1 && jt_text_equal(argv[1], "--print-settings-manual"))
         print_settings_manual(argv + 2);
     else if (jt_text_equal(word, "--print-completion"))
-        print_completion(program);
+        print_completion(own, subcommands, count);
     else
         return false;
     return true;

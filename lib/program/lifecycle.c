@@ -29,7 +29,7 @@ static struct life {
     int64_t ping_at; /* monotonic */
     unsigned waits;
     bool ready, reloading, stopping;
-    bool on_trial; /* new settings are starting, and `other` has the old ones */
+    bool trying_new; /* new settings are starting, and `other` has the old ones */
     /* Each is the caller's, or one of `loaded`. `other` is the new one while reloading. */
     const struct jt_settings *running, *other;
     struct jt_settings loaded[2];
@@ -97,10 +97,10 @@ static void consider_reload(void)
 static void become_ready(void)
 {
     notify("READY=1");
-    if (life.on_trial)
+    if (life.trying_new)
         jt_log("reloaded the settings");
     life.ready = true;
-    life.on_trial = false;
+    life.trying_new = false;
 }
 
 /* Returns when the watchdog must next be told that we are alive, or JT_UNKNOWN. */
@@ -138,16 +138,6 @@ bool jt_lifecycle_wait(int fd, int64_t wait_ms)
     return life.stopping || life.reloading;
 }
 
-static bool wait_for_stop(int64_t wait_ms)
-{
-    return jt_lifecycle_wait(-1, wait_ms);
-}
-
-int jt_lifecycle_stop_fd(void)
-{
-    return life.stop_fd;
-}
-
 bool jt_lifecycle_reloading(void)
 {
     return life.reloading;
@@ -158,7 +148,7 @@ static void swap_settings(void)
     const struct jt_settings *running = life.running;
     life.running = life.other;
     life.other = running;
-    life.on_trial = life.reloading;
+    life.trying_new = life.reloading;
     life.ready = life.reloading = false;
     life.waits = 0;
 }
@@ -177,16 +167,14 @@ int jt_lifecycle_run(const struct jt_lifecycle *lifecycle, const struct jt_invoc
     find_systemd();
     if (life.stop_fd < 0 || life.hangup_fd < 0)
         return jt_fail_errno(err, "cannot wait for signals");
-    jt_readable_divert(life.stop_fd, wait_for_stop);
     int result = lifecycle->run(life.running, err);
     /* The service starts again with new settings after a reload, and with the old ones if those fail to start. */
-    while (result < 0 ? life.on_trial : life.reloading) {
+    while (result < 0 ? life.trying_new : life.reloading) {
         if (result < 0)
             refuse(err);
         swap_settings();
         result = lifecycle->run(life.running, err);
     }
-    jt_readable_divert(-1, NULL);
     for (size_t i = 0; i < JT_COUNT(life.loaded); i++)
         jt_settings_free(&life.loaded[i]);
     jt_close(life.hangup_fd);

@@ -8,12 +8,11 @@
 #include "lib/program/options.h"
 
 struct jt_lifecycle {
-    /* Its loop must wait with jt_lifecycle_wait, or with jt_readable_within on jt_lifecycle_stop_fd(). Each such
-     * call is a sign of life. */
+    /* Its loop must wait with jt_lifecycle_wait, which also tells the watchdog that the service is alive. */
     int (*run)(const struct jt_settings *settings, struct jt_error *err);
     unsigned waits_before_ready;
     uint64_t fixed; /* JT_SETTING_BITs of the settings that only a restart can change */
-    /* What a reload asks of new settings beyond the syntax's own check. May be NULL. */
+    /* What a reload asks of new settings beyond the command's own check. May be NULL. */
     int (*vet)(const struct jt_settings *settings, struct jt_error *err);
 };
 
@@ -21,5 +20,4 @@ struct jt_lifecycle {
 int jt_lifecycle_run(const struct jt_lifecycle *lifecycle, const struct jt_invocation *call, struct jt_error *err);
 /* Waits that long (-1 is for ever), or until fd, which may be -1, is readable. Returns whether run must now end. */
 bool jt_lifecycle_wait(int fd, int64_t wait_ms);
-int jt_lifecycle_stop_fd(void);
 bool jt_lifecycle_reloading(void); /* whether run is ending only to be called again */

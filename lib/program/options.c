@@ -20,14 +20,14 @@ static const struct jt_option universal[] = {
     { 0 },
 };
 
-bool jt_syntax_wraps_command(const struct jt_syntax *syntax)
+bool jt_command_wraps_command(const struct jt_command *command)
 {
-    return syntax->arguments && jt_text_after(syntax->arguments, "-- ");
+    return command->arguments && jt_text_after(command->arguments, "-- ");
 }
 
-bool jt_syntax_needs_argument(const struct jt_syntax *syntax)
+bool jt_command_needs_argument(const struct jt_command *command)
 {
-    return jt_syntax_wraps_command(syntax) || (syntax->arguments && isupper((unsigned char)*syntax->arguments));
+    return jt_command_wraps_command(command) || (command->arguments && isupper((unsigned char)*command->arguments));
 }
 
 static struct jt_flag_info describe_flag(struct jt_option option, enum jt_setting setting, bool is_universal)
@@ -43,16 +43,16 @@ static struct jt_flag_info describe_flag(struct jt_option option, enum jt_settin
     return flag;
 }
 
-struct jt_flag_info *jt_syntax_flags(const struct jt_syntax *syntax)
+struct jt_flag_info *jt_command_flags(const struct jt_command *command)
 {
     struct jt_flag_info *flags = NULL;
     size_t count = 0;
-    for (size_t i = 0; i < JT_COUNT(syntax->options); i++)
-        for (const struct jt_option *option = syntax->options[i]; option && option->name; option++)
+    for (size_t i = 0; i < JT_COUNT(command->options); i++)
+        for (const struct jt_option *option = command->options[i]; option && option->name; option++)
             *JT_PUSH(flags, count) = describe_flag(*option, JT_SETTING_COUNT, false);
     for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
         const struct jt_setting_info *info = &jt_setting_catalogue[i];
-        if (syntax->settings & JT_SETTING_BIT(i))
+        if (command->settings & JT_SETTING_BIT(i))
             *JT_PUSH(flags, count) =
                 describe_flag((struct jt_option){ info->key, info->value_name, info->help }, i, false);
     }
@@ -61,17 +61,17 @@ struct jt_flag_info *jt_syntax_flags(const struct jt_syntax *syntax)
     return jt_grow(flags, count, sizeof *flags);
 }
 
-static void print_help(const struct jt_syntax *syntax, const struct jt_flag_info *flags)
+static void print_help(const struct jt_command *command, const struct jt_flag_info *flags)
 {
-    printf("Usage: %s [OPTION...]%s%s\n\n%s\n\nOptions:\n", syntax->command, syntax->arguments ? " " : "",
-           syntax->arguments ? syntax->arguments : "", syntax->summary);
+    printf("Usage: %s [OPTION...]%s%s\n\n%s\n\nOptions:\n", command->name, command->arguments ? " " : "",
+           command->arguments ? command->arguments : "", command->summary);
     for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         const struct jt_option *option = &flag->option;
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
         width += printf("--%s %s", flag->name, option->value_name ? option->value_name : "");
         printf("%*s %s\n", width < 24 ? 24 - width : 0, "", flag->help);
     }
-    printf("\nExamples:\n%s", syntax->examples);
+    printf("\nExamples:\n%s", command->examples);
 }
 
 static const struct jt_flag_info *find_flag(const struct jt_flag_info *flags, const char *word,
@@ -115,25 +115,25 @@ static int take_flag(struct jt_invocation *call, const struct jt_flag_info *flag
     return 0;
 }
 
-static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax, const struct jt_flag_info *flags,
-                      char **words, struct jt_error *err)
+static int read_words(struct jt_invocation *call, const struct jt_command *command,
+                      const struct jt_flag_info *flags, char **words, struct jt_error *err)
 {
     for (bool flags_over = false; *words; words++) {
         if (!flags_over && strcmp(*words, "--") == 0) {
             flags_over = true;
         } else if (flags_over || (*words)[0] != '-' || !(*words)[1]) {
             jt_strings_push(&call->arguments, jt_strdup(*words));
-            flags_over |= jt_syntax_wraps_command(syntax);
+            flags_over |= jt_command_wraps_command(command);
         } else if (take_flag(call, flags, &words, err) < 0) {
             return -1;
         }
     }
     if (jt_flag(call, "help") || jt_flag(call, "version") || jt_flag(call, "check-config"))
         return 0;
-    const char *shown = syntax->arguments ? syntax->arguments : "";
-    size_t most = jt_syntax_needs_argument(syntax) || *shown == '[' ? 1 : 0;
-    if (!call->arguments.count && jt_syntax_needs_argument(syntax))
-        return jt_fail(err, EINVAL, "something is missing from: %s %s", syntax->command, shown);
+    const char *shown = command->arguments ? command->arguments : "";
+    size_t most = jt_command_needs_argument(command) || *shown == '[' ? 1 : 0;
+    if (!call->arguments.count && jt_command_needs_argument(command))
+        return jt_fail(err, EINVAL, "something is missing from: %s %s", command->name, shown);
     if (call->arguments.count > most && !strstr(shown, "..."))
         return jt_fail(err, EINVAL, "unexpected argument \"%s\"", call->arguments.items[most]);
     return 0;
@@ -143,9 +143,9 @@ static int read_words(struct jt_invocation *call, const struct jt_syntax *syntax
 static int load_settings(const struct jt_invocation *call, struct jt_settings *settings, bool check,
                          struct jt_error *err)
 {
-    if (jt_settings_load(settings, call->syntax->own_file, jt_flag(call, "config"), err) < 0)
+    if (jt_settings_load(settings, call->command->own_file, jt_flag(call, "config"), err) < 0)
         return JT_EXIT_FAILED;
-    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(call->syntax);
+    jt_autofree struct jt_flag_info *flags = jt_command_flags(call->command);
     for (const struct jt_flag_info *flag = flags; *flag->name; flag++) {
         const char *value = flag->setting == JT_SETTING_COUNT ? NULL : jt_flag(call, flag->name);
         if (value && jt_settings_set(settings, flag->setting, value, err) < 0)
@@ -154,7 +154,7 @@ static int load_settings(const struct jt_invocation *call, struct jt_settings *s
         if (flag->setting == JT_SET_ENCODING && jt_encoding_check(settings->text[JT_SET_ENCODING], err) < 0)
             return JT_EXIT_USAGE;
     }
-    if (check && call->syntax->check && call->syntax->check(settings, err) < 0)
+    if (check && call->command->check && call->command->check(settings, err) < 0)
         return JT_EXIT_FAILED;
     return JT_EXIT_DONE;
 }
@@ -169,26 +169,26 @@ static void reserve_standard_streams(void)
     jt_close(fd);
 }
 
-bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status)
+bool jt_invocation_read(struct jt_invocation *call, const struct jt_command *command, char **words, int *status)
 {
-    jt_autofree struct jt_flag_info *flags = jt_syntax_flags(syntax);
+    jt_autofree struct jt_flag_info *flags = jt_command_flags(command);
     struct jt_error err;
     bool go_on = false;
     reserve_standard_streams();
-    *call = (struct jt_invocation){ .syntax = syntax };
+    *call = (struct jt_invocation){ .command = command };
     *status = JT_EXIT_DONE;
-    if (read_words(call, syntax, flags, words, &err) < 0) {
+    if (read_words(call, command, flags, words, &err) < 0) {
         *status = JT_EXIT_USAGE;
         if (!err.hint[0])
-            jt_hint(&err, "See: %s --help", syntax->command);
+            jt_hint(&err, "See: %s --help", command->name);
     } else if (jt_flag(call, "help")) {
-        print_help(syntax, flags);
+        print_help(command, flags);
     } else if (jt_flag(call, "version")) {
         puts("jobtally " JT_VERSION);
     } else if (jt_flag(call, "check-config")) {
         *status = load_settings(call, &call->settings, true, &err);
         if (*status == JT_EXIT_DONE)
-            printf("%s: the settings are good\n", syntax->command);
+            printf("%s: the settings are good\n", command->name);
     } else {
         *status = load_settings(call, &call->settings, false, &err);
         go_on = *status == JT_EXIT_DONE;
@@ -223,7 +223,7 @@ int jt_command_run(const struct jt_command *command, char **words)
     jt_auto(jt_invocation) call = { 0 };
     struct jt_error err;
     int status;
-    if (!jt_invocation_read(&call, &command->syntax, words, &status))
+    if (!jt_invocation_read(&call, command, words, &status))
         return status != JT_EXIT_DONE && command->own_failure ? command->own_failure : status;
     status = command->run(&call, &err);
     if (status >= 0)

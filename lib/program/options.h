@@ -11,8 +11,11 @@ struct jt_option {
     char letter;
 };
 
-struct jt_syntax {
-    const char *command; /* such as "jobtally job" */
+struct jt_invocation;
+
+/* A program, or one of its subcommands. */
+struct jt_command {
+    const char *name; /* such as "jobtally job" */
     /* As the help shows them, which also says how many there are: "ID", "[ID]", "ID..." or "[ID...]". With
      * "-- COMMAND...", the first of them ends the flags. */
     const char *arguments;
@@ -23,10 +26,13 @@ struct jt_syntax {
     /* For --check-config and a reload: what only this program can tell about its settings, which it may complete.
      * It changes nothing and contacts nobody. May be NULL. */
     int (*check)(struct jt_settings *settings, struct jt_error *err);
+    /* For jt_command_run. Returns an exit status, or -1 with err set. */
+    int (*run)(const struct jt_invocation *call, struct jt_error *err);
+    int own_failure; /* the status for any failure, if not the usual 1 and 2 */
 };
 
-bool jt_syntax_needs_argument(const struct jt_syntax *syntax);
-bool jt_syntax_wraps_command(const struct jt_syntax *syntax);
+bool jt_command_needs_argument(const struct jt_command *command);
+bool jt_command_wraps_command(const struct jt_command *command);
 
 struct jt_flag_info {
     struct jt_option option;
@@ -37,10 +43,10 @@ struct jt_flag_info {
 };
 /* Every flag of one command: its own, those of its settings, and the universal ones. An empty name ends the array,
  * which the caller frees. */
-struct jt_flag_info *jt_syntax_flags(const struct jt_syntax *syntax);
+struct jt_flag_info *jt_command_flags(const struct jt_command *command);
 
 struct jt_invocation {
-    const struct jt_syntax *syntax;
+    const struct jt_command *command;
     struct jt_settings settings;
     struct jt_strings arguments;
     struct jt_strings flags; /* name, value, name, value ... */
@@ -48,19 +54,12 @@ struct jt_invocation {
 
 /* Reads the words after the command's own name, and loads the settings. Returns true to go on. Otherwise it
  * has printed help or an error, and *status is the exit status. Free the invocation either way. */
-bool jt_invocation_read(struct jt_invocation *call, const struct jt_syntax *syntax, char **words, int *status);
+bool jt_invocation_read(struct jt_invocation *call, const struct jt_command *command, char **words, int *status);
 /* Loads the settings as they are now, under the same flags, and checks them. Free them either way. */
 int jt_invocation_read_again(const struct jt_invocation *call, struct jt_settings *settings, struct jt_error *err);
 /* A flag's value, "" for a switch, or NULL if it was not given. */
 const char *jt_flag(const struct jt_invocation *call, const char *name);
 void jt_invocation_free(struct jt_invocation *call);
-
-struct jt_command {
-    struct jt_syntax syntax;
-    /* Returns an exit status, or -1 with err set. */
-    int (*run)(const struct jt_invocation *call, struct jt_error *err);
-    int own_failure; /* the status for any failure, if not the usual 1 and 2 */
-};
 /* Reads the words after the command's name, runs it, prints any error, and returns the exit status. */
 int jt_command_run(const struct jt_command *command, char **words);
 /* For an error that is the command line's fault: prints it, and returns the exit status. */

@@ -13,7 +13,7 @@ static const struct jt_list_column columns[] = {
 
 const struct jt_question jt_accounts_question = {
     .syntax = {
-        .command = "jobtally allocation accounts",
+        .name = "jobtally allocation accounts",
         .arguments = "[ACCOUNT]",
         .summary = "List accounts with their parents, members and coordinators.",
         .examples = "  jobtally allocation accounts science\n",

@@ -41,7 +41,7 @@ static const struct jt_list_column columns[] = {
 
 const struct jt_question jt_balances_question = {
     .syntax = {
-        .command = "jobtally allocation balance",
+        .name = "jobtally allocation balance",
         .arguments = "[ACCOUNT]",
         .summary = "Show what is left, and when it runs out.",
         .examples = "  jobtally allocation balance physics\n",
@@ -82,7 +82,7 @@ static void fill_burn_down_page(struct jt_page *page, const json_t *document)
 
 const struct jt_question jt_burn_down_question = {
     .syntax = {
-        .command = "jobtally allocation burn-down",
+        .name = "jobtally allocation burn-down",
         .arguments = "[ACCOUNT]",
         .summary = "Show what was left on each day.\nHTML and PDF have charts, and JSON has the days, for up to six balances.",
         .examples = "  jobtally allocation burn-down physics -o physics.pdf\n",

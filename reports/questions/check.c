@@ -78,7 +78,7 @@ static void fill_page(struct jt_page *page, const json_t *verdict)
 
 const struct jt_question jt_check_question = {
     .syntax = {
-        .command = "jobtally allocation check",
+        .name = "jobtally allocation check",
         .arguments = "ACCOUNT",
         .summary = "Say whether an account can pay for a job.\nThe exit status is 0 for yes and 3 for no.",
         .examples = "  jobtally allocation check physics --user alice --hours 576\n",

@@ -238,7 +238,7 @@ static void fill_page(struct jt_page *page, const json_t *comparison)
 
 const struct jt_question jt_compare_question = {
     .syntax = {
-        .command = "jobtally compare",
+        .name = "jobtally compare",
         .arguments = "ID...",
         .summary = "Compare jobs that did the same work: speed-up, cost and energy.",
         .examples = "  jobtally compare 4711 4712 4713\n  jobtally compare 4720_{1..4} -o scaling.html\n",

@@ -22,7 +22,7 @@ static const struct jt_list_column columns[] = {
 
 const struct jt_question jt_grants_question = {
     .syntax = {
-        .command = "jobtally allocation grants",
+        .name = "jobtally allocation grants",
         .arguments = "[ACCOUNT]",
         .summary = "List the grants, revoked ones too.",
         .examples = "  jobtally allocation grants physics\n",

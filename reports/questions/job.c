@@ -60,7 +60,7 @@ static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
 
 const struct jt_question jt_job_question = {
     .syntax = {
-        .command = "jobtally job",
+        .name = "jobtally job",
         .arguments = "ID",
         .summary = "Show one job's report.\n"
                    "ID is 123, 123_4 or 123+1. An array's id means the whole array, and raw:123 one task.",

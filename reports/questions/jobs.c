@@ -275,7 +275,7 @@ static void fill_page(struct jt_page *page, const json_t *list)
 
 const struct jt_question jt_jobs_question = {
     .syntax = {
-        .command = "jobtally jobs",
+        .name = "jobtally jobs",
         .summary = "List jobs, newest first.",
         .examples = "  jobtally jobs --user alice --period 2026-03\n  jobtally jobs --state running --finding idle_gpu\n",
         .options = { jt_filter_options, paging_options },

@@ -38,7 +38,7 @@ enum jt_access { JT_FOR_ADMINS, JT_FOR_ANY_IDENTITY, JT_FOR_ANYONE };
 
 struct jt_question {
     /* The command, or only a summary if there is none. Its options, in up to two tables, are the parameters. */
-    struct jt_syntax syntax;
+    struct jt_command syntax;
     /* The parameter that the command's arguments give. It has help only if it is not among the options. */
     struct jt_option argument;
     /* The API's routes, under /api/v1. A command asks a server by the first. */

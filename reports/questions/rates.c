@@ -77,7 +77,7 @@ static void fill_page(struct jt_page *page, const json_t *rates)
 
 const struct jt_question jt_rates_question = {
     .syntax = {
-        .command = "jobtally rates show",
+        .name = "jobtally rates show",
         .summary = "Show the rates that are in force.",
         .examples = "  jobtally rates show --format json\n",
     },

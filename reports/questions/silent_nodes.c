@@ -65,7 +65,7 @@ static void fill_page(struct jt_page *page, const json_t *document)
 
 const struct jt_question jt_silent_nodes_question = {
     .syntax = {
-        .command = "jobtally silent-nodes",
+        .name = "jobtally silent-nodes",
         .summary = "List the nodes that run jobs and send no samples.",
         .examples = "  jobtally silent-nodes\n",
     },

@@ -84,7 +84,7 @@ static void fill_page(struct jt_page *page, const json_t *statement)
 
 const struct jt_question jt_statement_question = {
     .syntax = {
-        .command = "jobtally allocation statement",
+        .name = "jobtally allocation statement",
         .arguments = "ACCOUNT",
         .summary = "Show an account's charges, refunds and grants over a period.",
         .examples = "  jobtally allocation statement physics --period 2026-Q1 --as-of 2026-04-05\n",

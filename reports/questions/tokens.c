@@ -21,7 +21,7 @@ static const struct jt_list_column columns[] = {
 
 const struct jt_question jt_tokens_question = {
     .syntax = {
-        .command = "jobtally token list",
+        .name = "jobtally token list",
         .summary = "List the tokens that are not revoked.",
         .examples = "  jobtally token list\n",
     },

@@ -229,7 +229,7 @@ static void fill_usage_page(struct jt_page *page, const json_t *usage)
 
 const struct jt_question jt_usage_question = {
     .syntax = {
-        .command = "jobtally usage",
+        .name = "jobtally usage",
         .summary = "Add up charges and efficiency over finished runs.",
         .examples = "  jobtally usage --period last-month\n  jobtally usage --by account,month --format json\n",
         .options = { options, jt_filter_options },

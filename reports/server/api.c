@@ -92,7 +92,7 @@ void jt_api_add_routes(GArray *routes)
                 .question = question,
                 .handle = send_answer,
                 .schema = question->schema,
-                .needs = jt_syntax_needs_argument(&question->syntax) ? question->argument.name : NULL,
+                .needs = jt_command_needs_argument(&question->syntax) ? question->argument.name : NULL,
             };
             g_array_append_val(routes, route);
         }

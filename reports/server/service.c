@@ -5,9 +5,9 @@
 
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
-#include "lib/base/signals.h"
 #include "lib/db/site.h"
 #include "lib/http/connection_limit.h"
+#include "lib/program/lifecycle.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/rate_limit.h"
 #include "reports/server/state.h"
@@ -98,8 +98,7 @@ static struct jt_http_server *listen_on(enum jt_setting setting, struct jt_servi
     return jt_http_start(service->settings->text[setting], &options, err);
 }
 
-static int listen_until_stopped(struct jt_service *service, const struct jt_http_tls *tls, int stop_fd,
-                                struct jt_error *err)
+static int listen_until_stopped(struct jt_service *service, const struct jt_http_tls *tls, struct jt_error *err)
 {
     struct jt_http_server *port = listen_on(JT_SET_LISTEN, service, tls, err), *local = NULL;
     if (!port)
@@ -112,18 +111,18 @@ static int listen_until_stopped(struct jt_service *service, const struct jt_http
         }
     }
     jt_log("serving on %s%s%s", jt_http_url(port), local ? " and " : "", local ? jt_http_url(local) : "");
-    while (!jt_readable_within(stop_fd, -1))
+    while (!jt_lifecycle_wait(-1, -1))
         ;
     jt_http_stop(port);
     jt_http_stop(local);
     return 0;
 }
 
-int jt_serve(const struct jt_settings *settings, int stop_fd, struct jt_error *err)
+int jt_serve(const struct jt_settings *settings, struct jt_error *err)
 {
     struct jt_service service = { .settings = settings, .started_at = jt_now_ms() };
     struct jt_http_tls tls = { 0 };
-    int result = open_service(&service, &tls, err) < 0 ? -1 : listen_until_stopped(&service, &tls, stop_fd, err);
+    int result = open_service(&service, &tls, err) < 0 ? -1 : listen_until_stopped(&service, &tls, err);
     close_service(&service);
     jt_http_tls_free(&tls);
     return result;

@@ -3,5 +3,5 @@
 
 #include "lib/program/settings.h"
 
-/* Runs until stop_fd is readable. */
-int jt_serve(const struct jt_settings *settings, int stop_fd, struct jt_error *err);
+/* Runs until jt_lifecycle_wait says to stop. */
+int jt_serve(const struct jt_settings *settings, struct jt_error *err);

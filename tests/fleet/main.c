@@ -39,8 +39,8 @@ static const struct jt_option flags[] = {
     { 0 },
 };
 
-static const struct jt_syntax syntax = {
-    .command = "fleet",
+static const struct jt_command program = {
+    .name = "fleet",
     .arguments = "",
     .summary = "Simulate a cluster's collectors and scheduler, and print as JSON how much they sent.",
     .examples = "fleet --nodes 1000 --span 4h --to-spool spool --jobcomp jobs.json --truth truth.jsonl",
@@ -162,7 +162,7 @@ int main(int argc, char **argv)
     struct jt_error err = { 0 };
     int status = JT_EXIT_DONE;
     (void)argc;
-    if (jt_invocation_read(&call, &syntax, argv + 1, &status)) {
+    if (jt_invocation_read(&call, &program, argv + 1, &status)) {
         if (read_options(&call, &options, &err) < 0)
             status = JT_EXIT_USAGE;
         else

@@ -291,23 +291,6 @@ const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED] = {
     JT_SACCT_NAME,
 };
 
-int jt_sacct_live_split(char *raw, const char **fields, struct jt_error *err)
-{
-    char *end = strrchr(raw, '|');
-    if (end && !end[1 + strspn(end + 1, "\r\n")])
-        *end = '\0';
-    else
-        raw = NULL;
-    for (size_t i = 0; i < JT_SACCT_ASKED - 1; i++)
-        fields[jt_sacct_asked[i]] = strsep(&raw, "|");
-    fields[jt_sacct_asked[JT_SACCT_ASKED - 1]] = raw;
-    if (!raw)
-        return jt_fail(err, EINVAL, "the row does not have the fields that were asked for");
-    if (*fields[JT_SACCT_CONSTRAINTS] && strchr(raw, '|'))
-        return jt_fail(err, EINVAL, "the row does not show where the constraints end and the name begins");
-    return 0;
-}
-
 int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err)
 {
     g_autoptr(GTimeZone) utc = g_time_zone_new_utc();

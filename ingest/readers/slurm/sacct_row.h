@@ -50,8 +50,6 @@ int jt_sacct_row_convert(struct jt_sched_record *record, const char *const field
 /* What the live source asks for. Only the last two are free text, so only they can go on to another line. */
 enum { JT_SACCT_ASKED = 26 };
 extern const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED];
-/* Cuts up such a row as it was set aside. Fails where a | in the job's own words leaves the fields in doubt. */
-int jt_sacct_live_split(char *raw, const char **fields, struct jt_error *err);
 /* jt_sacct_row_convert for such a row, which also checks the record. */
 int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err);
 

@@ -195,7 +195,7 @@ static json_t *of_cluster(const struct jt_query *q, struct jt_error *err)
 
 const struct jt_question jt_user_question = {
     .syntax = {
-        .command = "jobtally user",
+        .name = "jobtally user",
         .arguments = "[NAME]",
         .summary = "Sum up a user's cost and efficiency, and what to change.\n"
                    "NAME defaults to you. A period is also set against the one before it.",
@@ -215,7 +215,7 @@ const struct jt_question jt_user_question = {
 
 const struct jt_question jt_account_question = {
     .syntax = {
-        .command = "jobtally account",
+        .name = "jobtally account",
         .arguments = "NAME",
         .summary = "Sum up an account's cost and efficiency, with its users.",
         .examples = "  jobtally account physics --period 2026-03 -o physics.html\n",
@@ -234,7 +234,7 @@ const struct jt_question jt_account_question = {
 
 const struct jt_question jt_cluster_question = {
     .syntax = {
-        .command = "jobtally cluster",
+        .name = "jobtally cluster",
         .arguments = "[NAME]",
         .summary = "Show occupancy and real use by class, and who wastes most.\nWithout NAME, of all clusters.",
         .examples = "  jobtally cluster viper --period last-month -o viper.html\n",
