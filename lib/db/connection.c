@@ -233,13 +233,19 @@ struct jt_result *jt_db_cursor(struct jt_db *db, const char *sql, struct jt_para
     return result;
 }
 
-/* Reads what the server has still to send, so that the connection is free again. */
+/* Reads what the server has still to send, so that the connection is free again. It keeps the first failure,
+ * since a statement outside a transaction is committed after its rows are sent, and that can fail too. */
 static void end_stream(struct jt_result *result)
 {
     while (result->streaming) {
         PGresult *rest = PQgetResult(result->db->conn);
         result->streaming = rest != NULL;
-        PQclear(rest);
+        if (rest && succeeded(result->rows)) {
+            PQclear(result->rows);
+            result->rows = rest;
+        } else {
+            PQclear(rest);
+        }
     }
 }
 
