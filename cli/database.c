@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/own_runs.h"
 #include "ingest/derive/deriver.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/migrate.h"
 #include "lib/db/open.h"
@@ -75,8 +76,7 @@ static int status(const struct jt_invocation *call, struct jt_error *err)
     if (!db)
         state = err->errnum == ESRCH ? "stopped" : "absent";
     g_autofree char *uri = db ? jt_private_uri(home) : NULL;
-    g_autofree char *shown_home = jt_text_utf8(home);
-    json_t *document = json_pack("{ss ss ss?}", "state", state, "home", shown_home, "uri", uri);
+    json_t *document = json_pack("{ss so ss?}", "state", state, "home", jt_json_utf8(home), "uri", uri);
     return jt_output_write(&output, document, status_text, err);
 }
 

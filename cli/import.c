@@ -113,13 +113,12 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
                       const struct jt_output *output, struct jt_error *err)
 {
     struct jt_import_counts counts = { 0 };
-    struct jt_stored stored = { 0 };
     struct jt_error later;
     how->loader = how->db ? jt_loader_new(how->db, &call->settings) : NULL;
     int failed = read_files(call, how, &counts, err);
     if (how->db) {
         show_status("Working out charges");
-        if (jt_loader_finish(how->loader, &stored, failed < 0 ? &later : err) < 0 || failed < 0 ||
+        if (jt_loader_finish(how->loader, &counts, failed < 0 ? &later : err) < 0 || failed < 0 ||
             jt_derive_all(how->db, &call->settings, NULL, err) < 0)
             failed = -1;
         if (failed >= 0 && !call->settings.text[JT_SET_DATABASE]) {
@@ -130,8 +129,6 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
     }
     if (failed < 0 && err->errnum == ECONNREFUSED)
         jt_hint(err, "Import the same files again once the database is back; nothing will count twice.");
-    counts.new_runs += stored.new_runs;
-    counts.updated += stored.updated_runs;
     if (failed < 0 || jt_output_write(output, counts_document(&counts, !how->db), counts_text, err) < 0)
         return -1;
     return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;

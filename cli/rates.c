@@ -9,6 +9,7 @@
 #include "ingest/derive/deriver.h"
 #include "lib/base/identity.h"
 #include "lib/base/ini_file.h"
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
 #include "lib/base/units.h"
@@ -81,15 +82,14 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
 /* The file is checked before the database is opened, so that a mistake creates nothing. */
 static int check_file(const struct jt_rate_change *change, struct jt_error *err)
 {
-    struct jt_rate_book book;
+    jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    int result = jt_rate_book_add(&book, 1, 0, change->name, change->text, err);
-    if (result == 0 && book.versions[1].count == book.versions[0].count) {
-        jt_fail(err, EINVAL, "%s has no class", change->name);
-        result = jt_hint(err, "To go back to the built-in rates, load a file that holds only [class default].");
-    }
-    jt_rate_book_free(&book);
-    return result;
+    if (jt_rate_book_add(&book, 1, 0, change->name, change->text, err) < 0)
+        return -1;
+    if (book.versions[1].count != book.versions[0].count)
+        return 0;
+    jt_fail(err, EINVAL, "%s has no class", change->name);
+    return jt_hint(err, "To go back to the built-in rates, load a file that holds only [class default].");
 }
 
 static int load(const struct jt_invocation *call, struct jt_error *err)

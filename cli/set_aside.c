@@ -11,6 +11,7 @@
 #include "lib/base/units.h"
 #include "lib/db/connection.h"
 #include "lib/db/open.h"
+#include "model/export/dump.h"
 
 enum { DEFAULT_LIMIT = 1000 };
 
@@ -97,8 +98,7 @@ static json_t *one_with_content(struct jt_db *db, const char *id, struct jt_erro
     json_auto_t *row = jt_set_aside_find(db, id, err);
     if (!row || jt_set_aside_content(db, row, &bytes, err) < 0)
         return NULL;
-    g_autofree char *text = g_base64_encode((const guchar *)bytes.data, bytes.size);
-    json_object_set_new(row, "content_base64", json_string_nocheck(text));
+    json_object_set_new(row, "content_base64", jt_base64_json(bytes.data, bytes.size));
     return json_pack("{si s[O]}", "total", 1, "records", row);
 }
 

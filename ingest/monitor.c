@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/db/pool.h"
@@ -23,11 +24,6 @@ struct jt_monitor {
     _Atomic int64_t caught_up_us;
 };
 
-static double number_or_unknown(const json_t *value)
-{
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static void expose_backlog(struct jt_buffer *out, json_t *backlog)
 {
     static const struct {
@@ -41,13 +37,12 @@ static void expose_backlog(struct jt_buffer *out, json_t *backlog)
         { "delivery", PREFIX "delivery_lag_seconds", "How long news of the latest job took from its node." },
     };
     for (size_t i = 0; i < JT_COUNT(gauges); i++)
-        jt_expose_gauge(out, gauges[i].name, gauges[i].help,
-                        number_or_unknown(json_object_get(backlog, gauges[i].key)));
+        jt_expose_gauge(out, gauges[i].name, gauges[i].help, jt_number_at(backlog, gauges[i].key));
     const char *name;
     json_t *lag;
     jt_expose_family(out, PREFIX "source_lag_seconds", "gauge", "How far back the next call of sacct must start.");
     json_object_foreach (json_object_get(backlog, "sources"), name, lag)
-        jt_expose_value(out, PREFIX "source_lag_seconds", "source", name, number_or_unknown(lag));
+        jt_expose_value(out, PREFIX "source_lag_seconds", "source", name, jt_number_at(lag, ""));
 }
 
 /* What the database cannot tell is left out, since it is not zero. */
@@ -55,9 +50,9 @@ static void expose(struct jt_monitor *monitor, struct jt_buffer *out)
 {
     struct jt_error err;
     struct jt_db *db = jt_db_pool_take(monitor->pool, &err);
-    json_auto_t *rows = db ? jt_db_rows(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
+    json_auto_t *backlog = db ? jt_db_row(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
     int64_t since = jt_now_ms() - JT_SILENT_AFTER;
-    json_auto_t *runs = rows ? jt_site_running_jobs(db, since, &err) : NULL;
+    json_auto_t *runs = backlog ? jt_site_running_jobs(db, since, &err) : NULL;
     json_auto_t *silent = runs ? jt_silent_nodes(runs, since) : NULL;
     if (db)
         jt_db_pool_give(monitor->pool, db);
@@ -66,7 +61,7 @@ static void expose(struct jt_monitor *monitor, struct jt_buffer *out)
     jt_expose_gauge(out, PREFIX "database_up", "Whether the database answered this scrape.", silent != NULL);
     jt_expose_gauge(out, PREFIX "silent_nodes", "Nodes that hold a running job and send no samples.",
                     silent ? (double)json_array_size(silent) : NAN);
-    expose_backlog(out, json_array_get(rows, 0));
+    expose_backlog(out, backlog);
 }
 
 static void handle(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)

@@ -13,10 +13,10 @@ void jt_account_change(json_t *changes, const char *account, const char *role, c
 static int check_tree(struct jt_db *db, struct jt_error *err)
 {
     const char *sql = "SELECT to_json(account) FROM ancestry(NULL) WHERE account = ancestor ORDER BY account";
-    json_auto_t *looped = jt_db_rows(db, sql, JT_NO_PARAMS, err);
+    json_auto_t *looped = jt_db_row(db, sql, JT_NO_PARAMS, err);
     if (!looped)
         return -1;
-    const char *account = json_string_value(json_array_get(looped, 0));
+    const char *account = json_string_value(looped);
     return account ? jt_fail(err, EINVAL, "account %s would be its own ancestor", account) : 0;
 }
 

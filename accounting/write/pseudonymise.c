@@ -7,6 +7,7 @@
 #include "ingest/store/batch.h"
 #include "ingest/store/pseudonyms.h"
 #include "lib/base/identity.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/migrate.h"
 #include "model/export/dump.h"
@@ -25,16 +26,9 @@ struct work {
     json_t *outcome;
 };
 
-static void count(struct work *w, const char *key)
-{
-    json_object_set_new(w->outcome, key, json_integer(jt_row_number(w->outcome, key) + 1));
-}
-
 static int write_batch(struct work *w, struct jt_error *err)
 {
-    struct jt_stored stored;
-    int result = jt_batch_write(&w->batch, w->db, &stored, err);
-    json_decref(stored.set_aside);
+    int result = jt_batch_write(&w->batch, w->db, err);
     jt_batch_free(&w->batch);
     return result;
 }
@@ -50,7 +44,7 @@ static int move_sched_record(struct work *w, const json_t *row, struct jt_error 
     int changed = jt_rename_sched_record(w->all, record, &renamed, err);
     if (changed <= 0)
         return changed;
-    count(w, "statements");
+    jt_json_tally(w->outcome, "statements", 1);
     jt_batch_add_sched_record(&w->batch, renamed.items);
     return jt_db_do(w->db, "DELETE FROM statement WHERE (cluster, raw_id, digest) = ($1, $2, $3)",
                     JT_PARAMS(record->cluster, record->raw_id, jt_row_text(row, "digest")), err);
@@ -68,7 +62,7 @@ static int move_event(struct work *w, const json_t *row, struct jt_error *err)
     int changed = jt_rename_event(w->all, &record, owner, &renamed, err);
     if (changed <= 0)
         return changed;
-    count(w, "events");
+    jt_json_tally(w->outcome, "events", 1);
     struct jt_channel from = { "the table event", *owner ? owner : NULL, .cluster = true };
     jt_batch_add_records(&w->batch, renamed.data, renamed.size, &from);
     return jt_db_do(w->db, "DELETE FROM event WHERE (observation_id, at, checksum) = ($1, $2, $3)",
@@ -86,7 +80,7 @@ static int rename_set_aside(struct work *w, const json_t *id, struct jt_error *e
     json_auto_t *content = json_incref(json_object_get(row, "content"));
     if (!row || !jt_rename_set_aside(w->all, row))
         return 0;
-    count(w, "set_aside");
+    jt_json_tally(w->outcome, "set_aside", 1);
     if (content == json_object_get(row, "content")) /* the row keeps its digest, and can still be replayed */
         return jt_db_do(w->db, "UPDATE set_aside SET place = $2, reason = $3 WHERE digest = decode($1, 'hex')",
                         JT_PARAMS(digest, jt_row_text(row, "place"), jt_row_text(row, "reason")), err);
@@ -138,11 +132,11 @@ static int rename_columns(struct work *w, const char *pattern, struct jt_error *
 {
     if (let_history_change(w->db, true, err) < 0)
         return -1;
-    json_auto_t *rows =
-        jt_db_rows(w->db, jt_sql_rename_user, JT_PARAMS(w->user->name, w->user->uid, w->pseudonym, pattern), err);
-    if (!rows)
+    json_auto_t *counts =
+        jt_db_row(w->db, jt_sql_rename_user, JT_PARAMS(w->user->name, w->user->uid, w->pseudonym, pattern), err);
+    if (!counts)
         return -1;
-    json_object_update(w->outcome, json_array_get(rows, 0));
+    json_object_update(w->outcome, counts);
     return let_history_change(w->db, false, err);
 }
 
@@ -150,13 +144,10 @@ static int rename_columns(struct work *w, const char *pattern, struct jt_error *
 static int check_no_job(struct work *w, const char *sql, const char *trouble, const char *hint,
                         struct jt_error *err)
 {
-    json_auto_t *rows = jt_db_rows(w->db, sql, JT_PARAMS(w->pseudonym), err);
-    if (!rows)
-        return -1;
-    const char *job = json_string_value(json_array_get(rows, 0));
-    if (!job)
-        return 0;
-    jt_fail(err, EBUSY, "job %s %s, so nothing was changed", job, trouble);
+    json_auto_t *job = jt_db_row(w->db, sql, JT_PARAMS(w->pseudonym), err);
+    if (!json_is_string(job))
+        return job ? 0 : -1;
+    jt_fail(err, EBUSY, "job %s %s, so nothing was changed", json_string_value(job), trouble);
     return jt_hint(err, "%s", hint);
 }
 
@@ -184,8 +175,7 @@ static int check_found(const struct work *w, struct jt_error *err)
     return jt_hint(err, "The users are shown by: jobtally usage --by user");
 }
 
-/* From here on, whoever derives or stores facts waits. The wait for the table is limited, since a backup holds it.
- */
+/* Makes all who derive or store facts wait. The wait for the table is limited, since a backup may hold it. */
 static int hold_everyone(struct jt_db *db, struct jt_error *err)
 {
     if (jt_schema_check_owner(db, "pseudonymise a user", err) < 0)
@@ -213,10 +203,10 @@ static int rename_all(struct work *w, struct jt_error *err)
     int64_t before = derive_queued(w, err);
     if (before < 0)
         return -1;
-    json_auto_t *patterns = jt_db_rows(w->db, jt_sql_make_name_pattern, JT_PARAMS(w->user->name), err);
-    if (!patterns)
+    json_auto_t *row = jt_db_row(w->db, jt_sql_make_name_pattern, JT_PARAMS(w->user->name), err);
+    if (!row)
         return -1;
-    const char *pattern = json_string_value(json_array_get(patterns, 0));
+    const char *pattern = json_string_value(row);
     if (jt_db_do(w->db, jt_sql_add_pseudonym, JT_PARAMS(w->user->name, w->user->uid, w->pseudonym), err) < 0)
         return -1;
     if (rename_columns(w, pattern, err) < 0 || rename_facts(w, err) < 0 || check_found(w, err) < 0)

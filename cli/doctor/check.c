@@ -1,15 +1,9 @@
 #include "cli/doctor/check.h"
+#include "lib/base/json.h"
 
 #include <stdarg.h>
 
 const char *const jt_status_names[JT_STATUS_COUNT] = { "ok", "skipped", "unknown", "failed" };
-
-/* File names and other programs' messages need not be UTF-8. */
-static json_t *text_or_null(const char *text)
-{
-    g_autofree char *valid = text && *text ? jt_text_utf8(text) : NULL;
-    return valid ? json_string(valid) : json_null();
-}
 
 void jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
 {
@@ -19,8 +13,8 @@ void jt_check_say(json_t *items, enum jt_status status, const char *fix, const c
     va_start(values, fmt);
     g_autofree char *message = g_strdup_vprintf(fmt, values);
     va_end(values);
-    json_t *item = json_pack("{ss so so s[]}", "status", jt_status_names[status], "message", text_or_null(message),
-                             "fix", text_or_null(fix), "hosts");
+    json_t *item = json_pack("{ss so so s[]}", "status", jt_status_names[status], "message", jt_json_utf8(message),
+                             "fix", jt_json_utf8(fix && *fix ? fix : NULL), "hosts");
     json_array_append_new(items, item);
 }
 
@@ -38,7 +32,7 @@ void jt_check_name_host(json_t *items, const char *host)
         same++;
     if (same < newest)
         json_array_remove(items, newest);
-    json_array_append_new(json_object_get(json_array_get(items, same), "hosts"), text_or_null(host));
+    json_array_append_new(json_object_get(json_array_get(items, same), "hosts"), jt_json_utf8(host));
 }
 
 int jt_check_unused(const struct jt_examination *exam, json_t *items, const char *why)

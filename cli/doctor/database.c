@@ -26,11 +26,10 @@ int jt_check_database(const struct jt_examination *exam, json_t *items, struct j
         return jt_hint(err, "Start it with any command that reads it, such as: jobtally jobs");
     if (!db && !named && exam->settings_in_doubt)
         return jt_check_unused(exam, items, "database is not set");
-    json_auto_t *rows = db ? jt_db_rows(db, jt_sql_doctor_server, JT_NO_PARAMS, err) : NULL;
-    const json_t *server = json_array_get(rows, 0);
+    json_auto_t *server = db ? jt_db_row(db, jt_sql_doctor_server, JT_NO_PARAMS, err) : NULL;
     if (!db && !named && err->errnum == ENOENT)
         jt_error_advise(err, "Set database in jobtally.conf; or, for a private one, run: jobtally init");
-    if (!rows)
+    if (!server)
         jt_check_say_error(items, JT_CHECK_FAILED, err);
     else if (json_is_true(json_object_get(server, "read_only")))
         jt_check_say(items, JT_CHECK_FAILED,
@@ -57,10 +56,10 @@ int jt_check_schema(const struct jt_examination *exam, json_t *items, struct jt_
 int jt_check_clock(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     int64_t before = jt_now_ms();
-    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_server, JT_NO_PARAMS, err);
+    json_auto_t *server = jt_db_row(exam->db, jt_sql_doctor_server, JT_NO_PARAMS, err);
     int64_t after = jt_now_ms();
-    int64_t there = jt_row_number(json_array_get(rows, 0), "now_ms");
-    if (!rows)
+    int64_t there = jt_row_number(server, "now_ms");
+    if (!server)
         return -1;
     int64_t skew = jt_max(before - there, there - after);
     if (skew > JT_SKEW_MAX)
@@ -103,10 +102,9 @@ int jt_check_sacct(const struct jt_examination *exam, json_t *items, struct jt_e
 
 int jt_check_set_aside(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_set_aside, JT_PARAMS(JT_LATELY), err);
-    if (!rows)
+    json_auto_t *row = jt_db_row(exam->db, jt_sql_doctor_set_aside, JT_PARAMS(JT_LATELY), err);
+    if (!row)
         return -1;
-    const json_t *row = json_array_get(rows, 0);
     if (jt_row_number(row, "recent") > 0)
         jt_check_say(items, JT_CHECK_FAILED,
                      "See: jobtally set-aside list. Mend the cause, and run: jobtally set-aside replay",
@@ -138,10 +136,9 @@ int jt_check_missed_offsets(const struct jt_examination *exam, json_t *items, st
 
 int jt_check_deriving(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
-    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_deriving, JT_NO_PARAMS, err);
-    if (!rows)
+    json_auto_t *row = jt_db_row(exam->db, jt_sql_doctor_deriving, JT_NO_PARAMS, err);
+    if (!row)
         return -1;
-    const json_t *row = json_array_get(rows, 0);
     const json_t *first = json_object_get(row, "first");
     if (jt_row_number(row, "failing") > 0)
         jt_check_say(items, JT_CHECK_FAILED,

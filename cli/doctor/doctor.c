@@ -220,16 +220,6 @@ static const struct jt_option options[] = {
     { 0 },
 };
 
-/* The settings that have a flag here. */
-static const struct {
-    const char *flag;
-    enum jt_setting setting;
-} flags[] = { { "database", JT_SET_DATABASE },
-              { "home", JT_SET_HOME },
-              { "kafka-brokers", JT_SET_KAFKA_BROKERS },
-              { "kafka-topic", JT_SET_KAFKA_TOPIC },
-              { "kafka-group", JT_SET_KAFKA_GROUP } };
-
 static int read_time(const struct jt_invocation *call, const char *flag, int64_t least, int64_t *ms,
                      struct jt_error *err)
 {
@@ -242,14 +232,16 @@ static int read_time(const struct jt_invocation *call, const char *flag, int64_t
     return jt_hint(err, "Use a number followed by s, m or h, such as 30s.");
 }
 
+/* The settings that this command was given as flags win over the file. */
 static int load_settings(const char *file, const struct jt_invocation *call, struct jt_settings *settings)
 {
     struct jt_error reported_by_the_first_check;
     if (jt_settings_load(settings, file, jt_flag(call, "config"), &reported_by_the_first_check) < 0)
         return -1;
-    for (size_t i = 0; i < JT_COUNT(flags); i++) {
-        const char *value = jt_flag(call, flags[i].flag);
-        if (value && jt_settings_set(settings, flags[i].setting, value, &reported_by_the_first_check) < 0)
+    for (enum jt_setting setting = 0; setting < JT_SETTING_COUNT; setting++) {
+        g_autofree char *flag = g_strdelimit(jt_strdup(jt_setting_catalogue[setting].key), "_", '-');
+        const char *value = jt_flag(call, flag);
+        if (value && jt_settings_set(settings, setting, value, &reported_by_the_first_check) < 0)
             return -1;
     }
     return 0;

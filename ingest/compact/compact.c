@@ -227,13 +227,9 @@ static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error 
 /* A chunk that was damaged in the database must neither block its partition nor be dropped with it. */
 static int set_aside(struct jt_db *db, const void *bytes, size_t size, struct jt_error *err)
 {
-    struct jt_batch batch = { 0 };
-    struct jt_stored stored;
+    jt_auto(jt_batch) batch = { 0 };
     jt_batch_set_aside(&batch, bytes, size, &(struct jt_channel){ .place = "the table chunk" }, err->text);
-    int result = jt_batch_write(&batch, db, &stored, err);
-    json_decref(stored.set_aside);
-    jt_batch_free(&batch);
-    return result;
+    return jt_batch_write(&batch, db, err);
 }
 
 static int gather(struct gathered *g, struct jt_db *db, const struct row *row, struct jt_error *err)

@@ -321,10 +321,9 @@ int jt_derive_due(struct jt_deriver *deriver, struct jt_db *db, bool behind, str
     int64_t began = jt_monotonic_ms();
     if (behind && began < deriver->behind_from)
         return 0;
-    json_auto_t *rows = jt_db_rows(db, jt_sql_find_due, JT_NO_PARAMS, err);
-    if (!rows)
+    json_auto_t *waiting = jt_db_row(db, jt_sql_find_due, JT_NO_PARAMS, err);
+    if (!waiting)
         return -1;
-    const json_t *waiting = json_array_get(rows, 0);
     int count = 0;
     if (json_is_true(json_object_get(waiting, "due")))
         count = derive_batch(deriver, db, jt_sql_claim_unsettled, JT_PARAMS("false", NULL), err);

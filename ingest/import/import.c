@@ -21,14 +21,12 @@ struct import {
 static int store(struct import *import, struct jt_error *err)
 {
     struct jt_db *db = import->options->db;
-    struct jt_stored stored = { 0 };
     if (!db)
         return 0;
-    if (jt_batch_commit(&import->batch, db, &stored, err) < 0)
+    if (jt_batch_commit(&import->batch, db, err) < 0)
         return -1;
-    import->counts->new_runs += stored.new_runs;
-    import->counts->updated += stored.updated_runs;
-    json_decref(stored.set_aside);
+    import->counts->new_runs += import->batch.stored.new_runs;
+    import->counts->updated += import->batch.stored.updated_runs;
     if (import->reading_bytes && jt_db_do_for(db, jt_sql_add_readings, import->readings, err) < 0)
         return -1;
     json_array_clear(import->readings);

@@ -38,7 +38,7 @@ struct worker {
     struct jt_copy *copy;
     struct jt_sched_records batch, held; /* held are the keys that wait for a later batch */
     bool last, failed;
-    struct jt_stored stored;
+    int64_t new_runs, updated_runs;
     struct jt_error err;
 };
 
@@ -222,8 +222,7 @@ static int store_keys(struct worker *worker, struct keys keys, struct jt_error *
 {
     if (jt_db_begin(worker->db, err) < 0)
         return -1;
-    /* If another source stored one of the keys first, or one cannot be derived, all of them go through the batch.
-     */
+    /* If another source stored a key first, or one cannot be derived, all of them go through the batch. */
     int runs = jt_db_end(worker->db, store_new_keys(worker, keys, err), err);
     if (runs < 0 && err->errnum != EEXIST && err->errnum != EAGAIN && err->errnum != ERANGE)
         return -1;
@@ -232,11 +231,11 @@ static int store_keys(struct worker *worker, struct keys keys, struct jt_error *
         if (key->needs_batch || runs < 0)
             for (const struct jt_sched_record *record = key->first; record < key->end; record++)
                 jt_batch_add_sched_record(&batch, record);
-    struct jt_stored others;
-    int result = jt_batch_commit(&batch, worker->db, &others, err);
-    worker->stored.new_runs += jt_max(runs, 0) + others.new_runs;
-    worker->stored.updated_runs += others.updated_runs;
-    return result;
+    if (jt_batch_commit(&batch, worker->db, err) < 0)
+        return -1;
+    worker->new_runs += jt_max(runs, 0) + batch.stored.new_runs;
+    worker->updated_runs += batch.stored.updated_runs;
+    return 0;
 }
 
 static void *work(void *argument)
@@ -335,15 +334,14 @@ bool jt_loader_has_failed(const struct jt_loader *loader)
     return loader->failure;
 }
 
-int jt_loader_finish(struct jt_loader *loader, struct jt_stored *stored, struct jt_error *err)
+int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, struct jt_error *err)
 {
-    *stored = (struct jt_stored){ 0 };
     for (size_t i = 0; i < JT_SHARDS; i++)
         hand_over(loader, &loader->workers[i], true);
     for (struct worker *worker = loader->workers; worker < loader->workers + JT_SHARDS; worker++) {
         wait_for(loader, worker);
-        stored->new_runs += worker->stored.new_runs;
-        stored->updated_runs += worker->stored.updated_runs;
+        counts->new_runs += worker->new_runs;
+        counts->updated += worker->updated_runs;
         jt_sched_records_free(&worker->filling);
         jt_sched_records_free(&worker->held);
         jt_deriver_free(worker->deriver);

@@ -1,8 +1,9 @@
 /* loader.h: the quick way to store a long history. While the caller reads on, a worker thread for each shard (see
- * deriver.h) stores what came before, on a connection of its own. A job key that is new to the database is stored and
- * derived in one step, with nothing read back. All other records go through a batch, as from any source. */
+ * deriver.h) stores what came before, on a connection of its own. A job key that is new to the database is stored
+ * and derived in one step, with nothing read back. All other records go through a batch, as from any source. */
 #pragma once
 
+#include "ingest/readers/reader.h"
 #include "ingest/store/batch.h"
 #include "lib/program/settings.h"
 
@@ -13,5 +14,5 @@ struct jt_loader *jt_loader_new(struct jt_db *db, const struct jt_settings *sett
 /* Takes over a checked record, and leaves it blank. After one failure, every call fails. */
 int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *record, struct jt_error *err);
 bool jt_loader_has_failed(const struct jt_loader *loader);
-/* Stores the rest, sets the counts of stored, and frees the loader. Call jt_derive_all afterwards. */
-int jt_loader_finish(struct jt_loader *loader, struct jt_stored *stored, struct jt_error *err);
+/* Stores the rest, adds the new and updated runs to counts, and frees the loader. Call jt_derive_all afterwards. */
+int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, struct jt_error *err);

@@ -153,14 +153,13 @@ static int read_again(struct attempt *a)
 static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *err)
 {
     struct jt_params digest = JT_PARAMS(jt_row_text(a->row, "digest"));
-    struct jt_stored stored = { 0 };
     json_auto_t *back = NULL;
     if (jt_db_script(db, "SAVEPOINT attempt", err) == 0 &&
         jt_db_do(db, "DELETE FROM set_aside WHERE digest = decode($1, 'hex')", digest, err) == 0 &&
-        jt_batch_write(&a->batch, db, &stored, err) == 0)
+        jt_batch_write(&a->batch, db, err) == 0)
         back =
             jt_db_rows(db, "SELECT to_json(reason) FROM set_aside WHERE digest = decode($1, 'hex')", digest, err);
-    const char *outcome = json_array_size(stored.set_aside) ? "partly_stored" : "stored";
+    const char *outcome = json_array_size(a->batch.stored.set_aside) ? "partly_stored" : "stored";
     if (json_array_size(back))
         jt_fail(&a->problem, EINVAL, "%s", json_string_value(json_array_get(back, 0)));
     else if (!back && err->errnum == ERANGE)
@@ -169,7 +168,6 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
         outcome = NULL;
     if (a->problem.errnum)
         outcome = jt_db_script(db, "ROLLBACK TO attempt", err) < 0 ? NULL : "refused";
-    json_decref(stored.set_aside);
     return outcome;
 }
 

@@ -64,8 +64,9 @@ static int adopt_rates(struct jt_db *db, struct jt_error *err)
 {
     jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    return jt_rate_book_take(&book, jt_site_rates(db, 0, err), err) < 0 ? -1
-                                                                        : jt_derive_reopen(db, 0, JT_TIME_MAX, err);
+    if (jt_rate_book_take(&book, jt_site_rates(db, 0, err), err) < 0)
+        return -1;
+    return jt_derive_reopen(db, 0, JT_TIME_MAX, err);
 }
 
 static int store_history(struct restore *r, struct jt_error *err)
@@ -76,10 +77,9 @@ static int store_history(struct restore *r, struct jt_error *err)
     g_autofree char *sql = jt_format(jt_sql_restore_history, history->table, history->key);
     g_autofree char *text = json_dumps(r->history_rows, JSON_COMPACT);
     json_array_clear(r->history_rows);
-    json_auto_t *rows = jt_db_rows(r->db, sql, JT_PARAMS(text, history->rising ? "true" : "false"), err);
-    if (!rows)
+    json_auto_t *outcome = jt_db_row(r->db, sql, JT_PARAMS(text, history->rising ? "true" : "false"), err);
+    if (!outcome)
         return jt_wrap(err, "a line of the type \"%s\" before it cannot be stored", history->type);
-    const json_t *outcome = json_array_get(rows, 0);
     if (jt_known(jt_row_number(outcome, "clash"))) {
         jt_fail(err, EEXIST, "%s has a history of its own, into which the export's %s %" PRId64 " does not fit",
                 jt_db_label(r->db), history->type, jt_row_number(outcome, "clash"));
@@ -117,11 +117,9 @@ static int store_batch(struct restore *r, struct jt_error *err)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
     r->counts.node_records += (int64_t)batch->record_count;
-    struct jt_stored stored = { 0 };
-    int result = r->db ? jt_batch_write(batch, r->db, &stored, err) : 0;
-    r->counts.new_runs += stored.new_runs;
-    r->counts.updated += stored.updated_runs;
-    json_decref(stored.set_aside);
+    int result = r->db ? jt_batch_write(batch, r->db, err) : 0;
+    r->counts.new_runs += batch->stored.new_runs;
+    r->counts.updated += batch->stored.updated_runs;
     jt_batch_free(batch);
     return result;
 }
@@ -180,10 +178,7 @@ static int add_set_aside(struct restore *r, json_t *data, struct jt_error *err)
         return 0;
     /* It has a batch of its own, so that it does not count as set aside by this import. */
     jt_auto(jt_batch) batch = { .set_aside = json_pack("[O]", data) };
-    struct jt_stored stored;
-    int result = jt_batch_write(&batch, r->db, &stored, err);
-    json_decref(stored.set_aside);
-    return result;
+    return jt_batch_write(&batch, r->db, err);
 }
 
 static int take_head(struct restore *r, const json_t *head, struct jt_error *err)

@@ -6,6 +6,7 @@
 
 #include "ingest/store/record_rows.h"
 #include "ingest/store/set_aside.h"
+#include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -55,17 +56,11 @@ void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_rec
     batch->bytes += jt_sched_record_size(record);
 }
 
-static json_t *any_text(const char *text)
-{
-    g_autofree char *valid = jt_text_utf8(text);
-    return json_string(valid);
-}
-
 void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,
                         const char *reason)
 {
-    json_t *row = json_pack("{so ss? so so}", "place", any_text(from->place), "owner", from->owner, "reason",
-                            any_text(reason), "content", jt_base64_json(bytes, size));
+    json_t *row = json_pack("{so ss? so so}", "place", jt_json_utf8(from->place), "owner", from->owner, "reason",
+                            jt_json_utf8(reason), "content", jt_base64_json(bytes, size));
     if (!batch->set_aside)
         batch->set_aside = json_array();
     json_array_append_new(batch->set_aside, row);
@@ -165,37 +160,42 @@ static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_e
     return 0;
 }
 
-static int write_sched_records(const struct jt_sched_records *records, struct jt_db *db, struct jt_stored *stored,
-                               struct jt_error *err)
+static int write_sched_records(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
     jt_auto(jt_buffer) lines = { 0 };
-    for (size_t i = 0; i < records->count; i++) {
-        struct jt_sched_record_row row = jt_sched_record_row_of(&records->items[i]);
+    for (size_t i = 0; i < batch->sched_records.count; i++) {
+        struct jt_sched_record_row row = jt_sched_record_row_of(&batch->sched_records.items[i]);
         jt_buffer_printf(&lines, "%s%s\t%s\t%" PRId64 "\t", i ? "\n" : "", row.cluster, row.raw_id, row.digest);
         jt_buffer_puts(&lines, row.said);
         free(row.said);
     }
-    json_auto_t *counts = jt_db_rows(db, jt_sql_add_sched_records, JT_PARAMS(lines.data), err);
+    json_auto_t *counts = jt_db_row(db, jt_sql_add_sched_records, JT_PARAMS(lines.data), err);
     if (!counts)
         return -1;
-    stored->new_runs = jt_row_number(json_array_get(counts, 0), "new");
-    stored->updated_runs = jt_row_number(json_array_get(counts, 0), "updated");
+    batch->stored.new_runs = jt_row_number(counts, "new");
+    batch->stored.updated_runs = jt_row_number(counts, "updated");
     return 0;
 }
 
-int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
+static void forget_stored(struct jt_batch *batch)
 {
-    *stored = (struct jt_stored){ 0 };
+    json_decref(batch->stored.set_aside);
+    batch->stored = (struct jt_stored){ 0 };
+}
+
+int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
+{
+    forget_stored(batch);
     if (rename_departed(batch, db, err) < 0)
         return -1;
     if (batch->set_aside) {
-        stored->set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err);
-        if (!stored->set_aside)
+        batch->stored.set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err);
+        if (!batch->stored.set_aside)
             return -1;
     }
     if (batch->record_count && jt_record_rows_write(batch->records, db, err) < 0)
         return -1;
-    return batch->sched_records.count ? write_sched_records(&batch->sched_records, db, stored, err) : 0;
+    return batch->sched_records.count ? write_sched_records(batch, db, err) : 0;
 }
 
 static void empty(struct jt_batch *batch)
@@ -204,21 +204,19 @@ static void empty(struct jt_batch *batch)
         jt_record_rows_empty(batch->records);
     jt_sched_records_free(&batch->sched_records);
     json_decref(batch->set_aside);
-    *batch = (struct jt_batch){ .records = batch->records };
+    *batch = (struct jt_batch){ .records = batch->records, .stored = batch->stored };
 }
 
-int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err)
+int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
-    *stored = (struct jt_stored){ 0 };
+    forget_stored(batch);
     if (!batch->record_count && !batch->sched_records.count && !batch->set_aside)
         return 0;
     for (int tries = 1; jt_db_begin(db, err) == 0; tries++) {
-        if (jt_db_end(db, jt_batch_write(batch, db, stored, err), err) == 0) {
+        if (jt_db_end(db, jt_batch_write(batch, db, err), err) == 0) {
             empty(batch);
             return 0;
         }
-        json_decref(stored->set_aside);
-        *stored = (struct jt_stored){ 0 };
         if (batch->records)
             jt_record_rows_forget_ids(batch->records);
         if (err->errnum != EAGAIN || tries == DEADLOCK_TRIES)
@@ -227,29 +225,24 @@ int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *
     return -1;
 }
 
-static void log_refused(const json_t *refused)
+int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
-    for (size_t i = 0; i < json_array_size(refused) && i < LOGGED_MAX; i++) {
-        const json_t *row = json_array_get(refused, i);
+    if (jt_batch_commit(batch, db, err) < 0)
+        return -1;
+    size_t count = json_array_size(batch->stored.set_aside);
+    for (size_t i = 0; i < count && i < LOGGED_MAX; i++) {
+        const json_t *row = json_array_get(batch->stored.set_aside, i);
         jt_log("%s: %s; kept in the table jobtally.set_aside", jt_row_text(row, "place"),
                jt_row_text(row, "reason"));
     }
-    if (json_array_size(refused) > LOGGED_MAX)
-        jt_log("%zu more were set aside", json_array_size(refused) - LOGGED_MAX);
-}
-
-int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
-{
-    struct jt_stored stored;
-    if (jt_batch_commit(batch, db, &stored, err) < 0)
-        return -1;
-    json_auto_t *refused = stored.set_aside;
-    log_refused(refused);
-    return (int)json_array_size(refused);
+    if (count > LOGGED_MAX)
+        jt_log("%zu more were set aside", count - LOGGED_MAX);
+    return (int)count;
 }
 
 void jt_batch_free(struct jt_batch *batch)
 {
     g_clear_pointer(&batch->records, jt_record_rows_free);
+    forget_stored(batch);
     empty(batch);
 }

@@ -5,12 +5,18 @@
 #include "lib/db/connection.h"
 #include "model/run/sched_record.h"
 
+struct jt_stored {
+    int64_t new_runs, updated_runs;
+    json_t *set_aside; /* { place, reason } for each row that is newly set aside; or NULL */
+};
+
 /* Starts as { 0 }. A batch that is used again caches the ids of observations, so a long-lived source keeps one. */
 struct jt_batch {
     struct jt_record_rows *records; /* from nodes */
     struct jt_sched_records sched_records;
     json_t *set_aside;
     size_t record_count, bytes;
+    struct jt_stored stored; /* what the latest write or commit did, if it succeeded */
 };
 
 /* Where input came from, and what that channel is trusted with. What a record says of itself is never enough. */
@@ -31,15 +37,10 @@ void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, 
 void jt_withhold(struct jt_batch *batch, const void *bytes, size_t size, const char *place, const char *reason);
 bool jt_batch_is_full(const struct jt_batch *batch);
 
-struct jt_stored {
-    int64_t new_runs, updated_runs;
-    json_t
-        *set_aside; /* an array of { place, reason } for what is newly set aside, or NULL; the caller releases it */
-};
-/* Writes within the caller's transaction; free the batch afterwards. Sets stored, after a failure too. */
-int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
+/* Writes within the caller's transaction; free the batch afterwards.  */
+int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 /* Writes in a transaction of its own. On failure the batch is kept for another try; on success it is empty. */
-int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_stored *stored, struct jt_error *err);
+int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 void jt_batch_free(struct jt_batch *batch);

@@ -71,11 +71,11 @@ const struct jt_pseudonyms *jt_pseudonyms_read(struct jt_db *db, struct jt_error
 {
     struct jt_pseudonyms *all = g_private_get(&last_read);
     const char *version = all ? jt_row_text(all->answer, "version") : NULL;
-    json_auto_t *rows = jt_db_rows(db, jt_sql_read_pseudonyms, JT_PARAMS(version), err);
-    if (!rows)
+    json_auto_t *answer = jt_db_row(db, jt_sql_read_pseudonyms, JT_PARAMS(version), err);
+    if (!answer)
         return NULL;
-    if (!all || json_array_size(rows)) {
-        all = from_answer(json_array_get(rows, 0));
+    if (!all || !json_is_null(answer)) {
+        all = from_answer(answer);
         g_private_replace(&last_read, all);
     }
     all->db = db;
@@ -125,14 +125,13 @@ const char *jt_pseudonym_of(const struct jt_pseudonyms *all, const char *user, i
 static int find_user_of_job(const struct jt_pseudonyms *all, const char *cluster, const char *raw_id, int64_t at,
                             const struct pseudonym **found, struct jt_error *err)
 {
-    json_auto_t *rows =
-        jt_db_rows(all->db, jt_sql_find_pseudonym_of_job, JT_PARAMS(cluster, raw_id, jt_time_format(at).text), err);
-    *found = find_user(all, json_string_value(json_array_get(rows, 0)), at);
-    return rows ? 0 : -1;
+    json_auto_t *user =
+        jt_db_row(all->db, jt_sql_find_pseudonym_of_job, JT_PARAMS(cluster, raw_id, jt_time_format(at).text), err);
+    *found = find_user(all, json_string_value(user), at);
+    return user ? 0 : -1;
 }
 
-/* The length of the user's name or pseudonym if text starts with one, or else 0. A name also matches in capitals.
- */
+/* The length of the user's name, in any case, or of the pseudonym if text starts with one; or else 0. */
 static size_t name_at(const struct pseudonym *user, const char *text, size_t size)
 {
     if (jt_text_after(text, user->name)) /* the pseudonym may itself contain a very short name */
@@ -290,8 +289,7 @@ static void drop_own_text(json_t *facts)
             json_object_del(facts, key);
 }
 
-/* A pseudonym can be longer than the name. If the event then overflows a record, the user's own text is left out.
- */
+/* If a pseudonym that is longer than the name makes the event too large, the user's own text is left out. */
 static void write_event(const struct jt_record *record, json_t *facts, struct jt_buffer *out)
 {
     if (record->size - record->body_size + json_dumpb(facts, NULL, 0, JSON_COMPACT) > JT_RECORD_MAX)

@@ -294,11 +294,11 @@ void jt_record_rows_forget_ids(struct jt_record_rows *rows)
 
 int jt_record_rows_write(struct jt_record_rows *rows, struct jt_db *db, struct jt_error *err)
 {
-    json_auto_t *answer = jt_db_rows(db, jt_sql_open_part, JT_NO_PARAMS, err);
+    json_auto_t *answer = jt_db_row(db, jt_sql_open_part, JT_NO_PARAMS, err);
     if (!answer)
         return -1;
-    int64_t part = jt_row_number(json_array_get(answer, 0), "part");
-    const char *session = jt_row_text(json_array_get(answer, 0), "session");
+    int64_t part = jt_row_number(answer, "part");
+    const char *session = jt_row_text(answer, "session");
     if (!jt_text_equal(session, rows->session)) {
         jt_record_rows_forget_ids(rows);
         free(rows->session);

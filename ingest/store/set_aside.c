@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
@@ -26,7 +27,7 @@ static json_t *read_rows(struct jt_db *db, const char *id, const char *limit, in
     json_array_foreach (rows, i, row) {
         *total = jt_row_number(row, "total");
         json_object_del(row, "total");
-        json_object_set_new(row, "stored", json_string(jt_time_format(jt_row_time(row, "stored")).text));
+        json_object_set_new(row, "stored", jt_json_time(jt_row_time(row, "stored")));
     }
     return rows;
 }
@@ -47,7 +48,8 @@ json_t *jt_set_aside_find(struct jt_db *db, const char *id, struct jt_error *err
         return NULL;
     if (total == 1)
         return json_incref(json_array_get(rows, 0));
-    jt_fail(err, ENOENT, "%s that is set aside has the id \"%.70s\"", total ? "more than one record" : "nothing", id);
+    jt_fail(err, ENOENT, "%s that is set aside has the id \"%.70s\"", total ? "more than one record" : "nothing",
+            id);
     jt_hint(err, "The ids are shown by: jobtally set-aside list");
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
@@ -65,40 +66,35 @@ int jt_fields_compare(const struct jt_field *fields, const void *a, const void *
     return order;
 }
 
-/* Bytes that are not UTF-8 must not cost the whole value. */
-static json_t *text_to_json(const char *text)
+const struct jt_field *jt_fields_find_negative(const struct jt_field *fields, const void *object)
 {
-    json_t *json = json_string(text);
-    if (json || !text)
-        return json;
-    char *valid = jt_text_utf8(text);
-    json = json_string(valid);
-    free(valid);
-    return json;
+    for (const struct jt_field *field = fields; field->name; field++)
+        if ((field->type == JT_FIELD_COUNT || field->type == JT_FIELD_TIME) && jt_or(NUMBER(object), 0) < 0)
+            return field;
+    return NULL;
 }
 
-/* NULL if the field is unknown. */
 static json_t *value_of(const struct jt_field *field, const void *object)
 {
-    if (field->type == JT_FIELD_TEXT)
-        return text_to_json(TEXT(object));
-    if (field->type == JT_FIELD_FLAG)
+    switch (field->type) {
+    case JT_FIELD_TEXT:
+        return jt_json_utf8(TEXT(object));
+    case JT_FIELD_FLAG:
         return json_boolean(FLAG(object));
-    if (!jt_known(NUMBER(object)))
-        return NULL;
-    if (field->type == JT_FIELD_COUNT)
-        return json_integer(NUMBER(object));
-    if (field->type == JT_FIELD_TIME)
-        return json_string(jt_time_format(NUMBER(object)).text);
-    struct jt_short_text midnight = jt_time_format(NUMBER(object) * JT_DAY);
-    return json_stringn(midnight.text, strcspn(midnight.text, "T"));
+    case JT_FIELD_TIME:
+        return jt_json_time(NUMBER(object));
+    case JT_FIELD_DAY:
+        return jt_json_day(NUMBER(object));
+    default:
+        return jt_json_count(NUMBER(object));
+    }
 }
 
 static json_t *add_to_json(const struct jt_field *fields, const void *object, bool with_false, json_t *json)
 {
     for (const struct jt_field *field = fields; field->name; field++) {
         json_t *value = value_of(field, object);
-        if (value && (with_false || !json_is_false(value)))
+        if (!json_is_null(value) && (with_false || !json_is_false(value)))
             json_object_set_new_nocheck(json, field->name, value);
     }
     return json;

@@ -48,6 +48,8 @@ void jt_fields_free(const struct jt_field *fields, void *object);
 void jt_fields_fill(const struct jt_field *fields, void *object, const void *other);
 /* A fixed order, for breaking ties. */
 int jt_fields_compare(const struct jt_field *fields, const void *a, const void *b);
+/* The first count or time that is below 0, or NULL. */
+const struct jt_field *jt_fields_find_negative(const struct jt_field *fields, const void *object);
 /* Adds the known fields to json, and returns it. */
 json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json);
 /* The same without the flags that are false. This is the form in which JSON is stored. */

@@ -6,7 +6,17 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/text.h"
 #include "lib/base/times.h"
+
+json_t *jt_json_utf8(const char *text)
+{
+    if (!text)
+        return json_null();
+    json_t *json = json_string(text);
+    jt_autofree char *valid = json ? NULL : jt_text_utf8(text);
+    return json ? json : json_string(valid);
+}
 
 json_t *jt_json_number(double value)
 {
@@ -38,6 +48,11 @@ json_t *jt_json_time(int64_t time)
 json_t *jt_json_day(int64_t day)
 {
     return jt_known(day) ? json_stringn(jt_time_format(day * JT_DAY).text, 10) : json_null();
+}
+
+void jt_json_tally(json_t *counts, const char *key, int64_t more)
+{
+    json_object_set_new(counts, key, json_integer(json_integer_value(json_object_get(counts, key)) + more));
 }
 
 const json_t *jt_json_at(const json_t *json, const char *path)

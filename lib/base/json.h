@@ -4,12 +4,16 @@
 #include <jansson.h>
 #include <stdint.h>
 
-json_t *jt_json_number(double value); /* an integer if it is whole */
+json_t *jt_json_utf8(const char *text); /* replaces stray bytes; accepts NULL */
+json_t *jt_json_number(double value);   /* an integer if it is whole */
 json_t *jt_json_count(int64_t value);
 json_t *jt_json_per(int64_t value, double per); /* value / per */
 json_t *jt_json_ratio(double ratio);            /* at most 1 */
 json_t *jt_json_time(int64_t time);
 json_t *jt_json_day(int64_t day); /* days count from 1970 */
+
+/* Adds to a count in an object. A missing count starts at 0. */
+void jt_json_tally(json_t *counts, const char *key, int64_t more);
 
 /* path is keys joined by dots, such as "cpu.efficiency". What is missing gives NULL or NaN. */
 const json_t *jt_json_at(const json_t *json, const char *path);

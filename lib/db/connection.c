@@ -338,8 +338,6 @@ int jt_result_end(struct jt_result *result, struct jt_error *err)
 /* A cursor that is still open ends with its transaction. */
 void jt_result_free(struct jt_result *result)
 {
-    if (!result)
-        return;
     end_stream(result);
     PQclear(result->rows);
     json_decref(result->json);
@@ -367,10 +365,18 @@ int64_t jt_db_count(struct jt_db *db, const char *sql, struct jt_params params, 
     return jt_result_end(result, err) < 0 ? -1 : count;
 }
 
-int64_t jt_db_number(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+json_t *jt_db_row(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
 {
     json_auto_t *rows = jt_db_rows(db, sql, params, err);
-    return rows ? json_integer_value(json_array_get(rows, 0)) : -1;
+    if (!rows)
+        return NULL;
+    return json_array_size(rows) ? json_incref(json_array_get(rows, 0)) : json_null();
+}
+
+int64_t jt_db_number(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
+{
+    json_auto_t *number = jt_db_row(db, sql, params, err);
+    return number ? json_integer_value(number) : -1;
 }
 
 int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err)
@@ -378,24 +384,19 @@ int jt_db_do(struct jt_db *db, const char *sql, struct jt_params params, struct 
     return jt_db_count(db, sql, params, err) < 0 ? -1 : 0;
 }
 
-static char *json_param(const json_t *param, struct jt_error *err)
-{
-    char *text = json_dumps(param, JSON_COMPACT);
-    if (!text)
-        jt_fail(err, EINVAL, "a value is not UTF-8 text");
-    return text;
-}
-
 json_t *jt_db_rows_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
 {
-    g_autofree char *text = json_param(param, err);
-    return text ? jt_db_rows(db, sql, JT_PARAMS(text), err) : NULL;
+    g_autofree char *text = json_dumps(param, JSON_COMPACT);
+    if (text)
+        return jt_db_rows(db, sql, JT_PARAMS(text), err);
+    jt_fail(err, EINVAL, "a value is not UTF-8 text");
+    return NULL;
 }
 
 int jt_db_do_for(struct jt_db *db, const char *sql, const json_t *param, struct jt_error *err)
 {
-    g_autofree char *text = json_param(param, err);
-    return text ? jt_db_do(db, sql, JT_PARAMS(text), err) : -1;
+    json_auto_t *rows = jt_db_rows_for(db, sql, param, err);
+    return rows ? 0 : -1;
 }
 
 int jt_db_copy(struct jt_db *db, const char *sql, const char *bytes, size_t size, struct jt_error *err)

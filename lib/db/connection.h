@@ -55,11 +55,13 @@ bool jt_result_next(struct jt_result *result, const struct jt_piece *pieces, voi
 bool jt_result_next_json(struct jt_result *result, json_t **row);
 /* Skips the remaining rows. Returns -1 if anything has failed. */
 int jt_result_end(struct jt_result *result, struct jt_error *err);
-void jt_result_free(struct jt_result *result); /* accepts NULL */
+void jt_result_free(struct jt_result *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_result, jt_result_free)
 
 /* Shorthands for a whole query. The first gives an array of the rows as JSON, or NULL. */
 json_t *jt_db_rows(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
+/* The first row; JSON's null if there is none, and NULL on failure. */
+json_t *jt_db_row(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 /* How many rows there are, or -1. */
 int64_t jt_db_count(struct jt_db *db, const char *sql, struct jt_params params, struct jt_error *err);
 /* For a query of one integer that is not negative: that integer, or -1. */

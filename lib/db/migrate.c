@@ -46,8 +46,7 @@ static int read_version(struct jt_db *db, struct jt_error *err)
 /* The trigger refuse_older_program reads this, to stop the connection's writes after a later upgrade. */
 static int declare_version(struct jt_db *db, struct jt_error *err)
 {
-    g_autofree char *number = g_strdup_printf("%d", LATEST);
-    return jt_db_do(db, "SELECT set_config('jobtally.schema', $1, false)", JT_PARAMS(number), err);
+    return jt_db_do(db, "SELECT set_config('jobtally.schema', $1, false)", JT_PARAMS(JT_NUMBER_PARAM(LATEST)), err);
 }
 
 int jt_schema_check(struct jt_db *db, struct jt_error *err)
@@ -91,8 +90,7 @@ static int apply_version(struct jt_db *db, int version, const char *const script
     for (size_t i = 0; i < count; i++)
         if (jt_db_script(db, scripts[i], err) < 0)
             return jt_wrap(err, "migration %d", version);
-    g_autofree char *number = g_strdup_printf("%d", version);
-    return jt_db_do(db, "INSERT INTO migration (version) VALUES ($1)", JT_PARAMS(number), err);
+    return jt_db_do(db, "INSERT INTO migration (version) VALUES ($1)", JT_PARAMS(JT_NUMBER_PARAM(version)), err);
 }
 
 static int upgrade(struct jt_db *db, struct jt_error *err)
@@ -116,8 +114,5 @@ static int upgrade(struct jt_db *db, struct jt_error *err)
 
 int jt_schema_migrate(struct jt_db *db, struct jt_error *err)
 {
-    if (jt_db_begin(db, err) < 0)
-        return -1;
-    int result = upgrade(db, err);
-    return jt_db_end(db, result, err);
+    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, upgrade(db, err), err);
 }

@@ -14,7 +14,6 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,10 +37,7 @@ struct place {
     uid_t uid; /* of the server's account, since PostgreSQL refuses to run as root */
     gid_t gid;
 };
-#define NO_PLACE \
-    { \
-        .fd = -1, .lock_fd = -1, .log_fd = -1, .server_fd = -1 \
-    }
+static const struct place no_place = { .fd = -1, .lock_fd = -1, .log_fd = -1, .server_fd = -1 };
 
 static void place_free(struct place *place)
 {
@@ -93,17 +89,6 @@ static char *find_programs(int major, struct jt_error *err)
     return bin;
 }
 
-/* The server outlives this process, so it must not hold a pipe that the process's parent waits on. */
-static void close_from(int first)
-{
-#ifdef SYS_close_range
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-        return;
-#endif
-    for (int fd = first; fd < 4096; fd++)
-        close(fd);
-}
-
 /* The server outlives the command that started it, so it drops that command's soft limits and CPU binding. */
 static void lift_limits(void)
 {
@@ -118,22 +103,16 @@ static void lift_limits(void)
     sched_setaffinity(0, sizeof every_cpu, &every_cpu);
 }
 
-/* Returns only on failure. */
-static void exec_as_server(const struct place *place, const char *const argv[])
+/* Runs in the child, just before exec. */
+static void become_server(void *context)
 {
-    /* The user's PG* variables are meant for other servers. */
-    char *const environment[] = { "PATH=/usr/bin:/bin", "LC_ALL=C", NULL };
-    int directory = fcntl(place->server_fd, F_DUPFD, 10);
-    int log = fcntl(place->log_fd, F_DUPFD, 10);
-    if (dup2(open("/dev/null", O_RDONLY), 0) < 0 || dup2(log, 1) < 0 || dup2(log, 2) < 0 || dup2(directory, 3) < 0)
-        return;
-    close_from(4);
+    const struct place *place = context;
     jt_signals_reset();
     lift_limits();
-    if (geteuid() != place->uid && (setgroups(0, NULL) < 0 || setgid(place->gid) < 0 || setuid(place->uid) < 0))
-        return;
-    if (chdir("/") == 0)
-        execve(argv[0], (char *const *)argv, environment);
+    if (geteuid() != place->uid && (setgroups(0, NULL) < 0 || setgid(place->gid) < 0 || setuid(place->uid) < 0)) {
+        perror("cannot change to the server's account");
+        _exit(127);
+    }
 }
 
 /* Runs one of PostgreSQL's programs to its end, with its output in the log. */
@@ -144,14 +123,17 @@ static int run_program(const struct place *place, const char *argv[], struct jt_
         return -1;
     const char *name = argv[0];
     g_autofree char *path = jt_format("%s/%s", bin, name);
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status to wait for */
-    pid_t child = fork();
-    if (child == 0) {
-        argv[0] = path; /* the programs find each other through this */
-        exec_as_server(place, argv);
-        perror(path);
-        _exit(127);
-    }
+    argv[0] = path; /* the programs find each other through this */
+    const char *const environment[] = { "PATH=/usr/bin:/bin", "LC_ALL=C",
+                                        NULL }; /* the user's PG* are not for it */
+    signal(SIGCHLD, SIG_DFL);                   /* if it is ignored, there is no status to wait for */
+    /* GLib closes all other descriptors, so the server holds no pipe that this process's parent waits on. */
+    GPid child = 0;
+    g_autoptr(GError) problem = NULL;
+    if (!g_spawn_async_with_pipes_and_fds("/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, become_server,
+                                          (void *)place, -1, place->log_fd, place->log_fd, &place->server_fd,
+                                          (int[]){ 3 }, 1, &child, NULL, NULL, NULL, &problem))
+        dprintf(place->log_fd, "%s\n", problem->message);
     int status = -1;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
         ;
@@ -163,12 +145,8 @@ static int run_program(const struct place *place, const char *argv[], struct jt_
 
 char *jt_private_uri(const char *home)
 {
-    struct jt_buffer uri = { 0 };
-    jt_buffer_puts(&uri, "postgresql://jobtally@/postgres?host=");
-    for (const unsigned char *c = (const unsigned char *)home; *c; c++)
-        jt_buffer_printf(&uri, *c > ',' && *c < 0x7f && *c != '=' && *c != '?' ? "%c" : "%%%02X", *c);
-    jt_buffer_puts(&uri, "/postgres/server");
-    return jt_buffer_take(&uri);
+    g_autofree char *escaped = g_uri_escape_string(home, "/:;<>@[\\]^`{|}", false);
+    return jt_format("postgresql://jobtally@/postgres?host=%s/postgres/server", escaped);
 }
 
 static struct jt_db *connect_to(const char *home, struct jt_error *err)
@@ -269,8 +247,7 @@ static int enter(struct place *place, const char *home, bool create, struct jt_e
     return make_server_directory(place, err) < 0 ? -1 : check_host(place, err);
 }
 
-/* The data directory is made under another name first, so that an interrupted attempt never passes for a database.
- */
+/* The data directory gets its name last, so that an interrupted attempt never passes for a database. */
 static int create(const struct place *place, struct jt_error *err)
 {
     g_autofree char *draft = jt_format("new-%08" PRIx32, (uint32_t)jt_random());
@@ -305,7 +282,7 @@ struct jt_db *jt_private_connect(const char *home, enum jt_private_need need, st
     struct jt_db *db = connect_to(home, err);
     if (db)
         return db;
-    jt_auto(place) place = NO_PLACE;
+    jt_auto(place) place = no_place;
     if (enter(&place, home, need == JT_PRIVATE_CREATE, err) < 0)
         return NULL;
     db = connect_to(home, err); /* whoever held the lock may have started the server */
@@ -336,7 +313,7 @@ static bool may_be_running(const struct place *place)
 int jt_private_stop(const char *home, struct jt_error *err)
 {
     const char *argv[] = { "pg_ctl", "stop", "--wait", "--mode=fast", data_option, NULL };
-    jt_auto(place) place = NO_PLACE;
+    jt_auto(place) place = no_place;
     if (enter(&place, home, false, err) < 0)
         return err->errnum == ENOENT ? 0 : -1;
     bool running = may_be_running(&place);

@@ -8,11 +8,10 @@ extern const char jt_sql_running_hosts[];
 
 GTimeZone *jt_site_zone(struct jt_db *db, struct jt_error *err)
 {
-    json_auto_t *rows =
-        jt_db_rows(db, "SELECT to_json(coalesce(min(timezone), 'UTC')) FROM site", JT_NO_PARAMS, err);
-    if (!rows)
+    json_auto_t *row = jt_db_row(db, "SELECT to_json(coalesce(min(timezone), 'UTC')) FROM site", JT_NO_PARAMS, err);
+    if (!row)
         return NULL;
-    const char *name = json_string_value(json_array_get(rows, 0));
+    const char *name = json_string_value(row);
     GTimeZone *zone = g_time_zone_new_identifier(name);
     if (!zone) {
         jt_fail(err, EIO, "this host does not know the site's time zone, %s", name);

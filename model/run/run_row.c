@@ -103,13 +103,11 @@ static int read_json_columns(struct jt_run *run, const struct jt_run_row *row, s
 
 static int check_signs(const struct jt_run *run, struct jt_error *err)
 {
-    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
-        for (const struct jt_field *field = piece->fields; field->name; field++) {
-            const void *member = (const char *)run + piece->offset + field->offset;
-            bool is_number = field->type == JT_FIELD_COUNT || field->type == JT_FIELD_TIME;
-            if (is_number && jt_or(*(const int64_t *)member, 0) < 0)
-                return jt_fail(err, EINVAL, "\"%s\" is negative", field->name);
-        }
+    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++) {
+        const struct jt_field *negative = jt_fields_find_negative(piece->fields, (const char *)run + piece->offset);
+        if (negative)
+            return jt_fail(err, EINVAL, "\"%s\" is negative", negative->name);
+    }
     return 0;
 }
 

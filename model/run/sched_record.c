@@ -64,17 +64,6 @@ static int check_names(const struct jt_sched_record *s, struct jt_error *err)
 }
 
 /* Reading a stored record refuses negative numbers, so none may be stored. */
-static int check_signs(const struct jt_sched_record *s, struct jt_error *err)
-{
-    for (const struct jt_field *field = jt_sched_record_fields; field->name; field++) {
-        bool time = field->type == JT_FIELD_TIME;
-        if ((time || field->type == JT_FIELD_COUNT) &&
-            jt_or(*(const int64_t *)((const char *)s + field->offset), 0) < 0)
-            return jt_fail(err, EINVAL, "%s %s", field->name, time ? "lies before 1970" : "is negative");
-    }
-    return 0;
-}
-
 int jt_sched_record_check(const struct jt_sched_record *s, struct jt_error *err)
 {
     const int64_t longest = JT_RUN_LONGEST, most = 100 * JT_MILLION;
@@ -88,8 +77,10 @@ int jt_sched_record_check(const struct jt_sched_record *s, struct jt_error *err)
         return jt_fail(err, EINVAL, "the run lasts more than ten years");
     if (s->cpus > most || s->gpus > most || s->nodes > JT_HOSTS_MAX || s->memory_bytes > JT_VALUE_MAX)
         return jt_fail(err, EINVAL, "the run holds more CPUs, GPUs, nodes or memory than any machine has");
-    if (check_signs(s, err) < 0)
-        return -1;
+    const struct jt_field *negative = jt_fields_find_negative(jt_sched_record_fields, s);
+    if (negative)
+        return jt_fail(err, EINVAL, "%s %s", negative->name,
+                       negative->type == JT_FIELD_TIME ? "lies before 1970" : "is negative");
     /* A day of slack allows for local times that were read in the wrong zone, and for a clock that was set. */
     if (!partial && jt_known(s->ended_at) && s->elapsed_ms > jt_max(s->ended_at - s->started_at, 0) + JT_DAY)
         return jt_fail(err, EINVAL, "the elapsed time is over a day more than the time from start to end");

@@ -255,11 +255,10 @@ def test_the_admin_role_adds_only_refunds_and_the_read_role_only_reads(site):
 
 
 def test_a_grant_whose_commit_fails_is_not_reported_as_stored(site):
-    psql(
-        site.env["JOBTALLY_DATABASE"],
+    site.sql(
         """CREATE FUNCTION jobtally.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no room'; END $$;
            CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON jobtally.allocation INITIALLY DEFERRED
-           FOR EACH ROW EXECUTE FUNCTION jobtally.refuse()""",
+           FOR EACH ROW EXECUTE FUNCTION jobtally.refuse()"""
     )
     done = site.call("allocation", "grant", "physics", "--hours", 10, "--period", "2026", status=1)
     assert "no room" in done.stderr

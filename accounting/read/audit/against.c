@@ -4,6 +4,7 @@
 
 #include "accounting/read/audit/audit.h"
 #include "accounting/read/audit/checks.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 
@@ -30,7 +31,7 @@ static int64_t price(const struct jt_audit *audit, const json_t *dumped, const j
     return charge.charged_us;
 }
 
-static void add_once(struct jt_audit *audit, enum jt_audit_kind kind, const json_t *dumped, int64_t at_stake_us,
+static void add_once(struct jt_audit *audit, const char *kind, const json_t *dumped, int64_t at_stake_us,
                      const char *cause)
 {
     struct jt_audit_subject subject = jt_audit_subject_of(dumped);
@@ -53,7 +54,7 @@ static void add_missing(struct jt_audit *audit, const json_t *dumped, const json
                           jt_time_format(jt_row_time(nearest, "started_at")).text);
     else
         cause = jt_strdup("the run has ended in the dump, but its final record is not stored");
-    add_once(audit, JT_AUDIT_MISSING_HERE, dumped, price(audit, dumped, NULL), cause);
+    add_once(audit, "missing_here", dumped, price(audit, dumped, NULL), cause);
 }
 
 static bool names_another(const json_t *dumped, const json_t *stored, const char *key)
@@ -71,7 +72,7 @@ static void add_differences(struct jt_audit *audit, const json_t *dumped, const 
     int64_t charged = jt_or(jt_row_number(stored, "charged_us"), 0);
     bool other_payer = names_another(dumped, stored, "user") || names_another(dumped, stored, "account");
     int64_t at_stake = other_payer ? jt_max(due, charged) : due - charged;
-    add_once(audit, JT_AUDIT_DIFFERS_FROM_DUMP, dumped, at_stake, causes.data);
+    add_once(audit, "differs_from_dump", dumped, at_stake, causes.data);
 }
 
 /* A run that a change or a correction has altered is meant to differ from its record. For such a run it is enough
@@ -106,7 +107,7 @@ static void compare(struct jt_audit *audit, const json_t *dumped, const json_t *
     if (json_is_true(json_object_get(match, "pending")) || is_among(json_object_get(changed, "records"), dumped))
         return;
     if (jt_row_text(dumped, "event"))
-        add_once(audit, JT_AUDIT_MISSING_HERE, dumped, JT_UNKNOWN,
+        add_once(audit, "missing_here", dumped, JT_UNKNOWN,
                  "the dump has a suspension, resumption, release or requeue at this time, which is not stored");
     if (!json_object_get(dumped, "ended_at"))
         return;
@@ -144,7 +145,7 @@ int jt_audit_compare(struct jt_audit *audit, const struct jt_sched_record *recor
     json_array_append_new(audit->batch, jt_fields_to_json(jt_sched_record_fields, record, dumped));
     if (jt_known(record->ended_at)) {
         widen_span(audit->spans, record);
-        jt_audit_count(audit->report, "dump_runs", !record->event);
+        jt_json_tally(audit->report, "dump_runs", !record->event);
     }
     return json_array_size(audit->batch) < BATCH ? 0 : compare_batch(audit, err);
 }
@@ -156,8 +157,7 @@ static int find_unmentioned(struct jt_audit *audit, struct jt_error *err)
     json_t *stored;
     while (jt_result_next_json(result, &stored))
         if (!g_hash_table_contains(audit->mentioned, hash_of(stored)))
-            jt_audit_add(audit, JT_AUDIT_MISSING_IN_DUMP, jt_audit_subject_of(stored),
-                         jt_row_number(stored, "charged_us"),
+            jt_audit_add(audit, "missing_in_dump", jt_audit_subject_of(stored), jt_row_number(stored, "charged_us"),
                          "this run is stored from %s, and lies within the dump's time, but is not in it",
                          jt_row_text(stored, "source"));
     return jt_result_end(result, err);
@@ -167,9 +167,9 @@ int jt_audit_end_dump(struct jt_audit *audit, const char *name, int64_t unusable
 {
     if (compare_batch(audit, err) < 0 || find_unmentioned(audit, err) < 0)
         return -1;
-    jt_audit_count(audit->report, "dump_runs", 0); /* the count is null only when there is no dump */
+    jt_json_tally(audit->report, "dump_runs", 0); /* the count is null only when there is no dump */
     if (unusable)
-        jt_audit_add(audit, JT_AUDIT_UNUSABLE_IN_DUMP, (struct jt_audit_subject){ 0 }, JT_UNKNOWN,
+        jt_audit_add(audit, "unusable_in_dump", (struct jt_audit_subject){ 0 }, JT_UNKNOWN,
                      "%" PRId64 " of the records in %s cannot be used, and were not compared", unusable, name);
     return 0;
 }

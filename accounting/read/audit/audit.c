@@ -4,6 +4,7 @@
 
 #include "accounting/read/audit/checks.h"
 #include "accounting/read/balances.h"
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
@@ -16,7 +17,7 @@ extern const char jt_sql_audit_usage_sums[], jt_sql_audit_ranks[], jt_sql_audit_
 
 static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
-    jt_audit_add(audit, JT_AUDIT_WRONG_SUMS, jt_audit_subject_of(row), jt_row_number(row, "at_stake_us"),
+    jt_audit_add(audit, "wrong_sums", jt_audit_subject_of(row), jt_row_number(row, "at_stake_us"),
                  "the runs contradict %" PRId64 " of the kept %s, from %s to %s; as the schema's owner, run: "
                  "SELECT jobtally.rebuild_sums()",
                  jt_row_number(row, "count"), jt_row_text(row, "what"), jt_row_text(row, "first"),
@@ -26,15 +27,15 @@ static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 static void add_underived(struct jt_audit *audit, const json_t *row)
 {
     if (jt_row_text(row, "failure"))
-        jt_audit_add(audit, JT_AUDIT_CANNOT_DERIVE, jt_audit_subject_of(row), JT_UNKNOWN,
+        jt_audit_add(audit, "cannot_settle", jt_audit_subject_of(row), JT_UNKNOWN,
                      "its runs and charges cannot be worked out: %s", jt_row_text(row, "failure"));
     else
-        jt_audit_count(audit->report, "pending_jobs", jt_row_number(row, "pending"));
+        jt_json_tally(audit->report, "pending_jobs", jt_row_number(row, "pending"));
 }
 
 static void add_runaway(struct jt_audit *audit, const json_t *row)
 {
-    jt_audit_add(audit, JT_AUDIT_RUNAWAY, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+    jt_audit_add(audit, "runaway", jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
                  "it is still open %s after its time limit of %s ran out, so its final record is probably lost",
                  jt_format_duration(jt_row_number(row, "overdue_ms")).text,
                  jt_format_duration(jt_row_number(row, "time_limit_ms")).text);
@@ -42,21 +43,21 @@ static void add_runaway(struct jt_audit *audit, const json_t *row)
 
 static void add_unrecorded(struct jt_audit *audit, const json_t *row)
 {
-    jt_audit_add(audit, JT_AUDIT_SAMPLES_WITHOUT_RUN, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+    jt_audit_add(audit, "samples_without_run", jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
                  "collectors saw it for %s, but no record of the scheduler has come, so nobody is charged",
                  jt_format_duration(jt_row_number(row, "elapsed_ms")).text);
 }
 
 static void add_stray(struct jt_audit *audit, const json_t *row)
 {
-    jt_audit_add(audit, JT_AUDIT_SAMPLES_WITHOUT_RUN, jt_audit_subject_of(row), JT_UNKNOWN,
+    jt_audit_add(audit, "samples_without_run", jt_audit_subject_of(row), JT_UNKNOWN,
                  "the scheduler does not list this host for the job; the collector may have another name for it");
 }
 
 static void add_unsampled(struct jt_audit *audit, const json_t *row)
 {
     const char *hosts = jt_row_text(row, "hosts");
-    jt_audit_add(audit, JT_AUDIT_RUN_WITHOUT_SAMPLES, jt_audit_subject_of(row), JT_UNKNOWN,
+    jt_audit_add(audit, "run_without_samples", jt_audit_subject_of(row), JT_UNKNOWN,
                  "it ran for %s on %s without a sample, while collectors reported other jobs",
                  jt_format_duration(jt_row_number(row, "elapsed_ms")).text, hosts ? hosts : "unknown hosts");
 }
@@ -65,14 +66,14 @@ static void add_over_refunded(struct jt_audit *audit, const json_t *row)
 {
     const char *user = jt_row_text(row, "user");
     const char *account = jt_row_text(row, "account");
-    jt_audit_add(audit, JT_AUDIT_OVER_REFUNDED, jt_audit_subject_of(row), jt_row_number(row, "net_us"),
+    jt_audit_add(audit, "over_refunded", jt_audit_subject_of(row), jt_row_number(row, "net_us"),
                  "user %s of account %s has got back more than it now costs them; take the refund back with --undo",
                  user ? user : "none", account ? account : "none");
 }
 
 static void add_twin(struct jt_audit *audit, const json_t *row)
 {
-    jt_audit_add(audit, JT_AUDIT_COUNTED_TWICE, jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
+    jt_audit_add(audit, "counted_twice", jt_audit_subject_of(row), jt_row_number(row, "charged_us"),
                  "it is charged both as raw:%s and as raw:%s; correct the latter to --elapsed 0s",
                  jt_row_text(row, "raw_id"), jt_row_text(row, "job_id"));
 }
@@ -83,7 +84,7 @@ static void add_correction(struct jt_audit *audit, const json_t *row)
     jt_auto(jt_buffer) changes = { 0 };
     subject.start = jt_row_text(row, "corrected_start");
     jt_audit_list_corrected(&changes, row);
-    jt_audit_add(audit, JT_AUDIT_CORRECTED, subject, JT_UNKNOWN, "%s set %s at %s: %s", jt_row_text(row, "author"),
+    jt_audit_add(audit, "corrected", subject, JT_UNKNOWN, "%s set %s at %s: %s", jt_row_text(row, "author"),
                  changes.size ? changes.data : "nothing", jt_row_text(row, "started_at"),
                  jt_row_text(row, "reason"));
 }
@@ -128,7 +129,7 @@ static int check_grants(struct jt_audit *audit, struct jt_error *err)
     size_t i;
     const json_t *grant;
     json_array_foreach (grants, i, grant)
-        jt_audit_add(audit, JT_AUDIT_OVERSPENT, (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "account %s: %s",
+        jt_audit_add(audit, "overspent", (struct jt_audit_subject){ 0 }, JT_UNKNOWN, "account %s: %s",
                      jt_row_text(grant, "account"), jt_row_text(grant, "message"));
     return 0;
 }
@@ -166,8 +167,6 @@ json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err)
 
 void jt_audit_free(struct jt_audit *audit)
 {
-    if (!audit)
-        return;
     jt_db_rollback(audit->db);
     jt_rate_book_free(&audit->rates);
     g_clear_pointer(&audit->zone, g_time_zone_unref);

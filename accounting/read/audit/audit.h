@@ -20,6 +20,6 @@ int jt_audit_compare(struct jt_audit *audit, const struct jt_sched_record *recor
 int jt_audit_end_dump(struct jt_audit *audit, const char *name, int64_t unusable, struct jt_error *err);
 /* Makes all other checks. Returns the document, or NULL. */
 json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err);
-/* Ends the transaction. Accepts NULL. */
+/* Ends the transaction. */
 void jt_audit_free(struct jt_audit *audit);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_audit, jt_audit_free)

@@ -94,11 +94,11 @@ static void check_charge(struct job *job, struct jt_run *run, struct jt_audit_su
     int64_t charged = jt_or(run->charge.charged_us, 0);
     int64_t due = jt_or(right.charged_us, 0);
     if (causes.size)
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_CHARGE, subject, charged - due,
+        jt_audit_add(job->audit, "wrong_charge", subject, charged - due,
                      "it is charged %.12g h, and its record and rates give %.12g h: %s",
                      (double)charged / JT_US_PER_HOUR, (double)due / JT_US_PER_HOUR, causes.data);
     else if (!run->provisional && jt_known(run->record.cpus) && !jt_known(right.charged_us))
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_CHARGE, subject, JT_UNKNOWN,
+        jt_audit_add(job->audit, "wrong_charge", subject, JT_UNKNOWN,
                      "it is not charged, since its record and rates give more than a ledger entry can hold");
     jt_charge_free(&run->charge);
     run->charge = right;
@@ -140,7 +140,7 @@ static void check_days(struct job *job, int64_t ordinal, const json_t *right, st
         jt_audit_contrast_rows(&causes, json_array_get(stored, i), json_array_get(right, i));
     }
     if (causes.size)
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_DAYS, subject, charged_in(stored) - charged_in(right),
+        jt_audit_add(job->audit, "wrong_days", subject, charged_in(stored) - charged_in(right),
                      "its split by day is wrong%s%s: %s", day ? " on " : "", day ? day : "", causes.data);
 }
 
@@ -167,7 +167,7 @@ static json_t *add_to_balance(struct job *job, const char *side, const json_t *r
                   text_or_none(run, "partition"), jt_row_text(day, "class"), rate_version,
                   jt_known(submit) ? jt_time_format(submit).text : "unknown");
     json_t *balance = member(job->balances, jt_time_format(jt_or(jt_row_time(run, "started_at"), 0)).text);
-    jt_audit_count(member(member(balance, "lines"), line), side, jt_or(jt_row_number(day, "charged_us"), 0));
+    jt_json_tally(member(member(balance, "lines"), line), side, jt_or(jt_row_number(day, "charged_us"), 0));
     return balance;
 }
 
@@ -207,7 +207,7 @@ static void check_balance(struct job *job, const char *start, const json_t *bala
     struct jt_audit_subject subject = subject_of_key(job);
     subject.job_id = booked_id ? booked_id : subject.job_id;
     subject.start = start;
-    jt_audit_add(job->audit, JT_AUDIT_WRONG_LEDGER, subject, jt_max(too_much, too_little), "%sthe ledger holds %s",
+    jt_audit_add(job->audit, "wrong_ledger", subject, jt_max(too_much, too_little), "%sthe ledger holds %s",
                  booked_id ? "" : "no such run is booked, but ", causes.data);
 }
 
@@ -229,7 +229,7 @@ static void check_run(struct job *job, struct jt_run *run, struct jt_audit_subje
     check_charge(job, run, subject);
     check_booking(run, &causes);
     if (causes.size)
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject, run->charge.charged_us,
+        jt_audit_add(job->audit, "wrong_run", subject, run->charge.charged_us,
                      "the run does not follow from its stored records: %s", causes.data);
 
     json_auto_t *days = jt_run_days(run, job->audit->zone);
@@ -252,8 +252,8 @@ static int check_next_run(struct job *job, struct jt_result *stored, struct jt_e
     if (jt_runs_add_row(&runs, &row, &problem) == 0)
         check_run(job, runs.items, subject);
     else
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject, JT_UNKNOWN, "%s", problem.text);
-    jt_audit_count(job->audit->report, "runs", 1);
+        jt_audit_add(job->audit, "wrong_run", subject, JT_UNKNOWN, "%s", problem.text);
+    jt_json_tally(job->audit->report, "runs", 1);
     return 0;
 }
 
@@ -267,8 +267,8 @@ static void read_records(struct job *job)
         if (jt_fields_from_json(jt_sched_record_fields, record, said, &problem) == 0 &&
             jt_sched_record_check(record, &problem) == 0)
             continue;
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_RUN, subject_of_key(job), JT_UNKNOWN,
-                     "a stored record cannot be read: %s", problem.text);
+        jt_audit_add(job->audit, "wrong_run", subject_of_key(job), JT_UNKNOWN, "a stored record cannot be read: %s",
+                     problem.text);
         jt_fields_free(jt_sched_record_fields, record);
         job->records.count--;
     }
@@ -281,16 +281,15 @@ static void report_unclaimed(struct job *job)
         const struct jt_sched_record *record = &job->records.items[i];
         if (!record->raw_id)
             continue;
-        struct jt_charge charge;
+        jt_auto(jt_charge) charge = { 0 };
         jt_audit_price(job->audit, record, &charge);
-        jt_audit_add(
-            job->audit, JT_AUDIT_WRONG_RUN,
-            (struct jt_audit_subject){ record->cluster, record->job_id, jt_time_format(record->started_at).text },
-            charge.charged_us, "the scheduler's record is stored, but its run is missing");
-        jt_charge_free(&charge);
+        struct jt_short_text start = jt_time_format(record->started_at);
+        jt_audit_add(job->audit, "wrong_run",
+                     (struct jt_audit_subject){ record->cluster, record->job_id, start.text }, charge.charged_us,
+                     "the scheduler's record is stored, but its run is missing");
     }
     if (json_array_size(job->days))
-        jt_audit_add(job->audit, JT_AUDIT_WRONG_DAYS, subject_of_key(job), charged_in(job->days),
+        jt_audit_add(job->audit, "wrong_days", subject_of_key(job), charged_in(job->days),
                      "its split by day has rows that belong to no run, such as one on %s",
                      jt_row_text(json_array_get(job->days, 0), "day"));
 }

@@ -9,31 +9,8 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 
-/* Scripts rely on the names, so they never change. */
-static const struct {
-    const char *name;
-    bool discrepancy; /* or else a note */
-} kinds[JT_AUDIT_KIND_COUNT] = {
-    [JT_AUDIT_CANNOT_DERIVE] = { "cannot_settle", true },
-    [JT_AUDIT_WRONG_RUN] = { "wrong_run", true },
-    [JT_AUDIT_WRONG_CHARGE] = { "wrong_charge", true },
-    [JT_AUDIT_WRONG_DAYS] = { "wrong_days", true },
-    [JT_AUDIT_WRONG_LEDGER] = { "wrong_ledger", true },
-    [JT_AUDIT_WRONG_SUMS] = { "wrong_sums", true },
-    [JT_AUDIT_MISSING_HERE] = { "missing_here", true },
-    [JT_AUDIT_MISSING_IN_DUMP] = { "missing_in_dump", true },
-    [JT_AUDIT_DIFFERS_FROM_DUMP] = { "differs_from_dump", true },
-    [JT_AUDIT_UNUSABLE_IN_DUMP] = { "unusable_in_dump", true },
-    [JT_AUDIT_RUNAWAY] = { "runaway", true },
-    [JT_AUDIT_SAMPLES_WITHOUT_RUN] = { "samples_without_run", true },
-    [JT_AUDIT_APU_NOT_CHARGED] = { "apu_not_charged", true },
-    [JT_AUDIT_OVERSPENT] = { "overspent", true },
-    [JT_AUDIT_OVER_REFUNDED] = { "over_refunded", true },
-    [JT_AUDIT_COUNTED_TWICE] = { "counted_twice", true },
-    [JT_AUDIT_RUN_WITHOUT_SAMPLES] = { "run_without_samples", false },
-    [JT_AUDIT_HOST_OVERALLOCATED] = { "host_overallocated", false },
-    [JT_AUDIT_CORRECTED] = { "corrected", false },
-};
+/* Items of every other kind are discrepancies. */
+static const char *const notes[] = { "run_without_samples", "host_overallocated", "corrected", NULL };
 
 struct jt_audit_subject jt_audit_subject_of(const json_t *row)
 {
@@ -41,27 +18,22 @@ struct jt_audit_subject jt_audit_subject_of(const json_t *row)
                                       jt_row_text(row, "started_at"), jt_row_text(row, "host") };
 }
 
-void jt_audit_count(json_t *counts, const char *key, int64_t more)
-{
-    json_object_set_new(counts, key, json_integer(json_integer_value(json_object_get(counts, key)) + more));
-}
-
-void jt_audit_add(struct jt_audit *audit, enum jt_audit_kind kind, struct jt_audit_subject subject,
-                  int64_t at_stake_us, const char *fmt, ...)
+void jt_audit_add(struct jt_audit *audit, const char *kind, struct jt_audit_subject subject, int64_t at_stake_us,
+                  const char *fmt, ...)
 {
     va_list arguments;
     va_start(arguments, fmt);
-    g_autofree char *written = g_strdup_vprintf(fmt, arguments);
+    g_autofree char *message = g_strdup_vprintf(fmt, arguments);
     va_end(arguments);
 
-    g_autofree char *message = jt_text_utf8(written);
+    bool discrepancy = !g_strv_contains(notes, kind);
     json_t *start = jt_json_time(subject.start ? jt_time_parse(subject.start) : JT_UNKNOWN);
     json_t *hours = jt_known(at_stake_us) ? json_real((double)llabs(at_stake_us) / JT_US_PER_HOUR) : json_null();
-    json_t *item = json_pack("{ss sb ss? ss? so ss? so ss}", "kind", kinds[kind].name, "discrepancy",
-                             kinds[kind].discrepancy, "cluster", subject.cluster, "job_id", subject.job_id, "start",
-                             start, "host", subject.host, "at_stake_hours", hours, "message", message);
+    json_t *item = json_pack("{ss sb ss? ss? so ss? so so}", "kind", kind, "discrepancy", discrepancy, "cluster",
+                             subject.cluster, "job_id", subject.job_id, "start", start, "host", subject.host,
+                             "at_stake_hours", hours, "message", jt_json_utf8(message));
     json_array_append_new(json_object_get(audit->report, "items"), item);
-    jt_audit_count(audit->report, kinds[kind].discrepancy ? "discrepancies" : "notes", 1);
+    jt_json_tally(audit->report, discrepancy ? "discrepancies" : "notes", 1);
 }
 
 void jt_audit_price(const struct jt_audit *audit, const struct jt_sched_record *record, struct jt_charge *charge)

@@ -20,29 +20,6 @@ struct jt_audit {
 int jt_audit_charges(struct jt_audit *audit, struct jt_error *err);
 int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err);
 
-enum jt_audit_kind {
-    JT_AUDIT_CANNOT_DERIVE,
-    JT_AUDIT_WRONG_RUN,
-    JT_AUDIT_WRONG_CHARGE,
-    JT_AUDIT_WRONG_DAYS,
-    JT_AUDIT_WRONG_LEDGER,
-    JT_AUDIT_WRONG_SUMS,
-    JT_AUDIT_MISSING_HERE,
-    JT_AUDIT_MISSING_IN_DUMP,
-    JT_AUDIT_DIFFERS_FROM_DUMP,
-    JT_AUDIT_UNUSABLE_IN_DUMP,
-    JT_AUDIT_RUNAWAY,
-    JT_AUDIT_SAMPLES_WITHOUT_RUN,
-    JT_AUDIT_APU_NOT_CHARGED,
-    JT_AUDIT_OVERSPENT,
-    JT_AUDIT_OVER_REFUNDED,
-    JT_AUDIT_COUNTED_TWICE,
-    JT_AUDIT_RUN_WITHOUT_SAMPLES,
-    JT_AUDIT_HOST_OVERALLOCATED,
-    JT_AUDIT_CORRECTED,
-    JT_AUDIT_KIND_COUNT
-};
-
 /* What an item is about. Any member may be NULL; start is in RFC 3339. */
 struct jt_audit_subject {
     const char *cluster, *job_id, *start, *host;
@@ -50,11 +27,10 @@ struct jt_audit_subject {
 /* Borrows a row's "cluster", "job_id", "started_at" and "host". */
 struct jt_audit_subject jt_audit_subject_of(const json_t *row);
 
-/* Adds an item to the report. at_stake_us may be unknown, and its sign is dropped. */
-void jt_audit_add(struct jt_audit *audit, enum jt_audit_kind kind, struct jt_audit_subject subject,
-                  int64_t at_stake_us, const char *fmt, ...) __attribute__((format(printf, 5, 6)));
-/* Adds to a count in a JSON object. A missing count starts at 0. */
-void jt_audit_count(json_t *counts, const char *key, int64_t more);
+/* Adds an item to the report. Scripts rely on the kind, so its name never changes. at_stake_us may be unknown, and
+ * its sign is dropped. */
+void jt_audit_add(struct jt_audit *audit, const char *kind, struct jt_audit_subject subject, int64_t at_stake_us,
+                  const char *fmt, ...) __attribute__((format(printf, 5, 6)));
 /* What the stored rates make of a record. The caller frees the charge. */
 void jt_audit_price(const struct jt_audit *audit, const struct jt_sched_record *record, struct jt_charge *charge);
 

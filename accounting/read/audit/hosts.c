@@ -36,11 +36,6 @@ struct host {
     struct complaint overallocated, apu;
 };
 
-struct survey {
-    struct jt_audit *audit;
-    GTree *hosts;
-};
-
 static int by_name(const void *left, const void *right, void *unused)
 {
     (void)unused;
@@ -60,20 +55,20 @@ static void free_host(void *item)
     free(host);
 }
 
-static struct host *host_named(struct survey *survey, const char *cluster, const char *name)
+static struct host *host_named(GTree *hosts, const char *cluster, const char *name)
 {
-    struct host *host = g_tree_lookup(survey->hosts, &(struct host){ (char *)cluster, (char *)name });
+    struct host *host = g_tree_lookup(hosts, &(struct host){ (char *)cluster, (char *)name });
     if (host)
         return host;
     host = jt_alloc(1, sizeof *host);
     *host = (struct host){ jt_strdup(cluster), jt_strdup(name), JT_UNKNOWN,
                            JT_UNKNOWN,         JT_UNKNOWN,      g_array_new(false, false, sizeof(struct holding)) };
-    g_tree_insert(survey->hosts, host, host);
+    g_tree_insert(hosts, host, host);
     return host;
 }
 
 /* An event that this release cannot read says nothing about its host. */
-static void learn_from_event(struct survey *survey, struct jt_bytes bytes)
+static void learn_from_event(GTree *hosts, struct jt_bytes bytes)
 {
     struct jt_record record;
     struct jt_event event;
@@ -81,7 +76,7 @@ static void learn_from_event(struct survey *survey, struct jt_bytes bytes)
     if (jt_record_read(bytes.data, bytes.size, &record, &ignored) < 0 ||
         jt_event_read(&record, &event, &ignored) < 0)
         return;
-    struct host *host = host_named(survey, record.subject.cluster, record.subject.host);
+    struct host *host = host_named(hosts, record.subject.cluster, record.subject.host);
     host->seen_cpus = jt_max(host->seen_cpus, event.node_cpus);
     if (event.gpu_shares_memory) {
         host->apu_from = jt_min(host->apu_from, record.at);
@@ -90,12 +85,12 @@ static void learn_from_event(struct survey *survey, struct jt_bytes bytes)
     jt_fields_free(jt_event_fields, &event);
 }
 
-static int read_events(struct survey *survey, struct jt_error *err)
+static int read_events(struct jt_audit *audit, GTree *hosts, struct jt_error *err)
 {
-    g_autoptr(jt_result) result = jt_db_cursor(survey->audit->db, jt_sql_audit_events, JT_NO_PARAMS);
+    g_autoptr(jt_result) result = jt_db_cursor(audit->db, jt_sql_audit_events, JT_NO_PARAMS);
     struct jt_bytes record;
     while (jt_result_next(result, jt_bytes_pieces, &record))
-        learn_from_event(survey, record);
+        learn_from_event(hosts, record);
     return jt_result_end(result, err);
 }
 
@@ -181,43 +176,43 @@ static void occupy(const struct placement *place, const struct jt_sched_record *
         }
 }
 
-static void place_run(struct survey *survey, const struct jt_sched_record *run, const struct jt_strings *hosts)
+static void place_run(const struct jt_rates *rates, GTree *hosts, const struct jt_sched_record *run)
 {
-    const struct jt_rates *rates = jt_rate_book_at(&survey->audit->rates, run->started_at);
-    g_autofree struct placement *places = jt_alloc(hosts->count, sizeof *places);
-    for (size_t h = 0; h < hosts->count; h++) {
-        struct host *host = host_named(survey, run->cluster, hosts->items[h]);
+    jt_auto(jt_strings) names = { 0 };
+    struct jt_error reported_by_charges;
+    if (jt_hostlist_expand(run->hosts, &names, &reported_by_charges) < 0)
+        return;
+    g_autofree struct placement *places = jt_alloc(names.count, sizeof *places);
+    for (size_t h = 0; h < names.count; h++) {
+        struct host *host = host_named(hosts, run->cluster, names.items[h]);
         const struct jt_class *class = jt_classify(rates, run, host->name);
         places[h] = (struct placement){ host,
                                         { size_of(host, class, CPUS), size_of(host, class, GPUS) },
                                         { .until = run->ended_at } };
         check_apu(host, run, rates, class);
     }
-    divide(places, hosts->count, CPUS, jt_or(run->cpus, 0));
-    divide(places, hosts->count, GPUS, jt_or(run->gpus, 0));
+    divide(places, names.count, CPUS, jt_or(run->cpus, 0));
+    divide(places, names.count, GPUS, jt_or(run->gpus, 0));
     /* No record says when a suspended run gave way to others. */
     bool suspended = run->ended_at - run->started_at > run->elapsed_ms + HANDOVER;
     if (suspended || run->elapsed_ms <= HANDOVER)
         return;
-    for (size_t h = 0; h < hosts->count; h++)
+    for (size_t h = 0; h < names.count; h++)
         occupy(&places[h], run);
 }
 
-static int read_runs(struct survey *survey, struct jt_error *err)
+static int read_runs(struct jt_audit *audit, GTree *hosts, struct jt_error *err)
 {
-    g_autoptr(jt_result) result = jt_db_cursor(survey->audit->db, jt_sql_audit_holdings, JT_NO_PARAMS);
+    g_autoptr(jt_result) result = jt_db_cursor(audit->db, jt_sql_audit_holdings, JT_NO_PARAMS);
     struct jt_sched_record run;
     while (jt_result_next(result, JT_PIECES(jt_sched_record_fields), &run)) {
-        jt_auto(jt_strings) hosts = { 0 };
-        struct jt_error reported_by_charges;
-        if (jt_hostlist_expand(run.hosts, &hosts, &reported_by_charges) == 0)
-            place_run(survey, &run, &hosts);
+        place_run(jt_rate_book_at(&audit->rates, run.started_at), hosts, &run);
         jt_fields_free(jt_sched_record_fields, &run);
     }
     return jt_result_end(result, err);
 }
 
-static void add_complaint(struct jt_audit *audit, enum jt_audit_kind kind, const struct host *host,
+static void add_complaint(struct jt_audit *audit, const char *kind, const struct host *host,
                           const struct complaint *complaint)
 {
     if (!complaint->runs)
@@ -235,16 +230,15 @@ static gboolean report_host(void *key, void *item, void *audit)
 {
     (void)key;
     const struct host *host = item;
-    add_complaint(audit, JT_AUDIT_APU_NOT_CHARGED, host, &host->apu);
-    add_complaint(audit, JT_AUDIT_HOST_OVERALLOCATED, host, &host->overallocated);
+    add_complaint(audit, "apu_not_charged", host, &host->apu);
+    add_complaint(audit, "host_overallocated", host, &host->overallocated);
     return false;
 }
 
 int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err)
 {
     g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, NULL, free_host);
-    struct survey survey = { audit, hosts };
-    if (read_events(&survey, err) < 0 || read_runs(&survey, err) < 0)
+    if (read_events(audit, hosts, err) < 0 || read_runs(audit, hosts, err) < 0)
         return -1;
     g_tree_foreach(hosts, report_host, audit);
     return 0;
