@@ -10,7 +10,7 @@
 #include "record/wire.h"
 
 enum encoding { CONSTANT, DELTA, DELTA_OF_DELTA };
-enum { HAS_GAPS = 0x80, ID_MAX = 0xffff, FEW = 64 };
+enum { HAS_GAPS = 0x80, ID_MAX = 0xffff };
 /* Samples times columns. At ten bytes a value at worst, a chunk stays within JT_RECORD_MAX. */
 enum { CELLS_MAX = 32768, COLUMNS_MAX = 4096 };
 
@@ -139,9 +139,7 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
 {
     struct jt_wire in = { .at = record->body, .end = record->body + record->body_size };
     size_t count = jt_get_varint(&in, CELLS_MAX), columns = 0;
-    int64_t few[2 * FEW];
-    jt_autofree int64_t *many = count > FEW ? jt_alloc(2 * count, sizeof *many) : NULL;
-    int64_t *times = many ? many : few;
+    jt_autofree int64_t *times = jt_resize(NULL, (2 * count + 1) * sizeof *times);
     int64_t *values = times + count;
     in.bad |= !count;
     times[0] = record->at;

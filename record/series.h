@@ -15,7 +15,7 @@ struct jt_column {
     unsigned metric, device; /* metric may be one that a later release defined */
     struct jt_point *points; /* in a series with a source, NULL until jt_series_find gives the column */
     size_t count;
-    int64_t last_at, highest; /* only in such a series, where they spare a look at the points. May be unknown. */
+    int64_t last_at, highest; /* only in such a series, so that it need not be decoded. May be unknown. */
 };
 
 /* Owns the columns of a series, and decodes them when they are asked for. See sample_cache.h. */

@@ -31,6 +31,7 @@ enum file {
     MEMORY_SWAP,
     MEMORY_LIMIT,
     CPUS,
+    CPUS_GIVEN,
     BLOCK_IO,
     CPU_PRESSURE,
     MEMORY_PRESSURE,
@@ -50,6 +51,7 @@ static const struct {
     [MEMORY_SWAP] = { JT_MEMORY_CONTROLLER, { NULL, "memory.swap.current" } },
     [MEMORY_LIMIT] = { JT_MEMORY_CONTROLLER, { "memory.limit_in_bytes", "memory.max" } },
     [CPUS] = { JT_CPUSET, { "cpuset.effective_cpus", "cpuset.cpus.effective" } },
+    [CPUS_GIVEN] = { JT_CPUSET, { "cpuset.cpus", "cpuset.cpus" } },
     [BLOCK_IO] = { JT_CPUACCT, { NULL, "io.stat" } },
     [CPU_PRESSURE] = { JT_CPUACCT, { NULL, "cpu.pressure" } },
     [MEMORY_PRESSURE] = { JT_CPUACCT, { NULL, "memory.pressure" } },
@@ -126,18 +128,13 @@ static bool read_open(int fd, char *text, size_t size)
     return length > 0;
 }
 
-static bool read_once(const struct jt_cgroup *cgroup, enum jt_controller controller, const char *child,
-                      const char *name, char *text, size_t size)
+static bool read_child(const struct jt_cgroup *cgroup, const char *child, enum file file, char *text, size_t size)
 {
-    int fd = name ? open_in(cgroup, controller, child, name) : -1;
+    const char *name = files[file].names[cgroup->version - 1];
+    int fd = name ? open_in(cgroup, files[file].controller, child, name) : -1;
     bool read = read_open(fd, text, size);
     jt_close(fd);
     return read;
-}
-
-static bool read_child(const struct jt_cgroup *cgroup, const char *child, enum file file, char *text, size_t size)
-{
-    return read_once(cgroup, files[file].controller, child, files[file].names[cgroup->version - 1], text, size);
 }
 
 static bool read_kept(struct jt_cgroup *cgroup, enum file file, char *text, size_t size)
@@ -246,9 +243,9 @@ int64_t jt_cgroup_memory_limit(struct jt_cgroup *cgroup)
 bool jt_cgroup_cpuset(struct jt_cgroup *cgroup, struct jt_cpuset *set)
 {
     char list[4096];
-    return (read_kept(cgroup, CPUS, list, sizeof list) ||
-            read_once(cgroup, JT_CPUSET, ".", "cpuset.cpus", list, sizeof list)) &&
-           jt_cpuset_add_list(set, list);
+    if (!read_kept(cgroup, CPUS, list, sizeof list) && !read_child(cgroup, ".", CPUS_GIVEN, list, sizeof list))
+        return false;
+    return jt_cpuset_add_list(set, list);
 }
 
 int64_t jt_cgroup_child_cpu_us(const struct jt_cgroup *cgroup, const char *child)

@@ -12,7 +12,7 @@
 enum jt_controller { JT_CPUACCT, JT_MEMORY_CONTROLLER, JT_CPUSET, JT_CPU_CONTROLLER, JT_CONTROLLERS };
 extern const char *const jt_controller_names[JT_CONTROLLERS];
 
-enum { JT_CGROUP_KEPT_FILES = 13 };
+enum { JT_CGROUP_KEPT_FILES = 14 };
 
 struct jt_cgroup {
     int version;

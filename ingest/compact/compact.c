@@ -42,6 +42,7 @@ static const struct jt_field row_fields[] = {
     FIELD(due, FLAG),
     { 0 },
 };
+/* The column's default is the present time. A downsampled segment sets it to NULL. */
 static const struct jt_field null_detailed_since[] = { FIELD(detailed_since, TIME), { 0 } };
 static const struct jt_piece plain_row[] = { { row_fields }, { 0 } };
 static const struct jt_piece downsampled_row[] = { { row_fields }, { null_detailed_since }, { 0 } };
@@ -147,7 +148,7 @@ static void add_old_segment(struct old_segments *old, struct jt_bytes bytes)
     }
 }
 
-/* Keeps the old segments that come out the same, as they do if the chunks were only repeats. */
+/* Replaces old segments with new ones. Those that come out the same, as after repeated chunks, are left alone. */
 static void replace(struct changes *c, int64_t id, struct old_segments *old, const struct jt_buffer *new)
 {
     struct jt_record record;
@@ -368,9 +369,10 @@ static int downsample_segments(struct jt_db *db, int64_t after_ms, struct jt_err
 /* Choosing and taking steps. */
 
 struct options {
-    int64_t part_age, part_size, full_detail;
-    int64_t last_part; /* later ones are not closed */
-    bool waits;        /* for another process's step */
+    int64_t part_age, part_size; /* the open partition is closed when it reaches either */
+    int64_t full_detail;         /* segments older than this are downsampled */
+    int64_t last_part;           /* later partitions are not closed */
+    bool waits;                  /* for another process's step */
 };
 
 enum outcome { FAILED = -1, IDLE, BLOCKED, WORKED };

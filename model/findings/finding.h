@@ -1,8 +1,9 @@
-/* finding.h: what declares a finding. */
+/* finding.h: what declares a finding, and what a site has decided about findings and charges. */
 #pragma once
 
-#include "model/findings/policy.h"
+#include "model/charge/rates.h"
 
+enum { JT_FINDINGS_MAX = 64, JT_THRESHOLDS_MAX = 4 /* of one finding */ };
 enum jt_severity { JT_INFO, JT_WARNING, JT_CRITICAL };
 
 /* What a finding can explain. Its rule is not tried once an earlier finding has explained any of that. */
@@ -45,4 +46,19 @@ struct jt_finding {
     /* Give a new finding version 1, and raise it when the rule changes: ingest then derives stored runs again. */
     int version;
     bool (*rule)(const struct jt_case *c, struct jt_draft *draft); /* returns whether the finding applies */
+};
+
+/* jt_policy_init fills it. It borrows the rates. Where it is zero, a finding is on and has its default thresholds.
+ */
+struct jt_policy {
+    const struct jt_rate_book *rates;
+    int64_t findings_after_ms;
+    /* Stands for the rules and their settings, and fits 31 bits. Stored findings of any other version are stale. */
+    int64_t findings_version;
+    bool off[JT_FINDINGS_MAX]; /* by place in jt_findings */
+    struct {
+        const struct jt_threshold *threshold;
+        double value;
+    } changes[JT_FINDINGS_MAX * JT_THRESHOLDS_MAX];
+    size_t change_count;
 };

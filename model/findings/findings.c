@@ -71,13 +71,13 @@ struct jt_raised jt_raised_at(const json_t *findings, size_t place)
 {
     const json_t *json = json_array_get(findings, place);
     struct jt_raised raised = {
-        .id = json_string_value(json_object_get(json, "id")),
-        .message = json_string_value(json_object_get(json, "message")),
-        .advice = json_string_value(json_object_get(json, "advice")),
+        .id = jt_row_text(json, "id"),
+        .message = jt_row_text(json, "message"),
+        .advice = jt_row_text(json, "advice"),
         .hours = json_number_value(json_object_get(json, "at_stake_hours")),
         .evidence = json_object_get(json, "evidence"),
     };
-    const char *severity = json_string_value(json_object_get(json, "severity"));
+    const char *severity = jt_row_text(json, "severity");
     for (enum jt_severity level = JT_INFO; level <= JT_CRITICAL; level++)
         if (jt_text_equal(severity, jt_severity_names[level]))
             raised.severity = level;

@@ -159,8 +159,7 @@ void jt_case_watch_gpus(struct jt_case *c)
             continue;
         struct jt_slices slices = jt_case_slices(c, node);
         size_t count;
-        g_autofree struct jt_gpu_name *names =
-            jt_gpu_names(&slices, &count); /* in the order of the node's devices */
+        g_autofree struct jt_gpu_name *names = jt_gpu_names(&slices, &count); /* in the order of its devices */
         for (size_t i = 0; i < count; i++) {
             const struct jt_device *device = &node->detail->devices[i];
             double load = jt_ratio(device->busy_us, device->watched_us);
@@ -283,8 +282,8 @@ double jt_waiting_share(const struct jt_case *c)
     double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY));
     /* The threads of a suspended job count as blocked. */
     bool suspended = c->run->nodes[0].use.held_ms - c->run->record.elapsed_ms > JT_MINUTE;
-    double threads = suspended ? NAN : blocked / fmax(blocked + ready, (double)c->run->node_count);
-    double share = fmax(pressure, isnan(ready) ? NAN : threads);
+    double threads = suspended || isnan(ready) ? NAN : blocked / fmax(blocked + ready, (double)c->run->node_count);
+    double share = fmax(pressure, threads);
     return share > 1 ? 1 : share;
 }
 

@@ -53,7 +53,7 @@ struct jt_draft {
 
 /* The site's value, or else the default. */
 double jt_threshold(const struct jt_case *c, const struct jt_threshold *threshold);
-/* Other findings go by these thresholds too. */
+/* These thresholds belong to one finding, but other rules use them too. */
 extern const struct jt_threshold jt_idle_gpu_below, jt_low_cpu_critical_below, jt_io_bound_above;
 
 struct jt_slices jt_case_slices(const struct jt_case *c, const struct jt_node *node);

@@ -2,7 +2,7 @@
  * order read: id, key, value, id, key, value ... The last value of a key wins, and an empty one is the default. */
 #pragma once
 
-#include "model/findings/policy.h"
+#include "model/findings/finding.h"
 
 /* Checks one line, or only the id if key is NULL. The other functions take only lines that passed. */
 int jt_finding_check_setting(const char *id, const char *key, const char *value, struct jt_error *err);

@@ -87,7 +87,7 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     struct jt_timeline_totals totals = jt_timeline_finish(&rates, jt_or(cores_ppm, INT64_MAX));
     use->cpu_used_us = jt_walk_count(JT_WALK(slices, JT_CPU_USED));
     use->cpu_partial = !ranks_ended && last_at < stay->to - JT_RUN_EDGE - JT_DEFAULT_INTERVAL;
-    /* When the run was suspended is not known, so the measured time has its share of that. */
+    /* The times of suspensions are not known, so they are taken off the measured time in proportion. */
     int64_t whole = stay->to - stay->from;
     int64_t suspended = jt_or(jt_scale(stay->suspended_ms, jt_min(totals.length, whole), whole), 0);
     int64_t available = jt_scale(cores_ppm, totals.length - suspended, JT_SECOND);
@@ -97,7 +97,8 @@ static void measure_cpu(struct jt_use *use, const struct jt_slices *slices, int6
     }
 }
 
-/* Counters start with the job, so a first sample near the start misses nothing. The last one may. */
+/* Counters start with the job, so a first sample near the start covers the time before it. A last sample near the
+ * end covers the time after it only if the end was seen. */
 static void add_covered(struct jt_timeline *timeline, struct jt_walk walk, const struct jt_stay *stay)
 {
     int64_t end = jt_max(stay->to, stay->from + 1);

@@ -6,7 +6,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 
-/* The step counts only if it changes *level, but it is always written, so there must be room. */
+/* Adds a step if it changes *level. To avoid a branch it is always written, so there must be room. */
 static inline void put_step(struct jt_step_function *function, int64_t *level, int64_t at, int64_t next)
 {
     function->steps[function->count] = (struct jt_level_change){ at, next };

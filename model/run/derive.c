@@ -48,7 +48,7 @@ static int64_t usable_cores_ppm(int64_t cpus_ppm, const struct jt_part *part, co
     return jt_max(cores_ppm, jt_min(cpus_ppm, JT_MILLION)); /* a lone thread can keep its core busy */
 }
 
-/* The scheduler gives totals. What the nodes saw divides them if it adds up; otherwise they divide evenly. */
+/* The scheduler gives only totals. Each node gets what it saw if that adds up to them, or else an even share. */
 static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, const size_t *part_of_host,
                           const struct jt_slices *slices)
 {

@@ -2,7 +2,7 @@
  * records, in any order and any number of times, give the same runs and charges. */
 #pragma once
 
-#include "model/findings/policy.h"
+#include "model/findings/finding.h"
 #include "model/run/run.h"
 
 /* Adds to runs. Uses up the records, and finishes the observations. owner is "" unless they are of self runs.

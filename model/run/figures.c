@@ -128,19 +128,14 @@ double jt_coverage(const struct jt_figures *figures)
     return figures->use.held_ms > 0 ? at_most_one(jt_use_coverage(&figures->use)) : 0;
 }
 
-double jt_memory_coverage(const struct jt_figures *figures)
+double jt_share_of_node_time(const struct jt_figures *figures, int64_t covered_ms)
 {
-    return mean_or(jt_or(figures->counters.memory_covered_ms, 0), figures->use.held_ms, 0);
+    return mean_or(jt_or(covered_ms, 0), figures->use.held_ms, 0);
 }
 
 double jt_gpu_coverage(const struct jt_figures *figures)
 {
     return at_most_one((double)jt_or(figures->counters.gpu_covered_ms, 0) / figures->gpu_held_ms);
-}
-
-double jt_io_coverage(const struct jt_figures *figures)
-{
-    return mean_or(jt_or(figures->counters.io_covered_ms, 0), figures->use.held_ms, 0);
 }
 
 double jt_core_hours(const struct jt_figures *figures)

@@ -33,9 +33,8 @@ double jt_thread_efficiency(const struct jt_figures *figures); /* of the allocat
 double jt_memory_efficiency(const struct jt_figures *figures);
 double jt_gpu_utilization(const struct jt_figures *figures);
 double jt_coverage(const struct jt_figures *figures); /* the node time that has CPU samples */
-double jt_memory_coverage(const struct jt_figures *figures);
 double jt_gpu_coverage(const struct jt_figures *figures);
-double jt_io_coverage(const struct jt_figures *figures);
+double jt_share_of_node_time(const struct jt_figures *figures, int64_t covered_ms); /* 0 if that is unknown */
 
 /* NaN if unknown. */
 double jt_core_hours(const struct jt_figures *figures);

@@ -10,7 +10,7 @@
 #include "model/segment/segment.h"
 #include "record/chunk.h"
 
-/* In points of 16 bytes. Beyond the first limit chunks are packed, and beyond the second decoded columns go. */
+/* In points of 16 bytes. Chunks beyond their limit are packed into segments, and decoded columns are freed. */
 enum { CHUNK_POINTS_MAX = 1 << 19, DECODED_MAX = 1 << 18, SHARED_CHUNK_POINTS_MAX = 1 << 22 };
 
 struct packed {
@@ -133,7 +133,7 @@ static void load(struct jt_series_source *source, struct jt_column *column)
     jt_column_add(full, jt_series_find(&entry->chunks, column->metric, column->device), false);
     jt_column_add(column, &others, true);
     free(others.points);
-    if (!column->count) /* after a failure, which jt_sample_cache_check tells of */
+    if (!column->count) /* after a failure, which jt_sample_cache_check reports */
         *jt_column_extend(column, 1) = (struct jt_point){ column->last_at, 0 };
     entry->decoded_points += column->count;
     cache->decoded_points += column->count;
@@ -219,7 +219,7 @@ static void update_columns(struct jt_observation *observation)
     for (size_t i = 0; i < entry->packed_count; i++)
         downsampled |= entry->packed[i].downsampled;
     for (size_t c = 0; downsampled && c < entry->lent.count; c++)
-        entry->lent.columns[c].highest = JT_UNKNOWN; /* it may be of a value that does not count */
+        entry->lent.columns[c].highest = JT_UNKNOWN; /* it may be a repeat that a downsampled value overrides */
     observation->series = (struct jt_series){ entry->lent.columns, entry->lent.count, .source = &entry->source };
 }
 

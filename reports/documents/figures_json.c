@@ -146,8 +146,8 @@ void jt_figures_to_json(const struct jt_figures *f, json_t *json)
     json_object_set_new(json, "coverage", jt_json_number(jt_coverage(f)));
     json_object_set_new(json, "coverage_by_group", json_pack("{so so so so}",
         "cpu", jt_json_number(jt_coverage(f)),
-        "memory", jt_json_number(jt_memory_coverage(f)),
+        "memory", jt_json_number(jt_share_of_node_time(f, f->counters.memory_covered_ms)),
         "gpu", jt_json_number(jt_gpu_coverage(f)),
-        "io", jt_json_number(jt_io_coverage(f))));
+        "io", jt_json_number(jt_share_of_node_time(f, f->counters.io_covered_ms))));
 }
 /* clang-format on */

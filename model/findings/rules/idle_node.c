@@ -21,12 +21,11 @@ static void advise_on_idle_nodes(const struct jt_case *c, struct jt_draft *d, in
     request.nodes = working;
     if (jt_case_uses_mpirun(c))
         JT_ADVISE(d, "Check the host file, and spread the ranks over all hosts: mpirun --map-by node");
+    else if (c->dialect == JT_DIALECT_SLURM)
+        jt_advise(d, c, "Start the program on every node, with srun, or ask for fewer nodes and tasks", request,
+                  JT_ASK_NODES);
     else
-        jt_advise(d, c,
-                  c->dialect == JT_DIALECT_SLURM
-                      ? "Start the program on every node, with srun, or ask for fewer nodes and tasks"
-                      : "Start the program on every node, with mpirun, or ask for fewer",
-                  request, JT_ASK_NODES);
+        jt_advise(d, c, "Start the program on every node, with mpirun, or ask for fewer", request, JT_ASK_NODES);
 }
 
 static bool rule(const struct jt_case *c, struct jt_draft *d)

@@ -1,5 +1,6 @@
 #include "reports/documents/series/grid.h"
 
+#include <glib.h>
 #include <math.h>
 
 #include "lib/base/memory.h"
@@ -16,33 +17,26 @@ struct jt_grid jt_grid_over(int64_t from, int64_t to, size_t most)
     return (struct jt_grid){ from, from + span, step, (size_t)((span + step - 1) / step) };
 }
 
-/* Intervals come in order. The current cell is worked on as a local copy, since most fall wholly into it. */
+/* Intervals come in order, so the current cell only moves forward. */
 struct filling {
     const struct jt_grid *grid;
-    struct jt_grid_cell *place, cell;
+    struct jt_grid_cell *cell;
     int64_t end; /* of the cell */
 };
 
-static struct filling begin_filling(const struct jt_grid *grid, struct jt_grid_cell *cells)
-{
-    return (struct filling){ grid, cells, *cells, grid->from + grid->step };
-}
-
-static inline __attribute__((always_inline)) void hold(struct filling *f, int64_t from, int64_t to, double level)
+static inline void hold(struct filling *f, int64_t from, int64_t to, double level)
 {
     from = jt_max(from, f->grid->from);
-    to = to < f->grid->to ? to : f->grid->to;
+    to = MIN(to, f->grid->to);
     while (from < to) {
-        for (; f->end <= from; f->end += f->grid->step) {
-            *f->place++ = f->cell;
-            f->cell = *f->place;
-        }
-        int64_t end = to < f->end ? to : f->end;
-        f->cell.first = f->cell.covered ? f->cell.first : from;
-        f->cell.peak = level > f->cell.peak ? level : f->cell.peak;
-        f->cell.amount += level * (double)(end - from);
-        f->cell.covered += end - from;
-        from = f->cell.last = end;
+        for (; f->end <= from; f->end += f->grid->step)
+            f->cell++;
+        int64_t end = MIN(to, f->end);
+        f->cell->first = f->cell->covered ? f->cell->first : from;
+        f->cell->peak = MAX(f->cell->peak, level);
+        f->cell->amount += level * (double)(end - from);
+        f->cell->covered += end - from;
+        from = f->cell->last = end;
     }
 }
 
@@ -50,19 +44,19 @@ static inline __attribute__((always_inline)) void hold(struct filling *f, int64_
 static bool continues_cell(const struct filling *f, const struct jt_slice *slice, int64_t at, int64_t *until)
 {
     *until = jt_min(jt_min(f->end, f->grid->to), slice->to);
-    return f->cell.covered && f->cell.last == at;
+    return f->cell->covered && f->cell->last == at;
 }
 
-static void hold_more(struct filling *f, int64_t to, double amount, double peak)
+static void hold_more(struct jt_grid_cell *cell, int64_t to, double amount, double peak)
 {
-    f->cell.amount += amount;
-    f->cell.peak = fmax(f->cell.peak, peak);
-    f->cell.covered += to - f->cell.last;
-    f->cell.last = to;
+    cell->amount += amount;
+    cell->peak = fmax(cell->peak, peak);
+    cell->covered += to - cell->last;
+    cell->last = to;
 }
 
 /* Takes the samples after this one that lie wholly in its cell, and returns the place of the last. */
-static size_t hold_levels(struct filling *f, const struct jt_column *gauge, size_t i, int64_t until,
+static size_t hold_levels(struct jt_grid_cell *cell, const struct jt_column *gauge, size_t i, int64_t until,
                           int64_t longest)
 {
     const struct jt_point *p = gauge->points;
@@ -72,12 +66,12 @@ static size_t hold_levels(struct filling *f, const struct jt_column *gauge, size
         highest = jt_max(highest, p[i + 1].value);
         amount += (double)p[i + 1].value * (double)(p[i + 1].at - p[i].at);
     }
-    hold_more(f, p[i].at, amount, (double)highest);
+    hold_more(cell, p[i].at, amount, (double)highest);
     return i;
 }
 
 /* The same for a counter, while it does not fall. */
-static size_t hold_rates(struct filling *f, const struct jt_column *counter, size_t i, int64_t until,
+static size_t hold_rates(struct jt_grid_cell *cell, const struct jt_column *counter, size_t i, int64_t until,
                          int64_t longest)
 {
     const struct jt_point *p = counter->points;
@@ -89,14 +83,14 @@ static size_t hold_rates(struct filling *f, const struct jt_column *counter, siz
         double rate = (double)(p[i + 1].value - p[i].value) / (double)(p[i + 1].at - p[i].at);
         peak = rate > peak ? rate : peak;
     }
-    hold_more(f, p[i].at, (double)(p[i].value - first), peak);
+    hold_more(cell, p[i].at, (double)(p[i].value - first), peak);
     return i;
 }
 
 void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const struct jt_slice *slice,
                    const struct jt_column *gauge, int64_t longest)
 {
-    struct filling filling = begin_filling(grid, cells);
+    struct filling filling = { grid, cells, grid->from + grid->step };
     for (size_t i = 0; i < gauge->count; i++) {
         /* A sample stands for the time since the one before, or after a gap for its own moment. */
         const struct jt_point *point = &gauge->points[i];
@@ -107,9 +101,8 @@ void jt_grid_gauge(const struct jt_grid *grid, struct jt_grid_cell *cells, const
             continue;
         hold(&filling, jt_min(from, grid->to - 1), jt_max(to, grid->from + 1), (double)point->value);
         if (continues_cell(&filling, slice, point->at, &to))
-            i = hold_levels(&filling, gauge, i, to, longest);
+            i = hold_levels(filling.cell, gauge, i, to, longest);
     }
-    *filling.place = filling.cell;
 }
 
 /* Counters never fall, so a lower reading is one that missed something. */
@@ -131,7 +124,7 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
                   const struct jt_column *counter, const struct jt_column *per, int64_t longest)
 {
     struct reader whole = { per };
-    struct filling filling = begin_filling(grid, cells);
+    struct filling filling = { grid, cells, grid->from + grid->step };
     const struct jt_point *points = counter->points;
     const int64_t first = slice->from, last = slice->to;
     int64_t value = points[0].value;
@@ -145,11 +138,10 @@ void jt_grid_rate(const struct jt_grid *grid, struct jt_grid_cell *cells, const 
             hold(&filling, jt_max(from, first), to < last ? to : last,
                  (double)(per && grown > basis ? basis : grown) / (double)basis);
         if (!per && value == points[i].value && continues_cell(&filling, slice, to, &to)) {
-            i = hold_rates(&filling, counter, i, to, longest);
+            i = hold_rates(filling.cell, counter, i, to, longest);
             value = points[i].value;
         }
     }
-    *filling.place = filling.cell;
 }
 
 void jt_grid_add(const struct jt_grid *grid, struct jt_grid_cell *total, const struct jt_grid_cell *part)
