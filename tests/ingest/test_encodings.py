@@ -238,6 +238,11 @@ def test_such_a_character_in_a_name_costs_no_charge(build, name):
     assert (result.columns("user"), result.totals) == (["ann"], (1, 2 * HOUR, 0))
 
 
+def test_a_stray_byte_after_a_bar_in_a_comment_is_ignored(build):
+    text = f"JobID|User|Comment|Start|End|NCPUS\n1|ann|a|é|{TIMES[0]}|{TIMES[1]}|2\n"
+    assert read(build, text.encode("latin-1")).totals == (1, 2 * HOUR, 0)
+
+
 def test_a_live_name_that_ends_in_half_a_character_costs_no_charge(site):
     sacct = Sacct(site.folder)
     sacct.set(row(1, JobName="aHALF"))

@@ -311,7 +311,7 @@ static void trace(const struct jt_sacct_layout *layout, const struct jt_sacct_pi
 }
 
 /* In Shift_JIS and GBK, the second byte of a character can be the delimiter. A free text that has surplus pieces
- * and ends in half a character may thus have swallowed the start of the next column. */
+ * and ends in half a character may thus have swallowed the start of a user or account. */
 static bool ends_within_character(const char *text)
 {
     size_t length = strlen(text), high_bytes = 0;
@@ -328,7 +328,8 @@ static void take_fields(struct jt_sacct_match *match, const struct jt_sacct_layo
         const struct jt_sacct_column *column = &layout->columns[c];
         bool sure = firsts[c] == others[c] && firsts[c + 1] == others[c + 1];
         struct jt_strings parts = { &match->pieces.items[firsts[c]], firsts[c + 1] - firsts[c] };
-        if (parts.count > 1 && c + 1 < layout->count && ends_within_character(parts.items[parts.count - 1]))
+        bool before_label = c + 1 < layout->count && column[1].kind == JT_SACCT_IS_LABEL;
+        if (parts.count > 1 && before_label && ends_within_character(parts.items[parts.count - 1]))
             match->fit = JT_SACCT_FITS_TWICE;
         if (column->field < 0 || (!sure && column->kind == JT_SACCT_IS_FEATURES))
             continue;
