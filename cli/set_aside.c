@@ -125,11 +125,11 @@ static json_t *choose(struct jt_db *db, const struct jt_strings *ids, struct jt_
 {
     if (!ids->count)
         return jt_set_aside_list(db, JT_UNKNOWN, err);
-    json_t *rows = json_array();
-    for (size_t i = 0; rows && i < ids->count; i++)
+    json_auto_t *rows = json_array();
+    for (size_t i = 0; i < ids->count; i++)
         if (json_array_append_new(rows, jt_set_aside_find(db, ids->items[i], err)) < 0)
-            g_clear_pointer(&rows, json_decref);
-    return rows ? json_pack("{sI so}", "total", (json_int_t)ids->count, "records", rows) : NULL;
+            return NULL;
+    return json_pack("{sI sO}", "total", (json_int_t)ids->count, "records", rows);
 }
 
 /* Returns how many stay, wholly or in part. */

@@ -1,30 +1,40 @@
 /* jobtally-ingest: stores what collectors and the scheduler report, and charges it. Its loop reads each source,
- * derives what is due, and waits out outages of the database. */
+ * derives what is due, and waits out outages of the database. Another thread answers /metrics, /healthz and
+ * /readyz. */
 #include <errno.h>
+#include <math.h>
+#include <stdatomic.h>
 
 #include "ingest/compact/compact.h"
 #include "ingest/derive/deriver.h"
-#include "ingest/monitor.h"
 #include "ingest/sources/source.h"
 #include "lib/base/identity.h"
+#include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
 #include "lib/base/times.h"
 #include "lib/db/open.h"
+#include "lib/db/pool.h"
+#include "lib/db/site.h"
+#include "lib/http/exposition.h"
 #include "lib/http/server.h"
 #include "lib/net/kafka.h"
 #include "lib/net/secret.h"
 #include "lib/program/describe.h"
 #include "lib/program/lifecycle.h"
 #include "model/findings/settings.h"
+#include "model/run/silent_nodes.h"
 
 /* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
 enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
 enum { MANY_JOBS = 100 }; /* after deriving that many at once, more may be waiting */
 #define RETRY_PAUSE (2 * JT_SECOND)
 #define PLANS_LAST (30 * JT_SECOND)
+#define PREFIX "jobtally_ingest_"
+
+extern const char jt_sql_backlog[];
 
 static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_source, &jt_spool_source,
                                                    &jt_sacct_source, &jt_follow_source };
@@ -35,10 +45,13 @@ struct service {
     struct jt_deriver *deriver;
     struct jt_compactor compactor;
     struct jt_db *db;
-    struct jt_monitor *monitor; /* or NULL */
-    bool reopened;              /* runs with findings from older rules have been queued */
-    int64_t plans_until;        /* by the monotonic clock */
+    bool reopened;       /* runs with findings from older rules have been queued */
+    int64_t plans_until; /* by the monotonic clock */
     struct jt_progress progress;
+    struct jt_http_server *server; /* for metrics, or NULL; its thread uses only the members below */
+    struct jt_db_pool *pool;
+    atomic_bool working;
+    _Atomic int64_t caught_up_us; /* when a turn last left nothing waiting */
 };
 
 static int need_a_source(const struct jt_settings *settings, struct jt_error *err)
@@ -71,7 +84,8 @@ static void service_free(struct service *service)
             sources[i]->close(service->states[i]);
         free(service->states[i]);
     }
-    jt_monitor_stop(service->monitor);
+    jt_http_stop(service->server);
+    g_clear_pointer(&service->pool, jt_db_pool_free);
     jt_deriver_free(service->deriver);
     jt_db_close(service->db);
 }
@@ -145,7 +159,9 @@ static int run_until_stopped(struct service *service, struct jt_error *err)
     for (int64_t pause = 0; !jt_lifecycle_wait(-1, pause);) {
         int64_t began = jt_monotonic_ms();
         bool worked = turn(service, err) == 0;
-        jt_monitor_turn(service->monitor, worked, worked && !service->progress.more);
+        service->working = worked;
+        if (worked && !service->progress.more)
+            service->caught_up_us = g_get_monotonic_time();
         if (worked) {
             jt_complaint_over(&outage, "the database works again");
             pause = jt_min(jt_max((jt_monotonic_ms() - began) * PAUSE_PER_WORK, PAUSE_LEAST), PAUSE_MOST);
@@ -163,16 +179,91 @@ static int run_until_stopped(struct service *service, struct jt_error *err)
     return 0;
 }
 
+static void expose_backlog(struct jt_buffer *out, json_t *backlog)
+{
+    static const struct {
+        const char *key, *name, *help;
+    } gauges[] = {
+        { "unsettled", PREFIX "unsettled_jobs", "Jobs whose new facts are due to be derived." },
+        { "failing", PREFIX "failing_jobs", "Jobs whose facts could not be derived." },
+        { "set_aside", PREFIX "set_aside_records", "Records that could not be used, and were kept." },
+        { "missed", PREFIX "missed_offsets", "Messages that Kafka removed before they were read." },
+        { "partitions", PREFIX "uncompacted_partitions", "Closed partitions of chunks that are still there." },
+        { "delivery", PREFIX "delivery_lag_seconds", "How long news of the latest job took from its node." },
+    };
+    for (size_t i = 0; i < JT_COUNT(gauges); i++)
+        jt_expose_gauge(out, gauges[i].name, gauges[i].help, jt_number_at(backlog, gauges[i].key));
+    const char *name;
+    json_t *lag;
+    jt_expose_family(out, PREFIX "source_lag_seconds", "gauge", "How far back the next call of sacct must start.");
+    json_object_foreach (json_object_get(backlog, "sources"), name, lag)
+        jt_expose_value(out, PREFIX "source_lag_seconds", "source", name, jt_number_at(lag, ""));
+}
+
+/* What the database cannot tell is left out, since it is not zero. */
+static void expose(struct service *service, struct jt_buffer *out)
+{
+    struct jt_error err;
+    struct jt_db *db = jt_db_pool_take(service->pool, &err);
+    json_auto_t *backlog = db ? jt_db_row(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
+    int64_t since = jt_now_ms() - JT_SILENT_AFTER;
+    json_auto_t *runs = backlog ? jt_site_running_jobs(db, since, &err) : NULL;
+    json_auto_t *silent = runs ? jt_silent_nodes(runs, since) : NULL;
+    if (db)
+        jt_db_pool_give(service->pool, db);
+    jt_expose_gauge(out, PREFIX "lag_seconds", "Time since every source was read to its end and derived.",
+                    (double)(g_get_monotonic_time() - service->caught_up_us) / G_USEC_PER_SEC);
+    jt_expose_gauge(out, PREFIX "database_up", "Whether the database answered this scrape.", silent != NULL);
+    jt_expose_gauge(out, PREFIX "silent_nodes", "Nodes that hold a running job and send no samples.",
+                    silent ? (double)json_array_size(silent) : NAN);
+    expose_backlog(out, backlog);
+}
+
+/* Answers on the address metrics_listen. It needs no key, and tells only counts. */
+static void handle(void *context, const struct jt_http_request *request, struct jt_http_reply *reply)
+{
+    struct service *service = context;
+    bool readiness = jt_text_equal(request->path, "/readyz");
+    if (!jt_text_equal(request->method, "GET") && !jt_text_equal(request->method, "HEAD")) {
+        jt_http_set(reply, "Allow", "GET, HEAD");
+        jt_http_problem(reply, 405, "this address is only for reading", "");
+    } else if (jt_text_equal(request->path, "/metrics")) {
+        jt_http_send(reply, 200, JT_EXPOSITION_TYPE, "");
+        expose(service, &reply->body);
+    } else if (readiness && !service->working) {
+        jt_http_problem(reply, 503, "records are not being stored", "");
+    } else if (readiness || jt_text_equal(request->path, "/healthz")) {
+        jt_http_send(reply, 200, "application/json", "{\"status\": \"ok\"}\n");
+    } else {
+        jt_http_problem(reply, 404, "there is only /metrics, /healthz and /readyz here", "");
+    }
+}
+
+static int serve_metrics(struct service *service, struct jt_error *err)
+{
+    const struct jt_pool_terms terms = { .size = 1, .wait_ms = 30 * JT_SECOND, .statement_ms = 30 * JT_SECOND };
+    service->pool = jt_db_pool_new(service->settings, terms);
+    service->caught_up_us = g_get_monotonic_time();
+    const struct jt_http_options options = { .handler = handle,
+                                             .context = service,
+                                             .setting = JT_SET_METRICS_LISTEN,
+                                             .connections_max = 16,
+                                             .idle_seconds = 30,
+                                             .makes_room = true };
+    service->server = jt_http_start(service->settings->text[JT_SET_METRICS_LISTEN], &options, err);
+    if (!service->server)
+        return -1;
+    jt_log("metrics are at %smetrics", jt_http_url(service->server));
+    return 0;
+}
+
 static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
     jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
     if (open_sources(&service, false, err) < 0)
         return -1;
-    if (settings->text[JT_SET_METRICS_LISTEN]) {
-        service.monitor = jt_monitor_start(settings, err);
-        if (!service.monitor)
-            return -1;
-    }
+    if (settings->text[JT_SET_METRICS_LISTEN] && serve_metrics(&service, err) < 0)
+        return -1;
     return run_until_stopped(&service, err);
 }
 

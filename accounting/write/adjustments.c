@@ -49,20 +49,7 @@ static json_t *find_run(struct jt_db *db, const struct jt_run_name *name, bool b
     return json_incref(json_array_get(runs, 0));
 }
 
-/* Runs a statement that adds refund entries, and sets the sum of the amounts that it returns. */
-static int add_entries(struct jt_db *db, const char *sql, struct jt_params params, int64_t *sum,
-                       struct jt_error *err)
-{
-    g_autoptr(jt_result) result = jt_db_query(db, sql, params);
-    json_t *amount;
-    *sum = 0;
-    while (jt_result_next_json(result, &amount))
-        *sum += json_integer_value(amount);
-    return jt_result_end(result, err);
-}
-
-static int post(struct jt_db *db, const json_t *run, const struct jt_refund *refund, int64_t *posted,
-                struct jt_error *err)
+static int64_t post(struct jt_db *db, const json_t *run, const struct jt_refund *refund, struct jt_error *err)
 {
     int64_t left = jt_row_number(run, "left_us");
     int64_t amount = jt_or(refund->amount_us, left);
@@ -77,23 +64,22 @@ static int post(struct jt_db *db, const json_t *run, const struct jt_refund *ref
     struct jt_params params =
         JT_PARAMS(jt_row_text(run, "cluster"), jt_row_text(run, "raw_id"), jt_row_text(run, "owner"),
                   jt_row_text(run, "ordinal"), JT_NUMBER_PARAM(amount), refund->reason, refund->author);
-    if (add_entries(db, jt_sql_post_refund, params, posted, err) < 0)
-        return -1;
-    return *posted == amount ? 0 : jt_fail(err, EAGAIN, "job %s changed meanwhile; try again", refund->run.id);
+    int64_t posted = jt_db_number(db, jt_sql_post_refund, params, err);
+    return posted < 0 || posted == amount
+               ? posted
+               : jt_fail(err, EAGAIN, "job %s changed meanwhile; try again", refund->run.id);
 }
 
-static int undo(struct jt_db *db, const json_t *run, const struct jt_refund *refund, int64_t *posted,
-                struct jt_error *err)
+static int64_t undo(struct jt_db *db, const json_t *run, const struct jt_refund *refund, struct jt_error *err)
 {
     struct jt_params params =
         JT_PARAMS(jt_row_text(run, "cluster"), jt_row_text(run, "raw_id"), jt_row_text(run, "owner"),
                   jt_row_text(run, "started_at"), refund->reason, refund->author);
-    if (add_entries(db, jt_sql_undo_refunds, params, posted, err) < 0)
-        return -1;
-    return *posted ? 0 : jt_fail(err, ERANGE, "job %s has no refund to take back", refund->run.id);
+    int64_t posted = jt_db_number(db, jt_sql_undo_refunds, params, err);
+    return posted ? posted : jt_fail(err, ERANGE, "job %s has no refund to take back", refund->run.id);
 }
 
-static int post_or_undo(struct jt_db *db, const struct jt_refund *refund, int64_t *posted, struct jt_error *err)
+static int64_t post_or_undo(struct jt_db *db, const struct jt_refund *refund, struct jt_error *err)
 {
     /* Refunds take turns, so that each sees those before it. */
     if (jt_db_lock(db, JT_LOCK_REFUNDS, true, err) < 0)
@@ -101,15 +87,15 @@ static int post_or_undo(struct jt_db *db, const struct jt_refund *refund, int64_
     json_auto_t *run = find_run(db, &refund->run, true, err);
     if (!run)
         return -1;
-    return refund->undo ? undo(db, run, refund, posted, err) : post(db, run, refund, posted, err);
+    return refund->undo ? undo(db, run, refund, err) : post(db, run, refund, err);
 }
 
 int64_t jt_refund_post(struct jt_db *db, const struct jt_refund *refund, struct jt_error *err)
 {
-    int64_t posted = 0;
-    if (jt_db_begin(db, err) < 0 || jt_db_end(db, post_or_undo(db, refund, &posted, err), err) < 0)
+    if (jt_db_begin(db, err) < 0)
         return -1;
-    return posted;
+    int64_t posted = post_or_undo(db, refund, err);
+    return jt_db_end(db, posted < 0 ? -1 : 0, err) < 0 ? -1 : posted;
 }
 
 static int check_times(struct jt_sched_record *changes, const json_t *run, struct jt_error *err)

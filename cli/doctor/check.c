@@ -5,17 +5,24 @@
 
 const char *const jt_status_names[JT_STATUS_COUNT] = { "ok", "skipped", "unknown", "failed" };
 
-void jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
+json_t *jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
 {
     if (status == JT_CHECK_OK && json_array_size(items))
-        return;
+        return NULL;
     va_list values;
     va_start(values, fmt);
     g_autofree char *message = g_strdup_vprintf(fmt, values);
     va_end(values);
-    json_t *item = json_pack("{ss so so s[]}", "status", jt_status_names[status], "message", jt_json_utf8(message),
-                             "fix", jt_json_utf8(fix && *fix ? fix : NULL), "hosts");
+    json_auto_t *said = jt_json_utf8(message);
+    size_t i;
+    json_t *item;
+    json_array_foreach (items, i, item)
+        if (json_equal(json_object_get(item, "message"), said))
+            return item;
+    item = json_pack("{ss sO so s[]}", "status", jt_status_names[status], "message", said, "fix",
+                     jt_json_utf8(fix && *fix ? fix : NULL), "hosts");
     json_array_append_new(items, item);
+    return item;
 }
 
 void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_error *err)
@@ -23,16 +30,9 @@ void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_er
     jt_check_say(items, status, err->hint, "%s", err->text);
 }
 
-void jt_check_name_host(json_t *items, const char *host)
+void jt_check_name_host(json_t *item, const char *host)
 {
-    size_t newest = json_array_size(items) - 1;
-    size_t same = 0;
-    const json_t *message = json_object_get(json_array_get(items, newest), "message");
-    while (!json_equal(json_object_get(json_array_get(items, same), "message"), message))
-        same++;
-    if (same < newest)
-        json_array_remove(items, newest);
-    json_array_append_new(json_object_get(json_array_get(items, same), "hosts"), jt_json_utf8(host));
+    json_array_append_new(json_object_get(item, "hosts"), jt_json_utf8(host));
 }
 
 int jt_check_unused(const struct jt_examination *exam, json_t *items, const char *why)

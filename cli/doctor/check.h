@@ -27,12 +27,12 @@ extern const char *const jt_status_names[JT_STATUS_COUNT];
 /* Adds to items what it found; or returns -1 if it could not be made. */
 typedef int jt_check(const struct jt_examination *exam, json_t *items, struct jt_error *err);
 
-/* An OK item is added only if there is no other. fix may be NULL. */
-void jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
+/* Returns the item, which is an earlier one if that has the same message. An OK item is added only if there is no
+ * other. fix may be NULL. */
+json_t *jt_check_say(json_t *items, enum jt_status status, const char *fix, const char *fmt, ...)
     __attribute__((format(printf, 4, 5)));
 void jt_check_say_error(json_t *items, enum jt_status status, const struct jt_error *err);
-/* Names a host in the newest item; or, if an earlier one says the same, in that instead. */
-void jt_check_name_host(json_t *items, const char *host);
+void jt_check_name_host(json_t *item, const char *host);
 /* For a check of something that no setting names: skipped, unless a file that might have could not be read. */
 int jt_check_unused(const struct jt_examination *exam, json_t *items, const char *why);
 enum jt_status jt_check_status(const json_t *items);

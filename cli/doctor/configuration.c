@@ -6,15 +6,6 @@
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
 
-/* A fault in the common file is reported once. */
-static void say_once(json_t *items, enum jt_status status, const struct jt_error *err)
-{
-    for (size_t i = 0; i < json_array_size(items); i++)
-        if (jt_text_equal(jt_row_text(json_array_get(items, i), "message"), err->text))
-            return;
-    jt_check_say_error(items, status, err);
-}
-
 /* Nothing is opened: each service's secrets are for its own account. */
 static void check_named_files(const struct jt_settings *settings, json_t *items)
 {
@@ -30,18 +21,18 @@ static void check_named_files(const struct jt_settings *settings, json_t *items)
     for (size_t i = 0; i < JT_COUNT(files); i++) {
         const char *path = settings->text[files[i].setting];
         const char *key = jt_setting_catalogue[files[i].setting].key;
-        struct jt_error err;
         struct stat status;
-        if (path && stat(path, &status) < 0) {
-            /* The value is not shown, in case it is the secret itself. */
-            jt_error_set_errno(&err, "cannot find the file that %s names", key);
-            jt_error_advise(&err,
-                            err.errnum == EACCES ? "Run this as root." : "Make the file, or mend the setting.");
-            say_once(items, err.errnum == EACCES ? JT_CHECK_UNKNOWN : JT_CHECK_FAILED, &err);
-        } else if (path && status.st_mode & files[i].forbidden) {
-            jt_error_set(&err, EPERM, "%s holds a secret, but is open to others", path);
-            jt_error_advise(&err, "Run: chmod 600 %s. If others may have read it, replace the secret.", path);
-            say_once(items, JT_CHECK_FAILED, &err);
+        if (!path)
+            continue;
+        if (stat(path, &status) < 0) { /* the path is not shown, in case it is the secret itself */
+            bool denied = errno == EACCES;
+            jt_check_say(items, denied ? JT_CHECK_UNKNOWN : JT_CHECK_FAILED,
+                         denied ? "Run this as root." : "Make the file, or mend the setting.",
+                         "cannot find the file that %s names: %m", key);
+        } else if (status.st_mode & files[i].forbidden) {
+            g_autofree char *fix =
+                jt_format("Run: chmod 600 %s. If others may have read it, replace the secret.", path);
+            jt_check_say(items, JT_CHECK_FAILED, fix, "%s holds a secret, but is open to others", path);
         }
     }
 }
@@ -71,7 +62,7 @@ int jt_check_configuration(const struct jt_examination *exam, json_t *items, str
         } else {
             if (err->errnum == EACCES || !*err->hint)
                 jt_error_advise(err, err->errnum == EACCES ? "Run this as root." : "Mend the file.");
-            say_once(items, err->errnum == EACCES ? JT_CHECK_UNKNOWN : JT_CHECK_FAILED, err);
+            jt_check_say_error(items, err->errnum == EACCES ? JT_CHECK_UNKNOWN : JT_CHECK_FAILED, err);
         }
     }
     check_pairs(exam, items);

@@ -41,12 +41,12 @@ int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, stru
     json_t *node;
     size_t i;
     json_array_foreach (nodes, i, node) {
-        jt_check_say(
+        json_t *item = jt_check_say(
             items, JT_CHECK_FAILED,
             "Start jobtally-collector there. If it runs, read its log, and run: jobtally-collector --check",
             "jobs of %s run here, but no sample has come for %s", jt_row_text(node, "cluster"),
             jt_format_duration(JT_SILENT_AFTER).text);
-        jt_check_name_host(items, jt_row_text(node, "host"));
+        jt_check_name_host(item, jt_row_text(node, "host"));
     }
     /* Where no collector has ever been heard, none is listed as silent. */
     json_auto_t *heard = json_array_size(items) ? json_array() : recent_jobs(exam, items, err);
@@ -71,21 +71,21 @@ static void check_node_clock(const json_t *host, int64_t late, json_t *items)
         repeated |= earlier > late && llabs(earlier - delay) <= late &&
                     jt_row_time(newest, "stored_at") - jt_row_time(job, "stored_at") > 2 * late;
     }
+    json_t *item = NULL;
     if (delay < -JT_SKEW_MAX)
-        jt_check_say(items, JT_CHECK_FAILED, JT_CLOCK_FIX,
-                     "the clock was %s or more ahead of the database's at the last job",
-                     jt_format_duration(-delay / JT_SECOND * JT_SECOND).text);
+        item = jt_check_say(items, JT_CHECK_FAILED, JT_CLOCK_FIX,
+                            "the clock was %s or more ahead of the database's at the last job",
+                            jt_format_duration(-delay / JT_SECOND * JT_SECOND).text);
     else if (delay > late && repeated)
-        jt_check_say(
+        item = jt_check_say(
             items, JT_CHECK_FAILED, JT_CLOCK_FIX,
             "records keep coming about %s late: the clock is behind the database's, unless ingest lags as much",
             jt_format_duration((delay + JT_MINUTE / 2) / JT_MINUTE * JT_MINUTE).text);
     else if (delay > late && !ever_prompt)
-        jt_check_say(items, JT_CHECK_UNKNOWN, "Run another job there.",
-                     "records came late, from a slow clock or after an outage");
-    else
-        return;
-    jt_check_name_host(items, jt_row_text(host, "host"));
+        item = jt_check_say(items, JT_CHECK_UNKNOWN, "Run another job there.",
+                            "records came late, from a slow clock or after an outage");
+    if (item)
+        jt_check_name_host(item, jt_row_text(host, "host"));
 }
 
 int jt_check_node_clocks(const struct jt_examination *exam, json_t *items, struct jt_error *err)
@@ -182,10 +182,10 @@ static void differ(json_t *items, const struct hardware *seen, const struct jt_c
     g_autofree char *fix =
         jt_format("Set %s = %" PRId64 " in [class %s], or give these hosts a class of their own" RELOAD, key, found,
                   class->name);
-    jt_check_say(items, JT_CHECK_FAILED, fix,
-                 "class %s counts with %s = %" PRId64 ", but collectors saw %s%" PRId64, class->name, key, stated,
-                 at_least, found);
-    jt_check_name_host(items, seen->host);
+    json_t *item = jt_check_say(items, JT_CHECK_FAILED, fix,
+                                "class %s counts with %s = %" PRId64 ", but collectors saw %s%" PRId64, class->name,
+                                key, stated, at_least, found);
+    jt_check_name_host(item, seen->host);
 }
 
 static void compare(const struct hardware *seen, const struct use *use, json_t *items)
@@ -194,11 +194,11 @@ static void compare(const struct hardware *seen, const struct use *use, json_t *
     int64_t per_core = jt_or(class->threads_per_core, 1);
     int64_t cores = jt_scale(seen->threads, 1, seen->threads_per_core);
     if (seen->apu && use->cheap_for_apu) {
-        jt_check_say(items, JT_CHECK_FAILED,
-                     "Put these hosts in match_hosts of [class apu], with weight = 2" RELOAD,
-                     "collectors saw an APU, but class %s has weight %g, no more than a CPU node", class->name,
-                     (double)class->weight_ppm / JT_MILLION);
-        jt_check_name_host(items, seen->host);
+        json_t *item = jt_check_say(items, JT_CHECK_FAILED,
+                                    "Put these hosts in match_hosts of [class apu], with weight = 2" RELOAD,
+                                    "collectors saw an APU, but class %s has weight %g, no more than a CPU node",
+                                    class->name, (double)class->weight_ppm / JT_MILLION);
+        jt_check_name_host(item, seen->host);
     }
     if (seen->cpus_per_core > per_core || (seen->cpus_per_core_exact && seen->cpus_per_core < per_core))
         differ(items, seen, class, "threads_per_core", per_core, seen->cpus_per_core, "");
@@ -221,9 +221,10 @@ static bool check_host(const json_t *host, const struct jt_rates *rates, json_t 
     for (size_t i = 0; i < seen.use_count; i++)
         compare(&seen, &seen.uses[i], items);
     if (seen.use_count && !jt_known(seen.threads_per_core)) {
-        jt_check_say(items, JT_CHECK_UNKNOWN, "While a job runs there, run: jobtally-collector --check",
-                     "collectors could not tell jobs' cores and threads");
-        jt_check_name_host(items, seen.host);
+        json_t *item =
+            jt_check_say(items, JT_CHECK_UNKNOWN, "While a job runs there, run: jobtally-collector --check",
+                         "collectors could not tell jobs' cores and threads");
+        jt_check_name_host(item, seen.host);
     }
     jt_strings_free(&seen.gpus);
     free(seen.uses);

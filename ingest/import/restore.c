@@ -260,17 +260,14 @@ static int read_lines(struct restore *r, struct jt_error *err)
     return jt_hint(err, "Export or copy it again.");
 }
 
-static int read_in_transaction(struct restore *r, struct jt_error *err)
-{
-    return jt_db_begin(r->db, err) < 0 ? -1 : jt_db_end(r->db, read_lines(r, err), err);
-}
-
 int jt_restore(struct jt_input *input, const struct jt_import_options *options, struct jt_import_counts *counts,
                struct jt_error *err)
 {
     json_auto_t *history_rows = json_array();
     struct restore r = { input, options, options->db, *counts, .history_rows = history_rows };
-    int result = r.db ? read_in_transaction(&r, err) : read_lines(&r, err);
+    int result = r.db && jt_db_begin(r.db, err) < 0 ? -1 : read_lines(&r, err);
+    if (r.db)
+        result = jt_db_end(r.db, result, err);
     jt_batch_free(&r.batch);
     jt_buffer_free(&r.content);
     if (result < 0)

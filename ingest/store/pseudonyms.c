@@ -143,23 +143,6 @@ static size_t name_at(const struct pseudonym *user, const char *text, size_t siz
     return strcmp(exact, user->hash) == 0 || strcmp(lower, user->hash) == 0 ? user->length : 0;
 }
 
-/* Replaces the name within words too, so it is only for the user's own text. The caller frees the result. */
-static char *rename_own_text(const struct pseudonym *user, const char *text)
-{
-    if (!text)
-        return NULL;
-    struct jt_buffer renamed = { 0 };
-    for (size_t at = 0, size = strlen(text); at < size;) {
-        size_t length = name_at(user, text + at, size - at);
-        if (length)
-            jt_buffer_puts(&renamed, user->name);
-        else
-            jt_buffer_add(&renamed, text + at, 1);
-        at += MAX(length, 1);
-    }
-    return jt_buffer_take(&renamed);
-}
-
 static bool follows_uid(const char *bytes, size_t at)
 {
     for (size_t back = 4; back <= UID_WITHIN && back <= at; back++)
@@ -187,19 +170,23 @@ static const struct pseudonym *word_at(const struct jt_pseudonyms *all, const ch
     return longest;
 }
 
-/* Replaces every departed user's name that is a whole word. The caller frees the result. */
-static char *rename_words(const struct jt_pseudonyms *all, const char *text)
+/* Replaces every departed user's name that is a whole word. In text that has an author, it replaces only the
+ * author's name, but within words too. The caller frees the result. */
+static char *rename_text(const struct jt_pseudonyms *all, const struct pseudonym *author, const char *text)
 {
     if (!text)
         return NULL;
     struct jt_buffer renamed = { 0 };
     for (size_t at = 0, size = strlen(text); at < size;) {
-        const struct pseudonym *user = word_at(all, text, size, at);
-        if (user)
+        const struct pseudonym *user = author ? author : word_at(all, text, size, at);
+        size_t length = user ? user->length : 0;
+        if (author)
+            length = name_at(author, text + at, size - at);
+        if (length)
             jt_buffer_puts(&renamed, user->name);
         else
             jt_buffer_add(&renamed, text + at, 1);
-        at += user ? user->length : 1;
+        at += MAX(length, 1);
     }
     return jt_buffer_take(&renamed);
 }
@@ -248,12 +235,12 @@ int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sche
     bool needs_run = !user && (record->user || record->name) && is_nameless(record->user);
     if (needs_run && find_user_of_job(all, record->cluster, record->raw_id, at, &user, err) < 0)
         return -1;
-    g_autofree char *reason = rename_words(all, record->reason);
+    g_autofree char *reason = rename_text(all, NULL, record->reason);
     bool changed = replace(&copy->reason, reason);
     changed |= replace(&copy->author, jt_pseudonym_of(all, record->author, at));
     if (!user)
         return changed;
-    g_autofree char *name = rename_own_text(user, record->name);
+    g_autofree char *name = rename_text(all, user, record->name);
     changed |= replace(&copy->name, name);
     if (record->user)
         changed |= replace(&copy->user, user->name);
@@ -316,7 +303,7 @@ int jt_rename_event(const struct jt_pseudonyms *all, const struct jt_record *rec
     const char *key;
     json_t *value;
     json_object_foreach (facts, key, value) {
-        g_autofree char *text = is_the_sites(key) ? NULL : rename_own_text(user, json_string_value(value));
+        g_autofree char *text = is_the_sites(key) ? NULL : rename_text(all, user, json_string_value(value));
         changed |= replace_member(facts, key, text);
     }
     if (changed)
@@ -328,8 +315,8 @@ bool jt_rename_set_aside(const struct jt_pseudonyms *all, json_t *row)
 {
     if (!jt_pseudonyms_reach(all, 0))
         return false;
-    g_autofree char *place = rename_words(all, jt_row_text(row, "place"));
-    g_autofree char *reason = rename_words(all, jt_row_text(row, "reason"));
+    g_autofree char *place = rename_text(all, NULL, jt_row_text(row, "place"));
+    g_autofree char *reason = rename_text(all, NULL, jt_row_text(row, "reason"));
     bool changed = replace_member(row, "place", place);
     changed |= replace_member(row, "reason", reason);
 

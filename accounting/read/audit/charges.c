@@ -18,9 +18,9 @@ extern const char jt_sql_audit_keys[], jt_sql_audit_runs[];
 /* One job key, while it is checked. */
 struct job {
     struct jt_audit *audit;
-    const json_t *key;               /* its row of audit_keys.sql */
-    struct jt_sched_records records; /* merged; a record is emptied once it has found its run */
-    json_t *days;                    /* the stored days that no run has claimed yet */
+    const json_t *key;                /* its row of audit_keys.sql */
+    struct jt_sched_records *records; /* merged; a record is emptied once it has found its run */
+    json_t *days;                     /* the stored days that no run has claimed yet */
     json_t *balances; /* by a run's start: its "job_id", and "owed" and "held" for each of its "lines" */
 };
 
@@ -31,8 +31,8 @@ static struct jt_audit_subject subject_of_key(const struct job *job)
 
 static struct jt_sched_record *record_of(struct job *job, const struct jt_sched_record *said)
 {
-    for (size_t i = 0; i < job->records.count; i++) {
-        struct jt_sched_record *record = &job->records.items[i];
+    for (size_t i = 0; i < job->records->count; i++) {
+        struct jt_sched_record *record = &job->records->items[i];
         if (record->started_at == said->started_at && record->submitted_at == said->submitted_at)
             return record;
     }
@@ -108,13 +108,11 @@ static void check_charge(struct job *job, struct jt_run *run, struct jt_audit_su
 static json_t *claim_days(struct job *job, int64_t ordinal)
 {
     json_t *own = json_array();
-    json_t *rest = json_array();
-    json_t *day;
-    size_t i;
-    json_array_foreach (job->days, i, day)
-        json_array_append(jt_row_number(day, "ordinal") == ordinal ? own : rest, day);
-    json_decref(job->days);
-    job->days = rest;
+    for (size_t i = json_array_size(job->days); i-- > 0;)
+        if (jt_row_number(json_array_get(job->days, i), "ordinal") == ordinal) {
+            json_array_insert(own, 0, json_array_get(job->days, i));
+            json_array_remove(job->days, i);
+        }
     return own;
 }
 
@@ -263,22 +261,22 @@ static void read_records(struct job *job)
     const json_t *said;
     struct jt_error problem;
     json_array_foreach (json_object_get(job->key, "records"), i, said) {
-        struct jt_sched_record *record = jt_sched_records_push(&job->records);
+        struct jt_sched_record *record = jt_sched_records_push(job->records);
         if (jt_fields_from_json(jt_sched_record_fields, record, said, &problem) == 0 &&
             jt_sched_record_check(record, &problem) == 0)
             continue;
         jt_audit_add(job->audit, "wrong_run", subject_of_key(job), JT_UNKNOWN, "a stored record cannot be read: %s",
                      problem.text);
         jt_fields_free(jt_sched_record_fields, record);
-        job->records.count--;
+        job->records->count--;
     }
-    jt_sched_records_merge(&job->records);
+    jt_sched_records_merge(job->records);
 }
 
 static void report_unclaimed(struct job *job)
 {
-    for (size_t i = 0; i < job->records.count; i++) {
-        const struct jt_sched_record *record = &job->records.items[i];
+    for (size_t i = 0; i < job->records->count; i++) {
+        const struct jt_sched_record *record = &job->records->items[i];
         if (!record->raw_id)
             continue;
         jt_auto(jt_charge) charge = { 0 };
@@ -296,20 +294,16 @@ static void report_unclaimed(struct job *job)
 
 static int check_key(struct jt_audit *audit, const json_t *key, struct jt_result *runs, struct jt_error *err)
 {
-    struct job job = { audit, key, .days = json_incref(json_object_get(key, "days")), .balances = json_object() };
-    int result = -1;
+    jt_auto(jt_sched_records) records = { 0 };
+    json_auto_t *balances = json_object();
+    struct job job = { audit, key, &records, json_object_get(key, "days"), balances };
     read_records(&job);
     for (int64_t i = 0; i < jt_row_number(key, "runs"); i++)
         if (check_next_run(&job, runs, err) < 0)
-            goto out;
+            return -1;
     report_unclaimed(&job);
     check_ledger(&job);
-    result = 0;
-out:
-    jt_sched_records_free(&job.records);
-    json_decref(job.days);
-    json_decref(job.balances);
-    return result;
+    return 0;
 }
 
 int jt_audit_charges(struct jt_audit *audit, struct jt_error *err)
