@@ -90,9 +90,9 @@ static int choose_output(const struct jt_invocation *call, struct jt_output *out
     if (jt_flag(call, "report"))
         return check_writable(output->path, err);
     output->stream = STDERR_FILENO;
-    return output->format == JT_AS_PDF
-               ? jt_fail(err, EINVAL, "a PDF needs a file of its own; add --report report.pdf")
-               : 0;
+    if (output->format == JT_AS_PDF)
+        return jt_fail(err, EINVAL, "a PDF needs a file of its own; add --report report.pdf");
+    return 0;
 }
 
 static void keep(void *file, const struct jt_buffer *records)

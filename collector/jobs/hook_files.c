@@ -160,7 +160,7 @@ static bool parse(const char *text, struct jt_hook_report *report)
                                        .last = amount(text, "last=") > 0,
                                        .left_behind = amount(text, "left_behind=") > 0,
                                        .job = jt_sample_unknown(),
-                                       .of_step = jt_sample_unknown() };
+                                       .of_step = jt_process_parse_io(text) };
     take_text(text, "\njob=", report->raw_id, sizeof report->raw_id);
     take_text(text, "\ncgroup=", report->path, sizeof report->path);
     take_text(text, "\nstep=", report->step, sizeof report->step);
@@ -170,7 +170,6 @@ static bool parse(const char *text, struct jt_hook_report *report)
     report->of_step.of[JT_CPU_USED] = amount(text, "step_cpu_us=");
     report->of_step.of[JT_MEMORY_BOUND] = amount(text, "step_memory_peak=");
     report->of_step.of[JT_OOM_KILLS] = amount(text, "step_oom_kills=");
-    jt_process_parse_io(text, &report->of_step);
     return jt_text_after(text, "jobtally 1\n") && jt_text_ends_with(text, "\nend\n") &&
            jt_text_is_name(report->raw_id) && *report->path && (!*report->step || jt_text_is_name(report->step)) &&
            jt_known(report->inode) && jt_known(report->at) && report->at <= jt_monotonic_ms();

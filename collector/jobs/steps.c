@@ -209,20 +209,18 @@ static void find_stepd(struct step *step)
     }
 }
 
-/* The step's I/O is at least that of slurmstepd and of the processes that it did not reap. */
-static void raise_with_departed(struct step *step, const struct jt_sample *stepd)
+/* The step's I/O is at least slurmstepd's, `io`, plus that of the processes that it did not reap. */
+static void raise_with_departed(struct step *step, struct jt_sample io)
 {
-    struct jt_sample sum = *stepd;
-    jt_sample_add(&sum, jt_process_set_departed(step->processes));
+    jt_sample_add(&io, jt_process_set_departed(step->processes));
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         if (jt_metrics[metric].process_io)
-            step->highest.of[metric] = jt_max(step->highest.of[metric], sum.of[metric]);
+            step->highest.of[metric] = jt_max(step->highest.of[metric], io.of[metric]);
 }
 
 static void read_stepd(struct step *step)
 {
     char text[512];
-    struct jt_sample io = jt_sample_unknown();
     ssize_t length = pread(step->stepd_io, text, sizeof text - 1, 0);
     if (length <= 0) { /* it is gone, and its pid may be another's soon */
         jt_close(step->stepd_io);
@@ -230,8 +228,7 @@ static void read_stepd(struct step *step)
         return;
     }
     text[length] = '\0';
-    jt_process_parse_io(text, &io);
-    raise_with_departed(step, &io);
+    raise_with_departed(step, jt_process_parse_io(text));
     step->read_after_end |= step->tasks_ended || step->gone;
 }
 
@@ -367,7 +364,7 @@ void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *r
     if (jt_known(step->resumed_cpu_us) && !step->watches[0].number) /* it ended while no collector ran */
         steps->unseen_cpu_us -= jt_or(report->of_step.of[JT_CPU_USED], 0) - step->resumed_cpu_us + TEARDOWN_US;
     jt_sample_raise(&step->highest, &report->of_step);
-    raise_with_departed(step, &report->of_step);
+    raise_with_departed(step, report->of_step);
     step->read_after_end |= jt_known(report->of_step.of[JT_IO_WRITE]);
     step->lost_orphan |= report->left_behind;
     step->reported = steps->any_reported = true;

@@ -173,14 +173,16 @@ char *jt_process_variable(int proc, pid_t pid, const char *name)
     return NULL;
 }
 
-void jt_process_parse_io(const char *text, struct jt_sample *sample)
+struct jt_sample jt_process_parse_io(const char *text)
 {
-    sample->of[JT_IO_READ] = jt_keyed_number(text, "read_bytes:");
-    sample->of[JT_IO_WRITE] = jt_keyed_number(text, "write_bytes:");
-    sample->of[JT_IO_SYSCALL_READ] = jt_keyed_number(text, "rchar:");
-    sample->of[JT_IO_SYSCALL_WRITE] = jt_keyed_number(text, "wchar:");
-    sample->of[JT_IO_READ_CALLS] = jt_keyed_number(text, "syscr:");
-    sample->of[JT_IO_WRITE_CALLS] = jt_keyed_number(text, "syscw:");
+    struct jt_sample io = jt_sample_unknown();
+    io.of[JT_IO_READ] = jt_keyed_number(text, "read_bytes:");
+    io.of[JT_IO_WRITE] = jt_keyed_number(text, "write_bytes:");
+    io.of[JT_IO_SYSCALL_READ] = jt_keyed_number(text, "rchar:");
+    io.of[JT_IO_SYSCALL_WRITE] = jt_keyed_number(text, "wchar:");
+    io.of[JT_IO_READ_CALLS] = jt_keyed_number(text, "syscr:");
+    io.of[JT_IO_WRITE_CALLS] = jt_keyed_number(text, "syscw:");
+    return io;
 }
 
 bool jt_proc_sees_storage(int proc)

@@ -39,9 +39,9 @@ void jt_process_count_threads(int proc, const struct jt_process_stat *stat, stru
 /* One variable that the process was started with, for the caller to free; or NULL. Its user can set it at will. */
 char *jt_process_variable(int proc, pid_t pid, const char *name);
 
-/* Sets the I/O counters from the text of an `io` file. Unlike a cgroup's counters, these include NFS and Lustre,
+/* The I/O counters in the text of an `io` file. Unlike a cgroup's counters, these include NFS and Lustre,
  * and the children that the process has waited for. */
-void jt_process_parse_io(const char *text, struct jt_sample *sample);
+struct jt_sample jt_process_parse_io(const char *text);
 /* False while GPFS is mounted, since its traffic bypasses the kernel's storage counters. */
 bool jt_proc_sees_storage(int proc);
 /* The path of our own cgroup, for the caller to free; or NULL. On version 2 the controller is "". */

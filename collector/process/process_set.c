@@ -177,9 +177,8 @@ void jt_process_set_credit_ended(struct jt_process_set *set, pid_t pid)
 static struct jt_sample read_counters(int proc, const struct jt_process_stat *stat)
 {
     char text[512];
-    struct jt_sample counters = jt_sample_unknown();
     jt_process_peek(proc, stat->pid, "io", text, sizeof text);
-    jt_process_parse_io(text, &counters);
+    struct jt_sample counters = jt_process_parse_io(text);
     counters.of[JT_CPU_USED] = stat->own_cpu_us + stat->children_cpu_us;
     counters.of[JT_CPU_SYSTEM] = stat->system_us;
     return counters;

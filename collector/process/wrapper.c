@@ -46,42 +46,34 @@ struct wrapper {
 };
 
 /* Counters that are unknown in `part` stay as they are. */
-static void subtract(struct jt_sample *sample, const struct jt_sample *part)
+static void subtract(struct jt_sample *sample, struct jt_sample part)
 {
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         if (jt_known(sample->of[metric]))
-            sample->of[metric] = jt_max(sample->of[metric] - jt_or(part->of[metric], 0), 0);
-}
-
-/* Returns the length of the file, or -1. */
-static ssize_t read_io(int proc, const char *path, struct jt_sample *io)
-{
-    char text[512];
-    ssize_t length = jt_file_peek(proc, path, text, sizeof text);
-    *io = jt_sample_unknown();
-    jt_process_parse_io(text, io);
-    return length;
+            sample->of[metric] = jt_max(sample->of[metric] - jt_or(part.of[metric], 0), 0);
 }
 
 /* Our process's figures less those of its threads leaves those of the children that it has waited for. */
 static struct jt_sample read_reaped_io(int proc)
 {
-    struct jt_sample io, thread;
-    ssize_t length = read_io(proc, "thread-self/io", &thread);
+    char text[512];
+    ssize_t length = jt_file_peek(proc, "thread-self/io", text, sizeof text);
     if (length <= 0)
-        return thread;
-    read_io(proc, "self/io", &io);
+        return jt_sample_unknown();
+    struct jt_sample thread = jt_process_parse_io(text);
     thread.of[JT_IO_SYSCALL_READ] += length; /* the first reading is in the second, but not in itself */
     thread.of[JT_IO_READ_CALLS]++;
-    subtract(&io, &thread);
+    jt_file_peek(proc, "self/io", text, sizeof text);
+    struct jt_sample io = jt_process_parse_io(text);
+    subtract(&io, thread);
     /* NVML's threads are read last, so that the result errs on the small side. */
     jt_auto(jt_pids) threads = { 0 };
     jt_pids_list(&threads, proc, "self/task");
     for (size_t i = 0; i < threads.count; i++) {
         char path[32];
         snprintf(path, sizeof path, "self/task/%d/io", threads.items[i]);
-        if (threads.items[i] != getpid() && read_io(proc, path, &thread) > 0)
-            subtract(&io, &thread);
+        if (threads.items[i] != getpid() && jt_file_peek(proc, path, text, sizeof text) > 0)
+            subtract(&io, jt_process_parse_io(text));
     }
     return io;
 }
@@ -273,7 +265,7 @@ static void read_memory(struct wrapper *w)
 static void read_totals(struct wrapper *w, bool with_threads)
 {
     struct jt_sample total = read_reaped_io(w->proc);
-    subtract(&total, &w->io_before);
+    subtract(&total, w->io_before);
     jt_sample_add(&total, &w->reaped);
     struct jt_sample living = jt_process_set_read(w->processes);
     bool has_io = jt_known(total.of[JT_IO_SYSCALL_READ]);

@@ -95,6 +95,7 @@ def test_io_that_may_be_missing_is_called_a_lower_bound(batch):
     assert batch.jobs["orphan"]["io"]["partial"]
     io = batch.jobs["raced"]["io"]
     print(io)
+    # Either side may win this race. collector/test_job_discovery.py forces each outcome.
     assert io["partial"] or io["write_bytes"] == pytest.approx(128 * MIB, rel=0.05)
     assert io["write_bytes"] <= 1.05 * 128 * MIB
 
