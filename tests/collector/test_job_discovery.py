@@ -308,6 +308,7 @@ def test_setting_the_clock_does_not_stretch_a_job_even_over_a_restart(site):
     node, stepped = Node(site, 2), site.folder / "stepped"
     node.cgroups.set(1, 1)
     site.env |= {"LD_PRELOAD": str(site.build / "tools/clock_step.so"), "CLOCK_STEP_FILE": str(stepped)}
+    site.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"  # the preloaded library comes before the sanitizer
     began = time.monotonic()
     collector = node.start()
     stepped.touch()
