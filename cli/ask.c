@@ -16,8 +16,8 @@ struct asking {
     const struct jt_question *question;
     const struct jt_settings *settings;
     json_t *parameters;
-    struct jt_db *db; /* once open, it has one of these two */
-    struct jt_remote *remote;
+    bool is_remote;
+    struct jt_db *db;             /* NULL if it is remote, or there is no database */
     struct jt_buffer own_records; /* the job's, if it was found in the files of `jobtally run` */
     bool is_wrong_usage;
 };
@@ -57,23 +57,12 @@ static int read_parameters(struct asking *asking, const struct jt_invocation *ca
     return question->check ? question->check(asking->parameters, err) : 0;
 }
 
-/* errnum is ENOENT if there is nothing to ask. */
-static int open_source(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+struct jt_db *jt_db_open_with_own_runs(const struct jt_settings *settings, struct jt_error *err)
 {
-    const struct jt_question *question = asking->question;
-    if (question->reads_runs)
-        jt_own_files_rescue(asking->settings);
-    if (question->paths[0] && jt_goes_to_server(call)) {
-        asking->remote = jt_remote_open(asking->settings, err);
-        err->errnum = EIO;
-        return asking->remote ? 0 : -1;
-    }
-    asking->db = jt_db_open(asking->settings, JT_PRIVATE_EXISTING, err);
-    if (!asking->db)
-        return -1;
-    if (question->reads_runs && jt_own_runs_store(asking->db, asking->settings, err) < 0 && err->errnum != EACCES)
+    struct jt_db *db = jt_db_open(settings, JT_PRIVATE_EXISTING, err);
+    if (db && jt_own_runs_store(db, settings, err) < 0 && err->errnum != EACCES)
         jt_log("some of your own runs are not stored yet: %s", err->text);
-    return 0;
+    return db;
 }
 
 static struct jt_query query_of(const struct asking *asking)
@@ -82,16 +71,26 @@ static struct jt_query query_of(const struct asking *asking)
     return (struct jt_query){ asking->db, asking->settings, &admin, asking->parameters };
 }
 
+/* Asks the server or the database. errnum is ENOENT if there is neither. */
 static json_t *ask_source(struct asking *asking, struct jt_error *err)
 {
-    json_t *document = asking->remote ? jt_remote_ask(asking->remote, asking->question, asking->parameters, err)
-                                      : jt_ask(asking->question, query_of(asking), err);
+    const struct jt_question *question = asking->question;
+    if (question->reads_runs)
+        jt_own_files_rescue(asking->settings);
+    if (!asking->is_remote) {
+        asking->db = question->reads_runs ? jt_db_open_with_own_runs(asking->settings, err)
+                                          : jt_db_open(asking->settings, JT_PRIVATE_EXISTING, err);
+        if (!asking->db)
+            return NULL;
+    }
+    json_t *document = asking->is_remote ? jt_remote_ask(asking->settings, question, asking->parameters, err)
+                                         : jt_ask(question, query_of(asking), err);
     asking->is_wrong_usage = !document && err->errnum == EINVAL;
     return document;
 }
 
-/* The files answer where the database cannot, and for a run that is still going, which it has not been given. Takes
- * over `stored`, the source's answer. */
+/* The files of `jobtally run` answer if the database lacks the job, or if the run is still going, since the
+ * database gets its samples only at the end. Takes over `stored`, the answer of the database or the server. */
 static json_t *job_or_own(struct asking *asking, json_t *stored, struct jt_error *err)
 {
     if (stored && !jt_text_equal(jt_text_at(stored, "origin"), "self"))
@@ -102,7 +101,7 @@ static json_t *job_or_own(struct asking *asking, json_t *stored, struct jt_error
     json_auto_t *own =
         jt_own_runs_job(asking->db, asking->settings, asking->parameters, &asking->own_records, &not_here);
     if (!own || (stored && !json_is_true(jt_json_at(own, "provisional")))) {
-        if (!stored && !asking->db && !asking->remote && err->errnum == ENOENT)
+        if (!stored && !asking->db && !asking->is_remote && err->errnum == ENOENT)
             jt_wrap(err, "there is no job %.60s", jt_text_at(asking->parameters, "id"));
         jt_buffer_free(&asking->own_records);
         return stored;
@@ -125,23 +124,23 @@ static json_t *compare_own_jobs(struct asking *asking, struct jt_error *err)
 {
     struct jt_query query = query_of(asking);
     struct jt_error not_here;
-    json_t *comparison = jt_compare_jobs(&query, find_own_job, asking->remote ? &not_here : err);
+    json_t *comparison = jt_compare_jobs(&query, find_own_job, asking->is_remote ? &not_here : err);
     asking->is_wrong_usage = !comparison && err->errnum == EINVAL;
     return comparison;
 }
 
 /* Three questions have an answer even where there is no database. */
-static json_t *find_answer(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
+static json_t *find_answer(struct asking *asking, struct jt_error *err)
 {
     const struct jt_question *question = asking->question;
-    json_t *document = open_source(asking, call, err) < 0 ? NULL : ask_source(asking, err);
+    json_t *document = ask_source(asking, err);
     if (question == &jt_job_question && !asking->is_wrong_usage)
         return job_or_own(asking, document, err);
     if (document || asking->db || err->errnum != ENOENT)
         return document;
     if (question == &jt_compare_question)
         return compare_own_jobs(asking, err);
-    if (question == &jt_rates_question && !asking->remote)
+    if (question == &jt_rates_question && !asking->is_remote)
         return jt_ask(question, query_of(asking), err);
     return NULL;
 }
@@ -150,17 +149,17 @@ static json_t *series_from_server(void *context, size_t points, struct jt_error 
 {
     const struct asking *asking = context;
     json_object_set_new(asking->parameters, "points", json_sprintf("%zu", points));
-    return jt_remote_ask(asking->remote, &jt_series_question, asking->parameters, err);
+    return jt_remote_ask(asking->settings, &jt_series_question, asking->parameters, err);
 }
 
 static struct jt_samples samples_of(struct asking *asking, const json_t *job)
 {
     if (asking->own_records.size)
         return jt_samples_in(&asking->own_records);
-    if (!asking->remote)
+    if (!asking->is_remote)
         return jt_samples_stored(asking->db);
-    json_object_set(asking->parameters, "cluster",
-                    json_object_get(job, "cluster")); /* the route of a series needs it */
+    /* The route of a series has the cluster in its path. */
+    json_object_set(asking->parameters, "cluster", json_object_get(job, "cluster"));
     return (struct jt_samples){ .context = asking, .fetch = series_from_server };
 }
 
@@ -177,10 +176,10 @@ static int ask_and_write(struct asking *asking, const struct jt_invocation *call
 {
     const struct jt_question *question = asking->question;
     struct jt_output output;
-    if (jt_output_choose_among(&output, call, "output", jt_question_formats(question), err) < 0 ||
+    if (jt_output_choose(&output, call, "output", jt_question_formats(question), err) < 0 ||
         read_parameters(asking, call, err) < 0)
         return jt_wrong_usage(err);
-    json_auto_t *document = find_answer(asking, call, err);
+    json_auto_t *document = find_answer(asking, err);
     if (!document)
         return asking->is_wrong_usage ? jt_wrong_usage(err) : -1;
     if (question == &jt_job_question)
@@ -199,10 +198,10 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     while (!jt_text_equal((*question)->syntax.name, call->command->name))
         question++;
     json_auto_t *parameters = json_object();
-    struct asking asking = { *question, &call->settings, parameters };
+    struct asking asking = { *question, &call->settings, parameters,
+                             (*question)->paths[0] && jt_goes_to_server(call) };
     int status = ask_and_write(&asking, call, err);
     jt_buffer_free(&asking.own_records);
-    jt_remote_close(asking.remote);
     jt_db_close(asking.db);
     return status;
 }

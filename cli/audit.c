@@ -82,7 +82,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     g_autoptr(GTimeZone) zone = NULL;
     struct jt_output output;
-    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&jt_audit_question), err) < 0 ||
+    if (jt_output_choose(&output, call, "output", jt_question_formats(&jt_audit_question), err) < 0 ||
         read_options(call, &zone, err) < 0)
         return jt_wrong_usage(err);
     json_auto_t *report = make_report(call, zone, err);

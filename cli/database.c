@@ -64,7 +64,7 @@ static char *status_text(const json_t *status)
 static int status(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0)
+    if (jt_output_choose(&output, call, "output", JT_PLAIN_FORMATS, err) < 0)
         return jt_wrong_usage(err);
     const char *home = jt_home(&call->settings, err);
     if (!home)

@@ -44,18 +44,15 @@ static int write_bytes(void *context, const char *bytes, size_t size, struct jt_
     return fwrite(bytes, 1, size, to->file) == size ? 0 : cannot_write(to, err);
 }
 
-static int from_database(const struct jt_invocation *call, const struct jt_export_format *format,
-                         const json_t *filters, const struct jt_sink *sink, struct jt_error *err)
+static int from_database(const struct jt_invocation *call, enum jt_format format, const json_t *filters,
+                         const struct jt_sink *sink, struct jt_error *err)
 {
     const struct destination *to = sink->context;
     jt_own_files_rescue(&call->settings);
-    struct jt_db *db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
+    g_autoptr(jt_db) db = jt_db_open_with_own_runs(&call->settings, err);
     if (!db)
         return -1;
-    if (jt_own_runs_store(db, &call->settings, err) < 0 && err->errnum != EACCES)
-        jt_log("some of your own runs are not stored yet: %s", err->text);
     int64_t left_out = jt_export(format, db, &(struct jt_viewer){ 0 }, filters, sink, err);
-    jt_db_close(db);
     if (left_out < 0)
         return err->errnum == EINVAL && !to->file ? jt_wrong_usage(err) : -1;
     if (left_out)
@@ -66,16 +63,19 @@ static int from_database(const struct jt_invocation *call, const struct jt_expor
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     const char *name = jt_flag(call, "format"), *path = jt_flag(call, "output");
-    const struct jt_export_format *format = jt_export_format(name ? name : "jsonl", err);
-    if (!format)
+    enum jt_format format = name ? jt_format_named(name) : JT_AS_JSONL;
+    if (!(format & JT_EXPORT_FORMATS)) {
+        jt_fail(err, EINVAL, "there is no export format \"%.40s\"", name);
+        jt_hint(err, "Use jsonl, xdmod or js1.");
         return jt_wrong_usage(err);
+    }
     struct destination to = { .path = jt_text_equal(path, "-") ? NULL : path };
     struct jt_sink sink = { write_bytes, &to };
     json_auto_t *filters = jt_parameters_of(call, jt_filter_options);
     int status;
     if (!call->arguments.count) {
         status = from_database(call, format, filters, &sink, err);
-    } else if (json_object_size(filters) || !jt_text_equal(format->name, "jsonl")) {
+    } else if (json_object_size(filters) || format != JT_AS_JSONL) {
         jt_fail(err, EINVAL, "spool files are printed whole, and only as jsonl");
         status = jt_wrong_usage(err);
     } else {

@@ -141,7 +141,8 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
                                      .on_progress = show_progress,
                                      .restores = jt_flag(call, "facts-only") ? JT_RESTORE_FACTS : JT_RESTORE_ALL };
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0 || jt_dump_options_read(call, &how.zone, err) < 0)
+    if (jt_output_choose(&output, call, "output", JT_PLAIN_FORMATS, err) < 0 ||
+        jt_dump_options_read(call, &how.zone, err) < 0)
         return jt_wrong_usage(err);
     bool dry_run = jt_flag(call, "dry-run");
     g_autoptr(jt_db) db = jt_db_open(&call->settings, dry_run ? JT_PRIVATE_EXISTING : JT_PRIVATE_CREATE, err);

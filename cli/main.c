@@ -121,37 +121,43 @@ static bool asks_for_check(char **words)
     return false;
 }
 
-static int dispatch(char **words)
+/* Says what is wrong with a first word that is not a whole command. */
+static int refuse(const char *word)
 {
-    struct jt_nearest nearest = { .typed = words[0] };
-    jt_auto(jt_strings) choices = { 0 }, first_words = { 0 };
-    const struct jt_command *found = NULL;
+    struct jt_nearest nearest = { .typed = word };
+    jt_auto(jt_strings) first_words = { 0 };
+    jt_auto(jt_buffer) choices = { 0 };
     for (size_t i = 0; i < command_count; i++) {
-        const char *name = jt_subcommand_name(&commands[i]), *second = after_first_word(&commands[i], words[0]);
-        if (second && (!*second || jt_text_equal(second, words[1])))
-            found = &commands[i];
-        else if (second)
-            jt_strings_push(&choices, jt_strdup(second));
-        jt_strings_push(&first_words, jt_format("%.*s", (int)strcspn(name, " "), name));
+        const char *name = jt_subcommand_name(&commands[i]), *second = after_first_word(&commands[i], word);
+        if (second)
+            jt_buffer_printf(&choices, "%s%s", choices.size ? ", " : "", second);
+        jt_strings_push(&first_words, g_strndup(name, strcspn(name, " ")));
         jt_nearest_offer(&nearest, first_words.items[i]);
     }
     struct jt_error err;
-    bool group_help = choices.count && asks_for_help(words[1]);
-    g_autofree char *list = jt_strings_join(&choices, ", ");
-    if (choices.count)
-        jt_fail(&err, EINVAL, "\"%s\" must be followed by one of: %s", words[0], list);
+    if (choices.size)
+        jt_fail(&err, EINVAL, "\"%s\" must be followed by one of: %s", word, choices.data);
     else
-        jt_fail(&err, EINVAL, words[0][0] == '-' ? "a command must come before %s" : "there is no command \"%s\"",
-                words[0]);
-    if (nearest.best && !choices.count)
+        jt_fail(&err, EINVAL, *word == '-' ? "a command must come before %s" : "there is no command \"%s\"", word);
+    if (nearest.best && !choices.size)
         jt_hint(&err, "Did you mean \"%s\"?", nearest.best);
     else
         jt_hint(&err, "See: jobtally --help");
-    if (found)
-        return jt_command_run(found, words + (strchr(jt_subcommand_name(found), ' ') ? 2 : 1));
-    if (group_help)
-        print_commands(stdout, words[0]);
-    return group_help ? JT_EXIT_DONE : jt_wrong_usage(&err);
+    return jt_wrong_usage(&err);
+}
+
+static int dispatch(char **words)
+{
+    for (size_t i = 0; i < command_count; i++) {
+        const char *second = after_first_word(&commands[i], words[0]);
+        if (second && (!*second || jt_text_equal(second, words[1])))
+            return jt_command_run(&commands[i], words + (*second ? 2 : 1));
+        if (second && asks_for_help(words[1])) {
+            print_commands(stdout, words[0]);
+            return JT_EXIT_DONE;
+        }
+    }
+    return refuse(words[0]);
 }
 
 int main(int argc, char **argv)

@@ -12,7 +12,7 @@
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "reports/documents/job_page/report.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 const struct jt_option jt_output_options[] = {
     { "format", "FORMAT", "text or json (default: by the file's ending, else text)" },
@@ -32,17 +32,6 @@ const struct jt_option jt_report_output_options[] = {
     { 0 },
 };
 
-static const enum jt_format all_formats[] = { JT_AS_TEXT, JT_AS_JSON, JT_AS_CSV, JT_AS_HTML, JT_AS_PDF };
-
-/* 0 if there is none of that name. */
-static enum jt_format format_named(const char *name)
-{
-    for (size_t i = 0; i < JT_COUNT(all_formats); i++)
-        if (strcasecmp(name, jt_format_info(all_formats[i])->name) == 0)
-            return all_formats[i];
-    return 0;
-}
-
 static int refuse_format(const char *name, unsigned formats, struct jt_error *err)
 {
     jt_fail(err, EINVAL, "this command cannot write the format \"%s\"", name);
@@ -53,32 +42,21 @@ static int refuse_format(const char *name, unsigned formats, struct jt_error *er
     return jt_hint(err, "Use --format text or --format json.");
 }
 
-int jt_output_choose_among(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                           unsigned formats, struct jt_error *err)
+int jt_output_choose(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
+                     unsigned formats, struct jt_error *err)
 {
     const char *path = jt_flag(call, path_flag), *name = jt_flag(call, "format");
     const char *dot = path ? strrchr(path, '.') : NULL;
+    enum jt_format ending = dot ? jt_format_named(dot + 1) : 0;
     if (!name)
-        name = dot && format_named(dot + 1) ? jt_format_info(format_named(dot + 1))->name : "text";
-    *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO, format_named(name) };
+        name = ending & (JT_REPORT_FORMATS | JT_AS_CSV) ? jt_format_info(ending)->name : "text";
+    *output = (struct jt_output){ jt_text_equal(path, "-") ? NULL : path, STDOUT_FILENO, jt_format_named(name) };
     if (!(output->format & formats))
         return refuse_format(name, formats, err);
     if (output->format != JT_AS_PDF || output->path || !isatty(output->stream))
         return 0;
     jt_fail(err, EINVAL, "a PDF cannot be shown on a terminal");
     return jt_hint(err, "Name a file, as in --%s report.pdf.", path_flag);
-}
-
-int jt_output_choose(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                     struct jt_error *err)
-{
-    return jt_output_choose_among(output, call, path_flag, JT_AS_TEXT | JT_AS_JSON, err);
-}
-
-int jt_output_choose_for_report(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                                struct jt_error *err)
-{
-    return jt_output_choose_among(output, call, path_flag, JT_AS_TEXT | JT_AS_JSON | JT_AS_HTML | JT_AS_PDF, err);
 }
 
 int jt_output_put(const struct jt_output *output, const char *bytes, size_t size, struct jt_error *err)
@@ -127,21 +105,17 @@ int jt_output_write_job(const struct jt_output *output, json_t *job, struct jt_s
 {
     if (!job || output->format == JT_AS_JSON)
         return jt_output_write(output, job, NULL, err);
-    struct jt_page page = { 0 };
-    struct jt_buffer out = { 0 };
-    int result = 0;
+    json_auto_t *taken = job;
+    jt_auto(jt_page) page = { 0 };
+    jt_auto(jt_buffer) out = { 0 };
     jt_keep_freed_memory();
     if (output->format == JT_AS_TEXT) {
-        jt_job_brief(&page, job, is_rich(output) ? &samples : NULL);
+        jt_job_brief(&page, taken, is_rich(output) ? &samples : NULL);
         jt_page_write_text(&page, is_rich(output), &out);
     } else {
-        jt_job_page(&page, job, samples);
-        result = jt_page_write(&page, output->format, &out, err);
+        jt_job_page(&page, taken, samples);
+        if (jt_page_write(&page, output->format, &out, err) < 0)
+            return -1;
     }
-    if (result == 0)
-        result = jt_output_put(output, out.data, out.size, err);
-    jt_buffer_free(&out);
-    jt_page_free(&page);
-    json_decref(job);
-    return result;
+    return jt_output_put(output, out.data, out.size, err);
 }

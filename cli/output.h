@@ -9,22 +9,18 @@
  * too. */
 extern const struct jt_option jt_output_options[], jt_report_output_options[], jt_list_output_options[];
 
+enum { JT_PLAIN_FORMATS = JT_AS_TEXT | JT_AS_JSON, JT_REPORT_FORMATS = JT_PLAIN_FORMATS | JT_AS_HTML | JT_AS_PDF };
+
 struct jt_output {
     const char *path; /* borrowed; NULL for the stream */
     int stream;
     enum jt_format format;
 };
 
-/* The format is that of --format, else of the file's ending, else text. It must be one of `formats`. These fail
+/* The format is that of --format, else of the file's ending, else text. It must be one of `formats`. It fails
  * only for wrong usage. */
-int jt_output_choose_among(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                           unsigned formats, struct jt_error *err);
-/* Among text and JSON. */
 int jt_output_choose(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                     struct jt_error *err);
-/* Among those and HTML and PDF. */
-int jt_output_choose_for_report(struct jt_output *output, const struct jt_invocation *call, const char *path_flag,
-                                struct jt_error *err);
+                     unsigned formats, struct jt_error *err);
 
 int jt_output_put(const struct jt_output *output, const char *bytes, size_t size, struct jt_error *err);
 /* Writes text or JSON. Takes over the document; a NULL one stands for an error that is already in err. */

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "lib/db/open.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 static const struct jt_option options[] = {
     { "uid", "N", "the user's number too, for records that have only that" },
@@ -60,7 +60,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_departure user = { call->arguments.items[0], jt_flag(call, "uid"), jt_flag(call, "yes") };
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0 || check_user(&user, err) < 0)
+    if (jt_output_choose(&output, call, "output", JT_PLAIN_FORMATS, err) < 0 || check_user(&user, err) < 0)
         return jt_wrong_usage(err);
     g_autoptr(jt_db) db = jt_db_open(&call->settings, JT_PRIVATE_EXISTING, err);
     json_t *outcome = db ? jt_pseudonymise(db, &call->settings, &user, err) : NULL;

@@ -14,7 +14,7 @@
 
 enum { REPLY_MAX = 1 << 30, SILENT_SECONDS = 3660 /* longer than any query_timeout */, WAITS_MAX = 5 };
 
-struct jt_remote {
+struct remote {
     const struct jt_settings *settings;
     struct jt_curl curl;
     CURL *easy;
@@ -29,7 +29,7 @@ bool jt_goes_to_server(const struct jt_invocation *call)
            (jt_flag(call, "server") || !(jt_flag(call, "database") || jt_flag(call, "home")));
 }
 
-static bool is_socket(const struct jt_remote *remote)
+static bool is_socket(const struct remote *remote)
 {
     return *remote->server == '/';
 }
@@ -51,7 +51,7 @@ static int read_token(const char *path, struct jt_buffer *token, struct jt_error
     return jt_hint(err, "Put in it what this prints: jobtally token create");
 }
 
-static int prepare(struct jt_remote *remote, struct jt_error *err)
+static int prepare(struct remote *remote, struct jt_error *err)
 {
     const struct jt_curl *curl = &remote->curl;
     const char *token_file = remote->settings->text[JT_SET_TOKEN_FILE];
@@ -70,31 +70,7 @@ static int prepare(struct jt_remote *remote, struct jt_error *err)
     return 0;
 }
 
-struct jt_remote *jt_remote_open(const struct jt_settings *settings, struct jt_error *err)
-{
-    struct jt_curl curl;
-    if (jt_curl_load(&curl, "server", err) < 0)
-        return NULL;
-    struct jt_remote *remote = jt_alloc(1, sizeof *remote);
-    *remote = (struct jt_remote){ settings, curl, .server = settings->text[JT_SET_SERVER] };
-    if (prepare(remote, err) == 0)
-        return remote;
-    jt_remote_close(remote);
-    return NULL;
-}
-
-void jt_remote_close(struct jt_remote *remote)
-{
-    if (!remote)
-        return;
-    remote->curl.easy_cleanup(remote->easy);
-    remote->curl.global_cleanup();
-    jt_buffer_free(&remote->token);
-    jt_buffer_free(&remote->reply);
-    free(remote);
-}
-
-static void add_header(const struct jt_remote *remote, struct curl_slist **headers, const char *start,
+static void add_header(const struct remote *remote, struct curl_slist **headers, const char *start,
                        const char *value)
 {
     g_autofree char *line = value ? jt_format("%s %s", start, value) : NULL;
@@ -103,7 +79,7 @@ static void add_header(const struct jt_remote *remote, struct curl_slist **heade
 }
 
 /* Returns the status, or -1. */
-static long exchange(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err)
+static long exchange(struct remote *remote, const struct jt_munged_request *request, struct jt_error *err)
 {
     const struct jt_curl *curl = &remote->curl;
     g_autofree char *credential = NULL;
@@ -116,7 +92,7 @@ static long exchange(struct jt_remote *remote, const struct jt_munged_request *r
     add_header(remote, &headers, "Authorization: " JT_MUNGE_SCHEME, credential);
     add_header(remote, &headers, "Authorization: Bearer", remote->token.data);
     add_header(remote, &headers, JT_ACTING_HEADER ":", request->acting_for);
-    add_header(remote, &headers, "Prefer:", JT_ALL_DIGITS);
+    add_header(remote, &headers, "Prefer:", JT_ALL_DIGITS ", " JT_EMPTY_VALUES);
     const char *root = is_socket(remote) ? "http://localhost" : remote->server;
     g_autofree char *target = jt_munged_target(request);
     g_autofree char *url = jt_format("%.*s%s", (int)strlen(root) - jt_text_ends_with(root, "/"), root, target);
@@ -140,7 +116,7 @@ static long exchange(struct jt_remote *remote, const struct jt_munged_request *r
     return status;
 }
 
-static void explain(const struct jt_remote *remote, long status, const json_t *problem, struct jt_error *err)
+static void explain(const struct remote *remote, long status, const json_t *problem, struct jt_error *err)
 {
     const char *detail = jt_text_at(problem, "detail"), *cause = jt_text_at(problem, "cause"),
                *hint = jt_text_at(problem, "hint");
@@ -156,7 +132,7 @@ static void explain(const struct jt_remote *remote, long status, const json_t *p
     }
 }
 
-json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err)
+static json_t *fetch(struct remote *remote, const struct jt_munged_request *request, struct jt_error *err)
 {
     long status = exchange(remote, request, err);
     for (int waits = 0; status == 429 && waits < WAITS_MAX; waits++) { /* a script's loop need not know the rate */
@@ -172,8 +148,28 @@ json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request 
     return NULL;
 }
 
-json_t *jt_remote_ask(struct jt_remote *remote, const struct jt_question *question, const json_t *parameters,
-                      struct jt_error *err)
+json_t *jt_remote_call(const struct jt_settings *settings, const struct jt_munged_request *request,
+                       struct jt_error *err)
+{
+    struct remote remote = { settings, .server = settings->text[JT_SET_SERVER] };
+    if (jt_curl_load(&remote.curl, "server", err) < 0) {
+        err->errnum = EIO;
+        return NULL;
+    }
+    json_t *reply = NULL;
+    if (prepare(&remote, err) == 0)
+        reply = fetch(&remote, request, err);
+    else
+        err->errnum = EIO; /* or a missing token file would pass for a missing job */
+    remote.curl.easy_cleanup(remote.easy);
+    remote.curl.global_cleanup();
+    jt_buffer_free(&remote.token);
+    jt_buffer_free(&remote.reply);
+    return reply;
+}
+
+json_t *jt_remote_ask(const struct jt_settings *settings, const struct jt_question *question,
+                      const json_t *parameters, struct jt_error *err)
 {
     json_auto_t *query = json_deep_copy(parameters);
     g_autoptr(GString) path = g_string_new(JT_API_ROOT);
@@ -184,5 +180,5 @@ json_t *jt_remote_ask(struct jt_remote *remote, const struct jt_question *questi
         if (is_name)
             json_object_del(query, parts[i]);
     }
-    return jt_remote_call(remote, &(struct jt_munged_request){ "GET", path->str, query }, err);
+    return jt_remote_call(settings, &(struct jt_munged_request){ "GET", path->str, query }, err);
 }

@@ -12,12 +12,9 @@
 /* --database or --home on the command line overrides a server in the settings. */
 bool jt_goes_to_server(const struct jt_invocation *call);
 
-struct jt_remote;
-
-struct jt_remote *jt_remote_open(const struct jt_settings *settings, struct jt_error *err); /* borrows them */
 /* The reply's JSON, or NULL. errnum is EINVAL or ENOENT only where the server's own question said so. */
-json_t *jt_remote_call(struct jt_remote *remote, const struct jt_munged_request *request, struct jt_error *err);
+json_t *jt_remote_call(const struct jt_settings *settings, const struct jt_munged_request *request,
+                       struct jt_error *err);
 /* The same for a question, by its first route. */
-json_t *jt_remote_ask(struct jt_remote *remote, const struct jt_question *question, const json_t *parameters,
-                      struct jt_error *err);
-void jt_remote_close(struct jt_remote *remote); /* accepts NULL */
+json_t *jt_remote_ask(const struct jt_settings *settings, const struct jt_question *question,
+                      const json_t *parameters, struct jt_error *err);

@@ -85,7 +85,7 @@ static int check_writable(const char *path, struct jt_error *err)
 
 static int choose_output(const struct jt_invocation *call, struct jt_output *output, struct jt_error *err)
 {
-    if (jt_output_choose_for_report(output, call, "report", err) < 0)
+    if (jt_output_choose(output, call, "report", JT_REPORT_FORMATS, err) < 0)
         return -1;
     if (jt_flag(call, "report"))
         return check_writable(output->path, err);

@@ -107,7 +107,7 @@ static int list(const struct jt_invocation *call, struct jt_error *err)
     const char *id = jt_flag(call, "content");
     int64_t limit = jt_flag(call, "limit") ? jt_parse_count(jt_flag(call, "limit")) : DEFAULT_LIMIT;
     struct jt_output output;
-    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&listing), err) < 0)
+    if (jt_output_choose(&output, call, "output", jt_question_formats(&listing), err) < 0)
         return jt_wrong_usage(err);
     if (limit < 1) {
         jt_fail(err, EINVAL, "--limit must be a whole number above 0");
@@ -156,7 +156,7 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
 static int replay(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose_among(&output, call, "output", jt_question_formats(&listing), err) < 0)
+    if (jt_output_choose(&output, call, "output", jt_question_formats(&listing), err) < 0)
         return jt_wrong_usage(err);
     if (jt_flag(call, "discard") && !call->arguments.count) {
         jt_fail(err, EINVAL, "--discard needs the ids of the records");

@@ -1,4 +1,4 @@
-/* balances.h: what accounts have left, how fast it goes, and whether it pays for a job. These know no viewer, so
+/* balances.h: what accounts have left, whether it pays for a job, and their statements. These know no viewer, so
  * the caller decides who may see the result. They return NULL or -1 on failure. */
 #pragma once
 
@@ -15,3 +15,15 @@ json_t *jt_allocations_overspent(struct jt_db *db, struct jt_error *err);
 /* Why the account cannot pay for a job of this size, as a JSON string; or JSON's null if it can. */
 json_t *jt_balance_refusal(struct jt_db *db, const char *account, int64_t charged_us, int64_t gpu_us,
                            struct jt_error *err);
+
+struct jt_statement_terms {
+    const char *account;
+    const char *from, *to;                 /* YYYY-MM-DD, or NULL for an open end; `to` is left out */
+    const char *as_of;                     /* a time, or NULL for now */
+    const char *seen_user, *seen_accounts; /* whose entries count, as in the SQL function sees */
+    bool with_grants;
+};
+
+/* One account's charges, refunds and grants over a period. Call it inside a transaction, so that the parts add up.
+ */
+json_t *jt_statement(struct jt_db *db, const struct jt_statement_terms *terms, struct jt_error *err);

@@ -256,7 +256,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     jt_strings_split(&skipped, jt_flag(call, "skip"), ",");
     jt_strings_sort_unique(&skipped);
     struct jt_output output;
-    if (jt_output_choose(&output, call, "output", err) < 0 || check_ids(&skipped, err) < 0)
+    if (jt_output_choose(&output, call, "output", JT_PLAIN_FORMATS, err) < 0 || check_ids(&skipped, err) < 0)
         return jt_wrong_usage(err);
     if (read_time(call, "timeout", JT_SECOND, &exam.timeout_ms, err) < 0 ||
         read_time(call, "max-lag", 0, &exam.lag_max_ms, err) < 0)

@@ -1,6 +1,7 @@
 /* jobtally-mail: Slurm's MailProg. It returns at once, and sends the mail from a process of its own. */
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/mail/message.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -22,7 +22,7 @@
 #include "model/findings/settings.h"
 #include "reports/documents/job_page/report.h"
 #include "reports/questions/table.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 #define LONGEST_PAUSE (15 * JT_SECOND)
 #define MAIL_DELAY_MAX JT_HOUR /* a job that ended before that is an earlier one of the same id */
@@ -53,8 +53,80 @@ static const struct jt_command program = {
     .check = check_settings,
 };
 
+#define BOUNDARY "=_jobtally" /* base64 has no underscore */
+
+enum { ADDRESS_MAX = 254, SUBJECT_CHARACTERS = 400, WORD_BYTES = 39, LINE_BYTES = 57 };
+
+struct mail {
+    const char *from;     /* NULL leaves it to sendmail */
+    struct jt_strings to; /* each passes is_address, as from does */
+    const char *subject;  /* any bytes */
+};
+
+/* Whether it is a plain user or user@domain: nothing that sendmail could take for an option, file or command. */
+static bool is_address(const char *text)
+{
+    return (g_ascii_isalnum(*text) || *text == '_') && strlen(text) <= ADDRESS_MAX &&
+           !text[strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._+-='@")];
+}
+
+static void add_base64(struct jt_buffer *out, const char *before, const char *bytes, size_t size, const char *after)
+{
+    g_autofree char *encoded = g_base64_encode((const guchar *)bytes, size);
+    jt_buffer_printf(out, "%s%s%s", before, encoded, after);
+}
+
+/* A name that looks like an encoded word is encoded too, or a reader would decode it into anything. */
+static void add_subject(struct jt_buffer *out, const char *subject)
+{
+    g_autofree char *safe = jt_text_printable(subject);
+    if (g_utf8_strlen(safe, -1) > SUBJECT_CHARACTERS)
+        g_strlcpy(g_utf8_offset_to_pointer(safe, SUBJECT_CHARACTERS - 3), "...", 4);
+    jt_buffer_puts(out, "Subject:");
+    if (g_str_is_ascii(safe) && !strstr(safe, "=?")) {
+        jt_buffer_printf(out, " %s\n", safe);
+    } else {
+        for (const char *from = safe, *to; *from; from = to) {
+            for (to = from; *to && g_utf8_next_char(to) - from <= WORD_BYTES;)
+                to = g_utf8_next_char(to);
+            add_base64(out, " =?UTF-8?B?", from, (size_t)(to - from), "?=\n");
+        }
+    }
+}
+
+static void add_part(struct jt_buffer *out, const char *subtype, const char *text)
+{
+    jt_buffer_printf(out, "Content-Type: text/%s; charset=utf-8\nContent-Transfer-Encoding: base64\n\n", subtype);
+    g_autoptr(GString) lines = g_string_new(text);
+    g_string_replace(lines, "\n", "\r\n", 0); /* encoded text must have the line ends of the wire */
+    for (size_t at = 0; at < lines->len; at += LINE_BYTES)
+        add_base64(out, "", lines->str + at, MIN(lines->len - at, LINE_BYTES), "\n");
+}
+
+/* text and html are UTF-8. html, unless it is NULL, is attached under file_name, which must need no quoting. */
+static void write_message(const struct mail *mail, const char *text, const char *html, const char *file_name,
+                          struct jt_buffer *out)
+{
+    g_autofree char *to = jt_strings_join(&mail->to, ",\n ");
+    if (mail->from)
+        jt_buffer_printf(out, "From: %s\n", mail->from);
+    jt_buffer_printf(out, "To: %s\n", to);
+    add_subject(out, mail->subject);
+    jt_buffer_puts(out, "Auto-Submitted: auto-generated\nMIME-Version: 1.0\n");
+    if (!html) {
+        add_part(out, "plain", text);
+        return;
+    }
+    /* The page is attached, because mail readers do not draw the SVG in an HTML body. */
+    jt_buffer_puts(out, "Content-Type: multipart/mixed; boundary=\"" BOUNDARY "\"\n\n--" BOUNDARY "\n");
+    add_part(out, "plain", text);
+    jt_buffer_printf(out, "--" BOUNDARY "\nContent-Disposition: attachment; filename=%s\n", file_name);
+    add_part(out, "html", html);
+    jt_buffer_puts(out, "--" BOUNDARY "--\n");
+}
+
 struct delivery {
-    struct jt_mail mail;
+    struct mail mail;
     struct jt_invocation call;
     const char *sendmail;
     int64_t wait_ms; /* unknown if the set-up is at fault, and so no report is to be had */
@@ -76,7 +148,7 @@ static bool wants_report(void)
 }
 
 /* The id of the whole array or heterogeneous job, if the mail is about one. */
-static const char *family_of(const struct jt_mail *mail)
+static const char *family_of(const struct mail *mail)
 {
     return number_in(jt_text_after(mail->subject, "Slurm Array Summary ") ? "SLURM_ARRAY_JOB_ID"
                                                                           : "SLURM_HET_JOB_ID");
@@ -118,20 +190,19 @@ static bool is_final(const json_t *job)
            (!state || g_ascii_strcasecmp(state, stored) == 0);
 }
 
-static void write_mail(const struct jt_mail *mail, const json_t *job, struct jt_db *db, struct jt_buffer *out)
+static void write_mail(const struct mail *mail, const json_t *job, struct jt_db *db, struct jt_buffer *out)
 {
-    struct jt_page page = { 0 };
+    jt_auto(jt_page) page = { 0 };
     jt_auto(jt_buffer) html = { 0 };
     jt_job_page(&page, job, jt_samples_stored(db));
     jt_page_write_html(&page, &html);
     g_autofree char *text = jt_job_text(job);
     g_autofree char *name = jt_format("job-%s.html", family_of(mail) ? family_of(mail) : number_in("SLURM_JOB_ID"));
-    jt_mail_write(mail, text, html.data, name, out);
-    jt_page_free(&page);
+    write_message(mail, text, html.data, name, out);
 }
 
 /* The connection is not held between tries, since many mails may be waiting. */
-static int try_once(const struct jt_mail *mail, const struct jt_settings *settings, int64_t called_at, bool last,
+static int try_once(const struct mail *mail, const struct jt_settings *settings, int64_t called_at, bool last,
                     struct jt_buffer *out, struct jt_error *err)
 {
     g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_EXISTING, err);
@@ -153,7 +224,7 @@ static int try_once(const struct jt_mail *mail, const struct jt_settings *settin
 }
 
 /* Waits up to wait_ms for the final record, and writes the mail with the report. It reads as the job's owner. */
-static int wait_and_write(const struct jt_mail *mail, const struct jt_settings *settings, int64_t wait_ms,
+static int wait_and_write(const struct mail *mail, const struct jt_settings *settings, int64_t wait_ms,
                           struct jt_buffer *out, struct jt_error *err)
 {
     int64_t called_at = jt_now_ms(), deadline = jt_monotonic_ms() + (wait_ms && may_wait() ? wait_ms : 0);
@@ -197,7 +268,7 @@ static int write_plain(const struct delivery *d, int fd)
     if (wants_report())
         text = jt_format("There is no report of this job yet. If it ran, try later: jobtally job %s\n",
                          getenv("SLURM_JOB_ID"));
-    jt_mail_write(&d->mail, text ? text : "", NULL, NULL, &message);
+    write_message(&d->mail, text ? text : "", NULL, NULL, &message);
     if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
         return -1;
     return jt_file_write_fd(fd, message.data, message.size);
@@ -271,7 +342,7 @@ static int read_options(struct delivery *d, char **words)
         d->wait_ms = JT_UNKNOWN;
         status = JT_EXIT_USAGE;
     }
-    if (from && !jt_mail_is_address(from)) {
+    if (from && !is_address(from)) {
         jt_log("--from %.80s is not a plain address", from);
         return JT_EXIT_USAGE;
     }
@@ -279,17 +350,16 @@ static int read_options(struct delivery *d, char **words)
     return status;
 }
 
-static bool read_recipients(struct jt_mail *mail, const char *list)
+static bool read_recipients(struct mail *mail, const char *list)
 {
-    struct jt_strings given = { 0 };
+    jt_auto(jt_strings) given = { 0 };
     jt_strings_split(&given, list, ", ");
     for (size_t i = 0; i < given.count; i++)
-        if (jt_mail_is_address(given.items[i]))
+        if (is_address(given.items[i]))
             jt_strings_push(&mail->to, jt_strdup(given.items[i]));
     bool all = given.count && mail->to.count == given.count;
     if (!all)
         jt_log("\"%.200s\" is not a list of plain addresses; only those that are get the mail", list);
-    jt_strings_free(&given);
     return all;
 }
 

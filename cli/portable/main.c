@@ -24,7 +24,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
 static int job(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
-    if (jt_output_choose_for_report(&output, call, "output", err) < 0)
+    if (jt_output_choose(&output, call, "output", JT_REPORT_FORMATS, err) < 0)
         return jt_wrong_usage(err);
     struct jt_own_job_key key = { call->arguments.items[0], jt_flag(call, "cluster"), jt_flag(call, "user"),
                                   jt_flag(call, "at") };

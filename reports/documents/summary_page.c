@@ -41,9 +41,8 @@ static const char *extent_of(struct jt_page *page, const json_t *finding)
 
 static void add_leads(struct jt_page *page, const json_t *s)
 {
-    jt_page_add(page, JT_BLOCK_LEAD, "Cost",
-                jt_page_say(page, "%s charged hours in %s run%s", NUMBER(s, "total.charged_hours"),
-                            NUMBER(s, "total.runs"), plural(s, "total.runs")));
+    jt_page_printf(page, JT_BLOCK_LEAD, "Cost", "%s charged hours in %s run%s", NUMBER(s, "total.charged_hours"),
+                   NUMBER(s, "total.runs"), plural(s, "total.runs"));
     if (jt_number_at(s, "total.charged_hours") > 0)
         jt_page_add(page, JT_BLOCK_LEAD, "Wasted",
                     isnan(jt_number_at(s, "total.wasted_hours"))
@@ -51,8 +50,8 @@ static void add_leads(struct jt_page *page, const json_t *s)
                         : jt_page_say(page, "%s of them were measured and idle", NUMBER(s, "total.wasted_hours")));
     const json_t *worst = json_array_get(jt_json_at(s, "findings"), 0);
     if (worst)
-        jt_page_add(page, JT_BLOCK_LEAD, "Change",
-                    jt_page_say(page, "start with %s: %s", jt_text_at(worst, "id"), extent_of(page, worst)))
+        jt_page_printf(page, JT_BLOCK_LEAD, "Change", "start with %s: %s", jt_text_at(worst, "id"),
+                       extent_of(page, worst))
             ->tone = JT_TONE_FAIR;
 }
 
@@ -73,13 +72,12 @@ static void add_use(struct jt_page *page, const json_t *s)
             figure->text = jt_page_say(page, "%s of the hours were measured", PERCENT(s, kinds[i][2]));
     }
     if (jt_number_at(s, "total.failed_hours") > 0 || jt_number_at(s, "total.timeout_hours") > 0)
-        jt_page_add(page, JT_BLOCK_FACT, "Lost",
-                    jt_page_say(page, "%s charged hours in runs that failed, %s in runs that timed out",
-                                NUMBER(s, "total.failed_hours"), NUMBER(s, "total.timeout_hours")));
+        jt_page_printf(page, JT_BLOCK_FACT, "Lost",
+                       "%s charged hours in runs that failed, %s in runs that timed out",
+                       NUMBER(s, "total.failed_hours"), NUMBER(s, "total.timeout_hours"));
     if (jt_number_at(s, "running.core_hours") > 0)
-        jt_page_add(
-            page, JT_BLOCK_FACT, "Running",
-            jt_page_say(page, "about %s charged hours more, not final yet", NUMBER(s, "running.charged_hours")));
+        jt_page_printf(page, JT_BLOCK_FACT, "Running", "about %s charged hours more, not final yet",
+                       NUMBER(s, "running.charged_hours"));
 }
 
 static void add_trend(struct jt_page *page, const json_t *s)
@@ -161,11 +159,10 @@ static void add_repeats(struct jt_page *page, const json_t *repeats)
                                  ? ""
                                  : jt_page_say(page, ", and the largest used %s of %s per node",
                                                SIZE(r, "needed.memory_bytes"), SIZE(r, "requested.memory_bytes"));
-        struct jt_block *block =
-            jt_page_add(page, JT_BLOCK_FINDING, "Job",
-                        jt_page_say(page, "%s runs by %s on %s CPU%s%s. The longest took %s of %s%s.",
-                                    NUMBER(r, "runs"), jt_text_at(r, "user"), NUMBER(r, "cpus"), plural(r, "cpus"),
-                                    gpus, SECONDS(r, "needed.seconds"), SECONDS(r, "requested.seconds"), memory));
+        struct jt_block *block = jt_page_printf(
+            page, JT_BLOCK_FINDING, "Job", "%s runs by %s on %s CPU%s%s. The longest took %s of %s%s.",
+            NUMBER(r, "runs"), jt_text_at(r, "user"), NUMBER(r, "cpus"), plural(r, "cpus"), gpus,
+            SECONDS(r, "needed.seconds"), SECONDS(r, "requested.seconds"), memory);
         block->value = jt_page_clip(page, jt_text_at(r, "name"), 40);
         block->advice = json_is_true(jt_json_at(r, "memory_polled"))
                             ? "The scheduler polled the memory, and may have missed a spike. Try:"
@@ -191,11 +188,9 @@ static void add_chart(struct jt_page *page, const char *label, const json_t *sum
                               .step = 1,
                               .traces = jt_page_alloc(page, 2, sizeof *chart.traces) };
     for (size_t t = 0; t < 2; t++) {
-        double *values = jt_page_alloc(page, count, sizeof *values), highest = NAN;
-        for (size_t i = 0; i < count; i++) {
-            values[i] = jt_number_at(json_array_get(steps, i), traces[t].path);
+        double *values = jt_page_column(page, steps, traces[t].path), highest = NAN;
+        for (size_t i = 0; i < count; i++)
             highest = fmax(highest, values[i]);
-        }
         if (!isnan(highest))
             chart.traces[chart.trace_count++] = (struct jt_trace){ traces[t].title, values };
     }
@@ -241,7 +236,7 @@ static void add_classes(struct jt_page *page, const json_t *s)
         { 0 },
     };
     const json_t *classes = jt_json_at(s, "classes");
-    struct jt_strings unknown = { 0 };
+    jt_auto(jt_strings) unknown = { 0 };
     if (!json_array_size(classes))
         return;
     jt_page_add(page, JT_BLOCK_HEADING, NULL, "Occupancy and real use");
@@ -252,12 +247,10 @@ static void add_classes(struct jt_page *page, const json_t *s)
     jt_strings_sort_unique(&unknown);
     g_autofree char *names = jt_strings_join(&unknown, ", ");
     if (unknown.count)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page,
-                                "The capacity of %s is not known, so neither is the occupancy. The rates must "
-                                "match a class by its hosts' names alone, and give its cores.",
-                                names));
-    jt_strings_free(&unknown);
+        jt_page_printf(page, JT_BLOCK_NOTE, NULL,
+                       "The capacity of %s is not known, so neither is the occupancy. The rates must "
+                       "match a class by its hosts' names alone, and give its cores.",
+                       names);
     for (size_t i = 0; i < MIN(json_array_size(classes), CHARTED_CLASSES); i++)
         add_class_chart(page, s, json_array_get(classes, i));
 }
@@ -284,9 +277,8 @@ static void add_rows(struct jt_page *page, const json_t *s, bool accounts)
     jt_page_add(page, JT_BLOCK_HEADING, NULL, "Where the hours went");
     jt_page_add_table(page, accounts ? "Accounts" : "Users, the most wasted hours first", headings, top);
     if (json_array_size(rows) > TOP_ROWS)
-        jt_page_add(
-            page, JT_BLOCK_NOTE, NULL,
-            jt_page_say(page, "These are %d of %zu; the CSV lists them all.", TOP_ROWS, json_array_size(rows)));
+        jt_page_printf(page, JT_BLOCK_NOTE, NULL, "These are %d of %zu; the CSV lists them all.", TOP_ROWS,
+                       json_array_size(rows));
 }
 
 void jt_summary_page(struct jt_page *page, const json_t *summary)
@@ -347,29 +339,23 @@ void jt_usage_add_totals(struct jt_page *page, const json_t *usage)
 void jt_usage_add_running(struct jt_page *page, const json_t *usage)
 {
     if (jt_number_at(usage, "running.core_hours") > 0)
-        jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL,
-                    jt_page_say(page, "Not included: about %s charged hours of runs that are not final yet.",
-                                NUMBER(usage, "running.charged_hours")));
+        jt_page_printf(page, JT_BLOCK_PARAGRAPH, NULL,
+                       "Not included: about %s charged hours of runs that are not final yet.",
+                       NUMBER(usage, "running.charged_hours"));
 }
 
 /* A bar for each of the first rows that have anything at that path. */
 static void add_bars(struct jt_page *page, const char *label, const json_t *rows, const char *name,
                      const char *path)
 {
-    const char **names = jt_page_alloc(page, TOP_ROWS, sizeof *names);
-    double *values = jt_page_alloc(page, TOP_ROWS, sizeof *values);
-    struct jt_trace *trace = jt_page_alloc(page, 1, sizeof *trace);
-    size_t count = 0;
-    for (; count < TOP_ROWS && jt_number_at(json_array_get(rows, count), path) > 0; count++) {
-        const json_t *row = json_array_get(rows, count);
-        names[count] = jt_text_at(row, name) ? jt_page_clip(page, jt_text_at(row, name), 32) : "unknown";
-        values[count] = jt_number_at(row, path);
+    json_auto_t *bars = json_array();
+    for (size_t i = 0; i < TOP_ROWS && jt_number_at(json_array_get(rows, i), path) > 0; i++) {
+        const json_t *row = json_array_get(rows, i);
+        const char *shown = jt_text_at(row, name) ? jt_page_clip(page, jt_text_at(row, name), 32) : "unknown";
+        json_array_append_new(bars, json_pack("{ss sf}", "name", shown, "value", jt_number_at(row, path)));
     }
-    trace->y = values;
-    if (count)
-        jt_page_add(page, JT_BLOCK_CHART, label, NULL)->chart =
-            (struct jt_chart){ JT_CHART_BAR,   .y = { "charged hours" }, .count = count,
-                               .names = names, .traces = trace,          .trace_count = 1 };
+    if (json_array_size(bars))
+        jt_page_add_bars(page, label, (struct jt_axis){ "charged hours" }, bars);
 }
 
 static void add_worst_jobs(struct jt_page *page, const json_t *findings)

@@ -2,7 +2,8 @@
  * one that nobody has heard of. */
 #include "accounting/read/balances.h"
 
-#include "reports/documents/burn_down_page.h"
+#include "lib/base/text.h"
+#include "reports/documents/job_page/parts.h"
 #include "reports/questions/table.h"
 
 extern const char jt_sql_keep_seen_funds[];
@@ -34,10 +35,6 @@ static const struct jt_list_column columns[] = {
     { "Expires", "to", JT_CELL_DATE, JT_NULLABLE, "The day after the last day of those grants." },
     { 0 },
 };
-#define LIST \
-    { \
-        "balances", columns, "Balance", "There are no grants." \
-    }
 
 const struct jt_question jt_balances_question = {
     .syntax = {
@@ -51,7 +48,7 @@ const struct jt_question jt_balances_question = {
     .access = JT_FOR_ANY_IDENTITY,
     .schema = "Balances",
     .answer = answer_balances,
-    .lists = { LIST },
+    .lists = { { "balances", columns, "Balance", "There are no grants." } },
     .title = "Balances",
 };
 
@@ -69,15 +66,93 @@ static json_t *answer_burn_down(const struct jt_query *q, struct jt_error *err)
     return json_incref(document);
 }
 
+static const char *unit_of(const json_t *balance)
+{
+    return jt_text_equal(jt_text_at(balance, "unit"), "gpu_hours") ? "GPU hours" : "charged hours";
+}
+
+static void add_outlook(struct jt_page *page, const json_t *b)
+{
+    const char *runs_out = jt_text_at(b, "runs_out");
+    struct jt_block *outlook = jt_page_add(page, JT_BLOCK_LEAD, "Outlook", "At this rate it lasts.");
+    outlook->tone = JT_TONE_GOOD;
+    if (jt_number_at(b, "balance_hours") <= 0) {
+        outlook->text = "Nothing is left.";
+        outlook->tone = JT_TONE_POOR;
+    } else if (runs_out) {
+        outlook->text = jt_page_say(page, "At this rate it runs out on %s.", runs_out);
+        outlook->tone = JT_TONE_FAIR;
+    }
+    jt_page_printf(page, JT_BLOCK_LEAD, "Expires", "at the start of %s", jt_text_at(b, "to"));
+}
+
+static void add_figures(struct jt_page *page, const json_t *b)
+{
+    static const char *const figures[][3] = { { "Left", "balance_hours" },
+                                              { "Granted", "granted_hours" },
+                                              { "Used", "used_hours", "by finished runs" },
+                                              { "Running", "running_hours", "not final yet" },
+                                              { "Per day", "burn_hours_per_day", "over the last 30 days" } };
+    for (size_t i = 0; i < sizeof figures / sizeof *figures; i++) {
+        struct jt_block *figure = jt_page_add(page, JT_BLOCK_FIGURE, figures[i][0], figures[i][2]);
+        figure->value = jt_page_say(page, "%s h", NUMBER(b, figures[i][1]));
+        if (!i)
+            figure->share = fmax(jt_number_at(b, "balance_hours") / jt_number_at(b, "granted_hours"), 0);
+    }
+}
+
+static void add_charts(struct jt_page *page, const json_t *balance)
+{
+    const json_t *days = jt_json_at(balance, "days");
+    size_t count = json_array_size(days);
+    struct jt_axis x = { "day", JT_UNIT_DAYS, (double)count };
+    if (!count || !jt_date_parse(jt_text_at(json_array_get(days, 0), "day"), &x.first_day))
+        return;
+    struct jt_trace *traces = jt_page_alloc(page, 3, sizeof *traces);
+    traces[0] = (struct jt_trace){ "left", jt_page_column(page, days, "balance_hours") };
+    traces[1] = (struct jt_trace){ "at an even pace", jt_page_column(page, days, "even_hours") };
+    traces[2] = (struct jt_trace){ "by finished runs", jt_page_column(page, days, "used_hours") };
+    struct jt_chart chart = {
+        JT_CHART_LINE, x, { unit_of(balance) }, count, 1, .traces = traces, .trace_count = 2
+    };
+    jt_page_add(page, JT_BLOCK_CHART, "Burn-down", NULL)->chart = chart;
+    chart.traces += 2;
+    chart.trace_count = 1;
+    jt_page_add(page, JT_BLOCK_CHART, "Used each day", NULL)->chart = chart;
+}
+
+static void add_balance(struct jt_page *page, const json_t *balance)
+{
+    jt_page_printf(page, JT_BLOCK_HEADING, NULL, "%s: %s", jt_text_at(balance, "account"), unit_of(balance));
+    if (jt_number_at(balance, "granted_hours") > 0) {
+        add_outlook(page, balance);
+        add_figures(page, balance);
+        add_charts(page, balance);
+    } else {
+        jt_page_add(page, JT_BLOCK_FINDING, "No grant is in force", "Its grants have ended, or are yet to start.");
+    }
+    if (!page->link_for)
+        return;
+    json_auto_t *account = json_pack("{ss}", "account", jt_text_at(balance, "account"));
+    struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
+    jt_page_add_link(page, links, "Account's summary", page->link_for(page, account, "account"));
+    jt_page_add_link(page, links, "Its jobs", page->link_for(page, account, "jobs"));
+}
+
 static void fill_burn_down_page(struct jt_page *page, const json_t *document)
 {
     const json_t *balances = jt_json_at(document, "balances");
     if (!page->is_text)
         page->subtitle = "Today's balances. Each counts everyone who shares its grants.";
-    if (page->is_text || json_array_size(balances) > BURN_DOWNS_MAX)
+    if (page->is_text || json_array_size(balances) > BURN_DOWNS_MAX) {
         jt_page_add_list(page, jt_burn_down_question.lists, document);
-    else
-        jt_burn_down_page(page, balances);
+        return;
+    }
+    if (!json_array_size(balances))
+        jt_page_add(page, JT_BLOCK_FINDING, "No grants to show",
+                    "An account is listed for its members and coordinators, once an admin has granted it hours.");
+    for (size_t i = 0; i < json_array_size(balances); i++)
+        add_balance(page, json_array_get(balances, i));
 }
 
 const struct jt_question jt_burn_down_question = {
@@ -93,7 +168,7 @@ const struct jt_question jt_burn_down_question = {
     .schema = "BurnDown",
     .web = { "/allocations", "Allocations" },
     .answer = answer_burn_down,
-    .lists = { LIST },
+    .lists = { { "balances", columns, "Balance", "There are no grants." } },
     .title = "Allocations",
     .page = fill_burn_down_page,
 };

@@ -1,6 +1,7 @@
 /* One job, with its nodes and runs; and the same job over time. */
 #include <errno.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/site.h"
@@ -31,31 +32,22 @@ static int read_moment(const struct jt_query *q, int64_t *at, struct jt_error *e
     return jt_known(*at) ? 0 : -1;
 }
 
-static int read_runs(const struct jt_query *q, const struct jt_job_id *id, struct jt_runs *runs,
-                     struct jt_error *err)
-{
-    g_autoptr(jt_result) result =
-        jt_db_query(q->db, jt_sql_find_job,
-                    JT_PARAMS(q->viewer->user, q->viewer->accounts, id->text, id->raw ? "true" : "false",
-                              jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")));
-    struct jt_run_row row = { 0 };
-    while (jt_result_next(result, jt_run_row_pieces, &row))
-        if (jt_runs_add_row(runs, &row, err) < 0)
-            return -1;
-    return jt_result_end(result, err);
-}
-
 static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
 {
     struct jt_job_id id;
     int64_t at;
     if (read_moment(q, &at, err) < 0 || jt_job_id_parse(jt_text_at(q->parameters, "id"), &id, err) < 0)
         return NULL;
-    struct jt_runs runs = { 0 };
-    json_t *job =
-        read_runs(q, &id, &runs, err) < 0 ? NULL : jt_job_choose(&runs, &id, at, &q->settings->findings, err);
-    jt_runs_free(&runs);
-    return job;
+    g_autoptr(jt_result) result =
+        jt_db_query(q->db, jt_sql_find_job,
+                    JT_PARAMS(q->viewer->user, q->viewer->accounts, id.text, id.raw ? "true" : "false",
+                              jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")));
+    jt_auto(jt_runs) runs = { 0 };
+    struct jt_run_row row = { 0 };
+    while (jt_result_next(result, jt_run_row_pieces, &row))
+        if (jt_runs_add_row(&runs, &row, err) < 0)
+            return NULL;
+    return jt_result_end(result, err) < 0 ? NULL : jt_job_choose(&runs, &id, at, &q->settings->findings, err);
 }
 
 const struct jt_question jt_job_question = {

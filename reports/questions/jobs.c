@@ -131,29 +131,30 @@ static void add_job(json_t *page, const struct jt_query *q, struct jt_runs *runs
     jt_runs_free(runs);
 }
 
-/* The rows end with one job more than the page takes, if there is one. Leaves the last job's runs in `runs`. */
+/* The rows end with one job more than the page takes, if there is one. */
 static int read_jobs(json_t *page, const struct jt_query *q, struct jt_result *result, const struct paging *paging,
-                     struct jt_runs *runs, struct jt_error *err)
+                     struct jt_error *err)
 {
     static const struct jt_field fields[] = { JT_FIELD(listed_run, place, COUNT),
                                               JT_FIELD(listed_run, rank, COUNT),
                                               { 0 } };
     static const struct jt_piece pieces[] = { JT_RUN_ROW_PIECES, { fields, 0 }, { 0 } };
+    jt_auto(jt_runs) runs = { 0 };
     struct listed_run listed = { 0 };
     int64_t place = 0, rank = 0;
     while (jt_result_next(result, pieces, &listed)) {
         if (listed.place != place && (size_t)place == paging->limit)
             json_object_set_new(page, "next_cursor",
-                                cursor_after(&runs->items[runs->count - 1], JT_NUMBER_PARAM(rank), paging));
+                                cursor_after(&runs.items[runs.count - 1], JT_NUMBER_PARAM(rank), paging));
         if (listed.place != place)
-            add_job(page, q, runs);
+            add_job(page, q, &runs);
         place = listed.place;
         rank = listed.rank;
-        if (jt_runs_add_row(runs, &listed.row, err) < 0)
+        if (jt_runs_add_row(&runs, &listed.row, err) < 0)
             return -1;
     }
     if ((size_t)place <= paging->limit)
-        add_job(page, q, runs);
+        add_job(page, q, &runs);
     return jt_result_end(result, err);
 }
 
@@ -169,10 +170,7 @@ static json_t *read_found(const struct jt_query *q, const char **values, const j
     values[FOUND] = list;
     g_autoptr(jt_result) result = jt_db_query(q->db, sql, (struct jt_params){ values, FOUND + 1 });
     json_auto_t *page = json_pack("{s[] sn}", "jobs", "next_cursor");
-    struct jt_runs runs = { 0 };
-    int outcome = read_jobs(page, q, result, paging, &runs, err);
-    jt_runs_free(&runs);
-    if (outcome < 0 ||
+    if (read_jobs(page, q, result, paging, err) < 0 ||
         jt_db_script(q->db, "SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT", err) < 0)
         return NULL;
     return json_incref(page);
@@ -192,7 +190,7 @@ static json_t *read_page(const struct jt_query *q, const struct paging *paging, 
     g_autofree char *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
     /* clang-format off */
     const char *values[WALK_PARAMS] = {
-        JT_CHOICE(q, &f, f.from_time.text, f.to_time.text), after, JT_NUMBER_PARAM(paging->limit + 1),
+        JT_CHOICE(q->viewer, &f, f.from_time.text, f.to_time.text), after, JT_NUMBER_PARAM(paging->limit + 1),
         jt_text_at(q->parameters, "search"), JT_NUMBER_PARAM(place_of(paging->sort)),
         strcmp(paging->order, "asc") == 0 ? "true" : "false",
         json_string_value(json_array_get(paging->after, KEY_RANK)), json_string_value(json_array_get(earliest, 0)),
@@ -268,7 +266,7 @@ static void fill_page(struct jt_page *page, const json_t *list)
     const char *cursor = jt_text_at(list, "next_cursor");
     jt_page_add_list(page, jt_jobs_question.lists, list);
     if (cursor && page->is_text)
-        jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL, jt_page_say(page, "There are more. Add: --cursor %s", cursor));
+        jt_page_printf(page, JT_BLOCK_PARAGRAPH, NULL, "There are more. Add: --cursor %s", cursor);
     else if (cursor)
         jt_page_add(page, JT_BLOCK_NOTE, NULL, "This is one page of the list.");
 }

@@ -25,16 +25,16 @@ int jt_sees_funds(const struct jt_query *query, const char *account, struct jt_e
                             JT_PARAMS(query->viewer->user, query->viewer->accounts, account), err);
 }
 
-const struct jt_option *jt_question_option(const struct jt_question *question, size_t i)
+struct jt_option *jt_question_options(const struct jt_question *question)
 {
-    size_t place = 0;
-    if (question->argument.help && place++ == i)
-        return &question->argument;
+    struct jt_option *all = NULL;
+    size_t count = 0;
+    if (question->argument.help)
+        *JT_PUSH(all, count) = question->argument;
     for (size_t t = 0; t < JT_COUNT(question->syntax.options); t++)
         for (const struct jt_option *option = question->syntax.options[t]; option && option->name; option++)
-            if (place++ == i)
-                return option;
-    return NULL;
+            *JT_PUSH(all, count) = *option;
+    return jt_grow(all, count, sizeof *all);
 }
 
 static json_t *answer_from_sql(const struct jt_question *question, const struct jt_query *query,
@@ -43,8 +43,9 @@ static json_t *answer_from_sql(const struct jt_question *question, const struct 
     g_autoptr(GPtrArray) values = g_ptr_array_new();
     g_ptr_array_add(values, query->viewer->user);
     g_ptr_array_add(values, query->viewer->accounts);
-    for (size_t i = 0; jt_question_option(question, i); i++)
-        g_ptr_array_add(values, (char *)jt_text_at(query->parameters, jt_question_option(question, i)->name));
+    g_autofree struct jt_option *options = jt_question_options(question);
+    for (const struct jt_option *option = options; option->name; option++)
+        g_ptr_array_add(values, (char *)jt_text_at(query->parameters, option->name));
     struct jt_params params = { (const char *const *)values->pdata, (int)values->len };
     json_t *rows = jt_db_rows(query->db, question->sql, params, err);
     return rows ? json_pack("{so}", question->lists[0].rows, rows) : NULL;
@@ -65,6 +66,7 @@ json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct
         jt_fail(err, EPERM, "this is for admins only");
         return NULL;
     }
+    query.question = question;
     if (question->is_bare)
         return question->answer(&query, err);
     if (jt_db_in_transaction(query.db))
@@ -74,6 +76,14 @@ json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct
         return NULL;
     json_auto_t *document = answer_in_zone(question, query, err);
     return jt_db_end(query.db, document ? 0 : -1, err) < 0 ? NULL : json_incref(document);
+}
+
+json_t *jt_ask_again(jt_answerer *answer, struct jt_query query, json_t *changes, struct jt_error *err)
+{
+    json_auto_t *parameters = json_deep_copy(query.parameters);
+    json_object_update_new(parameters, changes);
+    query.parameters = parameters;
+    return answer(&query, err);
 }
 
 unsigned jt_question_formats(const struct jt_question *question)
@@ -114,9 +124,7 @@ int jt_answer_write(const struct jt_answer *answer, enum jt_format format, struc
         jt_buffer_puts(out, text);
         return 0;
     }
-    struct jt_page page = { .is_text = format == JT_AS_TEXT };
+    jt_auto(jt_page) page = { .is_text = format == JT_AS_TEXT };
     jt_answer_fill_page(answer, &page);
-    int result = jt_page_write(&page, format, out, err);
-    jt_page_free(&page);
-    return result;
+    return jt_page_write(&page, format, out, err);
 }

@@ -19,19 +19,24 @@ struct jt_viewer {
 bool jt_viewer_is_admin(const struct jt_viewer *viewer);
 void jt_viewer_free(struct jt_viewer *viewer);
 
-/* One asking of a question. */
+/* Who asks a question, and with which parameters. */
 struct jt_query {
     struct jt_db *db;
     const struct jt_settings *settings;
     const struct jt_viewer *viewer;
     const json_t *parameters; /* names to strings */
-    GTimeZone *zone;          /* the site's; jt_ask sets it */
+    /* jt_ask sets these two. */
+    const struct jt_question *question;
+    GTimeZone *zone; /* the site's */
 };
 
+/* The document. NULL on failure, with EINVAL if a parameter is at fault and ENOENT for no such job. */
+typedef json_t *jt_answerer(const struct jt_query *query, struct jt_error *err);
+
 /* The first ten parameters of the SQL that chooses runs: the viewer, the filters, and the period's two ends. */
-#define JT_CHOICE(query, filter, from, to) \
-    (query)->viewer->user, (query)->viewer->accounts, (filter)->user, (filter)->account, (filter)->cluster, \
-        (filter)->partition, (filter)->state, (filter)->finding, jt_or_null(from), jt_or_null(to)
+#define JT_CHOICE(viewer, filter, from, to) \
+    (viewer)->user, (viewer)->accounts, (filter)->user, (filter)->account, (filter)->cluster, (filter)->partition, \
+        (filter)->state, (filter)->finding, jt_or_null(from), jt_or_null(to)
 
 /* The strictest is first, so that a question or a route which does not say is closed. */
 enum jt_access { JT_FOR_ADMINS, JT_FOR_ANY_IDENTITY, JT_FOR_ANYONE };
@@ -56,8 +61,7 @@ struct jt_question {
     /* The document comes from one of these two. The SQL gives each row of the first list as one JSON column. It
      * takes the viewer's user and accounts, then the argument if there is one, then the options in order. */
     const char *sql;
-    /* NULL on failure, with EINVAL if a parameter is at fault and ENOENT for no such job. */
-    json_t *(*answer)(const struct jt_query *query, struct jt_error *err);
+    jt_answerer *answer;
     /* Finds what is wrong with the parameters before anything is contacted. May be NULL. */
     int (*check)(const json_t *parameters, struct jt_error *err);
     bool is_bare;    /* it needs neither the zone nor the read-only transaction that jt_ask gives the others */
@@ -74,11 +78,13 @@ struct jt_question {
 
 /* The document, or NULL. It is EPERM to ask a question for admins as another viewer. */
 json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct jt_error *err);
+/* For an answer that is made of others: asks with some parameters changed. Takes over `changes`. */
+json_t *jt_ask_again(jt_answerer *answer, struct jt_query query, json_t *changes, struct jt_error *err);
 /* Whether the viewer may see an account's grants and balance, or -1. */
 int jt_sees_funds(const struct jt_query *query, const char *account, struct jt_error *err);
 
-/* Parameter number i, or NULL past the last. */
-const struct jt_option *jt_question_option(const struct jt_question *question, size_t i);
+/* Its argument and options in one table, which the caller frees. */
+struct jt_option *jt_question_options(const struct jt_question *question);
 unsigned jt_question_formats(const struct jt_question *question);
 
 /* A question's document, to be shown. */

@@ -8,12 +8,11 @@
 /* Where there is no database yet, the built-in rates hold. */
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
-    struct jt_rate_book book;
+    jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    bool failed = q->db && jt_rate_book_take(&book, jt_site_rates(q->db, 0, err), err) < 0;
-    json_t *rates = failed ? NULL : jt_rates_document(&book, jt_now_ms());
-    jt_rate_book_free(&book);
-    return rates;
+    if (q->db && jt_rate_book_take(&book, jt_site_rates(q->db, 0, err), err) < 0)
+        return NULL;
+    return jt_rates_document(&book, jt_now_ms());
 }
 
 static json_t *applies_to(const json_t *class)
@@ -64,14 +63,13 @@ static const char *version_of(struct jt_page *page, const json_t *version)
 static void fill_page(struct jt_page *page, const json_t *rates)
 {
     const json_t *versions = jt_json_at(rates, "versions");
-    jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL,
-                jt_page_say(page, "In force: %s. The first matching class wins.", version_of(page, rates)));
+    jt_page_printf(page, JT_BLOCK_PARAGRAPH, NULL, "In force: %s. The first matching class wins.",
+                   version_of(page, rates));
     jt_page_add_list(page, jt_rates_question.lists, rates);
     for (size_t i = 1; i < json_array_size(versions); i++) { /* the first is built in */
         const json_t *version = json_array_get(versions, i);
         if (jt_number_at(version, "version") != jt_number_at(rates, "version"))
-            jt_page_add(page, JT_BLOCK_PARAGRAPH, NULL,
-                        jt_page_say(page, "Also stored: %s.", version_of(page, version)));
+            jt_page_printf(page, JT_BLOCK_PARAGRAPH, NULL, "Also stored: %s.", version_of(page, version));
     }
 }
 

@@ -1,6 +1,5 @@
 /* One account's charges, refunds and grants over a period. */
-#include "accounting/read/statement.h"
-
+#include "accounting/read/balances.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "reports/questions/table.h"

@@ -38,8 +38,7 @@ JT_QUESTIONS(JT_DECLARE_QUESTION)
 struct jt_samples jt_samples_stored(struct jt_db *db);
 
 /* compare.c: the comparison of jobs that need not come from a database. `find` answers as the job question does. */
-json_t *jt_compare_jobs(const struct jt_query *query, json_t *(*find)(const struct jt_query *, struct jt_error *),
-                        struct jt_error *err);
+json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct jt_error *err);
 
 /* usage.c: the figures of a group of runs, and the keys that runs can be grouped by, which NULL ends. */
 extern const struct jt_list_column jt_usage_columns[];

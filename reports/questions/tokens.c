@@ -3,12 +3,6 @@
 
 extern const char jt_sql_list_tokens[];
 
-static json_t *answer(const struct jt_query *q, struct jt_error *err)
-{
-    json_t *rows = jt_db_rows(q->db, jt_sql_list_tokens, JT_NO_PARAMS, err);
-    return rows ? json_pack("{so}", "tokens", rows) : NULL;
-}
-
 static const struct jt_list_column columns[] = {
     { "Name", "name", JT_CELL_TEXT, 0, "What it is called." },
     { "Scope", "scope", JT_CELL_TEXT, 0, "admin, portal, user or account." },
@@ -26,8 +20,7 @@ const struct jt_question jt_tokens_question = {
         .examples = "  jobtally token list\n",
     },
     .access = JT_FOR_ADMINS,
-    .answer = answer,
-    .is_bare = true,
+    .sql = jt_sql_list_tokens,
     .lists = { { "tokens", columns, .if_empty = "There are no tokens." } },
     .title = "Tokens",
 };

@@ -140,7 +140,8 @@ static json_t *read_usage(const struct jt_query *q, const char *sql, const struc
     g_autofree char *array = jt_format("{%s}", list);
     g_autofree struct jt_field *fields = fields_for(keys);
     const struct jt_piece *pieces = JT_PIECES(fields);
-    g_autoptr(jt_result) result = jt_db_query(q->db, sql, JT_PARAMS(JT_CHOICE(q, f, f->from, f->to), array));
+    g_autoptr(jt_result) result =
+        jt_db_query(q->db, sql, JT_PARAMS(JT_CHOICE(q->viewer, f, f->from, f->to), array));
     g_autofree struct group *groups = NULL;
     size_t count = 0;
     for (struct group group = { 0 }; jt_result_next(result, pieces, &group); group = (struct group){ 0 })
@@ -170,31 +171,24 @@ static json_t *read_with_settings(const struct jt_query *q, const char *sql, con
 /* Users are many, and one user's sums nearly always fit 64 bits. The aggregate `tally` adds those up in half the
  * time of `sum`, which usage by user needs to meet its speed target. `sum` is exact at any size, and follows an
  * overflow. */
-static json_t *usage_by(const struct jt_query *q, const struct jt_strings *keys, struct jt_error *err)
-{
-    struct jt_filter filter;
-    if (jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
-        return NULL;
-    bool by_user = false;
-    for (size_t k = 0; k < keys->count; k++)
-        by_user |= jt_text_equal(keys->items[k], "user");
-    if (by_user && !filter.finding) {
-        g_autoptr(GString) sql = g_string_new(jt_sql_sum_usage);
-        g_string_replace(sql, " sum(", " tally(", 0);
-        json_t *usage = read_with_settings(q, sql->str, keys, &filter, err);
-        if (usage || err->errnum != ERANGE)
-            return usage;
-    }
-    return read_with_settings(q, jt_sql_sum_usage, keys, &filter, err);
-}
-
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     const char *by = jt_text_at(q->parameters, "by");
-    struct jt_strings keys = { 0 };
-    json_t *usage = read_keys(by ? by : "user", &keys, err) < 0 ? NULL : usage_by(q, &keys, err);
-    jt_strings_free(&keys);
-    return usage;
+    jt_auto(jt_strings) keys = { 0 };
+    struct jt_filter filter;
+    if (read_keys(by ? by : "user", &keys, err) < 0 || jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
+        return NULL;
+    bool by_user = false;
+    for (size_t k = 0; k < keys.count; k++)
+        by_user |= jt_text_equal(keys.items[k], "user");
+    if (by_user && !filter.finding) {
+        g_autoptr(GString) sql = g_string_new(jt_sql_sum_usage);
+        g_string_replace(sql, " sum(", " tally(", 0);
+        json_t *usage = read_with_settings(q, sql->str, &keys, &filter, err);
+        if (usage || err->errnum != ERANGE)
+            return usage;
+    }
+    return read_with_settings(q, jt_sql_sum_usage, &keys, &filter, err);
 }
 
 const struct jt_list_column jt_usage_columns[] = {

@@ -110,13 +110,9 @@ static void add_csv_text(struct jt_buffer *out, const char *text)
         jt_buffer_puts(out, safe);
         return;
     }
-    jt_buffer_puts(out, is_formula ? "\"'" : "\"");
-    for (const char *c = safe; *c; c++) {
-        if (*c == '"')
-            jt_buffer_puts(out, "\"");
-        jt_buffer_add(out, c, 1);
-    }
-    jt_buffer_puts(out, "\"");
+    g_autoptr(GString) quoted = g_string_new(safe);
+    g_string_replace(quoted, "\"", "\"\"", 0);
+    jt_buffer_printf(out, "\"%s%s\"", is_formula ? "'" : "", quoted->str);
 }
 
 static void add_csv_cell(struct jt_buffer *out, const json_t *value)

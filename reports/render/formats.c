@@ -1,6 +1,6 @@
-#include "reports/render/formats.h"
+#include <strings.h>
 
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 const struct jt_format_info jt_formats[] = {
     { JT_AS_JSON, "json", "application/json" },
@@ -20,6 +20,23 @@ const struct jt_format_info *jt_format_info(enum jt_format format)
     while (info->format != format)
         info++;
     return info;
+}
+
+enum jt_format jt_format_named(const char *name)
+{
+    const struct jt_format_info *info = jt_formats;
+    while (info->format && strcasecmp(name, info->name) != 0)
+        info++;
+    return info->format;
+}
+
+json_t *jt_format_names(unsigned formats)
+{
+    json_t *names = json_array();
+    for (const struct jt_format_info *info = jt_formats; info->format; info++)
+        if (formats & info->format)
+            json_array_append_new(names, json_string(info->name));
+    return names;
 }
 
 int jt_page_write(const struct jt_page *page, enum jt_format format, struct jt_buffer *out, struct jt_error *err)

@@ -2,10 +2,12 @@
 #include <glib.h>
 #include <math.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "reports/render/chart.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
+enum { READINGS_MAX = 20000 /* of a larger chart, only the names and times are read out */ };
 enum { OPEN_ROWS_MAX = 17 };
 
 /* An element of class iN has ink N as --ink. */
@@ -53,7 +55,7 @@ void jt_html_add_style(struct jt_buffer *out)
     jt_buffer_puts(out, style);
 }
 
-void jt_html_add_text(const char *text, struct jt_buffer *out)
+static void add_text(const char *text, struct jt_buffer *out)
 {
     g_autofree char *escaped = g_markup_escape_text(text ? text : "", -1);
     jt_buffer_puts(out, escaped);
@@ -64,7 +66,7 @@ void jt_html_add_element(struct jt_buffer *out, const char *open, const char *te
     if (!text)
         return;
     jt_buffer_puts(out, open);
-    jt_html_add_text(text, out);
+    add_text(text, out);
     jt_buffer_puts(out, close);
 }
 
@@ -142,27 +144,6 @@ static void add_form(const struct jt_block *block, struct jt_buffer *out)
     jt_buffer_puts(out, "</form>");
 }
 
-static void add_pair(const struct jt_block *block, struct jt_buffer *out)
-{
-    jt_html_add_element(out, "<dt>", block->label ? block->label : "", "</dt>");
-    jt_html_add_element(out, "<dd>", block->text, "</dd>");
-}
-
-static void add_heading(const struct jt_block *block, struct jt_buffer *out)
-{
-    jt_html_add_element(out, "<h2>", block->text, "</h2>");
-}
-
-static void add_note(const struct jt_block *block, struct jt_buffer *out)
-{
-    jt_html_add_element(out, "<p class=\"note faint\">", block->text, "</p>");
-}
-
-static void add_paragraph(const struct jt_block *block, struct jt_buffer *out)
-{
-    jt_html_add_element(out, "<p>", block->text, "</p>");
-}
-
 static void add_figure(const struct jt_block *block, struct jt_buffer *out)
 {
     jt_buffer_printf(out, "<div class=\"figure i%d\">", JT_INK_TONE + block->tone);
@@ -205,7 +186,7 @@ static void add_cell(const struct jt_page_table *table, size_t row, size_t colum
     jt_html_add_element(out, "<a href=\"", table->links[at], "\">");
     if (table->tones[at])
         jt_buffer_printf(out, "<mark class=\"i%d\">", JT_INK_TONE + table->tones[at]);
-    jt_html_add_text(table->cells[at], out);
+    add_text(table->cells[at], out);
     jt_buffer_printf(out, "%s%s</t%c>", table->tones[at] ? "</mark>" : "", table->links[at] ? "</a>" : "",
                      row ? 'd' : 'h');
 }
@@ -225,35 +206,193 @@ static void add_table(const struct jt_block *block, struct jt_buffer *out)
     jt_buffer_puts(out, block->label ? "</table></div></details>" : "</table></div>");
 }
 
-static void add_figure_of(const struct jt_block *block, bool readings, struct jt_buffer *out)
+static long tenths(double value)
 {
+    return lround(value * 10);
+}
+
+/* By hand, because a heat map has a hundred thousand of them and printf would take most of the time. */
+static void add_number(struct jt_buffer *out, char before, long in_tenths)
+{
+    char text[32], *at = text + sizeof text;
+    long rest = in_tenths < 0 ? -in_tenths : in_tenths;
+    if (rest % 10) {
+        *--at = (char)('0' + rest % 10);
+        *--at = '.';
+    }
+    rest /= 10;
+    do
+        *--at = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (in_tenths < 0)
+        *--at = '-';
+    *--at = before;
+    jt_buffer_add(out, at, (size_t)(text + sizeof text - at));
+}
+
+static void draw_path(void *out, const struct jt_xy *points, size_t count, int ink, enum jt_stroke stroke)
+{
+    static const char *const classes[] = { "line", "thin", "dashed", "wash" };
+    jt_buffer_printf(out, "<path class=\"%s i%d\" d=\"", classes[stroke], ink);
+    for (size_t i = 0; i < count; i++) {
+        long y = tenths(points[i].y);
+        if (i && i + 1 < count && y == tenths(points[i - 1].y) && y == tenths(points[i + 1].y))
+            continue;
+        add_number(out, i ? ' ' : 'M', tenths(points[i].x));
+        add_number(out, ',', y);
+    }
+    jt_buffer_puts(out, "\"/>");
+}
+
+static void draw_boxes(void *out, const struct jt_box *items, size_t count, int ink)
+{
+    jt_buffer_printf(out, "<path class=\"box i%d\" d=\"", ink);
+    for (const struct jt_box *box = items; box < items + count; box++) {
+        add_number(out, 'M', tenths(box->x));
+        add_number(out, ',', tenths(box->y));
+        add_number(out, 'H', tenths(box->x + box->width));
+        add_number(out, 'V', tenths(box->y + box->height));
+        add_number(out, 'H', tenths(box->x));
+    }
+    jt_buffer_puts(out, "\"/>");
+}
+
+static void draw_dot(void *out, struct jt_xy centre, double radius, int ink)
+{
+    jt_buffer_printf(out, "<circle class=\"i%d\" cx=\"%.1f\" cy=\"%.1f\" r=\"%g\"/>", ink, centre.x, centre.y,
+                     radius);
+}
+
+static void draw_text(void *out, struct jt_xy at, const char *words, int ink, enum jt_anchor anchor)
+{
+    static const char *const anchors[] = { "start", "middle", "end" };
+    jt_buffer_printf(out, "<text class=\"i%d\" x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", ink, at.x, at.y,
+                     anchors[anchor]);
+    add_text(words, out);
+    jt_buffer_puts(out, "</text>");
+}
+
+static void add_values(const char *attribute, const struct jt_axis *axis, const double *values, size_t count,
+                       struct jt_buffer *out)
+{
+    jt_buffer_printf(out, " %s=\"", attribute);
+    for (size_t i = 0; i < count; i++) {
+        jt_buffer_puts(out, i ? "|" : "");
+        jt_buffer_puts(out, jt_axis_reading(axis, values[i]).text);
+    }
+    jt_buffer_puts(out, "\"");
+}
+
+static void add_trace(const struct jt_chart *chart, const struct jt_trace *trace, size_t count, int ink,
+                      struct jt_buffer *out)
+{
+    jt_buffer_printf(out, "<data class=\"i%d\"", ink);
+    add_values("value", &chart->y, trace->y, count, out);
+    if (trace->low && trace->high) {
+        add_values("data-low", &chart->y, trace->low, count, out);
+        add_values("data-high", &chart->y, trace->high, count, out);
+    }
+    jt_html_add_element(out, ">", trace->name ? trace->name : chart->y.label, "</data>");
+}
+
+/* Where each value lies across the chart, and what it is called there. */
+static void add_places(const struct jt_chart *chart, struct jt_plot_area area, struct jt_buffer *out)
+{
+    g_autofree double *xs = jt_alloc(chart->count, sizeof *xs);
+    double middle = chart->kind == JT_CHART_XY ? 0 : chart->step / 2;
+    jt_buffer_puts(out, " data-at=\"");
+    for (size_t i = 0; i < chart->count; i++) {
+        xs[i] = chart->kind == JT_CHART_XY ? chart->xs[i] : (double)i * chart->step;
+        jt_buffer_printf(out, "%s%.1f", i ? "|" : "",
+                         area.box.x + fmin((xs[i] + middle) / area.x_end, 1) * area.box.width);
+    }
+    jt_buffer_puts(out, "\"");
+    add_values("data-x", &chart->x, xs, chart->count, out);
+}
+
+/* The values in words, so that the script has only to pick one. Each <data> is a trace, or a row of a heat map or
+ * of bars. */
+static void add_readings(const struct jt_chart *chart, struct jt_plot_area area, struct jt_buffer *out)
+{
+    bool bars = chart->kind == JT_CHART_BAR, rows = bars || chart->kind == JT_CHART_HEAT;
+    size_t count = chart->trace_count * chart->count > READINGS_MAX ? 0 : chart->count;
+    jt_buffer_printf(out, "<div hidden class=\"readings\"%s data-box=\"%.1f|%.1f|%.1f|%.1f\" data-title=\"",
+                     rows ? " data-rows" : "", area.box.x, area.box.y, area.box.width, area.box.height);
+    add_text(chart->x.unit == JT_UNIT_NUMBER ? chart->x.label : "", out);
+    jt_buffer_puts(out, "\"");
+    if (!bars)
+        add_places(chart, area, out);
+    jt_buffer_puts(out, ">");
+    for (size_t i = 0; bars && i < chart->count; i++)
+        add_trace(chart, &(struct jt_trace){ chart->names[i], chart->traces[0].y + i }, 1, JT_INK_TEXT, out);
+    for (size_t i = 0; !bars && i < chart->trace_count; i++)
+        add_trace(chart, &chart->traces[i], count, rows ? JT_INK_TEXT : JT_INK_LINE + (int)(i % JT_LINE_INKS), out);
+    jt_buffer_puts(out, "</div>");
+}
+
+/* A chart is inline SVG, whose colours and strokes are classes of the style sheet. With readings, its values follow
+ * it, hidden, for the script to show. */
+static void add_chart(const struct jt_block *block, bool readings, struct jt_buffer *out)
+{
+    const struct jt_chart *chart = &block->chart;
     jt_buffer_puts(out, "<figure>");
     jt_html_add_element(out, "<figcaption>", block->label, "</figcaption>");
-    jt_svg_add_chart(&block->chart, block->label, readings, out);
+    jt_buffer_printf(out, "<svg viewBox=\"0 0 %d %.0f\" role=\"img\"", JT_CHART_WIDTH, jt_chart_height(chart));
+    jt_html_add_element(out, " aria-label=\"", block->label ? block->label : "", "\">");
+    struct jt_plot_area area =
+        jt_chart_draw(chart, &(struct jt_canvas){ draw_path, draw_boxes, draw_dot, draw_text, out });
+    jt_buffer_puts(out, "</svg>");
+    if (readings)
+        add_readings(chart, area, out);
     jt_html_add_element(out, "<p class=\"faint\">", block->text, "</p>");
     jt_buffer_puts(out, "</figure>");
 }
 
-static void add_chart(const struct jt_block *block, struct jt_buffer *out)
+static void add_block(const struct jt_page *page, const struct jt_block *block, struct jt_buffer *out)
 {
-    add_figure_of(block, false, out);
+    switch (block->kind) {
+    case JT_BLOCK_LEAD:
+    case JT_BLOCK_FACT:
+        jt_html_add_element(out, "<dt>", block->label ? block->label : "", "</dt>");
+        jt_html_add_element(out, "<dd>", block->text, "</dd>");
+        break;
+    case JT_BLOCK_HEADING:
+        jt_html_add_element(out, "<h2>", block->text, "</h2>");
+        break;
+    case JT_BLOCK_NOTE:
+        jt_html_add_element(out, "<p class=\"note faint\">", block->text, "</p>");
+        break;
+    case JT_BLOCK_PARAGRAPH:
+        jt_html_add_element(out, "<p>", block->text, "</p>");
+        break;
+    case JT_BLOCK_FIGURE:
+        add_figure(block, out);
+        break;
+    case JT_BLOCK_FINDING:
+        add_finding(block, out);
+        break;
+    case JT_BLOCK_TABLE:
+        add_table(block, out);
+        break;
+    case JT_BLOCK_CHART:
+        add_chart(block, page->link_for != NULL, out); /* only a served page has the script that shows readings */
+        break;
+    case JT_BLOCK_LINKS:
+        jt_html_add_links(block, out);
+        break;
+    case JT_BLOCK_FORM:
+        add_form(block, out);
+        break;
+    }
 }
 
-static const struct kind {
-    void (*add)(const struct jt_block *block, struct jt_buffer *out);
-    const char *tag, *class; /* round a group */
-} kinds[] = {
-    [JT_BLOCK_LEAD] = { add_pair, "dl", "lead" },
-    [JT_BLOCK_HEADING] = { add_heading },
-    [JT_BLOCK_FACT] = { add_pair, "dl", "facts" },
-    [JT_BLOCK_FIGURE] = { add_figure, "div", "figures" },
-    [JT_BLOCK_FINDING] = { add_finding },
-    [JT_BLOCK_NOTE] = { add_note },
-    [JT_BLOCK_PARAGRAPH] = { add_paragraph },
-    [JT_BLOCK_TABLE] = { add_table },
-    [JT_BLOCK_CHART] = { add_chart, "div", "charts" },
-    [JT_BLOCK_LINKS] = { jt_html_add_links, "div", "bar" },
-    [JT_BLOCK_FORM] = { add_form },
+/* The element that holds neighbouring blocks of one kind. */
+static const struct group {
+    const char *tag, *class;
+} groups[JT_BLOCK_FORM + 1] = {
+    [JT_BLOCK_LEAD] = { "dl", "lead" },       [JT_BLOCK_FACT] = { "dl", "facts" },
+    [JT_BLOCK_FIGURE] = { "div", "figures" }, [JT_BLOCK_CHART] = { "div", "charts" },
+    [JT_BLOCK_LINKS] = { "div", "bar" },
 };
 
 void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
@@ -261,19 +400,16 @@ void jt_html_add_page(const struct jt_page *page, struct jt_buffer *out)
     jt_html_add_element(out, "<h1>", page->title, "</h1>\n");
     jt_html_add_element(out, "<p class=\"faint\">", page->subtitle, "</p>\n");
     for (size_t i = 0; i < page->count;) {
-        const struct kind *kind = &kinds[page->blocks[i].kind];
-        if (kind->tag)
-            jt_buffer_printf(out, "<%s class=\"%s i%d\">", kind->tag, kind->class,
+        const struct group *group = &groups[page->blocks[i].kind];
+        if (group->tag)
+            jt_buffer_printf(out, "<%s class=\"%s i%d\">", group->tag, group->class,
                              JT_INK_TONE + page->blocks[i].tone);
         for (size_t end = i + jt_page_group(page, i); i < end; i++) {
-            if (page->link_for && page->blocks[i].kind == JT_BLOCK_CHART)
-                add_figure_of(&page->blocks[i], true, out);
-            else
-                kind->add(&page->blocks[i], out);
+            add_block(page, &page->blocks[i], out);
             jt_buffer_puts(out, "\n");
         }
-        if (kind->tag)
-            jt_buffer_printf(out, "</%s>\n", kind->tag);
+        if (group->tag)
+            jt_buffer_printf(out, "</%s>\n", group->tag);
     }
 }
 
@@ -288,10 +424,9 @@ void jt_html_add_head(const char *title, const char *sheet, struct jt_buffer *ou
 
 void jt_page_write_html(const struct jt_page *page, struct jt_buffer *out)
 {
-    struct jt_buffer sheet = { 0 };
+    jt_auto(jt_buffer) sheet = { 0 };
     jt_html_add_style(&sheet);
     jt_html_add_head(page->title, sheet.data, out);
-    jt_buffer_free(&sheet);
     jt_buffer_puts(out, "</head>\n<body><main>");
     jt_html_add_page(page, out);
     jt_buffer_puts(out, "</main></body></html>\n");

@@ -36,6 +36,16 @@ struct jt_block *jt_page_add(struct jt_page *page, enum jt_block_kind kind, cons
     return block;
 }
 
+struct jt_block *jt_page_printf(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *fmt,
+                                ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    g_autofree char *text = g_strdup_vprintf(fmt, args);
+    va_end(args);
+    return jt_page_add(page, kind, label, jt_page_say(page, "%s", text));
+}
+
 double *jt_page_values(struct jt_page *page, const json_t *array, size_t count)
 {
     double *values = jt_page_alloc(page, count, sizeof *values);
@@ -44,6 +54,25 @@ double *jt_page_values(struct jt_page *page, const json_t *array, size_t count)
         values[i] = json_is_number(value) ? json_number_value(value) : NAN;
     }
     return values;
+}
+
+double *jt_page_column(struct jt_page *page, const json_t *rows, const char *path)
+{
+    double *values = jt_page_alloc(page, json_array_size(rows), sizeof *values);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        values[i] = jt_number_at(json_array_get(rows, i), path);
+    return values;
+}
+
+void jt_page_add_bars(struct jt_page *page, const char *label, struct jt_axis axis, const json_t *bars)
+{
+    struct jt_chart chart = { JT_CHART_BAR, .y = axis, .count = json_array_size(bars), .trace_count = 1 };
+    chart.traces = jt_page_alloc(page, 1, sizeof *chart.traces);
+    chart.traces->y = jt_page_column(page, bars, "value");
+    chart.names = jt_page_alloc(page, chart.count, sizeof *chart.names);
+    for (size_t i = 0; i < chart.count; i++)
+        chart.names[i] = jt_page_say(page, "%s", jt_text_at(json_array_get(bars, i), "name"));
+    jt_page_add(page, JT_BLOCK_CHART, label, NULL)->chart = chart;
 }
 
 static bool any_known(const json_t *rows, const char *path)
@@ -149,9 +178,8 @@ static void add_draft(struct jt_page *page, const struct draft *draft)
         fill_column(page, draft, rows, &table, c);
     jt_page_add(page, JT_BLOCK_TABLE, draft->label, NULL)->table = table;
     if (shown < all)
-        jt_page_add(page, JT_BLOCK_NOTE, NULL,
-                    jt_page_say(page, "These are the first %zu of %zu; %s lists them all.", shown, all,
-                                page->link_for ? "the API" : "--format json"));
+        jt_page_printf(page, JT_BLOCK_NOTE, NULL, "These are the first %zu of %zu; %s lists them all.", shown, all,
+                       page->link_for ? "the API" : "--format json");
 }
 
 void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *columns,
@@ -179,12 +207,13 @@ static void *grown(struct jt_page *page, const void *items, size_t count, size_t
     return count ? memcpy(copy, items, count * size) : copy;
 }
 
-void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link)
+struct jt_link *jt_page_add_link(struct jt_page *page, struct jt_block *block, const char *text, const char *target)
 {
-    if (!link.target)
-        return;
-    block->links = grown(page, block->links, block->link_count, sizeof link);
-    block->links[block->link_count++] = link;
+    if (!target)
+        return NULL;
+    block->links = grown(page, block->links, block->link_count, sizeof *block->links);
+    block->links[block->link_count] = (struct jt_link){ text, target };
+    return &block->links[block->link_count++];
 }
 
 void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_control field)

@@ -1,5 +1,5 @@
-/* page.h: a report as a list of blocks, with no thought of its format. A builder fills it from JSON documents;
- * writers.h turns it into text, HTML or PDF, which therefore carry the same figures. */
+/* page.h: a report as a list of blocks, independent of its format. It is filled from JSON documents, and
+ * formats.h turns it into text, HTML or PDF, which therefore carry the same figures. */
 #pragma once
 
 #include <stdbool.h>
@@ -125,17 +125,25 @@ struct jt_page {
 struct jt_block *jt_page_add(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *text);
 /* Valid UTF-8 on one line, free of control characters, and the page's to free. */
 const char *jt_page_say(struct jt_page *page, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
+/* Adds a block with such a text. */
+struct jt_block *jt_page_printf(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *fmt,
+                                ...) __attribute__((format(printf, 4, 5)));
 void *jt_page_alloc(struct jt_page *page, size_t count, size_t size); /* zeroed, and the page's to free */
 /* A JSON array of numbers, with NaN for null. */
 double *jt_page_values(struct jt_page *page, const json_t *array, size_t count);
+/* The numbers at a path of each row, with NaN for null. */
+double *jt_page_column(struct jt_page *page, const json_t *rows, const char *path);
+/* A bar chart of an array of { name, value }. */
+void jt_page_add_bars(struct jt_page *page, const char *label, struct jt_axis axis, const json_t *bars);
 enum { JT_TABLE_ROWS_MAX = 256 };
 /* Leaves out the columns in which nothing is known, cuts long cells short, and says so if it leaves out rows. */
 void jt_page_add_table(struct jt_page *page, const char *label, const struct jt_list_column *columns,
                        const json_t *rows);
 /* The same for a list of a document. Plain text has all of its rows and columns, since scripts read them too. */
 void jt_page_add_list(struct jt_page *page, const struct jt_list *list, const json_t *document);
-/* These add to a block of the page. A link without a target is left out. */
-void jt_page_add_link(struct jt_page *page, struct jt_block *block, struct jt_link link);
+/* These add to a block of the page. A link without a target is left out, and gives NULL. */
+struct jt_link *jt_page_add_link(struct jt_page *page, struct jt_block *block, const char *text,
+                                 const char *target);
 void jt_page_add_field(struct jt_page *page, struct jt_block *block, struct jt_control field);
 /* How many blocks from `first` on are of its kind. */
 size_t jt_page_group(const struct jt_page *page, size_t first);

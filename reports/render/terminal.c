@@ -5,7 +5,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 enum { WIDTH = 80, INDENT = 9, PLAIN_BAR = 20, RICH_BAR = 10, SPARKS = 16 };
 

@@ -5,7 +5,7 @@
 #include "lib/http/stream.h"
 #include "reports/questions/export/export.h"
 #include "reports/questions/table.h"
-#include "reports/server/state.h"
+#include "reports/server/service.h"
 
 #define JOBS_AT_ONCE "250"
 
@@ -47,9 +47,8 @@ static int write_export(void *context, struct jt_http_stream *stream, struct jt_
     const struct jt_call *call = context;
     if (call->format == JT_AS_CSV)
         return write_csv(call, stream, err);
-    const struct jt_export_format *format = jt_export_format(jt_format_info(call->format)->name, err);
     struct jt_sink sink = { jt_http_stream_write, stream };
-    return format && jt_export(format, call->db, call->viewer, call->parameters, &sink, err) >= 0 ? 0 : -1;
+    return jt_export(call->format, call->db, call->viewer, call->parameters, &sink, err) >= 0 ? 0 : -1;
 }
 
 /* An export is sent while it is read. */
@@ -74,7 +73,7 @@ static int send_openapi(struct jt_call *call, struct jt_error *err)
 
 static const struct jt_route other_routes[] = {
     { JT_API_ROOT "/export", NULL, "Export all matching jobs, as a stream.", JT_FOR_ANY_IDENTITY,
-      JT_AS_JSONL | JT_AS_CSV | JT_AS_XDMOD | JT_AS_JS1, .options = jt_filter_options, .handle = send_export },
+      JT_EXPORT_FORMATS | JT_AS_CSV, .options = jt_filter_options, .handle = send_export },
     { JT_API_ROOT "/openapi.json", NULL, "Describe this API.", JT_FOR_ANYONE, JT_AS_JSON, .handle = send_openapi,
       .schema = "OpenAPI" },
 };

@@ -1,4 +1,5 @@
-/* From a request to its route's handler, past the checks that every route gets. */
+/* From a request to its route's handler, past the checks that every route gets; and what a handler can do with
+ * its call. */
 #include <errno.h>
 #include <string.h>
 
@@ -6,16 +7,71 @@
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/http/stream.h"
+#include "reports/questions/table.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/rate_limit.h"
-#include "reports/server/state.h"
+#include "reports/server/service.h"
 #include "reports/server/web/view.h"
 
-/* It outlasts the dispatch if the reply is a stream. */
+/* It is on the heap, because a streamed reply uses it after the handler has returned. */
 struct exchange {
     struct jt_call call;
     struct jt_viewer viewer;
 };
+
+static bool prefers(const struct jt_call *call, const char *preference)
+{
+    const char *header = jt_http_header(call->request, "Prefer");
+    return header && strstr(header, preference);
+}
+
+struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
+{
+    if (!call->db)
+        call->db = jt_db_pool_take(call->service->pool, err);
+    if (!call->db && err->errnum != EBUSY)
+        err->errnum = ECONNREFUSED; /* or a missing database would pass for a missing job */
+    return call->db;
+}
+
+struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
+{
+    if (!call->is_long && jt_caller_begin_long(call->service->rate_limit, call->caller, err) < 0)
+        return NULL;
+    call->is_long = true;
+    int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * JT_LONG_TASK_FACTOR;
+    return jt_call_db(call, err) && jt_db_limit_time(call->db, limit, err) == 0 ? call->db : NULL;
+}
+
+json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_error *err)
+{
+    const struct jt_question *question = call->route->question;
+    struct jt_db *db = question->is_long ? jt_call_begin_long(call, err) : jt_call_db(call, err);
+    return db ? jt_ask(question, (struct jt_query){ db, call->settings, call->viewer, parameters }, err) : NULL;
+}
+
+int jt_call_send_json(struct jt_call *call, const json_t *document)
+{
+    if (!document)
+        return -1;
+    bool all_digits = prefers(call, JT_ALL_DIGITS);
+    g_autofree char *text =
+        all_digits ? json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII) : jt_json_print(document);
+    jt_http_send(call->reply, 200, jt_format_info(JT_AS_JSON)->media_type, text);
+    return 0;
+}
+
+int jt_call_send_answer(struct jt_call *call, const json_t *document, struct jt_error *err)
+{
+    if (!document || call->format == JT_AS_JSON)
+        return jt_call_send_json(call, document);
+    jt_http_send(call->reply, 200, jt_format_info(call->format)->media_type, "");
+    if (call->format == JT_AS_HTML)
+        jt_http_set(call->reply, "Content-Security-Policy",
+                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+    struct jt_answer answer = { call->route->question, document, jt_samples_stored(call->db) };
+    return jt_answer_write(&answer, call->format, &call->reply->body, err);
+}
 
 static const char *listed_origin(const struct jt_service *service, const struct jt_http_request *request)
 {
@@ -106,19 +162,20 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
     json_t *value;
     json_object_foreach ((json_t *)call->request->query, name, value) {
         struct jt_nearest nearest = { .typed = name };
-        for (size_t i = 0; jt_route_option(call->route, i); i++)
-            jt_nearest_offer(&nearest, jt_route_option(call->route, i)->name);
+        for (const struct jt_option *option = call->route->options; option && option->name; option++)
+            jt_nearest_offer(&nearest, option->name);
         if (has_choice(call->route))
             jt_nearest_offer(&nearest, "format");
         if (!jt_text_equal(nearest.best, name)) {
             jt_fail(err, EINVAL, "there is no parameter \"%.60s\" here", name);
             return nearest.best ? jt_hint(err, "Did you mean \"%s\"?", nearest.best) : -1;
         }
-        if (json_string_length(value))
+        if (json_string_length(value) || !call->route->browser)
             json_object_set(call->parameters, name, value);
-        else if (!call->route->browser)
-            return jt_fail(err, EINVAL, "the parameter \"%s\" has no value", name);
     }
+    json_object_foreach (call->parameters, name, value)
+        if (!json_string_length(value) && !prefers(call, JT_EMPTY_VALUES))
+            return jt_fail(err, EINVAL, "the parameter \"%s\" has no value", name);
     if (call->route->needs && !jt_text_at(call->parameters, call->route->needs))
         return jt_fail(err, EINVAL, "the parameter \"%s\" is needed", call->route->needs);
     return 0;
@@ -203,15 +260,17 @@ static void give_db_back(void *context)
     call->db = NULL;
 }
 
-/* Strangers are counted by where they come from, and apart from those whom we know. */
+/* The rate limit counts known callers by name, and the others by their uid or address. */
 static char *label_of(const struct jt_call *call)
 {
     struct ucred peer;
+    if (call->viewer && call->viewer->is_person)
+        return jt_format("user %s", call->viewer->name);
     if (call->viewer)
-        return jt_viewer_label(call->viewer);
+        return jt_format("%s %s", call->viewer->accounts ? "account" : "token", call->viewer->name);
     if (jt_http_peer_credentials(call->request, &peer))
-        return jt_format("stranger %u", peer.uid);
-    return jt_format("stranger at %s", jt_http_peer(call->request).text);
+        return jt_format("uid %u", peer.uid);
+    return jt_format("address %s", jt_http_peer(call->request).text);
 }
 
 static int apply_rate_limit(struct jt_call *call, struct jt_error *err)
@@ -241,7 +300,8 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
         return status_of(call, err);
     if (call->db)
         log_cause(call->service, NULL);
-    if (!route->browser && route->schema && !route->method && known) /* to be kept, but always asked about again */
+    /* A client may cache an answer, but must check its ETag before each use. */
+    if (!route->browser && route->schema && !route->method && known)
         jt_http_set(call->reply, "Cache-Control", "private, no-cache");
     return 0;
 }

@@ -6,7 +6,8 @@
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
 #include "reports/documents/figures_json.h"
-#include "reports/server/state.h"
+#include "reports/questions/table.h"
+#include "reports/server/service.h"
 
 extern const char jt_openapi_json[];
 
@@ -168,18 +169,17 @@ static json_t *parameter(const json_t *known, const char *name, const char *plac
                      schema ? json_incref(schema) : json_pack("{ss si}", "type", "string", "minLength", 1));
 }
 
-static json_t *parameters_of(const struct jt_route *route, const json_t *known, json_t *formats)
+static json_t *parameters_of(const struct jt_route *route, const json_t *known)
 {
+    json_auto_t *formats = jt_format_names(route->formats);
     json_t *list = json_array();
     for (const char *at = strchr(route->path, '{'); at; at = strchr(at + 1, '{')) {
         g_autofree char *name = jt_format("%.*s", (int)strcspn(at + 1, "}"), at + 1);
         json_array_append_new(list, parameter(known, name, "path", true, NULL));
     }
-    for (size_t i = 0; jt_route_option(route, i); i++) {
-        const struct jt_option *option = jt_route_option(route, i);
+    for (const struct jt_option *option = route->options; option && option->name; option++)
         json_array_append_new(
             list, parameter(known, option->name, "query", jt_text_equal(option->name, route->needs), option->help));
-    }
     if (json_array_size(formats) > 1)
         json_array_append_new(list,
                               json_pack("{ss ss s{ss sO sO}}", "name", "format", "in", "query", "schema", "type",
@@ -187,7 +187,7 @@ static json_t *parameters_of(const struct jt_route *route, const json_t *known, 
     return list;
 }
 
-static json_t *content_of(const struct jt_route *route, json_t *formats)
+static json_t *content_of(const struct jt_route *route)
 {
     json_t *content = json_object();
     for (const struct jt_format_info *info = jt_formats; info->format; info++) {
@@ -197,7 +197,6 @@ static json_t *content_of(const struct jt_route *route, json_t *formats)
                             ? json_pack("{so}", "schema", reference("schemas", route->schema))
                             : json_object();
         json_object_setn_new(content, info->media_type, strcspn(info->media_type, ";"), media);
-        json_array_append_new(formats, json_string(info->name));
     }
     return content;
 }
@@ -205,20 +204,17 @@ static json_t *content_of(const struct jt_route *route, json_t *formats)
 /* GET /api/v1/jobs/{id} becomes get_jobs_id. */
 static json_t *operation_id(const char *method, const char *path)
 {
-    struct jt_strings words = { 0 };
+    jt_auto(jt_strings) words = { 0 };
     const char *rest = jt_text_after(path, "/api/v1");
     jt_strings_push(&words, jt_strdup(method));
     jt_strings_split(&words, rest ? rest : path, "/{}.-");
     g_autofree char *joined = jt_strings_join(&words, "_");
-    jt_strings_free(&words);
     return json_string(joined);
 }
 
 static json_t *operation_of(const struct jt_route *route, const char *method, const json_t *known)
 {
-    json_auto_t *formats = json_array();
-    json_t *responses =
-        json_pack("{s{ss so}}", "200", "description", "The answer.", "content", content_of(route, formats));
+    json_t *responses = json_pack("{s{ss so}}", "200", "description", "The answer.", "content", content_of(route));
     if (!route->method)
         json_object_set_new(responses, "304", reference("responses", "304"));
     for (const struct refusal *refusal = refusals; refusal < refusals + JT_COUNT(refusals); refusal++)
@@ -228,7 +224,7 @@ static json_t *operation_of(const struct jt_route *route, const char *method, co
     json_t *operation =
         json_pack("{so ss ss* so so}", "operationId", operation_id(method, route->path), "summary", summary,
                   "description", route->access == JT_FOR_ADMINS ? "For admins only." : NULL, "parameters",
-                  parameters_of(route, known, formats), "responses", responses);
+                  parameters_of(route, known), "responses", responses);
     if (route->access == JT_FOR_ANYONE)
         json_object_set_new(operation, "security", json_array());
     return operation;
@@ -245,6 +241,9 @@ char *jt_openapi(const char *base)
                             json_pack("{ss s{s{so}}}", "description", refusal->description, "content",
                                       "application/problem+json", "schema", reference("schemas", "Problem")));
     jt_figures_add_schemas(schemas);
+    for (const char *const *key = jt_usage_keys; *key; key++)
+        add_column(schemas, schema_named(schemas, "UsageRow"),
+                   &(struct jt_list_column){ .path = *key, .flags = JT_NULLABLE | JT_OPTIONAL });
     for (const struct jt_route *route = jt_routes(); route->path; route++) {
         if (route->browser)
             continue;

@@ -20,7 +20,7 @@ struct jt_caller {
 struct jt_rate_limit {
     int64_t rate, swept_at;
     GMutex mutex;
-    GHashTable *rate_limit; /* by label */
+    GHashTable *callers; /* by label */
     unsigned long_tasks;
 };
 
@@ -35,13 +35,13 @@ struct jt_rate_limit *jt_rate_limit_new(int64_t rate)
 {
     struct jt_rate_limit *limit = jt_alloc(1, sizeof *limit);
     limit->rate = rate;
-    limit->rate_limit = g_hash_table_new_full(g_str_hash, g_str_equal, free, free_caller);
+    limit->callers = g_hash_table_new_full(g_str_hash, g_str_equal, free, free_caller);
     return limit;
 }
 
 void jt_rate_limit_free(struct jt_rate_limit *limit)
 {
-    g_hash_table_destroy(limit->rate_limit);
+    g_hash_table_destroy(limit->callers);
     free(limit);
 }
 
@@ -55,17 +55,17 @@ static gboolean is_idle(void *label, void *value, void *now)
 static struct jt_caller *find_caller(struct jt_rate_limit *limit, const char *label, int64_t now)
 {
     if (now - limit->swept_at > BURST_US) {
-        g_hash_table_foreach_remove(limit->rate_limit, is_idle, &now);
+        g_hash_table_foreach_remove(limit->callers, is_idle, &now);
         limit->swept_at = now;
     }
-    struct jt_caller *caller = g_hash_table_lookup(limit->rate_limit, label);
+    struct jt_caller *caller = g_hash_table_lookup(limit->callers, label);
     if (caller)
         return caller;
     caller = jt_alloc(1, sizeof *caller);
     caller->slots = g_async_queue_new();
     for (int i = 0; i < RUNNING_MAX; i++)
         g_async_queue_push(caller->slots, caller);
-    g_hash_table_insert(limit->rate_limit, jt_strdup(label), caller);
+    g_hash_table_insert(limit->callers, jt_strdup(label), caller);
     return caller;
 }
 

@@ -4,6 +4,19 @@
 
 #include "lib/base/memory.h"
 
+/* The question's parameters that are not in the route's path. They are never freed. */
+static const struct jt_option *options_of(const struct jt_route *route)
+{
+    struct jt_option *options = jt_question_options(route->question), *kept = options;
+    for (const struct jt_option *option = options; option->name; option++) {
+        g_autofree char *placeholder = jt_format("{%s}", option->name);
+        if (!strstr(route->path, placeholder))
+            *kept++ = *option;
+    }
+    *kept = (struct jt_option){ 0 };
+    return options;
+}
+
 static void *make_table(void *unused)
 {
     (void)unused;
@@ -14,6 +27,9 @@ static void *make_table(void *unused)
         for (const struct jt_route *route = lists[i]; route->path; route++)
             g_array_append_val(routes, *route);
     jt_web_add_routes(routes);
+    for (struct jt_route *route = (struct jt_route *)routes->data; route->path; route++)
+        if (route->question)
+            route->options = options_of(route);
     return g_array_free(routes, FALSE);
 }
 
@@ -38,7 +54,7 @@ bool jt_route_fits(const struct jt_route *route, const char *path, json_t *param
         /* The name of a user or an account may hold a slash, so at the end of a path it takes all that is left. */
         bool takes_rest = jt_text_equal(pattern, "user}") || jt_text_equal(pattern, "account}");
         size_t length = takes_rest ? strlen(path) : strcspn(path, "/");
-        if (!length || !g_utf8_validate_len(path, length, NULL))
+        if ((!length && !takes_rest) || !g_utf8_validate_len(path, length, NULL))
             return false;
         if (parameters)
             json_object_setn_new(parameters, pattern, name, json_stringn(path, length));
@@ -48,26 +64,6 @@ bool jt_route_fits(const struct jt_route *route, const char *path, json_t *param
     return !*path;
 }
 
-static bool is_in_path(const struct jt_route *route, const char *name)
-{
-    g_autofree char *placeholder = jt_format("{%s}", name);
-    return strstr(route->path, placeholder);
-}
-
-const struct jt_option *jt_route_option(const struct jt_route *route, size_t i)
-{
-    size_t place = 0;
-    for (size_t q = 0; route->question && jt_question_option(route->question, q); q++) {
-        const struct jt_option *option = jt_question_option(route->question, q);
-        if (!is_in_path(route, option->name) && place++ == i)
-            return option;
-    }
-    for (const struct jt_option *option = route->options; option && option->name; option++)
-        if (place++ == i)
-            return option;
-    return NULL;
-}
-
 json_t *jt_routes_document(void)
 {
     static const char *const access[] = {
@@ -75,12 +71,9 @@ json_t *jt_routes_document(void)
     };
     json_t *routes = json_array();
     for (const struct jt_route *route = jt_routes(); route->path; route++) {
-        json_t *formats = json_array(), *parameters = json_array();
-        for (const struct jt_format_info *info = jt_formats; info->format; info++)
-            if (route->formats & info->format)
-                json_array_append_new(formats, json_string(info->name));
-        for (size_t i = 0; jt_route_option(route, i); i++)
-            json_array_append_new(parameters, json_string(jt_route_option(route, i)->name));
+        json_t *formats = jt_format_names(route->formats), *parameters = json_array();
+        for (const struct jt_option *option = route->options; option && option->name; option++)
+            json_array_append_new(parameters, json_string(option->name));
         json_array_append_new(routes,
                               json_pack("{ss ss ss sb so so}", "method", route->method ? route->method : "GET",
                                         "path", route->path, "access", access[route->access], "browser",

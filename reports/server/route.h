@@ -10,6 +10,8 @@
 #define JT_LOGIN_PATH JT_API_ROOT "/login"
 /* With "Prefer: all-digits", numbers in JSON have 17 digits and not 15, so that they read back unchanged. */
 #define JT_ALL_DIGITS "all-digits"
+/* With "Prefer: empty-values", an empty parameter is taken as it is, as on the command line. */
+#define JT_EMPTY_VALUES "empty-values"
 
 struct jt_auth;
 struct jt_service;
@@ -42,9 +44,9 @@ struct jt_route {
     const char *summary;
     enum jt_access access;
     unsigned formats; /* of enum jt_format; with two or more, "format" is a parameter */
-    /* The query string may hold the question's parameters and these options, and no others. */
     const struct jt_question *question;
-    const struct jt_option *options;
+    const struct jt_option
+        *options; /* all that the query string may hold, but for "format"; a question brings its own */
     jt_handler *handle;
     /* For people: a cookie may say who asks, an empty parameter counts as none, and refusals are pages. */
     bool browser;
@@ -61,8 +63,6 @@ extern const struct jt_route jt_health_routes[], jt_auth_routes[];
 const struct jt_route *jt_routes(void); /* the whole table */
 /* Whether the path fits the route's pattern. If so, and unless parameters is NULL, its segments are added. */
 bool jt_route_fits(const struct jt_route *route, const char *path, json_t *parameters);
-/* Parameter number i of its query string, or NULL past the last. "format" is not among them. */
-const struct jt_option *jt_route_option(const struct jt_route *route, size_t i);
 /* The whole table, as a JSON array. */
 json_t *jt_routes_document(void);
 
@@ -76,5 +76,3 @@ json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_er
  * route's question, and sends it in the call's format. */
 int jt_call_send_json(struct jt_call *call, const json_t *document);
 int jt_call_send_answer(struct jt_call *call, const json_t *document, struct jt_error *err);
-/* 303 to a path of ours, such as "/". */
-void jt_call_redirect(struct jt_call *call, const char *path);

@@ -196,9 +196,11 @@ def test_others_jobs_change_no_byte_of_any_reply(root, make_site):
                 for request in asked
             }
 
-        user, today = bearer(door.token("--user", USER)), datetime.now(UTC).date()
+        # Balances depend on the day, so the site moves to a zone in which it is about noon.
+        door.site.sql(f"UPDATE site SET timezone = 'Etc/GMT{datetime.now(UTC).hour - 12:+d}'")
+        user = bearer(door.token("--user", USER))
         before = replies(user)
         twin = row(OWN.id, Cluster="elsewhere", User=STRANGERS.user, Account="lichens")
         account_for(door.site, twin, *(job.store(door.site) for job in coming))
         assert len(door.site.json("jobs")["jobs"]) == len(JOBS) + 4
-        assert replies(user) == before or datetime.now(UTC).date() != today
+        assert replies(user) == before

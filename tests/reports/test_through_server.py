@@ -82,6 +82,15 @@ def test_the_same_errors(door, command, status):
     )
 
 
+@pytest.mark.parametrize("name", ["", " ", "a/b", "a/", "..", "a?b=1#c", "a%2Fb", "a+b"])
+def test_a_name_reaches_the_server_as_it_was_typed(door, name):
+    for command, status in [("user", 0), ("account", 0), ("cluster", 0), ("allocation check", 3)]:
+        words = [*command.split(), name, "--format", "json"]
+        through, direct = door.command(ADMIN, *words, status=status), door.site.call(*words, status=status)
+        assert outcome(through) == outcome(direct)
+        assert name in json.loads(through.stdout).values()
+
+
 def through_token(door):
     path = door.site.write("token", door.token("--admin") + "\n")
     path.chmod(0o600)

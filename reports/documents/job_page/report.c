@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "model/run/states.h"
 #include "reports/documents/job_page/parts.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 enum { SPARK_POINTS = 160, LISTED_MAX = 4, NAMED_MAX = 5 };
 /* A chart leaves out a request that is this many times every task's use, since it would flatten them. */

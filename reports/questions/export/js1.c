@@ -10,7 +10,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/run/figures.h"
-#include "reports/questions/export/exporting.h"
+#include "reports/questions/export/export.h"
 
 static void set_for_gpu(json_t *node, const char *key, const struct jt_device *device, json_t *value)
 {
@@ -85,7 +85,7 @@ static int add_packed(struct jt_buffer *line, const json_t *summary, struct jt_e
     return status == Z_STREAM_END ? 0 : jt_fail(err, EIO, "cannot compress a summary");
 }
 
-static int write_run(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err)
+int jt_write_js1(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err)
 {
     const struct jt_sched_record *record = &run->record;
     jt_auto(jt_buffer) line = { 0 };
@@ -99,9 +99,4 @@ static int write_run(struct jt_exporting *exporting, const struct jt_run *run, s
     if (summary && add_packed(&line, summary, err) < 0)
         return -1;
     return jt_exporting_send(exporting, &line, err);
-}
-
-int jt_write_js1(struct jt_exporting *exporting, struct jt_error *err)
-{
-    return jt_exporting_runs(exporting, true, write_run, err);
 }

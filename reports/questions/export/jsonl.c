@@ -8,7 +8,6 @@
 #include "model/export/dump.h"
 #include "record/spool.h"
 #include "reports/questions/export/export.h"
-#include "reports/questions/export/exporting.h"
 
 extern const char jt_sql_export_statements[], jt_sql_export_chosen_statements[], jt_sql_export_records[],
     jt_sql_export_chosen_records[], jt_sql_export_set_aside[];
@@ -52,18 +51,13 @@ static int send_record(struct jt_exporting *exporting, const struct jt_record *r
     return send_line(exporting, "record", json, err);
 }
 
-/* Each row is a line as it stands. This and the next take over the result. */
-static int send_lines(struct jt_exporting *exporting, struct jt_result *taken, struct jt_error *err)
+/* For a row that is a line as it stands. */
+static int send_row(struct jt_exporting *exporting, json_t *row, struct jt_error *err)
 {
-    g_autoptr(jt_result) result = taken;
-    json_t *row;
-    while (jt_result_next_json(result, &row))
-        if (send_json(exporting, json_incref(row), err) < 0)
-            return -1;
-    return jt_result_end(result, err);
+    return send_json(exporting, json_incref(row), err);
 }
 
-static int send_stored_record(struct jt_exporting *exporting, const json_t *row, struct jt_error *err)
+static int send_stored_record(struct jt_exporting *exporting, json_t *row, struct jt_error *err)
 {
     jt_auto(jt_buffer) bytes = { 0 };
     struct jt_record record;
@@ -76,12 +70,15 @@ static int send_stored_record(struct jt_exporting *exporting, const json_t *row,
     return send_line(exporting, "record", data, err);
 }
 
-static int send_records(struct jt_exporting *exporting, struct jt_result *taken, struct jt_error *err)
+typedef int row_sender(struct jt_exporting *exporting, json_t *row, struct jt_error *err);
+
+/* Takes over the result. */
+static int send_all(struct jt_exporting *exporting, row_sender *send, struct jt_result *taken, struct jt_error *err)
 {
     g_autoptr(jt_result) result = taken;
     json_t *row;
     while (jt_result_next_json(result, &row))
-        if (send_stored_record(exporting, row, err) < 0)
+        if (send(exporting, row, err) < 0)
             return -1;
     return jt_result_end(result, err);
 }
@@ -93,20 +90,21 @@ static int send_everything(struct jt_exporting *exporting, struct jt_error *err)
         g_autofree char *sql =
             jt_format("SELECT json_build_object('type', $1::text, 'data', t) FROM %s t ORDER BY %s", history->table,
                       history->key);
-        if (send_lines(exporting, jt_db_cursor(db, sql, JT_PARAMS(history->type)), err) < 0)
+        if (send_all(exporting, send_row, jt_db_cursor(db, sql, JT_PARAMS(history->type)), err) < 0)
             return -1;
     }
-    if (send_lines(exporting, jt_db_cursor(db, jt_sql_export_statements, JT_NO_PARAMS), err) < 0 ||
-        send_records(exporting, jt_db_cursor(db, jt_sql_export_records, JT_NO_PARAMS), err) < 0)
+    if (send_all(exporting, send_row, jt_db_cursor(db, jt_sql_export_statements, JT_NO_PARAMS), err) < 0 ||
+        send_all(exporting, send_stored_record, jt_db_cursor(db, jt_sql_export_records, JT_NO_PARAMS), err) < 0)
         return -1;
-    return send_lines(exporting, jt_db_cursor(db, jt_sql_export_set_aside, JT_NO_PARAMS), err);
+    return send_all(exporting, send_row, jt_db_cursor(db, jt_sql_export_set_aside, JT_NO_PARAMS), err);
 }
 
 static int send_chosen(struct jt_exporting *exporting, struct jt_error *err)
 {
-    if (send_lines(exporting, jt_exporting_cursor(exporting, jt_sql_export_chosen_statements), err) < 0)
+    if (send_all(exporting, send_row, jt_exporting_cursor(exporting, jt_sql_export_chosen_statements), err) < 0)
         return -1;
-    return send_records(exporting, jt_exporting_cursor(exporting, jt_sql_export_chosen_records), err);
+    return send_all(exporting, send_stored_record, jt_exporting_cursor(exporting, jt_sql_export_chosen_records),
+                    err);
 }
 
 int jt_write_jsonl(struct jt_exporting *exporting, struct jt_error *err)

@@ -4,7 +4,7 @@
 
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "reports/questions/export/exporting.h"
+#include "reports/questions/export/export.h"
 
 /* XDMoD keeps ids as integers, takes one with a dot for a step, and knows arrays only as 123_4. */
 static bool add_ids(struct jt_buffer *line, const struct jt_sched_record *record)
@@ -55,7 +55,7 @@ static void add_resources(struct jt_buffer *line, const struct jt_sched_record *
     jt_buffer_puts(line, "|");
 }
 
-static int write_run(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err)
+int jt_write_xdmod(struct jt_exporting *exporting, const struct jt_run *run, struct jt_error *err)
 {
     const struct jt_sched_record *record = &run->record;
     struct jt_buffer line = { 0 };
@@ -87,9 +87,4 @@ static int write_run(struct jt_exporting *exporting, const struct jt_run *run, s
     jt_exporting_field(&line, record->name);
     line.size--;
     return jt_exporting_send(exporting, &line, err);
-}
-
-int jt_write_xdmod(struct jt_exporting *exporting, struct jt_error *err)
-{
-    return jt_exporting_runs(exporting, false, write_run, err);
 }

@@ -27,7 +27,7 @@ struct sums {
 struct timeline {
     const struct jt_scope *scope;
     const json_t *rows;
-    struct jt_rate_book book;
+    const struct jt_rate_book *book;
     int64_t from, to;
     bool daily;
 };
@@ -58,7 +58,7 @@ static double capacity_of(const struct timeline *t, const json_t *row, int64_t d
 {
     GTimeZone *zone = t->scope->query->zone;
     int64_t start = jt_day_start(zone, day), end = jt_min(jt_day_start(zone, day + 1), t->scope->now);
-    return cores_of(jt_rate_book_at(&t->book, start), row) * (double)jt_max(end - start, 0) * 1000;
+    return cores_of(jt_rate_book_at(t->book, start), row) * (double)jt_max(end - start, 0) * 1000;
 }
 
 /* Adds the figures to json, and returns it. */
@@ -155,24 +155,23 @@ static void find_days(struct timeline *t)
 int jt_summary_add_over_time(json_t *summary, const struct jt_scope *scope, struct jt_error *err)
 {
     json_auto_t *rows = jt_db_rows(scope->query->db, jt_sql_sum_class_days, scope->with_dates, err);
-    struct timeline t = { scope, rows };
-    jt_rate_book_init(&t.book);
-    int result = rows ? jt_rate_book_take(&t.book, jt_site_rates(scope->query->db, 0, err), err) : -1;
-    if (result >= 0) {
-        struct sums all = { 0 };
-        find_days(&t);
-        json_t *steps = steps_of(&t, 0, json_array_size(rows), false, &all);
-        /* clang-format off */
-        json_object_update_new(summary, json_pack("{s{sO so so} ss so so}",
-            "measured",
-                "cpu", jt_json_at(summary, "total.coverage"),
-                "gpu", jt_json_ratio(all.of[GPU_MEASURED] / all.of[GPU]),
-                "memory", jt_json_ratio(all.of[MEMORY] / all.of[CORE]),
-            "step", t.daily ? "day" : "month",
-            "over_time", steps,
-            "classes", classes_of(&t)));
-        /* clang-format on */
-    }
-    jt_rate_book_free(&t.book);
-    return result < 0 ? -1 : 0;
+    jt_auto(jt_rate_book) book = { 0 };
+    jt_rate_book_init(&book);
+    if (!rows || jt_rate_book_take(&book, jt_site_rates(scope->query->db, 0, err), err) < 0)
+        return -1;
+    struct timeline t = { scope, rows, &book };
+    struct sums all = { 0 };
+    find_days(&t);
+    json_t *steps = steps_of(&t, 0, json_array_size(rows), false, &all);
+    /* clang-format off */
+    json_object_update_new(summary, json_pack("{s{sO so so} ss so so}",
+        "measured",
+            "cpu", jt_json_at(summary, "total.coverage"),
+            "gpu", jt_json_ratio(all.of[GPU_MEASURED] / all.of[GPU]),
+            "memory", jt_json_ratio(all.of[MEMORY] / all.of[CORE]),
+        "step", t.daily ? "day" : "month",
+        "over_time", steps,
+        "classes", classes_of(&t)));
+    /* clang-format on */
+    return 0;
 }

@@ -1,4 +1,5 @@
 /* Requests that would have fitted every run of a job that its user repeats. */
+#include "lib/base/cleanup.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
@@ -82,8 +83,7 @@ static void add_repeat(json_t *repeats, const struct repeat *repeat, const struc
     /* clang-format on */
 }
 
-static int read_repeats(json_t *repeats, const struct jt_scope *scope, struct jt_runs *examples,
-                        struct jt_error *err)
+int jt_summary_add_repeats(json_t *summary, const struct jt_scope *scope, struct jt_error *err)
 {
     static const struct jt_field fields[] = {
         JT_FIELD(repeat, place, COUNT),
@@ -98,27 +98,20 @@ static int read_repeats(json_t *repeats, const struct jt_scope *scope, struct jt
                                               { fields, offsetof(struct example, repeat) },
                                               { 0 } };
     g_autoptr(jt_result) result = jt_db_query(scope->query->db, jt_sql_find_repeats, scope->with_moments);
+    json_t *repeats = json_array();
+    json_object_set_new(summary, "repeated_jobs", repeats);
+    jt_auto(jt_runs) examples = { 0 };
     struct example example = { 0 };
     struct repeat repeat = { 0 };
     while (jt_result_next(result, pieces, &example)) {
         if (example.repeat.place != repeat.place) {
-            add_repeat(repeats, &repeat, examples);
-            jt_runs_free(examples);
+            add_repeat(repeats, &repeat, &examples);
+            jt_runs_free(&examples);
         }
         repeat = example.repeat;
-        if (jt_runs_add_row(examples, &example.row, err) < 0)
+        if (jt_runs_add_row(&examples, &example.row, err) < 0)
             return -1;
     }
-    add_repeat(repeats, &repeat, examples);
+    add_repeat(repeats, &repeat, &examples);
     return jt_result_end(result, err);
-}
-
-int jt_summary_add_repeats(json_t *summary, const struct jt_scope *scope, struct jt_error *err)
-{
-    json_t *repeats = json_array();
-    struct jt_runs examples = { 0 };
-    json_object_set_new(summary, "repeated_jobs", repeats);
-    int result = read_repeats(repeats, scope, &examples, err);
-    jt_runs_free(&examples);
-    return result;
 }

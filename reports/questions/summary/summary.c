@@ -12,17 +12,6 @@
 
 extern const char jt_sql_sum_findings[];
 
-/* Asks another question with some parameters changed. Takes over `changes`. */
-static json_t *ask_with(const struct jt_question *question, const struct jt_scope *scope, json_t *changes,
-                        struct jt_error *err)
-{
-    json_auto_t *parameters = json_deep_copy(scope->query->parameters);
-    json_object_update_new(parameters, changes);
-    struct jt_query query = *scope->query;
-    query.parameters = parameters;
-    return question->answer(&query, err);
-}
-
 static int by_waste(const void *a, const void *b)
 {
     static const char *const keys[] = { "wasted_hours", "charged_hours" };
@@ -81,8 +70,8 @@ static int add_trend(json_t *summary, const struct jt_scope *scope, struct jt_er
     int64_t end = jt_or(scope->to, scope->today + 1), from = start_before(scope->from, end), to = scope->from;
     if (end > scope->today + 1) /* a period that is not over is set against as many days */
         to = jt_min(to, from + scope->today + 1 - scope->from);
-    json_auto_t *before = ask_with(
-        &jt_usage_question, scope,
+    json_auto_t *before = jt_ask_again(
+        jt_usage_question.answer, *scope->query,
         json_pack("{ss sn so so}", "by", "cluster", "period", "from", jt_json_day(from), "to", jt_json_day(to)),
         err);
     if (!before)
@@ -98,7 +87,8 @@ static int add_balance(json_t *balances, const struct jt_scope *scope, const cha
 {
     if (!account)
         return 0;
-    json_auto_t *found = ask_with(&jt_balances_question, scope, json_pack("{ss}", "account", account), err);
+    json_auto_t *found =
+        jt_ask_again(jt_balances_question.answer, *scope->query, json_pack("{ss}", "account", account), err);
     return found ? json_array_extend(balances, json_object_get(found, "balances")) : -1;
 }
 
@@ -139,7 +129,7 @@ static int add_findings(json_t *summary, const struct jt_scope *scope, struct jt
 static int fill(json_t *summary, const struct jt_scope *scope, const char *kind, struct jt_error *err)
 {
     const char *by = jt_text_equal(kind, "user") ? "account" : "user";
-    json_t *usage = ask_with(&jt_usage_question, scope, json_pack("{ss}", "by", by), err);
+    json_t *usage = jt_ask_again(jt_usage_question.answer, *scope->query, json_pack("{ss}", "by", by), err);
     if (!usage)
         return -1;
     sort_rows(usage);
@@ -155,9 +145,10 @@ static int fill(json_t *summary, const struct jt_scope *scope, const char *kind,
     return jt_summary_add_over_time(summary, scope, err);
 }
 
-/* The parameter that is named like the kind says whose summary it is. Without a cluster, it is of all clusters. */
-static json_t *summary_of(const struct jt_query *q, const char *kind, struct jt_error *err)
+/* The question's argument says whose summary it is. Without a cluster, it is of all clusters. */
+static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
+    const char *kind = q->question->argument.name;
     struct jt_scope scope = { q, .from = JT_UNKNOWN, .to = JT_UNKNOWN, .now = jt_now_ms() };
     const struct jt_filter *f = &scope.filter;
     const char *name = jt_text_at(q->parameters, kind);
@@ -172,25 +163,10 @@ static json_t *summary_of(const struct jt_query *q, const char *kind, struct jt_
         jt_date_parse(f->from, &scope.from);
     if (f->to[0])
         jt_date_parse(f->to, &scope.to);
-    scope.with_dates = JT_PARAMS(JT_CHOICE(q, f, f->from, f->to));
-    scope.with_moments = JT_PARAMS(JT_CHOICE(q, f, f->from_time.text, f->to_time.text));
+    scope.with_dates = JT_PARAMS(JT_CHOICE(q->viewer, f, f->from, f->to));
+    scope.with_moments = JT_PARAMS(JT_CHOICE(q->viewer, f, f->from_time.text, f->to_time.text));
     json_auto_t *summary = json_pack("{ss ss? so}", "kind", kind, "name", name, "filters", filters_of(&scope));
     return fill(summary, &scope, kind, err) < 0 ? NULL : json_incref(summary);
-}
-
-static json_t *of_user(const struct jt_query *q, struct jt_error *err)
-{
-    return summary_of(q, "user", err);
-}
-
-static json_t *of_account(const struct jt_query *q, struct jt_error *err)
-{
-    return summary_of(q, "account", err);
-}
-
-static json_t *of_cluster(const struct jt_query *q, struct jt_error *err)
-{
-    return summary_of(q, "cluster", err);
 }
 
 const struct jt_question jt_user_question = {
@@ -207,7 +183,7 @@ const struct jt_question jt_user_question = {
     .access = JT_FOR_ANY_IDENTITY,
     .schema = "Summary",
     .web = { "/user", "My summary", .is_own = true },
-    .answer = of_user,
+    .answer = answer,
     .reads_runs = true,
     .lists = { JT_USAGE_LIST },
     .page = jt_summary_page,
@@ -226,7 +202,7 @@ const struct jt_question jt_account_question = {
     .access = JT_FOR_ANY_IDENTITY,
     .schema = "Summary",
     .web = { "/account", "My summary", .is_own = true },
-    .answer = of_account,
+    .answer = answer,
     .reads_runs = true,
     .lists = { JT_USAGE_LIST },
     .page = jt_summary_page,
@@ -245,7 +221,7 @@ const struct jt_question jt_cluster_question = {
     .access = JT_FOR_ANY_IDENTITY,
     .schema = "Summary",
     .web = { "/cluster", "Cluster", .for_admins = true },
-    .answer = of_cluster,
+    .answer = answer,
     .reads_runs = true,
     .lists = { JT_USAGE_LIST },
     .page = jt_summary_page,
@@ -264,9 +240,10 @@ static void fill_waste_page(struct jt_page *page, const json_t *summary)
 /* A second web page of the cluster's summary. */
 const struct jt_question jt_waste_question = {
     .syntax = { .summary = "Show who and what wastes most.", .options = { jt_filter_options } },
+    .argument = { "cluster" },
     .access = JT_FOR_ADMINS,
     .web = { "/waste", "Waste" },
-    .answer = of_cluster,
+    .answer = answer,
     .lists = { JT_USAGE_LIST },
     .title = "Waste",
     .page = fill_waste_page,

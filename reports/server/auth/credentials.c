@@ -37,12 +37,15 @@ static char *hash_of(const char *secret)
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, secret, -1);
 }
 
-/* The query takes a secret's hash, and gives at most one row of scope, subject and token. */
-static int find_claim(struct jt_db *db, const char *sql, const char *secret, struct jt_claim *claim,
-                      struct jt_error *err)
+int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *secret, struct jt_claim *claim,
+                  struct jt_error *err)
 {
+    /* Each takes a secret's hash, and gives at most one row of scope, subject and token. */
+    static const char *const queries[] = {
+        [JT_TOKEN] = jt_sql_find_token, [JT_LINK] = jt_sql_take_link, [JT_SESSION] = jt_sql_find_session
+    };
     g_autofree char *hash = hash_of(secret);
-    json_auto_t *rows = jt_db_rows(db, sql, JT_PARAMS(hash), err);
+    json_auto_t *rows = jt_db_rows(db, queries[kind], JT_PARAMS(hash), err);
     const json_t *row = json_array_get(rows, 0);
     *claim = (struct jt_claim){ .subject = jt_strdup(jt_text_at(row, "subject")),
                                 .token = jt_strdup(jt_text_at(row, "token")),
@@ -99,11 +102,6 @@ int jt_token_revoke(struct jt_db *db, const char *name, struct jt_error *err)
     return jt_hint(err, "See the names with: jobtally token list");
 }
 
-int jt_token_check(struct jt_db *db, const char *token, struct jt_claim *claim, struct jt_error *err)
-{
-    return find_claim(db, jt_sql_find_token, token, claim, err);
-}
-
 const struct jt_option jt_link_options[] = {
     { "expires", "TIME", "how long the link can be used (default: 5m, at most 1h)" },
     { 0 },
@@ -151,19 +149,9 @@ json_t *jt_link_create(struct jt_db *db, const struct jt_claim *claim, const cha
     return json_pack("{so sI}", "url", url, "expires_seconds", (json_int_t)(lifetime / JT_SECOND));
 }
 
-int jt_link_take(struct jt_db *db, const char *code, struct jt_claim *claim, struct jt_error *err)
-{
-    return find_claim(db, jt_sql_take_link, code, claim, err);
-}
-
 char *jt_session_open(struct jt_db *db, const struct jt_claim *claim, struct jt_error *err)
 {
     return add_sign_in(db, claim, false, JT_SESSION_LIFETIME, err);
-}
-
-int jt_session_check(struct jt_db *db, const char *secret, struct jt_claim *claim, struct jt_error *err)
-{
-    return find_claim(db, jt_sql_find_session, secret, claim, err);
 }
 
 int jt_session_end(struct jt_db *db, const char *secret, struct jt_error *err)

@@ -58,7 +58,7 @@ json_t *jt_link_create(struct jt_db *db, const struct jt_claim *claim, const cha
 char *jt_session_open(struct jt_db *db, const struct jt_claim *claim, struct jt_error *err);
 int jt_session_end(struct jt_db *db, const char *secret, struct jt_error *err);
 
-/* These return 1 and fill the claim, 0 if the secret proves nothing, or -1. A link can be taken only once. */
-int jt_token_check(struct jt_db *db, const char *token, struct jt_claim *claim, struct jt_error *err);
-int jt_link_take(struct jt_db *db, const char *code, struct jt_claim *claim, struct jt_error *err);
-int jt_session_check(struct jt_db *db, const char *secret, struct jt_claim *claim, struct jt_error *err);
+enum jt_secret_kind { JT_TOKEN, JT_LINK, JT_SESSION };
+/* Returns 1 and fills the claim, 0 if the secret proves nothing, or -1. A link works only once. */
+int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *secret, struct jt_claim *claim,
+                  struct jt_error *err);

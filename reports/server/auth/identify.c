@@ -87,7 +87,8 @@ void jt_auth_close(struct jt_auth *auth)
     free(auth);
 }
 
-static int stranger(struct jt_error *err, const char *text, const char *hint)
+/* Returns 0, as jt_identify does for an unknown caller. */
+static int unidentified(struct jt_error *err, const char *text, const char *hint)
 {
     jt_fail(err, EPERM, "%s", text);
     jt_hint(err, "%s", hint);
@@ -111,8 +112,8 @@ static int as_person(struct jt_claim *claim, char *name, struct jt_error *err)
 
 static int by_token(struct jt_call *call, const char *token, struct jt_claim *claim, struct jt_error *err)
 {
-    int known = jt_call_db(call, err) ? jt_token_check(call->db, token, claim, err) : -1;
-    return known ? known : stranger(err, "the token is unknown, expired or revoked", ASK_FOR_A_TOKEN);
+    int known = jt_call_db(call, err) ? jt_claim_find(call->db, JT_TOKEN, token, claim, err) : -1;
+    return known ? known : unidentified(err, "the token is unknown, expired or revoked", ASK_FOR_A_TOKEN);
 }
 
 static int by_munge(struct jt_call *call, const char *text, struct jt_claim *claim, struct jt_error *err)
@@ -124,7 +125,7 @@ static int by_munge(struct jt_call *call, const char *text, struct jt_claim *cla
                                         request->query, jt_http_header(request, JT_ACTING_HEADER) };
     uid_t uid;
     if (request->body && request->body->size)
-        return stranger(err, "a MUNGE credential cannot vouch for a request's body", "");
+        return unidentified(err, "a MUNGE credential cannot vouch for a request's body", "");
     if (jt_munge_verify(call->settings->text[JT_SET_MUNGE_SOCKET], text, &munged, &uid, err) == 0)
         return as_person(claim, jt_user_name(uid), err);
     if (err->errnum == EPERM)
@@ -135,8 +136,8 @@ static int by_munge(struct jt_call *call, const char *text, struct jt_claim *cla
 
 static int by_session(struct jt_call *call, const char *secret, struct jt_claim *claim, struct jt_error *err)
 {
-    int known = jt_call_db(call, err) ? jt_session_check(call->db, secret, claim, err) : -1;
-    return known ? known : stranger(err, "your session has ended", "For a new link, run: jobtally login");
+    int known = jt_call_db(call, err) ? jt_claim_find(call->db, JT_SESSION, secret, claim, err) : -1;
+    return known ? known : unidentified(err, "your session has ended", "For a new link, run: jobtally login");
 }
 
 /* Whether a proxy passed the request on. The socket's peer is then the proxy, whose rights its visitors must not
@@ -159,7 +160,7 @@ static int prove(struct jt_call *call, struct jt_claim *claim, struct jt_error *
     const char *header = call->settings->text[JT_SET_PROXY_USER_HEADER];
     const char *secret = header ? jt_http_header(request, PROXY_SECRET_HEADER) : NULL;
     const char *named = secret ? jt_http_header(request, header) : NULL;
-    /* Only pages take the cookie, so that no other site can ride on a session into the API. */
+    /* Only pages take the cookie, so that another site cannot make a signed-in browser call the API. */
     const char *cookie = call->route->browser ? jt_http_cookie(request, JT_COOKIE) : NULL;
     struct ucred peer;
     if (munged)
@@ -167,19 +168,19 @@ static int prove(struct jt_call *call, struct jt_claim *claim, struct jt_error *
     if (token && (!named || jt_text_after(token, JT_SECRET_PREFIX))) /* a proxy may pass on a token of its own */
         return by_token(call, token, claim, err);
     if (named && !jt_cluster_keys_match(&call->auth->proxy_secrets, secret))
-        return stranger(err, "the proxy's secret is wrong", "");
+        return unidentified(err, "the proxy's secret is wrong", "");
     if (named && jt_http_header_repeats(request, header)) /* one of them would be the visitor's own */
-        return stranger(err, "the proxy named more than one user", "");
+        return unidentified(err, "the proxy named more than one user", "");
     if (named)
         return as_person(claim, jt_strdup(named), err);
     if (cookie)
         return by_session(call, cookie, claim, err);
     if (call->route->browser)
-        return stranger(err, "you are not signed in", "For a link that signs you in, run: jobtally login");
+        return unidentified(err, "you are not signed in", "For a link that signs you in, run: jobtally login");
     if (!jt_http_header(request, "Authorization") && !is_passed_on(request) &&
         jt_http_peer_credentials(request, &peer))
         return as_person(claim, jt_user_name(peer.uid), err);
-    return stranger(err, "a valid token is needed", ASK_FOR_A_TOKEN);
+    return unidentified(err, "a valid token is needed", ASK_FOR_A_TOKEN);
 }
 
 static bool is_admin(const struct jt_call *call, const struct jt_claim *claim)
@@ -237,11 +238,4 @@ int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error 
     if (known <= 0)
         return known;
     return act_for_user(call, &call->claim, err) < 0 || fill_viewer(call, viewer, err) < 0 ? -1 : 1;
-}
-
-char *jt_viewer_label(const struct jt_viewer *viewer)
-{
-    if (viewer->is_person)
-        return jt_format("user %s", viewer->name);
-    return jt_format("%s %s", viewer->accounts ? "account" : "token", viewer->name);
 }

@@ -10,8 +10,6 @@
 struct jt_auth *jt_auth_open(const struct jt_settings *settings, struct jt_error *err);
 void jt_auth_close(struct jt_auth *auth); /* accepts NULL */
 
-/* Returns 1 and fills viewer and call->claim; 0 for a stranger, with what to tell them in err; or -1, with errnum
- * as for a jt_handler. The caller ends viewer with jt_viewer_free in any case. */
+/* Returns 1 and fills viewer and call->claim; 0 for an unknown caller, with what to tell them in err; or -1, with
+ * errnum as for a jt_handler. The caller ends viewer with jt_viewer_free in any case. */
 int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err);
-/* The name under which a viewer's requests are counted against the limits, for the caller to free. */
-char *jt_viewer_label(const struct jt_viewer *viewer);

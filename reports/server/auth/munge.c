@@ -11,7 +11,7 @@
 
 char *jt_munged_target(const struct jt_munged_request *request)
 {
-    struct jt_strings pairs = { 0 };
+    jt_auto(jt_strings) pairs = { 0 };
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)request->query, name, value) {
@@ -22,7 +22,6 @@ char *jt_munged_target(const struct jt_munged_request *request)
     jt_strings_sort_unique(&pairs);
     g_autofree char *path = g_uri_escape_string(request->path, "/", false);
     g_autofree char *query = jt_strings_join(&pairs, "&");
-    jt_strings_free(&pairs);
     return jt_format("%s%s%s", path, *query ? "?" : "", query);
 }
 

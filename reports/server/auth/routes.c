@@ -10,8 +10,15 @@ static const struct jt_option code_options[] = {
     { 0 },
 };
 
+static void redirect_home(struct jt_call *call)
+{
+    g_autofree char *location = jt_format("%s/", call->base);
+    call->reply->status = 303;
+    jt_http_set(call->reply, "Location", location);
+}
+
 /* The cookie is SameSite=Lax, because the link is followed from elsewhere. Another site's POST still lacks it. */
-static void go_home(struct jt_call *call, const char *session)
+static void set_cookie_and_redirect(struct jt_call *call, const char *session)
 {
     const char *url = call->settings->text[JT_SET_PUBLIC_URL];
     bool secure = jt_http_is_tls(call->request) || (url && jt_text_after(url, "https:"));
@@ -19,7 +26,7 @@ static void go_home(struct jt_call *call, const char *session)
         jt_format(JT_COOKIE "=%s; Path=%s/; Max-Age=%d; HttpOnly; SameSite=Lax%s", session, call->base,
                   *session ? (int)(JT_SESSION_LIFETIME / JT_SECOND) : 0, secure ? "; Secure" : "");
     jt_http_set(call->reply, "Set-Cookie", cookie);
-    jt_call_redirect(call, "/");
+    redirect_home(call);
 }
 
 static int end_session(struct jt_call *call, struct jt_error *err)
@@ -35,7 +42,7 @@ static int open_session(struct jt_call *call, const struct jt_claim *claim, stru
     g_autofree char *session = end_session(call, err) < 0 ? NULL : jt_session_open(call->db, claim, err);
     if (!session)
         return -1;
-    go_home(call, session);
+    set_cookie_and_redirect(call, session);
     return 0;
 }
 
@@ -43,19 +50,15 @@ static int follow_link(struct jt_call *call, struct jt_error *err)
 {
     const char *code = jt_text_at(call->parameters, "code");
     if (!code || jt_text_equal(call->request->method, "HEAD")) { /* a link checker must not use it up */
-        jt_call_redirect(call, "/");
+        redirect_home(call);
         return 0;
     }
-    struct jt_claim claim = { 0 };
-    int result = jt_call_db(call, err) ? jt_link_take(call->db, code, &claim, err) : -1;
-    if (result > 0) {
-        result = open_session(call, &claim, err);
-    } else if (!result) {
-        jt_fail(err, EPERM, "this link has expired, or has been used");
-        result = jt_hint(err, "For a new one, run: jobtally login");
-    }
-    jt_claim_free(&claim);
-    return result;
+    jt_auto(jt_claim) claim = { 0 };
+    int found = jt_call_db(call, err) ? jt_claim_find(call->db, JT_LINK, code, &claim, err) : -1;
+    if (found)
+        return found < 0 ? -1 : open_session(call, &claim, err);
+    jt_fail(err, EPERM, "this link has expired, or has been used");
+    return jt_hint(err, "For a new one, run: jobtally login");
 }
 
 static int check_own_form(const struct jt_call *call, struct jt_error *err)
@@ -72,23 +75,20 @@ static int sign_in_with_token(struct jt_call *call, struct jt_error *err)
         return -1;
     const char *typed = jt_text_at(call->request->form, "token");
     g_autofree char *token = g_strstrip(g_strdup(typed ? typed : ""));
-    struct jt_claim claim = { 0 };
-    int result = jt_token_check(call->db, token, &claim, err);
-    if (!result)
-        result = jt_fail(err, EPERM, "that is not a valid token");
-    else if (claim.scope == JT_CLAIM_PORTAL)
-        result = jt_fail(err, EPERM, "a portal's token cannot sign in");
-    else if (result > 0)
-        result = open_session(call, &claim, err);
-    jt_claim_free(&claim);
-    return result;
+    jt_auto(jt_claim) claim = { 0 };
+    int found = jt_claim_find(call->db, JT_TOKEN, token, &claim, err);
+    if (!found)
+        return jt_fail(err, EPERM, "that is not a valid token");
+    if (claim.scope == JT_CLAIM_PORTAL)
+        return jt_fail(err, EPERM, "a portal's token cannot sign in");
+    return found < 0 ? -1 : open_session(call, &claim, err);
 }
 
 static int sign_out(struct jt_call *call, struct jt_error *err)
 {
     if (check_own_form(call, err) < 0 || end_session(call, err) < 0)
         return -1;
-    go_home(call, "");
+    set_cookie_and_redirect(call, "");
     return 0;
 }
 

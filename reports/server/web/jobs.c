@@ -7,6 +7,7 @@
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/run/states.h"
+#include "reports/questions/table.h"
 #include "reports/server/web/view.h"
 
 #define PAGE_SIZE "50"
@@ -120,13 +121,11 @@ static void add_paging(struct jt_view *view, const char *cursor)
     struct jt_page *page = &view->page;
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
     if (page->subtitle)
-        jt_page_add_link(page, links, (struct jt_link){ "Clear the filters", jt_view_link(view, "/", NULL) });
+        jt_page_add_link(page, links, "Clear the filters", jt_view_link(view, "/", NULL));
     if (jt_text_at(view->call->parameters, "cursor"))
-        jt_page_add_link(page, links, (struct jt_link){ "First page", jt_view_link_again(view, NULL, NULL) });
+        jt_page_add_link(page, links, "First page", jt_view_link_again(view, NULL, NULL));
     if (cursor)
-        jt_page_add_link(
-            page, links,
-            (struct jt_link){ "Next page", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor)) });
+        jt_page_add_link(page, links, "Next page", jt_view_link_again(view, NULL, JT_WITH("cursor", cursor)));
 }
 
 static void say_no_jobs(struct jt_view *view)
@@ -142,14 +141,12 @@ static void say_no_jobs(struct jt_view *view)
                     "A job appears here soon after it starts. Jobs that wait in the queue are not listed.");
 }
 
-/* The table here has fewer columns than the question's, and more links, so the page starts anew. */
-static int decorate_list(struct jt_view *view, const json_t *list, struct jt_error *err)
+/* The table here has fewer columns than the question's, and more links, so it is made anew. */
+static void fill_list(struct jt_view *view, const json_t *list)
 {
-    (void)err;
     struct jt_page *page = &view->page;
     const char *cursor = jt_text_at(list, "next_cursor");
     bool has_jobs = json_array_size(jt_json_at(list, "jobs")) > 0;
-    page->count = 0;
     page->subtitle = filters_of(view);
     add_search_form(view);
     if (has_jobs)
@@ -161,11 +158,11 @@ static int decorate_list(struct jt_view *view, const json_t *list, struct jt_err
     add_paging(view, cursor);
     if (has_jobs)
         jt_view_add_downloads(view);
-    return 0;
 }
 
-int jt_web_jobs(struct jt_call *call, struct jt_error *err)
+static json_t *ask_list(struct jt_view *view, struct jt_error *err)
 {
+    struct jt_call *call = view->call;
     json_auto_t *parameters = json_pack("{ss}", "limit", PAGE_SIZE);
     json_object_update(parameters, call->parameters);
     if (jt_parse_count(jt_text_at(parameters, "limit")) > JT_TABLE_ROWS_MAX) /* or the next page would skip some */
@@ -178,72 +175,60 @@ int jt_web_jobs(struct jt_call *call, struct jt_error *err)
     /* A CSV has the whole list or nothing, since its sums would be wrong without a sign of it. */
     if (call->format == JT_AS_CSV && jt_text_at(list, "next_cursor")) {
         jt_fail(err, EINVAL, "more than " CSV_MAX " jobs match");
-        return jt_hint(err, "Choose a shorter period, or run: jobtally export");
+        jt_hint(err, "Choose a shorter period, or run: jobtally export");
+        return NULL;
     }
-    return jt_view_show(call, list, decorate_list, err);
+    return json_incref(list);
 }
 
-static int decorate_job(struct jt_view *view, const json_t *job, struct jt_error *err)
+const struct jt_web_page jt_web_jobs = { &jt_jobs_question, ask_list, fill_list };
+
+static void fill_job(struct jt_view *view, const json_t *job)
 {
-    (void)err;
     struct jt_page *page = &view->page;
     const char *user = jt_text_at(job, "user"), *name = jt_text_at(job, "name");
     view->section = "/";
-    size_t first = page->count;
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
     if (json_is_true(jt_json_at(job, "provisional"))) {
         view->refresh_seconds = REFRESH_SECONDS;
         links->label = jt_page_say(page, "As of %.8s UTC", jt_time_format(jt_now_ms()).text + 11);
-        jt_page_add_link(page, links, (struct jt_link){ "Refresh", jt_view_link_again(view, NULL, NULL) });
+        jt_page_add_link(page, links, "Refresh", jt_view_link_again(view, NULL, NULL));
     }
     if (name)
-        jt_page_add_link(
-            page, links,
-            (struct jt_link){ "Jobs like this", jt_view_link(view, "/", JT_WITH("search", name, "user", user)) });
-    jt_page_add_link(page, links, (struct jt_link){ "User's summary", jt_view_link_for(page, job, "user") });
-    jt_page_add_link(page, links, (struct jt_link){ "Account's summary", jt_view_link_for(page, job, "account") });
+        jt_page_add_link(page, links, "Jobs like this",
+                         jt_view_link(view, "/", JT_WITH("search", name, "user", user)));
+    jt_page_add_link(page, links, "User's summary", jt_view_link_for(page, job, "user"));
+    jt_page_add_link(page, links, "Account's summary", jt_view_link_for(page, job, "account"));
     jt_view_add_downloads(view);
-    jt_view_move_up(view, first);
-    return 0;
+    jt_view_add_answer(view, job);
 }
 
-int jt_web_job(struct jt_call *call, struct jt_error *err)
+const struct jt_web_page jt_web_job = { &jt_job_question, NULL, fill_job };
+
+/* Until jobs are named, the document is null and the page has only its form. */
+static json_t *ask_comparison(struct jt_view *view, struct jt_error *err)
 {
-    json_auto_t *job = jt_call_ask(call, call->parameters, err);
-    return jt_view_show(call, job, decorate_job, err);
+    struct jt_call *call = view->call;
+    if (!jt_text_at(call->parameters, "id") && call->format == JT_AS_HTML)
+        return json_null();
+    return jt_call_ask(call, call->parameters, err);
 }
 
-static void add_compare_form(struct jt_view *view)
+static void fill_comparison(struct jt_view *view, const json_t *comparison)
 {
     struct jt_block *form = jt_view_add_form(view, "Compare", NULL);
     jt_view_add_field(view, form,
                       (struct jt_control){ JT_CONTROL_SEARCH, "id", "Job ids", .example = "4711, 4712, 4720_3" });
     jt_view_add_field(view, form,
                       (struct jt_control){ JT_CONTROL_TEXT, "cluster", "Cluster, if there are several" });
-}
-
-static int decorate_comparison(struct jt_view *view, const json_t *comparison, struct jt_error *err)
-{
-    (void)comparison;
-    (void)err;
-    size_t first = view->page.count;
-    add_compare_form(view);
-    jt_view_add_downloads(view);
-    jt_view_move_up(view, first);
-    return 0;
-}
-
-int jt_web_compare(struct jt_call *call, struct jt_error *err)
-{
-    if (jt_text_at(call->parameters, "id") || call->format != JT_AS_HTML) {
-        json_auto_t *comparison = jt_call_ask(call, call->parameters, err);
-        return jt_view_show(call, comparison, decorate_comparison, err);
+    if (json_is_null(comparison)) {
+        view->page.title = "Compare jobs";
+        view->page.subtitle = "Name two or more jobs that did the same work, to see which size is the fastest and "
+                              "which the cheapest.";
+        return;
     }
-    struct jt_view view = { { "Compare jobs",
-                              "Name two or more jobs that did the same work, to see which size is the "
-                              "fastest and which the cheapest." },
-                            call };
-    add_compare_form(&view);
-    jt_view_send(&view, 200);
-    return 0;
+    jt_view_add_downloads(view);
+    jt_view_add_answer(view, comparison);
 }
+
+const struct jt_web_page jt_web_compare = { &jt_compare_question, ask_comparison, fill_comparison };

@@ -1,5 +1,5 @@
 /* The routes of the web pages. A question's page gets a form for its parameters and its downloads, unless it has a
- * handler of its own in the table at the end. */
+ * row in the table at the end. */
 #include "lib/base/memory.h"
 #include "lib/db/site.h"
 #include "model/charge/calendar.h"
@@ -11,27 +11,16 @@ extern const char jt_web_js[];
 
 enum { DEFAULT_DAYS = 30 };
 
-static int decorate_plainly(struct jt_view *view, const json_t *document, struct jt_error *err)
+static void fill_plainly(struct jt_view *view, const json_t *document)
 {
-    (void)document;
-    (void)err;
-    const struct jt_route *route = view->call->route;
-    size_t first = view->page.count;
+    const struct jt_option *option = view->call->route->options;
     jt_view_add_downloads(view);
-    struct jt_block *form = jt_route_option(route, 0) ? jt_view_add_form(view, "Show", NULL) : NULL;
-    for (size_t i = 0; jt_route_option(route, i); i++) {
-        const char *name = jt_route_option(route, i)->name;
-        const char *label = jt_page_say(&view->page, "%c%s", g_ascii_toupper(*name), name + 1);
-        jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_TEXT, name, label });
+    struct jt_block *form = option->name ? jt_view_add_form(view, "Show", NULL) : NULL;
+    for (; option->name; option++) {
+        const char *label = jt_page_say(&view->page, "%c%s", g_ascii_toupper(*option->name), option->name + 1);
+        jt_view_add_field(view, form, (struct jt_control){ JT_CONTROL_TEXT, option->name, label });
     }
-    jt_view_move_up(view, first);
-    return 0;
-}
-
-static int show_plainly(struct jt_call *call, struct jt_error *err)
-{
-    json_auto_t *document = jt_call_ask(call, call->parameters, err);
-    return jt_view_show(call, document, decorate_plainly, err);
+    jt_view_add_answer(view, document);
 }
 
 static bool has_days(const json_t *parameters)
@@ -39,21 +28,14 @@ static bool has_days(const json_t *parameters)
     return jt_text_at(parameters, "from") || jt_text_at(parameters, "to");
 }
 
-static int read_today(struct jt_call *call, int64_t *today, struct jt_error *err)
+/* A page that adds up a period has the last 30 days if the request names none, and all time for "all". */
+static json_t *ask_period(struct jt_view *view, struct jt_error *err)
 {
+    struct jt_call *call = view->call;
     g_autoptr(GTimeZone) zone = jt_call_db(call, err) ? jt_site_zone(call->db, err) : NULL;
     if (!zone)
-        return -1;
-    *today = jt_local_day(zone, jt_now_ms());
-    return 0;
-}
-
-/* Shows a page that adds up a period: the last 30 days if the request names none, and all time for "all". */
-static int show_period(struct jt_call *call, jt_view_decorator *decorate, struct jt_error *err)
-{
-    int64_t today;
-    if (read_today(call, &today, err) < 0)
-        return -1;
+        return NULL;
+    view->today = jt_local_day(zone, jt_now_ms());
     if (has_days(call->parameters)) /* the form sends the period along with the days that replace it */
         json_object_del(call->parameters, "period");
     json_auto_t *parameters = json_copy(call->parameters);
@@ -61,15 +43,14 @@ static int show_period(struct jt_call *call, jt_view_decorator *decorate, struct
     if (jt_text_equal(period, "all"))
         json_object_del(parameters, "period");
     else if (!period && !has_days(parameters))
-        json_object_set_new(parameters, "from", jt_json_day(today + 1 - DEFAULT_DAYS));
-    json_auto_t *document = jt_call_ask(call, parameters, err);
-    return jt_view_show(call, document, decorate, err);
+        json_object_set_new(parameters, "from", jt_json_day(view->today + 1 - DEFAULT_DAYS));
+    return jt_call_ask(call, parameters, err);
 }
 
-static void add_choices(struct jt_view *view, int64_t today)
+static void add_choices(struct jt_view *view)
 {
     struct jt_page *page = &view->page;
-    struct jt_short_text date = jt_time_format(today * JT_DAY);
+    struct jt_short_text date = jt_time_format(view->today * JT_DAY);
     const json_t *asked = view->call->parameters;
     const char *const choices[][2] = { { "Last 30 days" },
                                        { "This month", jt_page_say(page, "%.7s", date.text) },
@@ -77,24 +58,18 @@ static void add_choices(struct jt_view *view, int64_t today)
                                        { "This year", jt_page_say(page, "%.4s", date.text) },
                                        { "All time", "all" } };
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
-    for (size_t i = 0; i < JT_COUNT(choices); i++)
-        jt_page_add_link(
-            page, links,
-            (struct jt_link){
-                choices[i][0],
-                jt_view_link_again(view, NULL, JT_WITH("from", NULL, "to", NULL, "period", choices[i][1])),
-                !has_days(asked) && jt_text_equal(jt_text_at(asked, "period"), choices[i][1]) });
+    for (size_t i = 0; i < JT_COUNT(choices); i++) {
+        const char *target =
+            jt_view_link_again(view, NULL, JT_WITH("from", NULL, "to", NULL, "period", choices[i][1]));
+        struct jt_link *link = jt_page_add_link(page, links, choices[i][0], target);
+        link->current = !has_days(asked) && jt_text_equal(jt_text_at(asked, "period"), choices[i][1]);
+    }
 }
 
-/* Puts links to the common periods, the downloads and the filters at the top. */
-static int add_periods(struct jt_view *view, const json_t *document, struct jt_error *err)
+/* Links to the common periods, the downloads and the filters. */
+static void add_periods(struct jt_view *view)
 {
-    (void)document;
-    int64_t today;
-    if (read_today(view->call, &today, err) < 0)
-        return -1;
-    size_t first = view->page.count;
-    add_choices(view, today);
+    add_choices(view);
     jt_view_add_downloads(view);
     struct jt_block *form = jt_view_add_form(view, "Show", JT_WITH("period", "by", "state", "finding"));
     for (const struct jt_control *field = jt_view_rare_filters; field->name; field++) {
@@ -102,8 +77,6 @@ static int add_periods(struct jt_view *view, const json_t *document, struct jt_e
                        jt_text_at(view->call->parameters, field->name);
         jt_view_add_field(view, form, subject ? (struct jt_control){ JT_CONTROL_HIDDEN, field->name } : *field);
     }
-    jt_view_move_up(view, first);
-    return 0;
 }
 
 static const char *jobs_link(struct jt_view *view, const json_t *document, const char *finding)
@@ -122,9 +95,8 @@ static void link_findings(struct jt_view *view, const json_t *summary)
         struct jt_block *block = &page->blocks[b];
         if (block->kind != JT_BLOCK_FINDING || !jt_text_equal(block->value, jt_text_at(finding, "id")))
             continue;
-        jt_page_add_link(page, block,
-                         (struct jt_link){ "The worst job", jt_view_job_link(view, jt_json_at(finding, "worst")) });
-        jt_page_add_link(page, block, (struct jt_link){ "All such jobs", jobs_link(view, summary, block->value) });
+        jt_page_add_link(page, block, "The worst job", jt_view_job_link(view, jt_json_at(finding, "worst")));
+        jt_page_add_link(page, block, "All such jobs", jobs_link(view, summary, block->value));
         f++;
     }
 }
@@ -143,82 +115,67 @@ static void date_charts(struct jt_page *page, const json_t *summary)
         }
 }
 
-static int decorate_summary(struct jt_view *view, const json_t *summary, struct jt_error *err)
+static void fill_summary(struct jt_view *view, const json_t *summary)
 {
     struct jt_page *page = &view->page;
     const char *kind = jt_text_at(summary, "kind"), *name = jt_text_at(summary, "name");
     if (!jt_text_equal(kind, "cluster") && !jt_text_equal(name, jt_web_own(view->call->viewer, kind)))
         view->section = "/usage";
+    add_periods(view);
+    size_t controls = page->count;
+    jt_view_add_answer(view, summary);
     link_findings(view, summary);
     date_charts(page, summary);
     if (jt_usage_is_empty(summary)) {
-        page->count = 0;
+        page->count = controls;
         jt_usage_say_empty(page);
     }
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
+    const char *finding = jt_text_at(view->call->parameters, "finding");
     if (!jt_usage_is_empty(summary))
-        jt_page_add_link(
-            page, links,
-            (struct jt_link){ "List these jobs",
-                              jobs_link(view, summary, jt_text_at(view->call->parameters, "finding")) });
+        jt_page_add_link(page, links, "List these jobs", jobs_link(view, summary, finding));
     if (jt_text_equal(kind, "account") && json_array_size(jt_json_at(summary, "balances")))
-        jt_page_add_link(
-            page, links,
-            (struct jt_link){ "Burn-down", jt_view_link(view, "/allocations", JT_WITH("account", name)) });
-    return add_periods(view, summary, err);
+        jt_page_add_link(page, links, "Burn-down", jt_view_link(view, "/allocations", JT_WITH("account", name)));
 }
 
-static int show_summary(struct jt_call *call, struct jt_error *err)
+static json_t *ask_summary(struct jt_view *view, struct jt_error *err)
 {
+    const struct jt_call *call = view->call;
     const char *kind = call->route->question->argument.name, *own = jt_web_own(call->viewer, kind);
     if (own && !jt_text_at(call->parameters, kind))
         json_object_set_new(call->parameters, kind, json_string(own));
-    return show_period(call, decorate_summary, err);
+    return ask_period(view, err);
 }
 
-static int decorate_usage(struct jt_view *view, const json_t *usage, struct jt_error *err)
+static void fill_usage(struct jt_view *view, const json_t *usage)
 {
     const json_t *by = jt_json_at(usage, "by");
     const char *only_key = json_array_size(by) == 1 ? json_string_value(json_array_get(by, 0)) : NULL;
-    size_t first = view->page.count;
+    add_periods(view);
     struct jt_block *links = jt_page_add(&view->page, JT_BLOCK_LINKS, "By", NULL);
-    for (const char *const *key = jt_usage_keys; *key && !jt_usage_is_empty(usage); key++)
-        jt_page_add_link(&view->page, links,
-                         (struct jt_link){ *key, jt_view_link_again(view, NULL, JT_WITH("by", *key)),
-                                           jt_text_equal(only_key, *key) });
-    jt_view_move_up(view, first);
-    return add_periods(view, usage, err);
+    for (const char *const *key = jt_usage_keys; *key && !jt_usage_is_empty(usage); key++) {
+        const char *target = jt_view_link_again(view, NULL, JT_WITH("by", *key));
+        jt_page_add_link(&view->page, links, *key, target)->current = jt_text_equal(only_key, *key);
+    }
+    jt_view_add_answer(view, usage);
 }
 
-static int show_usage(struct jt_call *call, struct jt_error *err)
+static void fill_waste(struct jt_view *view, const json_t *summary)
 {
-    return show_period(call, decorate_usage, err);
+    add_periods(view);
+    jt_view_add_answer(view, summary);
 }
 
-static int show_waste(struct jt_call *call, struct jt_error *err)
+static void fill_allocations(struct jt_view *view, const json_t *document)
 {
-    return show_period(call, add_periods, err);
-}
-
-static int decorate_allocations(struct jt_view *view, const json_t *document, struct jt_error *err)
-{
-    (void)err;
-    size_t first = view->page.count;
-    if (!json_array_size(jt_json_at(document, "balances")))
-        return 0;
-    struct jt_block *links = jt_page_add(&view->page, JT_BLOCK_LINKS, NULL, NULL);
-    if (jt_text_at(view->call->parameters, "account"))
-        jt_page_add_link(&view->page, links,
-                         (struct jt_link){ "All accounts", jt_view_link(view, view->call->route->path, NULL) });
-    jt_view_add_downloads(view);
-    jt_view_move_up(view, first);
-    return 0;
-}
-
-static int show_allocations(struct jt_call *call, struct jt_error *err)
-{
-    json_auto_t *document = jt_call_ask(call, call->parameters, err);
-    return jt_view_show(call, document, decorate_allocations, err);
+    if (json_array_size(jt_json_at(document, "balances"))) {
+        struct jt_block *links = jt_page_add(&view->page, JT_BLOCK_LINKS, NULL, NULL);
+        const char *all = jt_view_link(view, view->call->route->path, NULL);
+        if (jt_text_at(view->call->parameters, "account"))
+            jt_page_add_link(&view->page, links, "All accounts", all);
+        jt_view_add_downloads(view);
+    }
+    jt_view_add_answer(view, document);
 }
 
 static int send_script(struct jt_call *call, struct jt_error *err)
@@ -228,22 +185,23 @@ static int send_script(struct jt_call *call, struct jt_error *err)
     return 0;
 }
 
-static jt_handler *handler_of(const struct jt_question *question)
+static int show(struct jt_call *call, struct jt_error *err)
 {
-    static const struct {
-        const struct jt_question *question;
-        jt_handler *handle;
-    } handlers[] = {
-        { &jt_jobs_question, jt_web_jobs },           { &jt_job_question, jt_web_job },
-        { &jt_compare_question, jt_web_compare },     { &jt_user_question, show_summary },
-        { &jt_account_question, show_summary },       { &jt_cluster_question, show_summary },
-        { &jt_usage_question, show_usage },           { &jt_waste_question, show_waste },
-        { &jt_burn_down_question, show_allocations },
+    const struct jt_web_page pages[] = {
+        jt_web_jobs,
+        jt_web_job,
+        jt_web_compare,
+        { &jt_user_question, ask_summary, fill_summary },
+        { &jt_account_question, ask_summary, fill_summary },
+        { &jt_cluster_question, ask_summary, fill_summary },
+        { &jt_usage_question, ask_period, fill_usage },
+        { &jt_waste_question, ask_period, fill_waste },
+        { &jt_burn_down_question, NULL, fill_allocations },
     };
-    for (size_t i = 0; i < JT_COUNT(handlers); i++)
-        if (handlers[i].question == question)
-            return handlers[i].handle;
-    return show_plainly;
+    for (size_t i = 0; i < JT_COUNT(pages); i++)
+        if (pages[i].question == call->route->question)
+            return jt_view_show(call, &pages[i], err);
+    return jt_view_show(call, &(struct jt_web_page){ .fill = fill_plainly }, err);
 }
 
 void jt_web_add_routes(GArray *routes)
@@ -260,7 +218,7 @@ void jt_web_add_routes(GArray *routes)
             .access = question->web.for_admins ? JT_FOR_ADMINS : question->access,
             .formats = JT_AS_HTML | JT_AS_PDF | JT_AS_CSV,
             .question = question,
-            .handle = handler_of(question),
+            .handle = show,
             .browser = true,
         };
         if (route.path)

@@ -5,7 +5,7 @@
 
 #include "lib/base/memory.h"
 #include "reports/questions/table.h"
-#include "reports/render/writers.h"
+#include "reports/render/formats.h"
 
 extern const char jt_web_css[];
 
@@ -86,14 +86,10 @@ const char *jt_view_link_for(struct jt_page *page, const json_t *row, const char
                                 jt_text_at(asked, "from"), "to", jt_text_at(asked, "to")));
 }
 
-void jt_view_move_up(struct jt_view *view, size_t first)
+void jt_view_add_answer(struct jt_view *view, const json_t *document)
 {
-    struct jt_block *blocks = view->page.blocks;
-    for (size_t from = first, place = 0; from < view->page.count; from++, place++) {
-        struct jt_block moved = blocks[from];
-        memmove(blocks + place + 1, blocks + place, (from - place) * sizeof moved);
-        blocks[place] = moved;
-    }
+    struct jt_answer answer = { view->call->route->question, document, jt_samples_stored(view->call->db) };
+    jt_answer_fill_page(&answer, &view->page);
 }
 
 void jt_view_add_downloads(struct jt_view *view)
@@ -102,8 +98,8 @@ void jt_view_add_downloads(struct jt_view *view)
     const char *cursor = jt_text_at(view->call->parameters, "cursor");
     const char *pdf = jt_view_link_again(view, NULL, JT_WITH("cursor", cursor, "format", "pdf"));
     const char *csv = jt_view_link_again(view, NULL, JT_WITH("format", "csv"));
-    jt_page_add_link(&view->page, links, (struct jt_link){ "PDF", pdf });
-    jt_page_add_link(&view->page, links, (struct jt_link){ "CSV", csv });
+    jt_page_add_link(&view->page, links, "PDF", pdf);
+    jt_page_add_link(&view->page, links, "CSV", csv);
 }
 
 void jt_view_add_field(struct jt_view *view, struct jt_block *form, struct jt_control field)
@@ -178,15 +174,14 @@ static bool is_in_menu(const struct jt_route *route, const struct jt_viewer *vie
 static void add_menu(struct jt_view *view, struct jt_buffer *out)
 {
     const struct jt_viewer *viewer = view->call->viewer;
-    const char *section = view->section;
-    if (!section && view->call->route)
-        section = view->call->route->path;
     struct jt_block links = { JT_BLOCK_LINKS };
-    for (const struct jt_route *route = jt_routes(); route->path; route++)
-        if (is_in_menu(route, viewer))
-            jt_page_add_link(&view->page, &links,
-                             (struct jt_link){ route->question->web.menu, jt_view_link(view, route->path, NULL),
-                                               jt_text_equal(route->path, section) });
+    for (const struct jt_route *route = jt_routes(); route->path; route++) {
+        if (!is_in_menu(route, viewer))
+            continue;
+        struct jt_link *link =
+            jt_page_add_link(&view->page, &links, route->question->web.menu, jt_view_link(view, route->path, NULL));
+        link->current = view->section ? jt_text_equal(route->path, view->section) : route == view->call->route;
+    }
     jt_buffer_puts(out, "<nav>");
     jt_html_add_links(&links, out);
     jt_html_add_element(out, "</nav><form method=\"post\" action=\"", jt_view_link(view, "/sign-out", NULL), "\">");
@@ -195,7 +190,8 @@ static void add_menu(struct jt_view *view, struct jt_buffer *out)
     jt_buffer_puts(out, "<button>Sign out</button></form>");
 }
 
-void jt_view_send(struct jt_view *view, unsigned status)
+/* Sends the page with the menu above it, and frees it. */
+static void send_html(struct jt_view *view, unsigned status)
 {
     struct jt_buffer *out = &view->call->reply->body;
     jt_http_send(view->call->reply, status, "text/html; charset=utf-8", "");
@@ -217,53 +213,41 @@ void jt_view_send(struct jt_view *view, unsigned status)
     jt_page_free(&view->page);
 }
 
-/* The name is made of the route and the job's id, with nothing in it that could end the header. */
-static void name_download(struct jt_call *call)
+/* The file's name is made of the route and the job's id, with nothing in it that could end the header. */
+static void start_download(struct jt_call *call)
 {
     const char *id = jt_text_at(call->parameters, "id"), *path = call->route->path + 1;
     g_autofree char *name = jt_format("%.*s%s%.60s", (int)strcspn(path, "/"), path, id ? "-" : "", id ? id : "");
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
     g_autofree char *header = jt_format("attachment; filename=\"jobtally-%s.%s\"", *name ? name : "jobs",
                                         jt_format_info(call->format)->name);
+    jt_http_send(call->reply, 200, jt_format_info(call->format)->media_type, "");
     jt_http_set(call->reply, "Content-Disposition", header);
 }
 
-static int send_pdf(struct jt_view *view, struct jt_error *err)
-{
-    jt_http_send(view->call->reply, 200, jt_format_info(JT_AS_PDF)->media_type, "");
-    int result = jt_page_write_pdf(&view->page, &view->call->reply->body, err);
-    jt_page_free(&view->page);
-    if (result < 0)
-        err->errnum = ENOSYS;
-    return result;
-}
-
-int jt_view_show(struct jt_call *call, const json_t *document, jt_view_decorator *decorate, struct jt_error *err)
+int jt_view_show(struct jt_call *call, const struct jt_web_page *page, struct jt_error *err)
 {
     const struct jt_question *question = call->route->question;
+    struct jt_view view = { { question->title, .link_for = jt_view_link_for }, call };
+    view.refresh_seconds = question->web.refresh_seconds;
+    json_auto_t *document = page->ask ? page->ask(&view, err) : jt_call_ask(call, call->parameters, err);
     if (!document)
         return -1;
     if (call->format != JT_AS_HTML)
-        name_download(call);
-    if (call->format == JT_AS_CSV && !question->lists[0].rows) { /* a job's report, whose CSV has its runs */
-        jt_http_send(call->reply, 200, jt_format_info(JT_AS_CSV)->media_type, "");
-        jt_list_write_csv(&(struct jt_list){ "runs", .csv_has_every_key = true }, document, &call->reply->body);
+        start_download(call);
+    if (call->format == JT_AS_CSV) {
+        static const struct jt_list runs = { "runs", .csv_has_every_key = true }; /* a job's report has no list */
+        jt_list_write_csv(question->lists[0].rows ? question->lists : &runs, document, &call->reply->body);
         return 0;
     }
-    if (call->format == JT_AS_CSV)
-        return jt_call_send_answer(call, document, err);
-    struct jt_view view = { { .link_for = jt_view_link_for },
-                            call,
-                            .refresh_seconds = question->web.refresh_seconds };
-    jt_answer_fill_page(&(struct jt_answer){ question, document, jt_samples_stored(call->db) }, &view.page);
-    if (decorate(&view, document, err) < 0) {
-        jt_page_free(&view.page);
-        return -1;
+    page->fill(&view, document);
+    if (call->format == JT_AS_HTML) {
+        send_html(&view, 200);
+        return 0;
     }
-    if (call->format == JT_AS_PDF)
-        return send_pdf(&view, err);
-    jt_view_send(&view, 200);
-    return 0;
+    int result = jt_page_write_pdf(&view.page, &call->reply->body, err);
+    jt_page_free(&view.page);
+    return result;
 }
 
 static const char *sentence_of(struct jt_page *page, const char *text)
@@ -283,7 +267,7 @@ static void ask_to_sign_in(struct jt_call *call, unsigned status, const char *co
     form->link = jt_view_link(&view, "/sign-in", NULL);
     jt_page_add_field(page, form,
                       (struct jt_control){ JT_CONTROL_SECRET, "token", "Or with a token from an admin" });
-    jt_view_send(&view, status);
+    send_html(&view, status);
 }
 
 static const struct refusal {
@@ -316,6 +300,6 @@ void jt_web_refuse(struct jt_call *call, unsigned status, const char *cause, con
     struct jt_block *block = jt_page_add(page, JT_BLOCK_FINDING, sentence_of(page, cause),
                                          *hint ? jt_page_say(page, "%s", hint) : refusal->advice);
     block->tone = JT_TONE_FAIR;
-    jt_page_add_link(page, block, (struct jt_link){ "Go to the jobs", jt_view_link(&view, "/", NULL) });
-    jt_view_send(&view, status);
+    jt_page_add_link(page, block, "Go to the jobs", jt_view_link(&view, "/", NULL));
+    send_html(&view, status);
 }

@@ -1,4 +1,4 @@
-/* view.h: one page on its way to a browser, and the parts that the pages share. */
+/* view.h: a page that is being made for a browser, and the parts that the pages share. */
 #pragma once
 
 #include "reports/server/route.h"
@@ -8,14 +8,19 @@ struct jt_view {
     struct jt_call *call;
     const char *section;      /* the path of the menu's current link; the route's if NULL */
     unsigned refresh_seconds; /* 0 if it will not change */
+    int64_t today;            /* in the site's zone; only a page about a period has it */
 };
 
-/* Adds forms and links to a page that the route's question has filled. */
-typedef int jt_view_decorator(struct jt_view *view, const json_t *document, struct jt_error *err);
-/* Sends a document of the route's question as a page, a PDF or CSV. NULL stands for an error in err. */
-int jt_view_show(struct jt_call *call, const json_t *document, jt_view_decorator *decorate, struct jt_error *err);
-/* Sends the page with the menu above it, and frees it. */
-void jt_view_send(struct jt_view *view, unsigned status);
+/* How a question's page differs on the web. */
+struct jt_web_page {
+    const struct jt_question *question;
+    /* Asks the question with the page's defaults. If NULL, the request's parameters are used as they are. */
+    json_t *(*ask)(struct jt_view *view, struct jt_error *err);
+    /* Adds forms and links around jt_view_add_answer. */
+    void (*fill)(struct jt_view *view, const json_t *document);
+};
+/* Replies to the call with that page as HTML, PDF or CSV. */
+int jt_view_show(struct jt_call *call, const struct jt_web_page *page, struct jt_error *err);
 /* Fills the empty reply of a route for browsers. 401 is for one who has not signed in. The call need not have a
  * route. */
 void jt_web_refuse(struct jt_call *call, unsigned status, const char *cause, const char *hint);
@@ -23,8 +28,8 @@ void jt_web_refuse(struct jt_call *call, unsigned status, const char *cause, con
  */
 const char *jt_web_own(const struct jt_viewer *viewer, const char *parameter);
 
-/* Moves the blocks from `first` on to the top of the page. */
-void jt_view_move_up(struct jt_view *view, size_t first);
+/* Adds what the question's page has in every format. */
+void jt_view_add_answer(struct jt_view *view, const json_t *document);
 void jt_view_add_downloads(struct jt_view *view);
 /* A form that comes back to this page. It carries along the parameters in `kept`, which NULL ends. */
 struct jt_block *jt_view_add_form(struct jt_view *view, const char *button, const char *const *kept);
@@ -47,4 +52,4 @@ const char *jt_view_link_for(struct jt_page *page, const json_t *row, const char
 extern const struct jt_control jt_view_rare_filters[]; /* ends with { 0 } */
 
 /* jobs.c */
-jt_handler jt_web_jobs, jt_web_job, jt_web_compare;
+extern const struct jt_web_page jt_web_jobs, jt_web_job, jt_web_compare;
