@@ -35,20 +35,15 @@ static int write_job_pages(const struct jt_call *call, struct jt_http_stream *st
     return 0;
 }
 
-static int write_csv(const struct jt_call *call, struct jt_http_stream *stream, struct jt_error *err)
-{
-    if (jt_db_begin_reading(call->db, err) < 0) /* one snapshot for all pages */
-        return -1;
-    return jt_db_end(call->db, write_job_pages(call, stream, err), err);
-}
-
 static int write_export(void *context, struct jt_http_stream *stream, struct jt_error *err)
 {
     const struct jt_call *call = context;
-    if (call->format == JT_AS_CSV)
-        return write_csv(call, stream, err);
     struct jt_sink sink = { jt_http_stream_write, stream };
-    return jt_export(call->format, call->db, call->viewer, call->parameters, &sink, err) >= 0 ? 0 : -1;
+    if (call->format != JT_AS_CSV)
+        return jt_export(call->format, call->db, call->viewer, call->parameters, &sink, err) < 0 ? -1 : 0;
+    if (jt_db_begin_reading(call->db, err) < 0) /* one snapshot for all pages */
+        return -1;
+    return jt_db_end(call->db, write_job_pages(call, stream, err), err);
 }
 
 /* An export is sent while it is read. */

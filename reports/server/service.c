@@ -56,18 +56,17 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
     if (!service->auth)
         return -1;
     service->openapi = jt_openapi(service->base);
-    struct jt_db *db = jt_db_pool_take(service->pool, err); /* a wrong setting should show now */
-    if (db) {
-        service->zone = jt_site_zone(db, err);
-        jt_db_pool_give(service->pool, db);
-    }
+    struct jt_db *db = jt_db_pool_take(service->pool, err); /* so that a wrong setting fails at the start */
+    if (!db)
+        return -1;
+    service->zone = jt_site_zone(db, err);
+    jt_db_pool_give(service->pool, db);
     return service->zone ? 0 : -1;
 }
 
 static void close_service(struct jt_service *service)
 {
-    if (service->zone)
-        g_time_zone_unref(service->zone);
+    g_clear_pointer(&service->zone, g_time_zone_unref);
     jt_auth_close(service->auth);
     jt_rate_limit_free(service->rate_limit);
     jt_db_pool_free(service->pool);
@@ -122,10 +121,9 @@ static int listen_until_stopped(struct jt_service *service, const struct jt_http
 int jt_serve(const struct jt_settings *settings, struct jt_error *err)
 {
     struct jt_service service = { .settings = settings, .started_at = jt_now_ms() };
-    struct jt_http_tls tls = { 0 };
+    jt_auto(jt_http_tls) tls = { 0 };
     int result = open_service(&service, &tls, err) < 0 ? -1 : listen_until_stopped(&service, &tls, err);
     close_service(&service);
-    jt_http_tls_free(&tls);
     return result;
 }
 

@@ -47,8 +47,10 @@ def server(make_site):
         account_for(site, row(40, User="a/b c"))
         drop(site.spool, [b"not a record"])
         site.call("--once", "--spool", site.spool, program="jobtally-ingest", status=1)
+        # It has no time limit, or the audit would say how long ago that ran out, which changes between two calls.
         site.sql("""
-            UPDATE run SET ended_at = NULL, state = 'running', provisional = true, booked = false
+            UPDATE run SET ended_at = NULL, state = 'running', provisional = true, booked = false,
+                           time_limit_ms = NULL
             WHERE raw_id = '7'""")
         server = Server(site, "--request-rate", 10000, role="serve")
         token = site.write("token", server.admin)

@@ -14,5 +14,3 @@ struct jt_scope {
 
 /* over_time.c: adds "measured", "step", "over_time" and "classes". */
 int jt_summary_add_over_time(json_t *summary, const struct jt_scope *scope, struct jt_error *err);
-/* repeats.c: adds "repeated_jobs". */
-int jt_summary_add_repeats(json_t *summary, const struct jt_scope *scope, struct jt_error *err);
