@@ -1,6 +1,7 @@
 #include "lib/base/cpuset.h"
 
 #include <ctype.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "lib/base/buffer.h"
@@ -31,10 +32,7 @@ bool jt_cpuset_has(const struct jt_cpuset *set, unsigned cpu)
 
 int64_t jt_cpuset_count(const struct jt_cpuset *set)
 {
-    int64_t count = 0;
-    for (size_t i = 0; i < JT_COUNT(set->words); i++)
-        count += __builtin_popcountl(set->words[i]);
-    return count;
+    return CPU_COUNT_S(sizeof set->words, (const cpu_set_t *)set->words);
 }
 
 char *jt_cpuset_format(const struct jt_cpuset *set)

@@ -124,9 +124,8 @@ char *jt_ini_load(const char *path, const char *encoding, struct jt_error *err)
         jt_hint(err, JT_ENCODING_HINT);
         return NULL;
     }
-    char *text = jt_text_utf8(decoded.data);
-    if (!strstr(text, JT_REPLACEMENT) || jt_ini_parse(path, text, refuse_stray_bytes, (void *)shown, err) == 0)
-        return text;
-    free(text);
-    return NULL;
+    jt_autofree char *text = jt_text_utf8(decoded.data);
+    if (strstr(text, JT_REPLACEMENT) && jt_ini_parse(path, text, refuse_stray_bytes, (void *)shown, err) < 0)
+        return NULL;
+    return jt_strdup(text);
 }

@@ -78,8 +78,6 @@ const char *jt_text_at(const json_t *json, const char *path)
 char *jt_json_print(const json_t *document)
 {
     /* ASCII only: jansson escapes C0 controls in any case, but would send C1 and direction marks to a terminal. */
-    char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
-    char *line = jt_format("%s\n", text ? text : "null");
-    free(text);
-    return line;
+    jt_autofree char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
+    return jt_format("%s\n", text ? text : "null");
 }
