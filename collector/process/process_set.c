@@ -105,7 +105,9 @@ bool jt_process_set_had_orphan(const struct jt_process_set *set)
 static bool is_inherited(const struct jt_process_set *set, const struct process *gone)
 {
     const struct process *ancestor = find(set, gone->stat.parent);
-    if (ancestor && ancestor->stat.ignores_children)
+    /* If such a parent has gone too, the child may have outlived it, and been reaped by another. The collector then
+     * takes the lower sum. A subreaper knows, since it reads each orphan before reaping it. */
+    if (ancestor && ancestor->stat.ignores_children && (!ancestor->gone || set->subreaper))
         return false;
     for (size_t steps = 0; ancestor && steps < set->count; steps++) {
         if (!ancestor->gone)

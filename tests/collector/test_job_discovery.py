@@ -402,3 +402,40 @@ def test_without_cgroups_a_child_that_nobody_waits_for_keeps_its_cpu_time(root, 
     wait_for(lambda: site.job_if(1, lambda job: (job["cpu"]["used_seconds"] or 0) >= 0.48), "the child's work")
     print(file=parent.stdin, flush=True)
     node.wait_for_cpu(1, pytest.approx(0.5 + 0.4, abs=0.06))
+
+
+def test_without_cgroups_an_orphan_of_a_parent_that_never_waits_counts_once(root, site, spawn):
+    node, jobs = Node(site, 2), site.folder / "pbs/mom_priv/jobs"
+    put(jobs / "1.pbs1.SC", "")
+    os.chown(jobs / "1.pbs1.SC", NOBODY.pw_uid, -1)
+    put(jobs / "1.pbs1.JB", "")
+    script = """if True:
+        import ctypes, os, signal, time
+        def spin(seconds):
+            while time.process_time() < seconds:
+                pass
+        ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+        if os.fork() == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            parent = os.getpid()
+            if os.fork() == 0:
+                spin(0.5)
+                while os.getppid() == parent:
+                    time.sleep(0.1)
+            else:
+                input()
+            os._exit(0)
+        os.wait()
+        os.wait()
+        spin(0.4)
+        print(flush=True)
+        time.sleep(600)"""
+    options = {"user": NOBODY.pw_uid, "env": {"PBS_JOBID": "1.pbs1"}, "cwd": "/", "start_new_session": True}
+    reaper = spawn("/usr/bin/python3", "-S", "-c", script, **options)
+    collector = node.start("--pbs-home", site.folder / "pbs")
+    wait_for(lambda: site.job_if(1, lambda job: (job["cpu"]["used_seconds"] or 0) >= 0.48), "the child's work")
+    with paused(collector):  # so that both end between two samples
+        print(file=reaper.stdin, flush=True)
+        reaper.stdout.readline()
+    job = wait_for(lambda: site.job_if(1, lambda job: job["cpu"]["used_seconds"] > 0.8), "the reaper's work")
+    assert job["cpu"]["used_seconds"] == pytest.approx(0.5 + 0.4, abs=0.08)
