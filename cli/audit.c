@@ -6,7 +6,6 @@
 #include "cli/dump_options.h"
 #include "ingest/readers/reader.h"
 #include "ingest/store/pseudonyms.h"
-#include "lib/base/json.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
 #include "reports/questions/table.h"

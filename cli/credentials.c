@@ -10,7 +10,6 @@
 #include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/open.h"
 #include "reports/server/auth/credentials.h"

@@ -10,7 +10,6 @@
 #include "cli/own_runs.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/db/open.h"
 #include "reports/questions/export/export.h"
 
 static const struct jt_option options[] = {

@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/jobs/job_list.h"
 #include "lib/base/cleanup.h"
-#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 

@@ -1,4 +1,4 @@
-# make install, or install-PART for some of it; make uninstall. See docs/install.md.
+# make install, or install-PART for some of it; make uninstall. See docs/admins/install.md.
 PREFIX ?= /usr/local
 PARTS := common collector server client spank
 described = $(foreach name,$(1),$(BUILD)/bin/$(name) $(BUILD)/man/$(name).1 $(BUILD)/completion/$(name))

@@ -1,5 +1,5 @@
 /* record.h: the self-contained, checksummed unit that travels from a node to the database. Spool files and
- * Kafka messages are records laid end to end. docs/formats.md gives the bytes. */
+ * Kafka messages are records laid end to end. docs/internals/formats.md gives the bytes. */
 #pragma once
 
 #include <stdbool.h>

@@ -43,7 +43,7 @@ static void check_pairs(const struct jt_examination *exam, json_t *items)
     char *const *collector = exam->collector->text;
     if ((ingest[JT_SET_INGEST_LISTEN] && !ingest[JT_SET_CLUSTER_KEY_FILE]) ||
         (collector[JT_SET_INGEST_URL] && !collector[JT_SET_CLUSTER_KEY_FILE]))
-        jt_check_say(items, JT_CHECK_FAILED, "Set cluster_key_file at both ends; see docs/transport.md.",
+        jt_check_say(items, JT_CHECK_FAILED, "Set cluster_key_file at both ends; see docs/admins/transport.md.",
                      "records are to be posted, but without a key");
     if (ingest[JT_SET_KAFKA_BROKERS] && collector[JT_SET_KAFKA_BROKERS] && !collector[JT_SET_INGEST_URL] &&
         strcmp(ingest[JT_SET_KAFKA_TOPIC], collector[JT_SET_KAFKA_TOPIC]) != 0)

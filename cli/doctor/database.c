@@ -91,7 +91,7 @@ int jt_check_sacct(const struct jt_examination *exam, json_t *items, struct jt_e
         if (is_behind(source, OVERDUE + 10 * exam->ingest->number[JT_SET_SACCT_INTERVAL]))
             jt_check_say(items, JT_CHECK_FAILED,
                          "Start jobtally-ingest. If it runs, its log says why sacct fails. If that cluster is "
-                         "gone, see \"Monitoring\" in docs/operations.md.",
+                         "gone, see \"Monitoring\" in docs/admins/operations.md.",
                          "the source \"%s\" was last read up to %s ago, so later jobs are not charged",
                          jt_row_text(source, "name"), jt_format_duration(jt_row_number(source, "behind_ms")).text);
     if (!json_array_size(rows))

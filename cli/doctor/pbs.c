@@ -68,7 +68,7 @@ static int check_hooks(const char *directory, json_t *items, struct jt_error *er
     if (read_hook(directory, "pbs_cgroups", &cgroups, err) < 0 || read_hook(directory, "jobtally", &ours, err) < 0)
         return -1;
     if (!ours.present)
-        jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/pbs.md says.",
+        jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/admins/pbs.md says.",
                      "there is no hook jobtally, so a job's last seconds and its idle GPUs can be missed");
     else if (!ours.enabled)
         jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally enabled = true'",

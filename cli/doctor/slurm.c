@@ -174,7 +174,7 @@ static void check_gpus(const struct slurm *slurm, json_t *items)
                      "cannot tell whether the collector learns of jobs' GPUs: %s", search.err.text);
     want(items, search.found || search.unreadable,
          "neither the plug-in nor the Prolog hook tells the collector which GPUs a job has",
-         "Add jobtally.so to plugstack.conf, or call slurm-prolog from the Prolog; see docs/slurm.md.");
+         "Add jobtally.so to plugstack.conf, or call slurm-prolog from the Prolog; see docs/admins/slurm.md.");
 }
 
 static void check_name(const struct jt_examination *exam, json_t *items)

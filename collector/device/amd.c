@@ -16,7 +16,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
-#include "lib/base/units.h"
 
 enum { TABLE, BUSY, MEMORY_BUSY, POWER, SOCKET_FILES };
 

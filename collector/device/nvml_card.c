@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/times.h"
 #include "record/series.h"
 
 enum { MIG_SLOTS_MAX = 64, PROCESSES_MAX = 65536 };

@@ -8,7 +8,6 @@
 
 #include "collector/cgroup/cgroup.h"
 #include "lib/base/file.h"
-#include "lib/base/times.h"
 
 enum { READS_MAX = 64 }; /* so that a storm of events cannot keep the samples waiting */
 

@@ -7,7 +7,6 @@
 #include "collector/jobs/hook_files.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "lib/base/units.h"
 
 #define DIGITS "0123456789"
 enum { DEPTH_MAX = 256, ENVIRONMENT_READS_MAX = 5 };

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/text.h"
 
 enum { UNLISTED_MAX = 512, LEAST_US = 10000, LEAST_MINOR_US = 100000 };
 

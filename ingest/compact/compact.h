@@ -1,5 +1,5 @@
 /* compact.h: merges chunks into segments, drops their partitions, and downsamples old segments. Each step is one
- * transaction, so any number of processes may run it, and be killed at any point. See docs/storage.md. */
+ * transaction, so any number of processes may run it, and be killed at any point. See docs/internals/storage.md. */
 #pragma once
 
 #include "lib/base/log.h"

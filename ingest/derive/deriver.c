@@ -177,7 +177,8 @@ static void complain_of_damage(struct jt_deriver *deriver, const char *cluster, 
                                struct jt_error *damage)
 {
     jt_wrap(damage, "job %s on %s is derived without some stored samples", raw_id, cluster);
-    jt_hint(damage, "Its charge is right, and its coverage lower. See \"Damage\" in docs/storage.md.");
+    jt_hint(damage,
+            "Its charge is right, and its coverage lower. See \"Damaged samples\" in docs/admins/operations.md.");
     jt_complain(&deriver->damage, damage);
 }
 

@@ -16,7 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_deriver, jt_deriver_free)
  * cannot be derived is logged and postponed. Running jobs are refreshed as time allows. While the sources are
  * behind, most calls do nothing. */
 int jt_derive_due(struct jt_deriver *deriver, struct jt_db *db, bool behind, struct jt_error *err);
-/* Derives every queued key, due or not, of one owner or of all for NULL. Waits for keys that others are deriving. */
+/* Derives every queued key, due or not, of one owner or of all for NULL. Waits for keys that others are deriving.
+ */
 int jt_derive_all(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err);
 /* The same for all owners, within the caller's transaction and after jt_derive_pause. */
 int jt_derive_within(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err);
@@ -31,8 +32,8 @@ int jt_derive_lock_shard(struct jt_deriver *deriver, struct jt_db *db, unsigned 
 void jt_derive_new_key(struct jt_deriver *deriver, struct jt_sched_records *records);
 int jt_derive_send(struct jt_deriver *deriver, struct jt_db *db, struct jt_error *err);
 
-/* Within a transaction: waits until nobody is deriving, and keeps it so. Call this before changing rates or the time
- * zone, so that no run is derived under the old ones after the change. */
+/* Within a transaction: waits until nobody is deriving, and keeps it so. Call this before changing rates or the
+ * time zone, so that no run is derived under the old ones after the change. */
 int jt_derive_pause(struct jt_db *db, struct jt_error *err);
 /* Applies pending changes to the rollups of usage, unless another process is doing that. */
 int jt_derive_roll_up(struct jt_db *db, struct jt_error *err);

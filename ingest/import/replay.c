@@ -10,7 +10,6 @@
 #include "ingest/store/batch.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/identity.h"
-#include "model/export/dump.h"
 
 enum { LINE_VALUES_MAX = 500000 };
 

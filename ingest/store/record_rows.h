@@ -13,7 +13,8 @@ void jt_record_rows_free(struct jt_record_rows *rows);
 void jt_record_rows_add(struct jt_record_rows *rows, const struct jt_record *record, const char *owner,
                         enum jt_news news);
 /* Puts departed users' pseudonyms into their events, and makes them the owners of their self runs. */
-int jt_record_rows_rename(struct jt_record_rows *rows, const struct jt_pseudonyms *pseudonyms, struct jt_error *err);
+int jt_record_rows_rename(struct jt_record_rows *rows, const struct jt_pseudonyms *pseudonyms,
+                          struct jt_error *err);
 /* Within the caller's transaction: stores the records, and queues their job keys for deriving. */
 int jt_record_rows_write(struct jt_record_rows *rows, struct jt_db *db, struct jt_error *err);
 /* Call one of these after that transaction: the first if it failed, and the second if it was committed. */

@@ -6,7 +6,6 @@
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/base/times.h"
 
 extern const char jt_sql_list_set_aside[];
 

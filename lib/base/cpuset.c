@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "lib/base/buffer.h"
-#include "lib/base/memory.h"
 
 #define WORD_BITS (8 * sizeof(unsigned long))
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stddef.h>
 
 void *jt_library_open(const char *path, struct jt_error *err)
 {

@@ -57,7 +57,7 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
         message = PQerrorMessage(db->conn);
     jt_fail(err, errnum, "%s: %.*s", db->label, first_line(message), message);
     if (errnum == EACCES)
-        jt_hint(err, "Connect as a member of the jobtally role for this task; see docs/architecture.md.");
+        jt_hint(err, "Connect as a member of the jobtally role for this task; see docs/admins/security.md.");
     return -1;
 }
 

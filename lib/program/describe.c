@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/base/version.h"
 

@@ -113,7 +113,7 @@ static int take_line(void *context, const char *section, const char *key, const 
     jt_fail(err, EINVAL, "there is no setting \"%s\"", key);
     if (nearest.best)
         return jt_hint(err, "Did you mean \"%s\"?", nearest.best);
-    return jt_hint(err, "The settings are listed in docs/configuration.md.");
+    return jt_hint(err, "The settings are listed in docs/admins/configuration.md.");
 }
 
 static int read_file(struct jt_settings *settings, const char *path, struct jt_error *err)

@@ -175,7 +175,7 @@ static int set_key(struct jt_class *class, const char *name, const char *value, 
     }
     jt_fail(err, EINVAL, "a class has no key \"%s\"", name);
     return nearest.best ? jt_hint(err, "Did you mean \"%s\"?", nearest.best)
-                        : jt_hint(err, "The keys are listed in docs/charging.md.");
+                        : jt_hint(err, "The keys are listed in docs/admins/charging.md.");
 }
 
 static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)

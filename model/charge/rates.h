@@ -1,4 +1,4 @@
-/* rates.h: classes of nodes and their prices, read from a rates file. docs/charging.md has the format. */
+/* rates.h: classes of nodes and their prices, read from a rates file. docs/admins/charging.md has the format. */
 #pragma once
 
 #include <jansson.h>

@@ -7,7 +7,6 @@
 
 #include "lib/base/cleanup.h"
 #include "lib/base/fields.h"
-#include "lib/base/number.h"
 #include "model/segment/segment.h"
 #include "record/chunk.h"
 

@@ -1,4 +1,5 @@
-/* dump.h: what the writer and the reader of JSON Lines exports agree on. docs/export.md gives the lines. */
+/* dump.h: what the writer and the reader of JSON Lines exports agree on. docs/internals/formats.md gives the lines.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <signal.h>
 
-#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/run/states.h"

@@ -7,7 +7,6 @@
 #include <strings.h>
 #include <zlib.h>
 
-#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"

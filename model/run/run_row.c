@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "lib/base/number.h"
 #include "model/run/derive.h"
 
 const struct jt_field jt_run_row_fields[] = {

@@ -1,5 +1,5 @@
 /* downsample.h: which samples of old series are kept. They are chosen so that no figure or finding changes.
- * docs/storage.md says which, and what that cannot cover. */
+ * docs/internals/storage.md says which, and what that cannot cover. */
 #pragma once
 
 #include "lib/base/times.h"

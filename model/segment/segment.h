@@ -1,5 +1,6 @@
 /* segment.h: hours of one observation's samples as one record, of which a reader can decode single columns.
- * docs/formats.md gives the bytes. It needs libzstd, which nodes lack. Most readers use sample_cache.h. */
+ * docs/internals/formats.md gives the bytes. It needs libzstd, which nodes lack. Most readers use sample_cache.h.
+ */
 #pragma once
 
 #include "lib/base/times.h"

@@ -4,7 +4,6 @@
 #include "accounting/read/audit/audit.h"
 
 #include "lib/base/memory.h"
-#include "lib/base/text.h"
 #include "reports/documents/job_page/parts.h"
 #include "reports/questions/table.h"
 

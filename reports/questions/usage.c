@@ -1,6 +1,5 @@
 /* Totals over a period, in groups. Efficiencies are ratios of sums, never means of ratios. */
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 
 #include "accounting/read/books.h"

@@ -1,4 +1,4 @@
-"""collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See docs/collector.md.
+"""collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See docs/internals/performance.md.
 Exits with 1 if a target is missed."""
 
 import ctypes

@@ -140,8 +140,8 @@ def test_gpfs_that_is_mounted_late_hides_storage_traffic_but_not_spikes(bare):
 
 @pytest.mark.plain_build
 def test_gpu_memory_is_that_of_the_processes_that_the_job_has_now(bare):
-    """A thousand processes are too costly to read at each sample. The one that holds memory is replaced in turn, and
-    the job's CPU time tells which sample came after that."""
+    """A thousand processes are too costly to read at each sample. The one that holds memory is replaced in turn,
+    and the job's CPU time tells which sample came after that."""
     apus, tree = ApuNode(bare.folder / "sys"), CgroupTree(bare.folder / "cgroup", 2)
     apus.set(0, 50)
     put(bare.folder / "hooks/n1.1.job", "gpus=0\nend")

@@ -232,7 +232,7 @@ def test_without_cgroups_a_pbs_job_gets_its_own_users_processes_and_no_others(ro
 
 
 def report(node, job, cpu_us, step="batch", extra="", uid=0):
-    """As docs/collector.md gives it."""
+    """As docs/internals/sampling.md gives it."""
     (inbox,) = node.hooks.glob("*.inbox")
     now = time.monotonic_ns() // 10**6
     path = f"system.slice/slurmstepd.scope/job_{job}"

@@ -30,7 +30,9 @@ def broken_links_of(page):
 
 def test_a_missing_file_and_a_missing_heading_are_noticed(tmp_path):
     page = tmp_path / "a.md"
-    page.write_text("## 1. Slurm's `run`\n[ok](#1-slurms-run) [ok](https://example.org) [no](b.md) [no](a.md#run)\n")
+    page.write_text(
+        "## 1. Slurm's `run`\n[ok](#1-slurms-run) [ok](https://example.org) [no](b.md) [no](a.md#run)\n"
+    )
     assert list(broken_links_of(page)) == ["a.md: b.md#", "a.md: a.md#run"]
 
 

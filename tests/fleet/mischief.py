@@ -16,7 +16,7 @@ class Record:
 
 
 def read_record(content):
-    """By docs/formats.md, as far as the times."""
+    """By docs/internals/formats.md, as far as the times."""
     rest = iter(content[HEAD + 2 :])
 
     def varint():

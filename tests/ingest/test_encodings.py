@@ -222,7 +222,9 @@ def test_shift_jis_keeps_the_backslashes_of_json(build):
 
 
 @each_form
-@pytest.mark.parametrize(("codec", "word"), [("shift_jis", "ポ"), ("shift_jis", "ソ"), ("gbk", "億"), ("gbk", "乗")])
+@pytest.mark.parametrize(
+    ("codec", "word"), [("shift_jis", "ポ"), ("shift_jis", "ソ"), ("gbk", "億"), ("gbk", "乗")]
+)
 @pytest.mark.parametrize("field", ["user", "account"])
 def test_a_character_that_ends_in_a_bar_or_backslash_charges_nobody_else(build, form, codec, word, field):
     assert word.encode(codec)[1] in b"|\\"

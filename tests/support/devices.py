@@ -1,5 +1,5 @@
-"""Drives collector/device/devices.h through drive_devices, and STAND-INS for hardware that we lack: AMD's sysfs files,
-the folder that tests/stand_ins/nvml.c answers from, and mmpmon."""
+"""Drives collector/device/devices.h through drive_devices, and STAND-INS for hardware that we lack: AMD's sysfs
+files, the folder that tests/stand_ins/nvml.c answers from, and mmpmon."""
 
 import json
 import re

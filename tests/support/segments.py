@@ -1,4 +1,4 @@
-"""A reader of segments, written from docs/formats.md alone."""
+"""A reader of segments, written from docs/internals/formats.md alone."""
 
 import base64
 import ctypes
@@ -51,7 +51,8 @@ def unpack(frame, size):
 
 
 def points_of(record):
-    """Each (metric, device, time, value) that a segment holds. Of a downsampled column those are the kept points."""
+    """Each (metric, device, time, value) that a segment holds. Of a downsampled column those are the kept
+    points."""
     stream, sequences, columns = io.BytesIO(record[11:-4]), [], []
 
     def sequence(count):

@@ -1,5 +1,6 @@
-"""The commands of docs/admins/slurm.md, to the letter, on a real Slurm with real MUNGE and Debian's own PostgreSQL set-up.
-Each host of the lab has its own /etc and /usr. apt-get, systemctl and scp are the STAND-INS of tools/lab-system."""
+"""The commands of docs/admins/slurm.md, to the letter, on a real Slurm with real MUNGE and Debian's own PostgreSQL
+set-up. Each host of the lab has its own /etc and /usr. apt-get, systemctl and scp are the STAND-INS of
+tools/lab-system."""
 
 import json
 import re

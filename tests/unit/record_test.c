@@ -68,7 +68,7 @@ TEST(a_time_that_a_column_repeats_is_written_once)
     assert_int_equal(jt_series_last(&read, 2, 0), 7);
 }
 
-/* Worked out by hand from docs/formats.md. Stored records depend on these bytes. */
+/* Worked out by hand from docs/internals/formats.md. Stored records depend on these bytes. */
 TEST(the_bytes_are_those_of_version_1)
 {
     /* clang-format off */

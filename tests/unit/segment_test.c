@@ -115,7 +115,7 @@ TEST(what_is_too_large_for_one_record_is_split)
     assert_int_equal(round_trip(&series, false), 2);
 }
 
-/* Worked out by hand from docs/formats.md. Stored segments depend on these bytes. */
+/* Worked out by hand from docs/internals/formats.md. Stored segments depend on these bytes. */
 TEST(the_bytes_are_those_of_version_1)
 {
     /* clang-format off */

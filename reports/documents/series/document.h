@@ -1,4 +1,4 @@
-/* document.h: a job over time, as the series document of docs/reports.md. */
+/* document.h: a job over time, as the series document of docs/users/api.md. */
 #pragma once
 
 #include <jansson.h>

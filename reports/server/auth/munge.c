@@ -5,7 +5,6 @@
 #include <munge.h>
 #include <string.h>
 
-#include "lib/base/buffer.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 

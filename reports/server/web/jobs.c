@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/run/states.h"

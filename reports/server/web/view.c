@@ -1,6 +1,5 @@
 #include "reports/server/web/view.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
