@@ -143,13 +143,13 @@ int jt_check_deriving(const struct jt_examination *exam, json_t *items, struct j
     if (jt_row_number(row, "failing") > 0)
         jt_check_say(items, JT_CHECK_FAILED,
                      "Mend the cause; ingest tries again every hour. To list them all, run: jobtally audit",
-                     "jobs that cannot be settled: %" PRId64 ", such as %s of %s: %s",
+                     "jobs that cannot be derived: %" PRId64 ", such as %s of %s: %s",
                      jt_row_number(row, "failing"), jt_row_text(first, "raw_id"), jt_row_text(first, "cluster"),
                      jt_row_text(first, "failure"));
     if (jt_row_number(row, "overdue_ms") > OVERDUE)
         jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest. If it runs, read its log, or start another.",
-                     "a job has waited %s to be settled",
+                     "a job has waited %s to be derived",
                      jt_format_duration(jt_row_number(row, "overdue_ms")).text);
-    jt_check_say(items, JT_CHECK_OK, NULL, "no job is overdue, or has failed to settle");
+    jt_check_say(items, JT_CHECK_OK, NULL, "no job is overdue, or could not be derived");
     return 0;
 }

@@ -1,8 +1,7 @@
 """A PBS hook that tells jobtally-collector whose a job is when it begins, and its final counters when it ends.
 
-docs/admins/pbs.md says how to install it. An error in a hook would reject the job, so this one accepts whatever happens.
-It only reads the kernel's files and writes one to a tmpfs, and never waits. For Python 3.6 and later.
-"""
+docs/admins/pbs.md says how to install it. An error in a hook would reject the job, so this one accepts whatever
+happens. It only reads the kernel's files and writes one to a tmpfs, and never waits. For Python 3.6 and later."""
 
 import glob
 import os

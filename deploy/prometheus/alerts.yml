@@ -35,7 +35,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Some jobs cannot be settled
+          summary: Some jobs cannot be derived
           description: Their reports and charges are missing or old. The log of ingest names them.
       - alert: JobtallyCompactionStalled
         expr: jobtally_ingest_uncompacted_partitions > 0

@@ -1,5 +1,5 @@
-"""collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See docs/internals/performance.md.
-Exits with 1 if a target is missed."""
+"""collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See
+docs/internals/performance.md. Exits with 1 if a target is missed."""
 
 import ctypes
 import os

@@ -182,7 +182,7 @@ def test_keys_that_wait_or_cannot_be_derived(site):
     assert_fails(examine(site)["settling"], "has waited 3 h", "Start jobtally-ingest")
     site.ingest()
     site.sql("INSERT INTO unsettled VALUES ('lab', '7', '', now() + interval '1h', E'too \\x1b[2Jlarge')")
-    assert_fails(examine(site)["settling"], "cannot be settled: 1, such as 7 of lab", "jobtally audit")
+    assert_fails(examine(site)["settling"], "cannot be derived: 1, such as 7 of lab", "jobtally audit")
     assert "too \\x1b[2Jlarge" in site.call("doctor", status=3).stdout
 
 

@@ -1,4 +1,5 @@
-"""Records written from docs/internals/formats.md alone, so that the tests do not lean on the product's own encoder."""
+"""Records written from docs/internals/formats.md alone, so that the tests do not lean on the product's own
+encoder."""
 
 import itertools
 import json

@@ -21,7 +21,7 @@ WITH tree AS MATERIALIZED (
 ), since AS (
     SELECT least(min(from_day), (TABLE today) - $4::integer) AS day FROM grants
 ), amounts AS (
-    -- Settling posts what it books, so as of now the ledger's usage is that of the sums.
+    -- Deriving updates the ledger and the rollups together, so for the present the quicker rollups will do.
     SELECT place, day, false AS running, CASE $3 WHEN 'gpu_hours' THEN gpu_ms * 1000.0 ELSE charged_us END AS us
     FROM (SELECT place, s.* FROM accounts a,
                LATERAL (SELECT day, gpu_ms, charged_us FROM usage_sum
