@@ -12,7 +12,7 @@ COVERS = {
             "ingest/store/",
             "ingest/derive/",
             "ingest/compact/",
-            "ingest/service",
+            "ingest/main",
             "tests/fleet/",
         ),
     ],
@@ -24,7 +24,7 @@ COVERS = {
     "Open MPI": ["collector/process/", "cli/run", "cli/own_", "cli/portable/", "deploy/examples/containers/"],
     "browser": ["reports/server/web/", "reports/render/"],
     "packages": ["debian/", "deploy/", "scripts/install"],
-    "promtool": ["deploy/prometheus/", "lib/http/exposition", "reports/server/health", "ingest/monitor"],
+    "promtool": ["deploy/prometheus/", "lib/http/exposition", "reports/server/service", "ingest/main"],
     "schemathesis": ["reports/server/", "reports/questions/", "reports/documents/", "lib/http/"],
     "reportseff": ["reports/questions/export/"],
 }
