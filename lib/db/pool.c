@@ -9,15 +9,19 @@
 struct jt_db_pool {
     const struct jt_settings *settings;
     struct jt_pool_terms terms;
+    GMutex mutex;
     /* An item for each connection that may be taken. Open ones come first, so that few are opened. The pool's own
-     * address stands for one that is not open, since the queue cannot hold NULL. */
-    GAsyncQueue *available;
+     * address stands for one that is not open, since a GAsyncQueue cannot hold NULL. */
+    GQueue available;
+    /* A GAsyncQueue for each waiting thread. With one queue for all, new threads would overtake those that wait,
+     * which doubles the 99th percentile of a busy server. */
+    GQueue waiting;
 };
 
 struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings, struct jt_pool_terms terms)
 {
     struct jt_db_pool *pool = jt_alloc(1, sizeof *pool);
-    *pool = (struct jt_db_pool){ settings, terms, g_async_queue_new() };
+    *pool = (struct jt_db_pool){ settings, terms };
     for (unsigned i = 0; i < terms.size; i++)
         jt_db_pool_give(pool, NULL);
     return pool;
@@ -25,13 +29,30 @@ struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings, struct jt_
 
 void jt_db_pool_free(struct jt_db_pool *pool)
 {
-    while (g_async_queue_length(pool->available) > 0) {
-        void *item = g_async_queue_pop(pool->available);
+    while (pool->available.length) {
+        void *item = g_queue_pop_head(&pool->available);
         if (item != pool)
             jt_db_close(item);
     }
-    g_async_queue_unref(pool->available);
     free(pool);
+}
+
+/* NULL if the wait is too long. */
+static void *take_item(struct jt_db_pool *pool)
+{
+    g_autoptr(GAsyncQueue) inbox = g_async_queue_new();
+    g_mutex_lock(&pool->mutex);
+    void *item = g_queue_pop_head(&pool->available);
+    if (!item)
+        g_queue_push_tail(&pool->waiting, inbox);
+    g_mutex_unlock(&pool->mutex);
+    if (item)
+        return item;
+    guint64 wait_us = (guint64)pool->terms.wait_ms * 1000;
+    item = wait_us ? g_async_queue_timeout_pop(inbox, wait_us) : g_async_queue_pop(inbox);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&pool->mutex);
+    g_queue_remove(&pool->waiting, inbox);
+    return item ? item : g_async_queue_try_pop(inbox);
 }
 
 static struct jt_db *open_one(const struct jt_db_pool *pool, struct jt_error *err)
@@ -48,8 +69,7 @@ static struct jt_db *open_one(const struct jt_db_pool *pool, struct jt_error *er
 
 struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err)
 {
-    guint64 wait_us = (guint64)pool->terms.wait_ms * 1000;
-    void *item = wait_us ? g_async_queue_timeout_pop(pool->available, wait_us) : g_async_queue_pop(pool->available);
+    void *item = take_item(pool);
     if (!item) {
         jt_fail(err, EBUSY, "all %u connections to the database are busy", pool->terms.size);
         return NULL;
@@ -66,8 +86,11 @@ struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err)
 
 void jt_db_pool_give(struct jt_db_pool *pool, struct jt_db *db)
 {
-    if (db)
-        g_async_queue_push_front(pool->available, db);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&pool->mutex);
+    if (pool->waiting.length)
+        g_async_queue_push(g_queue_pop_head(&pool->waiting), db ? (void *)db : pool);
+    else if (db)
+        g_queue_push_head(&pool->available, db);
     else
-        g_async_queue_push(pool->available, pool);
+        g_queue_push_tail(&pool->available, pool);
 }
