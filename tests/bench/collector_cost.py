@@ -134,7 +134,7 @@ def peers(site, stack):
     for name in ("https", "kafka"):
         job = site.json("job", 8, "--cluster", name)
         assert job["elapsed_seconds"] > 2 * CYCLE - INTERVAL, job
-        assert job["io"]["syscall_write_bytes"], job
+        assert job["io"]["syscall_read_bytes"], job  # it writes under 1 KiB, which is rounded to 0 while it runs
 
     ms = {name: value * INTERVAL * 1000 for name, value in share.items()}
     print(f"8 jobs, among {len(list(Path('/proc').glob('[0-9]*')))} processes; CPU time per sample of all")
