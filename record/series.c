@@ -152,9 +152,9 @@ static bool has_times_of(const struct jt_column *times, const struct jt_column *
 struct jt_column jt_series_times(const struct jt_series *series)
 {
     struct jt_column times = { 0 };
-    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
-        if (!has_times_of(&times, column))
-            jt_column_add(&times, column, true);
+    for (size_t c = 0; c < series->count; c++)
+        if (!has_times_of(&times, &series->columns[c]))
+            jt_column_add(&times, &series->columns[c], true);
     return times;
 }
 
@@ -195,7 +195,8 @@ void jt_series_span(const struct jt_series *series, int64_t *first, int64_t *las
         return;
     }
     *first = *last = JT_UNKNOWN;
-    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
+    for (size_t c = 0; c < series->count; c++) {
+        const struct jt_column *column = &series->columns[c];
         *first = jt_min(*first, column->points[0].at);
         *last = jt_max(*last, column->points[column->count - 1].at);
     }

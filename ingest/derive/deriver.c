@@ -111,7 +111,8 @@ static int get_ready(struct jt_deriver *deriver, struct jt_db *db, struct jt_err
             return -1;
     }
     discard_rows(deriver);
-    g_autoptr(GTimeZone) previous = deriver->zone; /* while this is held, GLib need not load the zone again */
+    /* While this is held, GLib need not load the zone again. */
+    G_GNUC_UNUSED g_autoptr(GTimeZone) previous = deriver->zone;
     deriver->zone = jt_site_zone(db, err);
     if (!deriver->zone)
         return -1;

@@ -42,16 +42,16 @@ bool jt_restore_recognises(const struct jt_input *input)
 }
 
 /* Checks the right to restore history, stops all deriving, and takes over the export's time zone. */
-static int begin_history(struct jt_db *db, const char *timezone, struct jt_error *err)
+static int begin_history(struct jt_db *db, const char *zone_name, struct jt_error *err)
 {
     /* Restored entries carry their own dates and authors, which none of the four roles may choose. */
     if (jt_schema_check_owner(db, "restore rates, grants and the ledger", err) < 0)
         return jt_hint(err, "Connect as the role that ran \"jobtally init\", " OR_FACTS_ONLY);
     if (jt_derive_pause(db, err) < 0)
         return -1;
-    int64_t same = jt_db_number(db, jt_sql_restore_zone, JT_PARAMS(timezone), err);
+    int64_t same = jt_db_number(db, jt_sql_restore_zone, JT_PARAMS(zone_name), err);
     if (same == 0) {
-        jt_fail(err, EEXIST, "the export's time zone, \"%.60s\", is unknown, or %s has runs in another", timezone,
+        jt_fail(err, EEXIST, "the export's time zone, \"%.60s\", is unknown, or %s has runs in another", zone_name,
                 jt_db_label(db));
         return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
     }
@@ -196,8 +196,8 @@ static int take_head(struct restore *r, const json_t *head, struct jt_error *err
         jt_fail(err, EINVAL, "a whole export cannot follow a scheduler's records in one import");
         return jt_hint(err, "Import it first, into an empty database, or give --facts-only.");
     }
-    const char *timezone = jt_row_text(head, "timezone");
-    return r->db ? begin_history(r->db, timezone ? timezone : "", err) : 0;
+    const char *zone_name = jt_row_text(head, "timezone");
+    return r->db ? begin_history(r->db, zone_name ? zone_name : "", err) : 0;
 }
 
 static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
