@@ -376,11 +376,16 @@ def test_restarts_without_cgroups_count_nothing_twice_and_hide_no_new_work(root,
     assert 0.5 <= sum(program["cpu_seconds"] for program in job["programs"]) <= used + 0.021
 
 
-def test_without_cgroups_a_child_that_nobody_waits_for_keeps_its_cpu_time(root, site, spawn):
+def node_with_a_pbs_job(site):
     node, jobs = Node(site, 2), site.folder / "pbs/mom_priv/jobs"
     put(jobs / "1.pbs1.SC", "")
     os.chown(jobs / "1.pbs1.SC", NOBODY.pw_uid, -1)
     put(jobs / "1.pbs1.JB", "")
+    return node
+
+
+def test_without_cgroups_a_child_that_nobody_waits_for_keeps_its_cpu_time(root, site, spawn):
+    node = node_with_a_pbs_job(site)
     script = """if True:
         import os, signal, time
         def spin(seconds):
@@ -405,10 +410,7 @@ def test_without_cgroups_a_child_that_nobody_waits_for_keeps_its_cpu_time(root, 
 
 
 def test_without_cgroups_an_orphan_of_a_parent_that_never_waits_counts_once(root, site, spawn):
-    node, jobs = Node(site, 2), site.folder / "pbs/mom_priv/jobs"
-    put(jobs / "1.pbs1.SC", "")
-    os.chown(jobs / "1.pbs1.SC", NOBODY.pw_uid, -1)
-    put(jobs / "1.pbs1.JB", "")
+    node = node_with_a_pbs_job(site)
     script = """if True:
         import ctypes, os, signal, time
         def spin(seconds):
