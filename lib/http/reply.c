@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/http/gzip.h"
 #include "lib/http/stream.h"
@@ -35,9 +36,9 @@ void jt_http_reply_free(struct jt_http_reply *reply)
 void jt_http_problem(struct jt_http_reply *reply, unsigned status, const char *detail, const char *hint)
 {
     g_autofree char *joined = jt_format("%s%s%s", detail, *hint ? ". " : "", hint);
-    g_autofree char *valid = g_utf8_make_valid(joined, -1);
-    json_auto_t *problem = json_pack("{ss ss si ss}", "type", "about:blank", "title",
-                                     MHD_get_reason_phrase_for(status), "status", status, "detail", valid);
+    json_auto_t *problem =
+        json_pack("{ss ss si so}", "type", "about:blank", "title", MHD_get_reason_phrase_for(status), "status",
+                  status, "detail", jt_json_utf8(joined));
     g_autofree char *text = json_dumps(problem, 0);
     reply->status = status;
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)

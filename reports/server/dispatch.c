@@ -310,9 +310,8 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
 static void add_cause_and_hint(struct jt_http_reply *reply, const struct jt_error *err)
 {
     json_auto_t *problem = json_loadb(reply->body.data, reply->body.size, 0, NULL);
-    g_autofree char *cause = g_utf8_make_valid(err->text, -1);
-    g_autofree char *hint = g_utf8_make_valid(err->hint, -1);
-    json_object_update_new(problem, json_pack("{ss ss}", "cause", cause, "hint", hint));
+    json_object_set_new(problem, "cause", jt_json_utf8(err->text));
+    json_object_set_new(problem, "hint", jt_json_utf8(err->hint));
     g_autofree char *text = json_dumps(problem, 0);
     jt_buffer_free(&reply->body);
     jt_buffer_printf(&reply->body, "%s\n", text);
