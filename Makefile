@@ -45,7 +45,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,$(PROGRAM_NAMES))
 PORTABLE := $(BUILD)/portable/jobtally
 SPANK := $(BUILD)/lib/jobtally.so
 
-.PHONY: all collector portable spank demo lint format clean
+.PHONY: all collector portable spank demo lint format run-linters clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -99,8 +99,10 @@ demo:
 
 lint format:
 	@scripts/install-packages build test lint
-	@$(MAKE) $(JOBS) testable
-	@SINCE=$(SINCE) scripts/lint $(if $(filter format,$@),--fix) $(BUILD) $(JT_CPPFLAGS)
+	@$(MAKE) $(JOBS) run-linters FIX=$(if $(filter format,$@),--fix)
+# A second make runs this, because the compiler's flags are known only once the packages are installed.
+run-linters: testable
+	@SINCE=$(SINCE) scripts/lint $(FIX) $(BUILD) $(JT_CPPFLAGS)
 
 clean:
 	-@[ ! -x $(BUILD)/bin/jobtally ] || $(BUILD)/bin/jobtally local stop --home $(BUILD)/demo >/dev/null
