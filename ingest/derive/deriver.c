@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "ingest/derive/tables.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -12,12 +13,10 @@
 #include "model/findings/settings.h"
 #include "model/run/days.h"
 #include "model/run/derive.h"
-#include "model/run/run_row.h"
 #include "model/segment/sample_cache.h"
 
 extern const char jt_sql_claim_unsettled[], jt_sql_read_sched_records[], jt_sql_claim_refresh[], jt_sql_find_due[],
-    jt_sql_read_key_records[], jt_sql_drop_runs[], jt_sql_post_ledger[], jt_sql_reopen_runs[],
-    jt_sql_postpone_key[];
+    jt_sql_read_key_records[], jt_sql_post_ledger[], jt_sql_reopen_runs[], jt_sql_postpone_key[];
 
 /* Refreshing running jobs takes at most one part in this many of the time. Unused time is saved up to a limit. */
 #define REFRESH_SHARE 48
@@ -41,27 +40,18 @@ static const struct jt_field entry_fields[] = {
     JT_FIELD(entry, rate_version, COUNT),
     { 0 },
 };
-static const struct jt_piece day_pieces[] = { { jt_run_day_fields, 0 }, { 0 } };
 static const struct jt_piece entry_pieces[] = { { entry_fields, 0 },
                                                 { jt_run_day_fields, offsetof(struct entry, day) },
                                                 { 0 } };
 
-enum { RUNS, NODES, DAYS, LEDGER, TABLES };
-static const struct {
-    const char *name;
-    const struct jt_piece *pieces;
-} tables[TABLES] = {
-    [RUNS] = { "run", jt_run_row_pieces },
-    [NODES] = { "run_nodes", jt_run_row_pieces },
-    [DAYS] = { "run_day", day_pieces },
-    [LEDGER] = { "ledger", entry_pieces },
-};
+#define LEDGER jt_derived_table_count
+#define TABLES (LEDGER + 1)
 
 struct jt_deriver {
     struct jt_rate_book rates;
     struct jt_policy policy;
     GTimeZone *zone;
-    struct jt_copy *copies[TABLES];
+    struct jt_copy *copies[16];
     struct jt_complaint strays, damage;
     int64_t refresh_from, behind_from, tidy_from; /* by the monotonic clock */
 };
@@ -106,7 +96,9 @@ static int get_ready(struct jt_deriver *deriver, struct jt_db *db, struct jt_err
 {
     for (size_t i = 0; i < TABLES; i++) {
         if (!deriver->copies[i])
-            deriver->copies[i] = jt_copy_open(db, tables[i].name, tables[i].pieces, err);
+            deriver->copies[i] =
+                i == LEDGER ? jt_copy_open(db, "ledger", entry_pieces, err)
+                            : jt_copy_open(db, jt_derived_tables[i].name, jt_derived_tables[i].pieces, err);
         if (!deriver->copies[i])
             return -1;
     }
@@ -121,33 +113,43 @@ static int get_ready(struct jt_deriver *deriver, struct jt_db *db, struct jt_err
 }
 
 struct day_writer {
-    struct jt_copy *days, *ledger; /* ledger is NULL if nothing is to be posted */
+    struct jt_copy *ledger;
     const struct jt_run *run;
 };
 
-static void add_day(void *context, const struct jt_run_day *day)
+static void post_day(void *context, const struct jt_run_day *day)
 {
     const struct day_writer *writer = context;
     const struct jt_run *run = writer->run;
-    jt_copy_add(writer->days, day);
-    if (!writer->ledger || !day->charged_us)
-        return;
     struct entry entry = { *day, "usage", run->record.started_at, run->record.submitted_at,
                            run->charge.rate_version };
-    jt_copy_add(writer->ledger, &entry);
+    if (day->charged_us || day->gpu_ms)
+        jt_copy_add(writer->ledger, &entry);
 }
 
 /* With `post`, the whole charge goes into the ledger too. That is right only for a job key that has no entries. */
-static void add_rows(struct jt_deriver *deriver, const struct jt_run *run, bool post)
+static void add_rows(struct jt_deriver *deriver, const struct jt_runs *runs, bool post)
 {
-    struct jt_run_row row;
-    jt_run_row_make(&row, run);
-    jt_copy_add(deriver->copies[RUNS], &row);
-    if (row.by_node)
-        jt_copy_add(deriver->copies[NODES], &row);
-    jt_run_row_free(&row);
-    struct day_writer writer = { deriver->copies[DAYS], post && run->booked ? deriver->copies[LEDGER] : NULL, run };
-    jt_run_visit_days(run, deriver->zone, add_day, &writer);
+    struct jt_derived key = { runs, deriver->zone };
+    for (size_t i = 0; i < jt_derived_table_count; i++)
+        jt_derived_tables[i].add_rows(deriver->copies[i], &key);
+    for (size_t i = 0; post && i < runs->count; i++)
+        if (runs->items[i].booked)
+            jt_run_visit_days(&runs->items[i], deriver->zone, post_day,
+                              &(struct day_writer){ deriver->copies[LEDGER], &runs->items[i] });
+}
+
+static int drop_rows(struct jt_db *db, const char *keys, struct jt_error *err)
+{
+    for (size_t i = 0; i < jt_derived_table_count; i++) {
+        g_autofree char *sql =
+            jt_format("DELETE FROM %s t USING json_populate_recordset(NULL::unsettled, $1::json) k "
+                      "WHERE (t.raw_id, t.cluster, t.owner) = (k.raw_id, k.cluster, k.owner)",
+                      jt_derived_tables[i].name);
+        if (jt_db_do(db, sql, JT_PARAMS(keys), err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int jt_derive_send(struct jt_deriver *deriver, struct jt_db *db, struct jt_error *err)
@@ -216,8 +218,7 @@ static int derive_key(struct jt_deriver *deriver, const json_t *facts, struct sa
         complain_of_strays(deriver, cluster, raw_id);
     if (damage.errnum)
         complain_of_damage(deriver, cluster, raw_id, &damage);
-    for (i = 0; i < runs.count; i++)
-        add_rows(deriver, &runs.items[i], false);
+    add_rows(deriver, &runs, false);
     return jt_sample_cache_check(cache, err);
 }
 
@@ -238,7 +239,7 @@ static int derive_keys(struct jt_deriver *deriver, struct jt_db *db, const json_
     for (size_t i = 0; i < json_array_size(facts); i++)
         if (derive_key(deriver, json_array_get(facts, i), &samples, (int64_t)i, err) < 0)
             return -1;
-    if (jt_db_do(db, jt_sql_drop_runs, JT_PARAMS(text), err) < 0 || jt_derive_send(deriver, db, err) < 0)
+    if (drop_rows(db, text, err) < 0 || jt_derive_send(deriver, db, err) < 0)
         return -1;
     return jt_db_do(db, jt_sql_post_ledger, JT_PARAMS(text), err);
 }
@@ -378,8 +379,7 @@ void jt_derive_new_key(struct jt_deriver *deriver, struct jt_sched_records *reco
 {
     jt_auto(jt_runs) runs = { 0 };
     jt_derive_runs(&runs, records, &(struct jt_observations){ 0 }, "", &deriver->policy);
-    for (size_t i = 0; i < runs.count; i++)
-        add_rows(deriver, &runs.items[i], true);
+    add_rows(deriver, &runs, true);
 }
 
 int jt_derive_pause(struct jt_db *db, struct jt_error *err)

@@ -6,22 +6,32 @@
 #include "lib/db/connection.h"
 
 extern const char jt_sql_migration_begin[], jt_sql_roles[];
-extern const char jt_sql_1_site[], jt_sql_2_facts[], jt_sql_3_samples[], jt_sql_4_runs[], jt_sql_5_accounting[],
-    jt_sql_6_access[], jt_sql_7_job_lists[], jt_sql_8_rollups[], jt_sql_9_views[];
-extern const char jt_sql_010_deadline[];
 
-/* The files of schema/baseline, which together make the first released version. */
-static const char *const baseline[] = {
-    jt_sql_1_site,   jt_sql_2_facts,     jt_sql_3_samples, jt_sql_4_runs,  jt_sql_5_accounting,
-    jt_sql_6_access, jt_sql_7_job_lists, jt_sql_8_rollups, jt_sql_9_views,
-};
-#define BASELINE 9
+/* The schema's files, in the order in which they are applied. */
+/* clang-format off */
+#define FACT_FILES(X) \
+    X(1_site) \
+    X(2_facts) \
+    X(3_samples) \
+    X(4_accounting) \
+    X(5_tokens)
+#define UPGRADE_FILES(X) \
+    X(011_ledger)
+#define DERIVED_FILES(X) \
+    X(runs) \
+    X(accounts) \
+    X(access) \
+    X(days) \
+    X(jobs) \
+    X(rollups) \
+    X(views)
+#define DECLARE(name) extern const char jt_sql_##name[];
+#define SCRIPT(name) jt_sql_##name,
+FACT_FILES(DECLARE) UPGRADE_FILES(DECLARE) DERIVED_FILES(DECLARE)
+static const char *const new_schema[] = { FACT_FILES(SCRIPT) DERIVED_FILES(SCRIPT) };
+/* clang-format on */
 
-/* Each of these makes the next version. */
-static const char *const migrations[] = {
-    jt_sql_010_deadline,
-};
-#define LATEST (BASELINE + (int)G_N_ELEMENTS(migrations))
+enum { BASELINE = 9, LATEST = 11 };
 
 /* Returns 0 if there is no schema, and fails for a version that this release can neither use nor upgrade. */
 static int read_version(struct jt_db *db, struct jt_error *err)
@@ -102,11 +112,8 @@ static int upgrade(struct jt_db *db, struct jt_error *err)
     int found = read_version(db, err);
     if (found < 0 || declare_version(db, err) < 0)
         return -1;
-    if (found == 0 && apply_version(db, BASELINE, baseline, G_N_ELEMENTS(baseline), err) < 0)
+    if (found == 0 && apply_version(db, LATEST, new_schema, G_N_ELEMENTS(new_schema), err) < 0)
         return -1;
-    for (int version = MAX(found, BASELINE) + 1; version <= LATEST; version++)
-        if (apply_version(db, version, &migrations[version - BASELINE - 1], 1, err) < 0)
-            return -1;
     if (jt_db_script(db, jt_sql_roles, err) < 0)
         return -1;
     return found < LATEST;

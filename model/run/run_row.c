@@ -23,9 +23,11 @@ static json_t *parts_to_json(const struct jt_charge *charge)
     return parts;
 }
 
-static json_t *nodes_to_json(const struct jt_run *run)
+char *jt_run_nodes_text(const struct jt_run *run)
 {
-    json_t *nodes = json_array();
+    if (jt_run_implies_its_nodes(run))
+        return NULL;
+    json_auto_t *nodes = json_array();
     for (size_t i = 0; i < run->node_count; i++) {
         json_t *node = jt_fields_to_stored_json(jt_node_fields, &run->nodes[i], json_object());
         jt_fields_to_stored_json(jt_use_fields, &run->nodes[i].use, node);
@@ -33,20 +35,18 @@ static json_t *nodes_to_json(const struct jt_run *run)
             json_object_set_new(node, "detail", jt_detail_to_json(run->nodes[i].detail));
         json_array_append_new(nodes, node);
     }
-    return nodes;
+    return json_dumps(nodes, JSON_COMPACT);
 }
 
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
 {
     json_auto_t *parts = parts_to_json(&run->charge);
     json_auto_t *detail = jt_detail_to_json(run->detail);
-    json_auto_t *nodes = jt_run_implies_its_nodes(run) ? NULL : nodes_to_json(run);
     *row = (struct jt_run_row){
         .run = *run,
         .charge_parts = json_dumps(parts, JSON_COMPACT),
         .findings = json_array_size(run->findings) ? json_dumps(run->findings, JSON_COMPACT) : jt_strdup("[]"),
         .detail = detail ? json_dumps(detail, JSON_COMPACT) : NULL,
-        .by_node = nodes ? json_dumps(nodes, JSON_COMPACT) : NULL,
     };
 }
 

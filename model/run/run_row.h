@@ -13,9 +13,11 @@ extern const struct jt_field jt_run_row_fields[];
 /* clang-format on */
 extern const struct jt_piece jt_run_row_pieces[];
 
-/* The row borrows the run's members, and jt_run_row_free frees only the JSON. */
+/* The row borrows the run's members, and jt_run_row_free frees only the JSON. by_node is left out. */
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run);
 void jt_run_row_free(struct jt_run_row *row);
+/* The run's by_node, for the caller to free; NULL if the rest of the run implies it. */
+char *jt_run_nodes_text(const struct jt_run *run);
 
 /* Moves a row that was read from the database into the list, and leaves it as { 0 }, which is how it must start.
  * Join run_nodes for the run's nodes. After a failure, with EIO, the list ends with the part that was read. */

@@ -28,6 +28,7 @@ static void check_days(const struct jt_run *run, GTimeZone *zone)
 {
     struct jt_run_row text;
     jt_run_row_make(&text, run);
+    text.by_node = jt_run_nodes_text(run);
     json_t *days = jt_run_days(run, zone), *parts = json_loads(text.charge_parts, 0, NULL);
     int64_t sum = JT_UNKNOWN;
     for (size_t i = 0; i < json_array_size(days); i++)

@@ -11,10 +11,10 @@ DAY = 86400
 
 
 class Crowd:
-    def __init__(self, seed, users, clusters=("big",), mean_seconds=7200, longest=7 * DAY):
+    def __init__(self, seed, users, clusters=("big",), mean_seconds=7200, longest=7 * DAY, accounts=None):
         self.chance = random.Random(seed)
         self.clusters, self.mean_seconds, self.longest = clusters, mean_seconds, longest
-        self.people = [self.person(n, max(users // 8, 3)) for n in range(users)]
+        self.people = [self.person(n, accounts or max(users // 8, 3)) for n in range(users)]
         self.shares = list(itertools.accumulate(1 / (n + 10) for n in range(users)))
 
     def pick(self, weights, count=1):

@@ -84,7 +84,7 @@ ALTER TABLE sum_change ALTER days SET STORAGE EXTERNAL; -- The rows are too shor
 -- Unlike sum, this gives a bigint, and fails on overflow.
 CREATE AGGREGATE tally(bigint) (SFUNC = int8pl, STYPE = bigint, COMBINEFUNC = int8pl, PARALLEL = SAFE);
 
--- What a row of run_day adds to a sum or, with a sign of -1, takes from it. Migration 10 replaces this function.
+-- What a row of run_day adds to a sum or, with a sign of -1, takes from it.
 CREATE FUNCTION usage_of(d run_day, sign bigint) RETURNS SETOF usage_sum
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT NULL::integer, d.day, NULL::bytea, d.booked, d."user", d.account, d.cluster, d.partition, d.class, d.state,
@@ -95,7 +95,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
            CASE WHEN d.memory_held_mib_ms > 0 THEN sign * d.core_us ELSE 0 END,
            CASE WHEN d.state IN ('failed', 'out_of_memory', 'node_fail', 'boot_fail') THEN sign * d.charged_us
                 ELSE 0 END,
-           CASE WHEN d.state = 'timeout' THEN sign * d.charged_us ELSE 0 END,
+           CASE WHEN d.state IN ('timeout', 'deadline') THEN sign * d.charged_us ELSE 0 END,
            sign * coalesce(d.wait_ms, 0), d.wait_ms, 0
 $$;
 

@@ -1,13 +1,15 @@
 -- Views for dashboards and notebooks; the manual describes them. Columns may be added, never changed.
 -- Units are in the names, ratios go from 0 to 1, and NULL means unknown. 3.6e9 of the tables' _us are an hour.
-CREATE SCHEMA jobtally_views;
+--
+-- An upgrade replaces the views in place, so that a site's own views and grants on them stay.
+CREATE SCHEMA IF NOT EXISTS jobtally_views;
 
 -- LEAST would skip a NULL, and so turn an unknown ratio into 1.
 CREATE FUNCTION capped_ratio(part float8, whole float8) RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT CASE WHEN whole > 0 AND part IS NOT NULL THEN least(part / whole, 1) END
 $$;
 
-CREATE VIEW jobtally_views.runs AS
+CREATE OR REPLACE VIEW jobtally_views.runs AS
 SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, name, "user" AS user_name, account, partition,
        qos, CASE owner WHEN '' THEN 'scheduler' ELSE 'self' END AS origin, state, exit_code, provisional, booked,
        submitted_at, started_at, ended_at,
@@ -30,7 +32,7 @@ SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, name, "user
 FROM run, coalesce((detail #>> '{quota_cpus_ppm}')::float8 / 1e6, cpus) AS held_cpus;
 
 -- Every amount adds up over any choice of rows; an efficiency is the ratio of two such sums.
-CREATE VIEW jobtally_views.daily_usage AS
+CREATE OR REPLACE VIEW jobtally_views.daily_usage AS
 SELECT day, day::timestamp AT TIME ZONE (SELECT timezone FROM site) AS day_starts_at,
        cluster, run."user" AS user_name, run.account, run.partition, class, run.state, job_id, raw_id,
        nullif(owner, '') AS owner, ordinal, runs,
@@ -49,18 +51,18 @@ SELECT day, day::timestamp AT TIME ZONE (SELECT timezone FROM site) AS day_start
 FROM run JOIN run_day d USING (cluster, raw_id, owner, ordinal)
 WHERE run.booked;
 
-CREATE VIEW jobtally_views.findings AS
+CREATE OR REPLACE VIEW jobtally_views.findings AS
 SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, "user" AS user_name, account, partition,
        started_at, ended_at, found->>'id' AS finding, found->>'severity' AS severity, found->>'message' AS message,
        found->>'advice' AS advice
 FROM run, jsonb_array_elements(findings) AS found;
 
-CREATE VIEW jobtally_views.ledger AS
+CREATE OR REPLACE VIEW jobtally_views.ledger AS
 SELECT id, posted_at, kind, day, cluster, raw_id, nullif(owner, '') AS owner, started_at, "user" AS user_name,
        account, partition, class, rate_version, charged_us::numeric(40, 20) / 3.6e9 AS charged_hours, reason, author
 FROM ledger;
 
-CREATE VIEW jobtally_views.grants AS
+CREATE OR REPLACE VIEW jobtally_views.grants AS
 SELECT id, account, unit, amount_us::numeric(40, 20) / 3.6e9 AS amount_hours, from_day, to_day, reason, granted_at,
        granted_by
 FROM valid_grants(NULL);

@@ -1,7 +1,7 @@
 -- The site's time zone, rates and pseudonyms, and the triggers that protect other tables.
 --
--- The files in this directory are schema version 9, and are applied in order to an empty database. They are released,
--- so their SQL never changes: add a migration in schema/ instead.
+-- The numbered files here, and then those in derived/, make a new database. A change to a numbered file needs the same
+-- change for older databases, in upgrade/. An upgrade makes everything in derived/ anew.
 --
 -- In every table, NULL means unknown, never zero. An amount that ends in _us is in millionths of a core-second.
 

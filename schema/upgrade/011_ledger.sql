@@ -1,0 +1,1 @@
+ALTER TABLE ledger ADD gpu_ms bigint;
