@@ -4,45 +4,92 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { VALUES_MAX = 500000 }; /* in one job, with all of its steps */
+enum { VALUES_MAX = 500000 }; /* in one job, or in one of its steps */
 
 /* Only strings and brackets are followed here, to find where an item ends. jansson does the parsing. */
 struct scanner {
     struct jt_reading *reading;
     const struct jt_json_container *containers;
-    jt_json_item_handler *handler; /* NULL outside the containers */
+    const struct jt_json_container *container; /* it has no handler outside the containers */
     void *context;
     int depth, item_depth;
     bool in_string, escaped, in_item, at_line_start;
     struct jt_buffer name; /* the last string outside an item */
+    size_t string_at;      /* where in the item the last string began */
+    size_t elements_at;    /* where in the item the elements of its long array begin; 0 outside that */
+    size_t element_at;     /* the same for the element at hand */
     struct jt_buffer item;
     int64_t item_line;
+    size_t cut_at;     /* where elements were taken out of the item */
+    int64_t lines_cut; /* and how many lines they had */
 };
 
-static json_t *parse_item(const struct scanner *s, struct jt_error *problem)
+static int64_t line_of(const struct scanner *s, const json_error_t *syntax)
+{
+    bool after_cut = s->lines_cut && (size_t)syntax->position > s->cut_at;
+    return s->item_line + syntax->line - 1 + (after_cut ? s->lines_cut : 0);
+}
+
+/* Parses the item's text from an offset on. */
+static json_t *parse_item(const struct scanner *s, size_t from, struct jt_error *problem)
 {
     json_error_t syntax;
-    if (jt_json_within_limits(s->item.data, s->item.size, VALUES_MAX, problem) < 0)
+    if (jt_json_within_limits(s->item.data + from, s->item.size - from, VALUES_MAX, problem) < 0)
         return NULL;
-    g_autofree char *text = jt_text_utf8(s->item.data);
+    g_autofree char *text = jt_text_utf8(s->item.data + from);
     json_t *item = json_loads(text, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     if (!item) /* jansson's message quotes the text, which may be a job's script or environment */
-        jt_fail(problem, EINVAL, "the record is not valid JSON at line %" PRId64, s->item_line + syntax.line - 1);
+        jt_fail(problem, EINVAL, "the record is not valid JSON at line %" PRId64, line_of(s, &syntax));
     return item;
 }
 
 static int deliver(struct scanner *s, struct jt_error *err)
 {
-    json_auto_t *value = parse_item(s, &s->reading->problem);
+    json_auto_t *value = parse_item(s, 0, &s->reading->problem);
     struct jt_json_item item = { s->item_depth && s->name.size ? s->name.data : NULL, value, s->item_line,
                                  s->context };
     s->reading->withheld = s->item.data;
-    int result =
-        value ? s->handler(s->reading, &item, err) : jt_reading_set_aside(s->reading, s->item_line, "", err);
+    int result = value ? s->container->handler(s->reading, &item, err)
+                       : jt_reading_set_aside(s->reading, s->item_line, "", err);
     s->reading->withheld = NULL;
     s->name.size = s->item.size = 0;
     s->in_item = false;
     return result;
+}
+
+/* An element that cannot be parsed stays in the item, with all that follows it, so that the item is set aside. */
+static void deliver_element(struct scanner *s)
+{
+    struct jt_error found_again;
+    json_auto_t *element = parse_item(s, s->element_at, &found_again);
+    if (!element) {
+        s->elements_at = 0;
+        return;
+    }
+    s->container->take_element(s->context, element);
+    for (size_t i = s->elements_at; i < s->item.size; i++)
+        s->lines_cut += s->item.data[i] == '\n';
+    s->cut_at = s->item.size = s->elements_at;
+    jt_buffer_puts(&s->item, "0"); /* it keeps the comma that may follow valid */
+}
+
+static bool opens_long_array(const struct scanner *s, char c)
+{
+    if (c != '[' || s->depth != s->item_depth + 1 || !s->container->long_array)
+        return false;
+    const char *rest = jt_text_after(s->item.data + s->string_at, s->container->long_array);
+    return rest && *rest == '"';
+}
+
+static void begin_item(struct scanner *s)
+{
+    s->in_item = true;
+    s->item_line = jt_input_line_number(s->reading->input);
+    s->string_at = s->elements_at = 0;
+    s->lines_cut = 0;
+    jt_buffer_puts(&s->item, "{");
+    if (s->container->take_element)
+        s->container->take_element(s->context, NULL);
 }
 
 static void follow_string(struct scanner *s, char c)
@@ -55,18 +102,32 @@ static void follow_string(struct scanner *s, char c)
 
 static void open_bracket(struct scanner *s, char c)
 {
-    if (!s->in_item && s->depth == s->item_depth && c == '{' && s->handler) {
-        s->in_item = true;
-        s->item_line = jt_input_line_number(s->reading->input);
-        jt_buffer_add(&s->item, &c, 1);
+    if (!s->in_item && s->depth == s->item_depth && c == '{' && s->container->handler) {
+        begin_item(s);
     } else if (!s->in_item && s->depth == 1) {
         const struct jt_json_container *container = s->containers;
         while (container->handler && !(s->name.size && jt_text_equal(s->name.data, container->name)))
             container++;
-        s->handler = container->handler;
+        s->container = container;
         s->name.size = 0;
+    } else if (s->in_item && opens_long_array(s, c)) {
+        s->elements_at = s->item.size;
+    } else if (s->elements_at && s->depth == s->item_depth + 2) {
+        s->element_at = s->item.size - 1;
     }
     s->depth++;
+}
+
+static int close_bracket(struct scanner *s, struct jt_error *err)
+{
+    s->depth--;
+    if (s->in_item && s->depth == s->item_depth)
+        return deliver(s, err);
+    if (s->depth == s->item_depth + 1)
+        s->elements_at = 0;
+    else if (s->elements_at && s->depth == s->item_depth + 2)
+        deliver_element(s);
+    return 0;
 }
 
 /* Among top-level items, a brace in the first column starts one. So a cut line does not swallow the rest. */
@@ -103,12 +164,13 @@ static int take(struct scanner *s, char c, struct jt_error *err)
         return 0; /* a prompt or a warning between documents */
     } else if (c == '"') {
         s->in_string = true;
+        s->string_at = s->item.size;
         if (!s->in_item)
             s->name.size = 0;
     } else if (c == '{' || c == '[') {
         open_bracket(s, c);
-    } else if ((c == '}' || c == ']') && --s->depth == s->item_depth && s->in_item) {
-        return deliver(s, err);
+    } else if (c == '}' || c == ']') {
+        return close_bracket(s, err);
     }
     return 0;
 }
@@ -122,8 +184,7 @@ static void scanner_free(struct scanner *s)
 int jt_json_stream(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
                    struct jt_error *err)
 {
-    jt_auto(scanner)
-        s = { reading, containers, containers->handler, context, .item_depth = containers->name ? 2 : 0 };
+    jt_auto(scanner) s = { reading, containers, containers, context, .item_depth = containers->name ? 2 : 0 };
     int byte;
     while ((byte = jt_input_byte(reading->input, err)) >= 0)
         if (take(&s, (char)byte, err) < 0)

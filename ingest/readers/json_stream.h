@@ -18,6 +18,10 @@ typedef int jt_json_item_handler(struct jt_reading *reading, const struct jt_jso
 struct jt_json_container {
     const char *name;
     jt_json_item_handler *handler;
+    /* An item may have one array that is too long to hold. Its objects go to take_element one by one, before the
+     * item's handler is called, and the item then lacks them. The element is NULL when a new item begins. */
+    const char *long_array;
+    void (*take_element)(void *context, const json_t *element);
 };
 /* Calls the handler for each item. One that is not JSON is set aside, without its text. Fails if the file is cut
  * short. */

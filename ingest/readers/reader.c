@@ -6,7 +6,7 @@
 
 enum { LOGGED_MAX = 10 };
 
-#define ROW(reader) &(reader),
+#define ROW(reader, version) &(reader),
 const struct jt_reader *const jt_readers[] = { JT_READERS(ROW) NULL };
 
 const struct jt_reader *jt_reader_named(const char *name)
@@ -15,6 +15,16 @@ const struct jt_reader *jt_reader_named(const char *name)
     while (*reader && !jt_text_equal((*reader)->name, name))
         reader++;
     return *reader;
+}
+
+int64_t jt_reader_version(const struct jt_reader *reader)
+{
+#define VERSION(reader, version) version,
+    static const int64_t versions[] = { JT_READERS(VERSION) 0 };
+    size_t row = 0;
+    while (jt_readers[row] && jt_readers[row] != reader)
+        row++;
+    return versions[row];
 }
 
 struct jt_sched_record jt_blank_record(void)
@@ -34,12 +44,12 @@ void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_reco
         counts->open++;
 }
 
-/* Every text but the name can decide which run this is, who pays for it, or which rate applies. */
+/* Every text but the name and the steps can decide which run this is, who pays for it, or which rate applies. */
 int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err)
 {
     for (const struct jt_field *field = jt_sched_record_fields; field->name; field++) {
         char **text = (char **)((char *)record + field->offset);
-        if (field->type != JT_FIELD_TEXT || !*text || g_str_is_ascii(*text))
+        if (field->type != JT_FIELD_TEXT || !*text || text == &record->steps || g_str_is_ascii(*text))
             continue;
         g_autofree char *raw = *text;
         *text = jt_text_utf8(raw);
@@ -57,6 +67,7 @@ int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record)
     const char *cluster = reading->options->cluster ? reading->options->cluster : jt_source_scheduler(source);
     if (!record->source)
         record->source = jt_strdup(source);
+    record->reader_version = jt_reader_version(reading->reader);
     if (!record->cluster)
         record->cluster = jt_strdup(cluster ? cluster : source);
     return jt_sched_record_accept(record, &reading->problem);

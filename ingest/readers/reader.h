@@ -21,10 +21,11 @@ struct jt_reader {
     /* Fails, with file, line, cause and cure, where the file as a whole cannot be used. */
     int (*read)(struct jt_reading *reading, struct jt_error *err);
 };
-#define JT_DECLARE_READER(reader) extern const struct jt_reader reader;
+#define JT_DECLARE_READER(reader, version) extern const struct jt_reader reader;
 JT_READERS(JT_DECLARE_READER)
 extern const struct jt_reader *const jt_readers[];         /* NULL ends it */
 const struct jt_reader *jt_reader_named(const char *name); /* or NULL */
+int64_t jt_reader_version(const struct jt_reader *reader);
 
 struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
@@ -91,6 +92,6 @@ int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_rec
 /* For text that must never be read alone: it is cut short, or may be part of some job's name. */
 int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence, struct jt_error *err);
 
-/* Gives the record its source, and accepts it or sets reading->problem, as jt_reading_take does. A record that
- * names no cluster gets that of --cluster, or else the name of its scheduler or source. */
+/* Gives the record its source and version, and accepts it or sets reading->problem, as jt_reading_take does. A
+ * record that names no cluster gets that of --cluster, or else the name of its scheduler or source. */
 int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record);

@@ -272,7 +272,7 @@ static int take_row(struct held_run *run, char **values, struct jt_batch *batch,
         return 0;
     }
     pass_on(run, batch);
-    run->steps = jt_sacct_steps_start(fields);
+    run->steps = jt_sacct_steps_start(fields, NULL);
     int outcome = jt_sacct_live_record(&run->record, fields, err);
     if (outcome != JT_RAN)
         jt_fields_free(jt_sched_record_fields, &run->record);
@@ -304,6 +304,7 @@ static int store_rows(struct follower *follower, struct jt_db *db, struct jt_pro
             more = add_row(follower->call, &run, &batch);
         int set_aside = jt_batch_store(&batch, db, err);
         if (set_aside < 0) {
+            jt_sched_steps_free(&run.steps.kept);
             jt_fields_free(jt_sched_record_fields, &run.record);
             return -1;
         }

@@ -43,7 +43,7 @@ struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *
 size_t jt_sched_record_size(const struct jt_sched_record *record)
 {
     enum { USUAL_SIZE = 500 };
-    const char *unbounded[] = { record->name, record->hosts, record->constraints };
+    const char *unbounded[] = { record->name, record->hosts, record->constraints, record->steps };
     size_t size = USUAL_SIZE;
     for (size_t i = 0; i < JT_COUNT(unbounded); i++)
         size += unbounded[i] ? strlen(unbounded[i]) : 0;

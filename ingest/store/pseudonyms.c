@@ -5,8 +5,10 @@
 
 #include "ingest/store/set_aside.h"
 #include "lib/base/memory.h"
+#include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/export/dump.h"
+#include "model/run/sched_steps.h"
 
 extern const char jt_sql_read_pseudonyms[], jt_sql_find_pseudonym_of_job[];
 
@@ -217,6 +219,27 @@ static bool replace_member(json_t *object, const char *key, const char *with)
     return true;
 }
 
+/* Of a step's texts, a user chooses only the name. Returns whether any changed. */
+static bool rename_steps(const struct jt_pseudonyms *all, const struct pseudonym *user,
+                         struct jt_sched_record *record)
+{
+    jt_auto(jt_sched_steps) renamed = { 0 };
+    struct jt_sched_step step;
+    jt_fields_init(jt_sched_step_fields, &step);
+    bool changed = false;
+    for (const char *cursor = record->steps; jt_sched_steps_next(&cursor, &step);) {
+        g_autofree char *name = rename_text(all, user, step.name);
+        changed |= replace(&step.name, name);
+        jt_sched_steps_add(&renamed, &step);
+    }
+    if (!changed)
+        return false;
+    renamed.omitted += jt_or(record->steps_omitted, 0);
+    g_clear_pointer(&record->steps, free);
+    jt_sched_steps_move(&renamed, record);
+    return true;
+}
+
 /* A scheduler gives the number of a user whom it no longer knows. */
 static bool is_nameless(const char *user)
 {
@@ -232,7 +255,7 @@ int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sche
     if (!jt_pseudonyms_reach(all, at))
         return 0;
     const struct pseudonym *user = find_user(all, record->user, at);
-    bool needs_run = !user && (record->user || record->name) && is_nameless(record->user);
+    bool needs_run = !user && (record->user || record->name || record->steps) && is_nameless(record->user);
     if (needs_run && find_user_of_job(all, record->cluster, record->raw_id, at, &user, err) < 0)
         return -1;
     g_autofree char *reason = rename_text(all, NULL, record->reason);
@@ -242,6 +265,7 @@ int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sche
         return changed;
     g_autofree char *name = rename_text(all, user, record->name);
     changed |= replace(&copy->name, name);
+    changed |= rename_steps(all, user, copy);
     if (record->user)
         changed |= replace(&copy->user, user->name);
     return changed;

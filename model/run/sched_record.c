@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
+#include "model/run/sched_steps.h"
 #include "record/series.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_sched_record, member, kind),
@@ -46,6 +47,20 @@ void jt_sched_records_free(struct jt_sched_records *list)
     *list = (struct jt_sched_records){ 0 };
 }
 
+void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const struct jt_sched_record *record),
+                               struct jt_sched_records *to)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (!test(&list->items[i]))
+            list->items[kept++] = list->items[i];
+        else if (to)
+            *jt_sched_records_push(to) = list->items[i];
+        else
+            jt_fields_free(jt_sched_record_fields, &list->items[i]);
+    list->count = kept;
+}
+
 static int check_names(const struct jt_sched_record *s, struct jt_error *err)
 {
     enum { LABEL_MAX = 256 };
@@ -77,6 +92,9 @@ int jt_sched_record_check(const struct jt_sched_record *s, struct jt_error *err)
         return jt_fail(err, EINVAL, "the run lasts more than ten years");
     if (s->cpus > most || s->gpus > most || s->nodes > JT_HOSTS_MAX || s->memory_bytes > JT_VALUE_MAX)
         return jt_fail(err, EINVAL, "the run holds more CPUs, GPUs, nodes or memory than any machine has");
+    if (s->steps && strlen(s->steps) > JT_SCHED_STEPS_BYTES_MAX)
+        return jt_fail(err, EINVAL, "the steps take more than the limit of %zu MiB",
+                       JT_SCHED_STEPS_BYTES_MAX >> 20);
     const struct jt_field *negative = jt_fields_find_negative(jt_sched_record_fields, s);
     if (negative)
         return jt_fail(err, EINVAL, "%s %s", negative->name,

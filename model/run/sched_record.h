@@ -59,7 +59,10 @@ enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
     FIELD(event, TEXT)       /* a JT_CHANGE_ name if this is a change, and not a run */ \
     FIELD(reason, TEXT)      /* of a correction */ \
     FIELD(author, TEXT)      /* of a correction */ \
-    FIELD(corrected_start, TIME) /* which run a correction is about */
+    FIELD(corrected_start, TIME) /* which run a correction is about */ \
+    FIELD(reader_version, COUNT) /* see sources.h. This and the rest do not make it another record. */ \
+    FIELD(steps, TEXT)           /* see sched_steps.h */ \
+    FIELD(steps_omitted, COUNT)  /* how many more there were, past the limit */
 struct jt_sched_record {
     JT_SCHED_RECORD_FIELDS(JT_MEMBER)
 };
@@ -72,6 +75,10 @@ struct jt_sched_records {
 };
 struct jt_sched_record *jt_sched_records_push(struct jt_sched_records *list); /* every field unknown */
 void jt_sched_records_free(struct jt_sched_records *list);
+/* Moves the records that pass the test to another list, or frees them if that is NULL. The rest keep their order.
+ */
+void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const struct jt_sched_record *record),
+                               struct jt_sched_records *to);
 
 /* 0 for the most trusted source. Any that sources.h does not list comes last. */
 int jt_source_rank(const char *source);

@@ -11,16 +11,20 @@
     ROW("jobcomp", "slurm") \
     ROW("swf", NULL)
 
-/* ROW(reader), in the order in which they are tried on a file. A job's name can imitate a loose format, so the
- * formats with the surest signs come first. Only ingest expands this list. */
+/* ROW(reader, version), in the order in which they are tried on a file. A job's name can imitate a loose format, so
+ * the formats with the surest signs come first. Only ingest expands this list.
+ *
+ * A record keeps its reader's version, and replaces those of lower versions from the same source. So raise the
+ * version when a reader's records change, together with that of the other readers of its source. A record without a
+ * version counts as version 0. */
 #define JT_READERS(ROW) \
-    ROW(jt_sacct_json_reader) \
-    ROW(jt_qstat_reader) \
-    ROW(jt_jobcomp_json_reader) \
-    ROW(jt_pbs_log_reader) \
-    ROW(jt_jobcomp_text_reader) \
-    ROW(jt_swf_reader) \
-    ROW(jt_sacct_text_reader)
+    ROW(jt_sacct_json_reader, 1) \
+    ROW(jt_qstat_reader, 1) \
+    ROW(jt_jobcomp_json_reader, 1) \
+    ROW(jt_pbs_log_reader, 1) \
+    ROW(jt_jobcomp_text_reader, 1) \
+    ROW(jt_swf_reader, 1) \
+    ROW(jt_sacct_text_reader, 1)
 
 /* These two sources have no reader. */
 #define JT_SOURCE_COLLECTOR "collector"   /* the record was inferred from samples */

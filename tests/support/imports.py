@@ -38,7 +38,8 @@ class Reading:
         self.stderr = done.stderr
         self.finished, self.open, self.never_ran = printed["finished"], printed["open"], printed["never_ran"]
         self.set_aside, self.runs = printed["set_aside"], printed["runs"]
-        for run in self.runs:
+        self.steps, self.steps_omitted = printed["steps"], printed["steps_omitted"]
+        for run in self.runs + self.steps:
             run |= {key: round(datetime.fromisoformat(run[key]).timestamp()) for key in run if key.endswith("_at")}
 
     def columns(self, *keys):

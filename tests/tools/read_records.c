@@ -1,22 +1,37 @@
 /* read_records [--cluster NAME] [--timezone ZONE] [--columns LIST] [--encoding NAME] FILE...
  *
  * Reads files as `jobtally import` does, but without a database. Prints one JSON object: the counts, what was set
- * aside, and the runs that follow from all the records under the built-in rates. Exits with 1 where import would.
+ * aside, the steps, and the runs that follow from all the records under the built-in rates. Exits with 1 where
+ * import would.
  */
 #include <stdio.h>
 
 #include "ingest/readers/reader.h"
 #include "model/run/derive.h"
+#include "model/run/sched_steps.h"
 
 struct results {
     GHashTable *jobs; /* "cluster raw_id" to struct jt_sched_records */
     json_t *set_aside;
+    json_t *steps; /* of all records, each with its raw id */
+    int64_t steps_omitted;
 };
+
+static void keep_steps(struct results *results, const struct jt_sched_record *run)
+{
+    struct jt_sched_step step;
+    jt_fields_init(jt_sched_step_fields, &step);
+    for (const char *cursor = run->steps; jt_sched_steps_next(&cursor, &step);)
+        json_array_append_new(results->steps, jt_fields_to_json(jt_sched_step_fields, &step,
+                                                                json_pack("{ss}", "raw_id", run->raw_id)));
+    results->steps_omitted += jt_or(run->steps_omitted, 0);
+}
 
 static int keep_run(void *context, struct jt_sched_record *run, int64_t line, struct jt_error *err)
 {
     (void)line, (void)err;
     struct results *results = context;
+    keep_steps(results, run);
     g_autofree char *key = jt_format("%s %s", run->cluster, run->raw_id);
     if (!g_hash_table_contains(results->jobs, key))
         g_hash_table_insert(results->jobs, g_strdup(key), g_new0(struct jt_sched_records, 1));
@@ -71,7 +86,7 @@ int main(int argc, char **argv)
 
     g_autoptr(GTimeZone) zone = g_time_zone_new_identifier(zone_name ? zone_name : "UTC");
     g_autoptr(GHashTable) jobs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    struct results results = { jobs, json_array() };
+    struct results results = { jobs, json_array(), json_array() };
     struct jt_read_options how = {
         zone, cluster, columns, .on_run = keep_run, .on_rejected = keep_rejected, .context = &results
     };
@@ -87,6 +102,8 @@ int main(int argc, char **argv)
     json_auto_t *printed = json_pack("{sI sI sI so so}", "finished", (json_int_t)counts.finished, "open",
                                      (json_int_t)counts.open, "never_ran", (json_int_t)counts.never_ran,
                                      "set_aside", results.set_aside, "runs", derive_runs(jobs));
+    json_object_set_new(printed, "steps", results.steps);
+    json_object_set_new(printed, "steps_omitted", json_integer(results.steps_omitted));
     json_dumpf(printed, stdout, JSON_INDENT(1));
     return failed || counts.set_aside ? JT_EXIT_FAILED : JT_EXIT_DONE;
 }

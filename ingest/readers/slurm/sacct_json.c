@@ -7,6 +7,18 @@
 #include "ingest/readers/json_stream.h"
 #include "ingest/readers/slurm/sacct_row.h"
 
+/* What the steps of the job at hand add up to. */
+struct steps {
+    struct jt_sched_steps kept;
+    int64_t cpu_us, memory_bytes;
+    bool measured, out_of_memory;
+};
+
+struct reply {
+    struct steps steps;
+    struct jt_error reported; /* the first error that Slurm gave */
+};
+
 static int64_t amount(const json_t *item, const char *path, int64_t unit)
 {
     return jt_scale(jt_json_slurm_count(item, path), unit, 1);
@@ -78,14 +90,14 @@ static void read_texts(struct jt_sched_record *s, const json_t *job)
     s->hosts = jt_json_copy_at(job, "nodes");
 }
 
-static void read_exit(struct jt_sched_record *s, const json_t *job)
+static void read_exit(const json_t *job_or_step, const char *state, int64_t *code, int64_t *signal)
 {
-    const json_t *exit = json_object_get(job, "exit_code");
-    s->exit_signal = jt_max(positive(exit, "signal.id", 1), positive(exit, "signal.signal_id", 1));
-    s->exit_code = jt_known(s->exit_signal) ? 0 : amount(exit, "return_code", 1);
+    const json_t *exit = json_object_get(job_or_step, "exit_code");
+    *signal = jt_max(positive(exit, "signal.id", 1), positive(exit, "signal.signal_id", 1));
+    *code = jt_known(*signal) ? 0 : amount(exit, "return_code", 1);
     /* Up to v0.0.39, whose status is not yet a list, every normal exit is given as a success. */
-    if (jt_text_equal(jt_json_string_at(exit, "status"), "SUCCESS") && !jt_text_equal(s->state, "completed"))
-        s->exit_code = JT_UNKNOWN;
+    if (jt_text_equal(jt_json_string_at(exit, "status"), "SUCCESS") && !jt_text_equal(state, "completed"))
+        *code = JT_UNKNOWN;
 }
 
 /* Spelled as sacct's text spells it, so that both go by the same rules. */
@@ -122,35 +134,95 @@ static int64_t cpu_used(const json_t *job_or_step)
     return total > 0 ? total : jt_max(total, jt_add(cpu_time(time, "user"), cpu_time(time, "system")));
 }
 
-static int64_t memory_in(const json_t *entries)
+static int64_t tres_amount(const json_t *entries, const char *type, const char *name, int64_t unit)
 {
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        if (jt_text_equal(jt_json_string_at(json_array_get(entries, i), "type"), "mem"))
-            return positive(json_array_get(entries, i), "count", 1);
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (jt_text_equal(jt_json_string_at(entry, "type"), type) &&
+            jt_text_equal(jt_json_string_at(entry, "name"), name))
+            return amount(entry, "count", unit);
+    }
     return JT_UNKNOWN;
 }
 
-/* A step's `tres.requested` is what it was measured to use. It is empty where Slurm measures nothing. */
-static void read_usage(struct jt_sched_record *s, const json_t *job)
+/* It is "509.batch" in most versions, and an object in v0.0.39. */
+static char *read_step_id(const json_t *json)
 {
-    const json_t *steps = json_object_get(job, "steps");
-    int64_t cpu_us = JT_UNKNOWN;
-    bool measured = false;
-    for (size_t i = 0; i < json_array_size(steps); i++) {
-        const json_t *step = json_array_get(steps, i), *total = jt_json_at(step, "tres.requested.total"),
-                     *most = jt_json_at(step, "tres.requested.max");
-        int64_t tasks = jt_or(positive(step, "tasks.count", 1), 1);
-        s->stated_memory_bytes =
-            jt_max(s->stated_memory_bytes, jt_or(memory_in(total), jt_scale(memory_in(most), tasks, 1)));
-        g_autofree char *state = read_state(json_object_get(step, "state"));
-        s->stated_oom |= jt_text_equal(state, "out_of_memory");
-        cpu_us = jt_add(cpu_us, cpu_used(step));
-        measured |= json_array_size(total) || json_array_size(most);
+    const json_t *id = jt_json_at(json, "step.id");
+    if (json_is_object(id))
+        id = json_object_get(id, "step_id");
+    int64_t number = jt_json_slurm_count(id, "");
+    if (jt_known(number))
+        return jt_format("%" PRId64, number);
+    const char *text = jt_json_string_at(id, ""), *dot = strchr(text, '.');
+    return jt_copy_or_null(dot ? dot + 1 : text);
+}
+
+/* A step's `tres.requested` is what it was measured to use. It is empty where Slurm measures nothing. */
+static void read_step_usage(struct jt_sched_step *step, const json_t *json)
+{
+    const json_t *usage = jt_json_at(json, "tres.requested");
+    const json_t *total = json_object_get(usage, "total"), *most = json_object_get(usage, "max");
+    if (usage)
+        step->measured = json_array_size(total) || json_array_size(most);
+    step->cpu_us = cpu_used(json);
+    step->max_rss_bytes = tres_amount(most, "mem", "", 1);
+    step->ave_rss_bytes = tres_amount(json_object_get(usage, "average"), "mem", "", 1);
+    step->total_rss_bytes = tres_amount(total, "mem", "", 1);
+    step->disk_read_bytes = tres_amount(total, "fs", "disk", 1);
+    step->joules = tres_amount(total, "energy", "", 1);
+    step->gpu_percent = tres_amount(total, "gres", "gpuutil", 1);
+    step->gpu_memory_bytes = tres_amount(total, "gres", "gpumem", 1);
+}
+
+static void read_step(struct jt_sched_step *step, const json_t *json)
+{
+    const json_t *allocated = jt_json_at(json, "tres.allocated");
+    step->id = read_step_id(json);
+    step->name = jt_json_copy_at(json, "step.name");
+    step->state = read_state(json_object_get(json, "state"));
+    step->started_at = positive(json, "time.start", JT_SECOND);
+    step->ended_at = positive(json, "time.end", JT_SECOND);
+    if (jt_known(step->ended_at))
+        read_exit(json, step->state, &step->exit_code, &step->exit_signal);
+    step->tasks = positive(json, "tasks.count", 1);
+    step->nodes = positive(json, "nodes.count", 1);
+    step->cpus = tres_amount(allocated, "cpu", "", 1);
+    step->gpus = tres_amount(allocated, "gres", "gpu", 1);
+    step->memory_bytes = tres_amount(allocated, "mem", "", JT_MIB);
+    read_step_usage(step, json);
+}
+
+static void take_step(void *reply, const json_t *json)
+{
+    struct steps *steps = &((struct reply *)reply)->steps;
+    if (!json) {
+        jt_sched_steps_free(&steps->kept);
+        *steps = (struct steps){ .cpu_us = JT_UNKNOWN };
+        return;
     }
-    if (cpu_us <= 0 && !measured)
-        cpu_us = cpu_used(job);
-    if ((cpu_us > 0 || measured) && cpu_us < INT64_MAX)
+    struct jt_sched_step step;
+    jt_fields_init(jt_sched_step_fields, &step);
+    read_step(&step, json);
+    jt_sched_steps_add(&steps->kept, &step);
+    int64_t bytes = step.total_rss_bytes;
+    if (bytes <= 0)
+        bytes = jt_scale(step.max_rss_bytes, jt_or(step.tasks, 1), 1);
+    steps->memory_bytes = jt_max(steps->memory_bytes, bytes);
+    steps->cpu_us = jt_add(steps->cpu_us, step.cpu_us);
+    steps->measured |= step.measured > 0;
+    steps->out_of_memory |= jt_text_equal(step.state, "out_of_memory");
+    jt_fields_free(jt_sched_step_fields, &step);
+}
+
+static void read_usage(struct jt_sched_record *s, const json_t *job, const struct steps *steps)
+{
+    int64_t cpu_us = steps->cpu_us > 0 || steps->measured ? steps->cpu_us : cpu_used(job);
+    if ((cpu_us > 0 || steps->measured) && cpu_us < INT64_MAX)
         s->stated_cpu_us = cpu_us;
+    if (steps->memory_bytes > 0)
+        s->stated_memory_bytes = steps->memory_bytes;
+    s->stated_oom = steps->out_of_memory;
 }
 
 static bool is_numeric(const json_t *job, const char *path)
@@ -159,7 +231,7 @@ static bool is_numeric(const json_t *job, const char *path)
     return json_is_number(value) || json_is_null(value) || json_is_number(json_object_get(value, "number"));
 }
 
-static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
+static int read_run(struct jt_sched_record *s, const json_t *job, struct steps *steps, struct jt_error *err)
 {
     if (!is_numeric(job, "time.start") || !is_numeric(job, "time.end") || !jt_json_at(job, "nodes")) {
         jt_fail(err, EINVAL, "the job lacks nodes, or numbers for time.start and time.end");
@@ -174,9 +246,10 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_erro
         return JT_NEVER_RAN;
     read_ids(s, job);
     if (jt_known(s->ended_at)) {
-        read_exit(s, job);
-        read_usage(s, job);
+        read_exit(job, s->state, &s->exit_code, &s->exit_signal);
+        read_usage(s, job, steps);
     }
+    jt_sched_steps_move(&steps->kept, s);
     return read_allocation(s, job, err);
 }
 
@@ -184,7 +257,8 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct jt_erro
 static int take_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
     struct jt_sched_record run = jt_blank_record();
-    int outcome = read_run(&run, item->value, &reading->problem);
+    struct reply *reply = item->context;
+    int outcome = read_run(&run, item->value, &reply->steps, &reading->problem);
     return jt_reading_take(reading, outcome, &run, item->line, "", err);
 }
 
@@ -194,7 +268,7 @@ static int take_error(struct jt_reading *reading, const struct jt_json_item *ite
     (void)err;
     const json_t *error = item->value;
     enum { NOTHING_FOUND = 9003 }; /* later versions make it a warning */
-    struct jt_error *reported = item->context;
+    struct jt_error *reported = &((struct reply *)item->context)->reported;
     if (reported->errnum || jt_json_slurm_count(error, "error_number") == NOTHING_FOUND)
         return 0;
     const char *cause = jt_json_string_at(error, "error"), *detail = jt_json_string_at(error, "description");
@@ -206,13 +280,17 @@ static int take_error(struct jt_reading *reading, const struct jt_json_item *ite
 
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
-    static const struct jt_json_container containers[] = { { "jobs", take_job }, { "errors", take_error }, { 0 } };
-    struct jt_error reported = { 0 };
-    if (jt_json_stream(reading, containers, &reported, err) < 0)
-        return -1;
-    if (!reported.errnum)
-        return 0;
-    *err = reported;
+    static const struct jt_json_container containers[] = {
+        { "jobs", take_job, "steps", take_step },
+        { "errors", take_error },
+        { 0 },
+    };
+    struct reply reply = { 0 };
+    int result = jt_json_stream(reading, containers, &reply, err);
+    jt_sched_steps_free(&reply.steps.kept);
+    if (result < 0 || !reply.reported.errnum)
+        return result;
+    *err = reply.reported;
     return -1;
 }
 

@@ -331,7 +331,8 @@ static void take_fields(struct jt_sacct_match *match, const struct jt_sacct_layo
         bool before_label = c + 1 < layout->count && column[1].kind == JT_SACCT_IS_LABEL;
         if (parts.count > 1 && before_label && ends_within_character(parts.items[parts.count - 1]))
             match->fit = JT_SACCT_FITS_TWICE;
-        if (column->field < 0 || (!sure && column->kind == JT_SACCT_IS_FEATURES))
+        bool dispensable = column->kind == JT_SACCT_IS_FEATURES || column->field == JT_SACCT_AVE_RSS;
+        if (column->field < 0 || (!sure && dispensable))
             continue;
         if (!sure && column->kind != JT_SACCT_IS_FREE)
             match->fit = JT_SACCT_FITS_TWICE;

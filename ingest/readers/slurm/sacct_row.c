@@ -11,19 +11,28 @@ const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT] = { JT_SACCT_FIELDS
 
 char *jt_slurm_state(const char *text)
 {
-    size_t length = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_");
+    size_t length = 0;
+    while (g_ascii_isupper(text[length]) || text[length] == '_')
+        length++;
     return length ? g_ascii_strdown(text, (gssize)length) : NULL;
+}
+
+static void read_exit(const char *text, int64_t *code, int64_t *signal)
+{
+    char copy[48];
+    char *colon = g_strlcpy(copy, text, sizeof copy) < sizeof copy ? strchr(copy, ':') : NULL;
+    if (!colon || !colon[1] || strchr(colon + 1, ':'))
+        return;
+    *colon = '\0';
+    int64_t number = jt_parse_count(colon + 1);
+    *code = jt_parse_count(copy);
+    *signal = number > 0 ? number : JT_UNKNOWN;
 }
 
 void jt_slurm_exit(struct jt_sched_record *s, const char *text)
 {
-    jt_auto(jt_strings) parts = { 0 };
-    jt_strings_split(&parts, text, ":");
-    if (parts.count != 2 || !jt_known(s->ended_at))
-        return;
-    int64_t signal = jt_parse_count(parts.items[1]);
-    s->exit_code = jt_parse_count(parts.items[0]);
-    s->exit_signal = signal > 0 ? signal : JT_UNKNOWN;
+    if (jt_known(s->ended_at))
+        read_exit(text, &s->exit_code, &s->exit_signal);
 }
 
 /* Entries for a type of GPU repeat the total, so they count only where there is none. */
@@ -236,26 +245,102 @@ static int64_t cpu_us(const char *const fields[])
     return jt_scale(jt_or(jt_sacct_duration(fields[JT_SACCT_TOTAL_CPU]), parts), 1000, 1);
 }
 
-static int64_t step_memory(const char *const fields[])
+/* One amount of a list such as "cpu=4,mem=1G". The name includes its "=". */
+static int64_t tres_amount(const char *list, const char *name, int64_t bare_unit)
 {
-    const char *usage = or_empty(fields[JT_SACCT_USAGE]), *entry = strstr(usage, "mem=");
-    int64_t bytes = JT_UNKNOWN;
-    while (entry && entry > usage && entry[-1] != ',') /* not vmem or gres/gpumem */
-        entry = strstr(entry + 1, "mem=");
-    if (entry) {
-        g_autofree char *size = g_strndup(entry + strlen("mem="), strcspn(entry, ",") - strlen("mem="));
-        bytes = jt_parse_size(size, 1);
+    char amount[32];
+    const char *entry = list ? strstr(list, name) : NULL;
+    while (entry && entry > list && entry[-1] != ',') /* mem is not vmem or gres/gpumem */
+        entry = strstr(entry + 1, name);
+    if (!entry)
+        return JT_UNKNOWN;
+    entry += strlen(name);
+    size_t length = (size_t)(strchrnul(entry, ',') - entry);
+    if (length >= sizeof amount)
+        return JT_UNKNOWN;
+    *(char *)mempcpy(amount, entry, length) = '\0';
+    return jt_parse_size(amount, bare_unit);
+}
+
+static int64_t size_in(const char *field)
+{
+    return jt_parse_size(or_empty(field), 1);
+}
+
+/* In the hour that the clocks repeat, it takes the first reading that is not before `earliest`. */
+static int64_t step_time(const char *field, GTimeZone *zone, int64_t earliest)
+{
+    int64_t time = jt_scale(jt_parse_count(or_empty(field)), JT_SECOND, 1);
+    if (jt_known(time) || !field || !zone)
+        return time <= JT_TIME_MAX ? time : JT_UNKNOWN;
+    struct jt_moment moment = jt_moment_read(zone, field);
+    return moment.early < earliest ? moment.late : moment.early;
+}
+
+static void read_step_usage(struct jt_sched_step *step, const char *const fields[])
+{
+    const char *usage = fields[JT_SACCT_USAGE], *max_rss = fields[JT_SACCT_MAX_RSS];
+    const char *ave_rss = fields[JT_SACCT_AVE_RSS];
+    if (usage || max_rss || ave_rss)
+        step->measured = *or_empty(usage) || *or_empty(max_rss) || *or_empty(ave_rss);
+    step->cpu_us = cpu_us(fields);
+    step->max_rss_bytes = size_in(max_rss);
+    step->ave_rss_bytes = size_in(ave_rss);
+    step->total_rss_bytes = tres_amount(usage, "mem=", 1);
+    step->disk_read_bytes = tres_amount(usage, "fs/disk=", 1);
+    step->joules = tres_amount(usage, "energy=", 1);
+    step->gpu_percent = tres_amount(usage, "gres/gpuutil=", 1);
+    step->gpu_memory_bytes = tres_amount(usage, "gres/gpumem=", 1);
+}
+
+/* The step borrows its id and name from the fields, and has no state yet. */
+static struct jt_sched_step read_step(const char *const fields[], GTimeZone *zone, int64_t job_start)
+{
+    const char *tres = fields[JT_SACCT_TRES];
+    const char *dot = strchr(fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID], '.');
+    struct jt_sched_step step;
+    jt_fields_init(jt_sched_step_fields, &step);
+    step.id = (char *)(dot ? dot + 1 : "0"); /* a spreadsheet saves step 123.0 as 123 */
+    step.name = (char *)fields[JT_SACCT_NAME];
+    step.started_at = step_time(fields[JT_SACCT_START], zone, job_start);
+    step.ended_at = step_time(fields[JT_SACCT_END], zone, step.started_at);
+    step.tasks = size_in(fields[JT_SACCT_TASKS]);
+    step.nodes = jt_or(size_in(fields[JT_SACCT_NODES]), tres_amount(tres, "node=", 1));
+    step.cpus = jt_or(size_in(fields[JT_SACCT_CPUS]), tres_amount(tres, "cpu=", 1));
+    step.gpus = tres_amount(tres, "gres/gpu=", 1);
+    step.memory_bytes = tres_amount(tres, "mem=", JT_MIB);
+    read_step_usage(&step, fields);
+    return step;
+}
+
+/* Needs the step's state. sacct --truncate gives a running step an end. */
+static void read_step_end(struct jt_sched_step *step, const char *const fields[])
+{
+    if (!is_over(step->state)) {
+        step->ended_at = JT_UNKNOWN;
+        return;
     }
-    if (bytes <= 0 && fields[JT_SACCT_MAX_RSS]) {
-        int64_t tasks = fields[JT_SACCT_TASKS] ? jt_parse_size(fields[JT_SACCT_TASKS], 1) : JT_UNKNOWN;
-        bytes = jt_scale(jt_parse_size(fields[JT_SACCT_MAX_RSS], 1), jt_max(tasks, 1), 1);
+    if (!fields[JT_SACCT_END] && jt_known(step->started_at)) {
+        int64_t elapsed = jt_scale(jt_parse_count(or_empty(fields[JT_SACCT_ELAPSED])), JT_SECOND, 1);
+        elapsed = jt_or(elapsed, jt_sacct_duration(fields[JT_SACCT_ELAPSED_CLOCK]));
+        if (jt_known(elapsed) && elapsed <= JT_RUN_LONGEST)
+            step->ended_at = step->started_at + elapsed;
     }
+    if (jt_known(step->ended_at))
+        read_exit(or_empty(fields[JT_SACCT_EXIT_CODE]), &step->exit_code, &step->exit_signal);
+}
+
+static int64_t step_memory(const struct jt_sched_step *step)
+{
+    int64_t bytes = step->total_rss_bytes;
+    if (bytes <= 0)
+        bytes = jt_scale(step->max_rss_bytes, jt_max(step->tasks, 1), 1);
     return bytes > 0 && bytes <= JT_VALUE_MAX ? bytes : JT_UNKNOWN;
 }
 
-struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT])
+struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT], GTimeZone *zone)
 {
-    return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .cpu_us = JT_UNKNOWN };
+    return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .cpu_us = JT_UNKNOWN, .zone = zone };
 }
 
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id)
@@ -265,20 +350,28 @@ bool jt_sacct_step_is_of(const char *step_id, const char *job_id)
 }
 
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
-                        const char *const step[JT_SACCT_FIELD_COUNT])
+                        const char *const fields[JT_SACCT_FIELD_COUNT])
 {
     steps->count++;
+    if (!jt_known(run->started_at))
+        return;
+    g_autofree char *state = jt_slurm_state(or_empty(fields[JT_SACCT_STATE]));
+    struct jt_sched_step step = read_step(fields, steps->zone, run->started_at);
+    step.state = state;
+    read_step_end(&step, fields);
+    jt_sched_steps_add(&steps->kept, &step);
     if (!jt_known(run->ended_at))
         return;
-    steps->cpu_us = jt_add(steps->cpu_us, cpu_us(step));
-    run->stated_memory_bytes = jt_max(run->stated_memory_bytes, step_memory(step));
-    run->stated_oom |= jt_text_equal(step[JT_SACCT_STATE], "OUT_OF_MEMORY");
+    steps->cpu_us = jt_add(steps->cpu_us, step.cpu_us);
+    run->stated_memory_bytes = jt_max(run->stated_memory_bytes, step_memory(&step));
+    run->stated_oom |= jt_text_equal(state, "out_of_memory");
 }
 
 /* The job row has the sum over the steps that have ended, or 0 if sacct was told to leave steps out. */
-void jt_sacct_steps_finish(const struct jt_sacct_steps *steps, struct jt_sched_record *run)
+void jt_sacct_steps_finish(struct jt_sacct_steps *steps, struct jt_sched_record *run)
 {
-    if (jt_known(run->ended_at))
+    jt_sched_steps_move(&steps->kept, run);
+    if (jt_known(run->started_at) && jt_known(run->ended_at))
         run->stated_cpu_us = steps->job_cpu_us > 0 ? steps->job_cpu_us : steps->cpu_us;
 }
 
@@ -296,5 +389,6 @@ int jt_sacct_live_record(struct jt_sched_record *record, const char *const field
     g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
     int outcome = jt_sacct_row_convert(record, fields, utc, err);
     record->source = jt_strdup(jt_sacct_text_reader.source);
+    record->reader_version = jt_reader_version(&jt_sacct_text_reader);
     return outcome == JT_RAN && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ingest/readers/reader.h"
+#include "model/run/sched_steps.h"
 
 /* ROW(id, its name for --format). Those from TOTAL_CPU on say what was used, which no charge depends on. */
 #define JT_SACCT_FIELDS(ROW) \
@@ -35,6 +36,7 @@
     ROW(USER_CPU, "UserCPU") \
     ROW(SYSTEM_CPU, "SystemCPU") \
     ROW(MAX_RSS, "MaxRSS") \
+    ROW(AVE_RSS, "AveRSS") \
     ROW(TASKS, "NTasks") \
     ROW(USAGE, "TRESUsageInTot")
 
@@ -61,13 +63,16 @@ int64_t jt_sacct_duration(const char *field);
 /* What a job used, from its own row and those of its steps. */
 struct jt_sacct_steps {
     int64_t count, job_cpu_us, cpu_us;
+    GTimeZone *zone;
+    struct jt_sched_steps kept;
 };
-struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT]);
+/* Borrows the zone, which may be NULL if sacct wrote its times as seconds since 1970. */
+struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT], GTimeZone *zone);
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id); /* true for the job's own id too */
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
-                        const char *const step[JT_SACCT_FIELD_COUNT]);
-/* Call it even for a job without steps. */
-void jt_sacct_steps_finish(const struct jt_sacct_steps *steps, struct jt_sched_record *run);
+                        const char *const fields[JT_SACCT_FIELD_COUNT]);
+/* Moves the steps into the record. Call it even for a job without steps, or else free steps->kept. */
+void jt_sacct_steps_finish(struct jt_sacct_steps *steps, struct jt_sched_record *run);
 
 /* "CANCELLED by 1234" is "cancelled"; NULL for no state. The caller frees it. */
 char *jt_slurm_state(const char *text);

@@ -5,7 +5,7 @@
 
 #include "ingest/readers/slurm/sacct_layout.h"
 
-enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20, JOBS_HELD = 64 };
+enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20, JOBS_HELD = 64, STEP_BYTES_HELD = 1 << 18 };
 
 /* A job's row is held for the rows of its steps, which follow it and say what the job used. */
 struct job {
@@ -33,6 +33,7 @@ static void drop(struct text *text, size_t index, size_t count)
 {
     for (struct job *job = &text->held[index]; job < &text->held[index + count]; job++) {
         jt_fields_free(jt_sched_record_fields, &job->record);
+        jt_sched_steps_free(&job->steps.kept);
         free(job->id);
         free(job->evidence);
     }
@@ -118,6 +119,10 @@ static int add_row(struct text *text, const char *const fields[JT_SACCT_FIELD_CO
     struct jt_error *problem = &text->reading->problem;
     if (is_step(text, fields, id))
         return add_step(text, fields, id, line, evidence, err);
+    /* The rows before a job's steps are beyond doubt, so jobs with very many steps need not pile up. */
+    bool large = text->count && text->held[text->count - 1].steps.kept.text.size > STEP_BYTES_HELD;
+    if (large && pass_oldest(text, text->count, err) < 0)
+        return -1;
     if (text->count == JOBS_HELD && pass_oldest(text, JOBS_HELD / 2, err) < 0)
         return -1;
     struct jt_sched_record run = jt_blank_record();
@@ -126,8 +131,8 @@ static int add_row(struct text *text, const char *const fields[JT_SACCT_FIELD_CO
         jt_hint(problem, "%s", JT_SACCT_ADVICE);
         return jt_reading_take(text->reading, JT_UNUSABLE, &run, line, evidence, err);
     }
-    text->held[text->count++] =
-        (struct job){ run, outcome, jt_strdup(id), jt_strdup(evidence), line, jt_sacct_steps_start(fields) };
+    struct jt_sacct_steps steps = jt_sacct_steps_start(fields, text->reading->options->zone);
+    text->held[text->count++] = (struct job){ run, outcome, jt_strdup(id), jt_strdup(evidence), line, steps };
     return 0;
 }
 
