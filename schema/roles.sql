@@ -2,7 +2,7 @@
 -- whole server, so an owner who may not create them gets a schema without them until someone else has.
 DO $$
 DECLARE
-    readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, ledger, '
+    readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, run_finding, ledger, '
                               'allocation, revocation, account_change, observation, event, chunk, '
                               'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change, '
                               'kafka_position, missed_offsets, missed_messages';
@@ -30,7 +30,7 @@ BEGIN
                                   'INSERT, UPDATE, DELETE ON usage_sum, sum_change',
                                   'UPDATE (first_started_at, job_ranks, irregular) ON run',
                                   'EXECUTE ON FUNCTION index_when_large',
-                                  'INSERT, DELETE ON run, run_nodes, run_day'])) AS roles (name, rights)
+                                  'INSERT, DELETE ON run, run_nodes, run_day, run_finding'])) AS roles (name, rights)
     LOOP
         BEGIN
             IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = wanted.name) THEN

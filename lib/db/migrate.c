@@ -24,6 +24,7 @@ extern const char jt_sql_migration_begin[], jt_sql_roles[];
     X(days) \
     X(jobs) \
     X(rollups) \
+    X(findings) \
     X(views)
 #define DECLARE(name) extern const char jt_sql_##name[];
 #define SCRIPT(name) jt_sql_##name,

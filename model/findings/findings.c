@@ -97,6 +97,24 @@ bool jt_findings_have(const json_t *findings, const char *id)
     return false;
 }
 
+static int by_text(const void *a, const void *b)
+{
+    return jt_text_compare(*(const char *const *)a, *(const char *const *)b);
+}
+
+char *jt_findings_ids(const json_t *findings)
+{
+    const char *ids[JT_FINDINGS_MAX + 2] = { "" }; /* the empty texts at both ends give the outer commas */
+    size_t count = MIN(json_array_size(findings), JT_FINDINGS_MAX - 1);
+    if (!count)
+        return g_strdup("");
+    for (size_t i = 0; i < count; i++)
+        ids[i + 1] = jt_row_text(json_array_get(findings, i), "id");
+    qsort(ids + 1, count, sizeof *ids, by_text);
+    ids[count + 1] = "";
+    return g_strjoinv(",", (char **)ids);
+}
+
 void jt_findings_drop_overrequests(json_t *findings)
 {
     for (size_t i = json_array_size(findings); i-- > 0;)

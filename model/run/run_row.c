@@ -2,8 +2,12 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/number.h"
+#include "model/findings/findings.h"
+#include "model/findings/request.h"
 #include "model/run/derive.h"
 
 const struct jt_field jt_run_row_fields[] = {
@@ -11,6 +15,10 @@ const struct jt_field jt_run_row_fields[] = {
     JT_FIELD(jt_run_row, findings, TEXT),
     JT_FIELD(jt_run_row, detail, TEXT),
     JT_FIELD(jt_run_row, by_node, TEXT),
+    JT_FIELD(jt_run_row, finding_ids, TEXT),
+    JT_FIELD(jt_run_row, repeat_key, COUNT),
+    JT_FIELD(jt_run_row, memory_need_bytes, COUNT),
+    JT_FIELD(jt_run_row, memory_open, FLAG),
     { 0 },
 };
 const struct jt_piece jt_run_row_pieces[] = { JT_RUN_ROW_PIECES, { 0 } };
@@ -38,6 +46,43 @@ char *jt_run_nodes_text(const struct jt_run *run)
     return json_dumps(nodes, JSON_COMPACT);
 }
 
+/* FNV-1a */
+static uint64_t add_to_hash(uint64_t hash, const void *data, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(1099511628211);
+    return hash;
+}
+
+/* A hash of what the runs of one user's repeated job share. A job's name can be too long for an index. */
+static int64_t repeat_key_of(const struct jt_sched_record *record)
+{
+    if (!record->name || !record->user)
+        return JT_UNKNOWN;
+    const char *names[] = { record->cluster, record->name, record->partition ? record->partition : "" };
+    const int64_t sizes[] = { record->nodes, record->cpus, record->gpus };
+    uint64_t hash = add_to_hash(UINT64_C(14695981039346656037), sizes, sizeof sizes);
+    for (size_t i = 0; i < JT_COUNT(names); i++)
+        hash = add_to_hash(hash, names[i], strlen(names[i]) + 1);
+    return (int64_t)(hash & INT64_MAX);
+}
+
+static int64_t memory_need_of(const struct jt_run *run)
+{
+    if (run->use.memory_stated)
+        return run->use.memory_peak_bytes;
+    if (!run->detail || !jt_known(run->use.memory_bound_bytes))
+        return run->use.memory_bound_bytes;
+    return jt_add(run->use.memory_bound_bytes, run->detail->counters.of[JT_MEMORY_SWAP]);
+}
+
+static bool is_memory_open(const struct jt_run *run)
+{
+    const struct jt_use *use = &run->use;
+    bool measured = use->memory_stated || (!use->memory_partial && jt_known(use->memory_bound_bytes));
+    return jt_run_ran_out_of_memory(run) || (jt_text_equal(run->record.state, "completed") && !measured);
+}
+
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
 {
     json_auto_t *parts = parts_to_json(&run->charge);
@@ -47,6 +92,10 @@ void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
         .charge_parts = json_dumps(parts, JSON_COMPACT),
         .findings = json_array_size(run->findings) ? json_dumps(run->findings, JSON_COMPACT) : jt_strdup("[]"),
         .detail = detail ? json_dumps(detail, JSON_COMPACT) : NULL,
+        .finding_ids = jt_findings_ids(run->findings),
+        .repeat_key = repeat_key_of(&run->record),
+        .memory_need_bytes = memory_need_of(run),
+        .memory_open = is_memory_open(run),
     };
 }
 

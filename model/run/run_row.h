@@ -6,6 +6,10 @@
 struct jt_run_row {
     struct jt_run run;                                /* first, so that the run's pieces fit the row too */
     char *charge_parts, *findings, *detail, *by_node; /* JSON, or NULL */
+    /* These follow from the run. Summaries read them from an index. */
+    char *finding_ids;
+    int64_t repeat_key, memory_need_bytes;
+    bool memory_open;
 };
 extern const struct jt_field jt_run_row_fields[];
 /* clang-format off */
@@ -13,7 +17,7 @@ extern const struct jt_field jt_run_row_fields[];
 /* clang-format on */
 extern const struct jt_piece jt_run_row_pieces[];
 
-/* The row borrows the run's members, and jt_run_row_free frees only the JSON. by_node is left out. */
+/* The row borrows the run's members, and jt_run_row_free frees only the rest. by_node is left out. */
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run);
 void jt_run_row_free(struct jt_run_row *row);
 /* The run's by_node, for the caller to free; NULL if the rest of the run implies it. */

@@ -4,21 +4,21 @@
 -- job of several runs, a trigger stores the ranks of the whole job in the latest run.
 
 -- Whether a run, or a rollup of runs, passes a filter. A filter's value that is NULL lets everything pass.
-CREATE FUNCTION passes("user" text, account text, cluster text, partition text, state text, findings jsonb,
+CREATE FUNCTION passes("user" text, account text, cluster text, partition text, state text, finding_ids text,
                        of_user text, of_account text, of_cluster text, of_partition text, of_state text,
                        of_finding text)
 RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT (of_user IS NULL OR "user" = of_user) AND (of_account IS NULL OR account = of_account)
        AND (of_cluster IS NULL OR cluster = of_cluster) AND (of_partition IS NULL OR partition = of_partition)
        AND (of_state IS NULL OR state = of_state)
-       AND (of_finding IS NULL OR findings @> jsonb_build_array(jsonb_build_object('id', of_finding)))
+       AND (of_finding IS NULL OR jobtally.has_finding(finding_ids, of_finding))
 $$;
 
 CREATE FUNCTION chosen_runs(as_user text, as_accounts text, of_user text, of_account text, of_cluster text,
                             of_partition text, of_state text, of_finding text)
 RETURNS SETOF run LANGUAGE sql STABLE AS $$
     SELECT * FROM jobtally.visible_runs(as_user, as_accounts)
-    WHERE jobtally.passes("user", account, cluster, partition, state, findings,
+    WHERE jobtally.passes("user", account, cluster, partition, state, finding_ids,
                           of_user, of_account, of_cluster, of_partition, of_state, of_finding)
 $$;
 

@@ -62,7 +62,11 @@ CREATE TABLE run (
     energy_mj               bigint,
     covered_ms              bigint,
     held_ms                 bigint,
-    findings                jsonb NOT NULL,
+    findings                json NOT NULL,
+    finding_ids             text COLLATE "C" NOT NULL, -- for has_finding
+    repeat_key              bigint,      -- shared by the runs of a repeated job; NULL without a name or user
+    memory_need_bytes       bigint,      -- as measured: the stated peak, or else the bound plus swap
+    memory_open             boolean NOT NULL, -- the run may have needed more memory than is known
     findings_version        integer NOT NULL,
     walltime_ms             bigint,      -- PBS's own measure, which the rates may charge by
     detail                  jsonb,       -- figures that only a collector gives; NULL if none saw the run
@@ -74,7 +78,10 @@ CREATE TABLE run (
 );
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
-CREATE INDEX ON run ("user", started_at);
+-- A user's runs are scattered over the table, so this index holds all that find_repeats.sql reads.
+CREATE INDEX run_by_user ON run ("user", account, ended_at)
+    INCLUDE (started_at, repeat_key, charged_us, elapsed_ms, memory_node_peak_bytes, memory_need_bytes, ordinal, booked,
+             latest, memory_stated, memory_open, raw_id, cluster, owner, partition, state, finding_ids);
 CREATE INDEX ON run (account, started_at);
 CREATE INDEX ON run (started_at) WHERE ended_at IS NULL;
 CREATE INDEX ON run (started_at) WHERE irregular;
@@ -92,3 +99,8 @@ CREATE TABLE run_nodes (
     by_node json NOT NULL,
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
+
+-- Whether a finding is among a run's. Their ids are kept as one text, such as ",low_cpu,timeout,".
+CREATE FUNCTION has_finding(finding_ids text, id text) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT strpos(finding_ids, ',' || id || ',') > 0
+$$;

@@ -55,7 +55,7 @@ CREATE OR REPLACE VIEW jobtally_views.findings AS
 SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, "user" AS user_name, account, partition,
        started_at, ended_at, found->>'id' AS finding, found->>'severity' AS severity, found->>'message' AS message,
        found->>'advice' AS advice
-FROM run, jsonb_array_elements(findings) AS found;
+FROM run, json_array_elements(findings) AS found;
 
 CREATE OR REPLACE VIEW jobtally_views.ledger AS
 SELECT id, posted_at, kind, day, cluster, raw_id, nullif(owner, '') AS owner, started_at, "user" AS user_name,

@@ -136,7 +136,7 @@ def test_a_link_is_added_when_shown_and_derives_nothing_again(site):
 
 def test_a_stored_link_does_not_outlive_its_setting(site):
     account_for(site, row(1))
-    site.sql("""UPDATE run SET findings = jsonb_set(findings, '{0,link}', '"https://example.org/old"')""")
+    site.sql("""UPDATE run SET findings = jsonb_set(findings::jsonb, '{0,link}', '"https://example.org/old"')""")
     assert links_shown(site) == {None}
     assert links_shown(site, "https://example.org/new") == {"https://example.org/new"}
 

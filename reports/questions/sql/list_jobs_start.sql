@@ -10,7 +10,7 @@ WITH jobs AS NOT MATERIALIZED (
               (started_at, length(raw_id), raw_id, cluster, owner, ordinal) >
               (($11->>0)::timestamptz, length($11->>1), $11->>1, $11->>2, $11->>3, ($11->>4)::bigint) AS later,
            rank_of(j, $14) AS rank,
-           passes(NULL, account, NULL, partition, NULL, findings, NULL, $4, NULL, $6, NULL, $8) AND
+           passes(NULL, account, NULL, partition, NULL, finding_ids, NULL, $4, NULL, $6, NULL, $8) AND
                ran_in(started_at, ended_at, $9, $10) AS fits,
            num_nonnulls($4, $6, $8, $9, $10) > 0 AND EXISTS (
                SELECT FROM chosen_runs($1, $2, NULL, $4, NULL, $6, NULL, $8) r

@@ -116,6 +116,22 @@ static json_t *filters_of(const struct jt_scope *scope)
                      "finding", f->finding, "viewer", viewer->accounts ? viewer->name : NULL);
 }
 
+/* The users whose runs the summary has, as a JSON array with "" for an unknown one. The indexes that hold a
+ * summary's runs start with the user, so this list lets them serve an account and a coordinator too. The caller
+ * frees it. */
+static char *users_of(const json_t *summary, const struct jt_scope *scope)
+{
+    const json_t *rows = json_object_get(summary, "rows");
+    json_auto_t *users = json_array();
+    if (scope->filter.user)
+        json_array_append_new(users, json_string(scope->filter.user));
+    for (size_t i = 0; !scope->filter.user && i < json_array_size(rows); i++) {
+        const char *user = jt_text_at(json_array_get(rows, i), "user");
+        json_array_append_new(users, json_string(user ? user : ""));
+    }
+    return json_dumps(users, JSON_COMPACT);
+}
+
 static int add_findings(json_t *summary, const struct jt_scope *scope, struct jt_error *err)
 {
     json_t *findings = jt_db_rows(scope->query->db, jt_sql_sum_findings, scope->with_moments, err);
@@ -134,7 +150,7 @@ enum { REPEATS_MAX = 5 };
 struct repeat {
     int64_t place; /* from 1, the costliest first */
     int64_t runs, longest_ms, node_peak_bytes;
-    bool time_open, memory_open; /* some run may have needed more than is known */
+    bool may_need_time, may_need_memory; /* some run may have needed more than is known */
 };
 
 /* A row of that query: one of the job's runs, with the above. */
@@ -155,7 +171,7 @@ static struct jt_request smaller_request(const struct repeat *repeat, const stru
 {
     const struct jt_run *latest = examples->items;
     struct jt_request request = held, fit = jt_request_fitting(&examples->items[examples->count - 1]);
-    bool memory_open = repeat->memory_open;
+    bool memory_open = repeat->may_need_memory;
     for (size_t i = 1; i + 1 < examples->count; i++)
         jt_request_widen(&fit, jt_request_fitting(&examples->items[i]));
     /* The rule knows when memory came with whole nodes, and the site may have switched it off. */
@@ -165,7 +181,7 @@ static struct jt_request smaller_request(const struct repeat *repeat, const stru
     int64_t time = jt_time_with_margin(repeat->longest_ms);
     request.memory_bytes =
         memory_open || !jt_known(fit.memory_bytes) ? JT_UNKNOWN : if_worth_it(memory, held.memory_bytes, JT_GIB);
-    request.time_ms = repeat->time_open ? JT_UNKNOWN : if_worth_it(time, held.time_ms, JT_HOUR / 2);
+    request.time_ms = repeat->may_need_time ? JT_UNKNOWN : if_worth_it(time, held.time_ms, JT_HOUR / 2);
     request.memory_polled = fit.memory_polled && jt_known(request.memory_bytes);
     return request;
 }
@@ -210,14 +226,18 @@ static int add_repeats(json_t *summary, const struct jt_scope *scope, struct jt_
         JT_FIELD(repeat, runs, COUNT),
         JT_FIELD(repeat, longest_ms, COUNT),
         JT_FIELD(repeat, node_peak_bytes, COUNT),
-        JT_FIELD(repeat, time_open, FLAG),
-        JT_FIELD(repeat, memory_open, FLAG),
+        JT_FIELD(repeat, may_need_time, FLAG),
+        JT_FIELD(repeat, may_need_memory, FLAG),
         { 0 },
     };
     static const struct jt_piece pieces[] = { JT_RUN_ROW_PIECES,
                                               { fields, offsetof(struct example, repeat) },
                                               { 0 } };
-    g_autoptr(jt_result) result = jt_db_query(scope->query->db, jt_sql_find_repeats, scope->with_moments);
+    const struct jt_filter *f = &scope->filter;
+    g_autofree char *users = users_of(summary, scope);
+    g_autoptr(jt_result) result =
+        jt_db_query(scope->query->db, jt_sql_find_repeats,
+                    JT_PARAMS(JT_CHOICE(scope->query->viewer, f, f->from_time.text, f->to_time.text), users));
     json_t *repeats = json_array();
     json_object_set_new(summary, "repeated_jobs", repeats);
     jt_auto(jt_runs) examples = { 0 };
