@@ -19,6 +19,7 @@ struct asking {
     bool is_remote;
     struct jt_db *db;             /* NULL if it is remote, or there is no database */
     struct jt_buffer own_records; /* the job's, if it was found in the files of `jobtally run` */
+    struct jt_lazy_lists *lazy;   /* NULL if the answer is for a page */
     bool is_wrong_usage;
 };
 
@@ -68,7 +69,7 @@ struct jt_db *jt_db_open_with_own_runs(const struct jt_settings *settings, struc
 static struct jt_query query_of(const struct asking *asking)
 {
     static const struct jt_viewer admin = { 0 }; /* whoever can open the database can read all of it */
-    return (struct jt_query){ asking->db, asking->settings, &admin, asking->parameters };
+    return (struct jt_query){ asking->db, asking->settings, &admin, asking->parameters, asking->lazy };
 }
 
 /* Asks the server or the database. errnum is ENOENT if there is neither. */
@@ -163,13 +164,20 @@ static struct jt_samples samples_of(struct asking *asking, const json_t *job)
     return (struct jt_samples){ .context = asking, .fetch = series_from_server };
 }
 
+static int write_answer(const struct jt_output *output, const struct jt_answer *answer, struct jt_error *err)
+{
+    if (output->format == JT_AS_JSON)
+        return jt_output_write_json(output, answer->document, answer->lazy, err);
+    jt_auto(jt_buffer) out = { 0 };
+    if (jt_answer_write(answer, output->format, &out, err) < 0)
+        return -1;
+    return jt_output_put(output, out.data, out.size, err);
+}
+
 int jt_output_write_answer(const struct jt_output *output, const struct jt_question *question,
                            const json_t *document, struct jt_error *err)
 {
-    jt_auto(jt_buffer) out = { 0 };
-    if (!document || jt_answer_write(&(struct jt_answer){ question, document }, output->format, &out, err) < 0)
-        return -1;
-    return jt_output_put(output, out.data, out.size, err);
+    return document ? write_answer(output, &(struct jt_answer){ question, document }, err) : -1;
 }
 
 static int ask_and_write(struct asking *asking, const struct jt_invocation *call, struct jt_error *err)
@@ -179,15 +187,17 @@ static int ask_and_write(struct asking *asking, const struct jt_invocation *call
     if (jt_output_choose(&output, call, "output", jt_question_formats(question), err) < 0 ||
         read_parameters(asking, call, err) < 0)
         return jt_wrong_usage(err);
+    jt_auto(jt_lazy_lists) lazy = { 0 };
+    asking->lazy = jt_lazy_for(output.format, &lazy);
     json_auto_t *document = find_answer(asking, err);
     if (!document)
         return asking->is_wrong_usage ? jt_wrong_usage(err) : -1;
-    if (question == &jt_job_question)
+    if (question == &jt_job_question && output.format != JT_AS_JSON)
         return jt_output_write_job(&output, json_incref(document), samples_of(asking, document), err);
     if (output.format == JT_AS_CSV && jt_text_at(document, "next_cursor"))
         jt_log("there are more jobs; raise --limit, or go on with --cursor %s",
                jt_text_at(document, "next_cursor"));
-    if (jt_output_write_answer(&output, question, document, err) < 0)
+    if (write_answer(&output, &(struct jt_answer){ question, document, .lazy = &lazy }, err) < 0)
         return -1;
     return json_is_false(json_object_get(document, "allowed")) ? JT_EXIT_SAID_NO : JT_EXIT_DONE;
 }

@@ -9,6 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/json.h"
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "reports/documents/job_page/report.h"
 #include "reports/render/formats.h"
@@ -58,25 +59,70 @@ int jt_output_choose(struct jt_output *output, const struct jt_invocation *call,
     return jt_hint(err, "Name a file, as in --%s report.pdf.", path_flag);
 }
 
-int jt_output_put(const struct jt_output *output, const char *bytes, size_t size, struct jt_error *err)
+static int cannot_write(const struct jt_output *output, struct jt_error *err)
 {
-    const char *name = output->path ? output->path : "the output";
-    int fd =
-        output->path ? open(output->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : dup(output->stream);
+    return jt_fail_errno(err, "cannot write %s", output->path ? output->path : "the output");
+}
+
+static int open_output(const struct jt_output *output)
+{
+    return output->path ? open(output->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : dup(output->stream);
+}
+
+/* Writes the last bytes, and closes the descriptor, which may be -1 after a failure to open it. */
+static int finish_output(const struct jt_output *output, int fd, const char *bytes, size_t size,
+                         struct jt_error *err)
+{
     if (fd < 0 || jt_file_write_fd(fd, bytes, size) < 0) {
         jt_close(fd);
-        return jt_fail_errno(err, "cannot write %s", name);
+        return cannot_write(output, err);
     }
-    return close(fd) < 0 ? jt_fail_errno(err, "cannot write %s", name) : 0;
+    return close(fd) < 0 ? cannot_write(output, err) : 0;
+}
+
+int jt_output_put(const struct jt_output *output, const char *bytes, size_t size, struct jt_error *err)
+{
+    return finish_output(output, open_output(output), bytes, size, err);
+}
+
+struct open_output {
+    const struct jt_output *output;
+    int fd;
+};
+
+static int write_piece(void *context, struct jt_buffer *piece, struct jt_error *err)
+{
+    const struct open_output *to = context;
+    if (jt_file_write_fd(to->fd, piece->data, piece->size) < 0)
+        return cannot_write(to->output, err);
+    piece->size = 0;
+    return 0;
+}
+
+int jt_output_write_json(const struct jt_output *output, const json_t *document, struct jt_lazy_lists *lazy,
+                         struct jt_error *err)
+{
+    struct open_output to = { output, open_output(output) };
+    if (to.fd < 0)
+        return cannot_write(output, err);
+    jt_auto(jt_buffer) text = { 0 };
+    if (jt_json_write(document, (struct jt_json_output){ &text, lazy, .drain = write_piece, .context = &to }, err) <
+        0) {
+        jt_close(to.fd);
+        return -1;
+    }
+    return finish_output(output, to.fd, text.data, text.size, err);
 }
 
 int jt_output_write(const struct jt_output *output, json_t *document, char *(*render)(const json_t *),
                     struct jt_error *err)
 {
-    if (!document)
+    json_auto_t *taken = document;
+    if (!taken)
         return -1;
-    g_autofree char *text = output->format == JT_AS_JSON ? jt_json_print(document) : render(document);
-    json_decref(document);
+    if (output->format == JT_AS_JSON)
+        return jt_output_write_json(output, taken, NULL, err);
+    g_autofree char *text = render(taken);
     return jt_output_put(output, text, strlen(text), err);
 }
 

@@ -29,3 +29,6 @@ int jt_output_write(const struct jt_output *output, json_t *document, char *(*re
 /* The same for a job's report in any format. Text is rich on a terminal that can show it. */
 int jt_output_write_job(const struct jt_output *output, json_t *job, struct jt_samples samples,
                         struct jt_error *err);
+/* Writes the document as JSON, a piece at a time. lazy has its lazy lists, or is NULL. */
+int jt_output_write_json(const struct jt_output *output, const json_t *document, struct jt_lazy_lists *lazy,
+                         struct jt_error *err);

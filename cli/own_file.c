@@ -255,7 +255,7 @@ json_t *jt_own_file_job(const struct jt_own_file *file, const struct jt_rate_boo
     jt_auto(jt_runs) runs = { 0 };
     derive(file->settings, rates, &file->records, &runs);
     const struct jt_run *run = runs.items;
-    return runs.count ? jt_job_document(&run, 1, true, &file->settings->findings) : NULL;
+    return runs.count ? jt_job_document(&run, 1, &file->settings->findings) : NULL;
 }
 
 json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book *rates,
@@ -277,5 +277,5 @@ json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book
     jt_auto(jt_runs) runs = { 0 };
     if (records->size)
         derive(settings, rates, records, &runs);
-    return jt_job_choose(&runs, &id, at, &settings->findings, err);
+    return jt_job_choose(&runs, &id, at, &settings->findings, NULL, err);
 }

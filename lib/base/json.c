@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
@@ -64,6 +65,21 @@ const json_t *jt_json_at(const json_t *json, const char *path)
     return json;
 }
 
+void jt_json_copy_path(json_t *to, const json_t *from, const char *path)
+{
+    const json_t *value = jt_json_at(from, path);
+    if (!value)
+        return;
+    for (const char *dot = strchr(path, '.'); dot; dot = strchr(path, '.')) {
+        size_t length = (size_t)(dot - path);
+        if (!json_object_getn(to, path, length))
+            json_object_setn_new(to, path, length, json_object());
+        to = json_object_getn(to, path, length);
+        path = dot + 1;
+    }
+    json_object_set(to, path, (json_t *)value);
+}
+
 double jt_number_at(const json_t *json, const char *path)
 {
     const json_t *value = jt_json_at(json, path);
@@ -77,7 +93,7 @@ const char *jt_text_at(const json_t *json, const char *path)
 
 char *jt_json_print(const json_t *document)
 {
-    /* ASCII only: jansson escapes C0 controls in any case, but would send C1 and direction marks to a terminal. */
-    jt_autofree char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
-    return jt_format("%s\n", text ? text : "null");
+    struct jt_buffer text = { 0 };
+    jt_json_write(document, (struct jt_json_output){ &text }, NULL);
+    return jt_buffer_take(&text);
 }

@@ -19,6 +19,8 @@ void jt_json_tally(json_t *counts, const char *key, int64_t more);
 const json_t *jt_json_at(const json_t *json, const char *path);
 double jt_number_at(const json_t *json, const char *path);
 const char *jt_text_at(const json_t *json, const char *path);
+/* Gives `to` the value that `from` has at the path, if it has one. The two then share that value. */
+void jt_json_copy_path(json_t *to, const json_t *from, const char *path);
 
 /* The document as the CLI and the API both print it. The caller frees it. */
 char *jt_json_print(const json_t *document);

@@ -2,201 +2,21 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <math.h>
 #include <string.h>
 
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
-#include "model/run/states.h"
 #include "reports/documents/figures_json.h"
-#include "reports/documents/job_verdict.h"
+#include "reports/documents/job_json.h"
+#include "reports/documents/series/document.h"
+#include "reports/render/page.h"
 
-#define SLOWEST 5
 /* An array's tasks share a submit time, unless the first run of one that was requeued is not known. */
 #define FAMILY_SPAN (30 * JT_DAY)
 
 typedef const struct jt_run *const *run_list;
-
-static void add_to(json_t *object, const char *key, double amount)
-{
-    json_object_set_new(object, key, jt_json_number(jt_number_at(object, key) + amount));
-}
-
-/* Parts that are priced alike, as an array's tasks are, become one whose hours add up. */
-static json_t *parts_of(run_list runs, size_t count)
-{
-    json_t *parts = json_array();
-    json_auto_t *by_price = json_object();
-    for (size_t r = 0; r < count; r++)
-        for (size_t p = 0; p < runs[r]->charge.part_count; p++) {
-            const struct jt_part *part = &runs[r]->charge.parts[p];
-            /* clang-format off */
-            json_auto_t *price = json_pack("{ss sI sI ss so so so so so so sb}",
-                "class", part->class_name,
-                "rate_version", (json_int_t)runs[r]->charge.rate_version,
-                "nodes", (json_int_t)part->nodes,
-                "basis", part->basis,
-                "threads_per_core", jt_json_count(part->threads_per_core),
-                "cores", jt_json_per(part->cores_ppm, 1e6),
-                "billed_cores", jt_json_per(part->billed_cores_ppm, 1e6),
-                "weight", jt_json_per(part->weight_ppm, 1e6),
-                "gpus", jt_json_per(part->gpus_ppm, 1e6),
-                "gpu_weight", jt_json_per(part->gpu_weight_ppm, 1e6),
-                "free", part->waived);
-            /* clang-format on */
-            g_autofree char *key =
-                count == 1 && runs[r]->charge.part_count == 1 ? jt_strdup("") : jt_json_print(price);
-            json_t *sum = json_object_get(by_price, key);
-            if (!sum) {
-                json_object_update_new(price,
-                                       json_pack("{si si si}", "hours", 0, "core_hours", 0, "charged_hours", 0));
-                sum = price;
-                json_object_set(by_price, key, price);
-                json_array_append(parts, price);
-            }
-            add_to(sum, "hours", jt_ratio(jt_or(part->walltime_ms, runs[r]->record.elapsed_ms), JT_HOUR));
-            add_to(sum, "core_hours", jt_ratio(part->core_us, 1) / JT_US_PER_HOUR);
-            add_to(sum, "charged_hours", jt_ratio(part->charged_us, 1) / JT_US_PER_HOUR);
-        }
-    return parts;
-}
-
-static int busiest_first(const void *left, const void *right)
-{
-    const struct jt_member *a = left, *b = right;
-    return a->cpu_us != b->cpu_us ? jt_compare(b->cpu_us, a->cpu_us) : jt_text_compare(a->name, b->name);
-}
-
-static json_t *programs_of(const struct jt_members *programs)
-{
-    json_t *list = json_array();
-    g_autofree struct jt_member *sorted = jt_alloc(programs->count, sizeof *sorted);
-    for (size_t i = 0; i < programs->count; i++)
-        sorted[i] = programs->items[i];
-    JT_SORT(sorted, programs->count, busiest_first);
-    for (size_t i = 0; i < programs->count; i++)
-        json_array_append_new(
-            list, json_pack("{ss? so}", "name", sorted[i].name, "cpu_seconds", jt_json_per(sorted[i].cpu_us, 1e6)));
-    return list;
-}
-
-/* clang-format off */
-static void add_steps_and_programs(const struct jt_detail *detail, json_t *json)
-{
-    json_t *steps = json_array();
-    for (size_t i = 0; i < detail->steps.count; i++) {
-        const struct jt_member *step = &detail->steps.items[i];
-        json_array_append_new(steps, json_pack("{ss? so so so}",
-            "name", step->name,
-            "cpu_seconds", jt_json_per(step->cpu_us, 1e6),
-            "memory_peak_bytes", jt_json_count(step->memory_peak_bytes),
-            "oom_kills", jt_json_count(step->oom_kills)));
-    }
-    json_object_set_new(json, "steps", steps);
-    json_object_set_new(json, "programs", programs_of(&detail->programs));
-}
-
-static void add_node_lists(const struct jt_detail *detail, json_t *json)
-{
-    json_t *ranks = json_array(), *devices = json_array();
-    for (size_t i = 0; i < detail->ranks.count; i++) {
-        const struct jt_member *rank = &detail->ranks.items[i];
-        json_array_append_new(ranks, json_pack("{so so so so}",
-            "rank", jt_json_count(rank->rank),
-            "cpu_seconds", jt_json_per(rank->cpu_us, 1e6),
-            "memory_peak_bytes", jt_json_count(rank->memory_peak_bytes),
-            "exit_code", jt_json_count(rank->exit_code)));
-    }
-    for (size_t i = 0; i < detail->device_count; i++) {
-        const struct jt_device *device = &detail->devices[i];
-        json_array_append_new(devices, json_pack("{so ss? ss? so so so so}",
-            "index", jt_json_count(device->index),
-            "address", device->address,
-            "type", device->type,
-            "utilization", jt_json_ratio(jt_ratio(device->busy_us, device->watched_us)),
-            "memory_peak_bytes", jt_json_count(device->memory_peak_bytes),
-            "memory_bytes", jt_json_count(device->memory_bytes),
-            "joules", jt_json_per(device->energy_mj, 1000)));
-    }
-    json_object_set_new(json_object_get(json, "gpu"), "devices", devices);
-    json_object_set_new(json, "ranks", ranks);
-    add_steps_and_programs(detail, json);
-}
-/* clang-format on */
-
-static double elapsed_of(const struct jt_run *run)
-{
-    return jt_known(run->record.ended_at) ? jt_ratio(run->record.elapsed_ms, JT_SECOND) : NAN;
-}
-
-static double efficiency_of(const struct jt_run *run)
-{
-    return jt_use_cpu_efficiency(&run->use);
-}
-
-static double memory_of(const struct jt_run *run)
-{
-    return jt_ratio(run->use.memory_peak_bytes, 1);
-}
-
-/* Over the tasks for which the figure is known. */
-static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const struct jt_run *run), bool whole)
-{
-    g_autofree double *values = jt_alloc(count, sizeof *values);
-    size_t known = 0;
-    for (size_t t = 0; t < count; t++) {
-        values[known] = figure(tasks[t]);
-        known += !isnan(values[known]);
-    }
-    if (!known)
-        return json_pack("{sn sn sn}", "min", "median", "max");
-    double median = jt_median(values, known);
-    return json_pack("{so so so}", "min", jt_json_number(values[0]), "median",
-                     jt_json_number(whole ? round(median) : median), "max", jt_json_number(values[known - 1]));
-}
-
-static int by_id(const void *a, const void *b)
-{
-    return strverscmp((*(run_list)a)->record.job_id, (*(run_list)b)->record.job_id);
-}
-
-static int slowest_first(const void *a, const void *b)
-{
-    int order = jt_compare((*(run_list)b)->record.elapsed_ms, (*(run_list)a)->record.elapsed_ms);
-    return order ? order : by_id(a, b);
-}
-
-static json_t *array_of(const struct jt_job_summary *job)
-{
-    const size_t size = sizeof(const struct jt_run *);
-    g_autofree const struct jt_run **tasks = jt_alloc(job->run_count, size);
-    size_t count = 0;
-    for (size_t r = 0; r < job->run_count; r++)
-        if (job->runs[r]->latest)
-            tasks[count++] = job->runs[r];
-    json_t *unsuccessful = json_array(), *slowest = json_array();
-    jt_sort((void *)tasks, count, size, by_id);
-    for (size_t t = 0; t < count; t++)
-        if (jt_state_is(tasks[t]->record.state, JT_STATE_UNSUCCESSFUL))
-            json_array_append_new(unsuccessful, json_string(tasks[t]->record.job_id));
-    jt_sort((void *)tasks, count, size, slowest_first);
-    for (size_t t = 0; t < count && t < SLOWEST; t++)
-        json_array_append_new(slowest, json_pack("{ss so}", "job_id", tasks[t]->record.job_id, "elapsed_seconds",
-                                                 jt_json_per(tasks[t]->record.elapsed_ms, 1000)));
-    g_autofree char *request = jt_array_request(&job->sizes);
-    /* clang-format off */
-    return json_pack("{sI so so so so so ss?}",
-        "tasks", (json_int_t)count,
-        "failed", unsuccessful,
-        "slowest", slowest,
-        "elapsed_seconds", spread_of(tasks, count, elapsed_of, false),
-        "cpu_efficiency", spread_of(tasks, count, efficiency_of, false),
-        "memory_peak_bytes", spread_of(tasks, count, memory_of, true),
-        "request", request);
-    /* clang-format on */
-}
 
 void jt_finding_set_link(json_t *finding, const struct jt_strings *sections)
 {
@@ -205,75 +25,6 @@ void jt_finding_set_link(json_t *finding, const struct jt_strings *sections)
         json_object_set_new(finding, "link", json_string(link));
     else
         json_object_del(finding, "link");
-}
-
-static json_t *findings_of(const struct jt_job_summary *job, const struct jt_strings *sections)
-{
-    json_t *findings = json_array();
-    for (size_t i = 0; i < job->finding_count; i++) {
-        const struct jt_job_finding *finding = &job->findings[i];
-        const struct jt_raised *worst = &finding->worst;
-        g_autofree char *placed = NULL;
-        if (job->run_count > 1)
-            placed =
-                jt_format("In %zu of %zu runs%s %s: %s", finding->runs, job->run_count,
-                          finding->runs > 1 ? ", such as" : ",", finding->worst_run->record.job_id, worst->message);
-        /* clang-format off */
-        json_array_append_new(findings, json_pack("{ss ss ss? ss so so ss? sI}",
-            "id", worst->id,
-            "severity", jt_severity_names[worst->severity],
-            "message", placed ? placed : worst->message,
-            "advice", finding->advice,
-            "at_stake_hours", jt_json_number(finding->hours),
-            "evidence", worst->evidence ? json_deep_copy(worst->evidence) : json_object(),
-            "link", jt_finding_link(sections, worst->id),
-            "runs", (json_int_t)finding->runs));
-        /* clang-format on */
-    }
-    return findings;
-}
-
-static json_t *summary_of(run_list runs, size_t count, const struct jt_strings *sections)
-{
-    struct jt_job_summary job;
-    jt_job_summary_init(&job, runs, count);
-    const struct jt_sched_record *record = &job.last->record;
-    bool one_raw_id = true;
-    for (size_t r = 0; r < count; r++)
-        one_raw_id &= jt_text_equal(runs[r]->record.raw_id, runs[0]->record.raw_id);
-    /* clang-format off */
-    json_t *json = json_pack("{ss ss ss? ss? ss? ss? ss ss? sb ss? so so so so so so so}",
-        "cluster", record->cluster,
-        "job_id", one_raw_id || !record->parent_id ? record->job_id : record->parent_id,
-        "name", record->name,
-        "user", record->user,
-        "account", record->account,
-        "partition", record->partition,
-        "origin", *job.last->owner ? "self" : "scheduler",
-        "scheduler", jt_run_scheduler(job.last),
-        "provisional", job.provisional,
-        "state", record->state,
-        "exit_code", jt_json_count(record->exit_code),
-        "exit_signal", jt_json_count(record->exit_signal),
-        "submit", jt_json_time(job.submitted_at),
-        "start", jt_json_time(runs[0]->record.started_at),
-        "end", jt_json_time(record->ended_at),
-        "elapsed_seconds", jt_json_per(job.elapsed_ms, 1000),
-        "time_limit_seconds", jt_json_per(record->time_limit_ms, 1000));
-    /* clang-format on */
-    jt_figures_to_json(&job.figures, json);
-    json_object_set_new(json_object_get(json, "charge"), "parts", parts_of(runs, count));
-    struct jt_detail *detail = jt_detail_new();
-    for (size_t r = 0; r < count; r++)
-        jt_detail_add(detail, runs[r]->detail, false);
-    add_steps_and_programs(detail, json);
-    jt_detail_free(detail);
-    json_object_set_new(json, "findings", findings_of(&job, sections));
-    json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
-    json_object_set_new(json, "verdict", jt_job_verdict(&job));
-    json_object_set_new(json, "notes", jt_job_notes(&job));
-    jt_job_summary_clear(&job);
-    return json;
 }
 
 /* One run's use of one node. */
@@ -289,51 +40,240 @@ static int by_host_then_run(const void *left, const void *right)
     return order ? order : jt_compare(a->run - b->run, 0);
 }
 
-static json_t *nodes_of(run_list runs, size_t run_count)
+/* Makes a long list. A page shows only its first rows, so it gets just an outline of the others. */
+static json_t *list_of(struct jt_item_maker maker, json_t *(*make_outline)(void *context, size_t index),
+                       struct jt_lazy_lists *lazy)
 {
-    g_autofree struct visit *visits = NULL;
-    size_t count = 0;
-    for (size_t r = 0; r < run_count; r++)
-        for (size_t n = 0; n < runs[r]->node_count; n++)
-            *JT_PUSH(visits, count) = (struct visit){ &runs[r]->nodes[n], &runs[r] };
-    JT_SORT(visits, count, by_host_then_run);
-    json_t *nodes = json_array();
-    for (size_t first = 0, i = 0; first < count; first = i) {
-        const char *host = visits[first].node->host;
-        struct jt_detail *detail = jt_detail_new();
-        struct jt_figures total, one;
-        jt_figures_of_node(&total, *visits[first].run, visits[first].node);
-        jt_detail_add(detail, visits[first].node->detail, true);
-        for (i++; i < count && jt_text_equal(visits[i].node->host, host); i++) {
-            jt_figures_of_node(&one, *visits[i].run, visits[i].node);
-            jt_figures_add(&total, &one, false);
-            jt_detail_add(detail, visits[i].node->detail, true);
-        }
-        json_t *json = json_pack("{ss}", "host", host);
-        jt_figures_to_json(&total, json);
-        add_node_lists(detail, json);
-        json_array_append_new(nodes, json);
-        jt_detail_free(detail);
+    if (lazy)
+        return jt_lazy_lists_add(lazy, maker);
+    json_t *list = json_array();
+    for (size_t i = 0; i < maker.count; i++) {
+        bool is_whole = i < JT_TABLE_ROWS_MAX;
+        json_array_append_new(list, is_whole ? maker.make(maker.context, i) : make_outline(maker.context, i));
     }
-    return nodes;
+    maker.free(maker.context);
+    return list;
 }
 
-json_t *jt_job_document(run_list runs, size_t count, bool detail, const struct jt_strings *sections)
+static json_t *outline_of(const json_t *whole, const char *const *paths, size_t count)
 {
-    json_t *json = summary_of(runs, count, sections);
-    if (!detail)
-        return json;
-    json_t *each = json_array();
-    for (size_t r = 0; r < count; r++) {
-        json_t *run = json_pack("{ss}", "raw_id", runs[r]->record.raw_id);
-        json_object_update_new(run, count == 1 ? json_incref(json) : summary_of(runs + r, 1, sections));
-        json_object_set_new(run, "nodes", nodes_of(runs + r, 1));
-        json_array_append_new(each, run);
+    json_t *outline = json_object();
+    for (size_t i = 0; i < count; i++)
+        jt_json_copy_path(outline, whole, paths[i]);
+    return outline;
+}
+
+struct node_list {
+    struct visit *visits; /* ordered by host */
+    size_t *starts;       /* for each host, the place of its first visit; and then the number of visits */
+};
+
+static void free_node_list(void *context)
+{
+    struct node_list *list = context;
+    free(list->visits);
+    free(list->starts);
+    free(list);
+}
+
+static json_t *make_node(void *context, size_t index)
+{
+    const struct node_list *list = context;
+    const struct visit *first = list->visits + list->starts[index], *end = list->visits + list->starts[index + 1];
+    struct jt_detail *detail = jt_detail_new();
+    struct jt_figures total, one;
+    jt_figures_of_node(&total, *first->run, first->node);
+    jt_detail_add(detail, first->node->detail, true);
+    for (const struct visit *visit = first + 1; visit < end; visit++) {
+        jt_figures_of_node(&one, *visit->run, visit->node);
+        jt_figures_add(&total, &one, false);
+        jt_detail_add(detail, visit->node->detail, true);
     }
-    json_t *first_nodes = json_object_get(json_array_get(each, 0), "nodes");
-    json_object_set_new(json, "nodes", count == 1 ? json_incref(first_nodes) : nodes_of(runs, count));
-    json_object_set_new(json, "runs", each);
+    json_t *json = json_pack("{ss}", "host", first->node->host);
+    jt_figures_to_json(&total, json);
+    jt_node_detail_to_json(detail, json);
+    jt_detail_free(detail);
     return json;
+}
+
+static json_t *make_node_outline(void *context, size_t index)
+{
+    static const char *const paths[] = { "host",
+                                         "allocated",
+                                         "cpu.used_seconds",
+                                         "cpu.efficiency",
+                                         "gpu.utilization",
+                                         "gpu.devices",
+                                         "memory.peak_bytes",
+                                         "ranks" };
+    json_auto_t *whole = make_node(context, index);
+    return outline_of(whole, paths, JT_COUNT(paths));
+}
+
+static json_t *nodes_of(run_list runs, size_t run_count, struct jt_lazy_lists *lazy)
+{
+    struct node_list *list = jt_alloc(1, sizeof *list);
+    size_t visits = 0, hosts = 0;
+    for (size_t r = 0; r < run_count; r++)
+        for (size_t n = 0; n < runs[r]->node_count; n++)
+            *JT_PUSH(list->visits, visits) = (struct visit){ &runs[r]->nodes[n], &runs[r] };
+    JT_SORT(list->visits, visits, by_host_then_run);
+    list->starts = jt_alloc(visits + 1, sizeof *list->starts);
+    for (size_t i = 0; i < visits; i++)
+        if (!i || !jt_text_equal(list->visits[i].node->host, list->visits[i - 1].node->host))
+            list->starts[hosts++] = i;
+    list->starts[hosts] = visits;
+    return list_of((struct jt_item_maker){ hosts, make_node, list, free_node_list }, make_node_outline, lazy);
+}
+
+/* The runs of one job. */
+struct job {
+    struct jt_runs owned;
+    const struct jt_run **runs; /* those of them that are the job's, ordered by start */
+    size_t count;
+    const struct jt_strings *sections;
+    struct jt_lazy_lists *lazy;
+};
+
+static void free_job(void *context)
+{
+    struct job *job = context;
+    jt_runs_free(&job->owned);
+    free((void *)job->runs);
+    free(job);
+}
+
+static json_t *run_of(const struct job *job, size_t index)
+{
+    json_t *run = json_pack("{ss}", "raw_id", job->runs[index]->record.raw_id);
+    json_object_update_new(run, jt_job_to_json(job->runs + index, 1, job->sections));
+    return run;
+}
+
+static json_t *make_run(void *context, size_t index)
+{
+    const struct job *job = context;
+    json_t *run = run_of(job, index);
+    json_object_set_new(run, "nodes", nodes_of(job->runs + index, 1, job->lazy));
+    return run;
+}
+
+static json_t *hosts_of(const struct jt_run *run)
+{
+    json_t *hosts = json_array();
+    for (size_t n = 0; n < run->node_count; n++)
+        json_array_append_new(hosts, json_pack("{ss}", "host", run->nodes[n].host));
+    return hosts;
+}
+
+/* The last runs stay whole, since they are drawn over time. To find their samples, the hosts of earlier runs of the
+ * same job are needed too. */
+static json_t *make_run_outline(void *context, size_t index)
+{
+    static const char *const paths[] = {
+        "raw_id",          "job_id",           "state", "start", "end", "elapsed_seconds", "cpu.efficiency",
+        "gpu.utilization", "memory.peak_bytes"
+    };
+    const struct job *job = context;
+    if (index + JT_SERIES_RUNS_MAX >= job->count)
+        return make_run(context, index);
+    json_auto_t *whole = run_of(job, index);
+    json_t *outline = outline_of(whole, paths, JT_COUNT(paths));
+    if (!job->runs[index]->latest)
+        json_object_set_new(outline, "nodes", hosts_of(job->runs[index]));
+    return outline;
+}
+
+/* Most jobs have one run on a few nodes. Its figures are the job's, and are made only once. */
+static void add_only_run(json_t *json, run_list run)
+{
+    json_object_set_new(json, "nodes", nodes_of(run, 1, NULL));
+    json_t *only = json_pack("{ss}", "raw_id", (*run)->record.raw_id);
+    json_object_update(only, json);
+    json_object_set_new(json, "runs", json_pack("[o]", only));
+}
+
+/* Takes over the job. */
+static json_t *document_of(struct job *job)
+{
+    json_t *json = jt_job_to_json(job->runs, job->count, job->sections);
+    if (job->count == 1 && (!job->lazy || job->runs[0]->node_count <= JT_TABLE_ROWS_MAX)) {
+        add_only_run(json, job->runs);
+        free_job(job);
+        return json;
+    }
+    json_object_set_new(json, "nodes", nodes_of(job->runs, job->count, job->lazy));
+    struct jt_item_maker runs = { job->count, make_run, job, free_job };
+    json_object_set_new(json, "runs", list_of(runs, make_run_outline, job->lazy));
+    return json;
+}
+
+json_t *jt_job_document(run_list runs, size_t count, const struct jt_strings *sections)
+{
+    struct job *job = jt_alloc(1, sizeof *job);
+    job->runs = g_memdup2((const void *)runs, count * sizeof(const struct jt_run *));
+    job->count = count;
+    job->sections = sections;
+    return document_of(job);
+}
+
+struct jt_job_list {
+    struct jt_runs *jobs;
+    size_t count;
+    const struct jt_list_column *columns;
+    const struct jt_strings *sections;
+};
+
+struct jt_job_list *jt_job_list_new(const struct jt_list_column *columns, const struct jt_strings *sections)
+{
+    struct jt_job_list *list = jt_alloc(1, sizeof *list);
+    list->columns = columns;
+    list->sections = sections;
+    return list;
+}
+
+void jt_job_list_free(void *context)
+{
+    struct jt_job_list *list = context;
+    for (size_t i = 0; i < list->count; i++)
+        jt_runs_free(&list->jobs[i]);
+    free(list->jobs);
+    free(list);
+}
+
+void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs)
+{
+    if (runs->count)
+        *JT_PUSH(list->jobs, list->count) = *runs;
+    *runs = (struct jt_runs){ 0 };
+}
+
+static json_t *make_listed_job(void *context, size_t index)
+{
+    const struct jt_job_list *list = context;
+    const struct jt_runs *job = &list->jobs[index];
+    g_autofree const struct jt_run **runs = jt_alloc(job->count, sizeof(const struct jt_run *));
+    for (size_t i = 0; i < job->count; i++)
+        runs[i] = &job->items[i];
+    return jt_job_to_json(runs, job->count, list->sections);
+}
+
+/* Only a table in plain text shows so many rows. */
+static json_t *make_listed_job_outline(void *context, size_t index)
+{
+    const struct jt_job_list *list = context;
+    json_auto_t *whole = make_listed_job(context, index);
+    json_t *outline = json_object();
+    for (const struct jt_list_column *column = list->columns; column->path; column++)
+        if (column->title)
+            jt_json_copy_path(outline, whole, column->path);
+    return outline;
+}
+
+json_t *jt_job_list_end(struct jt_job_list *list, struct jt_lazy_lists *lazy)
+{
+    struct jt_item_maker jobs = { list->count, make_listed_job, list, jt_job_list_free };
+    return list_of(jobs, make_listed_job_outline, lazy);
 }
 
 int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *err)
@@ -363,13 +303,15 @@ static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const
            llabs(run->job_since - anchor->job_since) <= FAMILY_SPAN;
 }
 
-/* On a scheduler's cluster, a user's own run cannot stand in the way of the scheduler's job of that id. */
-static bool is_hidden(const struct jt_runs *runs, const struct jt_run *run)
+/* On a scheduler's cluster, a user's own run cannot stand in the way of the scheduler's job of that id. Returns the
+ * clusters on which a scheduler has one of the runs. */
+static GHashTable *scheduled_clusters(const struct jt_runs *runs)
 {
-    for (size_t i = 0; *run->owner && i < runs->count; i++)
-        if (!*runs->items[i].owner && jt_text_equal(runs->items[i].record.cluster, run->record.cluster))
-            return true;
-    return false;
+    GHashTable *clusters = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < runs->count; i++)
+        if (!*runs->items[i].owner)
+            g_hash_table_add(clusters, runs->items[i].record.cluster);
+    return clusters;
 }
 
 static int check_unambiguous(const struct jt_run *a, const struct jt_run *b, const struct jt_job_id *id,
@@ -387,15 +329,16 @@ static int check_unambiguous(const struct jt_run *a, const struct jt_run *b, con
     return 0;
 }
 
-json_t *jt_job_choose(const struct jt_runs *runs, const struct jt_job_id *id, int64_t at,
-                      const struct jt_strings *sections, struct jt_error *err)
+json_t *jt_job_choose(struct jt_runs *runs, const struct jt_job_id *id, int64_t at,
+                      const struct jt_strings *sections, struct jt_lazy_lists *lazy, struct jt_error *err)
 {
+    g_autoptr(GHashTable) scheduled = scheduled_clusters(runs);
     g_autofree const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *));
     const struct jt_run *anchor = NULL;
     size_t candidates = 0;
     for (size_t i = 0; i < runs->count; i++) {
         const struct jt_run *run = &runs->items[i];
-        if (is_hidden(runs, run))
+        if (*run->owner && g_hash_table_contains(scheduled, run->record.cluster))
             continue;
         chosen[candidates++] = run;
         if (check_unambiguous(chosen[0], run, id, err) < 0)
@@ -412,5 +355,8 @@ json_t *jt_job_choose(const struct jt_runs *runs, const struct jt_job_id *id, in
     for (size_t i = 0; i < candidates; i++)
         if (belongs(chosen[i], anchor, id))
             chosen[count++] = chosen[i];
-    return jt_job_document(chosen, count, true, sections);
+    struct job *job = jt_alloc(1, sizeof *job);
+    *job = (struct job){ *runs, g_steal_pointer(&chosen), count, sections, lazy };
+    *runs = (struct jt_runs){ 0 };
+    return document_of(job);
 }

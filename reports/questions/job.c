@@ -47,7 +47,8 @@ static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
     while (jt_result_next(result, jt_run_row_pieces, &row))
         if (jt_runs_add_row(&runs, &row, err) < 0)
             return NULL;
-    return jt_result_end(result, err) < 0 ? NULL : jt_job_choose(&runs, &id, at, &q->settings->findings, err);
+    return jt_result_end(result, err) < 0 ? NULL
+                                          : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
 }
 
 const struct jt_question jt_job_question = {
@@ -107,7 +108,7 @@ static json_t *answer_series(const struct jt_query *q, struct jt_error *err)
         jt_fail(err, EINVAL, "points must be a whole number from 1 to %d", JT_SERIES_POINTS_MAX);
         return NULL;
     }
-    json_auto_t *job = answer_job(q, err);
+    json_auto_t *job = jt_ask_again(answer_job, *q, json_object(), err);
     return job ? jt_series_document(job, jt_samples_stored(q->db), (size_t)points, err) : NULL;
 }
 

@@ -118,19 +118,6 @@ struct listed_run {
     int64_t rank;
 };
 
-/* Adds the job of these runs to the page, and empties them. */
-static void add_job(json_t *page, const struct jt_query *q, struct jt_runs *runs)
-{
-    if (!runs->count)
-        return;
-    g_autofree const struct jt_run **list = jt_alloc(runs->count, sizeof(const struct jt_run *));
-    for (size_t i = 0; i < runs->count; i++)
-        list[i] = &runs->items[i];
-    json_array_append_new(json_object_get(page, "jobs"),
-                          jt_job_document(list, runs->count, false, &q->settings->findings));
-    jt_runs_free(runs);
-}
-
 /* The rows end with one job more than the page takes, if there is one. */
 static int read_jobs(json_t *page, const struct jt_query *q, struct jt_result *result, const struct paging *paging,
                      struct jt_error *err)
@@ -139,6 +126,7 @@ static int read_jobs(json_t *page, const struct jt_query *q, struct jt_result *r
                                               JT_FIELD(listed_run, rank, COUNT),
                                               { 0 } };
     static const struct jt_piece pieces[] = { JT_RUN_ROW_PIECES, { fields, 0 }, { 0 } };
+    g_autoptr(jt_job_list) jobs = jt_job_list_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
     jt_auto(jt_runs) runs = { 0 };
     struct listed_run listed = { 0 };
     int64_t place = 0, rank = 0;
@@ -147,15 +135,17 @@ static int read_jobs(json_t *page, const struct jt_query *q, struct jt_result *r
             json_object_set_new(page, "next_cursor",
                                 cursor_after(&runs.items[runs.count - 1], JT_NUMBER_PARAM(rank), paging));
         if (listed.place != place)
-            add_job(page, q, &runs);
+            jt_job_list_add(jobs, &runs);
         place = listed.place;
         rank = listed.rank;
         if (jt_runs_add_row(&runs, &listed.row, err) < 0)
             return -1;
     }
     if ((size_t)place <= paging->limit)
-        add_job(page, q, &runs);
-    return jt_result_end(result, err);
+        jt_job_list_add(jobs, &runs);
+    if (jt_result_end(result, err) < 0)
+        return -1;
+    return json_object_set_new(page, "jobs", jt_job_list_end(g_steal_pointer(&jobs), q->lazy));
 }
 
 static json_t *read_found(const struct jt_query *q, const char **values, const json_t *found,

@@ -83,7 +83,13 @@ json_t *jt_ask_again(jt_answerer *answer, struct jt_query query, json_t *changes
     json_auto_t *parameters = json_deep_copy(query.parameters);
     json_object_update_new(parameters, changes);
     query.parameters = parameters;
+    query.lazy = NULL;
     return answer(&query, err);
+}
+
+struct jt_lazy_lists *jt_lazy_for(enum jt_format format, struct jt_lazy_lists *lazy)
+{
+    return format == JT_AS_JSON || format == JT_AS_CSV ? lazy : NULL;
 }
 
 unsigned jt_question_formats(const struct jt_question *question)
@@ -115,12 +121,11 @@ int jt_answer_write(const struct jt_answer *answer, enum jt_format format, struc
 {
     const struct jt_question *question = answer->question;
     if (format == JT_AS_CSV) {
-        jt_list_write_csv(&question->lists[0], answer->document, out);
+        jt_list_write_csv(&question->lists[0], answer->document, answer->lazy, out);
         return 0;
     }
-    if (format == JT_AS_JSON || (format == JT_AS_TEXT && question->text)) {
-        g_autofree char *text =
-            format == JT_AS_JSON ? jt_json_print(answer->document) : question->text(answer->document);
+    if (format == JT_AS_TEXT && question->text) {
+        g_autofree char *text = question->text(answer->document);
         jt_buffer_puts(out, text);
         return 0;
     }

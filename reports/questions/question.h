@@ -25,6 +25,8 @@ struct jt_query {
     const struct jt_settings *settings;
     const struct jt_viewer *viewer;
     const json_t *parameters; /* names to strings */
+    /* Where the answer may keep lazy lists; see jt_lazy_for. If it is NULL, the document is for a page. */
+    struct jt_lazy_lists *lazy;
     /* jt_ask sets these two. */
     const struct jt_question *question;
     GTimeZone *zone; /* the site's */
@@ -78,10 +80,14 @@ struct jt_question {
 
 /* The document, or NULL. It is EPERM to ask a question for admins as another viewer. */
 json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct jt_error *err);
-/* For an answer that is made of others: asks with some parameters changed. Takes over `changes`. */
+/* For an answer that is made of others: asks with some parameters changed, and without lazy lists. Takes over
+ * `changes`. */
 json_t *jt_ask_again(jt_answerer *answer, struct jt_query query, json_t *changes, struct jt_error *err);
 /* Whether the viewer may see an account's grants and balance, or -1. */
 int jt_sees_funds(const struct jt_query *query, const char *account, struct jt_error *err);
+
+/* Returns lazy if the format is one that writes lazy lists, and otherwise NULL. */
+struct jt_lazy_lists *jt_lazy_for(enum jt_format format, struct jt_lazy_lists *lazy);
 
 /* Its argument and options in one table, which the caller frees. */
 struct jt_option *jt_question_options(const struct jt_question *question);
@@ -91,9 +97,10 @@ unsigned jt_question_formats(const struct jt_question *question);
 struct jt_answer {
     const struct jt_question *question;
     const json_t *document;
-    struct jt_samples samples; /* only for a page with samples */
+    struct jt_samples samples;  /* only for a page with samples */
+    struct jt_lazy_lists *lazy; /* the query's */
 };
 void jt_answer_fill_page(const struct jt_answer *answer, struct jt_page *page);
-/* Appends it in one of its question's formats. Only a PDF can fail. */
+/* Appends it in one of its question's formats, but not as JSON, which json_writer.h writes. Only a PDF can fail. */
 int jt_answer_write(const struct jt_answer *answer, enum jt_format format, struct jt_buffer *out,
                     struct jt_error *err);

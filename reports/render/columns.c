@@ -144,14 +144,18 @@ static void add_paths(json_t *paths, const char *prefix, json_t *row)
     }
 }
 
+static int add_paths_of_row(void *paths, const json_t *row)
+{
+    add_paths(paths, "", (json_t *)row);
+    return 0;
+}
+
 /* An object whose keys are the paths, in order. */
-static json_t *csv_paths(const struct jt_list *list, const json_t *document)
+static json_t *csv_paths(const struct jt_list *list, const json_t *document, struct jt_lazy_lists *lazy)
 {
     json_t *paths = json_object();
     if (list->csv_has_every_key) {
-        const json_t *rows = json_object_get(document, list->rows);
-        for (size_t i = 0; i < json_array_size(rows); i++)
-            add_paths(paths, "", json_array_get(rows, i));
+        jt_lazy_lists_visit(lazy, json_object_get(document, list->rows), add_paths_of_row, paths);
         return paths;
     }
     g_autofree struct jt_list_column *columns = jt_list_columns(list, document);
@@ -161,27 +165,34 @@ static json_t *csv_paths(const struct jt_list *list, const json_t *document)
     return paths;
 }
 
+struct csv {
+    json_t *paths;
+    struct jt_buffer *out;
+};
+
 /* A NULL row stands for the heading. */
-static void add_csv_line(struct jt_buffer *out, json_t *paths, const json_t *row)
+static int add_csv_line(void *context, const json_t *row)
 {
+    const struct csv *csv = context;
     const char *separator = "", *path;
     json_t *unused;
-    json_object_foreach (paths, path, unused) {
-        jt_buffer_puts(out, separator);
+    json_object_foreach (csv->paths, path, unused) {
+        jt_buffer_puts(csv->out, separator);
         if (row)
-            add_csv_cell(out, jt_json_at(row, path));
+            add_csv_cell(csv->out, jt_json_at(row, path));
         else
-            jt_buffer_puts(out, path);
+            jt_buffer_puts(csv->out, path);
         separator = ",";
     }
-    jt_buffer_puts(out, "\r\n");
+    jt_buffer_puts(csv->out, "\r\n");
+    return 0;
 }
 
-void jt_list_write_csv(const struct jt_list *list, const json_t *document, struct jt_buffer *out)
+void jt_list_write_csv(const struct jt_list *list, const json_t *document, struct jt_lazy_lists *lazy,
+                       struct jt_buffer *out)
 {
-    const json_t *rows = json_object_get(document, list->rows);
-    json_auto_t *paths = csv_paths(list, document);
-    add_csv_line(out, paths, NULL);
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        add_csv_line(out, paths, json_array_get(rows, i));
+    json_auto_t *paths = csv_paths(list, document, lazy);
+    struct csv csv = { paths, out };
+    add_csv_line(&csv, NULL);
+    jt_lazy_lists_visit(lazy, json_object_get(document, list->rows), add_csv_line, &csv);
 }

@@ -6,6 +6,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/json.h"
+#include "lib/base/lazy_lists.h"
 #include "lib/base/times.h"
 
 enum jt_cell_kind {
@@ -61,8 +62,9 @@ struct jt_list {
 
 /* The list's columns for this document. The caller frees the array, which borrows from the document. */
 struct jt_list_column *jt_list_columns(const struct jt_list *list, const json_t *document);
-/* Appends RFC 4180 text, in which unknown is empty. */
-void jt_list_write_csv(const struct jt_list *list, const json_t *document, struct jt_buffer *out);
+/* Appends RFC 4180 text, in which unknown is empty. lazy has the document's lazy lists, or is NULL. */
+void jt_list_write_csv(const struct jt_list *list, const json_t *document, struct jt_lazy_lists *lazy,
+                       struct jt_buffer *out);
 
 /* One value as a person reads it, free of control characters. Unknown is "-", and times are in the reader's zone.
  * The caller frees it. */

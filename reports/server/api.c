@@ -21,12 +21,13 @@ static int write_job_pages(const struct jt_call *call, struct jt_http_stream *st
     json_auto_t *parameters = json_deep_copy(call->parameters);
     json_object_set_new(parameters, "limit", json_string(JOBS_AT_ONCE));
     do {
-        json_auto_t *page =
-            jt_ask(&jt_jobs_question, (struct jt_query){ call->db, call->settings, call->viewer, parameters }, err);
+        jt_auto(jt_lazy_lists) lazy = { 0 };
+        json_auto_t *page = jt_ask(
+            &jt_jobs_question, (struct jt_query){ call->db, call->settings, call->viewer, parameters, &lazy }, err);
         if (!page)
             return -1;
         jt_auto(jt_buffer) csv = { 0 };
-        jt_list_write_csv(jt_jobs_question.lists, page, &csv);
+        jt_list_write_csv(jt_jobs_question.lists, page, &lazy, &csv);
         const char *rows = jt_text_at(parameters, "cursor") ? strchr(csv.data, '\n') + 1 : csv.data;
         if (jt_http_stream_write(stream, rows, strlen(rows), err) < 0)
             return -1;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/json.h"
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/http/stream.h"
@@ -47,29 +48,31 @@ json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_er
 {
     const struct jt_question *question = call->route->question;
     struct jt_db *db = question->is_long ? jt_call_begin_long(call, err) : jt_call_db(call, err);
-    return db ? jt_ask(question, (struct jt_query){ db, call->settings, call->viewer, parameters }, err) : NULL;
+    return db ? jt_ask(question,
+                       (struct jt_query){ db, call->settings, call->viewer, parameters,
+                                          jt_lazy_for(call->format, &call->lazy) },
+                       err)
+              : NULL;
 }
 
-int jt_call_send_json(struct jt_call *call, const json_t *document)
+int jt_call_send_json(struct jt_call *call, const json_t *document, struct jt_error *err)
 {
     if (!document)
         return -1;
-    bool all_digits = prefers(call, JT_ALL_DIGITS);
-    g_autofree char *text =
-        all_digits ? json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII) : jt_json_print(document);
-    jt_http_send(call->reply, 200, jt_format_info(JT_AS_JSON)->media_type, text);
-    return 0;
+    jt_http_send(call->reply, 200, jt_format_info(JT_AS_JSON)->media_type, "");
+    return jt_json_write(
+        document, (struct jt_json_output){ &call->reply->body, &call->lazy, prefers(call, JT_ALL_DIGITS) }, err);
 }
 
 int jt_call_send_answer(struct jt_call *call, const json_t *document, struct jt_error *err)
 {
     if (!document || call->format == JT_AS_JSON)
-        return jt_call_send_json(call, document);
+        return jt_call_send_json(call, document, err);
     jt_http_send(call->reply, 200, jt_format_info(call->format)->media_type, "");
     if (call->format == JT_AS_HTML)
         jt_http_set(call->reply, "Content-Security-Policy",
                     "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    struct jt_answer answer = { call->route->question, document, jt_samples_stored(call->db) };
+    struct jt_answer answer = { call->route->question, document, jt_samples_stored(call->db), &call->lazy };
     return jt_answer_write(&answer, call->format, &call->reply->body, err);
 }
 
@@ -337,6 +340,7 @@ static void end_exchange(void *context)
     struct exchange *exchange = context;
     struct jt_call *call = &exchange->call;
     give_db_back(call);
+    jt_lazy_lists_free(&call->lazy);
     if (call->caller)
         jt_caller_leave(call->service->rate_limit, call->caller, call->is_long);
     jt_viewer_free(&exchange->viewer);

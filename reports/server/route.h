@@ -29,7 +29,8 @@ struct jt_call {
     struct jt_claim claim;          /* what the caller proved */
     struct jt_auth *auth;
     struct jt_service *service;
-    struct jt_db *db; /* use jt_call_db */
+    struct jt_db *db;          /* use jt_call_db */
+    struct jt_lazy_lists lazy; /* of the document that jt_call_ask gave */
     struct jt_caller *caller;
     bool is_long;
 };
@@ -74,5 +75,5 @@ struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err);
 json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_error *err);
 /* These send a document, and fail if it is NULL, which stands for an error in err. The second takes one of the
  * route's question, and sends it in the call's format. */
-int jt_call_send_json(struct jt_call *call, const json_t *document);
+int jt_call_send_json(struct jt_call *call, const json_t *document, struct jt_error *err);
 int jt_call_send_answer(struct jt_call *call, const json_t *document, struct jt_error *err);

@@ -131,9 +131,8 @@ static const int64_t bucket_ms[JT_DURATION_BUCKETS - 1] = { 2, 10, 50, 250, 1000
 
 static int alive(struct jt_call *call, struct jt_error *err)
 {
-    (void)err;
     json_auto_t *status = json_pack("{ss}", "status", "ok");
-    return jt_call_send_json(call, status);
+    return jt_call_send_json(call, status, err);
 }
 
 static int ready(struct jt_call *call, struct jt_error *err)

@@ -51,7 +51,7 @@ static void make_document(const struct task *tasks, size_t count)
         runs[i] = derive_task(&scenes[i], tasks[i], count > 1 ? i + 1 : 0);
     json_decref(job);
     free(report);
-    job = jt_job_document(runs, count, true, &(struct jt_strings){ 0 });
+    job = jt_job_document(runs, count, &(struct jt_strings){ 0 });
     report = jt_job_text(job);
     for (size_t i = 0; i < count; i++)
         clear(&scenes[i]);

@@ -110,7 +110,7 @@ static int make_link(struct jt_call *call, struct jt_error *err)
         return -1;
     g_autofree char *root = root_of(call);
     json_auto_t *link = jt_link_create(call->db, &call->claim, root, lifetime, err);
-    return jt_call_send_json(call, link);
+    return jt_call_send_json(call, link, err);
 }
 
 const struct jt_route jt_auth_routes[] = {

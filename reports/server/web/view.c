@@ -236,7 +236,8 @@ int jt_view_show(struct jt_call *call, const struct jt_web_page *page, struct jt
         start_download(call);
     if (call->format == JT_AS_CSV) {
         static const struct jt_list runs = { "runs", .csv_has_every_key = true }; /* a job's report has no list */
-        jt_list_write_csv(question->lists[0].rows ? question->lists : &runs, document, &call->reply->body);
+        jt_list_write_csv(question->lists[0].rows ? question->lists : &runs, document, &call->lazy,
+                          &call->reply->body);
         return 0;
     }
     page->fill(&view, document);
