@@ -21,13 +21,19 @@ CREATE TABLE ledger (
     charged_us   bigint NOT NULL, -- negative for a refund, and positive for an entry that takes one back
     reason       text,
     author       text,
-    gpu_ms       bigint, -- allocated GPU time; NULL in entries from before the ledger held it
+    gpu_ms       bigint DEFAULT 0, -- allocated GPU time; NULL in entries from before the ledger held it
     CHECK (kind <> 'refund' OR (charged_us <> 0 AND reason IS NOT NULL AND author IS NOT NULL))
 );
 CREATE INDEX ON ledger (raw_id, cluster, owner);
 CREATE INDEX ON ledger (account, day);
--- A balance takes usage from the rollups, and only refunds from the ledger.
+-- Statements and the audit list the refunds, which are few.
 CREATE INDEX ON ledger (account, day) WHERE kind <> 'usage';
+
+-- If the ledger began without GPU time: when that of its older runs had been posted. Earlier statements do not know it.
+CREATE TABLE gpu_backfill (
+    id          integer PRIMARY KEY DEFAULT 1 CHECK (id = 1),
+    finished_at timestamptz NOT NULL DEFAULT statement_timestamp()
+);
 
 -- Admins can write to the ledger only through this view. It has no posted_at, so a refund cannot be back-dated.
 CREATE VIEW refund AS
@@ -48,6 +54,7 @@ CREATE TABLE allocation (
     granted_at timestamptz NOT NULL DEFAULT now(),
     granted_by text NOT NULL
 );
+CREATE INDEX ON allocation (account);
 
 CREATE TABLE revocation (
     id         bigint PRIMARY KEY REFERENCES allocation,
@@ -70,6 +77,7 @@ CREATE INDEX ON account_change (account, role);
 CREATE INDEX ON account_change (name, role);
 
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE FUNCTION refuse_change();
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON gpu_backfill EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON allocation EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON revocation EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON account_change EXECUTE FUNCTION refuse_change();

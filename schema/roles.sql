@@ -3,9 +3,13 @@
 DO $$
 DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, run_finding, ledger, '
+                              'gpu_backfill, ledger_month, balance, balance_state, balance_change, balance_lag, '
                               'allocation, revocation, account_change, observation, event, chunk, '
                               'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change, '
                               'kafka_position, missed_offsets, missed_messages';
+    -- Whoever changes a balance also updates the cache of balances.
+    caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
+                                     'UPDATE ON balance_state', 'INSERT (id) ON gpu_backfill'];
     wanted record;
 BEGIN
     -- Anyone may call a function that is new, or was restored without its rights. These have the owner's rights.
@@ -19,7 +23,7 @@ BEGIN
                                  'SELECT ON set_aside, set_aside_reading, statement',
                                  'SELECT, INSERT ON refund', 'SELECT ON pseudonym',
                                  'INSERT ON allocation, revocation, account_change',
-                                 'SELECT, INSERT, DELETE ON sign_in']),
+                                 'SELECT, INSERT, DELETE ON sign_in'] || caching),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, ledger',
                                   'SELECT, INSERT ON set_aside_reading, missed_offsets', 'SELECT ON pseudonym',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position',
@@ -30,7 +34,7 @@ BEGIN
                                   'INSERT, UPDATE, DELETE ON usage_sum, sum_change',
                                   'UPDATE (first_started_at, job_ranks, irregular) ON run',
                                   'EXECUTE ON FUNCTION index_when_large',
-                                  'INSERT, DELETE ON run, run_nodes, run_day, run_finding'])) AS roles (name, rights)
+                                  'INSERT, DELETE ON run, run_nodes, run_day, run_finding'] || caching)) AS roles (name, rights)
     LOOP
         BEGIN
             IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = wanted.name) THEN

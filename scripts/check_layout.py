@@ -20,7 +20,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "model/": ("record/",),
     "collector/": ("record/", "lib/program/", "lib/net/"),
     "ingest/readers/": CORE,
-    "ingest/": (*CORE, "lib/"),
+    "ingest/": (*CORE, "lib/", "accounting/read/"),
     "accounting/read/": (*CORE, "lib/db/"),
     "accounting/write/": (*CORE, "lib/", "accounting/read/", "ingest/"),
     "reports/render/": CORE,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "accounting/read/books.h"
+#include "accounting/read/forecast.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -10,27 +11,21 @@
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 
-extern const char jt_sql_sum_statement[];
+extern const char jt_sql_read_cached_balances[], jt_sql_holds_gpu_time[], jt_sql_sum_statement[];
 
-enum {
-    FORECAST_DAYS = 3660,
-    REACH_DAYS = 2 * 366, /* how far a burn-down goes to either side of today */
-};
+enum { REACH_DAYS = 2 * 366 }; /* how far a burn-down goes to either side of today */
 
-/* For each payer, a draw of its mean use over the last whole days. The caller frees them. */
-static struct jt_draw *daily_draws(const struct jt_books *books)
+static struct jt_books *open_and_draw(struct jt_db *db, struct jt_books_terms terms, struct jt_error *err)
 {
-    struct jt_draw *daily = jt_alloc(books->payer_count, sizeof *daily);
-    for (size_t i = 0; i < books->draw_count; i++) {
-        const struct jt_draw *draw = &books->draws[i];
-        if (draw->day >= books->today - JT_BURN_DAYS && draw->day < books->today)
-            daily[draw->payer - books->payers].amount += draw->amount;
-    }
-    for (size_t p = 0; p < books->payer_count; p++) {
-        daily[p].payer = &books->payers[p];
-        daily[p].amount = daily[p].amount > 0 ? daily[p].amount / JT_BURN_DAYS : 0;
-    }
-    return daily;
+    g_autoptr(jt_books) books = jt_books_open(db, terms, err);
+    if (!books || jt_books_draw_all(books, err) < 0)
+        return NULL;
+    return g_steal_pointer(&books);
+}
+
+static struct jt_books_terms terms_for_today(const char *account, enum jt_grant_unit unit)
+{
+    return (struct jt_books_terms){ .unit = unit, .account = account, .from = INT64_MAX };
 }
 
 /* The daily use of all who share the payer's present grants. Those grants lie on one line of the account tree, so
@@ -44,11 +39,21 @@ static jt_sum burn_of(const struct jt_books *books, const struct jt_payer *payer
     return burn;
 }
 
-static json_t *balance_of(const struct jt_books *books, const struct jt_payer *payer, const jt_sum *burn_by_grant)
+static json_t *sum_as_text(jt_sum sum)
+{
+    const int64_t piece = JT_MILLION * JT_MILLION * JT_MILLION;
+    jt_sum size = sum < 0 ? -sum : sum;
+    if (size < piece)
+        return json_sprintf("%" PRId64, (int64_t)sum);
+    return json_sprintf("%" PRId64 "%018" PRId64, (int64_t)(sum / piece), (int64_t)(size % piece));
+}
+
+static json_t *balance_of(const struct jt_books *books, const struct jt_payer *payer, const jt_sum *burn_by_grant,
+                          int64_t runs_out)
 {
     struct jt_grant funds = jt_payer_funds(payer, books->today);
     /* clang-format off */
-    return json_pack("{ss ss so so so so so sn so}",
+    return json_pack("{ss ss so so so so so so so so}",
         "account", payer->account,
         "unit", books->unit,
         "granted_hours", jt_json_hours(funds.amount),
@@ -56,59 +61,32 @@ static json_t *balance_of(const struct jt_books *books, const struct jt_payer *p
         "running_hours", jt_json_hours(funds.running),
         "balance_hours", jt_json_hours(jt_grant_left(&funds)),
         "burn_hours_per_day", funds.amount ? jt_json_hours(burn_of(books, payer, burn_by_grant)) : json_null(),
-        "runs_out",
-        "to", jt_json_day(funds.amount ? funds.to : JT_UNKNOWN));
+        "runs_out", jt_json_day(runs_out),
+        "to", jt_json_day(funds.amount ? funds.to : JT_UNKNOWN),
+        "left_us", sum_as_text(jt_grant_left(&funds)));
     /* clang-format on */
-}
-
-/* Goes on drawing from tomorrow, and puts into each payer's row the first day that ends with nothing left. */
-static void forecast(const struct jt_books *books, struct jt_draw *daily, json_t *rows)
-{
-    int64_t end = 0;
-    for (size_t g = 0; g < books->grant_count; g++)
-        end = jt_max(end, jt_min(books->grants[g].to, books->today + FORECAST_DAYS));
-    for (int64_t day = books->today; day < end; day++) {
-        for (size_t p = 0; p < books->payer_count; p++) {
-            struct jt_grant funds = jt_payer_funds(&books->payers[p], day);
-            json_t *row = json_array_get(rows, p);
-            if (funds.amount && jt_grant_left(&funds) <= 0 && json_is_null(json_object_get(row, "runs_out")))
-                json_object_set_new(row, "runs_out", jt_json_day(day));
-            daily[p].day = day + 1;
-        }
-        jt_draw_down(daily, books->payer_count);
-    }
 }
 
 static void add_balances(json_t *balances, const struct jt_books *books, const char *account)
 {
-    g_autofree struct jt_draw *daily = daily_draws(books);
+    const struct jt_payer *first = account ? jt_books_payer(books, account) : books->payers;
+    if (!first)
+        return;
+    size_t count = account ? 1 : books->payer_count;
     g_autofree jt_sum *burn = jt_alloc(books->grant_count, sizeof *burn);
-    json_auto_t *rows = json_array();
     for (size_t p = 0; p < books->payer_count; p++)
         for (size_t i = 0; i < books->payers[p].count; i++)
-            burn[books->payers[p].grants[i] - books->grants] += daily[p].amount;
-    for (size_t p = 0; p < books->payer_count; p++)
-        json_array_append_new(rows, balance_of(books, &books->payers[p], burn));
-    forecast(books, daily, rows);
-    for (size_t p = 0; p < books->payer_count; p++)
-        if (books->payers[p].count && (!account || jt_text_equal(account, books->payers[p].account)))
-            json_array_append(balances, json_array_get(rows, p));
+            burn[books->payers[p].grants[i] - books->grants] += jt_payer_daily_use(&books->payers[p]);
+    g_autofree int64_t *runs_out = jt_forecast(books, first, count);
+    for (size_t p = 0; p < count; p++)
+        json_array_append_new(balances, balance_of(books, &first[p], burn, runs_out[p]));
 }
 
-static struct jt_books *read_and_draw(struct jt_db *db, const char *account, enum jt_grant_unit unit,
-                                      struct jt_error *err)
-{
-    struct jt_books *books = jt_books_read(db, account, NULL, unit, err);
-    if (books)
-        jt_draw_down(books->draws, books->draw_count);
-    return books;
-}
-
-json_t *jt_balances(struct jt_db *db, const char *account, struct jt_error *err)
+json_t *jt_balances_compute(struct jt_db *db, const char *account, struct jt_error *err)
 {
     json_auto_t *balances = json_array();
     for (enum jt_grant_unit unit = 0; unit < JT_GRANT_UNITS; unit++) {
-        g_autoptr(jt_books) books = read_and_draw(db, account, unit, err);
+        g_autoptr(jt_books) books = open_and_draw(db, terms_for_today(account, unit), err);
         if (!books)
             return NULL;
         add_balances(balances, books, account);
@@ -116,13 +94,48 @@ json_t *jt_balances(struct jt_db *db, const char *account, struct jt_error *err)
     return json_incref(balances);
 }
 
+static json_t *all_balances(struct jt_db *db, struct jt_error *err)
+{
+    int64_t cached = jt_db_count(db, "SELECT FROM balance_lag WHERE usable AND complete", JT_NO_PARAMS, err);
+    if (cached < 0)
+        return NULL;
+    if (cached)
+        return jt_db_rows(db, "SELECT figures FROM balance ORDER BY unit, account", JT_NO_PARAMS, err);
+    return jt_balances_compute(db, NULL, err);
+}
+
+static json_t *balances_of(struct jt_db *db, const char *account, struct jt_error *err)
+{
+    json_auto_t *cache = jt_db_row(db, jt_sql_read_cached_balances, JT_PARAMS(account), err);
+    if (!cache)
+        return NULL;
+    if (json_is_true(json_object_get(cache, "complete")))
+        return json_incref(json_object_get(cache, "balances"));
+    return jt_balances_compute(db, account, err);
+}
+
+json_t *jt_balances(struct jt_db *db, const char *account, struct jt_error *err)
+{
+    json_t *balances = account ? balances_of(db, account, err) : all_balances(db, err);
+    for (size_t i = 0; i < json_array_size(balances); i++)
+        json_object_del(json_array_get(balances, i), "left_us");
+    return balances;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return jt_compare(((const struct jt_grant *)a)->id, ((const struct jt_grant *)b)->id);
+}
+
 json_t *jt_allocations_overspent(struct jt_db *db, struct jt_error *err)
 {
     json_auto_t *list = json_array();
     for (enum jt_grant_unit unit = 0; unit < JT_GRANT_UNITS; unit++) {
-        g_autoptr(jt_books) books = read_and_draw(db, NULL, unit, err);
+        g_autoptr(jt_books) books = open_and_draw(db, (struct jt_books_terms){ unit, .from = JT_UNKNOWN }, err);
         if (!books)
             return NULL;
+        /* The payers point into the grants, but nothing is drawn after this. */
+        JT_SORT(books->grants, books->grant_count, compare_ids);
         for (size_t g = 0; g < books->grant_count; g++) {
             const struct jt_grant *grant = &books->grants[g];
             if (grant->used <= grant->amount)
@@ -137,39 +150,81 @@ json_t *jt_allocations_overspent(struct jt_db *db, struct jt_error *err)
     return json_incref(list);
 }
 
-static json_t *refusal_in(const struct jt_books *books, const char *account, const char *unit, int64_t wanted)
+/* What a check needs to know of one unit. */
+struct cover {
+    bool ever_granted, granted_today;
+    jt_sum left; /* may be too low, but only if it still pays for the job */
+};
+
+/* More use takes at most its own amount from a balance. So a cache that lags can still show that a job is paid for.
+ * Returns whether it settles the question. */
+static bool cover_from_cache(struct cover *cover, const json_t *cache, const char *unit, int64_t wanted)
 {
-    struct jt_grant funds = jt_payer_funds(jt_books_payer(books, account), books->today);
-    jt_sum left = jt_grant_left(&funds);
-    if (!funds.amount)
+    if (json_is_null(cache))
+        return false;
+    size_t i;
+    const json_t *balance;
+    json_array_foreach (json_object_get(cache, "balances"), i, balance) {
+        if (!jt_text_equal(jt_text_at(balance, "unit"), unit))
+            continue;
+        jt_sum lag = jt_sum_parse(jt_text_at(json_object_get(cache, "lag_us"), unit));
+        cover->ever_granted = true;
+        cover->granted_today = jt_number_at(balance, "granted_hours") > 0;
+        cover->left = jt_sum_parse(jt_text_at(balance, "left_us")) - lag;
+    }
+    return json_is_true(json_object_get(cache, "complete")) || !cover->granted_today ||
+           cover->left >= MAX(wanted, 1);
+}
+
+static int find_cover(struct cover *cover, struct jt_db *db, const json_t *cache, struct jt_books_terms terms,
+                      int64_t wanted, struct jt_error *err)
+{
+    *cover = (struct cover){ 0 };
+    if (cover_from_cache(cover, cache, jt_grant_units[terms.unit], wanted))
+        return 0;
+    g_autoptr(jt_books) books = open_and_draw(db, terms, err);
+    if (!books)
+        return -1;
+    const struct jt_payer *payer = jt_books_payer(books, terms.account);
+    if (!payer)
+        return 0;
+    struct jt_grant funds = jt_payer_funds(payer, books->today);
+    *cover = (struct cover){ true, funds.amount > 0, jt_grant_left(&funds) };
+    return 0;
+}
+
+static json_t *refusal_for(const struct cover *cover, const char *account, const char *unit, int64_t wanted)
+{
+    if (!cover->granted_today)
         return json_sprintf("account %s has no grant of %s for today", account, unit);
-    if (left <= 0)
+    if (cover->left <= 0)
         return json_sprintf("account %s has no %s left", account, unit);
-    if (left < wanted)
-        return json_sprintf("account %s has only %s %s left", account, jt_format_number(jt_sum_hours(left)).text,
-                            unit);
+    if (cover->left < wanted)
+        return json_sprintf("account %s has only %s %s left", account,
+                            jt_format_number(jt_sum_hours(cover->left)).text, unit);
     return json_null();
 }
 
 json_t *jt_balance_refusal(struct jt_db *db, const char *account, int64_t charged_us, int64_t gpu_us,
                            struct jt_error *err)
 {
-    g_autoptr(jt_books) charged = read_and_draw(db, account, JT_CHARGED_HOURS, err);
-    if (!charged)
+    json_auto_t *cache = jt_db_row(db, jt_sql_read_cached_balances, JT_PARAMS(account), err);
+    if (!cache)
         return NULL;
-    bool has_charged_hours = jt_books_payer(charged, account)->count > 0;
-    if (has_charged_hours) {
-        json_t *refusal = refusal_in(charged, account, "charged hours", charged_us);
+    struct cover charged, gpu;
+    if (find_cover(&charged, db, cache, terms_for_today(account, JT_CHARGED_HOURS), charged_us, err) < 0)
+        return NULL;
+    if (charged.ever_granted) {
+        json_t *refusal = refusal_for(&charged, account, "charged hours", charged_us);
         /* Spent GPU-hours do not stop a job without GPUs, unless they are all that the account has. */
         if (json_is_string(refusal) || !gpu_us)
             return refusal;
     }
-    g_autoptr(jt_books) gpu = read_and_draw(db, account, JT_GPU_HOURS, err);
-    if (!gpu)
+    if (find_cover(&gpu, db, cache, terms_for_today(account, JT_GPU_HOURS), gpu_us, err) < 0)
         return NULL;
-    if (jt_books_payer(gpu, account)->count)
-        return refusal_in(gpu, account, "GPU-hours", gpu_us);
-    return has_charged_hours ? json_null() : json_sprintf("account %s has no grant", account);
+    if (gpu.ever_granted)
+        return refusal_for(&gpu, account, "GPU-hours", gpu_us);
+    return charged.ever_granted ? json_null() : json_sprintf("account %s has no grant", account);
 }
 
 static jt_sum even_at_end_of(const struct jt_payer *payer, int64_t day)
@@ -183,51 +238,53 @@ static jt_sum even_at_end_of(const struct jt_payer *payer, int64_t day)
     return left;
 }
 
-/* Draws the use up to the end of a day, and returns how many draws are done. Today takes all that remain, so that
- * its point equals the balance. */
-static size_t draw_through(const struct jt_books *books, size_t drawn, int64_t day)
+/* Today takes all use that remains, so that its point equals the balance. */
+static int draw_through(struct jt_books *books, int64_t day, struct jt_error *err)
 {
-    for (; drawn < books->draw_count; drawn++) {
-        const struct jt_draw *draw = &books->draws[drawn];
-        if (day < books->today && (draw->running || draw->day > day))
-            break;
-        jt_draw_down(draw, 1);
-    }
-    return drawn;
+    if (day < books->today)
+        return jt_books_draw_until(books, day + 1, err);
+    return day == books->today ? jt_books_draw_all(books, err) : 0;
 }
 
-static json_t *days_of(const struct jt_books *books, const struct jt_payer *payer)
+static int add_days(json_t *days, struct jt_books *books, const struct jt_payer *payer, struct jt_error *err)
 {
-    int64_t first = books->today, end = jt_payer_funds(payer, books->today).to;
+    int64_t first = books->today;
     for (size_t i = 0; i < payer->count; i++)
         if (jt_grant_holds(payer->grants[i], books->today))
             first = jt_min(first, payer->grants[i]->from);
     first = jt_max(first, books->today - REACH_DAYS);
-    json_t *days = json_array();
-    size_t drawn = draw_through(books, 0, first - 1);
-    for (int64_t day = first; day < jt_min(end, books->today + REACH_DAYS); day++) {
+    int64_t end = jt_min(jt_payer_funds(payer, books->today).to, books->today + REACH_DAYS);
+    if (jt_books_draw_until(books, first, err) < 0)
+        return -1;
+    for (int64_t day = first; day < end; day++) {
         struct jt_grant before = jt_payer_funds(payer, day);
-        drawn = draw_through(books, drawn, day);
+        if (draw_through(books, day, err) < 0)
+            return -1;
         struct jt_grant after = jt_payer_funds(payer, day);
         bool has_come = day <= books->today;
-        json_array_append_new(days, json_pack("{so so so so}", "day", jt_json_day(day), "used_hours",
-                                              has_come ? jt_json_hours(after.used - before.used) : json_null(),
-                                              "balance_hours",
-                                              has_come ? jt_json_hours(jt_grant_left(&after)) : json_null(),
-                                              "even_hours", jt_json_hours(even_at_end_of(payer, day))));
+        /* clang-format off */
+        json_array_append_new(days, json_pack("{so so so so}",
+            "day", jt_json_day(day),
+            "used_hours", has_come ? jt_json_hours(after.used - before.used) : json_null(),
+            "balance_hours", has_come ? jt_json_hours(jt_grant_left(&after)) : json_null(),
+            "even_hours", jt_json_hours(even_at_end_of(payer, day))));
+        /* clang-format on */
     }
-    return days;
+    return 0;
 }
 
 int jt_balance_add_days(json_t *balance, struct jt_db *db, struct jt_error *err)
 {
     const char *account = jt_text_at(balance, "account");
     bool gpu = jt_text_equal(jt_text_at(balance, "unit"), jt_grant_units[JT_GPU_HOURS]);
-    g_autoptr(jt_books) books = jt_books_read(db, account, NULL, gpu ? JT_GPU_HOURS : JT_CHARGED_HOURS, err);
+    g_autoptr(jt_books) books =
+        jt_books_open(db, terms_for_today(account, gpu ? JT_GPU_HOURS : JT_CHARGED_HOURS), err);
     if (!books)
         return -1;
-    json_object_set_new(balance, "days", days_of(books, jt_books_payer(books, account)));
-    return 0;
+    json_t *days = json_array();
+    json_object_set_new(balance, "days", days);
+    const struct jt_payer *payer = jt_books_payer(books, account);
+    return payer ? add_days(days, books, payer, err) : 0;
 }
 
 static int64_t day_or(const char *date, int64_t default_value)
@@ -236,23 +293,24 @@ static int64_t day_or(const char *date, int64_t default_value)
     return date && jt_date_parse(date, &day) ? day : default_value;
 }
 
-/* Draws for finished runs before a day, going on from *next. */
-static void draw_until(const struct jt_books *books, size_t *next, int64_t day)
+static int add_grants(json_t *grants, struct jt_db *db, const struct jt_statement_terms *terms,
+                      enum jt_grant_unit unit, struct jt_error *err)
 {
-    for (; *next < books->draw_count && !books->draws[*next].running && books->draws[*next].day < day; ++*next)
-        jt_draw_down(&books->draws[*next], 1);
-}
-
-static void add_grants(json_t *grants, const struct jt_books *books, const struct jt_statement_terms *terms)
-{
+    int64_t from = day_or(terms->from, JT_UNKNOWN), to = day_or(terms->to, INT64_MAX);
+    g_autoptr(jt_books) books =
+        jt_books_open(db, (struct jt_books_terms){ unit, terms->account, terms->as_of, from }, err);
+    if (!books)
+        return -1;
     const struct jt_payer *payer = jt_books_payer(books, terms->account);
-    int64_t from = day_or(terms->from, INT64_MIN), to = day_or(terms->to, INT64_MAX);
+    if (!payer)
+        return 0;
+    if (jt_books_draw_until(books, from, err) < 0)
+        return -1;
     g_autofree jt_sum *opening = jt_alloc(payer->count, sizeof *opening);
-    size_t next = 0;
-    draw_until(books, &next, from);
     for (size_t i = 0; i < payer->count; i++)
         opening[i] = jt_grant_left(payer->grants[i]);
-    draw_until(books, &next, to);
+    if (jt_books_draw_until(books, to, err) < 0)
+        return -1;
     for (size_t i = 0; i < payer->count; i++) {
         const struct jt_grant *grant = payer->grants[i];
         if (grant->to <= from || grant->from >= to)
@@ -270,26 +328,29 @@ static void add_grants(json_t *grants, const struct jt_books *books, const struc
             "closing_hours", jt_json_hours(jt_grant_left(grant))));
         /* clang-format on */
     }
+    return 0;
 }
 
 json_t *jt_statement(struct jt_db *db, const struct jt_statement_terms *terms, struct jt_error *err)
 {
-    json_auto_t *sums = jt_db_rows(
-        db, jt_sql_sum_statement,
-        JT_PARAMS(terms->seen_user, terms->seen_accounts, terms->account, terms->as_of, terms->from, terms->to),
-        err);
+    int64_t has_gpu_time = jt_db_count(db, jt_sql_holds_gpu_time, JT_PARAMS(terms->as_of), err);
+    if (has_gpu_time < 0)
+        return NULL;
+    json_auto_t *sums = jt_db_row(db, jt_sql_sum_statement,
+                                  JT_PARAMS(terms->seen_user, terms->seen_accounts, terms->account, terms->as_of,
+                                            terms->from, terms->to, has_gpu_time ? "true" : "false"),
+                                  err);
     if (!sums)
         return NULL;
     json_auto_t *statement = json_pack("{ss ss? ss? ss? s[]}", "account", terms->account, "from", terms->from, "to",
                                        terms->to, "as_of", terms->as_of, "grants");
-    json_object_update(statement, json_array_get(sums, 0));
-    for (enum jt_grant_unit unit = 0; terms->with_grants && unit < JT_GRANT_UNITS; unit++) {
-        if (terms->as_of && unit == JT_GPU_HOURS)
-            continue; /* GPU time is not in the ledger, so it is not known as of an earlier time */
-        g_autoptr(jt_books) books = jt_books_read(db, terms->account, terms->as_of, unit, err);
-        if (!books)
-            return NULL;
-        add_grants(json_object_get(statement, "grants"), books, terms);
-    }
+    json_object_update(statement, sums);
+    if (!terms->with_grants)
+        return json_incref(statement);
+    json_t *grants = json_object_get(statement, "grants");
+    if (add_grants(grants, db, terms, JT_CHARGED_HOURS, err) < 0)
+        return NULL;
+    if (has_gpu_time && add_grants(grants, db, terms, JT_GPU_HOURS, err) < 0)
+        return NULL;
     return json_incref(statement);
 }

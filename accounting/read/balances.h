@@ -1,11 +1,14 @@
 /* balances.h: what accounts have left, whether it pays for a job, and their statements. These know no viewer, so
- * the caller decides who may see the result. They return NULL or -1 on failure. */
+ * the caller decides who may see the result. Call them inside a transaction of one snapshot. They return NULL or -1
+ * on failure. */
 #pragma once
 
 #include "lib/db/connection.h"
 
 /* An array with a balance for each unit of the account, or of every account if that is NULL. */
 json_t *jt_balances(struct jt_db *db, const char *account, struct jt_error *err);
+/* The same without the cache, and for it: each balance also has the exact "left_us", as a string. */
+json_t *jt_balances_compute(struct jt_db *db, const char *account, struct jt_error *err);
 /* Adds "days" to one of those balances, for every day of its present grants: the "day"; the "used_hours" of
  * finished runs and the "balance_hours" at its end, null after today; and "even_hours", what an even pace would
  * leave. */
@@ -24,6 +27,5 @@ struct jt_statement_terms {
     bool with_grants;
 };
 
-/* One account's charges, refunds and grants over a period. Call it inside a transaction, so that the parts add up.
- */
+/* One account's charges, refunds and grants over a period. */
 json_t *jt_statement(struct jt_db *db, const struct jt_statement_terms *terms, struct jt_error *err);

@@ -1,4 +1,7 @@
-/* books.h: the grants, accounts and use of one unit, and which grant pays for what. Days count from 1970. */
+/* books.h: the grants, accounts and use of one unit, and which grant pays for what. Days count from 1970.
+ *
+ * Use is drawn from the grants day by day, and within a day in the order of the accounts' names. Finished runs come
+ * first, and then those that are not final. */
 #pragma once
 
 #include <glib.h>
@@ -15,16 +18,10 @@ struct jt_grant {
 };
 
 struct jt_payer {
-    const char *account;
+    char *account;
     struct jt_grant **grants; /* its own and its ancestors', in the order of drawing */
     size_t count;
-};
-
-struct jt_draw {
-    const struct jt_payer *payer;
-    int64_t day;
-    bool running;
-    jt_sum amount;
+    jt_sum recent; /* what it has drawn for the JT_BURN_DAYS before today */
 };
 
 static inline bool jt_grant_holds(const struct jt_grant *grant, int64_t day)
@@ -37,9 +34,9 @@ static inline jt_sum jt_grant_left(const struct jt_grant *grant)
     return grant->amount - grant->used - grant->running;
 }
 
-/* Adds the draws, in order, to the grants that hold on their days. What these cannot pay overdraws the last of
- * them; on a day without a grant, nothing is drawn. */
-void jt_draw_down(const struct jt_draw *draws, size_t count);
+/* Takes an amount from the payer's grants that hold on the day. What these cannot pay overdraws the last of them;
+ * on a day without a grant, nothing is drawn. */
+void jt_payer_draw(const struct jt_payer *payer, int64_t day, jt_sum amount, bool running);
 /* The sums of the payer's grants that hold on the day, and their latest end. The amount is 0 if there is none. */
 struct jt_grant jt_payer_funds(const struct jt_payer *payer, int64_t day);
 
@@ -52,21 +49,30 @@ typedef struct jt_books {
     const char *unit;
     int64_t today;
     struct jt_grant *grants;
-    struct jt_payer *payers;
-    struct jt_draw *draws; /* finished runs by day, then running ones */
-    size_t grant_count, payer_count, draw_count;
-    json_t *rows; /* owns the names */
+    struct jt_payer *payers; /* by name; each has a grant */
+    size_t grant_count, payer_count;
+    struct jt_use_reader *use;
 } jt_books;
 
-/* Reads the books of an account and all that share grants with it, or of every account if it is NULL. as_of is a
- * time, or NULL for now. Nothing is drawn yet. NULL on failure. */
-struct jt_books *jt_books_read(struct jt_db *db, const char *account, const char *as_of, enum jt_grant_unit unit,
-                               struct jt_error *err);
-void jt_books_free(struct jt_books *books);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_books, jt_books_free)
-/* The account must be the one that the books were read for. */
-const struct jt_payer *jt_books_payer(const struct jt_books *books, const char *account);
+struct jt_books_terms {
+    enum jt_grant_unit unit;
+    const char *account; /* with all that share grants with it; NULL for every account */
+    const char *as_of;   /* a time, or NULL for now */
+    int64_t from;        /* grants that ended by this day and by today do not matter; JT_UNKNOWN if all do */
+};
 
-jt_sum jt_sum_parse(const char *text); /* a whole number as PostgreSQL prints it */
+/* Nothing is drawn yet. Call it inside a transaction of one snapshot, and use db for nothing else until the books
+ * are closed. The terms' texts are borrowed. NULL on failure. */
+struct jt_books *jt_books_open(struct jt_db *db, struct jt_books_terms terms, struct jt_error *err);
+void jt_books_close(struct jt_books *books);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_books, jt_books_close)
+/* NULL if the account has no grant, of its own or above it. */
+struct jt_payer *jt_books_payer(const struct jt_books *books, const char *account);
+/* Goes on drawing the use of finished runs, up to the day before `end`. */
+int jt_books_draw_until(struct jt_books *books, int64_t end, struct jt_error *err);
+/* Draws the rest of that, and then the use of runs that are not final. Only for books of now, and only once. */
+int jt_books_draw_all(struct jt_books *books, struct jt_error *err);
+
+jt_sum jt_sum_parse(const char *text); /* a whole number as PostgreSQL prints it; it ends at any other character */
 double jt_sum_hours(jt_sum amount);
 json_t *jt_json_hours(jt_sum amount);

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
-extern const char jt_sql_change_accounts[], jt_sql_add_grant[], jt_sql_revoke_grant[];
+#include "ingest/derive/balance_cache.h"
+
+extern const char jt_sql_change_accounts[], jt_sql_find_loop[], jt_sql_add_grant[], jt_sql_revoke_grant[];
 
 void jt_account_change(json_t *changes, const char *account, const char *role, const char *name, bool holds)
 {
@@ -12,8 +14,7 @@ void jt_account_change(json_t *changes, const char *account, const char *role, c
 
 static int check_tree(struct jt_db *db, struct jt_error *err)
 {
-    const char *sql = "SELECT to_json(account) FROM ancestry(NULL) WHERE account = ancestor ORDER BY account";
-    json_auto_t *looped = jt_db_row(db, sql, JT_NO_PARAMS, err);
+    json_auto_t *looped = jt_db_row(db, jt_sql_find_loop, JT_NO_PARAMS, err);
     if (!looped)
         return -1;
     const char *account = json_string_value(looped);
@@ -34,23 +35,35 @@ static int change_accounts(struct jt_db *db, json_t *changes, const char *author
 
 int jt_accounts_store(struct jt_db *db, json_t *changes, const char *author, struct jt_error *err)
 {
-    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, change_accounts(db, changes, author, err), err);
+    if (jt_db_begin(db, err) < 0)
+        return -1;
+    int count = jt_db_end(db, change_accounts(db, changes, author, err), err);
+    if (count > 0)
+        jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
+    return count;
 }
 
 int64_t jt_grant_add(struct jt_db *db, const struct jt_new_grant *grant, struct jt_error *err)
 {
     const char *amount = JT_NUMBER_PARAM(grant->amount_us);
-    return jt_db_number(
+    int64_t number = jt_db_number(
         db, jt_sql_add_grant,
         JT_PARAMS(grant->account, grant->unit, amount, grant->from, grant->to, grant->reason, grant->author), err);
+    if (number >= 0)
+        jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
+    return number;
 }
 
 int jt_grant_revoke(struct jt_db *db, const char *number, const char *reason, const char *author,
                     struct jt_error *err)
 {
     int64_t count = jt_db_count(db, jt_sql_revoke_grant, JT_PARAMS(number, reason, author), err);
-    if (count)
-        return count < 0 ? -1 : 0;
-    jt_fail(err, ENOENT, "there is no grant %s, or it is revoked already", number);
-    return jt_hint(err, "See: jobtally allocation grants");
+    if (count < 0)
+        return -1;
+    if (!count) {
+        jt_fail(err, ENOENT, "there is no grant %s, or it is revoked already", number);
+        return jt_hint(err, "See: jobtally allocation grants");
+    }
+    jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
+    return 0;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "ingest/derive/balance_cache.h"
 #include "ingest/store/batch.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -95,7 +96,10 @@ int64_t jt_refund_post(struct jt_db *db, const struct jt_refund *refund, struct 
     if (jt_db_begin(db, err) < 0)
         return -1;
     int64_t posted = post_or_undo(db, refund, err);
-    return jt_db_end(db, posted < 0 ? -1 : 0, err) < 0 ? -1 : posted;
+    if (jt_db_end(db, posted < 0 ? -1 : 0, err) < 0)
+        return -1;
+    jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
+    return posted;
 }
 
 static int check_times(struct jt_sched_record *changes, const json_t *run, struct jt_error *err)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "ingest/derive/balance_cache.h"
 #include "ingest/derive/tables.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -336,6 +337,7 @@ int jt_derive_due(struct jt_deriver *deriver, struct jt_db *db, bool behind, str
         return count;
     if (now >= deriver->tidy_from) {
         deriver->tidy_from = now + TIDY_INTERVAL;
+        jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
         if (tidy(db, err) < 0)
             return -1;
     }
@@ -353,6 +355,7 @@ int jt_derive_all(struct jt_db *db, const struct jt_settings *settings, const ch
         count = derive_batch(deriver, db, jt_sql_claim_unsettled, JT_PARAMS("true", owner), err);
     if (count < 0 || jt_derive_pause(db, err) < 0) /* outside a transaction, the pause only waits for others */
         return -1;
+    jt_balance_cache_update(db, JT_CACHE_ALWAYS);
     return tidy(db, err);
 }
 

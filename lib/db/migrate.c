@@ -25,6 +25,7 @@ extern const char jt_sql_migration_begin[], jt_sql_roles[];
     X(jobs) \
     X(rollups) \
     X(findings) \
+    X(balances) \
     X(views)
 #define DECLARE(name) extern const char jt_sql_##name[];
 #define SCRIPT(name) jt_sql_##name,

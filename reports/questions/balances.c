@@ -17,10 +17,18 @@ static json_t *answer_balances(const struct jt_query *q, struct jt_error *err)
         return NULL;
     if (jt_viewer_is_admin(q->viewer))
         return json_pack("{sO}", "balances", all);
-    g_autofree char *text = json_dumps(all, JSON_COMPACT);
-    json_t *seen =
+    json_auto_t *accounts = json_array();
+    for (size_t i = 0; i < json_array_size(all); i++)
+        json_array_append(accounts, json_object_get(json_array_get(all, i), "account"));
+    g_autofree char *text = json_dumps(accounts, JSON_COMPACT);
+    json_auto_t *places =
         jt_db_rows(q->db, jt_sql_keep_seen_funds, JT_PARAMS(q->viewer->user, q->viewer->accounts, text), err);
-    return seen ? json_pack("{so}", "balances", seen) : NULL;
+    if (!places)
+        return NULL;
+    json_t *seen = json_array();
+    for (size_t i = 0; i < json_array_size(places); i++)
+        json_array_append(seen, json_array_get(all, (size_t)json_integer_value(json_array_get(places, i))));
+    return json_pack("{so}", "balances", seen);
 }
 
 static const struct jt_list_column columns[] = {

@@ -21,7 +21,7 @@ int jt_sees_funds(const struct jt_query *query, const char *account, struct jt_e
 {
     if (jt_viewer_is_admin(query->viewer))
         return 1;
-    return (int)jt_db_count(query->db, "SELECT 1 WHERE sees_funds($1, $2, $3)",
+    return (int)jt_db_count(query->db, "SELECT FROM sees_funds($1, $2, $3)",
                             JT_PARAMS(query->viewer->user, query->viewer->accounts, account), err);
 }
 

@@ -40,7 +40,8 @@ static const struct jt_list_column use_columns[] = {
     { "Charged h", "charged_hours", JT_CELL_NUMBER, 0, "What was charged." },
     { "Refunded h", "refunded_hours", JT_CELL_NUMBER, 0, "What was refunded." },
     { "Net h", "net_hours", JT_CELL_NUMBER, 0, "Charges less refunds." },
-    { "GPU h", "gpu_hours", JT_CELL_NUMBER, JT_NULLABLE, "GPUs held, times hours. Null as of an earlier time." },
+    { "GPU h", "gpu_hours", JT_CELL_NUMBER, JT_NULLABLE,
+      "GPUs held, times hours. Null as of a time before the ledger held them." },
     { 0 },
 };
 

@@ -29,10 +29,12 @@ CREATE FUNCTION accounts_with(person text, as_role text) RETURNS SETOF text LANG
     WHERE holds
 $$;
 
--- Whether the viewer sees an account's grants and balance, as its members do too.
-CREATE FUNCTION sees_funds(as_user text, as_accounts text, account text) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT jobtally.sees_whole(as_user, as_accounts, account)
-        OR account IN (SELECT * FROM jobtally.accounts_with(as_user, 'member'))
+-- Gives a row if the viewer sees an account's grants and balance, as its members do too. Unlike a boolean function
+-- with a subquery, this is inlined, so a list looks up the viewer's accounts only once.
+CREATE FUNCTION sees_funds(as_user text, as_accounts text, account text) RETURNS SETOF boolean LANGUAGE sql STABLE AS $$
+    SELECT true
+    WHERE jobtally.sees_whole(as_user, as_accounts, account)
+       OR account IN (SELECT * FROM jobtally.accounts_with(as_user, 'member'))
 $$;
 
 -- The accounts that a person coordinates, or the one given, with all beneath them; NULL if there are none. A name
@@ -48,6 +50,6 @@ BEGIN
     END IF;
     RETURN (SELECT coalesce(string_agg(name, E'\n' ORDER BY name), '')
             FROM (SELECT unnest(tops) COLLATE "C"
-                  UNION SELECT account FROM jobtally.ancestry(NULL) WHERE ancestor = ANY (tops)) found (name)
+                  UNION SELECT account FROM jobtally.descendants(tops, NULL)) found (name)
             WHERE strpos(name, E'\n') = 0);
 END $$;

@@ -59,7 +59,8 @@ FROM run, json_array_elements(findings) AS found;
 
 CREATE OR REPLACE VIEW jobtally_views.ledger AS
 SELECT id, posted_at, kind, day, cluster, raw_id, nullif(owner, '') AS owner, started_at, "user" AS user_name,
-       account, partition, class, rate_version, charged_us::numeric(40, 20) / 3.6e9 AS charged_hours, reason, author
+       account, partition, class, rate_version, charged_us::numeric(40, 20) / 3.6e9 AS charged_hours, reason, author,
+       gpu_ms::numeric(40, 20) / 3.6e6 AS gpu_hours
 FROM ledger;
 
 CREATE OR REPLACE VIEW jobtally_views.grants AS

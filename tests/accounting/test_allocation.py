@@ -104,7 +104,7 @@ def test_a_statement_as_of_a_time_never_changes(site):
     account_for(site, row(1, MARCH, cpus=40))
     then = datetime.now(UTC).isoformat()
     before = site.json("allocation", "statement", "physics", "--as-of", then)
-    assert (before["total"]["net_hours"], before["total"]["gpu_hours"]) == (40, None)
+    assert (before["total"]["net_hours"], before["total"]["gpu_hours"]) == (40, 0)
     assert before["grants"][0]["closing_hours"] == 60
     refund(site, 1, "--hours", 15)
     site.call("allocation", "revoke", 1, "--reason", "a slip")

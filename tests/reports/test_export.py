@@ -28,6 +28,7 @@ CARRIED = {
     "event": "at, checksum, record",
     "set_aside": "digest, place, owner, reason, md5(content), stored_at",
     "ledger": "*",
+    "gpu_backfill": "*",
     "allocation": "*",
     "revocation": "*",
     "account_change": "*",
@@ -37,6 +38,7 @@ DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
 DERIVED |= dict.fromkeys(["usage_sum", "usage_sum_coarse", "usage_sum_fine"], "*")
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading", "sum_change"}
+LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
 
 
 def tables(site):

@@ -9,6 +9,7 @@
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/times.h"
 #include "model/run/days.h"
 #include "model/run/merge.h"
 #include "model/run/run_row.h"
@@ -165,7 +166,9 @@ static json_t *add_to_balance(struct job *job, const char *side, const json_t *r
                   text_or_none(run, "partition"), jt_row_text(day, "class"), rate_version,
                   jt_known(submit) ? jt_time_format(submit).text : "unknown");
     json_t *balance = member(job->balances, jt_time_format(jt_or(jt_row_time(run, "started_at"), 0)).text);
-    jt_json_tally(member(member(balance, "lines"), line), side, jt_or(jt_row_number(day, "charged_us"), 0));
+    json_t *amounts = member(member(member(balance, "lines"), line), side);
+    jt_json_tally(amounts, "charged_us", jt_or(jt_row_number(day, "charged_us"), 0));
+    jt_json_tally(amounts, "gpu_ms", jt_or(jt_row_number(day, "gpu_ms"), 0));
     return balance;
 }
 
@@ -178,6 +181,11 @@ static void add_owed(struct job *job, const struct jt_run *run, const json_t *da
     }
 }
 
+static int64_t amount_on(const json_t *sides, const char *side, const char *key)
+{
+    return json_integer_value(json_object_get(json_object_get(sides, side), key));
+}
+
 static void check_balance(struct job *job, const char *start, const json_t *balance)
 {
     enum { LINES_SHOWN = 2 };
@@ -186,14 +194,21 @@ static void check_balance(struct job *job, const char *start, const json_t *bala
     const char *line;
     json_t *sides;
     json_object_foreach (json_object_get(balance, "lines"), line, sides) {
-        int64_t held = jt_or(jt_row_number(sides, "held"), 0);
-        int64_t owed = jt_or(jt_row_number(sides, "owed"), 0);
-        if (held == owed)
+        int64_t held = amount_on(sides, "held", "charged_us");
+        int64_t owed = amount_on(sides, "owed", "charged_us");
+        int64_t gpu_held = amount_on(sides, "held", "gpu_ms");
+        int64_t gpu_owed = amount_on(sides, "owed", "gpu_ms");
+        if (held == owed && gpu_held == gpu_owed)
             continue;
         too_much += jt_max(held - owed, 0);
         too_little += jt_max(owed - held, 0);
         wrong++;
-        if (wrong <= LINES_SHOWN)
+        if (wrong > LINES_SHOWN)
+            continue;
+        if (held == owed)
+            jt_buffer_printf(jt_audit_next_cause(&causes), "%.12g GPU-hours, not %.12g, for %s",
+                             (double)gpu_held / JT_HOUR, (double)gpu_owed / JT_HOUR, line);
+        else
             jt_buffer_printf(jt_audit_next_cause(&causes), "%.12g h, not %.12g h, for %s",
                              (double)held / JT_US_PER_HOUR, (double)owed / JT_US_PER_HOUR, line);
     }

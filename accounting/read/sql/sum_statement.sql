@@ -1,26 +1,20 @@
 -- $1, $2: the viewer's user and accounts.
 -- $3: an account, with its descendants. $4: as of this time, or NULL. $5, $6: the first day, and the day after the
--- last. The sums are exact; only the results are turned into floating point. GPU time is not in the ledger, so it is
--- unknown as of another time.
+-- last. $7: whether GPU time is known. The sums are exact; only the results are turned into floating point.
 WITH accounts AS (
-    SELECT $3::text COLLATE "C" AS account UNION SELECT account FROM ancestry($4::timestamptz) WHERE ancestor = $3
-), entries AS (
+    SELECT $3::text COLLATE "C" AS account UNION SELECT account FROM descendants(ARRAY[$3], $4::timestamptz)
+), entries AS NOT MATERIALIZED (
     SELECT * FROM accounts JOIN ledger USING (account)
     WHERE posted_at <= coalesce($4, 'infinity') AND day >= coalesce($5::date, '-infinity')
       AND day < coalesce($6::date, 'infinity') AND sees($1, $2, "user", account)
 ), amounts AS (
-    SELECT account, "user", kind, charged_us, 0 AS gpu_ms FROM entries
-    UNION ALL
-    SELECT account, "user", 'usage', 0, gpu_ms
-    FROM accounts JOIN chosen_usage($1, $2, NULL, NULL, NULL, NULL, NULL, NULL, $5, $6, '{user,account}')
-         USING (account)
-    WHERE $4 IS NULL AND booked AND gpu_ms <> 0
+    SELECT account, "user", kind, sum(charged_us) AS charged_us, sum(gpu_ms) AS gpu_ms FROM entries GROUP BY 1, 2, 3
 ), sums AS (
     SELECT grouping(account) = 1 AS is_total, account, "user",
            (coalesce(sum(charged_us) FILTER (WHERE kind <> 'refund'), 0) / 3600000000.0)::float8 AS charged_hours,
            (coalesce(-sum(charged_us) FILTER (WHERE kind = 'refund'), 0) / 3600000000.0)::float8 AS refunded_hours,
            (coalesce(sum(charged_us), 0) / 3600000000.0)::float8 AS net_hours,
-           CASE WHEN $4 IS NULL THEN (coalesce(sum(gpu_ms), 0) / 3600000.0)::float8 END AS gpu_hours
+           CASE WHEN $7::boolean THEN (coalesce(sum(gpu_ms), 0) / 3600000.0)::float8 END AS gpu_hours
     FROM amounts GROUP BY GROUPING SETS ((account, "user"), ())
 ), refunds AS (
     SELECT to_char(posted_at, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"') AS posted, cluster, raw_id, account, "user",

@@ -1,5 +1,5 @@
--- $1, $2: the viewer's user and accounts. $3: a JSON array of objects that each have an account.
--- Those whose funds the viewer may see, unchanged and in order.
-SELECT item FROM json_array_elements($3::json) WITH ORDINALITY AS items (item, place)
-WHERE sees_funds($1, $2, item->>'account')
+-- $1, $2: the viewer's user and accounts. $3: a JSON array of accounts.
+-- The places, from 0 and in order, of those whose funds the viewer may see.
+SELECT place - 1
+FROM json_array_elements_text($3::json) WITH ORDINALITY AS items (account, place), sees_funds($1, $2, account)
 ORDER BY place

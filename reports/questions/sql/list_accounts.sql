@@ -9,8 +9,7 @@ SELECT json_build_object(
     'account', account, 'parent', min(name) FILTER (WHERE role = 'parent'),
     'members', coalesce(json_agg(name ORDER BY name) FILTER (WHERE role = 'member' AND sees($1, $2, name, account)), '[]'),
     'coordinators', coalesce(json_agg(name ORDER BY name) FILTER (WHERE role = 'coordinator'), '[]'))
-FROM names LEFT JOIN links USING (account)
-WHERE sees_funds($1, $2, account) AND ($3::text IS NULL OR account = $3 OR
-                                       account IN (SELECT account FROM ancestry(NULL) WHERE ancestor = $3))
+FROM names LEFT JOIN links USING (account), sees_funds($1, $2, account)
+WHERE $3::text IS NULL OR account = $3 OR account IN (SELECT account FROM descendants(ARRAY[$3], NULL))
 GROUP BY account
 ORDER BY account

@@ -6,6 +6,6 @@ SELECT json_build_object(
     'posted', to_char(granted_at, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'),
     'revoked', CASE WHEN r.id IS NOT NULL THEN json_build_object(
         'reason', r.reason, 'author', revoked_by, 'posted', to_char(revoked_at, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')) END)
-FROM allocation a LEFT JOIN revocation r USING (id)
-WHERE sees_funds($1, $2, account) AND ($3::text IS NULL OR account = $3)
+FROM allocation a LEFT JOIN revocation r USING (id), sees_funds($1, $2, account)
+WHERE $3::text IS NULL OR account = $3
 ORDER BY id

@@ -9,10 +9,10 @@ SELECT json_build_object(
              WHERE (d.raw_id, d.cluster, d.owner) = (k.raw_id, k.cluster, k.owner)),
     'ledger', (SELECT json_agg(net)
                FROM (SELECT started_at, submitted_at, "user", account, partition, class, day, rate_version,
-                            sum(charged_us) AS charged_us
+                            sum(charged_us) AS charged_us, sum(gpu_ms) AS gpu_ms
                      FROM ledger l
                      WHERE (l.raw_id, l.cluster, l.owner) = (k.raw_id, k.cluster, k.owner) AND kind = 'usage'
-                     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(charged_us) <> 0) net))
+                     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(charged_us) <> 0 OR sum(gpu_ms) <> 0) net))
 FROM (SELECT cluster, raw_id, owner FROM run
       UNION SELECT cluster, raw_id, '' FROM statement
       UNION SELECT cluster, raw_id, owner FROM run_day
