@@ -9,7 +9,7 @@
 #include "accounting/write/adjustments.h"
 #include "cli/allocation_flags.h"
 #include "cli/command.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/readers/slurm/sacct_row.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
@@ -249,7 +249,7 @@ static int correct_run(const struct jt_invocation *call, struct jt_error *err)
         return jt_flag_failure(err);
     if (jt_correction_store(db, &name, changes, err) < 0)
         return jt_flag_failure(err);
-    if (jt_derive_all(db, &call->settings, NULL, err) < 0)
+    if (jt_derive_news(db, &call->settings, NULL, err) < 0)
         return jt_hint(err, "The correction is stored; jobtally-ingest will post what it changes.");
     printf("Corrected the run of job %s that started at %s. The ledger has the difference.\n", changes->job_id,
            jt_time_format(changes->corrected_start).text);

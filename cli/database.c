@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/own_runs.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/migrate.h"
@@ -29,7 +29,7 @@ static int init(const struct jt_invocation *call, struct jt_error *err)
         return -1;
     if (zone_name && jt_timezone_store(db, zone_name, err) < 0)
         return err->errnum == EINVAL ? jt_wrong_usage(err) : -1;
-    if (jt_own_runs_store(db, &call->settings, err) < 0 || jt_derive_all(db, &call->settings, NULL, err) < 0)
+    if (jt_own_runs_store(db, &call->settings, err) < 0 || jt_derive_all(db, &call->settings, err) < 0)
         return -1;
     g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
     if (!zone)

@@ -8,7 +8,7 @@
 #include "cli/dump_options.h"
 #include "cli/output.h"
 #include "ingest/compact/compact.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/import/restore.h"
 #include "lib/base/json.h"
 #include "lib/db/open.h"
@@ -109,6 +109,16 @@ static int read_files(const struct jt_invocation *call, struct jt_import_options
     return failed;
 }
 
+/* History that waits to be derived again is left to the ingest service, unless an export has brought new rules. The
+ * private database may have no such service. */
+static int derive(struct jt_db *db, const struct jt_settings *settings, const struct jt_import_counts *counts,
+                  struct jt_error *err)
+{
+    if (counts->exports || !settings->text[JT_SET_DATABASE])
+        return jt_derive_all(db, settings, err);
+    return jt_derive_news(db, settings, NULL, err);
+}
+
 static int import_all(const struct jt_invocation *call, struct jt_import_options *how,
                       const struct jt_output *output, struct jt_error *err)
 {
@@ -119,7 +129,7 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
     if (how->db) {
         show_status("Working out charges");
         if (jt_loader_finish(how->loader, &counts, failed < 0 ? &later : err) < 0 || failed < 0 ||
-            jt_derive_all(how->db, &call->settings, NULL, err) < 0)
+            derive(how->db, &call->settings, &counts, err) < 0)
             failed = -1;
         if (failed >= 0 && !call->settings.text[JT_SET_DATABASE]) {
             show_status("Compacting samples");

@@ -7,7 +7,7 @@
 
 #include "cli/run.h"
 #include "ingest/compact/compact.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/sources/source.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
@@ -43,7 +43,7 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
             return -1;
     } while (progress.more);
     g_autofree char *owner = jt_user_name(geteuid());
-    if (jt_derive_all(db, settings, owner, err) < 0)
+    if (jt_derive_news(db, settings, owner, err) < 0)
         return -1;
     if (!settings->text[JT_SET_DATABASE]) /* no service looks after the private database */
         jt_compact_due(db, settings);

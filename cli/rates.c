@@ -6,7 +6,7 @@
 
 #include "accounting/write/site_changes.h"
 #include "cli/command.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "lib/base/identity.h"
 #include "lib/base/ini_file.h"
 #include "lib/base/memory.h"
@@ -71,7 +71,7 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     printf("Stored as version %d, for runs that start %s%s.\n", version,
            change->valid_from ? "from " : "at any time",
            change->valid_from ? jt_time_format(change->valid_from).text : "");
-    if (jt_derive_all(db, &call->settings, NULL, err) == 0)
+    if (jt_derive_all(db, &call->settings, err) == 0)
         return 0;
     if (err->errnum != EACCES) /* an admin's role may not write charges */
         return jt_hint(err, "The rates are stored; jobtally-ingest will post what they change.");

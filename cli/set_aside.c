@@ -3,7 +3,7 @@
 #include <glib.h>
 
 #include "cli/ask.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/import/replay.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/memory.h"
@@ -150,7 +150,7 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
             return -1;
         }
     }
-    return jt_derive_all(db, &call->settings, NULL, err) < 0 ? -1 : left;
+    return jt_derive_news(db, &call->settings, NULL, err) < 0 ? -1 : left;
 }
 
 static int replay(const struct jt_invocation *call, struct jt_error *err)

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "ingest/compact/compact.h"
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/sources/source.h"
 #include "lib/base/identity.h"
 #include "lib/base/json.h"
@@ -42,7 +42,7 @@ static const struct jt_source *const sources[] = { &jt_kafka_source, &jt_http_so
 struct service {
     const struct jt_settings *settings;
     void *states[JT_COUNT(sources)];
-    struct jt_deriver *deriver;
+    struct jt_queue *queue;
     struct jt_compactor compactor;
     struct jt_db *db;
     bool reopened;       /* runs with findings from older rules have been queued */
@@ -86,7 +86,7 @@ static void service_free(struct service *service)
     }
     jt_http_stop(service->server);
     g_clear_pointer(&service->pool, jt_db_pool_free);
-    jt_deriver_free(service->deriver);
+    jt_queue_free(service->queue);
     jt_db_close(service->db);
 }
 
@@ -118,14 +118,14 @@ static int turn(struct service *service, struct jt_error *err)
         service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err);
     if (!service->db || renew_plans(service, had_more, err) < 0)
         return -1;
-    if (!service->reopened && jt_derive_reopen_stale(service->deriver, service->db, err) < 0)
+    if (!service->reopened && jt_derive_reopen_stale(service->queue, service->db, err) < 0)
         return -1;
     service->reopened = true;
     for (size_t i = 0; i < JT_COUNT(sources); i++)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
-    int derived = jt_derive_due(service->deriver, service->db, service->progress.behind, err);
+    int derived = jt_derive_due(service->queue, service->db, service->progress.behind, err);
     service->progress.more |= derived >= MANY_JOBS;
     return derived < 0 ? -1 : 0;
 }
@@ -139,7 +139,7 @@ static int run_once(struct service *service, bool compact, int stop_fd, struct j
         if (turn(service, err) < 0)
             return -1;
     } while (service->progress.more);
-    if (jt_derive_all(service->db, service->settings, NULL, err) < 0)
+    if (jt_derive_all(service->db, service->settings, err) < 0)
         return -1;
     if (!compact)
         jt_compact_due(service->db, service->settings);
@@ -259,7 +259,7 @@ static int serve_metrics(struct service *service, struct jt_error *err)
 
 static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
-    jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
+    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings) };
     if (open_sources(&service, false, err) < 0)
         return -1;
     if (settings->text[JT_SET_METRICS_LISTEN] && serve_metrics(&service, err) < 0)
@@ -281,7 +281,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
         g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
         return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
     }
-    jt_auto(service) service = { .settings = settings, .deriver = jt_deriver_new(settings) };
+    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings) };
     return open_sources(&service, true, err) < 0 ? -1 : run_once(&service, compact, stop_fd, err);
 }
 

@@ -38,7 +38,7 @@ CREATE TABLE unsettled (
     cluster    text COLLATE "C" NOT NULL,
     raw_id     text COLLATE "C" NOT NULL,
     owner      text COLLATE "C" NOT NULL,
-    due_at     timestamptz NOT NULL,
+    due_at     timestamptz NOT NULL, -- 'infinity' for history, which has no new facts, only new rules
     failure    text,        -- why the last try failed
     refresh_at timestamptz, -- if a running job only has more samples, an idle ingest may derive it from this time on
     PRIMARY KEY (cluster, raw_id, owner)

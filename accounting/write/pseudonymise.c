@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/pseudonyms.h"
 #include "lib/base/identity.h"

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "lib/base/hostlist.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"

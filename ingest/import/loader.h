@@ -1,6 +1,6 @@
-/* loader.h: the quick way to store a long history. While the caller reads on, a worker thread for each shard (see
- * deriver.h) stores what came before, on a connection of its own. A job key that is new to the database is stored
- * and derived in one step, with nothing read back. All other records go through a batch, as from any source. */
+/* loader.h: stores a long history on several connections. While the caller reads on, a worker thread for each shard
+ * (see deriver.h) writes a batch of what came before. It derives the job keys in the same transaction, except those
+ * with samples, which are queued. */
 #pragma once
 
 #include "ingest/readers/reader.h"
@@ -14,5 +14,6 @@ struct jt_loader *jt_loader_new(struct jt_db *db, const struct jt_settings *sett
 /* Takes over a checked record, and leaves it blank. After one failure, every call fails. */
 int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *record, struct jt_error *err);
 bool jt_loader_has_failed(const struct jt_loader *loader);
-/* Stores the rest, adds the new and updated runs to counts, and frees the loader. Call jt_derive_all afterwards. */
+/* Stores the rest, adds the new and updated runs to counts, and frees the loader. Call jt_derive_news afterwards.
+ */
 int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, struct jt_error *err);

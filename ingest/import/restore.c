@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ingest/derive/deriver.h"
+#include "ingest/derive/queue.h"
 #include "ingest/store/batch.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"

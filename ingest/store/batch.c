@@ -1,8 +1,6 @@
 #include "ingest/store/batch.h"
 
-#include <endian.h>
 #include <errno.h>
-#include <inttypes.h>
 
 #include "ingest/store/record_rows.h"
 #include "ingest/store/set_aside.h"
@@ -15,40 +13,9 @@
 #include "record/chunk.h"
 #include "record/event.h"
 
-extern const char jt_sql_add_sched_records[], jt_sql_add_set_aside[];
+extern const char jt_sql_add_set_aside[];
 
 enum { FULL_BYTES = 2 << 20, LOGGED_MAX = 5, DEADLOCK_TRIES = 3 };
-
-/* It only tells apart the few records of one job id, so 63 bits of MD5 will do. */
-static int64_t digest_of(const char *text)
-{
-    uint64_t halves[2];
-    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_MD5);
-    g_checksum_update(sum, (const guchar *)text, -1);
-    g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
-    return (int64_t)(le64toh(halves[0]) >> 1);
-}
-
-struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *record)
-{
-    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, record, json_object());
-    char *said = json_dumps(json, JSON_COMPACT);
-    g_autofree char *open_run = NULL;
-    if (!jt_known(record->ended_at) && !record->event)
-        open_run = jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
-    return (struct jt_sched_record_row){ record->cluster, record->raw_id, digest_of(open_run ? open_run : said),
-                                         said };
-}
-
-size_t jt_sched_record_size(const struct jt_sched_record *record)
-{
-    enum { USUAL_SIZE = 500 };
-    const char *unbounded[] = { record->name, record->hosts, record->constraints, record->steps };
-    size_t size = USUAL_SIZE;
-    for (size_t i = 0; i < JT_COUNT(unbounded); i++)
-        size += unbounded[i] ? strlen(unbounded[i]) : 0;
-    return size;
-}
 
 void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *record)
 {
@@ -162,19 +129,15 @@ static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_e
 
 static int write_sched_records(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
-    jt_auto(jt_buffer) lines = { 0 };
-    for (size_t i = 0; i < batch->sched_records.count; i++) {
-        struct jt_sched_record_row row = jt_sched_record_row_of(&batch->sched_records.items[i]);
-        jt_buffer_printf(&lines, "%s%s\t%s\t%" PRId64 "\t", i ? "\n" : "", row.cluster, row.raw_id, row.digest);
-        jt_buffer_puts(&lines, row.said);
-        free(row.said);
-    }
-    json_auto_t *counts = jt_db_row(db, jt_sql_add_sched_records, JT_PARAMS(lines.data), err);
-    if (!counts)
+    jt_auto(jt_job_keys) keys = { 0 };
+    struct jt_record_counts counts;
+    if (jt_sched_records_store(&batch->sched_records, &keys, &counts, db, err) < 0)
         return -1;
-    batch->stored.new_runs = jt_row_number(counts, "new");
-    batch->stored.updated_runs = jt_row_number(counts, "updated");
-    return 0;
+    if (batch->derive && batch->derive(batch->context, &keys, db, err) < 0)
+        return -1;
+    batch->stored.new_runs = counts.new_runs;
+    batch->stored.updated_runs = counts.updated_runs;
+    return jt_job_keys_queue(&keys, db, err);
 }
 
 static void forget_stored(struct jt_batch *batch)

@@ -2,8 +2,7 @@
  * users get their pseudonyms here. */
 #pragma once
 
-#include "lib/db/connection.h"
-#include "model/run/sched_record.h"
+#include "ingest/store/sched_records.h"
 
 struct jt_stored {
     int64_t new_runs, updated_runs;
@@ -17,6 +16,9 @@ struct jt_batch {
     json_t *set_aside;
     size_t record_count, bytes;
     struct jt_stored stored; /* what the latest write or commit did, if it succeeded */
+    /* If set, this may derive the keys of the scheduler records as they are written. The rest are queued. */
+    int (*derive)(void *context, struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err);
+    void *context;
 };
 
 /* Where input came from, and what that channel is trusted with. What a record says of itself is never enough. */
@@ -44,15 +46,3 @@ int jt_batch_commit(struct jt_batch *batch, struct jt_db *db, struct jt_error *e
 /* Commits the batch, logs what was newly set aside, and returns how much that is. */
 int jt_batch_store(struct jt_batch *batch, struct jt_db *db, struct jt_error *err);
 void jt_batch_free(struct jt_batch *batch);
-
-/* A scheduler record as the table statement holds it. */
-struct jt_sched_record_row {
-    char *cluster, *raw_id; /* borrowed */
-    /* Records with one digest replace each other. It covers all of a change or a finished run, but of an open run
-     * only the source, start and submit time. Digests are stored, so what goes into one must never change. */
-    int64_t digest;
-    char *said; /* JSON; the caller frees it */
-};
-struct jt_sched_record_row jt_sched_record_row_of(const struct jt_sched_record *record);
-/* About how many bytes the record takes, for limiting the size of batches. */
-size_t jt_sched_record_size(const struct jt_sched_record *record);

@@ -163,14 +163,33 @@ const char *jt_number_param(char text[24], int64_t number)
     return text;
 }
 
-void jt_array_add(struct jt_buffer *array, int64_t value)
+static void start_element(struct jt_buffer *array)
 {
     if (array->size)
         array->data[array->size - 1] = ',';
     else
         jt_buffer_puts(array, "{");
+}
+
+void jt_array_add(struct jt_buffer *array, int64_t value)
+{
+    start_element(array);
     jt_buffer_puts(array, JT_NUMBER_PARAM(value));
     jt_buffer_puts(array, "}");
+}
+
+void jt_array_add_text(struct jt_buffer *array, const char *text)
+{
+    start_element(array);
+    jt_buffer_puts(array, "\"");
+    while (*text) {
+        if (*text == '"' || *text == '\\')
+            jt_buffer_puts(array, "\\");
+        size_t length = 1 + strcspn(text + 1, "\"\\");
+        jt_buffer_add(array, text, length);
+        text += length;
+    }
+    jt_buffer_puts(array, "\"}");
 }
 
 /* Prepares the statement if it is one to keep, and leaves name empty if it is not. With optional filters, one plan

@@ -40,6 +40,7 @@ struct jt_params {
 const char *jt_number_param(char text[24], int64_t number);
 /* Appends to a parameter that is an array of integers. The buffer holds a whole array after each call. */
 void jt_array_add(struct jt_buffer *array, int64_t value);
+void jt_array_add_text(struct jt_buffer *array, const char *text); /* the same for an array of text */
 
 /* Reading rows, in bounded memory. Any failure ends the rows, and jt_result_end reports it. */
 typedef struct jt_result jt_result;

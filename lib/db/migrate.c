@@ -56,7 +56,7 @@ static int read_version(struct jt_db *db, struct jt_error *err)
 }
 
 /* The trigger refuse_older_program reads this, to stop the connection's writes after a later upgrade. */
-static int declare_version(struct jt_db *db, struct jt_error *err)
+int jt_schema_declare(struct jt_db *db, struct jt_error *err)
 {
     return jt_db_do(db, "SELECT set_config('jobtally.schema', $1, false)", JT_PARAMS(JT_NUMBER_PARAM(LATEST)), err);
 }
@@ -67,7 +67,7 @@ int jt_schema_check(struct jt_db *db, struct jt_error *err)
     if (version < 0)
         return -1;
     if (version == LATEST)
-        return declare_version(db, err);
+        return jt_schema_declare(db, err);
     jt_fail(err, ESTALE, "%s has %s jobtally schema", jt_db_label(db), version ? "an older" : "no");
     return jt_hint(err, "Run: jobtally init");
 }
@@ -112,7 +112,7 @@ static int upgrade(struct jt_db *db, struct jt_error *err)
     if (jt_db_script(db, jt_sql_migration_begin, err) < 0)
         return -1;
     int found = read_version(db, err);
-    if (found < 0 || declare_version(db, err) < 0)
+    if (found < 0 || jt_schema_declare(db, err) < 0)
         return -1;
     if (found == 0 && apply_version(db, LATEST, new_schema, G_N_ELEMENTS(new_schema), err) < 0)
         return -1;

@@ -13,3 +13,5 @@ int jt_schema_check(struct jt_db *db, struct jt_error *err);
 /* Fails with EACCES unless the connection's role owns the schema. `action` ends the message "only the owner of the
  * schema may ...". */
 int jt_schema_check_owner(struct jt_db *db, const char *action, struct jt_error *err);
+/* Tells the database which version this connection writes. jt_schema_check and jt_schema_migrate do so too. */
+int jt_schema_declare(struct jt_db *db, struct jt_error *err);

@@ -76,6 +76,7 @@ CREATE TABLE run (
     irregular               boolean,     -- another run of the job has another user or account, or a later end
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
+CREATE INDEX ON run USING brin (findings_version);
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
 -- A user's runs are scattered over the table, so this index holds all that find_repeats.sql reads.

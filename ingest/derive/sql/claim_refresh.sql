@@ -10,4 +10,4 @@ WITH oldest AS (
     FROM oldest k
 )
 DELETE FROM unsettled WHERE ctid = ANY (ARRAY(SELECT ctid FROM weighed WHERE coalesce(before_ms, 0) < 100 * 3600000))
-RETURNING json_build_object('cluster', cluster, 'raw_id', raw_id, 'owner', owner)
+RETURNING cluster, raw_id, owner
