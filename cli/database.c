@@ -24,7 +24,7 @@ static int init(const struct jt_invocation *call, struct jt_error *err)
     if (!db)
         return -1;
     const char *zone_name = jt_flag(call, "timezone");
-    int applied = jt_schema_migrate(db, err);
+    int applied = jt_schema_migrate(db, &call->settings, err);
     if (applied < 0)
         return -1;
     if (zone_name && jt_timezone_store(db, zone_name, err) < 0)

@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "cli/ask.h"
+#include "ingest/derive/upgrade.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
+#include "lib/db/migrate.h"
 #include "lib/db/open.h"
 #include "lib/program/describe.h"
 #include "model/findings/settings.h"
@@ -163,6 +165,7 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* names are UTF-8 whatever the locale, and tables need their widths */
     jt_settings_check_findings_with(jt_finding_check_setting);
+    jt_schema_move_runs_with(jt_move_old_runs);
     list_commands();
     int status = JT_EXIT_DONE;
     if (argc < 2) {

@@ -7,6 +7,7 @@
 
 #include "ingest/compact/compact.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/upgrade.h"
 #include "ingest/sources/source.h"
 #include "lib/base/identity.h"
 #include "lib/base/json.h"
@@ -15,6 +16,7 @@
 #include "lib/base/number.h"
 #include "lib/base/signals.h"
 #include "lib/base/times.h"
+#include "lib/db/migrate.h"
 #include "lib/db/open.h"
 #include "lib/db/pool.h"
 #include "lib/db/site.h"
@@ -329,6 +331,7 @@ static const struct jt_command program = {
 int main(int argc, char **argv)
 {
     jt_settings_check_findings_with(jt_finding_check_setting);
+    jt_schema_move_runs_with(jt_move_old_runs);
     if (jt_describe_if_asked(argc, argv, &program, NULL, 0))
         return JT_EXIT_DONE;
     return jt_command_run(&program, argv + (argc > 0));

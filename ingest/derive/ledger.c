@@ -96,7 +96,7 @@ static int by_heading(const void *left, const void *right)
     return jt_fields_compare(heading_fields, left, right);
 }
 
-void jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const struct jt_entries *posted)
+bool jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const struct jt_entries *posted)
 {
     struct differences list = { 0 };
     for (size_t i = 0; i < key->runs->count; i++) {
@@ -111,8 +111,9 @@ void jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const 
         opposite->gpu_ms = -jt_or(opposite->gpu_ms, 0);
     }
     JT_SORT(list.items, list.count, by_heading);
+    bool fits = true;
     for (size_t first = 0, end = 0; first < list.count; first = end) {
-        __int128 charged_us = 0, gpu_ms = 0; /* the difference fits 64 bits, but a sum on the way to it may not */
+        __int128 charged_us = 0, gpu_ms = 0;
         for (; end < list.count && by_heading(&list.items[first], &list.items[end]) == 0; end++) {
             charged_us += list.items[end].charged_us;
             gpu_ms += list.items[end].gpu_ms;
@@ -120,8 +121,10 @@ void jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const 
         struct jt_entry entry = list.items[first];
         entry.charged_us = (int64_t)charged_us;
         entry.gpu_ms = (int64_t)gpu_ms;
+        fits &= entry.charged_us == charged_us && entry.gpu_ms == gpu_ms;
         if (charged_us || gpu_ms)
             jt_copy_add(ledger, &entry);
     }
     free(list.items);
+    return fits;
 }

@@ -16,5 +16,6 @@ int jt_entries_read(struct jt_entries *lists, const struct jt_key_params *keys, 
                     struct jt_error *err);
 
 struct jt_copy *jt_ledger_open(struct jt_db *db, struct jt_error *err);
-/* Buffers the entries that take the ledger from `posted` to what the runs cost. */
-void jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const struct jt_entries *posted);
+/* Buffers the entries that take the ledger from `posted` to what the runs cost. Returns false if one is too large.
+ */
+bool jt_ledger_post(struct jt_copy *ledger, const struct jt_derived *key, const struct jt_entries *posted);

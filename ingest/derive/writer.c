@@ -1,5 +1,6 @@
 #include "ingest/derive/writer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "ingest/derive/ledger.h"
@@ -15,6 +16,7 @@ struct jt_writer {
     GTimeZone *zone;
     struct jt_entries *posted; /* for each old key of the batch */
     size_t posted_count;
+    bool overflowed;
 };
 
 struct jt_writer *jt_writer_new(void)
@@ -77,6 +79,7 @@ int jt_writer_begin(struct jt_writer *writer, const struct jt_key_params *old, s
                     struct jt_error *err)
 {
     forget_posted(writer);
+    writer->overflowed = false;
     /* While this is held, GLib need not load the zone again. */
     G_GNUC_UNUSED g_autoptr(GTimeZone) previous = writer->zone;
     writer->zone = jt_site_zone(db, err);
@@ -102,12 +105,15 @@ void jt_writer_post(struct jt_writer *writer, const struct jt_runs *runs, ssize_
 {
     const struct jt_entries none = { 0 };
     const struct jt_derived key = { runs, writer->zone };
-    jt_ledger_post(writer->ledger, &key, place < 0 ? &none : &writer->posted[place]);
+    if (!jt_ledger_post(writer->ledger, &key, place < 0 ? &none : &writer->posted[place]))
+        writer->overflowed = true;
 }
 
 int jt_writer_send(struct jt_writer *writer, struct jt_db *db, struct jt_error *err)
 {
     forget_posted(writer);
+    if (writer->overflowed)
+        return jt_fail(err, ERANGE, "a day's charge is out of range for the ledger");
     for (size_t i = 0; i < jt_derived_table_count; i++)
         if (jt_copy_send(writer->tables[i], db, err) < 0)
             return -1;

@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "lib/base/log.h"
 #include "lib/db/connection.h"
 
-extern const char jt_sql_migration_begin[], jt_sql_roles[];
+extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[], jt_sql_roles[];
 
 /* The schema's files, in the order in which they are applied. */
 /* clang-format off */
@@ -16,6 +17,7 @@ extern const char jt_sql_migration_begin[], jt_sql_roles[];
     X(4_accounting) \
     X(5_tokens)
 #define UPGRADE_FILES(X) \
+    X(011_pause) \
     X(011_ledger)
 #define DERIVED_FILES(X) \
     X(runs) \
@@ -25,15 +27,22 @@ extern const char jt_sql_migration_begin[], jt_sql_roles[];
     X(jobs) \
     X(rollups) \
     X(findings) \
-    X(balances) \
-    X(views)
+    X(balances)
 #define DECLARE(name) extern const char jt_sql_##name[];
 #define SCRIPT(name) jt_sql_##name,
 FACT_FILES(DECLARE) UPGRADE_FILES(DECLARE) DERIVED_FILES(DECLARE)
-static const char *const new_schema[] = { FACT_FILES(SCRIPT) DERIVED_FILES(SCRIPT) };
+static const char *const new_schema[] = { FACT_FILES(SCRIPT) DERIVED_FILES(SCRIPT) jt_sql_views };
+static const char *const upgrade[] = { UPGRADE_FILES(SCRIPT) jt_sql_011_retire, DERIVED_FILES(SCRIPT) };
 /* clang-format on */
 
 enum { BASELINE = 9, LATEST = 11 };
+
+static jt_run_mover *move_runs;
+
+void jt_schema_move_runs_with(jt_run_mover *mover)
+{
+    move_runs = mover;
+}
 
 /* Returns 0 if there is no schema, and fails for a version that this release can neither use nor upgrade. */
 static int read_version(struct jt_db *db, struct jt_error *err)
@@ -61,14 +70,24 @@ int jt_schema_declare(struct jt_db *db, struct jt_error *err)
     return jt_db_do(db, "SELECT set_config('jobtally.schema', $1, false)", JT_PARAMS(JT_NUMBER_PARAM(LATEST)), err);
 }
 
+/* 1, 0 or -1. */
+static int is_upgrading(struct jt_db *db, struct jt_error *err)
+{
+    return (int)jt_db_count(db, "SELECT FROM pg_namespace WHERE nspname = 'jobtally_old'", JT_NO_PARAMS, err);
+}
+
 int jt_schema_check(struct jt_db *db, struct jt_error *err)
 {
     int version = read_version(db, err);
-    if (version < 0)
+    int upgrading = version == LATEST ? is_upgrading(db, err) : 0;
+    if (version < 0 || upgrading < 0)
         return -1;
-    if (version == LATEST)
+    if (version == LATEST && !upgrading)
         return jt_schema_declare(db, err);
-    jt_fail(err, ESTALE, "%s has %s jobtally schema", jt_db_label(db), version ? "an older" : "no");
+    if (upgrading)
+        jt_fail(err, ESTALE, "the upgrade of %s has not finished", jt_db_label(db));
+    else
+        jt_fail(err, ESTALE, "%s has %s jobtally schema", jt_db_label(db), version ? "an older" : "no");
     return jt_hint(err, "Run: jobtally init");
 }
 
@@ -95,33 +114,79 @@ static int check_encoding(struct jt_db *db, struct jt_error *err)
     return jt_hint(err, "Create it with: createdb --encoding=UTF8 --template=template0 NAME");
 }
 
-/* Runs the scripts that make a version, and records it. */
-static int apply_version(struct jt_db *db, int version, const char *const scripts[], size_t count,
-                         struct jt_error *err)
+/* Runs the scripts that make the latest version, and records it. */
+static int apply(struct jt_db *db, const char *const scripts[], size_t count, struct jt_error *err)
 {
     for (size_t i = 0; i < count; i++)
         if (jt_db_script(db, scripts[i], err) < 0)
-            return jt_wrap(err, "migration %d", version);
-    return jt_db_do(db, "INSERT INTO migration (version) VALUES ($1)", JT_PARAMS(JT_NUMBER_PARAM(version)), err);
+            return jt_wrap(err, "migration %d", LATEST);
+    return jt_db_do(db, "INSERT INTO migration (version) VALUES ($1)", JT_PARAMS(JT_NUMBER_PARAM(LATEST)), err);
 }
 
-static int upgrade(struct jt_db *db, struct jt_error *err)
+enum outcome { WAS_LATEST, CREATED, UPGRADING };
+
+/* Within a transaction. Returns the outcome, or -1. */
+static int change_tables(struct jt_db *db, struct jt_error *err)
 {
-    if (check_encoding(db, err) < 0 || jt_db_lock(db, JT_LOCK_SCHEMA, true, err) < 0)
-        return -1;
     if (jt_db_script(db, jt_sql_migration_begin, err) < 0)
         return -1;
     int found = read_version(db, err);
     if (found < 0 || jt_schema_declare(db, err) < 0)
         return -1;
-    if (found == 0 && apply_version(db, LATEST, new_schema, G_N_ELEMENTS(new_schema), err) < 0)
+    int upgrading = found && found < LATEST ? 1 : is_upgrading(db, err);
+    if (upgrading < 0)
         return -1;
+    if (upgrading && !move_runs) {
+        jt_fail(err, ESTALE, "%s needs an upgrade", jt_db_label(db));
+        return jt_hint(err, "Run: jobtally init");
+    }
+    if (!found && apply(db, new_schema, G_N_ELEMENTS(new_schema), err) < 0)
+        return -1;
+    if (found && found < LATEST) {
+        jt_log("upgrading %s from schema version %d to %d", jt_db_label(db), found, LATEST);
+        return apply(db, upgrade, G_N_ELEMENTS(upgrade), err) < 0 ? -1 : UPGRADING;
+    }
+    if (upgrading)
+        return UPGRADING;
     if (jt_db_script(db, jt_sql_roles, err) < 0)
         return -1;
-    return found < LATEST;
+    return found ? WAS_LATEST : CREATED;
 }
 
-int jt_schema_migrate(struct jt_db *db, struct jt_error *err)
+/* Within a transaction. */
+static int drop_old_tables(struct jt_db *db, struct jt_error *err)
 {
-    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, upgrade(db, err), err);
+    int64_t left = jt_db_count(db, "TABLE jobtally_old.to_move", JT_NO_PARAMS, err);
+    if (left > 0)
+        return jt_fail(err, EAGAIN, "another program is still moving runs");
+    if (left < 0 || jt_db_script(db, jt_sql_views, err) < 0 || jt_db_script(db, jt_sql_roles, err) < 0)
+        return -1;
+    return jt_db_script(db, "DROP SCHEMA jobtally_old CASCADE", err);
+}
+
+static int migrate(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
+{
+    if (jt_db_begin(db, err) < 0)
+        return -1;
+    int outcome = jt_db_end(db, change_tables(db, err), err);
+    if (outcome != UPGRADING)
+        return outcome;
+    if (move_runs(db, settings, err) == 0 && jt_db_begin(db, err) == 0 &&
+        jt_db_end(db, drop_old_tables(db, err), err) == 0)
+        return 1;
+    jt_wrap(err, "the upgrade has not finished");
+    return jt_hint(err, "Nothing is lost. Run jobtally init again, and it goes on where it stopped.");
+}
+
+/* The lock is the session's, because an upgrade takes many transactions. */
+int jt_schema_migrate(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
+{
+    const struct jt_params lock = JT_PARAMS(JT_NUMBER_PARAM(JT_LOCK_SCHEMA));
+    if (check_encoding(db, err) < 0 ||
+        jt_db_do(db, "SELECT pg_advisory_lock(" JT_LOCK_SPACE ", $1)", lock, err) < 0)
+        return -1;
+    int changed = migrate(db, settings, err);
+    struct jt_error ends_with_the_connection;
+    jt_db_do(db, "SELECT pg_advisory_unlock(" JT_LOCK_SPACE ", $1)", lock, &ends_with_the_connection);
+    return changed;
 }

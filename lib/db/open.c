@@ -338,7 +338,7 @@ struct jt_db *jt_db_open(const struct jt_settings *settings, enum jt_private_nee
     if (!db || jt_schema_check(db, err) == 0)
         return g_steal_pointer(&db);
     bool may_upgrade = err->errnum == ESTALE && !settings->text[JT_SET_DATABASE];
-    if (!may_upgrade || jt_schema_migrate(db, err) < 0)
+    if (!may_upgrade || jt_schema_migrate(db, settings, err) < 0)
         return NULL;
     return g_steal_pointer(&db);
 }

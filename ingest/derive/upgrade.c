@@ -1,0 +1,130 @@
+#include "ingest/derive/upgrade.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "ingest/derive/workers.h"
+#include "ingest/derive/writer.h"
+#include "ingest/store/sched_records.h"
+#include "lib/base/cleanup.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "model/run/run_row.h"
+
+extern const char jt_sql_claim_old_range[], jt_sql_read_old_runs[];
+
+enum { PERCENT_STEP = 5, NODE_BYTES_MAX = 8 << 20 };
+
+struct progress {
+    atomic_int *logged_percent;
+};
+
+/* One range of raw ids. */
+struct move {
+    struct jt_writer *writer;
+    struct jt_job_keys
+        keys;            /* so far; a pending one has a run that cannot be read, and is derived from its facts */
+    struct jt_runs runs; /* of the last of them */
+    size_t node_bytes;   /* buffered */
+};
+
+static void move_free(struct move *move)
+{
+    jt_job_keys_free(&move->keys);
+    jt_runs_free(&move->runs);
+}
+
+static void end_key(struct move *move)
+{
+    if (move->runs.count && !move->keys.items[move->keys.count - 1].pending)
+        jt_writer_add(move->writer, &move->runs);
+    jt_runs_free(&move->runs);
+}
+
+static bool starts_key(const struct move *move, const struct jt_run *run)
+{
+    if (!move->keys.count)
+        return true;
+    const struct jt_job_key *key = &move->keys.items[move->keys.count - 1];
+    return !jt_text_equal(key->raw_id, run->record.raw_id) || !jt_text_equal(key->cluster, run->record.cluster) ||
+           !jt_text_equal(key->owner, run->owner);
+}
+
+static void add_row(struct move *move, struct jt_run_row *row)
+{
+    const struct jt_run *run = &row->run;
+    if (starts_key(move, run)) {
+        end_key(move);
+        jt_job_keys_add(&move->keys, run->record.cluster, run->record.raw_id, run->owner)->pending = false;
+    }
+    move->node_bytes += row->by_node ? strlen(row->by_node) : 0;
+    struct jt_error mended_by_deriving;
+    if (jt_runs_add_row(&move->runs, row, &mended_by_deriving) < 0)
+        move->keys.items[move->keys.count - 1].pending = true;
+}
+
+/* Returns how many job keys the range has. */
+static int move_range(struct jt_writer *writer, const json_t *range, struct jt_db *db, struct jt_error *err)
+{
+    if (jt_writer_begin(writer, &(struct jt_key_params){ 0 }, db, err) < 0)
+        return -1;
+    jt_auto(move) move = { writer };
+    g_autoptr(jt_result) result =
+        jt_db_cursor(db, jt_sql_read_old_runs, JT_PARAMS(jt_row_text(range, "first"), jt_row_text(range, "next")));
+    struct jt_run_row row = { 0 };
+    while (jt_result_next(result, jt_run_row_pieces, &row)) {
+        add_row(&move, &row);
+        if (move.node_bytes < NODE_BYTES_MAX)
+            continue;
+        move.node_bytes = 0;
+        if (jt_writer_send(writer, db, err) < 0)
+            return -1;
+    }
+    end_key(&move);
+    if (jt_result_end(result, err) < 0 || jt_writer_send(writer, db, err) < 0)
+        return -1;
+    return jt_job_keys_queue(&move.keys, db, err) < 0 ? -1 : (int)move.keys.count;
+}
+
+static int move_next(struct jt_writer *writer, const struct progress *progress, struct jt_db *db,
+                     struct jt_error *err)
+{
+    json_auto_t *range = jt_db_row(db, jt_sql_claim_old_range, JT_NO_PARAMS, err);
+    if (!range || json_is_null(range))
+        return range ? 0 : -1;
+    int percent = (int)jt_row_number(range, "percent"), logged = *progress->logged_percent;
+    if (percent >= logged + PERCENT_STEP &&
+        atomic_compare_exchange_strong(progress->logged_percent, &logged, percent))
+        jt_log("upgrading %s: %d %% of the runs are done", jt_db_label(db), percent);
+    return move_range(writer, range, db, err);
+}
+
+static void *start(const void *progress)
+{
+    (void)progress;
+    return jt_writer_new();
+}
+
+static int step(void *writer, const void *progress, struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, move_next(writer, progress, db, err), err);
+}
+
+static void end(void *writer)
+{
+    jt_writer_free(writer);
+}
+
+int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
+{
+    atomic_int logged_percent = 0;
+    const struct jt_work work = { start, step, end, &(struct progress){ &logged_percent } };
+    /* The server may still be at work on a batch of an upgrade that was killed. */
+    if (jt_db_script(db, "BEGIN; LOCK jobtally_old.to_move; COMMIT", err) < 0)
+        return -1;
+    if (jt_work_through(&work, db, settings, err) < 0)
+        return -1;
+    if (logged_percent)
+        jt_log("upgrading %s: indexing and adding up", jt_db_label(db));
+    return jt_writer_tidy(db, err);
+}
