@@ -5,7 +5,9 @@ DECLARE
     readable constant text := 'migration, site, rate_version, run, run_nodes, run_day, run_finding, ledger, '
                               'gpu_backfill, ledger_month, balance, balance_state, balance_change, balance_lag, '
                               'allocation, revocation, account_change, observation, event, chunk, '
-                              'segment, compaction, unmerged_chunk, node_record, usage_shape, usage_sum, sum_change, '
+                              'segment, compaction, unmerged_chunk, node_record, '
+                              'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
+                              'usage_user_year, '
                               'kafka_position, missed_offsets, missed_messages';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
@@ -31,7 +33,8 @@ BEGIN
                                   'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',
                                   'EXECUTE ON FUNCTION close_part, drop_merged_parts',
-                                  'INSERT, UPDATE, DELETE ON usage_sum, sum_change',
+                                  'INSERT, DELETE ON pending_batch, run_day_removed',
+                                  'INSERT, UPDATE, DELETE ON usage_day, usage_month, usage_user_month, usage_user_year',
                                   'UPDATE (first_started_at, job_ranks, irregular) ON run',
                                   'EXECUTE ON FUNCTION index_when_large',
                                   'INSERT, DELETE ON run, run_nodes, run_day, run_finding'] || caching)) AS roles (name, rights)

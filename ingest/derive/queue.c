@@ -11,6 +11,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
+#include "lib/db/sums.h"
 
 extern const char jt_sql_claim_unsettled[], jt_sql_claim_refresh[], jt_sql_claim_history[], jt_sql_find_due[],
     jt_sql_reopen_runs[], jt_sql_postpone_key[];
@@ -218,7 +219,7 @@ int jt_derive_within(struct jt_db *db, const struct jt_settings *settings, struc
         if (count < 0)
             return -1;
     }
-    return 0;
+    return jt_rollup_fold(db, jt_all_rollups, true, err);
 }
 
 int jt_derive_reopen(struct jt_db *db, int64_t from, int64_t to, struct jt_error *err)

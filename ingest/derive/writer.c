@@ -7,6 +7,7 @@
 #include "ingest/derive/tables.h"
 #include "lib/base/memory.h"
 #include "lib/db/site.h"
+#include "lib/db/sums.h"
 
 extern const char jt_sql_delete_rows[];
 
@@ -122,7 +123,7 @@ int jt_writer_send(struct jt_writer *writer, struct jt_db *db, struct jt_error *
 
 int jt_writer_roll_up(struct jt_db *db, struct jt_error *err)
 {
-    return jt_db_script(db, "SELECT fold_sums(false)", err);
+    return jt_rollup_fold(db, jt_all_rollups, false, err);
 }
 
 /* This takes two transactions, because the second waits for writers, who may be waiting for the first. */

@@ -11,7 +11,18 @@
 #define DAYS_TO_2000 INT64_C(10957) /* PostgreSQL counts dates and times from the year 2000 */
 
 /* The numbers of the built-in types never change, but libpq's headers do not have them. */
-enum { BOOL = 16, BYTEA = 17, INT8 = 20, INT4 = 23, TEXT = 25, JSON = 114, DATE = 1082, TIME = 1184, JSONB = 3802 };
+enum {
+    BOOL = 16,
+    BYTEA = 17,
+    INT8 = 20,
+    INT4 = 23,
+    TEXT = 25,
+    JSON = 114,
+    DATE = 1082,
+    TIME = 1184,
+    NUMERIC = 1700,
+    JSONB = 3802
+};
 
 static const struct jt_column_type {
     Oid oid;
@@ -29,6 +40,7 @@ static const struct jt_column_type {
     { JSON, JT_FIELD_TEXT, .prefix = "" },
     { JSONB, JT_FIELD_TEXT, .prefix = "\1" }, /* the version of jsonb's format */
     { BYTEA, JT_FIELD_BYTES },
+    { NUMERIC, JT_FIELD_BYTES }, /* for jt_binary_numeric */
 };
 
 static const struct jt_column_type *find_type(Oid oid)
@@ -89,6 +101,23 @@ json_t *jt_binary_to_json(Oid type, const char *value, size_t size, struct jt_er
     if (!json)
         jt_fail(err, EIO, "the database gave a row that cannot be read: %s", problem.text);
     return json;
+}
+
+/* The value is a list of 16-bit numbers: how many digits there are, the power of the first, the sign, the scale,
+ * and the digits in base 10,000. Zeros at the end are left out. */
+__int128 jt_binary_numeric(struct jt_bytes value)
+{
+    enum { HEAD = 4, BASE = 10000 };
+    const char *words = value.data;
+    if (!words)
+        return 0;
+    int64_t count = read_integer(words, 2);
+    int64_t power = read_integer(words + 2, 2);
+    bool negative = read_integer(words + 4, 2) != 0;
+    __int128 number = 0;
+    for (int64_t i = 0; i <= power; i++)
+        number = number * BASE + (i < count ? read_integer(words + 2 * (HEAD + i), 2) : 0);
+    return negative ? -number : number;
 }
 
 void jt_binary_add_integer(struct jt_buffer *out, int64_t value, size_t size)

@@ -24,4 +24,6 @@ bool jt_binding_write(struct jt_binding binding, const void *object, struct jt_b
 
 /* The value of a json, jsonb, integer or boolean column. NULL, with the reason in err, for anything else. */
 json_t *jt_binary_to_json(Oid type, const char *value, size_t size, struct jt_error *err);
+/* The whole part of a numeric column that was read as bytes; 0 for NULL. */
+__int128 jt_binary_numeric(struct jt_bytes value);
 void jt_binary_add_integer(struct jt_buffer *out, int64_t value, size_t size);

@@ -93,6 +93,7 @@ enum jt_lock {
     JT_LOCK_REFUNDS = 3,
     JT_LOCK_LEDGER = 4, /* a trigger shares it among those who post */
     JT_LOCK_COMPACTION = 61,
+    JT_LOCK_ROLLUPS = 70,
     JT_LOCK_FIRST_SHARD = 100,
 };
 /* Takes a lock until the transaction ends. Returns 1 if it is held, and 0 if `wait` is false and another has it. */

@@ -2,6 +2,8 @@
 
 #include "lib/base/number.h"
 #include "model/charge/calendar.h"
+#include "model/findings/findings.h"
+#include "model/run/states.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind),
 const struct jt_field jt_run_day_fields[] = { JT_RUN_DAY_FIELDS(FIELD){ 0 } };
@@ -41,6 +43,7 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
 {
     if (!jt_known(run->charge.charged_us))
         return;
+    g_autofree char *finding_ids = jt_findings_ids(run->findings);
     int64_t all_nodes = 0, before = 0, elapsed = run->record.elapsed_ms;
     bool stated = run->use.cpu_stated; /* one total, which says nothing of single nodes */
     struct jt_weights weights = jt_use_weights(&run->use, elapsed, run->record.memory_bytes);
@@ -63,6 +66,9 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
             .account = run->record.account,
             .partition = run->record.partition,
             .state = run->record.state,
+            .finding_ids = finding_ids,
+            .failed = jt_state_is(run->record.state, JT_STATE_FAILED),
+            .timed_out = jt_state_is(run->record.state, JT_STATE_TIMED_OUT),
             .booked = run->booked,
             .provisional = run->provisional,
             .ordinal = run->ordinal,

@@ -5,7 +5,7 @@
 
 #include "model/run/run.h"
 
-/* A row of the table run_day. It borrows its text from the run. */
+/* A row of the table run_day. Its text is borrowed. */
 #define JT_RUN_DAY_FIELDS(FIELD) \
     FIELD(cluster, TEXT) \
     FIELD(raw_id, TEXT) \
@@ -18,6 +18,9 @@
     FIELD(account, TEXT) \
     FIELD(partition, TEXT) \
     FIELD(state, TEXT) \
+    FIELD(finding_ids, TEXT) \
+    FIELD(failed, FLAG) \
+    FIELD(timed_out, FLAG) \
     FIELD(booked, FLAG) \
     FIELD(provisional, FLAG) \
     FIELD(runs, COUNT) \

@@ -9,7 +9,7 @@
 const char *jt_state_name(const char *typed, struct jt_error *err);
 
 enum jt_state_trait {
-    JT_STATE_FAILED = 1, /* the schema's rollups name the same states for this and the next */
+    JT_STATE_FAILED = 1,
     JT_STATE_TIMED_OUT = 2,
     JT_STATE_UNSUCCESSFUL = JT_STATE_FAILED | JT_STATE_TIMED_OUT, /* a cancelled or preempted run is neither */
     JT_STATE_NODE_FAILURE = 4, /* failed through a fault of a node, and not of the job */

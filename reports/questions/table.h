@@ -1,6 +1,7 @@
 /* table.h: every question. Help, the manual page, the routes and the menu have them in this order. */
 #pragma once
 
+#include "lib/db/sums.h"
 #include "reports/questions/question.h"
 
 /* X(name) stands for jt_name_question. */
@@ -43,6 +44,10 @@ json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct 
 /* usage.c: the figures of a group of runs, and the keys that runs can be grouped by, which NULL ends. */
 extern const struct jt_list_column jt_usage_columns[];
 extern const char *const jt_usage_keys[];
+/* The groups of usage that the viewer sees and that pass the filter, as jt_rollup_read gives them. The days count
+ * from 1970, and take the place of the filter's. */
+GPtrArray *jt_usage_read(const struct jt_query *query, const struct jt_rollups *usage, const char *const *keys,
+                         const struct jt_filter *filter, int64_t from, int64_t to, struct jt_error *err);
 #define JT_USAGE_LIST \
     { \
         "rows", jt_usage_columns, "Totals", .is_grouped = true \

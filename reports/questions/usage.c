@@ -2,13 +2,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "accounting/read/books.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "model/charge/charge.h"
 #include "reports/documents/summary_page.h"
 #include "reports/questions/table.h"
-
-extern const char jt_sql_sum_usage[];
 
 static const struct jt_option options[] = {
     { "by", "KEYS", "group by user (the default), account, cluster, partition, class, month or day" },
@@ -16,28 +14,24 @@ static const struct jt_option options[] = {
 };
 
 const char *const jt_usage_keys[] = { "user", "account", "cluster", "partition", "class", "month", "day", NULL };
-enum { KEY_COUNT = JT_COUNT(jt_usage_keys) - 1 };
 
-/* The columns of sum_usage.sql that are added up. */
-/* clang-format off */
-#define SUMS(X) \
-    X(runs) X(cpu_ms) X(gpu_ms) X(core_us) X(charged_us) X(cpu_capped_us) X(cpu_available_us) X(gpu_busy_us) \
-    X(gpu_measured_us) X(memory_used_mib_ms) X(memory_held_mib_ms) X(covered_core_us) X(wastes) X(wasted_us) \
-    X(failed_us) X(timeout_us) X(waits) X(wait_ms)
-#define SUM_PLACE(name) SUM_##name,
-#define SUM_NAME(name) #name,
-/* clang-format on */
-enum { SUMS(SUM_PLACE) SUM_COUNT };
-static const char *const sum_names[] = { SUMS(SUM_NAME) };
+GPtrArray *jt_usage_read(const struct jt_query *query, const struct jt_rollups *usage, const char *const *keys,
+                         const struct jt_filter *filter, int64_t from, int64_t to, struct jt_error *err)
+{
+    const struct jt_rollup_filter filters[] = {
+        { "user", filter->user },
+        { "account", filter->account },
+        { "cluster", filter->cluster },
+        { "partition", filter->partition },
+        { "state", filter->state },
+        { "finding_ids", filter->finding, "has_finding" },
+        { 0 },
+    };
+    struct jt_rollup_query asked = { keys, filters, query->viewer->user, query->viewer->accounts, from, to };
+    return jt_rollup_read(query->db, usage, &asked, err);
+}
 
-/* A site has thousands of users, so the rows do not go through JSON. */
-struct group {
-    bool booked;
-    char *keys[KEY_COUNT]; /* in the order asked for; NULL is unknown */
-    char *sums[SUM_COUNT];
-    int64_t max_wait_ms;
-};
-
+/* Ends the keys with NULL, which is not counted. */
 static int read_keys(const char *list, struct jt_strings *keys, struct jt_error *err)
 {
     jt_strings_split(keys, list, ",");
@@ -47,23 +41,28 @@ static int read_keys(const char *list, struct jt_strings *keys, struct jt_error 
         for (size_t j = 0; j < i; j++)
             good &= strcmp(keys->items[i], keys->items[j]) != 0;
     }
-    if (good)
-        return 0;
-    jt_fail(err, EINVAL, "cannot group by \"%.80s\"", list);
-    return jt_hint(err, "Give a comma list of user, account, cluster, partition, class, month and day, each once.");
+    if (!good) {
+        jt_fail(err, EINVAL, "cannot group by \"%.80s\"", list);
+        return jt_hint(err,
+                       "Give a comma list of user, account, cluster, partition, class, month and day, each once.");
+    }
+    keys->items = jt_grow(keys->items, keys->count, sizeof *keys->items);
+    return 0;
 }
 
 /* Adds the figures of some groups together to json, and returns it. The sums are exact, whatever their size. */
-static json_t *with_totals(json_t *json, const struct group *groups, size_t count)
+static json_t *with_totals(json_t *json, void *const *groups, size_t count)
 {
-    jt_sum sums[SUM_COUNT] = { 0 };
+    __int128 sums[JT_USAGE_SUM_COUNT] = { 0 };
     int64_t max_wait_ms = JT_UNKNOWN;
     for (size_t g = 0; g < count; g++) {
-        for (size_t i = 0; i < SUM_COUNT; i++)
-            sums[i] += groups[g].sums[i] ? jt_sum_parse(groups[g].sums[i]) : 0;
-        max_wait_ms = jt_max(max_wait_ms, groups[g].max_wait_ms);
+        const struct jt_rollup_group *group = groups[g];
+        for (size_t i = 0; i < JT_USAGE_SUM_COUNT; i++)
+            sums[i] += group->sums[i];
+        max_wait_ms = jt_max(max_wait_ms, group->maximum);
     }
-#define SUM(name) ((double)sums[SUM_##name])
+#define SUM(name) ((double)sums[JT_USAGE_##name])
+#define HOURS(name) jt_json_number(SUM(name) / JT_US_PER_HOUR)
     const struct {
         const char *key;
         json_t *value;
@@ -71,15 +70,15 @@ static json_t *with_totals(json_t *json, const struct group *groups, size_t coun
         { "runs", jt_json_number(SUM(runs)) },
         { "allocated_cpu_seconds", jt_json_number(SUM(cpu_ms) / 1000) },
         { "allocated_gpu_seconds", jt_json_number(SUM(gpu_ms) / 1000) },
-        { "core_hours", jt_json_hours(sums[SUM_core_us]) },
-        { "charged_hours", jt_json_hours(sums[SUM_charged_us]) },
+        { "core_hours", HOURS(core_us) },
+        { "charged_hours", HOURS(charged_us) },
         { "cpu_efficiency", jt_json_ratio(SUM(cpu_capped_us) / SUM(cpu_available_us)) },
         { "gpu_utilization", jt_json_ratio(SUM(gpu_busy_us) / SUM(gpu_measured_us)) },
         { "memory_efficiency", jt_json_ratio(SUM(memory_used_mib_ms) / SUM(memory_held_mib_ms)) },
-        { "wasted_hours", sums[SUM_wastes] || !count ? jt_json_hours(sums[SUM_wasted_us]) : json_null() },
+        { "wasted_hours", SUM(wastes) || !count ? HOURS(wasted_us) : json_null() },
         { "coverage", jt_json_ratio(SUM(covered_core_us) / SUM(core_us)) },
-        { "failed_hours", jt_json_hours(sums[SUM_failed_us]) },
-        { "timeout_hours", jt_json_hours(sums[SUM_timeout_us]) },
+        { "failed_hours", HOURS(failed_us) },
+        { "timeout_hours", HOURS(timeout_us) },
         { "mean_wait_seconds", jt_json_number(SUM(wait_ms) / (SUM(waits) * 1000)) },
         { "max_wait_seconds", jt_json_per(max_wait_ms, 1000) },
     };
@@ -88,88 +87,27 @@ static json_t *with_totals(json_t *json, const struct group *groups, size_t coun
     return json;
 }
 
-/* Booked groups come first, and an unknown key last. */
-static int by_keys(const void *left, const void *right)
+static json_t *rows_of(const GPtrArray *groups, const struct jt_strings *keys)
 {
-    const struct group *a = left, *b = right;
-    int order = b->booked - a->booked;
-    for (size_t k = 0; !order && k < KEY_COUNT; k++)
-        order = a->keys[k] && b->keys[k] ? strcmp(a->keys[k], b->keys[k]) : !a->keys[k] - !b->keys[k];
-    return order;
-}
-
-static json_t *document_of(struct group *groups, size_t count, const struct jt_strings *keys,
-                           const struct jt_filter *f)
-{
-    json_t *by = json_array(), *rows = json_array();
-    for (size_t k = 0; k < keys->count; k++)
-        json_array_append_new(by, json_string(keys->items[k]));
-    JT_SORT(groups, count, by_keys);
-    size_t booked = 0;
-    for (; booked < count && groups[booked].booked; booked++) {
+    json_t *rows = json_array();
+    for (size_t g = 0; g < groups->len; g++) {
+        const struct jt_rollup_group *group = groups->pdata[g];
         json_t *row = json_object();
         for (size_t k = 0; k < keys->count; k++)
-            json_object_set_new(row, keys->items[k], json_pack("s?", groups[booked].keys[k]));
-        json_array_append_new(rows, with_totals(row, &groups[booked], 1));
+            json_object_set_new_nocheck(row, keys->items[k], jt_json_utf8(group->keys[k]));
+        json_array_append_new(rows, with_totals(row, &groups->pdata[g], 1));
     }
-    return json_pack("{so ss? ss? so so so}", "by", by, "from", jt_or_null(f->from), "to", jt_or_null(f->to),
-                     "rows", rows, "total", with_totals(json_object(), groups, booked), "running",
-                     with_totals(json_object(), count ? groups + booked : NULL, count - booked));
+    return rows;
 }
 
-/* The caller frees the fields. */
-static struct jt_field *fields_for(const struct jt_strings *keys)
+static int64_t day_or_open(const char *date)
 {
-    struct jt_field *fields = jt_alloc(2 + KEY_COUNT + SUM_COUNT + 1, sizeof *fields), *next = fields;
-    *next++ = (struct jt_field)JT_FIELD(group, booked, FLAG);
-    *next++ = (struct jt_field)JT_FIELD(group, max_wait_ms, COUNT);
-    for (size_t k = 0; k < keys->count; k++)
-        *next++ =
-            (struct jt_field){ keys->items[k], JT_FIELD_TEXT, offsetof(struct group, keys) + k * sizeof(char *) };
-    for (size_t i = 0; i < SUM_COUNT; i++)
-        *next++ =
-            (struct jt_field){ sum_names[i], JT_FIELD_TEXT, offsetof(struct group, sums) + i * sizeof(char *) };
-    return fields;
+    int64_t day = JT_UNKNOWN;
+    if (*date)
+        jt_date_parse(date, &day);
+    return day;
 }
 
-static json_t *read_usage(const struct jt_query *q, const char *sql, const struct jt_strings *keys,
-                          const struct jt_filter *f, struct jt_error *err)
-{
-    g_autofree char *list = jt_strings_join(keys, ",");
-    g_autofree char *array = jt_format("{%s}", list);
-    g_autofree struct jt_field *fields = fields_for(keys);
-    const struct jt_piece *pieces = JT_PIECES(fields);
-    g_autoptr(jt_result) result =
-        jt_db_query(q->db, sql, JT_PARAMS(JT_CHOICE(q->viewer, f, f->from, f->to), array));
-    g_autofree struct group *groups = NULL;
-    size_t count = 0;
-    for (struct group group = { 0 }; jt_result_next(result, pieces, &group); group = (struct group){ 0 })
-        *JT_PUSH(groups, count) = group;
-    json_t *usage = jt_result_end(result, err) < 0 ? NULL : document_of(groups, count, keys, f);
-    for (size_t i = 0; i < count; i++)
-        jt_fields_free(fields, &groups[i]);
-    return usage;
-}
-
-/* The savepoint ends the settings, and lets the transaction go on after an overflow. */
-static json_t *read_with_settings(const struct jt_query *q, const char *sql, const struct jt_strings *keys,
-                                  const struct jt_filter *f, struct jt_error *err)
-{
-    /* With PostgreSQL's default of 4 MB, a thousand groups would go through the disk. Rollups are read fastest in
-     * the order in which they are stored, but a finding is looked up in the runs, which needs their indexes. */
-    g_autofree char *settings = jt_format(
-        "SAVEPOINT usage; SET LOCAL work_mem = '64MB'; SET LOCAL enable_indexscan = %s", f->finding ? "on" : "off");
-    if (jt_db_script(q->db, settings, err) < 0)
-        return NULL;
-    json_auto_t *usage = read_usage(q, sql, keys, f, err);
-    if (!usage && err->errnum != ERANGE)
-        return NULL;
-    return jt_db_script(q->db, "ROLLBACK TO usage; RELEASE usage", err) < 0 ? NULL : json_incref(usage);
-}
-
-/* Users are many, and one user's sums nearly always fit 64 bits. The aggregate `tally` adds those up in half the
- * time of `sum`, which usage by user needs to meet its speed target. `sum` is exact at any size, and follows an
- * overflow. */
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     const char *by = jt_text_at(q->parameters, "by");
@@ -177,17 +115,27 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
     struct jt_filter filter;
     if (read_keys(by ? by : "user", &keys, err) < 0 || jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
         return NULL;
-    bool by_user = false;
+    int64_t from = day_or_open(filter.from);
+    int64_t to = day_or_open(filter.to);
+    const char *const *names = (const char *const *)keys.items;
+    g_autoptr(GPtrArray) booked = jt_usage_read(q, &jt_booked_usage, names, &filter, from, to, err);
+    if (!booked)
+        return NULL;
+    g_autoptr(GPtrArray) running = jt_usage_read(q, &jt_running_usage, NULL, &filter, from, to, err);
+    if (!running)
+        return NULL;
+    json_t *by_keys = json_array();
     for (size_t k = 0; k < keys.count; k++)
-        by_user |= jt_text_equal(keys.items[k], "user");
-    if (by_user && !filter.finding) {
-        g_autoptr(GString) sql = g_string_new(jt_sql_sum_usage);
-        g_string_replace(sql, " sum(", " tally(", 0);
-        json_t *usage = read_with_settings(q, sql->str, &keys, &filter, err);
-        if (usage || err->errnum != ERANGE)
-            return usage;
-    }
-    return read_with_settings(q, jt_sql_sum_usage, &keys, &filter, err);
+        json_array_append_new(by_keys, json_string(keys.items[k]));
+    /* clang-format off */
+    return json_pack("{so ss? ss? so so so}",
+        "by", by_keys,
+        "from", jt_or_null(filter.from),
+        "to", jt_or_null(filter.to),
+        "rows", rows_of(booked, &keys),
+        "total", with_totals(json_object(), booked->pdata, booked->len),
+        "running", with_totals(json_object(), running->pdata, running->len));
+    /* clang-format on */
 }
 
 const struct jt_list_column jt_usage_columns[] = {

@@ -106,6 +106,4 @@ BEGIN
     CREATE INDEX IF NOT EXISTS run_by_memory ON run (rank_of(run, 4), started_at);
     CREATE INDEX IF NOT EXISTS run_by_gpu ON run (rank_of(run, 5), started_at);
     CREATE INDEX IF NOT EXISTS run_by_state ON run (state COLLATE "C", started_at); -- as passes() compares it
-    CREATE INDEX IF NOT EXISTS usage_sum_by_user ON usage_sum ("user", shape, day) WHERE "user" IS NOT NULL;
-    CREATE INDEX IF NOT EXISTS usage_sum_by_account ON usage_sum (account, shape, day) WHERE account IS NOT NULL;
 END $$;

@@ -112,6 +112,7 @@ def test_each_damaged_table_is_named_once_with_its_cause(site):
         ("wrong_run", "5", 4),
         ("wrong_run", "6", 4),
         ("wrong_run", "7", 4),
+        ("wrong_sums", None, 0),  # they still have the old cpu_ms of job 3
     ]
     said = messages(report)
     assert "cpus is 5, not 4" in said["1"]

@@ -34,11 +34,11 @@ CARRIED = {
     "account_change": "*",
     "pseudonym": "*",
 }
-DERIVED = {"run": "*", "run_nodes": "*", "run_day": "*", "unsettled": "*"}
-DERIVED |= dict.fromkeys(["usage_sum", "usage_sum_coarse", "usage_sum_fine"], "*")
+DERIVED = {"run": "*", "run_nodes": "*", "run_day": "to_jsonb(run_day) - 'batch'", "unsettled": "*"}
+DERIVED |= dict.fromkeys(["usage_day", "usage_month", "usage_user_month", "usage_user_year"], "*")
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
-LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading", "sum_change"}
 LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
+LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading", "pending_batch", "run_day_removed"}
 
 
 def tables(site):

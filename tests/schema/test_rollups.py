@@ -26,6 +26,9 @@ HOUR_US = 3_600_000_000
 KEYS = ["user", "account", "cluster", "partition", "class", "month", "day"]
 FAILED = {"failed", "out_of_memory", "node_fail", "boot_fail"}
 TIMED_OUT = {"timeout", "deadline"}
+LEVELS = ["usage_day", "usage_user_year", "usage_user_month", "usage_month"]
+NO_FOLDING = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 70); END $$"
+PENDING = "SELECT (SELECT count(*) FROM pending_batch) + (SELECT count(*) FROM run_day_removed)"
 SORTS = ["start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization"]
 
 
@@ -248,20 +251,25 @@ def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
     runs = list(odd_runs(1, 900))
     examiner, chance = Examiner(site, 1), random.Random(2)
     load(site, [run for run in runs[::2] if run["JobID"] % 2])
-    with holding(site, "DO $$ BEGIN PERFORM fold_sums(true); END $$"):  # so that no one else can fold
+    with holding(site, NO_FOLDING):
         load(site, [run for run in runs[::2] if run["JobID"] % 2 == 0])
-    assert site.sql("SELECT count(*) > 0 FROM sum_change") == "t"
+    assert site.sql(PENDING) != "0"
     examiner.examine(8)
 
     load(site, runs[1::2])
     finished = [run for run in runs if run["End"] != "Unknown"]
-    load(site, [run | {"End": run["End"] + DAY, "ElapsedRaw": run["ElapsedRaw"] + DAY} for run in finished[::9]])
+    longer = [run | {"End": run["End"] + DAY, "ElapsedRaw": run["ElapsedRaw"] + DAY} for run in finished[::9]]
+    with holding(site, NO_FOLDING):
+        load(site, longer)
+    assert site.sql("SELECT count(*) FROM run_day_removed") != "0"
+    examiner.examine(8)
+
     for run in [run for run in finished if "gpu=" in run["AllocTRES"]][::2]:
         subject = Subject(run["JobID"], run["NodeList"], cluster=run["Cluster"])
         load_of_gpu = (chance.randrange(100) / 100,)
         drop(site.spool, subject.steady(run["Start"], 60, 0.5, GIB, load_of_gpu, gpus=1, gpu_addresses="a"))
     site.ingest(env=as_role("ingest"))
-    assert site.sql("SELECT count(*) FROM sum_change") == "0"
+    assert site.sql(PENDING) == "0"
     assert site.sql("SELECT bool_or(irregular) AND bool_or(gpus_measured > 0) FROM run") == "t"
     examiner.examine(15)
 
@@ -281,7 +289,13 @@ def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
 
 
 def stored_sums(site):
-    return rows(site, "SELECT * FROM usage_sum ORDER BY shape, day, digest")
+    query = "SELECT to_jsonb(t) - 'removed_maximum' AS row FROM {} t ORDER BY 1"
+    return [rows(site, query.format(level)) for level in LEVELS]
+
+
+def rebuild(site):
+    site.sql("SELECT rebuild_sums()")
+    site.call("init")
 
 
 def test_a_name_that_no_run_has_any_more_is_in_no_sum(site):
@@ -291,13 +305,12 @@ def test_a_name_that_no_run_has_any_more_is_in_no_sum(site):
     before[site.sql("SELECT DISTINCT pseudonym FROM pseudonym")] = before.pop("u0")
     assert {group.pop("user"): group for group in site.json("usage")["rows"]} == before
     sums = stored_sums(site)
-    assert '"u0"' not in json.dumps([sums, rows(site, "TABLE sum_change"), rows(site, "TABLE run_day")])
-    site.sql("SELECT rebuild_sums()")
+    assert '"u0"' not in json.dumps([sums, rows(site, "TABLE run_day_removed"), rows(site, "TABLE run_day")])
+    rebuild(site)
     assert stored_sums(site) == sums
 
 
 def test_usage_and_reports_agree_on_which_runs_failed_or_timed_out(site):
-    """The rollups list these states in SQL, and reports take them from model/run/states.c."""
     others = {"completed", "cancelled", "preempted", "requeued", "resizing", "revoked"}
     states = {10 * number: state for number, state in enumerate(sorted(FAILED | TIMED_OUT | others), 1)}
     settings = site.folder / ".config/jobtally/jobtally.conf"
@@ -317,12 +330,23 @@ def test_usage_and_reports_agree_on_which_runs_failed_or_timed_out(site):
         assert in_usage == (2 * ("tasks failed" in verdict), 2 * ("timed out" in verdict)), (state, verdict)
 
 
-def test_the_longest_wait_goes_with_its_run(site):
-    account_for(site, row(1, Submit=START - 100), row(2, Submit=START - 900))
-    assert site.json("usage")["total"]["max_wait_seconds"] == 900
+@pytest.mark.parametrize("names", [{}, {"User": "", "Account": "", "Partition": ""}])
+def test_the_longest_wait_goes_with_its_run(site, names):
+    def longest_waits():
+        totals = (site.json("usage", "--by", by)["total"] for by in ("day", "user", "user,month", "user,class"))
+        return {total["max_wait_seconds"] for total in totals}
+
+    account_for(site, row(1, Submit=START - 100, **names), row(2, Submit=START - 900, **names))
+    assert longest_waits() == {900}
     site.sql("DELETE FROM statement WHERE raw_id = '2'; INSERT INTO unsettled VALUES ('lab', '2', '', now())")
-    site.call("init")
-    assert site.json("usage")["total"]["max_wait_seconds"] == 100
+    with holding(site, NO_FOLDING):
+        site.ingest()
+    assert site.sql(PENDING) != "0"
+    assert longest_waits() == {100}
+    assert wrong_sums(site) == []
+    site.ingest()
+    assert site.sql(PENDING) == "0"
+    assert longest_waits() == {100}
     assert wrong_sums(site) == []
 
 
@@ -333,7 +357,7 @@ def test_sums_beyond_64_bits_stay_exact(site):
         assert total["allocated_cpu_seconds"] == cpus * seconds * len(jobs)
         assert total["charged_hours"] == cpus * seconds * len(jobs) / 3600
         assert total["max_wait_seconds"] == (max(jobs) if jobs else None)
-        assert site.sql("SELECT coalesce(sum(charged_us), 0) FROM usage_sum WHERE shape = 2") == str(
+        assert site.sql("SELECT coalesce(sum(charged_us), 0) FROM usage_user_year") == str(
             cpus * seconds * 10**6 * len(jobs)
         )
         assert wrong_sums(site) == []
@@ -350,31 +374,35 @@ def test_sums_beyond_64_bits_stay_exact(site):
     check(range(1, 21))
     account_for(site, *runs[20:])
     check(range(1, 31))
-    assert int(site.sql("SELECT max(piece) FROM usage_sum")) > 5
+    assert int(site.sql("SELECT max(charged_us) FROM usage_month")) > 5 * 2**63
     forget(range(11, 31))
     check(range(1, 11))
     site.sql("SELECT rebuild_sums()")
+    assert site.json("usage")["total"]["charged_hours"] == cpus * seconds * 10 / 3600
+    site.call("init")
     check(range(1, 11))
     forget(range(1, 11))
     check([])
-    assert site.sql("SELECT count(*) FROM usage_sum") == "0"
+    assert stored_sums(site) == [[], [], [], []]
 
 
 def test_a_writer_that_dies_while_it_changes_the_sums_leaves_them_right(site):
     runs = [run for run in odd_runs(7, 200) if run["End"] != "Unknown"]
     longer = [run | {"End": run["End"] + 60, "ElapsedRaw": run["ElapsedRaw"] + 60} for run in runs]
     load(site, runs)
-    before = site.json("usage")
-    with holding(site, "DO $$ BEGIN PERFORM FROM usage_sum WHERE shape = 8 FOR UPDATE; END $$"):
+    before = stored_sums(site)
+    seconds = sum(run["NCPUS"] * run["ElapsedRaw"] for run in longer)
+    with holding(site, "DO $$ BEGIN PERFORM FROM usage_user_year FOR UPDATE; END $$"):
         importer = site.start("jobtally", "import", write_sacct(site.folder / "longer.txt", longer))
-        wait_until_blocked(site, 1)  # with the other shapes written
+        wait_until_blocked(site, 1)  # with other levels written
         importer.kill()
         here = "datname = current_database() AND wait_event_type = 'Lock'"
         site.sql(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE {here}")
-    assert site.json("usage") == before
+    assert stored_sums(site) == before
+    assert site.json("usage")["total"]["allocated_cpu_seconds"] == seconds
     assert wrong_sums(site) == []
     site.ingest()
-    seconds = sum(run["NCPUS"] * run["ElapsedRaw"] for run in longer)
+    assert site.sql(PENDING) == "0"
     assert site.json("usage")["total"]["allocated_cpu_seconds"] == seconds
     assert wrong_sums(site) == []
 
@@ -399,15 +427,11 @@ def test_imports_and_settlers_at_once_neither_deadlock_nor_miscount(site):
 @pytest.mark.parametrize(
     ("damage", "what", "hours"),
     [
-        ("UPDATE usage_sum SET charged_us = charged_us + 7.2e9 WHERE shape = 2", "1 of the kept sums of usage", 2),
-        ("UPDATE usage_sum SET max_wait_ms = 1 WHERE shape = 8", "1 of the kept sums of usage", 0),
-        ("UPDATE usage_sum SET \"user\" = 'bob' WHERE shape = 5", "1 of the kept sums of usage", 0),
-        ("DELETE FROM usage_sum", "8 of the kept sums of usage", 24),
-        (
-            "INSERT INTO sum_change (sign, days) SELECT 1, ARRAY[d] FROM run_day d WHERE raw_id = '1'",
-            "8 of the kept sums of usage",
-            8,
-        ),
+        ("UPDATE usage_user_year SET charged_us = charged_us + 7.2e9", "1 of the kept sums of usage", 2),
+        ("UPDATE usage_month SET maximum = 1", "1 of the kept sums of usage", 0),
+        ("UPDATE usage_user_month SET \"user\" = 'bob'", "2 of the kept sums of usage", 48),
+        (";".join(f"DELETE FROM {level}" for level in LEVELS), "4 of the kept sums of usage", 24),
+        ("INSERT INTO run_day_removed SELECT * FROM run_day WHERE raw_id = '1'", "4 of the kept sums of usage", 8),
         ("UPDATE run SET job_ranks[1] = 5 WHERE raw_id = '2' AND latest", "1 of the kept ranks", None),
     ],
 )
@@ -420,6 +444,9 @@ def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what
     assert what in item["message"]
     site.sql(item["message"].split("run: ")[1])
     site.call("audit")
+    site.call("init")
+    assert site.json("audit")["runs"] == 3
+    assert site.json("usage")["total"]["charged_hours"] == 24
 
 
 @pytest.mark.plain_build

@@ -9,11 +9,12 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "lib/db/site.h"
+#include "lib/db/sums.h"
 #include "model/charge/rates.h"
 
-extern const char jt_sql_audit_usage_sums[], jt_sql_audit_ranks[], jt_sql_audit_unsettled[],
-    jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[], jt_sql_audit_unsampled[],
-    jt_sql_audit_refunds[], jt_sql_audit_twins[], jt_sql_audit_corrections[];
+extern const char jt_sql_audit_rollups[], jt_sql_audit_ranks[], jt_sql_audit_unsettled[], jt_sql_audit_runaways[],
+    jt_sql_audit_unrecorded[], jt_sql_audit_strays[], jt_sql_audit_unsampled[], jt_sql_audit_refunds[],
+    jt_sql_audit_twins[], jt_sql_audit_corrections[];
 
 static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
@@ -94,30 +95,35 @@ static const struct query {
     const char *sql;
     void (*add)(struct jt_audit *audit, const json_t *row);
 } queries[] = {
-    { jt_sql_audit_usage_sums, add_wrong_sums },
-    { jt_sql_audit_ranks, add_wrong_sums },
-    { jt_sql_audit_unsettled, add_underived },
-    { jt_sql_audit_runaways, add_runaway },
-    { jt_sql_audit_unrecorded, add_unrecorded },
-    { jt_sql_audit_strays, add_stray },
-    { jt_sql_audit_unsampled, add_unsampled },
-    { jt_sql_audit_refunds, add_over_refunded },
-    { jt_sql_audit_twins, add_twin },
+    { jt_sql_audit_ranks, add_wrong_sums },       { jt_sql_audit_unsettled, add_underived },
+    { jt_sql_audit_runaways, add_runaway },       { jt_sql_audit_unrecorded, add_unrecorded },
+    { jt_sql_audit_strays, add_stray },           { jt_sql_audit_unsampled, add_unsampled },
+    { jt_sql_audit_refunds, add_over_refunded },  { jt_sql_audit_twins, add_twin },
     { jt_sql_audit_corrections, add_correction },
 };
+
+static int run_query(struct jt_audit *audit, struct query query, struct jt_params params, struct jt_error *err)
+{
+    g_autoptr(jt_result) result = jt_db_cursor(audit->db, query.sql, params);
+    json_t *row;
+    while (jt_result_next_json(result, &row))
+        query.add(audit, row);
+    return jt_result_end(result, err);
+}
 
 static int run_queries(struct jt_audit *audit, struct jt_error *err)
 {
     if (jt_db_script(audit->db, "SET LOCAL work_mem = '128MB'", err) < 0)
         return -1;
-    for (const struct query *query = queries; query < queries + JT_COUNT(queries); query++) {
-        g_autoptr(jt_result) result = jt_db_cursor(audit->db, query->sql, JT_NO_PARAMS);
-        json_t *row;
-        while (jt_result_next_json(result, &row))
-            query->add(audit, row);
-        if (jt_result_end(result, err) < 0)
+    for (const struct jt_rollups *const *rollups = jt_all_rollups; *rollups; rollups++) {
+        g_autofree char *wrong = jt_rollup_audit_sql(*rollups);
+        g_autofree char *sql = jt_format("WITH wrong AS (\n%s)\n%s", wrong, jt_sql_audit_rollups);
+        if (run_query(audit, (struct query){ sql, add_wrong_sums }, JT_PARAMS((*rollups)->what), err) < 0)
             return -1;
     }
+    for (size_t i = 0; i < JT_COUNT(queries); i++)
+        if (run_query(audit, queries[i], JT_NO_PARAMS, err) < 0)
+            return -1;
     return 0;
 }
 

@@ -136,6 +136,7 @@ static void check_days(struct job *job, int64_t ordinal, const json_t *right, st
         jt_buffer_printf(&causes, "it has %zu rows, not %zu", json_array_size(stored), count);
     for (size_t i = 0; !causes.size && i < count; i++) {
         day = jt_row_text(json_array_get(right, i), "day");
+        json_object_del(json_array_get(stored, i), "batch"); /* it says only when the row was written */
         jt_audit_contrast_rows(&causes, json_array_get(stored, i), json_array_get(right, i));
     }
     if (causes.size)
