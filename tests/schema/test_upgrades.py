@@ -1,6 +1,7 @@
-"""Migrations are all or nothing and one at a time, and no program goes on under a schema that it does not know."""
+"""Upgrades lose nothing and run one at a time, and no program goes on under a schema that it does not know."""
 
-import json
+import lzma
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,8 +12,8 @@ from support.records import Subject, drop
 from support.site import ROOT, wait_for
 from support.stand_ins import START
 
-VERSIONS = ["9", *(str(int(path.name[:3])) for path in sorted(ROOT.glob("schema/[0-9]*.sql")))]
-REFUSAL = f"schema version 999, and this jobtally knows only up to {VERSIONS[-1]}"
+VERSION = max(int(path.name[:3]) for path in ROOT.glob("schema/upgrade/*.sql"))
+REFUSAL = f"schema version 999, and this jobtally knows only up to {VERSION}"
 
 
 @pytest.fixture
@@ -24,12 +25,13 @@ def empty(bare, postgres):
 
 
 @pytest.fixture
-def baseline(empty):
-    """A site whose database is at version 9."""
-    for path in sorted(ROOT.glob("schema/baseline/*.sql")):
-        empty.sql(path.read_text())
-    empty.sql("INSERT INTO migration VALUES (9)")
-    return empty
+def released(bare, postgres):
+    """A site with the database that the release at version 9 left."""
+    bare.env["JOBTALLY_DATABASE"] = postgres()
+    dump = lzma.decompress((ROOT / "tests/compat/047c2f2/database.sql.xz").read_bytes())
+    command = ["psql", "-Xq1", "-v", "ON_ERROR_STOP=1", bare.env["JOBTALLY_DATABASE"]]
+    subprocess.run(command, input=dump, check=True, capture_output=True)
+    return bare
 
 
 def tables(site):
@@ -50,19 +52,18 @@ def test_two_at_once_take_turns(empty):
     assert (first.process.wait(120), second.process.wait(120)) == (0, 0), first.log + second.log
     assert "is now up to date" in first.log
     assert "was already up to date" in second.log
-    assert empty.sql("SELECT version FROM migration ORDER BY 1").split() == VERSIONS
+    assert empty.sql("SELECT version FROM migration ORDER BY 1") == str(VERSION)
 
 
-def test_one_that_fails_or_is_killed_half_way_leaves_nothing(empty):
+def test_a_first_init_that_fails_or_is_killed_half_way_leaves_nothing(empty):
     with blocking(empty, "migration") as wait_until_stuck:
         killed = empty.start("jobtally", "init")
-        wait_until_stuck()  # with the baseline's tables made
+        wait_until_stuck()  # with the tables made
         killed.kill()
-    for version, in_the_way in ((9, "sum_change"), (10, "deadline_days")):
-        empty.sql(f"CREATE TABLE {in_the_way} ()")
-        assert f'migration {version}: database "' in empty.call("init", status=1).stderr
-        assert (set(tables(empty)), empty.sql("TABLE migration")) == ({"migration", in_the_way}, "")
-        empty.sql(f"DROP TABLE {in_the_way}")
+    empty.sql("CREATE TABLE run_day ()")
+    assert f'migration {VERSION}: database "' in empty.call("init", status=1).stderr
+    assert (tables(empty), empty.sql("TABLE migration")) == (["migration", "run_day"], "")
+    empty.sql("DROP TABLE run_day")
     empty.call("init")
     empty.call("audit")
 
@@ -76,47 +77,73 @@ def test_a_version_that_was_never_released_is_refused_and_left_as_it_is(empty, v
     assert (tables(empty), empty.sql("SELECT max(version) FROM migration")) == (["migration"], str(version))
 
 
-def test_an_older_version_needs_init(baseline):
-    assert "Run: jobtally init" in baseline.call("jobs", status=1).stderr
-    assert "is now up to date" in baseline.call("init").stdout
-    baseline.call("jobs")
+def test_an_older_version_needs_init(released):
+    assert "Run: jobtally init" in released.call("jobs", status=1).stderr
+    assert "is now up to date" in released.call("init").stdout
+    released.call("jobs")
+    assert released.sql("SELECT count(*) FROM pg_namespace WHERE nspname ~ '^jobtally'") == "2"
 
 
-def test_the_rollups_are_not_changed_while_an_older_program_writes_runs(baseline):
+def test_an_upgrade_waits_while_an_older_program_writes_runs(released):
     with ThreadPoolExecutor(1) as pool:
-        with holding(baseline, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # a writer's
-            upgrade = pool.submit(baseline.call, "init")
-            wait_until_blocked(baseline, 1)
+        with holding(released, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # a writer's
+            upgrade = pool.submit(released.call, "init")
+            wait_until_blocked(released, 1)
         upgrade.result()
-    assert baseline.sql("SELECT version FROM migration ORDER BY 1").split() == VERSIONS
+    assert released.sql("SELECT max(version) FROM migration") == str(VERSION)
 
 
-def test_version_10_moves_missed_deadlines_into_the_timeouts_and_touches_no_other_rollup(baseline):
-    def add(job, day, state, hours, wait_ms):
-        amounts = "cpu_ms gpu_ms core_us cpu_capped_us cpu_available_us gpu_busy_us gpu_measured_us covered_core_us"
-        row = dict.fromkeys([*amounts.split(), "memory_used_mib_ms", "memory_held_mib_ms", "ordinal", "part"], 0)
-        row |= {"cluster": "lab", "raw_id": job, "owner": "", "class": "default", "user": "alice", "runs": 1}
-        row |= {"day": day, "state": state, "charged_us": hours * 3600 * 10**6, "wait_ms": wait_ms}
-        row |= {"booked": True, "provisional": False}
-        baseline.sql(f"INSERT INTO run_day SELECT * FROM json_populate_record(NULL::run_day, '{json.dumps(row)}')")
+def test_a_site_keeps_its_own_views_and_grants_on_the_documented_views(released):
+    released.sql("""CREATE VIEW public.ours AS SELECT count(*) FROM jobtally_views.runs;
+                    GRANT SELECT ON jobtally_views.daily_usage TO pg_monitor""")
+    before = released.sql("TABLE public.ours")
+    released.call("init")
+    assert released.sql("TABLE public.ours") == before != "0"
+    assert released.sql("SELECT has_table_privilege('pg_monitor', 'jobtally_views.daily_usage', 'SELECT')") == "t"
 
-    huge = 2 * 10**9  # Two runs of so many hours overflow a bigint.
-    add(1, "2025-01-01", "timeout", 1, 5)
-    add(2, "2026-03-01", "deadline", huge, 9000)
-    add(3, "2026-03-02", "deadline", huge, 7)
-    add(4, "2026-03-02", "failed", 8, 3000)
-    baseline.sql("SELECT fold_sums(true)")
-    add(5, "2026-04-01", "deadline", 16, 1)
-    assert baseline.sql("SELECT count(*) FROM sum_change") == "1"
-    other_rollups = "SELECT xmin, * FROM usage_sum WHERE day < '2026-01-01' ORDER BY shape"
-    before = baseline.sql(other_rollups)
-    baseline.call("init")
-    assert baseline.sql(other_rollups) == before
-    for by in ("cluster", "user", "account,day", "user,class,month", "user,day"):  # They read different shapes.
-        total = baseline.json("usage", "--by", by)["total"]
-        assert (total["runs"], total["failed_hours"], total["timeout_hours"]) == (5, 8, 1 + 2 * huge + 16)
-        assert total["max_wait_seconds"] == 9
-    assert "wrong_sums" not in {item["kind"] for item in baseline.json("audit", status=None)["items"]}
+
+def multiply(site, times):
+    """Copies every run, with its nodes and days, under other ids."""
+    for table in ("run", "run_nodes", "run_day"):
+        site.sql(f"""INSERT INTO {table} SELECT copy.* FROM {table} t, generate_series(2, {times}) n,
+                     json_populate_record(t, json_build_object('raw_id', 'copy' || n || '.' || t.raw_id)) copy""")
+
+
+def views_of(site):
+    """Every documented column of what follows from the runs, and the ledger's charges."""
+    whole = "SELECT count(*), md5(string_agg(v::text, '' ORDER BY v::text)) FROM ({}) v"
+    queries = [f"TABLE jobtally_views.{view}" for view in ("runs", "daily_usage", "findings", "grants")]
+    queries += ["SELECT id, posted_at, charged_hours FROM jobtally_views.ledger WHERE charged_hours <> 0"]
+    return [site.sql(whole.format(query)) for query in queries]
+
+
+def test_an_upgrade_that_is_killed_part_way_goes_on_and_ends_with_every_run(released):
+    released.sql("DELETE FROM unsettled")
+    multiply(released, 100)
+    before = views_of(released)
+    runs = int(released.sql("SELECT count(*) FROM run"))
+    # The last run cannot be read, so the upgrade queues it, and is stopped there.
+    last = "(SELECT max(raw_id) FROM run)"
+    released.sql(f"""
+        UPDATE run SET charge_parts = '[1]' WHERE raw_id = {last};
+        CREATE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
+        CREATE TRIGGER stop AFTER INSERT ON unsettled EXECUTE FUNCTION stop()""")
+    with holding(released, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(7); END $$"):
+        upgrade = released.start("jobtally", "init")
+        wait_until_blocked(released, 1)
+        upgrade.kill()
+        assert "% of the runs are done" in upgrade.log
+        assert 0 < int(released.sql("SELECT count(*) FROM run")) < runs
+        assert views_of(released) == before
+        for done in (released.call("jobs", status=1), released.ingest(status=1)):
+            assert "has not finished" in done.stderr
+            assert "Run: jobtally init" in done.stderr
+    assert "is now up to date" in released.call("init").stdout
+    assert views_of(released) == before
+    usage = released.json("usage")["total"]
+    days = released.sql("SELECT sum(runs), sum(charged_hours) FROM jobtally_views.daily_usage").split("|")
+    assert [usage["runs"], usage["charged_hours"]] == pytest.approx(list(map(float, days)), rel=1e-12)
 
 
 def test_every_program_refuses_a_newer_schema(site):
