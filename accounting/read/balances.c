@@ -11,7 +11,7 @@
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 
-extern const char jt_sql_read_cached_balances[], jt_sql_holds_gpu_time[], jt_sql_sum_statement[];
+extern const char jt_sql_read_cached_balances[];
 
 enum { REACH_DAYS = 2 * 366 }; /* how far a burn-down goes to either side of today */
 
@@ -67,12 +67,10 @@ static json_t *balance_of(const struct jt_books *books, const struct jt_payer *p
     /* clang-format on */
 }
 
-static void add_balances(json_t *balances, const struct jt_books *books, const char *account)
+static void add_balances(json_t *balances, const struct jt_books *books, const struct jt_payer *first, size_t count)
 {
-    const struct jt_payer *first = account ? jt_books_payer(books, account) : books->payers;
-    if (!first)
+    if (!count)
         return;
-    size_t count = account ? 1 : books->payer_count;
     g_autofree jt_sum *burn = jt_alloc(books->grant_count, sizeof *burn);
     for (size_t p = 0; p < books->payer_count; p++)
         for (size_t i = 0; i < books->payers[p].count; i++)
@@ -82,14 +80,14 @@ static void add_balances(json_t *balances, const struct jt_books *books, const c
         json_array_append_new(balances, balance_of(books, &first[p], burn, runs_out[p]));
 }
 
-json_t *jt_balances_compute(struct jt_db *db, const char *account, struct jt_error *err)
+json_t *jt_balances_compute(struct jt_db *db, struct jt_error *err)
 {
     json_auto_t *balances = json_array();
     for (enum jt_grant_unit unit = 0; unit < JT_GRANT_UNITS; unit++) {
-        g_autoptr(jt_books) books = open_and_draw(db, terms_for_today(account, unit), err);
+        g_autoptr(jt_books) books = open_and_draw(db, terms_for_today(NULL, unit), err);
         if (!books)
             return NULL;
-        add_balances(balances, books, account);
+        add_balances(balances, books, books->payers, books->payer_count);
     }
     return json_incref(balances);
 }
@@ -101,22 +99,46 @@ static json_t *all_balances(struct jt_db *db, struct jt_error *err)
         return NULL;
     if (cached)
         return jt_db_rows(db, "SELECT figures FROM balance ORDER BY unit, account", JT_NO_PARAMS, err);
-    return jt_balances_compute(db, NULL, err);
+    return jt_balances_compute(db, err);
 }
 
-static json_t *balances_of(struct jt_db *db, const char *account, struct jt_error *err)
+/* `drawn` has for each unit the books that were last drawn, or NULL. They serve every account that is in them. */
+static int add_account(json_t *balances, struct jt_db *db, const char *account, struct jt_books **drawn,
+                       struct jt_error *err)
 {
     json_auto_t *cache = jt_db_row(db, jt_sql_read_cached_balances, JT_PARAMS(account), err);
     if (!cache)
-        return NULL;
+        return -1;
     if (json_is_true(json_object_get(cache, "complete")))
-        return json_incref(json_object_get(cache, "balances"));
-    return jt_balances_compute(db, account, err);
+        return json_array_extend(balances, json_object_get(cache, "balances"));
+    for (enum jt_grant_unit unit = 0; unit < JT_GRANT_UNITS; unit++) {
+        if (drawn[unit] && !jt_books_payer(drawn[unit], account))
+            g_clear_pointer(&drawn[unit], jt_books_close);
+        if (!drawn[unit])
+            drawn[unit] = open_and_draw(db, terms_for_today(account, unit), err);
+        if (!drawn[unit])
+            return -1;
+        const struct jt_payer *payer = jt_books_payer(drawn[unit], account);
+        add_balances(balances, drawn[unit], payer, payer ? 1 : 0);
+    }
+    return 0;
 }
 
-json_t *jt_balances(struct jt_db *db, const char *account, struct jt_error *err)
+static json_t *balances_of(struct jt_db *db, const json_t *accounts, struct jt_error *err)
 {
-    json_t *balances = account ? balances_of(db, account, err) : all_balances(db, err);
+    json_t *balances = json_array();
+    struct jt_books *drawn[JT_GRANT_UNITS] = { 0 };
+    for (size_t i = 0; balances && i < json_array_size(accounts); i++)
+        if (add_account(balances, db, json_string_value(json_array_get(accounts, i)), drawn, err) < 0)
+            g_clear_pointer(&balances, json_decref);
+    for (enum jt_grant_unit unit = 0; unit < JT_GRANT_UNITS; unit++)
+        g_clear_pointer(&drawn[unit], jt_books_close);
+    return balances;
+}
+
+json_t *jt_balances(struct jt_db *db, const json_t *accounts, struct jt_error *err)
+{
+    json_t *balances = accounts ? balances_of(db, accounts, err) : all_balances(db, err);
     for (size_t i = 0; i < json_array_size(balances); i++)
         json_object_del(json_array_get(balances, i), "left_us");
     return balances;
@@ -285,72 +307,4 @@ int jt_balance_add_days(json_t *balance, struct jt_db *db, struct jt_error *err)
     json_object_set_new(balance, "days", days);
     const struct jt_payer *payer = jt_books_payer(books, account);
     return payer ? add_days(days, books, payer, err) : 0;
-}
-
-static int64_t day_or(const char *date, int64_t default_value)
-{
-    int64_t day;
-    return date && jt_date_parse(date, &day) ? day : default_value;
-}
-
-static int add_grants(json_t *grants, struct jt_db *db, const struct jt_statement_terms *terms,
-                      enum jt_grant_unit unit, struct jt_error *err)
-{
-    int64_t from = day_or(terms->from, JT_UNKNOWN), to = day_or(terms->to, INT64_MAX);
-    g_autoptr(jt_books) books =
-        jt_books_open(db, (struct jt_books_terms){ unit, terms->account, terms->as_of, from }, err);
-    if (!books)
-        return -1;
-    const struct jt_payer *payer = jt_books_payer(books, terms->account);
-    if (!payer)
-        return 0;
-    if (jt_books_draw_until(books, from, err) < 0)
-        return -1;
-    g_autofree jt_sum *opening = jt_alloc(payer->count, sizeof *opening);
-    for (size_t i = 0; i < payer->count; i++)
-        opening[i] = jt_grant_left(payer->grants[i]);
-    if (jt_books_draw_until(books, to, err) < 0)
-        return -1;
-    for (size_t i = 0; i < payer->count; i++) {
-        const struct jt_grant *grant = payer->grants[i];
-        if (grant->to <= from || grant->from >= to)
-            continue;
-        /* clang-format off */
-        json_array_append_new(grants, json_pack("{sI ss ss so so so so so so}",
-            "id", (json_int_t)grant->id,
-            "account", grant->account,
-            "unit", books->unit,
-            "from", jt_json_day(grant->from),
-            "to", jt_json_day(grant->to),
-            "granted_hours", jt_json_hours(grant->amount),
-            "opening_hours", jt_json_hours(opening[i]),
-            "used_hours", jt_json_hours(opening[i] - jt_grant_left(grant)),
-            "closing_hours", jt_json_hours(jt_grant_left(grant))));
-        /* clang-format on */
-    }
-    return 0;
-}
-
-json_t *jt_statement(struct jt_db *db, const struct jt_statement_terms *terms, struct jt_error *err)
-{
-    int64_t has_gpu_time = jt_db_count(db, jt_sql_holds_gpu_time, JT_PARAMS(terms->as_of), err);
-    if (has_gpu_time < 0)
-        return NULL;
-    json_auto_t *sums = jt_db_row(db, jt_sql_sum_statement,
-                                  JT_PARAMS(terms->seen_user, terms->seen_accounts, terms->account, terms->as_of,
-                                            terms->from, terms->to, has_gpu_time ? "true" : "false"),
-                                  err);
-    if (!sums)
-        return NULL;
-    json_auto_t *statement = json_pack("{ss ss? ss? ss? s[]}", "account", terms->account, "from", terms->from, "to",
-                                       terms->to, "as_of", terms->as_of, "grants");
-    json_object_update(statement, sums);
-    if (!terms->with_grants)
-        return json_incref(statement);
-    json_t *grants = json_object_get(statement, "grants");
-    if (add_grants(grants, db, terms, JT_CHARGED_HOURS, err) < 0)
-        return NULL;
-    if (has_gpu_time && add_grants(grants, db, terms, JT_GPU_HOURS, err) < 0)
-        return NULL;
-    return json_incref(statement);
 }

@@ -54,14 +54,15 @@ static int roll_up_ledger(struct jt_db *db, struct jt_error *err)
 static int store_balances(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err)
 {
     int64_t began = jt_monotonic_ms();
-    json_auto_t *work = jt_db_row(db, jt_sql_find_cache_work, JT_NO_PARAMS, err);
+    const char *window = JT_NUMBER_PARAM(CACHE_SAVED_MAX * CACHE_SHARE);
+    json_auto_t *work = jt_db_row(db, jt_sql_find_cache_work, JT_PARAMS(window), err);
     if (!work)
         return -1;
     bool may_work = effort == JT_CACHE_ALWAYS || json_is_true(json_object_get(work, "has_time"));
     if (!may_work || !json_is_true(json_object_get(work, "lags")))
         return 0;
     bool shared = json_is_true(json_object_get(work, "shared"));
-    json_auto_t *balances = shared ? jt_balances_compute(db, NULL, err) : json_array();
+    json_auto_t *balances = shared ? jt_balances_compute(db, err) : json_array();
     if (!balances || jt_db_script(db, "DELETE FROM balance; DELETE FROM balance_change", err) < 0)
         return -1;
     if (jt_db_do_for(db, jt_sql_store_balances, balances, err) < 0)
@@ -71,7 +72,7 @@ static int store_balances(struct jt_db *db, enum jt_cache_effort effort, struct 
     const char *sql = "UPDATE balance_state SET cache_again_at = "
                       "greatest(cache_again_at, now() - $1 * interval '1 ms') + $2 * interval '1 ms'";
     int64_t cost = (jt_monotonic_ms() - began) * CACHE_SHARE;
-    return jt_db_do(db, sql, JT_PARAMS(JT_NUMBER_PARAM(CACHE_SAVED_MAX * CACHE_SHARE), JT_NUMBER_PARAM(cost)), err);
+    return jt_db_do(db, sql, JT_PARAMS(window, JT_NUMBER_PARAM(cost)), err);
 }
 
 static int update(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err)

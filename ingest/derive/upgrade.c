@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "ingest/derive/balance_cache.h"
 #include "ingest/derive/workers.h"
 #include "ingest/derive/writer.h"
 #include "ingest/store/sched_records.h"
@@ -126,5 +127,6 @@ int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struc
         return -1;
     if (logged_percent)
         jt_log("upgrading %s: indexing and adding up", jt_db_label(db));
+    jt_balance_cache_update(db, JT_CACHE_ALWAYS);
     return jt_writer_tidy(db, err);
 }

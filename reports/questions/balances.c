@@ -10,13 +10,11 @@ extern const char jt_sql_keep_seen_funds[];
 
 enum { BURN_DOWNS_MAX = 6 }; /* more balances than this get a table in place of their days and charts */
 
-static json_t *answer_balances(const struct jt_query *q, struct jt_error *err)
+json_t *jt_seen_balances(const struct jt_query *q, const json_t *wanted, struct jt_error *err)
 {
-    json_auto_t *all = jt_balances(q->db, jt_text_at(q->parameters, "account"), err);
-    if (!all)
-        return NULL;
-    if (jt_viewer_is_admin(q->viewer))
-        return json_pack("{sO}", "balances", all);
+    json_auto_t *all = jt_balances(q->db, wanted, err);
+    if (!json_array_size(all) || jt_viewer_is_admin(q->viewer))
+        return json_incref(all);
     json_auto_t *accounts = json_array();
     for (size_t i = 0; i < json_array_size(all); i++)
         json_array_append(accounts, json_object_get(json_array_get(all, i), "account"));
@@ -28,7 +26,15 @@ static json_t *answer_balances(const struct jt_query *q, struct jt_error *err)
     json_t *seen = json_array();
     for (size_t i = 0; i < json_array_size(places); i++)
         json_array_append(seen, json_array_get(all, (size_t)json_integer_value(json_array_get(places, i))));
-    return json_pack("{so}", "balances", seen);
+    return seen;
+}
+
+static json_t *answer_balances(const struct jt_query *q, struct jt_error *err)
+{
+    const char *account = jt_text_at(q->parameters, "account");
+    json_auto_t *accounts = account ? json_pack("[s]", account) : NULL;
+    json_t *balances = jt_seen_balances(q, accounts, err);
+    return balances ? json_pack("{so}", "balances", balances) : NULL;
 }
 
 static const struct jt_list_column columns[] = {

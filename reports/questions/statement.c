@@ -1,5 +1,5 @@
 /* One account's charges, refunds and grants over a period. */
-#include "accounting/read/balances.h"
+#include "accounting/read/statements.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "reports/questions/table.h"

@@ -38,6 +38,9 @@ JT_QUESTIONS(JT_DECLARE_QUESTION)
 /* job.c: the records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
 struct jt_samples jt_samples_stored(struct jt_db *db);
 
+/* balances.c: those that the viewer may see, of an array of accounts or of all for NULL. */
+json_t *jt_seen_balances(const struct jt_query *q, const json_t *wanted, struct jt_error *err);
+
 /* compare.c: the comparison of jobs that need not come from a database. `find` answers as the job question does. */
 json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct jt_error *err);
 

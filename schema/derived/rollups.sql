@@ -102,6 +102,7 @@ CREATE INDEX ON usage_month (account);
 CREATE FUNCTION rebuild_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(1785684596, 70); -- JT_LOCK_ROLLUPS
+    PERFORM forget_ledger_sums();
     DELETE FROM usage_day;
     DELETE FROM usage_month;
     DELETE FROM usage_user_month;

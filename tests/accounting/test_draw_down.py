@@ -240,6 +240,9 @@ def test_balances_checks_and_statements_follow_the_plain_draw_down(site, seed):
         own = [balance for balance in balances if balance["account"] == account]
         assert site.json("allocation", "balance", account)["balances"] == own
         compare_check(site, account, own)
+        summary = site.json("user", "alice", "--from", date(-200), "--to", date(1))
+        named = [used["account"] for used in summary["rows"]]
+        assert summary["balances"] == [found for name in named for found in balances if found["account"] == name]
 
         first = chance.randint(-130, 10)
         terms = (account, first, first + chance.randint(1, 120))

@@ -1,11 +1,9 @@
 -- $1, $2: the viewer's user and accounts.
--- $3: an account, with its descendants. $4: as of this time, or NULL. $5, $6: the first day, and the day after the
+-- $3: the accounts. $4: as of this time, or NULL. $5, $6: the first day, and the day after the
 -- last. $7: whether GPU time is known. The sums are exact; only the results are turned into floating point.
-WITH accounts AS (
-    SELECT $3::text COLLATE "C" AS account UNION SELECT account FROM descendants(ARRAY[$3], $4::timestamptz)
-), entries AS NOT MATERIALIZED (
-    SELECT * FROM accounts JOIN ledger USING (account)
-    WHERE posted_at <= coalesce($4, 'infinity') AND day >= coalesce($5::date, '-infinity')
+WITH entries AS NOT MATERIALIZED (
+    SELECT ledger.* FROM unnest($3::text[]) accounts (name) JOIN ledger ON account = name
+    WHERE posted_at <= coalesce($4::timestamptz, 'infinity') AND day >= coalesce($5::date, '-infinity')
       AND day < coalesce($6::date, 'infinity') AND sees($1, $2, "user", account)
 ), amounts AS (
     SELECT account, "user", kind, sum(charged_us) AS charged_us, sum(gpu_ms) AS gpu_ms FROM entries GROUP BY 1, 2, 3

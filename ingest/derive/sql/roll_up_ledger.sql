@@ -15,6 +15,7 @@ WITH span AS (
     SET days = (SELECT string_agg(day || ':' || us, ' ') FROM sum_by_day(kept.days || ' ' || excluded.days))
 ), logged AS (
     INSERT INTO balance_change
-    SELECT sum(greatest(charged_us, 0)), sum(greatest(gpu_ms, 0)) FROM entries HAVING count(*) > 0
+    SELECT sum(greatest(charged_us, 0)), sum(greatest(gpu_ms, 0)) FROM entries
+    WHERE (SELECT cached_for FROM balance_state) IS NOT NULL HAVING count(*) > 0
 )
 UPDATE balance_state SET rolled_up_to = last FROM span RETURNING 1

@@ -85,25 +85,18 @@ static int add_trend(json_t *summary, const struct jt_scope *scope, struct jt_er
     return 0;
 }
 
-static int add_balance(json_t *balances, const struct jt_scope *scope, const char *account, struct jt_error *err)
-{
-    if (!account)
-        return 0;
-    json_auto_t *found =
-        jt_ask_again(jt_balances_question.answer, *scope->query, json_pack("{ss}", "account", account), err);
-    return found ? json_array_extend(balances, json_object_get(found, "balances")) : -1;
-}
-
 static int add_balances(json_t *summary, const struct jt_scope *scope, const char *kind, struct jt_error *err)
 {
-    json_t *balances = json_array(), *rows = json_object_get(summary, "rows");
-    json_object_set_new(summary, "balances", balances);
+    json_auto_t *accounts = json_array();
     if (jt_text_equal(kind, "account"))
-        return add_balance(balances, scope, scope->filter.account, err);
-    for (size_t i = 0; jt_text_equal(kind, "user") && i < json_array_size(rows); i++)
-        if (add_balance(balances, scope, jt_text_at(json_array_get(rows, i), "account"), err) < 0)
-            return -1;
-    return 0;
+        json_array_append_new(accounts, json_string(scope->filter.account));
+    const json_t *rows = jt_text_equal(kind, "user") ? json_object_get(summary, "rows") : NULL;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *account = json_object_get(json_array_get(rows, i), "account");
+        if (json_is_string(account))
+            json_array_append(accounts, account);
+    }
+    return json_object_set_new(summary, "balances", jt_seen_balances(scope->query, accounts, err));
 }
 
 static json_t *filters_of(const struct jt_scope *scope)
