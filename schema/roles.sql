@@ -7,7 +7,7 @@ DECLARE
                               'allocation, revocation, account_change, observation, event, chunk, '
                               'segment, compaction, unmerged_chunk, node_record, '
                               'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
-                              'usage_user_year, '
+                              'usage_user_year, run_finding_removed, finding_day, '
                               'kafka_position, missed_offsets, missed_messages';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
@@ -33,7 +33,8 @@ BEGIN
                                   'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',
                                   'EXECUTE ON FUNCTION close_part, drop_merged_parts',
-                                  'INSERT, DELETE ON pending_batch, run_day_removed',
+                                  'INSERT, DELETE ON pending_batch, run_day_removed, run_finding_removed',
+                                  'INSERT, UPDATE, DELETE ON finding_day',
                                   'INSERT, UPDATE, DELETE ON usage_day, usage_month, usage_user_month, usage_user_year',
                                   'UPDATE (first_started_at, job_ranks, irregular) ON run',
                                   'EXECUTE ON FUNCTION index_when_large',

@@ -60,7 +60,7 @@ static void add_findings_of(struct jt_copy *copy, const struct jt_run *run, GTim
     struct finding_row row = { .run = *run, .finding_ids = ids };
     row.run.record.ended_at = jt_max(run->record.ended_at, run->record.started_at);
     row.day = jt_local_day(zone, run->record.started_at);
-    row.overnight = jt_local_day(zone, row.run.record.ended_at) != row.day;
+    row.overnight = jt_local_day(zone, row.run.record.ended_at) > row.day;
     for (size_t i = 0; i < json_array_size(run->findings); i++) {
         struct jt_raised raised = jt_raised_at(run->findings, i);
         row.finding = raised.id;

@@ -28,4 +28,20 @@ const struct jt_rollups jt_running_usage = {
     .maximum = "wait_ms",
 };
 
-const struct jt_rollups *const jt_all_rollups[] = { &jt_booked_usage, NULL };
+static const struct jt_rollup_sum finding_sums[] = { { "runs", "1" }, { "at_stake", "at_stake" }, { 0 } };
+
+static const struct jt_rollup finding_levels[] = {
+    { "finding_day", JT_SPAN_DAY, { "finding", "finding_ids", "cluster", "partition", "state" } },
+    { 0 },
+};
+
+static const struct jt_rollups findings = {
+    .source = "run_finding",
+    .condition = "true",
+    .sums = finding_sums,
+    .maximum = "at_stake",
+    .levels = finding_levels,
+    .what = "sums of findings",
+};
+
+const struct jt_rollups *const jt_all_rollups[] = { &jt_booked_usage, &findings, NULL };

@@ -107,8 +107,12 @@ BEGIN
     DELETE FROM usage_month;
     DELETE FROM usage_user_month;
     DELETE FROM usage_user_year;
+    DELETE FROM finding_day;
     INSERT INTO pending_batch
-    SELECT batch, 'run_day' FROM run_day UNION SELECT batch, 'run_day' FROM run_day_removed ON CONFLICT DO NOTHING;
-    INSERT INTO unsettled SELECT DISTINCT cluster, raw_id, owner, timestamptz 'infinity' FROM run ORDER BY 1, 2, 3
+    SELECT batch, 'run_day' FROM run_day UNION SELECT batch, 'run_day' FROM run_day_removed
+    UNION SELECT batch, 'run_finding' FROM run_finding UNION SELECT batch, 'run_finding' FROM run_finding_removed
+    ON CONFLICT DO NOTHING;
+    INSERT INTO unsettled SELECT cluster, raw_id, owner, timestamptz 'infinity' FROM run
+    UNION SELECT cluster, raw_id, owner, 'infinity' FROM run_finding ORDER BY 1, 2, 3
     ON CONFLICT DO NOTHING;
 END $$;

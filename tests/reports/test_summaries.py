@@ -148,6 +148,48 @@ def test_findings_add_up_within_the_period_and_name_the_worst_job(site):
     assert first["at_stake_hours"] == pytest.approx(at_stake(1) / 3 + at_stake(2))
 
 
+@pytest.mark.parametrize("whose", [("cluster",), ("user", "alice"), ("account", "physics")])
+def test_the_worst_job_is_the_one_that_costs_most_within_the_period(site, whose):
+    april = epoch("2026-04-01T00:00:00+00:00")
+    spans = [
+        (april - 2 * HOUR, 10 * HOUR),
+        (april - 5 * HOUR, 5 * HOUR),  # ends as March does
+        (april + 20 * HOUR, 3 * HOUR),
+        (april + DAY, 3 * HOUR),
+    ]
+    account_for(site, *(row(job, *span, cpus=1, State="TIMEOUT") for job, span in enumerate(spans, 1)))
+
+    def timeouts(*period):
+        [found] = [f for f in site.json(*whose, *period)["findings"] if f["id"] == "timeout"]
+        return found["runs"], found["at_stake_hours"], found["worst"]["job_id"]
+
+    assert timeouts() == (4, 21, "1")
+    assert timeouts(*MARCH) == (2, 7, "2")
+    assert timeouts("--period", "2026-04") == (3, 14, "1")
+    assert timeouts("--from", "2026-04-02") == (1, 3, "4")
+
+
+@pytest.mark.parametrize(
+    ("damage", "what"),
+    [
+        ("UPDATE finding_day SET at_stake = 1", "1 of the kept sums of findings"),
+        ("DELETE FROM run_finding", "1 of the kept findings"),
+        ("UPDATE run_finding SET account = 'optics'", "2 of the kept findings"),
+    ],
+)
+def test_the_audit_finds_wrong_findings_and_says_how_to_mend_them(site, damage, what):
+    account_for(site, row(1, cpus=1, State="TIMEOUT"))
+    right = site.json("cluster")["findings"]
+    site.sql(damage)
+    [item] = site.json("audit", status=3)["items"]
+    assert item["kind"] == "wrong_sums"
+    assert what in item["message"]
+    site.sql(item["message"].split("run: ")[1])
+    site.call("init")
+    site.call("audit")
+    assert site.json("cluster")["findings"] == site.json("account", "physics")["findings"] == right
+
+
 def test_the_balance_is_the_accounts(site):
     site.call("allocation", "grant", "physics", "--hours", 1000, "--from", "2026-01-01", "--to", "2200-01-01")
     site.call("allocation", "grant", "optics", "--hours", 5, "--from", "2026-01-01", "--to", "2200-01-01")
@@ -186,6 +228,22 @@ def test_a_repeated_job_gets_a_request_that_fits_every_run(site):
         assert {r["name"]: r["request"] for r in site.json("user", "alice", *flags)["repeated_jobs"]} == expected
     for reading in readings(site, "user", "alice"):
         assert expected["md"] in reading
+
+
+def test_only_the_20_costliest_repeated_jobs_get_advice_and_equal_ones_go_by_name(site):
+    """Each of 18 jobs costs more than the four others, and has used its time too well to get advice."""
+    jobs = [(f"tight {n}", "alice", 2, 11) for n in range(18)]
+    jobs += [("b" * 5000, "alice", 1, 600), ("a", "bob", 1, 600), ("c", "alice", 1, 600), ("a", "alice", 1, 600)]
+    runs = [
+        row(job, START, 600, cpus=cpus, JobName=name, User=user, TimelimitRaw=minutes)
+        for job, (name, user, cpus, minutes) in enumerate(jobs * 3, 1)
+    ]
+    account_for(site, *runs)
+    repeats = site.json("account", "physics")["repeated_jobs"]
+    assert [(r["user"], r["name"][0], r["runs"], r["latest_job_id"]) for r in repeats] == [
+        ("alice", "a", 3, "66"),
+        ("alice", "b", 3, "63"),
+    ]
 
 
 def test_a_repeated_job_is_not_told_to_cut_what_it_may_need_or_never_asked_for(site):

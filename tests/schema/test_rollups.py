@@ -112,8 +112,11 @@ class Truth:
                 span = run["end"] - run["start"]
                 share = (min(run["end"], until) - max(run["start"], since)) / span if span > 0 else 1
                 for found in run["findings"]:
-                    kinds[found["id"]].append(found["at_stake_hours"] * share)
-        return {kind: (len(hours), pytest.approx(sum(hours), abs=1e-6)) for kind, hours in kinds.items()}
+                    kinds[found["id"]].append((found["at_stake_hours"] * share, run["raw_id"]))
+        return {
+            kind: (len(cases), pytest.approx(sum(hours for hours, _ in cases), abs=1e-6), max(cases)[1])
+            for kind, cases in kinds.items()
+        }
 
     def jobs(self, sees, asked):
         jobs, of_any_run = defaultdict(list), ("account", "partition", "finding")
@@ -217,7 +220,7 @@ class Examiner:
     def check_summary(self, truth):
         token, sees, asked = self.question(truth)
         answer = self.get("clusters", token, asked)
-        found = {f["id"]: (f["runs"], f["at_stake_hours"]) for f in answer["findings"]}
+        found = {f["id"]: (f["runs"], f["at_stake_hours"], f["worst"]["job_id"]) for f in answer["findings"]}
         assert found == truth.findings(sees, asked), asked
         by_class = truth.usage(sees, asked | {"by": "cluster,class"})["rows"]
         classes, by_class = ([c for c in listed if c["core_hours"]] for listed in (answer["classes"], by_class))

@@ -12,9 +12,10 @@
 #include "lib/db/sums.h"
 #include "model/charge/rates.h"
 
-extern const char jt_sql_audit_rollups[], jt_sql_audit_ledger_months[], jt_sql_audit_ranks[],
-    jt_sql_audit_unsettled[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[],
-    jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[], jt_sql_audit_corrections[];
+extern const char jt_sql_audit_rollups[], jt_sql_audit_ledger_months[], jt_sql_audit_findings[],
+    jt_sql_audit_ranks[], jt_sql_audit_unsettled[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[],
+    jt_sql_audit_strays[], jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[],
+    jt_sql_audit_corrections[];
 
 static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
@@ -100,6 +101,7 @@ static const struct query {
     { jt_sql_audit_strays, add_stray },           { jt_sql_audit_unsampled, add_unsampled },
     { jt_sql_audit_refunds, add_over_refunded },  { jt_sql_audit_twins, add_twin },
     { jt_sql_audit_corrections, add_correction }, { jt_sql_audit_ledger_months, add_wrong_sums },
+    { jt_sql_audit_findings, add_wrong_sums },
 };
 
 static int run_query(struct jt_audit *audit, struct query query, struct jt_params params, struct jt_error *err)

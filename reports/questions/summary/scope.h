@@ -8,8 +8,6 @@ struct jt_scope {
     struct jt_filter filter;
     int64_t from, to; /* the filter's days since 1970; unknown for open */
     int64_t now, today;
-    /* The parameters of the parts' SQL: the viewer, the filters, and the period as dates or as moments. */
-    struct jt_params with_dates, with_moments;
 };
 
 /* over_time.c: adds "measured", "step", "over_time" and "classes". */

@@ -15,29 +15,41 @@
 #include "reports/questions/summary/scope.h"
 #include "reports/questions/table.h"
 
-extern const char jt_sql_sum_findings[], jt_sql_find_repeats[];
+extern const char jt_sql_sum_site_findings[], jt_sql_sum_user_findings[], jt_sql_find_repeats[];
 
-static int by_waste(const void *a, const void *b)
+/* A row's figures are looked up once, because a site has thousands of users. Unknown hours are -1. */
+struct ranked_row {
+    double wasted_hours, charged_hours;
+    const char *name;
+    json_t *row;
+};
+
+static int by_waste(const void *left, const void *right)
 {
-    static const char *const keys[] = { "wasted_hours", "charged_hours" };
-    const json_t *first = *(json_t *const *)a, *second = *(json_t *const *)b;
-    for (size_t i = 0; i < JT_COUNT(keys); i++) {
-        double x = fmax(jt_number_at(first, keys[i]), -1), y = fmax(jt_number_at(second, keys[i]), -1);
-        if (x != y)
-            return x > y ? -1 : 1;
-    }
-    const char *name = json_object_get(first, "user") ? "user" : "account";
-    return jt_text_compare(jt_text_at(first, name), jt_text_at(second, name));
+    const struct ranked_row *a = left, *b = right;
+    if (a->wasted_hours != b->wasted_hours)
+        return a->wasted_hours > b->wasted_hours ? -1 : 1;
+    if (a->charged_hours != b->charged_hours)
+        return a->charged_hours > b->charged_hours ? -1 : 1;
+    return jt_text_compare(a->name, b->name);
 }
 
-static void sort_rows(json_t *rows)
+static void sort_rows(json_t *rows, const char *by)
 {
-    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        g_ptr_array_add(sorted, json_incref(json_array_get(rows, i)));
-    g_ptr_array_sort(sorted, by_waste);
-    for (size_t i = 0; i < sorted->len; i++)
-        json_array_set_new(rows, i, sorted->pdata[i]);
+    size_t count = json_array_size(rows);
+    g_autofree struct ranked_row *ranked = jt_alloc(count, sizeof *ranked);
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = json_incref(json_array_get(rows, i));
+        ranked[i] = (struct ranked_row){
+            .wasted_hours = fmax(jt_number_at(row, "wasted_hours"), -1),
+            .charged_hours = fmax(jt_number_at(row, "charged_hours"), -1),
+            .name = jt_text_at(row, by),
+            .row = row,
+        };
+    }
+    JT_SORT(ranked, count, by_waste);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(rows, i, ranked[i].row);
 }
 
 /* The start of the period before. Whole months go back by months, and anything else by its length. */
@@ -125,9 +137,24 @@ static char *users_of(const json_t *summary, const struct jt_scope *scope)
     return json_dumps(users, JSON_COMPACT);
 }
 
+/* The rollup of findings knows neither users nor accounts. */
+static json_t *read_findings(const json_t *summary, const struct jt_scope *scope, struct jt_error *err)
+{
+    const struct jt_query *q = scope->query;
+    const struct jt_filter *f = &scope->filter;
+    if (jt_viewer_is_admin(q->viewer) && !f->user && !f->account)
+        return jt_db_rows(q->db, jt_sql_sum_site_findings,
+                          JT_PARAMS(f->cluster, f->partition, f->state, f->finding, jt_or_null(f->from_time.text),
+                                    jt_or_null(f->to_time.text), jt_or_null(f->from), jt_or_null(f->to)),
+                          err);
+    g_autofree char *users = users_of(summary, scope);
+    return jt_db_rows(q->db, jt_sql_sum_user_findings,
+                      JT_PARAMS(JT_CHOICE(q->viewer, f, f->from_time.text, f->to_time.text), users), err);
+}
+
 static int add_findings(json_t *summary, const struct jt_scope *scope, struct jt_error *err)
 {
-    json_t *findings = jt_db_rows(scope->query->db, jt_sql_sum_findings, scope->with_moments, err);
+    json_t *findings = read_findings(summary, scope, err);
     if (!findings)
         return -1;
     for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -255,7 +282,7 @@ static int fill(json_t *summary, const struct jt_scope *scope, const char *kind,
     json_t *usage = jt_ask_again(jt_usage_question.answer, *scope->query, json_pack("{ss}", "by", by), err);
     if (!usage)
         return -1;
-    sort_rows(json_object_get(usage, "rows"));
+    sort_rows(json_object_get(usage, "rows"), by);
     json_object_update_new(summary, usage);
     /* With PostgreSQL's default of 4 MB, grouping a year's runs would go through the disk. */
     if (jt_db_script(scope->query->db, "SET LOCAL work_mem = '64MB'", err) < 0)
@@ -286,8 +313,6 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
         jt_date_parse(f->from, &scope.from);
     if (f->to[0])
         jt_date_parse(f->to, &scope.to);
-    scope.with_dates = JT_PARAMS(JT_CHOICE(q->viewer, f, f->from, f->to));
-    scope.with_moments = JT_PARAMS(JT_CHOICE(q->viewer, f, f->from_time.text, f->to_time.text));
     json_auto_t *summary = json_pack("{ss ss? so}", "kind", kind, "name", name, "filters", filters_of(&scope));
     return fill(summary, &scope, kind, err) < 0 ? NULL : json_incref(summary);
 }
