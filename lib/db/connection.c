@@ -20,6 +20,8 @@ struct jt_db {
     int keep_fd;
     struct jt_strings prepared; /* a statement is named after its index here */
     bool prepares;
+    jt_db_spender *spend; /* or NULL */
+    void *budget;
     unsigned cursors; /* counts them, to give each a name of its own */
 };
 
@@ -155,6 +157,22 @@ void jt_db_keep_plans(struct jt_db *db)
 int jt_db_limit_time(struct jt_db *db, int64_t ms, struct jt_error *err)
 {
     return jt_db_do(db, "SELECT set_config('statement_timeout', $1, false)", JT_PARAMS(JT_NUMBER_PARAM(ms)), err);
+}
+
+void jt_db_set_budget(struct jt_db *db, jt_db_spender *spend, void *budget)
+{
+    db->spend = spend;
+    db->budget = budget;
+}
+
+bool jt_db_has_budget(const struct jt_db *db)
+{
+    return db->spend != NULL;
+}
+
+int jt_db_spend(struct jt_db *db, size_t bytes, struct jt_error *err)
+{
+    return db->spend ? db->spend(db->budget, bytes, err) : 0;
 }
 
 const char *jt_number_param(char text[24], int64_t number)
@@ -306,9 +324,22 @@ static int bind_columns(struct jt_result *result, const struct jt_piece *pieces)
     return 0;
 }
 
+/* Estimates the memory that the current row will take, of which `growth` is for each of its bytes. */
+static bool spend_on_row(struct jt_result *result, size_t growth)
+{
+    enum { COLUMN_BYTES = 64 };
+    if (!result->db->spend)
+        return true;
+    size_t bytes = 0;
+    for (int i = 0; i < PQnfields(result->rows); i++)
+        bytes += COLUMN_BYTES + growth * (size_t)PQgetlength(result->rows, result->row, i);
+    result->failed = jt_db_spend(result->db, bytes, &result->error) < 0;
+    return !result->failed;
+}
+
 bool jt_result_next(struct jt_result *result, const struct jt_piece *pieces, void *object)
 {
-    if (!next_row(result))
+    if (!next_row(result) || !spend_on_row(result, 1))
         return false;
     result->failed = !result->columns && bind_columns(result, pieces) < 0;
     if (result->failed)
@@ -326,7 +357,8 @@ bool jt_result_next(struct jt_result *result, const struct jt_piece *pieces, voi
 
 bool jt_result_next_json(struct jt_result *result, json_t **row)
 {
-    if (!next_row(result))
+    enum { TREE_GROWTH = 8 };
+    if (!next_row(result) || !spend_on_row(result, TREE_GROWTH))
         return false;
     const char *value = PQgetvalue(result->rows, result->row, 0);
     size_t size = (size_t)PQgetlength(result->rows, result->row, 0);

@@ -27,6 +27,13 @@ void jt_db_keep_plans(struct jt_db *db);
 #define JT_ONE_PLAN "-- One plan fits all values."
 int jt_db_limit_time(struct jt_db *db, int64_t ms, struct jt_error *err); /* of each statement */
 
+/* A budget is told how much memory each row that is read will take, roughly. If it fails, so does the query. */
+typedef int jt_db_spender(void *budget, size_t bytes, struct jt_error *err);
+void jt_db_set_budget(struct jt_db *db, jt_db_spender *spend, void *budget); /* NULL for none */
+bool jt_db_has_budget(const struct jt_db *db);
+/* Tells the budget, if there is one, of memory that the size of the rows does not show. */
+int jt_db_spend(struct jt_db *db, size_t bytes, struct jt_error *err);
+
 struct jt_params {
     const char *const *values; /* NULL is SQL's NULL */
     int count;

@@ -57,14 +57,16 @@ static void *take_item(struct jt_db_pool *pool)
 
 static struct jt_db *open_one(const struct jt_db_pool *pool, struct jt_error *err)
 {
-    struct jt_db *db = jt_db_open(pool->settings, JT_PRIVATE_EXISTING, err);
-    if (db && pool->terms.statement_ms && jt_db_limit_time(db, pool->terms.statement_ms, err) < 0) {
-        jt_db_close(db);
+    g_autoptr(jt_db) db = jt_db_open(pool->settings, JT_PRIVATE_EXISTING, err);
+    if (!db)
         return NULL;
-    }
-    if (db && pool->terms.keeps_plans)
+    if (pool->terms.statement_ms && jt_db_limit_time(db, pool->terms.statement_ms, err) < 0)
+        return NULL;
+    if (pool->terms.is_serial && jt_db_script(db, "SET max_parallel_workers_per_gather = 0", err) < 0)
+        return NULL;
+    if (pool->terms.keeps_plans)
         jt_db_keep_plans(db);
-    return db;
+    return g_steal_pointer(&db);
 }
 
 struct jt_db *jt_db_pool_take(struct jt_db_pool *pool, struct jt_error *err)

@@ -9,6 +9,7 @@ struct jt_pool_terms {
     unsigned size;
     int64_t wait_ms, statement_ms; /* 0 for no limit */
     bool keeps_plans;              /* see jt_db_keep_plans */
+    bool is_serial;                /* a query gets no parallel workers, and so takes one processor at most */
 };
 
 struct jt_db_pool *jt_db_pool_new(const struct jt_settings *settings,

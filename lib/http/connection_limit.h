@@ -14,7 +14,7 @@ struct jt_connection_limit *jt_connection_limit_new(unsigned most); /* the calle
 
 struct jt_client *jt_client_add(struct jt_connection_limit *limit, int fd);
 void jt_client_remove(struct jt_client *client); /* before its socket is closed */
-/* A busy client is never evicted. Returns false if there is no room for it, and its request must be refused. */
+/* A busy client is never evicted. Returns false if there is no room for it within the limit. */
 bool jt_client_mark_busy(struct jt_client *client);
 /* The server is waiting for the client to read a reply or to send a request. */
 void jt_client_mark_idle(struct jt_client *client);

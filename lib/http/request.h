@@ -15,6 +15,7 @@ struct jt_http_request {
     const json_t *query, *form; /* names to strings */
     struct MHD_Connection *connection;
     const struct jt_buffer *body;
+    bool is_past_limit; /* of connections; a handler should refuse what is neither cheap nor urgent */
 };
 struct jt_short_text jt_http_peer(const struct jt_http_request *request); /* the client's address */
 /* Whether the request came over a Unix socket; if so, peer gets the client's user from the kernel. */

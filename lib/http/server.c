@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,8 +11,11 @@
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 #include "lib/http/connection_limit.h"
+#include "lib/http/stream.h"
 
 enum { CONNECTION_MEMORY = 48 << 10 }; /* past it, the library refuses a request with a message of its own */
+enum { STACK_SIZE = 1 << 20 };
+enum { UNSENT_MAX = 128 << 10 }; /* otherwise the kernel keeps megabytes for each client that does not read */
 
 struct jt_http_server {
     struct MHD_Daemon *daemon;
@@ -24,6 +29,8 @@ struct upload {
     size_t url_size;
     bool has_nul, headers_seen, too_large;
     struct jt_buffer body;
+    void (*release)(void *held); /* the reply's */
+    void *held;
 };
 
 struct parameters {
@@ -79,7 +86,7 @@ static enum MHD_Result finish(const struct jt_http_options *options, const struc
 }
 
 static enum MHD_Result answer(const struct jt_http_options *options, struct jt_http_request request,
-                              const struct upload *upload)
+                              struct upload *upload)
 {
     struct parameters query = { json_object() }, form = { json_object() };
     struct jt_http_reply reply = { 0 };
@@ -88,18 +95,24 @@ static enum MHD_Result answer(const struct jt_http_options *options, struct jt_h
     read_form(options->binary ? NULL : request.body->data, &form);
     request.query = query.values;
     request.form = form.values;
-    if (client && !jt_client_mark_busy(client)) {
-        jt_http_set(&reply, "Connection", "close");
-        jt_http_problem(&reply, 503, "the server is at its limit of connections", "Try again shortly.");
-    } else if (upload->too_large) {
+    request.is_past_limit = client && !jt_client_mark_busy(client);
+    if (upload->too_large) {
         refuse_size(&reply, 413, "the body is", options->body_max);
     } else if (query.bad || form.bad || upload->has_nul) {
         jt_http_problem(&reply, 400, "a parameter is given twice, or is not UTF-8 text", "");
     } else {
         options->handler(options->context, &request, &reply);
     }
+    if (request.is_past_limit)
+        jt_http_set(&reply, "Connection", "close");
     if (client && !reply.stream)
         jt_client_mark_idle(client);
+    if (reply.stream) { /* its maker may outlast the request */
+        jt_http_stream_hold(reply.stream, reply.release, reply.held);
+    } else {
+        upload->release = reply.release;
+        upload->held = reply.held;
+    }
     enum MHD_Result result = finish(options, &request, &reply);
     json_decref(query.values);
     json_decref(form.values);
@@ -169,6 +182,8 @@ static void on_done(void *context, struct MHD_Connection *connection, void **sta
     struct upload *upload = *state;
     if (client_of(connection))
         jt_client_mark_idle(client_of(connection));
+    if (upload && upload->release)
+        upload->release(upload->held);
     if (upload)
         jt_buffer_free(&upload->body);
     free(upload);
@@ -196,11 +211,14 @@ static struct MHD_Daemon *start_daemon(struct jt_http_server *server, int fd)
         { MHD_OPTION_CONNECTION_LIMIT, options->connections_max + (options->makes_room ? JT_CONNECTION_SLACK : 0) },
         { MHD_OPTION_CONNECTION_TIMEOUT, options->idle_seconds },
         { MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY },
+        { MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE },
         { options->certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->certificate },
         { MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->key },
         { MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1" },
         { MHD_OPTION_END },
     };
+    if (options->setting != JT_SET_SOCKET) /* connections inherit this */
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ UNSENT_MAX }, sizeof(int));
     json_object_seed(0); /* before there are threads to race for it */
     return MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                                 (options->certificate ? MHD_USE_TLS : 0),

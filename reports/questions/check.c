@@ -89,6 +89,7 @@ const struct jt_question jt_check_question = {
     .access = JT_FOR_ANY_IDENTITY,
     .schema = "Check",
     .answer = answer,
+    .is_quick = true,
     .check = check_size,
     .title = "Can the account pay for the job?",
     .page = fill_page,

@@ -13,6 +13,9 @@
 extern const char jt_sql_find_job[], jt_sql_find_next_start[];
 extern const char jt_sql_read_records[]; /* the very records that the job's figures were worked out from */
 
+/* For a server's budget: the memory of a node, and of one step of time of a node's series. */
+enum { NODE_BYTES = 2048, NODE_STEP_BYTES = 2048, NODE_STEPS_MAX = 32768 };
+
 static int check_id(const json_t *parameters, struct jt_error *err)
 {
     struct jt_job_id id;
@@ -45,7 +48,8 @@ static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
     jt_auto(jt_runs) runs = { 0 };
     struct jt_run_row row = { 0 };
     while (jt_result_next(result, jt_run_row_pieces, &row))
-        if (jt_runs_add_row(&runs, &row, err) < 0)
+        if (jt_runs_add_row(&runs, &row, err) < 0 ||
+            jt_db_spend(q->db, runs.items[runs.count - 1].node_count * NODE_BYTES, err) < 0)
             return NULL;
     return jt_result_end(result, err) < 0 ? NULL
                                           : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
@@ -68,6 +72,7 @@ const struct jt_question jt_job_question = {
     .answer = answer_job,
     .check = check_id,
     .is_bare = true,
+    .is_quick = true,
     .reads_runs = true,
     .page_with_samples = jt_job_page,
     .text = jt_job_text,
@@ -95,9 +100,16 @@ static int next_start(void *db, const char *cluster, const char *raw_id, int64_t
     return rows ? 0 : -1;
 }
 
+static int fit_points(void *db, size_t nodes, size_t *points, struct jt_error *err)
+{
+    if (jt_db_has_budget(db) && nodes * *points > NODE_STEPS_MAX)
+        *points = MAX(NODE_STEPS_MAX / nodes, 1);
+    return jt_db_spend(db, nodes * *points * NODE_STEP_BYTES, err);
+}
+
 struct jt_samples jt_samples_stored(struct jt_db *db)
 {
-    return (struct jt_samples){ read_stored, db, .next_start = next_start };
+    return (struct jt_samples){ read_stored, db, .next_start = next_start, .fit_points = fit_points };
 }
 
 static json_t *answer_series(const struct jt_query *q, struct jt_error *err)

@@ -67,6 +67,7 @@ struct jt_question {
     /* Finds what is wrong with the parameters before anything is contacted. May be NULL. */
     int (*check)(const json_t *parameters, struct jt_error *err);
     bool is_bare;    /* it needs neither the zone nor the read-only transaction that jt_ask gives the others */
+    bool is_quick;   /* its SQL reads few rows for each that it gives, so a server lets it pass the queue */
     bool is_long;    /* a server counts it as a long task, with more time */
     bool reads_runs; /* the command first stores the runs that `jobtally run` has left in files */
 

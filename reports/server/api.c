@@ -8,6 +8,7 @@
 #include "reports/server/service.h"
 
 #define JOBS_AT_ONCE "250"
+#define EXPORT_WAIT_MAX (15 * JT_MINUTE) /* for its client, since it holds a snapshot meanwhile */
 
 static int send_answer(struct jt_call *call, struct jt_error *err)
 {
@@ -56,6 +57,7 @@ static int send_export(struct jt_call *call, struct jt_error *err)
     g_autofree char *disposition = jt_format("attachment; filename=\"jobtally.%s\"", info->name);
     jt_http_send(call->reply, 200, info->media_type, "");
     jt_http_set(call->reply, "Content-Disposition", disposition);
+    call->reply->wait_max_ms = jt_viewer_is_admin(call->viewer) ? 0 : EXPORT_WAIT_MAX;
     call->reply->stream = jt_http_stream_start(call->request, (struct jt_http_maker){ write_export, call }, err);
     return call->reply->stream ? 0 : -1;
 }

@@ -1,80 +1,22 @@
-/* From a request to its route's handler, past the checks that every route gets; and what a handler can do with
- * its call. */
+/* From a request to its route's handler, past the checks that every route gets. */
 #include <errno.h>
 #include <string.h>
 
 #include "lib/base/json.h"
-#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
-#include "lib/http/stream.h"
-#include "reports/questions/table.h"
 #include "reports/server/auth/identify.h"
-#include "reports/server/rate_limit.h"
+#include "reports/server/auth/lookup_limit.h"
+#include "reports/server/call.h"
 #include "reports/server/service.h"
 #include "reports/server/web/view.h"
 
-/* It is on the heap, because a streamed reply uses it after the handler has returned. */
+/* It is on the heap, because it counts against its caller until the reply has been sent. */
 struct exchange {
     struct jt_call call;
     struct jt_viewer viewer;
+    char *label; /* of the caller */
 };
-
-static bool prefers(const struct jt_call *call, const char *preference)
-{
-    const char *header = jt_http_header(call->request, "Prefer");
-    return header && strstr(header, preference);
-}
-
-struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err)
-{
-    if (!call->db)
-        call->db = jt_db_pool_take(call->service->pool, err);
-    if (!call->db && err->errnum != EBUSY)
-        err->errnum = ECONNREFUSED; /* or a missing database would pass for a missing job */
-    return call->db;
-}
-
-struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
-{
-    if (!call->is_long && jt_caller_begin_long(call->service->rate_limit, call->caller, err) < 0)
-        return NULL;
-    call->is_long = true;
-    int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * JT_LONG_TASK_FACTOR;
-    return jt_call_db(call, err) && jt_db_limit_time(call->db, limit, err) == 0 ? call->db : NULL;
-}
-
-json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_error *err)
-{
-    const struct jt_question *question = call->route->question;
-    struct jt_db *db = question->is_long ? jt_call_begin_long(call, err) : jt_call_db(call, err);
-    return db ? jt_ask(question,
-                       (struct jt_query){ db, call->settings, call->viewer, parameters,
-                                          jt_lazy_for(call->format, &call->lazy) },
-                       err)
-              : NULL;
-}
-
-int jt_call_send_json(struct jt_call *call, const json_t *document, struct jt_error *err)
-{
-    if (!document)
-        return -1;
-    jt_http_send(call->reply, 200, jt_format_info(JT_AS_JSON)->media_type, "");
-    return jt_json_write(
-        document, (struct jt_json_output){ &call->reply->body, &call->lazy, prefers(call, JT_ALL_DIGITS) }, err);
-}
-
-int jt_call_send_answer(struct jt_call *call, const json_t *document, struct jt_error *err)
-{
-    if (!document || call->format == JT_AS_JSON)
-        return jt_call_send_json(call, document, err);
-    jt_http_send(call->reply, 200, jt_format_info(call->format)->media_type, "");
-    if (call->format == JT_AS_HTML)
-        jt_http_set(call->reply, "Content-Security-Policy",
-                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    struct jt_answer answer = { call->route->question, document, jt_samples_stored(call->db), &call->lazy };
-    return jt_answer_write(&answer, call->format, &call->reply->body, err);
-}
 
 static const char *listed_origin(const struct jt_service *service, const struct jt_http_request *request)
 {
@@ -177,7 +119,7 @@ static int add_parameters(struct jt_call *call, struct jt_error *err)
             json_object_set(call->parameters, name, value);
     }
     json_object_foreach (call->parameters, name, value)
-        if (!json_string_length(value) && !prefers(call, JT_EMPTY_VALUES))
+        if (!json_string_length(value) && !jt_call_prefers(call, JT_EMPTY_VALUES))
             return jt_fail(err, EINVAL, "the parameter \"%s\" has no value", name);
     if (call->route->needs && !jt_text_at(call->parameters, call->route->needs))
         return jt_fail(err, EINVAL, "the parameter \"%s\" is needed", call->route->needs);
@@ -241,6 +183,9 @@ static unsigned status_of(struct jt_call *call, struct jt_error *err)
         int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * (call->is_long ? JT_LONG_TASK_FACTOR : 1);
         jt_fail(err, errnum, "the query took longer than the limit of %s", jt_format_duration(limit).text);
         jt_hint(err, "Ask for less, such as a shorter period.");
+    } else if (errnum == ENOSPC && !from_database) {
+        jt_fail(err, errnum, "the server has no room for so large a reply");
+        jt_hint(err, "Its log says why.");
     } else if (errnum == ENOSYS) {
         jt_fail(err, errnum, "this server cannot make a PDF");
     } else if (errnum == ENOLINK) {
@@ -251,16 +196,6 @@ static unsigned status_of(struct jt_call *call, struct jt_error *err)
         jt_hint(err, "Try again shortly.");
     }
     return 503;
-}
-
-static void give_db_back(void *context)
-{
-    struct jt_call *call = context;
-    if (call->db && call->is_long) /* it has another time limit */
-        jt_db_close(call->db);
-    if (call->db)
-        jt_db_pool_give(call->service->pool, call->is_long ? NULL : call->db);
-    call->db = NULL;
 }
 
 /* The rate limit counts known callers by name, and the others by their uid or address. */
@@ -276,20 +211,35 @@ static char *label_of(const struct jt_call *call)
     return jt_format("address %s", jt_http_peer(call->request).text);
 }
 
-static int apply_rate_limit(struct jt_call *call, struct jt_error *err)
+static int apply_rate_limit(struct exchange *exchange, struct jt_error *err)
 {
-    g_autofree char *label = label_of(call);
-    call->caller = jt_caller_enter(call->service->rate_limit, label, JT_QUEUE_WAIT, give_db_back, call, err);
+    struct jt_call *call = &exchange->call;
+    exchange->label = label_of(call);
+    call->turn.caller = exchange->label;
+    call->caller =
+        jt_caller_enter(call->service->rate_limit, exchange->label, JT_QUEUE_WAIT, jt_call_release_db, call, err);
     return call->caller ? 0 : -1;
 }
 
 /* Returns 0, or the status to refuse with. */
-static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+static unsigned answer(struct exchange *exchange, struct jt_error *err)
 {
+    struct jt_call *call = &exchange->call;
+    struct jt_viewer *viewer = &exchange->viewer;
     const struct jt_route *route = call->route;
     int known = route->access == JT_FOR_ANYONE ? 0 : jt_identify(call, viewer, err);
-    call->viewer = known > 0 ? viewer : NULL;
-    if (known < 0 || (!route->unmetered && apply_rate_limit(call, err) < 0))
+    if (known < 0)
+        return status_of(call, err);
+    call->viewer = known ? viewer : NULL;
+    call->turn.is_admin = known && jt_viewer_is_admin(viewer);
+    if (call->request->is_past_limit && !call->turn.is_admin) {
+        jt_fail(err, EBUSY, "the server is at its limit of connections");
+        jt_hint(err, "Try again shortly.");
+        return 503;
+    }
+    /* The form for signing in needs no database, and is shown even to an address that is past its rate. */
+    bool gets_form = route->browser && route->access != JT_FOR_ANYONE && !known;
+    if (!route->unmetered && !gets_form && apply_rate_limit(exchange, err) < 0)
         return status_of(call, err);
     if (route->access != JT_FOR_ANYONE && !known)
         return 401;
@@ -299,7 +249,9 @@ static unsigned answer(struct jt_call *call, struct jt_viewer *viewer, struct jt
     }
     if (add_parameters(call, err) < 0 || choose_format(call, err) < 0)
         return status_of(call, err);
-    if (route->handle(call, err) < 0)
+    if (known && jt_identify_accounts(call, viewer, err) < 0)
+        return status_of(call, err);
+    if (jt_call_handle(call, err) < 0)
         return status_of(call, err);
     if (call->db)
         log_cause(call->service, NULL);
@@ -339,13 +291,15 @@ static void end_exchange(void *context)
 {
     struct exchange *exchange = context;
     struct jt_call *call = &exchange->call;
-    give_db_back(call);
+    jt_call_release_db(call);
     jt_lazy_lists_free(&call->lazy);
     if (call->caller)
         jt_caller_leave(call->service->rate_limit, call->caller, call->is_long);
     jt_viewer_free(&exchange->viewer);
     jt_claim_free(&call->claim);
     json_decref(call->parameters);
+    free(call->secret_hash);
+    free(exchange->label);
     free(exchange);
 }
 
@@ -363,12 +317,16 @@ void jt_service_dispatch(void *context, const struct jt_http_request *request, s
                               .auth = service->auth,
                               .service = service };
     struct jt_error err;
-    unsigned status = find_route(call, path_of(call)) == 0 ? answer(call, &exchange->viewer, &err) : 0;
+    unsigned status = find_route(call, path_of(call)) == 0 ? answer(exchange, &err) : 0;
     if (status)
         refuse(call, status, &err);
-    if (reply->stream)
-        jt_http_stream_hold(reply->stream, end_exchange, exchange);
-    else
-        end_exchange(exchange);
+    if (!call->caller)
+        jt_call_count_lookup(call);
+    if (!reply->stream)
+        jt_call_release_db(call);
+    if (call->is_background)
+        jt_http_set(reply, "Connection", "close");
+    reply->release = end_exchange;
+    reply->held = exchange;
     jt_service_count_duration(service, g_get_monotonic_time() - began);
 }

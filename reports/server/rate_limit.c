@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
 
 #define BURST_US ((int64_t)10 * G_USEC_PER_SEC) /* a caller may save up this much of its rate */
-enum { RUNNING_MAX = 4, WAITING_MAX = 128, CALLER_LONG_TASKS_MAX = 2, LONG_TASKS_MAX = 4 };
+enum { RUNNING_MAX = 4, WAITING_MAX = 128, CALLER_LONG_TASKS_MAX = 2, LONG_TASKS_MAX = 4, ADMINS_LONG_TASKS = 2 };
 
 struct jt_caller {
     int64_t paid_until; /* each request moves it on by 1 / rate; it may run ahead of the clock by the burst */
@@ -21,7 +22,8 @@ struct jt_rate_limit {
     int64_t rate, swept_at;
     GMutex mutex;
     GHashTable *callers; /* by label */
-    unsigned long_tasks;
+    unsigned long_tasks, waiting_max;
+    atomic_uint waiting; /* for a slot of their caller's */
 };
 
 static void free_caller(void *value)
@@ -31,10 +33,11 @@ static void free_caller(void *value)
     free(caller);
 }
 
-struct jt_rate_limit *jt_rate_limit_new(int64_t rate)
+struct jt_rate_limit *jt_rate_limit_new(int64_t rate, unsigned waiting_max)
 {
     struct jt_rate_limit *limit = jt_alloc(1, sizeof *limit);
     limit->rate = rate;
+    limit->waiting_max = waiting_max;
     limit->callers = g_hash_table_new_full(g_str_hash, g_str_equal, free, free_caller);
     return limit;
 }
@@ -69,21 +72,47 @@ static struct jt_caller *find_caller(struct jt_rate_limit *limit, const char *la
     return caller;
 }
 
+static int64_t paid_until_with_one_more(const struct jt_rate_limit *limit, const struct jt_caller *caller,
+                                        int64_t now)
+{
+    return MAX(caller->paid_until, now) + G_USEC_PER_SEC / limit->rate;
+}
+
+static int check_rate(const struct jt_rate_limit *limit, const struct jt_caller *caller, int64_t now,
+                      struct jt_error *err)
+{
+    if (paid_until_with_one_more(limit, caller, now) <= now + BURST_US)
+        return 0;
+    return jt_fail(err, EDQUOT, "you are past the limit of %" PRId64 " requests a second", limit->rate);
+}
+
+int jt_rate_limit_check(struct jt_rate_limit *limit, const char *label, struct jt_error *err)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&limit->mutex);
+    const struct jt_caller *caller = g_hash_table_lookup(limit->callers, label);
+    return caller ? check_rate(limit, caller, g_get_monotonic_time(), err) : 0;
+}
+
+void jt_rate_limit_count(struct jt_rate_limit *limit, const char *label)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&limit->mutex);
+    int64_t now = g_get_monotonic_time();
+    struct jt_caller *caller = find_caller(limit, label, now);
+    caller->paid_until = paid_until_with_one_more(limit, caller, now);
+}
+
 static struct jt_caller *count_request(struct jt_rate_limit *limit, const char *label, struct jt_error *err)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&limit->mutex);
     int64_t now = g_get_monotonic_time();
     struct jt_caller *caller = find_caller(limit, label, now);
-    int64_t paid_until = MAX(caller->paid_until, now) + G_USEC_PER_SEC / limit->rate;
-    if (paid_until > now + BURST_US) {
-        jt_fail(err, EDQUOT, "you are past the limit of %" PRId64 " requests a second", limit->rate);
+    if (check_rate(limit, caller, now, err) < 0)
         return NULL;
-    }
     if (caller->requests >= RUNNING_MAX + WAITING_MAX) {
         jt_fail(err, EDQUOT, "%d of your requests are waiting already", WAITING_MAX);
         return NULL;
     }
-    caller->paid_until = paid_until;
+    caller->paid_until = paid_until_with_one_more(limit, caller, now);
     caller->requests++;
     return caller;
 }
@@ -95,7 +124,10 @@ struct jt_caller *jt_caller_enter(struct jt_rate_limit *limit, const char *label
     if (!caller || g_async_queue_try_pop(caller->slots))
         return caller;
     before_waiting(context);
-    if (g_async_queue_timeout_pop(caller->slots, (guint64)wait_ms * 1000))
+    bool may_wait = limit->waiting++ < limit->waiting_max;
+    bool has_slot = may_wait && g_async_queue_timeout_pop(caller->slots, (guint64)wait_ms * 1000);
+    limit->waiting--;
+    if (has_slot)
         return caller;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&limit->mutex);
     caller->requests--;
@@ -103,12 +135,13 @@ struct jt_caller *jt_caller_enter(struct jt_rate_limit *limit, const char *label
     return NULL;
 }
 
-int jt_caller_begin_long(struct jt_rate_limit *limit, struct jt_caller *caller, struct jt_error *err)
+int jt_caller_begin_long(struct jt_rate_limit *limit, struct jt_caller *caller, bool is_admin, struct jt_error *err)
 {
+    unsigned most = is_admin ? LONG_TASKS_MAX + ADMINS_LONG_TASKS : LONG_TASKS_MAX;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&limit->mutex);
-    if (caller->long_tasks == CALLER_LONG_TASKS_MAX || limit->long_tasks == LONG_TASKS_MAX)
-        return jt_fail(err, EDQUOT, "at most %d exports or audits run at once, and %d for one caller",
-                       LONG_TASKS_MAX, CALLER_LONG_TASKS_MAX);
+    if (caller->long_tasks == CALLER_LONG_TASKS_MAX || limit->long_tasks >= most)
+        return jt_fail(err, EDQUOT, "at most %u exports or audits run at once, and %d for one caller", most,
+                       CALLER_LONG_TASKS_MAX);
     caller->long_tasks++;
     limit->long_tasks++;
     return 0;

@@ -5,6 +5,7 @@
 #include "lib/http/server.h"
 #include "reports/questions/question.h"
 #include "reports/server/auth/credentials.h"
+#include "reports/server/fair_queue.h"
 
 #define JT_API_ROOT "/api/v1"
 #define JT_LOGIN_PATH JT_API_ROOT "/login"
@@ -32,7 +33,10 @@ struct jt_call {
     struct jt_db *db;          /* use jt_call_db */
     struct jt_lazy_lists lazy; /* of the document that jt_call_ask gave */
     struct jt_caller *caller;
+    struct jt_turn turn;
+    char *secret_hash; /* of the valid token, link or session that it showed, or NULL */
     bool is_long;
+    bool is_background; /* its thread has a low priority */
 };
 
 /* Fills call->reply. On -1 what it filled is dropped, and errnum decides the refusal: EINVAL 400, EPERM 403, ENOENT

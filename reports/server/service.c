@@ -1,6 +1,7 @@
 #include "reports/server/service.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,9 +12,12 @@
 #include "lib/http/exposition.h"
 #include "lib/program/lifecycle.h"
 #include "reports/server/auth/identify.h"
-#include "reports/server/rate_limit.h"
+#include "reports/server/auth/lookup_limit.h"
 
 enum { BODY_MAX = 4096, IDLE_SECONDS = 30, POOL_SIZE = 16 };
+/* With the admins' places and the long tasks, these leave two of the pool's connections to quick questions. */
+enum { ORDINARY_PLACES = 4, HEAVY_PLACES_MAX = 2 };
+#define READINESS_CHECKS "readiness checks" /* their label in the rate limit */
 
 /* The path of public_url, without a last slash; or NULL. It is fit for a header and for HTML as it is. */
 static char *base_path(const char *url, struct jt_error *err)
@@ -45,9 +49,13 @@ static int read_origins(struct jt_strings *origins, const char *list, struct jt_
 static int open_service(struct jt_service *service, struct jt_http_tls *tls, struct jt_error *err)
 {
     const struct jt_settings *settings = service->settings;
-    const struct jt_pool_terms terms = { POOL_SIZE, JT_QUEUE_WAIT, settings->number[JT_SET_QUERY_TIMEOUT], true };
+    const struct jt_pool_terms terms = { POOL_SIZE, JT_QUEUE_WAIT, settings->number[JT_SET_QUERY_TIMEOUT],
+                                         .keeps_plans = true, .is_serial = true };
     service->pool = jt_db_pool_new(settings, terms);
-    service->rate_limit = jt_rate_limit_new(settings->number[JT_SET_REQUEST_RATE]);
+    service->rate_limit = jt_rate_limit_new(settings->number[JT_SET_REQUEST_RATE],
+                                            (unsigned)settings->number[JT_SET_CONNECTION_LIMIT] / 2);
+    service->lookup_limit = jt_lookup_limit_new();
+    service->queue = jt_fair_queue_new(ORDINARY_PLACES, CLAMP(g_get_num_processors() / 2, 1, HEAVY_PLACES_MAX));
     service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err);
     if (!service->base || read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
         jt_http_tls_read(tls, settings, err) < 0)
@@ -69,6 +77,8 @@ static void close_service(struct jt_service *service)
     g_clear_pointer(&service->zone, g_time_zone_unref);
     jt_auth_close(service->auth);
     jt_rate_limit_free(service->rate_limit);
+    jt_lookup_limit_free(service->lookup_limit);
+    jt_fair_queue_free(service->queue);
     jt_db_pool_free(service->pool);
     jt_strings_free(&service->origins);
     free(service->openapi);
@@ -113,13 +123,25 @@ static int listen_until_stopped(struct jt_service *service, const struct jt_http
     jt_log("serving on %s%s%s", jt_http_url(port), local ? " and " : "", local ? jt_http_url(local) : "");
     while (!jt_lifecycle_wait(-1, -1))
         ;
+    jt_fair_queue_close(service->queue);
     jt_http_stop(port);
     jt_http_stop(local);
     return 0;
 }
 
+/* By default, glibc raises its thresholds as large blocks are freed, and its fast bins keep a thread's heap from
+ * shrinking. Each thread's heap would then stay as large as its largest answer. */
+static void give_freed_memory_back(void)
+{
+    enum { KEPT = 1 << 20 };
+    mallopt(M_MXFAST, 0);
+    mallopt(M_MMAP_THRESHOLD, KEPT);
+    mallopt(M_TRIM_THRESHOLD, KEPT);
+}
+
 int jt_serve(const struct jt_settings *settings, struct jt_error *err)
 {
+    give_freed_memory_back();
     struct jt_service service = { .settings = settings, .started_at = jt_now_ms() };
     jt_auto(jt_http_tls) tls = { 0 };
     int result = open_service(&service, &tls, err) < 0 ? -1 : listen_until_stopped(&service, &tls, err);
@@ -135,11 +157,19 @@ static int alive(struct jt_call *call, struct jt_error *err)
     return jt_call_send_json(call, status, err);
 }
 
+/* Anyone may ask, so past the request rate the last result is given again. */
 static int ready(struct jt_call *call, struct jt_error *err)
 {
-    if (!jt_call_db(call, err) || jt_db_do(call->db, "SELECT FROM site", JT_NO_PARAMS, err) < 0)
-        return -1;
-    return alive(call, err);
+    struct jt_service *service = call->service;
+    if (jt_rate_limit_check(service->rate_limit, READINESS_CHECKS, err) < 0) {
+        if (!service->was_ready)
+            return jt_fail(err, ECONNREFUSED, "the database did not answer the last check");
+        return alive(call, err);
+    }
+    jt_rate_limit_count(service->rate_limit, READINESS_CHECKS);
+    bool is_ready = jt_call_db(call, err) && jt_db_do(call->db, "SELECT FROM site", JT_NO_PARAMS, err) == 0;
+    service->was_ready = is_ready;
+    return is_ready ? alive(call, err) : -1;
 }
 
 void jt_service_count_duration(struct jt_service *service, int64_t us)

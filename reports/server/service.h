@@ -5,16 +5,21 @@
 
 #include "lib/base/log.h"
 #include "lib/db/pool.h"
+#include "reports/server/rate_limit.h"
 #include "reports/server/route.h"
 
 #define JT_QUEUE_WAIT (10 * JT_SECOND) /* for a slot of the caller's, and for a connection to the database */
-enum { JT_LONG_TASK_FACTOR = 20, JT_DURATION_BUCKETS = 9, JT_STATUS_END = 600 };
+enum { JT_LONG_TASK_FACTOR = 20, JT_DURATION_BUCKETS = 9, JT_STATUS_END = 600, JT_LARGE_REQUESTS = 1021 };
 
 struct jt_service {
     const struct jt_settings *settings;
     struct jt_db_pool *pool;
     struct jt_auth *auth;
     struct jt_rate_limit *rate_limit;
+    struct jt_lookup_limit *lookup_limit;
+    struct jt_fair_queue *queue;
+    atomic_uint large_requests[JT_LARGE_REQUESTS]; /* the hashes of some that were large when last answered */
+    atomic_bool was_ready;
     char *base, *openapi;
     struct jt_strings origins; /* sorted */
     GTimeZone *zone;           /* held only so that GLib does not read its file for each request */

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ from support.web import Server
 JOB = "/api/v1/jobs/lab/1"
 USAGE = "/api/v1/usage"
 COPIES = 12000
+HEAVY_PLACES = 1 if len(os.sched_getaffinity(0)) < 4 else 2
+SHARE = 1 + HEAVY_PLACES  # of one caller, among the questions that are not quick
 
 
 @pytest.fixture(scope="module")
@@ -98,9 +101,9 @@ def test_one_caller_s_heavy_queries_stall_nobody_else(shared):
         other = server.token("alice2", "--user", "alice")
         with locked(shared, "run_day") as held_up:
             heavy = [pool.submit(server.request, USAGE, server.admin) for _ in range(24)]  # more than the pool
-            wait_for(lambda: held_up() == 4, "the caller's share to be used up")
+            wait_for(lambda: held_up() == SHARE, "the caller's share to be used up")
             assert {server.request(JOB, other).status for _ in range(20)} == {200}
-            assert held_up() == 4
+            assert held_up() == SHARE
         statuses = [request.result().status for request in heavy]
         assert statuses.count(200) >= 4
         assert set(statuses) <= {200, 429}

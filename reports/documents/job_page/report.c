@@ -1,5 +1,6 @@
 #include "reports/documents/job_page/report.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -269,7 +270,7 @@ static void add_over_time(struct jt_page *page, const json_t *job, struct jt_sam
     json_auto_t *series = jt_series_document(job, samples, JT_SERIES_POINTS, &err);
     if (series) {
         jt_job_add_charts(page, job, series);
-    } else {
+    } else if (err.errnum != ERESTART) { /* after that one, a server makes the page again */
         jt_wrap(&err, "job %s has no charts", jt_text_at(job, "job_id"));
         jt_log_error(&err);
         ADD_NOTE(page, "There are no charts, because the job's samples could not be read.");

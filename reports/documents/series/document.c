@@ -370,8 +370,15 @@ json_t *jt_series_document(const json_t *job, struct jt_samples samples, size_t 
     size_t count = json_array_size(runs);
     size_t first = count > JT_SERIES_RUNS_MAX ? count - JT_SERIES_RUNS_MAX : 0;
     json_auto_t *each = json_array();
-    for (size_t i = first; i < count; i++)
+    size_t nodes = 0;
+    for (size_t i = first; i < count; i++) {
+        const json_t *run = json_array_get(runs, i);
         json_array_append_new(each, json_null());
+        if (jt_number_at(run, "coverage") > 0)
+            nodes += json_array_size(jt_json_at(run, "nodes"));
+    }
+    if (samples.fit_points && samples.fit_points(samples.context, nodes, &points, err) < 0)
+        return NULL;
     for (size_t i = first; i < count; i++)
         if (json_is_null(json_array_get(each, i - first)) &&
             add_raw_id(each, runs, json_array_get(runs, i), samples, points, err) < 0)

@@ -19,6 +19,8 @@ struct jt_samples {
     /* When the id's first run after `after` started, whoever's it is; or JT_UNKNOWN. May be NULL. */
     int (*next_start)(void *context, const char *cluster, const char *raw_id, int64_t after, int64_t *start,
                       struct jt_error *err);
+    /* Lowers the number of steps to what there is memory for, given the number of nodes. May be NULL. */
+    int (*fit_points)(void *context, size_t nodes, size_t *points, struct jt_error *err);
 };
 /* The records of one raw id, end to end, which are borrowed. Bad ones are skipped, as for the job's figures. */
 struct jt_samples jt_samples_in(const struct jt_buffer *records);

@@ -32,19 +32,18 @@ static char *new_secret(struct jt_error *err)
 }
 
 /* A plain hash is enough, because 256 random bits cannot be guessed. */
-static char *hash_of(const char *secret)
+char *jt_secret_hash(const char *secret)
 {
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, secret, -1);
 }
 
-int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *secret, struct jt_claim *claim,
+int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *hash, struct jt_claim *claim,
                   struct jt_error *err)
 {
     /* Each takes a secret's hash, and gives at most one row of scope, subject and token. */
     static const char *const queries[] = {
         [JT_TOKEN] = jt_sql_find_token, [JT_LINK] = jt_sql_take_link, [JT_SESSION] = jt_sql_find_session
     };
-    g_autofree char *hash = hash_of(secret);
     json_auto_t *rows = jt_db_rows(db, queries[kind], JT_PARAMS(hash), err);
     const json_t *row = json_array_get(rows, 0);
     *claim = (struct jt_claim){ .subject = jt_strdup(jt_text_at(row, "subject")),
@@ -79,7 +78,7 @@ char *jt_token_create(struct jt_db *db, const struct jt_token_terms *terms, stru
     g_autofree char *token = new_secret(err);
     if (!token)
         return NULL;
-    g_autofree char *hash = hash_of(token);
+    g_autofree char *hash = jt_secret_hash(token);
     const char *lifetime = jt_known(terms->lifetime) ? JT_NUMBER_PARAM(terms->lifetime) : NULL;
     if (jt_db_do(db, jt_sql_add_token,
                  JT_PARAMS(hash, terms->name, jt_claim_scopes[terms->scope], terms->subject, lifetime), err) == 0)
@@ -130,7 +129,7 @@ static char *add_sign_in(struct jt_db *db, const struct jt_claim *claim, bool is
     g_autofree char *secret = new_secret(err);
     if (!secret)
         return NULL;
-    g_autofree char *hash = hash_of(secret);
+    g_autofree char *hash = jt_secret_hash(secret);
     struct jt_params params = JT_PARAMS(hash, is_link ? "true" : "false", jt_claim_scopes[claim->scope],
                                         claim->subject, claim->token, JT_NUMBER_PARAM(lifetime));
     return jt_db_do(db, jt_sql_add_sign_in, params, err) < 0 ? NULL : g_steal_pointer(&secret);
@@ -156,6 +155,6 @@ char *jt_session_open(struct jt_db *db, const struct jt_claim *claim, struct jt_
 
 int jt_session_end(struct jt_db *db, const char *secret, struct jt_error *err)
 {
-    g_autofree char *hash = hash_of(secret);
+    g_autofree char *hash = jt_secret_hash(secret);
     return jt_db_do(db, "DELETE FROM sign_in WHERE hash = decode($1, 'hex')", JT_PARAMS(hash), err);
 }

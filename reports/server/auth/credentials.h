@@ -58,7 +58,9 @@ json_t *jt_link_create(struct jt_db *db, const struct jt_claim *claim, const cha
 char *jt_session_open(struct jt_db *db, const struct jt_claim *claim, struct jt_error *err);
 int jt_session_end(struct jt_db *db, const char *secret, struct jt_error *err);
 
+char *jt_secret_hash(const char *secret); /* in hexadecimal, for the caller to free */
+
 enum jt_secret_kind { JT_TOKEN, JT_LINK, JT_SESSION };
-/* Returns 1 and fills the claim, 0 if the secret proves nothing, or -1. A link works only once. */
-int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *secret, struct jt_claim *claim,
+/* Returns 1 and fills the claim, 0 if the secret of that hash proves nothing, or -1. A link works only once. */
+int jt_claim_find(struct jt_db *db, enum jt_secret_kind kind, const char *hash, struct jt_claim *claim,
                   struct jt_error *err);

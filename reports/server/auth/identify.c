@@ -9,6 +9,7 @@
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
 #include "lib/net/secret.h"
+#include "reports/server/auth/lookup_limit.h"
 #include "reports/server/auth/munge.h"
 
 #define PROXY_SECRET_HEADER "Jobtally-Proxy-Secret"
@@ -112,7 +113,7 @@ static int as_person(struct jt_claim *claim, char *name, struct jt_error *err)
 
 static int by_token(struct jt_call *call, const char *token, struct jt_claim *claim, struct jt_error *err)
 {
-    int known = jt_call_db(call, err) ? jt_claim_find(call->db, JT_TOKEN, token, claim, err) : -1;
+    int known = jt_call_find_claim(call, JT_TOKEN, token, claim, err);
     return known ? known : unidentified(err, "the token is unknown, expired or revoked", ASK_FOR_A_TOKEN);
 }
 
@@ -136,7 +137,7 @@ static int by_munge(struct jt_call *call, const char *text, struct jt_claim *cla
 
 static int by_session(struct jt_call *call, const char *secret, struct jt_claim *claim, struct jt_error *err)
 {
-    int known = jt_call_db(call, err) ? jt_claim_find(call->db, JT_SESSION, secret, claim, err) : -1;
+    int known = jt_call_find_claim(call, JT_SESSION, secret, claim, err);
     return known ? known : unidentified(err, "your session has ended", "For a new link, run: jobtally login");
 }
 
@@ -212,24 +213,16 @@ static int act_for_user(const struct jt_call *call, struct jt_claim *claim, stru
     return 0;
 }
 
-static int fill_viewer(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+static void name_viewer(const struct jt_call *call, struct jt_viewer *viewer)
 {
     const struct jt_claim *claim = &call->claim;
     bool of_account = claim->scope == JT_CLAIM_ACCOUNT, admin = is_admin(call, claim);
     viewer->name = jt_strdup(claim->subject);
     viewer->is_person = admin ? !claim->token : !of_account;
-    if (admin)
-        return 0;
-    viewer->user = of_account ? NULL : jt_strdup(claim->subject);
-    if (viewer->user && claim->manages_nothing) /* a user's token cannot act for anyone else */
-        return 0;
-    if (!jt_call_db(call, err))
-        return -1;
-    json_auto_t *rows = jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
-                                   JT_PARAMS(viewer->user, of_account ? claim->subject : NULL), err);
-    const char *accounts = json_string_value(json_array_get(json_array_get(rows, 0), 0));
-    viewer->accounts = jt_strdup(accounts || !of_account ? accounts : ""); /* with neither, it would be an admin */
-    return rows ? 0 : -1;
+    if (of_account)
+        viewer->accounts = jt_strdup(""); /* with neither a user nor accounts, it would be an admin */
+    else if (!admin)
+        viewer->user = jt_strdup(claim->subject);
 }
 
 int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
@@ -237,5 +230,25 @@ int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error 
     int known = prove(call, &call->claim, err);
     if (known <= 0)
         return known;
-    return act_for_user(call, &call->claim, err) < 0 || fill_viewer(call, viewer, err) < 0 ? -1 : 1;
+    if (act_for_user(call, &call->claim, err) < 0)
+        return -1;
+    name_viewer(call, viewer);
+    return 1;
+}
+
+int jt_identify_accounts(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err)
+{
+    /* A user's token cannot act for anyone else, so what its lookup said still holds. */
+    if (jt_viewer_is_admin(viewer) || (viewer->user && call->claim.manages_nothing))
+        return 0;
+    if (!jt_call_db(call, err))
+        return -1;
+    json_auto_t *rows = jt_db_rows(call->db, JT_ONE_PLAN "\nSELECT json_build_array(accounts_managed($1, $2))",
+                                   JT_PARAMS(viewer->user, viewer->user ? NULL : viewer->name), err);
+    const char *accounts = json_string_value(json_array_get(json_array_get(rows, 0), 0));
+    if (accounts) {
+        free(viewer->accounts);
+        viewer->accounts = jt_strdup(accounts);
+    }
+    return rows ? 0 : -1;
 }

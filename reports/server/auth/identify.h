@@ -13,3 +13,5 @@ void jt_auth_close(struct jt_auth *auth); /* accepts NULL */
 /* Returns 1 and fills viewer and call->claim; 0 for an unknown caller, with what to tell them in err; or -1, with
  * errnum as for a jt_handler. The caller ends viewer with jt_viewer_free in any case. */
 int jt_identify(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err);
+/* Adds the accounts that a known viewer may see. It is a step of its own, so that the rate limit can come first. */
+int jt_identify_accounts(struct jt_call *call, struct jt_viewer *viewer, struct jt_error *err);

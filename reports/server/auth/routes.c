@@ -4,6 +4,8 @@
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "reports/server/auth/identify.h"
+#include "reports/server/auth/lookup_limit.h"
+#include "reports/server/service.h"
 
 static const struct jt_option code_options[] = {
     { "code", "CODE", "from jobtally login" },
@@ -42,6 +44,7 @@ static int open_session(struct jt_call *call, const struct jt_claim *claim, stru
     g_autofree char *session = end_session(call, err) < 0 ? NULL : jt_session_open(call->db, claim, err);
     if (!session)
         return -1;
+    jt_lookup_limit_allow(call->service->lookup_limit, session);
     set_cookie_and_redirect(call, session);
     return 0;
 }
@@ -54,7 +57,7 @@ static int follow_link(struct jt_call *call, struct jt_error *err)
         return 0;
     }
     jt_auto(jt_claim) claim = { 0 };
-    int found = jt_call_db(call, err) ? jt_claim_find(call->db, JT_LINK, code, &claim, err) : -1;
+    int found = jt_call_find_claim(call, JT_LINK, code, &claim, err);
     if (found)
         return found < 0 ? -1 : open_session(call, &claim, err);
     jt_fail(err, EPERM, "this link has expired, or has been used");
@@ -71,12 +74,12 @@ static int check_own_form(const struct jt_call *call, struct jt_error *err)
 
 static int sign_in_with_token(struct jt_call *call, struct jt_error *err)
 {
-    if (check_own_form(call, err) < 0 || !jt_call_db(call, err))
+    if (check_own_form(call, err) < 0)
         return -1;
     const char *typed = jt_text_at(call->request->form, "token");
     g_autofree char *token = g_strstrip(g_strdup(typed ? typed : ""));
     jt_auto(jt_claim) claim = { 0 };
-    int found = jt_claim_find(call->db, JT_TOKEN, token, &claim, err);
+    int found = jt_call_find_claim(call, JT_TOKEN, token, &claim, err);
     if (!found)
         return jt_fail(err, EPERM, "that is not a valid token");
     if (claim.scope == JT_CLAIM_PORTAL)
@@ -113,11 +116,12 @@ static int make_link(struct jt_call *call, struct jt_error *err)
     return jt_call_send_json(call, link, err);
 }
 
+/* Signing in counts against the secret that is shown, and not against an address that others may share. */
 const struct jt_route jt_auth_routes[] = {
     { JT_SIGN_IN_PATH, .summary = "Follow a one-time link", .access = JT_FOR_ANYONE, .options = code_options,
-      .handle = follow_link, .browser = true },
-    { JT_SIGN_IN_PATH, "POST", "Sign in with a token", JT_FOR_ANYONE, .handle = sign_in_with_token,
-      .browser = true },
+      .handle = follow_link, .browser = true, .unmetered = true },
+    { JT_SIGN_IN_PATH, "POST", "Sign in with a token", JT_FOR_ANYONE, .handle = sign_in_with_token, .browser = true,
+      .unmetered = true },
     { "/sign-out", "POST", "Sign out", JT_FOR_ANYONE, .handle = sign_out, .browser = true },
     { JT_LOGIN_PATH, "POST", "Make a one-time link that signs a browser in", JT_FOR_ANY_IDENTITY, JT_AS_JSON,
       .options = jt_link_options, .handle = make_link, .schema = "Link" },
