@@ -6,6 +6,7 @@
 #include "model/charge/calendar.h"
 #include "model/findings/findings.h"
 #include "model/run/days.h"
+#include "model/run/job_row.h"
 #include "model/run/run_row.h"
 
 static void add_runs(struct jt_copy *copy, const struct jt_derived *key)
@@ -27,6 +28,23 @@ static void add_nodes(struct jt_copy *copy, const struct jt_derived *key)
             jt_copy_add(copy, &(struct jt_run_row){ .run = *run, .by_node = by_node });
     }
 }
+
+static void add_job_row(void *copy, const struct jt_job_row *row)
+{
+    jt_copy_add(copy, row);
+}
+
+static void add_jobs(struct jt_copy *copy, const struct jt_derived *key)
+{
+    jt_job_rows_visit(key->runs, JT_ROWS_OF_JOBS, add_job_row, copy);
+}
+
+static void add_earlier_runs(struct jt_copy *copy, const struct jt_derived *key)
+{
+    jt_job_rows_visit(key->runs, JT_ROWS_OF_EARLIER_RUNS, add_job_row, copy);
+}
+
+static const struct jt_piece job_pieces[] = { { jt_job_row_fields, 0 }, { 0 } };
 
 static void add_day(void *copy, const struct jt_run_day *day)
 {
@@ -79,9 +97,8 @@ static void add_findings(struct jt_copy *copy, const struct jt_derived *key)
 }
 
 const struct jt_derived_table jt_derived_tables[] = {
-    { "run", jt_run_row_pieces, add_runs },
-    { "run_nodes", jt_run_row_pieces, add_nodes },
-    { "run_day", day_pieces, add_days },
-    { "run_finding", finding_pieces, add_findings },
+    { "run", jt_run_row_pieces, add_runs }, { "run_nodes", jt_run_row_pieces, add_nodes },
+    { "job", job_pieces, add_jobs },        { "earlier_run", job_pieces, add_earlier_runs },
+    { "run_day", day_pieces, add_days },    { "run_finding", finding_pieces, add_findings },
 };
 const size_t jt_derived_table_count = G_N_ELEMENTS(jt_derived_tables);

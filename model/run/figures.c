@@ -35,6 +35,7 @@ void jt_figures_of_run(struct jt_figures *figures, const struct jt_run *run)
         .weights = jt_use_weights(&run->use, record->elapsed_ms, record->memory_bytes),
         .core_us = jt_ratio(run->charge.core_us, 1),
         .charged_us = jt_ratio(run->charge.charged_us, 1),
+        .wasted_us = jt_run_wasted_us(run),
     };
     take_detail(figures, run->detail, run->node_count);
     figures->held.cpus_ppm = jt_or(figures->counters.quota_cpus_ppm, figures->held.cpus_ppm);
@@ -58,6 +59,7 @@ void jt_figures_of_node(struct jt_figures *figures, const struct jt_run *run, co
         .cpu_ms = jt_ratio(node->cpus_ppm, JT_MILLION) * (double)run->record.elapsed_ms,
         .core_us = jt_ratio(part->core_us, part->nodes),
         .charged_us = jt_ratio(part->charged_us, part->nodes),
+        .wasted_us = JT_UNKNOWN,
     };
     take_detail(figures, node->detail, 1);
     figures->use.cpu_partial |= !jt_known(run->record.ended_at);
@@ -80,6 +82,7 @@ void jt_figures_add(struct jt_figures *total, const struct jt_figures *part, boo
     total->cpu_ms += part->cpu_ms;
     total->core_us += part->core_us;
     total->charged_us += part->charged_us;
+    total->wasted_us = jt_add(total->wasted_us, part->wasted_us);
     total->mixed |= part->mixed;
     add_class(total, part->class_name, part->weight_ppm);
 }

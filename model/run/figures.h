@@ -16,6 +16,7 @@ struct jt_figures {
     double gpu_held_ms;
     double cpu_ms; /* allocated */
     double core_us, charged_us;
+    int64_t wasted_us; /* of the runs for which it is known; unknown for a node */
     const char *class_name;
     int64_t weight_ppm;
     bool mixed; /* more than one class or weight */

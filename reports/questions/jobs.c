@@ -7,13 +7,14 @@
 #include "lib/base/units.h"
 #include "model/run/run_row.h"
 #include "reports/documents/job_document.h"
+#include "reports/questions/job_search.h"
 #include "reports/questions/table.h"
 
-extern const char jt_sql_list_jobs_start[], jt_sql_list_jobs_walk[], jt_sql_list_jobs[];
+extern const char jt_sql_read_listed_runs[];
 
 enum { DEFAULT_LIMIT = 100, LIMIT_MAX = 10000 };
 
-#define SORTS "start, elapsed, charged_hours, cpu_efficiency, memory_efficiency or gpu_utilization"
+#define SORTS "start, elapsed, charged_hours, wasted_hours, cpu_efficiency, memory_efficiency or gpu_utilization"
 
 static const struct jt_option paging_options[] = {
     { "search", "TEXT", "only with this in the name, or with this id" },
@@ -24,33 +25,45 @@ static const struct jt_option paging_options[] = {
     { 0 },
 };
 
+static const struct sort {
+    const char *name;
+    const char *column; /* of the table job */
+} sorts[] = {
+    { "start", NULL },
+    { "elapsed", "elapsed_ms" },
+    { "charged_hours", "charged_us" },
+    { "wasted_hours", "wasted_us" },
+    { "cpu_efficiency", "cpu_efficiency" },
+    { "memory_efficiency", "memory_efficiency" },
+    { "gpu_utilization", "gpu_utilization" },
+};
+
 struct paging {
-    const char *sort, *order;
+    const struct sort *sort;
+    const char *order;
     size_t limit;
-    json_t *after; /* the cursor's key, or NULL */
+    struct jt_job_place after; /* its raw_id is NULL on the first page */
 };
-enum { KEY_RANK = 5 };
 
-/* In the order of the schema's rank_of. */
-static const char *const sorts[] = {
-    "start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization", NULL
-};
-enum { ALWAYS_KNOWN = 1 }; /* the sorts up to this place */
-
-static size_t place_of(const char *sort)
+static void paging_free(struct paging *paging)
 {
-    size_t place = 0;
-    while (sorts[place] && strcmp(sorts[place], sort) != 0)
-        place++;
-    return place;
+    jt_fields_free(jt_job_place_fields, &paging->after);
 }
 
-/* The sort key of the page's last job, as JSON in base64url. Holding it gives no right to see anything. */
-static json_t *cursor_after(const struct jt_run *run, const char *rank, const struct paging *paging)
+static const struct sort *sort_named(const char *name)
 {
-    json_auto_t *key =
-        json_pack("[ssssIsss]", jt_time_format(run->record.started_at).text, run->record.raw_id,
-                  run->record.cluster, run->owner, (json_int_t)run->ordinal, rank, paging->sort, paging->order);
+    for (size_t i = 0; i < JT_COUNT(sorts); i++)
+        if (strcmp(sorts[i].name, name) == 0)
+            return &sorts[i];
+    return NULL;
+}
+
+/* The place of the page's last job, as JSON in base64url. Holding it gives no right to see anything. */
+static json_t *cursor_after(const struct jt_job_place *place, const struct paging *paging)
+{
+    json_auto_t *key = json_pack("[osssssss]", jt_json_count(place->sort_key),
+                                 jt_time_format(place->listed_at).text, place->raw_id, place->cluster, place->owner,
+                                 jt_time_format(place->job_since).text, paging->sort->name, paging->order);
     g_autofree char *plain = json_dumps(key, JSON_COMPACT);
     g_autofree char *coded = g_base64_encode((guchar *)plain, strlen(plain));
     g_strdelimit(coded, "+", '-');
@@ -58,25 +71,44 @@ static json_t *cursor_after(const struct jt_run *run, const char *rank, const st
     return json_stringn(coded, strcspn(coded, "="));
 }
 
-static int read_cursor(const char *cursor, struct paging *paging, struct jt_error *err)
+static json_t *decode_cursor(const char *cursor)
 {
     g_autofree char *coded = jt_format("%s%.*s", cursor, (int)(-strlen(cursor) % 4), "===");
     g_strdelimit(coded, "-", '+');
     g_strdelimit(coded, "_", '/');
     size_t size;
     g_autofree guchar *plain = g_base64_decode(coded, &size);
-    paging->after = json_loadb((char *)plain, size, 0, NULL);
-    const char *start, *text, *rank, *sort, *order;
-    json_int_t ordinal;
-    if (json_unpack(paging->after, "[ssssIsss!]", &start, &text, &text, &text, &ordinal, &rank, &sort, &order) <
-            0 ||
-        !jt_known(jt_time_parse(start)) || strcmp(start, jt_time_format(jt_time_parse(start)).text) != 0 ||
-        !g_ascii_string_to_signed(rank, 10, -1, INT64_MAX, NULL, NULL))
+    return json_loadb((char *)plain, size, 0, NULL);
+}
+
+static bool is_formatted_time(const char *text)
+{
+    int64_t time = jt_time_parse(text);
+    return jt_known(time) && strcmp(text, jt_time_format(time).text) == 0;
+}
+
+static int read_cursor(const char *cursor, struct paging *paging, struct jt_error *err)
+{
+    json_auto_t *key = decode_cursor(cursor);
+    json_t *sort_key;
+    const char *listed_at, *raw_id, *cluster, *owner, *job_since, *sort, *order;
+    int unpacked = json_unpack(key, "[osssssss!]", &sort_key, &listed_at, &raw_id, &cluster, &owner, &job_since,
+                               &sort, &order);
+    if (unpacked < 0 || !is_formatted_time(listed_at) || !is_formatted_time(job_since))
         return jt_fail(err, EINVAL, "the cursor is not one that an earlier page gave");
-    if (strcmp(sort, paging->sort) == 0 && strcmp(order, paging->order) == 0)
-        return 0;
-    jt_fail(err, EINVAL, "the cursor is from a list in another order");
-    return jt_hint(err, "Give the same sort and order with every page.");
+    if (strcmp(sort, paging->sort->name) != 0 || strcmp(order, paging->order) != 0) {
+        jt_fail(err, EINVAL, "the cursor is from a list in another order");
+        return jt_hint(err, "Give the same sort and order with every page.");
+    }
+    paging->after = (struct jt_job_place){
+        .sort_key = json_is_integer(sort_key) ? json_integer_value(sort_key) : JT_UNKNOWN,
+        .listed_at = jt_time_parse(listed_at),
+        .raw_id = jt_strdup(raw_id),
+        .cluster = jt_strdup(cluster),
+        .owner = jt_strdup(owner),
+        .job_since = jt_time_parse(job_since),
+    };
+    return 0;
 }
 
 static int read_paging(struct paging *paging, const json_t *parameters, struct jt_error *err)
@@ -84,10 +116,10 @@ static int read_paging(struct paging *paging, const json_t *parameters, struct j
     const char *limit_text = jt_text_at(parameters, "limit"), *cursor = jt_text_at(parameters, "cursor");
     const char *sort = jt_text_at(parameters, "sort"), *order = jt_text_at(parameters, "order");
     int64_t limit = limit_text ? jt_parse_count(limit_text) : DEFAULT_LIMIT;
-    *paging = (struct paging){ sort ? sort : "start", order ? order : "desc", (size_t)limit };
+    *paging = (struct paging){ sort_named(sort ? sort : "start"), order ? order : "desc", (size_t)limit };
     if (limit < 1 || limit > LIMIT_MAX)
         return jt_fail(err, EINVAL, "limit = \"%.40s\" is not a number from 1 to %d", limit_text, LIMIT_MAX);
-    if (!sorts[place_of(paging->sort)]) {
+    if (!paging->sort) {
         jt_fail(err, EINVAL, "cannot sort by \"%.40s\"", sort);
         return jt_hint(err, "Use " SORTS ".");
     }
@@ -96,106 +128,71 @@ static int read_paging(struct paging *paging, const json_t *parameters, struct j
     return cursor ? read_cursor(cursor, paging, err) : 0;
 }
 
-/* The parameters of list_jobs_start.sql, and room for those that follow. */
-enum { SHARED_PARAMS = 16, EARLIEST = SHARED_PARAMS, OF_UNKNOWN_RANK, WALK_PARAMS, FOUND = SHARED_PARAMS };
-
-static json_t *walk(struct jt_db *db, const char **values, const struct paging *paging, struct jt_error *err)
-{
-    g_autofree char *sql = jt_format("%s%s", jt_sql_list_jobs_start, jt_sql_list_jobs_walk);
-    values[OF_UNKNOWN_RANK] = "false";
-    json_auto_t *found = jt_db_rows(db, sql, (struct jt_params){ values, WALK_PARAMS }, err);
-    if (!found || place_of(paging->sort) <= ALWAYS_KNOWN || json_array_size(found) > paging->limit)
-        return json_incref(found);
-    values[OF_UNKNOWN_RANK] = "true";
-    json_auto_t *more = jt_db_rows(db, sql, (struct jt_params){ values, WALK_PARAMS }, err);
-    return json_array_extend(found, more) < 0 ? NULL : json_incref(found);
-}
-
-/* A row of list_jobs.sql. */
+/* A row of read_listed_runs.sql. */
 struct listed_run {
     struct jt_run_row row;
-    int64_t place; /* of its job in the list, from 1 */
-    int64_t rank;
+    int64_t place; /* of its job on the page, from 1 */
 };
 
-/* The rows end with one job more than the page takes, if there is one. */
-static int read_jobs(json_t *page, const struct jt_query *q, struct jt_result *result, const struct paging *paging,
-                     struct jt_error *err)
+static char *keys_as_json(const GArray *places)
 {
-    static const struct jt_field fields[] = { JT_FIELD(listed_run, place, COUNT),
-                                              JT_FIELD(listed_run, rank, COUNT),
-                                              { 0 } };
+    json_auto_t *keys = json_array();
+    for (guint i = 0; i < places->len; i++) {
+        const struct jt_job_place *place = &g_array_index(places, struct jt_job_place, i);
+        json_array_append_new(keys, jt_fields_to_json(jt_job_place_fields, place, json_object()));
+    }
+    return json_dumps(keys, JSON_COMPACT);
+}
+
+static int read_jobs(json_t *page, const struct jt_query *q, const GArray *places, struct jt_error *err)
+{
+    static const struct jt_field fields[] = { JT_FIELD(listed_run, place, COUNT), { 0 } };
     static const struct jt_piece pieces[] = { JT_RUN_ROW_PIECES, { fields, 0 }, { 0 } };
+    g_autofree char *keys = keys_as_json(places);
+    g_autoptr(jt_result) result =
+        jt_db_query(q->db, jt_sql_read_listed_runs, JT_PARAMS(q->viewer->user, q->viewer->accounts, keys));
     g_autoptr(jt_job_list) jobs = jt_job_list_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
     jt_auto(jt_runs) runs = { 0 };
     struct listed_run listed = { 0 };
-    int64_t place = 0, rank = 0;
+    int64_t place = 0;
     while (jt_result_next(result, pieces, &listed)) {
-        if (listed.place != place && (size_t)place == paging->limit)
-            json_object_set_new(page, "next_cursor",
-                                cursor_after(&runs.items[runs.count - 1], JT_NUMBER_PARAM(rank), paging));
         if (listed.place != place)
             jt_job_list_add(jobs, &runs);
         place = listed.place;
-        rank = listed.rank;
         if (jt_runs_add_row(&runs, &listed.row, err) < 0)
             return -1;
     }
-    if ((size_t)place <= paging->limit)
-        jt_job_list_add(jobs, &runs);
+    jt_job_list_add(jobs, &runs);
     if (jt_result_end(result, err) < 0)
         return -1;
     return json_object_set_new(page, "jobs", jt_job_list_end(g_steal_pointer(&jobs), q->lazy));
 }
 
-static json_t *read_found(const struct jt_query *q, const char **values, const json_t *found,
-                          const struct paging *paging, struct jt_error *err)
-{
-    /* Planning it would take longer than running it, and it only looks rows up by their keys. */
-    if (jt_db_script(q->db, "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off", err) <
-        0)
-        return NULL;
-    g_autofree char *sql = jt_format("%s%s", jt_sql_list_jobs_start, jt_sql_list_jobs);
-    g_autofree char *list = json_dumps(found, JSON_COMPACT);
-    values[FOUND] = list;
-    g_autoptr(jt_result) result = jt_db_query(q->db, sql, (struct jt_params){ values, FOUND + 1 });
-    json_auto_t *page = json_pack("{s[] sn}", "jobs", "next_cursor");
-    if (read_jobs(page, q, result, paging, err) < 0 ||
-        jt_db_script(q->db, "SET LOCAL plan_cache_mode TO DEFAULT; SET LOCAL enable_seqscan TO DEFAULT", err) < 0)
-        return NULL;
-    return json_incref(page);
-}
-
-static json_t *read_page(const struct jt_query *q, const struct paging *paging, struct jt_error *err)
-{
-    struct jt_filter f;
-    if (jt_filter_read(&f, q->parameters, q->zone, err) < 0)
-        return NULL;
-    /* This is asked beforehand, so that the planner knows how much of the index it can skip. */
-    json_auto_t *earliest =
-        f.from[0] ? jt_db_rows(q->db, "SELECT to_json(earliest_start($1))", JT_PARAMS(f.from_time.text), err)
-                  : json_array();
-    if (!earliest)
-        return NULL;
-    g_autofree char *after = paging->after ? json_dumps(paging->after, JSON_COMPACT) : NULL;
-    /* clang-format off */
-    const char *values[WALK_PARAMS] = {
-        JT_CHOICE(q->viewer, &f, f.from_time.text, f.to_time.text), after, JT_NUMBER_PARAM(paging->limit + 1),
-        jt_text_at(q->parameters, "search"), JT_NUMBER_PARAM(place_of(paging->sort)),
-        strcmp(paging->order, "asc") == 0 ? "true" : "false",
-        json_string_value(json_array_get(paging->after, KEY_RANK)), json_string_value(json_array_get(earliest, 0)),
-    };
-    /* clang-format on */
-    json_auto_t *found = walk(q->db, values, paging, err);
-    return found ? read_found(q, values, found, paging, err) : NULL;
-}
-
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
-    struct paging paging;
-    json_t *page = read_paging(&paging, q->parameters, err) < 0 ? NULL : read_page(q, &paging, err);
-    json_decref(paging.after);
-    return page;
+    jt_auto(paging) paging = { 0 };
+    struct jt_filter filter;
+    if (read_paging(&paging, q->parameters, err) < 0 || jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
+        return NULL;
+    const struct jt_job_search search = {
+        .viewer = q->viewer,
+        .filter = &filter,
+        .text = jt_text_at(q->parameters, "search"),
+        .sort_column = paging.sort->column,
+        .ascending = strcmp(paging.order, "asc") == 0,
+        .after = paging.after.raw_id ? &paging.after : NULL,
+        .limit = paging.limit + 1, /* one more tells whether another page follows */
+    };
+    g_autoptr(GArray) places = jt_job_search(q->db, &search, err);
+    if (!places)
+        return NULL;
+    json_auto_t *page = json_pack("{s[] sn}", "jobs", "next_cursor");
+    if (places->len > paging.limit) {
+        g_array_set_size(places, paging.limit);
+        const struct jt_job_place *last = &g_array_index(places, struct jt_job_place, paging.limit - 1);
+        json_object_set_new(page, "next_cursor", cursor_after(last, &paging));
+    }
+    return read_jobs(page, q, places, err) < 0 ? NULL : json_incref(page);
 }
 
 static json_t *first_finding(const json_t *job)
@@ -246,6 +243,7 @@ static const struct jt_list_column columns[] = {
     { NULL, "energy.joules", JT_CELL_JOULES, JT_NULLABLE, "The energy that was measured for it." },
     { NULL, "coverage", JT_CELL_PERCENT, JT_NULLABLE, "The share of it that samples cover." },
     { NULL, "findings", JT_CELL_NAMES, 0, "What its user could change. CSV has only the ids." },
+    { NULL, "charge.wasted_hours", JT_CELL_NUMBER, JT_NULLABLE, "The part of its charge that was measured and idle." },
     { "Finding", "finding", JT_CELL_TEXT, JT_PAGE_ONLY, .page_place = 13, .derive = first_finding },
     { 0 },
 };

@@ -70,10 +70,6 @@ CREATE TABLE run (
     findings_version        integer NOT NULL,
     walltime_ms             bigint,      -- PBS's own measure, which the rates may charge by
     detail                  jsonb,       -- figures that only a collector gives; NULL if none saw the run
-    -- The last three are set only in the latest run of a job that has several. See 7_job_lists.sql.
-    first_started_at        timestamptz,
-    job_ranks               bigint[],
-    irregular               boolean,     -- another run of the job has another user or account, or a later end
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
 CREATE INDEX ON run USING brin (findings_version);
@@ -83,12 +79,7 @@ CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX run_by_user ON run ("user", account, ended_at)
     INCLUDE (started_at, repeat_key, charged_us, elapsed_ms, memory_node_peak_bytes, memory_need_bytes, ordinal, booked,
              latest, memory_stated, memory_open, raw_id, cluster, owner, partition, state, finding_ids);
-CREATE INDEX ON run (account, started_at);
 CREATE INDEX ON run (started_at) WHERE ended_at IS NULL;
-CREATE INDEX ON run (started_at) WHERE irregular;
-CREATE INDEX ON run (started_at, ended_at) WHERE ended_at - started_at > interval '48 hours';
-CREATE INDEX ON run (first_started_at, started_at) WHERE first_started_at IS NOT NULL;
-CREATE INDEX run_by_start ON run (started_at, greatest(started_at, coalesce(ended_at, 'infinity')));
 
 -- A run's figures for each node. They have their own table so that lists never read them. A run of one class that no
 -- collector saw has no row.

@@ -8,6 +8,7 @@ FIGURES = {
     "start": lambda job: "2026-03-12T08:00:00Z" if job["job_id"] == "4" else job["start"],  # its latest run
     "elapsed": lambda job: job["elapsed_seconds"],
     "charged_hours": lambda job: job["charge"]["charged_hours"],
+    "wasted_hours": lambda job: job["charge"]["wasted_hours"],
     "cpu_efficiency": lambda job: job["cpu"]["efficiency"],
     "memory_efficiency": lambda job: job["memory"]["efficiency"],
     "gpu_utilization": lambda job: job["gpu"]["utilization"],

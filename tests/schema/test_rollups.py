@@ -1,4 +1,4 @@
-"""The kept sums and ranks give what adding up and sorting every run gives, whatever has happened to the runs."""
+"""Rollups and lists give what adding up and sorting every run gives, whatever has happened to the runs."""
 
 import json
 import random
@@ -15,7 +15,7 @@ from support.centre import as_role
 from support.crowd import DAY, Crowd, write_sacct
 from support.locks import holding, wait_until_blocked
 from support.records import Subject, drop
-from support.site import GIB, ROOT
+from support.site import GIB
 from support.stand_ins import START, account_for, epoch, row
 from support.web import Server
 
@@ -29,7 +29,15 @@ TIMED_OUT = {"timeout", "deadline"}
 LEVELS = ["usage_day", "usage_user_year", "usage_user_month", "usage_month"]
 NO_FOLDING = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 70); END $$"
 PENDING = "SELECT (SELECT count(*) FROM pending_batch) + (SELECT count(*) FROM run_day_removed)"
-SORTS = ["start", "elapsed", "charged_hours", "cpu_efficiency", "memory_efficiency", "gpu_utilization"]
+SORTS = [
+    "start",
+    "elapsed",
+    "charged_hours",
+    "wasted_hours",
+    "cpu_efficiency",
+    "memory_efficiency",
+    "gpu_utilization",
+]
 
 
 def odd_runs(seed, count, users=12):
@@ -174,6 +182,9 @@ def figure(sort, runs):
         known = [run[column] for run in runs if run[column] is not None]
         return sum(known) if known else None
 
+    if sort == "wasted_hours":
+        known = [day["wasted_us"] for run in runs for day in run["days"] if day["wasted_us"] is not None]
+        return sum(known) if known else None
     if sort == "cpu_efficiency":
         return Fraction(total("cpu_capped_us"), total("cpu_available_us")) if total("cpu_available_us") else None
     if sort == "memory_efficiency":
@@ -273,7 +284,7 @@ def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
         drop(site.spool, subject.steady(run["Start"], 60, 0.5, GIB, load_of_gpu, gpus=1, gpu_addresses="a"))
     site.ingest(env=as_role("ingest"))
     assert site.sql(PENDING) == "0"
-    assert site.sql("SELECT bool_or(irregular) AND bool_or(gpus_measured > 0) FROM run") == "t"
+    assert site.sql("SELECT bool_or(visibility_varies) AND count(gpu_utilization) > 0 FROM job") == "t"
     examiner.examine(15)
 
     site.sql("SELECT index_when_large(0)")
@@ -435,7 +446,10 @@ def test_imports_and_settlers_at_once_neither_deadlock_nor_miscount(site):
         ("UPDATE usage_user_month SET \"user\" = 'bob'", "2 of the kept sums of usage", 48),
         (";".join(f"DELETE FROM {level}" for level in LEVELS), "4 of the kept sums of usage", 24),
         ("INSERT INTO run_day_removed SELECT * FROM run_day WHERE raw_id = '1'", "4 of the kept sums of usage", 8),
-        ("UPDATE run SET job_ranks[1] = 5 WHERE raw_id = '2' AND latest", "1 of the kept ranks", None),
+        ("UPDATE job SET elapsed_ms = 5 WHERE raw_id = '2'", "1 of the kept rows of jobs", None),
+        ("UPDATE earlier_run SET partition = 'other'", "1 of the kept rows of jobs", None),
+        ("DELETE FROM job", "2 of the kept rows of jobs", None),
+        ("INSERT INTO job SELECT * FROM job WHERE raw_id = '1'", "1 of the kept rows of jobs", None),
     ],
 )
 def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what, hours):
@@ -450,22 +464,3 @@ def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what
     site.call("init")
     assert site.json("audit")["runs"] == 3
     assert site.json("usage")["total"]["charged_hours"] == 24
-
-
-@pytest.mark.plain_build
-def test_a_site_that_has_grown_gets_its_indexes_and_lists_use_them(site):
-    def scans():
-        return rows(site, "SELECT indexrelname AS name, idx_scan FROM pg_stat_user_indexes WHERE relname = 'run'")
-
-    load(site, Crowd(5, 50).runs(100, SINCE, DAY))
-    assert "run_by_charge" not in json.dumps(scans())
-    load(site, Crowd(5, 50, ("other",)).runs(12_000, SINCE, 30 * DAY))
-    site.sql("ANALYZE run")
-    indexes = ["run_by_start", "run_by_elapsed", "run_by_charge", "run_by_cpu", "run_by_memory", "run_by_gpu"]
-    query = "".join(next(ROOT.glob(f"reports/**/list_jobs_{part}.sql")).read_text() for part in ("start", "walk"))
-    for place, index in enumerate(indexes):
-        for ascends in ("true", "false"):
-            values = ", ".join(["NULL"] * 11 + ["10", "NULL", str(place), ascends, "NULL", "NULL", "false"])
-            assert f" using {index} " in site.sql(f"PREPARE q AS {query}; EXPLAIN EXECUTE q({values})")
-    rare_state = "EXPLAIN SELECT * FROM chosen_runs(NULL, NULL, NULL, NULL, NULL, NULL, 'deadline', NULL)"
-    assert " run_by_state " in site.sql(rare_state)

@@ -13,9 +13,8 @@
 #include "model/charge/rates.h"
 
 extern const char jt_sql_audit_rollups[], jt_sql_audit_ledger_months[], jt_sql_audit_findings[],
-    jt_sql_audit_ranks[], jt_sql_audit_unsettled[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[],
-    jt_sql_audit_strays[], jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[],
-    jt_sql_audit_corrections[];
+    jt_sql_audit_unsettled[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[],
+    jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[], jt_sql_audit_corrections[];
 
 static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
@@ -96,11 +95,15 @@ static const struct query {
     const char *sql;
     void (*add)(struct jt_audit *audit, const json_t *row);
 } queries[] = {
-    { jt_sql_audit_ranks, add_wrong_sums },       { jt_sql_audit_unsettled, add_underived },
-    { jt_sql_audit_runaways, add_runaway },       { jt_sql_audit_unrecorded, add_unrecorded },
-    { jt_sql_audit_strays, add_stray },           { jt_sql_audit_unsampled, add_unsampled },
-    { jt_sql_audit_refunds, add_over_refunded },  { jt_sql_audit_twins, add_twin },
-    { jt_sql_audit_corrections, add_correction }, { jt_sql_audit_ledger_months, add_wrong_sums },
+    { jt_sql_audit_unsettled, add_underived },
+    { jt_sql_audit_runaways, add_runaway },
+    { jt_sql_audit_unrecorded, add_unrecorded },
+    { jt_sql_audit_strays, add_stray },
+    { jt_sql_audit_unsampled, add_unsampled },
+    { jt_sql_audit_refunds, add_over_refunded },
+    { jt_sql_audit_twins, add_twin },
+    { jt_sql_audit_corrections, add_correction },
+    { jt_sql_audit_ledger_months, add_wrong_sums },
     { jt_sql_audit_findings, add_wrong_sums },
 };
 
@@ -149,6 +152,7 @@ struct jt_audit *jt_audit_begin(struct jt_db *db, struct jt_error *err)
         .db = db,
         .report = json_pack("{si sn si si si s[]}", "runs", 0, "dump_runs", "pending_jobs", 0, "discrepancies", 0,
                             "notes", 0, "items"),
+        .wrong_job_rows = json_object(),
         .batch = json_array(),
         .spans = json_object(),
         .reported = json_object(),
@@ -168,6 +172,10 @@ json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err)
 {
     if (jt_audit_charges(audit, err) < 0 || run_queries(audit, err) < 0)
         return NULL;
+    const char *cluster;
+    json_t *wrong;
+    json_object_foreach (audit->wrong_job_rows, cluster, wrong)
+        add_wrong_sums(audit, wrong);
     if (jt_audit_hosts(audit, err) < 0 || check_grants(audit, err) < 0)
         return NULL;
     return json_incref(audit->report);
@@ -179,6 +187,7 @@ void jt_audit_free(struct jt_audit *audit)
     jt_rate_book_free(&audit->rates);
     g_clear_pointer(&audit->zone, g_time_zone_unref);
     json_decref(audit->report);
+    json_decref(audit->wrong_job_rows);
     json_decref(audit->batch);
     json_decref(audit->spans);
     json_decref(audit->reported);

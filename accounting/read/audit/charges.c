@@ -252,7 +252,8 @@ static void check_run(struct job *job, struct jt_run *run, struct jt_audit_subje
         add_owed(job, run, days);
 }
 
-static int check_next_run(struct job *job, struct jt_result *stored, struct jt_error *err)
+/* Adds the run to `runs`. */
+static int check_next_run(struct job *job, struct jt_result *stored, struct jt_runs *runs, struct jt_error *err)
 {
     struct jt_run_row row = { 0 };
     if (!jt_result_next(stored, jt_run_row_pieces, &row))
@@ -261,10 +262,9 @@ static int check_next_run(struct job *job, struct jt_result *stored, struct jt_e
     g_autofree char *cluster = jt_strdup(row.run.record.cluster);
     g_autofree char *job_id = jt_strdup(row.run.record.job_id);
     struct jt_audit_subject subject = { cluster, job_id, start.text };
-    jt_auto(jt_runs) runs = { 0 };
     struct jt_error problem;
-    if (jt_runs_add_row(&runs, &row, &problem) == 0)
-        check_run(job, runs.items, subject);
+    if (jt_runs_add_row(runs, &row, &problem) == 0)
+        check_run(job, &runs->items[runs->count - 1], subject);
     else
         jt_audit_add(job->audit, "wrong_run", subject, JT_UNKNOWN, "%s", problem.text);
     jt_json_tally(job->audit->report, "runs", 1);
@@ -313,11 +313,15 @@ static int check_key(struct jt_audit *audit, const json_t *key, struct jt_result
     jt_auto(jt_sched_records) records = { 0 };
     json_auto_t *balances = json_object();
     struct job job = { audit, key, &records, json_object_get(key, "days"), balances };
+    jt_auto(jt_runs) checked = { 0 };
+    int64_t discrepancies = jt_row_number(audit->report, "discrepancies");
     read_records(&job);
     for (int64_t i = 0; i < jt_row_number(key, "runs"); i++)
-        if (check_next_run(&job, runs, err) < 0)
+        if (check_next_run(&job, runs, &checked, err) < 0)
             return -1;
     report_unclaimed(&job);
+    if (jt_row_number(audit->report, "discrepancies") == discrepancies) /* wrong runs prove nothing */
+        jt_audit_job_rows(audit, key, &checked);
     check_ledger(&job);
     return 0;
 }

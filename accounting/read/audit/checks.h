@@ -3,13 +3,14 @@
 #pragma once
 
 #include "lib/db/connection.h"
-#include "model/charge/charge.h"
+#include "model/run/run.h"
 
 struct jt_audit {
     struct jt_db *db;
     struct jt_rate_book rates;
     GTimeZone *zone;
     json_t *report;
+    json_t *wrong_job_rows; /* by cluster: their "count", and the "first" and "last" day */
     /* For the comparison with a dump: */
     json_t *batch;         /* the records that wait to be compared, each with its "line" */
     json_t *spans;         /* the dump's times, by cluster: see audit_expected.sql */
@@ -18,6 +19,8 @@ struct jt_audit {
 };
 
 int jt_audit_charges(struct jt_audit *audit, struct jt_error *err);
+/* key is a row of audit_keys.sql. What is wrong is counted in wrong_job_rows. */
+void jt_audit_job_rows(struct jt_audit *audit, const json_t *key, const struct jt_runs *runs);
 int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err);
 
 /* What an item is about. Any member may be NULL; start is in RFC 3339. */
