@@ -25,13 +25,11 @@ enum jt_metric_scope {
 enum jt_file_system { JT_GPFS, JT_LUSTRE, JT_NFS, JT_FILE_SYSTEMS };
 enum jt_network { JT_INFINIBAND, JT_ETHERNET, JT_NETWORKS };
 
-/* What downsampling keeps of a metric. Gauges are added over hosts instant by instant, so they keep all. */
+/* What downsampling keeps of a metric. If any figure reads it interval by interval, it must keep all. */
 enum jt_downsampling {
     JT_KEEP_ALL,
-    JT_KEEP_TOTAL,        /* a counter's value every few minutes, and wherever a run begins or ends */
-    JT_KEEP_PAUSES,       /* that, and when it stood still */
-    JT_KEEP_IO_ACTIVITY,  /* that, and when findings would call it active */
-    JT_KEEP_GPU_ACTIVITY, /* the same, for a GPU */
+    JT_KEEP_TOTAL,  /* a counter's value every five minutes, and wherever a run begins or ends */
+    JT_KEEP_HOURLY, /* the same, but every hour */
 };
 
 /* How a run's samples become one figure. */

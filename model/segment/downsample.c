@@ -3,138 +3,92 @@
 #include <glib.h>
 
 #include "lib/base/memory.h"
-#include "model/measure/walk.h"
-#include "model/segment/segment.h"
+#include "lib/base/times.h"
+#include "record/metrics.h"
 
-/* How many of the rates that findings ask about the counter exceeded between two points. */
-static int activity(enum jt_downsampling rule, struct jt_point from, struct jt_point to)
+static const int64_t steps[] = { [JT_KEEP_TOTAL] = 5 * JT_MINUTE, [JT_KEEP_HOURLY] = JT_HOUR };
+
+/* The moments at which another job came to the node or left it. The caller frees the points. */
+static struct jt_column find_sharing_changes(const struct jt_series *series)
 {
-    int64_t rise = to.value - from.value, length = to.at - from.at;
-    switch (rule) {
-    case JT_KEEP_IO_ACTIVITY:
-        return jt_is_active(rise, length, JT_ACTIVE_BYTES_PER_SECOND);
-    case JT_KEEP_GPU_ACTIVITY:
-        return jt_is_active(rise, length, JT_GPU_BUSY_US_PER_SECOND) +
-               jt_is_active(rise, length, JT_ACTIVE_US_PER_SECOND);
-    case JT_KEEP_PAUSES:
-        return jt_is_active(rise, length, 0);
-    case JT_KEEP_ALL:
-        return rise > 0;
-    default:
-        return 0;
+    const struct jt_column *shared = jt_series_find(series, JT_NODE_SHARED, 0);
+    struct jt_column changes = { 0 };
+    if (!shared)
+        return changes;
+    int64_t highest = shared->points[0].value;
+    bool was_shared = false;
+    for (size_t i = 1; i < shared->count; i++) {
+        bool is_shared = shared->points[i].value > highest;
+        if (is_shared != was_shared)
+            *jt_column_extend(&changes, 1) = shared->points[i - 1];
+        was_shared = is_shared;
+        highest = jt_max(highest, shared->points[i].value);
     }
-}
-
-/* The columns of the series that jt_downsampling_times gives. Only their times count. */
-enum {
-    EDGES,        /* a run began, or a column ended */
-    GPU_ACTIVITY, /* a GPU began or ceased to work */
-    SHARING,      /* another job came or left */
-};
-
-static void add_changes(struct jt_series *times, unsigned kind, const struct jt_column *counter)
-{
-    enum jt_downsampling rule = jt_metrics[counter->metric].downsample;
-    struct jt_point before = counter->points[0];
-    int level = -1;
-    for (size_t i = 1; i < counter->count; i++) {
-        struct jt_point point = { counter->points[i].at, jt_max(before.value, counter->points[i].value) };
-        if (activity(rule, before, point) != level)
-            jt_series_add(times, kind, 0, before.at, 0);
-        level = activity(rule, before, point);
-        before = point;
-    }
-}
-
-struct jt_series jt_downsampling_times(const struct jt_observations *host, const json_t *run_starts)
-{
-    struct jt_series times = { 0 };
-    for (size_t i = 0; i < json_array_size(run_starts); i++)
-        jt_series_add(&times, EDGES, 0, jt_value_time(json_array_get(run_starts, i)), 0);
-    for (const struct jt_observation *o = host->items; o < host->items + host->count; o++)
-        for (const struct jt_column *c = o->series.columns; c < o->series.columns + o->series.count; c++) {
-            jt_series_find(&o->series, c->metric, c->device); /* decodes it */
-            jt_series_add(&times, EDGES, 0, c->points[c->count - 1].at, 0);
-            if (c->metric == JT_GPU_BUSY)
-                add_changes(&times, GPU_ACTIVITY, c);
-            if (c->metric == JT_NODE_SHARED)
-                add_changes(&times, SHARING, c);
-        }
-    jt_series_sort(&times);
-    return times;
+    return changes;
 }
 
 /* Keeps the points on both sides of each moment, so that the counter's value there does not change. */
 static void keep_around(bool *keep, const struct jt_column *column, const struct jt_column *moments)
 {
-    for (size_t m = 0; moments && m < moments->count; m++) {
-        size_t place = jt_column_place(column, moments->points[m].at);
-        if (place == column->count)
-            continue;
-        keep[place] = true;
-        if (place && column->points[place].at != moments->points[m].at)
-            keep[place - 1] = true;
+    for (size_t i = 1; i < column->count; i++) {
+        size_t next = jt_column_place(moments, column->points[i - 1].at + 1);
+        if (next == moments->count)
+            return;
+        if (moments->points[next].at < column->points[i].at)
+            keep[i - 1] = true;
+        if (moments->points[next].at <= column->points[i].at)
+            keep[i] = true;
     }
 }
 
-static void keep_shape(bool *keep, const struct jt_column *column, enum jt_downsampling rule)
+/* Whether the interval that ends at a point is half as long again as one beside it. */
+static bool ends_a_gap(const struct jt_column *column, size_t place)
+{
+    const struct jt_point *point = &column->points[place];
+    int64_t length = point->at - point[-1].at;
+    int64_t usual = length;
+    if (place > 1)
+        usual = jt_min(usual, point[-1].at - point[-2].at);
+    if (place + 1 < column->count)
+        usual = jt_min(usual, point[1].at - point->at);
+    return 2 * length > 3 * usual;
+}
+
+/* Keeps the last point of each step. A late chunk may yet fill a gap, and must find true values on both sides. */
+static void keep_steps(bool *keep, const struct jt_column *column)
 {
     const struct jt_point *p = column->points;
+    int64_t step = steps[jt_metrics[column->metric].downsample];
     int64_t highest = p[0].value;
-    keep[0] = keep[column->count - 1] = true;
+    keep[0] = true;
+    keep[column->count - 1] = true;
     for (size_t i = 1; i < column->count; i++) {
-        bool more = i + 1 < column->count;
-        int64_t length = p[i].at - p[i - 1].at;
-        int64_t usual = jt_min(i > 1 ? p[i - 1].at - p[i - 2].at : length, more ? p[i + 1].at - p[i].at : length);
-        /* A late chunk may yet fill a gap, and must find true values on both sides. */
-        bool gap = 2 * length > 3 * usual;
         bool fallen = p[i].value < highest || p[i - 1].value < highest;
-        if (gap || fallen || p[i].at / JT_SEGMENT_WINDOW != p[i - 1].at / JT_SEGMENT_WINDOW)
-            keep[i - 1] = keep[i] = true;
-        keep[i - 1] |= p[i].at / JT_DOWNSAMPLED_STEP != p[i - 1].at / JT_DOWNSAMPLED_STEP;
-        keep[i] |= more && activity(rule, p[i - 1], p[i]) != activity(rule, p[i], p[i + 1]);
+        if (fallen || ends_a_gap(column, i)) {
+            keep[i - 1] = true;
+            keep[i] = true;
+        }
+        if (p[i].at / step != p[i - 1].at / step)
+            keep[i - 1] = true;
         highest = jt_max(highest, p[i].value);
     }
 }
 
-/* Rounding on the straight line could move an interval across a threshold. Its points must then be kept. */
-static bool can_interpolate(const struct jt_column *column, size_t first, size_t last, enum jt_downsampling rule)
+void jt_downsample(struct jt_series *kept, const struct jt_series *series, const struct jt_column *cuts)
 {
-    const struct jt_point *p = column->points;
-    struct jt_point before = p[first];
-    for (size_t i = first + 1; i <= last; i++) {
-        struct jt_point point = { p[i].at, jt_interpolate(&p[first], &p[last], p[i].at) };
-        if (activity(rule, before, point) != activity(rule, p[i - 1], p[i]))
-            return false;
-        before = point;
-    }
-    return true;
-}
-
-static void add_kept_points(struct jt_column *kept, const struct jt_column *column, const struct jt_series *times)
-{
-    enum jt_downsampling rule = jt_metrics[column->metric].downsample;
-    g_autofree bool *keep = jt_alloc(column->count, sizeof *keep);
-    keep_shape(keep, column, rule);
-    keep_around(keep, column, jt_series_find(times, EDGES, 0));
-    if (column->metric == JT_GPU_WATCHED)
-        keep_around(keep, column, jt_series_find(times, GPU_ACTIVITY, 0));
-    if (jt_is_of_node(column->metric))
-        keep_around(keep, column, jt_series_find(times, SHARING, 0));
-    *jt_column_extend(kept, 1) = column->points[0];
-    for (size_t first = 0, last = 1; last < column->count; last++) {
-        if (!keep[last])
+    struct jt_column sharing = find_sharing_changes(series);
+    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++) {
+        if (jt_metric_row(column->metric)->downsample == JT_KEEP_ALL)
             continue;
-        for (size_t i = can_interpolate(column, first, last, rule) ? last : first + 1; i <= last; i++)
-            *jt_column_extend(kept, 1) = column->points[i];
-        first = last;
+        g_autofree bool *keep = jt_alloc(column->count, sizeof *keep);
+        keep_steps(keep, column);
+        keep_around(keep, column, cuts);
+        if (jt_is_of_node(column->metric))
+            keep_around(keep, column, &sharing);
+        struct jt_column *fewer = jt_series_column(kept, column->metric, column->device);
+        for (size_t i = 0; i < column->count; i++)
+            if (keep[i])
+                *jt_column_extend(fewer, 1) = column->points[i];
     }
-}
-
-void jt_downsample(struct jt_series *kept, const struct jt_series *series, const struct jt_series *times)
-{
-    for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
-        if (jt_metric_row(column->metric)->downsample != JT_KEEP_ALL)
-            add_kept_points(jt_series_column(kept, column->metric, column->device),
-                            jt_series_find(series, column->metric, column->device), times);
+    free(sharing.points);
 }

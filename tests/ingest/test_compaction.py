@@ -13,7 +13,7 @@ from support.centre import as_role
 from support.fleet import RATES, Fleet, differences
 from support.locks import blocking
 from support.records import CPU, GPU_BUSY, NEED, READ, Subject, drop
-from support.scenes import sampled, solver
+from support.scenes import GPU_ENERGY, RECEIVED, sampled, solver
 from support.segments import stored_points
 from support.site import psql, wait_for
 from support.stand_ins import START, account_for, row
@@ -117,7 +117,7 @@ def test_a_fleets_figures_are_true_as_chunks_as_segments_and_downsampled(site, s
     assert (figures(site), charts(site, longest)) == (before, drawn)
 
     downsample(site)
-    assert as_chunks > 3.5 * as_segments > 5.5 * stored_bytes(site), (as_chunks, as_segments)
+    assert as_chunks > 3.5 * as_segments > 5 * stored_bytes(site), (as_chunks, as_segments)
     assert figures(site) == before
     assert len(charts(site, longest)) == len(drawn)
     site.call("audit")
@@ -158,9 +158,9 @@ def test_downsampling_waits_its_time_and_keeps_true_values(site, job, straight):
     kept = stored_points(site)
     assert figures(site) == straight["figures"]
     assert set(kept) < set(straight["points"])
-    for metric in (CPU, NEED):
+    for metric in (CPU, NEED, READ, GPU_BUSY):
         assert [p for p in kept if p[2] == metric] == [p for p in straight["points"] if p[2] == metric]
-    for metric in (READ, GPU_BUSY):
+    for metric in (RECEIVED, GPU_ENERGY):
         times = {p[4] // 1000 - START for p in kept if p[1:4] == ("n1", metric, 0)}
         assert times > set(range(270, 5 * HOUR, 300)), "the last sample of every five minutes"
         assert len(times) < 100
