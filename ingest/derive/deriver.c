@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "ingest/derive/stored_runs.h"
 #include "ingest/derive/writer.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -172,6 +173,33 @@ static int parse_records(struct jt_job_key *key, struct jt_error *err)
     return 0;
 }
 
+/* NULL if no node saw any of the keys. */
+static struct jt_stored_runs *open_observed_runs(const struct task *tasks, size_t count, struct jt_db *db)
+{
+    jt_auto(jt_key_params) keys = { 0 };
+    for (size_t i = 0; i < count; i++)
+        if (tasks[i].key->observed)
+            jt_key_params_add(&keys, tasks[i].key);
+    return keys.count ? jt_stored_runs_open(&keys, db) : NULL;
+}
+
+/* Derives the observed keys from what was measured before. Those that need their samples stay pending. */
+static int derive_from_runs(struct jt_deriver *deriver, const struct task *tasks, size_t count,
+                            struct jt_stored_runs *reader, struct jt_error *err)
+{
+    for (const struct task *task = tasks; task < tasks + count; task++) {
+        if (!task->key->observed)
+            continue;
+        jt_auto(jt_runs) stored = { 0 };
+        jt_auto(jt_runs) runs = { 0 };
+        if (jt_stored_runs_next(reader, &stored, err) < 0)
+            return -1;
+        if (jt_rederive_runs(&runs, &stored, &task->key->records, &deriver->policy))
+            write_runs(deriver, task, &runs);
+    }
+    return 0;
+}
+
 /* Call this with a shard locked, so that the rates cannot change after they are read. */
 static int read_rates(struct jt_deriver *deriver, struct jt_db *db, struct jt_error *err)
 {
@@ -199,7 +227,12 @@ int jt_derive_keys(struct jt_deriver *deriver, struct jt_job_keys *keys, enum jt
     }
     if (!count)
         return 0;
-    if (read_rates(deriver, db, err) < 0 || jt_writer_begin(deriver->writer, &old, db, err) < 0)
+    if (read_rates(deriver, db, err) < 0)
+        return -1;
+    g_autoptr(jt_stored_runs) stored = cause == JT_CAUSE_RULES ? open_observed_runs(tasks, count, db) : NULL;
+    if (jt_writer_begin(deriver->writer, &old, db, err) < 0)
+        return -1;
+    if (stored && derive_from_runs(deriver, tasks, count, stored, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
         if (!tasks[i].key->observed)

@@ -148,11 +148,10 @@ static void insert(json_t *findings, const struct jt_run *run, const char *id, s
     json_array_insert_new(findings, place, json);
 }
 
-json_t *jt_findings_raise(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy)
+json_t *jt_findings_raise(const struct jt_run *run, const struct jt_policy *policy)
 {
     struct jt_case c = {
         .run = run,
-        .slices = slices,
         .policy = policy,
         .rates = jt_rate_book_at(policy->rates, run->record.started_at),
         .dialect = jt_dialect_of(run),

@@ -12,8 +12,8 @@ int jt_finding_check_id(const char *id, struct jt_error *err);
 void jt_finding_ids(const char *ids[JT_FINDINGS_MAX]);
 
 /* What a run stores: an array of { id, severity, message, advice, at_stake_hours, evidence } with the most at stake
- * first, or NULL if there are none. slices are the run's, ordered by host. */
-json_t *jt_findings_raise(const struct jt_run *run, const struct jt_slices *slices, const struct jt_policy *policy);
+ * first, or NULL if there are none. */
+json_t *jt_findings_raise(const struct jt_run *run, const struct jt_policy *policy);
 bool jt_findings_have(const json_t *findings, const char *id); /* accepts NULL */
 /* Their ids in alphabetical order, as ",low_cpu,timeout,", or "" for none. The caller frees it. Accepts NULL. */
 char *jt_findings_ids(const json_t *findings);

@@ -1,6 +1,7 @@
 #include "model/findings/rule.h"
 
 #define FIRST_READING (3 * JT_SECOND) /* a GPU may become known as the job's only this late */
+#define BILLION 1000000000
 #define STILL_WITHIN (2 * JT_MINUTE)
 #define STARVED_CORES_BELOW 0.65
 #define STARVED_GPUS_BELOW 0.5
@@ -11,11 +12,6 @@ double jt_threshold(const struct jt_case *c, const struct jt_threshold *threshol
         if (c->policy->changes[i].threshold == threshold)
             return c->policy->changes[i].value;
     return threshold->default_value;
-}
-
-struct jt_slices jt_case_slices(const struct jt_case *c, const struct jt_node *node)
-{
-    return jt_slices_of_host(c->slices, node->host);
 }
 
 const struct jt_class *jt_case_class(const struct jt_case *c, const char *name)
@@ -31,10 +27,7 @@ const struct jt_class *jt_case_class(const struct jt_case *c, const char *name)
 
 bool jt_case_on_apu(const struct jt_case *c)
 {
-    bool apu = jt_run_on_apu(c->run);
-    for (size_t i = 0; i < c->slices->count; i++)
-        apu |= c->slices->items[i].observation->facts.gpu_shares_memory;
-    return apu;
+    return jt_run_on_apu(c->run) || (c->run->detail && c->run->detail->pattern.on_apu);
 }
 
 bool jt_case_may_use_gpus(const struct jt_case *c)
@@ -47,9 +40,7 @@ bool jt_case_may_use_gpus(const struct jt_case *c)
 
 bool jt_case_uses_mpirun(const struct jt_case *c)
 {
-    bool ranks = false;
-    for (size_t i = 0; i < c->slices->count; i++)
-        ranks |= jt_known(c->slices->items[i].observation->facts.rank);
+    bool ranks = c->run->detail && c->run->detail->pattern.has_ranks;
     return c->dialect == JT_DIALECT_CONTAINER || (c->dialect == JT_DIALECT_WRAPPER && ranks);
 }
 
@@ -85,6 +76,11 @@ void jt_advise(struct jt_draft *draft, const struct jt_case *c, const char *lead
 double jt_busy_cores(const struct jt_node *node)
 {
     return jt_use_cpu_efficiency(&node->use) * jt_ratio(node->cores_ppm, JT_MILLION);
+}
+
+double jt_ready_threads(const struct jt_detail *detail)
+{
+    return detail ? jt_ratio(detail->pattern.ready_ppb, BILLION) : NAN;
 }
 
 bool jt_cores_may_serve_gpus(const struct jt_case *c)
@@ -134,33 +130,12 @@ void jt_advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const cha
     jt_advise(d, c, cpus == 1 ? "ask for one CPU" : lead, request, JT_ASK_CPUS | (longer ? JT_ASK_TIME : 0));
 }
 
-static void find_quiet_time(struct jt_watched_gpu *gpu, const struct jt_case *c, const struct jt_slices *slices,
-                            const struct jt_gpu_name *name)
-{
-    struct jt_timeline busy = { 0 };
-    jt_walk_rates(JT_WALK(slices, JT_GPU_BUSY, .gpu = name), JT_GPU_BUSY_US_PER_SECOND, &busy);
-    int64_t since = jt_timeline_activity(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
-    /* Time in which the GPU could not be read is not idle time. */
-    struct jt_walk walk = JT_WALK(slices, JT_GPU_WATCHED, .gpu = name);
-    jt_walk_rates(walk, 0, &busy);
-    int64_t watched_until = jt_timeline_activity(&busy, JT_UNKNOWN, INT64_MAX).last_active_at;
-    while (jt_walk_next(&walk))
-        if (walk.to > since)
-            gpu->quiet_ms +=
-                (jt_counter_at(walk.column, walk.to) - jt_counter_at(walk.column, jt_max(walk.from, since))) / 1000;
-    gpu->quiet_ms = jt_min(gpu->quiet_ms, gpu->watched_ms);
-    gpu->watched_still = watched_until >= c->run->record.started_at + gpu->node->use.held_ms - STILL_WITHIN;
-}
-
 void jt_case_watch_gpus(struct jt_case *c)
 {
     for (const struct jt_node *node = c->run->nodes; node < c->run->nodes + c->run->node_count; node++) {
         if (node->use.gpus_measured <= 0)
             continue;
-        struct jt_slices slices = jt_case_slices(c, node);
-        size_t count;
-        g_autofree struct jt_gpu_name *names = jt_gpu_names(&slices, &count); /* in the order of its devices */
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < node->detail->device_count; i++) {
             const struct jt_device *device = &node->detail->devices[i];
             double load = jt_ratio(device->busy_us, device->watched_us);
             if (isnan(load))
@@ -168,7 +143,9 @@ void jt_case_watch_gpus(struct jt_case *c)
             struct jt_watched_gpu *gpu = JT_PUSH(c->gpus, c->gpu_count);
             *gpu = (struct jt_watched_gpu){ node, fmin(load, 1), device->watched_us / 1000 };
             gpu->watched_well = jt_ratio(gpu->watched_ms + FIRST_READING, node->use.held_ms) >= JT_LEAST_COVERAGE;
-            find_quiet_time(gpu, c, &slices, &names[i]);
+            gpu->watched_still =
+                device->watched_until >= c->run->record.started_at + node->use.held_ms - STILL_WITHIN;
+            gpu->quiet_ms = jt_min(device->quiet_ms, gpu->watched_ms);
         }
     }
 }
@@ -235,33 +212,20 @@ void jt_advise_more_memory(const struct jt_case *c, struct jt_draft *d, const ch
     jt_advise(d, c, lead, request, JT_ASK_MEMORY);
 }
 
-int64_t jt_memory_limit(const struct jt_case *c, const struct jt_node *node)
+int64_t jt_memory_limit(const struct jt_node *node)
 {
-    struct jt_slices slices = jt_case_slices(c, node);
-    return jt_or(jt_infer_holding(&slices).memory_bytes, node->memory_bytes);
+    if (!node->detail)
+        return node->memory_bytes;
+    return jt_or(node->detail->pattern.limit_bytes, node->memory_bytes);
 }
 
-struct jt_growth jt_memory_growth(const struct jt_case *c, const struct jt_node *node)
+struct jt_growth jt_memory_growth(const struct jt_node *node)
 {
-    enum { WINDOWS = 8, START_UP_WINDOWS = 2 };
-    struct jt_slices slices = jt_case_slices(c, node);
-    g_autofree struct jt_slice *cut = jt_alloc(slices.count, sizeof *cut);
-    struct jt_slices window = { cut, slices.count };
-    int64_t peaks[WINDOWS], length = node->use.held_ms / WINDOWS, start = c->run->record.started_at;
-    for (int w = START_UP_WINDOWS; w < WINDOWS; w++) {
-        for (size_t i = 0; i < slices.count; i++)
-            cut[i] =
-                (struct jt_slice){ slices.items[i].observation, jt_max(slices.items[i].from, start + w * length),
-                                   jt_min(slices.items[i].to, start + (w + 1) * length) };
-        peaks[w] = jt_or(jt_walk_peak(JT_WALK(&window, JT_MEMORY_NEED)), -1);
-    }
-    const int steps = WINDOWS - 1 - START_UP_WINDOWS;
-    struct jt_growth growth = { peaks[START_UP_WINDOWS], peaks[WINDOWS - 1], steps * length };
-    int64_t least_step = jt_max((growth.to - growth.from) / steps / 4, 1);
-    for (int w = START_UP_WINDOWS + 1; w < WINDOWS; w++)
-        if (peaks[w - 1] < 0 || peaks[w] - peaks[w - 1] < least_step)
-            growth.from = JT_UNKNOWN;
-    return growth;
+    if (!node->detail)
+        return (struct jt_growth){ .from = JT_UNKNOWN };
+    const struct jt_pattern *pattern = &node->detail->pattern;
+    int64_t over_ms = node->use.held_ms / JT_GROWTH_WINDOWS * JT_GROWTH_STEPS;
+    return (struct jt_growth){ pattern->grew_from_bytes, pattern->grew_to_bytes, over_ms };
 }
 
 double jt_starved_share(const struct jt_case *c)
@@ -278,8 +242,8 @@ double jt_starved_share(const struct jt_case *c)
 double jt_waiting_share(const struct jt_case *c)
 {
     double pressure = jt_counters_share(&c->run->detail->counters, JT_IO_PRESSURE);
-    double blocked = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_BLOCKED));
-    double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY));
+    double blocked = jt_ratio(c->run->detail->pattern.blocked_ppb, BILLION);
+    double ready = jt_ready_threads(c->run->detail);
     /* The threads of a suspended job count as blocked. */
     bool suspended = c->run->nodes[0].use.held_ms - c->run->record.elapsed_ms > JT_MINUTE;
     double threads = suspended || isnan(ready) ? NAN : blocked / fmax(blocked + ready, (double)c->run->node_count);

@@ -1,5 +1,6 @@
 /* rule.h: all that a finding's file in rules/ needs. The file is named after the finding's id, defines
- * jt_finding_ID, and has a row in findings.c. Missing data must never cause a finding. */
+ * jt_finding_ID, and has a row in findings.c. A rule reads the run, never its samples: what it needs to know of
+ * them belongs in the run's pattern. Missing data must never cause a finding. */
 #pragma once
 
 #include <glib.h>
@@ -11,8 +12,7 @@
 #include "lib/base/units.h"
 #include "model/findings/finding.h"
 #include "model/findings/request.h"
-#include "model/measure/walk.h"
-#include "model/run/match.h"
+#include "model/measure/pattern.h"
 
 struct jt_watched_gpu {
     const struct jt_node *node;
@@ -26,7 +26,6 @@ struct jt_watched_gpu {
 /* What a rule is given. */
 struct jt_case {
     const struct jt_run *run;
-    const struct jt_slices *slices;
     const struct jt_policy *policy;
     const struct jt_rates *rates; /* in force at the run's start */
     enum jt_dialect dialect;
@@ -56,7 +55,6 @@ double jt_threshold(const struct jt_case *c, const struct jt_threshold *threshol
 /* These thresholds belong to one finding, but other rules use them too. */
 extern const struct jt_threshold jt_idle_gpu_below, jt_low_cpu_critical_below, jt_io_bound_above;
 
-struct jt_slices jt_case_slices(const struct jt_case *c, const struct jt_node *node);
 const struct jt_class *jt_case_class(const struct jt_case *c, const char *name); /* or NULL */
 bool jt_case_on_apu(const struct jt_case *c);
 bool jt_case_may_use_gpus(const struct jt_case *c); /* it holds some, or sits on an APU */
@@ -69,8 +67,9 @@ void jt_evidence_text(struct jt_draft *draft, const char *key, const char *text)
 void jt_advise(struct jt_draft *draft, const struct jt_case *c, const char *lead, struct jt_request request,
                unsigned asks);
 
-double jt_busy_cores(const struct jt_node *node);      /* the mean; NaN if unknown */
-bool jt_cores_may_serve_gpus(const struct jt_case *c); /* then idle cores are no fault */
+double jt_busy_cores(const struct jt_node *node);        /* the mean; NaN if unknown */
+double jt_ready_threads(const struct jt_detail *detail); /* the same, of a node or a run; accepts NULL */
+bool jt_cores_may_serve_gpus(const struct jt_case *c);   /* then idle cores are no fault */
 /* Sets the severity, share and evidence from the run's CPU efficiency. */
 void jt_blame_idle_cores(const struct jt_case *c, struct jt_draft *d);
 /* `first` is what to try before that. time_ms is how long the job could take on that many CPUs. */
@@ -86,11 +85,11 @@ bool jt_all_gpus_watched(const struct jt_case *c);
 const char *jt_per_node(const struct jt_case *c); /* " per node", or "" for a run on one node */
 bool jt_has_whole_nodes(const struct jt_case *c); /* then it did not ask for its memory, and can get no more */
 void jt_advise_more_memory(const struct jt_case *c, struct jt_draft *d, const char *lead, int64_t bytes);
-int64_t jt_memory_limit(const struct jt_case *c, const struct jt_node *node);
+int64_t jt_memory_limit(const struct jt_node *node);
 struct jt_growth {
     int64_t from, to, over_ms; /* `from` is unknown unless the need rose in every part of the run after start-up */
 };
-struct jt_growth jt_memory_growth(const struct jt_case *c, const struct jt_node *node);
+struct jt_growth jt_memory_growth(const struct jt_node *node);
 
 /* The idle share of the run's GPUs, or else of its cores, if that is large; otherwise NaN. */
 double jt_starved_share(const struct jt_case *c);

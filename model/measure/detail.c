@@ -24,6 +24,8 @@ static const struct jt_field other_counters[] = {
     FIELD(end_missed, FLAG),
     { 0 },
 };
+#define PATTERN_FIELD(member, kind) JT_FIELD(jt_pattern, member, kind),
+static const struct jt_field pattern_fields[] = { JT_PATTERN_FIELDS(PATTERN_FIELD){ 0 } };
 static const struct jt_field detail_fields[] = { JT_FIELD(jt_detail, scheduler, TEXT), { 0 } };
 static const struct jt_field device_fields[] = {
     JT_FIELD(jt_device, address, TEXT),
@@ -34,6 +36,8 @@ static const struct jt_field device_fields[] = {
     JT_FIELD(jt_device, memory_peak_bytes, COUNT),
     JT_FIELD(jt_device, energy_mj, COUNT),
     JT_FIELD(jt_device, memory_bytes, COUNT),
+    JT_FIELD(jt_device, quiet_ms, COUNT),
+    JT_FIELD(jt_device, watched_until, COUNT),
     { 0 },
 };
 static const struct jt_field member_fields[] = {
@@ -99,6 +103,7 @@ struct jt_detail *jt_detail_new(void)
 {
     struct jt_detail *detail = jt_alloc(1, sizeof *detail);
     jt_counters_init(&detail->counters);
+    jt_fields_init(pattern_fields, &detail->pattern);
     return detail;
 }
 
@@ -147,7 +152,7 @@ static int by_name(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-void jt_members_sort(struct jt_members *members)
+static void sort_members(struct jt_members *members)
 {
     size_t kept = 0;
     JT_SORT(members->items, members->count, by_name);
@@ -171,7 +176,6 @@ static void add_members(struct jt_members *total, const struct jt_members *part)
 {
     for (size_t i = 0; i < part->count; i++)
         jt_fields_fill(member_fields, jt_members_push(total), &part->items[i]);
-    jt_members_sort(total);
 }
 
 /* Two runs may have had different GPUs of a host under one index. */
@@ -205,6 +209,15 @@ void jt_detail_add(struct jt_detail *total, const struct jt_detail *part, bool s
         add_device(total, &part->devices[i]);
 }
 
+void jt_detail_sort(struct jt_detail *detail)
+{
+    if (!detail)
+        return;
+    sort_members(&detail->steps);
+    sort_members(&detail->programs);
+    sort_members(&detail->ranks);
+}
+
 static json_t *list_of(const struct jt_field *fields, const void *items, size_t count, size_t size)
 {
     json_t *list = count ? json_array() : NULL;
@@ -222,6 +235,7 @@ json_t *jt_detail_to_json(const struct jt_detail *detail)
         json_pack("{so* so* so* so*}", "steps", MEMBERS(detail->steps), "programs", MEMBERS(detail->programs),
                   "ranks", MEMBERS(detail->ranks), "devices",
                   list_of(device_fields, detail->devices, detail->device_count, sizeof *detail->devices));
+    json_object_set_new(json, "pattern", jt_fields_to_stored_json(pattern_fields, &detail->pattern, json_object()));
     jt_fields_to_json(detail_fields, detail, json);
     jt_fields_to_json(figure_fields(), &detail->counters, json);
     return jt_fields_to_json(other_counters, &detail->counters, json);
@@ -246,6 +260,9 @@ int jt_detail_from_json(struct jt_detail **out, const json_t *json, struct jt_er
     for (size_t i = 0; i < json_array_size(devices); i++)
         if (jt_fields_from_json(device_fields, jt_detail_push_device(detail), json_array_get(devices, i), err) < 0)
             return -1;
+    const json_t *pattern = json_object_get(json, "pattern");
+    if (pattern && jt_fields_from_json(pattern_fields, &detail->pattern, pattern, err) < 0)
+        return -1;
     if (jt_fields_from_json(detail_fields, detail, json, err) < 0 ||
         jt_fields_from_json(figure_fields(), &detail->counters, json, err) < 0 ||
         jt_fields_from_json(other_counters, &detail->counters, json, err) < 0 ||

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "model/measure/pattern.h"
 #include "model/measure/walk.h"
 
 static void add_device_memory(struct jt_timeline *timeline, const struct jt_slices *here)
@@ -197,22 +198,28 @@ static void measure_members(struct jt_detail *detail, const struct jt_slices *sl
         rank->memory_peak_bytes = jt_walk_peak(JT_WALK(&one, JT_MEMORY_NEED));
         rank->exit_code = facts->exit_code;
     }
-    jt_members_sort(&detail->steps);
-    jt_members_sort(&detail->programs);
-    jt_members_sort(&detail->ranks);
+    jt_detail_sort(detail);
 }
 
 /* How much the walk's current column rose between samples that had another job on the node. */
 static int64_t rise_while_shared(const struct jt_walk *walk)
 {
-    const struct jt_column *shared = jt_series_find(&walk->observation->series, JT_NODE_SHARED, 0);
-    int64_t total = 0, value = 0;
-    for (size_t i = 0; shared && i < shared->count; i++) {
+    const struct jt_series *series = &walk->observation->series;
+    const struct jt_column *shared = jt_series_peek(series, JT_NODE_SHARED, 0);
+    if (!shared || (series->source && shared->highest == 0))
+        return 0;
+    shared = jt_series_find(series, JT_NODE_SHARED, 0);
+    struct jt_counter_reader counter = { jt_series_find(series, walk->column->metric, walk->column->device) };
+    int64_t total = 0;
+    int64_t value = 0;
+    for (size_t i = 0; i < shared->count; i++) {
         const struct jt_point *point = &shared->points[i];
-        int64_t from = jt_max(i ? point[-1].at : JT_UNKNOWN, walk->from), to = jt_min(point->at, walk->to);
-        if (point->value > value && from < to)
-            total += jt_walk_rise(&(struct jt_walk){ .observation = walk->observation, .from = from, .to = to },
-                                  walk->column);
+        int64_t from = jt_max(i ? point[-1].at : JT_UNKNOWN, walk->from);
+        int64_t to = jt_min(point->at, walk->to);
+        if (point->value > value && from < to) {
+            int64_t before = jt_counter_read(&counter, from);
+            total += jt_counter_read(&counter, to) - before;
+        }
         value = jt_max(value, point->value);
     }
     return total;
@@ -342,5 +349,6 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
     counters->io_covered_ms = covered_time(slices, JT_IO_READ, counters->io_from_node, stay);
     measure_members(detail, slices);
     take_facts(detail, slices, stay);
+    jt_pattern_of_node(detail, slices, stay->from, use->held_ms);
     return detail;
 }

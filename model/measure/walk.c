@@ -57,15 +57,26 @@ struct jt_gpu_name *jt_gpu_names(const struct jt_slices *slices, size_t *count)
     return distinct;
 }
 
+/* The device number that names_in gives this GPU, or -1 if it is not among the observation's. */
+static int device_of(const struct jt_observation *o, const struct jt_gpu_name *gpu)
+{
+    const char *list = o->facts.gpu_addresses;
+    unsigned alike = 0;
+    for (unsigned device = 0; list && *list && device < DEVICES_MAX; device++) {
+        struct jt_gpu_name listed = { list, strcspn(list, ",") };
+        if (!gpu->length && device == gpu->number)
+            return listed.length ? -1 : (int)device;
+        if (gpu->length && same_address(&listed, gpu) && alike++ == gpu->number)
+            return (int)device;
+        list += listed.length + (list[listed.length] == ',');
+    }
+    return gpu->length ? -1 : (int)gpu->number;
+}
+
 static const struct jt_column *column_in(const struct jt_observation *o, const struct jt_walk *walk)
 {
-    if (!walk->gpu)
-        return jt_series_peek(&o->series, walk->metric, walk->device);
-    struct jt_gpu_name names[DEVICES_MAX];
-    for (unsigned i = 0, count = names_in(o, names); i < count; i++)
-        if (same_gpu(&names[i], walk->gpu))
-            return jt_series_peek(&o->series, walk->metric, i);
-    return NULL;
+    int device = walk->gpu ? device_of(o, walk->gpu) : (int)walk->device;
+    return device < 0 ? NULL : jt_series_peek(&o->series, walk->metric, (unsigned)device);
 }
 
 static int64_t last_at(const struct jt_column *column)
@@ -101,17 +112,21 @@ bool jt_walk_next(struct jt_walk *walk)
 }
 
 /* Counters never fall within an observation, so a lower reading is one that missed something. */
+int64_t jt_counter_read(struct jt_counter_reader *reader, int64_t at)
+{
+    const struct jt_column *column = reader->column;
+    for (; reader->place < column->count && column->points[reader->place].at <= at; reader->place++)
+        reader->value = jt_max(reader->value, column->points[reader->place].value);
+    if (reader->place == 0 || reader->place == column->count)
+        return reader->value;
+    const struct jt_point *next = &column->points[reader->place];
+    int64_t rise = jt_max(next->value - reader->value, 0);
+    return reader->value + jt_scale(rise, at - next[-1].at, next->at - next[-1].at);
+}
+
 int64_t jt_counter_at(const struct jt_column *column, int64_t at)
 {
-    int64_t value = 0;
-    for (size_t i = 0; i < column->count; i++) {
-        const struct jt_point *point = &column->points[i];
-        int64_t next = jt_max(value, point->value);
-        if (point->at > at)
-            return i ? value + jt_scale(next - value, at - point[-1].at, point->at - point[-1].at) : 0;
-        value = next;
-    }
-    return value;
+    return jt_counter_read(&(struct jt_counter_reader){ column }, at);
 }
 
 /* Whether the column's highest value is known, and lies between walk->from and walk->to. */
@@ -173,6 +188,11 @@ void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline)
             jt_timeline_add(timeline, from, to, walk.column->points[i].value);
 }
 
+static bool is_active(int64_t rise, int64_t length_ms, int64_t per_second)
+{
+    return (__int128)rise * 1000 + length_ms / 2 >= (__int128)(per_second + 1) * length_ms;
+}
+
 void jt_walk_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline)
 {
     while (jt_walk_next(&walk)) {
@@ -180,7 +200,7 @@ void jt_walk_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timel
         for (size_t i = 1; i < walk.column->count; i++) {
             const struct jt_point *point = &walk.column->points[i];
             int64_t step = jt_max(point->value - value, 0), length = point->at - point[-1].at;
-            int64_t level = jt_known(above) ? jt_is_active(step, length, above) : jt_scale(step, JT_SECOND, length);
+            int64_t level = jt_known(above) ? is_active(step, length, above) : jt_scale(step, JT_SECOND, length);
             jt_timeline_add(timeline, jt_max(point[-1].at, walk.from), MIN(point->at, walk.to), level);
             value += step;
         }

@@ -44,6 +44,13 @@ int64_t jt_walk_rise(const struct jt_walk *walk, const struct jt_column *counter
 
 /* A counter's value at a moment, in a straight line between samples. */
 int64_t jt_counter_at(const struct jt_column *column, int64_t at);
+/* The same for many moments, in one pass. Fill in the column. No moment may be earlier than the one before. */
+struct jt_counter_reader {
+    const struct jt_column *column;
+    size_t place;
+    int64_t value;
+};
+int64_t jt_counter_read(struct jt_counter_reader *reader, int64_t at);
 
 /* These are unknown if no slice has the column. */
 int64_t jt_walk_count(struct jt_walk walk);  /* how much a counter rose */
@@ -52,14 +59,6 @@ int64_t jt_walk_peak(struct jt_walk walk);   /* of a gauge's sum over the slices
 /* Adds a gauge's levels, each for the time since the sample before. */
 void jt_walk_levels(struct jt_walk walk, struct jt_timeline *timeline);
 
-/* Above these rates, findings call a job active. Downsampling never moves an interval across one. */
-#define JT_ACTIVE_US_PER_SECOND 20000 /* of a core or a GPU */
-#define JT_ACTIVE_BYTES_PER_SECOND 102400
-#define JT_GPU_BUSY_US_PER_SECOND 5000 /* less in one interval is a driver's housekeeping */
-static inline bool jt_is_active(int64_t rise, int64_t length_ms, int64_t per_second)
-{
-    return (__int128)rise * 1000 + length_ms / 2 >= (__int128)(per_second + 1) * length_ms;
-}
 /* Adds a counter's rise per second. If `above` is known, adds 1 where the rise is more than that, and otherwise 0.
  */
 void jt_walk_rates(struct jt_walk walk, int64_t above, struct jt_timeline *timeline);

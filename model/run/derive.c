@@ -8,6 +8,7 @@
 #include "lib/base/units.h"
 #include "model/findings/findings.h"
 #include "model/measure/measure.h"
+#include "model/measure/pattern.h"
 #include "model/run/match.h"
 #include "model/run/merge.h"
 #include "model/run/states.h"
@@ -57,16 +58,16 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
     g_autofree struct jt_holding *seen = jt_alloc(hosts->count, sizeof *seen);
     int64_t count = (int64_t)hosts->count, cpus = 0, memory = 0, cpus_ppm = JT_UNKNOWN;
     bool inferred = jt_text_equal(record->source, JT_SOURCE_COLLECTOR), quota = false;
+    g_autofree struct jt_slices *by_node = jt_alloc(hosts->count, sizeof *by_node);
     struct jt_peaks peaks = { 0 };
     run->detail = slices->count ? jt_detail_new() : NULL;
     for (size_t h = 0; h < hosts->count; h++) {
-        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
-        seen[h] = jt_infer_holding(&here);
+        by_node[h] = jt_slices_of_host(slices, hosts->items[h]);
+        seen[h] = jt_infer_holding(&by_node[h]);
         cpus = jt_add(cpus, jt_or(seen[h].cpus, INT64_MAX));
         memory = jt_add(memory, jt_or(seen[h].memory_bytes, INT64_MAX));
     }
     for (size_t h = 0; h < hosts->count; h++) {
-        struct jt_slices here = jt_slices_of_host(slices, hosts->items[h]);
         struct jt_node *node = JT_PUSH(run->nodes, run->node_count);
         node->host = jt_strdup(hosts->items[h]);
         node->part = (int64_t)part_of_host[h];
@@ -83,13 +84,21 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
             memory == record->memory_bytes ? seen[h].memory_bytes : jt_scale(record->memory_bytes, 1, count);
         node->gpus = jt_or(seen[h].gpus, count == 1 || !record->gpus ? record->gpus : JT_UNKNOWN);
         node->whole_node = seen[h].whole_node && node->cpus_ppm >= jt_or(seen[h].cores, 0) * JT_MILLION;
-        node->detail = jt_measure_node(&node->use, &peaks, &here, node->cores_ppm, &stay);
+        node->detail = jt_measure_node(&node->use, &peaks, &by_node[h], node->cores_ppm, &stay);
+        if (node->detail) {
+            node->detail->pattern.cpus = seen[h].cpus;
+            node->detail->pattern.cores = seen[h].cores;
+            node->detail->pattern.limit_bytes = seen[h].memory_bytes;
+        }
         jt_use_add(&run->use, &node->use);
         jt_detail_add(run->detail, node->detail, false);
     }
     if (run->detail) {
+        jt_detail_sort(run->detail);
         jt_peaks_finish(&peaks, &run->use);
         run->detail->counters.quota_cpus_ppm = quota ? cpus_ppm : JT_UNKNOWN;
+        int64_t held_ms = jt_max(stay.to - stay.from, 1);
+        jt_pattern_of_run(&run->detail->pattern, slices, by_node, hosts->count, stay.from, held_ms);
     }
     /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
     run->use.cpu_partial |= stay.open && !inferred;
@@ -131,27 +140,40 @@ static void use_stated_totals(struct jt_run *run)
     use->memory_stated = true;
 }
 
-static void derive_run(struct jt_run *run, const struct jt_sched_record *record, const struct jt_slices *slices,
-                       const char *owner, const struct jt_policy *policy)
+/* Sets the run's record and charge, and lists its hosts. Returns each host's part, which the caller frees. */
+static size_t *charge_run(struct jt_run *run, struct jt_strings *hosts, const struct jt_sched_record *record,
+                          const char *owner, const struct jt_policy *policy)
 {
     jt_fields_fill(jt_sched_record_fields, &run->record, record);
     run->owner = jt_strdup(owner);
     run->provisional =
         !jt_known(record->ended_at) || (!*owner && jt_text_equal(record->source, JT_SOURCE_COLLECTOR));
 
-    jt_auto(jt_strings) hosts = { 0 };
     struct jt_error checked_before;
     if (record->hosts)
-        jt_hostlist_expand(record->hosts, &hosts, &checked_before);
+        jt_hostlist_expand(record->hosts, hosts, &checked_before);
 
-    g_autofree size_t *part_of_host = jt_alloc(hosts.count, sizeof *part_of_host);
-    jt_charge_work_out(&run->charge, record, &hosts, jt_rate_book_at(policy->rates, record->started_at),
+    size_t *part_of_host = jt_alloc(hosts->count, sizeof *part_of_host);
+    jt_charge_work_out(&run->charge, record, hosts, jt_rate_book_at(policy->rates, record->started_at),
                        part_of_host);
     run->booked = jt_run_is_chargeable(run);
+    return part_of_host;
+}
+
+static void judge_run(struct jt_run *run, const struct jt_policy *policy)
+{
+    run->findings = jt_findings_raise(run, policy);
+    run->findings_version = policy->findings_version;
+}
+
+static void derive_run(struct jt_run *run, const struct jt_sched_record *record, const struct jt_slices *slices,
+                       const char *owner, const struct jt_policy *policy)
+{
+    jt_auto(jt_strings) hosts = { 0 };
+    g_autofree size_t *part_of_host = charge_run(run, &hosts, record, owner, policy);
     measure_nodes(run, &hosts, part_of_host, slices);
     use_stated_totals(run);
-    run->findings = jt_findings_raise(run, slices, policy);
-    run->findings_version = policy->findings_version;
+    judge_run(run, policy);
 }
 
 bool jt_run_implies_its_nodes(const struct jt_run *run)
@@ -171,14 +193,19 @@ int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err)
     return 0;
 }
 
-static int by_start(const void *left, const void *right)
+static int record_by_start(const void *left, const void *right)
 {
-    const struct jt_sched_record *a = &((const struct jt_run *)left)->record;
-    const struct jt_sched_record *b = &((const struct jt_run *)right)->record;
+    const struct jt_sched_record *a = left;
+    const struct jt_sched_record *b = right;
     int order = jt_compare(a->started_at, b->started_at);
     if (!order)
         order = jt_compare(a->submitted_at, b->submitted_at);
     return order ? order : jt_fields_compare(jt_sched_record_fields, a, b);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return record_by_start(&((const struct jt_run *)left)->record, &((const struct jt_run *)right)->record);
 }
 
 static bool continues(const struct jt_run *before, const struct jt_run *run)
@@ -221,4 +248,96 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
     if (count)
         chain_into_jobs(runs->items + runs->count - count, count);
     return matches.strays;
+}
+
+/* Deriving again from what was measured. */
+
+/* Whether a stored node has as many usable cores in a part of the new charge as it was measured against. */
+static bool keeps_its_cores(const struct jt_run *stored, const struct jt_node *node, const struct jt_part *part)
+{
+    if (part->threads_per_core == stored->charge.parts[node->part].threads_per_core)
+        return true;
+    /* Under a quota, the node no longer has the number of CPUs that its cores follow from. */
+    if (!node->detail || jt_known(stored->detail->counters.quota_cpus_ppm))
+        return false;
+    struct jt_holding seen = { .cpus = node->detail->pattern.cpus, .cores = node->detail->pattern.cores };
+    return usable_cores_ppm(node->cpus_ppm, part, &seen) == node->cores_ppm;
+}
+
+/* Moves what was measured from a stored run to a newly charged one, or returns false if it no longer holds. */
+static bool take_measurements(struct jt_run *run, struct jt_run *stored, const size_t *part_of_host,
+                              size_t host_count)
+{
+    if (stored->detail->pattern.version != JT_MEASURE_VERSION || stored->node_count != host_count)
+        return false;
+    int64_t cores_ppm = jt_run_usable_cores_ppm(stored);
+    for (size_t h = 0; h < host_count; h++) {
+        struct jt_node *node = &stored->nodes[h];
+        if (!keeps_its_cores(stored, node, &run->charge.parts[part_of_host[h]]))
+            return false;
+        node->part = (int64_t)part_of_host[h];
+    }
+    run->use = stored->use;
+    run->detail = g_steal_pointer(&stored->detail);
+    run->nodes = g_steal_pointer(&stored->nodes);
+    run->node_count = host_count;
+    stored->node_count = 0;
+    return jt_run_usable_cores_ppm(run) == cores_ppm;
+}
+
+static bool rederive_run(struct jt_run *run, const struct jt_sched_record *record, struct jt_run *stored,
+                         const struct jt_policy *policy)
+{
+    if (!stored->detail) {
+        derive_run(run, record, &(struct jt_slices){ 0 }, stored->owner, policy);
+        return true;
+    }
+    jt_auto(jt_strings) hosts = { 0 };
+    g_autofree size_t *part_of_host = charge_run(run, &hosts, record, stored->owner, policy);
+    if (!take_measurements(run, stored, part_of_host, hosts.count))
+        return false;
+    judge_run(run, policy);
+    return true;
+}
+
+static int by_ordinal(const void *left, const void *right)
+{
+    return jt_compare(((const struct jt_run *)left)->ordinal, ((const struct jt_run *)right)->ordinal);
+}
+
+/* Whether samples would be matched to both records and measured in the same way. */
+static bool hold_the_same(const struct jt_sched_record *a, const struct jt_sched_record *b)
+{
+    return a->started_at == b->started_at && a->ended_at == b->ended_at && a->elapsed_ms == b->elapsed_ms &&
+           a->cpus == b->cpus && a->gpus == b->gpus && a->memory_bytes == b->memory_bytes &&
+           jt_text_compare(a->hosts, b->hosts) == 0;
+}
+
+bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct jt_sched_records *records,
+                      const struct jt_policy *policy)
+{
+    jt_auto(jt_runs) derived = { 0 };
+    jt_auto(jt_sched_records) merged = { 0 };
+    for (size_t i = 0; i < records->count; i++)
+        jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&merged), &records->items[i]);
+    jt_sched_records_merge(&merged);
+    JT_SORT(merged.items, merged.count, record_by_start);
+    JT_SORT(stored->items, stored->count, by_ordinal);
+    size_t used = 0;
+    for (size_t i = 0; i < stored->count; i++) {
+        const struct jt_sched_record *record = &stored->items[i].record;
+        if (!jt_text_equal(record->source, JT_SOURCE_COLLECTOR)) {
+            if (used == merged.count || !hold_the_same(record, &merged.items[used]))
+                return false;
+            record = &merged.items[used++];
+        }
+        if (!rederive_run(jt_runs_push(&derived), record, &stored->items[i], policy))
+            return false;
+    }
+    if (!stored->count || used < merged.count)
+        return false;
+    chain_into_jobs(derived.items, derived.count);
+    *runs = derived;
+    derived = (struct jt_runs){ 0 };
+    return true;
 }

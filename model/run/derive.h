@@ -10,6 +10,13 @@
 size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, struct jt_observations *observations,
                       const char *owner, const struct jt_policy *policy);
 
+/* Sets `runs`, which is { 0 }, to what jt_derive_runs would give under a new policy, but without the samples.
+ * `stored` are all of the key's runs, with their nodes, and no fact may have arrived since they were derived.
+ * Returns false if samples are needed: a node's usable cores change, or another JT_MEASURE_VERSION measured a run.
+ * Either way `stored` is used up, and is good only to be freed. */
+bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct jt_sched_records *records,
+                      const struct jt_policy *policy);
+
 /* The nodes of a run of one class that no collector saw follow from the rest of it, so they need not be stored. */
 bool jt_run_implies_its_nodes(const struct jt_run *run);
 int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err);

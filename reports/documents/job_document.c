@@ -89,6 +89,7 @@ static json_t *make_node(void *context, size_t index)
         jt_figures_add(&total, &one, false);
         jt_detail_add(detail, visit->node->detail, true);
     }
+    jt_detail_sort(detail);
     json_t *json = json_pack("{ss}", "host", first->node->host);
     jt_figures_to_json(&total, json);
     jt_node_detail_to_json(detail, json);

@@ -254,6 +254,7 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
     struct jt_detail *detail = jt_detail_new();
     for (size_t r = 0; r < count; r++)
         jt_detail_add(detail, runs[r]->detail, false);
+    jt_detail_sort(detail);
     add_steps_and_programs(detail, json);
     jt_detail_free(detail);
     json_object_set_new(json, "findings", findings_of(&job, sections));

@@ -12,10 +12,10 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
                         ? jt_max(record->time_limit_ms - record->elapsed_ms, 0)
                         : record->elapsed_ms;
     for (const struct jt_node *node = c->run->nodes; node < c->run->nodes + c->run->node_count; node++) {
-        struct jt_growth growth = jt_memory_growth(c, node);
+        struct jt_growth growth = jt_memory_growth(node);
         if (!jt_known(growth.from))
             continue;
-        int64_t limit = jt_memory_limit(c, node), rise = growth.to - growth.from;
+        int64_t limit = jt_memory_limit(node), rise = growth.to - growth.from;
         int64_t projected = jt_add(growth.to, jt_scale(rise, ahead, growth.over_ms));
         bool nears_limit = projected >= limit && jt_ratio(rise, limit) >= jt_threshold(c, &above);
         bool large = rise >= GROWTH_WITHOUT_LIMIT && rise >= growth.from;

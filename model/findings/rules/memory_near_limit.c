@@ -6,9 +6,10 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
 {
     const struct jt_run *run = c->run;
     for (const struct jt_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        /* An APU's device allocations escape the limit, so they are no sign of being near it. */
-        struct jt_slices slices = jt_case_slices(c, node);
-        int64_t peak = jt_walk_peak(JT_WALK(&slices, JT_MEMORY_NEED)), limit = jt_memory_limit(c, node);
+        if (!node->detail)
+            continue;
+        int64_t peak = node->detail->pattern.need_peak_bytes;
+        int64_t limit = jt_memory_limit(node);
         if (!(jt_ratio(peak, limit) >= jt_threshold(c, &above)))
             continue;
         if (jt_has_whole_nodes(c)) /* filling them is good use */

@@ -36,7 +36,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         JT_SAY(d, ", with %s%s to use", JT_SIZE(held), jt_per_node(c));
     JT_SAY(d, c->completed ? ". The job still ended as completed, so check its results." : ".");
     for (size_t i = 0; run->detail && !grew && i < run->node_count; i++) {
-        struct jt_growth growth = jt_memory_growth(c, &run->nodes[i]);
+        struct jt_growth growth = jt_memory_growth(&run->nodes[i]);
         grew = run->record.elapsed_ms >= c->policy->findings_after_ms && jt_known(growth.from) &&
                growth.to - growth.from > growth.to / 4;
     }

@@ -20,10 +20,12 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
 {
     double most = jt_threshold(c, &threads_per_cpu);
     for (const struct jt_node *node = c->run->nodes; node < c->run->nodes + c->run->node_count; node++) {
-        struct jt_slices slices = jt_case_slices(c, node);
-        double ready = jt_walk_mean(JT_WALK(&slices, JT_THREADS_READY)), busy = jt_busy_cores(node);
+        if (!node->detail)
+            continue;
+        double ready = jt_ready_threads(node->detail);
+        double busy = jt_busy_cores(node);
         /* Where the scheduler counts cores, the job has more hardware threads than CPUs. */
-        double cpus = fmax(jt_ratio(node->cpus_ppm, JT_MILLION), jt_ratio(jt_infer_holding(&slices).cpus, 1));
+        double cpus = fmax(jt_ratio(node->cpus_ppm, JT_MILLION), jt_ratio(node->detail->pattern.cpus, 1));
         bool too_many = ready >= most * fmax(cpus, 1) && cpus > 0;
         /* A core's two threads that are both busy count as one busy core, but not in the used time. */
         double running = jt_ratio(node->use.cpu_used_us, node->use.covered_ms) / 1000;

@@ -1,6 +1,5 @@
 #include "model/findings/rule.h"
 
-#define ONE_CORE_PPM 1100000 /* with room for the script around the program */
 #define NEARLY 0.85
 
 static const struct jt_threshold least_cores = { "least_cores", JT_THRESHOLD_NUMBER, 2 };
@@ -10,13 +9,11 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     const struct jt_run *run = c->run;
     double cores = jt_run_usable_cores(run), busy = jt_use_cpu_efficiency(&run->use) * cores;
     if (run->node_count != 1 || jt_cores_may_serve_gpus(c) || !(cores >= jt_threshold(c, &least_cores)) ||
-        !(busy <= jt_ratio(ONE_CORE_PPM, JT_MILLION)) || cores <= 1)
+        !(busy <= jt_ratio(JT_ONE_CORE_PPM, JT_MILLION)) || cores <= 1)
         return false;
     /* A mean of one core may also be many cores for a part of the time. */
-    struct jt_timeline rates = { 0 };
-    jt_walk_rates(JT_WALK(c->slices, JT_CPU_USED), JT_UNKNOWN, &rates);
-    double parallel = jt_ratio(jt_timeline_finish(&rates, ONE_CORE_PPM).excess, run->use.cpu_used_us);
-    double ready = jt_walk_mean(JT_WALK(c->slices, JT_THREADS_READY)); /* one thread may also queue for its core */
+    double parallel = jt_ratio(run->detail->pattern.parallel_us, run->use.cpu_used_us);
+    double ready = jt_ready_threads(run->detail); /* one thread may also queue for its core */
     if (!(parallel < 0.05) || !(busy >= NEARLY || (ready >= NEARLY && ready <= 2 - NEARLY)))
         return false;
     jt_blame_idle_cores(c, d);
