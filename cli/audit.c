@@ -24,6 +24,8 @@ struct comparison {
 static int compare_record(void *context, struct jt_sched_record *dumped, int64_t line, struct jt_error *err)
 {
     const struct comparison *comparison = context;
+    if (jt_is_about_waiting(dumped)) /* no charge follows from it */
+        return 0;
     jt_auto(jt_sched_records) renamed = { 0 };
     if (jt_rename_sched_record(comparison->pseudonyms, dumped, &renamed, err) < 0)
         return -1;

@@ -71,7 +71,7 @@ static int read_sacct_row(struct attempt *a)
         return 0;
     struct jt_sched_record run = jt_blank_record();
     int outcome = jt_sacct_live_record(&run, fields, &a->problem);
-    if (outcome == JT_RAN)
+    if (outcome == JT_TO_KEEP)
         jt_batch_add_sched_record(&a->batch, &run);
     jt_fields_free(jt_sched_record_fields, &run);
     return outcome;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "model/run/states.h"
+
 enum { LOGGED_MAX = 10 };
 
 #define ROW(reader, version) &(reader),
@@ -37,11 +39,23 @@ struct jt_sched_record jt_blank_record(void)
 void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *record)
 {
     if (record->event)
-        counts->events++;
+        counts->events += !jt_sched_record_is_notice(record);
+    else if (jt_sched_record_never_started(record))
+        counts->never_ran++;
     else if (jt_known(record->ended_at))
         counts->finished++;
     else
         counts->open++;
+}
+
+int jt_keep_if_ended(struct jt_sched_record *s)
+{
+    s->started_at = s->elapsed_ms = s->walltime_ms = s->stated_cpu_us = s->stated_memory_bytes = JT_UNKNOWN;
+    s->nodes = s->cpus = s->gpus = s->memory_bytes = JT_UNKNOWN;
+    g_clear_pointer(&s->hosts, free);
+    g_clear_pointer(&s->gpu_types, free);
+    bool ended = jt_state_is(s->state, JT_STATE_ENDS_WAIT) && jt_sched_record_never_started(s);
+    return ended ? JT_TO_KEEP : JT_NOTHING_TO_KEEP;
 }
 
 /* Every text but the name and the steps can decide which run this is, who pays for it, or which rate applies. */
@@ -104,7 +118,7 @@ int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_rec
                     const char *evidence, struct jt_error *err)
 {
     int result = 0;
-    if (outcome == JT_NEVER_RAN) {
+    if (outcome == JT_NOTHING_TO_KEEP) {
         reading->counts->never_ran++;
     } else if (outcome == JT_UNUSABLE || jt_reading_check(reading, record) < 0) {
         result = reject(reading, line, evidence, true, err);

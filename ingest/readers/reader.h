@@ -33,7 +33,7 @@ struct jt_import_counts {
     int64_t new_runs, updated;                    /* of the finished and open ones, once they are stored */
     int64_t exports, node_records, new_history;   /* files of `jobtally export`, and what they held besides */
 };
-/* Counts a checked record as finished, open or an event. */
+/* Counts a checked record as finished, open, never started or an event. */
 void jt_import_count(struct jt_import_counts *counts, const struct jt_sched_record *record);
 
 /* A record that cannot be used. */
@@ -84,9 +84,12 @@ struct jt_reading {
 struct jt_sched_record jt_blank_record(void);
 
 /* What a reader made of a whole record. JT_UNUSABLE, which jt_fail returns, comes with reading->problem. */
-enum { JT_UNUSABLE = -1, JT_NEVER_RAN, JT_RAN };
-/* Counts the record, passes it on if it ran and is accepted, and leaves it blank. For `evidence`, see jt_rejected.
- * This and the next function fail only if a callback has, and the reader must then fail at once. */
+enum { JT_UNUSABLE = -1, JT_NOTHING_TO_KEEP, JT_TO_KEEP };
+/* The outcome for a job that has not started, whose ids, texts, state and times are read. It is kept if it has
+ * ended for good, and then loses whatever start or allocation the scheduler gave it. */
+int jt_keep_if_ended(struct jt_sched_record *record);
+/* Counts the record, passes it on if it is to be kept and is accepted, and leaves it blank. For `evidence`, see
+ * jt_rejected. This and the next function fail only if a callback has, and the reader must then fail at once. */
 int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_record *record, int64_t line,
                     const char *evidence, struct jt_error *err);
 /* For text that must never be read alone: it is cut short, or may be part of some job's name. */

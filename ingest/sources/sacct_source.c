@@ -274,7 +274,7 @@ static int take_row(struct held_run *run, char **values, struct jt_batch *batch,
     pass_on(run, batch);
     run->steps = jt_sacct_steps_start(fields, NULL);
     int outcome = jt_sacct_live_record(&run->record, fields, err);
-    if (outcome != JT_RAN)
+    if (outcome != JT_TO_KEEP)
         jt_fields_free(jt_sched_record_fields, &run->record);
     return outcome == JT_UNUSABLE ? jt_wrap(err, "job %.40s", fields[JT_SACCT_JOB_ID]) : 0;
 }

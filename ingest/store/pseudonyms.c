@@ -251,7 +251,7 @@ int jt_rename_sched_record(const struct jt_pseudonyms *all, const struct jt_sche
 {
     struct jt_sched_record *copy = jt_sched_records_push(list);
     jt_fields_fill(jt_sched_record_fields, copy, record);
-    int64_t at = record->started_at;
+    int64_t at = jt_sched_record_time(record);
     if (!jt_pseudonyms_reach(all, at))
         return 0;
     const struct pseudonym *user = find_user(all, record->user, at);

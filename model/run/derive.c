@@ -12,9 +12,8 @@
 #include "model/run/match.h"
 #include "model/run/merge.h"
 #include "model/run/states.h"
+#include "model/run/unstarted.h"
 
-/* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
-#define REQUEUE_WITHIN (10 * JT_MINUTE)
 /* Samples of a running job are on their way for about this long. */
 #define IN_TRANSIT (2 * JT_MINUTE)
 #define NODE_MEMORY_MAX (64 * 1024 * JT_GIB) /* more is a fault of the record */
@@ -214,7 +213,7 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     int64_t end = jt_or(a->ended_at, a->started_at + a->elapsed_ms);
     bool other_user = a->user && b->user && !jt_text_equal(a->user, b->user);
     bool was_to_go_on = jt_state_is(a->state, JT_STATE_CONTINUED);
-    return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + REQUEUE_WITHIN);
+    return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + JT_REQUEUE_WITHIN);
 }
 
 static void chain_into_jobs(struct jt_run *runs, size_t count)
@@ -239,6 +238,8 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
                       const char *owner, const struct jt_policy *policy)
 {
     jt_auto(jt_matches) matches = { 0 };
+    jt_auto(jt_sched_records) waiting = { 0 };
+    jt_sched_records_take_out(records, jt_is_about_waiting, &waiting);
     jt_sched_records_merge(records);
     jt_observations_finish(observations);
     jt_match(&matches, records, observations, owner);
@@ -247,6 +248,8 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
         derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);
     if (count)
         chain_into_jobs(runs->items + runs->count - count, count);
+    if (waiting.count)
+        jt_unstarted_derive(runs, runs->count - count, &waiting);
     return matches.strays;
 }
 

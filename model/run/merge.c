@@ -190,6 +190,7 @@ static bool is_change(const struct jt_sched_record *record)
 void jt_sched_records_merge(struct jt_sched_records *list)
 {
     jt_auto(jt_sched_records) changes = { 0 };
+    jt_sched_records_take_out(list, jt_is_about_waiting, NULL);
     jt_sched_records_take_out(list, is_change, &changes);
     join_by_run(list);
     jt_changes_apply(list, &changes);

@@ -30,30 +30,45 @@ const struct jt_field jt_node_fields[] = {
 
 const struct jt_piece jt_run_pieces[] = { JT_RUN_PIECES, { 0 } };
 
-struct jt_run *jt_runs_push(struct jt_runs *runs)
+static struct jt_run *init_run(struct jt_run *run)
 {
-    struct jt_run *run = JT_PUSH(runs->items, runs->count);
     for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
         jt_fields_init(piece->fields, (char *)run + piece->offset);
     return run;
 }
 
+struct jt_run *jt_runs_push(struct jt_runs *runs)
+{
+    return init_run(JT_PUSH(runs->items, runs->count));
+}
+
+struct jt_run *jt_runs_push_unstarted(struct jt_runs *runs)
+{
+    return init_run(JT_PUSH(runs->unstarted, runs->unstarted_count));
+}
+
+static void free_run(struct jt_run *run)
+{
+    jt_charge_free(&run->charge);
+    for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
+        jt_fields_free(piece->fields, (char *)run + piece->offset);
+    for (size_t i = 0; i < run->node_count; i++) {
+        jt_fields_free(jt_node_fields, &run->nodes[i]);
+        jt_detail_free(run->nodes[i].detail);
+    }
+    jt_detail_free(run->detail);
+    free(run->nodes);
+    json_decref(run->findings);
+}
+
 void jt_runs_free(struct jt_runs *runs)
 {
-    for (size_t r = 0; r < runs->count; r++) {
-        struct jt_run *run = &runs->items[r];
-        jt_charge_free(&run->charge);
-        for (const struct jt_piece *piece = jt_run_pieces; piece->fields; piece++)
-            jt_fields_free(piece->fields, (char *)run + piece->offset);
-        for (size_t i = 0; i < run->node_count; i++) {
-            jt_fields_free(jt_node_fields, &run->nodes[i]);
-            jt_detail_free(run->nodes[i].detail);
-        }
-        jt_detail_free(run->detail);
-        free(run->nodes);
-        json_decref(run->findings);
-    }
+    for (size_t r = 0; r < runs->count; r++)
+        free_run(&runs->items[r]);
+    for (size_t r = 0; r < runs->unstarted_count; r++)
+        free_run(&runs->unstarted[r]);
     free(runs->items);
+    free(runs->unstarted);
     *runs = (struct jt_runs){ 0 };
 }
 

@@ -47,9 +47,13 @@ extern const struct jt_piece jt_run_pieces[];
 struct jt_runs {
     struct jt_run *items;
     size_t count;
+    /* Jobs that ended while pending. Each has only a record, an owner and job_since; see unstarted.h. */
+    struct jt_run *unstarted;
+    size_t unstarted_count;
 };
 
 struct jt_run *jt_runs_push(struct jt_runs *runs); /* everything unknown */
+struct jt_run *jt_runs_push_unstarted(struct jt_runs *runs);
 void jt_runs_free(struct jt_runs *runs);
 
 /* "slurm", "pbs" or "container"; NULL if there is none, or it is not known. */

@@ -61,10 +61,40 @@ void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const
     list->count = kept;
 }
 
+bool jt_sched_record_never_started(const struct jt_sched_record *s)
+{
+    return !jt_known(s->started_at) && !jt_known(s->elapsed_ms) && !jt_known(s->cpus) && !s->event && s->state &&
+           jt_known(jt_sched_record_time(s));
+}
+
+bool jt_sched_record_is_notice(const struct jt_sched_record *s)
+{
+    return s->event && (jt_text_equal(s->event, JT_NOTICE_QUEUE) || jt_text_equal(s->event, JT_NOTICE_DELETE) ||
+                        jt_text_equal(s->event, JT_NOTICE_ARRAY_BEGIN));
+}
+
+bool jt_is_about_waiting(const struct jt_sched_record *s)
+{
+    return jt_sched_record_never_started(s) || jt_sched_record_is_notice(s);
+}
+
+int64_t jt_sched_record_time(const struct jt_sched_record *s)
+{
+    return jt_or(s->started_at, jt_or(s->ended_at, s->submitted_at));
+}
+
+bool jt_is_task_range(const char *job_id)
+{
+    size_t digits = strspn(job_id, "0123456789");
+    const char *tasks = digits ? jt_text_after(job_id + digits, "_[") : NULL;
+    return tasks && strcmp(tasks + strspn(tasks, "0123456789,-:"), "]") == 0 && strlen(job_id) <= JT_NAME_MAX;
+}
+
 static int check_names(const struct jt_sched_record *s, struct jt_error *err)
 {
     enum { LABEL_MAX = 256 };
-    const char *keys[] = { s->cluster, s->raw_id, s->job_id };
+    bool is_range = s->job_id && jt_sched_record_never_started(s) && jt_is_task_range(s->job_id);
+    const char *keys[] = { s->cluster, s->raw_id, is_range ? s->raw_id : s->job_id };
     const char *labels[] = { s->user, s->account, s->partition };
     for (size_t i = 0; i < JT_COUNT(keys); i++) {
         if (!keys[i] || !jt_text_is_name(keys[i]))
@@ -83,12 +113,13 @@ int jt_sched_record_check(const struct jt_sched_record *s, struct jt_error *err)
 {
     const int64_t longest = JT_RUN_LONGEST, most = 100 * JT_MILLION;
     bool partial = jt_text_equal(s->event, JT_CHANGE_CORRECTION);
-    if (s->started_at < 0 || (!partial && (s->elapsed_ms < 0 || s->cpus < 0)))
+    bool started = !jt_sched_record_never_started(s);
+    if (started && (s->started_at < 0 || (!partial && (s->elapsed_ms < 0 || s->cpus < 0))))
         return jt_fail(err, EINVAL, "the start, elapsed time or CPU count is missing");
     if (jt_max(s->submitted_at, jt_max(jt_add(s->started_at, jt_min(s->elapsed_ms, longest)), s->ended_at)) >
         JT_TIME_MAX)
         return jt_fail(err, EINVAL, "a time lies after the year 2247");
-    if (jt_max(s->elapsed_ms, s->walltime_ms) > longest || s->ended_at > s->started_at + longest)
+    if (jt_max(s->elapsed_ms, s->walltime_ms) > longest || (started && s->ended_at > s->started_at + longest))
         return jt_fail(err, EINVAL, "the run lasts more than ten years");
     if (s->cpus > most || s->gpus > most || s->nodes > JT_HOSTS_MAX || s->memory_bytes > JT_VALUE_MAX)
         return jt_fail(err, EINVAL, "the run holds more CPUs, GPUs, nodes or memory than any machine has");
@@ -100,7 +131,8 @@ int jt_sched_record_check(const struct jt_sched_record *s, struct jt_error *err)
         return jt_fail(err, EINVAL, "%s %s", negative->name,
                        negative->type == JT_FIELD_TIME ? "lies before 1970" : "is negative");
     /* A day of slack allows for local times that were read in the wrong zone, and for a clock that was set. */
-    if (!partial && jt_known(s->ended_at) && s->elapsed_ms > jt_max(s->ended_at - s->started_at, 0) + JT_DAY)
+    if (started && !partial && jt_known(s->ended_at) &&
+        s->elapsed_ms > jt_max(s->ended_at - s->started_at, 0) + JT_DAY)
         return jt_fail(err, EINVAL, "the elapsed time is over a day more than the time from start to end");
     return s->source ? check_names(s, err) : jt_fail(err, EINVAL, "the record names no source");
 }

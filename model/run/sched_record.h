@@ -8,6 +8,8 @@
 #include "record/members.h"
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
+/* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
+#define JT_REQUEUE_WITHIN (10 * JT_MINUTE)
 
 /* A change alters a run instead of describing it, and happens at its started_at. PBS logs a suspension, a release
  * of nodes and Torque's requeue as records of their own, and an admin may correct a run. These names are stored. */
@@ -18,6 +20,11 @@
 #define JT_CHANGE_PHASE_START "phase_start" /* it has what is held from then on */
 #define JT_CHANGE_PHASE_LAST "phase_last"   /* it has what was held at the end */
 #define JT_CHANGE_CORRECTION "correction"   /* it names its run, and has only what is to change */
+
+/* A notice is an event that only tells of jobs that never start. PBS logs them, and their names are stored too. */
+#define JT_NOTICE_QUEUE "queue"             /* the job entered a queue; it says whose the job is */
+#define JT_NOTICE_DELETE "delete"           /* it was deleted or aborted, whether or not it had started */
+#define JT_NOTICE_ARRAY_BEGIN "array_begin" /* a task of the array started */
 
 /* Local times that lie in the hour that the clocks repeat. */
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
@@ -39,8 +46,8 @@ enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
     FIELD(exit_code, COUNT) \
     FIELD(exit_signal, COUNT) \
     FIELD(submitted_at, TIME) \
-    FIELD(started_at, TIME) \
-    FIELD(ended_at, TIME) /* without it the run is open */ \
+    FIELD(started_at, TIME) /* a job that never started has none, and no elapsed time or allocation */ \
+    FIELD(ended_at, TIME)   /* without it the run is open */ \
     FIELD(elapsed_ms, COUNT) \
     FIELD(time_limit_ms, COUNT) \
     FIELD(hosts, TEXT) /* a host list */ \
@@ -56,7 +63,7 @@ enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
     FIELD(doubts, COUNT)     /* JT_DOUBT_ bits. This and the rest serve the merge, and are unknown after it. */ \
     FIELD(start_stamp, TIME) /* the PBS server's clock as it logged the start, counted as if its zone were UTC */ \
     FIELD(end_stamp, TIME)   /* the same for the end */ \
-    FIELD(event, TEXT)       /* a JT_CHANGE_ name if this is a change, and not a run */ \
+    FIELD(event, TEXT)       /* a JT_CHANGE_ or JT_NOTICE_ name if this is not a run */ \
     FIELD(reason, TEXT)      /* of a correction */ \
     FIELD(author, TEXT)      /* of a correction */ \
     FIELD(corrected_start, TIME) /* which run a correction is about */ \
@@ -84,6 +91,14 @@ void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const
 int jt_source_rank(const char *source);
 /* "slurm" or "pbs"; NULL if the source does not tell. */
 const char *jt_source_scheduler(const char *source);
+
+bool jt_sched_record_never_started(const struct jt_sched_record *record);
+bool jt_sched_record_is_notice(const struct jt_sched_record *record);
+bool jt_is_about_waiting(const struct jt_sched_record *record); /* either of the two */
+/* Its start; or else its end, or its submit time. */
+int64_t jt_sched_record_time(const struct jt_sched_record *record);
+/* Whether an id is one such as 12_[3-9,20-30:2], which Slurm gives an array's tasks while they are pending. */
+bool jt_is_task_range(const char *job_id);
 
 /* Refuses a record that cannot be stored or charged. */
 int jt_sched_record_check(const struct jt_sched_record *record, struct jt_error *err);

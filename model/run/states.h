@@ -15,5 +15,6 @@ enum jt_state_trait {
     JT_STATE_NODE_FAILURE = 4, /* failed through a fault of a node, and not of the job */
     JT_STATE_INTERRUPTED = 8,  /* stopped early, by something other than a lack of memory or time */
     JT_STATE_CONTINUED = 16,   /* ended so that another run of the same job could follow */
+    JT_STATE_ENDS_WAIT = 32,   /* a job can end so without having started */
 };
 bool jt_state_is(const char *state, enum jt_state_trait trait); /* false for NULL, or a name that is not known */

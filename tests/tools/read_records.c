@@ -1,8 +1,8 @@
 /* read_records [--cluster NAME] [--timezone ZONE] [--columns LIST] [--encoding NAME] FILE...
  *
  * Reads files as `jobtally import` does, but without a database. Prints one JSON object: the counts, what was set
- * aside, the steps, and the runs that follow from all the records under the built-in rates. Exits with 1 where
- * import would.
+ * aside, the steps, the jobs that never started, and the runs that follow from all the records under the built-in
+ * rates. Exits with 1 where import would.
  */
 #include <stdio.h>
 
@@ -50,7 +50,7 @@ static int keep_rejected(void *context, const struct jt_reading *reading, const 
     return 0;
 }
 
-static json_t *derive_runs(GHashTable *jobs)
+static json_t *derive_runs(GHashTable *jobs, json_t *unstarted)
 {
     json_t *printed = json_array();
     struct jt_rate_book rates;
@@ -63,6 +63,9 @@ static json_t *derive_runs(GHashTable *jobs)
         for (size_t i = 0; i < runs.count; i++)
             json_array_append_new(printed,
                                   jt_fields_to_json(jt_sched_record_fields, &runs.items[i].record, json_object()));
+        for (size_t i = 0; i < runs.unstarted_count; i++)
+            json_array_append_new(
+                unstarted, jt_fields_to_json(jt_sched_record_fields, &runs.unstarted[i].record, json_object()));
         jt_runs_free(&runs);
         jt_sched_records_free(records);
     }
@@ -99,9 +102,11 @@ int main(int argc, char **argv)
             failed = true;
         }
     }
+    json_t *unstarted = json_array();
     json_auto_t *printed = json_pack("{sI sI sI so so}", "finished", (json_int_t)counts.finished, "open",
                                      (json_int_t)counts.open, "never_ran", (json_int_t)counts.never_ran,
-                                     "set_aside", results.set_aside, "runs", derive_runs(jobs));
+                                     "set_aside", results.set_aside, "runs", derive_runs(jobs, unstarted));
+    json_object_set_new(printed, "unstarted", unstarted);
     json_object_set_new(printed, "steps", results.steps);
     json_object_set_new(printed, "steps_omitted", json_integer(results.steps_omitted));
     json_dumpf(printed, stdout, JSON_INDENT(1));

@@ -200,7 +200,7 @@ static int read_allocation(struct jt_sched_record *s, const char *const fields[]
     read_host_names(fields[fields[JT_PBS_HOSTS] ? JT_PBS_HOSTS : JT_PBS_VNODES], &names);
     s->hosts = names.count ? jt_strings_join(&names, ",") : NULL;
     s->nodes = names.count ? (int64_t)names.count : nodes.nodes;
-    return JT_RAN;
+    return JT_TO_KEEP;
 }
 
 /* Negative statuses are the scheduler's own. From -10 on, Torque and PBS give them different meanings. */
@@ -244,12 +244,26 @@ static void read_outcome(struct jt_sched_record *s, const char *const fields[])
         s->state = jt_strdup(state);
 }
 
-int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT],
-                    struct jt_error *err)
+void jt_pbs_request_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT])
 {
     read_ids(s, id);
     read_texts(s, fields);
     s->time_limit_ms = jt_pbs_duration(fields[JT_PBS_TIME_LIMIT]);
+}
+
+/* A negative status says that it could not be launched. Otherwise someone, or the server, deleted it. */
+int jt_pbs_unstarted_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT])
+{
+    const char *status = fields[JT_PBS_EXIT_STATUS];
+    jt_pbs_request_read(s, id, fields);
+    s->state = jt_strdup(status && *status == '-' ? "failed" : "cancelled");
+    return jt_keep_if_ended(s);
+}
+
+int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT],
+                    struct jt_error *err)
+{
+    jt_pbs_request_read(s, id, fields);
     int64_t walltime_ms = jt_pbs_duration(fields[JT_PBS_WALLTIME]);
     if ((s->event || jt_known(s->ended_at)) && walltime_ms <= JT_RUN_LONGEST)
         s->walltime_ms = walltime_ms;

@@ -42,6 +42,11 @@ bool jt_pbs_is_array(const char *id);
 /* Reads [[hours:]minutes:]seconds as milliseconds. JT_UNKNOWN for anything else, NULL included. */
 int64_t jt_pbs_duration(const char *text);
 
-/* Fills in a record that has its times already, and returns JT_RAN. Fields that the job lacks are NULL. */
+/* Reads only what a job has before it starts. */
+void jt_pbs_request_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT]);
+/* For a job that ended without starting, and has its times already. Returns an outcome for jt_reading_take. */
+int jt_pbs_unstarted_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT]);
+
+/* Fills in a record that has its times already, and returns JT_TO_KEEP. Fields that the job lacks are NULL. */
 int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT],
                     struct jt_error *err);

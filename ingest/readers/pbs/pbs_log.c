@@ -154,10 +154,10 @@ static int read_event(struct jt_sched_record *s, const struct record *record, co
         return -1;
     if (!fields)
         s->cpus = 0;
-    return JT_RAN;
+    return JT_TO_KEEP;
 }
 
-/* An event counts as JT_RAN too. */
+/* An event counts as JT_TO_KEEP too. */
 static int read_run(struct jt_sched_record *s, const struct record *record, char *message, struct jt_error *err)
 {
     const char type = record->type;
@@ -169,13 +169,13 @@ static int read_run(struct jt_sched_record *s, const struct record *record, char
         (type != 'S' && read_time(fields, JT_PBS_END, &s->ended_at, err) < 0))
         return -1;
     if (type == 'R' && !jt_known(s->started_at)) /* Torque's is empty; PBS's has start=0 if the launch failed */
-        return fields[JT_PBS_START] ? JT_NEVER_RAN : read_event(s, record, NULL, err);
+        return fields[JT_PBS_START] ? JT_NOTHING_TO_KEEP : read_event(s, record, NULL, err);
     if (g_ascii_islower(type))
         return read_event(s, record, fields, err);
     if (type != 'S' && !jt_known(s->ended_at))
         return jt_fail(err, EINVAL, "the record has no end time, so it may be cut short");
     if (type == 'E' && !jt_known(s->started_at) && (fields[JT_PBS_START] || !fields[JT_PBS_HOSTS]))
-        return JT_NEVER_RAN;
+        return jt_pbs_unstarted_read(s, record->id, fields);
     if (!jt_known(s->started_at))
         return jt_fail(err, EINVAL, "the record has no start time");
     if (type == 'E')
@@ -195,6 +195,80 @@ static const char *evidence_of(const char *line)
     return strstr(line, "Variable_List") || strstr(line, "PBS_O_") ? "" : line;
 }
 
+/* Only a job that never starts needs its Q record, which says whose it is. So a Q record is held back, and dropped
+ * if the job starts within this file. */
+struct log {
+    struct jt_reading *reading;
+    GHashTable *queued; /* from a job's id to its struct queued */
+    size_t queued_bytes;
+};
+
+struct queued {
+    int64_t line;
+    char text[];
+};
+
+/* A notice that cannot be read is passed over: no charge depends on it, and the job's other records are reported.
+ */
+static int read_notice(struct jt_reading *reading, const char *text, int64_t line, const char *kind,
+                       struct jt_error *err)
+{
+    const char *fields[JT_PBS_FIELD_COUNT] = { 0 };
+    g_autofree char *copy = jt_strdup(after_stamp(text) + 2);
+    char *message = copy;
+    const char *id = strsep(&message, ";");
+    struct jt_sched_record notice = jt_blank_record();
+    if (jt_text_equal(kind, JT_NOTICE_QUEUE) &&
+        (split_message(message, fields, &reading->problem) < 0 ||
+         read_time(fields, JT_PBS_SUBMIT, &notice.submitted_at, &reading->problem) < 0))
+        return 0;
+    jt_pbs_request_read(&notice, id, fields);
+    notice.event = jt_strdup(kind);
+    notice.start_stamp = stamp_of(text);
+    notice.started_at = jt_moment_in_zone(reading->options->zone, notice.start_stamp).early;
+    notice.elapsed_ms = notice.cpus = 0;
+    if (jt_reading_check(reading, &notice) == 0)
+        return jt_reading_take(reading, JT_TO_KEEP, &notice, line, "", err);
+    jt_fields_free(jt_sched_record_fields, &notice);
+    return 0;
+}
+
+static int pass_on_queued(struct log *log, struct jt_error *err)
+{
+    GHashTableIter each;
+    void *value;
+    g_hash_table_iter_init(&each, log->queued);
+    while (g_hash_table_iter_next(&each, NULL, &value)) {
+        const struct queued *queued = value;
+        if (read_notice(log->reading, queued->text, queued->line, JT_NOTICE_QUEUE, err) < 0)
+            return -1;
+    }
+    g_hash_table_remove_all(log->queued);
+    log->queued_bytes = 0;
+    return 0;
+}
+
+static int hold_queued(struct log *log, const char *id, const struct jt_line *line, struct jt_error *err)
+{
+    enum { HELD_BYTES_MAX = 16 << 20 };
+    size_t size = strlen(line->text) + 1;
+    struct queued *queued = jt_alloc(1, sizeof *queued + size);
+    queued->line = line->number;
+    memcpy(queued->text, line->text, size);
+    g_hash_table_insert(log->queued, jt_strdup(id), queued);
+    log->queued_bytes += size;
+    return log->queued_bytes > HELD_BYTES_MAX ? pass_on_queued(log, err) : 0;
+}
+
+static int read_deletion(struct log *log, const char *id, const struct jt_line *line, struct jt_error *err)
+{
+    const struct queued *queued = g_hash_table_lookup(log->queued, id);
+    if (queued && read_notice(log->reading, queued->text, queued->line, JT_NOTICE_QUEUE, err) < 0)
+        return -1;
+    g_hash_table_remove(log->queued, id);
+    return read_notice(log->reading, line->text, line->number, JT_NOTICE_DELETE, err);
+}
+
 static int read_record(struct jt_reading *reading, const struct jt_line *line, const char *record,
                        struct jt_error *err)
 {
@@ -203,7 +277,7 @@ static int read_record(struct jt_reading *reading, const struct jt_line *line, c
     const struct record head = { *record, strsep(&message, ";"), stamp_of(line->text), reading->options->zone };
     struct jt_sched_record run = jt_blank_record();
     int outcome = read_run(&run, &head, message, &reading->problem);
-    if (outcome == JT_NEVER_RAN && head.type != 'E') /* the job may yet run, and only its E tells */
+    if (outcome == JT_NOTHING_TO_KEEP && head.type != 'E') /* the job may yet run, and only its E tells */
         return 0;
     return jt_reading_take(reading, outcome, &run, line->number, evidence_of(line->text), err);
 }
@@ -231,20 +305,31 @@ static int read_other_line(struct jt_reading *reading, const struct jt_line *lin
 
 static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
-    struct jt_reading *reading = context;
+    struct log *log = context;
+    struct jt_reading *reading = log->reading;
     if (line->unterminated && !is_whole(line->text)) /* the server may be writing it */
         return 0;
     const char *record = after_stamp(g_strchomp(line->text));
     reading->withheld = line->text;
     if (!record)
         return read_other_line(reading, line, err);
-    bool wanted = (strchr("SE", *record) || event_of(*record)) && !jt_pbs_is_array(record + 2);
-    return wanted ? read_record(reading, line, record, err) : 0;
+    g_autofree char *id = g_strndup(record + 2, strcspn(record + 2, ";"));
+    if (*record == 'Q')
+        return hold_queued(log, id, line, err);
+    if (*record == 'D' || *record == 'A')
+        return read_deletion(log, id, line, err);
+    if (*record == 'S' || *record == 'E')
+        g_hash_table_remove(log->queued, id);
+    if (jt_pbs_is_array(id))
+        return *record == 'S' ? read_notice(reading, line->text, line->number, JT_NOTICE_ARRAY_BEGIN, err) : 0;
+    return strchr("SE", *record) || event_of(*record) ? read_record(reading, line, record, err) : 0;
 }
 
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
-    return jt_input_each_line(reading->input, take_line, reading, err);
+    g_autoptr(GHashTable) queued = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
+    struct log log = { reading, queued };
+    return jt_input_each_line(reading->input, take_line, &log, err) < 0 ? -1 : pass_on_queued(&log, err);
 }
 
 const struct jt_reader jt_pbs_log_reader = {

@@ -97,14 +97,34 @@ static int read_times(struct jt_sched_record *s, const struct clock *clock, cons
     return 0;
 }
 
+static bool ended_unstarted(const char *state, const char *const fields[])
+{
+    return *state && strchr("FX", *state) && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME];
+}
+
+/* Such a job has no obittime, and its deletion was the last change to it. */
+static int read_unstarted(struct jt_sched_record *s, const char *id, const char *const fields[],
+                          const struct clock *clock, struct jt_error *err)
+{
+    struct jt_moment submit, end;
+    if (read_moment(clock, fields, JT_PBS_SUBMIT, &submit, err) < 0 ||
+        read_moment(clock, fields, JT_PBS_END, &end, err) < 0)
+        return -1;
+    s->submitted_at = submit.early;
+    s->ended_at = end.early;
+    return jt_pbs_unstarted_read(s, id, fields);
+}
+
 static int read_run(struct jt_sched_record *s, const char *id, const char *state, const char *const fields[],
                     const struct clock *clock, struct jt_error *err)
 {
     if (!id || strlen(state) != 1 || !strchr("QHWTMBREFXSU", *state))
         return jt_fail(err, EINVAL, "the job has no id, or no job_state that PBS uses");
     bool finished = strchr("FX", *state) != NULL;
-    if (!strchr("FXRESU", *state) || (finished && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME]))
-        return JT_NEVER_RAN;
+    if (!strchr("FXRESU", *state))
+        return JT_NOTHING_TO_KEEP;
+    if (ended_unstarted(state, fields))
+        return read_unstarted(s, id, fields, clock, err);
     if (!fields[JT_PBS_START])
         return jt_fail(err, EINVAL, "the job has run, but has no stime");
     if (!finished)
@@ -114,11 +134,18 @@ static int read_run(struct jt_sched_record *s, const char *id, const char *state
     return jt_pbs_job_read(s, id, fields, err);
 }
 
+static bool array_never_began(const json_t *array)
+{
+    return jt_text_equal(jt_json_string_at(array, "job_state"), "F") && !jt_json_at(array, "stime") &&
+           !jt_json_at(array, "Exit_status");
+}
+
 static int read_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
 {
-    if (item->key && jt_pbs_is_array(item->key))
-        return 0;
     const json_t *job = item->value;
+    const char *state = jt_json_string_at(job, "job_state");
+    if (item->key && jt_pbs_is_array(item->key) && !array_never_began(job))
+        return 0;
     bool *warned = item->context;
     struct clock clock = clock_of(job, reading->options->zone);
     if (clock.other_zone && !*warned)
@@ -133,9 +160,10 @@ static int read_job(struct jt_reading *reading, const struct jt_json_item *item,
         const char *owner = jt_json_string_at(job, "Job_Owner");
         fields[JT_PBS_USER] = g_strndup(owner, strcspn(owner, "@"));
     }
+    if (!fields[JT_PBS_END] && ended_unstarted(state, (const char *const *)fields))
+        fields[JT_PBS_END] = text_at(job, "mtime");
     struct jt_sched_record run = jt_blank_record();
-    int outcome = read_run(&run, item->key, jt_json_string_at(job, "job_state"), (const char *const *)fields,
-                           &clock, &reading->problem);
+    int outcome = read_run(&run, item->key, state, (const char *const *)fields, &clock, &reading->problem);
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         free(fields[i]);
     return jt_reading_take(reading, outcome, &run, item->line, "", err);

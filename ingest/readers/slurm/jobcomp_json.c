@@ -117,13 +117,13 @@ static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc
     read_texts(s, job);
     int64_t nodes = jt_json_slurm_count(job, "total_nodes");
     if (jt_text_equal(s->hosts, "None assigned") || (!s->hosts && (nodes == 0 || s->elapsed_ms == 0)))
-        return JT_NEVER_RAN;
+        return jt_keep_if_ended(s);
     if (jt_slurm_tres(s, jt_json_string_at(job, "tres_alloc"), err) < 0)
         return -1;
     s->cpus = jt_or(s->cpus, jt_json_slurm_count(job, "total_cpus"));
     s->nodes = jt_or(s->nodes, nodes);
     jt_slurm_exit(s, jt_json_string_at(job, "exit_code"));
-    return JT_RAN;
+    return JT_TO_KEEP;
 }
 
 /* A value with stray bytes is copied from the text, since parsing has replaced them. */
@@ -159,7 +159,7 @@ static int take_job(struct jt_reading *reading, const struct jt_json_item *item,
     struct jt_sched_record run = jt_blank_record();
     int outcome = read_run(&run, job, item->context, &reading->problem);
     /* The record is checked here so that evidence is only made where it is needed. */
-    if (outcome == JT_RAN && jt_reading_check(reading, &run) < 0)
+    if (outcome == JT_TO_KEEP && jt_reading_check(reading, &run) < 0)
         outcome = JT_UNUSABLE;
     g_autofree char *evidence = outcome == JT_UNUSABLE ? evidence_of(job, reading->withheld) : NULL;
     return jt_reading_take(reading, outcome, &run, item->line, evidence ? evidence : "", err);

@@ -77,7 +77,9 @@ static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone
     fields[JT_SACCT_JOB_ID] = known_as(match, kept);
     if (jt_text_equal(fields[JT_SACCT_STATE], "PENDING")) /* the state that a requeued job has gone back to */
         fields[JT_SACCT_STATE] = "REQUEUED";
-    return fields[JT_SACCT_NODE_LIST] ? jt_sacct_row_convert(s, fields, zone, problem) : JT_NEVER_RAN;
+    if (!fields[JT_SACCT_NODE_LIST])
+        fields[JT_SACCT_NODE_LIST] = "None assigned";
+    return jt_sacct_row_convert(s, fields, zone, problem);
 }
 
 static int set_aside(struct log *log, const char *cause, struct jt_error *err)

@@ -69,6 +69,9 @@ static void read_ids(struct jt_sched_record *s, const json_t *job)
     g_autofree char *part = jt_json_part_id(job, "array.job_id", '_', "array.task_id");
     if (!part)
         part = jt_json_part_id(job, "het.job_id", '+', "het.job_offset");
+    int64_t array = positive(job, "array.job_id", 1);
+    if (!part && jt_known(array) && *jt_json_string_at(job, "array.task"))
+        part = jt_format("%" PRId64 "_[%s]", array, jt_json_string_at(job, "array.task"));
     jt_slurm_job_id(s, part ? part : s->raw_id);
 }
 
@@ -117,7 +120,7 @@ static int read_allocation(struct jt_sched_record *s, const json_t *job, struct 
     if (jt_slurm_tres(s, spelled.data, err) < 0)
         return -1;
     s->nodes = jt_or(s->nodes, positive(job, "allocation_nodes", 1));
-    return JT_RAN;
+    return JT_TO_KEEP;
 }
 
 static int64_t cpu_time(const json_t *time, const char *kind)
@@ -240,11 +243,11 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct steps *
     s->state = read_state(jt_json_at(job, "state.current"));
     read_texts(s, job);
     read_times(s, job);
-    if (!s->hosts || jt_text_equal(s->hosts, "None assigned") || jt_text_equal(s->state, "pending"))
-        return JT_NEVER_RAN;
-    if (!jt_known(s->started_at) && !jt_known(positive(job, "time.elapsed", 1)))
-        return JT_NEVER_RAN;
     read_ids(s, job);
+    if (!s->hosts || jt_text_equal(s->hosts, "None assigned") || jt_text_equal(s->state, "pending"))
+        return jt_keep_if_ended(s);
+    if (!jt_known(s->started_at) && !jt_known(positive(job, "time.elapsed", 1)))
+        return jt_keep_if_ended(s);
     if (jt_known(s->ended_at)) {
         read_exit(job, s->state, &s->exit_code, &s->exit_signal);
         read_usage(s, job, steps);

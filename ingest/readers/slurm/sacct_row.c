@@ -72,10 +72,25 @@ int jt_slurm_tres(struct jt_sched_record *s, const char *text, struct jt_error *
     return 0;
 }
 
+/* Leaves out the throttle, as in 12_[3-9%4]. Of a list that sacct cut short, or that is too long for an id, only
+ * whole entries stay. Without any, the tasks go by their array's id. */
+static char *task_range(const char *text, int array_length)
+{
+    const char *tasks = text + array_length + strlen("_[");
+    int length = (int)strspn(tasks, "0123456789,-:"), room = JT_NAME_MAX - array_length - (int)strlen("_[]");
+    if (length > room || (tasks[length] != ']' && tasks[length] != '%')) {
+        const char *comma = room > 0 ? memrchr(tasks, ',', (size_t)MIN(length, room)) : NULL;
+        length = comma ? (int)(comma - tasks) : 0;
+    }
+    return length ? jt_format("%.*s_[%.*s]", array_length, text, length, tasks)
+                  : jt_format("%.*s", array_length, text);
+}
+
 void jt_slurm_job_id(struct jt_sched_record *s, const char *text)
 {
     size_t parent_length = strcspn(text, "_+");
-    s->job_id = jt_copy_or_null(text);
+    bool is_range = jt_text_after(text + parent_length, "_[");
+    s->job_id = is_range ? task_range(text, (int)parent_length) : jt_copy_or_null(text);
     s->parent_id = text[parent_length] ? g_strndup(text, parent_length) : NULL;
 }
 
@@ -193,14 +208,15 @@ static int64_t requested_memory(const struct jt_sched_record *s, const char *fie
     return bytes > 0 && bytes < per_cpu_flag * 16 ? bytes : JT_UNKNOWN;
 }
 
-/* Without JobIDRaw, the raw id is known for a plain job and for the first part of a heterogeneous one. */
+/* Without JobIDRaw, the raw id is known for a plain job, the first part of a heterogeneous one, and an array's
+ * pending tasks. */
 static void read_ids(struct jt_sched_record *s, const char *const fields[])
 {
     jt_slurm_job_id(s, or_empty(fields[fields[JT_SACCT_JOB_ID] ? JT_SACCT_JOB_ID : JT_SACCT_RAW_ID]));
-    if (fields[JT_SACCT_RAW_ID])
-        s->raw_id = jt_copy_or_null(fields[JT_SACCT_RAW_ID]);
-    else
-        s->raw_id = jt_strdup(s->job_id && jt_text_ends_with(s->job_id, "+0") ? s->parent_id : s->job_id);
+    const char *raw_id = fields[JT_SACCT_RAW_ID] ? fields[JT_SACCT_RAW_ID] : s->job_id;
+    if (raw_id && s->parent_id && (jt_text_ends_with(raw_id, "+0") || jt_text_ends_with(raw_id, "]")))
+        raw_id = s->parent_id;
+    s->raw_id = jt_copy_or_null(raw_id);
 }
 
 static void read_texts(struct jt_sched_record *s, const char *const fields[])
@@ -218,16 +234,31 @@ static void read_texts(struct jt_sched_record *s, const char *const fields[])
     s->state = jt_slurm_state(or_empty(fields[JT_SACCT_STATE]));
 }
 
+/* Before 22.05 a job that never started still has a start, which is its end, and CPUs. Only its node list tells. */
+static bool has_started(const char *const fields[])
+{
+    bool has_hosts = !jt_text_equal(fields[JT_SACCT_NODE_LIST], "None assigned");
+    return !jt_sacct_is_unset(fields[JT_SACCT_START]) && has_hosts &&
+           !jt_text_equal(fields[JT_SACCT_STATE], "PENDING") && !strchr(or_empty(fields[JT_SACCT_JOB_ID]), '[');
+}
+
+static int read_unstarted(struct jt_sched_record *s, const char *const fields[], GTimeZone *zone)
+{
+    struct jt_moment end =
+        jt_moment_read(zone, or_empty(fields[fields[JT_SACCT_END] ? JT_SACCT_END : JT_SACCT_START]));
+    s->submitted_at = jt_moment_read(zone, or_empty(fields[JT_SACCT_SUBMIT])).early;
+    s->ended_at = end.early < s->submitted_at ? end.late : end.early;
+    return jt_keep_if_ended(s);
+}
+
 int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_SACCT_FIELD_COUNT], GTimeZone *zone,
                          struct jt_error *err)
 {
-    /* Before 22.05 a job that never ran still has a start, and CPUs. Only its node list tells. */
-    if (jt_sacct_is_unset(fields[JT_SACCT_START]) || jt_text_equal(fields[JT_SACCT_NODE_LIST], "None assigned") ||
-        jt_text_equal(fields[JT_SACCT_STATE], "PENDING") || strchr(or_empty(fields[JT_SACCT_JOB_ID]), '['))
-        return JT_NEVER_RAN;
     read_texts(s, fields);
     s->time_limit_ms = jt_or(jt_scale(jt_parse_count(or_empty(fields[JT_SACCT_TIME_LIMIT])), JT_MINUTE, 1),
                              jt_sacct_duration(fields[JT_SACCT_TIME_LIMIT_CLOCK])); /* or UNLIMITED ... */
+    if (!has_started(fields))
+        return read_unstarted(s, fields, zone);
     if (read_times(s, fields, zone, err) < 0 || read_number(fields, JT_SACCT_NODES, 1, &s->nodes, err) < 0 ||
         read_number(fields, JT_SACCT_CPUS, 1, &s->cpus, err) < 0 ||
         jt_slurm_tres(s, or_empty(fields[JT_SACCT_TRES]), err) < 0)
@@ -235,7 +266,7 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
     if (!jt_known(s->memory_bytes) && fields[JT_SACCT_REQUESTED_MEMORY])
         s->memory_bytes = requested_memory(s, fields[JT_SACCT_REQUESTED_MEMORY]);
     jt_slurm_exit(s, or_empty(fields[JT_SACCT_EXIT_CODE]));
-    return JT_RAN;
+    return JT_TO_KEEP;
 }
 
 static int64_t cpu_us(const char *const fields[])
@@ -390,5 +421,5 @@ int jt_sacct_live_record(struct jt_sched_record *record, const char *const field
     int outcome = jt_sacct_row_convert(record, fields, utc, err);
     record->source = jt_strdup(jt_sacct_text_reader.source);
     record->reader_version = jt_reader_version(&jt_sacct_text_reader);
-    return outcome == JT_RAN && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;
+    return outcome == JT_TO_KEEP && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;
 }

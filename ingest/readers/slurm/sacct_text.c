@@ -106,7 +106,7 @@ static bool is_step(const struct text *text, const char *const fields[], const c
 /* Every other source knows such a job by a number that cannot be worked out from its name. */
 static int check_raw_id(const struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
 {
-    if (fields[JT_SACCT_RAW_ID] || !s->raw_id || !strpbrk(s->raw_id, "_+"))
+    if (fields[JT_SACCT_RAW_ID] || !jt_known(s->started_at) || !s->raw_id || !strpbrk(s->raw_id, "_+"))
         return 0;
     return jt_fail(err, EINVAL, "job %.40s needs the column JobIDRaw, or it could count twice with another source",
                    s->job_id);
@@ -127,7 +127,7 @@ static int add_row(struct text *text, const char *const fields[JT_SACCT_FIELD_CO
         return -1;
     struct jt_sched_record run = jt_blank_record();
     int outcome = jt_sacct_row_convert(&run, fields, text->reading->options->zone, problem);
-    if (outcome == JT_UNUSABLE || (outcome == JT_RAN && check_raw_id(&run, fields, problem) < 0)) {
+    if (outcome == JT_UNUSABLE || (outcome == JT_TO_KEEP && check_raw_id(&run, fields, problem) < 0)) {
         jt_hint(problem, "%s", JT_SACCT_ADVICE);
         return jt_reading_take(text->reading, JT_UNUSABLE, &run, line, evidence, err);
     }

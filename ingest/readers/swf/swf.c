@@ -165,6 +165,20 @@ static void read_run(struct jt_sched_record *s, const struct row *row)
         s->memory_bytes = for_all_processors(row, MEMORY_ASKED, JT_KIB);
 }
 
+/* Of a job without a run time or processors, only a cancellation shows that it never started. It waited until then.
+ */
+static int read_unstarted(struct jt_sched_record *s, const struct trace *trace, const struct row *row)
+{
+    int64_t submit = amount(row, SUBMIT, JT_SECOND), wait = amount(row, WAIT, JT_SECOND);
+    if (amount(row, STATUS, 1) != CANCELLED || row->values[RUN_TIME] > 0 || row->values[CPU_USED] > 0 ||
+        !jt_known(submit))
+        return JT_NOTHING_TO_KEEP;
+    read_run(s, row);
+    s->submitted_at = jt_add(submit, trace->origin);
+    s->ended_at = jt_known(wait) ? jt_add(s->submitted_at, wait) : JT_UNKNOWN;
+    return jt_keep_if_ended(s);
+}
+
 static int take_row(struct trace *trace, const struct row *row, const struct jt_line *line, struct jt_error *err)
 {
     const double ten_years = 3.2e8; /* a larger submit time is taken to count from 1970 on purpose */
@@ -172,7 +186,8 @@ static int take_row(struct trace *trace, const struct row *row, const struct jt_
         return 0;
     struct jt_sched_record run = jt_blank_record();
     if (row->values[RUN_TIME] < 0 || row->values[PROCESSORS] <= 0)
-        return jt_reading_take(trace->reading, JT_NEVER_RAN, &run, line->number, line->text, err);
+        return jt_reading_take(trace->reading, read_unstarted(&run, trace, row), &run, line->number, line->text,
+                               err);
     if (!jt_known(trace->origin) && row->values[SUBMIT] < ten_years && !trace->has_warned) {
         jt_log("%s has no \"; UnixStartTime:\" line, so its times count from 1970",
                jt_input_name(trace->reading->input));
@@ -180,7 +195,7 @@ static int take_row(struct trace *trace, const struct row *row, const struct jt_
     }
     read_times(&run, trace, row);
     read_run(&run, row);
-    return jt_reading_take(trace->reading, JT_RAN, &run, line->number, line->text, err);
+    return jt_reading_take(trace->reading, JT_TO_KEEP, &run, line->number, line->text, err);
 }
 
 static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
