@@ -10,6 +10,7 @@
 #include "ingest/compact/compact.h"
 #include "ingest/derive/queue.h"
 #include "ingest/import/restore.h"
+#include "lib/base/identity.h"
 #include "lib/base/json.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
@@ -146,7 +147,9 @@ static int import_all(const struct jt_invocation *call, struct jt_import_options
 
 static int run(const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_import_options how = { .cluster = jt_flag(call, "cluster"),
+    g_autofree char *author = jt_user_name(geteuid());
+    struct jt_import_options how = { .author = author,
+                                     .cluster = jt_flag(call, "cluster"),
                                      .columns = jt_flag(call, "columns"),
                                      .on_progress = show_progress,
                                      .restores = jt_flag(call, "facts-only") ? JT_RESTORE_FACTS : JT_RESTORE_ALL };

@@ -3,12 +3,25 @@
 --
 -- A job key is (cluster, raw_id, owner). The owner is '' except for runs of `jobtally run`.
 
+-- A file that `jobtally import` took scheduler records from.
+CREATE TABLE import (
+    id      integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    file    text NOT NULL,
+    posted  timestamptz NOT NULL DEFAULT now(),
+    author  text NOT NULL,
+    records bigint -- NULL until the file has been read
+);
+CREATE TRIGGER append_only BEFORE UPDATE OF id, file, posted, author OR DELETE OR TRUNCATE ON import
+EXECUTE FUNCTION refuse_change();
+
 -- A scheduler's record of a run, or an admin's correction of one.
 CREATE TABLE statement (
     cluster text COLLATE "C" NOT NULL,
     raw_id  text COLLATE "C" NOT NULL,
-    digest  bigint NOT NULL, -- of the whole record if the run has ended, else of its source and key
+    digest  bigint NOT NULL, -- of the record but for its steps and version; for an open run, of its source and key
     said    json NOT NULL,
+    -- Every import that brought it, in rising order. 0 stands for all else: a live source, an admin, an older release.
+    imports integer[] NOT NULL DEFAULT '{0}',
     PRIMARY KEY (raw_id, cluster, digest)
 );
 

@@ -19,15 +19,16 @@ BEGIN
              FROM pg_proc WHERE pronamespace = 'jobtally'::regnamespace AND prosecdef);
     FOR wanted IN SELECT * FROM (VALUES
         ('jobtally_read', ARRAY[]::text[]),
-        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund, pseudonym',
+        ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, import, unsettled, source, refund, pseudonym',
                                  'SELECT, INSERT, DELETE ON sign_in']),
         ('jobtally_admin', ARRAY['INSERT ON rate_version', 'SELECT, INSERT, UPDATE ON token, unsettled',
-                                 'SELECT ON set_aside, set_aside_reading, statement',
+                                 'SELECT ON set_aside, set_aside_reading, statement, import',
                                  'SELECT, INSERT ON refund', 'SELECT ON pseudonym',
                                  'INSERT ON allocation, revocation, account_change',
                                  'SELECT, INSERT, DELETE ON sign_in'] || caching),
         ('jobtally_ingest', ARRAY['SELECT, INSERT ON observation, chunk, event, ledger',
                                   'SELECT, INSERT ON set_aside_reading, missed_offsets', 'SELECT ON pseudonym',
+                                  'SELECT, INSERT, UPDATE (records) ON import',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled, set_aside',
                                   'INSERT, DELETE, UPDATE (detailed_since) ON segment',

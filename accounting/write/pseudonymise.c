@@ -42,6 +42,8 @@ static int move_sched_record(struct work *w, const json_t *row, struct jt_error 
     struct jt_sched_record *record = jt_sched_records_push(&records);
     if (jt_fields_from_json(jt_sched_record_fields, record, json_object_get(row, "said"), err) < 0)
         return -1;
+    free(record->imports);
+    record->imports = jt_strdup(jt_row_text(row, "imports"));
     int changed = jt_rename_sched_record(w->all, record, &renamed, err);
     if (changed <= 0)
         return changed;

@@ -1,5 +1,6 @@
 #include "ingest/import/import.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "ingest/store/batch.h"
@@ -12,11 +13,38 @@ struct import {
     struct jt_input *input;
     const struct jt_import_options *options;
     struct jt_import_counts *counts;
+    struct jt_import_entry entry;
     struct jt_batch batch;
     json_t *readings; /* rows of set_aside_reading, which say how to replay what the batch sets aside */
     size_t reading_bytes;
     int64_t seen;
 };
+
+int jt_import_entry_add(struct jt_import_entry *entry, struct jt_sched_record *record, const struct jt_input *input,
+                        const struct jt_import_options *options, struct jt_error *err)
+{
+    if (!options->db || !options->author)
+        return 0;
+    if (!entry->records) {
+        g_autofree char *file = jt_text_utf8(jt_input_name(input));
+        int64_t id = jt_db_number(options->db, "INSERT INTO import (file, author) VALUES ($1, $2) RETURNING id",
+                                  JT_PARAMS(file, options->author), err);
+        if (id < 0)
+            return -1;
+        g_snprintf(entry->id, sizeof entry->id, "%" PRId64, id);
+    }
+    entry->records++;
+    record->imports = jt_strdup(entry->id);
+    return 0;
+}
+
+int jt_import_entry_end(const struct jt_import_entry *entry, struct jt_db *db, struct jt_error *err)
+{
+    if (!entry->records)
+        return 0;
+    return jt_db_do(db, "UPDATE import SET records = $2 WHERE id = $1",
+                    JT_PARAMS(entry->id, JT_NUMBER_PARAM(entry->records)), err);
+}
 
 static int store(struct import *import, struct jt_error *err)
 {
@@ -46,6 +74,8 @@ static int take_run(void *context, struct jt_sched_record *run, int64_t line, st
     (void)line;
     struct import *import = context;
     const struct jt_import_options *options = import->options;
+    if (jt_import_entry_add(&import->entry, run, import->input, options, err) < 0)
+        return -1;
     if (options->loader && jt_loader_add(options->loader, run, err) < 0)
         return -1;
     if (!options->loader && options->db)
@@ -91,6 +121,8 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     struct jt_error later;
     int result = jt_read_input(input, &how, counts, err);
     if (store(&import, result < 0 ? &later : err) < 0)
+        result = -1;
+    if (jt_import_entry_end(&import.entry, options->db, result < 0 ? &later : err) < 0)
         result = -1;
     jt_batch_free(&import.batch);
     return result;

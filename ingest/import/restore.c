@@ -28,6 +28,7 @@ struct restore {
     const struct jt_import_options *options;
     struct jt_db *db;               /* NULL stores nothing */
     struct jt_import_counts counts; /* the caller gets them only once all is stored */
+    struct jt_import_entry entry;   /* unless the export brings its own list of imports */
     struct jt_batch batch;
     const struct jt_history *history; /* the table that history_rows are for */
     json_t *history_rows;
@@ -40,6 +41,11 @@ struct restore {
 bool jt_restore_recognises(const struct jt_input *input)
 {
     return g_regex_match_simple("^\\{\\s*\"" JT_DUMP_MARK "\"", jt_input_head(input), G_REGEX_RAW, 0);
+}
+
+static bool takes_history(const struct restore *r)
+{
+    return r->whole && r->options->restores == JT_RESTORE_ALL;
 }
 
 /* Checks the right to restore history, stops all deriving, and takes over the export's time zone. */
@@ -87,7 +93,8 @@ static int store_history(struct restore *r, struct jt_error *err)
         return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
     }
     int64_t added = jt_row_number(outcome, "new");
-    r->counts.new_history += added;
+    if (!jt_text_equal(history->table, "import"))
+        r->counts.new_history += added;
     if (added && jt_text_equal(history->table, "rate_version"))
         return adopt_rates(r->db, err);
     if (added && jt_text_equal(history->table, "ledger"))
@@ -98,7 +105,7 @@ static int store_history(struct restore *r, struct jt_error *err)
 
 static int add_history(struct restore *r, const struct jt_history *history, json_t *row, struct jt_error *err)
 {
-    if (!r->db || r->options->restores != JT_RESTORE_ALL)
+    if (!r->db || !takes_history(r))
         return 0;
     bool must_store = history != r->history || json_array_size(r->history_rows) >= HISTORY_AT_ONCE;
     if (must_store && store_history(r, err) < 0)
@@ -133,6 +140,7 @@ static int add_sched_record(struct jt_batch *batch, const json_t *data, struct j
     if (jt_fields_from_json(jt_sched_record_fields, record, data, problem) < 0 ||
         jt_sched_record_check(record, problem) < 0)
         return -1;
+    g_clear_pointer(&record->imports, free); /* a line has them beside its data */
     jt_import_count(counts, record);
     jt_batch_add_sched_record(batch, record);
     return 0;
@@ -155,13 +163,45 @@ int jt_restore_fact(struct jt_batch *batch, const json_t *line, const char *plac
     return 0;
 }
 
+/* As a comma list, or NULL if they are not numbers that rise. */
+static char *imports_of(const json_t *list)
+{
+    jt_auto(jt_buffer) text = { 0 };
+    int64_t before = -1;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        int64_t id = json_is_integer(item) ? json_integer_value(item) : -1;
+        if (id <= before || id > INT32_MAX)
+            return NULL;
+        jt_buffer_printf(&text, "%s%" PRId64, i ? "," : "", id);
+        before = id;
+    }
+    return jt_strdup(text.data);
+}
+
+/* A restored database has the imports of the one that was exported. Otherwise this file is the import. */
+static int note_imports(struct restore *r, struct jt_sched_record *record, const json_t *line, struct jt_error *err)
+{
+    const json_t *imports = json_object_get(line, "imports");
+    if (!takes_history(r))
+        return jt_import_entry_add(&r->entry, record, r->input, r->options, err);
+    record->imports = imports_of(imports);
+    if (imports && !record->imports)
+        return jt_fail(err, EINVAL, "\"imports\" is not a list of rising numbers");
+    return 0;
+}
+
 static int add_fact(struct restore *r, const json_t *line, struct jt_error *err)
 {
     struct jt_error problem;
     g_autofree char *place = jt_format("%s:%" PRId64, jt_input_name(r->input), r->line.number);
+    const struct jt_sched_records *records = &r->batch.sched_records;
+    size_t before = records->count;
     if (jt_restore_fact(&r->batch, line, place, &r->counts, &problem) < 0)
         jt_batch_set_aside(&r->batch, r->line.text, strlen(r->line.text), &(struct jt_channel){ place },
                            problem.text);
+    if (records->count > before && note_imports(r, &records->items[before], line, err) < 0)
+        return -1;
     return jt_batch_is_full(&r->batch) ? store_batch(r, err) : 0;
 }
 
@@ -184,13 +224,14 @@ static int add_set_aside(struct restore *r, json_t *data, struct jt_error *err)
 
 static int take_head(struct restore *r, const json_t *head, struct jt_error *err)
 {
-    if (jt_row_number(head, JT_DUMP_MARK) != JT_DUMP_VERSION) {
-        jt_fail(err, ENOTSUP, "the export is not of version %d, the only one that this jobtally knows",
+    int64_t version = jt_row_number(head, JT_DUMP_MARK);
+    if (version < 1 || version > JT_DUMP_VERSION) {
+        jt_fail(err, ENOTSUP, "the export is not of version 1 to %d, the only ones that this jobtally knows",
                 JT_DUMP_VERSION);
         return jt_hint(err, "Upgrade this program.");
     }
     r->whole = json_is_true(json_object_get(head, "whole"));
-    if (!r->whole || r->options->restores != JT_RESTORE_ALL)
+    if (!takes_history(r))
         return 0;
     /* Runs before it were read in the zone that it may replace, and may or may not be in the ledger by now. */
     if (!r->counts.exports && (r->counts.finished || r->counts.open || r->counts.events)) {
@@ -208,7 +249,9 @@ static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
     if (written != r->lines || r->content.size)
         return jt_fail(err, EINVAL, "the export was written with %" PRId64 " lines, and has %" PRId64, written,
                        r->lines);
-    return store_history(r, err) < 0 ? -1 : store_batch(r, err);
+    if (store_history(r, err) < 0 || store_batch(r, err) < 0)
+        return -1;
+    return jt_import_entry_end(&r->entry, r->db, err);
 }
 
 static int take_line(struct restore *r, const json_t *line, struct jt_error *err)

@@ -9,6 +9,7 @@
 struct jt_stored_record {
     int64_t digest;
     char *said;      /* JSON */
+    char *imports;   /* a comma list */
     int64_t version; /* of the row: it changes with every update */
 };
 

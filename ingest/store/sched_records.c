@@ -9,6 +9,7 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/db/column.h"
 #include "lib/db/copy.h"
 
 extern const char jt_sql_replace_sched_records[], jt_sql_queue_keys[];
@@ -22,47 +23,129 @@ enum { WAIT_SHARE = 20 };
 /* A row of the table statement, with the record that it holds. */
 struct row {
     char *cluster, *raw_id; /* borrowed */
-    /* Records with one digest replace each other. It covers all of a change or a finished run, but of an open run
-     * only the source, start and submit time. Digests are stored, so what goes into one must never change. */
+    /* Records with one digest replace each other. It covers the facts of a change or a finished job, but of an open
+     * run only the source, start and submit time. Digests are stored, so what goes into one must never change. */
     int64_t digest;
     char *said;
     const struct jt_sched_record *record;
     const struct jt_stored_record *stored; /* NULL if the record has just come */
+    char *imports;                         /* a comma list */
+    struct jt_bytes import_array;          /* the same, while the row is being added */
 };
 static const struct jt_field row_fields[] = {
     JT_FIELD(row, cluster, TEXT),
     JT_FIELD(row, raw_id, TEXT),
     JT_FIELD(row, digest, COUNT),
     JT_FIELD(row, said, TEXT),
+    { "imports", JT_FIELD_BYTES, offsetof(struct row, import_array) },
     { 0 },
 };
 
 /* What is to be written for a whole list of records. */
 struct changes {
     struct jt_copy *added;
+    struct jt_buffer import_array;
     json_t *replaced; /* for replace_sched_records.sql */
     struct jt_record_counts counts;
 };
 
+/* How much of a record's JSON gives its facts. Its reader's version and its steps follow, and a record that comes
+ * again with those is still the same record. A quote within a text is escaped, so no text can pass for a key. */
+static size_t length_of_facts(const char *said)
+{
+    const char *rest = strstr(said, ",\"reader_version\":");
+    if (!rest)
+        rest = strstr(said, ",\"steps");
+    return rest ? (size_t)(rest - said) : strlen(said) - strlen("}");
+}
+
+static bool have_same_facts(const struct row *a, const struct row *b)
+{
+    size_t length = length_of_facts(a->said);
+    return length == length_of_facts(b->said) && memcmp(a->said, b->said, length) == 0;
+}
+
 /* It only tells apart the few records of one job id, so 63 bits of MD5 will do. */
-static int64_t digest_of(const char *text)
+static int64_t digest_of(const char *text, size_t length, const char *ending)
 {
     uint64_t halves[2];
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_MD5);
-    g_checksum_update(sum, (const guchar *)text, -1);
+    g_checksum_update(sum, (const guchar *)text, (gssize)length);
+    g_checksum_update(sum, (const guchar *)ending, -1);
     g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
     return (int64_t)(le64toh(halves[0]) >> 1);
 }
 
-/* The caller frees `said`. */
+static bool is_open_run(const struct jt_sched_record *record)
+{
+    return jt_known(record->started_at) && !jt_known(record->ended_at) && !record->event;
+}
+
+/* The caller frees `said` and `imports`. */
 static struct row row_of(const struct jt_sched_record *record)
 {
-    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, record, json_object());
-    char *said = json_dumps(json, JSON_COMPACT);
-    g_autofree char *open_run = NULL;
-    if (!jt_known(record->ended_at) && !record->event)
-        open_run = jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
-    return (struct row){ record->cluster, record->raw_id, digest_of(open_run ? open_run : said), said, record };
+    struct jt_sched_record stored = *record;
+    stored.imports = NULL;
+    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, &stored, json_object());
+    struct row row = { record->cluster, record->raw_id, .said = json_dumps(json, JSON_COMPACT), .record = record };
+    row.imports = jt_strdup(record->imports ? record->imports : "0");
+    if (!is_open_run(record)) {
+        row.digest = digest_of(row.said, length_of_facts(row.said), "}");
+        return row;
+    }
+    g_autofree char *run =
+        jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
+    row.digest = digest_of(run, strlen(run), "");
+    return row;
+}
+
+/* Takes the next number off a comma list; or INT64_MAX at its end. */
+static int64_t next_import(const char **list)
+{
+    if (!**list)
+        return INT64_MAX;
+    char *end;
+    int64_t id = strtoll(*list, &end, 10);
+    *list = *end ? end + 1 : end;
+    return id;
+}
+
+/* Both lists rise, and so does their union. */
+static void add_imports(char **imports, const char *more)
+{
+    if (strcmp(*imports, more) == 0)
+        return;
+    struct jt_buffer both = { 0 };
+    const char *own = *imports;
+    int64_t a = next_import(&own), b = next_import(&more);
+    for (int64_t id = MIN(a, b); id != INT64_MAX; id = MIN(a, b)) {
+        jt_buffer_printf(&both, "%s%" PRId64, both.size ? "," : "", id);
+        if (a == id)
+            a = next_import(&own);
+        if (b == id)
+            b = next_import(&more);
+    }
+    free(*imports);
+    *imports = jt_buffer_take(&both);
+}
+
+/* PostgreSQL's binary form: one dimension, no NULLs, the type, the length and the first index; then the elements.
+ */
+static struct jt_bytes array_of(const char *imports, struct jt_buffer *out)
+{
+    enum { INT4 = 23 };
+    int64_t count = 1;
+    for (const char *c = imports; *c; c++)
+        count += *c == ',';
+    const int64_t head[] = { 1, 0, INT4, count, 1 };
+    out->size = 0;
+    for (size_t i = 0; i < JT_COUNT(head); i++)
+        jt_binary_add_integer(out, head[i], sizeof(int32_t));
+    while (count-- > 0) {
+        jt_binary_add_integer(out, sizeof(int32_t), sizeof(int32_t));
+        jt_binary_add_integer(out, next_import(&imports), sizeof(int32_t));
+    }
+    return (struct jt_bytes){ out->data, out->size };
 }
 
 size_t jt_sched_record_size(const struct jt_sched_record *record)
@@ -82,8 +165,13 @@ int jt_sched_record_by_key(const void *left, const void *right)
     return order ? order : strcmp(a->cluster, b->cluster);
 }
 
-/* Among rows with one digest, the one to keep comes first: that of the longest elapsed time. Of equal rows, that is
- * the stored one. */
+static int64_t length_of_steps(const struct row *row)
+{
+    return row->record->steps ? (int64_t)strlen(row->record->steps) : 0;
+}
+
+/* Among rows with one digest, the one to keep comes first: that of the longest elapsed time, then of the newest
+ * reader, then with the most about its steps. Of equal rows, that is the stored one. */
 static int by_digest(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;
@@ -91,7 +179,11 @@ static int by_digest(const void *left, const void *right)
         return jt_compare(a->digest, b->digest);
     if (a->record->elapsed_ms != b->record->elapsed_ms)
         return jt_compare(b->record->elapsed_ms, a->record->elapsed_ms);
-    int order = strcmp(b->said, a->said);
+    int order = jt_compare(b->record->reader_version, a->record->reader_version);
+    if (!order)
+        order = jt_compare(length_of_steps(b), length_of_steps(a));
+    if (!order)
+        order = strcmp(b->said, a->said);
     return order ? order : !a->stored - !b->stored;
 }
 
@@ -101,16 +193,19 @@ static int stored_by_digest(const void *left, const void *right)
     return jt_compare(a->digest, b->digest);
 }
 
-/* Most records that come again are exact repeats, and this finds that out without parsing any. */
-static bool are_all_stored(struct jt_job_key *key, const struct row *rows, size_t count)
+/* Needs the key's stored rows sorted. */
+static const struct jt_stored_record *find_stored(const struct jt_job_key *key, const struct row *row)
 {
-    if (!key->stored_count)
-        return false;
-    JT_SORT(key->stored, key->stored_count, stored_by_digest);
+    const struct jt_stored_record wanted = { row->digest };
+    return key->stored_count ? bsearch(&wanted, key->stored, key->stored_count, sizeof wanted, stored_by_digest)
+                             : NULL;
+}
+
+/* Most records that come again are exact repeats, and this finds that out without parsing any. */
+static bool are_all_stored(const struct jt_job_key *key, const struct row *rows, size_t count)
+{
     for (size_t i = 0; i < count; i++) {
-        const struct jt_stored_record wanted = { rows[i].digest };
-        const struct jt_stored_record *found =
-            bsearch(&wanted, key->stored, key->stored_count, sizeof wanted, stored_by_digest);
+        const struct jt_stored_record *found = find_stored(key, &rows[i]);
         if (!found || strcmp(found->said, rows[i].said) != 0)
             return false;
     }
@@ -131,7 +226,7 @@ static void count_runs(struct jt_record_counts *counts, struct row *rows, size_t
     JT_SORT(rows, count, by_start);
     const struct row *previous = NULL;
     for (const struct row *row = rows; row < rows + count; row++) {
-        if (row->record->event)
+        if (row->record->event || jt_sched_record_never_started(row->record))
             continue;
         bool same_run = previous && previous->record->started_at == row->record->started_at;
         if (!row->stored && !same_run)
@@ -142,25 +237,37 @@ static void count_runs(struct jt_record_counts *counts, struct row *rows, size_t
     }
 }
 
-/* `old` is the stored row with the same digest, or NULL. */
-static void write_row(struct changes *changes, struct jt_job_key *key, const struct row *row, const struct row *old)
+/* Writes a row that has just come, or only its imports unless it wins over the stored row with its digest. */
+static void write_row(struct changes *changes, const struct jt_job_key *key, const struct row *row, bool wins)
+{
+    const struct jt_stored_record *old = find_stored(key, row);
+    if (!old) {
+        struct row added = *row;
+        added.import_array = array_of(row->imports, &changes->import_array);
+        jt_copy_add(changes->added, &added);
+        return;
+    }
+    g_autofree char *imports = jt_strdup(old->imports);
+    add_imports(&imports, row->imports);
+    if (!wins && strcmp(imports, old->imports) == 0)
+        return;
+    json_array_append_new(changes->replaced,
+                          json_pack("{ss ss sI ss? ss sI}", "cluster", row->cluster, "raw_id", row->raw_id,
+                                    "digest", (json_int_t)row->digest, "said", wins ? row->said : NULL, "imports",
+                                    imports, "version", (json_int_t)old->version));
+}
+
+static void mark_pending(struct jt_job_key *key, const struct row *row, bool replaces)
 {
     int64_t can_wait_ms = JT_UNKNOWN;
-    if (old) {
-        json_array_append_new(changes->replaced, json_pack("{ss ss sI ss sI}", "cluster", row->cluster, "raw_id",
-                                                           row->raw_id, "digest", (json_int_t)row->digest, "said",
-                                                           row->said, "version", (json_int_t)old->stored->version));
-    } else {
-        jt_copy_add(changes->added, row);
-    }
-    if (old && !jt_known(row->record->ended_at) && !row->record->event)
+    if (replaces && is_open_run(row->record))
         can_wait_ms = jt_min(row->record->elapsed_ms / WAIT_SHARE, WAIT_MAX);
     if (!key->pending || can_wait_ms < key->can_wait_ms) /* unknown is below every number */
         key->can_wait_ms = can_wait_ms;
     key->pending = true;
 }
 
-/* Settles which of the key's stored and new rows stand. */
+/* Settles which of the key's stored and new rows stand. No two of the new ones share a digest. */
 static void merge_rows(struct changes *changes, struct jt_job_key *key, const struct row *fresh, size_t fresh_count)
 {
     jt_auto(jt_sched_records) parsed = { 0 };
@@ -180,20 +287,46 @@ static void merge_rows(struct changes *changes, struct jt_job_key *key, const st
     g_autofree struct row *counted = jt_alloc(count, sizeof *counted);
     size_t counted_count = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {
-        const struct row *best = &rows[first], *old = NULL;
+        const struct row *best = &rows[first], *old = NULL, *come = NULL;
         for (; end < count && rows[end].digest == best->digest; end++)
             if (rows[end].stored)
                 old = &rows[end];
+            else
+                come = &rows[end];
         if (old)
             counted[counted_count++] = *old;
-        if (best != old) {
+        if (best == come && (!old || !have_same_facts(old, come)))
             counted[counted_count++] = *best;
-            write_row(changes, key, best, old);
-        }
+        if (best == come)
+            mark_pending(key, best, old);
+        if (come)
+            write_row(changes, key, come, best == come);
         if (readable)
             jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&key->records), best->record);
     }
     count_runs(&changes->counts, counted, counted_count);
+}
+
+static void free_row(struct row *row)
+{
+    free(row->said);
+    free(row->imports);
+}
+
+/* Leaves the best row of each digest, with the imports of all. Returns how many are left. */
+static size_t drop_repeats(struct row *rows, size_t count)
+{
+    JT_SORT(rows, count, by_digest);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!kept || rows[kept - 1].digest != rows[i].digest) {
+            rows[kept++] = rows[i];
+            continue;
+        }
+        add_imports(&rows[kept - 1].imports, rows[i].imports);
+        free_row(&rows[i]);
+    }
+    return kept;
 }
 
 static void add_changes(struct changes *changes, struct jt_job_key *key, const struct jt_sched_record *records,
@@ -203,10 +336,16 @@ static void add_changes(struct changes *changes, struct jt_job_key *key, const s
     for (size_t i = 0; i < count; i++)
         rows[i] = row_of(&records[i]);
     key->pending = false;
-    if (!are_all_stored(key, rows, count))
+    count = drop_repeats(rows, count);
+    JT_SORT(key->stored, key->stored_count, stored_by_digest);
+    if (are_all_stored(key, rows, count)) {
+        for (size_t i = 0; i < count; i++)
+            write_row(changes, key, &rows[i], false);
+    } else {
         merge_rows(changes, key, rows, count);
+    }
     for (size_t i = 0; i < count; i++)
-        free(rows[i].said);
+        free_row(&rows[i]);
 }
 
 static size_t end_of_key(const struct jt_sched_records *records, size_t first)
@@ -227,12 +366,13 @@ static int try_to_store(const struct jt_sched_records *records, struct jt_job_ke
     if (!added || jt_job_keys_read(keys, db, err) < 0)
         return -1;
     json_auto_t *replaced = json_array();
-    struct changes changes = { added, replaced };
+    struct changes changes = { added, .replaced = replaced };
     for (size_t k = 0, first = 0; k < keys->count; k++) {
         size_t end = end_of_key(records, first);
         add_changes(&changes, &keys->items[k], &records->items[first], end - first);
         first = end;
     }
+    jt_buffer_free(&changes.import_array);
     *counts = changes.counts;
     if (jt_copy_send(added, db, err) < 0)
         return -1;

@@ -7,7 +7,7 @@
 #include "record/record.h"
 
 #define JT_DUMP_MARK "jobtally_export" /* the first line's first key, whose value is the version */
-enum { JT_DUMP_VERSION = 1 };
+enum { JT_DUMP_VERSION = 2 };          /* every earlier version is read too */
 
 /* An append-only table whose rows travel as they are, numbers and dates of entry included. */
 struct jt_history {

@@ -196,6 +196,7 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     jt_changes_apply(list, &changes);
     for (struct jt_sched_record *run = list->items; run < list->items + list->count; run++) {
         run->doubts = run->start_stamp = run->end_stamp = run->reader_version = JT_UNKNOWN;
+        g_clear_pointer(&run->imports, free);
         forget_steps(run);
     }
 }

@@ -69,7 +69,8 @@ enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
     FIELD(corrected_start, TIME) /* which run a correction is about */ \
     FIELD(reader_version, COUNT) /* see sources.h. This and the rest do not make it another record. */ \
     FIELD(steps, TEXT)           /* see sched_steps.h */ \
-    FIELD(steps_omitted, COUNT)  /* how many more there were, past the limit */
+    FIELD(steps_omitted, COUNT)  /* how many more there were, past the limit */ \
+    FIELD(imports, TEXT)         /* a comma list of those that brought it, stored beside it; NULL for no import */
 struct jt_sched_record {
     JT_SCHED_RECORD_FIELDS(JT_MEMBER)
 };

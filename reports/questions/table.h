@@ -24,6 +24,7 @@
     X(silent_nodes) \
     X(audit) \
     X(rates) \
+    X(imports) \
     X(tokens)
 
 #define JT_DECLARE_QUESTION(name) extern const struct jt_question jt_##name##_question;

@@ -21,7 +21,8 @@ EXPORT_SQL = ROOT / "reports/questions/export/sql"
 CARRIED = {
     "site": "*",
     "rate_version": "*",
-    "statement": "cluster, raw_id, digest, said::text",
+    "statement": "cluster, raw_id, digest, said::text, imports",
+    "import": "*",
     "observation": "cluster, raw_id, owner, host, token",
     "chunk": "at, checksum, record",
     "segment": "at, last_at, detailed_since IS NULL, checksum, record",

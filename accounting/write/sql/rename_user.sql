@@ -30,6 +30,10 @@ WITH runs AS (
     WHERE (role <> 'parent' AND name IN ($1, $2)) OR changed_by IN ($1, $2) RETURNING 1
 ), rates AS (
     UPDATE rate_version SET loaded_by = $3 WHERE loaded_by IN ($1, $2) RETURNING 1
+), imports AS (
+    UPDATE import SET author = CASE WHEN author IN ($1, $2) THEN $3 ELSE author END,
+                      file = regexp_replace(file, $4, $3, 'gi')
+    WHERE author IN ($1, $2) OR file ~* $4 RETURNING 1
 ), tokens AS (
     UPDATE token SET name = regexp_replace(name, $4, $3, 'gi'), revoked_at = coalesce(revoked_at, now()),
                      subject = CASE WHEN scope = 'user' AND subject IN ($1, $2) THEN $3 ELSE subject END
@@ -40,5 +44,5 @@ WITH runs AS (
 SELECT json_build_object(
     'runs', (SELECT count(*) FROM runs), 'ledger_entries', (SELECT count(*) FROM entries),
     'other_entries', (SELECT count(*) FROM (TABLE grants UNION ALL TABLE revocations UNION ALL TABLE links
-                                            UNION ALL TABLE rates) others),
+                                            UNION ALL TABLE rates UNION ALL TABLE imports) others),
     'tokens', (SELECT count(*) FROM tokens))

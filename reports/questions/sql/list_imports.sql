@@ -1,0 +1,4 @@
+-- $1, $2: the viewer's user and accounts, of which an admin has neither.
+SELECT json_build_object('id', id, 'file', file, 'posted', to_char(posted, 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
+                         'author', author, 'records', records)
+FROM import WHERE $1::text IS NULL AND $2::text IS NULL ORDER BY id
