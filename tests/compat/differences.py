@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 PARTS = ("database", "derived", "export", "history")  # the tests of test_compat.py that ask about the site
+UPGRADED = PARTS[:3]  # those that start from what the release had stored
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,27 @@ DIFFERENCES = {
             question=r"^GET /jobs/.*format=csv",
             path=r"\.(nodes|charge\.parts)$",
             allows=lambda saved, now: (saved, now) == ("(null)", ""),
+        ),
+        Difference(
+            "The ledger gains 22 entries with GPU time alone, which follow the old ones.",
+            question=r"^jobtally export$|FROM jobtally_views\.ledger",
+            path=r"^(\.body\.ledger_entry)?\.length$",
+            allows=lambda saved, now: now == saved + 22,
+            parts=UPGRADED,
+        ),
+        Difference(
+            "An export has a line for each of those entries, and one that says when they were posted.",
+            question=r"^jobtally export$",
+            path=r"\.end\[0\]\.lines$",
+            allows=lambda saved, now: now == saved + 23,
+            parts=UPGRADED,
+        ),
+        Difference(
+            "Six of those entries are of the user who is pseudonymised.",
+            question=r"pseudonymise bob",
+            path=r"\.ledger_entries$",
+            allows=lambda saved, now: now == saved + 6,
+            parts=UPGRADED,
         ),
         Difference(
             "The commands' private route is gone, since they use the API's routes.",
