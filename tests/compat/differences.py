@@ -73,6 +73,19 @@ DIFFERENCES = {
             parts=UPGRADED,
         ),
         Difference(
+            "An export is of version 2, since it has imports, steps and jobs that never started.",
+            question=r"export",
+            path=r"\.head\[0\]\.jobtally_export$",
+            allows=lambda saved, now: (saved, now) == (1, 2),
+            parts=(*PARTS, "files"),
+        ),
+        Difference(
+            "Jobs that never started are kept. The files that are imported again have two of that user.",
+            question=r"pseudonymise bob",
+            path=r"\.statements$",
+            allows=lambda saved, now: now == saved + 2,
+        ),
+        Difference(
             "The commands' private route is gone, since they use the API's routes.",
             question=r"openapi\.json",
             path=r"\.paths\./cli/v1/ask$",

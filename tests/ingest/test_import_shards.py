@@ -170,7 +170,7 @@ def test_an_entry_that_had_to_wait_is_not_back_dated(site):
     )  # or a statement as of then would change
 
 
-def test_the_text_and_digest_of_a_stored_record_never_change(site):
+def test_the_facts_and_digest_of_a_stored_record_never_change(site):
     """Otherwise importing a file again after an upgrade would store its records a second time."""
     header = "JobID|Cluster|JobName|State|Start|End|ElapsedRaw|NCPUS\n"
     rows = '1|lab|"é"\\/\t.|COMPLETED|1735689600|1735689610|10|2\n2|lab|x|RUNNING|1735689600|Unknown|10|2\n'
@@ -179,7 +179,8 @@ def test_the_text_and_digest_of_a_stored_record_never_change(site):
         r'{"cluster":"lab","raw_id":"1","source":"sacct","job_id":"1","name":"\"é\"\\/\t.","state":"completed",'
         '"started_at":"2025-01-01T00:00:00Z","ended_at":"2025-01-01T00:00:10Z","elapsed_ms":10000,"cpus":2}'
     )
-    assert site.sql("SELECT said FROM statement WHERE raw_id = '1'") == said
+    with_version = said.removesuffix("}") + ',"reader_version":1}'  # which is no part of the digest
+    assert site.sql("SELECT said FROM statement WHERE raw_id = '1'") == with_version
     for raw_id, text in (("1", said), ("2", f"sacct 1735689600000 {-(2**63)}")):
         digest = int.from_bytes(hashlib.md5(text.encode()).digest()[:8], "little") >> 1
         assert site.sql(f"SELECT digest FROM statement WHERE raw_id = '{raw_id}'") == str(digest)
