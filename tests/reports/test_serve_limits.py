@@ -3,14 +3,14 @@
 import http.client
 import json
 import os
-import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
+from support.load import memory
+from support.locks import locked
 from support.site import MIB, wait_for
 from support.stand_ins import account_for, row
 from support.web import Server
@@ -34,22 +34,6 @@ def serving(site, *flags):
     server = Server(site, *flags)
     yield server
     server.daemon.stop()
-
-
-@contextmanager
-def locked(site, table):
-    """Makes every query of a table as heavy as we like. Gives a function that counts those that are held up."""
-    hold = f"BEGIN; LOCK jobtally.{table}; SELECT pg_sleep(3600)"
-    site.spawn("psql", site.env["JOBTALLY_DATABASE"], "-c", hold)
-    here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    locks = f"FROM pg_locks WHERE {here} AND relation = '{table}'::regclass"
-    holder = wait_for(
-        lambda: site.sql(f"SELECT pid {locks} AND granted AND mode = 'AccessExclusiveLock'"), "the lock"
-    )
-    try:
-        yield lambda: int(site.sql(f"SELECT count(*) {locks} AND NOT granted"))
-    finally:
-        site.sql(f"SELECT pg_terminate_backend({holder})")
 
 
 def refusal(reply):
@@ -162,19 +146,13 @@ def begin_export(server, query="format=xdmod"):
 
 @pytest.mark.plain_build
 def test_an_export_streams_in_less_memory_than_its_size(large):
-    def peak():
-        return (
-            int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.daemon.process.pid}/status").read_text())[1])
-            << 10
-        )
-
     with serving(large) as server:
         server.request(JOB, server.admin)
-        before = peak()
+        before = memory(server, "VmHWM")
         body = server.request("/api/v1/export?format=xdmod", server.admin).bytes
         assert body.count(b"\n") == COPIES
         assert len(body) > 45 * MIB
-        assert peak() - before < len(body) / 2
+        assert memory(server, "VmHWM") - before < len(body) / 2
 
 
 @pytest.mark.plain_build

@@ -35,3 +35,19 @@ def holding(site, statement):
         yield
         other.communicate("COMMIT;")
     assert other.returncode == 0
+
+
+@contextmanager
+def locked(site, table):
+    """Makes every query of a table as heavy as we like. Gives a function that counts those that are held up."""
+    hold = f"BEGIN; LOCK jobtally.{table}; SELECT pg_sleep(3600)"
+    site.spawn("psql", site.env["JOBTALLY_DATABASE"], "-c", hold)
+    here = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    locks = f"FROM pg_locks WHERE {here} AND relation = '{table}'::regclass"
+    holder = wait_for(
+        lambda: site.sql(f"SELECT pid {locks} AND granted AND mode = 'AccessExclusiveLock'"), "the lock"
+    )
+    try:
+        yield lambda: int(site.sql(f"SELECT count(*) {locks} AND NOT granted"))
+    finally:
+        site.sql(f"SELECT pg_terminate_backend({holder})")
