@@ -4,7 +4,7 @@
 # make bench-report      a job of 128 nodes and 24 h, from its end to its reports; SIZE=0.1 for a tenth
 # make bench-queries     usage and lists of jobs at a tenth and at the full size; RUNS=N for that size alone
 # make bench-books       balances and the allocation commands at 800 and 8,000 accounts; RUNS=N for another history
-# make bench-serve       the server's replies a second
+# make bench-serve       the server's replies a second, and its wait and memory beside heavy callers
 # make bench-collector   what the collector costs a node; needs root and cgroup v1
 BENCHMARKS := $(addprefix bench-,import ingest report queries books serve collector)
 

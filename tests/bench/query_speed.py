@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import books_speed
+import serve_speed
 
 from support.crowd import DAY, Crowd, write_sacct
 from support.fixtures import scratch_site
@@ -259,6 +260,7 @@ def measure_at(build, count, is_largest):
         print()
         figures |= books_speed.measure(site)
         if is_largest:
+            serve_speed.measure_under_load(site)
             with memory_capped(site):
                 time_questions(site, against_direct=True)
         time_deriving(site, import_rate)
