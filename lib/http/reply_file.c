@@ -14,7 +14,8 @@
 struct jt_reply_file {
     int fd;
     uint64_t size;
-    struct jt_gzip *gzip; /* or NULL */
+    bool is_gzip;
+    struct jt_gzip *gzip; /* only while it is written, since it takes 256 KiB */
     GChecksum *md5;
 };
 
@@ -44,6 +45,7 @@ struct jt_reply_file *jt_reply_file_new(bool compress, struct jt_error *err)
     unlink(path);
     struct jt_reply_file *file = jt_alloc(1, sizeof *file);
     file->fd = fd;
+    file->is_gzip = compress;
     file->gzip = compress ? jt_gzip_new() : NULL;
     file->md5 = g_checksum_new(G_CHECKSUM_MD5);
     return file;
@@ -74,12 +76,14 @@ int jt_reply_file_add(struct jt_reply_file *file, const char *bytes, size_t size
         return append(file, bytes, size, err);
     jt_auto(jt_buffer) packed = { 0 };
     jt_gzip_add(file->gzip, bytes, size, last, &packed);
+    if (last)
+        g_clear_pointer(&file->gzip, jt_gzip_free);
     return append(file, packed.data, packed.size, err);
 }
 
 bool jt_reply_file_is_gzip(const struct jt_reply_file *file)
 {
-    return file->gzip != NULL;
+    return file->is_gzip;
 }
 
 const char *jt_reply_file_md5(const struct jt_reply_file *file)
