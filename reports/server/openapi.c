@@ -15,15 +15,15 @@ static const struct refusal {
     const char *status, *description;
     bool is_about_identity;
 } refusals[] = {
-    { "400", "A parameter is unknown or wrong." },
+    { "400", "A parameter is unknown or wrong, or the answer would need too much memory." },
     { "401", "The caller is not known.", true },
     { "403", "The caller may not ask this.", true },
     { "404", "There is no such thing, or it is another's." },
     { "413", "The body is too large." },
     { "414", "The URL is too long." },
-    { "429", "The caller is past a limit; see Retry-After." },
+    { "429", "The caller is past a limit, to which unread replies count too; see Retry-After." },
     { "431", "The headers are too large." },
-    { "503", "The database is away, the server is full, or the query took too long." },
+    { "503", "The database is away, the server is busy or has no room for the reply, or the query took too long." },
 };
 
 static json_t *reference(const char *kind, const char *name)
