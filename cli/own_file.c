@@ -15,6 +15,7 @@
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
 #include "model/run/derive.h"
+#include "model/segment/sample_cache.h"
 #include "record/spool.h"
 #include "reports/documents/job_document.h"
 #include "reports/questions/filter.h"
@@ -169,13 +170,14 @@ void jt_own_file_close(struct jt_own_file *file)
 
 static void end_and_spool(struct jt_own_file *file)
 {
+    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
     jt_auto(jt_observations) seen = { 0 };
     jt_auto(jt_buffer) end = { 0 };
     struct jt_error err;
     if (jt_file_read(AT_FDCWD, file->path, JT_SPOOL_FILE_MAX, &file->records, &err) < 0)
         return; /* the wrapper died before its first record */
-    /* A torn last record is skipped here, and set aside by ingest. */
-    jt_observations_add_all(&seen, file->records.data, file->records.size, &err);
+    /* A torn last record is skipped here, and set aside by ingest. So is what lies past the limits. */
+    jt_sample_cache_add(cache, &seen, file->records.data, file->records.size, &err);
     jt_observations_finish(&seen);
     for (size_t i = 0; i < seen.count; i++)
         jt_observation_write_end(&seen.items[i], &end);
@@ -225,12 +227,26 @@ static void read_files(const struct jt_settings *settings, const char *id, struc
     int directory = jt_dir_open(AT_FDCWD, path);
     jt_auto(jt_strings) names = { 0 };
     struct jt_error err;
-    uid_t owner;
+    struct stat status;
+    /* That is enough for the limit to be noticed. */
+    size_t most = (size_t)jt_limits_of(true)->bytes + JT_RECORD_MAX;
     jt_spool_list(directory, &names, &err);
-    for (size_t i = 0; i < names.count; i++)
-        if (jt_spool_read(directory, names.items[i], records, &owner, &err) < 0)
+    for (size_t i = 0; i < names.count && records->size < most; i++)
+        if (jt_spool_read_part(directory, names.items[i], 0, most - records->size, records, &status, &err) < 0)
             jt_log("part of job %s is left out: %s", id, err.text);
     jt_close(directory);
+}
+
+static int feed_records(void *context, struct jt_sample_cache *cache, struct jt_observations *list,
+                        struct jt_error *err)
+{
+    const struct jt_buffer *records = context;
+    if (jt_sample_cache_add(cache, list, records->data, records->size, err) == 0)
+        return 0;
+    if (err->errnum == E2BIG)
+        return -1;
+    jt_log("part of the job's files is left out: %s", err->text);
+    return 0;
 }
 
 /* Derives the runs as ingest would. */
@@ -238,12 +254,12 @@ static void derive(const struct jt_settings *settings, const struct jt_rate_book
                    const struct jt_buffer *records, struct jt_runs *runs)
 {
     jt_auto(jt_rate_book) built_in = { 0 };
+    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
     jt_auto(jt_observations) observations = { 0 };
     struct jt_policy policy;
     struct jt_error err;
     g_autofree char *owner = jt_user_name(geteuid());
-    if (jt_observations_add_all(&observations, records->data, records->size, &err) < 0)
-        jt_log("part of the job's files is left out: %s", err.text);
+    jt_sample_cache_fill(cache, &observations, feed_records, (void *)records, &err);
     jt_rate_book_init(&built_in);
     jt_policy_init(&policy, rates ? rates : &built_in, settings->number[JT_SET_FINDINGS_AFTER],
                    &settings->findings);

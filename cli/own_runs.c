@@ -35,13 +35,8 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
     g_autofree char *spool = jt_format("%s/spool", settings->text[JT_SET_HOME]);
     if (!has_files(spool))
         return 0;
-    struct jt_complaint complaint = { 0 };
-    struct jt_progress progress = { 0 };
-    do {
-        progress.more = false;
-        if (jt_spool_take(spool, db, &complaint, &progress, err) < 0)
-            return -1;
-    } while (progress.more);
+    if (jt_spool_take_all(spool, db, err) < 0)
+        return -1;
     g_autofree char *owner = jt_user_name(geteuid());
     if (jt_derive_news(db, settings, owner, err) < 0)
         return -1;

@@ -150,6 +150,8 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
             return -1;
         }
     }
+    if (!call->arguments.count && jt_derive_retry_set_aside(db, err) < 0)
+        return -1;
     return jt_derive_news(db, &call->settings, NULL, err) < 0 ? -1 : left;
 }
 

@@ -31,7 +31,6 @@
 
 /* A batch costs much the same whatever its size, so the busier ingest is, the longer it lets records gather. */
 enum { PAUSE_LEAST = 250, PAUSE_MOST = 750, PAUSE_PER_WORK = 60 };
-enum { MANY_JOBS = 100 }; /* after deriving that many at once, more may be waiting */
 #define RETRY_PAUSE (2 * JT_SECOND)
 #define PLANS_LAST (30 * JT_SECOND)
 #define PREFIX "jobtally_ingest_"
@@ -127,9 +126,9 @@ static int turn(struct service *service, struct jt_error *err)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
-    int derived = jt_derive_due(service->queue, service->db, service->progress.behind, err);
-    service->progress.more |= derived >= MANY_JOBS;
-    return derived < 0 ? -1 : 0;
+    int more = jt_derive_due(service->queue, service->db, service->progress.behind, err);
+    service->progress.more |= more > 0;
+    return more < 0 ? -1 : 0;
 }
 
 /* Runs until the sources are empty and all is derived. Returns 1 if some input was set aside or out of reach. */
@@ -261,7 +260,7 @@ static int serve_metrics(struct service *service, struct jt_error *err)
 
 static int serve(const struct jt_settings *settings, struct jt_error *err)
 {
-    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings) };
+    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings, true) };
     if (open_sources(&service, false, err) < 0)
         return -1;
     if (settings->text[JT_SET_METRICS_LISTEN] && serve_metrics(&service, err) < 0)
@@ -283,7 +282,7 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
         g_autoptr(jt_db) db = jt_db_open(settings, JT_PRIVATE_CREATE, err);
         return db ? jt_compact_all(db, settings, stop_fd, err) : -1;
     }
-    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings) };
+    jt_auto(service) service = { .settings = settings, .queue = jt_queue_new(settings, false) };
     return open_sources(&service, true, err) < 0 ? -1 : run_once(&service, compact, stop_fd, err);
 }
 

@@ -30,7 +30,7 @@ endif
 
 fuzz:
 	@scripts/install-packages build fuzz
-	@$(MAKE) $(JOBS) $(BUILD)/fuzz/reader_fuzz $(BUILD)/fuzz/format_fuzz BUILD=$(BUILD)/fuzz CC=clang \
+	@$(MAKE) $(JOBS) $(addprefix $(BUILD)/fuzz/,reader_fuzz format_fuzz job_fuzz) BUILD=$(BUILD)/fuzz CC=clang \
 		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' LDFLAGS=-fsanitize=fuzzer
 	@tests/fuzz/run $(BUILD)/fuzz/reader_fuzz $(FUZZ_SECONDS)
 

@@ -108,11 +108,12 @@ static bool is_present(const unsigned char *present, size_t index)
     return !present || (present[index / 8] >> index % 8 & 1);
 }
 
-/* `values` is room for `count` numbers. */
-static inline void get_column(struct jt_wire *in, const int64_t *times, size_t count, int64_t *values,
-                              struct jt_series *series)
+/* `values` is room for `count` numbers. Returns the column's metric and device as one number. */
+static inline uint32_t get_column(struct jt_wire *in, const int64_t *times, size_t count, int64_t *values,
+                                  struct jt_series *series)
 {
     unsigned metric = (unsigned)jt_get_varint(in, ID_MAX), device = (unsigned)jt_get_varint(in, ID_MAX);
+    uint32_t id = metric << 16 | device;
     unsigned tag = (unsigned)jt_get_fixed(in, 1), encoding = tag & ~(unsigned)HAS_GAPS;
     const unsigned char *present = tag & HAS_GAPS ? jt_get_bytes(in, (count + 7) / 8) : NULL;
     int64_t divisor = encoding == CONSTANT ? 1 : (int64_t)jt_get_varint(in, JT_VALUE_MAX);
@@ -121,24 +122,48 @@ static inline void get_column(struct jt_wire *in, const int64_t *times, size_t c
         found += is_present(present, t);
     in->bad |= encoding > DELTA_OF_DELTA || !found || !divisor;
     if (in->bad || !divisor)
-        return;
+        return id;
     /* Most divisors are powers of two, and a shift is much quicker than a division. */
     int64_t most =
         divisor & (divisor - 1) ? JT_VALUE_MAX / divisor : JT_VALUE_MAX >> __builtin_ctzll((uint64_t)divisor);
     values[0] = (int64_t)jt_get_varint(in, (uint64_t)most);
-    get_steps(in, encoding, values, found, most);
+    if (series || encoding != CONSTANT) /* checking alone then takes time by the byte, not by the value */
+        get_steps(in, encoding, values, found, most);
     if (!series || in->bad)
-        return;
+        return id;
     struct jt_point *point = jt_column_extend(jt_series_column(series, metric, device), found);
     for (size_t t = 0; t < count; t++)
         if (is_present(present, t))
             *point++ = (struct jt_point){ times[t], *values++ * divisor };
+    return id;
 }
 
-int jt_chunk_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err)
+static int by_id(const void *left, const void *right)
+{
+    return jt_compare(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* How often the most repeated id occurs. */
+static size_t most_repeats(uint32_t *ids, size_t count)
+{
+    size_t rising = 1;
+    while (rising < count && ids[rising - 1] < ids[rising])
+        rising++;
+    if (rising >= count)
+        return 1;
+    JT_SORT(ids, count, by_id);
+    size_t most = 1;
+    for (size_t i = 0; i + most < count; i++)
+        while (i + most < count && ids[i + most] == ids[i])
+            most++;
+    return most;
+}
+
+int jt_chunk_read_extent(const struct jt_record *record, struct jt_series *series, struct jt_chunk_extent *extent,
+                         struct jt_error *err)
 {
     struct jt_wire in = { .at = record->body, .end = record->body + record->body_size };
-    size_t count = jt_get_varint(&in, CELLS_MAX), columns = 0;
+    size_t count = jt_get_varint(&in, (uint64_t)jt_min(CELLS_MAX, (int64_t)record->body_size));
     jt_autofree int64_t *times = jt_resize(NULL, (2 * count + 1) * sizeof *times);
     int64_t *values = times + count;
     in.bad |= !count;
@@ -146,12 +171,22 @@ int jt_chunk_read(const struct jt_record *record, struct jt_series *series, stru
     get_steps(&in, DELTA_OF_DELTA, times, count, JT_TIME_MAX);
     for (size_t t = 1; t < count; t++)
         in.bad |= times[t] <= times[t - 1];
-    while (!in.bad && in.at < in.end) {
-        columns++;
-        in.bad |= columns > COLUMNS_MAX || columns * count > CELLS_MAX;
-        get_column(&in, times, count, values, series);
+    int64_t last_at = in.bad || !count ? record->at : times[count - 1];
+    uint32_t ids[COLUMNS_MAX + 1];
+    size_t columns = 0;
+    for (; !in.bad && in.at < in.end; columns++) {
+        in.bad |= columns == COLUMNS_MAX || (columns + 1) * count > CELLS_MAX;
+        ids[columns] = get_column(&in, times, count, values, series);
     }
+    if (extent)
+        *extent = (struct jt_chunk_extent){ (int64_t)(count * most_repeats(ids, columns)),
+                                            (int64_t)(count * columns), last_at };
     if (in.bad || !columns)
         return jt_fail(err, EINVAL, "the chunk's samples are malformed, or more than %d", CELLS_MAX);
     return 0;
+}
+
+int jt_chunk_read(const struct jt_record *record, struct jt_series *series, struct jt_error *err)
+{
+    return jt_chunk_read_extent(record, series, NULL, err);
 }

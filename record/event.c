@@ -39,6 +39,10 @@ static int check_range(const struct jt_event *event, struct jt_error *err)
 
 int jt_event_read(const struct jt_record *record, struct jt_event *event, struct jt_error *err)
 {
+    enum { VALUES_MAX = 1024 }; /* parsing takes a hundred times the size of an empty object */
+    if (record->body_size > VALUES_MAX &&
+        jt_json_within_limits((const char *)record->body, record->body_size, VALUES_MAX, err) < 0)
+        return jt_wrap(err, "bad event");
     json_error_t problem;
     json_auto_t *json = json_loadb((const char *)record->body, record->body_size, 0, &problem);
     jt_fields_init(jt_event_fields, event);

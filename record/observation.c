@@ -1,6 +1,7 @@
 #include "record/observation.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,14 +16,38 @@ static int by_subject(const struct jt_subject *a, const struct jt_subject *b)
     return strcmp(a->host, b->host);
 }
 
+struct indexed {
+    struct jt_subject subject; /* first, so that a bare subject can be searched for */
+    size_t place;
+};
+
+static int by_whole_subject(const void *left, const void *right)
+{
+    const struct jt_subject *a = left, *b = right;
+    int order = by_subject(a, b);
+    if (!order)
+        order = strcmp(a->raw_id, b->raw_id);
+    return order ? order : strcmp(a->cluster, b->cluster);
+}
+
+static void free_index(struct jt_observations *list)
+{
+    tdestroy(list->index, free);
+    list->index = NULL;
+}
+
 struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject)
 {
-    for (size_t i = list->count; i-- > 0;) {
-        const struct jt_subject *known = &list->items[i].subject;
-        if (by_subject(known, subject) == 0 && strcmp(known->raw_id, subject->raw_id) == 0 &&
-            strcmp(known->cluster, subject->cluster) == 0)
-            return &list->items[i];
-    }
+    if (list->count && by_whole_subject(&list->items[list->latest].subject, subject) == 0)
+        return &list->items[list->latest];
+    struct indexed **found = tfind(subject, &list->index, by_whole_subject);
+    list->latest = found ? (*found)->place : list->count;
+    if (found)
+        return &list->items[list->latest];
+    struct indexed *indexed = jt_alloc(1, sizeof *indexed);
+    *indexed = (struct indexed){ *subject, list->count };
+    if (!tsearch(indexed, &list->index, by_whole_subject))
+        abort(); /* out of memory */
     struct jt_observation *observation = JT_PUSH(list->items, list->count);
     observation->subject = *subject;
     jt_fields_init(jt_event_fields, &observation->facts);
@@ -51,10 +76,10 @@ int jt_observations_add_all(struct jt_observations *list, const void *bytes, siz
     struct jt_record record;
     struct jt_error later;
     int result = 0;
-    for (size_t at = 0; at < size; at += record.size) {
+    for (struct jt_record_stream stream = { bytes, size }; stream.at < size;) {
+        size_t at = stream.at;
         struct jt_error *report = result < 0 ? &later : err;
-        if (jt_record_read((const char *)bytes + at, size - at, &record, report) < 0 ||
-            jt_observations_add(list, &record, report) < 0)
+        if (jt_record_next(&stream, &record, report) < 0 || jt_observations_add(list, &record, report) < 0)
             result = jt_wrap(report, "byte %zu", at);
     }
     return result;
@@ -85,6 +110,7 @@ void jt_observations_finish(struct jt_observations *list)
             o->last_at = jt_max(o->last_at, o->events[e].at);
         }
     }
+    free_index(list);
     JT_SORT(list->items, list->count, by_start);
 }
 
@@ -105,5 +131,7 @@ void jt_observations_free(struct jt_observations *list)
         free(o->events);
     }
     free(list->items);
+    free(list->set_aside);
+    free_index(list);
     *list = (struct jt_observations){ 0 };
 }

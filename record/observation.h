@@ -20,9 +20,13 @@ struct jt_observation {
 struct jt_observations {
     struct jt_observation *items;
     size_t count;
+    char *set_aside; /* why the job's samples are not here, or NULL; see sample_cache.h */
+    bool incomplete; /* its events are not here either, and one observation stands for all */
+    void *index;     /* a search tree of the items' subjects, until the list is finished */
+    size_t latest;   /* the place of the item last asked for */
 };
 
-/* Adds it if it is not there. Holds until another is added. */
+/* For a list that is not finished. Adds it if it is not there. Holds until another is added. */
 struct jt_observation *jt_observation_of(struct jt_observations *list, const struct jt_subject *subject);
 /* Takes a chunk or an event; sample_cache.h takes segments too. A bad record adds nothing. */
 int jt_observations_add(struct jt_observations *list, const struct jt_record *record, struct jt_error *err);

@@ -61,8 +61,11 @@ static void get_name(struct jt_wire *in, char name[JT_NAME_MAX + 1])
 }
 
 /* Checks the envelope, which is the same in every version, and gives the payload. */
-static int read_envelope(struct jt_wire in, struct jt_record *record, struct jt_wire *payload, struct jt_error *err)
+static int read_envelope(struct jt_record_stream *stream, struct jt_record *record, struct jt_wire *payload,
+                         struct jt_error *err)
 {
+    enum { ALWAYS_CHECKED = 256, WASTE_PER_BYTE = 4, WASTE_AT_FIRST = 4 * JT_RECORD_MAX };
+    struct jt_wire in = { .at = record->bytes, .end = record->bytes + (stream->size - stream->at) };
     const unsigned char *magic = jt_get_bytes(&in, MAGIC_SIZE);
     if (!magic || memcmp(magic, MAGIC, MAGIC_SIZE) != 0)
         return jt_fail(err, EINVAL, "not a jobtally record");
@@ -74,23 +77,30 @@ static int read_envelope(struct jt_wire in, struct jt_record *record, struct jt_
     record->checksum = (uint32_t)jt_get_fixed(&in, CHECKSUM_SIZE);
     if (in.bad)
         return jt_fail(err, EINVAL, "the record is cut short");
-    if (record->checksum != checksum(magic, HEAD_SIZE + length))
+    if (length > ALWAYS_CHECKED && stream->wasted + length > WASTE_AT_FIRST + WASTE_PER_BYTE * stream->at)
+        return jt_fail(err, EINVAL, "the record follows too many damaged ones to be checked");
+    if (record->checksum != checksum(magic, HEAD_SIZE + length)) {
+        stream->wasted += length;
         return jt_fail(err, EINVAL, "the record is damaged: its checksum is wrong");
+    }
     record->size = HEAD_SIZE + length + CHECKSUM_SIZE;
     *payload = (struct jt_wire){ .at = start, .end = start + length };
     return 0;
 }
 
-int jt_record_read(const void *bytes, size_t size, struct jt_record *record, struct jt_error *err)
+int jt_record_next(struct jt_record_stream *stream, struct jt_record *record, struct jt_error *err)
 {
-    const unsigned char *start = bytes;
+    const unsigned char *start = (const unsigned char *)stream->bytes + stream->at;
+    size_t size = stream->size - stream->at;
     struct jt_wire in;
     *record = (struct jt_record){ .bytes = start };
-    if (read_envelope((struct jt_wire){ .at = start, .end = start + size }, record, &in, err) < 0) {
+    if (read_envelope(stream, record, &in, err) < 0) {
         const unsigned char *next = size ? memmem(start + 1, size - 1, MAGIC, MAGIC_SIZE) : NULL;
         record->size = next ? (size_t)(next - start) : size;
+        stream->at += record->size;
         return -1;
     }
+    stream->at += record->size;
     unsigned version = start[MAGIC_SIZE], type = (unsigned)jt_get_fixed(&in, 1);
     if (version != VERSION || (type != JT_RECORD_CHUNK && type != JT_RECORD_EVENT && type != JT_RECORD_SEGMENT))
         return jt_fail(err, ENOTSUP, "a record of version %u, type %u needs a newer jobtally", version, type);
@@ -105,4 +115,9 @@ int jt_record_read(const void *bytes, size_t size, struct jt_record *record, str
     record->body = in.at;
     record->body_size = (size_t)(in.end - in.at);
     return in.bad ? jt_fail(err, EINVAL, "the record's cluster, job, host or time is malformed") : 0;
+}
+
+int jt_record_read(const void *bytes, size_t size, struct jt_record *record, struct jt_error *err)
+{
+    return jt_record_next(&(struct jt_record_stream){ bytes, size }, record, err);
 }

@@ -45,3 +45,14 @@ void jt_record_write(struct jt_buffer *out, enum jt_record_type type, const stru
 /* Reads the record at the start of bytes. On failure, record->bytes and record->size cover the bad bytes
  * up to the next thing that looks like a record, so that the caller can set it aside and go on. */
 int jt_record_read(const void *bytes, size_t size, struct jt_record *record, struct jt_error *err);
+
+/* Records laid end to end, with any damage between them. It starts as { bytes, size }. */
+struct jt_record_stream {
+    const void *bytes;
+    size_t size;
+    size_t at;     /* of the next record; the stream has ended when this reaches size */
+    size_t wasted; /* bytes that were checksummed in vain */
+};
+/* As jt_record_read, and moves on. False heads can each claim the same half megabyte, so once checking them has
+ * cost several times the stream's length, long records count as damage. The time is therefore linear. */
+int jt_record_next(struct jt_record_stream *stream, struct jt_record *record, struct jt_error *err);

@@ -37,7 +37,7 @@ const struct jt_column *jt_series_peek(const struct jt_series *series, unsigned 
 const struct jt_column *jt_series_find(const struct jt_series *series, unsigned metric, unsigned device)
 {
     const struct jt_column *column = jt_series_peek(series, metric, device);
-    if (column && !column->points && series->source)
+    if (column && series->source)
         series->source->load(series->source, &series->columns[column - series->columns]);
     return column;
 }
@@ -174,9 +174,13 @@ static int by_time_then_value(const void *left, const void *right)
 
 void jt_series_sort(struct jt_series *series)
 {
+    if (series->source) {
+        series->source->sort(series->source, series);
+        return;
+    }
     for (size_t c = 0; c < series->count; c++) {
         struct jt_column *column = &series->columns[c];
-        if (series->source || is_in_order(column))
+        if (is_in_order(column))
             continue;
         JT_SORT(column->points, column->count, by_time_then_value);
         size_t kept = 0;

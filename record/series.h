@@ -18,9 +18,12 @@ struct jt_column {
     int64_t last_at, highest; /* only in such a series, so that it need not be decoded. May be unknown. */
 };
 
+struct jt_series;
+
 /* Owns the columns of a series, and decodes them when they are asked for. See sample_cache.h. */
 struct jt_series_source {
-    void (*load)(struct jt_series_source *source, struct jt_column *column);
+    void (*sort)(struct jt_series_source *source, struct jt_series *series); /* also lends it the last columns */
+    void (*load)(struct jt_series_source *source, struct jt_column *column); /* at every look-up */
     void (*unload)(struct jt_series_source *source);
     int64_t first_at, last_at;
 };

@@ -12,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/memory.h"
+#include "lib/base/number.h"
 #include "lib/base/times.h"
 
 int jt_spool_add(int dir, const struct jt_buffer *records, struct jt_error *err)
@@ -31,21 +32,57 @@ int jt_spool_list(int dir, struct jt_strings *names, struct jt_error *err)
     return 0;
 }
 
+static int check_status(const char *name, const struct stat *status, struct jt_error *err)
+{
+    if (!S_ISREG(status->st_mode) || (size_t)status->st_size > JT_SPOOL_FILE_MAX)
+        return jt_fail(err, EINVAL, "%s is not a plain file of at most %zu MiB", name, JT_SPOOL_FILE_MAX >> 20);
+    return 0;
+}
+
+int jt_spool_stat(int dir, const char *name, struct stat *status, struct jt_error *err)
+{
+    if (fstatat(dir, name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return jt_fail_errno(err, "cannot open %s", name);
+    return check_status(name, status, err);
+}
+
+/* Returns -1 with errno. */
+static int read_range(int fd, size_t offset, size_t end, struct jt_buffer *bytes)
+{
+    char block[65536];
+    while (offset < end) {
+        size_t wanted = end - offset < sizeof block ? end - offset : sizeof block;
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, block, wanted, (off_t)offset));
+        if (got <= 0)
+            return (int)got;
+        jt_buffer_add(bytes, block, (size_t)got);
+        offset += (size_t)got;
+    }
+    return 0;
+}
+
+int jt_spool_read_part(int dir, const char *name, size_t offset, size_t most, struct jt_buffer *bytes,
+                       struct stat *status, struct jt_error *err)
+{
+    int result = 0;
+    int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, status) < 0)
+        result = jt_fail_errno(err, "cannot open %s", name);
+    else if (check_status(name, status, err) < 0)
+        result = -1;
+    else if (read_range(fd, offset, (size_t)jt_min(status->st_size, (int64_t)(offset + most)), bytes) < 0)
+        result = jt_fail_errno(err, "cannot read %s", name);
+    jt_close(fd);
+    return result;
+}
+
 int jt_spool_read(int dir, const char *name, struct jt_buffer *records, uid_t *owner, struct jt_error *err)
 {
     struct stat status;
-    int result = 0;
-    int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        result = jt_fail_errno(err, "cannot open %s", name);
-    else if (!S_ISREG(status.st_mode) || (size_t)status.st_size > JT_SPOOL_FILE_MAX)
-        result = jt_fail(err, EINVAL, "%s is not a plain file of at most %zu MiB", name, JT_SPOOL_FILE_MAX >> 20);
-    else if (jt_file_read_fd(fd, JT_SPOOL_FILE_MAX, records) < 0)
-        result = jt_fail_errno(err, "cannot read %s", name);
-    else
-        *owner = status.st_uid;
-    jt_close(fd);
-    return result;
+    if (jt_spool_read_part(dir, name, 0, JT_SPOOL_FILE_MAX, records, &status, err) < 0)
+        return -1;
+    *owner = status.st_uid;
+    return 0;
 }
 
 int jt_spool_read_own(int dir, const char *name, struct jt_buffer *records, struct jt_error *err)

@@ -46,7 +46,7 @@ CREATE TABLE event (
     PRIMARY KEY (observation_id, at, checksum)
 );
 
--- The queue of job keys whose runs must be derived again. Whoever locks a row may derive that key.
+-- The queue of job keys whose runs must be derived again. Whoever locks a row may derive that key in a batch.
 CREATE TABLE unsettled (
     cluster    text COLLATE "C" NOT NULL,
     raw_id     text COLLATE "C" NOT NULL,
@@ -54,10 +54,13 @@ CREATE TABLE unsettled (
     due_at     timestamptz NOT NULL, -- 'infinity' for history, which has no new facts, only new rules
     failure    text,        -- why the last try failed
     refresh_at timestamptz, -- if a running job only has more samples, an idle ingest may derive it from this time on
+    attempts   integer NOT NULL DEFAULT 0, -- at reading its samples; see ingest/derive/isolated.h
     PRIMARY KEY (cluster, raw_id, owner)
 );
 CREATE INDEX ON unsettled (due_at);
 CREATE INDEX ON unsettled (refresh_at) WHERE refresh_at IS NOT NULL;
+CREATE INDEX ON unsettled (owner, due_at) WHERE attempts = 0 AND due_at < 'infinity';
+CREATE INDEX ON unsettled (attempts) WHERE attempts > 0;
 
 -- Storing a fact and deriving a run both write one of these tables.
 CREATE TRIGGER up_to_date AFTER INSERT OR UPDATE OR DELETE ON unsettled EXECUTE FUNCTION refuse_older_program();

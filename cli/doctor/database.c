@@ -9,7 +9,7 @@
 #include "lib/db/open.h"
 
 extern const char jt_sql_doctor_server[], jt_sql_doctor_sacct[], jt_sql_doctor_set_aside[],
-    jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[];
+    jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[], jt_sql_audit_set_aside[];
 
 #define OVERDUE (15 * JT_MINUTE)
 
@@ -134,6 +134,26 @@ int jt_check_missed_offsets(const struct jt_examination *exam, json_t *items, st
     return 0;
 }
 
+static int check_jobs_set_aside(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    g_autoptr(jt_result) result = jt_db_query(exam->db, jt_sql_audit_set_aside, JT_NO_PARAMS);
+    json_auto_t *first = NULL;
+    int64_t recent = 0;
+    for (json_t *row; jt_result_next_json(result, &row);) {
+        recent += json_is_true(json_object_get(row, "recent"));
+        if (recent && !first)
+            first = json_incref(row);
+    }
+    if (jt_result_end(result, err) < 0)
+        return -1;
+    if (first)
+        jt_check_say(items, JT_CHECK_FAILED, "To list them all, run: jobtally audit. See docs/admins/limits.md.",
+                     "jobs whose samples were set aside in the last 7 days: %" PRId64 ", such as %s of %s: %s",
+                     recent, jt_row_text(first, "job_id"), jt_row_text(first, "cluster"),
+                     jt_row_text(first, "reason"));
+    return 0;
+}
+
 int jt_check_deriving(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     json_auto_t *row = jt_db_row(exam->db, jt_sql_doctor_deriving, JT_NO_PARAMS, err);
@@ -150,6 +170,8 @@ int jt_check_deriving(const struct jt_examination *exam, json_t *items, struct j
         jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest. If it runs, read its log, or start another.",
                      "a job has waited %s to be derived",
                      jt_format_duration(jt_row_number(row, "overdue_ms")).text);
+    if (check_jobs_set_aside(exam, items, err) < 0)
+        return -1;
     jt_check_say(items, JT_CHECK_OK, NULL, "no job is overdue, or could not be derived");
     return 0;
 }

@@ -8,12 +8,12 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/units.h"
 #include "lib/db/site.h"
 #include "model/findings/settings.h"
 #include "model/run/derive.h"
-#include "model/segment/sample_cache.h"
 
-extern const char jt_sql_read_key_records[];
+extern const char jt_sql_read_key_records[], jt_sql_weigh_key_runs[], jt_sql_postpone_key[];
 
 struct jt_deriver {
     struct jt_rate_book rates;
@@ -74,22 +74,6 @@ int jt_derive_pause(struct jt_db *db, struct jt_error *err)
     return lock_shards(db, LOCK_SHARDS("pg_advisory_xact_lock"), 0, JT_SHARDS, err);
 }
 
-/* The rows of read_key_records.sql, with one row read ahead. */
-struct samples {
-    struct jt_result *result;
-    bool has_row;
-    struct jt_bytes records;
-    int64_t place;
-};
-
-static void next_samples(struct samples *samples)
-{
-    static const struct jt_field fields[] = { JT_FIELD(samples, records, BYTES),
-                                              JT_FIELD(samples, place, COUNT),
-                                              { 0 } };
-    samples->has_row = jt_result_next(samples->result, JT_PIECES(fields), samples);
-}
-
 static void complain_of_damage(struct jt_deriver *deriver, const struct jt_job_key *key, struct jt_error *damage)
 {
     jt_wrap(damage, "job %s on %s is derived without some stored samples", key->raw_id, key->cluster);
@@ -120,49 +104,11 @@ static void write_runs(struct jt_deriver *deriver, const struct task *task, cons
     task->key->pending = false;
 }
 
-static void derive_key(struct jt_deriver *deriver, const struct task *task, struct jt_observations *observations)
+static void derive_unobserved(struct jt_deriver *deriver, const struct task *task)
 {
     jt_auto(jt_runs) runs = { 0 };
-    if (jt_derive_runs(&runs, &task->key->records, observations, task->key->owner, &deriver->policy) > 0)
-        complain_of_strays(deriver, task->key);
+    jt_derive_runs(&runs, &task->key->records, &(struct jt_observations){ 0 }, task->key->owner, &deriver->policy);
     write_runs(deriver, task, &runs);
-}
-
-/* place is the key's place among those whose samples are being read. */
-static int derive_from_samples(struct jt_deriver *deriver, const struct task *task, struct samples *samples,
-                               int64_t place, struct jt_error *err)
-{
-    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
-    jt_auto(jt_observations) observations = { 0 };
-    struct jt_error damage = { 0 };
-    for (; samples->has_row && samples->place == place; next_samples(samples))
-        jt_sample_cache_add(cache, &observations, samples->records.data, samples->records.size, &damage);
-    if (!samples->has_row && jt_result_end(samples->result, err) < 0)
-        return -1;
-    derive_key(deriver, task, &observations);
-    if (damage.errnum)
-        complain_of_damage(deriver, task->key, &damage);
-    return jt_sample_cache_check(cache, err);
-}
-
-/* Derives the tasks that are still pending. */
-static int derive_observed(struct jt_deriver *deriver, const struct task *tasks, size_t count, struct jt_db *db,
-                           struct jt_error *err)
-{
-    jt_auto(jt_key_params) keys = { 0 };
-    for (size_t i = 0; i < count; i++)
-        if (tasks[i].key->pending)
-            jt_key_params_add(&keys, tasks[i].key);
-    if (!keys.count)
-        return 0;
-    g_autoptr(jt_result) result = jt_db_query(db, jt_sql_read_key_records, JT_PARAMS(JT_KEY_VALUES(keys)));
-    struct samples samples = { result };
-    next_samples(&samples);
-    int64_t place = 0;
-    for (size_t i = 0; i < count; i++)
-        if (tasks[i].key->pending && derive_from_samples(deriver, &tasks[i], &samples, place++, err) < 0)
-            return -1;
-    return 0;
 }
 
 static int parse_records(struct jt_job_key *key, struct jt_error *err)
@@ -173,33 +119,6 @@ static int parse_records(struct jt_job_key *key, struct jt_error *err)
     return 0;
 }
 
-/* NULL if no node saw any of the keys. */
-static struct jt_stored_runs *open_observed_runs(const struct task *tasks, size_t count, struct jt_db *db)
-{
-    jt_auto(jt_key_params) keys = { 0 };
-    for (size_t i = 0; i < count; i++)
-        if (tasks[i].key->observed)
-            jt_key_params_add(&keys, tasks[i].key);
-    return keys.count ? jt_stored_runs_open(&keys, db) : NULL;
-}
-
-/* Derives the observed keys from what was measured before. Those that need their samples stay pending. */
-static int derive_from_runs(struct jt_deriver *deriver, const struct task *tasks, size_t count,
-                            struct jt_stored_runs *reader, struct jt_error *err)
-{
-    for (const struct task *task = tasks; task < tasks + count; task++) {
-        if (!task->key->observed)
-            continue;
-        jt_auto(jt_runs) stored = { 0 };
-        jt_auto(jt_runs) runs = { 0 };
-        if (jt_stored_runs_next(reader, &stored, err) < 0)
-            return -1;
-        if (jt_rederive_runs(&runs, &stored, &task->key->records, &deriver->policy))
-            write_runs(deriver, task, &runs);
-    }
-    return 0;
-}
-
 /* Call this with a shard locked, so that the rates cannot change after they are read. */
 static int read_rates(struct jt_deriver *deriver, struct jt_db *db, struct jt_error *err)
 {
@@ -207,16 +126,114 @@ static int read_rates(struct jt_deriver *deriver, struct jt_db *db, struct jt_er
     return jt_rate_book_take(book, jt_site_rates(db, book->versions[book->count - 1].version, err), err);
 }
 
+struct derived {
+    struct derived_key {
+        struct jt_job_key *key;
+        struct jt_runs runs;
+    } * items;
+    size_t count;
+};
+
+static void derived_free(struct derived *derived)
+{
+    for (size_t i = 0; i < derived->count; i++)
+        jt_runs_free(&derived->items[i].runs);
+    free(derived->items);
+}
+
+static struct jt_key_params params_of(const struct derived *derived)
+{
+    struct jt_key_params params = { 0 };
+    for (size_t i = 0; i < derived->count; i++)
+        jt_key_params_add(&params, derived->items[i].key);
+    return params;
+}
+
+static int write_derived(struct jt_deriver *deriver, const struct derived *derived, struct jt_db *db,
+                         struct jt_error *err)
+{
+    jt_auto(jt_key_params) old = params_of(derived);
+    if (!old.count)
+        return 0;
+    if (jt_writer_begin(deriver->writer, &old, db, err) < 0)
+        return -1;
+    for (size_t i = 0; i < derived->count; i++)
+        write_runs(deriver, &(struct task){ derived->items[i].key, (ssize_t)i }, &derived->items[i].runs);
+    return jt_writer_send(deriver->writer, db, err);
+}
+
+/* Deriving observed keys from what was measured before. */
+
+/* As weigh_key_runs.sql counts. A larger self run is derived from its samples, where its limits apply. */
+enum { STORED_SELF_MAX = 1 << 20, STORED_BATCH_MAX = 12 << 20 };
+
+/* Keeps the keys whose runs one batch can hold, and puts off those that come after. */
+static int choose_by_weight(struct derived *derived, struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(jt_key_params) params = params_of(derived);
+    g_autoptr(jt_result) weights = jt_db_cursor(db, jt_sql_weigh_key_runs, JT_PARAMS(JT_KEY_VALUES(params)));
+    size_t kept = 0;
+    int64_t total = 0;
+    for (size_t i = 0; i < derived->count; i++) {
+        struct jt_job_key *key = derived->items[i].key;
+        json_t *weight;
+        key->put_off = total >= STORED_BATCH_MAX || !jt_result_next_json(weights, &weight);
+        if (key->put_off || (*key->owner && json_integer_value(weight) >= STORED_SELF_MAX))
+            continue;
+        total += json_integer_value(weight);
+        derived->items[kept++].key = key;
+    }
+    derived->count = kept;
+    return jt_result_end(weights, err);
+}
+
+/* Keeps the keys that need no samples, with their new runs. */
+static int rederive_chosen(struct jt_deriver *deriver, struct derived *derived, struct jt_db *db,
+                           struct jt_error *err)
+{
+    jt_auto(jt_key_params) params = params_of(derived);
+    g_autoptr(jt_stored_runs) reader = jt_stored_runs_open(&params, db);
+    size_t kept = 0;
+    for (size_t i = 0; i < derived->count; i++) {
+        struct jt_job_key *key = derived->items[i].key;
+        jt_auto(jt_runs) stored = { 0 };
+        if (jt_stored_runs_next(reader, &stored, err) < 0 || parse_records(key, err) < 0)
+            return -1;
+        if (jt_rederive_runs(&derived->items[kept].runs, &stored, &key->records, &deriver->policy))
+            derived->items[kept++].key = key;
+    }
+    derived->count = kept;
+    return 0;
+}
+
+static int derive_from_runs(struct jt_deriver *deriver, struct jt_job_keys *keys, struct jt_db *db,
+                            struct jt_error *err)
+{
+    jt_auto(derived) derived = { 0 };
+    for (size_t k = 0; k < keys->count; k++)
+        if (keys->items[k].pending && keys->items[k].observed)
+            JT_PUSH(derived.items, derived.count)->key = &keys->items[k];
+    if (!derived.count)
+        return 0;
+    if (read_rates(deriver, db, err) < 0 || choose_by_weight(&derived, db, err) < 0)
+        return -1;
+    if (derived.count && rederive_chosen(deriver, &derived, db, err) < 0)
+        return -1;
+    return write_derived(deriver, &derived, db, err);
+}
+
 int jt_derive_keys(struct jt_deriver *deriver, struct jt_job_keys *keys, enum jt_derive_cause cause,
                    struct jt_db *db, struct jt_error *err)
 {
+    if (cause == JT_CAUSE_RULES && derive_from_runs(deriver, keys, db, err) < 0)
+        return -1;
     g_autofree struct task *tasks = jt_alloc(keys->count, sizeof *tasks);
     size_t count = 0;
     jt_auto(jt_key_params) old = { 0 };
     bool just_stored = cause == JT_CAUSE_STORED;
     for (size_t k = 0; k < keys->count; k++) {
         struct jt_job_key *key = &keys->items[k];
-        if (!key->pending || (just_stored && (key->observed || !key->records.count)))
+        if (!key->pending || key->observed || (just_stored && !key->records.count))
             continue;
         if (!just_stored && parse_records(key, err) < 0)
             return -1;
@@ -227,19 +244,191 @@ int jt_derive_keys(struct jt_deriver *deriver, struct jt_job_keys *keys, enum jt
     }
     if (!count)
         return 0;
-    if (read_rates(deriver, db, err) < 0)
-        return -1;
-    g_autoptr(jt_stored_runs) stored = cause == JT_CAUSE_RULES ? open_observed_runs(tasks, count, db) : NULL;
-    if (jt_writer_begin(deriver->writer, &old, db, err) < 0)
-        return -1;
-    if (stored && derive_from_runs(deriver, tasks, count, stored, err) < 0)
+    if (read_rates(deriver, db, err) < 0 || jt_writer_begin(deriver->writer, &old, db, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)
-        if (!tasks[i].key->observed)
-            derive_key(deriver, &tasks[i], &(struct jt_observations){ 0 });
-    if (derive_observed(deriver, tasks, count, db, err) < 0)
-        return -1;
+        derive_unobserved(deriver, &tasks[i]);
     return jt_writer_send(deriver->writer, db, err);
+}
+
+/* Deriving from samples. All runs are made before any row is replaced, since a batch may end early. */
+
+/* A larger job is derived alone. */
+static const struct jt_limits limits_in_batch = {
+    .whose = "a batch",
+    .records = 40000,
+    .bytes = 8 * JT_MIB,
+    .values = 4 * JT_MILLION,
+    .columns = 2048,
+    .gpus = 64,
+    .memory = 8 * JT_MIB,
+};
+/* A batch ends when it reaches one of these. The first two must be well above those of a job. */
+enum { BATCH_RECORDS = 100000, BATCH_BYTES = 32 << 20, BATCH_MEMORY = 16 << 20, BATCH_MS = 400 };
+
+/* The rows of read_key_records.sql, with one row read ahead. */
+struct rows {
+    struct jt_result *result;
+    int64_t left; /* until the query's limit */
+    bool has_row;
+    bool cut_short; /* by one of the query's limits */
+    struct jt_bytes record;
+    int64_t place;
+};
+
+static void rows_free(struct rows *rows)
+{
+    jt_result_free(rows->result);
+}
+
+static void next_row(struct rows *rows)
+{
+    static const struct jt_field fields[] = { JT_FIELD(rows, record, BYTES), JT_FIELD(rows, place, COUNT), { 0 } };
+    static const struct jt_piece pieces[] = { { fields, 0 }, { 0 } };
+    bool came = jt_result_next(rows->result, pieces, rows);
+    rows->has_row = came && rows->record.data;
+    rows->cut_short = came ? !rows->has_row : !rows->left;
+    rows->left--;
+}
+
+static struct rows read_rows(const struct jt_key_params *keys, int64_t count, int64_t bytes, bool with_samples,
+                             struct jt_db *db)
+{
+    struct rows rows = { .left = count };
+    rows.result = jt_db_query(db, jt_sql_read_key_records,
+                              JT_PARAMS(JT_KEY_VALUES(*keys), JT_NUMBER_PARAM(count), JT_NUMBER_PARAM(bytes),
+                                        with_samples ? "true" : "false"));
+    next_row(&rows);
+    return rows;
+}
+
+/* What nodes sent about one key. */
+struct seen {
+    struct jt_sample_cache *cache;
+    struct jt_observations observations;
+    struct jt_error damage;
+};
+
+static void seen_free(struct seen *seen)
+{
+    jt_observations_free(&seen->observations);
+    jt_sample_cache_free(seen->cache);
+}
+
+/* Takes the rows of the key at that place. Fails, with E2BIG, as soon as the job is past these or its own limits.
+ */
+static int take_rows(struct seen *seen, struct rows *rows, int64_t place, const struct jt_limits *limits,
+                     struct jt_error *err)
+{
+    for (; rows->has_row && rows->place <= place; next_row(rows)) {
+        if (rows->place < place) /* the rest of a job that was too large */
+            continue;
+        if (jt_sample_cache_add(seen->cache, &seen->observations, rows->record.data, rows->record.size, err) < 0 &&
+            err->errnum != E2BIG)
+            seen->damage = *err;
+        if (jt_limits_check(limits, jt_sample_cache_size(seen->cache), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int derive_seen(struct jt_deriver *deriver, struct jt_job_key *key, struct seen *seen,
+                       struct derived *derived, struct jt_error *err)
+{
+    if (parse_records(key, err) < 0)
+        return -1;
+    struct derived_key *item = JT_PUSH(derived->items, derived->count);
+    item->key = key;
+    if (jt_derive_runs(&item->runs, &key->records, &seen->observations, key->owner, &deriver->policy) > 0)
+        complain_of_strays(deriver, key);
+    if (seen->damage.errnum)
+        complain_of_damage(deriver, key, &seen->damage);
+    return jt_sample_cache_check(seen->cache, err);
+}
+
+int jt_derive_observed(struct jt_deriver *deriver, struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err)
+{
+    if (read_rates(deriver, db, err) < 0)
+        return -1;
+    jt_auto(jt_key_params) params = { 0 };
+    for (size_t k = 0; k < keys->count; k++)
+        jt_key_params_add(&params, &keys->items[k]);
+    jt_auto(rows) rows = read_rows(&params, BATCH_RECORDS, BATCH_BYTES, true, db);
+    jt_auto(derived) derived = { 0 };
+    int64_t until = jt_monotonic_ms() + BATCH_MS, memory = 0;
+    size_t reached = 0;
+    while (reached < keys->count && memory < BATCH_MEMORY && (!reached || jt_monotonic_ms() < until)) {
+        jt_auto(seen) seen = { .cache = jt_sample_cache_new() };
+        struct jt_error too_large;
+        bool fits = take_rows(&seen, &rows, (int64_t)reached, &limits_in_batch, &too_large) == 0;
+        if (fits && rows.cut_short)
+            break;
+        if (!rows.has_row && jt_result_end(rows.result, err) < 0)
+            return -1;
+        if (fits && derive_seen(deriver, &keys->items[reached], &seen, &derived, err) < 0)
+            return -1;
+        memory += fits ? jt_sample_cache_size(seen.cache)->held_bytes : 0;
+        reached++;
+    }
+    if (jt_result_end(rows.result, err) < 0 || write_derived(deriver, &derived, db, err) < 0)
+        return -1;
+    return (int)reached;
+}
+
+struct feeding {
+    const struct jt_job_key *key;
+    struct seen *seen;
+    struct jt_db *db;
+};
+
+/* A jt_record_feed. The query ends just past the job's limits, so the cache notices that they are passed. */
+static int feed_stored(void *context, struct jt_sample_cache *cache, struct jt_observations *list,
+                       struct jt_error *err)
+{
+    enum { FEW_RECORDS = 16 }; /* one is wanted, but it may be damaged */
+    (void)list;
+    const struct feeding *feeding = context;
+    const struct jt_limits *limits = jt_limits_of(*feeding->key->owner);
+    enum jt_wanted wanted = jt_sample_cache_wants(cache);
+    int64_t count = wanted == JT_WANTS_ONE ? FEW_RECORDS : limits->records + 1;
+    jt_auto(jt_key_params) key = { 0 };
+    jt_key_params_add(&key, feeding->key);
+    jt_auto(rows) rows = read_rows(&key, count, limits->bytes, wanted != JT_WANTS_EVENTS, feeding->db);
+    int result = take_rows(feeding->seen, &rows, 0, limits, err);
+    return jt_result_end(rows.result, err) < 0 ? -1 : result;
+}
+
+static int derive_large(struct jt_deriver *deriver, struct jt_job_key *key, enum jt_wanted wanted,
+                        const char *reason, struct derived *derived, struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(seen) seen = { .cache = jt_sample_cache_new() };
+    while (jt_sample_cache_wants(seen.cache) != wanted)
+        jt_sample_cache_set_aside(seen.cache, &seen.observations, reason);
+    struct feeding feeding = { key, &seen, db };
+    if (jt_sample_cache_fill(seen.cache, &seen.observations, feed_stored, &feeding, err) < 0)
+        return -1;
+    if (seen.observations.set_aside)
+        jt_log("the samples of job %s on %s are set aside: %s", key->raw_id, key->cluster,
+               seen.observations.set_aside);
+    return derive_seen(deriver, key, &seen, derived, err);
+}
+
+int jt_derive_alone(struct jt_deriver *deriver, struct jt_job_key *key, enum jt_wanted wanted, const char *reason,
+                    struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(derived) derived = { 0 };
+    if (read_rates(deriver, db, err) < 0 || derive_large(deriver, key, wanted, reason, &derived, db, err) < 0)
+        return -1;
+    return write_derived(deriver, &derived, db, err);
+}
+
+int jt_derive_postpone(const struct jt_job_key *key, struct jt_db *db, struct jt_error *err)
+{
+    g_autofree char *failure = jt_text_utf8(err->text);
+    jt_wrap(err, "cannot work out job %s on %s", key->raw_id, key->cluster);
+    jt_hint(err, "Its records are kept, and tried again every hour. Other jobs go on.");
+    jt_log_error(err);
+    return jt_db_do(db, jt_sql_postpone_key, JT_PARAMS(key->cluster, key->raw_id, key->owner, failure), err);
 }
 
 bool jt_is_due_to_facts(const struct jt_error *err)

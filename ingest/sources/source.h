@@ -25,6 +25,5 @@ struct jt_source {
 
 extern const struct jt_source jt_kafka_source, jt_http_source, jt_spool_source, jt_sacct_source, jt_follow_source;
 
-/* One step of the spool source for one directory, with which the jobtally command stores its own runs. */
-int jt_spool_take(const char *path, struct jt_db *db, struct jt_complaint *complaint, struct jt_progress *progress,
-                  struct jt_error *err);
+/* Empties one spool directory, as the jobtally command does with its own runs. */
+int jt_spool_take_all(const char *path, struct jt_db *db, struct jt_error *err);

@@ -60,45 +60,62 @@ static int check_record(const struct jt_record *record, const struct jt_channel 
     return ended ? JT_NEWS_END : JT_NEWS_EVENT;
 }
 
-/* Reads the next record, and returns as check_record does. record->size is set either way. */
-static int read_record(const char *bytes, size_t size, const struct jt_channel *from, struct jt_record *record,
+/* Reads the next record, and returns as check_record does. */
+static int read_record(struct jt_record_stream *stream, const struct jt_channel *from, struct jt_record *record,
                        struct jt_error *err)
 {
-    return jt_record_read(bytes, size, record, err) < 0 ? -1 : check_record(record, from, err);
+    return jt_record_next(stream, record, err) < 0 ? -1 : check_record(record, from, err);
 }
 
-/* Bad records in a row are set aside together, so that rubbish costs one row however it is cut. Returns the offset
- * of the next good record. */
-static size_t set_aside_bad(struct jt_batch *batch, const char *bytes, size_t size, size_t first,
-                            const struct jt_channel *from, const char *reason)
+/* Bad records in a row are set aside together, so that rubbish costs one row however it is cut. The first of them
+ * has been read. This leaves the stream at the next good record, or soon after `stop`. */
+static void set_aside_bad(struct jt_batch *batch, struct jt_record_stream *stream, size_t first, size_t stop,
+                          const struct jt_channel *from, const char *reason)
 {
     struct jt_record record;
     struct jt_error ignored;
-    size_t end = first;
-    while (end < size && read_record(bytes + end, size - end, from, &record, &ignored) < 0)
-        end += record.size;
-    g_autofree char *place = jt_format("%s, byte %zu", from->place, first);
-    jt_batch_set_aside(batch, bytes + first, end - first, &(struct jt_channel){ place, from->owner }, reason);
-    return end;
+    size_t end = stream->at;
+    while (end < stop && read_record(stream, from, &record, &ignored) < 0)
+        end = stream->at;
+    stream->at = MIN(end, stop + JT_RECORD_MAX); /* a slice's input may end within the next head */
+    g_autofree char *place = jt_format("%s, byte %zu", from->place, from->offset + first);
+    jt_batch_set_aside(batch, (const char *)stream->bytes + first, stream->at - first,
+                       &(struct jt_channel){ place, from->owner }, reason);
 }
 
-void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
+/* Adds the records that start before `stop`, but at most rows_max rows. */
+static void add_records(struct jt_batch *batch, struct jt_record_stream *stream, size_t stop, size_t rows_max,
+                        const struct jt_channel *from)
 {
     if (!batch->records)
         batch->records = jt_record_rows_new();
-    for (size_t at = 0; at < size;) {
+    for (size_t rows = 0; stream->at < stop && rows < rows_max; rows++) {
         struct jt_record record;
         struct jt_error problem;
-        int news = read_record((const char *)bytes + at, size - at, from, &record, &problem);
+        size_t at = stream->at;
+        int news = read_record(stream, from, &record, &problem);
         if (news < 0) {
-            at = set_aside_bad(batch, bytes, size, at, from, problem.text);
+            set_aside_bad(batch, stream, at, stop, from, problem.text);
             continue;
         }
         jt_record_rows_add(batch->records, &record, record.subject.self ? from->owner : "", news);
         batch->record_count++;
+        batch->self_count += record.subject.self;
         batch->bytes += record.size;
-        at += record.size;
     }
+}
+
+void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
+{
+    add_records(batch, &(struct jt_record_stream){ bytes, size }, size, SIZE_MAX, from);
+}
+
+size_t jt_batch_add_slice(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from)
+{
+    enum { SLICE_ROWS = 4096 };
+    struct jt_record_stream stream = { bytes, size };
+    add_records(batch, &stream, MIN(size, JT_SLICE_BYTES), SLICE_ROWS, from);
+    return stream.at;
 }
 
 bool jt_batch_is_full(const struct jt_batch *batch)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ingest/store/sched_records.h"
+#include "record/record.h"
 
 struct jt_stored {
     int64_t new_runs, updated_runs;
@@ -14,8 +15,8 @@ struct jt_batch {
     struct jt_record_rows *records; /* from nodes */
     struct jt_sched_records sched_records;
     json_t *set_aside;
-    size_t record_count, bytes;
-    struct jt_stored stored; /* what the latest write or commit did, if it succeeded */
+    size_t record_count, self_count, bytes; /* self_count of the records are of self runs */
+    struct jt_stored stored;                /* what the latest write or commit did, if it succeeded */
     /* If set, this may derive the keys of the scheduler records as they are written. The rest are queued. */
     int (*derive)(void *context, struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err);
     void *context;
@@ -27,10 +28,15 @@ struct jt_channel {
     const char *owner; /* of self runs; NULL if the channel does not know who wrote */
     bool cluster;      /* it may carry a scheduler's jobs */
     bool segments;     /* it is an export, the only input that may carry segments */
+    size_t offset;     /* of the input within its place */
 };
 
 /* Sets aside what is bad, with the reason, and goes on. */
 void jt_batch_add_records(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from);
+/* The same for a bounded amount at the start of a file, and returns how many bytes that is. Give it JT_SLICE_INPUT
+ * bytes, or all that are left. It takes them all only at the file's end. */
+enum { JT_SLICE_BYTES = 1 << 20, JT_SLICE_INPUT = JT_SLICE_BYTES + JT_RECORD_MAX + 16 };
+size_t jt_batch_add_slice(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from);
 /* Copies a record that has passed jt_sched_record_check. */
 void jt_batch_add_sched_record(struct jt_batch *batch, const struct jt_sched_record *record);
 void jt_batch_set_aside(struct jt_batch *batch, const void *bytes, size_t size, const struct jt_channel *from,

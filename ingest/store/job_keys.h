@@ -21,6 +21,7 @@ struct jt_job_key {
     bool observed;                   /* a node saw it */
     struct jt_sched_records records; /* all of its scheduler records, once they are parsed */
     bool pending;                    /* its runs have yet to be derived from these facts */
+    bool put_off;                    /* it is pending only because its batch was full */
     int64_t can_wait_ms;             /* how long, if the only news is that a run still goes on; else unknown */
 };
 

@@ -17,8 +17,11 @@ bool jt_cpuset_add_list(struct jt_cpuset *set, const char *list)
         unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
         if (first > last || last >= JT_CPUS_MAX)
             return false;
-        for (; first <= last; first++)
-            set->words[first / WORD_BITS] |= 1UL << first % WORD_BITS;
+        while (first <= last) {
+            bool whole_word = first % WORD_BITS == 0 && last - first >= WORD_BITS - 1;
+            set->words[first / WORD_BITS] |= whole_word ? ~0UL : 1UL << first % WORD_BITS;
+            first += whole_word ? WORD_BITS : 1;
+        }
         if (*end != ',')
             return !*end || *end == '\n';
     }

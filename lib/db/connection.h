@@ -94,6 +94,7 @@ int jt_db_end(struct jt_db *db, int result, struct jt_error *err);
 /* An advisory lock has two numbers. The first spells "jobt", and the second says what is locked. The schema's
  * functions use 60 and 70, and the shards' numbers too. */
 #define JT_LOCK_SPACE "1785684596"
+#define JT_JOB_LOCK_SPACE "1785684597" /* there, the second is the hash of a job key */
 enum jt_lock {
     JT_LOCK_SCHEMA = 1,
     JT_LOCK_ACCOUNTS = 2,

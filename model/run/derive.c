@@ -244,8 +244,11 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
     jt_observations_finish(observations);
     jt_match(&matches, records, observations, owner);
     size_t count = matches.runs.count;
-    for (size_t i = 0; i < count; i++)
-        derive_run(jt_runs_push(runs), &matches.runs.items[i], &matches.slices[i], owner, policy);
+    for (size_t i = 0; i < count; i++) {
+        struct jt_run *run = jt_runs_push(runs);
+        run->set_aside = jt_strdup(observations->set_aside);
+        derive_run(run, &matches.runs.items[i], &matches.slices[i], owner, policy);
+    }
     if (count)
         chain_into_jobs(runs->items + runs->count - count, count);
     if (waiting.count)
@@ -329,6 +332,8 @@ bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct
     size_t used = 0;
     for (size_t i = 0; i < stored->count; i++) {
         const struct jt_sched_record *record = &stored->items[i].record;
+        if (stored->items[i].set_aside) /* the limits may be new too */
+            return false;
         if (!jt_text_equal(record->source, JT_SOURCE_COLLECTOR)) {
             if (used == merged.count || !hold_the_same(record, &merged.items[used]))
                 return false;

@@ -1,5 +1,6 @@
 #include "model/run/match.h"
 
+#include <glib.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +136,13 @@ struct candidate {
     int64_t start, end;
     struct jt_strings hosts;
     const struct jt_sched_record *open; /* the run, if nobody has said that it ended */
+    int64_t latest_end;                 /* of this run and those before it */
+    int64_t earliest_start;             /* of this run and those after it */
+};
+
+/* The places of the runs that may be near to an observation: from first, and before end. */
+struct nearby {
+    size_t first, end;
 };
 
 /* Negative if they are that far apart. */
@@ -179,8 +187,30 @@ static struct candidate *list_candidates(const struct jt_sched_records *runs)
         candidates[i].open = jt_known(run->ended_at) ? NULL : run;
         if (run->hosts)
             jt_hostlist_expand(run->hosts, &candidates[i].hosts, &checked_before);
+        candidates[i].latest_end = jt_max(candidates[i].end, i ? candidates[i - 1].latest_end : JT_UNKNOWN);
+    }
+    int64_t earliest = INT64_MAX;
+    for (size_t i = runs->count; i-- > 0;) {
+        earliest = MIN(earliest, candidates[i].start);
+        candidates[i].earliest_start = earliest;
     }
     return candidates;
+}
+
+/* A job that was requeued often has as many observations as runs, so not every pair can be compared. */
+static struct nearby runs_near(const struct candidate *candidates, size_t count, const struct jt_observation *o)
+{
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (candidates[middle].latest_end < o->first_at - SKEW)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (high < count && candidates[high].earliest_start <= o->last_at + SKEW)
+        high++;
+    return (struct nearby){ low, high };
 }
 
 static struct jt_slice *add_slice(struct jt_slices *slices, const struct jt_observation *o)
@@ -191,11 +221,11 @@ static struct jt_slice *add_slice(struct jt_slices *slices, const struct jt_obse
 }
 
 /* A resized job keeps its cgroup, and a requeued one may: one observation then serves several runs. */
-static bool cut_among(struct jt_matches *matches, const struct candidate *candidates, size_t count,
+static bool cut_among(struct jt_matches *matches, const struct candidate *candidates, struct nearby nearby,
                       const struct jt_observation *o)
 {
     struct jt_slice *previous = NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = nearby.first; i < nearby.end; i++) {
         if (overlap(&candidates[i], o) <= ROUNDING || !on_host(&candidates[i], o) ||
             is_of_a_later_job(&candidates[i], o))
             continue;
@@ -217,11 +247,12 @@ static double distance(const struct candidate *run, const struct jt_observation 
 static bool place(struct jt_matches *matches, const struct candidate *candidates, size_t count,
                   const struct jt_observation *o)
 {
-    if (cut_among(matches, candidates, count, o))
+    struct nearby nearby = runs_near(candidates, count, o);
+    if (cut_among(matches, candidates, nearby, o))
         return true;
     size_t best = count;
     bool explained = false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = nearby.first; i < nearby.end; i++) {
         if (!in_time(&candidates[i], o))
             continue;
         explained = true;
@@ -254,11 +285,13 @@ void jt_match(struct jt_matches *matches, struct jt_sched_records *merged,
               const struct jt_observations *observations, const char *owner)
 {
     size_t stated = merged->count, total = stated, open_group = 0;
-    jt_autofree struct candidate *candidates = list_candidates(merged);
     *matches = (struct jt_matches){ .runs = *merged,
                                     .slices = jt_alloc(stated + observations->count, sizeof *matches->slices) };
     *merged = (struct jt_sched_records){ 0 };
+    if (!observations->count)
+        return;
 
+    jt_autofree struct candidate *candidates = list_candidates(&matches->runs);
     int64_t group_end = JT_UNKNOWN;
     for (size_t i = 0; i < observations->count; i++) {
         const struct jt_observation *o = &observations->items[i];
@@ -277,6 +310,10 @@ void jt_match(struct jt_matches *matches, struct jt_sched_records *merged,
             jt_strings_free(&candidates[i].hosts);
         else
             infer_record(jt_sched_records_push(&matches->runs), &matches->slices[i], owner);
+    }
+    for (size_t i = stated; observations->incomplete && i < total; i++) {
+        matches->runs.items[i].nodes = JT_UNKNOWN;
+        g_clear_pointer(&matches->runs.items[i].hosts, free);
     }
 }
 

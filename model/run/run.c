@@ -13,6 +13,7 @@ const struct jt_field jt_run_fields[] = {
     JT_FIELD(jt_run, booked, FLAG),
     JT_FIELD(jt_run, provisional, FLAG),
     JT_FIELD(jt_run, findings_version, COUNT),
+    JT_FIELD(jt_run, set_aside, TEXT),
     { 0 },
 };
 const struct jt_field jt_charge_fields[] = {

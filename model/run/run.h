@@ -23,6 +23,7 @@ struct jt_run {
     bool latest;       /* no later run continues its job */
     bool provisional;  /* the final record is yet to come */
     bool booked;       /* it is in the ledger */
+    char *set_aside;   /* why it was derived without its samples, or NULL */
     struct jt_charge charge;
     struct jt_use use;
     struct jt_detail *detail; /* NULL if no collector saw it */

@@ -261,6 +261,7 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
     json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
     json_object_set_new(json, "verdict", jt_job_verdict(&job));
     json_object_set_new(json, "notes", jt_job_notes(&job));
+    json_object_set_new(json, "set_aside", json_pack("s?", jt_job_set_aside(&job)));
     jt_job_summary_clear(&job);
     return json;
 }

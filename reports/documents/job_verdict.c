@@ -232,6 +232,14 @@ static void note_gaps(json_t *notes, const struct jt_job_summary *job)
         NOTE("Other jobs shared a node, so figures marked as shared are not this job's alone.");
 }
 
+const char *jt_job_set_aside(const struct jt_job_summary *job)
+{
+    for (size_t r = 0; r < job->run_count; r++)
+        if (job->runs[r]->set_aside)
+            return job->runs[r]->set_aside;
+    return NULL;
+}
+
 /* The charge counts whole CPUs, on each host. */
 static void note_quota(json_t *notes, const struct jt_run *run)
 {
@@ -255,6 +263,9 @@ static void note_array(json_t *notes, const struct jt_array_sizes *sizes)
 json_t *jt_job_notes(const struct jt_job_summary *job)
 {
     json_t *notes = json_array();
+    if (jt_job_set_aside(job))
+        NOTE("%s samples are set aside, and are not in these figures: %s.",
+             job->is_array ? "A task's" : "The job's", jt_job_set_aside(job));
     note_cpu(notes, job);
     note_memory(notes, job);
     note_gaps(notes, job);

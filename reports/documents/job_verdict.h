@@ -7,3 +7,5 @@
 json_t *jt_job_verdict(const struct jt_job_summary *job);
 /* Sentences on how to read the figures, and why they differ from the scheduler's. */
 json_t *jt_job_notes(const struct jt_job_summary *job);
+/* Why the samples of one of its runs were not used, or NULL. */
+const char *jt_job_set_aside(const struct jt_job_summary *job);

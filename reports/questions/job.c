@@ -82,7 +82,10 @@ static int read_stored(void *db, const char *cluster, const char *raw_id, const 
                        struct jt_sample_cache *cache, struct jt_observations *list, struct jt_error *err)
 {
     static const struct jt_field fields[] = { { "bytes", JT_FIELD_BYTES }, { 0 } };
-    g_autoptr(jt_result) result = jt_db_query(db, jt_sql_read_records, JT_PARAMS(cluster, raw_id, owner));
+    const struct jt_limits *limits = jt_limits_of(*owner);
+    g_autoptr(jt_result) result = jt_db_query(
+        db, jt_sql_read_records,
+        JT_PARAMS(cluster, raw_id, owner, JT_NUMBER_PARAM(limits->records), JT_NUMBER_PARAM(limits->bytes)));
     const struct jt_piece *pieces = JT_PIECES(fields);
     struct jt_bytes record;
     while (jt_result_next(result, pieces, &record))

@@ -68,11 +68,13 @@ CREATE TABLE run (
     memory_need_bytes       bigint,      -- as measured: the stated peak, or else the bound plus swap
     memory_open             boolean NOT NULL, -- the run may have needed more memory than is known
     findings_version        integer NOT NULL,
+    set_aside               text,        -- why it was derived without its samples
     walltime_ms             bigint,      -- PBS's own measure, which the rates may charge by
     detail                  jsonb,       -- figures that only a collector gives; NULL if none saw the run
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
 CREATE INDEX ON run USING brin (findings_version);
+CREATE INDEX ON run (raw_id) WHERE set_aside IS NOT NULL;
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
 -- A user's runs are scattered over the table, so this index holds all that find_repeats.sql reads.

@@ -90,7 +90,7 @@ def test_records_past_a_limit(site):
     constant = b"".join(varint(1) + varint(device) + b"\0\1" for device in range(4000))
     bad = {
         "larger than the limit of 524288 bytes": b"\xf7JTR\1" + struct.pack("<I", 2**32 - 1) + bytes(MIB),
-        "maximum parsing depth": job.record(2, START, b"[" * 500_000),
+        "nested deeper than the limit of": job.record(2, START, b"[" * 500_000),
         "samples are malformed": job.record(1, START, varint(2**40)),
         # 30,000 samples of 4,000 constants: 60 kB that would unpack to a gigabyte
         "": job.record(1, START, varint(30_000) + b"\2" + bytes(29_998) + constant),

@@ -13,8 +13,9 @@
 #include "model/charge/rates.h"
 
 extern const char jt_sql_audit_rollups[], jt_sql_audit_ledger_months[], jt_sql_audit_findings[],
-    jt_sql_audit_unsettled[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[], jt_sql_audit_strays[],
-    jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[], jt_sql_audit_corrections[];
+    jt_sql_audit_unsettled[], jt_sql_audit_set_aside[], jt_sql_audit_runaways[], jt_sql_audit_unrecorded[],
+    jt_sql_audit_strays[], jt_sql_audit_unsampled[], jt_sql_audit_refunds[], jt_sql_audit_twins[],
+    jt_sql_audit_corrections[];
 
 static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
@@ -32,6 +33,15 @@ static void add_underived(struct jt_audit *audit, const json_t *row)
                      "its runs and charges cannot be worked out: %s", jt_row_text(row, "failure"));
     else
         jt_json_tally(audit->report, "pending_jobs", jt_row_number(row, "pending"));
+}
+
+/* An admin cannot mend it, so after a while it is only a note. */
+static void add_set_aside(struct jt_audit *audit, const json_t *row)
+{
+    const char *kind = json_is_true(json_object_get(row, "recent")) ? "set_aside" : "set_aside_earlier";
+    const char *owner = jt_row_text(row, "owner");
+    jt_audit_add(audit, kind, jt_audit_subject_of(row), JT_UNKNOWN, "its samples%s%s are set aside: %s",
+                 *owner ? " from the user " : "", owner, jt_row_text(row, "reason"));
 }
 
 static void add_runaway(struct jt_audit *audit, const json_t *row)
@@ -95,15 +105,11 @@ static const struct query {
     const char *sql;
     void (*add)(struct jt_audit *audit, const json_t *row);
 } queries[] = {
-    { jt_sql_audit_unsettled, add_underived },
-    { jt_sql_audit_runaways, add_runaway },
-    { jt_sql_audit_unrecorded, add_unrecorded },
-    { jt_sql_audit_strays, add_stray },
-    { jt_sql_audit_unsampled, add_unsampled },
-    { jt_sql_audit_refunds, add_over_refunded },
-    { jt_sql_audit_twins, add_twin },
-    { jt_sql_audit_corrections, add_correction },
-    { jt_sql_audit_ledger_months, add_wrong_sums },
+    { jt_sql_audit_unsettled, add_underived },    { jt_sql_audit_set_aside, add_set_aside },
+    { jt_sql_audit_runaways, add_runaway },       { jt_sql_audit_unrecorded, add_unrecorded },
+    { jt_sql_audit_strays, add_stray },           { jt_sql_audit_unsampled, add_unsampled },
+    { jt_sql_audit_refunds, add_over_refunded },  { jt_sql_audit_twins, add_twin },
+    { jt_sql_audit_corrections, add_correction }, { jt_sql_audit_ledger_months, add_wrong_sums },
     { jt_sql_audit_findings, add_wrong_sums },
 };
 

@@ -10,7 +10,8 @@
 #include "lib/base/units.h"
 
 /* Items of every other kind are discrepancies. */
-static const char *const notes[] = { "run_without_samples", "host_overallocated", "corrected", NULL };
+static const char *const notes[] = { "run_without_samples", "host_overallocated", "corrected", "set_aside_earlier",
+                                     NULL };
 
 struct jt_audit_subject jt_audit_subject_of(const json_t *row)
 {

@@ -1,5 +1,6 @@
 #include "reports/documents/series/document.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 
 #define SLOW_INTERVAL JT_MINUTE                 /* a node's own counters may be read less often than a job's */
 enum { THREADS_MAX = 4, HOSTS_PER_THREAD = 4 }; /* a login node or a server has other work too */
+enum { STEPS_MAX = 1 << 20 };                   /* of all lines of a document */
 enum { OUTLIERS_MAX = 3, LEAST_FOR_OUTLIERS = 4 };
 
 /* One metric of one node or GPU. */
@@ -277,8 +279,7 @@ static int read_buffer(void *context, const char *cluster, const char *raw_id, c
 {
     const struct jt_buffer *records = context;
     (void)cluster, (void)raw_id, (void)owner;
-    jt_sample_cache_add(cache, list, records->data, records->size, err);
-    return 0;
+    return jt_sample_cache_add(cache, list, records->data, records->size, err) < 0 && err->errnum == E2BIG ? -1 : 0;
 }
 
 struct jt_samples jt_samples_in(const struct jt_buffer *records)
@@ -314,7 +315,24 @@ static int add_next_start(struct jt_sched_records *records, const json_t *run, s
     return 0;
 }
 
-static json_t *series_of_run(const json_t *run, const struct jt_matches *matches, size_t points)
+/* Each step of each line costs about 120 bytes, so runs with very many nodes and GPUs get fewer steps. */
+static size_t affordable_points(const struct jt_slices *slices, size_t runs, size_t points)
+{
+    size_t lines = 0;
+    for (size_t done = 0; done < slices->count;) {
+        struct jt_slices left = { slices->items + done, slices->count - done };
+        struct jt_slices here = jt_slices_of_host(&left, left.items[0].observation->subject.host);
+        size_t gpus;
+        free(jt_gpu_names(&here, &gpus));
+        for (unsigned metric = 1; metric < JT_METRIC_END; metric++)
+            if (jt_metrics[metric].series)
+                lines += jt_metrics[metric].scope == JT_PER_GPU ? gpus : 1;
+        done += here.count;
+    }
+    return CLAMP(STEPS_MAX / MAX(lines * runs, 1), 1, points);
+}
+
+static json_t *series_of_run(const json_t *run, const struct jt_matches *matches, size_t runs, size_t points)
 {
     int64_t from = jt_row_time(run, "start"), to = jt_row_time(run, "end"), last = from;
     struct jt_slices slices = { 0 };
@@ -323,7 +341,7 @@ static json_t *series_of_run(const json_t *run, const struct jt_matches *matches
             slices = matches->slices[i];
     for (size_t i = 0; i < slices.count; i++)
         last = jt_max(last, jt_min(slices.items[i].observation->last_at, slices.items[i].to));
-    struct jt_grid grid = jt_grid_over(from, jt_or(to, last), points);
+    struct jt_grid grid = jt_grid_over(from, jt_or(to, last), affordable_points(&slices, runs, points));
     return json_pack("{ss ss so so so sI so}", "job_id", jt_text_at(run, "job_id"), "raw_id",
                      jt_text_at(run, "raw_id"), "start", jt_json_time(from), "seconds",
                      jt_json_per(grid.to - grid.from, 1000), "step_seconds", jt_json_per(grid.step, 1000), "points",
@@ -333,6 +351,21 @@ static json_t *series_of_run(const json_t *run, const struct jt_matches *matches
 static bool same_raw_id(const json_t *a, const json_t *b)
 {
     return jt_text_equal(jt_text_at(a, "raw_id"), jt_text_at(b, "raw_id"));
+}
+
+/* A job that is set aside has no samples to draw. It may also have passed its limits since it was derived. */
+static int read_samples(const json_t *run, const char *owner, struct jt_samples samples,
+                        struct jt_sample_cache *cache, struct jt_observations *list, struct jt_error *err)
+{
+    if (jt_text_at(run, "set_aside"))
+        return 0;
+    const char *cluster = jt_text_at(run, "cluster");
+    if (samples.read(samples.context, cluster, jt_text_at(run, "raw_id"), owner, cache, list, err) == 0)
+        return 0;
+    if (err->errnum != E2BIG)
+        return -1;
+    jt_sample_cache_set_aside(cache, list, err->text);
+    return 0;
 }
 
 /* Fills the places in `each` of all runs that have this one's raw id, so that its records are read once. */
@@ -348,8 +381,7 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
         if (same_raw_id(json_array_get(runs, i), run))
             add_record_of(&records, json_array_get(runs, i));
     jt_sample_cache_share(cache);
-    if (samples.read(samples.context, jt_text_at(run, "cluster"), jt_text_at(run, "raw_id"), owner, cache,
-                     &observations, err) < 0 ||
+    if (read_samples(run, owner, samples, cache, &observations, err) < 0 ||
         add_next_start(&records, run, samples, err) < 0)
         return -1;
     jt_auto(jt_matches) matches = { 0 };
@@ -358,7 +390,8 @@ static int add_raw_id(json_t *each, const json_t *runs, const json_t *run, struc
     size_t first = json_array_size(runs) - json_array_size(each);
     for (size_t i = first; i < json_array_size(runs); i++)
         if (same_raw_id(json_array_get(runs, i), run))
-            json_array_set_new(each, i - first, series_of_run(json_array_get(runs, i), &matches, points));
+            json_array_set_new(each, i - first,
+                               series_of_run(json_array_get(runs, i), &matches, json_array_size(each), points));
     return jt_sample_cache_check(cache, err);
 }
 

@@ -139,8 +139,8 @@ static int send_file(struct jt_exporting *exporting, const char *path, struct jt
     if (jt_spool_read(AT_FDCWD, path, &bytes, &uid, err) < 0)
         return -1;
     g_autofree char *owner = jt_user_name(uid);
-    for (size_t at = 0; at < bytes.size; at += record.size) {
-        bool is_readable = jt_record_read(bytes.data + at, bytes.size - at, &record, err) == 0;
+    for (struct jt_record_stream stream = { bytes.data, bytes.size }; stream.at < stream.size;) {
+        bool is_readable = jt_record_next(&stream, &record, err) == 0;
         int result = is_readable ? send_record(exporting, &record, owner, err)
                                  : send_unreadable(exporting, &record, path, owner, err);
         if (result < 0)

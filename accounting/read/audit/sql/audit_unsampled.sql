@@ -11,7 +11,7 @@ WITH sampled AS (
 SELECT json_build_object('cluster', r.cluster, 'job_id', job_id, 'started_at', started_at, 'hosts', hosts,
                          'elapsed_ms', elapsed_ms)
 FROM run r JOIN reporting p ON (p.cluster, p.day) = (r.cluster, date_trunc('day', started_at))
-WHERE booked AND owner = '' AND coalesce(covered_ms, 0) = 0 AND elapsed_ms >= 60000
+WHERE booked AND owner = '' AND coalesce(covered_ms, 0) = 0 AND elapsed_ms >= 60000 AND set_aside IS NULL
   AND started_at BETWEEN first_at AND last_at AND ended_at < now() - interval '10 minutes'
   AND NOT EXISTS (SELECT FROM unsettled u WHERE (u.cluster, u.raw_id, u.owner) = (r.cluster, r.raw_id, r.owner))
 ORDER BY r.cluster, started_at, raw_id
