@@ -31,7 +31,7 @@ BEGIN
                                   'SELECT, INSERT, UPDATE (records) ON import',
                                   'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled, set_aside',
-                                  'INSERT, DELETE, UPDATE (detailed_since) ON segment',
+                                  'DELETE ON chunk', 'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',
                                   'EXECUTE ON FUNCTION close_part, drop_merged_parts',
                                   'INSERT, DELETE ON pending_batch, run_day_removed, run_finding_removed',

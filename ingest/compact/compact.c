@@ -15,15 +15,14 @@
 #include "record/chunk.h"
 
 extern const char jt_sql_compaction_state[], jt_sql_advance_compaction[], jt_sql_read_part[], jt_sql_read_windows[],
-    jt_sql_drop_segments[], jt_sql_find_detailed[], jt_sql_read_host_segments[], jt_sql_postpone_downsampling[];
+    jt_sql_drop_chunks[], jt_sql_drop_segments[], jt_sql_find_detailed[], jt_sql_read_host_segments[],
+    jt_sql_postpone_downsampling[];
 
 #define LOOK_EVERY (10 * JT_SECOND)
 #define LONGEST_WAIT (10 * JT_SECOND) /* of jt_compact_all, for a transaction that still uses a partition */
 /* A partition of this size is closed early. A command leaves less behind, as it may not run again soon. */
 #define SERVICE_PART_MAX (2 * JT_GIB)
 #define COMMAND_PART_MAX (16 * JT_MIB)
-
-enum { POINTS_AT_ONCE = 1 << 19, OBSERVATIONS_AT_ONCE = 1024, CHUNKS_AT_ONCE = 8192 };
 
 /* A row of the table chunk or segment. */
 struct row {
@@ -82,15 +81,25 @@ static int apply_changes(struct changes *c, struct jt_db *db, struct jt_error *e
     return jt_copy_send(c->added, db, err);
 }
 
-/* Merging. The segments depend only on the samples, not on when or how often they came. */
+/* Merging. A step is bounded whatever a job has sent. Within the bounds on what is stored, the segments depend only
+ * on the samples, not on when or how often they came. */
+
+/* Work is counted in cells: values, and gaps between them. */
+enum { NEW_CELLS = 1 << 19, NEW_BYTES = 4 << 20, NEW_OBSERVATIONS = 1024, NEW_COLUMNS = 4096 };
+enum { OLD_CELLS = 1 << 22, OLD_CELLS_EACH = 1 << 20, OLD_BYTES = 8 << 20 };
+enum { CELLS_PER_CHUNK = 64, CELLS_PER_SEGMENT = 256 }; /* at least, since a row costs something too */
 
 struct gathered {
     struct arrival {
         int64_t id;
         struct jt_subject subject;
         struct jt_series series;
+        int64_t cells;
+        int64_t last_at, last_checksum; /* of its last chunk so far */
     } * items;
-    size_t count, points; /* the points of all but the last */
+    size_t count;
+    int64_t cells;
+    size_t merged; /* how many of the items are in segments */
 };
 
 static void gathered_free(struct gathered *g)
@@ -98,15 +107,6 @@ static void gathered_free(struct gathered *g)
     for (size_t i = 0; i < g->count; i++)
         jt_series_free(&g->items[i].series);
     free(g->items);
-    *g = (struct gathered){ 0 };
-}
-
-static size_t points_in(const struct jt_series *series)
-{
-    size_t points = 0;
-    for (size_t c = 0; c < series->count; c++)
-        points += series->columns[c].count;
-    return points;
 }
 
 /* Removes the points at times that `known` has. That may leave a column empty. */
@@ -129,22 +129,37 @@ struct old_segments {
     struct jt_series detailed, downsampled;
     struct jt_record *items; /* those in full detail, with copies of their bytes */
     size_t count;
-    bool damaged; /* there is another, which cannot be read */
+    bool incomplete; /* there is another, which is left as it is */
 };
 
-/* A segment that cannot be read is left as it is, and is reported when its job is derived. */
-static void add_old_segment(struct old_segments *old, struct jt_bytes bytes)
+static void old_segments_free(struct old_segments *old)
+{
+    for (size_t i = 0; i < old->count; i++)
+        free((void *)old->items[i].bytes);
+    free(old->items);
+    jt_series_free(&old->detailed);
+    jt_series_free(&old->downsampled);
+}
+
+/* Returns its cells. A segment that cannot be read is reported when its job is derived. */
+static int64_t add_old_segment(struct old_segments *old, struct jt_bytes bytes)
 {
     struct jt_record record;
     struct jt_error ignored;
-    if (jt_record_read(bytes.data, bytes.size, &record, &ignored) < 0) {
-        old->damaged = true;
-    } else if (jt_segment_is_downsampled(&record)) {
+    jt_auto(jt_segment) segment = { 0 };
+    if (jt_record_read(bytes.data, bytes.size, &record, &ignored) < 0 ||
+        jt_segment_open(&segment, &record, &ignored) < 0) {
+        old->incomplete = true;
+        return CELLS_PER_SEGMENT;
+    }
+    if (segment.downsampled) {
         jt_segment_read(&record, &old->downsampled, &ignored);
     } else if (jt_segment_read(&record, &old->detailed, &ignored) == 0) {
         record.bytes = memcpy(jt_resize(NULL, record.size), record.bytes, record.size);
         *JT_PUSH(old->items, old->count) = record;
     }
+    /* A column costs more than its cells, since it must be put in its place among the others. */
+    return jt_max((int64_t)((segment.times.count + 64) * segment.column_count), CELLS_PER_SEGMENT);
 }
 
 /* Replaces old segments with new ones. Those that come out the same, as after repeated chunks, are left alone. */
@@ -162,18 +177,15 @@ static void replace(struct changes *c, int64_t id, struct old_segments *old, con
             old->items[same].size = 0;
             continue;
         }
-        if (old->damaged) /* the damaged segment has this one's key if its chunks were all sent again */
+        if (old->incomplete) /* a segment that was left has this one's key if its chunks were all sent again */
             drop_segment(c, id, record.at, (int32_t)record.checksum);
         add_segment(c, id, &record);
     }
-    for (size_t i = 0; i < old->count; i++) {
+    for (size_t i = 0; i < old->count; i++)
         if (old->items[i].size)
             drop_segment(c, id, old->items[i].at, (int32_t)old->items[i].checksum);
-        free((void *)old->items[i].bytes);
-    }
 }
 
-/* Frees old. */
 static void merge_arrival(struct changes *c, struct arrival *arrival, struct old_segments *old)
 {
     struct jt_series *all = &arrival->series;
@@ -187,17 +199,10 @@ static void merge_arrival(struct changes *c, struct arrival *arrival, struct old
     jt_segment_write(&records, &arrival->subject, all, (struct jt_segment_options){ 0 });
     replace(c, arrival->id, old, &records);
     jt_series_free(all);
-    jt_series_free(&old->detailed);
-    jt_series_free(&old->downsampled);
-    free(old->items);
 }
 
-/* Empties g. */
-static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error *err)
+static struct jt_result *read_old_segments(struct gathered *g, struct jt_db *db)
 {
-    jt_auto(changes) c = { .added = jt_copy_open(db, "segment", plain_row, err) };
-    if (!c.added)
-        return -1;
     jt_auto(jt_buffer) ids = { 0 };
     jt_auto(jt_buffer) windows = { 0 };
     for (struct arrival *arrival = g->items; arrival < g->items + g->count; arrival++) {
@@ -208,17 +213,41 @@ static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error 
             jt_array_add(&windows, at);
         }
     }
-    g_autoptr(jt_result) stored =
-        jt_db_query(db, jt_sql_read_windows, JT_PARAMS(ids.data, windows.data, JT_NUMBER_PARAM(JT_SEGMENT_WINDOW)));
+    return jt_db_cursor(
+        db, jt_sql_read_windows,
+        JT_PARAMS(ids.data, windows.data, JT_NUMBER_PARAM(JT_SEGMENT_WINDOW), JT_NUMBER_PARAM(OLD_BYTES)));
+}
+
+/* Merges arrivals until their old segments are too many, but at least one. If that one alone has too many, its new
+ * samples get segments of their own beside them. */
+static int store_gathered(struct gathered *g, struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(changes) c = { .added = jt_copy_open(db, "segment", plain_row, err) };
+    if (!c.added)
+        return -1;
+    g_autoptr(jt_result) stored = read_old_segments(g, db);
     struct row row;
+    int64_t cells = 0;
     bool more = jt_result_next(stored, plain_row, &row);
-    for (struct arrival *arrival = g->items; arrival < g->items + g->count; arrival++) {
-        struct old_segments old = { 0 };
-        for (; more && row.observation_id == arrival->id; more = jt_result_next(stored, plain_row, &row))
-            add_old_segment(&old, row.record);
+    bool full = false;
+    while (g->merged < g->count && !full) {
+        struct arrival *arrival = &g->items[g->merged];
+        jt_auto(old_segments) old = { 0 };
+        int64_t most = jt_min(cells + OLD_CELLS_EACH, OLD_CELLS);
+        while (more && row.observation_id == arrival->id && row.record.data && cells < most) {
+            cells += add_old_segment(&old, row.record);
+            more = jt_result_next(stored, plain_row, &row);
+        }
+        full = more && row.observation_id == arrival->id;
+        if (full && g->merged)
+            break;
+        if (full) {
+            old_segments_free(&old);
+            old = (struct old_segments){ .incomplete = true };
+        }
         merge_arrival(&c, arrival, &old);
+        g->merged++;
     }
-    gathered_free(g);
     if (jt_result_end(stored, err) < 0)
         return -1;
     return apply_changes(&c, db, err);
@@ -234,46 +263,80 @@ static int set_aside(struct jt_db *db, const void *bytes, size_t size, struct jt
 
 static int gather(struct gathered *g, struct jt_db *db, const struct row *row, struct jt_error *err)
 {
+    if (!g->count || g->items[g->count - 1].id != row->observation_id)
+        *JT_PUSH(g->items, g->count) = (struct arrival){ row->observation_id };
+    struct arrival *arrival = &g->items[g->count - 1];
+    arrival->last_at = row->at;
+    arrival->last_checksum = row->checksum;
     struct jt_record record;
-    if (jt_record_read(row->record.data, row->record.size, &record, err) < 0)
-        return set_aside(db, row->record.data, row->record.size, err);
-    if (!g->count || g->items[g->count - 1].id != row->observation_id) {
-        g->points += g->count ? points_in(&g->items[g->count - 1].series) : 0;
-        *JT_PUSH(g->items, g->count) = (struct arrival){ row->observation_id, record.subject };
-    }
-    struct jt_series *series = &g->items[g->count - 1].series;
-    if (jt_chunk_read(&record, series, err) < 0)
-        return set_aside(db, row->record.data, row->record.size, err);
-    /* One observation is merged in one transaction, but need not fit in memory. */
-    return points_in(series) > POINTS_AT_ONCE ? store_gathered(g, db, err) : 0;
+    struct jt_chunk_extent extent = { .last_at = row->at };
+    int result = jt_record_read(row->record.data, row->record.size, &record, err);
+    if (result == 0 && !arrival->series.count)
+        arrival->subject = record.subject;
+    if (result == 0)
+        result = jt_chunk_read_extent(&record, &arrival->series, &extent, err);
+    int64_t more_windows = jt_min(jt_max(extent.last_at - row->at, 0) / JT_SEGMENT_WINDOW, extent.samples);
+    int64_t cells = jt_max(extent.values, CELLS_PER_CHUNK) + more_windows * CELLS_PER_SEGMENT;
+    arrival->cells += cells;
+    g->cells += cells;
+    return result < 0 ? set_aside(db, row->record.data, row->record.size, err) : 0;
 }
 
-/* Merges some chunks of a closed partition, starting after the observation `last`, and notes how far it got. */
-static int merge_chunks(struct jt_db *db, int64_t part, int64_t last, struct jt_error *err)
+/* A step ends between observations if it can. */
+static bool has_room_for(const struct gathered *g, const struct row *row)
+{
+    if (!g->count)
+        return true;
+    if (!row->record.data)
+        return false;
+    const struct arrival *last = &g->items[g->count - 1];
+    if (row->observation_id == last->id)
+        return last->cells < NEW_CELLS && last->series.count <= NEW_COLUMNS;
+    return g->cells < NEW_CELLS && g->count < NEW_OBSERVATIONS;
+}
+
+/* Notes how far a step got. `next` is the observation of the first chunk that was not gathered, if there is one. */
+static int advance(const struct gathered *g, int64_t part, int64_t merged_to, int64_t next, struct jt_db *db,
+                   struct jt_error *err)
+{
+    for (const struct arrival *arrival = g->items; arrival < g->items + g->merged; arrival++) {
+        /* The position counts whole observations, so the merged chunks of one that goes on must be removed. */
+        if (arrival->id != next)
+            merged_to = arrival->id;
+        else if (jt_db_do(db, jt_sql_drop_chunks,
+                          JT_PARAMS(JT_NUMBER_PARAM(part), JT_NUMBER_PARAM(next), JT_NUMBER_PARAM(arrival->last_at),
+                                    JT_NUMBER_PARAM(arrival->last_checksum)),
+                          err) < 0)
+            return -1;
+    }
+    bool done = !jt_known(next) && g->merged == g->count;
+    return jt_db_do(db, jt_sql_advance_compaction, JT_PARAMS(done ? NULL : JT_NUMBER_PARAM(merged_to)), err);
+}
+
+/* Merges some chunks of a closed partition, starting after the observation merged_to. */
+static int merge_chunks(struct jt_db *db, int64_t part, int64_t merged_to, struct jt_error *err)
 {
     if (jt_db_script(db, "SET LOCAL enable_sort = off", err) < 0)
         return -1;
     g_autoptr(jt_result) chunks =
-        jt_db_cursor(db, jt_sql_read_part, JT_PARAMS(JT_NUMBER_PARAM(part), JT_NUMBER_PARAM(last)));
+        jt_db_cursor(db, jt_sql_read_part,
+                     JT_PARAMS(JT_NUMBER_PARAM(part), JT_NUMBER_PARAM(merged_to), JT_NUMBER_PARAM(NEW_BYTES)));
     if (jt_db_script(db, "SET LOCAL enable_sort TO DEFAULT", err) < 0) {
         jt_result_end(chunks, err); /* if the query has failed, that is the cause to report */
         return -1;
     }
     jt_auto(gathered) g = { 0 };
     struct row row;
-    bool full = false;
-    for (size_t count = 0; jt_result_next(chunks, plain_row, &row); count++) {
-        full = row.observation_id != last &&
-               (g.points >= POINTS_AT_ONCE || g.count >= OBSERVATIONS_AT_ONCE || count >= CHUNKS_AT_ONCE);
-        if (full)
-            break;
-        last = row.observation_id;
-        if (gather(&g, db, &row, err) < 0)
+    int64_t next = JT_UNKNOWN;
+    while (!jt_known(next) && jt_result_next(chunks, plain_row, &row)) {
+        if (!has_room_for(&g, &row))
+            next = row.observation_id;
+        else if (gather(&g, db, &row, err) < 0)
             return -1;
     }
     if (jt_result_end(chunks, err) < 0 || store_gathered(&g, db, err) < 0)
         return -1;
-    return jt_db_do(db, jt_sql_advance_compaction, JT_PARAMS(full ? JT_NUMBER_PARAM(last) : NULL), err);
+    return advance(&g, part, merged_to, next, db, err);
 }
 
 /* Downsampling. A step is bounded whatever a job has stored, and leaves the rest to the next. */
