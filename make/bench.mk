@@ -2,11 +2,12 @@
 # make bench-import      a long history of scheduler records
 # make bench-ingest      ingest, compaction and deriving, beside VictoriaMetrics; SIZE=0.1 for a tenth
 # make bench-report      a job of 128 nodes and 24 h, from its end to its reports; SIZE=0.1 for a tenth
+# make bench-spool       other jobs' wait and ingest's memory beside each kind of costly spool file; needs root
 # make bench-queries     usage and lists of jobs at a tenth and at the full size; RUNS=N for that size alone
 # make bench-books       balances and the allocation commands at 800 and 8,000 accounts; RUNS=N for another history
 # make bench-serve       the server's replies a second, and its wait and memory beside heavy callers
 # make bench-collector   what the collector costs a node; needs root and cgroup v1
-BENCHMARKS := $(addprefix bench-,import ingest report queries books serve collector)
+BENCHMARKS := $(addprefix bench-,import ingest report spool queries books serve collector)
 
 # A benchmark that misses its target must not hide the rest, nor share the machine with them.
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
@@ -29,6 +30,8 @@ bench-ingest:
 	$(call benchmark,ingest_speed) steady $(SIZE)
 bench-report:
 	$(call benchmark,report_speed) $(SIZE)
+bench-spool:
+	$(call benchmark,spool_speed)
 bench-queries:
 	$(call benchmark,query_speed) $(RUNS)
 bench-books:

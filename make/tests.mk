@@ -2,6 +2,7 @@
 #   FULL=1        add the heavy tiers, and run under the sanitizers
 #   SINCE=COMMIT  with FULL=1, add only the tiers that cover what has changed since then
 # make fuzz     run each libFuzzer target for FUZZ_SECONDS
+# make fuzz-spool   random spool files beside a running ingest, for FUZZ_SECONDS from SEED on; needs root
 # make faults   the long set of fault tests, as root; FAULTS='--seed 7' draws another
 override FULL := $(filter-out 0,$(FULL))
 FUZZ_SECONDS ?= 60
@@ -14,7 +15,7 @@ TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/tools/*.c)
 PRELOADS := $(patsubst tests/tools/preload/%.c,$(BUILD)/tools/%.so,$(wildcard tests/tools/preload/*.c))
 NVML_STAND_INS := $(BUILD)/tools/nvml-stand-in.so $(BUILD)/tools/nvml-stand-in-old.so
 
-.PHONY: testable test fuzz faults compare-nvidia-smi
+.PHONY: testable test fuzz fuzz-spool faults compare-nvidia-smi
 testable: all $(UNIT_TESTS) $(TOOLS) $(PRELOADS) $(NVML_STAND_INS) $(BUILD)/tools/drive_devices $(BUILD)/tools/fleet
 testable: $(if $(findstring -fsanitize,$(CFLAGS)),,$(PORTABLE))
 testable: $(if $(wildcard /usr/include/slurm/spank.h),$(SPANK) $(BUILD)/tools/stepd_stand_in)
@@ -33,6 +34,11 @@ fuzz:
 	@$(MAKE) $(JOBS) $(addprefix $(BUILD)/fuzz/,reader_fuzz format_fuzz job_fuzz) BUILD=$(BUILD)/fuzz CC=clang \
 		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' LDFLAGS=-fsanitize=fuzzer
 	@tests/fuzz/run $(BUILD)/fuzz/reader_fuzz $(FUZZ_SECONDS)
+
+fuzz-spool:
+	@scripts/install-packages build test
+	@$(MAKE) $(JOBS) all
+	@PYTHONPATH=tests:tests/bench $(PYTHON) tests/fuzz/spool_fuzz.py $(BUILD) $(FUZZ_SECONDS) $(SEED)
 
 faults:
 	@scripts/install-packages build test full

@@ -17,6 +17,8 @@ from answers import Asker, complaints
 from differences import DIFFERENCES, Difference
 from fixed_site import fixed_postgres
 
+from support import costly_files as costly
+from support.records import drop
 from support.segments import stored_points
 from support.site import MIB
 
@@ -161,6 +163,32 @@ def test_chunks_in_a_restored_database_are_compacted_and_no_figure_changes(empty
     points.remove(("2", "n1", 1, 0, 1773129600000, 0))  # This sample was sent twice.
     points.remove(("50", "n5", 13, 0, 1797768000059, 0))  # The collector read 0 and then 1 in this millisecond.
     assert stored_points(empty) == points
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("saved", ["047c2f2"], indirect=True)
+def test_a_stored_job_that_made_ingest_crash_is_set_aside_and_ingest_goes_on(empty, saved):
+    """The rows are those that the release left behind: the job's chunks, and its key at the head of the queue."""
+    saved.restore(empty)
+    (file,) = costly.constant_columns()
+    number = empty.sql("""
+        INSERT INTO unsettled VALUES ('local', 'big', 'root', now() - interval '1 day');
+        INSERT INTO observation (cluster, raw_id, owner, host, token) VALUES ('local', 'big', 'root', 'n1', 1)
+        RETURNING id""")
+    script = ["SET search_path = jobtally;"]
+    for checksum, record in enumerate(costly.records_in(file)):
+        table = "chunk" if record[9] == 1 else "event"
+        script.append(f"INSERT INTO {table} VALUES ({number}, now(), {checksum}, '\\x{record.hex()}');")
+    load(empty, "\n".join(script).encode())
+    capped = ["prlimit", f"--data={200 * MIB}", "--core=0"]
+    empty.call("init", under=capped)
+    folder = empty.folder / "new"
+    folder.mkdir()
+    drop(folder, costly.own("small").steady(costly.START, 600, cpus=1, cores=1, exit_code=0))
+    empty.call("--once", "--spool", folder, program="jobtally-ingest", under=capped)
+    assert empty.json("job", "small")["cpu"]["used_seconds"] == 600
+    assert "the limit for a run" in empty.json("job", "big")["set_aside"]
+    assert empty.sql("SELECT count(*) FROM unsettled") == "0"
 
 
 def test_commands_flags_settings_routes_and_the_openapi_document(empty, saved):

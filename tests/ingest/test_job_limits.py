@@ -1,5 +1,6 @@
 """No job can stop ingest: limits on one job, turns for owners, and jobs on which a process died."""
 
+import itertools
 import os
 import re
 import signal
@@ -10,7 +11,9 @@ from support import costly_files as costly
 from support.costly_files import MIB, START, own
 from support.doctor import assert_fails, assert_is, examine
 from support.locks import holding
-from support.records import CPU, Subject, drop
+from support.random_files import files_of
+from support.records import CPU, THREAD_CPU, Subject, drop
+from support.segments import points_of
 from support.site import wait_for
 
 NOBODY = 65534
@@ -279,3 +282,32 @@ def test_the_limits_hold_without_a_database(bare, files, reason):
     assert re.search(
         "samples are set aside", bare.call("job", "big", "--format", "html", under=capped(bare)).stdout
     )
+
+
+@pytest.mark.parametrize("seeds", [range(6), range(6, 12)])
+def test_random_files_stop_nothing(site, seeds):
+    for seed in seeds:
+        drop_each(site, files_of(seed, 20_000))
+        drop_ordinary(site, [seed])
+        assert site.ingest("--compact", under=capped(site), status=None).returncode in (0, 1), seed
+        assert site.sql("SELECT count(*) FROM unsettled") == site.sql("SELECT count(*) FROM chunk") == "0", seed
+        assert not list(site.spool.iterdir())
+    assert_ordinary_are_derived(site, seeds)
+    kinds = {item["kind"] for item in site.json("audit", status=None)["items"]}
+    assert not any(kind.startswith("wrong_") for kind in kinds)
+
+
+def test_an_observation_that_is_merged_in_several_steps_keeps_every_sample(site):
+    """Its 1.7 million values lie in one window. That is more than a step takes, and more than it reads back."""
+    columns = [(CPU, 0), *((THREAD_CPU, device) for device in range(31))]
+    chunks = [costly.chunk(own(), START + i * 100, 1000, columns, 100, rising=True) for i in range(54)]
+    for _ in range(2):  # a repeat changes nothing
+        drop(site.spool, [costly.between_events(own(), chunks, 5400)])
+        site.ingest("--compact", under=capped(site))
+        assert site.sql("SELECT count(*) FROM chunk") == "0"
+    records = map(bytes.fromhex, site.sql("SELECT encode(record, 'hex') FROM segment").split())
+    seen = {column: bytearray(54_000) for column in columns}
+    for metric, device, at, value in itertools.chain.from_iterable(map(points_of, records)):
+        sample = (at - START * 1000) // 100
+        seen[metric, device][sample] = value == 1 + sample % 1000
+    assert all(map(all, seen.values()))

@@ -26,6 +26,14 @@ def between_events(subject, chunks, seconds, **facts):
     return subject.event(START, **facts) + b"".join(chunks) + last
 
 
+def records_in(file):
+    at = 0
+    while at < len(file):
+        size = 13 + struct.unpack_from("<I", file, at + 5)[0]
+        yield file[at : at + size]
+        at += size
+
+
 def constant_columns(chunks=5000, subject=None, spacing_ms=1000):
     """Each kilobyte holds 32,761 values."""
     subject = subject or own()
