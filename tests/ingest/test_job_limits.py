@@ -71,11 +71,6 @@ def test_constant_columns_are_set_aside_and_the_run_keeps_its_charge(site):
     assert report["charge"]["core_hours"] == pytest.approx(2 * 5000 * 181 / 3600)
     assert (report["coverage"], report["cpu"]["used_seconds"]) == (0, None)
 
-    site.ingest("--compact", under=capped(site))
-    assert site.sql("SELECT count(*) FROM chunk") == "0"
-    site.call("set-aside", "replay", under=capped(site))
-    assert assert_set_aside(site, "big", "the limit for a run")["charge"] == report["charge"]
-
     site.sql("UPDATE observation SET stored_at = now() - interval '8 days'")
     assert [item["kind"] for item in site.json("audit")["items"]] == ["set_aside_earlier"]
     assert_is(examine(site)["settling"], "ok")
@@ -98,7 +93,26 @@ def test_a_schedulers_job_past_its_limits_keeps_its_charge(site):
     site.call("import", site.write("dump.txt", SACCT))
     report = assert_set_aside(site, 9, "more than 8192 columns in one observation, the limit for a scheduler's job")
     assert (report["charge"]["charged_hours"], report["user"], report["provisional"]) == (2, "alice", False)
+    site.ingest("--compact")
+    site.call("set-aside", "replay")
+    assert assert_set_aside(site, 9, "more than 8192 columns")["charge"] == report["charge"]
     assert site.sql("SELECT sum(charged_us) FROM ledger") == str(2 * 3600 * 10**6)
+
+
+def test_new_rules_reach_every_job_however_large_its_stored_runs(site):
+    """Together they are several batches, and the last alone is too large to be read back."""
+    drop_each(site, costly.many_long_jobs(6))
+    for job, hosts in [*((f"m{i}", 100) for i in range(3)), ("wide", 3000)]:
+        each = (own(job, f"n{i}").steady(START, 60, cpus=2, cores=2, joins=True, exit_code=0) for i in range(hosts))
+        drop(site.spool, itertools.chain.from_iterable(each))
+    drop(site.spool, [costly.between_events(own(f"year{i}"), [], 400 * 86400) for i in range(50)])
+    drop_each(site, costly.many_columns())
+    site.ingest(under=capped(site))
+    figures = "SELECT raw_id, nodes, cpu_used_us, charged_us, set_aside FROM run ORDER BY 1"
+    before, version = site.sql(figures), site.sql("SELECT DISTINCT findings_version FROM run")
+    site.ingest("--findings-after", "7s", under=capped(site))
+    assert site.sql(figures) == before
+    assert site.sql(f"SELECT count(*) FROM run WHERE findings_version = {version}") == "0"
 
 
 def test_a_run_with_too_many_hosts_has_no_figures_but_a_report(site):
