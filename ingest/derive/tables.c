@@ -9,14 +9,24 @@
 #include "model/run/job_row.h"
 #include "model/run/run_row.h"
 
-static void add_runs(struct jt_copy *copy, const struct jt_derived *key)
+static void add_run_rows(struct jt_copy *copy, const struct jt_run *runs, size_t count)
 {
-    for (size_t i = 0; i < key->runs->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct jt_run_row row;
-        jt_run_row_make(&row, &key->runs->items[i]);
+        jt_run_row_make(&row, &runs[i]);
         jt_copy_add(copy, &row);
         jt_run_row_free(&row);
     }
+}
+
+static void add_runs(struct jt_copy *copy, const struct jt_derived *key)
+{
+    add_run_rows(copy, key->runs->items, key->runs->count);
+}
+
+static void add_unstarted(struct jt_copy *copy, const struct jt_derived *key)
+{
+    add_run_rows(copy, key->runs->unstarted, key->runs->unstarted_count);
 }
 
 static void add_nodes(struct jt_copy *copy, const struct jt_derived *key)
@@ -97,8 +107,12 @@ static void add_findings(struct jt_copy *copy, const struct jt_derived *key)
 }
 
 const struct jt_derived_table jt_derived_tables[] = {
-    { "run", jt_run_row_pieces, add_runs }, { "run_nodes", jt_run_row_pieces, add_nodes },
-    { "job", job_pieces, add_jobs },        { "earlier_run", job_pieces, add_earlier_runs },
-    { "run_day", day_pieces, add_days },    { "run_finding", finding_pieces, add_findings },
+    { "run", jt_run_row_pieces, add_runs },
+    { "run_nodes", jt_run_row_pieces, add_nodes },
+    { "job", job_pieces, add_jobs },
+    { "earlier_run", job_pieces, add_earlier_runs },
+    { "run_day", day_pieces, add_days },
+    { "run_finding", finding_pieces, add_findings },
+    { "unstarted", jt_run_row_pieces, add_unstarted },
 };
 const size_t jt_derived_table_count = G_N_ELEMENTS(jt_derived_tables);

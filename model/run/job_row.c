@@ -68,28 +68,47 @@ static void visit_run(struct jt_job_row row, const struct jt_run *run, jt_job_ro
     visit(context, &row);
 }
 
-static void visit_job(const struct jt_run *runs, size_t count, unsigned wanted, jt_job_row_visitor *visit,
-                      void *context)
+/* What the job's latest run tells, or its end while pending. The caller frees search_name. */
+static struct jt_job_row row_named_by(const struct jt_run *latest)
+{
+    const struct jt_sched_record *record = &latest->record;
+    struct jt_job_row row;
+    jt_fields_init(jt_job_row_fields, &row);
+    row.raw_id = record->raw_id;
+    row.cluster = record->cluster;
+    row.owner = latest->owner;
+    row.job_since = latest->job_since;
+    row.job_id = jt_text_equal(record->job_id, record->raw_id) ? NULL : record->job_id;
+    row.parent_id = record->parent_id;
+    row.search_name = jt_search_name(record->name);
+    row.user = record->user;
+    row.state = record->state;
+    row.listed_at = jt_or(record->started_at, latest->job_since);
+    return row;
+}
+
+static void visit_never_started(const struct jt_run *job, jt_job_row_visitor *visit, void *context)
+{
+    struct jt_job_row row = row_named_by(job);
+    row.account = job->record.account;
+    row.partition = job->record.partition;
+    row.ended_at = jt_max(job->record.ended_at, row.listed_at);
+    visit(context, &row);
+    g_free(row.search_name);
+}
+
+/* `end` is the job's end while it was pending again, or NULL. */
+static void visit_job(const struct jt_run *runs, size_t count, const struct jt_run *end, unsigned wanted,
+                      jt_job_row_visitor *visit, void *context)
 {
     if (count == 1 && !(wanted & JT_ROWS_OF_JOBS))
         return;
     const struct jt_run *latest = &runs[count - 1];
-    const struct jt_sched_record *record = &latest->record;
-    g_autofree char *search_name = jt_search_name(record->name);
-    struct jt_job_row row = {
-        .raw_id = record->raw_id,
-        .cluster = record->cluster,
-        .owner = latest->owner,
-        .job_since = latest->job_since,
-        .job_id = jt_text_equal(record->job_id, record->raw_id) ? NULL : record->job_id,
-        .parent_id = record->parent_id,
-        .search_name = search_name,
-        .user = record->user,
-        .state = record->state,
-        .listed_at = record->started_at,
-        .visibility_varies = visibility_varies(runs, count),
-        .ordinal = JT_UNKNOWN,
-    };
+    struct jt_job_row row = row_named_by(latest);
+    G_GNUC_UNUSED g_autofree char *search_name = row.search_name;
+    if (end)
+        row.state = end->record.state;
+    row.visibility_varies = visibility_varies(runs, count);
     set_figures(&row, runs, count);
     if (wanted & JT_ROWS_OF_JOBS)
         visit_run(row, latest, visit, context);
@@ -102,20 +121,34 @@ static void visit_job(const struct jt_run *runs, size_t count, unsigned wanted, 
     }
 }
 
-static bool same_job(const struct jt_run *a, const struct jt_run *b)
+static gboolean same_job(const void *left, const void *right)
 {
+    const struct jt_run *a = left, *b = right;
     return a->job_since == b->job_since && jt_text_equal(a->record.raw_id, b->record.raw_id) &&
            jt_text_equal(a->record.cluster, b->record.cluster) && jt_text_equal(a->owner, b->owner);
 }
 
+static guint hash_job(const void *item)
+{
+    const struct jt_run *run = item;
+    return g_str_hash(run->record.raw_id) ^ g_int64_hash(&run->job_since);
+}
+
 void jt_job_rows_visit(const struct jt_runs *runs, unsigned wanted, jt_job_row_visitor *visit, void *context)
 {
-    size_t first = 0;
-    while (first < runs->count) {
-        size_t end = first + 1;
-        while (end < runs->count && same_job(&runs->items[first], &runs->items[end]))
-            end++;
-        visit_job(&runs->items[first], end - first, wanted, visit, context);
-        first = end;
+    g_autoptr(GHashTable) ends = runs->unstarted_count ? g_hash_table_new(hash_job, same_job) : NULL;
+    for (size_t i = 0; i < runs->unstarted_count; i++)
+        g_hash_table_add(ends, &runs->unstarted[i]);
+    for (size_t first = 0, next = 0; first < runs->count; first = next) {
+        const struct jt_run *run = &runs->items[first];
+        while (next < runs->count && same_job(run, &runs->items[next]))
+            next++;
+        void *end = NULL;
+        if (ends)
+            g_hash_table_steal_extended(ends, run, &end, NULL);
+        visit_job(run, next - first, end, wanted, visit, context);
     }
+    for (size_t i = 0; i < runs->unstarted_count && (wanted & JT_ROWS_OF_JOBS); i++)
+        if (g_hash_table_contains(ends, &runs->unstarted[i]))
+            visit_never_started(&runs->unstarted[i], visit, context);
 }

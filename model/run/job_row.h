@@ -38,7 +38,8 @@ enum jt_job_rows { JT_ROWS_OF_JOBS = 1, JT_ROWS_OF_EARLIER_RUNS = 2 };
 
 /* The row is valid only during the call. */
 typedef void jt_job_row_visitor(void *context, const struct jt_job_row *row);
-/* The runs of each job must be together, and ordered by start. `wanted` is one or both of enum jt_job_rows. */
+/* The runs of each job must be together, and ordered by start. `wanted` is one or both of enum jt_job_rows.
+ * Jobs that never started come last. */
 void jt_job_rows_visit(const struct jt_runs *runs, unsigned wanted, jt_job_row_visitor *visit, void *context);
 
 /* A name or a part of one, in the form that a search compares. The caller frees it. NULL stays NULL. */

@@ -161,9 +161,10 @@ static int check_signs(const struct jt_run *run, struct jt_error *err)
 
 int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_error *err)
 {
-    struct jt_run *run = jt_runs_push(runs);
+    bool started = jt_known(row->run.record.started_at);
+    struct jt_run *run = started ? jt_runs_push(runs) : jt_runs_push_unstarted(runs);
     *run = row->run;
-    bool readable = check_signs(run, err) == 0 && read_json_columns(run, row, err) == 0;
+    bool readable = check_signs(run, err) == 0 && (!started || read_json_columns(run, row, err) == 0);
     jt_run_row_free(row);
     *row = (struct jt_run_row){ 0 };
     if (readable)

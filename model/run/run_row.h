@@ -24,5 +24,6 @@ void jt_run_row_free(struct jt_run_row *row);
 char *jt_run_nodes_text(const struct jt_run *run);
 
 /* Moves a row that was read from the database into the list, and leaves it as { 0 }, which is how it must start.
- * Join run_nodes for the run's nodes. After a failure, with EIO, the list ends with the part that was read. */
+ * Join run_nodes for the run's nodes. After a failure, with EIO, the list ends with the part that was read.
+ * A row of the table unstarted goes to runs->unstarted. */
 int jt_runs_add_row(struct jt_runs *runs, struct jt_run_row *row, struct jt_error *err);

@@ -8,8 +8,10 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
+#include "model/run/unstarted.h"
 #include "reports/documents/figures_json.h"
 #include "reports/documents/job_json.h"
+#include "reports/documents/job_unstarted.h"
 #include "reports/documents/series/document.h"
 #include "reports/render/page.h"
 
@@ -130,8 +132,7 @@ static json_t *nodes_of(run_list runs, size_t run_count, struct jt_lazy_lists *l
 /* The runs of one job. */
 struct job {
     struct jt_runs owned;
-    const struct jt_run **runs; /* those of them that are the job's, ordered by start */
-    size_t count;
+    struct jt_job_records of; /* those of them that are the job's */
     const struct jt_strings *sections;
     struct jt_lazy_lists *lazy;
 };
@@ -140,14 +141,15 @@ static void free_job(void *context)
 {
     struct job *job = context;
     jt_runs_free(&job->owned);
-    free((void *)job->runs);
+    free((void *)job->of.runs);
+    free((void *)job->of.unstarted);
     free(job);
 }
 
 static json_t *run_of(const struct job *job, size_t index)
 {
-    json_t *run = json_pack("{ss}", "raw_id", job->runs[index]->record.raw_id);
-    json_object_update_new(run, jt_job_to_json(job->runs + index, 1, job->sections));
+    json_t *run = json_pack("{ss}", "raw_id", job->of.runs[index]->record.raw_id);
+    json_object_update_new(run, jt_job_to_json(job->of.runs + index, 1, job->sections));
     return run;
 }
 
@@ -155,7 +157,7 @@ static json_t *make_run(void *context, size_t index)
 {
     const struct job *job = context;
     json_t *run = run_of(job, index);
-    json_object_set_new(run, "nodes", nodes_of(job->runs + index, 1, job->lazy));
+    json_object_set_new(run, "nodes", nodes_of(job->of.runs + index, 1, job->lazy));
     return run;
 }
 
@@ -176,12 +178,12 @@ static json_t *make_run_outline(void *context, size_t index)
         "gpu.utilization", "memory.peak_bytes"
     };
     const struct job *job = context;
-    if (index + JT_SERIES_RUNS_MAX >= job->count)
+    if (index + JT_SERIES_RUNS_MAX >= job->of.run_count)
         return make_run(context, index);
     json_auto_t *whole = run_of(job, index);
     json_t *outline = outline_of(whole, paths, JT_COUNT(paths));
-    if (!job->runs[index]->latest)
-        json_object_set_new(outline, "nodes", hosts_of(job->runs[index]));
+    if (!job->of.runs[index]->latest)
+        json_object_set_new(outline, "nodes", hosts_of(job->of.runs[index]));
     return outline;
 }
 
@@ -197,14 +199,15 @@ static void add_only_run(json_t *json, run_list run)
 /* Takes over the job. */
 static json_t *document_of(struct job *job)
 {
-    json_t *json = jt_job_to_json(job->runs, job->count, job->sections);
-    if (job->count == 1 && (!job->lazy || job->runs[0]->node_count <= JT_TABLE_ROWS_MAX)) {
-        add_only_run(json, job->runs);
+    json_t *json = jt_job_records_to_json(&job->of, job->sections);
+    bool is_only_run = job->of.run_count == 1 && !job->of.unstarted_count;
+    if (is_only_run && (!job->lazy || job->of.runs[0]->node_count <= JT_TABLE_ROWS_MAX)) {
+        add_only_run(json, job->of.runs);
         free_job(job);
         return json;
     }
-    json_object_set_new(json, "nodes", nodes_of(job->runs, job->count, job->lazy));
-    struct jt_item_maker runs = { job->count, make_run, job, free_job };
+    json_object_set_new(json, "nodes", nodes_of(job->of.runs, job->of.run_count, job->lazy));
+    struct jt_item_maker runs = { job->of.run_count, make_run, job, free_job };
     json_object_set_new(json, "runs", list_of(runs, make_run_outline, job->lazy));
     return json;
 }
@@ -212,8 +215,8 @@ static json_t *document_of(struct job *job)
 json_t *jt_job_document(run_list runs, size_t count, const struct jt_strings *sections)
 {
     struct job *job = jt_alloc(1, sizeof *job);
-    job->runs = g_memdup2((const void *)runs, count * sizeof(const struct jt_run *));
-    job->count = count;
+    job->of.runs = g_memdup2((const void *)runs, count * sizeof(const struct jt_run *));
+    job->of.run_count = count;
     job->sections = sections;
     return document_of(job);
 }
@@ -244,7 +247,7 @@ void jt_job_list_free(void *context)
 
 void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs)
 {
-    if (runs->count)
+    if (runs->count || runs->unstarted_count)
         *JT_PUSH(list->jobs, list->count) = *runs;
     *runs = (struct jt_runs){ 0 };
 }
@@ -256,7 +259,8 @@ static json_t *make_listed_job(void *context, size_t index)
     g_autofree const struct jt_run **runs = jt_alloc(job->count, sizeof(const struct jt_run *));
     for (size_t i = 0; i < job->count; i++)
         runs[i] = &job->items[i];
-    return jt_job_to_json(runs, job->count, list->sections);
+    const struct jt_run *end = job->unstarted; /* a listed job has one raw id, and so at most one */
+    return jt_job_records_to_json(&(struct jt_job_records){ runs, &end, job->count, end != NULL }, list->sections);
 }
 
 /* Only a table in plain text shows so many rows. */
@@ -281,14 +285,21 @@ int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *er
 {
     const char *raw = jt_text_after(typed, "raw:");
     *id = (struct jt_job_id){ raw ? raw : typed, raw != NULL };
-    if (jt_text_is_name(id->text))
+    if (jt_text_is_name(id->text) || jt_is_task_range(id->text))
         return 0;
     jt_fail(err, EINVAL, "\"%.60s\" is not a job id", typed);
     return jt_hint(err, "Ids look like 123, 123_4, 123+1, 123[4].server or raw:123.");
 }
 
+static bool has_started(const struct jt_run *run)
+{
+    return jt_known(run->record.started_at);
+}
+
 static bool is_member(const struct jt_run *run, const struct jt_job_id *id)
 {
+    if (!has_started(run) && !id->raw && jt_text_equal(run->record.job_id, id->text))
+        return true; /* jobcomp logs an array's pending tasks as a plain job of the array's id */
     const char *parent = run->record.parent_id;
     const char *rest = parent && !id->raw ? jt_text_after(id->text, parent) : NULL;
     return rest && (!*rest || (*rest == '.' && jt_text_ends_with(parent, "[]"))); /* PBS: 123[].server */
@@ -296,8 +307,13 @@ static bool is_member(const struct jt_run *run, const struct jt_job_id *id)
 
 static bool belongs(const struct jt_run *run, const struct jt_run *anchor, const struct jt_job_id *id)
 {
-    if (jt_text_equal(run->record.raw_id, anchor->record.raw_id))
-        return run->job_since == anchor->job_since;
+    if (jt_text_equal(run->record.raw_id, anchor->record.raw_id)) {
+        if (run->job_since == anchor->job_since)
+            return true;
+        /* Only an array's ranges of pending tasks share a raw id with another of its tasks. */
+        if (!jt_is_task_range(run->record.job_id) && !jt_is_task_range(anchor->record.job_id))
+            return false;
+    }
     /* Until the scheduler's record comes, the task that has the array's own id looks like a plain job. */
     bool family = is_member(anchor, id) || jt_text_equal(anchor->record.source, JT_SOURCE_COLLECTOR);
     return family && is_member(run, id) && jt_text_equal(run->record.user, anchor->record.user) &&
@@ -312,6 +328,8 @@ static GHashTable *scheduled_clusters(const struct jt_runs *runs)
     for (size_t i = 0; i < runs->count; i++)
         if (!*runs->items[i].owner)
             g_hash_table_add(clusters, runs->items[i].record.cluster);
+    for (size_t i = 0; i < runs->unstarted_count; i++)
+        g_hash_table_add(clusters, runs->unstarted[i].record.cluster);
     return clusters;
 }
 
@@ -330,34 +348,64 @@ static int check_unambiguous(const struct jt_run *a, const struct jt_run *b, con
     return 0;
 }
 
+/* Whether it is a range of pending tasks that lacks the one task which the id names. */
+static bool is_other_range(const struct jt_run *run, const struct jt_job_id *id)
+{
+    const char *range = run->record.job_id;
+    return jt_is_task_range(range) && strchr(id->text, '_') && !jt_text_equal(range, id->text) &&
+           !jt_task_range_has(range, id->text);
+}
+
+/* What the id could mean: first the jobs that ended while pending, and then the runs. */
+static GPtrArray *candidates_among(const struct jt_runs *runs, const struct jt_job_id *id)
+{
+    g_autoptr(GHashTable) scheduled = scheduled_clusters(runs);
+    GPtrArray *candidates = g_ptr_array_new();
+    for (size_t i = 0; i < runs->unstarted_count; i++)
+        if (!is_other_range(&runs->unstarted[i], id))
+            g_ptr_array_add(candidates, &runs->unstarted[i]);
+    for (size_t i = 0; i < runs->count; i++)
+        if (!*runs->items[i].owner || !g_hash_table_contains(scheduled, runs->items[i].record.cluster))
+            g_ptr_array_add(candidates, &runs->items[i]);
+    return candidates;
+}
+
+/* A job that never started counts from when it was submitted. */
+static int64_t began_at(const struct jt_run *run)
+{
+    return jt_or(run->record.started_at, jt_or(run->record.submitted_at, run->job_since));
+}
+
 json_t *jt_job_choose(struct jt_runs *runs, const struct jt_job_id *id, int64_t at,
                       const struct jt_strings *sections, struct jt_lazy_lists *lazy, struct jt_error *err)
 {
-    g_autoptr(GHashTable) scheduled = scheduled_clusters(runs);
-    g_autofree const struct jt_run **chosen = jt_alloc(runs->count, sizeof(const struct jt_run *));
+    g_autoptr(GPtrArray) candidates = candidates_among(runs, id);
     const struct jt_run *anchor = NULL;
-    size_t candidates = 0;
-    for (size_t i = 0; i < runs->count; i++) {
-        const struct jt_run *run = &runs->items[i];
-        if (*run->owner && g_hash_table_contains(scheduled, run->record.cluster))
-            continue;
-        chosen[candidates++] = run;
-        if (check_unambiguous(chosen[0], run, id, err) < 0)
+    for (guint i = 0; i < candidates->len; i++) {
+        const struct jt_run *run = candidates->pdata[i];
+        if (check_unambiguous(candidates->pdata[0], run, id, err) < 0)
             return NULL;
-        if (!jt_known(at) || run->record.started_at <= at)
+        if ((!jt_known(at) || began_at(run) <= at) && (!anchor || began_at(run) >= began_at(anchor)))
             anchor = run;
     }
     if (!anchor) {
-        jt_fail(err, ENOENT, "there is no job %s%s", id->text, candidates ? " that had started by then" : "");
+        jt_fail(err, ENOENT, "there is no job %s%s", id->text, candidates->len ? " that had started by then" : "");
         jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
         return NULL;
     }
-    size_t count = 0;
-    for (size_t i = 0; i < candidates; i++)
-        if (belongs(chosen[i], anchor, id))
-            chosen[count++] = chosen[i];
     struct job *job = jt_alloc(1, sizeof *job);
-    *job = (struct job){ *runs, g_steal_pointer(&chosen), count, sections, lazy };
+    *job = (struct job){ .owned = *runs, .sections = sections, .lazy = lazy };
+    job->of.runs = jt_alloc(runs->count, sizeof(const struct jt_run *));
+    job->of.unstarted = jt_alloc(runs->unstarted_count, sizeof(const struct jt_run *));
+    for (guint i = 0; i < candidates->len; i++) {
+        const struct jt_run *run = candidates->pdata[i];
+        if (!belongs(run, anchor, id))
+            continue;
+        if (has_started(run))
+            job->of.runs[job->of.run_count++] = run;
+        else
+            job->of.unstarted[job->of.unstarted_count++] = run;
+    }
     *runs = (struct jt_runs){ 0 };
     return document_of(job);
 }

@@ -22,8 +22,8 @@ struct jt_job_id {
 int jt_job_id_parse(const char *typed, struct jt_job_id *id, struct jt_error *err);
 
 /* From runs ordered by start, the document of the latest job of that id, or of the latest that had started by `at`
- * unless that is unknown. NULL with ENOENT if there is none, and EINVAL if several clusters or users have one.
- * Otherwise it takes over the runs, and leaves `runs` empty. */
+ * unless that is unknown. Those in runs->unstarted count too. NULL with ENOENT if there is none, and EINVAL if
+ * several clusters or users have one. Otherwise it takes over the runs, and leaves `runs` empty. */
 json_t *jt_job_choose(struct jt_runs *runs, const struct jt_job_id *id, int64_t at,
                       const struct jt_strings *sections, struct jt_lazy_lists *lazy, struct jt_error *err);
 
@@ -32,7 +32,8 @@ typedef struct jt_job_list jt_job_list;
 struct jt_job_list *jt_job_list_new(const struct jt_list_column *columns, const struct jt_strings *sections);
 void jt_job_list_free(void *list);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_job_list, jt_job_list_free)
-/* Takes over one job's runs, ordered by start, and leaves `runs` empty. No runs add no job. */
+/* Takes over one job's runs, ordered by start, and leaves `runs` empty. If it is empty already, no job is
+ * added. */
 void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs);
 /* Takes over the list, and returns its array. */
 json_t *jt_job_list_end(struct jt_job_list *list, struct jt_lazy_lists *lazy);

@@ -59,6 +59,8 @@ static bool same(const json_t *a, const json_t *b, const char *key)
 static const char *left_out_for(const json_t *job)
 {
     const json_t *runs = jt_json_at(job, "runs"), *first = json_array_get(runs, 0);
+    if (!first)
+        return "never started";
     bool heterogeneous = strchr(jt_text_at(first, "job_id"), '+');
     bool has_other_tasks = false, all_completed = true;
     for (size_t i = 0; i < json_array_size(runs); i++) {

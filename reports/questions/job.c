@@ -47,10 +47,13 @@ static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
                               jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")));
     jt_auto(jt_runs) runs = { 0 };
     struct jt_run_row row = { 0 };
-    while (jt_result_next(result, jt_run_row_pieces, &row))
-        if (jt_runs_add_row(&runs, &row, err) < 0 ||
-            jt_db_spend(q->db, runs.items[runs.count - 1].node_count * NODE_BYTES, err) < 0)
+    while (jt_result_next(result, jt_run_row_pieces, &row)) {
+        size_t place = runs.count;
+        if (jt_runs_add_row(&runs, &row, err) < 0)
             return NULL;
+        if (place < runs.count && jt_db_spend(q->db, runs.items[place].node_count * NODE_BYTES, err) < 0)
+            return NULL;
+    }
     return jt_result_end(result, err) < 0 ? NULL
                                           : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
 }

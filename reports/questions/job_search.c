@@ -105,7 +105,10 @@ static size_t add_conditions(struct statement *statement, const struct page *pag
         { f->partition, "partition = ?", { f->partition } },
         { f->state, "state = ?", { f->state } },
         { !f->state, "started_at IS NOT NULL" },
-        { text, "(search_name LIKE ? OR ? IN (raw_id, job_id, parent_id))", { page->pattern, text }, true },
+        { text,
+          "(search_name LIKE ? OR raw_id = ? OR job_id = ? OR parent_id = ?)",
+          { page->pattern, text, text, text },
+          true },
     };
     size_t added = add_some(statement, filters, JT_COUNT(filters), needs_row);
     return added + add_some(statement, source->conditions, JT_COUNT(source->conditions), needs_row);

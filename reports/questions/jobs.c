@@ -216,7 +216,7 @@ static const struct jt_list_column columns[] = {
     { "State", "state", JT_CELL_TEXT, JT_NULLABLE, "How it ended, or that it is running.", 4, 5 },
     { NULL, "exit_code", JT_CELL_COUNT, JT_NULLABLE, "Its exit status." },
     { NULL, "submit", JT_CELL_TIME, JT_NULLABLE, "When it was submitted." },
-    { "Start", "start", JT_CELL_TIME, 0, "When it started.", 5, 12, .sort = "start" },
+    { "Start", "start", JT_CELL_TIME, JT_NULLABLE, "When it started, if it did.", 5, 12, .sort = "start" },
     { NULL, "end", JT_CELL_TIME, JT_NULLABLE, "When it ended." },
     { "Elapsed", "elapsed_seconds", JT_CELL_SECONDS, 0, "How long it ran.", 6, 11, .sort = "elapsed" },
     { NULL, "time_limit_seconds", JT_CELL_SECONDS, JT_NULLABLE, "How long it was allowed to run." },

@@ -22,6 +22,12 @@ CREATE FUNCTION visible_runs(as_user text, as_accounts text) RETURNS SETOF run L
     SELECT * FROM jobtally.run WHERE jobtally.sees(as_user, as_accounts, "user", account)
 $$;
 
+-- The same with the jobs that ended while pending, which have no start.
+CREATE FUNCTION visible_runs_and_unstarted(as_user text, as_accounts text) RETURNS SETOF run LANGUAGE sql STABLE AS $$
+    SELECT * FROM (TABLE jobtally.run UNION ALL TABLE jobtally.unstarted) r
+    WHERE jobtally.sees(as_user, as_accounts, "user", account)
+$$;
+
 -- The accounts in which a person has a role. It agrees with account_links, but can use an index.
 CREATE FUNCTION accounts_with(person text, as_role text) RETURNS SETOF text LANGUAGE sql STABLE AS $$
     SELECT account FROM (SELECT DISTINCT ON (account) account, holds FROM jobtally.account_change

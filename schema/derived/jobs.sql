@@ -43,10 +43,10 @@ CREATE TABLE job (
     account           text COLLATE "C",
     partition         text COLLATE "C",
     started_at        timestamptz, -- NULL if the job never started
-    ended_at          timestamptz,
+    ended_at          timestamptz, -- or when such a job stopped waiting
     listed_at         timestamptz NOT NULL, -- places it in a list: its latest start, or else job_since
     job_since         timestamptz NOT NULL,
-    -- The sort keys are of all its runs together. Ratios are multiplied by 1e15.
+    -- The sort keys are of all its runs together. Ratios are multiplied by 1e15. A job without runs has none.
     elapsed_ms        bigint,
     charged_us        bigint,
     wasted_us         bigint,
@@ -55,6 +55,8 @@ CREATE TABLE job (
     gpu_utilization   bigint
 );
 CREATE INDEX ON job (raw_id);
+CREATE INDEX ON job (job_id) WHERE job_id IS NOT NULL;
+CREATE INDEX ON job (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX ON job (finding_ids) WHERE finding_ids IS NOT NULL;
 CREATE INDEX ON job ("user", account) WHERE visibility_varies;
 
@@ -90,5 +92,12 @@ BEGIN
     CREATE INDEX IF NOT EXISTS job_long ON job USING gist (tstzrange(listed_at, ended_at))
         WHERE ended_at IS NULL OR ended_at - listed_at > interval '24 hours';
     CREATE INDEX IF NOT EXISTS run_of_account ON run (account); -- for exports
+    BEGIN
+        CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA jobtally;
+        EXECUTE format('CREATE INDEX IF NOT EXISTS job_of_name ON job USING gin (search_name %s.gin_trgm_ops)',
+                       (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'pg_trgm'));
+    EXCEPTION WHEN undefined_file OR feature_not_supported OR insufficient_privilege THEN
+        NULL; -- Without the extension, a search for a rare name reads the whole table.
+    END;
     ANALYZE job, earlier_run;
 END $$;

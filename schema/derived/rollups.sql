@@ -113,6 +113,11 @@ BEGIN
     UNION SELECT batch, 'run_finding' FROM run_finding UNION SELECT batch, 'run_finding' FROM run_finding_removed
     ON CONFLICT DO NOTHING;
     INSERT INTO unsettled SELECT cluster, raw_id, owner, timestamptz 'infinity' FROM run
-    UNION SELECT cluster, raw_id, owner, 'infinity' FROM run_finding ORDER BY 1, 2, 3
+    UNION SELECT *, 'infinity' FROM (SELECT cluster, raw_id, owner FROM run_finding
+                                     UNION SELECT cluster, raw_id, owner FROM job
+                                     UNION SELECT cluster, raw_id, owner FROM earlier_run
+                                     UNION SELECT cluster, raw_id, owner FROM unstarted
+                                     UNION SELECT cluster, raw_id, '' FROM statement) others
+    ORDER BY 1, 2, 3
     ON CONFLICT DO NOTHING;
 END $$;

@@ -94,6 +94,13 @@ CREATE TABLE run_nodes (
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
 
+-- Jobs that ended while pending: one that never started, or one that was requeued, which has its runs' job_since. They
+-- are no runs. They have a run's columns so that one query reads both, but only those of the record are known.
+CREATE TABLE unstarted AS TABLE run WITH NO DATA;
+CREATE INDEX ON unstarted (raw_id);
+CREATE INDEX ON unstarted (job_id) WHERE job_id <> raw_id;
+CREATE INDEX ON unstarted (parent_id) WHERE parent_id IS NOT NULL;
+
 -- Whether a finding is among a run's. Their ids are kept as one text, such as ",low_cpu,timeout,".
 CREATE FUNCTION has_finding(finding_ids text, id text) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT strpos(finding_ids, ',' || id || ',') > 0

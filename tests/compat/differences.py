@@ -52,6 +52,12 @@ DIFFERENCES = {
             allows=lambda saved, now: (saved, now) == ("(null)", ""),
         ),
         Difference(
+            "In the CSV of a job's page, charge.wasted_hours moves the later columns.",
+            question=r"^GET /jobs/.*format=csv",
+            path=r"^\.body\.columns\.",
+            allows=lambda saved, now: saved >= 27 and now == saved + 1,
+        ),
+        Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",
             question=r"^jobtally export$|FROM jobtally_views\.ledger",
             path=r"^(\.body\.ledger_entry)?\.length$",

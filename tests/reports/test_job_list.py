@@ -3,6 +3,8 @@
 import pytest
 
 from support import centre
+from support.crowd import DAY, Crowd, write_sacct
+from support.stand_ins import START, account_for, row
 
 FIGURES = {
     "start": lambda job: "2026-03-12T08:00:00Z" if job["job_id"] == "4" else job["start"],  # its latest run
@@ -46,3 +48,31 @@ def test_a_cursor_is_refused_in_another_order(filled):
     cursor = filled.json("jobs", "--limit", 1)["next_cursor"]
     assert "another order" in filled.call("jobs", "--sort", "elapsed", "--cursor", cursor, status=2).stderr
     assert "charged_hours" in filled.call("jobs", "--sort", "cost", status=2).stderr
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_jobs_that_tie_are_ordered_by_id_across_pages(site, order):
+    account_for(site, *(row(job, cpus=2) for job in range(5, 16)))
+    ids, more = [], []
+    while more is not None:
+        page = site.json("jobs", "--sort", "charged_hours", "--order", order, "--limit", 3, *more)
+        ids += [int(job["job_id"]) for job in page["jobs"]]
+        more = page["next_cursor"] and ["--cursor", page["next_cursor"]]
+    assert ids == sorted(range(5, 16), reverse=order == "desc")
+
+
+@pytest.mark.plain_build
+def test_a_grown_site_gets_its_indexes_and_a_walk_that_gives_up_loses_no_job(site):
+    """The named jobs are too many to sort at once, and all lie behind the longest walk."""
+    runs = list(Crowd(5, 50).runs(36_000, START, 30 * DAY, requeued=0))
+    runs = [run | {"JobName": "Early" if run["JobID"] <= 13_000 else "late", "used": None} for run in runs]
+    runs[20_000]["JobName"] = "a-rare-one"
+    site.call("import", write_sacct(site.folder / "history.txt", runs), env=centre.as_role("ingest"))
+    assert site.sql("SELECT count(*) FROM pg_indexes WHERE indexname IN ('job_by_wasted_us', 'job_of_name')") == "2"
+
+    def found(text):
+        return [int(job["job_id"]) for job in site.json("jobs", "--search", text, "--limit", 3)["jobs"]]
+
+    assert found("early") == [13_000, 12_999, 12_998]
+    assert found("RARE") == [20_001]
+    assert found("31000") == [31_000]

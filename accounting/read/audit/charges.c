@@ -13,6 +13,7 @@
 #include "model/run/days.h"
 #include "model/run/merge.h"
 #include "model/run/run_row.h"
+#include "model/run/unstarted.h"
 
 extern const char jt_sql_audit_keys[], jt_sql_audit_runs[];
 
@@ -271,7 +272,8 @@ static int check_next_run(struct job *job, struct jt_result *stored, struct jt_r
     return 0;
 }
 
-static void read_records(struct job *job)
+/* Those that are about waiting go to `waiting`. */
+static void read_records(struct job *job, struct jt_sched_records *waiting)
 {
     size_t i;
     const json_t *said;
@@ -286,6 +288,7 @@ static void read_records(struct job *job)
         jt_fields_free(jt_sched_record_fields, record);
         job->records->count--;
     }
+    jt_sched_records_take_out(job->records, jt_is_about_waiting, waiting);
     jt_sched_records_merge(job->records);
 }
 
@@ -315,13 +318,16 @@ static int check_key(struct jt_audit *audit, const json_t *key, struct jt_result
     struct job job = { audit, key, &records, json_object_get(key, "days"), balances };
     jt_auto(jt_runs) checked = { 0 };
     int64_t discrepancies = jt_row_number(audit->report, "discrepancies");
-    read_records(&job);
+    jt_auto(jt_sched_records) waiting = { 0 };
+    read_records(&job, &waiting);
     for (int64_t i = 0; i < jt_row_number(key, "runs"); i++)
         if (check_next_run(&job, runs, &checked, err) < 0)
             return -1;
     report_unclaimed(&job);
-    if (jt_row_number(audit->report, "discrepancies") == discrepancies) /* wrong runs prove nothing */
+    if (jt_row_number(audit->report, "discrepancies") == discrepancies) { /* wrong runs prove nothing */
+        jt_unstarted_derive(&checked, 0, &waiting);
         jt_audit_job_rows(audit, key, &checked);
+    }
     check_ledger(&job);
     return 0;
 }

@@ -176,8 +176,25 @@ static void add_held(struct jt_page *page, const json_t *job)
     ADD_FACT(page, "Held", "%s", text.data);
 }
 
+static void add_wait(struct jt_page *page, const json_t *job)
+{
+    jt_auto(jt_buffer) text = { 0 };
+    if (jt_text_at(job, "submit"))
+        jt_buffer_printf(&text, " from %s", jt_figure(job, "submit", JT_CELL_TIME).text);
+    if (jt_text_at(job, "end"))
+        jt_buffer_printf(&text, " until %s", jt_figure(job, "end", JT_CELL_TIME).text);
+    if (jt_text_at(job, "partition"))
+        jt_buffer_printf(&text, " in %s", name_at(page, job, "partition"));
+    if (text.size)
+        ADD_FACT(page, "Waited", "%s", text.data + 1);
+}
+
 void jt_job_add_facts(struct jt_page *page, const json_t *job)
 {
+    if (!jt_text_at(job, "start")) {
+        add_wait(page, job);
+        return;
+    }
     add_time(page, job);
     add_run_states(page, jt_json_at(job, "runs"));
     add_held(page, job);
@@ -293,6 +310,8 @@ static void add_energy(struct jt_page *page, const json_t *energy)
 
 void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metrics)
 {
+    if (!jt_text_at(job, "start"))
+        return;
     double nodes = jt_number_at(job, "allocated.nodes");
     add_meter(page, "CPU", jt_number_at(job, "cpu.efficiency"),
               has(job, "cpu.used_seconds") ? jt_page_say(page, "%s of CPU time", SECONDS(job, "cpu.used_seconds"))

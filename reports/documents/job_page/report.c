@@ -293,7 +293,7 @@ void jt_job_page(struct jt_page *page, const json_t *job, struct jt_samples samp
         add_heading(page, "The array");
         add_array(page, job);
         add_array_charts(page, job);
-    } else {
+    } else if (jt_text_at(job, "start")) {
         add_over_time(page, job, samples);
     }
     size_t before = page->count;

@@ -5,8 +5,10 @@ SELECT json_build_object(
     'records', (SELECT json_agg(said) FROM statement s
                    WHERE k.owner = '' AND (s.cluster, s.raw_id) = (k.cluster, k.raw_id)),
     'runs', (SELECT count(*) FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (k.raw_id, k.cluster, k.owner)),
-    'jobs', (SELECT json_agg(j ORDER BY job_since) FROM job j
-             WHERE (j.raw_id, j.cluster, j.owner) = (k.raw_id, k.cluster, k.owner) AND started_at IS NOT NULL),
+    'jobs', (SELECT json_agg(j ORDER BY started_at IS NULL, job_since) FROM job j
+             WHERE (j.raw_id, j.cluster, j.owner) = (k.raw_id, k.cluster, k.owner)),
+    'unstarted', (SELECT json_agg(u) FROM unstarted u
+                  WHERE (u.raw_id, u.cluster, u.owner) = (k.raw_id, k.cluster, k.owner)),
     'earlier_runs', (SELECT json_agg(e ORDER BY ordinal) FROM earlier_run e
                      WHERE (e.raw_id, e.cluster, e.owner) = (k.raw_id, k.cluster, k.owner)),
     'days', (SELECT json_agg(d ORDER BY d.ordinal, d.part, d.day) FROM run_day d
@@ -20,6 +22,7 @@ SELECT json_build_object(
 FROM (SELECT cluster, raw_id, owner FROM run
       UNION SELECT cluster, raw_id, owner FROM job
       UNION SELECT cluster, raw_id, owner FROM earlier_run
+      UNION SELECT cluster, raw_id, owner FROM unstarted
       UNION SELECT cluster, raw_id, '' FROM statement
       UNION SELECT cluster, raw_id, owner FROM run_day
       UNION SELECT cluster, raw_id, owner FROM ledger WHERE kind = 'usage'
