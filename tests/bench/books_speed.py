@@ -77,8 +77,8 @@ class Books:
         self.show(what, (time.perf_counter() - began) * 1000)
 
 
-def load_tree(books, accounts):
-    """Ten accounts to a group, and ten groups to a faculty."""
+def tree_of(accounts):
+    """As sacctmgr prints it. Ten accounts to a group, and ten groups to a faculty."""
     parents = {}
     for n, account in enumerate(accounts):
         parents |= {
@@ -88,7 +88,11 @@ def load_tree(books, accounts):
         }
     lines = [f"{account}|{parent}|" for account, parent in parents.items()]
     lines += [f"{account}||member{n}" for n, account in enumerate(accounts)]
-    books.change("loading the tree", "import", "-", input="\n".join(["Account|ParentName|User", *lines, ""]))
+    return "\n".join(["Account|ParentName|User", *lines, ""])
+
+
+def load_tree(books, accounts):
+    books.change("loading the tree", "import", "-", input=tree_of(accounts))
     books.site.call("allocation", "account", "root", "--coordinators", "dean")
 
 

@@ -1,7 +1,8 @@
-"""What ingest and PostgreSQL cost together, with fsync on. Usage: ingest_speed.py BUILD backlog|steady [SIZE]
+"""What ingest and PostgreSQL cost together, with fsync on. Usage: ingest_speed.py BUILD PART [SIZE]
 
 backlog  empties a prefilled topic and compacts it, at SIZE and at a tenth of it, beside VictoriaMetrics
 steady   runs 10,000 nodes in real time, on a database that holds their last two hours
+group    runs 100,000 nodes in real time, through three ingest processes in one consumer group
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline import HOUR, cpu_seconds, peak_mb, pipeline, recent_stretch, show, show_growth, stamp
@@ -82,18 +84,32 @@ def backlog(build, size):
     show_growth(work, time=wall, CPU_time=cpu, memory=memory)
 
 
+@contextmanager
+def session(site):
+    """Gives a function from a query to its rows. A new connection for each would add to PostgreSQL's CPU time."""
+    command = ["psql", "-XAtq", "-v", "ON_ERROR_STOP=1", site.env["JOBTALLY_DATABASE"]]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True) as psql:
+
+        def read_line():
+            line = psql.stdout.readline()
+            assert line, "psql has ended"
+            return line
+
+        def ask(query):
+            print(query, "; SELECT 'end';", file=psql.stdin, flush=True)
+            return [line.strip().split("|") for line in iter(read_line, "end\n")]
+
+        yield ask
+
+
 def report_delays(site, since, seconds, sim_now):
     """For each job that ends meanwhile, how long after its last node's end the database shows it as ended."""
     query = f"""SELECT raw_id, extract(epoch FROM ended_at) FROM jobtally.run
                 WHERE ended_at > to_timestamp({since}) AND detail->>'end_missed' IS DISTINCT FROM 'true'"""
     delays, until = {}, time.monotonic() + seconds
-    with subprocess.Popen(
-        ["psql", "-XAtq", site.env["JOBTALLY_DATABASE"]], stdin=-1, stdout=-1, text=True
-    ) as watch:
+    with session(site) as ask:
         while time.monotonic() < until:
-            print(query, "; SELECT 'end';", file=watch.stdin, flush=True)
-            while (line := watch.stdout.readline()) != "end\n":
-                raw_id, ended_at = line.split("|")
+            for raw_id, ended_at in ask(query):
                 delays.setdefault(raw_id, sim_now() - float(ended_at))
             time.sleep(0.05)
     return sorted(delays.values())
@@ -196,6 +212,117 @@ def steady(build, size):
         )
 
 
+class Group:
+    """Ingest processes that share the partitions of a topic of records, and of one of the scheduler's."""
+
+    def __init__(self, p, ask, count):
+        self.p, self.ask, self.topics = p, ask, ("live", "completions")
+        p.site.env["KAFKA_PROPERTIES"] = f"num.partitions={4 * count}"
+        self.brokers = start_real_kafka(p.site)
+        self.broker = p.site.daemons[-1]
+        wait_for(lambda: self.ends() is not None, "the topics")
+        flags = ["--kafka-brokers", self.brokers, "--kafka-topic", "live", "--jobcomp-topic", "completions"]
+        self.members = [p.site.start("jobtally-ingest", *flags) for _ in range(count)]
+
+    def ends(self):
+        tool = self.p.site.build / "tools/kafka_ends"
+        done = subprocess.run([tool, self.brokers, *self.topics], capture_output=True, text=True)
+        return None if done.returncode else self.offsets(line.split("|") for line in done.stdout.split())
+
+    @staticmethod
+    def offsets(rows):
+        return {(topic, partition): int(offset) for topic, partition, offset in rows}
+
+    def has_stored(self, ends):
+        stored = self.offsets(self.ask("SELECT topic, partition, next_offset FROM jobtally.kafka_position"))
+        return all(stored.get(partition, 0) >= end for partition, end in ends.items())
+
+    def catch_up(self):
+        """How many messages Kafka has now; the seconds until they are stored, and until their jobs are derived."""
+        ends, began = wait_for(self.ends, "the ends of the topics"), time.monotonic()
+        wait_for(lambda: self.has_stored(ends), "the messages to be stored", 600)
+        stored = time.monotonic() - began
+        due = f"SELECT 1 FROM jobtally.unsettled WHERE due_at <= '{stamp(time.time())}' ORDER BY due_at LIMIT 1"
+        wait_for(lambda: not self.ask(due), "their jobs to be derived", 600)
+        return sum(ends.values()), stored, time.monotonic() - began
+
+    def cpu_seconds(self):
+        """Of each member, of PostgreSQL, and of the broker."""
+        members = [cpu_seconds(member.process.pid) for member in self.members]
+        return [*members, self.p.postgres_seconds(), cpu_seconds(self.broker.process.pid)]
+
+
+def play_until(live, second):
+    print(second, file=live.stdin, flush=True)
+
+
+def wait_at_gate(live):
+    time.sleep(1)
+    wait_for(lambda: "pipe" in Path(f"/proc/{live.pid}/wchan").read_text(), "the fleet to reach its gate", 600)
+
+
+def watch_group(consumers, live, nodes, start, window):
+    """Plays a window in real time, and shows what that costs."""
+    p = consumers.p
+    ended = "SELECT count(*) FROM run WHERE NOT provisional"
+    messages, jobs = consumers.catch_up()[0], p.number(ended)
+    before, began, lags = consumers.cpu_seconds(), time.monotonic(), []
+    play_until(live, start + window)
+    while time.monotonic() - began < window - 2:
+        time.sleep(2)
+        lags.append(consumers.catch_up()[1:])
+    wait_at_gate(live)
+    played = time.monotonic() - began
+    messages, jobs = consumers.catch_up()[0] - messages, p.number(ended) - jobs
+    shares = [(b - a) / window * 100 for a, b in zip(before, consumers.cpu_seconds(), strict=True)]
+    *members, postgres, broker = shares
+    assert min(members) > max(members) / 4, f"the group does not share the work: {members}"
+    print(f"{nodes} nodes in real time: {messages / window:,.0f} messages a second, ", end="")
+    print(f"{jobs / window * 86400:,.0f} jobs a day")
+    show(f"  seconds in which the simulator sent {window}", f"{played:.1f}", "real time", played < window * 1.05)
+    show("  each ingest, % of a core", " + ".join(f"{share:.1f}" for share in members))
+    show("  PostgreSQL", f"{postgres:.1f}")
+    show("  together", f"{sum(members) + postgres:.1f}", "at most 100", sum(members) + postgres <= 100)
+    show("  Kafka's broker", f"{broker:.1f}")
+    for what, seconds in zip(("stored", "derived"), map(sorted, zip(*lags, strict=True)), strict=True):
+        figure = f"{seconds[len(seconds) // 2]:.2f}, {seconds[-1]:.2f}"
+        show(f"  lag from Kafka until {what}: median, most, s", figure, "under 5", seconds[-1] < 5)
+
+
+def group(build, size):
+    """Only whole jobs can be checked against the truth, so all nodes start one at first, and end one at last."""
+    nodes, youth, window = max(round(100_000 * size), 100), 61, 60
+    with pipeline(build) as p, session(p.site) as ask:
+        site, consumers = p.site, Group(p, ask, 3)
+        span = f"{youth + window + 1}s"
+        fleet = Fleet(site, nodes=nodes, span=span, start=stamp(time.time()), job_length="1m-365d")
+        kafka = {"kafka": consumers.brokers, "kafka_topic": "live", "jobcomp_to": "completions"}
+        command = fleet.command(**kafka, truth=site.folder / "truth", speed=1, gated=True)
+        with subprocess.Popen(command, env=site.env, stdin=-1, stdout=-1, text=True) as live:
+            began = time.monotonic()
+            play_until(live, youth)
+            wait_at_gate(live)
+            consumers.catch_up()
+            starting = time.monotonic() - began
+            watch_group(consumers, live, nodes, youth, window)
+            began = time.monotonic()
+            sent = json.loads(live.communicate()[0])
+        messages = consumers.catch_up()[0]
+        show(f"  seconds for the first {youth}, in which every node starts a job", f"{starting:.0f}")
+        show("  seconds until all are charged, when all jobs end at once", f"{time.monotonic() - began:.0f}")
+        peak = max(map(peak_mb, consumers.members))
+        show("  the largest ingest's peak memory, MB", f"{peak:.0f}", "under 200", peak < 200)
+        for member in consumers.members:
+            member.stop()
+        truth = [json.loads(line) for line in (site.folder / "truth").read_text().splitlines()]
+        assert messages == sent["messages"] + len(truth)
+        assert p.number("SELECT count(*) FROM set_aside") == 0
+        wrong = differences(site, truth)
+        what = f"  differences from the truth of {len(truth):,} runs, {sent['values']:,} values"
+        show(what, len(wrong), "none", not wrong)
+        assert not wrong, wrong[:10]
+
+
 if __name__ == "__main__":
-    parts = {"backlog": backlog, "steady": steady}
+    parts = {"backlog": backlog, "steady": steady, "group": group}
     parts[sys.argv[2]](Path(sys.argv[1]).resolve(), float(sys.argv[3]) if len(sys.argv) > 3 else 1)
