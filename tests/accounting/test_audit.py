@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support.records import Subject, drop
-from support.stand_ins import START, account_for, row
+from support.stand_ins import START, account_for, epoch, row
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -295,6 +295,26 @@ def test_against_a_dump_every_difference_has_its_cause_and_hours(site):
     assert "account: physics here, biology in the dump" in said["5"]
     assert "final record" in said["9"]
     assert site.sql("SELECT count(*) FROM statement") == before
+
+
+def test_against_a_dump_each_of_a_jobs_many_runs_is_found(site):
+    """More runs than one batch holds, in falling order. The first lasts through all the others."""
+    rows = [row(1, START + n * HOUR, seconds=60, State="REQUEUED") for n in range(1200)]
+    rows[0] = row(1, seconds=1300 * HOUR, State="REQUEUED")
+    account_for(site, *rows)
+    rows[7] = rows[7] | {"Account": "biology"}
+    rows[30] = rows[30] | {"Start": START + 30 * HOUR + 10, "ElapsedRaw": 50}
+    rows[1100] = row(1, START + 1100 * HOUR + 600, seconds=60)
+    rows[0] = rows[0] | {"Start": START + 500 * HOUR - 60, "ElapsedRaw": 800 * HOUR + 60}
+    report = audit(site, "--against", dump(site, *reversed(rows)))
+    hours = [(item["kind"], (epoch(item["start"]) - START) // HOUR) for item in report["items"]]
+    assert sorted(item for item in hours if "dump" in item[0] or "missing" in item[0]) == [
+        ("differs_from_dump", 7),
+        ("differs_from_dump", 30),
+        ("differs_from_dump", 499),
+        ("missing_here", 1100),
+        ("missing_in_dump", 1100),
+    ]
 
 
 def test_against_a_dump_with_a_bad_record_nothing_is_proved(site):

@@ -4,11 +4,12 @@
 
 #include "accounting/read/audit/audit.h"
 #include "accounting/read/audit/checks.h"
+#include "accounting/read/audit/stored_ids.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 
-extern const char jt_sql_audit_match[], jt_sql_audit_expected[];
+extern const char jt_sql_audit_expected[];
 
 enum { BATCH = 1000 };
 
@@ -43,15 +44,14 @@ static void add_once(struct jt_audit *audit, const char *kind, const json_t *dum
     json_object_set_new(audit->reported, key, json_true());
 }
 
-/* nearest is the stored run of that id whose start is nearest, or null. */
-static void add_missing(struct jt_audit *audit, const json_t *dumped, const json_t *nearest)
+static void add_missing(struct jt_audit *audit, const json_t *dumped, struct jt_nearest_run nearest)
 {
     g_autofree char *cause = NULL;
-    if (json_is_null(nearest))
+    if (!nearest.run)
         cause = jt_strdup("the dump has this run, but no run of the job is stored");
-    else if (!json_is_true(json_object_get(nearest, "same")))
+    else if (!nearest.same)
         cause = jt_format("the dump has this run, but the nearest stored one started at %s",
-                          jt_time_format(jt_row_time(nearest, "started_at")).text);
+                          jt_time_format(jt_row_time(nearest.run, "started_at")).text);
     else
         cause = jt_strdup("the run has ended in the dump, but its final record is not stored");
     add_once(audit, "missing_here", dumped, price(audit, dumped, NULL), cause);
@@ -77,53 +77,47 @@ static void add_differences(struct jt_audit *audit, const json_t *dumped, const 
 
 /* A run that a change or a correction has altered is meant to differ from its record. For such a run it is enough
  * that the dump's record is stored, because charges.c checks the run against the stored records. */
-static bool is_among(const json_t *records, const json_t *dumped)
+static bool is_stored(const struct jt_stored_id *id, const json_t *dumped)
 {
-    const char *change = jt_row_text(dumped, "event");
     size_t i;
     const json_t *record;
-    json_array_foreach (records, i, record) {
-        if (!jt_text_equal(jt_row_text(record, "event"), change))
-            continue;
+    json_array_foreach (jt_stored_id_records_like(id, dumped), i, record) {
         jt_auto(jt_buffer) causes = { 0 };
         jt_audit_contrast_dump(&causes, record, dumped);
-        if (change ? jt_row_time(record, "start_stamp") == jt_row_time(dumped, "start_stamp") : !causes.size)
+        if (jt_row_text(dumped, "event") || !causes.size)
             return true;
     }
     return false;
 }
 
-/* match is the record's row of audit_match.sql. */
-static void compare(struct jt_audit *audit, const json_t *dumped, const json_t *match)
+static void compare(struct jt_audit *audit, const json_t *dumped)
 {
-    const json_t *stored = json_object_get(match, "nearest");
-    const json_t *changed = json_object_get(match, "changed");
-    const json_t *touched = json_object_get(changed, "runs");
-    bool same = json_is_true(json_object_get(stored, "same"));
-    if (same)
-        g_hash_table_add(audit->mentioned, hash_of(stored));
-    for (size_t i = 0; i < json_array_size(touched); i++)
-        g_hash_table_add(audit->mentioned, hash_of(json_array_get(touched, i)));
-    if (json_is_true(json_object_get(match, "pending")) || is_among(json_object_get(changed, "records"), dumped))
+    const struct jt_stored_id *id = jt_stored_id_of(audit->stored, dumped);
+    struct jt_nearest_run nearest = jt_stored_id_nearest(id, dumped);
+    json_auto_t *overlapped = jt_stored_id_overlapped(id, dumped);
+    if (nearest.same)
+        g_hash_table_add(audit->mentioned, hash_of(nearest.run));
+    for (size_t i = 0; i < json_array_size(overlapped); i++)
+        g_hash_table_add(audit->mentioned, hash_of(json_array_get(overlapped, i)));
+    if (jt_stored_id_is_pending(id) || is_stored(id, dumped))
         return;
     if (jt_row_text(dumped, "event"))
         add_once(audit, "missing_here", dumped, JT_UNKNOWN,
                  "the dump has a suspension, resumption, release or requeue at this time, which is not stored");
     if (!json_object_get(dumped, "ended_at"))
         return;
-    if (same && !json_is_true(json_object_get(stored, "provisional")))
-        add_differences(audit, dumped, stored);
+    if (nearest.same && !json_is_true(json_object_get(nearest.run, "provisional")))
+        add_differences(audit, dumped, nearest.run);
     else
-        add_missing(audit, dumped, stored);
+        add_missing(audit, dumped, nearest);
 }
 
 static int compare_batch(struct jt_audit *audit, struct jt_error *err)
 {
-    json_auto_t *matches = jt_db_rows_for(audit->db, jt_sql_audit_match, audit->batch, err);
-    if (!matches)
+    if (jt_stored_ids_read(audit->stored, audit->batch, audit->db, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(matches); i++)
-        compare(audit, json_array_get(audit->batch, i), json_array_get(matches, i));
+    for (size_t i = 0; i < json_array_size(audit->batch); i++)
+        compare(audit, json_array_get(audit->batch, i));
     json_array_clear(audit->batch);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "accounting/read/audit/checks.h"
+#include "accounting/read/audit/stored_ids.h"
 #include "accounting/read/balances.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
@@ -163,6 +164,7 @@ struct jt_audit *jt_audit_begin(struct jt_db *db, struct jt_error *err)
         .spans = json_object(),
         .reported = json_object(),
         .mentioned = g_hash_table_new(NULL, NULL),
+        .stored = jt_stored_ids_new(),
     };
     jt_rate_book_init(&audit->rates);
     /* Every cursor is read to its end, so the planner must not favour its first rows. */
@@ -198,6 +200,7 @@ void jt_audit_free(struct jt_audit *audit)
     json_decref(audit->spans);
     json_decref(audit->reported);
     g_hash_table_destroy(audit->mentioned);
+    jt_stored_ids_free(audit->stored);
     free(audit);
 }
 

@@ -22,8 +22,9 @@ struct job {
     struct jt_audit *audit;
     const json_t *key;                /* its row of audit_keys.sql */
     struct jt_sched_records *records; /* merged; a record is emptied once it has found its run */
-    json_t *days;                     /* the stored days that no run has claimed yet */
+    json_t *unclaimed_days;           /* the stored days before next_day that belong to no run */
     json_t *balances; /* by a run's start: its "job_id", and "owed" and "held" for each of its "lines" */
+    size_t next_record, next_day;
 };
 
 static struct jt_audit_subject subject_of_key(const struct job *job)
@@ -31,12 +32,16 @@ static struct jt_audit_subject subject_of_key(const struct job *job)
     return (struct jt_audit_subject){ jt_row_text(job->key, "cluster"), jt_row_text(job->key, "raw_id") };
 }
 
+/* Runs come in the order of their records, so the search starts where the last one ended. */
 static struct jt_sched_record *record_of(struct job *job, const struct jt_sched_record *said)
 {
     for (size_t i = 0; i < job->records->count; i++) {
-        struct jt_sched_record *record = &job->records->items[i];
-        if (record->started_at == said->started_at && record->submitted_at == said->submitted_at)
-            return record;
+        size_t place = (job->next_record + i) % job->records->count;
+        struct jt_sched_record *record = &job->records->items[place];
+        if (record->started_at != said->started_at || record->submitted_at != said->submitted_at)
+            continue;
+        job->next_record = place + 1;
+        return record;
     }
     return NULL;
 }
@@ -106,15 +111,17 @@ static void check_charge(struct job *job, struct jt_run *run, struct jt_audit_su
     run->charge = right;
 }
 
-/* Moves a run's rows out of the stored days. */
+/* A run's rows of the stored days. Both come in the order of their ordinal. */
 static json_t *claim_days(struct job *job, int64_t ordinal)
 {
+    const json_t *days = json_object_get(job->key, "days");
     json_t *own = json_array();
-    for (size_t i = json_array_size(job->days); i-- > 0;)
-        if (jt_row_number(json_array_get(job->days, i), "ordinal") == ordinal) {
-            json_array_insert(own, 0, json_array_get(job->days, i));
-            json_array_remove(job->days, i);
-        }
+    for (; job->next_day < json_array_size(days); job->next_day++) {
+        json_t *day = json_array_get(days, job->next_day);
+        if (jt_row_number(day, "ordinal") > ordinal)
+            break;
+        json_array_append(jt_row_number(day, "ordinal") == ordinal ? own : job->unclaimed_days, day);
+    }
     return own;
 }
 
@@ -305,17 +312,19 @@ static void report_unclaimed(struct job *job)
                      (struct jt_audit_subject){ record->cluster, record->job_id, start.text }, charge.charged_us,
                      "the scheduler's record is stored, but its run is missing");
     }
-    if (json_array_size(job->days))
-        jt_audit_add(job->audit, "wrong_days", subject_of_key(job), charged_in(job->days),
+    json_decref(claim_days(job, INT64_MAX));
+    if (json_array_size(job->unclaimed_days))
+        jt_audit_add(job->audit, "wrong_days", subject_of_key(job), charged_in(job->unclaimed_days),
                      "its split by day has rows that belong to no run, such as one on %s",
-                     jt_row_text(json_array_get(job->days, 0), "day"));
+                     jt_row_text(json_array_get(job->unclaimed_days, 0), "day"));
 }
 
 static int check_key(struct jt_audit *audit, const json_t *key, struct jt_result *runs, struct jt_error *err)
 {
     jt_auto(jt_sched_records) records = { 0 };
     json_auto_t *balances = json_object();
-    struct job job = { audit, key, &records, json_object_get(key, "days"), balances };
+    json_auto_t *unclaimed_days = json_array();
+    struct job job = { audit, key, &records, unclaimed_days, balances };
     jt_auto(jt_runs) checked = { 0 };
     int64_t discrepancies = jt_row_number(audit->report, "discrepancies");
     jt_auto(jt_sched_records) waiting = { 0 };

@@ -16,6 +16,7 @@ struct jt_audit {
     json_t *spans;         /* the dump's times, by cluster: see audit_expected.sql */
     json_t *reported;      /* a set of items, since a dump may repeat a run */
     GHashTable *mentioned; /* the hashes of the stored runs that the dump has */
+    struct jt_stored_ids *stored;
 };
 
 int jt_audit_charges(struct jt_audit *audit, struct jt_error *err);
