@@ -1,7 +1,7 @@
 """growth.py BUILD [DIMENSION...]: how each command's time and memory grow with ten times the size of its input.
 
-Time is from start to exit, or for the collector's daemon its CPU time. Memory is the program's peak, and the peak of
-what PostgreSQL's processes hold privately meanwhile; the one that grew more is shown. A dimension with a miss is
+Time is from start to exit, or for the collector's daemon its CPU time. Memory is the program's peak, and the most
+that a process of PostgreSQL holds privately meanwhile; the larger growth counts. A dimension with a miss is
 measured again, and each command's least cost counts. Exits with 1 if a target is missed."""
 
 import json
@@ -215,7 +215,7 @@ def requeues(t, size):
 def pbs_line(kind, job, start, attempt):
     end = start + 60
     return (
-        f"{datetime.fromtimestamp(end, UTC):%m/%d/%Y %H:%M:%S};{kind};{job};user=alice project=physics jobname=test "
+        f"{datetime.fromtimestamp(end, UTC):%m/%d/%Y %H:%M:%S};{kind};{job};user=alice project=physics "
         f"queue=workq ctime={START - DAY} start={start} end={end} exec_host=n1/0 exec_vnode=(n1:ncpus=1) "
         f"Resource_List.ncpus=1 Exit_status={0 if kind == 'E' else -11} run_count={attempt}\n"
     )
