@@ -9,10 +9,22 @@ CREATE TABLE import (
     file    text NOT NULL,
     posted  timestamptz NOT NULL DEFAULT now(),
     author  text NOT NULL,
-    records bigint -- NULL until the file has been read
+    undone  boolean NOT NULL DEFAULT false
 );
 CREATE TRIGGER append_only BEFORE UPDATE OF id, file, posted, author OR DELETE OR TRUNCATE ON import
 EXECUTE FUNCTION refuse_change();
+
+-- The keys of the records that an import brought, new or not. Kept apart, so that a repeat rewrites no record.
+CREATE TABLE import_batch (
+    id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    import  integer NOT NULL,
+    cluster text COLLATE "C" NOT NULL,
+    records integer NOT NULL,
+    raw_ids text[] COLLATE "C" NOT NULL,
+    digests bigint[] NOT NULL -- one for each raw id
+);
+CREATE TRIGGER append_only BEFORE UPDATE OF id, import, cluster, records, raw_ids OR DELETE OR TRUNCATE
+ON import_batch EXECUTE FUNCTION refuse_change();
 
 -- A scheduler's record of a run, or an admin's correction of one.
 CREATE TABLE statement (
@@ -20,8 +32,8 @@ CREATE TABLE statement (
     raw_id  text COLLATE "C" NOT NULL,
     digest  bigint NOT NULL, -- of the record but for its steps and version; for an open run, of its source and key
     said    json NOT NULL,
-    -- Every import that brought it, in rising order. 0 stands for all else: a live source, an admin, an older release.
-    imports integer[] NOT NULL DEFAULT '{0}',
+    -- False once it has come in another way: from a live source, an admin or an older release.
+    only_imported boolean NOT NULL DEFAULT false,
     PRIMARY KEY (raw_id, cluster, digest)
 );
 

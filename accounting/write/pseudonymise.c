@@ -7,6 +7,7 @@
 #include "ingest/derive/queue.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/pseudonyms.h"
+#include "ingest/store/sched_records.h"
 #include "lib/base/identity.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
@@ -15,7 +16,7 @@
 
 extern const char jt_sql_add_pseudonym[], jt_sql_rename_user[], jt_sql_find_sched_records_of_user[],
     jt_sql_find_events_of_user[], jt_sql_find_set_aside_of_user[], jt_sql_read_set_aside[], jt_sql_add_set_aside[],
-    jt_sql_find_name_left[], jt_sql_make_name_pattern[];
+    jt_sql_find_name_left[], jt_sql_make_name_pattern[], jt_sql_move_import_digests[];
 
 struct work {
     struct jt_db *db;
@@ -24,6 +25,7 @@ struct work {
     const char *pseudonym;
     const struct jt_pseudonyms *all;
     struct jt_batch batch;
+    struct jt_buffer old_digests, new_digests; /* arrays, of the scheduler records that were renamed */
     json_t *outcome;
 };
 
@@ -42,15 +44,20 @@ static int move_sched_record(struct work *w, const json_t *row, struct jt_error 
     struct jt_sched_record *record = jt_sched_records_push(&records);
     if (jt_fields_from_json(jt_sched_record_fields, record, json_object_get(row, "said"), err) < 0)
         return -1;
-    free(record->imports);
-    record->imports = jt_strdup(jt_row_text(row, "imports"));
+    if (json_is_true(json_object_get(row, "only_imported")))
+        record->import = JT_EARLIER_IMPORTS;
     int changed = jt_rename_sched_record(w->all, record, &renamed, err);
     if (changed <= 0)
         return changed;
     jt_json_tally(w->outcome, "statements", 1);
+    int64_t old_digest = jt_row_number(row, "digest"), new_digest = jt_sched_record_digest(renamed.items);
+    if (new_digest != old_digest) {
+        jt_array_add(&w->old_digests, old_digest);
+        jt_array_add(&w->new_digests, new_digest);
+    }
     jt_batch_add_sched_record(&w->batch, renamed.items);
     return jt_db_do(w->db, "DELETE FROM statement WHERE (cluster, raw_id, digest) = ($1, $2, $3)",
-                    JT_PARAMS(record->cluster, record->raw_id, jt_row_text(row, "digest")), err);
+                    JT_PARAMS(record->cluster, record->raw_id, JT_NUMBER_PARAM(old_digest)), err);
 }
 
 static int move_event(struct work *w, const json_t *row, struct jt_error *err)
@@ -111,6 +118,8 @@ static int rename_facts(struct work *w, struct jt_error *err)
     struct jt_params names = JT_PARAMS(w->user->name, w->user->uid, w->pseudonym);
     w->all = jt_pseudonyms_read(w->db, err);
     if (!w->all || rename_rows(w, jt_sql_find_sched_records_of_user, names, move_sched_record, err) < 0)
+        return -1;
+    if (jt_db_do(w->db, jt_sql_move_import_digests, JT_PARAMS(w->old_digests.data, w->new_digests.data), err) < 0)
         return -1;
     if (rename_rows(w, jt_sql_find_events_of_user, names, move_event, err) < 0 || write_batch(w, err) < 0)
         return -1;
@@ -236,6 +245,8 @@ json_t *jt_pseudonymise(struct jt_db *db, const struct jt_settings *settings, co
     struct work work = { db, settings, user, pseudonym, .outcome = outcome };
     int result = rename_all(&work, err);
     jt_batch_free(&work.batch);
+    jt_buffer_free(&work.old_digests);
+    jt_buffer_free(&work.new_digests);
     if (user->commits)
         result = jt_db_end(db, result, err);
     else

@@ -1,9 +1,9 @@
 #include "ingest/import/import.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "ingest/store/batch.h"
+#include "ingest/store/pseudonyms.h"
 
 extern const char jt_sql_add_readings[];
 
@@ -13,37 +13,36 @@ struct import {
     struct jt_input *input;
     const struct jt_import_options *options;
     struct jt_import_counts *counts;
-    struct jt_import_entry entry;
+    int64_t id;
     struct jt_batch batch;
     json_t *readings; /* rows of set_aside_reading, which say how to replay what the batch sets aside */
     size_t reading_bytes;
     int64_t seen;
 };
 
-int jt_import_entry_add(struct jt_import_entry *entry, struct jt_sched_record *record, const struct jt_input *input,
-                        const struct jt_import_options *options, struct jt_error *err)
+static int64_t add_import(const struct jt_input *input, const struct jt_import_options *options,
+                          struct jt_error *err)
+{
+    const struct jt_pseudonyms *pseudonyms = jt_pseudonyms_read(options->db, err);
+    if (!pseudonyms)
+        return -1;
+    g_autofree char *path = jt_text_utf8(jt_input_name(input));
+    g_autofree char *file = jt_rename_words(pseudonyms, path);
+    return jt_db_number(options->db, "INSERT INTO import (file, author) VALUES ($1, $2) RETURNING id",
+                        JT_PARAMS(file, options->author), err);
+}
+
+int jt_import_mark(int64_t *id, struct jt_sched_record *record, const struct jt_input *input,
+                   const struct jt_import_options *options, struct jt_error *err)
 {
     if (!options->db || !options->author)
         return 0;
-    if (!entry->records) {
-        g_autofree char *file = jt_text_utf8(jt_input_name(input));
-        int64_t id = jt_db_number(options->db, "INSERT INTO import (file, author) VALUES ($1, $2) RETURNING id",
-                                  JT_PARAMS(file, options->author), err);
-        if (id < 0)
-            return -1;
-        g_snprintf(entry->id, sizeof entry->id, "%" PRId64, id);
-    }
-    entry->records++;
-    record->imports = jt_strdup(entry->id);
+    if (!*id)
+        *id = add_import(input, options, err);
+    if (*id < 0)
+        return -1;
+    record->import = *id;
     return 0;
-}
-
-int jt_import_entry_end(const struct jt_import_entry *entry, struct jt_db *db, struct jt_error *err)
-{
-    if (!entry->records)
-        return 0;
-    return jt_db_do(db, "UPDATE import SET records = $2 WHERE id = $1",
-                    JT_PARAMS(entry->id, JT_NUMBER_PARAM(entry->records)), err);
 }
 
 static int store(struct import *import, struct jt_error *err)
@@ -74,7 +73,7 @@ static int take_run(void *context, struct jt_sched_record *run, int64_t line, st
     (void)line;
     struct import *import = context;
     const struct jt_import_options *options = import->options;
-    if (jt_import_entry_add(&import->entry, run, import->input, options, err) < 0)
+    if (jt_import_mark(&import->id, run, import->input, options, err) < 0)
         return -1;
     if (options->loader && jt_loader_add(options->loader, run, err) < 0)
         return -1;
@@ -121,8 +120,6 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     struct jt_error later;
     int result = jt_read_input(input, &how, counts, err);
     if (store(&import, result < 0 ? &later : err) < 0)
-        result = -1;
-    if (jt_import_entry_end(&import.entry, options->db, result < 0 ? &later : err) < 0)
         result = -1;
     jt_batch_free(&import.batch);
     return result;

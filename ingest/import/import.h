@@ -18,15 +18,10 @@ struct jt_import_options {
     const char *author; /* if set, each file is listed as an import; a live source has none */
 };
 
-/* A file's row in the table import, which is made when its first scheduler record comes. Starts as { 0 }. */
-struct jt_import_entry {
-    char id[12];
-    int64_t records;
-};
-/* Notes in the record that this file brought it. */
-int jt_import_entry_add(struct jt_import_entry *entry, struct jt_sched_record *record, const struct jt_input *input,
-                        const struct jt_import_options *options, struct jt_error *err);
-int jt_import_entry_end(const struct jt_import_entry *entry, struct jt_db *db, struct jt_error *err);
+/* Notes in the record that this file brought it. `id` is the file's row in the table import: it starts as 0, and
+ * the row is made for the first record. */
+int jt_import_mark(int64_t *id, struct jt_sched_record *record, const struct jt_input *input,
+                   const struct jt_import_options *options, struct jt_error *err);
 
 /* Adds to counts, and logs what it sets aside. What came before a failure stays stored. Derive the runs afterwards.
  * It takes no export: one names owners and writes history, and could turn up in a log or a topic. */

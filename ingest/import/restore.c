@@ -20,7 +20,7 @@
 
 extern const char jt_sql_restore_history[], jt_sql_restore_marks[], jt_sql_restore_zone[];
 
-enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, HISTORY_AT_ONCE = 2000, OWNER_MAX = 256 };
+enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, HISTORY_BYTES_AT_ONCE = 1 << 20, OWNER_MAX = 256 };
 #define OR_FACTS_ONLY "or give --facts-only to take just the jobs and charge them by this database's rates."
 
 struct restore {
@@ -28,10 +28,11 @@ struct restore {
     const struct jt_import_options *options;
     struct jt_db *db;               /* NULL stores nothing */
     struct jt_import_counts counts; /* the caller gets them only once all is stored */
-    struct jt_import_entry entry;   /* unless the export brings its own list of imports */
+    int64_t import;                 /* unless the export brings its own list of imports */
     struct jt_batch batch;
     const struct jt_history *history; /* the table that history_rows are for */
     json_t *history_rows;
+    size_t history_bytes;     /* of their lines */
     struct jt_buffer content; /* the pieces so far of something set aside, in base64 */
     struct jt_line line;
     int64_t lines, logged;
@@ -93,7 +94,7 @@ static int store_history(struct restore *r, struct jt_error *err)
         return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
     }
     int64_t added = jt_row_number(outcome, "new");
-    if (!jt_text_equal(history->table, "import"))
+    if (!jt_text_after(history->table, "import"))
         r->counts.new_history += added;
     if (added && jt_text_equal(history->table, "rate_version"))
         return adopt_rates(r->db, err);
@@ -107,9 +108,10 @@ static int add_history(struct restore *r, const struct jt_history *history, json
 {
     if (!r->db || !takes_history(r))
         return 0;
-    bool must_store = history != r->history || json_array_size(r->history_rows) >= HISTORY_AT_ONCE;
+    bool must_store = history != r->history || r->history_bytes >= HISTORY_BYTES_AT_ONCE;
     if (must_store && store_history(r, err) < 0)
         return -1;
+    r->history_bytes = (must_store ? 0 : r->history_bytes) + strlen(r->line.text);
     r->history = history;
     json_array_append(r->history_rows, row);
     return 0;
@@ -140,7 +142,7 @@ static int add_sched_record(struct jt_batch *batch, const json_t *data, struct j
     if (jt_fields_from_json(jt_sched_record_fields, record, data, problem) < 0 ||
         jt_sched_record_check(record, problem) < 0)
         return -1;
-    g_clear_pointer(&record->imports, free); /* a line has them beside its data */
+    record->import = JT_UNKNOWN; /* the file does not choose it */
     jt_import_count(counts, record);
     jt_batch_add_sched_record(batch, record);
     return 0;
@@ -163,31 +165,13 @@ int jt_restore_fact(struct jt_batch *batch, const json_t *line, const char *plac
     return 0;
 }
 
-/* As a comma list, or NULL if they are not numbers that rise. */
-static char *imports_of(const json_t *list)
-{
-    jt_auto(jt_buffer) text = { 0 };
-    int64_t before = -1;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        int64_t id = json_is_integer(item) ? json_integer_value(item) : -1;
-        if (id <= before || id > INT32_MAX)
-            return NULL;
-        jt_buffer_printf(&text, "%s%" PRId64, i ? "," : "", id);
-        before = id;
-    }
-    return jt_strdup(text.data);
-}
-
 /* A restored database has the imports of the one that was exported. Otherwise this file is the import. */
 static int note_imports(struct restore *r, struct jt_sched_record *record, const json_t *line, struct jt_error *err)
 {
-    const json_t *imports = json_object_get(line, "imports");
     if (!takes_history(r))
-        return jt_import_entry_add(&r->entry, record, r->input, r->options, err);
-    record->imports = imports_of(imports);
-    if (imports && !record->imports)
-        return jt_fail(err, EINVAL, "\"imports\" is not a list of rising numbers");
+        return jt_import_mark(&r->import, record, r->input, r->options, err);
+    if (json_is_true(json_object_get(line, "only_imported")))
+        record->import = JT_EARLIER_IMPORTS;
     return 0;
 }
 
@@ -249,9 +233,7 @@ static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
     if (written != r->lines || r->content.size)
         return jt_fail(err, EINVAL, "the export was written with %" PRId64 " lines, and has %" PRId64, written,
                        r->lines);
-    if (store_history(r, err) < 0 || store_batch(r, err) < 0)
-        return -1;
-    return jt_import_entry_end(&r->entry, r->db, err);
+    return store_history(r, err) < 0 ? -1 : store_batch(r, err);
 }
 
 static int take_line(struct restore *r, const json_t *line, struct jt_error *err)

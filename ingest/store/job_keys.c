@@ -22,10 +22,8 @@ void jt_job_keys_free(struct jt_job_keys *keys)
 {
     for (size_t k = 0; k < keys->count; k++) {
         struct jt_job_key *key = &keys->items[k];
-        for (size_t i = 0; i < key->stored_count; i++) {
+        for (size_t i = 0; i < key->stored_count; i++)
             free(key->stored[i].said);
-            free(key->stored[i].imports);
-        }
         free(key->stored);
         jt_sched_records_free(&key->records);
         free(key->cluster);
@@ -47,7 +45,7 @@ int jt_job_keys_read(struct jt_job_keys *keys, struct jt_db *db, struct jt_error
     static const struct jt_field fields[] = {
         JT_FIELD(jt_stored_record, digest, COUNT),
         JT_FIELD(jt_stored_record, said, TEXT),
-        JT_FIELD(jt_stored_record, imports, TEXT),
+        JT_FIELD(jt_stored_record, only_imported, FLAG),
         JT_FIELD(jt_stored_record, version, COUNT),
         JT_FIELD(fact, place, COUNT),
         { 0 },

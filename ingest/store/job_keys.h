@@ -8,8 +8,8 @@
 /* A row of the table statement. */
 struct jt_stored_record {
     int64_t digest;
-    char *said;      /* JSON */
-    char *imports;   /* a comma list */
+    char *said; /* JSON */
+    bool only_imported;
     int64_t version; /* of the row: it changes with every update */
 };
 

@@ -193,6 +193,11 @@ static char *rename_text(const struct jt_pseudonyms *all, const struct pseudonym
     return jt_buffer_take(&renamed);
 }
 
+char *jt_rename_words(const struct jt_pseudonyms *all, const char *text)
+{
+    return rename_text(all, NULL, text);
+}
+
 static bool has_any_name(const struct jt_pseudonyms *all, const char *bytes, size_t size)
 {
     for (size_t at = 0; at < size; at++)

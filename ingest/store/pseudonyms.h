@@ -27,3 +27,5 @@ int jt_rename_event(const struct jt_pseudonyms *all, const struct jt_record *rec
                     struct jt_buffer *out, struct jt_error *err);
 /* row is { place, owner, reason, content in base64 }. Content that has the name is withheld. */
 bool jt_rename_set_aside(const struct jt_pseudonyms *all, json_t *row);
+/* Replaces every departed user's name that is a whole word. The caller frees the result. */
+char *jt_rename_words(const struct jt_pseudonyms *all, const char *text);

@@ -9,10 +9,9 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "lib/db/column.h"
 #include "lib/db/copy.h"
 
-extern const char jt_sql_replace_sched_records[], jt_sql_queue_keys[];
+extern const char jt_sql_replace_sched_records[], jt_sql_add_import_batches[], jt_sql_queue_keys[];
 
 /* Each further try follows a commit by another writer of the same records. */
 enum { TRIES_MAX = 100 };
@@ -29,23 +28,19 @@ struct row {
     char *said;
     const struct jt_sched_record *record;
     const struct jt_stored_record *stored; /* NULL if the record has just come */
-    char *imports;                         /* a comma list */
-    struct jt_bytes import_array;          /* the same, while the row is being added */
+    bool only_imported;
 };
 static const struct jt_field row_fields[] = {
-    JT_FIELD(row, cluster, TEXT),
-    JT_FIELD(row, raw_id, TEXT),
-    JT_FIELD(row, digest, COUNT),
-    JT_FIELD(row, said, TEXT),
-    { "imports", JT_FIELD_BYTES, offsetof(struct row, import_array) },
-    { 0 },
+    JT_FIELD(row, cluster, TEXT), JT_FIELD(row, raw_id, TEXT),        JT_FIELD(row, digest, COUNT),
+    JT_FIELD(row, said, TEXT),    JT_FIELD(row, only_imported, FLAG), { 0 },
 };
 
 /* What is to be written for a whole list of records. */
 struct changes {
     struct jt_copy *added;
-    struct jt_buffer import_array;
-    json_t *replaced; /* for replace_sched_records.sql */
+    json_t *replaced;                  /* for replace_sched_records.sql */
+    struct jt_buffer imports, digests; /* with `brought`, the arrays for add_import_batches.sql */
+    struct jt_key_params brought;
     struct jt_record_counts counts;
 };
 
@@ -81,14 +76,14 @@ static bool is_open_run(const struct jt_sched_record *record)
     return jt_known(record->started_at) && !jt_known(record->ended_at) && !record->event;
 }
 
-/* The caller frees `said` and `imports`. */
+/* The caller frees `said`. */
 static struct row row_of(const struct jt_sched_record *record)
 {
     struct jt_sched_record stored = *record;
-    stored.imports = NULL;
+    stored.import = JT_UNKNOWN;
     json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, &stored, json_object());
     struct row row = { record->cluster, record->raw_id, .said = json_dumps(json, JSON_COMPACT), .record = record };
-    row.imports = jt_strdup(record->imports ? record->imports : "0");
+    row.only_imported = jt_known(record->import);
     if (!is_open_run(record)) {
         row.digest = digest_of(row.said, length_of_facts(row.said), "}");
         return row;
@@ -99,53 +94,11 @@ static struct row row_of(const struct jt_sched_record *record)
     return row;
 }
 
-/* Takes the next number off a comma list; or INT64_MAX at its end. */
-static int64_t next_import(const char **list)
+int64_t jt_sched_record_digest(const struct jt_sched_record *record)
 {
-    if (!**list)
-        return INT64_MAX;
-    char *end;
-    int64_t id = strtoll(*list, &end, 10);
-    *list = *end ? end + 1 : end;
-    return id;
-}
-
-/* Both lists rise, and so does their union. */
-static void add_imports(char **imports, const char *more)
-{
-    if (strcmp(*imports, more) == 0)
-        return;
-    struct jt_buffer both = { 0 };
-    const char *own = *imports;
-    int64_t a = next_import(&own), b = next_import(&more);
-    for (int64_t id = MIN(a, b); id != INT64_MAX; id = MIN(a, b)) {
-        jt_buffer_printf(&both, "%s%" PRId64, both.size ? "," : "", id);
-        if (a == id)
-            a = next_import(&own);
-        if (b == id)
-            b = next_import(&more);
-    }
-    free(*imports);
-    *imports = jt_buffer_take(&both);
-}
-
-/* PostgreSQL's binary form: one dimension, no NULLs, the type, the length and the first index; then the elements.
- */
-static struct jt_bytes array_of(const char *imports, struct jt_buffer *out)
-{
-    enum { INT4 = 23 };
-    int64_t count = 1;
-    for (const char *c = imports; *c; c++)
-        count += *c == ',';
-    const int64_t head[] = { 1, 0, INT4, count, 1 };
-    out->size = 0;
-    for (size_t i = 0; i < JT_COUNT(head); i++)
-        jt_binary_add_integer(out, head[i], sizeof(int32_t));
-    while (count-- > 0) {
-        jt_binary_add_integer(out, sizeof(int32_t), sizeof(int32_t));
-        jt_binary_add_integer(out, next_import(&imports), sizeof(int32_t));
-    }
-    return (struct jt_bytes){ out->data, out->size };
+    struct row row = row_of(record);
+    free(row.said);
+    return row.digest;
 }
 
 size_t jt_sched_record_size(const struct jt_sched_record *record)
@@ -237,24 +190,21 @@ static void count_runs(struct jt_record_counts *counts, struct row *rows, size_t
     }
 }
 
-/* Writes a row that has just come, or only its imports unless it wins over the stored row with its digest. */
+/* Writes a row that has just come. Unless it wins over the stored row with its digest, that keeps its text. */
 static void write_row(struct changes *changes, const struct jt_job_key *key, const struct row *row, bool wins)
 {
     const struct jt_stored_record *old = find_stored(key, row);
     if (!old) {
-        struct row added = *row;
-        added.import_array = array_of(row->imports, &changes->import_array);
-        jt_copy_add(changes->added, &added);
+        jt_copy_add(changes->added, row);
         return;
     }
-    g_autofree char *imports = jt_strdup(old->imports);
-    add_imports(&imports, row->imports);
-    if (!wins && strcmp(imports, old->imports) == 0)
+    bool only_imported = old->only_imported && row->only_imported;
+    if (!wins && only_imported == old->only_imported)
         return;
     json_array_append_new(changes->replaced,
-                          json_pack("{ss ss sI ss? ss sI}", "cluster", row->cluster, "raw_id", row->raw_id,
-                                    "digest", (json_int_t)row->digest, "said", wins ? row->said : NULL, "imports",
-                                    imports, "version", (json_int_t)old->version));
+                          json_pack("{ss ss sI ss? sb sI}", "cluster", row->cluster, "raw_id", row->raw_id,
+                                    "digest", (json_int_t)row->digest, "said", wins ? row->said : NULL,
+                                    "only_imported", only_imported, "version", (json_int_t)old->version));
 }
 
 static void mark_pending(struct jt_job_key *key, const struct row *row, bool replaces)
@@ -307,13 +257,16 @@ static void merge_rows(struct changes *changes, struct jt_job_key *key, const st
     count_runs(&changes->counts, counted, counted_count);
 }
 
-static void free_row(struct row *row)
+static void note_import(struct changes *changes, const struct jt_job_key *key, const struct row *row)
 {
-    free(row->said);
-    free(row->imports);
+    if (row->record->import <= JT_EARLIER_IMPORTS) /* or unknown */
+        return;
+    jt_array_add(&changes->imports, row->record->import);
+    jt_key_params_add(&changes->brought, key);
+    jt_array_add(&changes->digests, row->digest);
 }
 
-/* Leaves the best row of each digest, with the imports of all. Returns how many are left. */
+/* Leaves the best row of each digest. Returns how many are left. */
 static size_t drop_repeats(struct row *rows, size_t count)
 {
     JT_SORT(rows, count, by_digest);
@@ -323,8 +276,8 @@ static size_t drop_repeats(struct row *rows, size_t count)
             rows[kept++] = rows[i];
             continue;
         }
-        add_imports(&rows[kept - 1].imports, rows[i].imports);
-        free_row(&rows[i]);
+        rows[kept - 1].only_imported &= rows[i].only_imported;
+        free(rows[i].said);
     }
     return kept;
 }
@@ -333,8 +286,10 @@ static void add_changes(struct changes *changes, struct jt_job_key *key, const s
                         size_t count)
 {
     g_autofree struct row *rows = jt_alloc(count, sizeof *rows);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         rows[i] = row_of(&records[i]);
+        note_import(changes, key, &rows[i]);
+    }
     key->pending = false;
     count = drop_repeats(rows, count);
     JT_SORT(key->stored, key->stored_count, stored_by_digest);
@@ -345,7 +300,7 @@ static void add_changes(struct changes *changes, struct jt_job_key *key, const s
         merge_rows(changes, key, rows, count);
     }
     for (size_t i = 0; i < count; i++)
-        free_row(&rows[i]);
+        free(rows[i].said);
 }
 
 static size_t end_of_key(const struct jt_sched_records *records, size_t first)
@@ -354,6 +309,30 @@ static size_t end_of_key(const struct jt_sched_records *records, size_t first)
     while (end < records->count && jt_sched_record_by_key(&records->items[first], &records->items[end]) == 0)
         end++;
     return end;
+}
+
+static void changes_free(struct changes *changes)
+{
+    json_decref(changes->replaced);
+    jt_buffer_free(&changes->imports);
+    jt_buffer_free(&changes->digests);
+    jt_key_params_free(&changes->brought);
+}
+
+static int write_changes(const struct changes *changes, struct jt_db *db, struct jt_error *err)
+{
+    if (jt_copy_send(changes->added, db, err) < 0)
+        return -1;
+    struct jt_params brought = JT_PARAMS(changes->imports.data, changes->brought.clusters.data,
+                                         changes->brought.raw_ids.data, changes->digests.data);
+    if (changes->brought.count && jt_db_do(db, jt_sql_add_import_batches, brought, err) < 0)
+        return -1;
+    if (!json_array_size(changes->replaced))
+        return 0;
+    json_auto_t *done = jt_db_rows_for(db, jt_sql_replace_sched_records, changes->replaced, err);
+    if (done && json_array_size(done) < json_array_size(changes->replaced))
+        return jt_fail(err, EEXIST, "another program keeps changing the same scheduler records");
+    return done ? 0 : -1;
 }
 
 /* Fails with EEXIST if another writer has changed these keys' records since they were read. */
@@ -365,23 +344,14 @@ static int try_to_store(const struct jt_sched_records *records, struct jt_job_ke
     g_autoptr(jt_copy) added = jt_copy_open(db, "statement", JT_PIECES(row_fields), err);
     if (!added || jt_job_keys_read(keys, db, err) < 0)
         return -1;
-    json_auto_t *replaced = json_array();
-    struct changes changes = { added, .replaced = replaced };
+    jt_auto(changes) changes = { added, json_array() };
     for (size_t k = 0, first = 0; k < keys->count; k++) {
         size_t end = end_of_key(records, first);
         add_changes(&changes, &keys->items[k], &records->items[first], end - first);
         first = end;
     }
-    jt_buffer_free(&changes.import_array);
     *counts = changes.counts;
-    if (jt_copy_send(added, db, err) < 0)
-        return -1;
-    if (!json_array_size(replaced))
-        return 0;
-    json_auto_t *done = jt_db_rows_for(db, jt_sql_replace_sched_records, replaced, err);
-    if (done && json_array_size(done) < json_array_size(replaced))
-        return jt_fail(err, EEXIST, "another program keeps changing the same scheduler records");
-    return done ? 0 : -1;
+    return write_changes(&changes, db, err);
 }
 
 int jt_sched_records_store(struct jt_sched_records *records, struct jt_job_keys *keys,

@@ -19,3 +19,6 @@ int jt_job_keys_queue(const struct jt_job_keys *keys, struct jt_db *db, struct j
 size_t jt_sched_record_size(const struct jt_sched_record *record);
 /* By raw id, then cluster. For JT_SORT. */
 int jt_sched_record_by_key(const void *left, const void *right);
+
+/* What tells a record from the others of its job key. */
+int64_t jt_sched_record_digest(const struct jt_sched_record *record);

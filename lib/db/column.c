@@ -18,7 +18,6 @@ enum {
     INT4 = 23,
     TEXT = 25,
     JSON = 114,
-    INT4_ARRAY = 1007,
     DATE = 1082,
     TIME = 1184,
     NUMERIC = 1700,
@@ -41,8 +40,7 @@ static const struct jt_column_type {
     { JSON, JT_FIELD_TEXT, .prefix = "" },
     { JSONB, JT_FIELD_TEXT, .prefix = "\1" }, /* the version of jsonb's format */
     { BYTEA, JT_FIELD_BYTES },
-    { INT4_ARRAY, JT_FIELD_BYTES }, /* in the binary form of an array */
-    { NUMERIC, JT_FIELD_BYTES },    /* for jt_binary_numeric */
+    { NUMERIC, JT_FIELD_BYTES }, /* for jt_binary_numeric */
 };
 
 static const struct jt_column_type *find_type(Oid oid)

@@ -195,8 +195,7 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     join_by_run(list);
     jt_changes_apply(list, &changes);
     for (struct jt_sched_record *run = list->items; run < list->items + list->count; run++) {
-        run->doubts = run->start_stamp = run->end_stamp = run->reader_version = JT_UNKNOWN;
-        g_clear_pointer(&run->imports, free);
+        run->doubts = run->start_stamp = run->end_stamp = run->reader_version = run->import = JT_UNKNOWN;
         forget_steps(run);
     }
 }

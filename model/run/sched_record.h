@@ -29,6 +29,9 @@
 /* Local times that lie in the hour that the clocks repeat. */
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
+/* For a record that is restored or renamed, if imports alone had brought it. */
+enum { JT_EARLIER_IMPORTS = 0 };
+
 #define JT_SCHED_RECORD_FIELDS(FIELD) \
     FIELD(cluster, TEXT) \
     FIELD(raw_id, TEXT) \
@@ -70,7 +73,7 @@ enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
     FIELD(reader_version, COUNT) /* see sources.h. This and the rest do not make it another record. */ \
     FIELD(steps, TEXT)           /* see sched_steps.h */ \
     FIELD(steps_omitted, COUNT)  /* how many more there were, past the limit */ \
-    FIELD(imports, TEXT)         /* a comma list of those that brought it, stored beside it; NULL for no import */
+    FIELD(import, COUNT)         /* the one that brings it, or JT_EARLIER_IMPORTS; it is stored apart */
 struct jt_sched_record {
     JT_SCHED_RECORD_FIELDS(JT_MEMBER)
 };

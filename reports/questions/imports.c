@@ -8,8 +8,8 @@ static const struct jt_list_column columns[] = {
     { "File", "file", JT_CELL_TEXT, 0, "The file, as the command named it." },
     { "Posted", "posted", JT_CELL_TIME, 0, "When it began." },
     { "Author", "author", JT_CELL_TEXT, 0, "Who ran the command." },
-    { "Records", "records", JT_CELL_COUNT, JT_NULLABLE,
-      "The scheduler records that it brought, new or not. Null while it runs, and if it was killed." },
+    { "Records", "records", JT_CELL_COUNT, 0, "The scheduler records that it has brought, new or not." },
+    { "Undone", "undone", JT_CELL_FLAG, 0, "Whether it was taken back." },
     { 0 },
 };
 

@@ -1,6 +1,7 @@
 """PBS and Torque accounting logs, and qstat's JSON."""
 
 import json
+import subprocess
 import random
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -277,7 +278,7 @@ def test_bad_records_are_set_aside_without_the_environment(site):
     assert (counts["finished"], counts["set_aside"]) == (1, 2)
     jobs = {"4.srv": qstat_job(stime="soon"), "5.srv": qstat_job()}
     assert imported(site, qstat(site, jobs), status=1)["set_aside"] == 1
-    stored = site.sql("SET xmlbinary = hex; SELECT schema_to_xml('jobtally', true, true, '')").lower()
+    stored = subprocess.check_output(["pg_dump", site.env["JOBTALLY_DATABASE"]], text=True).lower()
     assert "hunter2" not in stored
     assert b"hunter2".hex() not in stored
 

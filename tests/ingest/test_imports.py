@@ -7,7 +7,7 @@ import json
 import pytest
 
 from support.imports import imported, totals
-from support.stand_ins import START
+from support.stand_ins import START, Sacct, row
 
 pytestmark = pytest.mark.both_builds
 
@@ -29,8 +29,16 @@ def load(site, tmp_path, name, text, *flags):
     return counts["new"], counts["updated"], counts["unchanged"]
 
 
-def stored(site, columns="raw_id, imports"):
+def stored(site, columns):
     return site.sql(f"SELECT concat_ws(' ', {columns}) FROM statement ORDER BY 1").splitlines()
+
+
+def bringers(site):
+    """Each record's raw id and imports, after 0 if it has also come in another way."""
+    imports = """ARRAY(SELECT 0 WHERE NOT only_imported
+                       UNION SELECT import FROM import_batch b, unnest(raw_ids, digests) AS listed (id, hash)
+                       WHERE (b.cluster, listed.id, hash) = (statement.cluster, raw_id, digest) ORDER BY 1)"""
+    return stored(site, f"raw_id, {imports}")
 
 
 def old_export(*records):
@@ -52,12 +60,36 @@ def test_a_record_lists_every_import_that_brought_it(site, tmp_path):
     assert load(site, tmp_path, "first", HEADER + job(2) + job(3) + job(4) + job(4)) == (2, 0, 2)
     assert load(site, tmp_path, "empty", HEADER) == (0, 0, 0)
     assert load(site, tmp_path, "second", HEADER + job(4) + job(5)) == (1, 0, 1)
-    assert stored(site) == ["1 {0}", "2 {0,1}", "3 {1}", "4 {1,2}", "5 {2}"]
+    assert bringers(site) == ["1 {0}", "2 {0,1}", "3 {1}", "4 {1,2}", "5 {2}"]
     listed = [
-        (row["id"], row["file"], row["author"], row["records"]) for row in site.json("imports", "list")["imports"]
+        (row["id"], row["file"], row["author"], row["records"], row["undone"]) for row in site.json("imports", "list")["imports"]
     ]
     me = getpass.getuser()
-    assert listed == [(1, str(tmp_path / "first"), me, 4), (2, str(tmp_path / "second"), me, 2)]
+    assert listed == [(1, str(tmp_path / "first"), me, 4, False), (2, str(tmp_path / "second"), me, 2, False)]
+
+
+def test_a_repeated_import_rewrites_no_record(site, tmp_path):
+    text = HEADER + "".join(job(number) for number in range(1, 1202))
+    load(site, tmp_path, "dump", text)
+    before = stored(site, "raw_id, xmin")
+    assert load(site, tmp_path, "dump", text) == (0, 0, 1201)
+    assert stored(site, "raw_id, xmin") == before
+    assert [found["records"] for found in site.json("imports", "list")["imports"]] == [1201, 1201]
+
+
+def test_a_live_source_is_no_import_and_makes_a_record_its_own(site, tmp_path):
+    sacct = Sacct(site.folder)
+    sacct.set(row(1, START), row(2, START))
+    site.ingest("--sacct", sacct.program)
+    exported = map(json.loads, site.call("export").stdout.splitlines())
+    first = next(line["data"] for line in exported if line.get("type") == "statement")
+    later = {"raw_id": "3", "job_id": "3"}
+    load(site, tmp_path, "file", old_export(first, first | later), "--facts-only")
+    assert bringers(site) == ["1 {0,1}", "2 {0}", "3 {1}"]
+    sacct.set(row(3, START))
+    site.sql("DELETE FROM source")
+    site.ingest("--sacct", sacct.program)
+    assert bringers(site) == ["1 {0,1}", "2 {0}", "3 {0,1}"]
 
 
 def test_steps_do_not_make_another_record_and_are_never_lost(site, tmp_path):
@@ -92,20 +124,20 @@ def test_only_a_whole_restore_keeps_the_exports_imports(site, make_site, tmp_pat
     with make_site() as whole, make_site() as facts:
         load(whole, tmp_path, "export", export)
         assert whole.json("imports", "list") == site.json("imports", "list")
-        assert stored(whole, "said, imports") == stored(site, "said, imports")
+        assert stored(whole, "said, only_imported") == stored(site, "said, only_imported")
         load(whole, tmp_path, "c", HEADER + job(1))
         load(facts, tmp_path, "export", export, "--facts-only")
-        assert (stored(whole), stored(facts)) == (["1 {1,2,3}"], ["1 {1}"])
-    assert '"imports"' not in site.call("export", "--user", "alice").stdout
+        assert (bringers(whole), bringers(facts)) == (["1 {1,2,3}"], ["1 {1}"])
+    assert 'import' not in site.call("export", "--user", "alice").stdout
 
 
 def test_a_departed_user_leaves_the_steps_and_the_list_of_imports(site, tmp_path):
     text = HEADER + job(1) + step(1)
     load(site, tmp_path, "alice.txt", text)
     pseudonym = site.json("pseudonymise", "alice", "--yes")["pseudonym"]
-    assert load(site, tmp_path, "again", text) == (0, 0, 1)
+    assert load(site, tmp_path, "alice.again", text) == (0, 0, 1)
     assert "alice" not in site.call("export").stdout
     assert site.sql("SELECT json_agg(said->'steps') FROM statement") == json.dumps(
         [STEPS.replace("alice", pseudonym)]
     )
-    assert stored(site) == ["1 {1,2}"]
+    assert bringers(site) == ["1 {1,2}"]

@@ -45,6 +45,7 @@ ASKED = [
     ("/allocations/statement", "/allocations/statement?account=physics", "allocation statement physics"),
     ("/allocations/check", "/allocations/check?account=none", "allocation check none"),
     ("/rates", "/rates", "rates show"),
+    ("/imports", "/imports", "imports list"),
     ("/audit", "/audit", "audit"),
     ("/silent-nodes", "/silent-nodes", None),
     ("/export", "/export", None),

@@ -21,8 +21,9 @@ EXPORT_SQL = ROOT / "reports/questions/export/sql"
 CARRIED = {
     "site": "*",
     "rate_version": "*",
-    "statement": "cluster, raw_id, digest, said::text, imports",
+    "statement": "cluster, raw_id, digest, said::text, only_imported",
     "import": "*",
+    "import_batch": "*",
     "observation": "cluster, raw_id, owner, host, token",
     "chunk": "at, checksum, record",
     "segment": "at, last_at, detailed_since IS NULL, checksum, record",

@@ -31,6 +31,7 @@ LISTS = {
     "allocation burn-down": ("/allocations/burn-down", "balances", "account"),
     "allocation statement physics": ("/allocations/statement?account=physics", "rows", "user"),
     "rates show": ("/rates", "classes", "class"),
+    "imports list": ("/imports", "imports", "author"),
     "audit": ("/audit", "items", "kind"),
     "silent-nodes": ("/silent-nodes", "nodes", "host"),
     "token list": (None, "tokens", "name"),

@@ -3,8 +3,7 @@
 -- One plan fits all values.
 SELECT place - 1 AS place, facts.*
 FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY AS k (cluster, raw_id, owner, place),
-     LATERAL (SELECT digest, said, btrim(imports::text, '{}') AS imports, xmin::text::bigint AS version
-              FROM statement s
+     LATERAL (SELECT digest, said, only_imported, xmin::text::bigint AS version FROM statement s
               WHERE k.owner = '' AND (s.raw_id, s.cluster) = (k.raw_id, k.cluster)
               UNION ALL
               (SELECT NULL, NULL, NULL, NULL FROM observation o
