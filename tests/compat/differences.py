@@ -1,5 +1,6 @@
 """Where today's answers differ on purpose from the saved ones. Each entry has its line in the changelog."""
 
+import copy
 import math
 import re
 from collections.abc import Callable
@@ -27,6 +28,24 @@ class Difference:
 def differs_by(amount):
     """Allows either sign, since a summary also gives the change from the period before."""
     return lambda saved, now: math.isclose(abs(float(now) - float(saved)), amount)
+
+
+def in_comparable_order(answers):
+    """For a site that is made anew. The entries of one command may be posted in any order, and the records of jobs
+    that never started are new. The count of an export's lines still shows how many of those there are."""
+    answers = copy.deepcopy(answers)
+    export = answers["jobtally export"]["body"]
+    export["statement"] = [record for record in export["statement"] if "started_at" in record]
+    entries = export["ledger_entry"]
+    numbers = [entry["id"] for entry in entries]
+    order = "posted_at", "cluster", "raw_id", "owner", "started_at", "day", "class", "rate_version", "charged_us"
+    entries.sort(key=lambda entry: [str(entry[key]) for key in order])
+    for entry, number in zip(entries, numbers, strict=True):
+        entry["id"] = number
+    (rows,) = (rows for question, rows in answers.items() if "FROM jobtally_views.ledger" in question)
+    for row, number in zip(rows, sorted(row["id"] for row in rows), strict=True):
+        row["id"] = number
+    return answers
 
 
 TIMED_OUT = ("timed out", "failed or timed out")
@@ -90,6 +109,20 @@ DIFFERENCES = {
             question=r"pseudonymise bob",
             path=r"\.statements$",
             allows=lambda saved, now: now == saved + 2,
+        ),
+        Difference(
+            "An export has lines for 4 jobs that never started, and for the imports and their batches.",
+            question=r"^jobtally export$",
+            path=r"\.end\[0\]\.lines$",
+            allows=lambda saved, now: now == saved + 4 + 2 * 9,
+            parts=("history",),
+        ),
+        Difference(
+            "A ledger that has had GPU time from its start knows it as of any time.",
+            question=r"allocation statement .*--as-of",
+            path=r"\.gpu_hours$",
+            allows=lambda saved, now: saved is None and now > 0,
+            parts=("history",),
         ),
         Difference(
             "The commands' private route is gone, since they use the API's routes.",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from answers import Asker, complaints
-from differences import DIFFERENCES, Difference
+from differences import DIFFERENCES, Difference, in_comparable_order
 from fixed_site import fixed_postgres
 
 from support import costly_files as costly
@@ -49,6 +49,8 @@ class SavedSet:
     def assert_same(self, part, answers):
         groups = [group for name, group in self.answers.items() if name != "tokens"]
         saved = {question: group[question] for group in groups for question in group if question in answers}
+        if part == "history":
+            saved, answers = in_comparable_order(saved), in_comparable_order(answers)
         differences = [difference for difference in DIFFERENCES[self.name] if part in difference.parts]
         lines = complaints(saved, answers, differences)
         if lines:

@@ -1,8 +1,8 @@
 """PBS and Torque accounting logs, and qstat's JSON."""
 
 import json
-import subprocess
 import random
+import subprocess
 from datetime import datetime
 from zoneinfo import ZoneInfo
 

@@ -62,7 +62,8 @@ def test_a_record_lists_every_import_that_brought_it(site, tmp_path):
     assert load(site, tmp_path, "second", HEADER + job(4) + job(5)) == (1, 0, 1)
     assert bringers(site) == ["1 {0}", "2 {0,1}", "3 {1}", "4 {1,2}", "5 {2}"]
     listed = [
-        (row["id"], row["file"], row["author"], row["records"], row["undone"]) for row in site.json("imports", "list")["imports"]
+        (row["id"], row["file"], row["author"], row["records"], row["undone"])
+        for row in site.json("imports", "list")["imports"]
     ]
     me = getpass.getuser()
     assert listed == [(1, str(tmp_path / "first"), me, 4, False), (2, str(tmp_path / "second"), me, 2, False)]
@@ -128,7 +129,7 @@ def test_only_a_whole_restore_keeps_the_exports_imports(site, make_site, tmp_pat
         load(whole, tmp_path, "c", HEADER + job(1))
         load(facts, tmp_path, "export", export, "--facts-only")
         assert (bringers(whole), bringers(facts)) == (["1 {1,2,3}"], ["1 {1}"])
-    assert 'import' not in site.call("export", "--user", "alice").stdout
+    assert "import" not in site.call("export", "--user", "alice").stdout
 
 
 def test_a_departed_user_leaves_the_steps_and_the_list_of_imports(site, tmp_path):

@@ -95,7 +95,7 @@ static bool is_step(const struct text *text, const char *const fields[], const c
 {
     static const enum jt_sacct_field of_jobs[] = { JT_SACCT_USER, JT_SACCT_UID, JT_SACCT_PARTITION };
     const struct job *last = text->count ? &text->held[text->count - 1] : NULL;
-    if (strchr(id, '.'))
+    if (strchr(id, '.') && !strchr(id, '[')) /* a long list of pending tasks ends in "..." */
         return true;
     for (size_t i = 0; i < JT_COUNT(of_jobs); i++)
         if (fields[of_jobs[i]] && *fields[of_jobs[i]])
