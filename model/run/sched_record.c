@@ -8,7 +8,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
-#include "model/run/sched_steps.h"
 #include "record/series.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_sched_record, member, kind),

@@ -8,6 +8,8 @@
 #include "record/members.h"
 
 #define JT_RUN_LONGEST (3660 * JT_DAY)
+/* The limit on one record's steps. Slurm's default of at most 40,000 steps fits, and so does an export's line. */
+#define JT_SCHED_STEPS_BYTES_MAX ((size_t)5 << 20)
 /* A requeue resets the submit time to the moment of the requeue; a reused id comes much later. */
 #define JT_REQUEUE_WITHIN (10 * JT_MINUTE)
 

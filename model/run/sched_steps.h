@@ -4,9 +4,6 @@
 
 #include "model/run/sched_record.h"
 
-/* The limit on one record's steps. Slurm's default of at most 40,000 steps fits, and so does an export's line. */
-#define JT_SCHED_STEPS_BYTES_MAX ((size_t)5 << 20)
-
 /* This is the order of the stored values, so a new field goes at the end. */
 #define JT_SCHED_STEP_FIELDS(FIELD) \
     FIELD(id, TEXT) /* without the job's: 0, batch, extern */ \

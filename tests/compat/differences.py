@@ -31,11 +31,12 @@ def differs_by(amount):
 
 
 def in_comparable_order(answers):
-    """For a site that is made anew. The entries of one command may be posted in any order, and the records of jobs
-    that never started are new. The count of an export's lines still shows how many of those there are."""
+    """For a site that is made anew. The entries of one command may be posted in any order, and imports and jobs
+    that never started are new. The count of an export's lines still shows how many such jobs there are."""
     answers = copy.deepcopy(answers)
     export = answers["jobtally export"]["body"]
     export["statement"] = [record for record in export["statement"] if "started_at" in record]
+    export["end"][0]["lines"] -= len(export.get("import", [])) + len(export.get("import_batch", []))
     entries = export["ledger_entry"]
     numbers = [entry["id"] for entry in entries]
     order = "posted_at", "cluster", "raw_id", "owner", "started_at", "day", "class", "rate_version", "charged_us"
@@ -111,10 +112,10 @@ DIFFERENCES = {
             allows=lambda saved, now: now == saved + 2,
         ),
         Difference(
-            "An export has lines for 4 jobs that never started, and for the imports and their batches.",
+            "An export has lines for 4 jobs that never started.",
             question=r"^jobtally export$",
             path=r"\.end\[0\]\.lines$",
-            allows=lambda saved, now: now == saved + 4 + 2 * 9,
+            allows=lambda saved, now: now == saved + 4,
             parts=("history",),
         ),
         Difference(

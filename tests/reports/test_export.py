@@ -38,9 +38,13 @@ CARRIED = {
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "to_jsonb(run_day) - 'batch'", "unsettled": "*"}
 DERIVED |= dict.fromkeys(["usage_day", "usage_month", "usage_user_month", "usage_user_year"], "*")
+DERIVED |= dict.fromkeys(["job", "earlier_run", "finding_day"], "*") | {
+    "run_finding": "to_jsonb(run_finding) - 'batch'"
+}
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
-LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading", "pending_batch", "run_day_removed"}
+LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading"}
+LEFT_OUT |= {"pending_batch", "run_day_removed", "run_finding_removed"}
 
 
 def tables(site):
@@ -92,6 +96,7 @@ def test_an_empty_database_becomes_the_same_and_a_second_import_changes_nothing(
     assert [table for table, rows in before.items() if not rows] == [
         "segment",
         "set_aside",
+        "gpu_backfill",
         "pseudonym",
         "unsettled",
     ]
@@ -129,7 +134,7 @@ def test_a_damaged_export_stores_nothing(origin, site):
         ("".join(lines[:9] + lines[10:]), f"written with {len(lines)} lines, and has {len(lines) - 1}"),
         ("".join([*lines[:9], "{oops\n", *lines[10:]]), ":10: the line is not JSON"),
         (text + text, "more after the export's last line"),
-        (text.replace('"jobtally_export":1', '"jobtally_export":2'), "Upgrade this program"),
+        (text.replace('"jobtally_export":2', '"jobtally_export":3'), "Upgrade this program"),
         (text.replace('"type":"grant"', '"type":"token"'), '"token" does not belong'),
         (text.replace("weight = 3", "weight = three"), "rates version 2"),
         (text.replace('"unit":"charged_hours"', '"unit":"beans"'), '"grant" before it cannot be stored'),
