@@ -39,7 +39,7 @@ static int check_range(const struct jt_event *event, struct jt_error *err)
 
 int jt_event_read(const struct jt_record *record, struct jt_event *event, struct jt_error *err)
 {
-    enum { VALUES_MAX = 1024 }; /* parsing takes a hundred times the size of an empty object */
+    enum { VALUES_MAX = 16384 }; /* parsing takes a hundred times the size of an empty object */
     if (record->body_size > VALUES_MAX &&
         jt_json_within_limits((const char *)record->body, record->body_size, VALUES_MAX, err) < 0)
         return jt_wrap(err, "bad event");

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
+#include "ingest/derive/writer.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -134,8 +135,12 @@ static void *work(void *context)
     if (!worker->db)
         worker->db = jt_db_open(worker->rotation.settings, JT_PRIVATE_RUNNING, &err);
     int result = worker->db ? 1 : -1;
-    while (result > 0 && !worker->stopping)
+    while (result > 0 && !worker->stopping) {
         result = derive_next(&worker->rotation, worker->db, &err);
+        /* A self run may have very many days, and the service's own thread must not have to add them up. */
+        if (result > 0 && *worker->rotation.last_owner && jt_writer_roll_up(worker->db, &err) < 0)
+            result = -1;
+    }
     if (result < 0) {
         jt_wrap(&err, "cannot derive large jobs");
         jt_complain(&worker->trouble, &err);

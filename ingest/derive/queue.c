@@ -25,6 +25,8 @@ extern const char jt_sql_claim_unsettled[], jt_sql_claim_refresh[], jt_sql_claim
 #define BEHIND_SHARE 20
 /* Reports add the changes that the rollups lack, so this only limits how many of those there are. */
 #define TIDY_INTERVAL (30 * JT_SECOND)
+/* Time spent on self runs counts this many times towards it, so that a user cannot make one fold long. */
+#define TIDY_WEIGHT_OF_USERS 15
 /* A job on which processes died may have been innocent. If it was not, this costs one more crash each time. */
 #define RETRY_INTERVAL JT_DAY
 enum { MANY_KEYS = 100 }; /* after a batch of that many, more may be waiting */
@@ -242,11 +244,14 @@ static int serve_owners(struct jt_queue *queue, const json_t *owners, struct jt_
     int more = 0;
     for (size_t i = 0; i < json_array_size(owners); i++) {
         const char *owner = json_string_value(json_array_get(owners, i));
+        int64_t began = jt_monotonic_ms();
         int result =
             serve_claim(queue, &(struct claim){ jt_sql_claim_unsettled, JT_PARAMS("false", owner) }, db, err);
         if (result < 0)
             return -1;
         more |= result;
+        if (*owner && result)
+            queue->tidy_from -= (jt_monotonic_ms() - began) * TIDY_WEIGHT_OF_USERS;
     }
     return more;
 }

@@ -27,6 +27,7 @@ HAS_WORK = """
 @dataclass
 class Cost:
     wait: float = 0
+    work: float = 0  # the most CPU time of ingest and PostgreSQL during one wait; other load does not change it
     peak_mb: float = 0
     cpu_seconds: float = 0
     finished: bool = False
@@ -34,7 +35,8 @@ class Cost:
 
     def __str__(self):
         end = "DIED" if self.died else "finished" if self.finished else "unfinished"
-        return f"wait {self.wait:.1f} s, {self.peak_mb:.0f} MB, {self.cpu_seconds:.1f} s of CPU, {end}"
+        waited = f"wait {self.wait:.1f} s ({self.work:.1f} of CPU)"
+        return f"{waited}, {self.peak_mb:.0f} MB, {self.cpu_seconds:.1f} s of CPU in all, {end}"
 
 
 def wait_of_job(p, ingest):
@@ -59,13 +61,16 @@ def measure(p, files, seconds):
     for path in sorted(staging.iterdir()):
         path.rename(site.spool / path.name)
     until = time.monotonic() + seconds
+    before = p.postgres_seconds()
     while not cost.finished and time.monotonic() < until:
         cost.wait = max(cost.wait, wait_of_job(p, ingest))
         cost.died = ingest.process.poll() is not None
         if cost.died:
             print(ingest.log[-1000:])
             break
-        cost.peak_mb, cost.cpu_seconds = peak_mb(ingest), cpu_seconds(ingest.process.pid)
+        spent = cpu_seconds(ingest.process.pid) + p.postgres_seconds() - before
+        cost.work = max(cost.work, spent - cost.cpu_seconds)
+        cost.peak_mb, cost.cpu_seconds = peak_mb(ingest), spent
         cost.finished = not any(site.spool.iterdir()) and site.sql(HAS_WORK) == "f"
     ingest.kill()
     return cost

@@ -210,11 +210,15 @@ def test_a_filter_takes_whole_jobs_and_nothing_of_another_job_with_the_same_id(o
 
 
 def test_set_aside_input_of_any_size_and_awkward_events_survive(site, make_site):
-    rubbish = random.Random(1).randbytes(13 << 20)  # in base64, more than a line may hold
     nested = b'{"later":' + b"[" * 2046 + b"]" * 2046 + b"}"
-    drop(site.spool, [rubbish])
+    drop(site.spool, [random.Random(1).randbytes(1 << 20)])
     drop(site.spool, [Subject(1, "n1").record(2, START, nested)])
     site.ingest(status=1)
+    # A release kept a whole file in one row. In base64, this is more than a line may hold.
+    site.sql(r"""
+        UPDATE set_aside SET content = decode(repeat(encode(content, 'hex'), 13), 'hex');
+        UPDATE set_aside SET digest = sha256(convert_to(
+            coalesce(owner, '') || ':' || replace(encode(content, 'base64'), E'\n', ''), 'UTF8'))""")
     with make_site() as other:
         other.call("import", "-", input=site.call("export").stdout)
         assert tables(other) == tables(site)

@@ -125,6 +125,17 @@ def within_the_limits(hosts=128, chunks=4):
     return [b"".join(files)]
 
 
+def many_long_runs(jobs=30):
+    """Each job is 25 runs of ten years, one after another."""
+    runs = (
+        own(job, token=i).event(day * 86400, cpus=1, ended=day % 2 == 1)
+        for job in range(jobs)
+        for i in range(25)
+        for day in (i * 3652 + 2, i * 3652 + 3651)
+    )
+    return [b"".join(runs)]
+
+
 def zeros(size=255 * MIB):
     return [bytes(size)]
 
@@ -139,6 +150,7 @@ KINDS = {
     "good and bad records": good_and_bad_records,
     "many jobs": many_jobs,
     "many long jobs": many_long_jobs,
+    "many long runs": many_long_runs,
     "many files": many_files,
     "many events": many_events,
     "many columns": many_columns,
