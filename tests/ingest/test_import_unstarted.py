@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import re
+import subprocess
 
 import pytest
 import test_import_json as slurm
@@ -118,6 +120,14 @@ def test_it_is_stored_once_costs_nothing_and_is_exported(site, make_site):
         assert_free(copy)
 
 
+def test_each_readers_job_can_be_asked_for(site):
+    for number, text in enumerate(FORMS.values()):
+        cluster = f"c{number}"
+        imported(site, site.write("file", re.sub(r"\b(hpc|lab)\b", cluster, text)), "--cluster", cluster)
+        job = site.json("job", 58, "--cluster", cluster)
+        assert (job["state"], job["start"], job["end"]) == ("cancelled", None, "2025-03-03T12:00:00Z"), text
+
+
 def test_live_sources_keep_it(site):
     account_for(site, row(58, SUBMIT, Start="None", NodeList="None assigned", State="CANCELLED", ElapsedRaw=0))
     site.ingest("--follow", site.write("jobcomp.log", FORMS["jobcomp text"]))
@@ -134,4 +144,6 @@ def test_a_departed_user_leaves_it(site):
     imported(site, *files)
     assert site.json("pseudonymise", "ann", "--yes")["statements"] == 2
     imported(site, *files)
-    assert site.sql("SELECT count(*), count(*) FILTER (WHERE said::text ~ 'ann') FROM statement") == "3|0"
+    assert site.sql("SELECT count(*) FROM statement") == "3"
+    dump = subprocess.check_output(["pg_dump", "--data-only", site.env["JOBTALLY_DATABASE"]], text=True)
+    assert not re.search(r"\bann\b", dump)
