@@ -390,7 +390,8 @@ json_t *jt_job_choose(struct jt_runs *runs, const struct jt_job_id *id, int64_t 
     }
     if (!anchor) {
         jt_fail(err, ENOENT, "there is no job %s%s", id->text, candidates->len ? " that had started by then" : "");
-        jt_hint(err, "A job shows up within a minute of its start. List the known ones with: jobtally jobs");
+        jt_hint(err, "It may still be queued: a job shows up within a minute of its start. "
+                     "List the known ones with: jobtally jobs");
         return NULL;
     }
     struct job *job = jt_alloc(1, sizeof *job);

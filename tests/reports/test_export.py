@@ -38,7 +38,7 @@ CARRIED = {
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "to_jsonb(run_day) - 'batch'", "unsettled": "*"}
 DERIVED |= dict.fromkeys(["usage_day", "usage_month", "usage_user_month", "usage_user_year"], "*")
-DERIVED |= dict.fromkeys(["job", "earlier_run", "finding_day"], "*") | {
+DERIVED |= dict.fromkeys(["job", "unstarted", "earlier_run", "finding_day"], "*") | {
     "run_finding": "to_jsonb(run_finding) - 'batch'"
 }
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}

@@ -75,6 +75,14 @@ def test_a_job_that_never_started_has_the_keys_of_any_job_but_no_run(filled):
     assert (total["runs"], total["charged_hours"]) == (4, 2 * (1 + 3 + 1 + 1))
 
 
+def test_an_unknown_job_may_still_be_queued(filled):
+    assert "may still be queued" in filled.call("job", 57, status=1).stderr
+    server = Server(filled, role="serve")
+    reply = server.request("/api/v1/jobs/lab/57", server.admin)
+    server.daemon.stop()
+    assert (reply.status, "may still be queued" in reply.text) == (404, True)
+
+
 def test_a_requeued_job_that_is_cancelled_while_it_waits_keeps_its_run(filled):
     job = filled.json("job", 60)
     assert (job["state"], job["start"], job["end"]) == ("cancelled", "2025-03-03T10:00:00Z", "2025-03-03T13:00:00Z")
