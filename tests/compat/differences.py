@@ -37,6 +37,7 @@ def in_comparable_order(answers):
     export = answers["jobtally export"]["body"]
     export["statement"] = [record for record in export["statement"] if "started_at" in record]
     export["end"][0]["lines"] -= len(export.get("import", [])) + len(export.get("import_batch", []))
+    export["record"].sort(key=lambda record: "segment" in record)  # its bytes decide its place within an instant
     entries = export["ledger_entry"]
     numbers = [entry["id"] for entry in entries]
     order = "posted_at", "cluster", "raw_id", "owner", "started_at", "day", "class", "rate_version", "charged_us"
@@ -123,6 +124,13 @@ DIFFERENCES = {
             question=r"allocation statement .*--as-of",
             path=r"\.gpu_hours$",
             allows=lambda saved, now: saved is None and now > 0,
+            parts=("history",),
+        ),
+        Difference(
+            "Downsampling keeps every value of GPU utilization, which the release smoothed.",
+            question=r"/jobs/sim/10[01]/series",
+            path=r"\.metrics\.gpu_utilization\.(lines\[\d+\]|spread)\.(min|median|mean|max)\[",
+            allows=lambda saved, now: 0 <= saved <= 1 and 0 <= now <= 1,
             parts=("history",),
         ),
         Difference(
