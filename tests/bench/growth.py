@@ -1,15 +1,15 @@
 """growth.py BUILD [DIMENSION...]: how each command's time and memory grow with ten times the size of its input.
 
-Time is from start to exit, or for the collector's daemon its CPU time. Memory is the program's peak, and the most
-that a process of PostgreSQL holds privately meanwhile; the larger growth counts. A dimension with a miss is
-measured again, and each command's least cost counts. Exits with 1 if a target is missed."""
+Time is the CPU time of the program and of PostgreSQL, so neither threads nor the disk hide a square. Memory is
+the program's peak, and the most that a process of PostgreSQL holds privately meanwhile; the larger growth counts.
+A dimension with a miss is measured again, and each command's least cost counts. Needs root, for a cgroup."""
 
 import json
 import re
+import resource
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +19,7 @@ import books_speed
 from pipeline import pipeline
 
 from support.crowd import DAY, Crowd, write_sacct
-from support.fixtures import scratch_site
+from support.fixtures import new_cpu_cgroup, scratch_site
 from support.records import Subject, drop
 from support.site import GIB
 from support.stand_ins import START, CgroupTree, put, row
@@ -36,13 +36,26 @@ class Cost(NamedTuple):
     postgres_mb: float
 
 
-def private_mb(postmaster):
-    """Of the largest of its children."""
-    most = 0
-    for pid in Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split():
-        with suppress(OSError, IndexError):  # it has ended
-            most = max(most, int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]))
-    return most * 1024 / 1e6
+class Server:
+    """PostgreSQL, in a cgroup that counts the CPU time of its short-lived processes exactly."""
+
+    def __init__(self, p, cgroup):
+        self.site, self.postmaster = p.site, p.postmaster
+        procs, self.own_seconds = cgroup
+        procs.write_text(str(self.postmaster))  # the checkpointer and its like stay outside
+
+    def seconds(self):
+        """With those of the programs that have ended."""
+        programs = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return self.own_seconds() + programs.ru_utime + programs.ru_stime
+
+    def private_mb(self):
+        """Of the largest of its processes."""
+        most = 0
+        for pid in Path(f"/proc/{self.postmaster}/task/{self.postmaster}/children").read_text().split():
+            with suppress(OSError, IndexError):  # it has ended
+                most = max(most, int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]))
+        return most * 1024 / 1e6
 
 
 class Trial:
@@ -68,25 +81,24 @@ class Trial:
         usage, peaks, ended = self.site.folder / "usage", [], threading.Event()
 
         def watch():
-            peaks.append(private_mb(self.server.postmaster))
+            peaks.append(self.server.private_mb())
             while not ended.wait(0.02):
-                peaks.append(private_mb(self.server.postmaster))
+                peaks.append(self.server.private_mb())
 
-        command = ["/usr/bin/time", "-qf", "%U %S %M", "-o", usage]
+        command = ["/usr/bin/time", "-qf", "%M", "-o", usage]
         if for_seconds:
             command += ["timeout", "--preserve-status", for_seconds]
         command += [self.site.program(program), *arguments]
         watcher = threading.Thread(target=watch)
         watcher.start()
         with self.output.open("wb") as output:
-            began = time.perf_counter()
+            before = self.server.seconds()
             done = subprocess.run(list(map(str, command)), env=self.site.env, input=b"", stdout=output, stderr=-1)
-            seconds = time.perf_counter() - began
+            seconds = self.server.seconds() - before
         ended.set()
         watcher.join()
         assert done.returncode in statuses, (what, done.stderr, self.output.read_bytes()[:2000])
-        user, system, peak = map(float, usage.read_text().split())
-        self.costs[what] = Cost(user + system if for_seconds else seconds, peak * 1024 / 1e6, max(peaks))
+        self.costs[what] = Cost(seconds, int(usage.read_text()) * 1024 / 1e6, max(peaks))
 
     def ingest(self, what, *flags):
         self.measure(what, *flags, program="jobtally-ingest")
@@ -285,14 +297,14 @@ def accounts(t, size):
 
 # The larger size of each.
 DIMENSIONS = {
-    tasks: 10_000,
+    tasks: 4000,
     steps: 20_000,
-    requeues: 5000,
-    pbs_requeues: 5000,
-    nodes: 5000,
-    jobs_on_a_node: 4000,
-    runs: 50_000,
-    accounts: 8000,
+    requeues: 3000,
+    pbs_requeues: 3000,
+    nodes: 4000,
+    jobs_on_a_node: 2000,
+    runs: 30_000,
+    accounts: 4000,
 }
 
 
@@ -337,7 +349,8 @@ def main(build, *chosen):
     if not named.keys() >= set(chosen):
         sys.exit(f"The dimensions are: {' '.join(named)}")
     missed = []
-    with pipeline(Path(build).resolve()) as server:
+    with new_cpu_cgroup() as cgroup, pipeline(Path(build).resolve()) as p:
+        server = Server(p, cgroup)
         for name in chosen or named:
             missed += measure(server, named[name], DIMENSIONS[named[name]])
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)

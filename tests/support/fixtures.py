@@ -85,8 +85,8 @@ def root():
         pytest.skip("needs root")
 
 
-@pytest.fixture
-def cpu_cgroup(root):
+@contextmanager
+def new_cpu_cgroup():
     """A new cgroup beneath our own. Gives its cgroup.procs, and a function that reads its CPU seconds."""
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     version_1 = next((path for controllers, path in own.items() if "cpuacct" in controllers), None)
@@ -101,8 +101,16 @@ def cpu_cgroup(root):
             return int((folder / "cpuacct.usage").read_text()) / 1e9
         return int((folder / "cpu.stat").read_text().split()[1]) / 1e6
 
-    yield folder / "cgroup.procs", seconds
-    folder.rmdir()
+    try:
+        yield folder / "cgroup.procs", seconds
+    finally:
+        folder.rmdir()
+
+
+@pytest.fixture
+def cpu_cgroup(root):
+    with new_cpu_cgroup() as cgroup:
+        yield cgroup
 
 
 @pytest.fixture(scope="session")
