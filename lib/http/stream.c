@@ -26,10 +26,19 @@ struct jt_http_stream {
     void *held;
 };
 
+static ssize_t send_some(struct jt_http_stream *stream, const char *bytes, size_t size)
+{
+    ssize_t sent = send(stream->writing, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent >= 0 || errno != EAGAIN)
+        return sent;
+    stream->maker.on_idle(stream->maker.context);
+    return send(stream->writing, bytes, size, MSG_NOSIGNAL);
+}
+
 static int flush(struct jt_http_stream *stream, struct jt_error *err)
 {
     for (size_t at = 0; at < stream->pending.size;) {
-        ssize_t sent = send(stream->writing, stream->pending.data + at, stream->pending.size - at, MSG_NOSIGNAL);
+        ssize_t sent = send_some(stream, stream->pending.data + at, stream->pending.size - at);
         if (sent < 0 && errno != EINTR)
             return jt_fail(err, EPIPE, "the client has gone");
         at += sent > 0 ? (size_t)sent : 0;
@@ -53,6 +62,7 @@ static void *make(void *context)
 {
     struct jt_http_stream *stream = context;
     int result = stream->maker.make(stream->maker.context, stream, &stream->failure);
+    stream->maker.on_idle(stream->maker.context);
     if (result == 0 && stream->gzip)
         jt_gzip_add(stream->gzip, "", 0, true, &stream->pending);
     stream->failed = result < 0 || flush(stream, &stream->failure) < 0;

@@ -13,6 +13,7 @@ struct jt_http_stream;
 struct jt_http_maker {
     int (*make)(void *context, struct jt_http_stream *stream, struct jt_error *err);
     void *context;
+    void (*on_idle)(void *context); /* called in its thread before it waits for the client, and at its end */
 };
 
 /* Starts the maker, and waits for its first bytes or its end. NULL if it fails before that; it has then ended. */

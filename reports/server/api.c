@@ -58,7 +58,8 @@ static int send_export(struct jt_call *call, struct jt_error *err)
     jt_http_send(call->reply, 200, info->media_type, "");
     jt_http_set(call->reply, "Content-Disposition", disposition);
     call->reply->wait_max_ms = jt_viewer_is_admin(call->viewer) ? 0 : EXPORT_WAIT_MAX;
-    call->reply->stream = jt_http_stream_start(call->request, (struct jt_http_maker){ write_export, call }, err);
+    struct jt_http_maker maker = { write_export, call, jt_call_pause_long };
+    call->reply->stream = jt_http_stream_start(call->request, maker, err);
     return call->reply->stream ? 0 : -1;
 }
 

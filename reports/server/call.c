@@ -21,6 +21,8 @@
 #define MEMORY_CHECK_STEP (4 * JT_MIB)
 #define REPLY_FILES_MAX (2 * JT_GIB)
 #define TURN_WAIT JT_MINUTE
+#define LONG_TURN_US (20 * G_TIME_SPAN_MILLISECOND)
+#define LONG_TURN_WAIT (5 * JT_SECOND)
 enum { LOW_PRIORITY = 10 /* as for nice(1) */ };
 
 bool jt_call_prefers(const struct jt_call *call, const char *preference)
@@ -45,8 +47,10 @@ void jt_call_release_db(void *context)
     if (!db)
         return;
     jt_db_set_budget(db, NULL, NULL);
-    if (call->is_long) /* it has another time limit */
-        g_clear_pointer(&db, jt_db_close);
+    if (call->is_long) {
+        jt_call_pause_long(call);
+        g_clear_pointer(&db, jt_db_close); /* it has another time limit */
+    }
     jt_db_pool_give(call->service->pool, db);
 }
 
@@ -60,6 +64,28 @@ static void lower_priority(struct jt_call *call)
     G_GNUC_UNUSED int priority = nice(LOW_PRIORITY);
 }
 
+void jt_call_pause_long(void *context)
+{
+    struct jt_call *call = context;
+    jt_turn_end(call->service->queue, &call->turn);
+    call->works_until = 0;
+}
+
+/* A turn cannot end within a statement. So that one slow statement cannot stop the other tasks, a task that has
+ * waited in vain works for as long without a place. */
+static int take_long_turn(void *context, size_t bytes, struct jt_error *err)
+{
+    (void)bytes, (void)err;
+    struct jt_call *call = context;
+    if (g_get_monotonic_time() < call->works_until)
+        return 0;
+    jt_call_pause_long(call);
+    bool has_place = jt_turn_take(call->service->queue, &call->turn, JT_LOAD_LONG, LONG_TURN_WAIT);
+    int64_t length = has_place ? LONG_TURN_US : LONG_TURN_WAIT * G_TIME_SPAN_MILLISECOND;
+    call->works_until = g_get_monotonic_time() + length;
+    return 0;
+}
+
 struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
 {
     if (!call->is_long &&
@@ -68,7 +94,10 @@ struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err)
     call->is_long = true;
     lower_priority(call);
     int64_t limit = call->settings->number[JT_SET_QUERY_TIMEOUT] * JT_LONG_TASK_FACTOR;
-    return jt_call_db(call, err) && jt_db_limit_time(call->db, limit, err) == 0 ? call->db : NULL;
+    if (!jt_call_db(call, err) || jt_db_limit_time(call->db, limit, err) < 0)
+        return NULL;
+    jt_db_set_budget(call->db, take_long_turn, call);
+    return call->db;
 }
 
 json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_error *err)

@@ -10,7 +10,7 @@
 #define DEBT_MAX_US (5 * G_TIME_SPAN_MINUTE)
 
 struct jt_fair_queue {
-    unsigned places[JT_LOAD_HEAVY + 1];
+    unsigned places[JT_LOAD_LONG + 1];
     GMutex mutex;
     GQueue running, waiting; /* of struct jt_turn, the earliest first */
     GHashTable *paid_at;     /* for each caller, when its debt will be paid */
@@ -18,11 +18,12 @@ struct jt_fair_queue {
     bool is_closed;
 };
 
-struct jt_fair_queue *jt_fair_queue_new(unsigned ordinary_places, unsigned heavy_places)
+struct jt_fair_queue *jt_fair_queue_new(unsigned ordinary_places, unsigned heavy_places, unsigned long_places)
 {
     struct jt_fair_queue *queue = jt_alloc(1, sizeof *queue);
     queue->places[JT_LOAD_ORDINARY] = ordinary_places;
     queue->places[JT_LOAD_HEAVY] = heavy_places;
+    queue->places[JT_LOAD_LONG] = long_places;
     queue->paid_at = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
     return queue;
 }
@@ -56,7 +57,7 @@ static gboolean is_paid(void *caller, void *paid_at, void *now)
 static void charge(struct jt_fair_queue *queue, const struct jt_turn *turn, int64_t now)
 {
     int64_t length = now - turn->began;
-    if (length <= BRIEF_US)
+    if (length <= BRIEF_US || turn->place == JT_LOAD_LONG)
         return;
     if (now - queue->swept_at > DEBT_MAX_US) {
         g_hash_table_foreach_remove(queue->paid_at, is_paid, &now);
@@ -69,6 +70,8 @@ static void charge(struct jt_fair_queue *queue, const struct jt_turn *turn, int6
 
 static enum jt_load place_needed(const struct jt_fair_queue *queue, const struct jt_turn *turn, int64_t debt)
 {
+    if (turn->wanted == JT_LOAD_LONG)
+        return JT_LOAD_LONG;
     if (debt >= HEAVY_DEBT_US)
         return JT_LOAD_HEAVY;
     for (const GList *link = queue->running.head; link; link = link->next) {
@@ -98,7 +101,7 @@ static bool start_next(struct jt_fair_queue *queue, int64_t now)
     int64_t least = INT64_MAX;
     for (const GList *link = queue->waiting.head; link; link = link->next) {
         struct jt_turn *turn = link->data;
-        int64_t debt = debt_of(queue, turn, now);
+        int64_t debt = turn->wanted == JT_LOAD_LONG ? 0 : debt_of(queue, turn, now);
         enum jt_load place = place_needed(queue, turn, debt);
         if (debt < least && has_room(queue, turn, place)) {
             next = turn;

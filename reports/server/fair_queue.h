@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum jt_load { JT_LOAD_QUICK, JT_LOAD_ORDINARY, JT_LOAD_HEAVY };
+/* Long tasks share their places in short turns, in the order of asking, and are not charged for them. */
+enum jt_load { JT_LOAD_QUICK, JT_LOAD_ORDINARY, JT_LOAD_HEAVY, JT_LOAD_LONG };
 
 /* One request. The caller sets the first two members, and the others start as zero. */
 struct jt_turn {
@@ -21,7 +22,7 @@ struct jt_turn {
 
 struct jt_fair_queue;
 
-struct jt_fair_queue *jt_fair_queue_new(unsigned ordinary_places, unsigned heavy_places);
+struct jt_fair_queue *jt_fair_queue_new(unsigned ordinary_places, unsigned heavy_places, unsigned long_places);
 void jt_fair_queue_close(struct jt_fair_queue *queue); /* from now on, nobody waits */
 void jt_fair_queue_free(struct jt_fair_queue *queue);
 

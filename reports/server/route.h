@@ -36,7 +36,8 @@ struct jt_call {
     struct jt_turn turn;
     char *secret_hash; /* of the valid token, link or session that it showed, or NULL */
     bool is_long;
-    bool is_background; /* its thread has a low priority */
+    int64_t works_until; /* when a long task must queue again, on the monotonic clock */
+    bool is_background;  /* its thread has a low priority */
 };
 
 /* Fills call->reply. On -1 what it filled is dropped, and errnum decides the refusal: EINVAL 400, EPERM 403, ENOENT
@@ -73,8 +74,10 @@ json_t *jt_routes_document(void);
 
 /* A connection that is the call's until it ends, or NULL. */
 struct jt_db *jt_call_db(struct jt_call *call, struct jt_error *err);
-/* The same for a long task, whose statements get more time. */
+/* The same for a long task, whose statements get more time. Between rows, it takes turns with other long tasks. */
 struct jt_db *jt_call_begin_long(struct jt_call *call, struct jt_error *err);
+/* Ends a long task's turn early. Its next row takes another. */
+void jt_call_pause_long(void *call);
 /* Asks the route's question as the call's viewer. */
 json_t *jt_call_ask(struct jt_call *call, const json_t *parameters, struct jt_error *err);
 /* These send a document, and fail if it is NULL, which stands for an error in err. The second takes one of the

@@ -55,7 +55,8 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
     service->rate_limit = jt_rate_limit_new(settings->number[JT_SET_REQUEST_RATE],
                                             (unsigned)settings->number[JT_SET_CONNECTION_LIMIT] / 2);
     service->lookup_limit = jt_lookup_limit_new();
-    service->queue = jt_fair_queue_new(ORDINARY_PLACES, CLAMP(g_get_num_processors() / 2, 1, HEAVY_PLACES_MAX));
+    unsigned half_of_cpus = MAX(g_get_num_processors() / 2, 1);
+    service->queue = jt_fair_queue_new(ORDINARY_PLACES, MIN(half_of_cpus, HEAVY_PLACES_MAX), half_of_cpus);
     service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err);
     if (!service->base || read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
         jt_http_tls_read(tls, settings, err) < 0)

@@ -172,6 +172,27 @@ def test_slow_readers_leave_room_for_an_admin_and_are_cut_off(arrays):
         assert server.request(EXPORT + "&cluster=lab", alice).status == 200
 
 
+def test_an_export_that_is_held_up_stops_no_other(arrays):
+    with capped(arrays, "--query-timeout", "10m") as server, ThreadPoolExecutor(2) as pool:
+        users = [new_token(server, "--user", "alice"), new_token(server, "--account", "arrays")]
+        with locked(arrays, "node_record") as held_up:
+            held = pool.submit(server.request, EXPORT + "&cluster=lab", users[0])
+            wait_for(lambda: held_up() == 1, "the export to be held up")
+            lines = server.request("/api/v1/export?format=xdmod", users[1]).text.splitlines()
+            assert len(lines) == TASKS + TASKS // 10
+            assert held_up() == 1
+        assert held.result().status == 200
+
+
+def test_exports_that_take_turns_are_whole(arrays):
+    with capped(arrays) as server, ThreadPoolExecutor(4) as pool:
+        users = [new_token(server, "--user", "alice"), new_token(server, "--account", "arrays")] * 2
+        (body,) = set(
+            pool.map(lambda user: server.request("/api/v1/export?format=xdmod&cluster=big", user).text, users)
+        )
+    assert body.count("\n") == TASKS + TASKS // 10
+
+
 def test_waiting_questions_leave_room_for_quick_ones_and_for_an_admin(arrays):
     with capped(arrays, "--query-timeout", "10m") as server, ThreadPoolExecutor(20) as pool:
         users = [new_token(server, "--user", f"u{n}") for n in range(20)]
