@@ -15,6 +15,7 @@ extern const char jt_sql_read_records[]; /* the very records that the job's figu
 
 /* For a server's budget: the memory of a node, and of one step of time of a node's series. */
 enum { NODE_BYTES = 2048, NODE_STEP_BYTES = 2048, NODE_STEPS_MAX = 32768 };
+#define FEW_RUNS 128 /* more than a quick answer may have */
 
 static int check_id(const json_t *parameters, struct jt_error *err)
 {
@@ -35,27 +36,42 @@ static int read_moment(const struct jt_query *q, int64_t *at, struct jt_error *e
     return jt_known(*at) ? 0 : -1;
 }
 
+/* Returns the number of rows, or -1. */
+static int64_t read_runs(const struct jt_query *q, const struct jt_job_id *id, const char *limit,
+                         struct jt_runs *runs, struct jt_error *err)
+{
+    g_autoptr(jt_result) result =
+        jt_db_query(q->db, jt_sql_find_job,
+                    JT_PARAMS(q->viewer->user, q->viewer->accounts, id->text, id->raw ? "true" : "false",
+                              jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user"), limit));
+    struct jt_run_row row = { 0 };
+    int64_t rows = 0;
+    for (; jt_result_next(result, jt_run_row_pieces, &row); rows++) {
+        size_t place = runs->count;
+        if (jt_runs_add_row(runs, &row, err) < 0)
+            return -1;
+        if (place < runs->count && jt_db_spend(q->db, runs->items[place].node_count * NODE_BYTES, err) < 0)
+            return -1;
+    }
+    return jt_result_end(result, err) < 0 ? -1 : rows;
+}
+
+/* A server asks this without queueing. So it reads a few runs first, and its budget learns that an array is large
+ * before the database has sorted and sent all of it. */
 static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
 {
     struct jt_job_id id;
     int64_t at;
     if (read_moment(q, &at, err) < 0 || jt_job_id_parse(jt_text_at(q->parameters, "id"), &id, err) < 0)
         return NULL;
-    g_autoptr(jt_result) result =
-        jt_db_query(q->db, jt_sql_find_job,
-                    JT_PARAMS(q->viewer->user, q->viewer->accounts, id.text, id.raw ? "true" : "false",
-                              jt_text_at(q->parameters, "cluster"), jt_text_at(q->parameters, "user")));
+    const char *limit = jt_db_has_budget(q->db) ? G_STRINGIFY(FEW_RUNS) : NULL;
     jt_auto(jt_runs) runs = { 0 };
-    struct jt_run_row row = { 0 };
-    while (jt_result_next(result, jt_run_row_pieces, &row)) {
-        size_t place = runs.count;
-        if (jt_runs_add_row(&runs, &row, err) < 0)
-            return NULL;
-        if (place < runs.count && jt_db_spend(q->db, runs.items[place].node_count * NODE_BYTES, err) < 0)
-            return NULL;
+    int64_t rows = read_runs(q, &id, limit, &runs, err);
+    if (limit && rows == FEW_RUNS) {
+        jt_runs_free(&runs);
+        rows = read_runs(q, &id, NULL, &runs, err);
     }
-    return jt_result_end(result, err) < 0 ? NULL
-                                          : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
+    return rows < 0 ? NULL : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
 }
 
 const struct jt_question jt_job_question = {

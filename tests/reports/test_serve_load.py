@@ -112,6 +112,14 @@ def test_pages_count_the_rows_that_they_do_not_show(arrays):
     assert [line.split() for line in whole] == [line.split() for line in rest]
 
 
+def test_an_array_is_whole_on_either_side_of_the_first_reading(site):
+    paths = {tasks: import_array(site, tasks, "alice", 1000 * tasks) for tasks in (127, 128, 129)}
+    with capped(site) as server:
+        for tasks, path in paths.items():
+            ids = [run["job_id"] for run in server.json(path)["runs"]]
+            assert ids == [f"{1000 * tasks}_{task}" for task in range(tasks)]
+
+
 def test_the_command_writes_a_large_answer_in_less_memory_than_its_size(arrays):
     path, usage = arrays.folder / "array.json", arrays.folder / "usage"
     arrays.call("job", FIRST_ID, "-o", path, under=["/usr/bin/time", "-f", "%M", "-o", usage])
