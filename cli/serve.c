@@ -8,7 +8,7 @@
 #include "lib/program/lifecycle.h"
 #include "reports/server/auth/identify.h"
 #include "reports/server/route.h"
-#include "reports/server/service.h"
+#include "reports/server/serve.h"
 
 static const struct jt_option options[] = {
     { "routes", NULL, "print every route and who may use it, as JSON, and exit" },

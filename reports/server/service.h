@@ -1,4 +1,4 @@
-/* service.h: `jobtally serve`, and the state that its parts share. */
+/* service.h: the state that the server's parts share, and the routes that report on it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -29,9 +29,6 @@ struct jt_service {
     int64_t quiet_until_us;
     atomic_uint_fast64_t replies[JT_STATUS_END], durations[JT_DURATION_BUCKETS], duration_us;
 };
-
-/* Runs until jt_lifecycle_wait says to stop. */
-int jt_serve(const struct jt_settings *settings, struct jt_error *err);
 
 /* Both are a jt_http_handler, whose context is the service. */
 void jt_service_dispatch(void *service, const struct jt_http_request *request, struct jt_http_reply *reply);
