@@ -234,7 +234,7 @@ def test_rights_follow_the_account_tree_at_once(site):
 def test_a_plain_users_runs_come_from_their_index(door):
     query = "SELECT * FROM visible_runs($1, $2) WHERE latest ORDER BY started_at DESC LIMIT 100"
     plan = door.site.sql(f"SET enable_seqscan = off; PREPARE q AS {query}; EXPLAIN EXECUTE q('{USER}', NULL)")
-    assert "run_user_started_at_idx" in plan
+    assert "run_by_user" in plan
     assert "account" not in plan
 
 
