@@ -117,6 +117,8 @@ def test_it_is_stored_once_costs_nothing_and_is_exported(site, make_site):
     with make_site() as copy:
         imported(copy, copy.write("export", site.call("export").stdout))
         assert copy.sql("SELECT said FROM statement ORDER BY raw_id, cluster, digest") == stored
+        assert copy.json("jobs", "--state", "cancelled") == site.json("jobs", "--state", "cancelled")
+        assert copy.json("job", 58, "--cluster", "slurm")["state"] == "cancelled"
         assert_free(copy)
 
 

@@ -99,6 +99,7 @@ def test_an_empty_database_becomes_the_same_and_a_second_import_changes_nothing(
         "gpu_backfill",
         "pseudonym",
         "unsettled",
+        "unstarted",
     ]
     assert imported(site, packed)["new_history"] > 0
     assert tables(site) == before
