@@ -74,7 +74,7 @@ const struct jt_limits *jt_limits_of(bool self)
         .values = 128 * JT_MILLION,
         .columns = 2048,
         .gpus = 64,
-        .memory = 144 * JT_MIB,
+        .memory = 96 * JT_MIB, /* with a batch or a step of compaction beside it, ingest stays under 200 MB */
     };
     static const struct jt_limits schedulers_job = {
         .whose = "a scheduler's job",

@@ -120,7 +120,7 @@ def test_a_run_with_too_many_hosts_has_no_figures_but_a_report(site):
     drop_ordinary(site)
     site.ingest(under=capped(site))
     assert_ordinary_are_derived(site)
-    report = assert_set_aside(site, "big", "need more than 144 MiB of memory")
+    report = assert_set_aside(site, "big", "need more than 96 MiB of memory")
     assert (report["allocated"]["nodes"], report["charge"]["charged_hours"], report["nodes"]) == (None, None, [])
     assert site.sql("SELECT count(*) FROM event") == str(100_000 + 4 * 2)  # nothing is lost
 
@@ -281,12 +281,12 @@ def test_a_job_that_does_not_fit_in_this_machine_ends_no_more_than_two_runs(site
     assert_ordinary_are_derived(site)
     assert_set_aside(site, "big", DIED)
     site.call("set-aside", "replay", under=capped(site))
-    assert site.sql("SELECT nodes, covered_ms > 0, set_aside FROM run WHERE raw_id = 'big'") == "128|t|"
+    assert site.sql("SELECT nodes, covered_ms > 0, set_aside FROM run WHERE raw_id = 'big'") == "96|t|"
 
 
 @pytest.mark.parametrize(
     ("files", "reason"),
-    [(costly.constant_columns, "the limit for a run"), (costly.many_hosts, "need more than 144 MiB of memory")],
+    [(costly.constant_columns, "the limit for a run"), (costly.many_hosts, "need more than 96 MiB of memory")],
 )
 def test_the_limits_hold_without_a_database(bare, files, reason):
     folder = bare.home / "runs/big"

@@ -112,12 +112,12 @@ def shared_at_every_sample(chunks=40):
     return [between_events(own(), records, chunks * 10_000)]
 
 
-def within_the_limits(hosts=128, chunks=4):
-    """Two million samples of gauges, no two of them at one instant."""
+def within_the_limits(hosts=96, chunks=4, job="big"):
+    """As many samples of gauges as a self run may have, no two of them at one instant."""
     columns = [(CPU, 0), (NEED, 0), (CACHE, 0), (GPU_MEMORY, 0), *((THREAD_CPU, device) for device in range(4))]
     files = []
     for number in range(hosts):
-        subject = own(host=f"n{number}")
+        subject = own(job, f"n{number}")
         records = (
             chunk(subject, START + i * 4096 + number / 1000, 4096, columns, rising=True) for i in range(chunks)
         )
@@ -134,6 +134,12 @@ def many_long_runs(jobs=30):
         for day in (i * 3652 + 2, i * 3652 + 3651)
     )
     return [b"".join(runs)]
+
+
+def all_at_once():
+    """Both threads have their largest jobs in hand, while compaction takes its largest steps."""
+    files = constant_columns(300, own("constant"), spacing_ms=1) + many_long_jobs(20)
+    return files + [within_the_limits(job=f"large{i}")[0] for i in range(3)]
 
 
 def zeros(size=255 * MIB):
@@ -159,5 +165,6 @@ KINDS = {
     "one job in many files": one_job_in_many_files,
     "shared at every sample": shared_at_every_sample,
     "within the limits": within_the_limits,
+    "all at once": all_at_once,
     "zeros": zeros,
 }
