@@ -221,31 +221,31 @@ json_t *jt_job_document(run_list runs, size_t count, const struct jt_strings *se
     return document_of(job);
 }
 
-struct jt_job_list {
+struct jt_listed_jobs {
     struct jt_runs *jobs;
     size_t count;
     const struct jt_list_column *columns;
     const struct jt_strings *sections;
 };
 
-struct jt_job_list *jt_job_list_new(const struct jt_list_column *columns, const struct jt_strings *sections)
+struct jt_listed_jobs *jt_listed_jobs_new(const struct jt_list_column *columns, const struct jt_strings *sections)
 {
-    struct jt_job_list *list = jt_alloc(1, sizeof *list);
+    struct jt_listed_jobs *list = jt_alloc(1, sizeof *list);
     list->columns = columns;
     list->sections = sections;
     return list;
 }
 
-void jt_job_list_free(void *context)
+void jt_listed_jobs_free(void *context)
 {
-    struct jt_job_list *list = context;
+    struct jt_listed_jobs *list = context;
     for (size_t i = 0; i < list->count; i++)
         jt_runs_free(&list->jobs[i]);
     free(list->jobs);
     free(list);
 }
 
-void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs)
+void jt_listed_jobs_add(struct jt_listed_jobs *list, struct jt_runs *runs)
 {
     if (runs->count || runs->unstarted_count)
         *JT_PUSH(list->jobs, list->count) = *runs;
@@ -254,7 +254,7 @@ void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs)
 
 static json_t *make_listed_job(void *context, size_t index)
 {
-    const struct jt_job_list *list = context;
+    const struct jt_listed_jobs *list = context;
     const struct jt_runs *job = &list->jobs[index];
     g_autofree const struct jt_run **runs = jt_alloc(job->count, sizeof(const struct jt_run *));
     for (size_t i = 0; i < job->count; i++)
@@ -266,7 +266,7 @@ static json_t *make_listed_job(void *context, size_t index)
 /* Only a table in plain text shows so many rows. */
 static json_t *make_listed_job_outline(void *context, size_t index)
 {
-    const struct jt_job_list *list = context;
+    const struct jt_listed_jobs *list = context;
     json_auto_t *whole = make_listed_job(context, index);
     json_t *outline = json_object();
     for (const struct jt_list_column *column = list->columns; column->path; column++)
@@ -275,9 +275,9 @@ static json_t *make_listed_job_outline(void *context, size_t index)
     return outline;
 }
 
-json_t *jt_job_list_end(struct jt_job_list *list, struct jt_lazy_lists *lazy)
+json_t *jt_listed_jobs_end(struct jt_listed_jobs *list, struct jt_lazy_lists *lazy)
 {
-    struct jt_item_maker jobs = { list->count, make_listed_job, list, jt_job_list_free };
+    struct jt_item_maker jobs = { list->count, make_listed_job, list, jt_listed_jobs_free };
     return list_of(jobs, make_listed_job_outline, lazy);
 }
 

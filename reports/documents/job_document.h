@@ -28,12 +28,12 @@ json_t *jt_job_choose(struct jt_runs *runs, const struct jt_job_id *id, int64_t 
                       const struct jt_strings *sections, struct jt_lazy_lists *lazy, struct jt_error *err);
 
 /* A list of jobs, which have no "nodes" and "runs". */
-typedef struct jt_job_list jt_job_list;
-struct jt_job_list *jt_job_list_new(const struct jt_list_column *columns, const struct jt_strings *sections);
-void jt_job_list_free(void *list);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_job_list, jt_job_list_free)
+typedef struct jt_listed_jobs jt_listed_jobs;
+struct jt_listed_jobs *jt_listed_jobs_new(const struct jt_list_column *columns, const struct jt_strings *sections);
+void jt_listed_jobs_free(void *list);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_listed_jobs, jt_listed_jobs_free)
 /* Takes over one job's runs, ordered by start, and leaves `runs` empty. If it is empty already, no job is
  * added. */
-void jt_job_list_add(struct jt_job_list *list, struct jt_runs *runs);
+void jt_listed_jobs_add(struct jt_listed_jobs *list, struct jt_runs *runs);
 /* Takes over the list, and returns its array. */
-json_t *jt_job_list_end(struct jt_job_list *list, struct jt_lazy_lists *lazy);
+json_t *jt_listed_jobs_end(struct jt_listed_jobs *list, struct jt_lazy_lists *lazy);

@@ -151,21 +151,21 @@ static int read_jobs(json_t *page, const struct jt_query *q, const GArray *place
     g_autofree char *keys = keys_as_json(places);
     g_autoptr(jt_result) result =
         jt_db_query(q->db, jt_sql_read_listed_runs, JT_PARAMS(q->viewer->user, q->viewer->accounts, keys));
-    g_autoptr(jt_job_list) jobs = jt_job_list_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
+    g_autoptr(jt_listed_jobs) jobs = jt_listed_jobs_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
     jt_auto(jt_runs) runs = { 0 };
     struct listed_run listed = { 0 };
     int64_t place = 0;
     while (jt_result_next(result, pieces, &listed)) {
         if (listed.place != place)
-            jt_job_list_add(jobs, &runs);
+            jt_listed_jobs_add(jobs, &runs);
         place = listed.place;
         if (jt_runs_add_row(&runs, &listed.row, err) < 0)
             return -1;
     }
-    jt_job_list_add(jobs, &runs);
+    jt_listed_jobs_add(jobs, &runs);
     if (jt_result_end(result, err) < 0)
         return -1;
-    return json_object_set_new(page, "jobs", jt_job_list_end(g_steal_pointer(&jobs), q->lazy));
+    return json_object_set_new(page, "jobs", jt_listed_jobs_end(g_steal_pointer(&jobs), q->lazy));
 }
 
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
