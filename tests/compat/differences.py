@@ -73,10 +73,10 @@ DIFFERENCES = {
             allows=lambda saved, now: (saved, now) == ("(null)", ""),
         ),
         Difference(
-            "In the CSV of a job's page, charge.wasted_hours moves the later columns.",
+            "In the CSV of a job's page, charge.wasted_hours and set_aside move the later columns.",
             question=r"^GET /jobs/.*format=csv",
             path=r"^\.body\.columns\.",
-            allows=lambda saved, now: saved >= 27 and now == saved + 1,
+            allows=lambda saved, now: now == saved + (saved >= 27) + (saved >= 78),
         ),
         Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",
@@ -132,6 +132,13 @@ DIFFERENCES = {
             path=r"\.metrics\.gpu_utilization\.(lines\[\d+\]|spread)\.(min|median|mean|max)\[",
             allows=lambda saved, now: 0 <= saved <= 1 and 0 <= now <= 1,
             parts=("history",),
+        ),
+        Difference(
+            "A job that never started has no start.",
+            question=r"openapi\.json",
+            path=r"/api/v1/jobs.*\.properties\.start\.type$",
+            allows=lambda saved, now: (saved, now) == ("string", ["string", "null"]),
+            parts=("names",),
         ),
         Difference(
             "The commands' private route is gone, since they use the API's routes.",
