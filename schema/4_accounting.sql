@@ -25,7 +25,7 @@ CREATE TABLE ledger (
     CHECK (kind <> 'refund' OR (charged_us <> 0 AND reason IS NOT NULL AND author IS NOT NULL))
 );
 CREATE INDEX ON ledger (raw_id, cluster, owner);
-CREATE INDEX ON ledger (account, day);
+CREATE INDEX reader_ledger_by_account ON ledger (account, day);
 -- Statements and the audit list the refunds, which are few.
 CREATE INDEX ON ledger (account, day) WHERE kind <> 'usage';
 

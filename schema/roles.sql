@@ -8,7 +8,8 @@ DECLARE
                               'segment, compaction, unmerged_chunk, node_record, '
                               'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
                               'usage_user_year, run_finding_removed, finding_day, '
-                              'kafka_position, missed_offsets, missed_messages, job, earlier_run, unstarted';
+                              'kafka_position, missed_offsets, missed_messages, suspended_index, '
+                              'job, earlier_run, unstarted';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
                                      'UPDATE ON balance_state', 'INSERT (id) ON gpu_backfill'];
@@ -39,7 +40,7 @@ BEGIN
                                   'INSERT, UPDATE, DELETE ON finding_day',
                                   'INSERT, UPDATE, DELETE ON usage_day, usage_month, usage_user_month, usage_user_year',
                                   'INSERT, DELETE ON job, earlier_run, unstarted',
-                                  'EXECUTE ON FUNCTION index_when_large',
+                                  'EXECUTE ON FUNCTION suspend_indexes, restore_index',
                                   'INSERT, DELETE ON run, run_nodes, run_day, run_finding'] || caching)) AS roles (name, rights)
     LOOP
         BEGIN

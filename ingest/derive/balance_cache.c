@@ -34,8 +34,12 @@ static int begin_update(struct jt_db *db, struct jt_error *err)
                         err);
 }
 
-static int roll_up_ledger(struct jt_db *db, struct jt_error *err)
+int jt_ledger_roll_up(struct jt_db *db, struct jt_error *err)
 {
+    const char *sql = "SELECT FROM balance_state WHERE rolled_up_to < (SELECT max(id) FROM ledger)";
+    int64_t has_entries = jt_db_count(db, sql, JT_NO_PARAMS, err);
+    if (has_entries <= 0)
+        return (int)has_entries;
     int64_t last = last_final_entry(db, err);
     if (last < 0)
         return -1;
@@ -77,9 +81,7 @@ static int store_balances(struct jt_db *db, enum jt_cache_effort effort, struct 
 
 static int update(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err)
 {
-    const char *sql = "SELECT FROM balance_state WHERE rolled_up_to < (SELECT max(id) FROM ledger)";
-    int64_t has_entries = jt_db_count(db, sql, JT_NO_PARAMS, err);
-    if (has_entries < 0 || (has_entries && roll_up_ledger(db, err) < 0))
+    if (jt_ledger_roll_up(db, err) < 0)
         return -1;
     if (begin_update(db, err) < 0 || jt_db_do(db, jt_sql_finish_gpu_backfill, JT_NO_PARAMS, err) < 0)
         return jt_db_end(db, -1, err);

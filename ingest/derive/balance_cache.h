@@ -11,3 +11,5 @@ enum jt_cache_effort {
 };
 
 void jt_balance_cache_update(struct jt_db *db, enum jt_cache_effort effort);
+/* The rollup alone. */
+int jt_ledger_roll_up(struct jt_db *db, struct jt_error *err);

@@ -4,12 +4,12 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
-#include "ingest/derive/writer.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 #include "lib/db/open.h"
+#include "lib/db/sums.h"
 
 extern const char jt_sql_take_isolated[], jt_sql_finish_isolated[];
 
@@ -138,7 +138,8 @@ static void *work(void *context)
     while (result > 0 && !worker->stopping) {
         result = derive_next(&worker->rotation, worker->db, &err);
         /* A self run may have very many days, and the service's own thread must not have to add them up. */
-        if (result > 0 && *worker->rotation.last_owner && jt_writer_roll_up(worker->db, &err) < 0)
+        if (result > 0 && *worker->rotation.last_owner &&
+            jt_rollup_fold(worker->db, jt_all_rollups, false, &err) < 0)
             result = -1;
     }
     if (result < 0) {

@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
-#include "ingest/derive/balance_cache.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/isolated.h"
+#include "ingest/derive/upkeep.h"
 #include "ingest/derive/workers.h"
-#include "ingest/derive/writer.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -290,8 +289,7 @@ static int derive_in_background(struct jt_queue *queue, const json_t *waiting, s
 {
     if (jt_monotonic_ms() >= queue->tidy_from) {
         queue->tidy_from = jt_monotonic_ms() + TIDY_INTERVAL;
-        jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
-        if (jt_writer_tidy(db, err) < 0 || retry_after_deaths(queue, db, err) < 0)
+        if (jt_tidy(db, JT_CACHE_WITHIN_SHARE, err) < 0 || retry_after_deaths(queue, db, err) < 0)
             return -1;
     }
     int refreshes = json_is_true(json_object_get(waiting, "refresh")) ? refresh(queue, db, err) : 0;
@@ -349,7 +347,11 @@ static void end_draining(void *deriver)
 static int drain(const struct claim *claim, struct jt_db *db, const struct jt_settings *settings,
                  struct jt_error *err)
 {
-    const struct jt_work work = { start_draining, drain_batch, end_draining, &(struct drain){ settings, claim } };
+    const char *count_left = claim->cause == JT_CAUSE_RULES
+                                 ? "SELECT count(*) FROM unsettled WHERE due_at = 'infinity'"
+                                 : "SELECT count(*) FROM unsettled WHERE due_at < 'infinity'";
+    const struct jt_work work = { start_draining, drain_batch, end_draining, &(struct drain){ settings, claim },
+                                  count_left };
     return jt_work_through(&work, db, settings, err);
 }
 
@@ -360,8 +362,7 @@ int jt_derive_news(struct jt_db *db, const struct jt_settings *settings, const c
         return -1;
     if (jt_derive_pause(db, err) < 0) /* outside a transaction, the pause only waits for others */
         return -1;
-    jt_balance_cache_update(db, JT_CACHE_ALWAYS);
-    return jt_writer_tidy(db, err);
+    return jt_tidy(db, JT_CACHE_ALWAYS, err);
 }
 
 int jt_derive_all(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "ingest/derive/balance_cache.h"
+#include "ingest/derive/upkeep.h"
 #include "ingest/derive/workers.h"
 #include "ingest/derive/writer.h"
 #include "ingest/store/sched_records.h"
@@ -119,7 +119,8 @@ static void end(void *writer)
 int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
 {
     atomic_int logged_percent = 0;
-    const struct jt_work work = { start, step, end, &(struct progress){ &logged_percent } };
+    const struct jt_work work = { start, step, end, &(struct progress){ &logged_percent },
+                                  "SELECT count(*) * 4000 FROM jobtally_old.to_move" };
     /* The server may still be at work on a batch of an upgrade that was killed. */
     if (jt_db_script(db, "BEGIN; LOCK jobtally_old.to_move; COMMIT", err) < 0)
         return -1;
@@ -127,6 +128,5 @@ int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struc
         return -1;
     if (logged_percent)
         jt_log("upgrading %s: indexing and adding up", jt_db_label(db));
-    jt_balance_cache_update(db, JT_CACHE_ALWAYS);
-    return jt_writer_tidy(db, err);
+    return jt_tidy(db, JT_CACHE_ALWAYS, err);
 }

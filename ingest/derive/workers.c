@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "ingest/derive/writer.h"
+#include "ingest/derive/upkeep.h"
 #include "lib/db/migrate.h"
 #include "lib/db/open.h"
 
@@ -10,8 +10,8 @@ enum { WORKERS = 3, ALONE_UP_TO = 2000 /* job keys */ };
 
 struct shared {
     const struct jt_work *work;
+    struct jt_upkeep *upkeep;
     atomic_bool failed;
-    atomic_int keys; /* written since the last rolling up */
 };
 
 struct worker {
@@ -31,11 +31,8 @@ static int take_steps(struct worker *worker, int64_t most)
     int count = 1;
     for (int64_t done = 0; count > 0 && done < most && !shared->failed; done += count) {
         count = work->step(state, work->context, worker->db, &worker->err);
-        if (count > 0 && atomic_fetch_add(&shared->keys, count) >= JT_ROLL_UP_AFTER) {
-            shared->keys = 0;
-            if (jt_writer_roll_up(worker->db, &worker->err) < 0)
-                count = -1;
-        }
+        if (count > 0)
+            jt_upkeep_report(shared->upkeep, count);
     }
     work->end(state);
     worker->failed = count < 0;
@@ -62,9 +59,11 @@ static void start_worker(struct worker *worker, const struct jt_settings *settin
 int jt_work_through(const struct jt_work *work, struct jt_db *db, const struct jt_settings *settings,
                     struct jt_error *err)
 {
-    struct shared shared = { work };
+    struct shared shared = { work, jt_upkeep_begin(settings) };
     struct worker workers[WORKERS] = { { &shared, db } };
     if (take_steps(&workers[0], ALONE_UP_TO)) {
+        struct jt_error only_a_forecast;
+        jt_upkeep_expect(shared.upkeep, jt_db_number(db, work->count_left, JT_NO_PARAMS, &only_a_forecast));
         for (size_t i = 1; i < WORKERS; i++) {
             workers[i].shared = &shared;
             start_worker(&workers[i], settings);
@@ -75,6 +74,7 @@ int jt_work_through(const struct jt_work *work, struct jt_db *db, const struct j
         g_clear_pointer(&workers[i].thread, g_thread_join);
         jt_db_close(workers[i].db);
     }
+    jt_upkeep_end(shared.upkeep, db);
     for (size_t i = 0; i < WORKERS; i++)
         if (workers[i].failed) {
             *err = workers[i].err;

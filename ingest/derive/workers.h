@@ -12,8 +12,10 @@ struct jt_work {
     int (*step)(void *state, const void *context, struct jt_db *db, struct jt_error *err);
     void (*end)(void *state);
     const void *context;
+    const char *count_left; /* SQL that gives about how many job keys the list still has */
 };
 
-/* A short list takes only db, as does any list if the server allows no more connections. Rolls up on the way. */
+/* A short list takes only db, as does any list if the server allows no more connections. Call jt_tidy afterwards.
+ */
 int jt_work_through(const struct jt_work *work, struct jt_db *db, const struct jt_settings *settings,
                     struct jt_error *err);

@@ -7,7 +7,6 @@
 #include "ingest/derive/tables.h"
 #include "lib/base/memory.h"
 #include "lib/db/site.h"
-#include "lib/db/sums.h"
 
 extern const char jt_sql_delete_rows[];
 
@@ -119,17 +118,4 @@ int jt_writer_send(struct jt_writer *writer, struct jt_db *db, struct jt_error *
         if (jt_copy_send(writer->tables[i], db, err) < 0)
             return -1;
     return jt_copy_send(writer->ledger, db, err);
-}
-
-int jt_writer_roll_up(struct jt_db *db, struct jt_error *err)
-{
-    return jt_rollup_fold(db, jt_all_rollups, false, err);
-}
-
-/* This takes two transactions, because the second waits for writers, who may be waiting for the first. */
-int jt_writer_tidy(struct jt_db *db, struct jt_error *err)
-{
-    if (jt_writer_roll_up(db, err) < 0)
-        return -1;
-    return jt_db_script(db, "SELECT index_when_large()", err);
 }

@@ -20,10 +20,3 @@ void jt_writer_add(struct jt_writer *writer, const struct jt_runs *runs);
 /* Buffers the ledger entries for those runs. `place` is the key's place in `old`, or -1 if it was never derived. */
 void jt_writer_post(struct jt_writer *writer, const struct jt_runs *runs, ssize_t place);
 int jt_writer_send(struct jt_writer *writer, struct jt_db *db, struct jt_error *err);
-
-/* Outside a transaction: applies pending changes to the rollups, unless another process is doing that.
- * Whoever writes many job keys calls this after every JT_ROLL_UP_AFTER. */
-enum { JT_ROLL_UP_AFTER = 400000 };
-int jt_writer_roll_up(struct jt_db *db, struct jt_error *err);
-/* Outside a transaction: leaves the derived tables as readers want them. It is quick if they are so already. */
-int jt_writer_tidy(struct jt_db *db, struct jt_error *err);

@@ -1,11 +1,10 @@
 #include "ingest/import/loader.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "ingest/derive/deriver.h"
-#include "ingest/derive/writer.h"
+#include "ingest/derive/upkeep.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/open.h"
@@ -21,24 +20,18 @@ struct worker {
     unsigned shard;
     struct jt_db *own_db, *db;
     struct jt_deriver *deriver;
+    struct jt_upkeep *upkeep;
     struct jt_sched_records batch, held; /* held are the keys that wait for a later batch */
     bool last, failed;
     int64_t new_runs, updated_runs;
     struct jt_error err;
 };
 
-struct rollup_thread {
-    struct jt_db *db;
-    GThread *thread;
-    atomic_bool busy;
-    size_t records; /* handed to workers since it last began */
-};
-
 struct jt_loader {
     struct jt_db *db;
     const struct jt_settings *settings;
     struct worker workers[JT_SHARDS];
-    struct rollup_thread rollup;
+    struct jt_upkeep *upkeep;
     const struct jt_error *failure;
 };
 
@@ -109,40 +102,17 @@ static void *work(void *argument)
     worker->failed = batch.sched_records.count && store(worker, &batch, &worker->err) < 0;
     worker->new_runs += batch.stored.new_runs;
     worker->updated_runs += batch.stored.updated_runs;
+    jt_upkeep_report(worker->upkeep, batch.stored.new_runs + batch.stored.updated_runs);
     return NULL;
-}
-
-static void *roll_up(void *argument)
-{
-    struct rollup_thread *rollup = argument;
-    struct jt_error tried_again_at_the_end;
-    jt_writer_roll_up(rollup->db, &tried_again_at_the_end);
-    rollup->busy = false;
-    return NULL;
-}
-
-/* Without a connection for this, the workers' commits update the rollups. */
-static void roll_up_if_due(struct rollup_thread *rollup, const struct jt_settings *settings)
-{
-    if (rollup->records < JT_ROLL_UP_AFTER || rollup->busy)
-        return;
-    g_clear_pointer(&rollup->thread, g_thread_join);
-    rollup->records = 0;
-    struct jt_error ignored;
-    if (!rollup->db)
-        rollup->db = jt_db_open(settings, JT_PRIVATE_EXISTING, &ignored);
-    if (!rollup->db)
-        return;
-    rollup->busy = true;
-    rollup->thread = g_thread_try_new("rollup", roll_up, rollup, NULL);
 }
 
 struct jt_loader *jt_loader_new(struct jt_db *db, const struct jt_settings *settings)
 {
     struct jt_loader *loader = jt_alloc(1, sizeof *loader);
-    *loader = (struct jt_loader){ .db = db, .settings = settings };
+    *loader = (struct jt_loader){ .db = db, .settings = settings, .upkeep = jt_upkeep_begin(settings) };
     for (unsigned i = 0; i < JT_SHARDS; i++)
-        loader->workers[i] = (struct worker){ .shard = i, .deriver = jt_deriver_new(settings) };
+        loader->workers[i] =
+            (struct worker){ .shard = i, .deriver = jt_deriver_new(settings), .upkeep = loader->upkeep };
     return loader;
 }
 
@@ -161,9 +131,6 @@ static void hand_over(struct jt_loader *loader, struct worker *worker, bool last
     if (!last && !worker->tried_to_connect)
         worker->own_db = jt_db_open(loader->settings, JT_PRIVATE_EXISTING, &worker->err);
     worker->tried_to_connect = true;
-    loader->rollup.records += worker->filling.count;
-    if (!last)
-        roll_up_if_due(&loader->rollup, loader->settings);
     worker->db = worker->own_db ? worker->own_db : loader->db;
     worker->batch = worker->filling;
     worker->last = last;
@@ -211,8 +178,7 @@ int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, 
         jt_deriver_free(worker->deriver);
         jt_db_close(worker->own_db);
     }
-    g_clear_pointer(&loader->rollup.thread, g_thread_join);
-    jt_db_close(loader->rollup.db);
+    jt_upkeep_end(loader->upkeep, loader->db);
     int result = report(loader, err);
     free(loader);
     return result;

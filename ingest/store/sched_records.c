@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/copy.h"
@@ -81,8 +82,9 @@ static struct row row_of(const struct jt_sched_record *record)
 {
     struct jt_sched_record stored = *record;
     stored.import = JT_UNKNOWN;
-    json_auto_t *json = jt_fields_to_stored_json(jt_sched_record_fields, &stored, json_object());
-    struct row row = { record->cluster, record->raw_id, .said = json_dumps(json, JSON_COMPACT), .record = record };
+    struct jt_buffer said = { 0 };
+    jt_json_add_stored_fields(&said, jt_sched_record_fields, &stored);
+    struct row row = { record->cluster, record->raw_id, .said = jt_buffer_take(&said), .record = record };
     row.only_imported = jt_known(record->import);
     if (!is_open_run(record)) {
         row.digest = digest_of(row.said, length_of_facts(row.said), "}");

@@ -5,12 +5,16 @@
 #include <string.h>
 
 #include "lib/base/cleanup.h"
+#include "lib/base/json.h"
+#include "lib/base/number.h"
+#include "lib/base/times.h"
 
 enum { INDENT = 2, DIGITS = 15, EXACT_DIGITS = 17, MANTISSA_BITS = 53 };
 
 struct writer {
     struct jt_json_output output;
     int digits;
+    bool keeps_utf8;
     size_t depth;
     bool is_first; /* the open array or object has no member yet */
     struct jt_error *err;
@@ -24,7 +28,8 @@ static void add_char(const struct writer *writer, char character)
 /* Everything but plain text and ordinary numbers is left to jansson. */
 static void add_by_jansson(const struct writer *writer, const json_t *value)
 {
-    size_t flags = JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(writer->digits);
+    size_t flags =
+        JSON_ENCODE_ANY | (writer->keeps_utf8 ? 0 : JSON_ENSURE_ASCII) | JSON_REAL_PRECISION(writer->digits);
     jt_autofree char *text = json_dumps(value, flags);
     jt_buffer_puts(writer->output.out, text ? text : "null");
 }
@@ -201,4 +206,65 @@ int jt_json_write(const json_t *document, struct jt_json_output output, struct j
     if (!output.is_exact)
         add_char(&writer, '\n');
     return 0;
+}
+
+static struct writer writer_for_storage(struct jt_buffer *out)
+{
+    return (struct writer){ { out, .is_exact = true }, EXACT_DIGITS, .keeps_utf8 = true };
+}
+
+char *jt_json_stored(const json_t *json)
+{
+    struct jt_buffer out = { 0 };
+    struct writer writer = writer_for_storage(&out);
+    add_value(&writer, json);
+    return jt_buffer_take(&out);
+}
+
+static void add_key(struct writer *writer, const char *key)
+{
+    begin_member(writer);
+    add_char(writer, '"');
+    jt_buffer_puts(writer->output.out, key);
+    jt_buffer_add(writer->output.out, "\":", 2);
+}
+
+static void add_text(const struct writer *writer, const char *text)
+{
+    size_t size = strlen(text);
+    json_auto_t *valid = needs_escapes(text, size) ? jt_json_utf8(text) : NULL;
+    if (valid)
+        add_by_jansson(writer, valid);
+    else
+        add_string(writer, text, size);
+}
+
+static void add_field(struct writer *writer, const struct jt_field *field, const void *member)
+{
+    if (field->type == JT_FIELD_TEXT) {
+        if (!*(char *const *)member)
+            return;
+        add_key(writer, field->name);
+        add_text(writer, *(char *const *)member);
+    } else if (field->type == JT_FIELD_FLAG) {
+        if (!*(const bool *)member)
+            return;
+        add_key(writer, field->name);
+        jt_buffer_puts(writer->output.out, "true");
+    } else if (jt_known(*(const int64_t *)member)) {
+        add_key(writer, field->name);
+        if (field->type == JT_FIELD_TIME)
+            add_text(writer, jt_time_format(*(const int64_t *)member).text);
+        else
+            add_integer(writer, *(const int64_t *)member);
+    }
+}
+
+void jt_json_add_stored_fields(struct jt_buffer *out, const struct jt_field *fields, const void *object)
+{
+    struct writer writer = writer_for_storage(out);
+    open_members(&writer, '{');
+    for (const struct jt_field *field = fields; field->name; field++)
+        add_field(&writer, field, (const char *)object + field->offset);
+    close_members(&writer, '}');
 }

@@ -8,6 +8,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
+#include "lib/base/fields.h"
 #include "lib/base/lazy_lists.h"
 
 enum { JT_JSON_PIECE = 128 << 10 }; /* bytes */
@@ -23,3 +24,9 @@ struct jt_json_output {
 
 /* Appends the document to output.out. Only the drain can fail. */
 int jt_json_write(const json_t *document, struct jt_json_output output, struct jt_error *err);
+
+/* The form in which the database keeps JSON: that of json_dumps with JSON_COMPACT, in UTF-8. Stored digests are of
+ * this text, so it must never change. */
+char *jt_json_stored(const json_t *json);
+/* Appends that text of jt_fields_to_stored_json, for fields that are text, flags, counts or times. */
+void jt_json_add_stored_fields(struct jt_buffer *out, const struct jt_field *fields, const void *object);

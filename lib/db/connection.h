@@ -92,7 +92,7 @@ void jt_db_rollback(struct jt_db *db);
 int jt_db_end(struct jt_db *db, int result, struct jt_error *err);
 
 /* An advisory lock has two numbers. The first spells "jobt", and the second says what is locked. The schema's
- * functions use 60 and 70, and the shards' numbers too. */
+ * functions use 60 and 70. */
 #define JT_LOCK_SPACE "1785684596"
 #define JT_JOB_LOCK_SPACE "1785684597" /* there, the second is the hash of a job key */
 enum jt_lock {
@@ -102,6 +102,7 @@ enum jt_lock {
     JT_LOCK_LEDGER = 4, /* a trigger shares it among those who post */
     JT_LOCK_COMPACTION = 61,
     JT_LOCK_ROLLUPS = 70,
+    JT_LOCK_INDEXES = 71,
     JT_LOCK_FIRST_SHARD = 100,
 };
 /* Takes a lock until the transaction ends. Returns 1 if it is held, and 0 if `wait` is false and another has it. */

@@ -29,7 +29,8 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(jobs) \
     X(rollups) \
     X(findings) \
-    X(balances)
+    X(balances) \
+    X(indexes)
 #define DECLARE(name) extern const char jt_sql_##name[];
 #define SCRIPT(name) jt_sql_##name,
 FACT_FILES(DECLARE) UPGRADE_FILES(DECLARE) DERIVED_FILES(DECLARE)

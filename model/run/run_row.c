@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/findings.h"
@@ -23,12 +24,16 @@ const struct jt_field jt_run_row_fields[] = {
 };
 const struct jt_piece jt_run_row_pieces[] = { JT_RUN_ROW_PIECES, { 0 } };
 
-static json_t *parts_to_json(const struct jt_charge *charge)
+static char *parts_text(const struct jt_charge *charge)
 {
-    json_t *parts = json_array();
-    for (size_t i = 0; i < charge->part_count; i++)
-        json_array_append_new(parts, jt_fields_to_stored_json(jt_part_fields, &charge->parts[i], json_object()));
-    return parts;
+    struct jt_buffer text = { 0 };
+    jt_buffer_puts(&text, "[");
+    for (size_t i = 0; i < charge->part_count; i++) {
+        jt_buffer_puts(&text, i ? "," : "");
+        jt_json_add_stored_fields(&text, jt_part_fields, &charge->parts[i]);
+    }
+    jt_buffer_puts(&text, "]");
+    return jt_buffer_take(&text);
 }
 
 char *jt_run_nodes_text(const struct jt_run *run)
@@ -43,7 +48,7 @@ char *jt_run_nodes_text(const struct jt_run *run)
             json_object_set_new(node, "detail", jt_detail_to_json(run->nodes[i].detail));
         json_array_append_new(nodes, node);
     }
-    return json_dumps(nodes, JSON_COMPACT);
+    return jt_json_stored(nodes);
 }
 
 /* FNV-1a */
@@ -85,13 +90,12 @@ static bool is_memory_open(const struct jt_run *run)
 
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)
 {
-    json_auto_t *parts = parts_to_json(&run->charge);
     json_auto_t *detail = jt_detail_to_json(run->detail);
     *row = (struct jt_run_row){
         .run = *run,
-        .charge_parts = json_dumps(parts, JSON_COMPACT),
-        .findings = json_array_size(run->findings) ? json_dumps(run->findings, JSON_COMPACT) : jt_strdup("[]"),
-        .detail = detail ? json_dumps(detail, JSON_COMPACT) : NULL,
+        .charge_parts = parts_text(&run->charge),
+        .findings = json_array_size(run->findings) ? jt_json_stored(run->findings) : jt_strdup("[]"),
+        .detail = detail ? jt_json_stored(detail) : NULL,
         .finding_ids = jt_findings_ids(run->findings),
         .repeat_key = repeat_key_of(&run->record),
         .memory_need_bytes = memory_need_of(run),

@@ -21,11 +21,12 @@ CREATE TABLE run_finding (
 );
 CREATE INDEX ON run_finding (raw_id);
 -- A user's findings are scattered over the table, so this index holds all that sum_user_findings.sql reads.
-CREATE INDEX run_finding_by_user ON run_finding (coalesce("user", ''), account, ended_at)
+CREATE INDEX reader_finding_by_user ON run_finding (coalesce("user", ''), account, ended_at)
     INCLUDE (started_at, at_stake, ordinal, finding, finding_ids, cluster, raw_id, owner, "user", partition, state);
 -- These two give sum_site_findings.sql each day's worst case, and the runs that cross an end of the period.
 CREATE INDEX run_finding_by_day ON run_finding (day, finding, at_stake, raw_id);
-CREATE INDEX run_finding_overnight ON run_finding USING gist (tstzrange(started_at, ended_at, '()')) WHERE overnight;
+CREATE INDEX reader_finding_overnight ON run_finding
+    USING gist (tstzrange(started_at, ended_at, '()')) WHERE overnight;
 
 CREATE TABLE run_finding_removed (LIKE run_finding);
 CREATE TRIGGER inserting BEFORE INSERT ON run_finding EXECUTE FUNCTION note_batch();

@@ -65,39 +65,31 @@ CREATE TABLE earlier_run (LIKE job, ordinal integer NOT NULL, run_user text COLL
 CREATE INDEX ON earlier_run (raw_id);
 CREATE INDEX ON earlier_run (run_user, account) WHERE visibility_varies;
 
--- Builds the indexes that small tables do not need. Building them after the first import of a site's history is much
--- quicker than keeping them during it. Writers of runs wait meanwhile; readers do not.
-CREATE FUNCTION index_when_large(least_bytes bigint DEFAULT 2 << 20) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = jobtally, pg_temp SET maintenance_work_mem = '256MB' AS $$
+-- Each order's index ends with the filters' columns, so that a walk skips other jobs without reading their rows.
+CREATE INDEX reader_job_by_start ON job (listed_at, "user", account, partition, state, cluster);
+DO $$
 DECLARE
-    -- Each order's index ends with the filters' columns, so that a walk skips other jobs without reading their rows.
-    filters constant text := '"user", account, partition, state, cluster';
     sort_key text;
 BEGIN
-    IF to_regclass('job_by_start') IS NOT NULL OR pg_relation_size('job') < least_bytes THEN
-        RETURN;
-    END IF;
-    PERFORM pg_advisory_xact_lock(1785684596, 100 + lane) FROM generate_series(0, 3) lane; -- the writers' locks
-    EXECUTE format('CREATE INDEX IF NOT EXISTS job_by_start ON job (listed_at, %s)', filters);
     FOREACH sort_key IN ARRAY ARRAY['elapsed_ms', 'charged_us', 'wasted_us', 'cpu_efficiency', 'memory_efficiency',
                                     'gpu_utilization'] LOOP
-        EXECUTE format('CREATE INDEX IF NOT EXISTS job_by_%1$s ON job (%1$s, listed_at, %2$s) WHERE %1$s IS NOT NULL',
-                       sort_key, filters);
+        EXECUTE format('CREATE INDEX reader_job_by_%1$s ON job (%1$s, listed_at, "user", account, partition, state, '
+                       'cluster) WHERE %1$s IS NOT NULL', sort_key);
     END LOOP;
-    -- These find the few jobs that have a rare value.
-    CREATE INDEX IF NOT EXISTS job_of_user ON job ("user", listed_at);
-    CREATE INDEX IF NOT EXISTS job_of_account ON job (account, listed_at);
-    CREATE INDEX IF NOT EXISTS job_of_partition ON job (partition, cluster);
-    CREATE INDEX IF NOT EXISTS job_of_state ON job (state) WHERE state <> 'completed';
-    CREATE INDEX IF NOT EXISTS job_long ON job USING gist (tstzrange(listed_at, ended_at))
-        WHERE ended_at IS NULL OR ended_at - listed_at > interval '24 hours';
-    CREATE INDEX IF NOT EXISTS run_of_account ON run (account); -- for exports
-    BEGIN
-        CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA jobtally;
-        EXECUTE format('CREATE INDEX IF NOT EXISTS job_of_name ON job USING gin (search_name %s.gin_trgm_ops)',
-                       (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'pg_trgm'));
-    EXCEPTION WHEN undefined_file OR feature_not_supported OR insufficient_privilege THEN
-        NULL; -- Without the extension, a search for a rare name reads the whole table.
-    END;
-    ANALYZE job, earlier_run;
+END $$;
+
+-- These find the few jobs that have a rare value.
+CREATE INDEX reader_job_of_user ON job ("user", listed_at);
+CREATE INDEX reader_job_of_account ON job (account, listed_at);
+CREATE INDEX reader_job_of_partition ON job (partition, cluster);
+CREATE INDEX reader_job_of_state ON job (state) WHERE state <> 'completed';
+CREATE INDEX reader_job_long ON job USING gist (tstzrange(listed_at, ended_at))
+    WHERE ended_at IS NULL OR ended_at - listed_at > interval '24 hours';
+DO $$
+BEGIN
+    CREATE EXTENSION IF NOT EXISTS pg_trgm SCHEMA jobtally;
+    EXECUTE format('CREATE INDEX reader_job_of_name ON job USING gin (search_name %s.gin_trgm_ops)',
+                   (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'pg_trgm'));
+EXCEPTION WHEN undefined_file OR feature_not_supported OR insufficient_privilege THEN
+    NULL; -- Without the extension, a search for a rare name reads the whole table.
 END $$;

@@ -17,4 +17,5 @@ CREATE TABLE gpu_backfill (
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON gpu_backfill EXECUTE FUNCTION refuse_change();
 INSERT INTO gpu_backfill SELECT WHERE EXISTS (SELECT FROM ledger WHERE gpu_ms IS NULL);
 
+ALTER INDEX ledger_account_day_idx RENAME TO reader_ledger_by_account;
 CREATE INDEX ON allocation (account);

@@ -62,13 +62,13 @@ def test_jobs_that_tie_are_ordered_by_id_across_pages(site, order):
 
 
 @pytest.mark.plain_build
-def test_a_grown_site_gets_its_indexes_and_a_walk_that_gives_up_loses_no_job(site):
+def test_a_walk_that_gives_up_loses_no_job(site):
     """The named jobs are too many to sort at once, and all lie behind the longest walk."""
     runs = list(Crowd(5, 50).runs(36_000, START, 30 * DAY, requeued=0))
     runs = [run | {"JobName": "Early" if run["JobID"] <= 13_000 else "late", "used": None} for run in runs]
     runs[20_000]["JobName"] = "a-rare-one"
     site.call("import", write_sacct(site.folder / "history.txt", runs), env=centre.as_role("ingest"))
-    assert site.sql("SELECT count(*) FROM pg_indexes WHERE indexname IN ('job_by_wasted_us', 'job_of_name')") == "2"
+    assert site.sql("SELECT count(*) FROM pg_indexes WHERE indexname = 'reader_job_of_name'") == "1"
 
     def found(text):
         return [int(job["job_id"]) for job in site.json("jobs", "--search", text, "--limit", 3)["jobs"]]

@@ -287,7 +287,6 @@ def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
     assert site.sql("SELECT bool_or(visibility_varies) AND count(gpu_utilization) > 0 FROM job") == "t"
     examiner.examine(15)
 
-    site.sql("SELECT index_when_large(0)")
     site.call("allocation", "grant", "a1", "--hours", 1e7, "--from", "2024-01-01", "--to", "2200-01-01")
     longest_waits = "SELECT raw_id FROM run WHERE booked AND charged_us > 0 GROUP BY 1 HAVING count(*) = 1 AND "
     longest_waits += "bool_and(ordinal = 0 AND latest) ORDER BY max(started_at - submitted_at) DESC LIMIT 6"

@@ -6,6 +6,7 @@
 
 #include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
+#include "lib/base/number.h"
 
 #define INDENTED (JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII)
 #define EXACT (JSON_COMPACT | JSON_ENSURE_ASCII)
@@ -21,6 +22,9 @@ static void assert_like_jansson(const json_t *document)
     g_autofree char *wanted_indented = jt_format("%s\n", text);
     assert_string_equal(indented.data, wanted_indented);
     assert_string_equal(exact.data, wanted_exact);
+    g_autofree char *stored = jt_json_stored(document);
+    g_autofree char *wanted_stored = json_dumps(document, JSON_COMPACT);
+    assert_string_equal(stored, wanted_stored);
 }
 
 static void structure_and_text_are_jansson_s(void **state)
@@ -52,6 +56,34 @@ static void numbers_are_rounded_as_by_printf(void **state)
             assert_neighbours_like_jansson(g_rand_double(chance) * pow(10, power));
             assert_neighbours_like_jansson(ldexp(g_rand_int(chance), power - 10)); /* some of these are ties */
         }
+    }
+}
+
+static void stored_fields_are_written_as_jansson_writes_them(void **state)
+{
+    (void)state;
+    struct sample {
+        const char *text;
+        int64_t count, time;
+        bool flag;
+    } samples[] = {
+        { NULL, JT_UNKNOWN, JT_UNKNOWN, false },      { "", 0, 0, true },
+        { "plain", INT64_MAX, 1767225600123, false }, { "\"\xc3\xa9\\\n\x7f", -5, 1767225600000, true },
+        { "not UTF-8: \xff", JT_UNKNOWN, 1, false },
+    };
+    static const struct jt_field fields[] = {
+        JT_FIELD(sample, text, TEXT),
+        JT_FIELD(sample, count, COUNT),
+        JT_FIELD(sample, time, TIME),
+        JT_FIELD(sample, flag, FLAG),
+        { 0 },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
+        jt_auto(jt_buffer) written = { 0 };
+        jt_json_add_stored_fields(&written, fields, &samples[i]);
+        json_auto_t *json = jt_fields_to_stored_json(fields, &samples[i], json_object());
+        g_autofree char *wanted = json_dumps(json, JSON_COMPACT);
+        assert_string_equal(written.data, wanted);
     }
 }
 
@@ -121,6 +153,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(structure_and_text_are_jansson_s),
         cmocka_unit_test(numbers_are_rounded_as_by_printf),
+        cmocka_unit_test(stored_fields_are_written_as_jansson_writes_them),
         cmocka_unit_test(lazy_lists_are_written_in_pieces_like_whole_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,7 +2,7 @@
 -- $11: the users, as a JSON array.
 -- The 20 costliest jobs that completed three times or more under one name and size, counting runs that ended in the
 -- period. Each job has a row for its latest completed run, then one for the largest in memory by each way of
--- measuring it. Until the last step, this reads only the index run_by_user.
+-- measuring it. Until the last step, this reads only the index reader_run_by_user.
 WITH runs AS NOT MATERIALIZED (
     SELECT *, state = 'completed' AS completed FROM chosen_runs($1, $2, $3, $4, $5, $6, NULL, NULL)
     WHERE "user" = ANY (ARRAY(SELECT json_array_elements_text($11))) AND booked AND repeat_key IS NOT NULL
