@@ -10,7 +10,7 @@ import resource
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -91,12 +91,12 @@ class Trial:
         command += [self.site.program(program), *arguments]
         watcher = threading.Thread(target=watch)
         watcher.start()
-        with self.output.open("wb") as output:
+        with self.output.open("wb") as output, ExitStack() as stack:
+            stack.callback(watcher.join)
+            stack.callback(ended.set)
             before = self.server.seconds()
             done = subprocess.run(list(map(str, command)), env=self.site.env, input=b"", stdout=output, stderr=-1)
             seconds = self.server.seconds() - before
-        ended.set()
-        watcher.join()
         assert done.returncode in statuses, (what, done.stderr, self.output.read_bytes()[:2000])
         self.costs[what] = Cost(seconds, int(usage.read_text()) * 1024 / 1e6, max(peaks))
 
@@ -141,6 +141,7 @@ def audit_and_export(t):
     t.measure("audit", "audit")
     t.measure("audit --against", "audit", "--against", t.dump)
     t.measure("doctor", "doctor", "--skip", "slurm,pbs", statuses=(0, 1))  # it cannot judge made-up nodes
+    t.measure("export of a period", "export", *YEAR)
     for form in ("xdmod", "js1", "jsonl"):
         t.measure(f"export as {form}", "export", "--format", form)
     exported, runs = t.output.rename(t.site.folder / "export.jsonl"), t.count()
@@ -247,7 +248,7 @@ def nodes(t, size):
 
 def jobs_on_a_node(t, size):
     jobs = range(10, 10 + size)
-    write_dump(t, (row(job, seconds=60) for job in jobs))
+    write_dump(t, (row(job, seconds=90) for job in jobs))
     exercise(t, size + 1, with_job_2(samples(job, "n1") for job in jobs), job=10)
     tree = CgroupTree(t.site.folder / "cgroup", 2)
     for job in jobs[: size // 2]:

@@ -210,6 +210,19 @@ def test_a_filter_takes_whole_jobs_and_nothing_of_another_job_with_the_same_id(o
         assert other.job_if(3) is None
 
 
+def test_a_filter_tells_the_jobs_of_an_id_apart_after_many_runs(site):
+    """Three people have the id in turn, each for 20 runs."""
+    users = [user for user in ("ann", "bob", "cat") for _ in range(20)]
+    for n in range(len(users)):
+        drop(site.spool, Subject(1, "n1", token=n).steady(START + n * 70, 60, cpus=1, cores=1))
+    account_for(site, *(row(1, START + n * 70, 60, User=user, State="REQUEUED") for n, user in enumerate(users)))
+    for first, user in ((0, "ann"), (20, "bob"), (40, "cat")):
+        lines = lines_of(site.call("export", "--user", user).stdout)[1:]
+        assert [line["data"]["user"] for line in lines if line["type"] == "statement"] == [user] * 20
+        tokens = {int(line["data"]["token"], 16) for line in lines if line["type"] == "record"}
+        assert tokens == set(range(first, first + 20))
+
+
 def test_set_aside_input_of_any_size_and_awkward_events_survive(site, make_site):
     nested = b'{"later":' + b"[" * 2046 + b"]" * 2046 + b"}"
     drop(site.spool, [random.Random(1).randbytes(1 << 20)])

@@ -32,7 +32,8 @@ struct complaint {
 struct host {
     char *cluster, *name;
     int64_t seen_cpus, apu_from, apu_to; /* may be unknown */
-    GArray *holdings;
+    GSequence *holdings;                 /* in the order of their end */
+    int64_t held[RESOURCES];
     struct complaint overallocated, apu;
 };
 
@@ -51,7 +52,7 @@ static void free_host(void *item)
                       host->apu.job_id, host->apu.cause };
     for (size_t i = 0; i < JT_COUNT(texts); i++)
         free(texts[i]);
-    g_array_unref(host->holdings);
+    g_sequence_free(host->holdings);
     free(host);
 }
 
@@ -62,7 +63,7 @@ static struct host *host_named(GTree *hosts, const char *cluster, const char *na
         return host;
     host = jt_alloc(1, sizeof *host);
     *host = (struct host){ jt_strdup(cluster), jt_strdup(name), JT_UNKNOWN,
-                           JT_UNKNOWN,         JT_UNKNOWN,      g_array_new(false, false, sizeof(struct holding)) };
+                           JT_UNKNOWN,         JT_UNKNOWN,      g_sequence_new(free) };
     g_tree_insert(hosts, host, host);
     return host;
 }
@@ -152,20 +153,29 @@ static void divide(struct placement *places, size_t count, int resource, int64_t
     }
 }
 
+static int by_end(const void *left, const void *right, G_GNUC_UNUSED void *unused)
+{
+    return jt_compare(((const struct holding *)left)->until, ((const struct holding *)right)->until);
+}
+
 /* Runs come in the order of their start. */
 static void occupy(const struct placement *place, const struct jt_sched_record *run)
 {
-    GArray *holdings = place->host->holdings;
-    int64_t held[RESOURCES] = { 0 };
-    g_array_append_val(holdings, place->held);
-    for (unsigned i = holdings->len; i-- > 0;) {
-        const struct holding *holding = &g_array_index(holdings, struct holding, i);
-        if (holding->until <= run->started_at + HANDOVER) {
-            g_array_remove_index_fast(holdings, i);
-            continue;
-        }
+    GSequence *holdings = place->host->holdings;
+    int64_t *held = place->host->held;
+    struct holding *added = jt_alloc(1, sizeof *added);
+    *added = place->held;
+    g_sequence_insert_sorted(holdings, added, by_end, NULL);
+    for (int r = 0; r < RESOURCES; r++)
+        held[r] += added->amount[r];
+    while (!g_sequence_is_empty(holdings)) {
+        GSequenceIter *first = g_sequence_get_begin_iter(holdings);
+        const struct holding *holding = g_sequence_get(first);
+        if (holding->until > run->started_at + HANDOVER)
+            break;
         for (int r = 0; r < RESOURCES; r++)
-            held[r] += holding->amount[r];
+            held[r] -= holding->amount[r];
+        g_sequence_remove(first);
     }
     for (int r = 0; r < RESOURCES; r++)
         if (jt_known(place->size[r]) && place->held.amount[r] && held[r] > place->size[r]) {

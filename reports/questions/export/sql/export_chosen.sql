@@ -5,10 +5,17 @@ WITH chosen AS NOT MATERIALIZED (
     WHERE ($9::timestamptz IS NULL OR ended_at >= $9) AND ($10::timestamptz IS NULL OR ended_at < $10)
 ), spans AS NOT MATERIALIZED (
     -- A run whose end was never heard of must not reach into the next job with its id, which may be another's.
-    SELECT cluster, raw_id, owner, ordinal, submitted_at, started_at, coalesce(ended_at, (
+    SELECT cluster, raw_id, owner, ordinal, submitted_at, started_at, during, coalesce(ended_at, (
         SELECT r.started_at + r.elapsed_ms * interval '1 millisecond' FROM run later
         WHERE (later.raw_id, later.cluster, later.owner) = (r.raw_id, r.cluster, r.owner)
           AND later.job_since > r.job_since
         LIMIT 1)) AS ended_at
-    FROM run r
+    -- An id's first runs are found by the id, and any others by their time: || keeps the primary key out of that.
+    FROM (SELECT cluster, raw_id, owner, ordinal, job_since, submitted_at, started_at, ended_at, elapsed_ms,
+                 tstzrange(NULL, NULL) AS during
+          FROM run WHERE ordinal <= 16
+          UNION ALL
+          SELECT cluster, raw_id || '', owner, ordinal, job_since, submitted_at, started_at, ended_at, elapsed_ms,
+                 tstzrange(least(started_at, ended_at), ended_at, '[]')
+          FROM run WHERE ordinal > 16) r
 )

@@ -10,6 +10,7 @@ WHERE (raw_id, cluster, owner) IN (SELECT raw_id, cluster, owner FROM chosen)
        CROSS JOIN LATERAL (
            SELECT ordinal FROM spans r, greatest(r.started_at - moment, moment - r.ended_at, interval '0') AS distance
            WHERE (r.raw_id, r.cluster, r.owner) = (o.raw_id, o.cluster, o.owner) AND distance <= interval '10 minutes'
+             AND during && tstzrange(moment - interval '10 minutes', moment + interval '10 minutes', '[]')
            ORDER BY distance, ordinal DESC
            LIMIT 1) nearest
        LEFT JOIN visible_runs($1, $2) v
