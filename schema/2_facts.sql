@@ -67,6 +67,7 @@ CREATE TABLE unsettled (
     failure    text,        -- why the last try failed
     refresh_at timestamptz, -- if a running job only has more samples, an idle ingest may derive it from this time on
     attempts   integer NOT NULL DEFAULT 0, -- at reading its samples; see ingest/derive/isolated.h
+    retry_at   timestamptz NOT NULL DEFAULT '-infinity', -- for a service, if the last attempt alone never ends
     PRIMARY KEY (cluster, raw_id, owner)
 );
 CREATE INDEX ON unsettled (due_at);

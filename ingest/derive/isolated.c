@@ -21,6 +21,7 @@ extern const char jt_sql_take_isolated[], jt_sql_finish_isolated[];
 struct rotation {
     const struct jt_settings *settings;
     const char *only_owner;
+    bool is_service; /* a command cannot wait for a key to rest */
     char *last_owner;
     _Atomic int64_t refresh_ms;
 };
@@ -90,8 +91,9 @@ static int attempt_taken(const struct jt_settings *settings, const json_t *taken
 /* Returns 1 if there was a key. After a failure the connection must be closed, since it may hold a lock. */
 static int derive_next(struct rotation *rotation, struct jt_db *db, struct jt_error *err)
 {
-    json_auto_t *taken =
-        jt_db_row(db, jt_sql_take_isolated, JT_PARAMS(rotation->last_owner, rotation->only_owner), err);
+    json_auto_t *taken = jt_db_row(
+        db, jt_sql_take_isolated,
+        JT_PARAMS(rotation->last_owner, rotation->only_owner, rotation->is_service ? "true" : "false"), err);
     if (!taken || json_is_null(taken))
         return taken ? 0 : -1;
     free(rotation->last_owner);
@@ -158,6 +160,7 @@ struct jt_isolated_worker *jt_isolated_worker_new(const struct jt_settings *sett
 {
     struct jt_isolated_worker *worker = jt_alloc(1, sizeof *worker);
     worker->rotation.settings = settings;
+    worker->rotation.is_service = true;
     return worker;
 }
 

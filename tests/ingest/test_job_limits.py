@@ -258,9 +258,13 @@ def test_a_job_on_which_processes_keep_dying_comes_last_and_is_set_aside(site):
     with stop_at_runs_of(site, 1):
         kill(site, start_until_stopped(site))  # with the others in its batch
         kill(site, start_until_stopped(site))
-        ingest = start_until_stopped(site)
+        site.sql("UPDATE unsettled SET retry_at = now() + interval '1 hour' WHERE retry_at > '-infinity'")
+        ingest = site.start("jobtally-ingest", "--spool", site.spool)
+        wait_for(lambda: site.sql("SELECT raw_id, attempts FROM unsettled") == "1|2", "the other jobs")
         assert_ordinary_are_derived(site, [2, 3, 4])
-        kill(site, ingest)
+        ingest.stop()  # it has left the job to rest, or it would wait for the lock
+        site.sql("UPDATE unsettled SET retry_at = now()")
+        kill(site, start_until_stopped(site))
         site.ingest()
         report = assert_set_aside(site, 1, DIED)
         assert report["charge"]["core_hours"] == pytest.approx(2 * 600 / 3600)
