@@ -39,6 +39,7 @@ struct clause {
 struct source {
     struct clause table;
     bool repeats_jobs;
+    struct clause findings;
     struct clause conditions[8]; /* beside those of the filters */
 };
 
@@ -105,6 +106,7 @@ static size_t add_conditions(struct statement *statement, const struct page *pag
         { f->partition, "partition = ?", { f->partition } },
         { f->state, "state = ?", { f->state } },
         { !f->state, "started_at IS NOT NULL" },
+        source->findings,
         { text,
           "(search_name LIKE ? OR raw_id = ? OR job_id = ? OR parent_id = ?)",
           { page->pattern, text, text, text },
@@ -322,6 +324,27 @@ static int walk_or_scan(struct page *page, const struct source *source, struct j
     return must_scan <= 0 ? must_scan : scan(page, source, err);
 }
 
+/* The same for jobs with any of these sets of findings, if there are sets. */
+static int walk_each_set(struct page *page, struct source source, const json_t *sets, struct jt_error *err)
+{
+    if (!json_array_size(sets))
+        return walk_or_scan(page, &source, err);
+    jt_auto(jt_buffer) list = { 0 };
+    for (size_t i = 0; i < json_array_size(sets); i++)
+        jt_array_add_text(&list, json_string_value(json_array_get(sets, i)));
+    source.findings = (struct clause){ true, "finding_ids = ANY (?)", { list.data }, true };
+    int few = is_better_scanned(page, &source, err);
+    if (few)
+        return few < 0 ? -1 : scan(page, &source, err);
+    for (size_t i = 0; i < json_array_size(sets); i++) {
+        source.findings =
+            (struct clause){ true, "finding_ids = ?", { json_string_value(json_array_get(sets, i)) } };
+        if (walk_or_scan(page, &source, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* The sources */
 
 /* Jobs whose visibility varies are left to search_varying_jobs, unless the viewer sees everything. */
@@ -361,25 +384,24 @@ static int search_latest_runs(struct page *page, struct jt_error *err)
         .table = { true, "job" },
         .conditions = {
             visible_to(viewer),
-            { f->finding, "finding_ids = ANY (?)", { json_string_value(sets) }, true },
             { f->from[0], "listed_at >= ?", { f->from_time.text } },
             { f->to[0], "listed_at < ?", { f->to_time.text } },
         },
     };
     g_auto(GStrv) accounts = g_strsplit(viewer->accounts ? viewer->accounts : "", "\n", FEW_ACCOUNTS + 1);
     if (!*accounts || g_strv_length(accounts) > FEW_ACCOUNTS || f->user || f->account)
-        return walk_or_scan(page, &source, err);
+        return walk_each_set(page, source, sets, err);
     /* An index can test one name, but not a list of them. */
     for (char **account = accounts; *account; account++) {
         source.conditions[0] = (struct clause){ true, "account = ? AND NOT visibility_varies", { *account } };
-        if (walk_or_scan(page, &source, err) < 0)
+        if (walk_each_set(page, source, sets, err) < 0)
             return -1;
     }
     source.conditions[0] = visible_to(&(struct jt_viewer){ viewer->user });
-    return viewer->user ? walk_or_scan(page, &source, err) : 0;
+    return viewer->user ? walk_each_set(page, source, sets, err) : 0;
 }
 
-/* The jobs whose latest run was under way as the period began. The index job_long has the same 24 hours. */
+/* The jobs whose latest run was under way as the period began. The index reader_job_long has the same 24 hours. */
 static int search_start_of_period(struct page *page, struct jt_error *err)
 {
     const struct jt_filter *f = page->search->filter;

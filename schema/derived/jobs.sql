@@ -65,16 +65,19 @@ CREATE TABLE earlier_run (LIKE job, ordinal integer NOT NULL, run_user text COLL
 CREATE INDEX ON earlier_run (raw_id);
 CREATE INDEX ON earlier_run (run_user, account) WHERE visibility_varies;
 
--- Each order's index ends with the filters' columns, so that a walk skips other jobs without reading their rows.
-CREATE INDEX reader_job_by_start ON job (listed_at, "user", account, partition, state, cluster);
+-- Each order's index ends with the filters' columns, so that a walk skips other jobs without reading their rows. Jobs
+-- with findings are in a second one too, because a finding's jobs can all come last in an order.
 DO $$
 DECLARE
     sort_key text;
+    columns  text;
 BEGIN
-    FOREACH sort_key IN ARRAY ARRAY['elapsed_ms', 'charged_us', 'wasted_us', 'cpu_efficiency', 'memory_efficiency',
-                                    'gpu_utilization'] LOOP
-        EXECUTE format('CREATE INDEX reader_job_by_%1$s ON job (%1$s, listed_at, "user", account, partition, state, '
-                       'cluster) WHERE %1$s IS NOT NULL', sort_key);
+    FOREACH sort_key IN ARRAY ARRAY['listed_at', 'elapsed_ms', 'charged_us', 'wasted_us', 'cpu_efficiency',
+                                    'memory_efficiency', 'gpu_utilization'] LOOP
+        columns := concat_ws(', ', nullif(sort_key, 'listed_at'), 'listed_at, "user", account, partition, state, cluster');
+        EXECUTE format('CREATE INDEX reader_job_by_%1$s ON job (%2$s) WHERE %1$s IS NOT NULL', sort_key, columns);
+        EXECUTE format('CREATE INDEX reader_job_by_findings_%1$s ON job (finding_ids, %2$s) '
+                       'WHERE finding_ids IS NOT NULL AND %1$s IS NOT NULL', sort_key, columns);
     END LOOP;
 END $$;
 

@@ -10,7 +10,7 @@ HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|E
 FIRST_START = 1735689600
 JOBS = 80_000
 DEFINITIONS = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'jobtally' ORDER BY 1"
-IDENTITY = "SELECT to_regclass('reader_job_by_start')::oid"
+IDENTITY = "SELECT to_regclass('reader_job_by_listed_at')::oid"
 
 
 def history():
