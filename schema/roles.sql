@@ -13,13 +13,15 @@ DECLARE
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
                                      'UPDATE ON balance_state', 'INSERT (id) ON gpu_backfill'];
+    reading constant text[] := ARRAY['USAGE ON SCHEMA jobtally, jobtally_views', 'SELECT ON ' || readable,
+                                     'SELECT ON ALL TABLES IN SCHEMA jobtally_views'];
     wanted record;
 BEGIN
     -- Anyone may call a function that is new, or was restored without its rights. These have the owner's rights.
     EXECUTE (SELECT 'REVOKE ALL ON FUNCTION ' || string_agg(oid::regprocedure::text, ', ') || ' FROM PUBLIC'
              FROM pg_proc WHERE pronamespace = 'jobtally'::regnamespace AND prosecdef);
     FOR wanted IN SELECT * FROM (VALUES
-        ('jobtally_read', ARRAY[]::text[]),
+        ('jobtally_read', reading),
         ('jobtally_serve', ARRAY['SELECT ON token, set_aside, statement, unsettled, source, refund, pseudonym',
                                  'SELECT ON import, import_batch',
                                  'SELECT, INSERT, DELETE ON sign_in']),
@@ -45,15 +47,17 @@ BEGIN
     LOOP
         BEGIN
             IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = wanted.name) THEN
-                EXECUTE format('CREATE ROLE %I NOLOGIN', wanted.name);
+                EXECUTE format('CREATE ROLE %I NOLOGIN', wanted.name) ||
+                        CASE wanted.name WHEN 'jobtally_read' THEN '' ELSE ' IN ROLE jobtally_read' END;
             END IF;
         EXCEPTION
-            WHEN insufficient_privilege THEN CONTINUE;
+            WHEN insufficient_privilege OR undefined_object THEN CONTINUE;
             WHEN duplicate_object OR unique_violation THEN NULL; -- another database's init was quicker
         END;
-        EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ')
-                 FROM unnest(wanted.rights || ARRAY['USAGE ON SCHEMA jobtally', 'SELECT ON ' || readable,
-                                                    'USAGE ON SCHEMA jobtally_views',
-                                                    'SELECT ON ALL TABLES IN SCHEMA jobtally_views']) given);
+        -- A role that somebody else has made may not inherit the right to read.
+        IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'jobtally_read' AND pg_has_role(wanted.name, oid, 'USAGE')) THEN
+            wanted.rights := wanted.rights || reading;
+        END IF;
+        EXECUTE (SELECT string_agg(format('GRANT %s TO %I', given, wanted.name), '; ') FROM unnest(wanted.rights) given);
     END LOOP;
 END $$;

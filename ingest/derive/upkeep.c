@@ -135,9 +135,11 @@ void jt_upkeep_end(struct jt_upkeep *upkeep, struct jt_db *db)
     free(upkeep);
 }
 
+/* A table of 2 MB, or about 13,000 jobs, is read in a few milliseconds. */
 static int restore_indexes(struct jt_db *db, struct jt_error *err)
 {
-    const char *due = "SELECT FROM suspended_index WHERE pg_try_advisory_xact_lock(" JT_LOCK_SPACE ", $1) LIMIT 1";
+    const char *due = "SELECT FROM suspended_index WHERE pg_relation_size('job') > 2 << 20 "
+                      "AND pg_try_advisory_xact_lock(" JT_LOCK_SPACE ", $1) LIMIT 1";
     int64_t more = jt_db_count(db, due, JT_PARAMS(JT_NUMBER_PARAM(JT_LOCK_INDEXES)), err);
     while (more > 0)
         more = jt_db_count(db, "SELECT WHERE restore_index()", JT_NO_PARAMS, err);

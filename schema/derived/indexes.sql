@@ -1,15 +1,14 @@
 -- An index whose name starts with reader_ serves only reports, and takes a run's entries in scattered places. Building
--- it anew is many times quicker than keeping it up while a large share of all runs is written, so such a writer
--- suspends these indexes. Reports are right meanwhile, but slower. See ingest/derive/upkeep.h.
+-- it anew is many times quicker than keeping it up while a large share of all runs is written. So these indexes are
+-- suspended until a site has enough jobs to need them, and again during such a write. See ingest/derive/upkeep.h.
 CREATE TABLE suspended_index (definition text NOT NULL);
 
 -- Gives false if a long query is in the way. The timeout is short, because all other queries wait behind this one.
 CREATE FUNCTION suspend_indexes() RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = jobtally, pg_temp AS $$
+SET search_path = jobtally, pg_temp SET lock_timeout = '100ms' AS $$
 DECLARE
     found_index regclass;
 BEGIN
-    SET LOCAL lock_timeout = '100ms';
     FOR found_index IN SELECT oid FROM pg_class
                        WHERE relnamespace = 'jobtally'::regnamespace AND relkind = 'i' AND relname ^@ 'reader_' LOOP
         INSERT INTO suspended_index VALUES (pg_get_indexdef(found_index));
@@ -29,7 +28,9 @@ BEGIN
     DELETE FROM suspended_index WHERE ctid = (SELECT ctid FROM suspended_index LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING definition INTO command;
     IF command IS NOT NULL THEN
-        EXECUTE command;
+        EXECUTE command || CASE WHEN EXISTS (TABLE suspended_index) THEN '' ELSE '; ANALYZE job, earlier_run' END;
     END IF;
     RETURN command IS NOT NULL;
 END $$;
+
+SELECT suspend_indexes();

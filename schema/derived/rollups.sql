@@ -38,7 +38,15 @@ CREATE INDEX ON run_day (batch);
 -- After a few large batches the planner would expect the pending ones to be as large, and read the whole table.
 ALTER TABLE run_day ALTER batch SET (n_distinct = -0.01);
 
+-- A table leaves the keys that it does not group by NULL.
 CREATE TYPE usage_sums AS (
+    day                date,
+    "user"             text COLLATE "C",
+    account            text COLLATE "C",
+    cluster            text COLLATE "C",
+    partition          text COLLATE "C",
+    class              text COLLATE "C",
+    state              text COLLATE "C",
     maximum            bigint, -- the longest wait, in milliseconds
     removed_maximum    bigint,
     days               numeric,
@@ -65,37 +73,21 @@ CREATE TYPE usage_sums AS (
 
 -- The keys are indexed as an array, in which NULL equals NULL. Pages that are half empty have room for the next
 -- version of each row, so a table that is updated all the time does not grow.
-CREATE TABLE usage_day (
-    day       date NOT NULL,
-    cluster   text COLLATE "C",
-    partition text COLLATE "C",
-    class     text COLLATE "C",
-    state     text COLLATE "C",
-    LIKE usage_sums
-);
+CREATE TABLE usage_day OF usage_sums;
 CREATE UNIQUE INDEX ON usage_day (day, (ARRAY[cluster, partition, class, state]));
 
-CREATE TABLE usage_user_year (
-    day     date NOT NULL,
-    "user"  text COLLATE "C",
-    account text COLLATE "C",
-    cluster text COLLATE "C",
-    LIKE usage_sums
-) WITH (fillfactor = 45);
+CREATE TABLE usage_user_year OF usage_sums WITH (fillfactor = 45);
 CREATE UNIQUE INDEX ON usage_user_year (day, (ARRAY["user", account, cluster]));
 
-CREATE TABLE usage_user_month (LIKE usage_user_year INCLUDING INDEXES);
-CREATE INDEX ON usage_user_month ("user");
-CREATE INDEX ON usage_user_month (account);
+CREATE TABLE usage_user_month OF usage_sums;
+CREATE UNIQUE INDEX ON usage_user_month (day, (ARRAY["user", account, cluster]));
+CREATE INDEX reader_usage_user_month_of_user ON usage_user_month ("user");
+CREATE INDEX reader_usage_user_month_of_account ON usage_user_month (account);
 
-CREATE TABLE usage_month (
-    "user"  text COLLATE "C",
-    account text COLLATE "C",
-    LIKE usage_day
-);
+CREATE TABLE usage_month OF usage_sums;
 CREATE UNIQUE INDEX ON usage_month (day, (ARRAY["user", account, cluster, partition, class, state]));
-CREATE INDEX ON usage_month ("user");
-CREATE INDEX ON usage_month (account);
+CREATE INDEX reader_usage_month_of_user ON usage_month ("user");
+CREATE INDEX reader_usage_month_of_account ON usage_month (account);
 
 -- Repairs what an audit calls wrong_sums. With every batch pending, answers are right at once, but slow until the next
 -- fold. Ingest then derives every job again, in the background.

@@ -2,22 +2,31 @@
 
 import os
 
+import pytest
+
 from support.centre import as_role
 from support.locks import holding
 from support.site import wait_for
 
 HEADER = "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|NCPUS|NodeList\n"
 FIRST_START = 1735689600
-JOBS = 80_000
+EARLIER_JOBS, JOBS = 20_000, 80_000
 DEFINITIONS = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'jobtally' ORDER BY 1"
 IDENTITY = "SELECT to_regclass('reader_job_by_listed_at')::oid"
 
 
-def history():
+def history(first=EARLIER_JOBS, count=JOBS):
     """Each job takes one core for an hour."""
-    starts = ((job, FIRST_START + job * 60) for job in range(1, JOBS + 1))
+    starts = ((job, FIRST_START + job * 60) for job in range(first + 1, first + count + 1))
     rows = (f"{n}|{n}|lab|u{n % 5}|a|cpu|COMPLETED|{at}|{at}|{at + 3600}|3600|1|n1\n" for n, at in starts)
     return HEADER + "".join(rows)
+
+
+@pytest.fixture(autouse=True)
+def grown(site):
+    assert site.sql(IDENTITY) == ""
+    site.call("import", site.write("earlier.txt", history(0, EARLIER_JOBS)), env=as_role("ingest"))
+    assert site.sql(IDENTITY) != ""
 
 
 def test_indexes_come_back_after_a_killed_import_and_not_before(site):
@@ -38,7 +47,7 @@ def test_indexes_come_back_after_a_killed_import_and_not_before(site):
     site.ingest(env=as_role("ingest"))
     assert site.sql(DEFINITIONS) == before
     total = site.json("usage")["total"]
-    assert 50_000 <= total["runs"] == total["charged_hours"]
+    assert EARLIER_JOBS + 50_000 <= total["runs"] == total["charged_hours"]
 
 
 def test_only_a_long_write_that_need_not_wait_suspends_them(site):
@@ -53,4 +62,4 @@ def test_only_a_long_write_that_need_not_wait_suspends_them(site):
     )
     assert site.sql(IDENTITY) != identity
     assert site.sql(DEFINITIONS) == before
-    assert site.json("usage")["total"]["charged_hours"] == 3 * JOBS
+    assert site.json("usage")["total"]["charged_hours"] == 3 * (EARLIER_JOBS + JOBS)

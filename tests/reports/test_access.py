@@ -232,6 +232,7 @@ def test_rights_follow_the_account_tree_at_once(site):
 
 @pytest.mark.plain_build
 def test_a_plain_users_runs_come_from_their_index(door):
+    door.site.sql("SELECT restore_index() FROM suspended_index")  # as on a site with many jobs
     query = "SELECT * FROM visible_runs($1, $2) WHERE latest ORDER BY started_at DESC LIMIT 100"
     plan = door.site.sql(f"SET enable_seqscan = off; PREPARE q AS {query}; EXPLAIN EXECUTE q('{USER}', NULL)")
     assert "run_by_user" in plan
