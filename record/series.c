@@ -141,8 +141,9 @@ static bool has_times_of(const struct jt_column *times, const struct jt_column *
 {
     size_t t = 0;
     for (size_t i = 0; i < column->count; i++, t++) {
-        while (t < times->count && times->points[t].at < column->points[i].at)
-            t++;
+        if (t < times->count &&
+            times->points[t].at != column->points[i].at) /* a column may have few of many times */
+            t = jt_column_place(times, column->points[i].at);
         if (t == times->count || times->points[t].at != column->points[i].at)
             return false;
     }

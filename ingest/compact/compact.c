@@ -88,13 +88,14 @@ static int apply_changes(struct changes *c, struct jt_db *db, struct jt_error *e
 enum { NEW_CELLS = 1 << 19, NEW_BYTES = 4 << 20, NEW_OBSERVATIONS = 1024, NEW_COLUMNS = 4096 };
 enum { OLD_CELLS = 1 << 22, OLD_CELLS_EACH = 1 << 20, OLD_BYTES = 8 << 20 };
 enum { CELLS_PER_CHUNK = 64, CELLS_PER_SEGMENT = 256 }; /* at least, since a row costs something too */
+enum { GAPS_PER_CELL = 16 };
 
 struct gathered {
     struct arrival {
         int64_t id;
         struct jt_subject subject;
         struct jt_series series;
-        int64_t cells;
+        int64_t samples, cells;
         int64_t last_at, last_checksum; /* of its last chunk so far */
     } * items;
     size_t count;
@@ -277,6 +278,9 @@ static int gather(struct gathered *g, struct jt_db *db, const struct row *row, s
         result = jt_chunk_read_extent(&record, &arrival->series, &extent, err);
     int64_t more_windows = jt_min(jt_max(extent.last_at - row->at, 0) / JT_SEGMENT_WINDOW, extent.samples);
     int64_t cells = jt_max(extent.values, CELLS_PER_CHUNK) + more_windows * CELLS_PER_SEGMENT;
+    /* Gaps also lie between chunks with different columns. They cost less than values do. */
+    arrival->samples += extent.samples;
+    cells = jt_max(cells, arrival->samples * (int64_t)arrival->series.count / GAPS_PER_CELL - arrival->cells);
     arrival->cells += cells;
     g->cells += cells;
     return result < 0 ? set_aside(db, row->record.data, row->record.size, err) : 0;

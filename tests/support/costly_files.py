@@ -83,6 +83,13 @@ def many_columns(chunks=16):
     return [between_events(own(), (chunk(own(), START, 1, some) for some in columns), 1)]
 
 
+def sparse_columns(jobs=200):
+    """Each job has one long column, and thousands that have one sample."""
+    columns = [(THREAD_CPU, device) for device in range(3000)]
+    pairs = (chunk(own(i), START, 8000, [(CPU, 0)]) + chunk(own(i), START + 8000, 1, columns) for i in range(jobs))
+    return [b"".join(pairs)]
+
+
 def many_gpus(hosts=2000):
     addresses = ",".join("a" * 64)
     return [
@@ -160,6 +167,7 @@ KINDS = {
     "many files": many_files,
     "many events": many_events,
     "many columns": many_columns,
+    "sparse columns": sparse_columns,
     "many GPUs": many_gpus,
     "many windows": many_windows,
     "one job in many files": one_job_in_many_files,
