@@ -27,7 +27,7 @@ CREATE TABLE ledger (
 CREATE INDEX ON ledger (raw_id, cluster, owner);
 CREATE INDEX reader_ledger_by_account ON ledger (account, day);
 -- Statements and the audit list the refunds, which are few.
-CREATE INDEX ON ledger (account, day) WHERE kind <> 'usage';
+CREATE INDEX ledger_refunds ON ledger (account, day) WHERE kind <> 'usage';
 
 -- If the ledger began without GPU time: when that of its older runs had been posted. Earlier statements do not know it.
 CREATE TABLE gpu_backfill (

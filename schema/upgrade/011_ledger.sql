@@ -18,4 +18,5 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON gpu_backfill E
 INSERT INTO gpu_backfill SELECT WHERE EXISTS (SELECT FROM ledger WHERE gpu_ms IS NULL);
 
 ALTER INDEX ledger_account_day_idx RENAME TO reader_ledger_by_account;
+ALTER INDEX ledger_account_day_idx1 RENAME TO ledger_refunds;
 CREATE INDEX ON allocation (account);
