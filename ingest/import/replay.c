@@ -59,7 +59,7 @@ static int read_sacct_row(struct attempt *a)
     const char *fields[JT_SACCT_FIELD_COUNT] = { 0 };
     g_autofree char *row = content_as_text(a);
     char *end = strrchr(row, '|'), *rest = row;
-    for (size_t i = 0; i < JT_SACCT_ASKED - 1; i++)
+    for (size_t i = JT_SACCT_FIRST_KEPT; i < JT_SACCT_ASKED - 1; i++)
         fields[jt_sacct_asked[i]] = strsep(&rest, "|");
     if (!rest || rest > end || end[1 + strspn(end + 1, "\r\n")])
         return jt_fail(&a->problem, EINVAL, "the row does not have the fields that were asked for");

@@ -287,7 +287,8 @@ static bool add_row(struct call *call, struct held_run *run, struct jt_batch *ba
     if (!values) {
         pass_on(run, batch);
     } else if (take_row(run, values, batch, &problem) < 0) {
-        g_autofree char *row = g_strjoinv("|", values); /* the same text in every call, whatever its delimiter */
+        char **kept = g_strv_length(values) == JT_SACCT_ASKED + 1 ? values + JT_SACCT_FIRST_KEPT : values;
+        g_autofree char *row = g_strjoinv("|", kept); /* the same text in every call, whatever its delimiter */
         jt_batch_set_aside(batch, row, strlen(row), &(struct jt_channel){ .place = "sacct" }, problem.text);
     }
     return values != NULL;

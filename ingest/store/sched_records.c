@@ -135,6 +135,8 @@ static int by_digest(const void *left, const void *right)
     if (a->record->elapsed_ms != b->record->elapsed_ms)
         return jt_compare(b->record->elapsed_ms, a->record->elapsed_ms);
     int order = jt_compare(b->record->reader_version, a->record->reader_version);
+    if (!order && a->record->steps && b->record->steps) /* only sacct's JSON tells how memory was asked for */
+        order = jt_known(b->record->memory_per) - jt_known(a->record->memory_per);
     if (!order)
         order = jt_compare(length_of_steps(b), length_of_steps(a));
     if (!order)

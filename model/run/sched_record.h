@@ -31,6 +31,10 @@
 /* Local times that lie in the hour that the clocks repeat. */
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
 
+/* What a job's memory option may have counted. Few records say which it was. */
+enum { JT_MEMORY_PER_NODE = 1, JT_MEMORY_PER_CPU = 2, JT_MEMORY_PER_GPU = 4 };
+enum { JT_ASKED_BYTES_MAX = 1000 }; /* of a text that tells of the request */
+
 /* For a record that is restored or renamed, if imports alone had brought it. */
 enum { JT_EARLIER_IMPORTS = 0 };
 
@@ -73,9 +77,14 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(author, TEXT)      /* of a correction */ \
     FIELD(corrected_start, TIME) /* which run a correction is about */ \
     FIELD(reader_version, COUNT) /* see sources.h. This and the rest do not make it another record. */ \
-    FIELD(steps, TEXT)           /* see sched_steps.h */ \
-    FIELD(steps_omitted, COUNT)  /* how many more there were, past the limit */ \
-    FIELD(import, COUNT)         /* the one that brings it, or JT_EARLIER_IMPORTS; it is stored apart */
+    FIELD(memory_per, COUNT)     /* JT_MEMORY_PER_ bits. This and the next four tell how the job was asked for. */ \
+    FIELD(asked_cpus, COUNT) \
+    FIELD(asked_cpu_bytes, COUNT) /* its --mem-per-cpu, if it had that option */ \
+    FIELD(asked_gpu, TEXT)        /* "gpu" or "gpu:TYPE" */ \
+    FIELD(asked_chunks, TEXT)     /* PBS's "select=..." or Torque's "nodes=..." */ \
+    FIELD(steps, TEXT)            /* see sched_steps.h */ \
+    FIELD(steps_omitted, COUNT)   /* how many more there were, past the limit */ \
+    FIELD(import, COUNT)          /* the one that brings it, or JT_EARLIER_IMPORTS; it is stored apart */
 struct jt_sched_record {
     JT_SCHED_RECORD_FIELDS(JT_MEMBER)
 };

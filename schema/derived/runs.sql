@@ -33,6 +33,11 @@ CREATE TABLE run (
     gpus                    bigint,
     gpu_types               text,
     memory_bytes            bigint,
+    memory_per              bigint,      -- this and the next four: see model/run/sched_record.h
+    asked_cpus              bigint,
+    asked_cpu_bytes         bigint,
+    asked_gpu               text,
+    asked_chunks            text,
     stated_cpu_us           bigint,
     stated_memory_bytes     bigint,
     stated_oom              boolean NOT NULL,

@@ -176,6 +176,16 @@ static int read_count(const char *const fields[], enum jt_pbs_field field, int64
     return fields[field] && !jt_known(*count) ? malformed(fields, field, err) : 0;
 }
 
+/* PBS makes a select of Torque's syntax, which the script then cannot be given. Advice repeats the text, so one
+ * with any character that could mean something else in a script is not kept. */
+static void read_wording(struct jt_sched_record *s, const char *const fields[])
+{
+    const char *nodes = fields[JT_PBS_ASKED_NODES], *text = nodes ? nodes : fields[JT_PBS_ASKED_SELECT];
+    size_t length = text ? strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.:=+-/#") : 0;
+    if (length && length <= JT_ASKED_BYTES_MAX && !text[length])
+        s->asked_chunks = jt_format("%s=%s", nodes ? "nodes" : "select", text);
+}
+
 /* What the job was given counts before what it asked for. */
 static int read_allocation(struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
 {
@@ -195,6 +205,8 @@ static int read_allocation(struct jt_sched_record *s, const char *const fields[]
     s->cpus = jt_or(vnodes.cpus, jt_or(hosts.cpus, jt_or(cpus, nodes.cpus)));
     s->gpus = jt_or(vnode_list ? vnodes.gpus : jt_or(gpus, nodes.gpus), 0);
     s->memory_bytes = jt_or(vnodes.memory_bytes, parse_size(fields[JT_PBS_ASKED_MEMORY]));
+
+    read_wording(s, fields);
 
     jt_auto(jt_strings) names = { 0 };
     read_host_names(fields[fields[JT_PBS_HOSTS] ? JT_PBS_HOSTS : JT_PBS_VNODES], &names);

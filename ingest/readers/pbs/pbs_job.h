@@ -18,6 +18,7 @@
     ROW(RUN_COUNT, "run_count", "run_count") \
     ROW(HOSTS, "exec_host", "exec_host") \
     ROW(VNODES, "exec_vnode", "exec_vnode") \
+    ROW(ASKED_SELECT, "Resource_List.select", "Resource_List.select") \
     ROW(ASKED_NODES, "Resource_List.nodes", "Resource_List.nodes") \
     ROW(ASKED_CPUS, "Resource_List.ncpus", "Resource_List.ncpus") \
     ROW(ASKED_GPUS, "Resource_List.ngpus", "Resource_List.ngpus") \

@@ -5,6 +5,7 @@
 
 #include "ingest/readers/json_stream.h"
 #include "ingest/readers/local_time.h"
+#include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/sacct_row.h"
 
 /* All that is read, and so all that is kept of a record that is set aside. Others hold the job's script. */
@@ -28,6 +29,7 @@ static const char *const used_keys[] = {
     "total_nodes",
     "nodes",
     "tres_alloc",
+    "tres_req",
     "state",
     "exit_code",
     "array_job_id",
@@ -122,6 +124,7 @@ static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc
         return -1;
     s->cpus = jt_or(s->cpus, jt_json_slurm_count(job, "total_cpus"));
     s->nodes = jt_or(s->nodes, nodes);
+    jt_slurm_asked_tres(s, jt_json_string_at(job, "tres_req"));
     jt_slurm_exit(s, jt_json_string_at(job, "exit_code"));
     return JT_TO_KEEP;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ingest/readers/json_stream.h"
+#include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/sacct_row.h"
 
 /* What the steps of the job at hand add up to. */
@@ -104,10 +105,9 @@ static void read_exit(const json_t *job_or_step, const char *state, int64_t *cod
 }
 
 /* Spelled as sacct's text spells it, so that both go by the same rules. */
-static int read_allocation(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
+static char *tres_text(const json_t *entries)
 {
-    const json_t *entries = jt_json_at(job, "tres.allocated");
-    jt_auto(jt_buffer) spelled = { 0 };
+    struct jt_buffer spelled = { 0 };
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *type = jt_json_string_at(entry, "type"), *name = jt_json_string_at(entry, "name");
@@ -117,9 +117,32 @@ static int read_allocation(struct jt_sched_record *s, const json_t *job, struct 
         else if (*name)
             jt_buffer_printf(&spelled, "%s/%s=unknown,", type, name); /* GPUs must not go uncharged unnoticed */
     }
-    if (jt_slurm_tres(s, spelled.data, err) < 0)
+    return spelled.data;
+}
+
+/* Before v0.0.39, one number stands for either option. */
+static void read_request(struct jt_sched_record *s, const json_t *job)
+{
+    g_autofree char *requested = tres_text(jt_json_at(job, "tres.requested"));
+    const json_t *required = json_object_get(job, "required");
+    int64_t per_cpu = amount(required, "memory_per_cpu", JT_MIB);
+    int64_t per_node = amount(required, "memory_per_node", JT_MIB);
+    jt_slurm_asked_tres(s, requested);
+    if (per_cpu > 0)
+        jt_slurm_asked_memory(s, per_cpu, JT_MEMORY_PER_CPU);
+    else if (jt_known(per_node))
+        jt_slurm_asked_memory(s, per_node, JT_MEMORY_PER_NODE);
+    else
+        jt_slurm_asked_memory(s, amount(required, "memory", JT_MIB), JT_MEMORY_PER_NODE | JT_MEMORY_PER_CPU);
+}
+
+static int read_allocation(struct jt_sched_record *s, const json_t *job, struct jt_error *err)
+{
+    g_autofree char *allocated = tres_text(jt_json_at(job, "tres.allocated"));
+    if (jt_slurm_tres(s, allocated, err) < 0)
         return -1;
     s->nodes = jt_or(s->nodes, positive(job, "allocation_nodes", 1));
+    read_request(s, job);
     return JT_TO_KEEP;
 }
 

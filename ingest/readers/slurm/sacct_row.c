@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ingest/readers/local_time.h"
+#include "ingest/readers/slurm/asked.h"
 #include "record/series.h"
 
 #define ROW(id, name) name,
@@ -191,7 +192,7 @@ static int read_times(struct jt_sched_record *s, const char *const fields[], GTi
 
 /* Before 21.08 ReqMem ends in c (for each CPU) or n (for each node). Some releases print the bit that means "for
  * each CPU" as part of the amount. 0 asks for all that a node has. */
-static int64_t requested_memory(const struct jt_sched_record *s, const char *field)
+static void read_requested_memory(struct jt_sched_record *s, const char *field)
 {
     const int64_t per_cpu_flag = (INT64_C(1) << 31) * JT_MIB;
     bool per_cpu = jt_text_ends_with(field, "c"), per_node = jt_text_ends_with(field, "n");
@@ -202,10 +203,12 @@ static int64_t requested_memory(const struct jt_sched_record *s, const char *fie
         per_cpu = true;
     }
     if (bytes <= 0 || bytes >= per_cpu_flag / 2)
-        return JT_UNKNOWN;
+        return;
+    int64_t total = per_cpu || per_node ? jt_scale(bytes, per_cpu ? s->cpus : s->nodes, 1) : bytes;
+    if (!jt_known(s->memory_bytes) && total > 0 && total < per_cpu_flag * 16)
+        s->memory_bytes = total;
     if (per_cpu || per_node)
-        bytes = jt_scale(bytes, per_cpu ? s->cpus : s->nodes, 1);
-    return bytes > 0 && bytes < per_cpu_flag * 16 ? bytes : JT_UNKNOWN;
+        jt_slurm_asked_memory(s, bytes, per_cpu ? JT_MEMORY_PER_CPU : JT_MEMORY_PER_NODE);
 }
 
 /* Without JobIDRaw, the raw id is known for a plain job, the first part of a heterogeneous one, and an array's
@@ -263,8 +266,9 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
         read_number(fields, JT_SACCT_CPUS, 1, &s->cpus, err) < 0 ||
         jt_slurm_tres(s, or_empty(fields[JT_SACCT_TRES]), err) < 0)
         return -1;
-    if (!jt_known(s->memory_bytes) && fields[JT_SACCT_REQUESTED_MEMORY])
-        s->memory_bytes = requested_memory(s, fields[JT_SACCT_REQUESTED_MEMORY]);
+    jt_slurm_asked_tres(s, fields[JT_SACCT_REQUESTED_TRES]);
+    if (fields[JT_SACCT_REQUESTED_MEMORY])
+        read_requested_memory(s, fields[JT_SACCT_REQUESTED_MEMORY]);
     jt_slurm_exit(s, or_empty(fields[JT_SACCT_EXIT_CODE]));
     return JT_TO_KEEP;
 }
@@ -407,18 +411,44 @@ void jt_sacct_steps_finish(struct jt_sacct_steps *steps, struct jt_sched_record 
 }
 
 const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED] = {
-    JT_SACCT_CLUSTER,    JT_SACCT_JOB_ID,    JT_SACCT_RAW_ID,  JT_SACCT_USER,        JT_SACCT_UID,
-    JT_SACCT_ACCOUNT,    JT_SACCT_PARTITION, JT_SACCT_QOS,     JT_SACCT_RESERVATION, JT_SACCT_STATE,
-    JT_SACCT_EXIT_CODE,  JT_SACCT_SUBMIT,    JT_SACCT_START,   JT_SACCT_END,         JT_SACCT_ELAPSED,
-    JT_SACCT_TIME_LIMIT, JT_SACCT_NODES,     JT_SACCT_CPUS,    JT_SACCT_NODE_LIST,   JT_SACCT_TRES,
-    JT_SACCT_TOTAL_CPU,  JT_SACCT_TASKS,     JT_SACCT_MAX_RSS, JT_SACCT_USAGE,       JT_SACCT_CONSTRAINTS,
+    JT_SACCT_REQUESTED_MEMORY,
+    JT_SACCT_REQUESTED_TRES,
+    JT_SACCT_CLUSTER,
+    JT_SACCT_JOB_ID,
+    JT_SACCT_RAW_ID,
+    JT_SACCT_USER,
+    JT_SACCT_UID,
+    JT_SACCT_ACCOUNT,
+    JT_SACCT_PARTITION,
+    JT_SACCT_QOS,
+    JT_SACCT_RESERVATION,
+    JT_SACCT_STATE,
+    JT_SACCT_EXIT_CODE,
+    JT_SACCT_SUBMIT,
+    JT_SACCT_START,
+    JT_SACCT_END,
+    JT_SACCT_ELAPSED,
+    JT_SACCT_TIME_LIMIT,
+    JT_SACCT_NODES,
+    JT_SACCT_CPUS,
+    JT_SACCT_NODE_LIST,
+    JT_SACCT_TRES,
+    JT_SACCT_TOTAL_CPU,
+    JT_SACCT_TASKS,
+    JT_SACCT_MAX_RSS,
+    JT_SACCT_USAGE,
+    JT_SACCT_CONSTRAINTS,
     JT_SACCT_NAME,
 };
 
 int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err)
 {
     g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-    int outcome = jt_sacct_row_convert(record, fields, utc, err);
+    const char *used[JT_SACCT_FIELD_COUNT];
+    memcpy(used, fields, sizeof used);
+    if (!strstr(or_empty(fields[JT_SACCT_TRES]), "mem=")) /* what was only asked for must not be charged */
+        used[JT_SACCT_REQUESTED_MEMORY] = NULL;
+    int outcome = jt_sacct_row_convert(record, used, utc, err);
     record->source = jt_strdup(jt_sacct_text_reader.source);
     record->reader_version = jt_reader_version(&jt_sacct_text_reader);
     return outcome == JT_TO_KEEP && jt_sched_record_accept(record, err) < 0 ? JT_UNUSABLE : outcome;

@@ -32,6 +32,7 @@
     ROW(TIME_LIMIT_CLOCK, "Timelimit") \
     ROW(SUSPENDED, "Suspended") \
     ROW(REQUESTED_MEMORY, "ReqMem") \
+    ROW(REQUESTED_TRES, "ReqTRES") \
     ROW(TOTAL_CPU, "TotalCPU") \
     ROW(USER_CPU, "UserCPU") \
     ROW(SYSTEM_CPU, "SystemCPU") \
@@ -50,7 +51,10 @@ int jt_sacct_row_convert(struct jt_sched_record *record, const char *const field
                          GTimeZone *zone, struct jt_error *err);
 
 /* What the live source asks for. Only the last two are free text, so only they can go on to another line. */
-enum { JT_SACCT_ASKED = 26 };
+enum { JT_SACCT_ASKED = 28 };
+enum {
+    JT_SACCT_FIRST_KEPT = 2
+}; /* a row that is set aside lacks the fields before this, which only serve advice */
 extern const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED];
 /* jt_sacct_row_convert for such a row, which also checks the record. */
 int jt_sacct_live_record(struct jt_sched_record *record, const char *const fields[], struct jt_error *err);
