@@ -66,7 +66,7 @@ def empty_backlog(build, brokers, nodes, with_peer):
                 "  VictoriaMetrics' bytes a value: series + index",
                 f"{peer_size - peer_index:.2f} + {peer_index:.2f}",
             )
-            show("  ours over that", f"{size / peer_size:.2f}", "at most 1.1", size <= 1.1 * peer_size)
+            show("  ours over that", f"{size / peer_size:.2f}", "at most 0.5", 2 * size <= peer_size)
             _, own, postgres, _ = p.once("--compact", "--full-detail", "0s")
             site.sql("VACUUM FULL segment")
             show("  downsampling: CPU a value, ns", f"{(own + postgres) / values * 1e9:.0f}")
