@@ -299,10 +299,10 @@ def accounts(t, size):
 # The larger size of each.
 DIMENSIONS = {
     tasks: 4000,
-    steps: 20_000,
+    steps: 40_000,
     requeues: 3000,
-    pbs_requeues: 3000,
-    nodes: 4000,
+    pbs_requeues: 6000,
+    nodes: 8000,
     jobs_on_a_node: 2000,
     runs: 30_000,
     accounts: 4000,
