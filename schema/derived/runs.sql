@@ -81,7 +81,7 @@ CREATE TABLE run (
 CREATE INDEX ON run USING brin (findings_version);
 CREATE INDEX ON run (raw_id) WHERE set_aside IS NOT NULL;
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
--- Finds one among thousands of requeues by its time, for export_chosen.sql. Few runs are in it.
+-- Finds one among thousands of requeues by its time, for exports and pseudonyms. Few runs are in it.
 CREATE INDEX ON run USING gist (tstzrange(least(started_at, ended_at), ended_at, '[]')) WHERE ordinal > 16;
 CREATE INDEX ON run (parent_id) WHERE parent_id IS NOT NULL;
 -- A user's runs are scattered over the table, so this index holds all that find_repeats.sql reads.

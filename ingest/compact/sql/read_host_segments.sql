@@ -6,9 +6,11 @@ WITH own AS NOT MATERIALIZED (
     -- OFFSET 0 keeps to the index, also before the table has statistics.
     FROM observation o, LATERAL (SELECT * FROM segment WHERE observation_id = o.id OFFSET 0) s
     WHERE (cluster, raw_id, owner, host) = ($1::text, $2::text, $3::text, $4::text)
+), first (day) AS MATERIALIZED ( -- or it may be found again for each segment
+    SELECT min(since) FROM own WHERE due
 )
 SELECT record, observation_id, due, at, checksum
-FROM own, (SELECT min(since) FROM own WHERE due) first (day)
+FROM own, first
 WHERE at >= day AND at < day + interval '24 hours'
 ORDER BY since, bool_or(due) OVER (PARTITION BY since, observation_id) DESC, observation_id, due DESC, at, checksum
 LIMIT $7

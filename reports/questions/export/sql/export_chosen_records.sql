@@ -13,6 +13,8 @@ WHERE (raw_id, cluster, owner) IN (SELECT raw_id, cluster, owner FROM chosen)
              AND during && tstzrange(moment - interval '10 minutes', moment + interval '10 minutes', '[]')
            ORDER BY distance, ordinal DESC
            LIMIT 1) nearest
-       LEFT JOIN visible_runs($1, $2) v
-           ON (v.raw_id, v.cluster, v.owner, v.ordinal) = (o.raw_id, o.cluster, o.owner, nearest.ordinal))
+       LEFT JOIN LATERAL ( -- OFFSET 0 keeps the ordinal in the index's condition
+           SELECT ordinal, job_since FROM visible_runs($1, $2) v
+           WHERE (v.raw_id, v.cluster, v.owner, v.ordinal) = (o.raw_id, o.cluster, o.owner, nearest.ordinal)
+           OFFSET 0) v ON true)
 ORDER BY cluster, raw_id, owner, host, token, at, checksum
