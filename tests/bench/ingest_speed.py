@@ -261,7 +261,7 @@ def wait_at_gate(live):
     wait_for(lambda: "pipe" in Path(f"/proc/{live.pid}/wchan").read_text(), "the fleet to reach its gate", 600)
 
 
-def watch_group(consumers, live, nodes, start, window):
+def watch_group(consumers, live, start, window):
     """Plays a window in real time, and shows what that costs."""
     p = consumers.p
     ended = "SELECT count(*) FROM run WHERE NOT provisional"
@@ -277,7 +277,7 @@ def watch_group(consumers, live, nodes, start, window):
     shares = [(b - a) / window * 100 for a, b in zip(before, consumers.cpu_seconds(), strict=True)]
     *members, postgres, broker = shares
     assert min(members) > max(members) / 4, f"the group does not share the work: {members}"
-    print(f"{nodes} nodes in real time: {messages / window:,.0f} messages a second, ", end="")
+    print(f"  then, in real time: {messages / window:,.0f} messages a second, ", end="")
     print(f"{jobs / window * 86400:,.0f} jobs a day")
     show(f"  seconds in which the simulator sent {window}", f"{played:.1f}", "real time", played < window * 1.05)
     show("  each ingest, % of a core", " + ".join(f"{share:.1f}" for share in members))
@@ -303,12 +303,13 @@ def group(build, size):
             play_until(live, youth)
             wait_at_gate(live)
             consumers.catch_up()
+            print(f"{nodes} nodes, through Kafka and {len(consumers.members)} ingest processes")
             starting = time.monotonic() - began
-            watch_group(consumers, live, nodes, youth, window)
+            show(f"  seconds for the first {youth}, in which every node starts a job", f"{starting:.0f}")
+            watch_group(consumers, live, youth, window)
             began = time.monotonic()
             sent = json.loads(live.communicate()[0])
         messages = consumers.catch_up()[0]
-        show(f"  seconds for the first {youth}, in which every node starts a job", f"{starting:.0f}")
         show("  seconds until all are charged, when all jobs end at once", f"{time.monotonic() - began:.0f}")
         peak = max(map(peak_mb, consumers.members))
         show("  the largest ingest's peak memory, MB", f"{peak:.0f}", "under 200", peak < 200)
