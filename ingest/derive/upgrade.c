@@ -1,8 +1,10 @@
 #include "ingest/derive/upgrade.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 
+#include "ingest/derive/queue.h"
 #include "ingest/derive/upkeep.h"
 #include "ingest/derive/workers.h"
 #include "ingest/derive/writer.h"
@@ -10,9 +12,10 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "model/run/derive.h"
 #include "model/run/run_row.h"
 
-extern const char jt_sql_claim_old_range[], jt_sql_read_old_runs[];
+extern const char jt_sql_claim_old_range[], jt_sql_read_old_runs[], jt_sql_sum_upgrade[];
 
 enum { PERCENT_STEP = 5, NODE_BYTES_MAX = 8 << 20 };
 
@@ -23,10 +26,9 @@ struct progress {
 /* One range of raw ids. */
 struct move {
     struct jt_writer *writer;
-    struct jt_job_keys
-        keys;            /* so far; a pending one has a run that cannot be read, and is derived from its facts */
-    struct jt_runs runs; /* of the last of them */
-    size_t node_bytes;   /* buffered */
+    struct jt_job_keys keys; /* so far; a pending one is derived from its facts */
+    struct jt_runs runs;     /* of the last of them */
+    size_t node_bytes;       /* buffered */
 };
 
 static void move_free(struct move *move)
@@ -37,8 +39,11 @@ static void move_free(struct move *move)
 
 static void end_key(struct move *move)
 {
-    if (move->runs.count && !move->keys.items[move->keys.count - 1].pending)
+    struct jt_job_key *key = move->runs.count ? &move->keys.items[move->keys.count - 1] : NULL;
+    if (key && !key->pending) { /* all of its runs could be read */
+        key->pending = !jt_mend_old_runs(&move->runs);
         jt_writer_add(move->writer, &move->runs);
+    }
     jt_runs_free(&move->runs);
 }
 
@@ -116,6 +121,43 @@ static void end(void *writer)
     jt_writer_free(writer);
 }
 
+static void tell_of_charges(const json_t *sums)
+{
+    int64_t jobs = jt_row_number(sums, "jobs"), joined = jt_row_number(sums, "joined");
+    if (!jobs) {
+        jt_log("no charge has changed");
+        return;
+    }
+    jt_log("the charges of %" PRId64 " job(s) have changed, by %s charged hours in all, and the ledger has the "
+           "differences",
+           jobs, jt_row_text(sums, "hours"));
+    if (joined)
+        jt_log("%" PRId64 " of them had a run that was counted more than once", joined);
+    if (jobs > joined)
+        jt_log("%" PRId64 " of them had records that were waiting, or that are now read by other rules",
+               jobs - joined);
+}
+
+static int tell_what_changed(struct jt_db *db, struct jt_error *err)
+{
+    json_auto_t *sums = jt_db_row(db, jt_sql_sum_upgrade, JT_NO_PARAMS, err);
+    if (!sums)
+        return -1;
+    int64_t memory = jt_row_number(sums, "memory"), cpu = jt_row_number(sums, "cpu");
+    tell_of_charges(sums);
+    if (memory)
+        jt_log("%" PRId64
+               " run(s) have a scheduler's memory figure that may be only a bound, and no advice rests on it",
+               memory);
+    if (cpu)
+        jt_log("%" PRId64
+               " run(s) had a CPU time of zero, which may mean that nothing was measured, and is now unknown",
+               cpu);
+    if (memory || cpu)
+        jt_log("to replace those figures, import the scheduler's history again; no run is charged twice");
+    return 0;
+}
+
 int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struct jt_error *err)
 {
     atomic_int logged_percent = 0;
@@ -128,5 +170,5 @@ int jt_move_old_runs(struct jt_db *db, const struct jt_settings *settings, struc
         return -1;
     if (logged_percent)
         jt_log("upgrading %s: indexing and adding up", jt_db_label(db));
-    return jt_tidy(db, JT_CACHE_ALWAYS, err);
+    return jt_derive_news(db, settings, "", err) < 0 ? -1 : tell_what_changed(db, err);
 }

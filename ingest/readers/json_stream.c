@@ -14,6 +14,7 @@ struct scanner {
     void *context;
     int depth, item_depth;
     bool in_string, escaped, in_item, at_line_start;
+    bool too_large;        /* the rest of the item is followed but not kept */
     struct jt_buffer name; /* the last string outside an item */
     size_t string_at;      /* where in the item the last string began */
     size_t elements_at;    /* where in the item the elements of its long array begin; 0 outside that */
@@ -43,8 +44,18 @@ static json_t *parse_item(const struct scanner *s, size_t from, struct jt_error 
     return item;
 }
 
+static int set_aside_too_large(struct scanner *s, struct jt_error *err)
+{
+    s->name.size = s->item.size = 0;
+    s->in_item = s->too_large = false;
+    jt_fail(&s->reading->problem, EINVAL, "the record is larger than the limit of %zu MiB", JT_LINE_MAX >> 20);
+    return jt_reading_set_aside(s->reading, s->item_line, "", err);
+}
+
 static int deliver(struct scanner *s, struct jt_error *err)
 {
+    if (s->too_large)
+        return set_aside_too_large(s, err);
     json_auto_t *value = parse_item(s, 0, &s->reading->problem);
     struct jt_json_item item = { s->item_depth && s->name.size ? s->name.data : NULL, value, s->item_line,
                                  s->context };
@@ -75,7 +86,7 @@ static void deliver_element(struct scanner *s)
 
 static bool opens_long_array(const struct scanner *s, char c)
 {
-    if (c != '[' || s->depth != s->item_depth + 1 || !s->container->long_array)
+    if (c != '[' || s->depth != s->item_depth + 1 || !s->container->long_array || s->too_large)
         return false;
     const char *rest = jt_text_after(s->item.data + s->string_at, s->container->long_array);
     return rest && *rest == '"';
@@ -87,6 +98,7 @@ static void begin_item(struct scanner *s)
     s->item_line = jt_input_line_number(s->reading->input);
     s->string_at = s->elements_at = 0;
     s->lines_cut = 0;
+    s->too_large = false;
     jt_buffer_puts(&s->item, "{");
     if (s->container->take_element)
         s->container->take_element(s->context, NULL);
@@ -149,11 +161,12 @@ static int take(struct scanner *s, char c, struct jt_error *err)
 {
     if (drop_cut_item(s, c, err) < 0)
         return -1;
-    if (s->in_item)
+    if (s->in_item && s->item.size >= JT_LINE_MAX) {
+        s->too_large = true;
+        s->elements_at = 0;
+    } else if (s->in_item) {
         jt_buffer_add(&s->item, &c, 1);
-    if (s->item.size > JT_LINE_MAX)
-        return jt_fail(err, EINVAL, "%s:%" PRId64 ": the record is larger than the limit of %zu MiB",
-                       jt_input_name(s->reading->input), s->item_line, JT_LINE_MAX >> 20);
+    }
     if (s->in_string) {
         follow_string(s, c);
     } else if (s->depth == 0 && c == '}') {

@@ -23,8 +23,8 @@ struct jt_json_container {
     const char *long_array;
     void (*take_element)(void *context, const json_t *element);
 };
-/* Calls the handler for each item. One that is not JSON is set aside, without its text. Fails if the file is cut
- * short. */
+/* Calls the handler for each item. One that is not JSON, or is too large, is set aside without its text. Fails if
+ * the file is cut short. */
 int jt_json_stream(struct jt_reading *reading, const struct jt_json_container containers[], void *context,
                    struct jt_error *err);
 

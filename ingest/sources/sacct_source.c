@@ -305,7 +305,7 @@ static int store_rows(struct follower *follower, struct jt_db *db, struct jt_pro
             more = add_row(follower->call, &run, &batch);
         int set_aside = jt_batch_store(&batch, db, err);
         if (set_aside < 0) {
-            jt_sched_steps_free(&run.steps.kept);
+            jt_sacct_steps_free(&run.steps);
             jt_fields_free(jt_sched_record_fields, &run.record);
             return -1;
         }

@@ -115,6 +115,13 @@ char *jt_findings_ids(const json_t *findings)
     return g_strjoinv(",", (char **)ids);
 }
 
+void jt_findings_drop(json_t *findings, const char *id)
+{
+    for (size_t i = json_array_size(findings); i-- > 0;)
+        if (jt_text_equal(jt_raised_at(findings, i).id, id))
+            json_array_remove(findings, i);
+}
+
 void jt_findings_drop_overrequests(json_t *findings)
 {
     for (size_t i = json_array_size(findings); i-- > 0;)

@@ -15,6 +15,7 @@ void jt_finding_ids(const char *ids[JT_FINDINGS_MAX]);
  * first, or NULL if there are none. */
 json_t *jt_findings_raise(const struct jt_run *run, const struct jt_policy *policy);
 bool jt_findings_have(const json_t *findings, const char *id); /* accepts NULL */
+void jt_findings_drop(json_t *findings, const char *id);
 /* Their ids in alphabetical order, as ",low_cpu,timeout,", or "" for none. The caller frees it. Accepts NULL. */
 char *jt_findings_ids(const json_t *findings);
 /* For a run that carries on from another: it may have done only the rest of the work, so it cannot show that less

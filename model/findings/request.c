@@ -6,6 +6,7 @@
 
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/stated_use.h"
 #include "model/run/states.h"
 
 #define MEMORY_MARGIN_PERCENT 120
@@ -135,7 +136,9 @@ static void fit_memory(struct jt_request *request, const struct jt_run *run, boo
 {
     const struct jt_use *use = &run->use;
     int64_t held = request->memory_bytes, sure = jt_memory_need_of(run).sure;
-    int64_t peak = use->memory_node_peak_bytes;
+    int64_t polled = jt_stated_memory_at_most(run);
+    /* A scheduler's figure may be mostly page cache, so it is no reason to ask for more. */
+    int64_t peak = use->memory_stated ? JT_UNKNOWN : use->memory_node_peak_bytes;
     /* Neither a scheduler nor a cgroup sees what an APU's GPU takes from the same memory. */
     bool hidden = jt_run_on_apu(run) && (use->memory_stated || !jt_known(use->gpu_memory_peak_bytes));
     if (jt_run_ran_out_of_memory(run)) { /* how much more it wanted is not known */
@@ -145,8 +148,8 @@ static void fit_memory(struct jt_request *request, const struct jt_run *run, boo
     }
     if (completed && !hidden && jt_known(sure)) {
         request->memory_bytes = jt_min(jt_memory_with_margin(sure), held);
-    } else if (completed && !hidden && use->memory_stated) { /* the whole job's peak bounds that of any node */
-        int64_t guess = jt_max(jt_memory_with_margin(twice(use->memory_peak_bytes)), POLLED_AT_LEAST);
+    } else if (completed && !hidden && jt_known(polled)) { /* the whole job's peak bounds that of any node */
+        int64_t guess = jt_max(jt_memory_with_margin(twice(polled)), POLLED_AT_LEAST);
         request->memory_bytes = jt_min(guess, held);
         request->memory_polled = request->memory_bytes != held;
     }
@@ -159,8 +162,8 @@ static struct jt_request fitting(const struct jt_run *run, bool completed)
     const struct jt_sched_record *record = &run->record;
     const struct jt_use *use = &run->use;
     struct jt_request request = jt_request_held(run);
-    bool measured =
-        use->cpu_stated ? record->gpus == 0 && request.nodes == 1 : jt_use_coverage(use) >= JT_LEAST_COVERAGE;
+    bool measured = use->cpu_stated ? record->gpus == 0 && request.nodes == 1 && !jt_stated_cpu_is_a_bound(run)
+                                    : jt_use_coverage(use) >= JT_LEAST_COVERAGE;
     int64_t time_ms = record->elapsed_ms, held_cpus = request.cpus, held_bytes = request.memory_bytes;
     fit_memory(&request, run, completed);
     if (had_all_memory(run))
@@ -196,7 +199,7 @@ bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *r
     if (jt_text_equal(record->state, "failed") &&
         (record->exit_signal == SIGKILL || record->exit_code == 128 + SIGKILL))
         request->memory_bytes = jt_max(request->memory_bytes, jt_request_held(run).memory_bytes);
-    else if (!jt_known(run->use.memory_peak_bytes))
+    else if (!jt_known(run->use.memory_peak_bytes) && !run->use.memory_stated)
         request->memory_bytes = 0;
     if (record->elapsed_ms < JT_MINUTE)
         request->cpus = 0;

@@ -12,7 +12,7 @@
 #include "model/findings/findings.h"
 
 /* Raise this when code that the rules share changes their results. A single rule has its own version. */
-#define SHARED_VERSION 3
+#define SHARED_VERSION 4
 #define USUAL_FINDINGS_AFTER JT_MINUTE
 #define LINK_MAX_LENGTH 500
 

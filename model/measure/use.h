@@ -13,10 +13,14 @@
     FIELD(memory_peak_bytes, COUNT) \
     FIELD(memory_node_peak_bytes, COUNT) \
     FIELD(memory_bound_bytes, COUNT) \
+    FIELD(memory_least_bytes, COUNT) /* known only where the peak is not */ \
     FIELD(memory_cache_peak_bytes, COUNT) \
-    FIELD(memory_partial, FLAG) /* the peak misses a node */ \
-    FIELD(cpu_stated, FLAG)     /* the figure is the scheduler's, not a collector's */ \
-    FIELD(memory_stated, FLAG)  /* the same */ \
+    FIELD(memory_partial, FLAG)  /* the peak misses a node */ \
+    FIELD(cpu_stated, FLAG)      /* the figure is the scheduler's, not a collector's */ \
+    FIELD(memory_stated, FLAG)   /* the same */ \
+    FIELD(gpu_stated, FLAG)      /* the same */ \
+    FIELD(energy_stated, FLAG)   /* the same */ \
+    FIELD(memory_in_doubt, FLAG) /* a reader without a version stored it, so it may be either bound */ \
     FIELD(gpus_measured, COUNT) \
     FIELD(gpus_idle, COUNT) \
     FIELD(gpu_load_ppm, COUNT) /* the sum of the measured devices' mean utilizations */ \

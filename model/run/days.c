@@ -46,6 +46,7 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
     g_autofree char *finding_ids = jt_findings_ids(run->findings);
     int64_t all_nodes = 0, before = 0, elapsed = run->record.elapsed_ms;
     bool stated = run->use.cpu_stated; /* one total, which says nothing of single nodes */
+    bool gpu_stated = run->use.gpu_stated;
     struct jt_weights weights = jt_use_weights(&run->use, elapsed, run->record.memory_bytes);
     for (size_t p = 0; p < run->charge.part_count; p++)
         all_nodes += run->charge.parts[p].nodes;
@@ -80,8 +81,8 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
             .charged_us = part->charged_us,
             .cpu_capped_us = jt_or(stated ? BY_NODES(run->use.cpu_capped_us) : own.cpu_capped_us, 0),
             .cpu_available_us = jt_or(stated ? BY_NODES(run->use.cpu_available_us) : own.cpu_available_us, 0),
-            .gpu_busy_us = own_weights.gpu_busy_us,
-            .gpu_measured_us = own_weights.gpu_measured_us,
+            .gpu_busy_us = gpu_stated ? BY_NODES(weights.gpu_busy_us) : own_weights.gpu_busy_us,
+            .gpu_measured_us = gpu_stated ? BY_NODES(weights.gpu_measured_us) : own_weights.gpu_measured_us,
             .memory_used_mib_ms = BY_NODES(weights.memory_used_mib_ms),
             .memory_held_mib_ms = BY_NODES(weights.memory_held_mib_ms),
             .covered_core_us =

@@ -11,12 +11,12 @@
 #include "model/measure/pattern.h"
 #include "model/run/match.h"
 #include "model/run/merge.h"
+#include "model/run/stated_use.h"
 #include "model/run/states.h"
 #include "model/run/unstarted.h"
 
 /* Samples of a running job are on their way for about this long. */
 #define IN_TRANSIT (2 * JT_MINUTE)
-#define NODE_MEMORY_MAX (64 * 1024 * JT_GIB) /* more is a fault of the record */
 
 static struct jt_stay stay_of(const struct jt_sched_record *record, const struct jt_slices *slices)
 {
@@ -103,42 +103,6 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
     run->use.cpu_partial |= stay.open && !inferred;
 }
 
-static void use_stated_cpu(struct jt_run *run)
-{
-    const struct jt_sched_record *record = &run->record;
-    struct jt_use *use = &run->use;
-    /* Steps outlive their job a little, and a CPU may be a core with two threads. More than that is a fault. */
-    int64_t most = jt_scale(2 * jt_or(record->cpus, 0), (record->elapsed_ms + JT_MINUTE) * 1000, 1);
-    /* Slurm misses the children of a step that was killed, so even partial samples may show more than it does. */
-    if (!jt_known(record->stated_cpu_us) || record->stated_cpu_us > most ||
-        (jt_known(use->cpu_used_us) && (!use->cpu_partial || use->cpu_used_us >= record->stated_cpu_us)))
-        return;
-    int64_t available = jt_scale(jt_run_usable_cores_ppm(run), record->elapsed_ms, JT_SECOND);
-    use->cpu_used_us = record->stated_cpu_us;
-    use->cpu_available_us = available > 0 ? available : JT_UNKNOWN;
-    use->cpu_capped_us = available > 0 ? jt_min(record->stated_cpu_us, available) : JT_UNKNOWN;
-    use->cpu_partial = false;
-    use->cpu_stated = true;
-}
-
-/* The scheduler's own totals stand in where the collectors did not see all of a finished run. */
-static void use_stated_totals(struct jt_run *run)
-{
-    const struct jt_sched_record *record = &run->record;
-    struct jt_use *use = &run->use;
-    int64_t nodes = jt_max(jt_or(record->nodes, record->cpus), 1);
-    if (!jt_known(record->ended_at))
-        return;
-    use_stated_cpu(run);
-    if (jt_known(use->memory_peak_bytes) || !jt_known(record->stated_memory_bytes) ||
-        record->stated_memory_bytes / nodes > NODE_MEMORY_MAX)
-        return;
-    use->memory_peak_bytes = record->stated_memory_bytes;
-    use->memory_node_peak_bytes = record->nodes == 1 ? record->stated_memory_bytes : JT_UNKNOWN;
-    use->memory_partial = false;
-    use->memory_stated = true;
-}
-
 /* Sets the run's record and charge, and lists its hosts. Returns each host's part, which the caller frees. */
 static size_t *charge_run(struct jt_run *run, struct jt_strings *hosts, const struct jt_sched_record *record,
                           const char *owner, const struct jt_policy *policy)
@@ -171,7 +135,7 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
     jt_auto(jt_strings) hosts = { 0 };
     g_autofree size_t *part_of_host = charge_run(run, &hosts, record, owner, policy);
     measure_nodes(run, &hosts, part_of_host, slices);
-    use_stated_totals(run);
+    jt_stated_use_apply(run);
     judge_run(run, policy);
 }
 
@@ -304,6 +268,24 @@ static bool rederive_run(struct jt_run *run, const struct jt_sched_record *recor
         return false;
     judge_run(run, policy);
     return true;
+}
+
+bool jt_mend_old_runs(struct jt_runs *runs)
+{
+    bool mended = runs->count == 1 || *runs->items->owner; /* several may be the pieces or phases of one run */
+    for (struct jt_run *run = runs->items; run < runs->items + runs->count; run++) {
+        jt_stated_use_weigh_run(run);
+        if (!jt_known(run->use.cpu_used_us))
+            jt_findings_drop(run->findings, "low_cpu");
+        if (!run->use.memory_stated)
+            continue;
+        jt_findings_drop(run->findings, "memory_overrequest");
+        /* A peak near the limit raised the memory in the advice of other findings. */
+        if (json_array_size(run->findings) &&
+            jt_ratio(run->use.memory_node_peak_bytes, run->record.memory_bytes) > 0.9)
+            mended = false;
+    }
+    return mended;
 }
 
 static int by_ordinal(const void *left, const void *right)

@@ -20,3 +20,7 @@ bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct
 /* The nodes of a run of one class that no collector saw follow from the rest of it, so they need not be stored. */
 bool jt_run_implies_its_nodes(const struct jt_run *run);
 int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err);
+
+/* Applies today's rules to the stored runs of one key, which has at least one, whose records have no reader's
+ * version. Returns false if that takes the records: the key must then be derived again. */
+bool jt_mend_old_runs(struct jt_runs *runs);

@@ -7,6 +7,7 @@
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/run/changes.h"
+#include "model/run/stated_use.h"
 
 static int by_run(const struct jt_sched_record *a, const struct jt_sched_record *b)
 {
@@ -123,10 +124,9 @@ static void replace(struct jt_sched_record *old, const struct jt_sched_record *n
     if (jt_or(old->reader_version, 0) >= jt_or(newer->reader_version, 0))
         return;
     old->elapsed_ms = JT_UNKNOWN;
-    if (!newer->steps && !jt_known(newer->stated_cpu_us) && !jt_known(newer->stated_memory_bytes))
+    if (!newer->steps && !jt_stated_use_is_known(newer))
         return;
-    old->stated_cpu_us = old->stated_memory_bytes = JT_UNKNOWN;
-    old->stated_oom = false;
+    jt_stated_use_forget(old);
     forget_steps(old);
 }
 
@@ -176,6 +176,7 @@ static void join_by_run(struct jt_sched_records *list)
         struct jt_sched_record *run = &list->items[runs - 1], more = list->items[i];
         if (jt_known(run->ended_at) && !jt_known(more.ended_at)) /* "running" does not say how it ended */
             more.state = NULL;
+        more.stated_in_doubt &= !jt_known(run->stated_memory_bytes);
         jt_fields_fill(jt_sched_record_fields, run, &more);
         jt_fields_free(jt_sched_record_fields, &list->items[i]);
     }
@@ -192,8 +193,11 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     jt_auto(jt_sched_records) changes = { 0 };
     jt_sched_records_take_out(list, jt_is_about_waiting, NULL);
     jt_sched_records_take_out(list, is_change, &changes);
+    for (size_t i = 0; i < list->count; i++)
+        jt_stated_use_weigh(&list->items[i]);
     join_by_run(list);
     jt_changes_apply(list, &changes);
+    jt_stated_use_share(list);
     for (struct jt_sched_record *run = list->items; run < list->items + list->count; run++) {
         run->doubts = run->start_stamp = run->end_stamp = run->reader_version = run->import = JT_UNKNOWN;
         forget_steps(run);

@@ -10,6 +10,7 @@
 #include "model/findings/findings.h"
 #include "model/findings/request.h"
 #include "model/run/derive.h"
+#include "model/run/stated_use.h"
 
 const struct jt_field jt_run_row_fields[] = {
     JT_FIELD(jt_run_row, charge_parts, TEXT),
@@ -75,7 +76,7 @@ static int64_t repeat_key_of(const struct jt_sched_record *record)
 static int64_t memory_need_of(const struct jt_run *run)
 {
     if (run->use.memory_stated)
-        return run->use.memory_peak_bytes;
+        return jt_stated_memory_at_most(run);
     if (!run->detail || !jt_known(run->use.memory_bound_bytes))
         return run->use.memory_bound_bytes;
     return jt_add(run->use.memory_bound_bytes, run->detail->counters.of[JT_MEMORY_SWAP]);
@@ -84,8 +85,11 @@ static int64_t memory_need_of(const struct jt_run *run)
 static bool is_memory_open(const struct jt_run *run)
 {
     const struct jt_use *use = &run->use;
+    bool completed = jt_text_equal(run->record.state, "completed");
+    if (use->memory_stated && !jt_known(completed ? jt_stated_memory_at_most(run) : use->memory_peak_bytes))
+        return true;
     bool measured = use->memory_stated || (!use->memory_partial && jt_known(use->memory_bound_bytes));
-    return jt_run_ran_out_of_memory(run) || (jt_text_equal(run->record.state, "completed") && !measured);
+    return jt_run_ran_out_of_memory(run) || (completed && !measured);
 }
 
 void jt_run_row_make(struct jt_run_row *row, const struct jt_run *run)

@@ -66,10 +66,17 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(memory_bytes, COUNT) \
     FIELD(gpu_types, TEXT)            /* comma list */ \
     FIELD(stated_cpu_us, COUNT)       /* measured by the scheduler; it stands in where no collector saw the run */ \
-    FIELD(stated_memory_bytes, COUNT) /* the same: the largest sum of the peaks of the tasks of any one step */ \
+    FIELD(stated_memory_bytes, COUNT) /* the same: the sum of the peaks of the tasks that ran at one time */ \
     FIELD(stated_oom, FLAG)           /* a step was killed for lack of memory, whatever became of the job */ \
-    FIELD(walltime_ms, COUNT)         /* PBS's own measure of the elapsed time, which the rates may charge by */ \
-    FIELD(doubts, COUNT)     /* JT_DOUBT_ bits. This and the rest serve the merge, and are unknown after it. */ \
+    FIELD(stated_kill, FLAG)          /* the job completed, but a step was killed */ \
+    FIELD(stated_least_bytes, COUNT)  /* these two are bounds, where stated_memory_bytes is not known */ \
+    FIELD(stated_most_bytes, COUNT) \
+    FIELD(stated_in_doubt, FLAG)     /* the memory may be either bound; the merge sets this */ \
+    FIELD(stated_gpu_busy_ms, COUNT) /* summed over its GPUs */ \
+    FIELD(stated_gpu_memory_bytes, COUNT) \
+    FIELD(stated_joules, COUNT) /* of its whole nodes */ \
+    FIELD(walltime_ms, COUNT)   /* PBS's own measure of the elapsed time, which the rates may charge by */ \
+    FIELD(doubts, COUNT)        /* JT_DOUBT_ bits. This and the rest serve the merge, and are unknown after it. */ \
     FIELD(start_stamp, TIME) /* the PBS server's clock as it logged the start, counted as if its zone were UTC */ \
     FIELD(end_stamp, TIME)   /* the same for the end */ \
     FIELD(event, TEXT)       /* a JT_CHANGE_ or JT_NOTICE_ name if this is not a run */ \

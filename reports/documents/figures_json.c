@@ -71,13 +71,23 @@ static json_t *cpu_group(const struct jt_figures *f)
 static json_t *memory_group(const struct jt_figures *f)
 {
     const struct jt_use *use = &f->use;
-    return json_pack("{so so so so so ss?}",
+    return json_pack("{so so so so so ss? so}",
         "peak_bytes", jt_json_count(use->memory_peak_bytes),
         "node_peak_bytes", jt_json_count(use->memory_node_peak_bytes),
         "upper_bound_bytes", jt_json_count(use->memory_bound_bytes),
         "cache_peak_bytes", jt_json_count(use->memory_cache_peak_bytes),
         "efficiency", jt_json_number(jt_memory_efficiency(f)),
-        "source", source_if(use->memory_peak_bytes, use->memory_stated ? "scheduler" : "collector"));
+        "source", use->memory_stated ? "scheduler" : source_if(use->memory_peak_bytes, "collector"),
+        "lower_bound_bytes", jt_json_count(use->memory_least_bytes));
+}
+
+static json_t *gpu_group(const struct jt_figures *f)
+{
+    const struct jt_use *use = &f->use;
+    return json_pack("{so so ss?}",
+        "utilization", jt_json_number(jt_gpu_utilization(f)),
+        "memory_peak_bytes", jt_json_count(use->gpu_memory_peak_bytes),
+        "source", use->gpu_stated ? "scheduler" : source_if(use->gpu_load_ppm, "collector"));
 }
 
 static json_t *io_group(const struct jt_figures *f)
@@ -105,10 +115,14 @@ static json_t *energy_group(const struct jt_figures *f)
     const char *source = "gpu";
     if (f->use.energy_mj > gpu_mj)
         source = jt_known(gpu_mj) ? "gpu+node" : "node";
+    if (f->use.energy_stated)
+        source = "scheduler";
     json_t *json = with_metrics(f, "energy", json_pack("{so ss?}",
         "joules", jt_json_per(f->use.energy_mj, 1000),
         "source", source_if(f->use.energy_mj, source)));
     const char *scope = source_if(f->use.energy_mj, jt_known(f->counters.of[JT_NODE_ENERGY]) ? "node" : "job");
+    if (f->use.energy_stated) /* the record does not say whether the nodes were shared */
+        scope = NULL;
     json_object_set_new(json, "scope", json_pack("s?", f->counters.energy_shared ? "shared" : scope));
     return json;
 }
@@ -138,9 +152,7 @@ void jt_figures_to_json(const struct jt_figures *f, json_t *json)
         "wasted_hours", jt_json_per(f->wasted_us, JT_US_PER_HOUR)));
     json_object_set_new(json, "cpu", cpu_group(f));
     json_object_set_new(json, "memory", with_metrics(f, "memory", memory_group(f)));
-    json_object_set_new(json, "gpu", with_metrics(f, "gpu", json_pack("{so so}",
-        "utilization", jt_json_number(jt_gpu_utilization(f)),
-        "memory_peak_bytes", jt_json_count(f->use.gpu_memory_peak_bytes))));
+    json_object_set_new(json, "gpu", with_metrics(f, "gpu", gpu_group(f)));
     json_object_set_new(json, "io", with_metrics(f, "io", io_group(f)));
     json_object_set_new(json, "network", network_group(f));
     json_object_set_new(json, "energy", energy_group(f));

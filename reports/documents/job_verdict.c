@@ -4,6 +4,7 @@
 
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/stated_use.h"
 #include "model/run/states.h"
 
 #define GOOD_CPU 0.75
@@ -70,7 +71,7 @@ static json_t *judge_by_load(const struct jt_job_summary *job, enum grade *grade
     bool gpus = figures->held.gpus > 0 || jt_gpu_utilization(figures) >= 0;
     const char *what = gpus ? "GPUs" : "cores";
     double load = gpus ? jt_gpu_utilization(figures) : jt_cpu_efficiency(figures);
-    bool stated = !gpus && cpu_is_stated(job);
+    bool stated = gpus ? figures->use.gpu_stated : cpu_is_stated(job);
     bool covered = stated || (gpus ? jt_gpu_coverage(figures) : jt_coverage(figures)) >= JT_LEAST_COVERAGE;
     /* Busy cores do not make up for an APU's GPU, which may have been idle. */
     bool apu_unseen = !gpus && jt_text_equal(jt_charge_class(figures), "apu");
@@ -196,6 +197,27 @@ static void note_cpu(json_t *notes, const struct jt_job_summary *job)
              tool, jt_format_duration((int64_t)(stated * 1000)).text);
 }
 
+static void note_stated_cpu(json_t *notes, const struct jt_run *run)
+{
+    if (jt_stated_use_fits_one_node(run))
+        NOTE("One node could have done all the work that the scheduler saw. Either the others were idle, or ranks "
+             "were started by ssh and are not counted, so the CPU time is a lower bound.");
+    else if (jt_stated_cpu_is_a_bound(run))
+        NOTE("A step was killed. The scheduler can lose such a step's CPU time, so that is a lower bound.");
+}
+
+static void note_stated_memory(json_t *notes, const struct jt_use *use)
+{
+    if (use->memory_in_doubt)
+        NOTE("The memory figure was stored by an earlier release, and may be far too low or too high. No advice "
+             "rests on it until the job is imported again.");
+    else if (jt_known(use->memory_peak_bytes))
+        NOTE("The memory peak is the scheduler's. It may count page cache, or miss a spike.");
+    else
+        NOTE("The scheduler's record gives only a bound on the memory peak. It may count page cache, or miss a "
+             "spike.");
+}
+
 static void note_memory(json_t *notes, const struct jt_job_summary *job)
 {
     const struct jt_use *use = &job->figures.use;
@@ -203,8 +225,8 @@ static void note_memory(json_t *notes, const struct jt_job_summary *job)
     for (size_t r = 0; r < job->run_count; r++)
         stated = jt_max(stated, job->runs[r]->record.stated_memory_bytes);
     double peak = jt_ratio(use->memory_peak_bytes, 1);
-    if (jt_known(use->memory_peak_bytes) && use->memory_stated)
-        NOTE("The memory peak is the scheduler's, which polls and can miss a spike.");
+    if (use->memory_stated)
+        note_stated_memory(notes, use);
     else if (far_apart(peak, jt_ratio(stated, 1), 0.25, 64.0 * (double)JT_MIB))
         NOTE("The memory peak in %s is %s: %s.", schedulers_tool(job), jt_format_size(stated).text,
              stated < use->memory_peak_bytes ? "it polls, and misses spikes, /dev/shm and an APU's device memory"
@@ -267,6 +289,7 @@ json_t *jt_job_notes(const struct jt_job_summary *job)
         NOTE("%s samples are set aside, and are not in these figures: %s.",
              job->is_array ? "A task's" : "The job's", jt_job_set_aside(job));
     note_cpu(notes, job);
+    note_stated_cpu(notes, job->last);
     note_memory(notes, job);
     note_gaps(notes, job);
     note_quota(notes, job->runs[job->run_count - 1]);

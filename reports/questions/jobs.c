@@ -244,6 +244,8 @@ static const struct jt_list_column columns[] = {
     { NULL, "coverage", JT_CELL_PERCENT, JT_NULLABLE, "The share of it that samples cover." },
     { NULL, "findings", JT_CELL_NAMES, 0, "What its user could change. CSV has only the ids." },
     { NULL, "charge.wasted_hours", JT_CELL_NUMBER, JT_NULLABLE, "The part of its charge that was measured and idle." },
+    { NULL, "memory.lower_bound_bytes", JT_CELL_SIZE, JT_NULLABLE, "Where its peak is not known, the least it can be." },
+    { NULL, "memory.upper_bound_bytes", JT_CELL_SIZE, JT_NULLABLE, "The most that a node's peak can be." },
     { "Finding", "finding", JT_CELL_TEXT, JT_PAGE_ONLY, .page_place = 13, .derive = first_finding },
     { 0 },
 };

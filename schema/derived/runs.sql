@@ -41,6 +41,13 @@ CREATE TABLE run (
     stated_cpu_us           bigint,
     stated_memory_bytes     bigint,
     stated_oom              boolean NOT NULL,
+    stated_kill             boolean NOT NULL,
+    stated_in_doubt         boolean NOT NULL,
+    stated_least_bytes      bigint,
+    stated_most_bytes       bigint,
+    stated_gpu_busy_ms      bigint,
+    stated_gpu_memory_bytes bigint,
+    stated_joules           bigint,
     rate_version            integer NOT NULL,
     core_us                 bigint,
     charged_us              bigint,
@@ -52,10 +59,14 @@ CREATE TABLE run (
     memory_peak_bytes       bigint,
     memory_node_peak_bytes  bigint,
     memory_bound_bytes      bigint,
+    memory_least_bytes      bigint,
     memory_cache_peak_bytes bigint,
     memory_partial          boolean NOT NULL,
     cpu_stated              boolean NOT NULL,
     memory_stated           boolean NOT NULL,
+    gpu_stated              boolean NOT NULL,
+    energy_stated           boolean NOT NULL,
+    memory_in_doubt         boolean NOT NULL,
     gpus_measured           bigint,
     gpus_idle               bigint,
     gpu_load_ppm            bigint,
@@ -70,7 +81,7 @@ CREATE TABLE run (
     findings                json NOT NULL,
     finding_ids             text COLLATE "C" NOT NULL, -- for has_finding
     repeat_key              bigint,      -- shared by the runs of a repeated job; NULL without a name or user
-    memory_need_bytes       bigint,      -- as measured: the stated peak, or else the bound plus swap
+    memory_need_bytes       bigint,      -- as measured: the most that is stated, or else the bound plus swap
     memory_open             boolean NOT NULL, -- the run may have needed more memory than is known
     findings_version        integer NOT NULL,
     set_aside               text,        -- why it was derived without its samples

@@ -9,6 +9,10 @@ CREATE FUNCTION capped_ratio(part float8, whole float8) RETURNS float8 LANGUAGE 
     SELECT CASE WHEN whole > 0 AND part IS NOT NULL THEN least(part / whole, 1) END
 $$;
 
+CREATE FUNCTION source_of(stated boolean, figure bigint) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT CASE WHEN stated THEN 'scheduler' WHEN figure IS NOT NULL THEN 'collector' END
+$$;
+
 CREATE OR REPLACE VIEW jobtally_views.runs AS
 SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, name, "user" AS user_name, account, partition,
        qos, CASE owner WHEN '' THEN 'scheduler' ELSE 'self' END AS origin, state, exit_code, provisional, booked,
@@ -28,7 +32,12 @@ SELECT cluster, job_id, raw_id, nullif(owner, '') AS owner, ordinal, name, "user
        capped_ratio(gpu_load_ppm / 1e6::float8, gpus_measured) AS gpu_utilization,
        gpu_memory_peak_bytes, io_read_bytes, io_write_bytes,
        energy_mj / 1e3::float8 AS energy_joules,
-       CASE WHEN held_ms > 0 THEN capped_ratio(covered_ms, held_ms) ELSE 0 END AS coverage
+       CASE WHEN held_ms > 0 THEN capped_ratio(covered_ms, held_ms) ELSE 0 END AS coverage,
+       memory_least_bytes AS memory_lower_bound_bytes, memory_bound_bytes AS memory_upper_bound_bytes,
+       source_of(cpu_stated, cpu_used_us) AS cpu_source,
+       source_of(memory_stated, memory_peak_bytes) AS memory_source,
+       source_of(gpu_stated, gpu_load_ppm) AS gpu_source,
+       source_of(energy_stated, energy_mj) AS energy_source
 FROM run, coalesce((detail #>> '{quota_cpus_ppm}')::float8 / 1e6, cpus) AS held_cpus;
 
 -- Every amount adds up over any choice of rows; an efficiency is the ratio of two such sums.

@@ -29,4 +29,5 @@ FROM (SELECT raw_id, row_number() OVER (ORDER BY raw_id) AS place FROM jobtally_
 WHERE place % 4000 = 1
 GROUP BY raw_id ORDER BY raw_id;
 COMMENT ON TABLE jobtally_old.to_move IS 'An upgrade has not finished. Run: jobtally init';
-CREATE TABLE jobtally_old.total AS SELECT count(*) AS ranges FROM jobtally_old.to_move;
+CREATE TABLE jobtally_old.total AS
+SELECT count(*) AS ranges, (SELECT coalesce(max(id), 0) FROM ledger) AS last_entry FROM jobtally_old.to_move;

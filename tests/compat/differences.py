@@ -50,10 +50,83 @@ def in_comparable_order(answers):
     return answers
 
 
+def without_old_memory_advice(value):
+    """For the saved answers of a site that the release stored. A scheduler's memory figure supports no advice,
+    so the findings that rested on one leave their lists."""
+    if isinstance(value, dict):
+        return {key: without_old_memory_advice(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    kept = [item for item in value if not (isinstance(item, dict) and POLLED in str(item.get("message")))]
+    return list(map(without_old_memory_advice, kept))
+
+
+def with_sites_findings_by_id(answers):
+    """Their order follows their number of runs, which that changes."""
+    answers = copy.deepcopy(answers)
+    answers["GET /api/v1/clusters"]["body"]["findings"].sort(key=lambda finding: finding["id"])
+    return answers
+
+
+def is_slightly_more(saved, now):
+    """The batch and extern steps of the site's Slurm jobs have under 5 MiB."""
+    return 0 < float(now) - float(saved) < 5 * 2**20
+
+
+POLLED = "the scheduler saw it use"
+RESIZED = [
+    *((amount, None) for amount in (2**30, 1 / 16)),
+    *((text, "") for text in (str(2**30), "0.0625")),
+    *((None, new) for new in (2**30, "scheduler")),
+    *((mib * 3600, 0) for mib in (1024, 16 * 1024)),
+]
 TIMED_OUT = ("timed out", "failed or timed out")
 
 DIFFERENCES = {
     "047c2f2": [
+        Difference(
+            "The notes say whether a scheduler's memory and CPU time are values or bounds.",
+            question=r"jobs",
+            path=r"\.notes(\[\d\]|\.length)$",
+            allows=lambda saved, now: now == saved + 1 if isinstance(saved, int) else "is the scheduler's" in saved,
+        ),
+        Difference(
+            "A resized job's memory peak is only a bound for each of its runs. The site has one, of 1 GiB.",
+            question=r"/jobs\?limit=1000|/jobs/pbs/13\.srv|jobtally_views\.(runs|daily_usage)",
+            path=r"memory[._](peak_bytes|upper_bound_bytes|efficiency|source|used_mib_seconds|measured_mib_seconds)$",
+            allows=lambda saved, now: (saved, now) in RESIZED,
+        ),
+        Difference(
+            "That job no longer counts in a mean of memory efficiency, and steps that overlap add up.",
+            question=r"",
+            path=r"(rows\[\d+\]|total)\.memory_efficiency$|\.measured\.memory$",
+            allows=lambda saved, now: now in (None, "") or abs(float(now) - float(saved)) < 0.1,
+        ),
+        Difference(
+            "Steps that overlap add up.",
+            question=r"jobs|export|jobtally_views\.(runs|daily_usage)",
+            path=r"memory[._]((node_)?peak_bytes|efficiency|used_mib_seconds)$|\.stated_memory_bytes$",
+            allows=is_slightly_more,
+            parts=("history",),
+        ),
+        Difference(
+            "Two runs lose the finding memory_overrequest, which rested on a stored figure of their scheduler.",
+            question=r"/jobs\?limit=1000|/jobs/pbs/12|/clusters",
+            path=r"\.verdict\.advice$|rows\[\d+\]\.findings$|\.findings\[\d+\]\.runs$",
+            allows=lambda saved, now: (
+                saved - now in (1, 2)
+                if isinstance(saved, int)
+                else re.match("Try one run with less|.*memory_overrequest", saved) and "mem" not in now
+            ),
+            parts=UPGRADED,
+        ),
+        Difference(
+            "Importing the files again replaces 14 records, whose steps now say more.",
+            question=r"import sacct\.txt sacct\.json",
+            path=r"\.(updated|unchanged)$",
+            allows=differs_by(14),
+            parts=UPGRADED,
+        ),
         Difference(
             "A run that missed its deadline counts among timeout_hours. The site has one, of 7 charged hours.",
             question=r"",
@@ -73,10 +146,10 @@ DIFFERENCES = {
             allows=lambda saved, now: (saved, now) == ("(null)", ""),
         ),
         Difference(
-            "In the CSV of a job's page, charge.wasted_hours and set_aside move the later columns.",
+            "In the CSV of a job's page, new columns move the later ones.",
             question=r"^GET /jobs/.*format=csv",
             path=r"^\.body\.columns\.",
-            allows=lambda saved, now: now == saved + (saved >= 27) + (saved >= 78),
+            allows=lambda saved, now: now == saved + sum(saved >= place for place in (27, 41, 45, 78)),
         ),
         Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",
@@ -111,6 +184,14 @@ DIFFERENCES = {
             question=r"pseudonymise bob",
             path=r"\.statements$",
             allows=lambda saved, now: now == saved + 2,
+            parts=("history",),
+        ),
+        Difference(
+            "Beside those two, that user has eight records that replace the release's.",
+            question=r"pseudonymise bob",
+            path=r"\.statements$",
+            allows=lambda saved, now: now == saved + 2 + 8,
+            parts=UPGRADED,
         ),
         Difference(
             "An export has lines for 4 jobs that never started.",

@@ -14,7 +14,14 @@ from pathlib import Path
 
 import pytest
 from answers import Asker, complaints
-from differences import DIFFERENCES, Difference, in_comparable_order
+from differences import (
+    DIFFERENCES,
+    UPGRADED,
+    Difference,
+    in_comparable_order,
+    with_sites_findings_by_id,
+    without_old_memory_advice,
+)
 from fixed_site import fixed_postgres
 
 from support import costly_files as costly
@@ -51,6 +58,9 @@ class SavedSet:
         saved = {question: group[question] for group in groups for question in group if question in answers}
         if part == "history":
             saved, answers = in_comparable_order(saved), in_comparable_order(answers)
+        if part in UPGRADED:
+            saved = with_sites_findings_by_id(without_old_memory_advice(saved))
+            answers = with_sites_findings_by_id(answers)
         differences = [difference for difference in DIFFERENCES[self.name] if part in difference.parts]
         lines = complaints(saved, answers, differences)
         if lines:
@@ -137,6 +147,30 @@ def test_an_upgraded_schema_is_the_same_as_a_new_one(empty, build, fixed, saved)
         new.sql("DROP SCHEMA jobtally, jobtally_views CASCADE")
         load(new, dump)  # The saved one has been through a dump too, which rewords a view.
         assert schema_of(new) == schema_of(empty)
+
+
+@pytest.mark.parametrize("saved", ["047c2f2"], indirect=True)
+def test_the_upgrade_applies_todays_rules_and_says_what_changed(empty, saved):
+    saved.restore(empty)
+    idle = "cluster = 'pbs' AND raw_id = '20'"
+    empty.sql(f"""
+        UPDATE statement SET said = (said::jsonb || '{{"stated_cpu_us": 0}}')::json WHERE {idle};
+        UPDATE run SET stated_cpu_us = 0, cpu_used_us = 0, cpu_capped_us = 0 WHERE {idle};
+        INSERT INTO ledger (kind, cluster, raw_id, owner, started_at, submitted_at, "user", account, partition,
+                            class, day, rate_version, charged_us)
+        SELECT kind, cluster, raw_id, owner, started_at, submitted_at, "user", account, partition, class,
+               day, rate_version, 5 * 3.6e9
+        FROM ledger WHERE cluster = 'lab' AND raw_id = '3' AND kind = 'usage' LIMIT 1""")
+    assert "low_cpu" in empty.sql(f"SELECT findings FROM run WHERE {idle}")
+    memory = empty.sql("SELECT count(*) FROM run WHERE memory_stated")
+    zeros = empty.sql("SELECT count(*) FROM run WHERE cpu_stated AND cpu_used_us = 0")
+    said = empty.call("init").stderr
+    assert "the charges of 1 job(s) have changed, by -5.00 charged hours" in said
+    assert f"{memory} run(s) have a scheduler's memory figure" in said
+    assert f"{zeros} run(s) had a CPU time of zero" in said
+    job = empty.json("job", "20.srv")
+    assert (job["cpu"]["used_seconds"], job["findings"]) == (None, [])
+    assert not [item for item in empty.json("audit", status=3)["items"] if item["kind"].startswith("wrong")]
 
 
 def test_missed_deadlines_in_the_first_set_are_timeouts_after_the_upgrade(build, fixed):

@@ -170,15 +170,17 @@ def test_steps_give_cpu_time_and_peak_memory(build):
             job(4, steps=[step(most=0)]),
             job(5, time={"total": {"seconds": 7, "microseconds": 0}}),
             job(6, steps=[step(2**64 - 2, most=2**64 - 2)]),
+            job(7, steps=[step(most=MIB)]),
         ),
     )
-    assert result.columns("stated_cpu_us", "stated_memory_bytes") == [
-        (122500000, 8 * task),
-        (None, None),
-        (None, None),
-        (0, None),
-        (7000000, None),
-        (None, None),
+    assert result.columns("stated_cpu_us", "stated_memory_bytes", "stated_least_bytes") == [
+        (122500000, None, 5 * GIB),  # The steps add up to more than it held, so one task is all that is sure.
+        (None, None, None),
+        (None, None, None),
+        (None, None, None),  # No process has no memory, so nothing was measured.
+        (7000000, None, None),
+        (None, None, None),
+        (0, MIB, None),
     ]
 
 

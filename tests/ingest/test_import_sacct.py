@@ -180,8 +180,8 @@ def test_steps_and_memory(site):
         row(3, TotalCPU="900-00:00:00"),
         row(4, ReqMem="2Gn", NNodes="2", NodeList="n[1-2]", Elapsed="00:00:00"),
     )
-    assert site.sql("SELECT cpu_used_us, memory_peak_bytes, memory_bytes FROM run ORDER BY raw_id").split() == [
-        f"1373824000|{14 * GIB}|{3 * GIB // 2}",
+    assert site.sql("SELECT cpu_used_us, memory_least_bytes, memory_bytes FROM run ORDER BY raw_id").split() == [
+        f"1373824000|{3 * GIB}|{3 * GIB // 2}",  # The steps add up to more than it held.
         f"||{4 * 3000 * MIB}",
         "||",
         f"||{4 * GIB}",

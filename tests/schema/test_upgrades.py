@@ -103,16 +103,25 @@ def test_a_site_keeps_its_own_views_and_grants_on_the_documented_views(released)
 
 
 def multiply(site, times):
-    """Copies every run, with its nodes and days, under other ids."""
+    """Copies runs, with their nodes and days, under other ids. The copies have no records, so keys with several
+    runs, which an upgrade derives again, are left out."""
+    several = "SELECT cluster, raw_id FROM run WHERE ordinal > 0"
     for table in ("run", "run_nodes", "run_day"):
         site.sql(f"""INSERT INTO {table} SELECT copy.* FROM {table} t, generate_series(2, {times}) n,
-                     json_populate_record(t, json_build_object('raw_id', 'copy' || n || '.' || t.raw_id)) copy""")
+                     json_populate_record(t, json_build_object('raw_id', 'copy' || n || '.' || t.raw_id)) copy
+                     WHERE (t.cluster, t.raw_id) NOT IN ({several})""")
 
 
 def views_of(site):
-    """Every documented column of what follows from the runs, and the ledger's charges."""
+    """Every released column of what follows from the runs, and the ledger's charges. An upgrade changes the memory
+    of resized jobs, and the advice that rested on a scheduler's memory figure, so those are left out."""
     whole = "SELECT count(*), md5(string_agg(v::text, '' ORDER BY v::text)) FROM ({}) v"
-    queries = [f"TABLE jobtally_views.{view}" for view in ("runs", "daily_usage", "findings", "grants")]
+    new = "memory_lower_bound_bytes,memory_upper_bound_bytes,cpu_source,memory_source,gpu_source,energy_source"
+    memory = "memory_peak_bytes,memory_efficiency,memory_used_mib_seconds,memory_measured_mib_seconds"
+    left_out = f"CASE state WHEN 'resizing' THEN '{{{new},{memory}}}'::text[] ELSE '{{{new}}}' END"
+    queries = [f"SELECT to_jsonb(r) - {left_out} FROM jobtally_views.{view} r" for view in ("runs", "daily_usage")]
+    queries += ["SELECT * FROM jobtally_views.findings WHERE message !~ 'the scheduler saw it use'"]
+    queries += ["TABLE jobtally_views.grants"]
     queries += ["SELECT id, posted_at, charged_hours FROM jobtally_views.ledger WHERE charged_hours <> 0"]
     return [site.sql(whole.format(query)) for query in queries]
 
@@ -123,12 +132,13 @@ def test_an_upgrade_that_is_killed_part_way_goes_on_and_ends_with_every_run(rele
     before = views_of(released)
     runs = int(released.sql("SELECT count(*) FROM run"))
     # The last run cannot be read, so the upgrade queues it, and is stopped there.
-    last = "(SELECT max(raw_id) FROM run)"
+    last = released.sql("SELECT quote_literal(max(raw_id)) FROM run")
     released.sql(f"""
         UPDATE run SET charge_parts = '[1]' WHERE raw_id = {last};
         CREATE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql AS
             'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END';
-        CREATE TRIGGER stop AFTER INSERT ON unsettled EXECUTE FUNCTION stop()""")
+        CREATE TRIGGER stop AFTER INSERT ON unsettled FOR EACH ROW WHEN (NEW.raw_id = {last})
+            EXECUTE FUNCTION stop()""")
     with holding(released, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(7); END $$"):
         upgrade = released.start("jobtally", "init")
         wait_until_blocked(released, 1)

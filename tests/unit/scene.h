@@ -52,6 +52,7 @@ static inline struct jt_sched_record *state_run(struct scene *scene, const char 
                                                 int64_t cpus)
 {
     struct jt_sched_record *s = jt_sched_records_push(&scene->sched_records);
+    s->reader_version = 1;
     s->cluster = jt_strdup("lab");
     s->raw_id = jt_strdup("1");
     s->job_id = jt_strdup("1");

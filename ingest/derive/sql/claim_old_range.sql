@@ -3,4 +3,4 @@ DELETE FROM jobtally_old.to_move
 WHERE ctid = (SELECT ctid FROM jobtally_old.to_move ORDER BY first_id LIMIT 1 FOR UPDATE SKIP LOCKED)
 RETURNING json_build_object(
     'first', first_id, 'next', next_id,
-    'percent', 100 - 100 * (SELECT count(*) FROM jobtally_old.to_move) / (TABLE jobtally_old.total))
+    'percent', 100 - 100 * (SELECT count(*) FROM jobtally_old.to_move) / (SELECT ranges FROM jobtally_old.total))

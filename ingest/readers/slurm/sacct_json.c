@@ -8,11 +8,10 @@
 #include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/sacct_row.h"
 
-/* What the steps of the job at hand add up to. */
+/* Those of the job at hand. */
 struct steps {
     struct jt_sched_steps kept;
-    int64_t cpu_us, memory_bytes;
-    bool measured, out_of_memory;
+    struct jt_step_totals totals;
 };
 
 struct reply {
@@ -219,36 +218,25 @@ static void read_step(struct jt_sched_step *step, const json_t *json)
     read_step_usage(step, json);
 }
 
+static void steps_free(struct steps *steps)
+{
+    jt_sched_steps_free(&steps->kept);
+    jt_step_totals_free(&steps->totals);
+}
+
 static void take_step(void *reply, const json_t *json)
 {
     struct steps *steps = &((struct reply *)reply)->steps;
     if (!json) {
-        jt_sched_steps_free(&steps->kept);
-        *steps = (struct steps){ .cpu_us = JT_UNKNOWN };
+        steps_free(steps);
         return;
     }
     struct jt_sched_step step;
     jt_fields_init(jt_sched_step_fields, &step);
     read_step(&step, json);
     jt_sched_steps_add(&steps->kept, &step);
-    int64_t bytes = step.total_rss_bytes;
-    if (bytes <= 0)
-        bytes = jt_scale(step.max_rss_bytes, jt_or(step.tasks, 1), 1);
-    steps->memory_bytes = jt_max(steps->memory_bytes, bytes);
-    steps->cpu_us = jt_add(steps->cpu_us, step.cpu_us);
-    steps->measured |= step.measured > 0;
-    steps->out_of_memory |= jt_text_equal(step.state, "out_of_memory");
+    jt_step_totals_add(&steps->totals, &step);
     jt_fields_free(jt_sched_step_fields, &step);
-}
-
-static void read_usage(struct jt_sched_record *s, const json_t *job, const struct steps *steps)
-{
-    int64_t cpu_us = steps->cpu_us > 0 || steps->measured ? steps->cpu_us : cpu_used(job);
-    if ((cpu_us > 0 || steps->measured) && cpu_us < INT64_MAX)
-        s->stated_cpu_us = cpu_us;
-    if (steps->memory_bytes > 0)
-        s->stated_memory_bytes = steps->memory_bytes;
-    s->stated_oom = steps->out_of_memory;
 }
 
 static bool is_numeric(const json_t *job, const char *path)
@@ -273,10 +261,12 @@ static int read_run(struct jt_sched_record *s, const json_t *job, struct steps *
         return jt_keep_if_ended(s);
     if (jt_known(s->ended_at)) {
         read_exit(job, s->state, &s->exit_code, &s->exit_signal);
-        read_usage(s, job, steps);
+        s->stated_joules = tres_amount(jt_json_at(job, "tres.allocated"), "energy", "", 1);
     }
     jt_sched_steps_move(&steps->kept, s);
-    return read_allocation(s, job, err);
+    int outcome = read_allocation(s, job, err);
+    jt_step_totals_state(&steps->totals, s, cpu_used(job));
+    return outcome;
 }
 
 /* No evidence is kept: a job may hold its script. */
@@ -313,7 +303,7 @@ static int read_file(struct jt_reading *reading, struct jt_error *err)
     };
     struct reply reply = { 0 };
     int result = jt_json_stream(reading, containers, &reply, err);
-    jt_sched_steps_free(&reply.steps.kept);
+    steps_free(&reply.steps);
     if (result < 0 || !reply.reported.errnum)
         return result;
     *err = reply.reported;

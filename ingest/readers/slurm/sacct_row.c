@@ -5,7 +5,6 @@
 
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/slurm/asked.h"
-#include "record/series.h"
 
 #define ROW(id, name) name,
 const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT] = { JT_SACCT_FIELDS(ROW) };
@@ -365,17 +364,10 @@ static void read_step_end(struct jt_sched_step *step, const char *const fields[]
         read_exit(or_empty(fields[JT_SACCT_EXIT_CODE]), &step->exit_code, &step->exit_signal);
 }
 
-static int64_t step_memory(const struct jt_sched_step *step)
-{
-    int64_t bytes = step->total_rss_bytes;
-    if (bytes <= 0)
-        bytes = jt_scale(step->max_rss_bytes, jt_max(step->tasks, 1), 1);
-    return bytes > 0 && bytes <= JT_VALUE_MAX ? bytes : JT_UNKNOWN;
-}
-
 struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT], GTimeZone *zone)
 {
-    return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .cpu_us = JT_UNKNOWN, .zone = zone };
+    int64_t joules = jt_max(size_in(job[JT_SACCT_ENERGY]), tres_amount(job[JT_SACCT_TRES], "energy=", 1));
+    return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .job_joules = joules, .zone = zone };
 }
 
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id)
@@ -395,19 +387,22 @@ void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *ru
     step.state = state;
     read_step_end(&step, fields);
     jt_sched_steps_add(&steps->kept, &step);
-    if (!jt_known(run->ended_at))
-        return;
-    steps->cpu_us = jt_add(steps->cpu_us, step.cpu_us);
-    run->stated_memory_bytes = jt_max(run->stated_memory_bytes, step_memory(&step));
-    run->stated_oom |= jt_text_equal(state, "out_of_memory");
+    jt_step_totals_add(&steps->totals, &step);
 }
 
-/* The job row has the sum over the steps that have ended, or 0 if sacct was told to leave steps out. */
 void jt_sacct_steps_finish(struct jt_sacct_steps *steps, struct jt_sched_record *run)
 {
     jt_sched_steps_move(&steps->kept, run);
     if (jt_known(run->started_at) && jt_known(run->ended_at))
-        run->stated_cpu_us = steps->job_cpu_us > 0 ? steps->job_cpu_us : steps->cpu_us;
+        run->stated_joules = steps->job_joules;
+    jt_step_totals_state(&steps->totals, run, steps->job_cpu_us);
+    jt_sacct_steps_free(steps);
+}
+
+void jt_sacct_steps_free(struct jt_sacct_steps *steps)
+{
+    jt_sched_steps_free(&steps->kept);
+    jt_step_totals_free(&steps->totals);
 }
 
 const enum jt_sacct_field jt_sacct_asked[JT_SACCT_ASKED] = {

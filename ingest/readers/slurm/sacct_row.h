@@ -3,6 +3,7 @@
 
 #include "ingest/readers/reader.h"
 #include "model/run/sched_steps.h"
+#include "model/run/step_totals.h"
 
 /* ROW(id, its name for --format). Those from TOTAL_CPU on say what was used, which no charge depends on. */
 #define JT_SACCT_FIELDS(ROW) \
@@ -38,6 +39,7 @@
     ROW(SYSTEM_CPU, "SystemCPU") \
     ROW(MAX_RSS, "MaxRSS") \
     ROW(AVE_RSS, "AveRSS") \
+    ROW(ENERGY, "ConsumedEnergyRaw") \
     ROW(TASKS, "NTasks") \
     ROW(USAGE, "TRESUsageInTot")
 
@@ -66,17 +68,19 @@ int64_t jt_sacct_duration(const char *field);
 
 /* What a job used, from its own row and those of its steps. */
 struct jt_sacct_steps {
-    int64_t count, job_cpu_us, cpu_us;
+    int64_t count, job_cpu_us, job_joules;
     GTimeZone *zone;
     struct jt_sched_steps kept;
+    struct jt_step_totals totals;
 };
 /* Borrows the zone, which may be NULL if sacct wrote its times as seconds since 1970. */
 struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT], GTimeZone *zone);
 bool jt_sacct_step_is_of(const char *step_id, const char *job_id); /* true for the job's own id too */
 void jt_sacct_steps_add(struct jt_sacct_steps *steps, struct jt_sched_record *run,
                         const char *const fields[JT_SACCT_FIELD_COUNT]);
-/* Moves the steps into the record. Call it even for a job without steps, or else free steps->kept. */
+/* Moves the steps into the record. Call it even for a job without steps, or else free the steps. */
 void jt_sacct_steps_finish(struct jt_sacct_steps *steps, struct jt_sched_record *run);
+void jt_sacct_steps_free(struct jt_sacct_steps *steps);
 
 /* "CANCELLED by 1234" is "cancelled"; NULL for no state. The caller frees it. */
 char *jt_slurm_state(const char *text);

@@ -33,7 +33,7 @@ static void drop(struct text *text, size_t index, size_t count)
 {
     for (struct job *job = &text->held[index]; job < &text->held[index + count]; job++) {
         jt_fields_free(jt_sched_record_fields, &job->record);
-        jt_sched_steps_free(&job->steps.kept);
+        jt_sacct_steps_free(&job->steps);
         free(job->id);
         free(job->evidence);
     }

@@ -1,4 +1,5 @@
 #include "model/findings/rule.h"
+#include "model/run/stated_use.h"
 
 static const struct jt_threshold below = { "below", JT_THRESHOLD_SHARE, 0.65 };
 const struct jt_threshold jt_low_cpu_critical_below = { "critical_below", JT_THRESHOLD_SHARE, 0.3 };
@@ -11,8 +12,7 @@ static double best_case(const struct jt_case *c)
     if (!run->use.cpu_stated)
         return jt_use_coverage(&run->use) >= JT_LEAST_COVERAGE ? efficiency : NAN;
     /* The time of killed processes is often lost, and so is that of ranks which ssh started on other nodes. */
-    int64_t nodes = jt_request_held(run).nodes;
-    if (!c->completed || jt_run_ran_out_of_memory(run) || (nodes > 1 && efficiency * (double)nodes < 1.05))
+    if (!c->completed || jt_run_ran_out_of_memory(run) || jt_stated_cpu_is_a_bound(run))
         return NAN;
     bool threads_known = true;
     for (size_t i = 0; i < run->charge.part_count; i++)

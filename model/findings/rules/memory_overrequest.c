@@ -1,4 +1,5 @@
 #include "model/findings/rule.h"
+#include "model/run/stated_use.h"
 
 #define MAY_BE_A_NODE_CPUS 16
 
@@ -45,7 +46,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     struct jt_request request = jt_request_held(run);
     struct jt_memory_need need = jt_memory_need_of(run);
     int64_t held = request.memory_bytes;
-    int64_t peak = polled ? run->use.memory_peak_bytes : run->use.memory_node_peak_bytes;
+    int64_t peak = polled ? jt_stated_memory_at_most(run) : run->use.memory_node_peak_bytes;
     bool certain = jt_ratio(need.sure, held) < jt_threshold(c, &below);
     int64_t basis = certain ? need.sure : need.likely;
     if (polled)
@@ -59,8 +60,9 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         return false;
     d->severity = certain ? JT_WARNING : JT_INFO;
     d->share = share_saved(c, request.memory_bytes);
-    JT_SAY(d, "The job held %s%s and %s %s.", JT_SIZE(held), jt_per_node(c),
-           polled ? "the scheduler saw it use" : "needed", JT_SIZE(peak));
+    JT_SAY(d, "The job held %s%s and %s %s%s.", JT_SIZE(held), jt_per_node(c),
+           polled ? "the scheduler saw it use" : "needed", jt_known(run->use.memory_peak_bytes) ? "" : "at most ",
+           JT_SIZE(peak));
     if (!certain)
         JT_SAY(d, polled ? " It only polls, so a spike cannot be ruled out."
                          : " A brief spike between samples cannot be ruled out.");

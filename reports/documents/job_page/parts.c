@@ -261,9 +261,14 @@ static void add_meter(struct jt_page *page, const char *label, double share, con
 
 static const char *memory_words(struct jt_page *page, const json_t *memory)
 {
+    bool least = has(memory, "lower_bound_bytes"), most = has(memory, "upper_bound_bytes");
+    if (least && most)
+        return jt_page_say(page, "at least %s, at most %s", SIZE(memory, "lower_bound_bytes"),
+                           SIZE(memory, "upper_bound_bytes"));
+    if (least)
+        return jt_page_say(page, "at least %s", SIZE(memory, "lower_bound_bytes"));
     if (!has(memory, "peak_bytes"))
-        return has(memory, "upper_bound_bytes") ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes"))
-                                                : NULL;
+        return most ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
     if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
         return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"),
                            SIZE(memory, "cache_peak_bytes"));
@@ -295,7 +300,9 @@ static void add_energy(struct jt_page *page, const json_t *energy)
 {
     bool gpus = has(energy, "gpu_joules"), nodes = has(energy, "node_joules");
     bool shared = jt_text_equal(jt_text_at(energy, "scope"), "shared");
-    if (gpus && nodes && shared)
+    if (jt_text_equal(jt_text_at(energy, "source"), "scheduler"))
+        add_figure(page, "Energy", ENERGY(energy, "joules"), "of its whole nodes, by the scheduler's count");
+    else if (gpus && nodes && shared)
         add_figure(page, "Energy", ENERGY(energy, "joules"),
                    jt_page_say(page, "and %s " SHARED_WORDS, ENERGY(energy, "node_joules")));
     else if (gpus && nodes)
@@ -321,7 +328,7 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
               jt_json_at(metrics, "memory_bytes"), jt_number_at(job, "allocated.memory_bytes") / nodes);
     if (jt_number_at(job, "allocated.gpus") > 0 || has(job, "gpu.utilization"))
         add_meter(page, "GPU", jt_number_at(job, "gpu.utilization"),
-                  has(job, "gpu.memory_peak_bytes") && has(job, "gpu.utilization")
+                  has(job, "gpu.memory_peak_bytes") && has(job, "gpu.source")
                       ? jt_page_say(page, "peak %s of device memory", SIZE(job, "gpu.memory_peak_bytes"))
                       : NULL,
                   jt_json_at(metrics, "gpu_utilization"), 1);
@@ -335,8 +342,11 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
 void jt_job_add_notes(struct jt_page *page, const json_t *job)
 {
     const json_t *notes = jt_json_at(job, "notes");
-    if (jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler"))
-        ADD_NOTE(page, "The CPU figures are the scheduler's.");
+    bool cpu = jt_text_equal(jt_text_at(job, "cpu.source"), "scheduler");
+    bool gpu = jt_text_equal(jt_text_at(job, "gpu.source"), "scheduler");
+    if (cpu || gpu)
+        ADD_NOTE(page, "The %s%s%s figures are the scheduler's.", cpu ? "CPU" : "", cpu && gpu ? " and " : "",
+                 gpu ? "GPU" : "");
     for (size_t i = 0; i < json_array_size(notes); i++)
         ADD_NOTE(page, "%s", json_string_value(json_array_get(notes, i)));
 }
