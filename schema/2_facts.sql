@@ -107,9 +107,11 @@ CREATE TABLE source (
 
 -- How far each followed log file has been read.
 CREATE TABLE followed (
-    digest    text PRIMARY KEY, -- of its first line
-    bytes     bigint NOT NULL,
-    next_line bigint NOT NULL
+    digest      text PRIMARY KEY, -- of its first line
+    bytes       bigint NOT NULL,
+    next_line   bigint NOT NULL,
+    reader      text NOT NULL,    -- of its format
+    last_digest text NOT NULL     -- of the last bytes that were read
 );
 
 -- Every message before next_offset is stored, or is in missed_offsets. Kafka's own committed offsets cannot be used,

@@ -117,6 +117,7 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     struct import import = { input, options, counts, .readings = readings };
     struct jt_read_options how = { options->zone,      options->cluster,         options->columns,  options->reader,
                                    .on_run = take_run, .on_rejected = set_aside, .context = &import };
+    how.is_log = options->is_log;
     struct jt_error later;
     int result = jt_read_input(input, &how, counts, err);
     if (store(&import, result < 0 ? &later : err) < 0)

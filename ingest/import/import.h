@@ -16,6 +16,7 @@ struct jt_import_options {
     void (*on_progress)(double share, const struct jt_import_counts *counts); /* may be NULL */
     enum jt_restores restores;                                                /* for jt_restore */
     const char *author; /* if set, each file is listed as an import; a live source has none */
+    bool is_log;        /* as in jt_read_options */
 };
 
 /* Notes in the record that this file brought it. `id` is the file's row in the table import: it starts as 0, and

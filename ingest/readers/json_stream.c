@@ -157,6 +157,19 @@ static int drop_cut_item(struct scanner *s, char c, struct jt_error *err)
     return jt_reading_set_aside(s->reading, s->item_line, "", err);
 }
 
+/* Between documents, an import may have a prompt or a warning. A log has only an array's punctuation. */
+static int pass_over(struct scanner *s, char c, struct jt_error *err)
+{
+    if (!s->reading->options->is_log || strchr(" \t\r\n[],", c))
+        return 0;
+    struct jt_line rest;
+    if (jt_input_line(s->reading->input, &rest, err) < 0)
+        return -1;
+    s->at_line_start = true;
+    jt_fail(&s->reading->problem, EINVAL, "the line is not JSON, as the start of the file is");
+    return jt_reading_set_aside(s->reading, rest.number, "", err);
+}
+
 static int take(struct scanner *s, char c, struct jt_error *err)
 {
     if (drop_cut_item(s, c, err) < 0)
@@ -174,7 +187,7 @@ static int take(struct scanner *s, char c, struct jt_error *err)
                 "this brace closes nothing, so records before it may have been missed");
         return jt_reading_set_aside(s->reading, jt_input_line_number(s->reading->input), "", err);
     } else if (s->depth == 0 && c != '{') {
-        return 0; /* a prompt or a warning between documents */
+        return pass_over(s, c, err);
     } else if (c == '"') {
         s->in_string = true;
         s->string_at = s->item.size;
@@ -216,7 +229,8 @@ int jt_json_stream(struct jt_reading *reading, const struct jt_json_container co
 static bool is_text_record(const char *line, size_t length)
 {
     g_autofree char *lower = g_ascii_strdown(line, (gssize)length);
-    return (strstr(lower, "jobid") && !strstr(lower, "json")) || g_pattern_match_simple("*/*/* *:*:*;?;*", lower);
+    bool is_prompt = strstr(lower, "json") && !jt_text_after(lower, "jobid") && !strstr(lower, " userid=");
+    return (strstr(lower, "jobid") && !is_prompt) || g_pattern_match_simple("*/*/* *:*:*;?;*", lower);
 }
 
 static const char *first_object(const struct jt_reading *reading)

@@ -147,15 +147,25 @@ static int refuse_unknown_format(const struct jt_input *input, struct jt_error *
                    known->str);
 }
 
+const struct jt_reader *jt_reader_for(struct jt_input *input, const struct jt_read_options *options,
+                                      struct jt_error *err)
+{
+    struct jt_reading reading = { input, options };
+    for (const struct jt_reader *const *reader = jt_readers; *reader; reader++)
+        if ((*reader)->recognises(&reading))
+            return *reader;
+    refuse_unknown_format(input, err);
+    return NULL;
+}
+
 int jt_read_input(struct jt_input *input, const struct jt_read_options *options, struct jt_import_counts *counts,
                   struct jt_error *err)
 {
     struct jt_reading reading = { input, options, options->reader, counts };
-    for (const struct jt_reader *const *reader = jt_readers; *reader && !reading.reader; reader++)
-        if ((*reader)->recognises(&reading))
-            reading.reader = *reader;
     if (!reading.reader)
-        return refuse_unknown_format(input, err);
+        reading.reader = jt_reader_for(input, options, err);
+    if (!reading.reader)
+        return -1;
     int result = reading.reader->read(&reading, err);
     if (reading.logged > LOGGED_MAX)
         jt_log("%s: %" PRId64 " more records cannot be used", jt_input_name(input), reading.logged - LOGGED_MAX);

@@ -20,6 +20,7 @@ struct jt_reader {
     bool (*recognises)(const struct jt_reading *reading); /* from jt_input_head, and the options */
     /* Fails, with file, line, cause and cure, where the file as a whole cannot be used. */
     int (*read)(struct jt_reading *reading, struct jt_error *err);
+    bool reads_parts; /* it can start at any record, so a followed file need not be read from its start */
 };
 #define JT_DECLARE_READER(reader, version) extern const struct jt_reader reader;
 JT_READERS(JT_DECLARE_READER)
@@ -53,9 +54,13 @@ struct jt_read_options {
     int (*on_rejected)(void *context, const struct jt_reading *reading, const struct jt_rejected *rejected,
                        struct jt_error *err);
     void *context;
-    bool quiet; /* what is rejected is not logged */
+    bool is_log; /* only the scheduler wrote it, so a line that is no record is set aside, not taken for a title */
+    bool quiet;  /* what is rejected is not logged */
 };
 
+/* The reader that recognises the input, or NULL with err set. */
+const struct jt_reader *jt_reader_for(struct jt_input *input, const struct jt_read_options *options,
+                                      struct jt_error *err);
 /* Reads all of the input, and adds to counts. An error of a callback ends it. */
 int jt_read_input(struct jt_input *input, const struct jt_read_options *options, struct jt_import_counts *counts,
                   struct jt_error *err);

@@ -40,15 +40,32 @@ static int64_t end_of_lines(int fd, int64_t size)
     return 0;
 }
 
-/* Imports the lines that are new since the last look. A file whose line ends cannot be found in its bytes, being
- * gzip or UTF-16, is read whole each time that it has changed. */
+/* Of the bytes just before an offset. The caller frees it. */
+static char *digest_before(int fd, int64_t end)
+{
+    char last[FIRST_BYTES];
+    int64_t start = jt_max(end - FIRST_BYTES, 0);
+    size_t length = (size_t)jt_max(pread(fd, last, (size_t)(end - start), start), 0);
+    return g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)last, length);
+}
+
+static struct jt_input *open_part(const struct jt_settings *settings, const char *path, int fd,
+                                  struct jt_input_part part, struct jt_error *err)
+{
+    lseek(fd, 0, SEEK_SET);
+    return jt_input_open_part(dup(fd), path, settings->text[JT_SET_ENCODING], part, err);
+}
+
+/* Imports the lines that are new since the last look. The file's start decides its format, once, because later
+ * lines may begin within some job's name. A file is read whole each time that it has changed if its line ends
+ * cannot be found in its bytes, being gzip or UTF-16, or if its records need what stands above them. */
 static int import_new_lines(const struct jt_settings *settings, struct jt_db *db, const char *path, int fd,
                             struct jt_progress *progress, struct jt_error *err)
 {
-    const char *encoding = settings->text[JT_SET_ENCODING];
     char first[FIRST_BYTES];
     size_t length = (size_t)jt_max(pread(fd, first, sizeof first, 0), 0);
-    bool whole = (length > 2 && memcmp(first, "\x1f\x8b", 2) == 0) || !jt_encoding_keeps_ascii(encoding);
+    bool whole = (length > 2 && memcmp(first, "\x1f\x8b", 2) == 0) ||
+                 !jt_encoding_keeps_ascii(settings->text[JT_SET_ENCODING]);
     const char *newline = whole ? NULL : memchr(first, '\n', length);
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA256, (guchar *)first,
                                                           newline ? (size_t)(newline - first) : length);
@@ -56,27 +73,40 @@ static int import_new_lines(const struct jt_settings *settings, struct jt_db *db
         jt_db_rows(db, "SELECT to_json(followed) FROM followed WHERE digest = $1", JT_PARAMS(digest), err);
     if (!rows)
         return -1;
-    int64_t size = lseek(fd, 0, SEEK_END), done = jt_row_number(json_array_get(rows, 0), "bytes");
+    const json_t *known = json_array_get(rows, 0);
+    int64_t size = lseek(fd, 0, SEEK_END), done = jt_max(jt_row_number(known, "bytes"), 0);
     struct jt_input_part part = { .to = whole ? size : end_of_lines(fd, size), .line = 1 };
-    if (done > 0 && (whole ? done == size : done <= part.to)) {
-        part.from = done;
-        part.line = jt_row_number(json_array_get(rows, 0), "next_line");
-    }
-    if (part.from >= part.to)
+    /* Two files can share their first line, and a file can be written anew. */
+    g_autofree char *before_done = digest_before(fd, done);
+    bool same = done <= part.to && jt_text_equal(before_done, jt_row_text(known, "last_digest"));
+    if (!part.to || (same && done == part.to))
         return 0;
+    const struct jt_reader *reader = same ? jt_reader_named(jt_row_text(known, "reader")) : NULL;
+    if (reader && reader->reads_parts && !whole) {
+        part.from = done;
+        part.line = jt_row_number(known, "next_line");
+    }
 
-    lseek(fd, 0, SEEK_SET);
+    g_autofree char *last_digest = digest_before(fd, part.to);
     g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
-    g_autoptr(jt_input) input = zone ? jt_input_open_part(dup(fd), path, encoding, part, err) : NULL;
-    struct jt_import_options how = { .db = db, .zone = zone, .cluster = settings->text[JT_SET_CLUSTER] };
+    g_autoptr(jt_input) input = zone ? open_part(settings, path, fd, part, err) : NULL;
+    if (input && !reader)
+        reader = jt_reader_for(input, &(struct jt_read_options){ zone }, err);
+    if (!input || !reader)
+        return -1;
+    struct jt_import_options how = { .db = db,
+                                     .zone = zone,
+                                     .cluster = settings->text[JT_SET_CLUSTER],
+                                     .reader = reader,
+                                     .is_log = reader->reads_parts };
     struct jt_import_counts counts = { 0 };
-    int result = input ? jt_import_input(input, &how, &counts, err) : -1;
+    int result = jt_import_input(input, &how, &counts, err);
     progress->set_aside += (int)counts.set_aside;
     if (result < 0)
         return -1;
     g_autofree char *bytes = jt_format("%" PRId64, part.to),
                     *line = jt_format("%" PRId64, jt_input_line_number(input));
-    return jt_db_do(db, jt_sql_advance_file, JT_PARAMS(digest, bytes, line), err);
+    return jt_db_do(db, jt_sql_advance_file, JT_PARAMS(digest, bytes, line, reader->name, last_digest), err);
 }
 
 /* Returns 1 if the file had changed. */

@@ -134,19 +134,24 @@ static int poll_call(struct call *call, struct jt_error *err)
     return 1;
 }
 
-/* Returns the fields of the next row, and then what follows its last delimiter; or NULL at the end. */
+/* Returns the fields of the next row, and then what follows its last delimiter; or NULL at the end. Any text of a
+ * user's can hold newlines, even the account where Slurm does not check it, so only the delimiters end a row. */
 static char **next_row(struct call *call)
 {
     g_autofree char *line = NULL;
     jt_auto(jt_buffer) row = { 0 };
     size_t capacity = 0, count = 0;
-    while (getline(&line, &capacity, call->output) > 0) {
+    for (ssize_t length; (length = getline(&line, &capacity, call->output)) > 0;) {
         if (!row.size && line[strspn(line, " \r\n")] == '\0')
             continue;
-        jt_buffer_puts(&row, line);
         for (const char *at = strstr(line, call->delimiter); at; at = strstr(at + 1, call->delimiter))
             count++;
-        if (count < JT_SACCT_ASKED - 2 || count >= JT_SACCT_ASKED)
+        if (row.size && count > JT_SACCT_ASKED) { /* the row was cut short, and this line starts the next */
+            fseek(call->output, -length, SEEK_CUR);
+            break;
+        }
+        jt_buffer_puts(&row, line);
+        if (!count || count >= JT_SACCT_ASKED)
             break;
     }
     char **values = row.size ? g_strsplit(row.data, call->delimiter, -1) : NULL;

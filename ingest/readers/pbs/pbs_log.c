@@ -295,7 +295,8 @@ static bool is_whole(const char *text)
 /* Prompts and titles are passed over, but not the remains of a record. */
 static int read_other_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
 {
-    if (!jt_text_after_shape(line->text, STAMP ";") && !strstr(line->text, " start=") &&
+    bool must_be_record = reading->options->is_log && *line->text;
+    if (!must_be_record && !jt_text_after_shape(line->text, STAMP ";") && !strstr(line->text, " start=") &&
         !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
         return 0;
     jt_fail(&reading->problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
@@ -338,4 +339,5 @@ const struct jt_reader jt_pbs_log_reader = {
     .source = "pbs_log",
     .recognises = recognises,
     .read = read_log,
+    .reads_parts = true,
 };

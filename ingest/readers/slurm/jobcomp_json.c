@@ -186,4 +186,5 @@ const struct jt_reader jt_jobcomp_json_reader = {
     .source = "jobcomp",
     .recognises = recognises,
     .read = read_file,
+    .reads_parts = true,
 };

@@ -52,7 +52,7 @@ extern const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT];
 int jt_sacct_row_convert(struct jt_sched_record *record, const char *const fields[JT_SACCT_FIELD_COUNT],
                          GTimeZone *zone, struct jt_error *err);
 
-/* What the live source asks for. Only the last two are free text, so only they can go on to another line. */
+/* What the live source asks for. The job's name comes last. */
 enum { JT_SACCT_ASKED = 28 };
 enum {
     JT_SACCT_FIRST_KEPT = 2

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ingest/readers/slurm/forgery.h"
 #include "ingest/readers/slurm/sacct_layout.h"
 
 enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20, JOBS_HELD = 64, STEP_BYTES_HELD = 1 << 18 };
@@ -18,6 +19,7 @@ struct job {
 
 struct text {
     struct jt_reading *reading;
+    jt_forgery_filter *filter;
     struct jt_sacct_layout layout;    /* it has no columns until a header is met */
     struct jt_sacct_layout announced; /* by a later header; it has none once a row has decided on it */
     struct job held[JOBS_HELD];       /* the oldest first */
@@ -41,12 +43,31 @@ static void drop(struct text *text, size_t index, size_t count)
     memmove(&text->held[index], &text->held[index + count], (text->count - index) * sizeof *text->held);
 }
 
+/* A name cannot hold a delimiter that was drawn at random. */
+static bool has_secret_delimiter(const struct jt_sacct_layout *layout)
+{
+    return strpbrk(layout->delimiter, "0123456789");
+}
+
+static bool can_be_forged(const struct jt_sacct_layout *layout)
+{
+    bool has_free_text = false;
+    for (size_t i = 0; i < layout->count; i++)
+        has_free_text |= layout->columns[i].kind == JT_SACCT_IS_FREE;
+    return has_free_text && !has_secret_delimiter(layout);
+}
+
 static int pass_oldest(struct text *text, size_t count, struct jt_error *err)
 {
     int result = 0;
+    bool filtered = can_be_forged(&text->layout);
     for (struct job *job = text->held; job < &text->held[count] && result == 0; job++) {
         jt_sacct_steps_finish(&job->steps, &job->record);
-        result = jt_reading_take(text->reading, job->outcome, &job->record, job->line, job->evidence, err);
+        if (filtered)
+            result =
+                jt_forgery_filter_take(text->filter, job->outcome, &job->record, job->line, job->evidence, err);
+        else
+            result = jt_reading_take(text->reading, job->outcome, &job->record, job->line, job->evidence, err);
     }
     drop(text, 0, count);
     return result;
@@ -87,6 +108,7 @@ static int add_step(struct text *text, const char *const fields[], const char *i
     for (size_t i = after - 1; i < text->count; i++)
         first &= !text->held[i].steps.count;
     jt_sacct_steps_add(&job->steps, &job->record, fields);
+    first |= jt_sacct_step_leads(id) && can_be_forged(&text->layout);
     return first ? set_aside_after(text, after - 1, err) : 0;
 }
 
@@ -270,11 +292,10 @@ static bool is_row(const struct jt_sacct_layout *layout, const char *line)
     return match.fit >= JT_SACCT_FITS_TWICE;
 }
 
-/* A name cannot hold a delimiter that was drawn at random, but it can hold a header that announces another. */
+/* A name can hold a header that announces another delimiter. */
 static bool lacks_secret_delimiter(const struct text *text)
 {
-    return strpbrk(text->layout.delimiter, "0123456789") &&
-           strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
+    return has_secret_delimiter(&text->layout) && strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
 }
 
 /* A job's name can imitate a header, so the columns change only if the next row fits the new ones alone. Returns 1
@@ -351,17 +372,24 @@ static int read_lines(struct text *text, struct jt_error *err)
     return at_line(text, 1, err);
 }
 
+static int pass_all(struct text *text, struct jt_error *err)
+{
+    return pass_oldest(text, text->count, err) < 0 ? -1 : jt_forgery_filter_flush(text->filter, err);
+}
+
 static int read_text(struct jt_reading *reading, struct jt_error *err)
 {
     g_autofree struct text *text = jt_alloc(1, sizeof *text);
     struct jt_error later;
+    g_autoptr(jt_forgery_filter) filter = jt_forgery_filter_new(reading, JT_SACCT_TEXT);
     text->reading = reading;
+    text->filter = filter;
     int result = read_lines(text, err);
     /* Rows that came before a fault of the file are good; after a fault of the database nothing can be stored. */
     if (result == 0)
-        result = pass_oldest(text, text->count, err);
+        result = pass_all(text, err);
     else if (err->errnum == EINVAL)
-        pass_oldest(text, text->count, &later);
+        pass_all(text, &later);
     drop(text, 0, text->count);
     free(text->begun);
     free(text->header);
