@@ -43,3 +43,6 @@ jt_check jt_check_set_aside, jt_check_deriving, jt_check_missed_offsets;
 jt_check jt_check_broker, jt_check_topic, jt_check_lag;
 jt_check jt_check_silent_nodes, jt_check_node_clocks, jt_check_hardware;
 jt_check jt_check_slurm, jt_check_pbs;
+
+/* FAILED if slurmdbd.conf keeps jobs private. UNKNOWN if it cannot be read here, and slurm.conf does. */
+enum jt_status jt_slurm_job_privacy(void);

@@ -3,13 +3,15 @@
 #include <inttypes.h>
 
 #include "cli/doctor/check.h"
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/db/migrate.h"
 #include "lib/db/open.h"
 
-extern const char jt_sql_doctor_server[], jt_sql_doctor_sacct[], jt_sql_doctor_set_aside[],
-    jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[], jt_sql_audit_set_aside[];
+extern const char jt_sql_doctor_server[], jt_sql_doctor_sacct[], jt_sql_doctor_unreported[],
+    jt_sql_doctor_set_aside[], jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[], jt_sql_audit_set_aside[];
 
 #define OVERDUE (15 * JT_MINUTE)
 
@@ -78,6 +80,35 @@ static bool is_behind(const json_t *source, int64_t allowance)
     return jt_row_number(source, "behind_ms") > allowance && !reviewing;
 }
 
+/* slurmdbd then returns no rows and no error, so only what is missing can tell. */
+static int check_hidden_jobs(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    static const char fix[] = "If slurmdbd.conf has PrivateData=jobs, run: sacctmgr add user jobtally-ingest "
+                              "account=root adminlevel=operator. Then load the missed jobs with --sacct-since.";
+    g_autofree char *allowance = jt_format("%" PRId64, OVERDUE);
+    json_auto_t *rows = jt_db_rows(exam->db, jt_sql_doctor_unreported, JT_PARAMS(JT_LATELY, allowance), err);
+    if (!rows)
+        return -1;
+    json_t *row;
+    size_t i;
+    json_array_foreach (rows, i, row)
+        jt_check_say(items, JT_CHECK_FAILED, fix,
+                     "sacct seems to hide other users' jobs on %s, so they are not charged. Jobs that collectors "
+                     "saw end and it never showed: %" PRId64 ", such as %s",
+                     jt_row_text(row, "cluster"), jt_row_number(row, "jobs"), jt_row_text(row, "example"));
+    enum jt_status privacy = json_array_size(rows) ? JT_CHECK_OK : jt_slurm_job_privacy();
+    if (privacy == JT_CHECK_OK)
+        return 0;
+    int64_t shown = jt_db_number(exam->db,
+                                 "SELECT EXISTS (SELECT FROM run WHERE source = 'sacct' AND \"user\" <> "
+                                 "'jobtally-ingest' AND coalesce(ended_at, now()) > now() - $1::interval)::integer",
+                                 JT_PARAMS(JT_LATELY), err);
+    if (shown == 0)
+        jt_check_say(items, privacy, fix,
+                     "Slurm keeps jobs private, and sacct has shown no other user's job in the last " JT_LATELY);
+    return shown < 0 ? -1 : 0;
+}
+
 int jt_check_sacct(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     if (!exam->ingest->text[JT_SET_SACCT])
@@ -96,6 +127,8 @@ int jt_check_sacct(const struct jt_examination *exam, json_t *items, struct jt_e
                          jt_row_text(source, "name"), jt_format_duration(jt_row_number(source, "behind_ms")).text);
     if (!json_array_size(rows))
         jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest.", "ingest has never called sacct");
+    else if (check_hidden_jobs(exam, items, err) < 0)
+        return -1;
     jt_check_say(items, JT_CHECK_OK, NULL, "ingest keeps up with Slurm's records");
     return 0;
 }

@@ -16,7 +16,7 @@
 #include "lib/program/slurm_conf.h"
 
 struct hook {
-    bool present, enabled, has_our_events;
+    bool present, enabled, has_our_events, sees_requests;
     int64_t order;
 };
 
@@ -33,6 +33,7 @@ static int read_hook(const char *directory, const char *name, struct hook *hook,
     hook->present = true;
     hook->enabled = !jt_text_equal(jt_slurm_conf_value(&attributes, "enabled"), "false");
     hook->has_our_events = events && strstr(events, "execjob_begin") && strstr(events, "execjob_epilogue");
+    hook->sees_requests = events && strstr(events, "queuejob") && strstr(events, "modifyjob");
     hook->order = order ? strtol(order, NULL, 10) : 1;
     return 0;
 }
@@ -88,6 +89,18 @@ static int check_hooks(const char *directory, json_t *items, struct jt_error *er
     return 0;
 }
 
+/* Only the server has the hooks that run on it. */
+static int check_guard(const char *directory, json_t *items, struct jt_error *err)
+{
+    struct hook guard;
+    if (read_hook(directory, "jobtally_guard", &guard, err) < 0)
+        return -1;
+    if (!guard.enabled || !guard.sees_requests)
+        jt_check_say(items, JT_CHECK_FAILED, "Create the hook jobtally_guard as docs/admins/pbs.md says.",
+                     "no hook refuses newlines in a job's account, so any user can forge accounting records");
+    return 0;
+}
+
 static bool follows(const struct jt_settings *ingest, const struct stat *logs)
 {
     jt_auto(jt_strings) paths = { 0 };
@@ -127,6 +140,8 @@ int jt_check_pbs(const struct jt_examination *exam, json_t *items, struct jt_err
     const char *directory = access(server, X_OK) == 0 || errno != ENOENT ? server : node;
     int result = access(directory, X_OK) < 0 ? jt_fail_errno(err, "cannot read %s", directory)
                                              : check_hooks(directory, items, err);
+    if (result == 0 && directory == server)
+        result = check_guard(directory, items, err);
     check_logs(exam, home, items);
     if (result == 0)
         jt_check_say(items, JT_CHECK_OK, NULL, "no setting in %s loses data", directory);

@@ -73,14 +73,35 @@ static void check_cgroups(const struct slurm *slurm, json_t *items)
          "Add Contain to PrologFlags in slurm.conf" RESTART);
 }
 
+static void check_completions(const struct jt_examination *exam, const struct slurm *slurm, json_t *items)
+{
+    const struct jt_slurm_conf *conf = &slurm->conf;
+    want(items, !exam->ingest->text[JT_SET_FOLLOW] || !lists(conf, "JobCompType", "jobcomp/filetxt"),
+         "any user can forge records in the log of jobcomp/filetxt, with a job's name or directory",
+         "Use jobtally's completion script; see \"Do without slurmdbd\" in docs/admins/slurm.md.");
+    const char *location = jt_slurm_conf_value(conf, "JobCompLoc");
+    if (!location || !jt_text_ends_with(location, "jobtally/slurm-jobcomp"))
+        return;
+    g_autofree char *name = jt_slurm_cluster_name();
+    g_autofree char *fix = jt_format("Set cluster = %s in ingest.conf.", name ? name : "NAME");
+    want(items, exam->ingest->text[JT_SET_FOLLOW], "ingest does not follow the completion script's log",
+         "Set follow = /var/log/jobtally/jobcomp.jsonl in ingest.conf.");
+    want(items,
+         lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd") ||
+             jt_text_equal(exam->ingest->text[JT_SET_CLUSTER], name),
+         "without slurmdbd, completions name no cluster, so samples never meet their jobs", fix);
+}
+
 static void check_records(const struct jt_examination *exam, const struct slurm *slurm, json_t *items)
 {
     const struct jt_slurm_conf *conf = &slurm->conf;
     const char *completions = jt_slurm_conf_value(conf, "JobCompType");
     bool by_completions = !exam->ingest->text[JT_SET_SACCT] && completions && *completions &&
                           !lists(conf, "JobCompType", "jobcomp/none");
-    if (by_completions)
+    if (by_completions) {
+        check_completions(exam, slurm, items);
         return;
+    }
     want(items, lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd"),
          "Slurm keeps no records for sacct, so nothing can be charged",
          "Run slurmdbd, set AccountingStorageType=accounting_storage/slurmdbd in slurm.conf" RESTART);
@@ -193,6 +214,27 @@ static int read_files(struct slurm *slurm, struct jt_error *err)
         return -1;
     g_autofree char *path = jt_slurm_conf_beside(slurm->path, "cgroup.conf");
     return g_file_test(path, G_FILE_TEST_EXISTS) ? jt_slurm_conf_read(&slurm->cgroup, path, err) : 0;
+}
+
+/* Slurm looks for these words anywhere in the value. */
+static bool hides_jobs(const struct jt_slurm_conf *conf)
+{
+    const char *value = jt_slurm_conf_value(conf, "PrivateData");
+    return value && (strcasestr(value, "job") || strcasestr(value, "all"));
+}
+
+enum jt_status jt_slurm_job_privacy(void)
+{
+    const char *path = jt_slurm_conf_path();
+    if (!path)
+        return JT_CHECK_OK;
+    struct jt_error unread;
+    jt_auto(jt_slurm_conf) dbd = { 0 }, conf = { 0 };
+    g_autofree char *dbd_path = jt_slurm_conf_beside(path, "slurmdbd.conf");
+    if (jt_slurm_conf_read(&dbd, dbd_path, &unread) == 0)
+        return hides_jobs(&dbd) ? JT_CHECK_FAILED : JT_CHECK_OK;
+    jt_slurm_conf_read(&conf, path, &unread);
+    return hides_jobs(&conf) ? JT_CHECK_UNKNOWN : JT_CHECK_OK;
 }
 
 int jt_check_slurm(const struct jt_examination *exam, json_t *items, struct jt_error *err)

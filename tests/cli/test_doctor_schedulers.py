@@ -72,6 +72,13 @@ def test_what_a_cluster_does_not_need_is_not_asked_of_it(bare, etc):
     edit(etc / "slurm.conf", "storage/slurmdbd", "storage/none")
     (etc / "plugstack.conf").unlink()
     configure(bare, "ingest.conf", "follow = jobcomp.txt")
+    assert_fails(examine(bare)["slurm"], "any user can forge records", "completion script")
+    with (etc / "slurm.conf").open("a") as conf:
+        conf.write("JobCompType=jobcomp/script\nJobCompLoc=/usr/libexec/jobtally/slurm-jobcomp\n")
+    assert_fails(examine(bare)["slurm"], "Set cluster = lab")
+    configure(bare, "ingest.conf", "cluster = lab")
+    assert_fails(examine(bare)["slurm"], "Set follow = ")
+    configure(bare, "ingest.conf", "follow = jobcomp.jsonl\ncluster = lab")
     assert_is(examine(bare)["slurm"], "ok")
 
 
@@ -116,6 +123,7 @@ def hooks(bare):
     controllers = {name: {"enabled": name != "devices"} for name in ("cpuacct", "cpuset", "devices", "memory")}
     put(folder / "pbs_cgroups.CF", json.dumps({"cgroup_prefix": "pbs_jobs", "cgroup": controllers}))
     put(folder / "jobtally.HK", "hook_name=jobtally\nevent=execjob_begin,execjob_epilogue\norder=50")
+    put(folder / "jobtally_guard.HK", "hook_name=jobtally_guard\nevent=queuejob,modifyjob")
     (folder.parent / "accounting").mkdir()
     configure(bare, "ingest.conf", f"follow = {folder.parent}/accounting/")
     configure(bare, "collector.conf", f"scheduler = pbs\npbs_home = {bare.folder}/pbs")
@@ -130,6 +138,8 @@ def hooks(bare):
         ("jobtally.HK", "order=50", "order=100", "set hook jobtally order = 50"),
         ("jobtally.HK", "order=50", "enabled=false", "set hook jobtally enabled = true"),
         ("jobtally.HK", ",execjob_epilogue", "", "set hook jobtally event"),
+        ("jobtally_guard.HK", ",modifyjob", "", "can forge accounting records"),
+        ("jobtally_guard.HK", "event=", "enabled=false\nevent=", "can forge accounting records"),
     ],
 )
 def test_each_setting_of_pbss_that_loses_data(bare, hooks, name, old, new, complaint):

@@ -17,7 +17,7 @@ COVERS = {
         ),
     ],
     "Slurm": [
-        *("collector/", "record/", "model/measure/", "ingest/sources/sacct", "ingest/readers/slurm/", "cli/mail/"),
+        *("collector/", "record/", "model/measure/", "ingest/sources/", "ingest/readers/slurm/", "cli/mail/"),
         *("deploy/", "schema/roles.sql", "scripts/install", "docs/admins/slurm.md"),
     ],
     "cgroup v2": ["collector/", "record/"],

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 EXECJOB_BEGIN, EXECJOB_EPILOGUE, EVENT_DEBUG = "begin", "epilogue", 128
+QUEUEJOB, MODIFYJOB, EVENT_ERROR = "queuejob", "modifyjob", 1
 
 
 def accept():
@@ -13,10 +14,15 @@ def accept():
     sys.exit()  # as the real one does
 
 
+def reject(reason):
+    print(f"rejected: {reason}")
+    sys.exit()
+
+
 def event():
     job = json.loads(os.environ["STAND_IN_EVENT"])
     job["queue"] = SimpleNamespace(name=job["queue"])
-    return SimpleNamespace(type=job.pop("type"), job=SimpleNamespace(**job), accept=accept)
+    return SimpleNamespace(type=job.pop("type"), job=SimpleNamespace(**job), accept=accept, reject=reject)
 
 
 def get_local_nodename():
