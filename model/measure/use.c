@@ -18,7 +18,7 @@ void jt_amounts_add(const struct jt_field *fields, void *total, const void *part
     }
 }
 
-static bool has_only_bounds(const struct jt_use *use)
+bool jt_use_has_only_bounds(const struct jt_use *use)
 {
     return use->memory_stated && !jt_known(use->memory_peak_bytes);
 }
@@ -26,8 +26,8 @@ static bool has_only_bounds(const struct jt_use *use)
 /* The higher of a peak and a bound is only a bound. */
 static void join_bounds(struct jt_use *total, const struct jt_use *a, const struct jt_use *b)
 {
-    bool unbounded = (has_only_bounds(a) && !jt_known(a->memory_bound_bytes)) ||
-                     (has_only_bounds(b) && !jt_known(b->memory_bound_bytes));
+    bool unbounded = (jt_use_has_only_bounds(a) && !jt_known(a->memory_bound_bytes)) ||
+                     (jt_use_has_only_bounds(b) && !jt_known(b->memory_bound_bytes));
     int64_t peak = total->memory_peak_bytes;
     total->memory_least_bytes = jt_max(peak, jt_max(a->memory_least_bytes, b->memory_least_bytes));
     total->memory_bound_bytes = unbounded ? JT_UNKNOWN : jt_max(peak, total->memory_bound_bytes);
@@ -43,7 +43,7 @@ void jt_use_add(struct jt_use *total, const struct jt_use *part)
     total->memory_bound_bytes = jt_max(before.memory_bound_bytes, part->memory_bound_bytes);
     total->memory_cache_peak_bytes = jt_max(before.memory_cache_peak_bytes, part->memory_cache_peak_bytes);
     total->gpu_memory_peak_bytes = jt_max(before.gpu_memory_peak_bytes, part->gpu_memory_peak_bytes);
-    if (has_only_bounds(&before) || has_only_bounds(part))
+    if (jt_use_has_only_bounds(&before) || jt_use_has_only_bounds(part))
         join_bounds(total, &before, part);
 }
 

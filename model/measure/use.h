@@ -42,6 +42,9 @@ void jt_amounts_add(const struct jt_field *fields, void *total, const void *part
 /* Adds the amounts of part to total, and keeps the higher of each peak. */
 void jt_use_add(struct jt_use *total, const struct jt_use *part);
 
+/* Whether a scheduler gave only bounds for the memory peak. */
+bool jt_use_has_only_bounds(const struct jt_use *use);
+
 /* NaN if unknown. */
 double jt_use_cpu_efficiency(const struct jt_use *use);
 double jt_use_gpu_utilization(const struct jt_use *use);

@@ -138,6 +138,15 @@ static double memory_of(const struct jt_run *run)
     return jt_ratio(run->use.memory_peak_bytes, 1);
 }
 
+/* Such a task may have been the smallest or the largest. */
+static bool has_memory_bounds(run_list tasks, size_t count)
+{
+    for (size_t t = 0; t < count; t++)
+        if (jt_use_has_only_bounds(&tasks[t]->use))
+            return true;
+    return false;
+}
+
 /* Over the tasks for which the figure is known. */
 static json_t *spread_of(run_list tasks, size_t count, double (*figure)(const struct jt_run *run), bool whole)
 {
@@ -190,7 +199,7 @@ static json_t *array_of(const struct jt_job_summary *job)
         "slowest", slowest,
         "elapsed_seconds", spread_of(tasks, count, elapsed_of, false),
         "cpu_efficiency", spread_of(tasks, count, efficiency_of, false),
-        "memory_peak_bytes", spread_of(tasks, count, memory_of, true),
+        "memory_peak_bytes", spread_of(tasks, has_memory_bounds(tasks, count) ? 0 : count, memory_of, true),
         "request", request);
     /* clang-format on */
 }

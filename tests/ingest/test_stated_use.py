@@ -174,6 +174,18 @@ def test_the_higher_of_a_peak_and_a_bound_is_a_bound(site):
     second = job(step(0, 2 * HOUR, 3 * HOUR, tasks=4, rss=2 * GIB), start=2 * HOUR, end=3 * HOUR)
     load(site, as_text(first, second))
     assert memory_of(site.json("job", 7)) == (5 * GIB, None, 8 * GIB)
+    assert "memory at least 2 GiB, at most 8 GiB" in " ".join(site.call("job", 7).stdout.split())
+
+
+def test_an_arrays_largest_task_is_unknown_if_one_has_only_a_bound(site):
+    text = "JobID|JobIDRaw|User|State|Start|End|NCPUS|NNodes|ReqMem|MaxRSS\n"
+    for task, name in enumerate(["batch", "batch", "batch", "0"]):
+        times = f"COMPLETED|{START}|{START + HOUR}|4|1"
+        text += f"7_{task}|{7 + task}|ann|{times}|64G|\n7_{task}.{name}|{7 + task}.{name}||{times}||1G\n"
+    load(site, text)
+    document = site.json("job", 7)
+    assert (document["array"]["memory_peak_bytes"]["max"], memory_of(document)) == (None, (GIB, None, None))
+    assert findings_of(document) == []
 
 
 def test_memory_that_may_be_page_cache_never_raises_a_request(site):
@@ -230,7 +242,9 @@ def test_slurms_gpu_use_and_energy(site, write):
     assert [d["verdict"]["grade"] for d in documents] == ["good", "unknown", "unknown"]
     assert [d["energy"]["joules"] for d in documents] == [7_200_000, None, None]
     assert documents[0]["energy"]["source"] == "scheduler"
-    assert "GPU figures are the scheduler's" in site.call("job", 7).stdout
+    report = site.call("job", 7).stdout
+    assert "GPU figures are the scheduler's" in report
+    assert "peak 40 GiB of device memory" in report
     assert site.json("usage")["total"]["gpu_utilization"] == pytest.approx((3.96 + 0.5) / 6)
     assert site.json("audit")["discrepancies"] == 0
 

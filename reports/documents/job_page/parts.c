@@ -259,7 +259,7 @@ static void add_meter(struct jt_page *page, const char *label, double share, con
         trend[i] /= full;
 }
 
-static const char *memory_words(struct jt_page *page, const json_t *memory)
+const char *jt_memory_bounds(struct jt_page *page, const json_t *memory)
 {
     bool least = has(memory, "lower_bound_bytes"), most = has(memory, "upper_bound_bytes");
     if (least && most)
@@ -267,8 +267,13 @@ static const char *memory_words(struct jt_page *page, const json_t *memory)
                            SIZE(memory, "upper_bound_bytes"));
     if (least)
         return jt_page_say(page, "at least %s", SIZE(memory, "lower_bound_bytes"));
+    return most ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
+}
+
+static const char *memory_words(struct jt_page *page, const json_t *memory)
+{
     if (!has(memory, "peak_bytes"))
-        return most ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
+        return jt_memory_bounds(page, memory);
     if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
         return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"),
                            SIZE(memory, "cache_peak_bytes"));
@@ -328,7 +333,7 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
               jt_json_at(metrics, "memory_bytes"), jt_number_at(job, "allocated.memory_bytes") / nodes);
     if (jt_number_at(job, "allocated.gpus") > 0 || has(job, "gpu.utilization"))
         add_meter(page, "GPU", jt_number_at(job, "gpu.utilization"),
-                  has(job, "gpu.memory_peak_bytes") && has(job, "gpu.source")
+                  has(job, "gpu.memory_peak_bytes") && jt_text_at(job, "gpu.source")
                       ? jt_page_say(page, "peak %s of device memory", SIZE(job, "gpu.memory_peak_bytes"))
                       : NULL,
                   jt_json_at(metrics, "gpu_utilization"), 1);

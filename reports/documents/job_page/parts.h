@@ -38,3 +38,5 @@ void jt_job_add_notes(struct jt_page *page, const json_t *job);
 /* charts.c */
 void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *series);
 void jt_job_add_program_chart(struct jt_page *page, const json_t *job);
+/* Words for the bounds in a document's `memory`; NULL if it has none. */
+const char *jt_memory_bounds(struct jt_page *page, const json_t *memory);

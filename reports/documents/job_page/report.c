@@ -24,6 +24,7 @@ static const struct jt_list_column run_headings[] = {
     { "CPU", "cpu.efficiency", JT_CELL_PERCENT },
     { "GPU", "gpu.utilization", JT_CELL_PERCENT },
     { "Memory peak", "memory.peak_bytes", JT_CELL_SIZE },
+    { "Memory at least", "memory.lower_bound_bytes", JT_CELL_SIZE },
     { "Charged h", "charge.charged_hours", JT_CELL_NUMBER },
     { 0 },
 }, node_headings[] = {
@@ -103,8 +104,9 @@ static const char *use_of(struct jt_page *page, const json_t *json)
     bool gpu = has(json, "gpu.utilization");
     if (!has(json, "cpu.used_seconds"))
         return "not measured";
+    const char *bounds = has(json, "memory.peak_bytes") ? NULL : jt_memory_bounds(page, jt_json_at(json, "memory"));
     return jt_page_say(page, "CPU %s, memory %s%s%s", PERCENT(json, "cpu.efficiency"),
-                       SIZE(json, "memory.peak_bytes"), gpu ? ", GPU " : "",
+                       bounds ? bounds : SIZE(json, "memory.peak_bytes"), gpu ? ", GPU " : "",
                        gpu ? PERCENT(json, "gpu.utilization") : "");
 }
 
