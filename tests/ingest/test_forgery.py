@@ -249,3 +249,18 @@ def test_newlines_in_any_field_of_the_live_source_neither_lose_nor_forge_a_run(s
     rows = [live_row(1, Account=forged, JobName=forged), live_row(2, Constraints=forged), live_row(3)]
     account_for(site, *rows)
     assert totals(site) == (3, 3 * HOUR, 0)
+
+
+@pytest.mark.parametrize("author", [1, 2, 3])
+@pytest.mark.parametrize("name_at", [1, 6, 11])
+def test_no_name_forges_or_hides_a_row_under_a_secret_delimiter(build, author, name_at):
+    def secret(line):
+        fields = line.strip().split("|")
+        fields.insert(name_at, fields.pop())
+        return "|2761930|".join(fields) + "\n"
+
+    guessed = (HEADER + row(90)).replace("|", "|1|")
+    for name in row(90), HEADER + row(90), HEADER, guessed, "\n" * 600, "$ sacct -P", record(90), '"':
+        rows = [secret(row(job, name="@" if job == author else "x")) for job in (1, 2, 3)]
+        dump = secret(HEADER) + "".join(rows).replace("@", f"x\n{name}y")
+        assert read(build, dump, status=None).columns("raw_id") == ["1", "2", "3"], name
