@@ -47,6 +47,8 @@ static int compare_dump(struct jt_audit *audit, struct jt_db *db, const struct j
         .zone = zone ? zone : site_zone,
         .cluster = jt_flag(call, "cluster"),
         .columns = jt_flag(call, "columns"),
+        .delimiter = call->settings.text[JT_SET_DELIMITER],
+        .time_format = call->settings.text[JT_SET_TIME_FORMAT],
         .on_run = compare_record,
         .context = &comparison,
     };
@@ -59,9 +61,12 @@ static int compare_dump(struct jt_audit *audit, struct jt_db *db, const struct j
 
 static int read_options(const struct jt_invocation *call, GTimeZone **zone, struct jt_error *err)
 {
-    bool describes_dump = jt_flag(call, "cluster") || jt_flag(call, "columns") || jt_flag(call, "timezone");
+    bool describes_dump = jt_flag(call, "cluster") || jt_flag(call, "columns") || jt_flag(call, "timezone") ||
+                          jt_flag(call, "delimiter") || jt_flag(call, "time-format");
     if (describes_dump && !jt_flag(call, "against")) {
-        jt_fail(err, EINVAL, "--cluster, --timezone and --columns describe a dump, and there is none");
+        jt_fail(
+            err, EINVAL,
+            "--cluster, --timezone, --columns, --delimiter and --time-format describe a dump, and there is none");
         return jt_hint(err, "Add --against FILE, or leave them out.");
     }
     return jt_dump_options_read(call, zone, err);
@@ -98,6 +103,6 @@ const struct jt_command jt_audit_command = {
     .examples = "  jobtally audit\n"
                 "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally audit --against -\n",
     .options = { options, jt_dump_options, jt_list_output_options },
-    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
+    .settings = JT_DATABASE_SETTINGS | JT_TEXT_FORM_SETTINGS,
     .run = run,
 };

@@ -7,5 +7,5 @@
 
 extern const struct jt_option jt_dump_options[];
 
-/* Checks --cluster, and gives --timezone's zone for the caller to release, or NULL if there is no such flag. */
+/* Checks the flags, and gives --timezone's zone for the caller to release, or NULL if there is no such flag. */
 int jt_dump_options_read(const struct jt_invocation *call, GTimeZone **zone, struct jt_error *err);

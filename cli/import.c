@@ -151,6 +151,8 @@ static int run(const struct jt_invocation *call, struct jt_error *err)
     struct jt_import_options how = { .author = author,
                                      .cluster = jt_flag(call, "cluster"),
                                      .columns = jt_flag(call, "columns"),
+                                     .delimiter = call->settings.text[JT_SET_DELIMITER],
+                                     .time_format = call->settings.text[JT_SET_TIME_FORMAT],
                                      .on_progress = show_progress,
                                      .restores = jt_flag(call, "facts-only") ? JT_RESTORE_FACTS : JT_RESTORE_ALL };
     struct jt_output output;
@@ -177,6 +179,6 @@ const struct jt_command jt_import_command = {
     .examples = "  sacct --allusers --duplicates --starttime 2026-01-01 --json | jobtally import -\n"
                 "  jobtally import --cluster hpc1 /var/spool/pbs/server_priv/accounting/2026*\n",
     .options = { jt_dump_options, options, jt_output_options },
-    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
+    .settings = JT_DATABASE_SETTINGS | JT_TEXT_FORM_SETTINGS,
     .run = run,
 };

@@ -5,6 +5,7 @@
 #include "cli/ask.h"
 #include "ingest/derive/queue.h"
 #include "ingest/import/replay.h"
+#include "ingest/readers/reader.h"
 #include "ingest/store/set_aside.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -135,8 +136,12 @@ static json_t *choose(struct jt_db *db, const struct jt_strings *ids, struct jt_
 /* Returns how many stay, wholly or in part. */
 static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocation *call, struct jt_error *err)
 {
-    struct jt_replay_terms terms = { jt_flag(call, "trust"), call->arguments.count, jt_flag(call, "discard"),
-                                     call->settings.text[JT_SET_ENCODING] };
+    struct jt_replay_terms terms = { jt_flag(call, "trust"),
+                                     call->arguments.count,
+                                     jt_flag(call, "discard"),
+                                     call->settings.text[JT_SET_ENCODING],
+                                     call->settings.text[JT_SET_DELIMITER],
+                                     call->settings.text[JT_SET_TIME_FORMAT] };
     int left = 0;
     for (size_t i = 0; i < json_array_size(rows);) {
         json_t *row = json_array_get(rows, i);
@@ -159,6 +164,9 @@ static int replay(const struct jt_invocation *call, struct jt_error *err)
 {
     struct jt_output output;
     if (jt_output_choose(&output, call, "output", jt_question_formats(&listing), err) < 0)
+        return jt_wrong_usage(err);
+    if (jt_read_options_check(call->settings.text[JT_SET_DELIMITER], call->settings.text[JT_SET_TIME_FORMAT], err) <
+        0)
         return jt_wrong_usage(err);
     if (jt_flag(call, "discard") && !call->arguments.count) {
         jt_fail(err, EINVAL, "--discard needs the ids of the records");
@@ -191,6 +199,6 @@ const struct jt_command jt_set_aside_replay_command = {
                "What is stored leaves the list; the rest stays, with its new reason.",
     .examples = "  jobtally set-aside replay\n  jobtally set-aside replay --discard 3f2a9c01\n",
     .options = { replay_options, jt_list_output_options },
-    .settings = JT_DATABASE_SETTINGS | JT_SETTING_BIT(JT_SET_ENCODING),
+    .settings = JT_DATABASE_SETTINGS | JT_TEXT_FORM_SETTINGS,
     .run = replay,
 };

@@ -87,9 +87,10 @@ static void note_how_to_replay(struct import *import, const struct jt_reading *r
     const struct jt_read_options *how = reading->options;
     g_autofree char *content = g_base64_encode((const guchar *)evidence, strlen(evidence));
     json_array_append_new(import->readings,
-                          json_pack("{ss s{ss ss ss* ss* ss*}}", "content", content, "reading", "reader",
+                          json_pack("{ss s{ss ss ss* ss* ss* ss* ss*}}", "content", content, "reading", "reader",
                                     reading->reader->name, "timezone", g_time_zone_get_identifier(how->zone),
-                                    "cluster", how->cluster, "columns", how->columns, "prelude", reading->prelude));
+                                    "cluster", how->cluster, "columns", how->columns, "prelude", reading->prelude,
+                                    "delimiter", how->delimiter, "time_format", how->time_format));
     import->reading_bytes += READING_BYTES + (reading->prelude ? strlen(reading->prelude) : 0);
 }
 
@@ -118,6 +119,8 @@ int jt_import_input(struct jt_input *input, const struct jt_import_options *opti
     struct jt_read_options how = { options->zone,      options->cluster,         options->columns,  options->reader,
                                    .on_run = take_run, .on_rejected = set_aside, .context = &import };
     how.is_log = options->is_log;
+    how.delimiter = options->delimiter;
+    how.time_format = options->time_format;
     struct jt_error later;
     int result = jt_read_input(input, &how, counts, err);
     if (store(&import, result < 0 ? &later : err) < 0)

@@ -10,8 +10,8 @@ enum jt_restores { JT_RESTORE_FACTS, JT_RESTORE_ALL };
 struct jt_import_options {
     struct jt_db *db;         /* NULL stores nothing */
     struct jt_loader *loader; /* if set, the runs go to it, and it counts the new and updated ones */
-    GTimeZone *zone;          /* this and the next three are as in jt_read_options */
-    const char *cluster, *columns;
+    GTimeZone *zone;          /* this and the next five are as in jt_read_options */
+    const char *cluster, *columns, *delimiter, *time_format;
     const struct jt_reader *reader;
     void (*on_progress)(double share, const struct jt_import_counts *counts); /* may be NULL */
     enum jt_restores restores;                                                /* for jt_restore */

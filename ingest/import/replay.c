@@ -96,14 +96,18 @@ static int read_scheduler_record(struct attempt *a)
 {
     const char *prelude = jt_row_text(a->reading, "prelude"), *zone_name = jt_row_text(a->reading, "timezone");
     g_autoptr(GTimeZone) zone = zone_name ? g_time_zone_new_identifier(zone_name) : NULL;
-    struct jt_read_options how = { .zone = zone,
-                                   .cluster = jt_row_text(a->reading, "cluster"),
-                                   .columns = jt_row_text(a->reading, "columns"),
-                                   .reader = jt_reader_named(jt_row_text(a->reading, "reader")),
-                                   .on_run = take_run,
-                                   .on_rejected = note_problem,
-                                   .context = a,
-                                   .quiet = true };
+    struct jt_read_options how = {
+        .zone = zone,
+        .cluster = jt_row_text(a->reading, "cluster"),
+        .columns = jt_row_text(a->reading, "columns"),
+        .reader = jt_reader_named(jt_row_text(a->reading, "reader")),
+        .on_run = take_run,
+        .on_rejected = note_problem,
+        .context = a,
+        .quiet = true,
+        .delimiter = a->terms->delimiter ? a->terms->delimiter : jt_row_text(a->reading, "delimiter"),
+        .time_format = a->terms->time_format ? a->terms->time_format : jt_row_text(a->reading, "time_format")
+    };
     if (!zone || !how.reader)
         return jt_fail(&a->problem, ENOTSUP, "its format or its time zone is unknown here");
     g_autofree char *record = content_as_text(a);

@@ -4,10 +4,11 @@
 #include "lib/db/connection.h"
 
 struct jt_replay_terms {
-    const char *trusted;  /* an owner of spool files who speaks for the cluster; may be NULL */
-    bool named;           /* the admin has picked this row, and so vouches for a line of an export */
-    bool discards;        /* what still cannot be used is removed */
-    const char *encoding; /* of records that have stray bytes; NULL for UTF-8 */
+    const char *trusted;                 /* an owner of spool files who speaks for the cluster; may be NULL */
+    bool named;                          /* the admin has picked this row, and so vouches for a line of an export */
+    bool discards;                       /* what still cannot be used is removed */
+    const char *encoding;                /* of records that have stray bytes; NULL for UTF-8 */
+    const char *delimiter, *time_format; /* NULL for those that the record was first read with */
 };
 
 /* Tries a row of set_aside.h, in one transaction. Sets its "reason" anew, and its "outcome": stored, partly_stored

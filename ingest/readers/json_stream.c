@@ -240,6 +240,9 @@ static const char *first_object(const struct jt_reading *reading)
         const char *start = line + strspn(line, " \t\n[");
         if (*start == '{')
             return start;
+        const char *brace = start + strcspn(start, " |={\n");
+        if (*brace == '{' && brace[-1] == ':' && !reading->options->columns) /* after grep's "file:" */
+            return brace;
         size_t length = strcspn(start, "\n");
         if (reading->options->columns || is_text_record(start, length))
             return NULL;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ingest/readers/time_text.h"
 #include "model/run/states.h"
 
 enum { LOGGED_MAX = 10 };
@@ -142,7 +143,8 @@ static int refuse_unknown_format(const struct jt_input *input, struct jt_error *
         g_string_append_printf(known, "%s%s", known->len ? ", " : "", (*reader)->description);
     jt_fail(err, EINVAL, "%s is in no format that jobtally knows", jt_input_name(input));
     return jt_hint(err,
-                   "It reads %s. For sacct text without a header, give --columns; for text that is not UTF-8, "
+                   "It reads %s. For sacct text without a header, give --columns; for an odd delimiter, "
+                   "--delimiter; for text that is not UTF-8, "
                    "--encoding.",
                    known->str);
 }
@@ -156,6 +158,13 @@ const struct jt_reader *jt_reader_for(struct jt_input *input, const struct jt_re
             return *reader;
     refuse_unknown_format(input, err);
     return NULL;
+}
+
+int jt_read_options_check(const char *delimiter, const char *time_format, struct jt_error *err)
+{
+    if (delimiter && (!*delimiter || strlen(delimiter) > JT_DELIMITER_MAX || strpbrk(delimiter, "\r\n")))
+        return jt_fail(err, EINVAL, "--delimiter must have 1 to %d bytes, on one line", JT_DELIMITER_MAX);
+    return jt_time_format_check(time_format, err);
 }
 
 int jt_read_input(struct jt_input *input, const struct jt_read_options *options, struct jt_import_counts *counts,

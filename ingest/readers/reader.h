@@ -44,6 +44,8 @@ struct jt_rejected {
     bool replayable;      /* the evidence is a whole record, which can be read alone after the prelude */
 };
 
+enum { JT_DELIMITER_MAX = 31 };
+
 struct jt_read_options {
     GTimeZone *zone;                /* of times that name none */
     const char *cluster, *columns;  /* may be NULL */
@@ -56,7 +58,11 @@ struct jt_read_options {
     void *context;
     bool is_log; /* only the scheduler wrote it, so a line that is no record is set aside, not taken for a title */
     bool quiet;  /* what is rejected is not logged */
+    const char *delimiter, *time_format; /* of sacct text; NULL to tell them from the content */
 };
+
+/* Fails unless --delimiter and --time-format, which may be NULL, can be used. */
+int jt_read_options_check(const char *delimiter, const char *time_format, struct jt_error *err);
 
 /* The reader that recognises the input, or NULL with err set. */
 const struct jt_reader *jt_reader_for(struct jt_input *input, const struct jt_read_options *options,

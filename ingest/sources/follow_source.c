@@ -91,12 +91,15 @@ static int import_new_lines(const struct jt_settings *settings, struct jt_db *db
     g_autoptr(GTimeZone) zone = jt_site_zone(db, err);
     g_autoptr(jt_input) input = zone ? open_part(settings, path, fd, part, err) : NULL;
     if (input && !reader)
-        reader = jt_reader_for(input, &(struct jt_read_options){ zone }, err);
+        reader = jt_reader_for(
+            input, &(struct jt_read_options){ zone, .delimiter = settings->text[JT_SET_DELIMITER] }, err);
     if (!input || !reader)
         return -1;
     struct jt_import_options how = { .db = db,
                                      .zone = zone,
                                      .cluster = settings->text[JT_SET_CLUSTER],
+                                     .delimiter = settings->text[JT_SET_DELIMITER],
+                                     .time_format = settings->text[JT_SET_TIME_FORMAT],
                                      .reader = reader,
                                      .is_log = reader->reads_parts };
     struct jt_import_counts counts = { 0 };
@@ -188,10 +191,10 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
 
 static int open_follower(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
 {
-    (void)once, (void)err;
+    (void)once;
     *(struct follower *)state =
         (struct follower){ settings, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
-    return 0;
+    return jt_read_options_check(settings->text[JT_SET_DELIMITER], settings->text[JT_SET_TIME_FORMAT], err);
 }
 
 static void close_follower(void *state)

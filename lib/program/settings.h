@@ -68,12 +68,17 @@
         JT_SETTING_DURATION, JT_SECOND, JT_DAY) \
     ROW(FULL_DETAIL, "full_detail", "TIME", "90d", "time until compacted samples are downsampled", \
         JT_SETTING_DURATION, 0, 36500 * JT_DAY) \
-    ROW(ENCODING, "encoding", "NAME", NULL, "of the files and records that are read (default: UTF-8)")
+    ROW(ENCODING, "encoding", "NAME", NULL, "of the files and records that are read (default: UTF-8)") \
+    ROW(DELIMITER, "delimiter", "TEXT", NULL, "between the fields of sacct text (default: found from the file)") \
+    ROW(TIME_FORMAT, "time_format", "STRFTIME", NULL, "of the times in sacct text, such as '%d/%m/%Y %H:%M:%S'")
 
 #define JT_SETTING_ID(id, ...) JT_SET_##id,
 enum jt_setting { JT_SETTINGS(JT_SETTING_ID) JT_SETTING_COUNT };
 _Static_assert(JT_SETTING_COUNT <= 64, "a set of settings is one uint64_t");
 #define JT_SETTING_BIT(setting) (UINT64_C(1) << (setting))
+/* They say how a scheduler's text is written. */
+#define JT_TEXT_FORM_SETTINGS \
+    (JT_SETTING_BIT(JT_SET_ENCODING) | JT_SETTING_BIT(JT_SET_DELIMITER) | JT_SETTING_BIT(JT_SET_TIME_FORMAT))
 
 struct jt_setting_info {
     const char *key, *value_name, *default_value, *help;

@@ -7,6 +7,7 @@
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/run/changes.h"
+#include "model/run/rough_times.h"
 #include "model/run/stated_use.h"
 
 static int by_run(const struct jt_sched_record *a, const struct jt_sched_record *b)
@@ -161,6 +162,7 @@ static void replace_older_readers(struct jt_sched_records *list)
 
 static void join_by_run(struct jt_sched_records *list)
 {
+    jt_rough_times_mend(list);
     mend_repeated_hour(list);
     JT_SORT(list->items, list->count, by_run_then_trust);
     share_submit_times(list);

@@ -30,6 +30,12 @@
 
 /* Local times that lie in the hour that the clocks repeat. */
 enum { JT_DOUBT_SUBMIT = 1, JT_DOUBT_START = 2, JT_DOUBT_END = 4 };
+/* Starts that are not exact, from the least to the most rough: see rough_times.h. */
+enum {
+    JT_DOUBT_FROM_END = 8,     /* it is the end less the elapsed time */
+    JT_DOUBT_SECONDS = 16,     /* the times have none */
+    JT_DOUBT_FROM_SUBMIT = 32, /* it is the submit time, and so the earliest that it can be */
+};
 
 /* What a job's memory option may have counted. Few records say which it was. */
 enum { JT_MEMORY_PER_NODE = 1, JT_MEMORY_PER_CPU = 2, JT_MEMORY_PER_GPU = 4 };

@@ -112,10 +112,10 @@ def test_names_neither_lose_nor_forge_runs(build):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("JobID    JobName  State\n-----    -------  -----\n", ":1: this is sacct's fixed-width output"),
+        ("JobID    JobName  State\n-----    -------  -----\n", ":1: needed columns are missing: Start, End, NCPUS"),
         ("JobID|State|NCPUS\n", ":1: needed columns are missing: Start, End"),
-        (HEADER + row(1, Start="2026-01-05 10:00"), ':2: Start is "2026-01-05 10:00", not a time with seconds'),
-        (HEADER + row("1.0"), ":2: 1.0 is a step's id, but its row names a user"),
+        (HEADER + row(1, Start="5 Jan 10:00"), ':2: Start is "5 Jan 10:00", not a full date and time'),
+        (HEADER + row("1.5"), ":2: 1.5 is a step's id, but it follows no such job"),
         (HEADER + row(1)[:50], ":2: the row has 7 fields"),
         ("JobID|Start|End|NCPUS\n1|1767607200|1767607300|12", ":2: the file ends without a newline"),
         ("JobID|Start|End|NCPUS|JobName|User|Comment\n1|1767607200|1767607300|1|a|b|c|d\n", ":2: the row is ambig"),
@@ -205,19 +205,15 @@ def test_jobcomp_of_old_releases_and_after_a_crash(build):
     assert (len(result.set_aside), result.columns("raw_id")) == (1, ["3"])
 
 
-def test_without_raw_ids_no_task_can_count_twice(site):
+def test_without_raw_ids_a_task_goes_by_its_name(site):
     rows = (
         "8_4|1767607200|01:00:00|FAILED|4|\n20+0|1767607200|01:00:00|RUNNING|1|\n7|1767607200|01:00:00|FAILED|2K|\n"
     )
-    dump, columns = site.write("short", rows), "%20,start,elapsed,state,alloccpus"
-    said = site.call("import", dump, "--columns", "jobid" + columns, status=1).stderr
-    assert "short:1: job 8_4 needs the column JobIDRaw" in said
-    assert "sacct -a -D -P" in said
-    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["20", "7"]
-    load(site, row("8_4", JobIDRaw="12"))
+    imported(site, site.write("short", rows), "--columns", "jobid%20,start,elapsed,state,alloccpus")
+    assert site.sql("SELECT raw_id FROM run ORDER BY 1").split() == ["20", "7", "8_4"]
     assert totals(site) == (2, 2048 * 3600 + RUN, 0)
 
-    imported(site, dump, "--columns", "jobidraw" + columns)  # the admin vouches for the ids, wrongly
+    load(site, row("8_4", JobIDRaw="12"))
     assert [(item["kind"], item["job_id"]) for item in site.json("audit", status=3)["items"]] == [
         ("counted_twice", "8_4")
     ]

@@ -1,4 +1,5 @@
-/* read_records [--cluster NAME] [--timezone ZONE] [--columns LIST] [--encoding NAME] FILE...
+/* read_records [--cluster NAME] [--timezone ZONE] [--columns LIST] [--encoding NAME] [--delimiter TEXT]
+ *              [--time-format STRFTIME] FILE...
  *
  * Reads files as `jobtally import` does, but without a database. Prints one JSON object: the counts, what was set
  * aside, the steps, the jobs that never started, and the runs that follow from all the records under the built-in
@@ -76,23 +77,32 @@ static json_t *derive_runs(GHashTable *jobs, json_t *unstarted)
 int main(int argc, char **argv)
 {
     g_autofree char *cluster = NULL, *zone_name = NULL, *columns = NULL, *encoding = NULL;
+    g_autofree char *delimiter = NULL, *time_format = NULL;
     const GOptionEntry flags[] = { { "cluster", 0, 0, G_OPTION_ARG_STRING, &cluster },
                                    { "timezone", 0, 0, G_OPTION_ARG_STRING, &zone_name },
                                    { "columns", 0, 0, G_OPTION_ARG_STRING, &columns },
                                    { "encoding", 0, 0, G_OPTION_ARG_STRING, &encoding },
+                                   { "delimiter", 0, 0, G_OPTION_ARG_STRING, &delimiter },
+                                   { "time-format", 0, 0, G_OPTION_ARG_STRING, &time_format },
                                    { 0 } };
     g_autoptr(GOptionContext) parser = g_option_context_new("FILE...");
     g_option_context_add_main_entries(parser, flags, NULL);
     struct jt_error err;
-    if (!g_option_context_parse(parser, &argc, &argv, NULL) || jt_encoding_check(encoding, &err) < 0)
+    if (!g_option_context_parse(parser, &argc, &argv, NULL) || jt_encoding_check(encoding, &err) < 0 ||
+        jt_read_options_check(delimiter, time_format, &err) < 0)
         return JT_EXIT_USAGE;
 
     g_autoptr(GTimeZone) zone = g_time_zone_new_identifier(zone_name ? zone_name : "UTC");
     g_autoptr(GHashTable) jobs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct results results = { jobs, json_array(), json_array() };
-    struct jt_read_options how = {
-        zone, cluster, columns, .on_run = keep_run, .on_rejected = keep_rejected, .context = &results
-    };
+    struct jt_read_options how = { zone,
+                                   cluster,
+                                   columns,
+                                   .on_run = keep_run,
+                                   .on_rejected = keep_rejected,
+                                   .context = &results,
+                                   .delimiter = delimiter,
+                                   .time_format = time_format };
     struct jt_import_counts counts = { 0 };
     bool failed = false;
     for (int i = 1; i < argc; i++) {

@@ -34,6 +34,13 @@ static GRegex *compile(const char *pattern)
     return g_regex_new(pattern, G_REGEX_DOTALL | G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
 }
 
+/* grep puts the file's name and the line's number before a line, each with a colon. */
+static char *after_grep_prefix(char *line)
+{
+    char *colon = memrchr(line, ':', strcspn(line, " |="));
+    return colon && jt_text_after(colon, ":JobId=") ? colon + 1 : line;
+}
+
 /* Below a row or a header of sacct's, such a record is part of some job's name. */
 static bool recognises(const struct jt_reading *reading)
 {
@@ -42,9 +49,9 @@ static bool recognises(const struct jt_reading *reading)
     jt_auto(jt_strings) lines = { 0 };
     jt_strings_split(&lines, jt_input_head(reading->input), "\n");
     for (size_t i = 0; !reading->options->columns && i < lines.count; i++) {
-        if (g_regex_match(start, lines.items[i], 0, NULL))
+        if (g_regex_match(start, after_grep_prefix(lines.items[i]), 0, NULL))
             return true;
-        if (strchr(lines.items[i], '|') || jt_sacct_layout_from_header(&layout, lines.items[i]))
+        if (strchr(lines.items[i], '|') || jt_sacct_layout_from_header(&layout, lines.items[i], reading->options))
             break;
     }
     return false;
@@ -164,9 +171,13 @@ static bool counts_as_record(const struct log *log, const struct jt_line *line)
            strstr(line->text, " DerivedExitCode=") || (line->unterminated && *line->text == 'J');
 }
 
-static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
+static int take_line(void *context, const struct jt_line *whole, struct jt_error *err)
 {
     struct log *log = context;
+    struct jt_line bare = *whole;
+    const struct jt_line *line = &bare;
+    if (!log->reading->options->is_log && !log->record->len)
+        bare.text = after_grep_prefix(bare.text);
     bool starts = g_regex_match(log->start, line->text, 0, NULL);
     /* Until the name has ended, a line that looks like a record's start is more of the name. */
     if (starts && g_regex_match(log->middle, log->record->str, 0, NULL) && set_aside_cut(log, err) < 0)

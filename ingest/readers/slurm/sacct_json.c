@@ -294,6 +294,12 @@ static int take_error(struct jt_reading *reading, const struct jt_json_item *ite
     return 0;
 }
 
+/* As jq '.jobs' and jq '.jobs[]' leave them. */
+static bool has_bare_jobs(const struct jt_reading *reading)
+{
+    return jt_json_head_has(reading, "job_id") && jt_json_head_has(reading, "association");
+}
+
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
     static const struct jt_json_container containers[] = {
@@ -301,8 +307,9 @@ static int read_file(struct jt_reading *reading, struct jt_error *err)
         { "errors", take_error },
         { 0 },
     };
+    static const struct jt_json_container bare[] = { { NULL, take_job, "steps", take_step }, { 0 } };
     struct reply reply = { 0 };
-    int result = jt_json_stream(reading, containers, &reply, err);
+    int result = jt_json_stream(reading, has_bare_jobs(reading) ? bare : containers, &reply, err);
     steps_free(&reply.steps);
     if (result < 0 || !reply.reported.errnum)
         return result;
@@ -313,7 +320,7 @@ static int read_file(struct jt_reading *reading, struct jt_error *err)
 /* A reply that failed may have no `jobs`. */
 static bool recognises(const struct jt_reading *reading)
 {
-    return jt_json_head_has(reading, "jobs") ||
+    return jt_json_head_has(reading, "jobs") || has_bare_jobs(reading) ||
            (jt_json_head_has(reading, "meta") && jt_json_head_has(reading, "errors") &&
             strstr(jt_input_head(reading->input), "\"error_number\""));
 }

@@ -148,7 +148,7 @@ static int read_moment(const char *const fields[], enum jt_sacct_field field, GT
     *moment = jt_moment_read(zone, or_empty(fields[field]));
     if (jt_known(moment->early) || jt_sacct_is_unset(fields[field]))
         return 0;
-    return jt_fail(err, EINVAL, "%s is \"%.40s\", not a whole number of seconds or a date and time",
+    return jt_fail(err, EINVAL, "%s is \"%.40s\", not a time; name its form with --time-format",
                    jt_sacct_field_names[field], fields[field]);
 }
 
@@ -156,6 +156,49 @@ static bool is_over(const char *state)
 {
     static const char *const open[] = { "running", "suspended", "configuring", "stopped", "signaling", NULL };
     return !state || !g_strv_contains(open, state);
+}
+
+/* CPUTime is the CPUs that the job held times its elapsed time. */
+static int64_t cpu_time_ms(const char *const fields[])
+{
+    int64_t raw = jt_scale(jt_parse_count(or_empty(fields[JT_SACCT_CPU_TIME])), JT_SECOND, 1);
+    return jt_or(raw, jt_sacct_duration(fields[JT_SACCT_CPU_TIME_CLOCK]));
+}
+
+/* For a row that lacks its start or its end. */
+static int64_t stated_elapsed(const char *const fields[])
+{
+    int64_t elapsed = jt_scale(jt_parse_count(or_empty(fields[JT_SACCT_ELAPSED])), JT_SECOND, 1);
+    elapsed = jt_or(elapsed, jt_sacct_duration(fields[JT_SACCT_ELAPSED_CLOCK]));
+    int64_t cpus = jt_parse_size(or_empty(fields[JT_SACCT_CPUS]), 1), held = cpu_time_ms(fields);
+    if (jt_known(elapsed) || cpus <= 0 || !jt_known(held) || held % cpus)
+        return elapsed;
+    return held / cpus;
+}
+
+static int derive_cpus(struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
+{
+    int64_t held = cpu_time_ms(fields);
+    if (!jt_known(held))
+        return jt_fail(err, EINVAL, "the row has no CPU count in NCPUS or AllocTRES");
+    if (s->elapsed_ms <= 0 || held % s->elapsed_ms)
+        return jt_fail(err, EINVAL, "there is no NCPUS, and CPUTime over the elapsed time is no whole number");
+    s->cpus = held / s->elapsed_ms;
+    return 0;
+}
+
+/* Returns the doubt that remains. */
+static int derive_start(struct jt_moment *start, struct jt_moment submit, struct jt_moment end, int64_t length,
+                        const char *const fields[], struct jt_error *err)
+{
+    if (jt_known(length) && jt_known(end.early)) {
+        *start = (struct jt_moment){ end.early - length, end.late - length };
+        return JT_DOUBT_FROM_END;
+    }
+    if (!jt_known(length) || fields[JT_SACCT_END] || !jt_known(submit.early))
+        return jt_fail(err, EINVAL, "the row has no Start, and no End and Elapsed from which it would follow");
+    *start = submit;
+    return JT_DOUBT_FROM_SUBMIT;
 }
 
 static int read_times(struct jt_sched_record *s, const char *const fields[], GTimeZone *zone, struct jt_error *err)
@@ -167,21 +210,26 @@ static int read_times(struct jt_sched_record *s, const char *const fields[], GTi
         read_number(fields, JT_SACCT_ELAPSED, JT_SECOND, &s->elapsed_ms, err) < 0)
         return -1;
     s->elapsed_ms = jt_or(s->elapsed_ms, jt_sacct_duration(fields[JT_SACCT_ELAPSED_CLOCK]));
+    if (!jt_known(start.early) || !fields[JT_SACCT_END])
+        s->elapsed_ms = stated_elapsed(fields);
     int64_t suspended = jt_min(jt_or(jt_sacct_duration(fields[JT_SACCT_SUSPENDED]), 0), JT_RUN_LONGEST);
     int64_t length = jt_known(s->elapsed_ms) ? jt_min(s->elapsed_ms, JT_RUN_LONGEST) + suspended : JT_UNKNOWN;
+    int doubts = jt_known(start.early) ? 0 : derive_start(&start, submit, end, length, fields, err);
+    if (doubts < 0)
+        return -1;
     /* Nothing starts before it is submitted. */
     bool late = submit.early > start.early && submit.early <= start.late;
     jt_moments_choose((struct jt_moment){ late ? start.late : start.early, start.late }, end, length,
                       &s->started_at, &s->ended_at);
     s->submitted_at = submit.late <= s->started_at ? submit.late : submit.early;
-    int doubts = (submit.early != submit.late ? JT_DOUBT_SUBMIT : 0) |
-                 (start.early != start.late ? JT_DOUBT_START : 0) | (end.early != end.late ? JT_DOUBT_END : 0);
+    doubts |= (submit.early != submit.late ? JT_DOUBT_SUBMIT : 0) |
+              (start.early != start.late ? JT_DOUBT_START : 0) | (end.early != end.late ? JT_DOUBT_END : 0);
     s->doubts = doubts ? doubts : JT_UNKNOWN;
     if (!is_over(s->state)) /* --truncate gives such a job an end */
         s->ended_at = JT_UNKNOWN;
     else if (!fields[JT_SACCT_END] && jt_known(length))
         s->ended_at = s->started_at + length;
-    if (fields[JT_SACCT_ELAPSED] || fields[JT_SACCT_ELAPSED_CLOCK])
+    if (fields[JT_SACCT_ELAPSED] || fields[JT_SACCT_ELAPSED_CLOCK] || jt_known(s->elapsed_ms))
         return 0;
     if (jt_known(s->ended_at) && s->ended_at < s->started_at)
         return jt_fail(err, EINVAL, "the run ends before it starts");
@@ -240,8 +288,12 @@ static void read_texts(struct jt_sched_record *s, const char *const fields[])
 static bool has_started(const char *const fields[])
 {
     bool has_hosts = !jt_text_equal(fields[JT_SACCT_NODE_LIST], "None assigned");
-    return !jt_sacct_is_unset(fields[JT_SACCT_START]) && has_hosts &&
-           !jt_text_equal(fields[JT_SACCT_STATE], "PENDING") && !strchr(or_empty(fields[JT_SACCT_JOB_ID]), '[');
+    /* A start that is left out or blank says nothing, unlike None. */
+    bool has_start = !jt_sacct_is_unset(fields[JT_SACCT_START]);
+    if (!*or_empty(fields[JT_SACCT_START]))
+        has_start = stated_elapsed(fields) > 0 || jt_text_equal(fields[JT_SACCT_STATE], "COMPLETED");
+    return has_start && has_hosts && !jt_text_equal(fields[JT_SACCT_STATE], "PENDING") &&
+           !strchr(or_empty(fields[JT_SACCT_JOB_ID]), '[');
 }
 
 static int read_unstarted(struct jt_sched_record *s, const char *const fields[], GTimeZone *zone)
@@ -264,6 +316,8 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
     if (read_times(s, fields, zone, err) < 0 || read_number(fields, JT_SACCT_NODES, 1, &s->nodes, err) < 0 ||
         read_number(fields, JT_SACCT_CPUS, 1, &s->cpus, err) < 0 ||
         jt_slurm_tres(s, or_empty(fields[JT_SACCT_TRES]), err) < 0)
+        return -1;
+    if (!jt_known(s->cpus) && derive_cpus(s, fields, err) < 0)
         return -1;
     jt_slurm_asked_tres(s, fields[JT_SACCT_REQUESTED_TRES]);
     if (fields[JT_SACCT_REQUESTED_MEMORY])

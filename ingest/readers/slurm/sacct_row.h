@@ -32,6 +32,8 @@
     ROW(ELAPSED_CLOCK, "Elapsed") \
     ROW(TIME_LIMIT_CLOCK, "Timelimit") \
     ROW(SUSPENDED, "Suspended") \
+    ROW(CPU_TIME, "CPUTimeRAW") \
+    ROW(CPU_TIME_CLOCK, "CPUTime") \
     ROW(REQUESTED_MEMORY, "ReqMem") \
     ROW(REQUESTED_TRES, "ReqTRES") \
     ROW(TOTAL_CPU, "TotalCPU") \
