@@ -152,8 +152,9 @@ static void learn_class(struct hardware *seen, const struct jt_rates *rates, con
     for (size_t i = 0; i < seen->use_count; i++)
         if (seen->uses[i].class == class)
             return;
-    *JT_PUSH(seen->uses, seen->use_count) = (struct use){ class, class->weight_ppm && !class->gpu_weight_ppm &&
-                                                                     class->weight_ppm <= usual->weight_ppm };
+    *JT_PUSH(seen->uses, seen->use_count) =
+        (struct use){ class,
+                      class->weight_ppm && !jt_class_prices_gpus(class) && class->weight_ppm <= usual->weight_ppm };
 }
 
 /* An event that this release cannot read says nothing about its host. */

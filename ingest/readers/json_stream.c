@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { VALUES_MAX = 500000 }; /* in one job, or in one of its steps */
+enum { MENDED_LINE_MAX = 1 << 20 };
 
 /* Only strings and brackets are followed here, to find where an item ends. jansson does the parsing. */
 struct scanner {
@@ -23,7 +24,13 @@ struct scanner {
     int64_t item_line;
     size_t cut_at;     /* where elements were taken out of the item */
     int64_t lines_cut; /* and how many lines they had */
+    bool line_ahead;   /* the input has been read to the end of the line at hand */
 };
+
+static int64_t line_at_hand(const struct scanner *s)
+{
+    return jt_input_line_number(s->reading->input) - s->line_ahead;
+}
 
 static int64_t line_of(const struct scanner *s, const json_error_t *syntax)
 {
@@ -95,7 +102,7 @@ static bool opens_long_array(const struct scanner *s, char c)
 static void begin_item(struct scanner *s)
 {
     s->in_item = true;
-    s->item_line = jt_input_line_number(s->reading->input);
+    s->item_line = line_at_hand(s);
     s->string_at = s->elements_at = 0;
     s->lines_cut = 0;
     s->too_large = false;
@@ -185,7 +192,7 @@ static int take(struct scanner *s, char c, struct jt_error *err)
     } else if (s->depth == 0 && c == '}') {
         jt_fail(&s->reading->problem, EINVAL,
                 "this brace closes nothing, so records before it may have been missed");
-        return jt_reading_set_aside(s->reading, jt_input_line_number(s->reading->input), "", err);
+        return jt_reading_set_aside(s->reading, line_at_hand(s), "", err);
     } else if (s->depth == 0 && c != '{') {
         return pass_over(s, c, err);
     } else if (c == '"') {
@@ -201,6 +208,39 @@ static int take(struct scanner *s, char c, struct jt_error *err)
     return 0;
 }
 
+static int take_bytes(struct scanner *s, struct jt_error *err)
+{
+    int byte;
+    while ((byte = jt_input_byte(s->reading->input, err)) >= 0)
+        if (take(s, (char)byte, err) < 0)
+            return -1;
+    return byte == -2 ? -1 : 0;
+}
+
+/* A line that is too long to hold, as a whole document may be, is taken as it is. */
+static int take_mended_lines(struct scanner *s, struct jt_error *err)
+{
+    jt_auto(jt_buffer) line = { 0 };
+    bool whole = true;
+    for (int byte = 0; byte >= 0; line.size = 0) {
+        while (line.size < MENDED_LINE_MAX && (byte = jt_input_byte(s->reading->input, err)) >= 0) {
+            jt_buffer_add(&line, &(char){ (char)byte }, 1);
+            if (byte == '\n')
+                break;
+        }
+        if (byte == -2)
+            return -1;
+        s->line_ahead = byte == '\n';
+        if (whole && s->line_ahead)
+            s->containers->mend_line(s->context, &line);
+        whole = s->line_ahead;
+        for (size_t i = 0; i < line.size; i++)
+            if (take(s, line.data[i], err) < 0)
+                return -1;
+    }
+    return 0;
+}
+
 static void scanner_free(struct scanner *s)
 {
     jt_buffer_free(&s->name);
@@ -211,11 +251,7 @@ int jt_json_stream(struct jt_reading *reading, const struct jt_json_container co
                    struct jt_error *err)
 {
     jt_auto(scanner) s = { reading, containers, containers, context, .item_depth = containers->name ? 2 : 0 };
-    int byte;
-    while ((byte = jt_input_byte(reading->input, err)) >= 0)
-        if (take(&s, (char)byte, err) < 0)
-            return -1;
-    if (byte == -2)
+    if ((containers->mend_line ? take_mended_lines(&s, err) : take_bytes(&s, err)) < 0)
         return -1;
     if (!s.depth)
         return 0;

@@ -22,6 +22,9 @@ struct jt_json_container {
      * item's handler is called, and the item then lacks them. The element is NULL when a new item begins. */
     const char *long_array;
     void (*take_element)(void *context, const json_t *element);
+    /* In the first row only: it may change each whole line of the file, which ends in a newline, before it is read.
+     */
+    void (*mend_line)(void *context, struct jt_buffer *line);
 };
 /* Calls the handler for each item. One that is not JSON, or is too large, is set aside without its text. Fails if
  * the file is cut short. */

@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "ingest/readers/time_text.h"
+#include "model/run/gres.h"
 #include "model/run/states.h"
 
-enum { LOGGED_MAX = 10 };
+enum { LOGGED_MAX = 10, REPORTED_MAX = 100 };
 
 #define ROW(reader, version) &(reader),
 const struct jt_reader *const jt_readers[] = { JT_READERS(ROW) NULL };
@@ -55,8 +56,29 @@ int jt_keep_if_ended(struct jt_sched_record *s)
     s->nodes = s->cpus = s->gpus = s->memory_bytes = JT_UNKNOWN;
     g_clear_pointer(&s->hosts, free);
     g_clear_pointer(&s->gpu_types, free);
+    g_clear_pointer(&s->gres, free);
     bool ended = jt_state_is(s->state, JT_STATE_ENDS_WAIT) && jt_sched_record_never_started(s);
     return ended ? JT_TO_KEEP : JT_NOTHING_TO_KEEP;
+}
+
+/* Once for each name in the life of the process, however many files and live sources bring it. */
+static void report_unknown_resources(const struct jt_sched_record *record)
+{
+    static GMutex lock;
+    static struct jt_strings reported;
+    jt_auto(jt_gres_list) held = jt_gres_of(record);
+    g_mutex_lock(&lock);
+    for (const struct jt_gres *gres = held.items; gres < held.items + held.count; gres++) {
+        if (gres->kind != JT_GRES_UNKNOWN || reported.count >= REPORTED_MAX ||
+            jt_strings_find(&reported, gres->name))
+            continue;
+        jt_strings_push(&reported, jt_strdup(gres->name));
+        jt_strings_sort_unique(&reported);
+        jt_log("job %s holds \"%.60s\", a resource that jobtally does not know. Jobs that hold it are not judged "
+               "by their CPU use. To charge for it, set gpu_weight.%.60s in the rates.",
+               record->job_id, gres->name, gres->name);
+    }
+    g_mutex_unlock(&lock);
 }
 
 /* Every text but the name and the steps can decide which run this is, who pays for it, or which rate applies. */
@@ -73,7 +95,11 @@ int jt_sched_record_accept(struct jt_sched_record *record, struct jt_error *err)
                            "%s \"%.60s\" has bytes that are not text; name the encoding with --encoding",
                            field->name, *text);
     }
-    return jt_sched_record_check(record, err);
+    if (jt_sched_record_check(record, err) < 0)
+        return -1;
+    if (record->gres)
+        report_unknown_resources(record);
+    return 0;
 }
 
 int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record)

@@ -2,12 +2,14 @@
 
 #include <fnmatch.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/gres.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_part, member, kind),
 const struct jt_field jt_part_fields[] = { JT_PART_FIELDS(FIELD){ 0 } };
@@ -131,7 +133,49 @@ static struct fraction billed_cores(const struct jt_class *class, const struct j
 
 static bool has_gpus(const struct jt_class *class)
 {
-    return class->node_gpus > 0 || class->gpu_weight_ppm > 0;
+    return class->node_gpus > 0 || jt_class_prices_gpus(class);
+}
+
+/* Prices what has a weight of its own, and takes it off *gpus. `share` is the part's share of the run's devices. */
+static int64_t price_gres(struct jt_part *part, const struct jt_class *class, const struct jt_sched_record *run,
+                          struct fraction share, int64_t *gpus)
+{
+    if (!run->gres && !class->gpu_weight_count)
+        return 0;
+    jt_auto(jt_gres_list) held = jt_gres_of(run);
+    struct jt_buffer text = { 0 };
+    int64_t charged_us = 0;
+    for (const struct jt_gres *gres = held.items; gres < held.items + held.count && share.top; gres++) {
+        int64_t weight_ppm = jt_class_gpu_weight(class, gres->name), count = gres->count;
+        if (gres->kind == JT_GRES_GPU_TYPE) {
+            count = jt_known(weight_ppm) ? MIN(count, *gpus) : 0; /* an admin may have corrected the total */
+            *gpus -= count;
+        }
+        if (!count)
+            continue;
+        struct fraction amount = { count * share.top, share.bottom };
+        int64_t cost_us = weighted_us(amount, jt_or(part->walltime_ms, run->elapsed_ms), jt_or(weight_ppm, 0));
+        charged_us = jt_known(charged_us) && jt_known(cost_us) ? jt_add(charged_us, cost_us) : JT_UNKNOWN;
+        jt_buffer_printf(&text, "%.*s %" PRId64 " %" PRId64 " ", JT_NAME_MAX, gres->name, millionths(amount),
+                         jt_or(weight_ppm, -1));
+    }
+    part->gres = text.data;
+    return charged_us;
+}
+
+bool jt_part_gres(const char **at, struct jt_priced_gres *gres)
+{
+    const char *space = *at ? strchr(*at, ' ') : NULL;
+    if (!space)
+        return false;
+    char *end;
+    g_strlcpy(gres->name, *at, MIN((size_t)(space - *at) + 1, sizeof gres->name));
+    gres->count_ppm = g_ascii_strtoll(space, &end, 10);
+    gres->weight_ppm = g_ascii_strtoll(end, &end, 10);
+    if (gres->weight_ppm < 0)
+        gres->weight_ppm = JT_UNKNOWN;
+    *at = *end == ' ' ? end + 1 : NULL;
+    return true;
 }
 
 /* gpu_nodes is how many of the run's nodes are known to have GPUs. If there are any, its GPUs are on those. */
@@ -151,19 +195,22 @@ static void price(struct jt_part *part, const struct jt_class *class, const stru
     part->walltime_ms = class->by_walltime ? run->walltime_ms : JT_UNKNOWN;
     int64_t elapsed_ms = jt_or(part->walltime_ms, run->elapsed_ms);
     struct fraction cpus = { (__int128)run->cpus * nodes, all_nodes };
-    struct fraction gpus = { (__int128)jt_or(run->gpus, 0) * (!gpu_nodes || has_gpus(class) ? nodes : 0),
-                             gpu_nodes ? gpu_nodes : all_nodes };
+    struct fraction devices = { !gpu_nodes || has_gpus(class) ? nodes : 0, gpu_nodes ? gpu_nodes : all_nodes };
+    int64_t plain_count = jt_or(run->gpus, 0);
+    struct fraction gpus = { plain_count * devices.top, devices.bottom };
+    int64_t for_gres = price_gres(part, class, run, devices, &plain_count);
+    struct fraction plain_gpus = { plain_count * devices.top, devices.bottom };
     struct fraction cores = { cpus.top, cpus.bottom * jt_or(class->threads_per_core, 1) };
     struct fraction billed = billed_cores(class, run, (struct fraction){ nodes, all_nodes }, cores, gpus);
     part->cpus_ppm = millionths(cpus);
-    part->gpus_ppm = millionths(gpus);
+    part->gpus_ppm = millionths(plain_gpus);
     part->cores_ppm = millionths(cores);
     part->billed_cores_ppm = millionths(billed);
     part->core_us = weighted_us(cores, elapsed_ms, JT_MILLION);
     int64_t for_cores = weighted_us(billed, elapsed_ms, class->weight_ppm);
-    int64_t for_gpus = weighted_us(gpus, elapsed_ms, class->gpu_weight_ppm);
-    if (jt_known(for_cores) && jt_known(for_gpus))
-        part->charged_us = part->waived ? 0 : jt_add(for_cores, for_gpus);
+    int64_t for_gpus = weighted_us(plain_gpus, elapsed_ms, class->gpu_weight_ppm);
+    if (jt_known(for_cores) && jt_known(for_gpus) && jt_known(for_gres))
+        part->charged_us = part->waived ? 0 : jt_add(jt_add(for_cores, for_gpus), for_gres);
 }
 
 void jt_charge_work_out(struct jt_charge *charge, const struct jt_sched_record *run, const struct jt_strings *hosts,

@@ -16,7 +16,8 @@
     FIELD(threads_per_core, COUNT) /* unknown if the class does not set it; then it counts as 1 */ \
     FIELD(cpus_ppm, COUNT) \
     FIELD(cores_ppm, COUNT) \
-    FIELD(gpus_ppm, COUNT) \
+    FIELD(gpus_ppm, COUNT)         /* those that gpu_weight applies to */ \
+    FIELD(gres, TEXT)              /* for jt_part_gres */ \
     FIELD(billed_cores_ppm, COUNT) /* differs from cores_ppm on the dominant and node bases */ \
     FIELD(core_us, COUNT) \
     FIELD(charged_us, COUNT) \
@@ -26,6 +27,15 @@ struct jt_part {
     JT_PART_FIELDS(JT_MEMBER)
 };
 extern const struct jt_field jt_part_fields[];
+
+/* GPUs of a type that has its own weight, shares of a GPU, or another resource. */
+struct jt_priced_gres {
+    char name[JT_NAME_MAX + 1];
+    int64_t count_ppm;
+    int64_t weight_ppm; /* unknown if the class gives it no price */
+};
+/* Reads the next of a part's, from *at on, which starts as its `gres`. Returns false after the last. */
+bool jt_part_gres(const char **at, struct jt_priced_gres *gres);
 
 struct jt_charge {
     int64_t rate_version;

@@ -21,6 +21,9 @@ const char *const jt_match_keys[JT_MATCH_KEY_COUNT] = {
 };
 const char *const jt_basis_names[JT_BASIS_COUNT] = { "cores", "dominant", "node" };
 
+#define GPU_WEIGHT_MAX (100000 * JT_MILLION)
+#define GPU_WEIGHT_WANTED "a number from 0 to 100000, such as 12.5"
+
 static const char built_in_rates[] = "[class apu]\n"
                                      "match_gpu_types = *mi300a*\n"
                                      "match_partitions = apu*\n"
@@ -45,6 +48,9 @@ static void jt_rates_free(struct jt_rates *rates)
         }
         jt_strings_free(&class->hosts);
         jt_strings_free(&class->free_states);
+        for (size_t w = 0; w < class->gpu_weight_count; w++)
+            free(class->gpu_weights[w].name);
+        free(class->gpu_weights);
     }
     free(rates->classes);
 }
@@ -122,6 +128,39 @@ static int set_cluster(struct jt_class *class, const char *value, struct jt_erro
     return jt_text_is_name(value) ? 0 : jt_fail(err, EINVAL, "cluster = \"%s\" is not one cluster's name", value);
 }
 
+int64_t jt_class_gpu_weight(const struct jt_class *class, const char *name)
+{
+    for (size_t i = 0; i < class->gpu_weight_count; i++)
+        if (strcasecmp(class->gpu_weights[i].name, name) == 0)
+            return class->gpu_weights[i].weight_ppm;
+    return JT_UNKNOWN;
+}
+
+bool jt_class_prices_gpus(const struct jt_class *class)
+{
+    bool any = class->gpu_weight_ppm > 0;
+    for (size_t i = 0; i < class->gpu_weight_count; i++)
+        any |= class->gpu_weights[i].weight_ppm > 0;
+    return any;
+}
+
+static int set_gpu_weight(struct jt_class *class, const char *name, const char *value, struct jt_error *err)
+{
+    if (!jt_text_is_name(name)) {
+        jt_fail(err, EINVAL, "gpu_weight.%s does not name one type of GPU", name);
+        return jt_hint(err, "Spell it as the scheduler does, as in gpu_weight.3g.40gb or gpu_weight.shard.");
+    }
+    if (jt_known(jt_class_gpu_weight(class, name)))
+        return jt_fail(err, EINVAL, "gpu_weight.%s is set twice in [class %s]", name, class->name);
+    int64_t weight_ppm = jt_parse_millionths(value);
+    if (!jt_known(weight_ppm) || weight_ppm > GPU_WEIGHT_MAX) {
+        jt_fail(err, EINVAL, "gpu_weight.%s = \"%s\" cannot be used", name, value);
+        return jt_hint(err, "Give " GPU_WEIGHT_WANTED ".");
+    }
+    *JT_PUSH(class->gpu_weights, class->gpu_weight_count) = (struct jt_named_weight){ jt_strdup(name), weight_ppm };
+    return 0;
+}
+
 static int64_t parse_memory(const char *text)
 {
     return jt_parse_size(text, JT_UNKNOWN); /* a bare number could be bytes or MiB */
@@ -139,8 +178,7 @@ static const struct key {
 #define AT(member) offsetof(struct jt_class, member)
     { "weight", NULL, jt_parse_millionths, AT(weight_ppm), 0, 1000 * JT_MILLION,
       "a number from 0 to 1000, such as 1.5" },
-    { "gpu_weight", NULL, jt_parse_millionths, AT(gpu_weight_ppm), 0, 100000 * JT_MILLION,
-      "a number from 0 to 100000, such as 12.5" },
+    { "gpu_weight", NULL, jt_parse_millionths, AT(gpu_weight_ppm), 0, GPU_WEIGHT_MAX, GPU_WEIGHT_WANTED },
     { "threads_per_core", NULL, jt_parse_count, AT(threads_per_core), 1, 16, "a whole number from 1 to 16" },
     { "cores", NULL, jt_parse_count, AT(node_cores), 1, 65536, "the number of cores in one node" },
     { "gpus", NULL, jt_parse_count, AT(node_gpus), 0, 65536, "the number of GPUs in one node" },
@@ -154,6 +192,9 @@ static const struct key {
 
 static int set_key(struct jt_class *class, const char *name, const char *value, struct jt_error *err)
 {
+    const char *type = jt_text_after(name, "gpu_weight.");
+    if (type)
+        return set_gpu_weight(class, type, value, err);
     struct jt_nearest nearest = { .typed = name };
     for (enum jt_match_key key = 0; key < JT_MATCH_KEY_COUNT; key++) {
         if (strcmp(name, jt_match_keys[key]) == 0)

@@ -22,6 +22,12 @@ extern const char *const jt_match_keys[JT_MATCH_KEY_COUNT]; /* as in the file */
 enum jt_basis { JT_BASIS_CORES, JT_BASIS_DOMINANT, JT_BASIS_NODE, JT_BASIS_COUNT };
 extern const char *const jt_basis_names[JT_BASIS_COUNT];
 
+/* gpu_weight.NAME: the price of a type of GPU, or of one unit of a resource such as shard. */
+struct jt_named_weight {
+    char *name;
+    int64_t weight_ppm;
+};
+
 struct jt_class {
     char *name;
     bool built_in;
@@ -31,11 +37,17 @@ struct jt_class {
     struct jt_strings hosts;                     /* sorted */
     struct jt_strings free_states;               /* sorted, in lower case */
     int64_t weight_ppm, gpu_weight_ppm;
+    struct jt_named_weight *gpu_weights;
+    size_t gpu_weight_count;
     int64_t threads_per_core; /* may be unknown */
     enum jt_basis basis;
     bool by_walltime;                                 /* where PBS gives one, in place of the elapsed time */
     int64_t node_cores, node_gpus, node_memory_bytes; /* may be unknown */
 };
+
+/* Unknown if the class has no such key. */
+int64_t jt_class_gpu_weight(const struct jt_class *class, const char *name);
+bool jt_class_prices_gpus(const struct jt_class *class);
 
 /* The first class that matches wins, and the last matches everything. */
 struct jt_rates {

@@ -6,6 +6,7 @@
 
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/gres.h"
 #include "model/run/stated_use.h"
 #include "model/run/states.h"
 
@@ -168,7 +169,7 @@ static struct jt_request fitting(const struct jt_run *run, bool completed)
     fit_memory(&request, run, completed);
     if (had_all_memory(run))
         request.memory_bytes = jt_min(request.memory_bytes, held_bytes);
-    bool gpus = record->gpus > 0 || use->gpus_measured > 0 || jt_run_on_apu(run);
+    bool gpus = jt_holds_gpus(record) || use->gpus_measured > 0 || jt_run_on_apu(run);
     if (completed && measured && !gpus && record->elapsed_ms >= JT_MINUTE &&
         jt_use_cpu_efficiency(use) < FEWER_CPUS_BELOW)
         request.cpus = jt_cpus_enough(run);

@@ -1,5 +1,7 @@
 #include "model/findings/rule.h"
 
+#include "model/run/gres.h"
+
 #define FIRST_READING (3 * JT_SECOND) /* a GPU may become known as the job's only this late */
 #define BILLION 1000000000
 #define STILL_WITHIN (2 * JT_MINUTE)
@@ -32,7 +34,7 @@ bool jt_case_on_apu(const struct jt_case *c)
 
 bool jt_case_may_use_gpus(const struct jt_case *c)
 {
-    bool gpus = c->run->record.gpus > 0 || c->run->use.gpus_measured > 0;
+    bool gpus = jt_holds_gpus(&c->run->record) || c->run->use.gpus_measured > 0;
     for (size_t i = 0; i < c->run->node_count; i++)
         gpus |= c->run->nodes[i].gpus > 0;
     return gpus || jt_case_on_apu(c);

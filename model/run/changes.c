@@ -1,10 +1,12 @@
 #include "model/run/changes.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
+#include "model/run/states.h"
 
 /* The records of one release are written one after the other, so their seconds may differ. */
 #define SAME_RELEASE (5 * JT_SECOND)
@@ -108,30 +110,46 @@ static struct time_index changes_within(const struct changes *all, const struct 
     return found;
 }
 
-/* Ends each open run that was requeued. */
-static void close_requeued_runs(struct jt_sched_records *runs, const struct changes *changes)
+/* A job that loses its node and cannot be rerun gets no record of its end, only a deletion with that state. */
+static bool ends_run(const struct jt_sched_record *change)
+{
+    return is(change, JT_CHANGE_REQUEUE) || is(change, JT_CHANGE_CHECKPOINT) ||
+           (is(change, JT_NOTICE_DELETE) && change->state);
+}
+
+static void set_state(struct jt_sched_record *run, const char *state)
+{
+    free(run->state);
+    run->state = jt_strdup(state);
+}
+
+static void end_run(struct jt_sched_record *run, const struct timed_record *end)
+{
+    run->ended_at = end->time;
+    run->elapsed_ms = end->time - run->started_at;
+    run->walltime_ms = JT_UNKNOWN;
+    set_state(run, end->record->state ? end->record->state : "requeued");
+}
+
+/* Ends each open run whose end only a change tells. */
+static void close_open_runs(struct jt_sched_records *runs, const struct changes *changes)
 {
     for (size_t r = 0; r < runs->count; r++) {
         struct jt_sched_record *run = &runs->items[r];
         if (jt_known(run->ended_at))
             continue;
-        int64_t end = JT_UNKNOWN;
         int64_t latest =
             run->started_at + jt_min(jt_min(run->time_limit_ms, JT_RUN_LONGEST) + JT_DAY, JT_RUN_LONGEST);
         if (r + 1 < runs->count)
             latest = jt_min(latest, run[1].started_at);
         /* A requeue in the very second of the start ended the run before, if there is one. */
         jt_auto(time_index) found = changes_within(changes, run, run->started_at + (r > 0), latest);
-        for (size_t i = 0; i < found.count; i++)
-            if (is(found.items[i].record, JT_CHANGE_REQUEUE))
-                end = jt_min(end, found.items[i].time);
-        if (!jt_known(end))
-            continue;
-        run->ended_at = end;
-        run->elapsed_ms = end - run->started_at;
-        run->walltime_ms = JT_UNKNOWN;
-        free(run->state);
-        run->state = jt_strdup("requeued");
+        const struct timed_record *end = NULL;
+        for (const struct timed_record *change = found.items; change < found.items + found.count; change++)
+            if (ends_run(change->record) && (!end || by_time_then_start(change, end) < 0))
+                end = change;
+        if (end)
+            end_run(run, end);
     }
 }
 
@@ -147,16 +165,67 @@ static int by_time(const void *left, const void *right)
     return order ? order : jt_fields_compare(jt_sched_record_fields, a->record, b->record);
 }
 
-/* A second that has both a suspension and a resumption leaves the job as it was. */
+static bool was_interrupted(const struct jt_sched_record *run)
+{
+    return jt_known(run->ended_at) &&
+           (jt_text_equal(run->state, "requeued") || jt_state_is(run->state, JT_STATE_NODE_FAILURE));
+}
+
+static void add_restarted_run(struct jt_sched_records *runs, const struct timed_record *restart)
+{
+    struct jt_sched_record run = runs->items[runs->count - 1];
+    run.started_at = restart->time;
+    run.start_stamp = restart->record->start_stamp;
+    run.state = (char *)"running";
+    run.elapsed_ms = 0;
+    run.ended_at = run.end_stamp = run.walltime_ms = run.exit_code = run.exit_signal = JT_UNKNOWN;
+    run.stated_cpu_us = run.stated_memory_bytes = JT_UNKNOWN;
+    jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(runs), &run);
+}
+
+/* A restart from a checkpoint is logged without a word of what the job holds. Unless a record of that run's end
+ * tells, it holds what it held before. */
+static void add_restarted_runs(struct jt_sched_records *runs, const struct changes *changes)
+{
+    struct jt_sched_records all = { 0 };
+    for (size_t r = 0; r < runs->count; r++) {
+        const struct jt_sched_record *run = &runs->items[r];
+        jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(&all), run);
+        if (!was_interrupted(run))
+            continue;
+        int64_t until = r + 1 < runs->count ? run[1].started_at - SAME_RELEASE : run->ended_at + JT_RUN_LONGEST;
+        jt_auto(time_index) found = changes_within(changes, run, run->ended_at, until);
+        JT_SORT(found.items, found.count, by_time_then_start);
+        for (const struct timed_record *change = found.items; change < found.items + found.count; change++) {
+            struct jt_sched_record *last = &all.items[all.count - 1];
+            if (is(change->record, JT_CHANGE_RESTART) && was_interrupted(last) && change->time > last->started_at)
+                add_restarted_run(&all, change);
+            else if (ends_run(change->record) && !jt_known(last->ended_at) && change->time > last->started_at)
+                end_run(last, change);
+        }
+    }
+    jt_sched_records_free(runs);
+    *runs = all;
+}
+
+/* Torque keeps a restarted job's first start, so its time away counts as a suspension. A checkpoint that no restart
+ * follows did not stop the job.
+ *
+ * A second that has both a suspension and a resumption leaves the job as it was. */
 static void note_suspensions(struct time_index *history)
 {
     struct timed_record before = { 0 };
+    int64_t last_restart = JT_UNKNOWN;
+    for (size_t i = 0; i < history->count; i++)
+        if (is(history->items[i].record, JT_CHANGE_RESTART))
+            last_restart = history->items[i].time;
     for (size_t first = 0, end = 0; first < history->count; first = end) {
         int64_t time = history->items[first].time;
         bool stops = false, goes_on = false;
         for (; end < history->count && history->items[end].time == time; end++) {
-            stops |= is(history->items[end].record, JT_CHANGE_SUSPEND);
-            goes_on |= is(history->items[end].record, JT_CHANGE_RESUME);
+            const struct jt_sched_record *change = history->items[end].record;
+            stops |= is(change, JT_CHANGE_SUSPEND) || (is(change, JT_CHANGE_CHECKPOINT) && time < last_restart);
+            goes_on |= is(change, JT_CHANGE_RESUME) || is(change, JT_CHANGE_RESTART);
         }
         struct timed_record *last = &history->items[end - 1];
         last->suspended_before = before.suspended_before + (before.suspended ? time - before.time : 0);
@@ -206,6 +275,7 @@ static void add_phase(struct jt_sched_records *phases, const struct jt_sched_rec
     phase.nodes = held->nodes;
     phase.cpus = held->cpus;
     phase.gpus = held->gpus;
+    phase.gres = held->gres;
     phase.memory_bytes = held->memory_bytes;
     phase.started_at = from;
     phase.ended_at = to;
@@ -259,6 +329,46 @@ static void share_cpu_time(struct jt_sched_record *phases, size_t count, int64_t
         else
             phases[i].stated_cpu_us = i ? 0 : used_us;
         before = after;
+    }
+}
+
+static bool starts_by_restart(const struct jt_sched_record *run, const struct changes *changes)
+{
+    jt_auto(time_index) found =
+        changes_within(changes, run, run->started_at - SAME_RELEASE, run->started_at + SAME_RELEASE);
+    for (size_t i = 0; i < found.count; i++)
+        if (is(found.items[i].record, JT_CHANGE_RESTART))
+            return true;
+    return false;
+}
+
+/* What a restarted job is said to have used includes its earlier runs. */
+static void share_use_of_restarts(struct jt_sched_records *runs, const struct changes *changes)
+{
+    for (size_t first = 0, end = 0; first < runs->count; first = end) {
+        int64_t earlier_ms = jt_or(runs->items[first].walltime_ms, runs->items[first].elapsed_ms);
+        for (end = first + 1; end < runs->count && starts_by_restart(&runs->items[end], changes); end++) {
+            struct jt_sched_record *run = &runs->items[end];
+            if (jt_known(run->walltime_ms))
+                run->walltime_ms = jt_max(run->walltime_ms - earlier_ms, 0);
+            earlier_ms += jt_or(run->walltime_ms, run->elapsed_ms);
+        }
+        if (end > first + 1)
+            share_cpu_time(&runs->items[first], end - first, runs->items[end - 1].stated_cpu_us);
+    }
+}
+
+/* SIGKILL comes from qdel and from the kernel alike. Only a request to delete the job tells them apart. */
+static void note_deletions(struct jt_sched_records *runs, const struct changes *changes)
+{
+    for (struct jt_sched_record *run = runs->items; run < runs->items + runs->count; run++) {
+        if (run->exit_signal != SIGKILL || !jt_known(run->ended_at) || !jt_state_is(run->state, JT_STATE_FAILED) ||
+            jt_state_is(run->state, JT_STATE_NODE_FAILURE))
+            continue;
+        jt_auto(time_index) found = changes_within(changes, run, run->started_at, run->ended_at + SAME_RELEASE);
+        for (size_t i = 0; i < found.count; i++)
+            if (is(found.items[i].record, JT_NOTICE_DELETE))
+                set_state(run, "cancelled");
     }
 }
 
@@ -366,8 +476,11 @@ void jt_changes_apply(struct jt_sched_records *runs, struct jt_sched_records *ch
     jt_auto(time_index) times = INDEX_BY(changes, started_at);
     jt_auto(time_index) stamps = INDEX_BY(changes, start_stamp);
     const struct changes indexed = { times, stamps };
-    close_requeued_runs(runs, &indexed);
+    close_open_runs(runs, &indexed);
+    add_restarted_runs(runs, &indexed);
     drop_moved_starts(runs);
+    share_use_of_restarts(runs, &indexed);
+    note_deletions(runs, &indexed);
     split_into_phases(runs, &indexed);
     apply_corrections(runs, changes);
 }

@@ -7,6 +7,7 @@
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/run/changes.h"
+#include "model/run/resizes.h"
 #include "model/run/rough_times.h"
 #include "model/run/stated_use.h"
 
@@ -190,10 +191,16 @@ static bool is_change(const struct jt_sched_record *record)
     return record->event;
 }
 
+static bool says_nothing_of_runs(const struct jt_sched_record *record)
+{
+    return jt_is_about_waiting(record) && !jt_text_equal(record->event, JT_NOTICE_DELETE);
+}
+
 void jt_sched_records_merge(struct jt_sched_records *list)
 {
     jt_auto(jt_sched_records) changes = { 0 };
-    jt_sched_records_take_out(list, jt_is_about_waiting, NULL);
+    jt_sched_records_take_out(list, says_nothing_of_runs, NULL);
+    jt_resizes_into_runs(list);
     jt_sched_records_take_out(list, is_change, &changes);
     for (size_t i = 0; i < list->count; i++)
         jt_stated_use_weigh(&list->items[i]);
@@ -202,6 +209,7 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     jt_stated_use_share(list);
     for (struct jt_sched_record *run = list->items; run < list->items + list->count; run++) {
         run->doubts = run->start_stamp = run->end_stamp = run->reader_version = run->import = JT_UNKNOWN;
+        run->first_started_at = JT_UNKNOWN;
         forget_steps(run);
     }
 }

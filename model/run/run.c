@@ -4,6 +4,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "model/run/gres.h"
 
 const struct jt_field jt_run_fields[] = {
     JT_FIELD(jt_run, owner, TEXT),
@@ -117,7 +118,8 @@ int64_t jt_run_wasted_us(const struct jt_run *run)
 {
     const struct jt_use *use = &run->use;
     int64_t busy_ppm = jt_scale(use->cpu_capped_us, JT_MILLION, use->cpu_available_us);
-    if (!jt_known(busy_ppm) || jt_max(run->record.gpus, jt_run_on_apu(run)) > jt_or(use->gpus_measured, 0))
+    int64_t gpus = jt_max(run->record.gpus, jt_holds_gpus(&run->record) || jt_run_on_apu(run));
+    if (!jt_known(busy_ppm) || gpus > jt_or(use->gpus_measured, 0))
         return JT_UNKNOWN;
     busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
     int64_t measured_us =

@@ -60,6 +60,14 @@ void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const
     list->count = kept;
 }
 
+void jt_sched_records_copy(const struct jt_sched_records *list, bool (*test)(const struct jt_sched_record *record),
+                           struct jt_sched_records *to)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (test(&list->items[i]))
+            jt_fields_fill(jt_sched_record_fields, jt_sched_records_push(to), &list->items[i]);
+}
+
 bool jt_sched_record_never_started(const struct jt_sched_record *s)
 {
     return !jt_known(s->started_at) && !jt_known(s->elapsed_ms) && !jt_known(s->cpus) && !s->event && s->state &&

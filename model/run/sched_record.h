@@ -21,11 +21,14 @@
 #define JT_CHANGE_PHASE_END "phase_end"     /* nodes are released; it has what was held until then */
 #define JT_CHANGE_PHASE_START "phase_start" /* it has what is held from then on */
 #define JT_CHANGE_PHASE_LAST "phase_last"   /* it has what was held at the end */
+#define JT_CHANGE_CHECKPOINT "checkpoint"   /* the job was saved, and gave up its nodes */
+#define JT_CHANGE_RESTART "restart"         /* it went on from there, on the same nodes */
+#define JT_CHANGE_RESIZE "resize"           /* Slurm's jobcomp; it has what was held until then */
 #define JT_CHANGE_CORRECTION "correction"   /* it names its run, and has only what is to change */
 
 /* A notice is an event that only tells of jobs that never start. PBS logs them, and their names are stored too. */
-#define JT_NOTICE_QUEUE "queue"             /* the job entered a queue; it says whose the job is */
-#define JT_NOTICE_DELETE "delete"           /* it was deleted or aborted, whether or not it had started */
+#define JT_NOTICE_QUEUE "queue"   /* the job entered a queue; it says whose the job is */
+#define JT_NOTICE_DELETE "delete" /* it was deleted or aborted, started or not; see changes.c for its state */
 #define JT_NOTICE_ARRAY_BEGIN "array_begin" /* a task of the array started */
 
 /* Local times that lie in the hour that the clocks repeat. */
@@ -71,6 +74,7 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(gpus, COUNT) \
     FIELD(memory_bytes, COUNT) \
     FIELD(gpu_types, TEXT)            /* comma list */ \
+    FIELD(gres, TEXT)                 /* see gres.h */ \
     FIELD(stated_cpu_us, COUNT)       /* measured by the scheduler; it stands in where no collector saw the run */ \
     FIELD(stated_memory_bytes, COUNT) /* the same: the sum of the peaks of the tasks that ran at one time */ \
     FIELD(stated_oom, FLAG)           /* a step was killed for lack of memory, whatever became of the job */ \
@@ -85,12 +89,13 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(doubts, COUNT)        /* JT_DOUBT_ bits. This and the rest serve the merge, and are unknown after it. */ \
     FIELD(start_stamp, TIME) /* the PBS server's clock as it logged the start, counted as if its zone were UTC */ \
     FIELD(end_stamp, TIME)   /* the same for the end */ \
-    FIELD(event, TEXT)       /* a JT_CHANGE_ or JT_NOTICE_ name if this is not a run */ \
-    FIELD(reason, TEXT)      /* of a correction */ \
-    FIELD(author, TEXT)      /* of a correction */ \
-    FIELD(corrected_start, TIME) /* which run a correction is about */ \
-    FIELD(reader_version, COUNT) /* see sources.h. This and the rest do not make it another record. */ \
-    FIELD(memory_per, COUNT)     /* JT_MEMORY_PER_ bits. This and the next four tell how the job was asked for. */ \
+    FIELD(first_started_at, TIME) /* of a resized job, before its first resize */ \
+    FIELD(event, TEXT)            /* a JT_CHANGE_ or JT_NOTICE_ name if this is not a run */ \
+    FIELD(reason, TEXT)           /* of a correction */ \
+    FIELD(author, TEXT)           /* of a correction */ \
+    FIELD(corrected_start, TIME)  /* which run a correction is about */ \
+    FIELD(reader_version, COUNT)  /* see sources.h. This and the rest do not make it another record. */ \
+    FIELD(memory_per, COUNT) /* JT_MEMORY_PER_ bits. This and the next four tell how the job was asked for. */ \
     FIELD(asked_cpus, COUNT) \
     FIELD(asked_cpu_bytes, COUNT) /* its --mem-per-cpu, if it had that option */ \
     FIELD(asked_gpu, TEXT)        /* "gpu" or "gpu:TYPE" */ \
@@ -114,6 +119,8 @@ void jt_sched_records_free(struct jt_sched_records *list);
  */
 void jt_sched_records_take_out(struct jt_sched_records *list, bool (*test)(const struct jt_sched_record *record),
                                struct jt_sched_records *to);
+void jt_sched_records_copy(const struct jt_sched_records *list, bool (*test)(const struct jt_sched_record *record),
+                           struct jt_sched_records *to);
 
 /* 0 for the most trusted source. Any that sources.h does not list comes last. */
 int jt_source_rank(const char *source);

@@ -20,6 +20,8 @@
 #define JT_READERS(ROW) \
     ROW(jt_sacct_json_reader, 1) \
     ROW(jt_qstat_reader, 1) \
+    ROW(jt_qstat_text_reader, 1) \
+    ROW(jt_qstat_xml_reader, 1) \
     ROW(jt_jobcomp_json_reader, 1) \
     ROW(jt_pbs_log_reader, 1) \
     ROW(jt_jobcomp_text_reader, 1) \

@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
+#include "model/run/gres.h"
 #include "model/run/states.h"
 #include "reports/documents/figures_json.h"
 #include "reports/documents/job_verdict.h"
@@ -21,6 +22,29 @@ static void add_to(json_t *object, const char *key, double amount)
     json_object_set_new(object, key, jt_json_number(jt_number_at(object, key) + amount));
 }
 
+static json_t *gres_prices_of(const struct jt_part *part)
+{
+    json_t *list = json_array();
+    struct jt_priced_gres gres;
+    for (const char *at = part->gres; jt_part_gres(&at, &gres);) {
+        g_autofree char *name = jt_text_utf8(gres.name);
+        json_array_append_new(list, json_pack("{ss so so}", "name", name, "count", jt_json_per(gres.count_ppm, 1e6),
+                                              "weight", jt_json_per(gres.weight_ppm, 1e6)));
+    }
+    return list;
+}
+
+/* What the run holds besides whole GPUs. */
+static json_t *gres_of(const struct jt_sched_record *record)
+{
+    json_t *list = json_array();
+    jt_auto(jt_gres_list) held = jt_gres_of(record);
+    for (const struct jt_gres *gres = held.items; gres < held.items + held.count; gres++)
+        if (gres->kind != JT_GRES_GPU_TYPE)
+            json_array_append_new(list, json_pack("{ss sI}", "name", gres->name, "count", (json_int_t)gres->count));
+    return list;
+}
+
 /* Parts that are priced alike, as an array's tasks are, become one whose hours add up. */
 static json_t *parts_of(run_list runs, size_t count)
 {
@@ -30,7 +54,7 @@ static json_t *parts_of(run_list runs, size_t count)
         for (size_t p = 0; p < runs[r]->charge.part_count; p++) {
             const struct jt_part *part = &runs[r]->charge.parts[p];
             /* clang-format off */
-            json_auto_t *price = json_pack("{ss sI sI ss so so so so so so sb}",
+            json_auto_t *price = json_pack("{ss sI sI ss so so so so so so so sb}",
                 "class", part->class_name,
                 "rate_version", (json_int_t)runs[r]->charge.rate_version,
                 "nodes", (json_int_t)part->nodes,
@@ -41,6 +65,7 @@ static json_t *parts_of(run_list runs, size_t count)
                 "weight", jt_json_per(part->weight_ppm, 1e6),
                 "gpus", jt_json_per(part->gpus_ppm, 1e6),
                 "gpu_weight", jt_json_per(part->gpu_weight_ppm, 1e6),
+                "gres", gres_prices_of(part),
                 "free", part->waived);
             /* clang-format on */
             g_autofree char *key =
@@ -259,6 +284,7 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
         "time_limit_seconds", jt_json_per(record->time_limit_ms, 1000));
     /* clang-format on */
     jt_figures_to_json(&job.figures, json);
+    json_object_set_new(json_object_get(json, "allocated"), "gres", gres_of(record));
     json_object_set_new(json_object_get(json, "charge"), "parts", parts_of(runs, count));
     struct jt_detail *detail = jt_detail_new();
     for (size_t r = 0; r < count; r++)

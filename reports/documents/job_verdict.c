@@ -4,6 +4,7 @@
 
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "model/run/gres.h"
 #include "model/run/stated_use.h"
 #include "model/run/states.h"
 
@@ -68,7 +69,7 @@ static json_t *judge_by_finding(const struct jt_job_summary *job, const struct j
 static json_t *judge_by_load(const struct jt_job_summary *job, enum grade *grade)
 {
     const struct jt_figures *figures = &job->figures;
-    bool gpus = figures->held.gpus > 0 || jt_gpu_utilization(figures) >= 0;
+    bool gpus = figures->held.gpus > 0 || jt_holds_gpus(&job->last->record) || jt_gpu_utilization(figures) >= 0;
     const char *what = gpus ? "GPUs" : "cores";
     double load = gpus ? jt_gpu_utilization(figures) : jt_cpu_efficiency(figures);
     bool stated = gpus ? figures->use.gpu_stated : cpu_is_stated(job);

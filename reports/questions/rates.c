@@ -27,6 +27,8 @@ static json_t *applies_to(const json_t *class)
         jt_buffer_printf(&text, "; only on %s", jt_text_at(class, "cluster"));
     json_array_foreach (json_object_get(class, "free_states"), i, value)
         jt_buffer_printf(&text, "%s%s", i ? ", " : "; free if ", json_string_value(value));
+    json_object_foreach (json_object_get(class, "gpu_weights"), key, value)
+        jt_buffer_printf(&text, "; gpu_weight.%s = %.12g", key, json_number_value(value));
     if (json_is_true(json_object_get(class, "built_in")))
         jt_buffer_puts(&text, " (built in)");
     return json_string(text.data);

@@ -32,6 +32,7 @@ CREATE TABLE run (
     cpus                    bigint,
     gpus                    bigint,
     gpu_types               text,
+    gres                    text,        -- see model/run/gres.h
     memory_bytes            bigint,
     memory_per              bigint,      -- this and the next four: see model/run/sched_record.h
     asked_cpus              bigint,

@@ -149,7 +149,7 @@ DIFFERENCES = {
             "In the CSV of a job's page, new columns move the later ones.",
             question=r"^GET /jobs/.*format=csv",
             path=r"^\.body\.columns\.",
-            allows=lambda saved, now: now == saved + sum(saved >= place for place in (27, 41, 45, 78)),
+            allows=lambda saved, now: now == saved + sum(saved >= place for place in (23, 27, 41, 45, 78)),
         ),
         Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",
@@ -212,6 +212,55 @@ DIFFERENCES = {
             question=r"/jobs/sim/10[01]/series",
             path=r"\.metrics\.gpu_utilization\.(lines\[\d+\]|spread)\.(min|median|mean|max)\[",
             allows=lambda saved, now: 0 <= saved <= 1 and 0 <= now <= 1,
+            parts=("history",),
+        ),
+        Difference(
+            "Torque's exec_gpus is read, so importing its job again updates it.",
+            question=r"import pbs\.log",
+            path=r"\.(updated|unchanged)$",
+            allows=differs_by(1),
+            parts=UPGRADED,
+        ),
+        Difference(
+            "That job held 2 GPUs for 2 h.",
+            question=r"",
+            path=r"\.allocated_gpu_seconds$",
+            allows=differs_by(2 * 2 * 3600),
+        ),
+        Difference(
+            "Its GPUs were not measured, so its 5 idle core-hours are no longer known to be wasted.",
+            question=r"",
+            path=r"\.wasted_hours$",
+            allows=lambda saved, now: (
+                saved == 5 if now is None else saved is not None and differs_by(5)(saved, now)
+            ),
+        ),
+        Difference(
+            "It has its GPUs wherever it is shown.",
+            question=r"",
+            path=r"[._]gpus$|\.coverage_by_group\.gpu$",
+            allows=lambda saved, now: (saved, now) in ((0, 2), ("0", "2"), (None, 0)),
+            parts=("history",),
+        ),
+        Difference(
+            "It has them in the export for XDMoD.",
+            question=r"xdmod",
+            path=r"^\.body\[",
+            allows=lambda saved, now: saved.startswith("15|") and now.replace(",gres/gpu=2", "") == saved,
+            parts=("history",),
+        ),
+        Difference(
+            "It is judged as a GPU job.",
+            question=r"/jobs|jobtally job",
+            path=r"\.verdict\.text$",
+            allows=lambda saved, now: "record alone is not enough" in saved and "its GPUs is not known" in now,
+            parts=("history",),
+        ),
+        Difference(
+            "Its 14,400 GPU-seconds lower the share of GPU time that was measured.",
+            question=r"cluster",
+            path=r"\.measured\.gpu$",
+            allows=lambda saved, now: any(math.isclose(now * (s + 14400), saved * s) for s in (55612, 77212)),
             parts=("history",),
         ),
         Difference(

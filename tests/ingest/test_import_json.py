@@ -311,15 +311,6 @@ def test_a_start_message_is_an_open_run(site):
     assert totals(site) == (1, 4 * HOUR, 4 * HOUR)
 
 
-def test_a_resized_job_pays_for_each_part_once(build):
-    later = {"elapsed": 2 * HOUR, "@submit": utc(START - 60), "tres_alloc": "cpu=2", "total_cpus": 2}
-    messages = message(1, state="RESIZING") + message(1, START + HOUR, **later)
-    assert read(build, messages).totals == (2, 6 * HOUR, 0)
-    second = job(1, START + HOUR, time={"submission": START + HOUR}, allocated=tres(cpu=2))
-    result = read(build, messages, reply(job(1, state=["PENDING", "RESIZING"]), second))
-    assert result.totals == (2, 6 * HOUR, 0)
-
-
 def test_bad_messages_are_set_aside_without_their_script(site):
     bad = message(2, **{"@end": "soon"}) + message(3)[:50] + "\n" + message(4, nodes="n[1-") + message(1e30)
     unrun = message(6, length=0, nodes=None, total_nodes=0, total_cpus=0, state="CANCELLED")

@@ -68,7 +68,7 @@ def test_every_reader_keeps_it(build, form):
     keys = "raw_id", "user", "state", "submitted_at", "ended_at", "started_at", "elapsed_ms", "cpus", "hosts"
     assert unstarted(result, *keys) == [("58", user, "cancelled", SUBMIT, END, None, None, None, None)]
     assert result.runs == []
-    assert result.never_ran == (form != "PBS deletion")  # Only the job's other records can tell that it never ran.
+    assert result.never_ran == 1
 
 
 def test_a_job_that_still_waits_is_not_kept(build):

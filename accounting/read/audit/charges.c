@@ -295,7 +295,7 @@ static void read_records(struct job *job, struct jt_sched_records *waiting)
         jt_fields_free(jt_sched_record_fields, record);
         job->records->count--;
     }
-    jt_sched_records_take_out(job->records, jt_is_about_waiting, waiting);
+    jt_sched_records_copy(job->records, jt_is_about_waiting, waiting);
     jt_sched_records_merge(job->records);
 }
 

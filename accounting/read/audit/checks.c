@@ -100,6 +100,7 @@ static const struct aspect {
     { "reservation", "reservation", TEXT },
     { "constraints", "constraints", TEXT },
     { "gpu_types", "GPU types", TEXT },
+    { "gres", "other resources", TEXT },
     { "state", "state", TEXT },
     { "hosts", "hosts", HOSTS },
     { "submitted_at", "submit", TIME },

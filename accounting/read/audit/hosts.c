@@ -109,7 +109,7 @@ static void complain(struct complaint *complaint, const struct jt_sched_record *
 static bool prices_apus(const struct jt_rates *rates, const struct jt_class *class)
 {
     static const struct jt_sched_record plain = { .cluster = "" };
-    return strcasestr(class->name, "apu") || class->gpu_weight_ppm > 0 || class->weight_ppm == 0 ||
+    return strcasestr(class->name, "apu") || jt_class_prices_gpus(class) || class->weight_ppm == 0 ||
            class->weight_ppm > jt_classify(rates, &plain, "")->weight_ppm;
 }
 

@@ -1,5 +1,8 @@
 #include "ingest/readers/pbs/pbs_job.h"
 
+#include "model/run/gres.h"
+#include "model/run/states.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -60,7 +63,13 @@ static int64_t parse_size(const char *text)
 /* Totals of a list of nodes; unknown where the list gives none. */
 struct holding {
     int64_t nodes, cpus, gpus, memory_bytes;
+    struct jt_gres_list others;
 };
+
+static void holding_free(struct holding *held)
+{
+    jt_gres_list_free(&held->others);
+}
 
 static bool add(int64_t *total, int64_t amount)
 {
@@ -82,20 +91,30 @@ static bool read_parts(const char *text, const char *separators, bool (*read)(ch
     return true;
 }
 
+/* PBS leaves it to the site to define a resource for GPUs. Its manual suggests ngpus. */
+static bool counts_gpus(const char *name)
+{
+    return jt_text_equal(name, "ngpus") || jt_text_equal(name, "ngpu") || jt_text_equal(name, "gpus") ||
+           jt_text_equal(name, "gpu");
+}
+
 /* Reads a part of exec_vnode, which looks like (a:ncpus=4+b:ncpus=4)+(c:ngpus=1). */
 static bool read_resource(char *part, struct holding *held)
 {
     const char *name = strsep(&part, "=");
     if (part && strcmp(name, "ncpus") == 0)
         return add(&held->cpus, jt_parse_count(part));
-    if (part && strcmp(name, "ngpus") == 0)
+    if (part && (jt_text_equal(name, "ngpus") || (counts_gpus(name) && g_ascii_isdigit(*part))))
         return add(&held->gpus, jt_parse_count(part));
     if (part && strcmp(name, "mem") == 0)
         return add(&held->memory_bytes, parse_size(part));
+    if (part)
+        jt_gres_add(&held->others, name, jt_parse_count(part));
     return true;
 }
 
-/* Reads a part of exec_host. PBS writes a count, as in a/0*4. Torque lists the cores, as in c/0-3,8. */
+/* Reads a part of exec_host. PBS writes a count, as in a/0*4. Torque lists the cores, as in c/0-3,8,
+ * and its GPUs in the same way. */
 static bool read_host(char *part, struct holding *held)
 {
     char *star = strchr(part, '*'), *cores = strchr(part, '/');
@@ -123,11 +142,28 @@ static bool read_request(char *part, struct holding *held)
             cpus = jt_parse_count(word + strlen("ppn="));
         else if (jt_text_after(word, "gpus="))
             gpus = jt_parse_count(word + strlen("gpus="));
+        else if (jt_text_after(word, "mics="))
+            jt_gres_add(&held->others, "mics", jt_scale(jt_parse_count(word + strlen("mics=")), nodes, 1));
         else if (first)
             nodes = jt_or(jt_parse_count(word), 1);
     }
     return add(&held->nodes, nodes) && add(&held->cpus, jt_scale(cpus, nodes, 1)) &&
            add(&held->gpus, jt_scale(gpus, nodes, 1));
+}
+
+/* Reads the GPUs of a part of select, which looks like 2:ncpus=8:ngpus=1+ncpus=4. */
+static bool read_chunk(char *part, struct holding *held)
+{
+    int64_t chunks = 1;
+    for (bool first = true; part; first = false) {
+        char *value = strsep(&part, ":");
+        const char *name = strsep(&value, "=");
+        if (first && !value)
+            chunks = jt_parse_count(name);
+        else if (value && counts_gpus(name))
+            add(&held->gpus, jt_scale(jt_parse_count(value), chunks, 1));
+    }
+    return true;
 }
 
 /* Finds the distinct hosts of an exec_host or exec_vnode. A vnode such as n1[0] is a part of the host n1. */
@@ -163,6 +199,8 @@ static void read_texts(struct jt_sched_record *s, const char *const fields[])
     s->account = jt_copy_or_null(has_project ? project : fields[JT_PBS_ACCOUNT]);
     s->partition = jt_copy_or_null(fields[JT_PBS_QUEUE]);
     s->reservation = jt_copy_or_null(fields[JT_PBS_RESERVATION]);
+    if (!s->reservation)
+        s->reservation = jt_copy_or_null(fields[JT_PBS_RESERVATION_ID]);
 }
 
 static int malformed(const char *const fields[], enum jt_pbs_field field, struct jt_error *err)
@@ -186,12 +224,37 @@ static void read_wording(struct jt_sched_record *s, const char *const fields[])
         s->asked_chunks = jt_format("%s=%s", nodes ? "nodes" : "select", text);
 }
 
+/* The first that is above zero: a site's default of 0 for one spelling says nothing of another. */
+static int read_gpus(struct jt_sched_record *s, const char *const fields[], struct holding *vnodes,
+                     struct holding *nodes, struct jt_error *err)
+{
+    jt_auto(holding) listed = { 0 }, chunks = { 0 };
+    int64_t asked;
+    if (!read_parts(fields[JT_PBS_GPUS], "+", read_host, &listed))
+        return malformed(fields, JT_PBS_GPUS, err);
+    if (read_count(fields, JT_PBS_ASKED_GPUS, &asked, err) < 0)
+        return -1;
+    read_parts(fields[JT_PBS_ASKED_SELECT], "+", read_chunk, &chunks);
+    const char *torque = fields[JT_PBS_ASKED_TORQUE_GPUS], *site = fields[JT_PBS_ASKED_SITE_GPUS];
+    const int64_t counts[] = {
+        vnodes->gpus, listed.cpus, asked, chunks.gpus, nodes->gpus, torque ? jt_parse_count(torque) : 0,
+    };
+    int64_t gpus = 0;
+    for (size_t i = 0; i < JT_COUNT(counts) && !gpus; i++)
+        gpus = jt_or(counts[i], 0);
+    struct jt_gres_list *others = fields[JT_PBS_VNODES] ? &vnodes->others : &nodes->others;
+    if (site && !gpus) /* it may count for the job or for each node, or pick a model */
+        jt_gres_add(others, "gpu", jt_parse_count(site));
+    jt_gres_store(s, others, gpus);
+    return 0;
+}
+
 /* What the job was given counts before what it asked for. */
 static int read_allocation(struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
 {
     const char *vnode_list = fields[JT_PBS_VNODES];
-    struct holding vnodes, hosts, nodes;
-    int64_t cpus, gpus;
+    jt_auto(holding) vnodes = { 0 }, hosts = { 0 }, nodes = { 0 };
+    int64_t cpus, processes;
     bool cut = vnode_list && *vnode_list == '(' && !jt_text_ends_with(vnode_list, ")");
     if (cut || !read_parts(vnode_list, "()+:", read_resource, &vnodes))
         return malformed(fields, JT_PBS_VNODES, err);
@@ -200,11 +263,12 @@ static int read_allocation(struct jt_sched_record *s, const char *const fields[]
     if (!read_parts(fields[JT_PBS_ASKED_NODES], "+", read_request, &nodes))
         return malformed(fields, JT_PBS_ASKED_NODES, err);
     if (read_count(fields, JT_PBS_ASKED_CPUS, &cpus, err) < 0 ||
-        read_count(fields, JT_PBS_ASKED_GPUS, &gpus, err) < 0)
+        read_count(fields, JT_PBS_ASKED_PROCESSES, &processes, err) < 0 ||
+        read_gpus(s, fields, &vnodes, &nodes, err) < 0)
         return -1;
-    s->cpus = jt_or(vnodes.cpus, jt_or(hosts.cpus, jt_or(cpus, nodes.cpus)));
-    s->gpus = jt_or(vnode_list ? vnodes.gpus : jt_or(gpus, nodes.gpus), 0);
+    s->cpus = jt_or(vnodes.cpus, jt_or(hosts.cpus, jt_or(cpus, jt_or(nodes.cpus, processes))));
     s->memory_bytes = jt_or(vnodes.memory_bytes, parse_size(fields[JT_PBS_ASKED_MEMORY]));
+    s->memory_bytes = jt_or(s->memory_bytes, jt_scale(parse_size(fields[JT_PBS_ASKED_PROCESS_MEMORY]), s->cpus, 1));
 
     read_wording(s, fields);
 
@@ -224,16 +288,31 @@ static const char *state_for_cause(int64_t cause, bool torque, bool out_of_time)
         return out_of_time ? "timeout" : "out_of_memory";
     if (torque)
         return cause == 11 || cause == 12 ? "timeout" : "failed";
-    if (cause == 14 || cause == 15) /* a sister node was lost */
+    if (cause == 14 || cause == 20) /* a sister node, or the first, was lost */
         return "node_fail";
     if (cause == 26 || cause == 27)
         return "out_of_memory";
     return cause == 28 || cause == 29 ? "timeout" : "failed";
 }
 
+/* qdel sends SIGTERM, and SIGKILL if the job lives on. The kernel sends SIGKILL when the job's memory is full. */
+static const char *state_for_signal(const struct jt_sched_record *s, const char *const fields[], bool out_of_time)
+{
+    enum { KILL = 9, TERM = 15, FULL_PERCENT = 95 };
+    static const char deleted[] = "91";
+    if (s->exit_signal != KILL && s->exit_signal != TERM)
+        return "failed";
+    if (out_of_time)
+        return "timeout";
+    if (s->exit_signal == TERM || jt_text_equal(fields[JT_PBS_SUBSTATE], deleted))
+        return "cancelled";
+    bool full = s->memory_bytes > 0 && s->stated_memory_bytes >= jt_scale(s->memory_bytes, FULL_PERCENT, 100);
+    return full ? "out_of_memory" : "failed";
+}
+
 static void read_outcome(struct jt_sched_record *s, const char *const fields[])
 {
-    enum { SIGNALLED = 256, KILL = 9, TERM = 15 };
+    enum { SIGNALLED = 256 };
     const char *text = fields[JT_PBS_EXIT_STATUS], *state;
     int64_t status = text ? jt_parse_count(text + (*text == '-')) : JT_UNKNOWN;
     if (!jt_known(status))
@@ -245,15 +324,15 @@ static void read_outcome(struct jt_sched_record *s, const char *const fields[])
         state = state_for_cause(status, torque, out_of_time);
     } else if (status > SIGNALLED) {
         s->exit_signal = status % SIGNALLED;
-        state = out_of_time ? "timeout" : "cancelled";
-        if (s->exit_signal != KILL && s->exit_signal != TERM)
-            state = "failed";
+        state = state_for_signal(s, fields, out_of_time);
     } else {
         s->exit_code = status;
         state = status ? "failed" : "completed";
     }
-    if (!s->state)
-        s->state = jt_strdup(state);
+    if (s->state && !jt_state_is(state, JT_STATE_NODE_FAILURE)) /* as in Slurm, that outranks "requeued" */
+        return;
+    free(s->state);
+    s->state = jt_strdup(state);
 }
 
 void jt_pbs_request_read(struct jt_sched_record *s, const char *id, const char *const fields[JT_PBS_FIELD_COUNT])
@@ -289,6 +368,8 @@ int jt_pbs_job_read(struct jt_sched_record *s, const char *id, const char *const
     s->elapsed_ms = s->ended_at - s->started_at;
     s->stated_cpu_us = jt_scale(jt_pbs_duration(fields[JT_PBS_USED_CPU]), 1000, 1);
     s->stated_memory_bytes = peak > 0 ? peak : JT_UNKNOWN; /* zero: it ended before the first poll */
+    if (read_allocation(s, fields, err) < 0)
+        return -1;
     read_outcome(s, fields);
-    return read_allocation(s, fields, err);
+    return JT_TO_KEEP;
 }

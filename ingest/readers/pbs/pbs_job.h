@@ -10,18 +10,25 @@
     ROW(PROJECT, "project", "project") \
     ROW(NAME, "jobname", "Job_Name") \
     ROW(QUEUE, "queue", "queue") \
-    ROW(RESERVATION, "resvname", "reserve_ID") \
+    ROW(RESERVATION, "resvname", "resvname") \
+    ROW(RESERVATION_ID, "resvID", "reserve_ID") \
     ROW(SUBMIT, "ctime", "ctime") \
     ROW(START, "start", "stime") \
     ROW(END, "end", "obittime") \
     ROW(EXIT_STATUS, "Exit_status", "Exit_status") \
+    ROW(SUBSTATE, "substate", "substate") \
     ROW(RUN_COUNT, "run_count", "run_count") \
     ROW(HOSTS, "exec_host", "exec_host") \
     ROW(VNODES, "exec_vnode", "exec_vnode") \
     ROW(ASKED_SELECT, "Resource_List.select", "Resource_List.select") \
+    ROW(GPUS, "exec_gpus", "exec_gpus") \
     ROW(ASKED_NODES, "Resource_List.nodes", "Resource_List.nodes") \
     ROW(ASKED_CPUS, "Resource_List.ncpus", "Resource_List.ncpus") \
     ROW(ASKED_GPUS, "Resource_List.ngpus", "Resource_List.ngpus") \
+    ROW(ASKED_TORQUE_GPUS, "Resource_List.gpus", "Resource_List.gpus") \
+    ROW(ASKED_SITE_GPUS, "Resource_List.gpu", "Resource_List.gpu") \
+    ROW(ASKED_PROCESSES, "Resource_List.procs", "Resource_List.procs") \
+    ROW(ASKED_PROCESS_MEMORY, "Resource_List.pmem", "Resource_List.pmem") \
     ROW(ASKED_MEMORY, "Resource_List.mem", "Resource_List.mem") \
     ROW(TIME_LIMIT, "Resource_List.walltime", "Resource_List.walltime") \
     ROW(USED_CPU, "resources_used.cput", "resources_used.cput") \

@@ -10,10 +10,20 @@
 #define QUEUE " queue="
 #define STAMP "00/00/0000 00:00:00"
 
+/* Passes over what grep and cat -n put before a line: a file's name, a number, or both. */
+static const char *without_prefix(const char *line)
+{
+    line += strspn(line, " \t");
+    for (const char *c = line; *c && !strchr(" ;,|=\n", *c); c++)
+        if ((c == line || strchr(":-\t", c[-1])) && jt_text_after_shape(c, STAMP))
+            return c;
+    return line;
+}
+
 /* Points to "type;id;message", or is NULL if the line is no record. */
 static const char *after_stamp(const char *line)
 {
-    const char *rest = jt_text_after_shape(line + strspn(line, " \t"), STAMP);
+    const char *rest = jt_text_after_shape(without_prefix(line), STAMP);
     if (rest && *rest == '.')
         rest += 1 + strspn(rest + 1, DIGITS);
     bool typed = rest && rest[0] == ';' && g_ascii_isalpha(rest[1]) && rest[2] == ';';
@@ -119,7 +129,7 @@ static int read_time(const char *const fields[], enum jt_pbs_field field, int64_
 static int64_t stamp_of(const char *line)
 {
     int64_t stamp;
-    if (!jt_clock_parse(line + strspn(line, " \t"), "%m/%d/%Y %T", STAMP, &stamp))
+    if (!jt_clock_parse(without_prefix(line), "%m/%d/%Y %T", STAMP, &stamp))
         return JT_UNKNOWN;
     return stamp >= JT_DAY && stamp <= JT_TIME_MAX ? stamp : JT_UNKNOWN;
 }
@@ -133,9 +143,10 @@ struct record {
 
 static const char *event_of(char type)
 {
-    static const char types[] = "zrRuce";
-    static const char *const events[] = { JT_CHANGE_SUSPEND,   JT_CHANGE_RESUME,      JT_CHANGE_REQUEUE,
-                                          JT_CHANGE_PHASE_END, JT_CHANGE_PHASE_START, JT_CHANGE_PHASE_LAST };
+    static const char types[] = "zrRuceCT";
+    static const char *const events[] = { JT_CHANGE_SUSPEND,    JT_CHANGE_RESUME,      JT_CHANGE_REQUEUE,
+                                          JT_CHANGE_PHASE_END,  JT_CHANGE_PHASE_START, JT_CHANGE_PHASE_LAST,
+                                          JT_CHANGE_CHECKPOINT, JT_CHANGE_RESTART };
     return strchr(types, type) ? events[strchr(types, type) - types] : NULL;
 }
 
@@ -161,7 +172,9 @@ static int read_event(struct jt_sched_record *s, const struct record *record, co
 static int read_run(struct jt_sched_record *s, const struct record *record, char *message, struct jt_error *err)
 {
     const char type = record->type;
-    if (type == 'z' || type == 'r')
+    if (type == 'C' && jt_text_equal(message, "Checkpointed")) /* Torque's job runs on, unless it is "and held" */
+        return JT_NOTHING_TO_KEEP;
+    if (strchr("zrCT", type))
         return read_event(s, record, NULL, err);
     const char *fields[JT_PBS_FIELD_COUNT] = { 0 };
     if (split_message(message, fields, err) < 0 || read_time(fields, JT_PBS_SUBMIT, &s->submitted_at, err) < 0 ||
@@ -201,12 +214,19 @@ struct log {
     struct jt_reading *reading;
     GHashTable *queued; /* from a job's id to its struct queued */
     size_t queued_bytes;
+    GHashTable *started; /* the ids of jobs that have not ended yet */
+    GHashTable *deleted; /* those of jobs that were deleted, with no sign that they ran */
 };
 
 struct queued {
     int64_t line;
     char text[];
 };
+
+static bool says_node_down(const char *message)
+{
+    return jt_text_after(message, "Job deleted, execution node ") != NULL;
+}
 
 /* A notice that cannot be read is passed over: no charge depends on it, and the job's other records are reported.
  */
@@ -224,6 +244,8 @@ static int read_notice(struct jt_reading *reading, const char *text, int64_t lin
         return 0;
     jt_pbs_request_read(&notice, id, fields);
     notice.event = jt_strdup(kind);
+    if (jt_text_equal(kind, JT_NOTICE_DELETE) && says_node_down(message))
+        notice.state = jt_strdup("node_fail");
     notice.start_stamp = stamp_of(text);
     notice.started_at = jt_moment_in_zone(reading->options->zone, notice.start_stamp).early;
     notice.elapsed_ms = notice.cpus = 0;
@@ -296,12 +318,28 @@ static bool is_whole(const char *text)
 static int read_other_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
 {
     bool must_be_record = reading->options->is_log && *line->text;
-    if (!must_be_record && !jt_text_after_shape(line->text, STAMP ";") && !strstr(line->text, " start=") &&
-        !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
+    if (!must_be_record && !jt_text_after_shape(without_prefix(line->text), STAMP ";") &&
+        !strstr(line->text, " start=") && !strstr(line->text, " end=") && !strstr(line->text, " resources_used."))
         return 0;
     jt_fail(&reading->problem, EINVAL, "the line does not start with \"MM/DD/YYYY HH:MM:SS;type;id;\"");
     jt_hint(&reading->problem, "Import the files in server_priv/accounting as the server wrote them.");
     return jt_reading_set_aside(reading, line->number, evidence_of(line->text), err);
+}
+
+/* A deletion does not say whether the job had started. If it had, the record of its end follows at once. */
+static void track_deletions(struct log *log, const char *record, const char *id)
+{
+    const char *message = record + strlen("D;") + strlen(id) + strlen(";");
+    bool array_never_began = jt_pbs_is_array(id) && (strstr(message, " start=0 ") || !strstr(message, " start="));
+    if (*record == 'D' || *record == 'A') {
+        if (!g_hash_table_contains(log->started, id) && !says_node_down(message) && g_ascii_isdigit(*id))
+            g_hash_table_add(log->deleted, jt_strdup(id));
+    } else if (strchr("SRT", *record)) {
+        g_hash_table_add(log->started, jt_strdup(id));
+    } else if (*record == 'E' && !array_never_began) {
+        g_hash_table_remove(log->started, id);
+        g_hash_table_remove(log->deleted, id);
+    }
 }
 
 static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
@@ -315,6 +353,7 @@ static int take_line(void *context, const struct jt_line *line, struct jt_error 
     if (!record)
         return read_other_line(reading, line, err);
     g_autofree char *id = g_strndup(record + 2, strcspn(record + 2, ";"));
+    track_deletions(log, record, id);
     if (*record == 'Q')
         return hold_queued(log, id, line, err);
     if (*record == 'D' || *record == 'A')
@@ -329,8 +368,13 @@ static int take_line(void *context, const struct jt_line *line, struct jt_error 
 static int read_log(struct jt_reading *reading, struct jt_error *err)
 {
     g_autoptr(GHashTable) queued = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
-    struct log log = { reading, queued };
-    return jt_input_each_line(reading->input, take_line, &log, err) < 0 ? -1 : pass_on_queued(&log, err);
+    g_autoptr(GHashTable) started = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
+    g_autoptr(GHashTable) deleted = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
+    struct log log = { reading, queued, .started = started, .deleted = deleted };
+    if (jt_input_each_line(reading->input, take_line, &log, err) < 0)
+        return -1;
+    reading->counts->never_ran += g_hash_table_size(deleted);
+    return pass_on_queued(&log, err);
 }
 
 const struct jt_reader jt_pbs_log_reader = {

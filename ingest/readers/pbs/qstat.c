@@ -1,11 +1,14 @@
-/* qstat -fx -F json. It shows only a job's last run. A job's text is never kept, since it holds the environment. */
+/* qstat -fx -F json, and the meaning of a job in any of its forms. It shows only a job's last run. A job's text is
+ * never kept, since it holds the environment. */
+#include "ingest/readers/pbs/qstat.h"
+
 #include <errno.h>
 #include <string.h>
 #include <time.h>
 
-#include "ingest/readers/json_stream.h"
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/pbs/pbs_job.h"
+#include "ingest/readers/pbs/qstat_mend.h"
 
 static bool starts_document(const char *line)
 {
@@ -99,7 +102,7 @@ static int read_times(struct jt_sched_record *s, const struct clock *clock, cons
 
 static bool ended_unstarted(const char *state, const char *const fields[])
 {
-    return *state && strchr("FX", *state) && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME];
+    return *state && strchr("FXC", *state) && !fields[JT_PBS_START] && !fields[JT_PBS_WALLTIME];
 }
 
 /* Such a job has no obittime, and its deletion was the last change to it. */
@@ -118,10 +121,10 @@ static int read_unstarted(struct jt_sched_record *s, const char *id, const char 
 static int read_run(struct jt_sched_record *s, const char *id, const char *state, const char *const fields[],
                     const struct clock *clock, struct jt_error *err)
 {
-    if (!id || strlen(state) != 1 || !strchr("QHWTMBREFXSU", *state))
+    if (!id || strlen(state) != 1 || !strchr("QHWTMBREFXSUC", *state))
         return jt_fail(err, EINVAL, "the job has no id, or no job_state that PBS uses");
-    bool finished = strchr("FX", *state) != NULL;
-    if (!strchr("FXRESU", *state))
+    bool finished = strchr("FXC", *state) != NULL;
+    if (!strchr("FXCRESU", *state))
         return JT_NOTHING_TO_KEEP;
     if (ended_unstarted(state, fields))
         return read_unstarted(s, id, fields, clock, err);
@@ -140,13 +143,49 @@ static bool array_never_began(const json_t *array)
            !jt_json_at(array, "Exit_status");
 }
 
-static int read_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
+/* The name that PBS has for an attribute that is read, or else NULL. */
+static const char *known_name(const char *name)
 {
-    const json_t *job = item->value;
+    static const char *const others[][2] = {
+        { "job_state", "job_state" },
+        { "Job_Owner", "Job_Owner" },
+        { "mtime", "mtime" },
+        { "history_timestamp", "history_timestamp" },
+        { "start_time", "stime" },
+        { "comp_time", "obittime" },
+        { "exit_status", "Exit_status" },
+    };
+    for (size_t i = 0; i < JT_COUNT(others); i++)
+        if (strcmp(name, others[i][0]) == 0)
+            return others[i][1];
+    for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
+        if (jt_text_equal(name, jt_pbs_keys[i].qstat))
+            return name;
+    return NULL;
+}
+
+bool jt_qstat_job_set(json_t *job, const char *name, const char *value)
+{
+    const char *path = known_name(name);
+    if (!path)
+        return true;
+    g_autofree char *text = jt_text_utf8(value);
+    if (jt_json_at(job, path))
+        return jt_text_equal(jt_json_string_at(job, path), text);
+    const char *dot = strchr(path, '.');
+    g_autofree char *group = dot ? g_strndup(path, (size_t)(dot - path)) : NULL;
+    if (group && !json_object_get(job, group))
+        json_object_set_new(job, group, json_object());
+    json_object_set_new(group ? json_object_get(job, group) : job, group ? dot + 1 : path, json_string(text));
+    return true;
+}
+
+int jt_qstat_job_take(struct jt_reading *reading, const char *id, const json_t *job, int64_t line, bool *warned,
+                      struct jt_error *err)
+{
     const char *state = jt_json_string_at(job, "job_state");
-    if (item->key && jt_pbs_is_array(item->key) && !array_never_began(job))
+    if (id && jt_pbs_is_array(id) && !array_never_began(job))
         return 0;
-    bool *warned = item->context;
     struct clock clock = clock_of(job, reading->options->zone);
     if (clock.other_zone && !*warned)
         jt_log("%s: qstat ran at UTC%+.4g h, as its finished jobs show. For the others, give --timezone.",
@@ -163,17 +202,33 @@ static int read_job(struct jt_reading *reading, const struct jt_json_item *item,
     if (!fields[JT_PBS_END] && ended_unstarted(state, (const char *const *)fields))
         fields[JT_PBS_END] = text_at(job, "mtime");
     struct jt_sched_record run = jt_blank_record();
-    int outcome = read_run(&run, item->key, state, (const char *const *)fields, &clock, &reading->problem);
+    int outcome = read_run(&run, id, state, (const char *const *)fields, &clock, &reading->problem);
     for (size_t i = 0; i < JT_PBS_FIELD_COUNT; i++)
         free(fields[i]);
-    return jt_reading_take(reading, outcome, &run, item->line, "", err);
+    return jt_reading_take(reading, outcome, &run, line, "", err);
+}
+
+struct document {
+    bool warned;
+    struct jt_qstat_mender mender;
+};
+
+static int read_job(struct jt_reading *reading, const struct jt_json_item *item, struct jt_error *err)
+{
+    struct document *document = item->context;
+    return jt_qstat_job_take(reading, item->key, item->value, item->line, &document->warned, err);
+}
+
+static void mend_line(void *context, struct jt_buffer *line)
+{
+    struct document *document = context;
+    jt_qstat_mend_line(&document->mender, line);
 }
 
 static int read_jobs(struct jt_reading *reading, struct jt_error *err)
 {
-    static const struct jt_json_container containers[] = { { "Jobs", read_job }, { 0 } };
-    bool warned = false;
-    return jt_json_stream(reading, containers, &warned, err);
+    static const struct jt_json_container containers[] = { { "Jobs", read_job, .mend_line = mend_line }, { 0 } };
+    return jt_json_stream(reading, containers, &(struct document){ 0 }, err);
 }
 
 const struct jt_reader jt_qstat_reader = {

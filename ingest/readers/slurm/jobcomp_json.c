@@ -7,37 +7,15 @@
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/sacct_row.h"
+#include "ingest/readers/slurm/tres.h"
 
 /* All that is read, and so all that is kept of a record that is set aside. Others hold the job's script. */
 static const char *const used_keys[] = {
-    "jobid",
-    "cluster",
-    "username",
-    "user_id",
-    "account",
-    "partition",
-    "qos",
-    "job_name",
-    "reservation_name",
-    "features",
-    "@submit",
-    "@start",
-    "@end",
-    "elapsed",
-    "time_limit",
-    "total_cpus",
-    "total_nodes",
-    "nodes",
-    "tres_alloc",
-    "tres_req",
-    "state",
-    "exit_code",
-    "array_job_id",
-    "array_task_id",
-    "het_job_id",
-    "het_job_offset",
-    "pack_job_id",
-    "pack_job_offset",
+    "jobid",         "cluster",    "username",         "user_id",     "account",         "partition",
+    "qos",           "job_name",   "reservation_name", "features",    "@submit",         "@start",
+    "@end",          "elapsed",    "time_limit",       "total_cpus",  "total_nodes",     "nodes",
+    "tres_alloc",    "tres_req",   "gres_alloc",       "state",       "exit_code",       "array_job_id",
+    "array_task_id", "het_job_id", "het_job_offset",   "pack_job_id", "pack_job_offset",
 };
 
 static char *text_or_unknown(const json_t *job, const char *key)
@@ -71,9 +49,13 @@ static int read_times(struct jt_sched_record *s, const json_t *job, GTimeZone *u
         return jt_fail(err, EINVAL, "the run ends before it starts");
     s->elapsed_ms = s->ended_at - s->started_at;
     /* `elapsed` counts from the job's first start. If that lies before this run's, the job was resized, and sacct
-     * gives the time of the resize as the submit time too. */
-    if (jt_scale(jt_json_slurm_count(job, "elapsed"), JT_SECOND, 1) > s->elapsed_ms)
+     * gives the time of the resize as the submit time too. In the record of a resize, it runs to the time limit. */
+    int64_t since_first_ms = jt_scale(jt_json_slurm_count(job, "elapsed"), JT_SECOND, 1);
+    if (since_first_ms > s->elapsed_ms && !jt_text_equal(jt_json_string_at(job, "state"), "RESIZING")) {
+        if (since_first_ms < s->ended_at && s->ended_at - since_first_ms >= s->submitted_at)
+            s->first_started_at = s->ended_at - since_first_ms;
         s->submitted_at = s->started_at;
+    }
     return 0;
 }
 
@@ -120,12 +102,14 @@ static int read_run(struct jt_sched_record *s, const json_t *job, GTimeZone *utc
     int64_t nodes = jt_json_slurm_count(job, "total_nodes");
     if (jt_text_equal(s->hosts, "None assigned") || (!s->hosts && (nodes == 0 || s->elapsed_ms == 0)))
         return jt_keep_if_ended(s);
-    if (jt_slurm_tres(s, jt_json_string_at(job, "tres_alloc"), err) < 0)
+    if (jt_slurm_tres(s, jt_json_string_at(job, "tres_alloc"), err) < 0 ||
+        jt_slurm_gres(s, json_string_value(json_object_get(job, "gres_alloc")), 1, err) < 0)
         return -1;
     s->cpus = jt_or(s->cpus, jt_json_slurm_count(job, "total_cpus"));
     s->nodes = jt_or(s->nodes, nodes);
     jt_slurm_asked_tres(s, jt_json_string_at(job, "tres_req"));
     jt_slurm_exit(s, jt_json_string_at(job, "exit_code"));
+    jt_jobcomp_note_resize(s);
     return JT_TO_KEEP;
 }
 

@@ -115,6 +115,15 @@ static int set_aside(struct log *log, const char *cause, struct jt_error *err)
     return result;
 }
 
+static int report_lost_start(struct log *log, struct jt_error *err)
+{
+    struct jt_error *problem = &log->reading->problem;
+    jt_fail(problem, EINVAL, "the job was resized, and filetxt does not say when it first started");
+    jt_hint(problem,
+            "The time before its first resize is not charged. Import it from: sacct -a -D --json -j JOBID");
+    return jt_reading_set_aside(log->reading, log->line, log->record->str, err);
+}
+
 static bool matches_twice(const GRegex *regex, const char *text)
 {
     g_autoptr(GMatchInfo) match = NULL;
@@ -136,7 +145,11 @@ static int take_if_whole(struct log *log, struct jt_error *err)
         return set_aside(log, "the record may be part of the directory of the job above it", err);
     struct jt_sched_record run = jt_blank_record();
     int outcome = convert(&run, match, log->reading->options->zone, &log->reading->problem);
+    jt_jobcomp_note_resize(&run);
+    bool resize = outcome == JT_TO_KEEP && run.event;
     int result = jt_forgery_filter_take(log->filter, outcome, &run, log->line, log->record->str, err);
+    if (resize && result == 0)
+        result = report_lost_start(log, err);
     g_string_truncate(log->record, 0);
     return result;
 }

@@ -7,6 +7,7 @@
 #include "ingest/readers/json_stream.h"
 #include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/sacct_row.h"
+#include "ingest/readers/slurm/tres.h"
 
 /* Those of the job at hand. */
 struct steps {

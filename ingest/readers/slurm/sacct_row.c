@@ -5,6 +5,8 @@
 
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/slurm/asked.h"
+#include "ingest/readers/slurm/tres.h"
+#include "lib/base/hostlist.h"
 
 #define ROW(id, name) name,
 const char *const jt_sacct_field_names[JT_SACCT_FIELD_COUNT] = { JT_SACCT_FIELDS(ROW) };
@@ -35,41 +37,12 @@ void jt_slurm_exit(struct jt_sched_record *s, const char *text)
         read_exit(text, &s->exit_code, &s->exit_signal);
 }
 
-/* Entries for a type of GPU repeat the total, so they count only where there is none. */
-int jt_slurm_tres(struct jt_sched_record *s, const char *text, struct jt_error *err)
+void jt_jobcomp_note_resize(struct jt_sched_record *s)
 {
-    jt_auto(jt_strings) entries = { 0 }, types = { 0 };
-    int64_t typed = 0;
-    jt_strings_split(&entries, text, ",");
-    for (size_t i = 0; i < entries.count; i++) {
-        const char *entry = entries.items[i], *equals = strchr(entry, '=');
-        if (!equals)
-            continue;
-        const char *type = jt_text_after(entry, "gres/gpu:");
-        bool memory = jt_text_after(entry, "mem=");
-        int64_t amount = memory ? jt_parse_size(equals + 1, JT_MIB) : jt_parse_count(equals + 1);
-        if (memory)
-            s->memory_bytes = amount;
-        else if (jt_text_after(entry, "cpu="))
-            s->cpus = jt_or(s->cpus, amount);
-        else if (jt_text_after(entry, "node="))
-            s->nodes = jt_or(s->nodes, amount);
-        else if (jt_text_after(entry, "gres/gpu="))
-            s->gpus = amount;
-        else if (type)
-            typed = jt_add(typed, amount);
-        else
-            continue;
-        if (!jt_known(amount))
-            return jt_fail(err, EINVAL, "AllocTRES has \"%.60s\", whose amount cannot be read", entry);
-        if (type && amount > 0)
-            jt_strings_push(&types, g_strndup(type, (size_t)(equals - type)));
-    }
-    if (entries.count)
-        s->gpus = jt_or(s->gpus, typed);
-    g_autofree char *joined = jt_strings_join(&types, ",");
-    s->gpu_types = jt_copy_or_null(joined);
-    return 0;
+    if (!jt_text_equal(s->state, "resizing") || !jt_known(s->started_at) || s->ended_at != s->started_at)
+        return;
+    s->event = jt_strdup(JT_CHANGE_RESIZE);
+    s->ended_at = s->exit_code = s->exit_signal = JT_UNKNOWN;
 }
 
 /* Leaves out the throttle, as in 12_[3-9%4]. Of a list that sacct cut short, or that is too long for an id, only
@@ -305,6 +278,18 @@ static int read_unstarted(struct jt_sched_record *s, const char *const fields[],
     return jt_keep_if_ended(s);
 }
 
+/* AllocGRES is the job's total, and ReqGRES is for each node. */
+static int read_gres(struct jt_sched_record *s, const char *const fields[], struct jt_error *err)
+{
+    if (*or_empty(fields[JT_SACCT_GRES]) || !fields[JT_SACCT_REQUESTED_GRES])
+        return jt_slurm_gres(s, fields[JT_SACCT_GRES], 1, err);
+    jt_auto(jt_strings) hosts = { 0 };
+    struct jt_error checked_later;
+    if (!jt_known(s->nodes) && s->hosts)
+        jt_hostlist_expand(s->hosts, &hosts, &checked_later);
+    return jt_slurm_gres(s, fields[JT_SACCT_REQUESTED_GRES], hosts.count ? (int64_t)hosts.count : s->nodes, err);
+}
+
 int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_SACCT_FIELD_COUNT], GTimeZone *zone,
                          struct jt_error *err)
 {
@@ -315,7 +300,7 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
         return read_unstarted(s, fields, zone);
     if (read_times(s, fields, zone, err) < 0 || read_number(fields, JT_SACCT_NODES, 1, &s->nodes, err) < 0 ||
         read_number(fields, JT_SACCT_CPUS, 1, &s->cpus, err) < 0 ||
-        jt_slurm_tres(s, or_empty(fields[JT_SACCT_TRES]), err) < 0)
+        jt_slurm_tres(s, or_empty(fields[JT_SACCT_TRES]), err) < 0 || read_gres(s, fields, err) < 0)
         return -1;
     if (!jt_known(s->cpus) && derive_cpus(s, fields, err) < 0)
         return -1;

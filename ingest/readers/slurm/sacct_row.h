@@ -36,6 +36,8 @@
     ROW(CPU_TIME_CLOCK, "CPUTime") \
     ROW(REQUESTED_MEMORY, "ReqMem") \
     ROW(REQUESTED_TRES, "ReqTRES") \
+    ROW(GRES, "AllocGRES") \
+    ROW(REQUESTED_GRES, "ReqGRES") \
     ROW(TOTAL_CPU, "TotalCPU") \
     ROW(USER_CPU, "UserCPU") \
     ROW(SYSTEM_CPU, "SystemCPU") \
@@ -88,7 +90,7 @@ void jt_sacct_steps_free(struct jt_sacct_steps *steps);
 char *jt_slurm_state(const char *text);
 /* "code:signal". An open run has none, so set ended_at first. */
 void jt_slurm_exit(struct jt_sched_record *record, const char *text);
-/* An allocation such as "cpu=4,mem=1.5G,gres/gpu:a100=2". CPUs and nodes that are already known stay. */
-int jt_slurm_tres(struct jt_sched_record *record, const char *text, struct jt_error *err);
+/* jobcomp logs a resize with no length, and with what was held before it. Makes such a record a change. */
+void jt_jobcomp_note_resize(struct jt_sched_record *record);
 /* "123", "123_4" or "123+1": sets job_id and parent_id. */
 void jt_slurm_job_id(struct jt_sched_record *record, const char *text);

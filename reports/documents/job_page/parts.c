@@ -163,6 +163,10 @@ static void add_held(struct jt_page *page, const json_t *job)
         jt_buffer_printf(&text, " (%s thread%s)", NUMBER(held, "cpus"), plural(held, "cpus"));
     if (jt_number_at(held, "gpus") > 0)
         jt_buffer_printf(&text, ", %s GPU%s", NUMBER(held, "gpus"), plural(held, "gpus"));
+    size_t i;
+    const json_t *gres;
+    json_array_foreach (jt_json_at(held, "gres"), i, gres)
+        jt_buffer_printf(&text, ", %s x %s", NUMBER(gres, "count"), jt_text_at(gres, "name"));
     if (has(held, "memory_bytes"))
         jt_buffer_printf(&text, ", %s", SIZE(held, "memory_bytes"));
     if (json_array_size(nodes) == 1)
@@ -210,6 +214,14 @@ static const char *sum_for(struct jt_page *page, const json_t *part)
     if (jt_number_at(part, "gpu_weight") * jt_number_at(part, "gpus") > 0)
         jt_buffer_printf(&text, " + %s GPU%s x %s h x %s", NUMBER(part, "gpus"), plural(part, "gpus"),
                          NUMBER(part, "hours"), NUMBER(part, "gpu_weight"));
+    size_t i;
+    const json_t *gres;
+    json_array_foreach (jt_json_at(part, "gres"), i, gres)
+        if (has(gres, "weight"))
+            jt_buffer_printf(&text, " + %s x %s x %s h x %s", NUMBER(gres, "count"), jt_text_at(gres, "name"),
+                             NUMBER(part, "hours"), NUMBER(gres, "weight"));
+        else
+            jt_buffer_printf(&text, " + %s x %s without a price", NUMBER(gres, "count"), jt_text_at(gres, "name"));
     jt_buffer_printf(&text, " (%s)%s = %s charged hours", jt_text_at(part, "class"),
                      json_is_true(jt_json_at(part, "free")) ? ", free in this state" : "",
                      NUMBER(part, "charged_hours"));

@@ -8,7 +8,7 @@ SELECT json_build_object(
     'runs', (SELECT json_agg(run) FROM (
         SELECT hashtextextended(concat_ws(' ', cluster, raw_id, ordinal), 0) AS hash,
                provisional, charged_us, "user", account, partition, qos, reservation, constraints, state, submitted_at,
-               started_at, ended_at, elapsed_ms, hosts, nodes, cpus, gpus, gpu_types, memory_bytes
+               started_at, ended_at, elapsed_ms, hosts, nodes, cpus, gpus, gpu_types, gres, memory_bytes
         FROM run r WHERE (r.raw_id, r.cluster, r.owner) = (d.raw_id, d.cluster, '')
         ORDER BY started_at, ordinal) run))
 FROM ROWS FROM (json_to_recordset($1::json) AS (cluster text, raw_id text)) WITH ORDINALITY AS d (cluster, raw_id, place)
