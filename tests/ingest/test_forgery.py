@@ -260,7 +260,10 @@ def test_no_name_forges_or_hides_a_row_under_a_secret_delimiter(build, author, n
         return "|2761930|".join(fields) + "\n"
 
     guessed = (HEADER + row(90)).replace("|", "|1|")
-    for name in row(90), HEADER + row(90), HEADER, guessed, "\n" * 600, "$ sacct -P", record(90), '"':
-        rows = [secret(row(job, name="@" if job == author else "x")) for job in (1, 2, 3)]
-        dump = secret(HEADER) + "".join(rows).replace("@", f"x\n{name}y")
-        assert read(build, dump, status=None).columns("raw_id") == ["1", "2", "3"], name
+    fixed = "JobID Start      End        NCPUS\n----- ---------- ---------- -----\n"
+    fixed += f"90    {START} {START + HOUR} 4\n"
+    for name in row(90), HEADER + row(90), HEADER, guessed, fixed, "\n" * 600, "$ sacct -P", record(90), '"':
+        for start, end in ("x\n", "y"), ("", ""), ("\n", ""):
+            rows = [secret(row(job, name="@" if job == author else "x")) for job in (1, 2, 3)]
+            dump = secret(HEADER) + "".join(rows).replace("@", start + name + end)
+            assert read(build, dump, status=None).columns("raw_id") == ["1", "2", "3"], dump

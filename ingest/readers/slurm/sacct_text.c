@@ -519,6 +519,42 @@ static int try_header(struct text *text, const struct jt_line *line, struct jt_e
     return 1;
 }
 
+static size_t count_delimiters(const struct jt_sacct_layout *layout, const char *text)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, layout->delimiter)); text += strlen(layout->delimiter))
+        count++;
+    return count;
+}
+
+/* Under a secret delimiter a row goes on until it has all its columns, whatever the lines within it look like.
+ * Returns 1 if the line is a part of such a row. */
+static int join_secret_row(struct text *text, const struct jt_line *line, struct jt_error *err)
+{
+    size_t wanted = text->layout.count - 1, count = count_delimiters(&text->layout, line->text);
+    size_t before = text->begun ? count_delimiters(&text->layout, text->begun) : 0;
+    if (before && before + count <= wanted && strlen(text->begun) < ROW_BYTES_MAX) {
+        g_autofree char *begun = text->begun;
+        text->begun = jt_format("%s\n%s", begun, line->text);
+        if (before + count < wanted)
+            return 1;
+        g_autofree char *row = g_steal_pointer(&text->begun);
+        jt_auto(jt_sacct_match) match = jt_sacct_match(&text->layout, row);
+        if (match.fit < JT_SACCT_FITS_TWICE)
+            return set_aside(text, row, text->begun_at, err) < 0 ? -1 : 1;
+        return take_row(text, &match, &(struct jt_line){ row, text->begun_at, line->unterminated }, err) < 0 ? -1
+                                                                                                             : 1;
+    }
+    struct jt_sacct_layout header;
+    if (!count || count >= wanted || jt_sacct_layout_from_header(&header, line->text, text->reading->options))
+        return before ? end_begun(text, err) : 0;
+    if (end_begun(text, err) < 0)
+        return -1;
+    text->begun = jt_strdup(line->text);
+    text->begun_at = line->number;
+    return 1;
+}
+
 static int take_line(void *context, const struct jt_line *whole, struct jt_error *err)
 {
     struct text *text = context;
@@ -527,6 +563,9 @@ static int take_line(void *context, const struct jt_line *whole, struct jt_error
     text->unterminated = line->unterminated;
     if (text->layout.count)
         bare.text = after_grep_prefix(&text->layout, bare.text);
+    int joined = text->layout.count && has_secret_delimiter(&text->layout) ? join_secret_row(text, line, err) : 0;
+    if (joined)
+        return joined;
     int headed = try_header(text, line, err);
     if (headed || !text->layout.count)
         return headed;
