@@ -6,6 +6,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
+#include "model/run/stated_use.h"
 #include "model/run/states.h"
 
 /* The records of one release are written one after the other, so their seconds may differ. */
@@ -316,22 +317,6 @@ static void add_phases(struct jt_sched_records *phases, const struct jt_sched_re
     add_phase(phases, run, held, from, run->ended_at, walltime_ms);
 }
 
-/* Only the job's CPU time is known. Its phases share it as they share the allocated CPU time. */
-static void share_cpu_time(struct jt_sched_record *phases, size_t count, int64_t used_us)
-{
-    int64_t whole = 0, before = 0;
-    for (size_t i = 0; i < count; i++)
-        whole = jt_add(whole, jt_scale(phases[i].cpus, phases[i].elapsed_ms, JT_SECOND));
-    for (size_t i = 0; i < count && jt_known(used_us); i++) {
-        int64_t after = jt_add(before, jt_scale(phases[i].cpus, phases[i].elapsed_ms, JT_SECOND));
-        if (whole)
-            phases[i].stated_cpu_us = jt_scale(used_us, after, whole) - jt_scale(used_us, before, whole);
-        else
-            phases[i].stated_cpu_us = i ? 0 : used_us;
-        before = after;
-    }
-}
-
 static bool starts_by_restart(const struct jt_sched_record *run, const struct changes *changes)
 {
     jt_auto(time_index) found =
@@ -354,7 +339,7 @@ static void share_use_of_restarts(struct jt_sched_records *runs, const struct ch
             earlier_ms += jt_or(run->walltime_ms, run->elapsed_ms);
         }
         if (end > first + 1)
-            share_cpu_time(&runs->items[first], end - first, runs->items[end - 1].stated_cpu_us);
+            jt_stated_cpu_share(&runs->items[first], end - first, runs->items[end - 1].stated_cpu_us);
     }
 }
 
@@ -387,7 +372,7 @@ static void split_into_phases(struct jt_sched_records *runs, const struct change
         add_phases(&phases, run, &all);
         for (size_t i = first; i < phases.count; i++)
             take_off_suspensions(&phases.items[i], &all);
-        share_cpu_time(&phases.items[first], phases.count - first, run->stated_cpu_us);
+        jt_stated_cpu_share(&phases.items[first], phases.count - first, run->stated_cpu_us);
     }
     jt_sched_records_free(runs);
     *runs = phases;

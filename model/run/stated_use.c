@@ -39,27 +39,43 @@ void jt_stated_use_forget(struct jt_sched_record *s)
 /* Resizes. */
 
 #define AT(record, offset) (*(int64_t *)((char *)(record) + (offset)))
-#define SHARE(phases, count, used, held) \
-    share(phases, count, offsetof(struct jt_sched_record, used), offsetof(struct jt_sched_record, held))
+#define PLACE(member) offsetof(struct jt_sched_record, member)
 
 static int64_t held_time(const struct jt_sched_record *phase, size_t held)
 {
     return jt_or(jt_scale(AT(phase, held), phase->elapsed_ms, JT_SECOND), 0);
 }
 
-/* The phases share what was used as they share what was held. */
-static void share(struct jt_sched_record *phases, size_t count, size_t used, size_t held)
+/* The phases share a total as they share what was held. `used` and `held` are the places of those members. */
+static void share(struct jt_sched_record *phases, size_t count, int64_t total, size_t used, size_t held)
 {
-    int64_t total = JT_UNKNOWN, whole = 0, before = 0;
-    for (size_t i = 0; i < count; i++) {
-        total = jt_add(total, AT(&phases[i], used));
+    int64_t whole = 0, before = 0;
+    for (size_t i = 0; i < count; i++)
         whole = jt_add(whole, held_time(&phases[i], held));
-    }
-    for (size_t i = 0; i < count && whole && jt_known(total); i++) {
+    for (size_t i = 0; i < count && jt_known(total); i++) {
         int64_t after = jt_add(before, held_time(&phases[i], held));
-        AT(&phases[i], used) = jt_scale(total, after, whole) - jt_scale(total, before, whole);
+        if (whole)
+            AT(&phases[i], used) = jt_scale(total, after, whole) - jt_scale(total, before, whole);
+        else
+            AT(&phases[i], used) = i ? 0 : total;
         before = after;
     }
+}
+
+void jt_stated_cpu_share(struct jt_sched_record *phases, size_t count, int64_t used_us)
+{
+    share(phases, count, used_us, PLACE(stated_cpu_us), PLACE(cpus));
+}
+
+static void share_totals(struct jt_sched_record *phases, size_t count)
+{
+    int64_t cpu_us = JT_UNKNOWN, gpu_ms = JT_UNKNOWN;
+    for (size_t i = 0; i < count; i++) {
+        cpu_us = jt_add(cpu_us, phases[i].stated_cpu_us);
+        gpu_ms = jt_add(gpu_ms, phases[i].stated_gpu_busy_ms);
+    }
+    jt_stated_cpu_share(phases, count, cpu_us);
+    share(phases, count, gpu_ms, PLACE(stated_gpu_busy_ms), PLACE(gpus));
 }
 
 /* A step outlives the phase under which it is listed, so a peak may have come in any later one. Only the last
@@ -114,8 +130,7 @@ void jt_stated_use_share(struct jt_sched_records *runs)
             count++;
         if (count == 1)
             continue;
-        SHARE(phases, count, stated_cpu_us, cpus);
-        SHARE(phases, count, stated_gpu_busy_ms, gpus);
+        share_totals(phases, count);
         bound_memory(phases, count);
         move_kills(phases, count);
     }

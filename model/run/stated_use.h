@@ -10,6 +10,8 @@ bool jt_stated_use_is_known(const struct jt_sched_record *record);
 void jt_stated_use_forget(struct jt_sched_record *record);
 /* After they are merged and in order of start: a resized job's use is the whole job's, so its runs share it. */
 void jt_stated_use_share(struct jt_sched_records *runs);
+/* Gives each of a job's runs its part of the job's CPU time, as they share the allocated CPU time. */
+void jt_stated_cpu_share(struct jt_sched_record *phases, size_t count, int64_t used_us);
 
 /* Fills in what the collectors did not measure of a finished run. */
 void jt_stated_use_apply(struct jt_run *run);
