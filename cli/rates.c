@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "accounting/write/site_changes.h"
@@ -79,12 +80,46 @@ static int store(struct jt_db *db, const struct jt_invocation *call, struct jt_r
     return 0;
 }
 
+/* Prose and word processors bring signs into a name, which then matches no job. */
+static int check_name(const char *name, struct jt_error *err)
+{
+    static const char *const quotes[] = { "\"", "'", "\u2018", "\u2019", "\u201c", "\u201d", "\u201e" };
+    g_autofree char *plain = g_utf8_normalize(name, -1, G_NORMALIZE_NFKC);
+    for (size_t i = 0; i < JT_COUNT(quotes); i++)
+        if (strstr(name, quotes[i]))
+            return jt_fail(err, EINVAL, "\"%.60s\" has a quotation mark", name);
+    if (strchr(".;:", name[strlen(name) - 1]))
+        return jt_fail(err, EINVAL, "\"%.60s\" ends in a punctuation mark", name);
+    if (strstr(name, "\u200b") || strstr(name, "\u00ad") || strstr(name, JT_BYTE_ORDER_MARK))
+        return jt_fail(err, EINVAL, "\"%.60s\" has an invisible character", name);
+    if (strstr(name, "\u2013") || strstr(name, "\u2011") ||
+        (plain && g_str_is_ascii(plain) && !g_str_is_ascii(name)))
+        return jt_fail(err, EINVAL, "\"%.60s\" has characters that only look like ASCII", name);
+    return 0;
+}
+
+static int check_names(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
+{
+    (void)context, (void)section;
+    jt_auto(jt_strings) names = { 0 };
+    if (key && jt_text_after(key, "match_"))
+        jt_strings_split(&names, value, ", \t");
+    for (size_t i = 0; i < names.count; i++) {
+        if (check_name(names.items[i], err) == 0)
+            continue;
+        jt_hint(err, "Write plain names, with commas between them. If a name does have that sign, put * for it.");
+        return jt_wrap(err, "%s", key);
+    }
+    return 0;
+}
+
 /* The file is checked before the database is opened, so that a mistake creates nothing. */
 static int check_file(const struct jt_rate_change *change, struct jt_error *err)
 {
     jt_auto(jt_rate_book) book = { 0 };
     jt_rate_book_init(&book);
-    if (jt_rate_book_add(&book, 1, 0, change->name, change->text, err) < 0)
+    if (jt_rate_book_add(&book, 1, 0, change->name, change->text, err) < 0 ||
+        jt_ini_parse(change->name, change->text, check_names, NULL, err) < 0)
         return -1;
     if (book.versions[1].count != book.versions[0].count)
         return 0;
