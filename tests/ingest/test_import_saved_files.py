@@ -84,6 +84,7 @@ SAVED = {
     "grep of several files": each_line(
         table("|").replace("\n12", "\n" + "|".join(COLUMNS) + "\n12"), lambda n, line: f"dumps/{n // 3}.txt:{line}"
     ),
+    "grep's colours": table("|").replace("ann", "\x1b[01;31m\x1b[Kann\x1b[m\x1b[K"),
     "grep -n": each_line(table("|", ["User", *without("User")]), lambda n, line: f"a.txt:{n + 1}:{line}"),
 }
 
@@ -95,9 +96,10 @@ def test_a_dump_that_was_saved_again_gives_the_same_runs(build, way):
     assert (len(result.steps), result.stderr) == (1, "")
 
 
+@pytest.mark.parametrize("delimiter", ",|")
 @pytest.mark.parametrize("order", [COLUMNS, NAME_LAST])
-def test_a_quoted_name_keeps_its_line_break_and_loses_its_quotes(build, order):
-    text = table(",", order, JobName=lambda cell: cell.replace("relax", 'a,\n"b"\nc'))
+def test_a_quoted_name_keeps_its_line_break_and_loses_its_quotes(build, order, delimiter):
+    text = table(delimiter, order, JobName=lambda cell: cell.replace("relax", 'a,\n"b"\nc'))
     assert read(build, text).columns("name") == ['a,\n"b"\nc', "md run"]
 
 
@@ -242,7 +244,8 @@ def changed(row, **cells):
 
 def test_fixed_width_output_is_read_by_its_dashes(build):
     text = fixed(ROWS)
-    for saved in text, each_line(text, lambda n, line: line.rstrip()), f"$ sacct -o User,End\n{text}\n{text}$ \n":
+    indented = each_line(text, lambda n, line: "    " + line.rstrip())
+    for saved in text, indented, f"$ sacct -o User,End\n{text}\n{text}$ \n":
         assert read(build, saved).columns(*KEYS) == RIGHT
 
 
@@ -370,3 +373,22 @@ def test_completion_records_that_grep_found_in_several_files(build):
     for record in text, json.dumps(message) + "\n":
         for prefix in "/var/log/jobcomp.log.1:", "log:17:":
             assert read(build, prefix + record).totals == (1, 8 * HOUR, 0)
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("cpu.", "ends in a punctuation mark"),
+        ("cpu; fat", "ends in a punctuation mark"),
+        ("\uff43\uff50\uff55", "only look like ASCII"),
+        ("cpu\u2013long", "only look like ASCII"),
+        ("\u201ccpu\u201d", "has a quotation mark"),
+        ('"cpu", "fat"', "has a quotation mark"),
+        ("cpu\u200b", "has an invisible character"),
+    ],
+)
+def test_a_name_in_the_rates_that_could_match_no_job_is_refused(site, names, cause):
+    rates = site.write("rates.ini", f"[class cpu]\nweight = 3\nmatch_partitions = {names}\n")
+    said = site.call("rates", "load", rates, status=1).stderr
+    assert "rates.ini:3: match_partitions: " in said
+    assert cause in said

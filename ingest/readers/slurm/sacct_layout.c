@@ -30,6 +30,15 @@ static char *closing_quote(char *text)
     return end;
 }
 
+/* A program that writes CSV with sacct's own delimiter still quotes such a value. Quotes that users put in two
+ * values must not join them. */
+static bool encloses_line_break(char *text, const char *delimiter)
+{
+    const char *end = closing_quote(text);
+    size_t length = end ? (size_t)(end - text) : 0;
+    return memchr(text, '\n', length) && !memmem(text, length, delimiter, strlen(delimiter));
+}
+
 /* Unquotes a field in place, and returns what follows it. NULL if the quotes do not enclose a whole field. */
 static char *unquote(char *text, const char *delimiter)
 {
@@ -55,9 +64,10 @@ static struct jt_sacct_pieces split_at_delimiters(const struct jt_sacct_layout *
             at += strspn(at, " ");
         pieces.items[pieces.count++] = at;
         char *end = NULL;
-        if (layout->quoted && *at == '"') {
+        if (*at == '"') {
             pieces.open_quote = !closing_quote(at);
-            end = unquote(at, layout->delimiter);
+            end = layout->quoted || encloses_line_break(at, layout->delimiter) ? unquote(at, layout->delimiter)
+                                                                               : NULL;
         }
         if (!end)
             end = length == 1 ? strchr(at, *layout->delimiter) : strstr(at, layout->delimiter);
@@ -99,7 +109,7 @@ static struct jt_sacct_pieces split_by_widths(const struct jt_sacct_layout *layo
                                               bool by_characters)
 {
     struct jt_sacct_pieces pieces = { jt_alloc(layout->count, sizeof *pieces.items), .text = jt_strdup(text) };
-    char *at = pieces.text;
+    char *at = pieces.text + MIN(strspn(text, " "), layout->indent);
     for (const struct jt_sacct_column *column = layout->columns; pieces.count < layout->count; column++) {
         if (!*at && pieces.count && !may_be_blank(column))
             break;
@@ -174,7 +184,7 @@ bool jt_sacct_layout_has(const struct jt_sacct_layout *layout, enum jt_sacct_fie
 static void start_layout(struct jt_sacct_layout *layout, const struct jt_read_options *options)
 {
     layout->options = options;
-    layout->count = 0;
+    layout->count = layout->indent = 0;
     layout->fixed = layout->quoted = layout->padded = false;
 }
 
@@ -287,6 +297,7 @@ bool jt_sacct_layout_from_dashes(struct jt_sacct_layout *layout, const char *nam
     start_layout(layout, options);
     jt_sacct_layout_set_delimiter(layout, " ");
     layout->fixed = layout->padded = true;
+    layout->indent = strspn(dashes, " ");
     for (size_t i = 0; i < words.count; i++) {
         size_t width = strlen(rules.items[i]);
         add_column(layout, whole_name(words.items[i], width));
@@ -319,7 +330,7 @@ int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const struct jt_re
 
 bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacct_layout *b)
 {
-    bool equal = a->count == b->count && strcmp(a->delimiter, b->delimiter) == 0;
+    bool equal = a->count == b->count && a->indent == b->indent && strcmp(a->delimiter, b->delimiter) == 0;
     for (size_t i = 0; equal && i < a->count; i++)
         equal = a->columns[i].field == b->columns[i].field && a->columns[i].kind == b->columns[i].kind &&
                 a->columns[i].width == b->columns[i].width;

@@ -16,9 +16,10 @@ struct jt_sacct_column {
 struct jt_sacct_layout {
     const struct jt_read_options *options;
     char delimiter[JT_DELIMITER_MAX + 1];
-    bool fixed;  /* sacct's default output, whose delimiter is a space */
-    bool quoted; /* as spreadsheets write CSV */
-    bool padded; /* spaces around a delimiter are not part of a value */
+    bool fixed;    /* sacct's default output, whose delimiter is a space */
+    bool quoted;   /* as spreadsheets write CSV */
+    bool padded;   /* spaces around a delimiter are not part of a value */
+    size_t indent; /* of fixed-width output that was pasted into a page */
     size_t count;
     struct jt_sacct_column columns[JT_SACCT_COLUMNS_MAX + 1];
 };

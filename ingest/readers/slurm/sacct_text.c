@@ -316,7 +316,7 @@ static bool end_is_in_doubt(const struct jt_sacct_layout *layout, const struct j
 
 static bool fills_widths(const struct jt_sacct_layout *layout, const char *row)
 {
-    size_t width = layout->count - 1;
+    size_t width = layout->indent + layout->count - 1;
     for (size_t c = 0; c < layout->count; c++)
         width += layout->columns[c].width;
     return strlen(row) >= width;
@@ -479,6 +479,23 @@ static int take_new_line(struct text *text, struct jt_sacct_match *match, const 
     return 0;
 }
 
+/* grep --color=always marks what it found, which may be a user or an account. */
+static void remove_colours(char *line)
+{
+    char *to = strchr(line, '\033');
+    if (!to || !strstr(to, "\033[K"))
+        return;
+    for (const char *from = to; *from;) {
+        const char *code = jt_text_after(from, "\033[");
+        const char *end = code ? code + strspn(code, "0123456789;") : "";
+        if (*end == 'm' || *end == 'K')
+            from = end + 1;
+        else
+            *to++ = *from++;
+    }
+    *to = '\0';
+}
+
 /* grep puts the file's name and the line's number before a line, each with a colon. Returns the rest. */
 static char *after_grep_prefix(const struct jt_sacct_layout *layout, char *line)
 {
@@ -561,6 +578,7 @@ static int take_line(void *context, const struct jt_line *whole, struct jt_error
     struct jt_line bare = *whole;
     const struct jt_line *line = &bare;
     text->unterminated = line->unterminated;
+    remove_colours(bare.text);
     if (text->layout.count)
         bare.text = after_grep_prefix(&text->layout, bare.text);
     int joined = text->layout.count && has_secret_delimiter(&text->layout) ? join_secret_row(text, line, err) : 0;
