@@ -148,7 +148,7 @@ def test_json_that_qstat_gets_wrong(build, place, indent):
 
 
 def test_a_name_that_looks_like_a_number_stays_as_it_is(build):
-    text = json.dumps({"Jobs": {"1": qstat_job(), "2": qstat_job()}}, indent=4)
+    text = json.dumps({"Jobs": {"1": qstat_job(), "2": qstat_job(Resource_List={"ncpus": 4.0})}}, indent=4)
     text = text.replace('"Job_Name": 2026', '"Job_Name": 007', 1).replace('"Job_Name": 2026', '"Job_Name": 1e5')
     assert read(build, text).columns("name") == ["007", "1e5"]
 
@@ -220,3 +220,20 @@ def test_torques_xml(build):
     assert result.set_aside == [{"reason": "job 2.srv is not valid XML", "evidence": ""}]
     cut = read(build, f"<Data>{job(1)}{job(2)[:99]}", status=1)
     assert (cut.columns("raw_id"), "cut short" in cut.stderr) == (["1"], True)
+
+
+def test_text_from_a_terminal_or_a_web_page(build):
+    for text in record("E", 1), plain("1", qstat_job()):
+        expected = read(build, text).runs
+        for mark in ";E;", "Job Id", "ctime":
+            assert read(build, text.replace(mark, f"\x1b[01;31m\x1b[K{mark}\x1b[m\x1b[K")).runs == expected
+        assert read(build, text.replace(" ", "\xa0")).runs == expected
+    result = read(build, record("E", 1, held=f"{FOUR_CPUS} group=g\xa0project=moon"), status=None)
+    assert (result.runs, "no-break space" in result.stderr) == ([], True)
+    assert read(build, record("E", 1, name="a\xa0b=c")).columns("name") == ["a\xa0b=c"]
+
+
+def test_a_last_line_that_is_not_read_is_named(build):
+    result = read(build, record("S", 1) + logged(T0 + HOUR, "D", 1, NODE_DOWN).rstrip())
+    assert result.columns("state") == ["running"]
+    assert ":2: the last line has no newline" in result.stderr

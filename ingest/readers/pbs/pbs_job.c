@@ -12,10 +12,13 @@ const struct jt_pbs_key jt_pbs_keys[JT_PBS_FIELD_COUNT] = { JT_PBS_FIELDS(ROW) }
 /* A Slurm job's name can imitate PBS, so the search ends at the first line that looks like sacct's. */
 bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
 {
-    enum { PREAMBLE_MAX = 20, TABLE_BARS = 3 };
+    enum { PREAMBLE_MAX = 20, TABLE_BARS = 3, OPENING_MAX = 8192 };
     for (int lines = 0; *head && lines < PREAMBLE_MAX; lines++) {
         head += strspn(head, "\n");
-        if (test(head))
+        g_autofree char *plain = g_strndup(head, OPENING_MAX);
+        jt_pbs_drop_colours(plain);
+        jt_pbs_use_plain_spaces(plain);
+        if (test(plain))
             return true;
         for (int bars = 0; *head && *head != '\n'; head++) {
             bars += *head == '|';
@@ -24,6 +27,34 @@ bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
         }
     }
     return false;
+}
+
+void jt_pbs_drop_colours(char *line)
+{
+    char *to = strchr(line, '\033');
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        const char *end = jt_text_after(from, "\033[");
+        if (end)
+            end += strspn(end, "0123456789;");
+        if (end && (*end == 'm' || *end == 'K'))
+            from = end + 1;
+        else
+            *to++ = *from++;
+    }
+    *to = '\0';
+}
+
+void jt_pbs_use_plain_spaces(char *line)
+{
+    char *to = line;
+    for (const char *from = line; *from; from++, to++) {
+        bool no_break = jt_text_after(from, JT_NO_BREAK_SPACE);
+        from += no_break;
+        *to = no_break ? ' ' : *from;
+    }
+    *to = '\0';
 }
 
 bool jt_pbs_is_array(const char *id)

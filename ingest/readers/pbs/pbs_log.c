@@ -1,6 +1,7 @@
 /* Accounting logs of PBS Pro, OpenPBS and Torque. Each line is read on its own, so that it does not matter how the
  * records are ordered or divided into files. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "ingest/readers/local_time.h"
@@ -96,6 +97,9 @@ static int split_message(char *message, const char *fields[], struct jt_error *e
             return jt_fail(err, EINVAL, "the job's name or one of its resources imitates other fields");
         if (*end)
             *end++ = '\0';
+        const char *odd_space = jt_text_after(word, "jobname=") ? NULL : strstr(word, JT_NO_BREAK_SPACE);
+        if (odd_space && strchr(odd_space, '=') && !strpbrk(word, "\"'"))
+            return jt_fail(err, EINVAL, "a no-break space stands between two fields, where a space is needed");
         const char *key = strsep(&word, "=");
         if (word && keep(fields, key, word, err) < 0)
             return -1;
@@ -342,12 +346,26 @@ static void track_deletions(struct log *log, const char *record, const char *id)
     }
 }
 
+/* A user's own text may hold a no-break space. So they stand for spaces only if the time stamp has one too. */
+static void tidy(char *line)
+{
+    jt_pbs_drop_colours(line);
+    if (strstr(line, JT_NO_BREAK_SPACE) && !after_stamp(line))
+        jt_pbs_use_plain_spaces(line);
+}
+
 static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
     struct log *log = context;
     struct jt_reading *reading = log->reading;
-    if (line->unterminated && !is_whole(line->text)) /* the server may be writing it */
+    tidy(line->text);
+    if (line->unterminated && !is_whole(line->text)) {
+        if (g_ascii_isdigit(*without_prefix(line->text)) && !reading->options->quiet)
+            jt_log("%s:%" PRId64 ": the last line has no newline, so it may be cut short, and was not read. Import "
+                   "the file again once it ends with one.",
+                   jt_input_name(reading->input), line->number);
         return 0;
+    }
     const char *record = after_stamp(g_strchomp(line->text));
     reading->withheld = line->text;
     if (!record)

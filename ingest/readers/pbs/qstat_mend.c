@@ -47,7 +47,18 @@ static void add_as_string(struct jt_buffer *line, const char *text, size_t lengt
     jt_buffer_puts(line, "\"");
 }
 
-static void mend_value(struct jt_buffer *line, const char *value)
+/* Even a valid number would not keep its spelling: 1e5, or 2.10. */
+static bool is_a_name(const char *member)
+{
+    static const char *const names[] = { "\"Job_Name\"", "\"Account_Name\"", "\"project\"", "\"queue\"",
+                                         "\"euser\"" };
+    for (size_t i = 0; i < JT_COUNT(names); i++)
+        if (jt_text_after(member, names[i]))
+            return true;
+    return false;
+}
+
+static void mend_value(struct jt_buffer *line, const char *member, const char *value)
 {
     size_t length = strlen(value);
     while (length && strchr(BLANKS, value[length - 1]))
@@ -56,7 +67,8 @@ static void mend_value(struct jt_buffer *line, const char *value)
     length -= comma;
     bool bare = length && strcspn(value, "\"{}[],:" BLANKS) == length && !jt_text_after(value, "null");
     bool quoted = length >= 2 && *value == '"' && value[length - 1] == '"';
-    if (!bare && (!quoted || is_json_tokens(value, length)))
+    bool keeps_spelling = bare && is_a_name(member);
+    if (!keeps_spelling && (!(bare || quoted) || is_json_tokens(value, length)))
         return;
     g_autofree char *text = quoted ? g_strndup(value + 1, length - 2) : g_strndup(value, length);
     line->size = (size_t)(value - line->data);
@@ -81,5 +93,5 @@ void jt_qstat_mend_line(struct jt_qstat_mender *mender, struct jt_buffer *line)
     if (value && jt_text_after(text, "\"Variable_List\"") && is_only(value, "{"))
         *mender = (struct jt_qstat_mender){ true, indent };
     else if (value)
-        mend_value(line, value);
+        mend_value(line, text, value);
 }
