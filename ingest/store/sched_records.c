@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "lib/base/cleanup.h"
-#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/copy.h"
@@ -83,7 +82,7 @@ static struct row row_of(const struct jt_sched_record *record)
     struct jt_sched_record stored = *record;
     stored.import = JT_UNKNOWN;
     struct jt_buffer said = { 0 };
-    jt_json_add_stored_fields(&said, jt_sched_record_fields, &stored);
+    jt_fields_add_stored(&said, jt_sched_record_fields, &stored);
     struct row row = { record->cluster, record->raw_id, .said = jt_buffer_take(&said), .record = record };
     row.only_imported = jt_known(record->import);
     if (!is_open_run(record)) {

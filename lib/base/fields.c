@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/json.h"
+#include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
@@ -107,6 +108,36 @@ json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, jso
 json_t *jt_fields_to_stored_json(const struct jt_field *fields, const void *object, json_t *json)
 {
     return add_to_json(fields, object, false, json);
+}
+
+static bool is_stored(const struct jt_field *field, const void *object)
+{
+    if (field->type == JT_FIELD_TEXT)
+        return TEXT(object);
+    return field->type == JT_FIELD_FLAG ? FLAG(object) : jt_known(NUMBER(object));
+}
+
+void jt_fields_add_stored(struct jt_buffer *out, const struct jt_field *fields, const void *object)
+{
+    const char *before = "\"";
+    jt_buffer_puts(out, "{");
+    for (const struct jt_field *field = fields; field->name; field++) {
+        if (!is_stored(field, object))
+            continue;
+        jt_buffer_puts(out, before);
+        jt_buffer_puts(out, field->name);
+        jt_buffer_puts(out, "\":");
+        before = ",\"";
+        if (field->type == JT_FIELD_TEXT)
+            jt_json_add_stored_text(out, TEXT(object));
+        else if (field->type == JT_FIELD_TIME)
+            jt_json_add_stored_text(out, jt_time_format(NUMBER(object)).text);
+        else if (field->type == JT_FIELD_FLAG)
+            jt_buffer_puts(out, "true");
+        else
+            jt_json_add_integer(out, NUMBER(object));
+    }
+    jt_buffer_puts(out, "}");
 }
 
 static bool take_value(const struct jt_field *field, void *object, const json_t *value)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
 enum jt_field_type {
@@ -54,6 +55,8 @@ const struct jt_field *jt_fields_find_negative(const struct jt_field *fields, co
 json_t *jt_fields_to_json(const struct jt_field *fields, const void *object, json_t *json);
 /* The same without the flags that are false. This is the form in which JSON is stored. */
 json_t *jt_fields_to_stored_json(const struct jt_field *fields, const void *object, json_t *json);
+/* Appends jt_json_stored of that, without making the tree. For fields that are text, flags, counts or times. */
+void jt_fields_add_stored(struct jt_buffer *out, const struct jt_field *fields, const void *object);
 /* Sets the fields that json has, and ignores its other keys: a later release may have added them. */
 int jt_fields_from_json(const struct jt_field *fields, void *object, const json_t *json, struct jt_error *err);
 

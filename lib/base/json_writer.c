@@ -5,9 +5,7 @@
 #include <string.h>
 
 #include "lib/base/cleanup.h"
-#include "lib/base/json.h"
-#include "lib/base/number.h"
-#include "lib/base/times.h"
+#include "lib/base/text.h"
 
 enum { INDENT = 2, DIGITS = 15, EXACT_DIGITS = 17, MANTISSA_BITS = 53 };
 
@@ -221,50 +219,16 @@ char *jt_json_stored(const json_t *json)
     return jt_buffer_take(&out);
 }
 
-static void add_key(struct writer *writer, const char *key)
-{
-    begin_member(writer);
-    add_char(writer, '"');
-    jt_buffer_puts(writer->output.out, key);
-    jt_buffer_add(writer->output.out, "\":", 2);
-}
-
-static void add_text(const struct writer *writer, const char *text)
-{
-    size_t size = strlen(text);
-    json_auto_t *valid = needs_escapes(text, size) ? jt_json_utf8(text) : NULL;
-    if (valid)
-        add_by_jansson(writer, valid);
-    else
-        add_string(writer, text, size);
-}
-
-static void add_field(struct writer *writer, const struct jt_field *field, const void *member)
-{
-    if (field->type == JT_FIELD_TEXT) {
-        if (!*(char *const *)member)
-            return;
-        add_key(writer, field->name);
-        add_text(writer, *(char *const *)member);
-    } else if (field->type == JT_FIELD_FLAG) {
-        if (!*(const bool *)member)
-            return;
-        add_key(writer, field->name);
-        jt_buffer_puts(writer->output.out, "true");
-    } else if (jt_known(*(const int64_t *)member)) {
-        add_key(writer, field->name);
-        if (field->type == JT_FIELD_TIME)
-            add_text(writer, jt_time_format(*(const int64_t *)member).text);
-        else
-            add_integer(writer, *(const int64_t *)member);
-    }
-}
-
-void jt_json_add_stored_fields(struct jt_buffer *out, const struct jt_field *fields, const void *object)
+void jt_json_add_stored_text(struct jt_buffer *out, const char *text)
 {
     struct writer writer = writer_for_storage(out);
-    open_members(&writer, '{');
-    for (const struct jt_field *field = fields; field->name; field++)
-        add_field(&writer, field, (const char *)object + field->offset);
-    close_members(&writer, '}');
+    size_t size = strlen(text);
+    jt_autofree char *valid = needs_escapes(text, size) ? jt_text_utf8(text) : NULL;
+    add_string(&writer, valid ? valid : text, valid ? strlen(valid) : size);
+}
+
+void jt_json_add_integer(struct jt_buffer *out, json_int_t value)
+{
+    struct writer writer = writer_for_storage(out);
+    add_integer(&writer, value);
 }

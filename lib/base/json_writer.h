@@ -8,7 +8,6 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
-#include "lib/base/fields.h"
 #include "lib/base/lazy_lists.h"
 
 enum { JT_JSON_PIECE = 128 << 10 }; /* bytes */
@@ -28,5 +27,6 @@ int jt_json_write(const json_t *document, struct jt_json_output output, struct j
 /* The form in which the database keeps JSON: that of json_dumps with JSON_COMPACT, in UTF-8. Stored digests are of
  * this text, so it must never change. */
 char *jt_json_stored(const json_t *json);
-/* Appends that text of jt_fields_to_stored_json, for fields that are text, flags, counts or times. */
-void jt_json_add_stored_fields(struct jt_buffer *out, const struct jt_field *fields, const void *object);
+/* Single values in that form, for a caller that has no tree. */
+void jt_json_add_stored_text(struct jt_buffer *out, const char *text);
+void jt_json_add_integer(struct jt_buffer *out, json_int_t value);

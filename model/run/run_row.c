@@ -31,7 +31,7 @@ static char *parts_text(const struct jt_charge *charge)
     jt_buffer_puts(&text, "[");
     for (size_t i = 0; i < charge->part_count; i++) {
         jt_buffer_puts(&text, i ? "," : "");
-        jt_json_add_stored_fields(&text, jt_part_fields, &charge->parts[i]);
+        jt_fields_add_stored(&text, jt_part_fields, &charge->parts[i]);
     }
     jt_buffer_puts(&text, "]");
     return jt_buffer_take(&text);

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <math.h>
 
+#include "lib/base/fields.h"
 #include "lib/base/json_writer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -80,7 +81,7 @@ static void stored_fields_are_written_as_jansson_writes_them(void **state)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
         jt_auto(jt_buffer) written = { 0 };
-        jt_json_add_stored_fields(&written, fields, &samples[i]);
+        jt_fields_add_stored(&written, fields, &samples[i]);
         json_auto_t *json = jt_fields_to_stored_json(fields, &samples[i], json_object());
         g_autofree char *wanted = json_dumps(json, JSON_COMPACT);
         assert_string_equal(written.data, wanted);
