@@ -9,7 +9,7 @@ DECLARE
                               'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
                               'usage_user_year, run_finding_removed, finding_day, '
                               'kafka_position, missed_offsets, missed_messages, suspended_index, '
-                              'job, earlier_run, unstarted';
+                              'job, earlier_run, unstarted, chain_link, chain_change';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
                                      'UPDATE ON balance_state', 'INSERT (id) ON gpu_backfill'];
@@ -41,7 +41,7 @@ BEGIN
                                   'INSERT, DELETE ON pending_batch, run_day_removed, run_finding_removed',
                                   'INSERT, UPDATE, DELETE ON finding_day',
                                   'INSERT, UPDATE, DELETE ON usage_day, usage_month, usage_user_month, usage_user_year',
-                                  'INSERT, DELETE ON job, earlier_run, unstarted',
+                                  'INSERT, DELETE ON job, earlier_run, unstarted, chain_link, chain_change',
                                   'EXECUTE ON FUNCTION suspend_indexes, restore_index',
                                   'INSERT, DELETE ON run, run_nodes, run_day, run_finding'] || caching)) AS roles (name, rights)
     LOOP

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "ingest/derive/chains.h"
 #include "ingest/derive/stored_runs.h"
 #include "ingest/derive/writer.h"
 #include "lib/base/log.h"
@@ -97,8 +98,9 @@ struct task {
     ssize_t old_place; /* as jt_writer_post takes it */
 };
 
-static void write_runs(struct jt_deriver *deriver, const struct task *task, const struct jt_runs *runs)
+static void write_runs(struct jt_deriver *deriver, const struct task *task, struct jt_runs *runs)
 {
+    jt_link_runs(runs, task->key->links, task->key->link_count, &deriver->policy);
     jt_writer_add(deriver->writer, runs);
     jt_writer_post(deriver->writer, runs, task->old_place);
     task->key->pending = false;
@@ -225,6 +227,8 @@ static int derive_from_runs(struct jt_deriver *deriver, struct jt_job_keys *keys
 int jt_derive_keys(struct jt_deriver *deriver, struct jt_job_keys *keys, enum jt_derive_cause cause,
                    struct jt_db *db, struct jt_error *err)
 {
+    if (jt_chains_read(keys->items, keys->count, db, err) < 0)
+        return -1;
     if (cause == JT_CAUSE_RULES && derive_from_runs(deriver, keys, db, err) < 0)
         return -1;
     g_autofree struct task *tasks = jt_alloc(keys->count, sizeof *tasks);
@@ -348,7 +352,7 @@ static int derive_seen(struct jt_deriver *deriver, struct jt_job_key *key, struc
 
 int jt_derive_observed(struct jt_deriver *deriver, struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err)
 {
-    if (read_rates(deriver, db, err) < 0)
+    if (read_rates(deriver, db, err) < 0 || jt_chains_read(keys->items, keys->count, db, err) < 0)
         return -1;
     jt_auto(jt_key_params) params = { 0 };
     for (size_t k = 0; k < keys->count; k++)
@@ -417,7 +421,9 @@ int jt_derive_alone(struct jt_deriver *deriver, struct jt_job_key *key, enum jt_
                     struct jt_db *db, struct jt_error *err)
 {
     jt_auto(derived) derived = { 0 };
-    if (read_rates(deriver, db, err) < 0 || derive_large(deriver, key, wanted, reason, &derived, db, err) < 0)
+    if (read_rates(deriver, db, err) < 0 || jt_chains_read(key, 1, db, err) < 0)
+        return -1;
+    if (derive_large(deriver, key, wanted, reason, &derived, db, err) < 0)
         return -1;
     return write_derived(deriver, &derived, db, err);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ingest/derive/chains.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/isolated.h"
 #include "ingest/derive/upkeep.h"
@@ -291,6 +292,8 @@ static int derive_in_background(struct jt_queue *queue, const json_t *waiting, s
         queue->tidy_from = jt_monotonic_ms() + TIDY_INTERVAL;
         if (jt_tidy(db, JT_CACHE_WITHIN_SHARE, err) < 0 || retry_after_deaths(queue, db, err) < 0)
             return -1;
+        if (jt_chains_link(db, err) < 0)
+            return -1;
     }
     int refreshes = json_is_true(json_object_get(waiting, "refresh")) ? refresh(queue, db, err) : 0;
     if (refreshes < 0 || !json_is_true(json_object_get(waiting, "history")))
@@ -355,12 +358,20 @@ static int drain(const struct claim *claim, struct jt_db *db, const struct jt_se
     return jt_work_through(&work, db, settings, err);
 }
 
-int jt_derive_news(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err)
+static int drain_news(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err)
 {
     const struct claim news = { jt_sql_claim_unsettled, JT_PARAMS("true", owner) };
     if (drain(&news, db, settings, err) < 0 || jt_isolated_derive_all(db, settings, owner, err) < 0)
         return -1;
-    if (jt_derive_pause(db, err) < 0) /* outside a transaction, the pause only waits for others */
+    return jt_derive_pause(db, err); /* outside a transaction, the pause only waits for others */
+}
+
+int jt_derive_news(struct jt_db *db, const struct jt_settings *settings, const char *owner, struct jt_error *err)
+{
+    if (drain_news(db, settings, owner, err) < 0)
+        return -1;
+    int64_t linked = owner && *owner ? 0 : jt_chains_link(db, err);
+    if (linked < 0 || (linked && drain_news(db, settings, owner, err) < 0))
         return -1;
     return jt_tidy(db, JT_CACHE_ALWAYS, err);
 }

@@ -25,6 +25,7 @@ void jt_job_keys_free(struct jt_job_keys *keys)
         for (size_t i = 0; i < key->stored_count; i++)
             free(key->stored[i].said);
         free(key->stored);
+        free(key->links);
         jt_sched_records_free(&key->records);
         free(key->cluster);
         free(key->raw_id);

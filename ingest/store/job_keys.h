@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/db/connection.h"
-#include "model/run/sched_record.h"
+#include "model/run/run.h"
 
 /* A row of the table statement. */
 struct jt_stored_record {
@@ -20,9 +20,11 @@ struct jt_job_key {
     size_t stored_count;
     bool observed;                   /* a node saw it */
     struct jt_sched_records records; /* all of its scheduler records, once they are parsed */
-    bool pending;                    /* its runs have yet to be derived from these facts */
-    bool put_off;                    /* it is pending only because its batch was full */
-    int64_t can_wait_ms;             /* how long, if the only news is that a run still goes on; else unknown */
+    struct jt_link_end *links;       /* jt_chains_read sets them */
+    size_t link_count;
+    bool pending;        /* its runs have yet to be derived from these facts */
+    bool put_off;        /* it is pending only because its batch was full */
+    int64_t can_wait_ms; /* how long, if the only news is that a run still goes on; else unknown */
 };
 
 /* Starts as { 0 }. */

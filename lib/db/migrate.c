@@ -24,6 +24,7 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(011_ledger)
 #define DERIVED_FILES(X) \
     X(runs) \
+    X(chains) \
     X(accounts) \
     X(access) \
     X(days) \

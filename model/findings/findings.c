@@ -76,6 +76,7 @@ struct jt_raised jt_raised_at(const json_t *findings, size_t place)
         .advice = jt_row_text(json, "advice"),
         .hours = json_number_value(json_object_get(json, "at_stake_hours")),
         .evidence = json_object_get(json, "evidence"),
+        .change = json_object_get(json, "change"),
     };
     const char *severity = jt_row_text(json, "severity");
     for (enum jt_severity level = JT_INFO; level <= JT_CRITICAL; level++)
@@ -149,9 +150,9 @@ static void insert(json_t *findings, const struct jt_run *run, const char *id, s
         place++;
     g_autofree char *message = jt_buffer_take(&draft->message);
     g_autofree char *advice = jt_buffer_take(&draft->advice);
-    json_t *json = json_pack("{ss ss ss ss sf so}", "id", id, "severity", jt_severity_names[draft->severity],
+    json_t *json = json_pack("{ss ss ss ss sf so so*}", "id", id, "severity", jt_severity_names[draft->severity],
                              "message", message, "advice", advice, "at_stake_hours", hours, "evidence",
-                             draft->evidence ? draft->evidence : json_object());
+                             draft->evidence ? draft->evidence : json_object(), "change", draft->change);
     json_array_insert_new(findings, place, json);
 }
 

@@ -11,8 +11,8 @@ int jt_finding_check_id(const char *id, struct jt_error *err);
 /* Fills ids with each id once, and a NULL after them. */
 void jt_finding_ids(const char *ids[JT_FINDINGS_MAX]);
 
-/* What a run stores: an array of { id, severity, message, advice, at_stake_hours, evidence } with the most at stake
- * first, or NULL if there are none. */
+/* What a run stores: an array of { id, severity, message, advice, at_stake_hours, evidence, change } with the most
+ * at stake first, or NULL if there are none. */
 json_t *jt_findings_raise(const struct jt_run *run, const struct jt_policy *policy);
 bool jt_findings_have(const json_t *findings, const char *id); /* accepts NULL */
 void jt_findings_drop(json_t *findings, const char *id);
@@ -28,6 +28,7 @@ struct jt_raised {
     enum jt_severity severity;
     double hours; /* at stake */
     const json_t *evidence;
+    const json_t *change; /* what its advice sets, for jt_change_apply; may be NULL */
 };
 struct jt_raised jt_raised_at(const json_t *findings, size_t place);
 extern const char *const jt_severity_names[];

@@ -1,9 +1,9 @@
 #include "model/findings/request.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/run/gres.h"
@@ -15,6 +15,11 @@
 #define FEWER_CPUS_BELOW 0.45   /* efficiency; safely under that of one thread on each two-thread core */
 #define POLLED_AT_LEAST JT_GIB  /* polling has reported 200 KiB for a spike of 800 MiB */
 #define LARGEST (INT64_MAX / 4) /* keeps margins on absurd records within 64 bits */
+
+int64_t jt_divided_up(int64_t amount, int64_t by)
+{
+    return jt_known(amount) && by > 0 ? amount / by + (amount % by > 0) : JT_UNKNOWN;
+}
 
 enum jt_dialect jt_dialect_of(const struct jt_run *run)
 {
@@ -30,14 +35,9 @@ enum jt_dialect jt_dialect_of(const struct jt_run *run)
     return slurm ? JT_DIALECT_SLURM : JT_DIALECT_WORDS;
 }
 
-static int64_t divided_up(int64_t amount, int64_t by)
-{
-    return jt_known(amount) && by > 0 ? amount / by + (amount % by > 0) : JT_UNKNOWN;
-}
-
 static int64_t rounded_up(int64_t amount, int64_t step)
 {
-    return divided_up(jt_max(amount, 1), step) * step;
+    return jt_divided_up(jt_max(amount, 1), step) * step;
 }
 
 static int64_t twice(int64_t amount)
@@ -65,8 +65,8 @@ struct jt_request jt_request_held(const struct jt_run *run)
 {
     const struct jt_sched_record *record = &run->record;
     int64_t nodes = run->node_count ? (int64_t)run->node_count : record->nodes;
-    struct jt_request held = { nodes, divided_up(record->cpus, nodes), divided_up(record->gpus, nodes),
-                               divided_up(record->memory_bytes, nodes), record->time_limit_ms };
+    struct jt_request held = { nodes, jt_divided_up(record->cpus, nodes), jt_divided_up(record->gpus, nodes),
+                               jt_divided_up(record->memory_bytes, nodes), record->time_limit_ms };
     for (size_t i = 0; run->detail && i < run->node_count; i++) /* the nodes may hold unequal shares */
         held.memory_bytes = jt_max(held.memory_bytes, run->nodes[i].memory_bytes);
     return held;
@@ -175,8 +175,10 @@ static struct jt_request fitting(const struct jt_run *run, bool completed)
         request.cpus = jt_cpus_enough(run);
     if (request.cpus < held_cpus)
         time_ms = jt_time_on_fewer_cpus(run);
-    if (jt_text_equal(record->state, "timeout"))
+    if (jt_text_equal(record->state, "timeout") && !run->carried_on && !run->carries_on)
         request.time_ms = rounded_up(twice(jt_or(record->time_limit_ms, record->elapsed_ms)), JT_MINUTE);
+    else if (run->carries_on) /* it may have done only the rest of the work */
+        request.time_ms = record->time_limit_ms;
     else if (completed && time_ms < record->time_limit_ms)
         request.time_ms = jt_min(jt_time_with_margin(time_ms), record->time_limit_ms);
     else if (completed)
@@ -234,113 +236,50 @@ unsigned jt_request_changes(const struct jt_request *a, const struct jt_request 
            if_changed(a->time_ms, b->time_ms, JT_ASK_TIME);
 }
 
-static void add_size(struct jt_buffer *out, const char *before, int64_t bytes, const char *mega, const char *giga)
+/* The keys of a stored change. */
+static const struct amount {
+    const char *key;
+    unsigned ask;
+    size_t offset;
+    int64_t unit;
+} amounts[] = {
+    { "nodes", JT_ASK_NODES, offsetof(struct jt_request, nodes), 1 },
+    { "node_cpus", JT_ASK_CPUS, offsetof(struct jt_request, cpus), 1 },
+    { "node_gpus", JT_ASK_GPUS, offsetof(struct jt_request, gpus), 1 },
+    { "node_memory_bytes", JT_ASK_MEMORY, offsetof(struct jt_request, memory_bytes), 1 },
+    { "time_limit_seconds", JT_ASK_TIME, offsetof(struct jt_request, time_ms), JT_SECOND },
+};
+
+static int64_t *amount_in(struct jt_request *request, const struct amount *amount)
 {
-    int64_t mib = jt_max(divided_up(bytes, JT_MIB), 1); /* 0 would mean all there is */
-    jt_buffer_printf(out, "%s%" PRId64 "%s", before, mib % 1024 ? mib : mib / 1024, mib % 1024 ? mega : giga);
+    return (int64_t *)((char *)request + amount->offset);
 }
 
-static void add_time(struct jt_buffer *out, const char *before, int64_t ms)
+json_t *jt_change_to_json(struct jt_request request, unsigned asks)
 {
-    int64_t minutes = jt_max(divided_up(ms, JT_MINUTE), 1);
-    jt_buffer_printf(out, "%s%02" PRId64 ":%02d:00", before, minutes / 60, (int)(minutes % 60));
-}
-
-static void for_slurm(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
-{
-    jt_buffer_puts(out, "#SBATCH");
-    if (asks & JT_ASK_NODES || (asks & JT_ASK_CPUS && r->nodes > 1))
-        jt_buffer_printf(out, " --nodes=%" PRId64, r->nodes);
-    /* All counts are named, because one that the script sets would multiply or contradict the others. */
-    if (asks & JT_ASK_CPUS && r->nodes > 1)
-        jt_buffer_printf(out, " --ntasks=%" PRId64 " --ntasks-per-node=%" PRId64 " --cpus-per-task=1",
-                         jt_scale(r->nodes, r->cpus, 1), r->cpus);
-    else if (asks & JT_ASK_CPUS)
-        jt_buffer_printf(out, " --ntasks=1 --cpus-per-task=%" PRId64, r->cpus);
-    if (asks & JT_ASK_GPUS)
-        jt_buffer_printf(out, " --gres=gpu:%" PRId64, r->gpus);
-    /* Memory that comes per CPU would shrink with the CPUs. */
-    if (asks & (JT_ASK_MEMORY | JT_ASK_CPUS) && r->memory_bytes > 0)
-        add_size(out, " --mem=", r->memory_bytes, "M", "G");
-    if (asks & JT_ASK_TIME)
-        add_time(out, " --time=", r->time_ms);
-}
-
-/* A select replaces the script's own, so it names everything. */
-static void for_pbs(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
-{
-    jt_buffer_puts(out, "#PBS");
-    if (asks & ~(unsigned)JT_ASK_TIME) {
-        jt_buffer_printf(out, " -l select=%" PRId64, jt_or(r->nodes, 1));
-        if (r->cpus > 0)
-            jt_buffer_printf(out, ":ncpus=%" PRId64, r->cpus);
-        if (r->gpus > 0)
-            jt_buffer_printf(out, ":ngpus=%" PRId64, r->gpus);
-        if (r->memory_bytes > 0)
-            add_size(out, ":mem=", r->memory_bytes, "mb", "gb");
+    json_t *change = json_object();
+    for (const struct amount *amount = amounts; amount < amounts + JT_COUNT(amounts); amount++) {
+        int64_t value = jt_divided_up(*amount_in(&request, amount), amount->unit);
+        if (asks & amount->ask && jt_known(value))
+            json_object_set_new(change, amount->key, json_integer(value));
     }
-    if (asks & JT_ASK_TIME)
-        add_time(out, " -l walltime=", r->time_ms);
+    if (asks & JT_ASK_PARTITION)
+        json_object_set_new(change, "partition", json_string(request.partition));
+    return change;
 }
 
-static void for_container(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
+unsigned jt_change_apply(struct jt_request *request, unsigned asks, const json_t *change)
 {
-    jt_buffer_puts(out, "docker run");
-    if (asks & JT_ASK_CPUS)
-        jt_buffer_printf(out, " --cpus=%" PRId64, r->cpus);
-    if (asks & JT_ASK_GPUS)
-        jt_buffer_printf(out, " --gpus=%" PRId64, r->gpus);
-    if (asks & JT_ASK_MEMORY)
-        add_size(out, " --memory=", r->memory_bytes, "m", "g");
-}
-
-static void for_wrapper(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
-{
-    jt_buffer_puts(out, "jobtally run");
-    if (asks & JT_ASK_CPUS)
-        jt_buffer_printf(out, " --cpus=%" PRId64, r->cpus);
-    if (asks & JT_ASK_MEMORY)
-        add_size(out, " --mem=", r->memory_bytes, "M", "G");
-}
-
-static void add_count(struct jt_buffer *out, int64_t count, const char *unit, const char *after)
-{
-    jt_buffer_printf(out, "%s%" PRId64 " %s%s%s", out->size ? ", " : "", count, unit, count == 1 ? "" : "s", after);
-}
-
-static void in_words(struct jt_buffer *out, const struct jt_request *r, unsigned asks)
-{
-    const char *each = r->nodes > 1 ? " per node" : "";
-    if (asks & JT_ASK_NODES)
-        add_count(out, r->nodes, "node", "");
-    if (asks & JT_ASK_CPUS)
-        add_count(out, r->cpus, "CPU", each);
-    if (asks & JT_ASK_GPUS)
-        add_count(out, r->gpus, "GPU", each);
-    if (asks & JT_ASK_MEMORY) {
-        add_size(out, out->size ? ", " : "", r->memory_bytes, " MiB", " GiB");
-        jt_buffer_puts(out, each);
+    for (const struct amount *amount = amounts; amount < amounts + JT_COUNT(amounts); amount++) {
+        const json_t *json = json_object_get(change, amount->key);
+        if (!json_is_integer(json))
+            continue;
+        int64_t *value = amount_in(request, amount), wanted = jt_scale(json_integer_value(json), amount->unit, 1);
+        *value = asks & amount->ask ? jt_max(*value, wanted) : wanted;
+        asks |= amount->ask;
     }
-    if (asks & JT_ASK_TIME)
-        add_time(out, out->size ? ", a time limit of " : "a time limit of ", r->time_ms);
-}
-
-char *jt_request_text(const struct jt_request *r, enum jt_dialect dialect, unsigned asks)
-{
-    static const struct {
-        void (*write)(struct jt_buffer *out, const struct jt_request *request, unsigned asks);
-        unsigned can_say;
-    } dialects[] = {
-        [JT_DIALECT_WORDS] = { in_words, ~0U },
-        [JT_DIALECT_SLURM] = { for_slurm, ~0U },
-        [JT_DIALECT_PBS] = { for_pbs, ~0U },
-        [JT_DIALECT_CONTAINER] = { for_container, JT_ASK_CPUS | JT_ASK_GPUS | JT_ASK_MEMORY },
-        [JT_DIALECT_WRAPPER] = { for_wrapper, JT_ASK_CPUS | JT_ASK_MEMORY },
-    };
-    asks &= dialects[dialect].can_say & jt_request_changes(r, &(struct jt_request){ 0 }); /* known, and not zero */
-    if (!asks)
-        return NULL;
-    struct jt_buffer out = { 0 };
-    dialects[dialect].write(&out, r, asks);
-    return jt_buffer_take(&out);
+    const char *partition = json_string_value(json_object_get(change, "partition"));
+    if (partition)
+        request->partition = partition;
+    return asks | (partition ? JT_ASK_PARTITION : 0);
 }

@@ -1,8 +1,8 @@
-/* request.h: right-sizing. From what runs needed to a request that fits them, in their scheduler's syntax.
+/* request.h: right-sizing. From what runs needed to a request that fits them.
  *
  *     struct jt_request request = jt_request_fitting(first);
  *     for each other run: jt_request_widen(&request, jt_request_fitting(run));
- *     char *text = jt_request_text(&request, jt_dialect_of(first), JT_ASK_MEMORY | JT_ASK_TIME);
+ *     char *text = jt_request_text(&request, first, JT_ASK_MEMORY | JT_ASK_TIME);
  */
 #pragma once
 
@@ -25,7 +25,8 @@ struct jt_request {
     int64_t nodes;
     int64_t cpus, gpus, memory_bytes; /* per node; CPUs as the scheduler counts them */
     int64_t time_ms;
-    bool memory_polled; /* the memory rests on the scheduler's polling, which misses spikes: say so */
+    bool memory_polled;    /* the memory rests on the scheduler's polling, which misses spikes: say so */
+    const char *partition; /* to move to, or NULL; borrowed */
 };
 
 struct jt_request jt_request_held(const struct jt_run *run);
@@ -39,12 +40,22 @@ bool jt_request_until_stopped(struct jt_request *request, const struct jt_run *r
 /* Makes total fit the other too. What either does not know is unknown. */
 void jt_request_widen(struct jt_request *total, struct jt_request other);
 
-enum { JT_ASK_NODES = 1, JT_ASK_CPUS = 2, JT_ASK_GPUS = 4, JT_ASK_MEMORY = 8, JT_ASK_TIME = 16 };
+enum {
+    JT_ASK_NODES = 1,
+    JT_ASK_CPUS = 2,
+    JT_ASK_GPUS = 4,
+    JT_ASK_MEMORY = 8,
+    JT_ASK_TIME = 16,
+    JT_ASK_PARTITION = 32
+};
 /* The JT_ASK_ bits of what both know and differ in. */
 unsigned jt_request_changes(const struct jt_request *a, const struct jt_request *b);
-/* One line to paste that sets those resources, and any others that the syntax would reset with them. The caller
- * frees it. NULL if none of them is known or can be said. */
-char *jt_request_text(const struct jt_request *request, enum jt_dialect dialect, unsigned asks);
+
+/* A change is the part of a request that one finding sets, as that stores it. */
+json_t *jt_change_to_json(struct jt_request request, unsigned asks);
+/* Returns `asks` with the bits of the change added. Where that had the bit, the larger amount stands. Accepts NULL.
+ */
+unsigned jt_change_apply(struct jt_request *request, unsigned asks, const json_t *change);
 
 /* The pieces of jt_request_fitting. */
 
@@ -63,3 +74,4 @@ int64_t jt_time_on_fewer_cpus(const struct jt_run *run);
 /* With a margin, and rounded up to a figure that a person would type. */
 int64_t jt_memory_with_margin(int64_t need_bytes);
 int64_t jt_time_with_margin(int64_t need_ms);
+int64_t jt_divided_up(int64_t amount, int64_t by); /* unknown unless `by` is positive */

@@ -71,8 +71,11 @@ void jt_evidence_text(struct jt_draft *draft, const char *key, const char *text)
 void jt_advise(struct jt_draft *draft, const struct jt_case *c, const char *lead, struct jt_request request,
                unsigned asks)
 {
-    g_autofree char *text = jt_request_text(&request, c->dialect, asks);
-    JT_ADVISE(draft, "%s%s%s", lead, text ? ": " : ".", text ? text : "");
+    g_autofree char *text = jt_request_text(&request, c->run, asks);
+    g_autofree char *advice = text ? jt_advice_join(lead, text) : jt_format("%s.", lead);
+    JT_ADVISE(draft, "%s", advice);
+    if (text)
+        draft->change = jt_change_to_json(request, asks);
 }
 
 double jt_busy_cores(const struct jt_node *node)
@@ -122,14 +125,21 @@ void jt_advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const cha
         return;
     }
     request.cpus = cpus;
+    int64_t held_bytes = request.memory_bytes;
     if (!fitting.memory_polled && jt_known(request.memory_bytes))
         request.memory_bytes = fitting.memory_bytes;
-    bool as_threads = c->dialect == JT_DIALECT_SLURM && cpus > 1 && request.nodes == 1;
-    bool longer = jt_known(request.time_ms) && time_ms > jt_max(request.time_ms, c->run->record.elapsed_ms);
+    bool as_threads =
+        c->dialect == JT_DIALECT_SLURM && cpus > 1 && request.nodes == 1 && !(c->run->record.step_tasks > 1);
+    bool in_chain = c->run->carried_on || c->run->carries_on; /* its limit may be the most that the site allows */
+    bool longer =
+        !in_chain && jt_known(request.time_ms) && time_ms > jt_max(request.time_ms, c->run->record.elapsed_ms);
     request.time_ms = jt_time_with_margin(time_ms);
     JT_ADVISE(d, "%s, or %s", first, longer ? "allow more time and " : "");
     const char *lead = as_threads ? "ask for fewer CPUs (for MPI, swap the two counts)" : "ask for fewer CPUs";
-    jt_advise(d, c, cpus == 1 ? "ask for one CPU" : lead, request, JT_ASK_CPUS | (longer ? JT_ASK_TIME : 0));
+    unsigned asks = JT_ASK_CPUS | (longer ? JT_ASK_TIME : 0);
+    if (request.memory_bytes != held_bytes && (c->dialect == JT_DIALECT_SLURM || c->dialect == JT_DIALECT_PBS))
+        asks |= JT_ASK_MEMORY;
+    jt_advise(d, c, cpus == 1 ? "ask for one CPU" : lead, request, asks);
 }
 
 void jt_case_watch_gpus(struct jt_case *c)

@@ -11,7 +11,7 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/findings/finding.h"
-#include "model/findings/request.h"
+#include "model/findings/request_text.h"
 #include "model/measure/pattern.h"
 
 struct jt_watched_gpu {
@@ -39,6 +39,7 @@ struct jt_draft {
     enum jt_severity severity; /* starts as JT_WARNING */
     struct jt_buffer message, advice;
     json_t *evidence;
+    json_t *change;    /* set by jt_advise */
     double share;      /* of the charge that is at stake */
     unsigned explains; /* JT_WHY_ bits, beyond the finding's own */
 };

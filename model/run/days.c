@@ -69,7 +69,7 @@ void jt_run_visit_days(const struct jt_run *run, GTimeZone *zone, jt_day_visitor
             .state = run->record.state,
             .finding_ids = finding_ids,
             .failed = jt_state_is(run->record.state, JT_STATE_FAILED),
-            .timed_out = jt_state_is(run->record.state, JT_STATE_TIMED_OUT),
+            .timed_out = jt_state_is(run->record.state, JT_STATE_TIMED_OUT) && !run->carried_on,
             .booked = run->booked,
             .provisional = run->provisional,
             .ordinal = run->ordinal,

@@ -180,7 +180,37 @@ static bool continues(const struct jt_run *before, const struct jt_run *run)
     return !other_user && (was_to_go_on || jt_or(b->submitted_at, b->started_at) <= end + JT_REQUEUE_WITHIN);
 }
 
-static void chain_into_jobs(struct jt_run *runs, size_t count)
+static void judge_again(struct jt_run *run, const struct jt_policy *policy)
+{
+    json_decref(run->findings);
+    judge_run(run, policy);
+    if (run->carries_on || (run->ordinal && !run[-1].latest))
+        jt_findings_drop_overrequests(run->findings);
+}
+
+static void link_requeued(struct jt_run *before, struct jt_run *run, const struct jt_policy *policy)
+{
+    if (!jt_text_equal(before->record.state, "timeout"))
+        return;
+    before->carried_on = run->carries_on = true;
+    judge_again(before, policy);
+    judge_again(run, policy);
+}
+
+void jt_link_runs(struct jt_runs *runs, const struct jt_link_end *links, size_t count,
+                  const struct jt_policy *policy)
+{
+    for (const struct jt_link_end *link = links; link < links + count; link++)
+        for (struct jt_run *run = runs->items; run < runs->items + runs->count; run++) {
+            if (run->record.started_at != link->started_at)
+                continue;
+            run->carries_on |= link->is_next;
+            run->carried_on |= !link->is_next && jt_text_equal(run->record.state, "timeout");
+            judge_again(run, policy);
+        }
+}
+
+static void chain_into_jobs(struct jt_run *runs, size_t count, const struct jt_policy *policy)
 {
     JT_SORT(runs, count, by_start);
     for (size_t i = 0; i < count; i++) {
@@ -194,6 +224,7 @@ static void chain_into_jobs(struct jt_run *runs, size_t count)
             run->job_since = run[-1].job_since;
             run[-1].latest = false;
             jt_findings_drop_overrequests(run->findings);
+            link_requeued(&run[-1], run, policy);
         }
     }
 }
@@ -214,7 +245,7 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
         derive_run(run, &matches.runs.items[i], &matches.slices[i], owner, policy);
     }
     if (count)
-        chain_into_jobs(runs->items + runs->count - count, count);
+        chain_into_jobs(runs->items + runs->count - count, count, policy);
     if (waiting.count)
         jt_unstarted_derive(runs, runs->count - count, &waiting);
     return matches.strays;
@@ -326,7 +357,7 @@ bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct
     }
     if (!stored->count || used < merged.count)
         return false;
-    chain_into_jobs(derived.items, derived.count);
+    chain_into_jobs(derived.items, derived.count, policy);
     *runs = derived;
     derived = (struct jt_runs){ 0 };
     return true;

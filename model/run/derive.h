@@ -17,6 +17,10 @@ size_t jt_derive_runs(struct jt_runs *runs, struct jt_sched_records *records, st
 bool jt_rederive_runs(struct jt_runs *runs, struct jt_runs *stored, const struct jt_sched_records *records,
                       const struct jt_policy *policy);
 
+/* Judges again those of one key's derived runs that are linked with the runs of other keys. */
+void jt_link_runs(struct jt_runs *runs, const struct jt_link_end *links, size_t count,
+                  const struct jt_policy *policy);
+
 /* The nodes of a run of one class that no collector saw follow from the rest of it, so they need not be stored. */
 bool jt_run_implies_its_nodes(const struct jt_run *run);
 int jt_derive_implied_nodes(struct jt_run *run, struct jt_error *err);

@@ -6,6 +6,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "model/findings/request_text.h"
 
 /* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
 static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
@@ -55,10 +56,11 @@ static void size_array(struct jt_job_summary *job)
         struct jt_request held = jt_request_held(run), fitting = jt_request_fitting(run);
         bool stopped = any_completed && jt_request_until_stopped(&fitting, run);
         if (!job->is_array)
-            job->sizes = (struct jt_array_sizes){ held, fitting, jt_dialect_of(run) };
+            job->sizes = (struct jt_array_sizes){ held, fitting, run };
         job->is_array = true;
         job->sizes.stopped += stopped;
-        job->sizes.ran_out |= jt_run_ran_out_of_memory(run) || jt_text_equal(run->record.state, "timeout");
+        job->sizes.ran_out |=
+            jt_run_ran_out_of_memory(run) || (jt_text_equal(run->record.state, "timeout") && !run->carried_on);
         jt_request_widen(&job->sizes.held, held);
         jt_request_widen(&job->sizes.fitting, fitting);
     }
@@ -68,7 +70,7 @@ static void size_array(struct jt_job_summary *job)
 char *jt_array_request(const struct jt_array_sizes *sizes)
 {
     unsigned changes = jt_request_changes(&sizes->fitting, &sizes->held);
-    return jt_request_text(&sizes->fitting, sizes->dialect, changes | JT_ASK_MEMORY | JT_ASK_TIME);
+    return jt_request_text(&sizes->fitting, sizes->example, changes | JT_ASK_MEMORY | JT_ASK_TIME);
 }
 
 /* What suits one task may kill another, so an array's advice on size must fit them all. NULL if the finding does
@@ -88,8 +90,9 @@ static char *advice_for(const struct jt_job_summary *job, struct jt_raised worst
     if (!request)
         return jt_format("For such tasks alone. %s", worst.advice);
     if (job->sizes.ran_out)
-        return jt_format("Some tasks ran out, and what they needed is not known. Try: %s", request);
-    return jt_format("This fits every task%s: %s", job->sizes.stopped ? " that completed" : "", request);
+        return jt_advice_join("Some tasks ran out, and what they needed is not known. Try", request);
+    return jt_advice_join(job->sizes.stopped ? "This fits every task that completed" : "This fits every task",
+                          request);
 }
 
 static void count_finding(struct jt_job_summary *job, const struct jt_run *run, struct jt_raised raised)
@@ -149,6 +152,37 @@ void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const 
     add_up_figures(job);
     size_array(job);
     merge_findings(job);
+}
+
+/* Where two findings set one resource, the larger amount suits both. */
+static char *request_of(const struct jt_job_summary *job, const struct jt_run *run)
+{
+    struct jt_request held = jt_request_held(run), request = held;
+    unsigned asks = 0;
+    for (size_t r = 0; r < job->run_count; r++) {
+        if (!jt_text_equal(job->runs[r]->record.raw_id, run->record.raw_id))
+            continue;
+        for (size_t i = 0; i < json_array_size(job->runs[r]->findings); i++)
+            asks = jt_change_apply(&request, asks, jt_raised_at(job->runs[r]->findings, i).change);
+    }
+    /* A shorter limit must still do on less hardware. */
+    if (asks & JT_ASK_TIME && asks & (JT_ASK_CPUS | JT_ASK_GPUS)) {
+        int64_t slower_ms = jt_time_with_margin(jt_time_on_fewer_cpus(run));
+        request.time_ms = jt_max(request.time_ms, jt_min(slower_ms, held.time_ms));
+    }
+    return jt_request_text(&request, run, asks);
+}
+
+char *jt_job_request(const struct jt_job_summary *job)
+{
+    bool any = false, one_script = true;
+    for (size_t i = 0; i < job->finding_count; i++)
+        any |= job->findings[i].worst.change != NULL;
+    for (size_t r = 0; r < job->run_count; r++)
+        one_script &= jt_text_equal(job->runs[r]->record.raw_id, job->last->record.raw_id);
+    if (any && job->is_array && jt_request_changes(&job->sizes.fitting, &job->sizes.held))
+        return jt_array_request(&job->sizes);
+    return any && one_script ? request_of(job, job->last) : NULL;
 }
 
 void jt_job_summary_clear(struct jt_job_summary *job)

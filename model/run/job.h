@@ -8,7 +8,7 @@
 
 struct jt_array_sizes {
     struct jt_request held, fitting; /* the widest of any task */
-    enum jt_dialect dialect;
+    const struct jt_run *example;    /* all tasks were asked for in the same words */
     size_t stopped; /* tasks that count only with what they had needed when something else stopped them */
     bool ran_out;   /* some task did, of memory or time, so that what would fit it is a guess */
 };
@@ -39,5 +39,8 @@ struct jt_job_summary {
 /* At least one run, ordered by start. */
 void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const *runs, size_t count);
 void jt_job_summary_clear(struct jt_job_summary *job);
-/* One line to paste, for the caller to free; NULL if nothing is known. */
+/* The lines to paste that make all changes that the findings advise, for the caller to free. NULL if there are
+ * none, and for a heterogeneous job, each of whose components has its own. */
+char *jt_job_request(const struct jt_job_summary *job);
+/* The same for what fits every task; NULL if nothing is known. */
 char *jt_array_request(const struct jt_array_sizes *sizes);

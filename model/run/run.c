@@ -11,6 +11,8 @@ const struct jt_field jt_run_fields[] = {
     JT_FIELD(jt_run, ordinal, COUNT),
     JT_FIELD(jt_run, job_since, TIME),
     JT_FIELD(jt_run, latest, FLAG),
+    JT_FIELD(jt_run, carried_on, FLAG),
+    JT_FIELD(jt_run, carries_on, FLAG),
     JT_FIELD(jt_run, booked, FLAG),
     JT_FIELD(jt_run, provisional, FLAG),
     JT_FIELD(jt_run, findings_version, COUNT),

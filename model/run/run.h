@@ -21,6 +21,8 @@ struct jt_run {
     int64_t ordinal;   /* its place, by start, among the runs of this raw id */
     int64_t job_since; /* its job's first submit, or start: tells a requeue from a reused id */
     bool latest;       /* no later run continues its job */
+    bool carried_on;   /* it reached its time limit, and a requeue or the next job of a chain went on from there */
+    bool carries_on;   /* it is such a next job */
     bool provisional;  /* the final record is yet to come */
     bool booked;       /* it is in the ledger */
     char *set_aside;   /* why it was derived without its samples, or NULL */
@@ -31,6 +33,12 @@ struct jt_run {
     size_t node_count;
     json_t *findings; /* an array, the most at stake first; may be NULL if there are none */
     int64_t findings_version;
+};
+
+/* One end of a link of a chain: the run that started then was carried on, or else is the next. */
+struct jt_link_end {
+    int64_t started_at;
+    bool is_next;
 };
 
 /* The flat structs that a run is made of. */

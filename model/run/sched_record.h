@@ -100,6 +100,7 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(asked_cpu_bytes, COUNT) /* its --mem-per-cpu, if it had that option */ \
     FIELD(asked_gpu, TEXT)        /* "gpu" or "gpu:TYPE" */ \
     FIELD(asked_chunks, TEXT)     /* PBS's "select=..." or Torque's "nodes=..." */ \
+    FIELD(step_tasks, COUNT)      /* the most of any step */ \
     FIELD(steps, TEXT)            /* see sched_steps.h */ \
     FIELD(steps_omitted, COUNT)   /* how many more there were, past the limit */ \
     FIELD(import, COUNT)          /* the one that brings it, or JT_EARLIER_IMPORTS; it is stored apart */

@@ -68,6 +68,8 @@ static void add_line(struct jt_buffer *out, const struct jt_sched_step *step)
 
 void jt_sched_steps_add(struct jt_sched_steps *steps, const struct jt_sched_step *step)
 {
+    if (step->id && g_ascii_isdigit(*step->id)) /* the batch and extern steps always have one on each node */
+        steps->most_tasks = jt_max(steps->most_tasks, step->tasks);
     if (steps->omitted) {
         steps->omitted++;
         return;
@@ -86,13 +88,15 @@ void jt_sched_steps_move(struct jt_sched_steps *steps, struct jt_sched_record *r
         record->steps = g_strndup(steps->text.data, steps->text.size);
     if (steps->omitted)
         record->steps_omitted = steps->omitted;
+    if (steps->most_tasks)
+        record->step_tasks = steps->most_tasks;
     jt_sched_steps_free(steps);
 }
 
 void jt_sched_steps_free(struct jt_sched_steps *steps)
 {
     jt_buffer_free(&steps->text);
-    steps->omitted = 0;
+    steps->omitted = steps->most_tasks = 0;
 }
 
 bool jt_sched_steps_next(const char **cursor, struct jt_sched_step *step)

@@ -35,7 +35,7 @@ extern const struct jt_field jt_sched_step_fields[];
 /* Collects the steps of one record. Starts as { 0 }. */
 struct jt_sched_steps {
     struct jt_buffer text;
-    int64_t omitted;
+    int64_t omitted, most_tasks;
 };
 /* Borrows the step. From the first step that would pass the limit on, steps are only counted. */
 void jt_sched_steps_add(struct jt_sched_steps *steps, const struct jt_sched_step *step);

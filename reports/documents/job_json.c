@@ -210,7 +210,7 @@ static json_t *array_of(const struct jt_job_summary *job)
     json_t *unsuccessful = json_array(), *slowest = json_array();
     jt_sort((void *)tasks, count, size, by_id);
     for (size_t t = 0; t < count; t++)
-        if (jt_state_is(tasks[t]->record.state, JT_STATE_UNSUCCESSFUL))
+        if (jt_state_is(tasks[t]->record.state, JT_STATE_UNSUCCESSFUL) && !tasks[t]->carried_on)
             json_array_append_new(unsuccessful, json_string(tasks[t]->record.job_id));
     jt_sort((void *)tasks, count, size, slowest_first);
     for (size_t t = 0; t < count && t < SLOWEST; t++)
@@ -255,6 +255,12 @@ static json_t *findings_of(const struct jt_job_summary *job, const struct jt_str
     return findings;
 }
 
+/* Slurm marks a kill for lack of memory with the status 253, which it also prints as 125. Neither is a signal. */
+static int64_t signal_of(const struct jt_sched_record *record)
+{
+    return record->exit_signal == 125 || record->exit_signal == 253 ? JT_UNKNOWN : record->exit_signal;
+}
+
 json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sections)
 {
     struct jt_job_summary job;
@@ -276,7 +282,7 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
         "provisional", job.provisional,
         "state", record->state,
         "exit_code", jt_json_count(record->exit_code),
-        "exit_signal", jt_json_count(record->exit_signal),
+        "exit_signal", jt_json_count(signal_of(record)),
         "submit", jt_json_time(job.submitted_at),
         "start", jt_json_time(runs[0]->record.started_at),
         "end", jt_json_time(record->ended_at),
@@ -295,6 +301,9 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
     json_object_set_new(json, "findings", findings_of(&job, sections));
     json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
     json_object_set_new(json, "verdict", jt_job_verdict(&job));
+    g_autofree char *request = jt_job_request(&job);
+    json_object_set_new(json, "request", json_pack("s?", request));
+    json_object_set_new(json, "carried_on", json_boolean(job.last->carried_on));
     json_object_set_new(json, "notes", jt_job_notes(&job));
     json_object_set_new(json, "set_aside", json_pack("s?", jt_job_set_aside(&job)));
     jt_job_summary_clear(&job);

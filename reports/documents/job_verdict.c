@@ -115,6 +115,8 @@ static struct outcomes outcomes_of(const struct jt_job_summary *job)
         if (!job->runs[r]->latest)
             continue;
         outcomes.tasks++;
+        if (job->runs[r]->carried_on)
+            continue;
         outcomes.unsuccessful += jt_state_is(state, JT_STATE_UNSUCCESSFUL);
         outcomes.timed_out += jt_state_is(state, JT_STATE_TIMED_OUT);
         outcomes.node_failures += jt_state_is(state, JT_STATE_NODE_FAILURE);
@@ -289,6 +291,8 @@ json_t *jt_job_notes(const struct jt_job_summary *job)
     if (jt_job_set_aside(job))
         NOTE("%s samples are set aside, and are not in these figures: %s.",
              job->is_array ? "A task's" : "The job's", jt_job_set_aside(job));
+    if (job->last->carried_on)
+        NOTE("The job reached its time limit, and a like job followed, so its work is taken to have been saved.");
     note_cpu(notes, job);
     note_stated_cpu(notes, job->last);
     note_memory(notes, job);

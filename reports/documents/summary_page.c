@@ -167,7 +167,7 @@ static void add_repeats(struct jt_page *page, const json_t *repeats)
         block->advice = json_is_true(jt_json_at(r, "memory_polled"))
                             ? "The scheduler polled the memory, and may have missed a spike. Try:"
                             : "This fits them all:";
-        block->code = jt_page_say(page, "%s", jt_text_at(r, "request"));
+        block->code = jt_page_lines(page, jt_text_at(r, "request"));
     }
 }
 

@@ -22,7 +22,7 @@ static const char style[] =
     ".lead,.finding{border-left:5px solid var(--ink)}.lead{font-size:1.05rem;margin:1rem 0}"
     ".lead dd:first-of-type{font-weight:600;color:var(--ink)}"
     ".finding{margin:.6rem 0}.finding b{color:var(--ink)}"
-    "pre{margin:.4rem 0 0;overflow-x:auto}.finding pre{background:var(--c4);border:1px solid var(--rule);"
+    "pre{margin:.4rem 0 0;overflow-x:auto}dd pre,.finding pre{background:var(--c4);border:1px solid var(--rule);"
     "border-radius:4px;padding:.35rem .6rem;white-space:pre-wrap;user-select:all}"
     ".figures{display:grid;grid-template-columns:repeat(auto-fit,minmax(8.6rem,1fr));gap:.6rem;margin:.8rem 0}"
     ".figure p{margin:0;font-size:.85rem}.figure b{display:block;font-size:1.4rem;line-height:1.3}"
@@ -354,7 +354,9 @@ static void add_block(const struct jt_page *page, const struct jt_block *block, 
     case JT_BLOCK_LEAD:
     case JT_BLOCK_FACT:
         jt_html_add_element(out, "<dt>", block->label ? block->label : "", "</dt>");
-        jt_html_add_element(out, "<dd>", block->text, "</dd>");
+        jt_html_add_element(out, "<dd>", block->text, "");
+        jt_html_add_element(out, "<pre>", block->code, "</pre>");
+        jt_buffer_puts(out, block->text ? "</dd>" : "");
         break;
     case JT_BLOCK_HEADING:
         jt_html_add_element(out, "<h2>", block->text, "</h2>");

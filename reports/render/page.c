@@ -29,6 +29,18 @@ const char *jt_page_say(struct jt_page *page, const char *fmt, ...)
     return own(page, jt_text_printable(raw));
 }
 
+const char *jt_page_lines(struct jt_page *page, const char *text)
+{
+    if (!text)
+        return NULL;
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *raw = *line;
+        *line = jt_text_printable(raw);
+    }
+    return own(page, g_strjoinv("\n", lines));
+}
+
 struct jt_block *jt_page_add(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *text)
 {
     struct jt_block *block = JT_PUSH(page->blocks, page->count);

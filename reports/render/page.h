@@ -84,7 +84,7 @@ struct jt_control {
 /* Neighbours of one kind are laid out together. Any text may be NULL. */
 struct jt_block {
     enum jt_block_kind {
-        JT_BLOCK_LEAD,      /* label, text: one line of the answer at the top */
+        JT_BLOCK_LEAD,      /* label, text, code (to paste): a part of the answer at the top */
         JT_BLOCK_HEADING,   /* text */
         JT_BLOCK_FACT,      /* label, text */
         JT_BLOCK_FIGURE,    /* label, value, text; a meter if share is a number; a sparkline if there is a trend */
@@ -122,6 +122,8 @@ struct jt_page {
 };
 
 /* The result holds until the next block is added. */
+/* Like jt_page_say, but it keeps newlines, for a block's code. Accepts NULL. */
+const char *jt_page_lines(struct jt_page *page, const char *text);
 struct jt_block *jt_page_add(struct jt_page *page, enum jt_block_kind kind, const char *label, const char *text);
 /* Valid UTF-8 on one line, free of control characters, and the page's to free. */
 const char *jt_page_say(struct jt_page *page, const char *fmt, ...) __attribute__((format(printf, 2, 3)));

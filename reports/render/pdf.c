@@ -210,6 +210,8 @@ struct flow {
 /* Lays out count blocks in box, whose height is known only when drawing. Returns the height that they need. */
 typedef double layout(struct flow *flow, const struct jt_block *blocks, size_t count, struct jt_box box);
 
+static const struct pen code = { 8.5, JT_INK_TEXT, FACE_CODE };
+
 static double put(struct flow *flow, const char *text, struct pen pen, double x, double y, double width)
 {
     double height = paper_measure(flow->paper, text, pen, width).y;
@@ -261,6 +263,7 @@ static double lead(struct flow *flow, const struct jt_block *blocks, size_t coun
         struct pen pen = { 9.5, i ? JT_INK_TEXT : JT_INK_TONE + (int)blocks->tone, i ? FACE_PLAIN : FACE_BOLD };
         put(flow, blocks[i].label, (struct pen){ 9.5, JT_INK_FAINT }, x, y, LABEL);
         y += put(flow, blocks[i].text, pen, x + LABEL, y, box.width - LABEL - 3 * PAD) + 1;
+        y += put(flow, blocks[i].code, code, x + LABEL, y, box.width - LABEL - 3 * PAD);
     }
     return y + PAD - 3 - box.y;
 }
@@ -269,7 +272,8 @@ static double fact(struct flow *flow, const struct jt_block *block, size_t count
 {
     (void)count;
     put(flow, block->label, faint, box.x, box.y, LABEL);
-    return put(flow, block->text, body, box.x + LABEL, box.y, box.width - LABEL);
+    double height = put(flow, block->text, body, box.x + LABEL, box.y, box.width - LABEL);
+    return height + put(flow, block->code, code, box.x + LABEL, box.y + height, box.width - LABEL);
 }
 
 static double note(struct flow *flow, const struct jt_block *block, size_t count, struct jt_box box)
@@ -307,7 +311,7 @@ static double finding(struct flow *flow, const struct jt_block *block, size_t co
     y += fmax(label, put(flow, block->value, faint, x + LABEL, y, width - LABEL));
     y += put(flow, block->text, body, x, y, width);
     y += put(flow, block->advice, body, x, y, width);
-    y += put(flow, block->code, (struct pen){ 8.5, JT_INK_TEXT, FACE_CODE }, x, y + 1, width);
+    y += put(flow, block->code, code, x, y + 1, width);
     y += put(flow, block->link, (struct pen){ 8.5, JT_INK_TONE }, x, y, width);
     return y + PAD - 2 - box.y;
 }

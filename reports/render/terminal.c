@@ -61,16 +61,20 @@ static void row(const struct screen *s, const char *label, const char *text, con
         flow(s, put_label(s, label, "1"), text, style);
 }
 
-/* Exactly one line, so that the answer is where a reader and `head` expect it. */
+/* A line to paste is never broken or indented, because a scheduler reads a directive only at the start of a line.
+ */
+static void put_code(const struct screen *s, const char *code)
+{
+    if (!code)
+        return;
+    paint(s, "1", code, strlen(code));
+    jt_buffer_puts(s->out, "\n");
+}
+
 static void add_lead(const struct screen *s, const struct jt_block *block)
 {
-    size_t room = WIDTH - put_label(s, block->label, "1"), length = strlen(block->text);
-    bool cut = jt_text_columns(block->text) > room;
-    const char *style = block->tone ? colours[block->tone] : NULL;
-    if (cut)
-        length = line_length(block->text, room - 4);
-    paint(s, style, block->text, length);
-    jt_buffer_puts(s->out, cut ? " ...\n" : "\n");
+    row(s, block->label, block->text, block->tone ? colours[block->tone] : NULL);
+    put_code(s, block->code);
 }
 
 static size_t put_bar(const struct screen *s, const struct jt_block *block)
@@ -124,15 +128,8 @@ static void add_finding(const struct screen *s, const struct jt_block *block)
 {
     g_autofree char *text = jt_format("%s: %s", block->value, block->text);
     flow(s, put_label(s, block->label, colours[block->tone]), text, NULL);
-    /* A line to paste is never broken, and shares the advice's line if there is room. */
-    if (block->advice && block->code &&
-        INDENT + jt_text_columns(block->advice) + 1 + jt_text_columns(block->code) <= WIDTH) {
-        jt_buffer_printf(s->out, "%*s%s ", INDENT, "", block->advice);
-        flow(s, INDENT, block->code, "1");
-    } else {
-        row(s, NULL, block->advice, NULL);
-        row(s, NULL, block->code, "1");
-    }
+    row(s, NULL, block->advice, NULL);
+    put_code(s, block->code);
     row(s, NULL, block->link, NULL);
 }
 
@@ -203,6 +200,7 @@ void jt_page_write_text(const struct jt_page *page, bool rich, struct jt_buffer 
         case JT_BLOCK_FACT:
         case JT_BLOCK_NOTE:
             row(&s, block->label, block->text, NULL);
+            put_code(&s, block->code);
             break;
         case JT_BLOCK_PARAGRAPH:
             start_paragraph(&s);

@@ -9,6 +9,8 @@ CREATE TABLE run (
     parent_id               text COLLATE "C",
     job_since               timestamptz NOT NULL, -- shared by the runs of one job
     latest                  boolean NOT NULL,
+    carried_on              boolean NOT NULL, -- see chains.sql
+    carries_on              boolean NOT NULL,
     provisional             boolean NOT NULL,
     booked                  boolean NOT NULL,
     source                  text NOT NULL,
@@ -39,6 +41,7 @@ CREATE TABLE run (
     asked_cpu_bytes         bigint,
     asked_gpu               text,
     asked_chunks            text,
+    step_tasks              bigint,
     stated_cpu_us           bigint,
     stated_memory_bytes     bigint,
     stated_oom              boolean NOT NULL,

@@ -73,6 +73,13 @@ def is_slightly_more(saved, now):
     return 0 < float(now) - float(saved) < 5 * 2**20
 
 
+def asks_the_same(saved, now):
+    """The same words lead to the same amounts. Of a PBS select, only what changes is named."""
+    (lead, old), (same_lead, new) = (text.partition("#")[::2] for text in (saved, now))
+    was, has = (set(re.findall(r"[a-z-]+=[\d:]*\d[A-Za-z]*", text)) for text in (old, new))
+    return lead.strip() == same_lead.strip() and bool(has) and (has <= was if "PBS" in old else was <= has)
+
+
 POLLED = "the scheduler saw it use"
 RESIZED = [
     *((amount, None) for amount in (2**30, 1 / 16)),
@@ -84,6 +91,18 @@ TIMED_OUT = ("timed out", "failed or timed out")
 
 DIFFERENCES = {
     "047c2f2": [
+        Difference(
+            "Advice that depends on how the script asked is given for each way, or described.",
+            question=r"",
+            path=r"^(?!\.body\.columns).*\.(advice|request)$",
+            allows=asks_the_same,
+        ),
+        Difference(
+            "A kill for lack of memory is no signal.",
+            question=r"job",
+            path=r"\.exit_signal$",
+            allows=lambda saved, now: (saved, now) in ((125, None), ("125", "")),
+        ),
         Difference(
             "The notes say whether a scheduler's memory and CPU time are values or bounds.",
             question=r"jobs",
@@ -149,7 +168,7 @@ DIFFERENCES = {
             "In the CSV of a job's page, new columns move the later ones.",
             question=r"^GET /jobs/.*format=csv",
             path=r"^\.body\.columns\.",
-            allows=lambda saved, now: now == saved + sum(saved >= place for place in (23, 27, 41, 45, 78)),
+            allows=lambda saved, now: now == saved + sum(saved >= place for place in (23, 27, 41, 45, 77, 77, 78)),
         ),
         Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",

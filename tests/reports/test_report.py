@@ -173,7 +173,9 @@ def test_every_format_carries_the_figures_of_the_json(lab):
     wanted += [f"{job['energy']['joules'] / 3600:.3g} Wh", f"{job['charge']['charged_hours']:.2f} charged hours"]
     wanted += [f"{node['cpu']['efficiency'] * 100:.0f} %" for node in job["nodes"]]
     assert job["findings"]
-    wanted += [finding[key] for finding in job["findings"] for key in ("id", "message", "advice")]
+    wanted += [finding[key] for finding in job["findings"] for key in ("id", "message")]
+    wanted += [re.split(r":\s#", finding["advice"])[0] for finding in job["findings"]]
+    wanted += job["request"].split("\n")
     for form in (" ".join(lab.call("job", 2).stdout.split()), html(lab, 2).text, pdf(lab, 2)):
         assert [words for words in wanted if words not in form] == []
 
@@ -181,8 +183,8 @@ def test_every_format_carries_the_figures_of_the_json(lab):
 @pytest.mark.parametrize("job", [1, 2, 3, 4, 5, 6, 8, 100])
 def test_text_starts_with_the_answer_and_fits_80_columns(lab, job):
     lines = lab.call("job", job).stdout.splitlines()
-    assert [line[:9].strip() for line in lines[:4]] == ["Verdict", "Cost", "Change", ""]
-    assert max(map(columns, lines)) <= 80
+    assert [line[:9].strip() for line in lines[:3]] == ["Verdict", "Cost", "Change"]
+    assert max(columns(line) for line in lines if "#SBATCH" not in line) <= 80  # a line to paste is never broken
 
 
 def test_only_a_terminal_that_can_show_them_gets_colour_and_sparklines(lab):
@@ -250,7 +252,7 @@ def test_an_array_is_charted_by_task(lab):
     assert page.figure("Run time by task").count("<circle") == 14
     assert "Run 1 of" not in page.text
     assert "100_13 failed" in page.text
-    request = lab.json("job", 100)["array"]["request"]
+    request = " ".join(lab.json("job", 100)["array"]["request"].split())
     for form in (" ".join(lab.call("job", 100).stdout.split()), page.text, pdf(lab, 100)):
         for words in ("13 completed, 1 failed", "Tasks 14", "time from 2 min to", "Failed 100_13", request):
             assert words in form

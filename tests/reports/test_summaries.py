@@ -157,7 +157,7 @@ def test_the_worst_job_is_the_one_that_costs_most_within_the_period(site, whose)
         (april + 20 * HOUR, 3 * HOUR),
         (april + DAY, 3 * HOUR),
     ]
-    account_for(site, *(row(job, *span, cpus=1, State="TIMEOUT") for job, span in enumerate(spans, 1)))
+    account_for(site, *(row(job, *span, cpus=1, State="TIMEOUT", JobName=job) for job, span in enumerate(spans, 1)))
 
     def timeouts(*period):
         [found] = [f for f in site.json(*whose, *period)["findings"] if f["id"] == "timeout"]
@@ -207,7 +207,9 @@ def test_a_repeated_job_gets_a_request_that_fits_every_run(site):
         for minutes, gib, *state in runs:
             job = len(rows) + 1
             when = used(site, job, minutes * 60, 1, START + job * DAY, need=gib * GIB) if gib else (job, START, 600)
-            rows.append(row(*when, tres="mem=64G", JobName=name, State=state[0] if state else "COMPLETED"))
+            rows.append(
+                row(*when, tres="mem=64G", ReqMem="64Gn", JobName=name, State=state[0] if state else "COMPLETED")
+            )
 
     usual = (10, 1), (10, 1), (10, 1)
     repeat("md", (40, 2), (20, 9), (10, 1))
@@ -249,7 +251,7 @@ def test_only_the_20_costliest_repeated_jobs_get_advice_and_equal_ones_go_by_nam
 def test_a_repeated_job_is_not_told_to_cut_what_it_may_need_or_never_asked_for(site):
     rows = []
     for job in (1, 2, 3):
-        rows.append(row(*used(site, job, 600, 1, need=GIB), tres="mem=64G", JobName="requeued"))
+        rows.append(row(*used(site, job, 600, 1, need=GIB), tres="mem=64G", ReqMem="64Gn", JobName="requeued"))
         rows.append(row(*used(site, job + 3, 600, 1, need=GIB), tres="mem=64G", JobName="whole", Partition="whole"))
     rows.append(row(1, START - 700, 600, tres="mem=64G", JobName="requeued", State="REQUEUED"))
     site.call("rates", "load", site.write("rates.ini", "[class whole]\nmatch_partitions = whole\ncores = 1\n"))

@@ -23,7 +23,8 @@ struct job {
     struct seen seen, other;
     int seconds, limit, suspended, stated_cpu;
     int64_t stated_memory, cpus;
-    const char *state, *source, *rates, *partition;
+    const char *state, *source, *rates, *partition, *chunks, *asked_gpu;
+    int64_t memory_per;
     bool unseen, stated_oom;
     const char *setting[3];
 };
@@ -36,6 +37,9 @@ static const char *found(struct job job)
     struct jt_sched_record *record =
         state_run(&scene, nodes > 1 ? "n[1-2]" : "n1", 0, seconds, job.cpus ? job.cpus : 4 * nodes);
     record->nodes = nodes;
+    record->memory_per = job.memory_per ? job.memory_per : JT_MEMORY_PER_NODE;
+    replace(&record->asked_chunks, job.chunks);
+    replace(&record->asked_gpu, job.asked_gpu);
     record->elapsed_ms -= job.suspended * JT_SECOND;
     record->memory_bytes = 16 * JT_GIB * nodes;
     record->gpus = job.seen.gpus + job.other.gpus;
@@ -69,8 +73,13 @@ TEST(idle_gpu)
     FINDS("idle_gpu", BUSY(.gpus = 2, .gpu_load = { 0.9, 0 }));
     SAYS("#SBATCH --gres=gpu:1");
     SAYS("\"at_stake_hours\": 1.111111"); /* half of 4 cores for 2000 s */
-    FINDS("idle_gpu", BUSY(.gpus = 2, .gpu_load = { 0.9, 0 }), PBS);
+    FINDS("idle_gpu", BUSY(.gpus = 2, .gpu_load = { 0.9, 0 }), PBS, .chunks = "select=1:ncpus=4:ngpus=2:mem=16gb");
     SAYS("#PBS -l select=1:ncpus=4:ngpus=1:mem=16gb");
+    FINDS("idle_gpu", BUSY(.gpus = 2), PBS, .chunks = "select=1:ncpus=4:ngpus=2:mpiprocs=2");
+    SAYS("#PBS -l select=1:ncpus=4:mpiprocs=2");
+    FINDS("idle_gpu", BUSY(.gpus = 2, .gpu_load = { 0.9, 0 }), .asked_gpu = "gpu:v100",
+          .memory_per = JT_MEMORY_PER_GPU);
+    SAYS("##SBATCH --gres=gpu:v100:1 --mem-per-gpu=16G\\n##SBATCH --gpus-per-node=v100:1 --mem-per-gpu=16G");
     FINDS("low_gpu", BUSY(.gpus = 1, .gpu_load = { 0.002 }));
     FINDS("", SEEN(.gpus = 1), .unseen = true);
 }
@@ -108,7 +117,9 @@ TEST(idle_node_and_imbalance)
 {
     FINDS("idle_node", BUSY(), OTHER());
     SAYS("did nothing: n2.");
-    SAYS("#SBATCH --nodes=1");
+    SAYS("##SBATCH --nodes=1");
+    FINDS("idle_node", BUSY(), OTHER(), PBS, .chunks = "select=4:ncpus=2:mpiprocs=2");
+    SAYS("#PBS -l select=2:ncpus=2:mpiprocs=2");
     FINDS("idle_node", BUSY(.gpus = 1, .gpu_load = { 1 }), OTHER(.gpus = 1));
     FINDS("", BUSY(.gpus = 1, .gpu_load = { 1 }), OTHER(.gpus = 1, .gpu_load = { 1 }));
     FINDS("", BUSY(), OTHER(.to = 100));
@@ -121,10 +132,12 @@ TEST(idle_node_and_imbalance)
 TEST(serial_job_and_low_cpu)
 {
     FINDS("serial_job", SEEN(.busy_cores = 1));
-    SAYS("#SBATCH --ntasks=1 --cpus-per-task=1 --mem=16G");
+    SAYS("#SBATCH --ntasks=1 --cpus-per-task=1\"");
+    FINDS("serial_job", SEEN(.busy_cores = 1), .memory_per = JT_MEMORY_PER_CPU);
+    SAYS("#SBATCH --ntasks=1 --cpus-per-task=1 --mem-per-cpu=16G");
     FINDS("low_cpu", BUSY(.busy_until = 500),
           .setting = { "stalled", "enabled", "no" }); /* also one core, on average */
-    FINDS("low_cpu", SEEN(.busy_cores = 2.5), PBS);
+    FINDS("low_cpu", SEEN(.busy_cores = 2.5), PBS, .chunks = "select=1:ncpus=4:mem=16gb");
     SAYS("#PBS -l select=1:ncpus=3:mem=16gb");
     FINDS("", SEEN(.busy_cores = 2.7));
     FINDS("", SEEN(.busy_cores = 2, .cpus = 4, .cores = 2));
@@ -134,11 +147,11 @@ TEST(serial_job_and_low_cpu)
 TEST(advice_on_fewer_cpus_leaves_a_job_that_can_run)
 {
     FINDS("low_cpu", SEEN(.busy_cores = 2), .limit = LONG + 100); /* at worst twice as long, and half more */
-    SAYS("--cpus-per-task=2 --mem=16G --time=02:00:00");
+    SAYS("--cpus-per-task=2 --time=02:00:00");
     FINDS("low_cpu", SEEN(.busy_cores = 2), .limit = 2 * LONG);
-    SAYS("--cpus-per-task=2 --mem=16G\"");
+    SAYS("--cpus-per-task=2\"");
     FINDS("serial_job", SEEN(.busy_cores = 1), .limit = LONG + 100);
-    SAYS("--cpus-per-task=1 --mem=16G\"");
+    SAYS("--cpus-per-task=1\"");
     FINDS("low_cpu", SEEN(.busy_cores = 2), OTHER(.busy_cores = 2));
     SAYS("--nodes=2 --ntasks=4 --ntasks-per-node=2 --cpus-per-task=1");
 }

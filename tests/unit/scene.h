@@ -64,6 +64,7 @@ static inline struct jt_sched_record *state_run(struct scene *scene, const char 
     s->elapsed_ms = s->ended_at - s->started_at;
     s->cpus = cpus;
     s->gpus = 0;
+    s->memory_per = JT_MEMORY_PER_NODE;
     return s;
 }
 

@@ -253,6 +253,8 @@ static void read_wording(struct jt_sched_record *s, const char *const fields[])
     size_t length = text ? strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.:=+-/#") : 0;
     if (length && length <= JT_ASKED_BYTES_MAX && !text[length])
         s->asked_chunks = jt_format("%s=%s", nodes ? "nodes" : "select", text);
+    if (fields[JT_PBS_ASKED_PROCESS_MEMORY] && !fields[JT_PBS_ASKED_MEMORY])
+        s->memory_per = JT_MEMORY_PER_CPU;
 }
 
 /* The first that is above zero: a site's default of 0 for one spelling says nothing of another. */

@@ -32,14 +32,11 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     jt_evidence(d, "charged_hours", paid);
     jt_evidence(d, "cpu_node_charged_hours", cost);
     jt_evidence(d, "gpu_utilization", jt_use_gpu_utilization(&run->use));
-    const char *partition = partition_of(plain);
-    JT_ADVISE(d, "Use a GPU build of the program, or drop the GPU request and the APU constraint");
-    if (partition && c->dialect == JT_DIALECT_SLURM)
-        JT_ADVISE(d, ": #SBATCH --partition=%s", partition);
-    else if (partition && c->dialect == JT_DIALECT_PBS)
-        JT_ADVISE(d, ": #PBS -q %s", partition);
-    else
-        JT_ADVISE(d, ", to run on CPU nodes.");
+    struct jt_request request = jt_request_held(run);
+    request.partition = partition_of(plain);
+    jt_advise(d, c,
+              "Use a GPU build of the program, or drop the GPU request and the APU constraint, to run on CPU nodes",
+              request, JT_ASK_PARTITION);
     return true;
 }
 

@@ -32,7 +32,7 @@ static void advise_on_idle(const struct jt_case *c, struct jt_draft *d, bool all
     request.gpus = all ? 0 : most;
     if (all)
         jt_advise(d, c, "Check that the program is built and set up for GPUs, or run it on CPU nodes", request,
-                  c->dialect == JT_DIALECT_PBS ? JT_ASK_CPUS : 0);
+                  c->dialect == JT_DIALECT_PBS ? JT_ASK_GPUS : 0);
     else if (fewer)
         jt_advise(d, c, "Start one task per GPU, or ask for fewer", request, JT_ASK_GPUS);
     else if (c->dialect == JT_DIALECT_SLURM)

@@ -28,7 +28,7 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
         pattern->active_ms < c->policy->findings_after_ms ||
         !(share >= jt_threshold(c, &above) || (to_the_end && !c->completed)))
         return false;
-    bool hit_limit = to_the_end && jt_text_equal(run->record.state, "timeout");
+    bool hit_limit = to_the_end && jt_text_equal(run->record.state, "timeout") && !run->carried_on;
     d->severity = hit_limit || share > 0.5 || (to_the_end && c->running) ? JT_CRITICAL : JT_WARNING;
     d->share = hit_limit ? 1 : share;
     d->explains = JT_WHY_CORES | JT_WHY_GPU_LOAD | JT_WHY_STORAGE | (hit_limit ? JT_WHY_TIME : 0);

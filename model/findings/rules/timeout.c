@@ -3,16 +3,20 @@
 static bool rule(const struct jt_case *c, struct jt_draft *d)
 {
     const struct jt_sched_record *record = &c->run->record;
-    if (!jt_text_equal(record->state, "timeout"))
+    if (!jt_text_equal(record->state, "timeout") || c->run->carried_on)
         return false;
-    d->severity = JT_CRITICAL;
+    d->severity = c->run->carries_on ? JT_WARNING : JT_CRITICAL;
     d->share = 1;
     JT_SAY(d, "The job was stopped at its time limit, after %s. What it had not saved is lost.",
            JT_DURATION(record->elapsed_ms));
     jt_evidence(d, "elapsed_seconds", jt_ratio(record->elapsed_ms, JT_SECOND));
     jt_evidence(d, "time_limit_seconds", jt_ratio(record->time_limit_ms, JT_SECOND));
-    jt_advise(d, c, "Write checkpoints or, if the queue allows it, ask for more time", jt_request_fitting(c->run),
-              JT_ASK_TIME);
+    if (c->run->carries_on)
+        JT_ADVISE(d, "The job before it ended in the same way. Submit the next link of the chain or, if these jobs "
+                     "start afresh, write checkpoints.");
+    else
+        jt_advise(d, c, "Write checkpoints or, if the queue allows it, ask for more time",
+                  jt_request_fitting(c->run), JT_ASK_TIME);
     return true;
 }
 

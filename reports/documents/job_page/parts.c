@@ -6,8 +6,9 @@
 #include "lib/base/cleanup.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "model/findings/request_text.h"
 
-enum { LEAD_COLUMNS = 71, NAME_COLUMNS = 60, PARTS_MAX = 3 };
+enum { NAME_COLUMNS = 60, PARTS_MAX = 3 };
 #define SHARED_WORDS "on a node shared with other jobs"
 
 bool jt_job_is_array(const json_t *job)
@@ -15,20 +16,29 @@ bool jt_job_is_array(const json_t *job)
     return json_is_object(jt_json_at(job, "array"));
 }
 
-/* Where the part of the advice that can be pasted starts, or NULL. */
-static const char *paste_in(const char *advice)
+/* The advice without its lines to paste. They follow it, unless `ends`. */
+static const char *prose_of(struct jt_page *page, const char *advice, bool ends)
 {
-    const char *slurm = strstr(advice, "#SBATCH ");
-    return slurm ? slurm : strstr(advice, "#PBS ");
+    const char *script = jt_advice_code(advice);
+    if (!script)
+        return jt_page_say(page, "%s", advice);
+    return jt_page_say(page, "%.*s%c", (int)(script - advice - strlen(": ")), advice, ends ? '.' : ':');
 }
 
-static const char *change_for(struct jt_page *page, const json_t *job, bool brief)
+static const char *block_of(const json_t *job)
 {
-    const char *advice = jt_text_at(job, "verdict.advice");
-    if (!advice)
-        return "Not known.";
-    advice = jt_page_say(page, "%s", advice);
-    return brief && jt_text_columns(advice) > LEAD_COLUMNS && paste_in(advice) ? paste_in(advice) : advice;
+    const char *request = jt_text_at(job, "request");
+    return request && jt_request_is_code(request) ? request : NULL;
+}
+
+static void add_change(struct jt_page *page, const json_t *job)
+{
+    const char *advice = jt_text_at(job, "verdict.advice"), *lines = block_of(job);
+    const char *own = advice ? jt_advice_code(advice) : NULL;
+    const char *text = advice ? prose_of(page, advice, lines && !jt_text_equal(own, lines)) : "Not known.";
+    if (lines && !jt_text_equal(own, lines))
+        text = jt_page_say(page, "%s %s:", text, jt_job_is_array(job) ? "For the whole array" : "All changes");
+    jt_page_add(page, JT_BLOCK_LEAD, "Change", text)->code = jt_page_lines(page, lines ? lines : own);
 }
 
 static const char *cost_of(struct jt_page *page, const json_t *job)
@@ -55,14 +65,14 @@ static enum jt_tone tone_of(const char *grade)
     return jt_text_equal(grade, "poor") ? JT_TONE_POOR : JT_TONE_PLAIN;
 }
 
-void jt_job_add_lead(struct jt_page *page, const json_t *job, bool brief)
+void jt_job_add_lead(struct jt_page *page, const json_t *job)
 {
     const char *text = jt_text_at(job, "verdict.text");
     struct jt_block *verdict =
         jt_page_add(page, JT_BLOCK_LEAD, "Verdict", jt_page_say(page, "%s", text ? text : "Not judged."));
     verdict->tone = tone_of(jt_text_at(job, "verdict.grade"));
     jt_page_add(page, JT_BLOCK_LEAD, "Cost", cost_of(page, job));
-    jt_page_add(page, JT_BLOCK_LEAD, "Change", change_for(page, job, brief));
+    add_change(page, job);
 }
 
 void jt_job_add_findings(struct jt_page *page, const json_t *job)
@@ -71,7 +81,7 @@ void jt_job_add_findings(struct jt_page *page, const json_t *job)
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
         const char *severity = jt_text_at(finding, "severity"), *link = jt_text_at(finding, "link");
-        const char *advice = jt_text_at(finding, "advice"), *paste = advice ? paste_in(advice) : NULL;
+        const char *advice = jt_text_at(finding, "advice");
         struct jt_block *block =
             jt_page_add(page, JT_BLOCK_FINDING, "Note", jt_page_say(page, "%s", jt_text_at(finding, "message")));
         if (jt_text_equal(severity, "critical")) {
@@ -82,10 +92,11 @@ void jt_job_add_findings(struct jt_page *page, const json_t *job)
             block->tone = JT_TONE_FAIR;
         }
         block->value = jt_page_say(page, "%s", jt_text_at(finding, "id"));
-        if (advice && paste != advice)
-            block->advice =
-                jt_page_say(page, "%.*s", (int)(paste ? (size_t)(paste - advice - 1) : strlen(advice)), advice);
-        block->code = paste ? jt_page_say(page, "%s", paste) : NULL;
+        /* What suits only some of an array's tasks is not in the block. */
+        bool in_block = advice && block_of(job) &&
+                        (!jt_job_is_array(job) || jt_text_equal(jt_advice_code(advice), block_of(job)));
+        block->advice = advice ? prose_of(page, advice, in_block) : NULL;
+        block->code = advice && !in_block ? jt_page_lines(page, jt_advice_code(advice)) : NULL;
         block->link = link ? jt_page_say(page, "%s", link) : NULL;
     }
 }
@@ -113,7 +124,9 @@ const char *jt_job_outcome(struct jt_page *page, const json_t *job)
         state =
             json_is_true(jt_json_at(job, "provisional")) ? "ended, state not yet known" : "ended, state unknown";
     jt_buffer_printf(&text, " on %s: %s", jt_text_at(job, "cluster"), state);
-    if (has(job, "exit_signal"))
+    if (json_is_true(jt_json_at(job, "carried_on")))
+        jt_buffer_puts(&text, ", carried on");
+    else if (has(job, "exit_signal"))
         jt_buffer_printf(&text, " (signal %s)", NUMBER(job, "exit_signal"));
     else if (jt_number_at(job, "exit_code") > 0)
         jt_buffer_printf(&text, " (exit code %s)", NUMBER(job, "exit_code"));

@@ -204,8 +204,9 @@ static void add_array(struct jt_page *page, const json_t *job)
     add_spread(page, "memory", jt_json_at(array, "memory_peak_bytes"), JT_CELL_SIZE);
     add_unsuccessful_tasks(page, job);
     add_tasks(page, "Slowest", jt_json_at(array, "slowest"));
-    if (jt_text_at(array, "request"))
-        ADD_FACT(page, "Request", "%s", jt_text_at(array, "request"));
+    if (jt_text_at(array, "request") && !jt_text_at(job, "request"))
+        jt_page_add(page, JT_BLOCK_FACT, "Request", "This fits every task:")->code =
+            jt_page_lines(page, jt_text_at(array, "request"));
 }
 
 /* The number in 123_4 or 123[4].server. */
@@ -283,7 +284,7 @@ void jt_job_page(struct jt_page *page, const json_t *job, struct jt_samples samp
 {
     page->title = jt_page_say(page, "Job %s", jt_job_name(page, job));
     page->subtitle = jt_job_outcome(page, job);
-    jt_job_add_lead(page, job, false);
+    jt_job_add_lead(page, job);
     jt_job_add_use(page, job, NULL);
     jt_job_add_facts(page, job);
     jt_job_add_charge(page, job);
@@ -312,7 +313,7 @@ void jt_job_brief(struct jt_page *page, const json_t *job, const struct jt_sampl
     json_auto_t *series = NULL;
     if (samples && json_array_size(jt_json_at(job, "runs")) == 1)
         series = jt_series_document(job, *samples, SPARK_POINTS, &ignored);
-    jt_job_add_lead(page, job, true);
+    jt_job_add_lead(page, job);
     add_heading(page, NULL);
     ADD_FACT(page, "Job", "%s, %s", jt_job_name(page, job), jt_job_outcome(page, job));
     jt_job_add_facts(page, job);

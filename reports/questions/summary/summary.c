@@ -8,7 +8,7 @@
 #include "lib/base/units.h"
 #include "model/charge/calendar.h"
 #include "model/findings/findings.h"
-#include "model/findings/request.h"
+#include "model/findings/request_text.h"
 #include "model/run/run_row.h"
 #include "reports/documents/job_document.h"
 #include "reports/documents/summary_page.h"
@@ -217,7 +217,7 @@ static void add_repeat(json_t *repeats, const struct repeat *repeat, const struc
         return;
     const struct jt_sched_record *record = &examples->items->record;
     struct jt_request held = jt_request_held(examples->items), request = smaller_request(repeat, examples, held);
-    g_autofree char *text = jt_request_text(&request, jt_dialect_of(examples->items), JT_ASK_MEMORY | JT_ASK_TIME);
+    g_autofree char *text = jt_request_text(&request, examples->items, JT_ASK_MEMORY | JT_ASK_TIME);
     if (!text)
         return;
     /* clang-format off */
