@@ -10,7 +10,13 @@ struct jt_lazy_list {
 json_t *jt_lazy_lists_add(struct jt_lazy_lists *lists, struct jt_item_maker maker)
 {
     json_t *array = json_array();
-    *JT_PUSH(lists->items, lists->count) = (struct jt_lazy_list){ json_incref(array), maker };
+    if (lists) {
+        *JT_PUSH(lists->items, lists->count) = (struct jt_lazy_list){ json_incref(array), maker };
+        return array;
+    }
+    for (size_t i = 0; i < maker.count; i++)
+        json_array_append_new(array, maker.make(maker.context, i));
+    maker.free(maker.context);
     return array;
 }
 

@@ -17,7 +17,7 @@ struct jt_lazy_lists {
     size_t count;
 };
 
-/* Returns the array to put into the document. */
+/* Returns the array to put into the document. If lists is NULL, the items are made at once. */
 json_t *jt_lazy_lists_add(struct jt_lazy_lists *lists, struct jt_item_maker maker);
 void jt_lazy_lists_free(struct jt_lazy_lists *lists); /* ends the lists, the latest first */
 

@@ -87,17 +87,34 @@ static json_t *with_totals(json_t *json, void *const *groups, size_t count)
     return json;
 }
 
-static json_t *rows_of(const GPtrArray *groups, const struct jt_strings *keys)
+struct rows {
+    GPtrArray *groups;
+    GStrv keys;
+};
+
+static json_t *make_row(void *context, size_t index)
 {
-    json_t *rows = json_array();
-    for (size_t g = 0; g < groups->len; g++) {
-        const struct jt_rollup_group *group = groups->pdata[g];
-        json_t *row = json_object();
-        for (size_t k = 0; k < keys->count; k++)
-            json_object_set_new_nocheck(row, keys->items[k], jt_json_utf8(group->keys[k]));
-        json_array_append_new(rows, with_totals(row, &groups->pdata[g], 1));
-    }
-    return rows;
+    const struct rows *rows = context;
+    const struct jt_rollup_group *group = rows->groups->pdata[index];
+    json_t *row = json_object();
+    for (size_t k = 0; k < group->key_count; k++)
+        json_object_set_new_nocheck(row, rows->keys[k], jt_json_utf8(group->keys[k]));
+    return with_totals(row, &rows->groups->pdata[index], 1);
+}
+
+static void free_rows(void *context)
+{
+    struct rows *rows = context;
+    g_ptr_array_unref(rows->groups);
+    g_strfreev(rows->keys);
+    g_free(rows);
+}
+
+static json_t *rows_of(GPtrArray *groups, const struct jt_strings *keys, struct jt_lazy_lists *lazy)
+{
+    struct rows *rows = g_new(struct rows, 1);
+    *rows = (struct rows){ g_ptr_array_ref(groups), g_strdupv(keys->items) };
+    return jt_lazy_lists_add(lazy, (struct jt_item_maker){ groups->len, make_row, rows, free_rows });
 }
 
 static int64_t day_or_open(const char *date)
@@ -132,7 +149,7 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
         "by", by_keys,
         "from", jt_or_null(filter.from),
         "to", jt_or_null(filter.to),
-        "rows", rows_of(booked, &keys),
+        "rows", rows_of(booked, &keys, q->lazy),
         "total", with_totals(json_object(), booked->pdata, booked->len),
         "running", with_totals(json_object(), running->pdata, running->len));
     /* clang-format on */
