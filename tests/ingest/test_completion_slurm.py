@@ -1,12 +1,15 @@
-"""The completion script under a real slurmctld, and the live sacct source beside it, with jobs whose names and
-directories hold records."""
+"""The completion script and the live sacct source under a real Slurm: with jobs whose names and directories hold
+records, and with jobs that slurmdbd keeps private."""
 
 import json
+import re
 import shutil
 import subprocess
+import time
 
 import pytest
 
+from support.doctor import assert_is, configure, examine
 from support.lab import Lab
 from support.site import ROOT, TOOLS, wait_for
 
@@ -70,3 +73,25 @@ def test_no_name_or_directory_forges_a_run(site, lab, make_site):
         other.ingest("--sacct", "sacct", under=lab.inside())
         # slurmdbd changes the quotes in a name.
         assert [run[:-1] for run in json.loads(other.sql(RUNS))] == [run[:-1] for run in runs]
+
+
+def test_the_doctor_notices_private_jobs_and_its_fix_shows_them(site, lab):
+    lab.submit("alice", "true", "--output=/dev/null")
+    wait_for(lambda: lab.run("sacct", "-aXnP", "--format=State") == "COMPLETED", "the job's record", 180)
+    with (lab.folder / "etc/slurmdbd.conf").open("a") as conf:
+        conf.write("PrivateData=jobs\n")
+    lab.run("sacctmgr", "-i", "reconfigure")
+    as_service = ["setpriv", "--reuid=daemon", "--regid=daemon", "--clear-groups", "sacct"]
+    wait_for(lambda: not lab.run(*as_service, "-aXn"), "slurmdbd to hide it")
+    sacct = site.write("sacct", f'#!/bin/sh\nexec {" ".join(as_service)} "$@"\n')
+    sacct.chmod(0o755)
+    configure(site, "ingest.conf", f"sacct = {sacct}")
+    site.env["SLURM_CONF"] = "/etc/slurm/slurm.conf"
+    site.ingest(under=lab.inside())
+    (item,) = examine(site, under=lab.inside())["sacct"]["items"]
+    assert item["status"] == "failed"
+    command = re.search(r"run: (sacctmgr [^.]+)\.", item["fix"])[1].replace("jobtally-ingest", "daemon")
+    lab.run(*command.split(), "-i")
+    site.ingest("--sacct-since", time.strftime("%F", time.gmtime(time.time() - 86400)), under=lab.inside())
+    assert site.sql('SELECT "user" FROM run') == "alice"
+    assert_is(examine(site, under=lab.inside())["sacct"], "ok")
