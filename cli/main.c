@@ -19,6 +19,7 @@
 static const struct jt_command *const other_commands[] = {
     &jt_run_command,
     &jt_import_command,
+    &jt_imports_undo_command,
     &jt_export_command,
     &jt_audit_command,
     &jt_doctor_command,

@@ -24,6 +24,7 @@ static const struct jt_option list_options[] = {
 
 static const struct jt_option replay_options[] = {
     { "trust", "USER", "take this user's spool files as a collector's" },
+    { "force", NULL, "store a record although it conflicts with a stored one" },
     { "discard", NULL, "remove for good what still cannot be used" },
     { 0 },
 };
@@ -141,7 +142,8 @@ static int replay_rows(struct jt_db *db, json_t *rows, const struct jt_invocatio
                                      jt_flag(call, "discard"),
                                      call->settings.text[JT_SET_ENCODING],
                                      call->settings.text[JT_SET_DELIMITER],
-                                     call->settings.text[JT_SET_TIME_FORMAT] };
+                                     call->settings.text[JT_SET_TIME_FORMAT],
+                                     jt_flag(call, "force") };
     int left = 0;
     for (size_t i = 0; i < json_array_size(rows);) {
         json_t *row = json_array_get(rows, i);
@@ -168,8 +170,8 @@ static int replay(const struct jt_invocation *call, struct jt_error *err)
     if (jt_read_options_check(call->settings.text[JT_SET_DELIMITER], call->settings.text[JT_SET_TIME_FORMAT], err) <
         0)
         return jt_wrong_usage(err);
-    if (jt_flag(call, "discard") && !call->arguments.count) {
-        jt_fail(err, EINVAL, "--discard needs the ids of the records");
+    if ((jt_flag(call, "discard") || jt_flag(call, "force")) && !call->arguments.count) {
+        jt_fail(err, EINVAL, "--%s needs the ids of the records", jt_flag(call, "force") ? "force" : "discard");
         jt_hint(err, "They are shown by: jobtally set-aside list");
         return jt_wrong_usage(err);
     }

@@ -7,7 +7,7 @@
 #include "ingest/derive/queue.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/pseudonyms.h"
-#include "ingest/store/sched_records.h"
+#include "ingest/store/stored_form.h"
 #include "lib/base/identity.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
@@ -31,6 +31,7 @@ struct work {
 
 static int write_batch(struct work *w, struct jt_error *err)
 {
+    w->batch.vouched = true;
     int result = jt_batch_write(&w->batch, w->db, err);
     jt_batch_free(&w->batch);
     return result;

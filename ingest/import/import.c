@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ingest/store/batch.h"
+#include "ingest/import/counts.h"
 #include "ingest/store/pseudonyms.h"
 
 extern const char jt_sql_add_readings[];
@@ -52,8 +52,7 @@ static int store(struct import *import, struct jt_error *err)
         return 0;
     if (jt_batch_commit(&import->batch, db, err) < 0)
         return -1;
-    import->counts->new_runs += import->batch.stored.new_runs;
-    import->counts->updated += import->batch.stored.updated_runs;
+    jt_import_count_stored(import->counts, &import->batch.stored);
     if (import->reading_bytes && jt_db_do_for(db, jt_sql_add_readings, import->readings, err) < 0)
         return -1;
     json_array_clear(import->readings);

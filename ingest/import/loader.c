@@ -5,9 +5,12 @@
 
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/upkeep.h"
+#include "ingest/import/counts.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/open.h"
+
+extern const char jt_sql_drop_settled_conflicts[];
 
 enum { BATCH_BYTES = 1 << 20, HELD_BYTES_MAX = 2 << 20 };
 
@@ -23,7 +26,7 @@ struct worker {
     struct jt_upkeep *upkeep;
     struct jt_sched_records batch, held; /* held are the keys that wait for a later batch */
     bool last, failed;
-    int64_t new_runs, updated_runs;
+    struct jt_import_counts counts;
     struct jt_error err;
 };
 
@@ -33,6 +36,9 @@ struct jt_loader {
     struct worker workers[JT_SHARDS];
     struct jt_upkeep *upkeep;
     const struct jt_error *failure;
+    /* The imports of the latest array task or component that came with its raw id, and without; 0 if it is stored.
+     */
+    int64_t task_imports[2];
 };
 
 static void move_to(struct jt_sched_records *list, struct jt_sched_record *record)
@@ -63,7 +69,7 @@ static void choose_records(struct worker *worker, struct jt_sched_records *now)
     for (size_t i = 0; i < worker->held.count; i++)
         move_to(all, &worker->held.items[i]);
     jt_sched_records_free(&worker->held);
-    JT_SORT(all->items, all->count, jt_sched_record_by_key);
+    jt_sched_records_sort(all);
     size_t held_bytes = 0;
     for (size_t first = 0, end = 0; first < all->count; first = end) {
         while (end < all->count && jt_sched_record_by_key(&all->items[first], &all->items[end]) == 0)
@@ -100,8 +106,7 @@ static void *work(void *argument)
     jt_auto(jt_batch) batch = { .derive = derive_stored, .context = worker->deriver };
     choose_records(worker, &batch.sched_records);
     worker->failed = batch.sched_records.count && store(worker, &batch, &worker->err) < 0;
-    worker->new_runs += batch.stored.new_runs;
-    worker->updated_runs += batch.stored.updated_runs;
+    jt_import_count_stored(&worker->counts, &batch.stored);
     jt_upkeep_report(worker->upkeep, batch.stored.new_runs + batch.stored.updated_runs);
     return NULL;
 }
@@ -150,8 +155,26 @@ static int report(const struct jt_loader *loader, struct jt_error *err)
     return -1;
 }
 
+/* A task has another shard with its raw id than without. The two are matched only if one is stored first. */
+static void wait_for_other_form(struct jt_loader *loader, const struct jt_sched_record *record)
+{
+    if (!record->parent_id)
+        return;
+    bool lacks_raw_id = jt_text_equal(record->raw_id, record->job_id);
+    int64_t *other = &loader->task_imports[!lacks_raw_id];
+    if (*other && *other != record->import) {
+        for (size_t i = 0; i < JT_SHARDS; i++)
+            hand_over(loader, &loader->workers[i], false);
+        for (size_t i = 0; i < JT_SHARDS; i++)
+            wait_for(loader, &loader->workers[i]);
+        *other = 0;
+    }
+    loader->task_imports[lacks_raw_id] = record->import;
+}
+
 int jt_loader_add(struct jt_loader *loader, struct jt_sched_record *record, struct jt_error *err)
 {
+    wait_for_other_form(loader, record);
     struct worker *worker = &loader->workers[jt_shard_of(record->raw_id)];
     worker->bytes += jt_sched_record_size(record);
     move_to(&worker->filling, record);
@@ -171,8 +194,10 @@ int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, 
         hand_over(loader, &loader->workers[i], true);
     for (struct worker *worker = loader->workers; worker < loader->workers + JT_SHARDS; worker++) {
         wait_for(loader, worker);
-        counts->new_runs += worker->new_runs;
-        counts->updated += worker->updated_runs;
+        counts->new_runs += worker->counts.new_runs;
+        counts->updated += worker->counts.updated;
+        counts->finished += worker->counts.finished;
+        counts->set_aside += worker->counts.set_aside;
         jt_sched_records_free(&worker->filling);
         jt_sched_records_free(&worker->held);
         jt_deriver_free(worker->deriver);
@@ -180,6 +205,8 @@ int jt_loader_finish(struct jt_loader *loader, struct jt_import_counts *counts, 
     }
     jt_upkeep_end(loader->upkeep, loader->db);
     int result = report(loader, err);
+    if (result == 0)
+        result = jt_db_do(loader->db, jt_sql_drop_settled_conflicts, JT_NO_PARAMS, err);
     free(loader);
     return result;
 }

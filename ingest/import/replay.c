@@ -123,9 +123,6 @@ static int read_scheduler_record(struct attempt *a)
 
 static int read_export_line(struct attempt *a)
 {
-    if (!a->terms->named) /* a job's name can look the same */
-        return jt_fail(&a->problem, ENOTSUP,
-                       "a line of an export is replayed only by its id; check its place first");
     if (jt_json_within_limits(a->content.data, a->content.size, LINE_VALUES_MAX, &a->problem) < 0)
         return -1;
     json_auto_t *line = json_loadb(a->content.data, a->content.size, 0, NULL);
@@ -145,7 +142,10 @@ static int read_again(struct attempt *a)
         return read_sacct_row(a);
     if (jt_text_equal(kind, "scheduler"))
         return read_scheduler_record(a);
-    if (jt_text_equal(kind, "export"))
+    if (jt_text_equal(kind, "export") && !a->terms->named) /* a job's name can look the same */
+        return jt_fail(&a->problem, ENOTSUP,
+                       "a line of an export is replayed only by its id; check its place first");
+    if (jt_text_equal(kind, "export") || jt_text_equal(kind, "conflict"))
         return read_export_line(a);
     if (jt_text_equal(kind, "withheld"))
         return jt_fail(&a->problem, ENOTSUP, "only its place and at most a hash were kept; read its source again");
@@ -163,7 +163,10 @@ static const char *store(struct attempt *a, struct jt_db *db, struct jt_error *e
         back =
             jt_db_rows(db, "SELECT to_json(reason) FROM set_aside WHERE digest = decode($1, 'hex')", digest, err);
     const char *outcome = json_array_size(a->batch.stored.set_aside) ? "partly_stored" : "stored";
-    if (json_array_size(back))
+    const json_t *conflict = json_array_get(a->batch.stored.conflicts, 0);
+    if (back && conflict)
+        jt_fail(&a->problem, EINVAL, "%s", jt_row_text(conflict, "reason"));
+    else if (json_array_size(back))
         jt_fail(&a->problem, EINVAL, "%s", json_string_value(json_array_get(back, 0)));
     else if (!back && err->errnum == ERANGE)
         a->problem = *err;
@@ -208,7 +211,7 @@ static int try_locked(struct attempt *a, json_t *row, struct jt_db *db, struct j
 
 int jt_replay(struct jt_db *db, json_t *row, const struct jt_replay_terms *terms, struct jt_error *err)
 {
-    struct attempt attempt = { .row = row, .terms = terms };
+    struct attempt attempt = { .row = row, .terms = terms, .batch.vouched = terms->forces };
     int result = jt_db_begin(db, err) < 0 ? -1 : jt_db_end(db, try_locked(&attempt, row, db, err), err);
     jt_buffer_free(&attempt.content);
     jt_batch_free(&attempt.batch);

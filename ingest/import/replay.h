@@ -9,6 +9,7 @@ struct jt_replay_terms {
     bool discards;                       /* what still cannot be used is removed */
     const char *encoding;                /* of records that have stray bytes; NULL for UTF-8 */
     const char *delimiter, *time_format; /* NULL for those that the record was first read with */
+    bool forces;                         /* a record is stored even if it conflicts with a stored one */
 };
 
 /* Tries a row of set_aside.h, in one transaction. Sets its "reason" anew, and its "outcome": stored, partly_stored

@@ -6,7 +6,8 @@
 
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
-#include "ingest/store/batch.h"
+#include "ingest/import/counts.h"
+#include "ingest/import/undo.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -18,7 +19,7 @@
 #include "model/export/dump.h"
 #include "record/spool.h"
 
-extern const char jt_sql_restore_history[], jt_sql_restore_marks[], jt_sql_restore_zone[];
+extern const char jt_sql_restore_history[], jt_sql_restore_marks[], jt_sql_restore_undone[], jt_sql_restore_zone[];
 
 enum { LOGGED_MAX = 10, PROGRESS_EVERY = 1000, HISTORY_BYTES_AT_ONCE = 1 << 20, OWNER_MAX = 256 };
 #define OR_FACTS_ONLY "or give --facts-only to take just the jobs and charge them by this database's rates."
@@ -94,6 +95,8 @@ static int store_history(struct restore *r, struct jt_error *err)
         return jt_hint(err, "Import into an empty database, " OR_FACTS_ONLY);
     }
     int64_t added = jt_row_number(outcome, "new");
+    if (jt_text_equal(history->table, "import") && jt_db_do(r->db, jt_sql_restore_undone, JT_PARAMS(text), err) < 0)
+        return -1;
     if (!jt_text_after(history->table, "import"))
         r->counts.new_history += added;
     if (added && jt_text_equal(history->table, "rate_version"))
@@ -127,9 +130,9 @@ static int store_batch(struct restore *r, struct jt_error *err)
             jt_log("%s: %s", jt_row_text(row, "place"), jt_row_text(row, "reason"));
     }
     r->counts.node_records += (int64_t)batch->record_count;
+    batch->vouched = takes_history(r); /* the ledger that comes with them has charged them all */
     int result = r->db ? jt_batch_write(batch, r->db, err) : 0;
-    r->counts.new_runs += batch->stored.new_runs;
-    r->counts.updated += batch->stored.updated_runs;
+    jt_import_count_stored(&r->counts, &batch->stored);
     jt_batch_free(batch);
     return result;
 }
@@ -233,7 +236,10 @@ static int take_end(struct restore *r, const json_t *data, struct jt_error *err)
     if (written != r->lines || r->content.size)
         return jt_fail(err, EINVAL, "the export was written with %" PRId64 " lines, and has %" PRId64, written,
                        r->lines);
-    return store_history(r, err) < 0 ? -1 : store_batch(r, err);
+    if (store_history(r, err) < 0 || store_batch(r, err) < 0)
+        return -1;
+    /* The export or the database may know of an undo that the other does not. */
+    return r->db && takes_history(r) && jt_remove_undone(r->db, err) < 0 ? -1 : 0;
 }
 
 static int take_line(struct restore *r, const json_t *line, struct jt_error *err)

@@ -32,6 +32,7 @@ struct jt_import_counts {
     int64_t finished, open, never_ran, set_aside; /* of the records read */
     int64_t events;                               /* records that only change a run, such as a suspension */
     int64_t new_runs, updated;                    /* of the finished and open ones, once they are stored */
+    int64_t conflicts;                            /* of those set aside: they conflict with stored records */
     int64_t exports, node_records, new_history;   /* files of `jobtally export`, and what they held besides */
 };
 /* Counts a checked record as finished, open, never started or an event. */

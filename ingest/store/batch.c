@@ -144,11 +144,25 @@ static int rename_departed(struct jt_batch *batch, struct jt_db *db, struct jt_e
     return 0;
 }
 
+static int write_set_aside(struct jt_batch *batch, const json_t *rows, struct jt_db *db, struct jt_error *err)
+{
+    if (!rows)
+        return 0;
+    json_auto_t *added = jt_db_rows_for(db, jt_sql_add_set_aside, rows, err);
+    if (!added)
+        return -1;
+    if (!batch->stored.set_aside)
+        batch->stored.set_aside = json_array();
+    return json_array_extend(batch->stored.set_aside, added);
+}
+
 static int write_sched_records(struct jt_batch *batch, struct jt_db *db, struct jt_error *err)
 {
     jt_auto(jt_job_keys) keys = { 0 };
-    struct jt_record_counts counts;
-    if (jt_sched_records_store(&batch->sched_records, &keys, &counts, db, err) < 0)
+    struct jt_record_counts counts = { 0 };
+    int result = jt_sched_records_store(&batch->sched_records, batch->vouched, &keys, &counts, db, err);
+    batch->stored.conflicts = counts.conflicts;
+    if (result < 0 || write_set_aside(batch, counts.conflicts, db, err) < 0)
         return -1;
     if (batch->derive && batch->derive(batch->context, &keys, db, err) < 0)
         return -1;
@@ -160,6 +174,7 @@ static int write_sched_records(struct jt_batch *batch, struct jt_db *db, struct 
 static void forget_stored(struct jt_batch *batch)
 {
     json_decref(batch->stored.set_aside);
+    json_decref(batch->stored.conflicts);
     batch->stored = (struct jt_stored){ 0 };
 }
 
@@ -168,11 +183,8 @@ int jt_batch_write(struct jt_batch *batch, struct jt_db *db, struct jt_error *er
     forget_stored(batch);
     if (rename_departed(batch, db, err) < 0)
         return -1;
-    if (batch->set_aside) {
-        batch->stored.set_aside = jt_db_rows_for(db, jt_sql_add_set_aside, batch->set_aside, err);
-        if (!batch->stored.set_aside)
-            return -1;
-    }
+    if (write_set_aside(batch, batch->set_aside, db, err) < 0)
+        return -1;
     if (batch->record_count && jt_record_rows_write(batch->records, db, err) < 0)
         return -1;
     return batch->sched_records.count ? write_sched_records(batch, db, err) : 0;

@@ -8,6 +8,7 @@
 struct jt_stored {
     int64_t new_runs, updated_runs;
     json_t *set_aside; /* { place, reason } for each row that is newly set aside; or NULL */
+    json_t *conflicts; /* the same for each scheduler record that was refused, newly or again */
 };
 
 /* Starts as { 0 }. A batch that is used again caches the ids of observations, so a long-lived source keeps one. */
@@ -17,6 +18,7 @@ struct jt_batch {
     json_t *set_aside;
     size_t record_count, self_count, bytes; /* self_count of the records are of self runs */
     struct jt_stored stored;                /* what the latest write or commit did, if it succeeded */
+    bool vouched;                           /* its scheduler records are stored even if they conflict with others */
     /* If set, this may derive the keys of the scheduler records as they are written. The rest are queued. */
     int (*derive)(void *context, struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err);
     void *context;

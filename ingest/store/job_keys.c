@@ -26,6 +26,9 @@ void jt_job_keys_free(struct jt_job_keys *keys)
             free(key->stored[i].said);
         free(key->stored);
         free(key->links);
+        for (size_t i = 0; i < key->neighbour_count; i++)
+            free(key->neighbours[i].said);
+        free(key->neighbours);
         jt_sched_records_free(&key->records);
         free(key->cluster);
         free(key->raw_id);
@@ -39,9 +42,11 @@ void jt_job_keys_free(struct jt_job_keys *keys)
 struct fact {
     struct jt_stored_record record;
     int64_t place;
+    bool own;
 };
 
-int jt_job_keys_read(struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err)
+int jt_job_keys_read_with_neighbours(struct jt_job_keys *keys, const char *job_ids, struct jt_db *db,
+                                     struct jt_error *err)
 {
     static const struct jt_field fields[] = {
         JT_FIELD(jt_stored_record, digest, COUNT),
@@ -49,22 +54,30 @@ int jt_job_keys_read(struct jt_job_keys *keys, struct jt_db *db, struct jt_error
         JT_FIELD(jt_stored_record, only_imported, FLAG),
         JT_FIELD(jt_stored_record, version, COUNT),
         JT_FIELD(fact, place, COUNT),
+        JT_FIELD(fact, own, FLAG),
         { 0 },
     };
     jt_auto(jt_key_params) params = { 0 };
     for (size_t k = 0; k < keys->count; k++)
         jt_key_params_add(&params, &keys->items[k]);
-    g_autoptr(jt_result) result = jt_db_query(db, jt_sql_read_facts, JT_PARAMS(JT_KEY_VALUES(params)));
+    g_autoptr(jt_result) result = jt_db_query(db, jt_sql_read_facts, JT_PARAMS(JT_KEY_VALUES(params), job_ids));
     const struct jt_piece *pieces = JT_PIECES(fields);
     struct fact fact;
     while (jt_result_next(result, pieces, &fact)) {
         struct jt_job_key *key = &keys->items[fact.place];
-        if (fact.record.said)
+        if (!fact.own)
+            *JT_PUSH(key->neighbours, key->neighbour_count) = fact.record;
+        else if (fact.record.said)
             *JT_PUSH(key->stored, key->stored_count) = fact.record;
         else
             key->observed = true;
     }
     return jt_result_end(result, err);
+}
+
+int jt_job_keys_read(struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err)
+{
+    return jt_job_keys_read_with_neighbours(keys, NULL, db, err);
 }
 
 int jt_stored_record_parse(const struct jt_stored_record *row, struct jt_sched_records *records,

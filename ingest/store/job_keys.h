@@ -18,7 +18,10 @@ struct jt_job_key {
     /* jt_job_keys_read sets these two. */
     struct jt_stored_record *stored;
     size_t stored_count;
-    bool observed;                   /* a node saw it */
+    bool observed; /* a node saw it */
+    /* Only jt_job_keys_read_with_neighbours sets these: records of other keys that may be of the same job. */
+    struct jt_stored_record *neighbours;
+    size_t neighbour_count;
     struct jt_sched_records records; /* all of its scheduler records, once they are parsed */
     struct jt_link_end *links;       /* jt_chains_read sets them */
     size_t link_count;
@@ -38,6 +41,9 @@ struct jt_job_key *jt_job_keys_add(struct jt_job_keys *keys, const char *cluster
                                    const char *owner);
 void jt_job_keys_free(struct jt_job_keys *keys);
 int jt_job_keys_read(struct jt_job_keys *keys, struct jt_db *db, struct jt_error *err);
+/* job_ids is an array, with each key's id as people know it. */
+int jt_job_keys_read_with_neighbours(struct jt_job_keys *keys, const char *job_ids, struct jt_db *db,
+                                     struct jt_error *err);
 /* Appends the record that the row holds. */
 int jt_stored_record_parse(const struct jt_stored_record *row, struct jt_sched_records *records,
                            struct jt_error *err);

@@ -1,11 +1,11 @@
 #include "ingest/store/sched_records.h"
 
-#include <endian.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "ingest/store/admission.h"
+#include "ingest/store/stored_form.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -22,8 +22,6 @@ enum { WAIT_SHARE = 20 };
 /* A row of the table statement, with the record that it holds. */
 struct row {
     char *cluster, *raw_id; /* borrowed */
-    /* Records with one digest replace each other. It covers the facts of a change or a finished job, but of an open
-     * run only the source, start and submit time. Digests are stored, so what goes into one must never change. */
     int64_t digest;
     char *said;
     const struct jt_sched_record *record;
@@ -44,62 +42,13 @@ struct changes {
     struct jt_record_counts counts;
 };
 
-/* How much of a record's JSON gives its facts. Its reader's version and its steps follow, and a record that comes
- * again with those is still the same record. A quote within a text is escaped, so no text can pass for a key. */
-static size_t length_of_facts(const char *said)
-{
-    const char *rest = strstr(said, ",\"reader_version\":");
-    if (!rest)
-        rest = strstr(said, ",\"steps");
-    return rest ? (size_t)(rest - said) : strlen(said) - strlen("}");
-}
-
-static bool have_same_facts(const struct row *a, const struct row *b)
-{
-    size_t length = length_of_facts(a->said);
-    return length == length_of_facts(b->said) && memcmp(a->said, b->said, length) == 0;
-}
-
-/* It only tells apart the few records of one job id, so 63 bits of MD5 will do. */
-static int64_t digest_of(const char *text, size_t length, const char *ending)
-{
-    uint64_t halves[2];
-    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_MD5);
-    g_checksum_update(sum, (const guchar *)text, (gssize)length);
-    g_checksum_update(sum, (const guchar *)ending, -1);
-    g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
-    return (int64_t)(le64toh(halves[0]) >> 1);
-}
-
-static bool is_open_run(const struct jt_sched_record *record)
-{
-    return jt_known(record->started_at) && !jt_known(record->ended_at) && !record->event;
-}
-
 /* The caller frees `said`. */
 static struct row row_of(const struct jt_sched_record *record)
 {
-    struct jt_sched_record stored = *record;
-    stored.import = JT_UNKNOWN;
-    struct jt_buffer said = { 0 };
-    jt_fields_add_stored(&said, jt_sched_record_fields, &stored);
-    struct row row = { record->cluster, record->raw_id, .said = jt_buffer_take(&said), .record = record };
+    struct row row = { record->cluster, record->raw_id, .said = jt_stored_form(record), .record = record };
+    row.digest = jt_stored_form_digest(record, row.said);
     row.only_imported = jt_known(record->import);
-    if (!is_open_run(record)) {
-        row.digest = digest_of(row.said, length_of_facts(row.said), "}");
-        return row;
-    }
-    g_autofree char *run =
-        jt_format("%s %" PRId64 " %" PRId64, record->source, record->started_at, record->submitted_at);
-    row.digest = digest_of(run, strlen(run), "");
     return row;
-}
-
-int64_t jt_sched_record_digest(const struct jt_sched_record *record)
-{
-    struct row row = row_of(record);
-    free(row.said);
-    return row.digest;
 }
 
 size_t jt_sched_record_size(const struct jt_sched_record *record)
@@ -117,6 +66,33 @@ int jt_sched_record_by_key(const void *left, const void *right)
     const struct jt_sched_record *a = left, *b = right;
     int order = strcmp(a->raw_id, b->raw_id);
     return order ? order : strcmp(a->cluster, b->cluster);
+}
+
+static int by_key_then_place(const void *left, const void *right)
+{
+    const struct jt_sched_record *a = *(void *const *)left, *b = *(void *const *)right;
+    int order = jt_sched_record_by_key(a, b);
+    return order ? order : jt_compare(a - b, 0);
+}
+
+void jt_sched_records_sort(struct jt_sched_records *records)
+{
+    g_autofree void **order = jt_alloc(records->count, sizeof(void *));
+    for (size_t i = 0; i < records->count; i++)
+        order[i] = &records->items[i];
+    jt_sort(order, records->count, sizeof(void *), by_key_then_place);
+    /* Each cycle of the order is moved round once. */
+    for (size_t first = 0; first < records->count; first++) {
+        if (!order[first] || order[first] == &records->items[first])
+            continue;
+        struct jt_sched_record displaced = records->items[first];
+        for (size_t to = first; order[to];) {
+            size_t from = (size_t)((struct jt_sched_record *)order[to] - records->items);
+            records->items[to] = from == first ? displaced : records->items[from];
+            order[to] = NULL;
+            to = from;
+        }
+    }
 }
 
 static int64_t length_of_steps(const struct row *row)
@@ -213,7 +189,7 @@ static void write_row(struct changes *changes, const struct jt_job_key *key, con
 static void mark_pending(struct jt_job_key *key, const struct row *row, bool replaces)
 {
     int64_t can_wait_ms = JT_UNKNOWN;
-    if (replaces && is_open_run(row->record))
+    if (replaces && jt_is_open_run(row->record))
         can_wait_ms = jt_min(row->record->elapsed_ms / WAIT_SHARE, WAIT_MAX);
     if (!key->pending || can_wait_ms < key->can_wait_ms) /* unknown is below every number */
         key->can_wait_ms = can_wait_ms;
@@ -248,7 +224,7 @@ static void merge_rows(struct changes *changes, struct jt_job_key *key, const st
                 come = &rows[end];
         if (old)
             counted[counted_count++] = *old;
-        if (best == come && (!old || !have_same_facts(old, come)))
+        if (best == come && (!old || !jt_have_same_facts(old->said, come->said)))
             counted[counted_count++] = *best;
         if (best == come)
             mark_pending(key, best, old);
@@ -286,12 +262,15 @@ static size_t drop_repeats(struct row *rows, size_t count)
 }
 
 static void add_changes(struct changes *changes, struct jt_job_key *key, const struct jt_sched_record *records,
-                        size_t count)
+                        size_t record_count, const bool *refused)
 {
-    g_autofree struct row *rows = jt_alloc(count, sizeof *rows);
-    for (size_t i = 0; i < count; i++) {
-        rows[i] = row_of(&records[i]);
-        note_import(changes, key, &rows[i]);
+    g_autofree struct row *rows = jt_alloc(record_count, sizeof *rows);
+    size_t count = 0;
+    for (size_t i = 0; i < record_count; i++) {
+        if (refused && refused[i])
+            continue;
+        rows[count] = row_of(&records[i]);
+        note_import(changes, key, &rows[count++]);
     }
     key->pending = false;
     count = drop_repeats(rows, count);
@@ -338,36 +317,72 @@ static int write_changes(const struct changes *changes, struct jt_db *db, struct
     return done ? 0 : -1;
 }
 
-/* Fails with EEXIST if another writer has changed these keys' records since they were read. */
-static int try_to_store(const struct jt_sched_records *records, struct jt_job_keys *keys,
-                        struct jt_record_counts *counts, struct jt_db *db, struct jt_error *err)
+static int read_keys(const struct jt_sched_records *records, struct jt_job_keys *keys, struct jt_db *db,
+                     struct jt_error *err)
 {
-    for (size_t first = 0; first < records->count; first = end_of_key(records, first))
+    jt_auto(jt_buffer) job_ids = { 0 };
+    jt_job_keys_free(keys);
+    for (size_t first = 0; first < records->count; first = end_of_key(records, first)) {
         jt_job_keys_add(keys, records->items[first].cluster, records->items[first].raw_id, "");
+        jt_array_add_text(&job_ids, records->items[first].job_id);
+    }
+    return jt_job_keys_read_with_neighbours(keys, job_ids.data, db, err);
+}
+
+/* Fails with EEXIST if another writer has changed these keys' records since they were read. */
+static int write_records(const struct jt_sched_records *records, const bool *refused, struct jt_job_keys *keys,
+                         struct jt_record_counts *counts, struct jt_db *db, struct jt_error *err)
+{
     g_autoptr(jt_copy) added = jt_copy_open(db, "statement", JT_PIECES(row_fields), err);
-    if (!added || jt_job_keys_read(keys, db, err) < 0)
+    if (!added)
         return -1;
     jt_auto(changes) changes = { added, json_array() };
     for (size_t k = 0, first = 0; k < keys->count; k++) {
         size_t end = end_of_key(records, first);
-        add_changes(&changes, &keys->items[k], &records->items[first], end - first);
+        add_changes(&changes, &keys->items[k], &records->items[first], end - first,
+                    refused ? refused + first : NULL);
         first = end;
     }
     *counts = changes.counts;
     return write_changes(&changes, db, err);
 }
 
-int jt_sched_records_store(struct jt_sched_records *records, struct jt_job_keys *keys,
+/* Their keys may be of any shard, so they are left to the queue. */
+static int store_raw_id_changes(struct jt_sched_records *changes, struct jt_db *db, struct jt_error *err)
+{
+    jt_auto(jt_job_keys) keys = { 0 };
+    struct jt_record_counts no_runs;
+    jt_sched_records_sort(changes);
+    if (read_keys(changes, &keys, db, err) < 0 || write_records(changes, NULL, &keys, &no_runs, db, err) < 0)
+        return -1;
+    return jt_job_keys_queue(&keys, db, err);
+}
+
+static int try_to_store(const struct jt_sched_records *records, bool vouched, struct jt_job_keys *keys,
+                        struct jt_record_counts *counts, struct jt_db *db, struct jt_error *err)
+{
+    if (read_keys(records, keys, db, err) < 0)
+        return -1;
+    jt_auto(jt_admission) admission = { 0 };
+    jt_admit(&admission, records, keys, vouched);
+    if (admission.raw_id_changes.count &&
+        (store_raw_id_changes(&admission.raw_id_changes, db, err) < 0 || read_keys(records, keys, db, err) < 0))
+        return -1;
+    if (write_records(records, admission.refused, keys, counts, db, err) < 0)
+        return -1;
+    counts->conflicts = json_incref(admission.conflicts);
+    return 0;
+}
+
+int jt_sched_records_store(struct jt_sched_records *records, bool vouched, struct jt_job_keys *keys,
                            struct jt_record_counts *counts, struct jt_db *db, struct jt_error *err)
 {
-    JT_SORT(records->items, records->count, jt_sched_record_by_key); /* so that two writers cannot deadlock */
+    jt_sched_records_sort(records); /* so that two writers cannot deadlock */
     if (jt_db_script(db, "SAVEPOINT records", err) < 0)
         return -1;
-    for (int tries = 1; try_to_store(records, keys, counts, db, err) < 0; tries++) {
-        jt_job_keys_free(keys);
+    for (int tries = 1; try_to_store(records, vouched, keys, counts, db, err) < 0; tries++)
         if (err->errnum != EEXIST || tries == TRIES_MAX || jt_db_script(db, "ROLLBACK TO records", err) < 0)
             return -1;
-    }
     return jt_db_script(db, "RELEASE records", err);
 }
 

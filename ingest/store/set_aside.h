@@ -3,6 +3,7 @@
  *   records    from a node, or from `jobtally run`
  *   sacct      a row of ingest's own call
  *   scheduler  a whole record of a file or a topic, with the way to read it
+ *   conflict   a scheduler's record that conflicts with a stored one, as a line of an export
  *   export     what looks like a line of an export
  *   fragment   other text of a file, which cannot be trusted alone
  *   withheld   only a place, and mostly a hash */

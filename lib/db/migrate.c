@@ -31,6 +31,7 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(jobs) \
     X(rollups) \
     X(findings) \
+    X(conflicts) \
     X(balances) \
     X(indexes)
 #define DECLARE(name) extern const char jt_sql_##name[];

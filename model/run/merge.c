@@ -3,10 +3,12 @@
 #include <glib.h>
 #include <stdlib.h>
 
+#include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "model/run/changes.h"
+#include "model/run/pieces.h"
 #include "model/run/resizes.h"
 #include "model/run/rough_times.h"
 #include "model/run/stated_use.h"
@@ -168,6 +170,7 @@ static void join_by_run(struct jt_sched_records *list)
     JT_SORT(list->items, list->count, by_run_then_trust);
     share_submit_times(list);
     replace_older_readers(list);
+    jt_pieces_join(list);
     JT_SORT(list->items, list->count, by_run_then_trust);
 
     size_t runs = 0;
@@ -196,12 +199,36 @@ static bool says_nothing_of_runs(const struct jt_sched_record *record)
     return jt_is_about_waiting(record) && !jt_text_equal(record->event, JT_NOTICE_DELETE);
 }
 
+static bool is_raw_id_change(const struct jt_sched_record *record)
+{
+    return jt_text_equal(record->event, JT_CHANGE_RAW_ID);
+}
+
+static bool is_blank(const struct jt_sched_record *record)
+{
+    return !record->raw_id;
+}
+
+static void drop_superseded(struct jt_sched_records *runs, struct jt_sched_records *changes)
+{
+    jt_auto(jt_sched_records) spans = { 0 };
+    jt_sched_records_take_out(changes, is_raw_id_change, &spans);
+    if (!spans.count)
+        return;
+    for (size_t r = 0; r < runs->count; r++)
+        for (size_t i = 0; i < spans.count; i++)
+            if (jt_run_lies_within(&runs->items[r], &spans.items[i]))
+                jt_fields_free(jt_sched_record_fields, &runs->items[r]);
+    jt_sched_records_take_out(runs, is_blank, NULL);
+}
+
 void jt_sched_records_merge(struct jt_sched_records *list)
 {
     jt_auto(jt_sched_records) changes = { 0 };
     jt_sched_records_take_out(list, says_nothing_of_runs, NULL);
     jt_resizes_into_runs(list);
     jt_sched_records_take_out(list, is_change, &changes);
+    drop_superseded(list, &changes);
     for (size_t i = 0; i < list->count; i++)
         jt_stated_use_weigh(&list->items[i]);
     join_by_run(list);

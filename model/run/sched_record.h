@@ -25,6 +25,8 @@
 #define JT_CHANGE_RESTART "restart"         /* it went on from there, on the same nodes */
 #define JT_CHANGE_RESIZE "resize"           /* Slurm's jobcomp; it has what was held until then */
 #define JT_CHANGE_CORRECTION "correction"   /* it names its run, and has only what is to change */
+/* The runs within its times, stored under an id such as 123_4, are also stored under the raw id in its reason. */
+#define JT_CHANGE_RAW_ID "raw_id"
 
 /* A notice is an event that only tells of jobs that never start. PBS logs them, and their names are stored too. */
 #define JT_NOTICE_QUEUE "queue"   /* the job entered a queue; it says whose the job is */

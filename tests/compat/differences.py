@@ -61,6 +61,16 @@ def without_old_memory_advice(value):
     return list(map(without_old_memory_advice, kept))
 
 
+def without_copied_runs(value):
+    """For today's answers. The site has one Slurm's runs under three clusters, and the audit now lists the copies."""
+    if isinstance(value, dict):
+        return {key: without_copied_runs(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    kept = [item for item in value if not (isinstance(item, dict) and COPIED.match(str(item.get("message"))))]
+    return list(map(without_copied_runs, kept))
+
+
 def with_sites_findings_by_id(answers):
     """Their order follows their number of runs, which that changes."""
     answers = copy.deepcopy(answers)
@@ -81,6 +91,7 @@ def asks_the_same(saved, now):
 
 
 POLLED = "the scheduler saw it use"
+COPIED = re.compile("it is given for the cluster (json|text), but the same run is stored for (jobcomp|json);")
 RESIZED = [
     *((amount, None) for amount in (2**30, 1 / 16)),
     *((text, "") for text in (str(2**30), "0.0625")),
@@ -102,6 +113,12 @@ DIFFERENCES = {
             question=r"job",
             path=r"\.exit_signal$",
             allows=lambda saved, now: (saved, now) in ((125, None), ("125", "")),
+        ),
+        Difference(
+            "The audit finds the two further copies of each of the 26 charged runs that three readers were given.",
+            question=r"audit",
+            path=r"\.discrepancies$",
+            allows=lambda saved, now: now == saved + 2 * 26,
         ),
         Difference(
             "The notes say whether a scheduler's memory and CPU time are values or bounds.",

@@ -20,6 +20,7 @@ from differences import (
     Difference,
     in_comparable_order,
     with_sites_findings_by_id,
+    without_copied_runs,
     without_old_memory_advice,
 )
 from fixed_site import fixed_postgres
@@ -62,7 +63,7 @@ class SavedSet:
             saved = with_sites_findings_by_id(without_old_memory_advice(saved))
             answers = with_sites_findings_by_id(answers)
         differences = [difference for difference in DIFFERENCES[self.name] if part in difference.parts]
-        lines = complaints(saved, answers, differences)
+        lines = complaints(saved, without_copied_runs(answers), differences)
         if lines:
             heading = f"{len(lines)} differences from {self.name}; tests/compat/differences.py lists intended ones"
             pytest.fail("\n".join([heading, *lines[:60]]), pytrace=False)

@@ -214,10 +214,7 @@ def test_without_raw_ids_a_task_goes_by_its_name(site):
     assert totals(site) == (2, 2048 * 3600 + RUN, 0)
 
     load(site, row("8_4", JobIDRaw="12"))
-    assert [(item["kind"], item["job_id"]) for item in site.json("audit", status=3)["items"]] == [
-        ("counted_twice", "8_4")
-    ]
-    site.call("allocation", "correct", "raw:8_4", "--elapsed", "0s", "--reason", "twice")
+    assert totals(site) == (2, 2048 * 3600 + RUN, 0)
     site.call("audit")
 
 

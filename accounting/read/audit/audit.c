@@ -96,9 +96,10 @@ static void add_correction(struct jt_audit *audit, const json_t *row)
     jt_auto(jt_buffer) changes = { 0 };
     subject.start = jt_row_text(row, "corrected_start");
     jt_audit_list_corrected(&changes, row);
-    jt_audit_add(audit, "corrected", subject, JT_UNKNOWN, "%s set %s at %s: %s", jt_row_text(row, "author"),
-                 changes.size ? changes.data : "nothing", jt_row_text(row, "started_at"),
-                 jt_row_text(row, "reason"));
+    jt_audit_add(
+        audit, "corrected", subject, JT_UNKNOWN, "%s set %s at %s: %s%s", jt_row_text(row, "author"),
+        changes.size ? changes.data : "nothing", jt_row_text(row, "started_at"), jt_row_text(row, "reason"),
+        json_is_true(json_object_get(row, "applies")) ? "" : "; it has no effect, since no run has that start now");
 }
 
 /* Each of these checks is one query, whose rows are its items. */
@@ -184,7 +185,7 @@ json_t *jt_audit_finish(struct jt_audit *audit, struct jt_error *err)
     json_t *wrong;
     json_object_foreach (audit->wrong_job_rows, cluster, wrong)
         add_wrong_sums(audit, wrong);
-    if (jt_audit_hosts(audit, err) < 0 || check_grants(audit, err) < 0)
+    if (jt_audit_doubles(audit, err) < 0 || jt_audit_hosts(audit, err) < 0 || check_grants(audit, err) < 0)
         return NULL;
     return json_incref(audit->report);
 }

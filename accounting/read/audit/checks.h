@@ -22,6 +22,7 @@ struct jt_audit {
 int jt_audit_charges(struct jt_audit *audit, struct jt_error *err);
 /* key is a row of audit_keys.sql. What is wrong is counted in wrong_job_rows. */
 void jt_audit_job_rows(struct jt_audit *audit, const json_t *key, const struct jt_runs *runs);
+int jt_audit_doubles(struct jt_audit *audit, struct jt_error *err);
 int jt_audit_hosts(struct jt_audit *audit, struct jt_error *err);
 
 /* What an item is about. Any member may be NULL; start is in RFC 3339. */

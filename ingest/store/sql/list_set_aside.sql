@@ -4,6 +4,7 @@ SELECT json_build_object(
     'id', encode(substring(digest FOR 8), 'hex'), 'digest', encode(digest, 'hex'), 'stored', stored_at,
     'place', place, 'owner', owner, 'reason', reason, 'bytes', length(content), 'total', count(*) OVER (),
     'kind', CASE WHEN place ~ ', byte \d+$' THEN 'records'
+                 WHEN is_conflict(place, owner, content) THEN 'conflict'
                  WHEN place = 'sacct' THEN 'sacct'
                  WHEN EXISTS (SELECT FROM set_aside_reading r WHERE r.digest = s.digest) THEN 'scheduler'
                  WHEN substring(content FOR 17) = 'withheld: sha256 ' OR content = convert_to(place, 'UTF8') THEN 'withheld'
