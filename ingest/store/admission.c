@@ -21,15 +21,15 @@ struct group {
 
 /* The schema's is_conflict knows the row by its place. Each import has its own row, which goes when it is undone.
  */
-static json_t *conflict_row(const struct jt_claim *claim)
+static json_t *conflict_row(const struct jt_candidate *candidate)
 {
-    const struct jt_sched_record *record = claim->record;
+    const struct jt_sched_record *record = candidate->record;
     int64_t import = jt_or(record->import, 0);
     g_autofree char *said = jt_stored_form(record);
     g_autofree char *line = jt_format("{\"type\":\"statement\",\"import\":%" PRId64 ",\"data\":%s}", import, said);
     g_autofree char *place = import ? jt_format("import %" PRId64 ", job %s", import, record->raw_id)
                                     : jt_format("%s, job %s", record->source, record->raw_id);
-    g_autofree char *reason = jt_conflict_reason(claim);
+    g_autofree char *reason = jt_conflict_reason(candidate);
     return json_pack("{so so so}", "place", jt_json_utf8(place), "reason", jt_json_utf8(reason), "content",
                      jt_base64_json(line, strlen(line)));
 }
@@ -50,7 +50,7 @@ static int by_number(const void *left, const void *right)
 }
 
 /* A record whose facts are stored already adds nothing, so it is never refused. */
-static void find_repeats(struct jt_claim *claims, const struct group *group)
+static void find_repeats(struct jt_candidate *candidates, const struct group *group)
 {
     size_t at = 0;
     for (const struct jt_job_key *key = group->keys; key < group->keys + group->key_count; key++) {
@@ -58,9 +58,9 @@ static void find_repeats(struct jt_claim *claims, const struct group *group)
         for (size_t i = 0; i < key->stored_count; i++)
             digests[i] = key->stored[i].digest;
         JT_SORT(digests, key->stored_count, by_number);
-        for (; at < group->count && jt_text_equal(claims[at].record->cluster, key->cluster); at++) {
-            int64_t digest = key->stored_count ? jt_sched_record_digest(claims[at].record) : JT_UNKNOWN;
-            claims[at].stored = bsearch(&digest, digests, key->stored_count, sizeof digest, by_number);
+        for (; at < group->count && jt_text_equal(candidates[at].record->cluster, key->cluster); at++) {
+            int64_t digest = key->stored_count ? jt_sched_record_digest(candidates[at].record) : JT_UNKNOWN;
+            candidates[at].stored = bsearch(&digest, digests, key->stored_count, sizeof digest, by_number);
         }
     }
 }
@@ -78,14 +78,14 @@ static void match_raw_ids(struct jt_admission *admission, const struct jt_sched_
 }
 
 static void refuse(struct jt_admission *admission, const struct jt_sched_records *records,
-                   const struct jt_claim *claim)
+                   const struct jt_candidate *candidate)
 {
     if (!admission->refused) {
         admission->refused = jt_alloc(records->count, sizeof *admission->refused);
         admission->conflicts = json_array();
     }
-    admission->refused[claim->record - records->items] = true;
-    json_array_append_new(admission->conflicts, conflict_row(claim));
+    admission->refused[candidate->record - records->items] = true;
+    json_array_append_new(admission->conflicts, conflict_row(candidate));
 }
 
 static void admit_group(struct jt_admission *admission, const struct jt_sched_records *records,
@@ -98,13 +98,13 @@ static void admit_group(struct jt_admission *admission, const struct jt_sched_re
     }
     if (most == 1 || (vouched && !neighbour_count))
         return;
-    g_autofree struct jt_claim *claims = jt_alloc(most, sizeof *claims);
+    g_autofree struct jt_candidate *candidates = jt_alloc(most, sizeof *candidates);
     for (size_t i = 0; i < group->count; i++)
-        claims[i].record = &records->items[group->first + i];
-    find_repeats(claims, group);
+        candidates[i].record = &records->items[group->first + i];
+    find_repeats(candidates, group);
     size_t to_judge = 0;
     for (size_t i = 0; i < group->count; i++)
-        to_judge += !vouched && !claims[i].stored && jt_is_finished_run(claims[i].record);
+        to_judge += !vouched && !candidates[i].stored && jt_is_finished_run(candidates[i].record);
     if (!to_judge && !neighbour_count)
         return;
 
@@ -116,16 +116,16 @@ static void admit_group(struct jt_admission *admission, const struct jt_sched_re
     }
     size_t count = group->count;
     for (size_t i = 0; i < stored.count; i++)
-        claims[count++] = (struct jt_claim){ &stored.items[i], .stored = true };
+        candidates[count++] = (struct jt_candidate){ &stored.items[i], .stored = true };
     for (size_t i = 0; i < neighbours.count; i++)
-        claims[count++] = (struct jt_claim){ &neighbours.items[i], .stored = true };
+        candidates[count++] = (struct jt_candidate){ &neighbours.items[i], .stored = true };
     if (to_judge)
-        jt_claims_judge(claims, count);
+        jt_candidates_judge(candidates, count);
     for (size_t i = 0; i < group->count; i++)
-        if (claims[i].conflict)
-            refuse(admission, records, &claims[i]);
+        if (candidates[i].conflict)
+            refuse(admission, records, &candidates[i]);
         else
-            match_raw_ids(admission, claims[i].record, &neighbours);
+            match_raw_ids(admission, candidates[i].record, &neighbours);
 }
 
 void jt_admit(struct jt_admission *admission, const struct jt_sched_records *records,

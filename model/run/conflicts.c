@@ -17,10 +17,11 @@
 #define SHIFT_MAX JT_DAY
 /* A requeue sets the submit time so soon after the end. */
 #define REQUEUED_WITHIN (10 * JT_SECOND)
+enum { FEW_RERUNS = 8 };
 
-/* A finished run among the claims. */
+/* A finished run among the candidates. */
 struct entry {
-    struct jt_claim *claim;
+    struct jt_candidate *candidate;
     int64_t reached; /* the latest end of this and all earlier entries */
     bool stands;
 };
@@ -28,6 +29,7 @@ struct entry {
 struct judging {
     struct entry *entries; /* ordered by start */
     size_t count;
+    size_t reruns;       /* how many of the runs ended so that another could follow */
     bool recurs;         /* the job is requeued after it has ended, as by scrontab, so its runs may look alike */
     int64_t known_shift; /* by which another of its runs was found twice; or unknown */
 };
@@ -56,13 +58,19 @@ static int64_t shift_between(const struct jt_sched_record *a, const struct jt_sc
     return have_submit_times(a, b) ? b->submitted_at - a->submitted_at : b->started_at - a->started_at;
 }
 
-/* Whether the piece, moved by so much, is the whole as a dump's window would cut it. */
-static bool is_piece_of(const struct jt_sched_record *piece, const struct jt_sched_record *whole, int64_t shift)
+static bool looks_cut_at(const struct jt_sched_record *record, int64_t time)
 {
-    int64_t start = piece->started_at + shift, end = piece->ended_at + shift;
-    return jt_may_be_cut(piece) && start < end &&
-           (start == whole->started_at || (start > whole->started_at && jt_is_window_edge(start))) &&
-           (end == whole->ended_at || (end < whole->ended_at && jt_is_window_edge(end)));
+    return jt_may_be_cut(record) && jt_is_window_edge(time);
+}
+
+/* Whether a, moved by the shift, and b share some time, and differ only as dumps' windows would cut one run. */
+static bool may_be_pieces(const struct jt_sched_record *a, const struct jt_sched_record *b, int64_t shift)
+{
+    int64_t start = a->started_at + shift, end = a->ended_at + shift;
+    int64_t later_start = MAX(start, b->started_at), earlier_end = MIN(end, b->ended_at);
+    return later_start < earlier_end &&
+           (start == b->started_at || looks_cut_at(start == later_start ? a : b, later_start)) &&
+           (end == b->ended_at || looks_cut_at(end == earlier_end ? a : b, earlier_end));
 }
 
 /* The clocks may change while a job waits or runs. */
@@ -79,7 +87,7 @@ static bool times_match(const struct jt_sched_record *a, const struct jt_sched_r
         return true;
     if (!have_submit_times(a, b))
         return false;
-    if (is_piece_of(a, b, shift) || is_piece_of(b, a, -shift))
+    if (may_be_pieces(a, b, shift))
         return true;
     if (!shift)
         return jt_may_be_cut(a) && jt_may_be_cut(b) && jt_runs_overlap(a, b);
@@ -101,7 +109,14 @@ static bool may_be_two_runs(const struct judging *job, const struct jt_sched_rec
         return false;
     if (a->state && b->state && !jt_text_equal(a->state, b->state))
         return true;
-    return job->recurs || may_be_rerun(a->state) || may_be_rerun(b->state);
+    if (job->recurs)
+        return true;
+    if (!may_be_rerun(a->state) && !may_be_rerun(b->state))
+        return false;
+    /* A few reruns do not agree to the second by chance, unless a timer ends them or one follows the other. */
+    bool is_timed = a->elapsed_ms == b->elapsed_ms && a->elapsed_ms % JT_MINUTE == 0;
+    bool follows = later_submit <= MIN(a->ended_at, b->ended_at) + REQUEUED_WITHIN;
+    return job->reruns > FEW_RERUNS || !have_submit_times(a, b) || is_timed || follows;
 }
 
 static bool are_twins(const struct judging *job, const struct jt_sched_record *a, const struct jt_sched_record *b)
@@ -112,11 +127,25 @@ static bool are_twins(const struct judging *job, const struct jt_sched_record *a
            !hosts_differ(a->hosts, b->hosts);
 }
 
-/* The field in which two records of one run and one reader contradict each other, or NULL. Between sources and
- * readers, the merge decides by trust. */
+/* A piece that does not look cut would be believed over another source's whole run. Returns the time that differs.
+ */
+static const char *falls_short(const struct jt_sched_record *piece, const struct jt_sched_record *whole)
+{
+    if (!jt_may_be_cut(piece) || jt_may_be_cut(whole) || jt_charge_contradiction(piece, whole) ||
+        jt_known(piece->doubts) || jt_known(whole->doubts))
+        return NULL;
+    if (piece->started_at > whole->started_at + JT_MINUTE && !jt_is_window_edge(piece->started_at))
+        return "started_at";
+    return piece->ended_at < whole->ended_at - JT_MINUTE && !jt_is_window_edge(piece->ended_at) ? "ended_at" : NULL;
+}
+
+/* The field in which two records of one run contradict each other, or NULL. Between sources and readers, the merge
+ * mostly decides by trust. */
 static const char *contradiction(const struct jt_sched_record *a, const struct jt_sched_record *b)
 {
-    if (!jt_text_equal(a->source, b->source) || a->reader_version != b->reader_version)
+    if (!jt_text_equal(a->source, b->source))
+        return jt_may_be_cut(a) ? falls_short(a, b) : falls_short(b, a);
+    if (a->reader_version != b->reader_version)
         return NULL;
     const char *field = jt_charge_contradiction(a, b);
     if (field || may_be_rerun(a->state) || may_be_rerun(b->state))
@@ -152,22 +181,23 @@ static enum jt_conflict conflict_between(const struct judging *job, const struct
 
 static int by_start(const void *left, const void *right)
 {
-    const struct jt_claim *a = ((const struct entry *)left)->claim, *b = ((const struct entry *)right)->claim;
+    const struct jt_candidate *a = ((const struct entry *)left)->candidate,
+                              *b = ((const struct entry *)right)->candidate;
     int order = jt_compare(a->record->started_at, b->record->started_at);
     return order ? order : jt_compare(a - b, 0);
 }
 
 static int by_arrival(const void *left, const void *right)
 {
-    return jt_compare((*(struct entry *const *)left)->claim - (*(struct entry *const *)right)->claim, 0);
+    return jt_compare((*(struct entry *const *)left)->candidate - (*(struct entry *const *)right)->candidate, 0);
 }
 
 static bool recurs(const struct judging *job)
 {
     size_t links = 0;
     for (size_t i = 1; i < job->count; i++) {
-        const struct jt_sched_record *before = job->entries[i - 1].claim->record;
-        int64_t submit = job->entries[i].claim->record->submitted_at;
+        const struct jt_sched_record *before = job->entries[i - 1].candidate->record;
+        int64_t submit = job->entries[i].candidate->record->submitted_at;
         links += !may_be_rerun(before->state) && submit >= before->ended_at &&
                  submit <= before->ended_at + REQUEUED_WITHIN;
     }
@@ -177,21 +207,22 @@ static bool recurs(const struct judging *job)
 /* Only runs within a shift of each other are compared, so a job that is requeued for years takes linear time. */
 static void judge(const struct judging *job, struct entry *entry)
 {
-    struct jt_claim *claim = entry->claim;
+    struct jt_candidate *candidate = entry->candidate;
     const struct entry *other = entry, *last = job->entries + job->count;
-    while (other > job->entries && other[-1].reached >= claim->record->started_at - SHIFT_MAX)
+    while (other > job->entries && other[-1].reached >= candidate->record->started_at - SHIFT_MAX)
         other--;
-    claim->conflict = JT_NO_CONFLICT;
-    for (; other < last && other->claim->record->started_at <= claim->record->ended_at + SHIFT_MAX; other++) {
+    candidate->conflict = JT_NO_CONFLICT;
+    for (; other < last && other->candidate->record->started_at <= candidate->record->ended_at + SHIFT_MAX;
+         other++) {
         if (!other->stands)
             continue;
-        enum jt_conflict conflict = conflict_between(job, other->claim->record, claim->record);
-        if (conflict && (!claim->conflict || conflict < claim->conflict)) {
-            claim->conflict = conflict;
-            claim->other = other->claim->record;
+        enum jt_conflict conflict = conflict_between(job, other->candidate->record, candidate->record);
+        if (conflict && (!candidate->conflict || conflict < candidate->conflict)) {
+            candidate->conflict = conflict;
+            candidate->other = other->candidate->record;
         }
     }
-    entry->stands = !claim->conflict;
+    entry->stands = !candidate->conflict;
 }
 
 /* Returns the shift by which some run was found twice, or unknown. */
@@ -199,29 +230,34 @@ static int64_t judge_all(const struct judging *job, struct entry *const *arrival
 {
     int64_t shift = JT_UNKNOWN;
     for (size_t i = 0; i < job->count; i++)
-        job->entries[i].stands = job->entries[i].claim->stored;
+        job->entries[i].stands = job->entries[i].candidate->stored;
     for (size_t i = 0; i < job->count; i++) {
-        const struct jt_claim *claim = arrivals[i]->claim;
-        if (!claim->stored)
+        const struct jt_candidate *candidate = arrivals[i]->candidate;
+        if (!candidate->stored)
             judge(job, arrivals[i]);
-        if (claim->conflict == JT_OTHER_ZONE || claim->conflict == JT_OTHER_CLUSTER)
-            shift = jt_max(shift, llabs(shift_between(claim->other, claim->record)));
+        if (candidate->conflict == JT_OTHER_ZONE || candidate->conflict == JT_OTHER_CLUSTER)
+            shift = jt_max(shift, llabs(shift_between(candidate->other, candidate->record)));
     }
     return shift;
 }
 
-void jt_claims_judge(struct jt_claim *claims, size_t count)
+void jt_candidates_judge(struct jt_candidate *candidates, size_t count)
 {
     g_autofree struct entry *entries = jt_alloc(count, sizeof *entries);
     g_autofree struct entry **arrivals = jt_alloc(count, sizeof(struct entry *));
     struct judging job = { entries, .known_shift = JT_UNKNOWN };
     for (size_t i = 0; i < count; i++)
-        if (jt_is_finished_run(claims[i].record))
-            entries[job.count++].claim = &claims[i];
+        if (jt_is_finished_run(candidates[i].record))
+            entries[job.count++].candidate = &candidates[i];
     JT_SORT(entries, job.count, by_start);
     for (size_t i = 0; i < job.count; i++) {
-        entries[i].reached = jt_max(entries[i].claim->record->ended_at, i ? entries[i - 1].reached : JT_UNKNOWN);
+        entries[i].reached =
+            jt_max(entries[i].candidate->record->ended_at, i ? entries[i - 1].reached : JT_UNKNOWN);
         arrivals[i] = &entries[i];
+        const struct jt_sched_record *run = entries[i].candidate->record;
+        job.reruns += may_be_rerun(run->state) &&
+                      (!i || run->submitted_at != entries[i - 1].candidate->record->submitted_at ||
+                       run->started_at >= entries[i - 1].reached);
     }
     jt_sort(arrivals, job.count, sizeof(struct entry *), by_arrival);
     job.recurs = recurs(&job);
@@ -237,19 +273,19 @@ static char *shown(const struct jt_sched_record *record, const char *field)
     return json_dumps(json_object_get(json, field), JSON_ENCODE_ANY);
 }
 
-char *jt_conflict_reason(const struct jt_claim *claim)
+char *jt_conflict_reason(const struct jt_candidate *candidate)
 {
-    const struct jt_sched_record *record = claim->record, *other = claim->other;
+    const struct jt_sched_record *record = candidate->record, *other = candidate->other;
     struct jt_short_text start = jt_time_format(other->started_at);
-    if (claim->conflict == JT_OTHER_CLUSTER)
+    if (candidate->conflict == JT_OTHER_CLUSTER)
         return jt_format("it is given for the cluster %s, but the same run is stored for %s", record->cluster,
                          other->cluster);
-    if (claim->conflict == JT_OTHER_ZONE) {
+    if (candidate->conflict == JT_OTHER_ZONE) {
         int64_t shift = shift_between(other, record);
         return jt_format("the same run is stored %s %s, from %s, so one of them was read in the wrong time zone",
                          jt_format_duration(llabs(shift)).text, shift > 0 ? "earlier" : "later", start.text);
     }
-    if (claim->conflict == JT_OVERLAPS)
+    if (candidate->conflict == JT_OVERLAPS)
         return jt_format("it overlaps the job's stored run from %s to %s", start.text,
                          jt_time_format(other->ended_at).text);
     const char *field = contradiction(other, record);

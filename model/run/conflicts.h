@@ -12,7 +12,7 @@ enum jt_conflict {
     JT_OVERLAPS,      /* one job would run twice at once */
 };
 
-struct jt_claim {
+struct jt_candidate {
     const struct jt_sched_record *record;
     bool stored; /* it stands, whatever the others say */
     /* The judgement: */
@@ -20,11 +20,11 @@ struct jt_claim {
     const struct jt_sched_record *other; /* the record that stands in its way */
 };
 
-/* The claims are of one job id, on any cluster. Each that is not stored is judged against those that are, and the
- * earlier ones that were accepted. Only finished runs can conflict. */
-void jt_claims_judge(struct jt_claim *claims, size_t count);
-/* Why the claim was refused. The caller frees the text. */
-char *jt_conflict_reason(const struct jt_claim *claim);
+/* The candidates are of one job id, on any cluster. Each that is not stored is judged against those that are, and
+ * the earlier ones that were accepted. Only finished runs can conflict. */
+void jt_candidates_judge(struct jt_candidate *candidates, size_t count);
+/* Why the candidate was refused. The caller frees the text. */
+char *jt_conflict_reason(const struct jt_candidate *candidate);
 
 /* Whether a record with the raw id takes the place of one that has only an id such as 123_4. */
 bool jt_supersedes(const struct jt_sched_record *record, const struct jt_sched_record *other);

@@ -32,16 +32,16 @@ static void runs_free(struct runs *runs)
 
 static void check_runs(struct jt_audit *audit, const struct runs *runs)
 {
-    g_autofree struct jt_claim *claims = jt_alloc(runs->count, sizeof *claims);
+    g_autofree struct jt_candidate *candidates = jt_alloc(runs->count, sizeof *candidates);
     for (size_t i = 0; i < runs->count; i++)
-        claims[i].record = &runs->items[i].record;
-    jt_claims_judge(claims, runs->count);
+        candidates[i].record = &runs->items[i].record;
+    jt_candidates_judge(candidates, runs->count);
     for (size_t i = 0; i < runs->count; i++) {
-        if (!claims[i].conflict)
+        if (!candidates[i].conflict)
             continue;
-        const struct jt_sched_record *run = claims[i].record;
+        const struct jt_sched_record *run = candidates[i].record;
         struct jt_short_text start = jt_time_format(run->started_at);
-        g_autofree char *reason = jt_conflict_reason(&claims[i]);
+        g_autofree char *reason = jt_conflict_reason(&candidates[i]);
         jt_audit_add(audit, "counted_twice", (struct jt_audit_subject){ run->cluster, run->job_id, start.text },
                      runs->items[i].charged_us, "%s; undo the wrong one's import, or correct it to --elapsed 0s",
                      reason);
