@@ -172,11 +172,13 @@ static enum jt_conflict conflict_between(const struct judging *job, const struct
     bool one_key = jt_text_equal(a->raw_id, b->raw_id);
     if (one_key ? jt_are_one_run(a, b) : jt_supersedes(a, b) || jt_supersedes(b, a))
         return contradiction(a, b) ? JT_CONTRADICTS : JT_NO_CONFLICT;
-    if (jt_known(a->doubts) || jt_known(b->doubts)) /* the merge mends the hour that the clocks repeat */
+    int64_t doubts = jt_or(a->doubts, 0) | jt_or(b->doubts, 0);
+    int64_t shift = shift_between(a, b);
+    if (doubts & (JT_DOUBT_SUBMIT | JT_DOUBT_START) && llabs(shift) <= JT_HOUR) /* the merge mends that hour */
         return JT_NO_CONFLICT;
-    if (shift_between(a, b) && are_twins(job, a, b))
+    if (shift && are_twins(job, a, b))
         return JT_OTHER_ZONE;
-    return jt_runs_overlap(a, b) ? JT_OVERLAPS : JT_NO_CONFLICT;
+    return !doubts && jt_runs_overlap(a, b) ? JT_OVERLAPS : JT_NO_CONFLICT;
 }
 
 static int by_start(const void *left, const void *right)

@@ -301,7 +301,8 @@ def test_against_a_dump_each_of_a_jobs_many_runs_is_found(site):
     """More runs than one batch holds, in falling order. The first lasts through all the others."""
     rows = [row(1, START + n * HOUR, seconds=60, State="REQUEUED") for n in range(1200)]
     rows[0] = row(1, seconds=1300 * HOUR, State="REQUEUED")
-    account_for(site, *rows)
+    account_for(site, *rows[1:], rows[0], status=1)
+    site.call("set-aside", "replay", "--force", site.json("set-aside", "list")["records"][0]["id"])
     rows[7] = rows[7] | {"Account": "biology"}
     rows[30] = rows[30] | {"Start": START + 30 * HOUR + 10, "ElapsedRaw": 50}
     rows[1100] = row(1, START + 1100 * HOUR + 600, seconds=60)
