@@ -109,6 +109,7 @@ int jt_reading_check(struct jt_reading *reading, struct jt_sched_record *record)
     if (!record->source)
         record->source = jt_strdup(source);
     record->reader_version = jt_reader_version(reading->reader);
+    record->cluster_assumed = !record->cluster;
     if (!record->cluster)
         record->cluster = jt_strdup(cluster ? cluster : source);
     return jt_sched_record_accept(record, &reading->problem);

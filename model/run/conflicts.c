@@ -162,12 +162,21 @@ bool jt_supersedes(const struct jt_sched_record *record, const struct jt_sched_r
            jt_run_lies_within(other, record);
 }
 
+/* A scheduler's own word on its cluster is believed. A record without a version does not say whose word it is. */
+static bool may_be_misnamed(const struct jt_sched_record *record)
+{
+    if (jt_known(record->reader_version))
+        return record->cluster_assumed;
+    return record->cluster_assumed || jt_text_equal(record->cluster, jt_source_scheduler(record->source));
+}
+
 static enum jt_conflict conflict_between(const struct judging *job, const struct jt_sched_record *a,
                                          const struct jt_sched_record *b)
 {
     if (!jt_text_equal(a->cluster, b->cluster)) {
         bool is_telling = have_submit_times(a, b) || a->started_at == b->started_at;
-        return is_telling && are_twins(job, a, b) ? JT_OTHER_CLUSTER : JT_NO_CONFLICT;
+        return is_telling && (may_be_misnamed(a) || may_be_misnamed(b)) && are_twins(job, a, b) ? JT_OTHER_CLUSTER
+                                                                                                : JT_NO_CONFLICT;
     }
     bool one_key = jt_text_equal(a->raw_id, b->raw_id);
     if (one_key ? jt_are_one_run(a, b) : jt_supersedes(a, b) || jt_supersedes(b, a))

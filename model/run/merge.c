@@ -237,6 +237,7 @@ void jt_sched_records_merge(struct jt_sched_records *list)
     for (struct jt_sched_record *run = list->items; run < list->items + list->count; run++) {
         run->doubts = run->start_stamp = run->end_stamp = run->reader_version = run->import = JT_UNKNOWN;
         run->first_started_at = JT_UNKNOWN;
+        run->cluster_assumed = false;
         forget_steps(run);
     }
 }

@@ -97,6 +97,7 @@ enum { JT_EARLIER_IMPORTS = 0 };
     FIELD(author, TEXT)           /* of a correction */ \
     FIELD(corrected_start, TIME)  /* which run a correction is about */ \
     FIELD(reader_version, COUNT)  /* see sources.h. This and the rest do not make it another record. */ \
+    FIELD(cluster_assumed, FLAG)  /* the source named none, so the cluster is an admin's word or a default */ \
     FIELD(memory_per, COUNT) /* JT_MEMORY_PER_ bits. This and the next four tell how the job was asked for. */ \
     FIELD(asked_cpus, COUNT) \
     FIELD(asked_cpu_bytes, COUNT) /* its --mem-per-cpu, if it had that option */ \

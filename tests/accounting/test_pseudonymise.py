@@ -218,7 +218,8 @@ def test_users_whose_names_hold_the_name_keep_their_tokens_sign_ins_and_mentions
 def test_refusals_change_nothing(site):
     # Two records of one run that tie in all but the job's name, which decides between them.
     tie = [row(1, User="zed", JobName="zed", cpus=1), row(1, User="zed", JobName="m", cpus=2)]
-    site.call("import", "-", input=sacct_text(THEIRS[1], *tie))
+    site.call("import", "-", input=sacct_text(THEIRS[1], *tie), status=1)
+    site.call("set-aside", "replay", "--force", site.json("set-aside", "list")["records"][0]["id"])
     account_for(site, row(2, int(time.time()) - HOUR, State="RUNNING", User="busy"))
     before = facts(site), books(site)
     preview = site.call("pseudonymise", NAME, status=1)

@@ -174,14 +174,22 @@ def test_the_same_run_under_another_name_or_zone_is_set_aside_until_the_first_is
 def test_two_clusters_and_a_recurring_job_are_not_taken_for_one_run(site):
     others = [replace(RUN, cluster="b", user="bob"), replace(RUN.moved(61), cluster="c"), RUN.moved(400 * 24 * HOUR)]
     hourly = [Run(7, START + n * HOUR, START + n * HOUR + 1, START + (n - 1) * HOUR + 1) for n in range(30)]
-    for runs in [RUN, *hourly[:9]], others + hourly[9:]:
-        load(site, sacct_text(runs))
+    load(site, sacct_text([RUN, *hourly[:9]], without=["Cluster"]), "--cluster", "hpc1")
+    load(site, sacct_text(others + hourly[9:]))
     assert (totals(site), audited(site)) == ((34, 10 * (8 * HOUR + 30), 0), [])
+
+
+def test_a_run_that_its_scheduler_gives_for_two_clusters_is_listed_by_the_audit(site):
+    load(site, sacct_text([RUN]))
+    load(site, sacct_text([replace(RUN, cluster="renamed")]))
+    assert [kind for kind, _ in audited(site, 3)] == ["counted_twice"]
+    site.call("imports", "undo", 1)
+    assert (ledger(site), audited(site)) == ({"chem": 20 * HOUR}, [])
 
 
 def test_the_audit_finds_runs_that_are_stored_twice(site):
     load(site, sacct_text([RUN, replace(RUN, raw_id=43)]))
-    load(site, sacct_text([RUN.moved(-HOUR), replace(RUN, raw_id=43, cluster="slurm")]), status=1)
+    load(site, sacct_text([RUN.moved(-HOUR)]) + sacct_text([replace(RUN, raw_id=43)], ["Cluster"]), status=1)
     site.call("set-aside", "replay", status=1)
     site.call("set-aside", "replay", "--force", status=2)
     site.call("set-aside", "replay", "--force", *(kept["id"] for kept in set_aside(site)), env=AS_INGEST)
@@ -224,7 +232,8 @@ def test_a_running_job_that_ends_and_a_more_trusted_source_go_through(site):
 
 
 def test_a_live_source_does_not_count_an_imported_run_again(site):
-    load(site, sacct_text([Run(1, submit=START - 5, end=START + HOUR, cpus=1, user="alice", account="physics")]))
+    run = Run(1, submit=START - 5, end=START + HOUR, cpus=1, user="alice", account="physics")
+    load(site, sacct_text([run], without=["Cluster"]))
     account_for(site, row(1, START), status=None)
     assert (ledger(site), set_aside(site)[0]["place"]) == ({"physics": HOUR}, "sacct, job 1")
     site.call("imports", "undo", 1)

@@ -1,4 +1,4 @@
-/* Finds the runs that are charged twice: those that the store would now refuse beside each other. */
+/* Finds the runs that are charged twice. */
 #include <stdlib.h>
 
 #include "accounting/read/audit/checks.h"
