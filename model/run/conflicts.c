@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "model/run/pieces.h"
+#include "model/run/rough_times.h"
 #include "model/run/states.h"
 
 #define ZONE_STEP (15 * JT_MINUTE)
@@ -179,7 +180,8 @@ static enum jt_conflict conflict_between(const struct judging *job, const struct
                                                                                                 : JT_NO_CONFLICT;
     }
     bool one_key = jt_text_equal(a->raw_id, b->raw_id);
-    if (one_key ? jt_are_one_run(a, b) : jt_supersedes(a, b) || jt_supersedes(b, a))
+    if (one_key ? jt_are_one_run(a, b) || jt_is_rough_twin(a, b) || jt_is_rough_twin(b, a)
+                : jt_supersedes(a, b) || jt_supersedes(b, a))
         return contradiction(a, b) ? JT_CONTRADICTS : JT_NO_CONFLICT;
     int64_t doubts = jt_or(a->doubts, 0) | jt_or(b->doubts, 0);
     int64_t shift = shift_between(a, b);
@@ -187,7 +189,7 @@ static enum jt_conflict conflict_between(const struct judging *job, const struct
         return JT_NO_CONFLICT;
     if (shift && are_twins(job, a, b))
         return JT_OTHER_ZONE;
-    return !doubts && jt_runs_overlap(a, b) ? JT_OVERLAPS : JT_NO_CONFLICT;
+    return !(doubts & ~JT_DOUBT_SECONDS) && jt_runs_overlap(a, b) ? JT_OVERLAPS : JT_NO_CONFLICT;
 }
 
 static int by_start(const void *left, const void *right)

@@ -62,7 +62,7 @@ def without_old_memory_advice(value):
 
 
 def without_copied_runs(value):
-    """For today's answers. The site has one Slurm's runs under three clusters, and the audit now lists the copies."""
+    """For today's answers. The site has one Slurm's runs under three clusters, which the audit now lists."""
     if isinstance(value, dict):
         return {key: without_copied_runs(item) for key, item in value.items()}
     if not isinstance(value, list):

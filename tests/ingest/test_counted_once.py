@@ -172,7 +172,11 @@ def test_the_same_run_under_another_name_or_zone_is_set_aside_until_the_first_is
 
 
 def test_two_clusters_and_a_recurring_job_are_not_taken_for_one_run(site):
-    others = [replace(RUN, cluster="b", user="bob"), replace(RUN.moved(61), cluster="c"), RUN.moved(400 * 24 * HOUR)]
+    others = [
+        replace(RUN, cluster="b", user="bob"),
+        replace(RUN.moved(61), cluster="c"),
+        RUN.moved(400 * 24 * HOUR),
+    ]
     hourly = [Run(7, START + n * HOUR, START + n * HOUR + 1, START + (n - 1) * HOUR + 1) for n in range(30)]
     load(site, sacct_text([RUN, *hourly[:9]], without=["Cluster"]), "--cluster", "hpc1")
     load(site, sacct_text(others + hourly[9:]))
