@@ -267,3 +267,12 @@ def test_no_name_forges_or_hides_a_row_under_a_secret_delimiter(build, author, n
             rows = [secret(row(job, name="@" if job == author else "x")) for job in (1, 2, 3)]
             dump = secret(HEADER) + "".join(rows).replace("@", start + name + end)
             assert read(build, dump, status=None).columns("raw_id") == ["1", "2", "3"], dump
+
+
+def test_a_careful_forgery_in_a_followed_log_cannot_replace_a_stored_run(site):
+    log = site.write("log", record(1))
+    site.ingest("--follow", log)
+    append(log, record(2, "eve", "/a" + tail("eve-acct") + record(1, cpus=64) + head(90, "eve") + "/b"))
+    site.ingest("--follow", log, status=1)
+    assert charged(site)["bob-acct"] == 4
+    assert site.sql("SELECT count(*) FROM set_aside") == "1"
