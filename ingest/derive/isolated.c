@@ -140,8 +140,7 @@ static void *work(void *context)
     while (result > 0 && !worker->stopping) {
         result = derive_next(&worker->rotation, worker->db, &err);
         /* A self run may have very many days, and the service's own thread must not have to add them up. */
-        if (result > 0 && *worker->rotation.last_owner &&
-            jt_rollup_fold(worker->db, jt_all_rollups, false, &err) < 0)
+        if (result > 0 && *worker->rotation.last_owner && jt_rollup_fold(worker->db, jt_all_rollups, &err) < 0)
             result = -1;
     }
     if (result < 0) {

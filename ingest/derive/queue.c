@@ -396,7 +396,7 @@ int jt_derive_within(struct jt_db *db, const struct jt_settings *settings, struc
     }
     if (jt_isolated_derive_all(db, settings, NULL, err) < 0)
         return -1;
-    return jt_rollup_fold(db, jt_all_rollups, true, err);
+    return jt_rollup_fold_within(db, jt_all_rollups, err);
 }
 
 int jt_derive_retry_set_aside(struct jt_db *db, struct jt_error *err)

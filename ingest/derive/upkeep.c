@@ -35,7 +35,7 @@ static int suspend_indexes(struct jt_db *db, struct jt_error *err)
 
 static void roll_up(struct jt_db *db, struct jt_error *err)
 {
-    if (jt_rollup_fold(db, jt_all_rollups, false, err) == 0)
+    if (jt_rollup_fold(db, jt_all_rollups, err) == 0)
         jt_ledger_roll_up(db, err);
 }
 
@@ -148,7 +148,7 @@ static int restore_indexes(struct jt_db *db, struct jt_error *err)
 
 int jt_tidy(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err)
 {
-    if (jt_rollup_fold(db, jt_all_rollups, false, err) < 0 || restore_indexes(db, err) < 0)
+    if (jt_rollup_fold(db, jt_all_rollups, err) < 0 || restore_indexes(db, err) < 0)
         return -1;
     jt_balance_cache_update(db, effort);
     return 0;

@@ -149,11 +149,8 @@ static int fold(struct jt_db *db, const struct jt_rollups *rollups, struct jt_er
     return 0;
 }
 
-static int fold_all(struct jt_db *db, const struct jt_rollups *const *list, bool wait, struct jt_error *err)
+static int fold_all(struct jt_db *db, const struct jt_rollups *const *list, struct jt_error *err)
 {
-    int held = jt_db_lock(db, JT_LOCK_ROLLUPS, wait, err);
-    if (held <= 0)
-        return held;
     if (jt_db_script(db, MORE_MEMORY, err) < 0)
         return -1;
     for (; *list; list++)
@@ -162,13 +159,25 @@ static int fold_all(struct jt_db *db, const struct jt_rollups *const *list, bool
     return 0;
 }
 
-int jt_rollup_fold(struct jt_db *db, const struct jt_rollups *const *list, bool wait, struct jt_error *err)
+int jt_rollup_fold_within(struct jt_db *db, const struct jt_rollups *const *list, struct jt_error *err)
 {
-    if (jt_db_in_transaction(db))
-        return fold_all(db, list, wait, err);
-    if (jt_db_begin(db, err) < 0)
-        return -1;
-    return jt_db_end(db, fold_all(db, list, wait, err), err);
+    return jt_db_lock(db, JT_LOCK_ROLLUPS, true, err) < 0 ? -1 : fold_all(db, list, err);
+}
+
+/* A lost maximum must be looked up among the very rows that were added up, so all statements share one snapshot.
+ * The lock is the session's, because that snapshot must be taken after the fold before this one has ended. */
+int jt_rollup_fold(struct jt_db *db, const struct jt_rollups *const *list, struct jt_error *err)
+{
+    const struct jt_params lock = JT_PARAMS(JT_NUMBER_PARAM(JT_LOCK_ROLLUPS));
+    int64_t held = jt_db_count(db, "SELECT WHERE pg_try_advisory_lock(" JT_LOCK_SPACE ", $1)", lock, err);
+    if (held <= 0)
+        return (int)held;
+    int result = jt_db_script(db, "BEGIN ISOLATION LEVEL REPEATABLE READ", err);
+    if (result == 0)
+        result = jt_db_end(db, fold_all(db, list, err), err);
+    struct jt_error ends_with_the_connection;
+    jt_db_do(db, "SELECT pg_advisory_unlock(" JT_LOCK_SPACE ", $1)", lock, &ends_with_the_connection);
+    return result;
 }
 
 #define CHARGE_ERROR "abs(coalesce(kept.{charge}, 0) - coalesce(due.{charge}, 0))"

@@ -33,9 +33,11 @@ struct jt_rollups {
     const char *charge; /* the sum, in charged microseconds, that an audit says is at stake; or NULL */
 };
 
-/* Moves the pending changes into a list of rollups, which NULL ends. It works in the caller's transaction or in one
- * of its own. Without `wait`, it does nothing while another connection is folding. */
-int jt_rollup_fold(struct jt_db *db, const struct jt_rollups *const *list, bool wait, struct jt_error *err);
+/* Moves the pending changes into a list of rollups, which NULL ends. It works in a transaction of its own, and does
+ * nothing while another connection is folding. */
+int jt_rollup_fold(struct jt_db *db, const struct jt_rollups *const *list, struct jt_error *err);
+/* The same within the caller's transaction, which must keep all other writers out. It waits for its turn. */
+int jt_rollup_fold_within(struct jt_db *db, const struct jt_rollups *const *list, struct jt_error *err);
 /* A query for the rollups' rows that are wrong, missing or left over: their level, day and cluster, and as `error`
  * by how much their charge is off. The caller frees it. */
 char *jt_rollup_audit_sql(const struct jt_rollups *rollups);

@@ -463,3 +463,25 @@ def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what
     site.call("init")
     assert site.json("audit")["runs"] == 3
     assert site.json("usage")["total"]["charged_hours"] == 24
+
+
+def test_a_run_that_is_derived_again_during_a_fold_still_counts_for_the_longest_wait(site):
+    header = "JobID|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|NCPUS|NodeList|JobName\n"
+
+    def history(job, wait, name=""):
+        line = f"{job}|lab|u|a|cpu|COMPLETED|{START - wait}|{START}|{START + 60}|60|1|n1|{name}\n"
+        return site.write(f"{job}.txt", header + line)
+
+    for job, wait in ((1, 300), (2, 200), (3, 100)):
+        site.call("import", history(job, wait))
+    with ThreadPoolExecutor(1) as pool:
+        with holding(site, NO_FOLDING):
+            site.call("allocation", "correct", 1, "--account", "b", "--reason", "wrong project")
+        with holding(site, "DO $$ BEGIN PERFORM FROM usage_month FOR UPDATE; END $$"):
+            fold = pool.submit(site.ingest)
+            wait_until_blocked(site, 1)
+            site.call("import", history(2, 200, "named"))
+        fold.result()
+    site.ingest()
+    assert site.json("usage", "--account", "a")["total"]["max_wait_seconds"] == 200
+    assert wrong_sums(site) == []
