@@ -27,10 +27,18 @@ DECLARE
 BEGIN
     DELETE FROM suspended_index WHERE ctid = (SELECT ctid FROM suspended_index LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING definition INTO command;
-    IF command IS NOT NULL THEN
-        EXECUTE command || CASE WHEN EXISTS (TABLE suspended_index) THEN '' ELSE '; ANALYZE job, earlier_run' END;
+    IF command IS NULL THEN
+        RETURN false;
     END IF;
-    RETURN command IS NOT NULL;
+    BEGIN
+        EXECUTE command;
+    EXCEPTION WHEN undefined_object OR invalid_schema_name THEN
+        NULL; -- pg_trgm has gone meanwhile, and reports can do without its index.
+    END;
+    IF NOT EXISTS (TABLE suspended_index) THEN
+        ANALYZE job, earlier_run;
+    END IF;
+    RETURN true;
 END $$;
 
 SELECT suspend_indexes();

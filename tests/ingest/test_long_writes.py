@@ -63,3 +63,10 @@ def test_only_a_long_write_that_need_not_wait_suspends_them(site):
     assert site.sql(IDENTITY) != identity
     assert site.sql(DEFINITIONS) == before
     assert site.json("usage")["total"]["charged_hours"] == 3 * (EARLIER_JOBS + JOBS)
+
+
+def test_the_other_indexes_come_back_if_the_extension_for_names_has_gone_meanwhile(site):
+    others = [index for index in site.sql(DEFINITIONS).splitlines() if "gin_trgm_ops" not in index]
+    site.sql("SELECT suspend_indexes(); DROP EXTENSION IF EXISTS pg_trgm")
+    site.ingest(env=as_role("ingest"))
+    assert site.sql(DEFINITIONS).splitlines() == others
