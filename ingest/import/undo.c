@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "ingest/derive/balance_cache.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
 #include "lib/base/json.h"
+#include "lib/base/log.h"
 #include "lib/base/number.h"
 #include "lib/base/text.h"
 #include "lib/base/times.h"
@@ -90,6 +90,10 @@ json_t *jt_import_undo(struct jt_db *db, const struct jt_settings *settings, int
     json_auto_t *outcome = undo(db, settings, id, forced, err);
     if (jt_db_end(db, outcome ? 0 : -1, err) < 0)
         return NULL;
-    jt_balance_cache_update(db, JT_CACHE_WITHIN_SHARE);
+    /* Jobs that the removed ones carried on lose their links. That changes no charge. */
+    if (jt_derive_news(db, settings, NULL, err) < 0) {
+        jt_hint(err, "The import is undone; jobtally-ingest will bring the other jobs up to date.");
+        jt_log_error(err);
+    }
     return json_incref(outcome);
 }

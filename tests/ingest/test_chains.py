@@ -117,3 +117,11 @@ def test_the_service_links_a_job_to_one_that_is_still_running(site):
     ingest = site.start("jobtally-ingest", "--sacct", sacct.program)
     wait_for(lambda: site.job_if("1", lambda job: job["carried_on"]), "the link", 120)
     ingest.stop()
+
+
+def test_a_link_goes_with_the_import_that_brought_the_next_job(site):
+    load(site, link(1, 0))
+    load(site, link(2, 1, HOUR, "COMPLETED"))
+    assert (timeouts(site), lost_hours(site)) == ([], 0)
+    site.call("imports", "undo", 2)
+    assert (timeouts(site), lost_hours(site)) == (["1"], HOURS)
