@@ -300,18 +300,17 @@ static int walk(struct page *page, const struct source *source, bool known, stru
     return offer_rows(page, &sql, err);
 }
 
-/* Whether the planner expects few rows, with some condition that a walk cannot test in its index. Or -1. */
+/* Whether the planner expects few rows. A walk that can test all conditions in its index is quicker. Or -1. */
 static int is_better_scanned(struct page *page, const struct source *source, struct jt_error *err)
 {
     jt_auto(statement) sql = { 0 };
     jt_buffer_puts(&sql.text, "EXPLAIN (FORMAT JSON) SELECT FROM job WHERE true");
     add_conditions(&sql, page, source, false);
-    if (!add_conditions(&sql, page, source, true))
-        return 0;
+    double few = add_conditions(&sql, page, source, true) ? FEW_ROWS : FEW_ROWS / 4.0;
     json_auto_t *plans = jt_db_row(page->db, sql.text.data, params_of(&sql), err);
     if (!plans)
         return -1;
-    return jt_number_at(json_array_get(plans, 0), "Plan.Plan Rows") < FEW_ROWS;
+    return jt_number_at(json_array_get(plans, 0), "Plan.Plan Rows") < few;
 }
 
 static int walk_or_scan(struct page *page, const struct source *source, struct jt_error *err)
@@ -407,15 +406,13 @@ static int search_start_of_period(struct page *page, struct jt_error *err)
     const struct jt_filter *f = page->search->filter;
     const char *from = jt_or_null(f->from_time.text);
     const struct source source = {
-        .table = { true, "job" },
-        .conditions = {
-            visible_to(page->search->viewer),
-            has_finding(f),
-            { true, "listed_at < ? AND coalesce(ended_at, 'infinity') > ?", { from, from } },
-            { true, "(listed_at >= ?::timestamptz - interval '24 hours' AND listed_at < ? OR "
-                    "(ended_at IS NULL OR ended_at - listed_at > interval '24 hours') AND "
-                    "tstzrange(listed_at, ended_at) @> ?::timestamptz)", { from, from, from } },
-        },
+        .table = { true,
+                   "(WITH under_way AS MATERIALIZED (SELECT * FROM job WHERE "
+                   "listed_at >= ?::timestamptz - interval '24 hours' AND listed_at < ? AND ended_at > ? OR "
+                   "(ended_at IS NULL OR ended_at - listed_at > interval '24 hours') AND listed_at < ? AND "
+                   "tstzrange(listed_at, ended_at) @> ?::timestamptz) TABLE under_way) job",
+                   { from, from, from, from, from } },
+        .conditions = { visible_to(page->search->viewer), has_finding(f) },
     };
     return from ? scan(page, &source, err) : 0;
 }

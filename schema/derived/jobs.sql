@@ -78,6 +78,7 @@ BEGIN
         EXECUTE format('CREATE INDEX reader_job_by_%1$s ON job (%2$s) WHERE %1$s IS NOT NULL', sort_key, columns);
         EXECUTE format('CREATE INDEX reader_job_by_findings_%1$s ON job (finding_ids, %2$s) '
                        'WHERE finding_ids IS NOT NULL AND %1$s IS NOT NULL', sort_key, columns);
+        EXECUTE format('CREATE INDEX reader_earlier_run_by_%1$s ON earlier_run (%1$s)', sort_key);
     END LOOP;
 END $$;
 
