@@ -130,7 +130,8 @@ def test_requeues_arrays_and_reused_ids(site):
     assert "1 failed" in site.call("job", 9).stdout
     het = site.json("job", 20)
     assert (het["allocated"]["cpus"], het["elapsed_seconds"], het["charge"]["charged_hours"]) == (5, HOUR, 5)
-    site.call("job", 30, status=1)
+    cancelled = site.json("job", 30)
+    assert (cancelled["state"], cancelled["start"], cancelled["runs"]) == ("cancelled", None, [])
     assert len(site.json("jobs")["jobs"]) == 6
 
 
@@ -160,7 +161,7 @@ def test_a_full_report_fits_one_screen(site):
     assert [finding["id"] for finding in job["findings"]] == ["idle_gpu", "memory_overrequest"]
     assert (job["gpu"]["utilization"], job["memory"]["peak_bytes"]) == (0.45, 2 * GIB)
     lines = site.call("job", 1).stdout.splitlines()
-    assert len(lines) <= 24
+    assert len(lines) <= 24, "\n".join(lines)
     assert max(map(len, lines)) <= 80
     assert any(line.startswith("CPU      [#####...............]   25 %") for line in lines)
     assert [j["job_id"] for j in site.json("jobs", "--finding", "idle_gpu")["jobs"]] == ["1"]

@@ -1,5 +1,6 @@
 """Grants, account trees, refunds and statements. At the built-in rates a CPU for an hour is one charged hour."""
 
+import json
 import os
 import pwd
 import time
@@ -146,13 +147,17 @@ def net_hours(site):
 
 
 def test_a_correction_wins_over_every_source_and_only_adds_entries(site):
-    account_for(site, row(1, MARCH, 10 * HOUR, cpus=4), row(1, MARCH + 11 * HOUR, cpus=4))
+    completion = {"jobid": 1, "cluster": "lab", "username": "alice", "account": "physics", "state": "REQUEUED"}
+    completion |= {"@submit": "2026-03-10T07:59:55", "@start": "2026-03-10T08:00:00", "@end": "2026-03-10T18:00:00"}
+    site.call("import", "-", input=json.dumps(completion | {"elapsed": 10 * HOUR, "total_cpus": 4, "nodes": "n1"}))
+    account_for(site, row(1, MARCH + 13 * HOUR, cpus=4))
     before = site.sql("SELECT l FROM ledger l ORDER BY id")
     assert "has 2 runs" in correct(site, 1, "--cpus", 2, status=2).stderr
     correct(site, 1, "--at", "2026-03-10T09:00", "--account", "optics", "--elapsed", "08:00:00")
     correct(site, 1, "--at", "2026-03-10T09:00", "--elapsed", "6h")
     assert net_hours(site) == ["optics|24", "physics|4"]
-    account_for(site, row(1, MARCH, 12 * HOUR, cpus=5, Account="biology"))  # what was not corrected still follows
+    # sacct is believed over a completion message, so what was not corrected still follows.
+    account_for(site, row(1, MARCH, 12 * HOUR, cpus=5, Account="biology", State="REQUEUED"))
     assert net_hours(site) == ["optics|30", "physics|4"]
     assert site.sql("SELECT l FROM ledger l ORDER BY id").startswith(before)
     notes = site.json("audit")["items"]

@@ -117,7 +117,7 @@ def test_every_role_that_changes_a_balance_updates_the_cache_and_a_check_reads_i
         assert site.call("allocation", *command, env=env).stderr == ""
         assert site.sql("SELECT complete FROM balance_lag") == "t"
     site.sql(post(5))
-    site.sql("REVOKE SELECT ON ledger_month FROM jobtally_admin")  # so that only the cache can answer
+    site.sql("REVOKE SELECT ON ledger_month FROM jobtally_read")  # so that only the cache can answer
     site.call("allocation", "check", "physics", "--hours", 76, env=admin)
     site.call("allocation", "check", "physics", "--hours", 77, env=admin, status=1)
     assert "only 76 charged" in site.call("allocation", "check", "physics", "--hours", 77, status=3).stdout

@@ -167,7 +167,8 @@ def test_an_old_job_that_comes_late_is_theirs_but_a_new_holder_of_the_name_is_no
     site.call("import", "-", input=sacct_text(THEIRS[1]))
     first = pseudonymise(site)
     now = int(time.time()) + 1
-    later = sacct_text(row(30, cpus=3, User=NAME, JobName=NAME), row(31, now, 1, cpus=3600, User=NAME))
+    an_hour_in_a_second = row(31, now, 1, cpus=3600, User=NAME, NNodes=100, NodeList="n[1-100]")
+    later = sacct_text(row(30, cpus=3, User=NAME, JobName=NAME), an_hour_in_a_second)
     site.call("import", "-", input=later, env=as_role("ingest"))
     assert hours_by_user(site) == {first: 2 + 3, NAME: 1}
     wait_for(lambda: time.time() > now + 1, "that job's end")

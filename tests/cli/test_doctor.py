@@ -124,7 +124,7 @@ def test_a_schema_that_is_missing_older_or_newer(bare, postgres):
     bare.call("init")
     bare.sql("INSERT INTO migration (version) VALUES (999)")
     assert_fails(examine(bare)["schema"], "version 999", "Upgrade")
-    bare.sql("DELETE FROM migration WHERE version > 9")
+    bare.sql("DELETE FROM migration; INSERT INTO migration (version) VALUES (9)")
     assert_fails(examine(bare)["schema"], "an older", "jobtally init")
 
 

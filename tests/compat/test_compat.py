@@ -190,6 +190,7 @@ def test_missed_deadlines_in_the_first_set_are_timeouts_after_the_upgrade(build,
 def test_chunks_in_a_restored_database_are_compacted_and_no_figure_changes(empty, saved):
     saved.restore(empty)
     empty.call("init")
+    derive_again(empty)  # so that the rules are the same before and after
     assert int(empty.sql("SELECT count(*) FROM unmerged_chunk")) > 0
     points, jobs = stored_points(empty), empty.json("jobs", "--limit", 1000)
     empty.call("--compact", program="jobtally-ingest")

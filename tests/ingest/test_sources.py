@@ -154,7 +154,8 @@ def test_the_live_source_reads_steps_of_each_run_of_a_requeued_job(site):
         row("2.batch", TotalCPU="09:00:00"),
     )
     runs = site.json("job", 1)["runs"]
-    assert [(run["cpu"]["efficiency"], run["memory"]["efficiency"]) for run in runs] == [(0.25, None), (0.75, 0.25)]
+    figures = [(run["cpu"]["efficiency"], run["memory"]["efficiency"]) for run in runs]
+    assert figures == [(0.25, None), (0.75, (1 + 2) / 8)]  # the two steps ran at one time
     assert site.sql("SELECT stated_oom FROM run ORDER BY started_at").split() == ["t", "f"]
     assert totals(site) == (2, 4 * HOUR, 0)
 
@@ -276,9 +277,11 @@ def test_the_schedulers_totals_stand_in_only_where_no_collector_saw_it_all(site)
         (None, None),
     ]
     assert [(job["memory"]["efficiency"], job["memory"]["source"]) for job in jobs[:2]] == [
-        (0.5, "scheduler"),
+        (None, "scheduler"),
         (0.125, "collector"),
     ]
+    # Only the larger of the step's two tasks is known.
+    assert [jobs[0]["memory"][f"{side}_bound_bytes"] for side in ("lower", "upper")] == [2 * GIB, 2 * 2 * GIB]
     assert "figures are the scheduler's" in site.call("job", 1).stdout
     total = site.json("usage")["total"]
     assert (total["cpu_efficiency"], total["coverage"], total["wasted_hours"]) == (0.75, 0.75, 1.5)

@@ -38,13 +38,13 @@ CARRIED = {
 }
 DERIVED = {"run": "*", "run_nodes": "*", "run_day": "to_jsonb(run_day) - 'batch'", "unsettled": "*"}
 DERIVED |= dict.fromkeys(["usage_day", "usage_month", "usage_user_month", "usage_user_year"], "*")
-DERIVED |= dict.fromkeys(["job", "unstarted", "earlier_run", "finding_day"], "*") | {
+DERIVED |= dict.fromkeys(["job", "unstarted", "earlier_run", "finding_day", "chain_link"], "*") | {
     "run_finding": "to_jsonb(run_finding) - 'batch'"
 }
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
 LEFT_OUT |= {"kafka_position", "missed_offsets", "set_aside_reading"}
-LEFT_OUT |= {"pending_batch", "run_day_removed", "run_finding_removed"}
+LEFT_OUT |= {"pending_batch", "run_day_removed", "run_finding_removed", "chain_change", "suspended_index"}
 
 
 def tables(site):

@@ -272,7 +272,8 @@ def test_every_answer_is_the_slow_one_whatever_happens_to_the_runs(site):
 
     load(site, runs[1::2])
     finished = [run for run in runs if run["End"] != "Unknown"]
-    longer = [run | {"End": run["End"] + DAY, "ElapsedRaw": run["ElapsedRaw"] + DAY} for run in finished[::9]]
+    last = [run for run in finished[::9] if run["State"] != "REQUEUED"]  # the others would overlap their next run
+    longer = [run | {"End": run["End"] + DAY, "ElapsedRaw": run["ElapsedRaw"] + DAY} for run in last]
     with holding(site, NO_FOLDING):
         load(site, longer)
     assert site.sql("SELECT count(*) FROM run_day_removed") != "0"

@@ -114,13 +114,17 @@ def multiply(site, times):
 
 def views_of(site):
     """Every released column of what follows from the runs, and the ledger's charges. An upgrade changes the memory
-    of resized jobs, and the advice that rested on a scheduler's memory figure, so those are left out."""
+    of resized jobs, the findings that rested on a scheduler's memory figure, and the wording of advice where it
+    derives a job again, so those are left out."""
     whole = "SELECT count(*), md5(string_agg(v::text, '' ORDER BY v::text)) FROM ({}) v"
     new = "memory_lower_bound_bytes,memory_upper_bound_bytes,cpu_source,memory_source,gpu_source,energy_source"
     memory = "memory_peak_bytes,memory_efficiency,memory_used_mib_seconds,memory_measured_mib_seconds"
     left_out = f"CASE state WHEN 'resizing' THEN '{{{new},{memory}}}'::text[] ELSE '{{{new}}}' END"
     queries = [f"SELECT to_jsonb(r) - {left_out} FROM jobtally_views.{view} r" for view in ("runs", "daily_usage")]
-    queries += ["SELECT * FROM jobtally_views.findings WHERE message !~ 'the scheduler saw it use'"]
+    queries += [
+        """SELECT to_jsonb(f) - CASE WHEN raw_id ~ '^copy' THEN '' ELSE 'advice' END FROM jobtally_views.findings f
+           WHERE message !~ 'the scheduler saw it use'"""
+    ]
     queries += ["TABLE jobtally_views.grants"]
     queries += ["SELECT id, posted_at, charged_hours FROM jobtally_views.ledger WHERE charged_hours <> 0"]
     return [site.sql(whole.format(query)) for query in queries]

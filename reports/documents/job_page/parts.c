@@ -1,5 +1,6 @@
 #include "reports/documents/job_page/parts.h"
 
+#include <glib.h>
 #include <string.h>
 
 #include "lib/base/buffer.h"
@@ -36,7 +37,9 @@ static void add_change(struct jt_page *page, const json_t *job)
     const char *advice = jt_text_at(job, "verdict.advice"), *lines = block_of(job);
     const char *own = advice ? jt_advice_code(advice) : NULL;
     const char *text = advice ? prose_of(page, advice, lines && !jt_text_equal(own, lines)) : "Not known.";
-    if (lines && !jt_text_equal(own, lines))
+    if (lines && !g_str_has_suffix(text, ".") && !own) /* it ends in a command, which the block does not hold */
+        text = jt_page_say(page, "%s; also:", text);
+    else if (lines && !jt_text_equal(own, lines))
         text = jt_page_say(page, "%s %s:", text, jt_job_is_array(job) ? "For the whole array" : "All changes");
     jt_page_add(page, JT_BLOCK_LEAD, "Change", text)->code = jt_page_lines(page, lines ? lines : own);
 }
