@@ -1,5 +1,6 @@
 #include "ingest/derive/chains.h"
 
+#include "ingest/derive/deriver.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 
@@ -9,6 +10,9 @@ extern const char jt_sql_take_chain_changes[], jt_sql_link_chains[], jt_sql_read
 
 static int64_t link_changed(struct jt_db *db, struct jt_error *err)
 {
+    /* Whoever holds a shard locks rows of the queue in several steps, and so could deadlock with this. */
+    if (jt_derive_share_shards(db, err) < 0)
+        return -1;
     /* One at a time, so that links which were worked out from fewer runs never replace later ones. */
     if (jt_db_script(db, "LOCK chain_link IN SHARE ROW EXCLUSIVE MODE; SET LOCAL work_mem = '64MB'", err) < 0)
         return -1;

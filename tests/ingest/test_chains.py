@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from support.locks import blocking, wait_until_blocked
 from support.site import wait_for
 from support.stand_ins import START, Sacct, account_for, row
 
@@ -133,3 +134,16 @@ def test_a_link_goes_with_the_import_that_brought_the_next_job(site):
     assert (timeouts(site), lost_hours(site)) == ([], 0)
     site.call("imports", "undo", 2)
     assert (timeouts(site), lost_hours(site)) == (["1"], HOURS)
+
+
+def test_an_undo_waits_for_linking_since_both_lock_rows_of_the_queue(site):
+    load(site, link(1, 0))
+    load(site, link(2, 1))
+    site.sql("INSERT INTO chain_change (repeat_keys, first_start, last_start) VALUES ('{}', now(), now())")
+    with blocking(site, "chain_link") as reached:
+        linking = site.start("jobtally-ingest", "--once", "--spool", site.spool)
+        reached()
+        undo = site.start("jobtally", "imports", "undo", 2)
+        wait_until_blocked(site, 2)
+        assert site.sql("SELECT bool_or(undone) FROM import") == "f"
+    assert (linking.process.wait(), undo.process.wait(), timeouts(site)) == (0, 0, ["1"])
