@@ -17,7 +17,7 @@
 #include "reports/render/columns.h"
 
 static const struct jt_option options[] = {
-    { "dry-run", NULL, "read and check everything, and store nothing" },
+    { "dry-run", NULL, "only read the files; store nothing, and look for no conflicts" },
     { "facts-only", NULL, "of an export, leave out the time zone, rates, grants, accounts and ledger" },
     { 0 },
 };
