@@ -95,6 +95,41 @@ def jobcomp(runs):
     return "".join(json.dumps(message(run)) + "\n" for run in runs)
 
 
+def pbs_log(runs):
+    """An S record for each run, and an R or E record if it has ended."""
+
+    def line(run, kind, time, more=""):
+        stamp = datetime.fromtimestamp(time, UTC).strftime("%m/%d/%Y %H:%M:%S")
+        who = f"user={run.user} project={run.account} jobname=j queue=q ctime={run.submit} start={run.start}"
+        return f"{stamp};{kind};{run.raw_id}.srv;{who} exec_vnode=(n1:ncpus={run.cpus}){more}\n"
+
+    def end(run):
+        more = f" end={run.end} Exit_status={int(run.state == 'FAILED')} resources_used.walltime={walltime(run)}"
+        return line(run, "R" if run.state == "REQUEUED" else "E", run.end, more)
+
+    return "".join(line(run, "S", run.start) + ("" if run.state == "RUNNING" else end(run)) for run in runs)
+
+
+def walltime(run):
+    seconds = run.end - run.start
+    return f"{seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def qstat(runs):
+    def local(seconds):
+        return datetime.fromtimestamp(seconds, UTC).ctime()
+
+    def job(run):
+        who = {"Job_Name": "j", "Job_Owner": f"{run.user}@login", "project": run.account, "queue": "q"}
+        times = {"ctime": local(run.submit), "stime": local(run.start), "mtime": local(run.end)}
+        held = {"exec_vnode": f"(n1:ncpus={run.cpus})", "resources_used": {"walltime": walltime(run)}}
+        ended = {"job_state": "F", "obittime": local(run.end), "Exit_status": int(run.state == "FAILED")}
+        return who | times | held | ({"job_state": "R"} if run.state == "RUNNING" else ended)
+
+    head = {"timestamp": max(run.end for run in runs), "pbs_version": "22.05.11", "pbs_server": "srv"}
+    return json.dumps(head | {"Jobs": {f"{run.raw_id}.srv": job(run) for run in runs}}, indent=1)
+
+
 def load(site, text, *flags, status=0):
     return imported(site, site.write("dump", text), *flags, status=status)
 
@@ -334,6 +369,44 @@ def make_dump(dice, history, faults):
     return sacct_text(runs, without), ("--timezone", zone), runs
 
 
+def make_pbs_history(dice):
+    """PBS keeps a requeued job's submit time."""
+    submits = {}
+    return [
+        replace(run, task="", submit=submits.setdefault((run.cluster, run.raw_id), run.submit))
+        for run in make_history(dice)
+    ]
+
+
+def make_pbs_dump(dice, history, faults):
+    """As make_dump. PBS cuts no run, but shows one as open, and qstat shows only a job's last."""
+    cluster = dice.choice(["hpc1", "hpc1", "hpc2"])
+    start, end = sorted(START + hour * HOUR for hour in dice.sample(range(0, 52, 4), 2))
+    runs = [run for run in history if run.cluster == cluster and run.start < end and run.end > start]
+    runs = [run if run.end <= end else replace(run, state="RUNNING", end=end) for run in runs]
+    form = dice.choice([pbs_log, qstat])
+    if form is qstat:
+        runs = [run for run in runs if run.state != "REQUEUED"]
+    runs = runs or [next(run for run in history if run.cluster == cluster and run.state != "REQUEUED")]
+    dice.shuffle(runs)
+    flags = ("--cluster", dice.choice([cluster, cluster, f"old-{cluster}"] if faults else [cluster]))
+    if form is qstat and faults:
+        flags += ("--timezone", dice.choice(["UTC", "UTC", "Asia/Tokyo", "Asia/Kolkata", "America/Lima"]))
+    return form(runs), flags, [run for run in runs if run.state != "RUNNING"]
+
+
+def whole_pbs_dumps(history):
+    return [
+        (pbs_log(run for run in history if run.cluster == name), "--cluster", name) for name in ("hpc1", "hpc2")
+    ]
+
+
+SCHEDULERS = {
+    "slurm": (make_history, make_dump, lambda history: [(sacct_json(history),)]),
+    "pbs": (make_pbs_history, make_pbs_dump, whole_pbs_dumps),
+}
+
+
 def worth(pieces):
     """Core-seconds by account, counting each second of a run once."""
     total, reached = Counter(), {}
@@ -350,9 +423,11 @@ def accounts_set_aside(site):
 
 @pytest.mark.parametrize("faults", [False, True], ids=["true dumps", "wrong zones and missing columns"])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_imports_and_undos_leave_the_true_ledger_or_list_the_difference(site, seed, faults):
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_any_imports_and_undos_leave_the_true_ledger_or_list_the_difference(site, scheduler, seed, faults):
+    history_of, dump_of, whole_dumps = SCHEDULERS[scheduler]
     dice = random.Random(seed)
-    history = make_history(dice)
+    history = history_of(dice)
     standing, numbers = {}, itertools.count(1)
     for _ in range(20):
         if standing and dice.random() < 0.3:
@@ -360,13 +435,16 @@ def test_any_imports_and_undos_leave_the_true_ledger_or_list_the_difference(site
             site.call("imports", "undo", number)
             del standing[number]
         else:
-            text, flags, standing[next(numbers)] = make_dump(dice, history, faults)
+            text, flags, standing[next(numbers)] = dump_of(dice, history, faults)
             load(site, text, *flags, status=None if faults else 0)
         truth, charged = worth(itertools.chain(*standing.values())), Counter(ledger(site))
         assert not charged - truth
         assert set(truth - charged) <= (accounts_set_aside(site) if faults else set())
-    assert audited(site) == []
+    still_open = site.sql("SELECT job_id FROM run WHERE ended_at IS NULL").split() if scheduler == "pbs" else []
+    assert [item for item in site.json("audit", status=None)["items"] if item["job_id"] not in still_open] == []
     for number in dice.sample(sorted(standing), len(standing) if faults else 0):
         site.call("imports", "undo", number)
-    load(site, sacct_json(history))
+    for dump in whole_dumps(history):
+        load(site, *dump)
     assert (ledger(site), totals(site)[0], set_aside(site)) == (worth(history), len(history), [])
+    assert audited(site) == []
