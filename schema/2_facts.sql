@@ -86,14 +86,10 @@ CREATE TABLE set_aside (
     owner     text, -- of the file that it came in
     reason    text NOT NULL,
     content   bytea NOT NULL,
-    stored_at timestamptz NOT NULL DEFAULT now()
-);
-
--- The options with which a scheduler's record that was set aside is read again. Only a whole record has a row, because
--- a piece of one could pass for a job if it were read alone.
-CREATE TABLE set_aside_reading (
-    digest  bytea PRIMARY KEY REFERENCES set_aside ON DELETE CASCADE,
-    reading json NOT NULL
+    stored_at timestamptz NOT NULL DEFAULT now(),
+    -- The options with which a scheduler's record is read again. Only a whole record has them, because a piece of one
+    -- could pass for a job if it were read alone.
+    reading   json
 );
 
 -- How far a polled source has been read.

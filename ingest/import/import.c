@@ -15,7 +15,7 @@ struct import {
     struct jt_import_counts *counts;
     int64_t id;
     struct jt_batch batch;
-    json_t *readings; /* rows of set_aside_reading, which say how to replay what the batch sets aside */
+    json_t *readings; /* how to replay what the batch sets aside */
     size_t reading_bytes;
     int64_t seen;
 };

@@ -195,11 +195,9 @@ static int record_outcome(struct attempt *a, json_t *row, const char *outcome, s
 
 static int try_locked(struct attempt *a, json_t *row, struct jt_db *db, struct jt_error *err)
 {
-    json_auto_t *readings =
-        jt_db_rows(db,
-                   "SELECT coalesce(reading, 'null') FROM set_aside LEFT JOIN set_aside_reading "
-                   "USING (digest) WHERE digest = decode($1, 'hex') FOR UPDATE OF set_aside",
-                   JT_PARAMS(jt_row_text(row, "digest")), err);
+    json_auto_t *readings = jt_db_rows(
+        db, "SELECT coalesce(reading, 'null') FROM set_aside WHERE digest = decode($1, 'hex') FOR UPDATE",
+        JT_PARAMS(jt_row_text(row, "digest")), err);
     if (!readings || jt_set_aside_content(db, row, &a->content, err) < 0)
         return -1;
     a->reading = json_array_get(readings, 0);

@@ -6,10 +6,10 @@ SELECT json_build_object(
     'kind', CASE WHEN place ~ ', byte \d+$' THEN 'records'
                  WHEN is_conflict(place, owner, content) THEN 'conflict'
                  WHEN place = 'sacct' THEN 'sacct'
-                 WHEN EXISTS (SELECT FROM set_aside_reading r WHERE r.digest = s.digest) THEN 'scheduler'
+                 WHEN reading IS NOT NULL THEN 'scheduler'
                  WHEN substring(content FOR 17) = 'withheld: sha256 ' OR content = convert_to(place, 'UTF8') THEN 'withheld'
                  WHEN encode(substring(content FOR 40), 'escape') ~ '^\{\s*"type"\s*:\s*"(statement|record)"' THEN 'export'
                  ELSE 'fragment' END)
-FROM set_aside s
+FROM set_aside
 WHERE $1::text IS NULL OR starts_with(encode(digest, 'hex'), $1)
 ORDER BY stored_at, place, digest LIMIT $2::bigint
