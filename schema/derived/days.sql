@@ -38,4 +38,3 @@ CREATE INDEX ON run_day (raw_id);
 -- With the day first, an import writes to only a few pages of these at a time.
 CREATE INDEX ON run_day (day, "user");
 CREATE INDEX ON run_day (day, account);
-CREATE INDEX ON run_day (day) WHERE provisional AND NOT booked;
