@@ -179,6 +179,18 @@ int jt_input_byte(struct jt_input *input, struct jt_error *err)
     return (unsigned char)byte;
 }
 
+/* The next byte must begin a line's ending. */
+static int pass_ending(struct jt_input *input, struct jt_error *err)
+{
+    input->line_number++;
+    if (input->text.data[input->at++] != '\r')
+        return 0;
+    if (fill(input, err) < 0)
+        return -1;
+    input->at += input->text.data[input->at] == '\n';
+    return 0;
+}
+
 int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error *err)
 {
     *line = (struct jt_line){ .number = input->line_number };
@@ -192,17 +204,23 @@ int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error 
         jt_buffer_add(&input->line, input->text.data + input->at, length);
         line->text = input->line.data;
         input->at += length;
-        if (input->line.size > JT_LINE_MAX)
+        line->too_long = input->line.size > JT_LINE_MAX;
+        if (line->too_long)
             return jt_fail(err, EINVAL, "%s:%" PRId64 ": the line is longer than the limit of %zu MiB", input->name,
                            line->number, JT_LINE_MAX >> 20);
     } while (input->at == input->text.size);
-    input->line_number++;
-    if (input->text.data[input->at++] != '\r')
-        return 1;
-    if (fill(input, err) < 0)
-        return -1;
-    input->at += input->text.data[input->at] == '\n';
-    return 1;
+    return pass_ending(input, err) < 0 ? -1 : 1;
+}
+
+int jt_input_skip_line(struct jt_input *input, struct jt_error *err)
+{
+    do {
+        int more = fill(input, err);
+        if (more <= 0)
+            return more;
+        input->at += strcspn(input->text.data + input->at, "\r\n");
+    } while (input->at == input->text.size);
+    return pass_ending(input, err);
 }
 
 int jt_input_each_line(struct jt_input *input, jt_line_handler *take, void *context, struct jt_error *err)

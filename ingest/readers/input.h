@@ -36,9 +36,12 @@ struct jt_line {
     char *text; /* without its ending; the reader may change it, and it holds until the next call */
     int64_t number;
     bool unterminated; /* the file ended within it, so it may be cut short */
+    bool too_long;     /* reading failed for this reason, and the text is only the line's start */
 };
 /* Returns 1, or 0 at the end. Fails for a read error, damaged gzip, or a line over JT_LINE_MAX. */
 int jt_input_line(struct jt_input *input, struct jt_line *line, struct jt_error *err);
+/* Passes over the rest of the line, however long it is. */
+int jt_input_skip_line(struct jt_input *input, struct jt_error *err);
 /* Calls `take` for each line, until that fails. */
 typedef int jt_line_handler(void *context, const struct jt_line *line, struct jt_error *err);
 int jt_input_each_line(struct jt_input *input, jt_line_handler *take, void *context, struct jt_error *err);

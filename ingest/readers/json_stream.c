@@ -169,12 +169,12 @@ static int pass_over(struct scanner *s, char c, struct jt_error *err)
 {
     if (!s->reading->options->is_log || strchr(" \t\r\n[],", c))
         return 0;
-    struct jt_line rest;
-    if (jt_input_line(s->reading->input, &rest, err) < 0)
+    int64_t line = jt_input_line_number(s->reading->input);
+    if (jt_input_skip_line(s->reading->input, err) < 0)
         return -1;
     s->at_line_start = true;
     jt_fail(&s->reading->problem, EINVAL, "the line is not JSON, as the start of the file is");
-    return jt_reading_set_aside(s->reading, rest.number, "", err);
+    return jt_reading_set_aside(s->reading, line, "", err);
 }
 
 static int take(struct scanner *s, char c, struct jt_error *err)

@@ -158,6 +158,28 @@ int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_rec
     return result;
 }
 
+static int set_aside_long_line(struct jt_reading *reading, const struct jt_line *line, struct jt_error *err)
+{
+    jt_fail(&reading->problem, EINVAL, "the line is longer than the limit of %zu MiB", JT_LINE_MAX >> 20);
+    reading->withheld = line->text;
+    int result = jt_reading_set_aside(reading, line->number, "", err);
+    reading->withheld = NULL;
+    return result < 0 ? -1 : jt_input_skip_line(reading->input, err);
+}
+
+int jt_reading_each_line(struct jt_reading *reading, jt_line_handler *take, void *context, struct jt_error *err)
+{
+    for (;;) {
+        struct jt_line line;
+        int more = jt_input_line(reading->input, &line, err);
+        if (more <= 0 && !line.too_long)
+            return more;
+        int result = line.too_long ? set_aside_long_line(reading, &line, err) : take(context, &line, err);
+        if (result < 0)
+            return -1;
+    }
+}
+
 static int refuse_unknown_format(const struct jt_input *input, struct jt_error *err)
 {
     const char *head = jt_input_head(input);

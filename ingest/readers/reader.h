@@ -106,6 +106,8 @@ int jt_reading_take(struct jt_reading *reading, int outcome, struct jt_sched_rec
                     const char *evidence, struct jt_error *err);
 /* For text that must never be read alone: it is cut short, or may be part of some job's name. */
 int jt_reading_set_aside(struct jt_reading *reading, int64_t line, const char *evidence, struct jt_error *err);
+/* Calls `take` for each line, until that fails. A line over JT_LINE_MAX is set aside instead. */
+int jt_reading_each_line(struct jt_reading *reading, jt_line_handler *take, void *context, struct jt_error *err);
 
 /* Gives the record its source and version, and accepts it or sets reading->problem, as jt_reading_take does. A
  * record that names no cluster gets that of --cluster, or else the name of its scheduler or source. */

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from support.imports import totals
+from support.imports import read, totals
 from support.records import Subject, drop, varint
 from support.site import MIB
 from support.stand_ins import START
@@ -61,6 +61,28 @@ def test_a_file_past_a_limit(site, name):
     path.write_bytes(make())
     assert reason in site.call("import", path, status=1, under=capped(site)).stderr
     assert totals(site) == (1, 3600, 0)
+
+
+PBS = "03/10/2026 09:00:00;E;%d.h;user=a start=1773129600 end=1773133200 exec_host=n1/0 Exit_status=0\n"
+QSTAT = "Job Id: %d.h\n    job_state = F\n    exec_host = n1/0\n    stime = 1773129600\n    obittime = 1773133200\n"
+XML = (
+    "<Job><Job_Id>%d.h</Job_Id><job_state>C</job_state><exec_host>n1/0</exec_host>"
+    "<start_time>1773129600</start_time><comp_time>1773133200</comp_time></Job>"
+)
+# What comes before the long text, and after it.
+AROUND = {
+    "sacct": ((HEADER + sacct_row(1, b"n1")).decode(), "\r\n" + sacct_row(2, b"n1").decode()),
+    "pbs": (PBS % 1, "\n" + PBS % 2),
+    "qstat": (QSTAT % 1 + "    Variable_List = ", "\n" + QSTAT % 2),
+    "xml": ("<Data>" + XML % 1 + "<Job><Variable_List>", "</Variable_List></Job>" + XML % 2 + "</Data>"),
+}
+
+
+@pytest.mark.parametrize("name", AROUND)
+def test_the_records_after_a_line_past_the_limit_are_read(build, name):
+    result = read(build, ("x" * 17 * MIB).join(AROUND[name]), status=1)
+    assert result.totals == (2, 7200, 0)
+    assert ["the limit of 16 MiB" in record["reason"] for record in result.set_aside] == [True]
 
 
 def zstd_of_zeros(blocks):

@@ -389,7 +389,7 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
     g_autoptr(GHashTable) started = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
     g_autoptr(GHashTable) deleted = g_hash_table_new_full(g_str_hash, g_str_equal, free, NULL);
     struct log log = { reading, queued, .started = started, .deleted = deleted };
-    if (jt_input_each_line(reading->input, take_line, &log, err) < 0)
+    if (jt_reading_each_line(reading, take_line, &log, err) < 0)
         return -1;
     reading->counts->never_ran += g_hash_table_size(deleted);
     return pass_on_queued(&log, err);

@@ -120,7 +120,7 @@ static int take_line(void *context, const struct jt_line *line, struct jt_error 
 static int read_listing(struct jt_reading *reading, struct jt_error *err)
 {
     jt_auto(listing) listing = { reading };
-    return jt_input_each_line(reading->input, take_line, &listing, err) < 0 ? -1 : end_job(&listing, err);
+    return jt_reading_each_line(reading, take_line, &listing, err) < 0 ? -1 : end_job(&listing, err);
 }
 
 const struct jt_reader jt_qstat_text_reader = {

@@ -82,9 +82,12 @@ static int read_document(struct jt_reading *reading, struct jt_error *err)
         if (!in_job && (byte == '<' || text.size > JT_NAME_MAX))
             text.size = 0;
         jt_buffer_add(&text, &(char){ (char)byte }, 1);
-        if (text.size > JT_LINE_MAX)
-            return jt_fail(err, EINVAL, "%s:%" PRId64 ": the job is larger than the limit of %zu MiB",
-                           jt_input_name(reading->input), line, JT_LINE_MAX >> 20);
+        if (text.size > JT_LINE_MAX) { /* the rest of the job is passed over, as is all between two jobs */
+            in_job = false;
+            jt_fail(&reading->problem, EINVAL, "the job is larger than the limit of %zu MiB", JT_LINE_MAX >> 20);
+            if (jt_reading_set_aside(reading, line, "", err) < 0)
+                return -1;
+        }
         if (byte != '>')
             continue;
         closed = !in_job && ends_with(&text, "</Data>");

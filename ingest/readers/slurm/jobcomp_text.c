@@ -219,7 +219,7 @@ static int read_log(struct jt_reading *reading, struct jt_error *err)
     g_autoptr(GString) record = g_string_new("");
     struct log log = { reading, filter, start, middle, account, whole, old, record };
     log.has_tails = strstr(jt_input_head(reading->input), " ReservationName=");
-    if (jt_input_each_line(reading->input, take_line, &log, err) < 0) {
+    if (jt_reading_each_line(reading, take_line, &log, err) < 0) {
         struct jt_error later;
         if (err->errnum == EINVAL) /* the records before a fault of the file are good */
             jt_forgery_filter_flush(filter, &later);

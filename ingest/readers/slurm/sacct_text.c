@@ -636,7 +636,7 @@ static int read_lines(struct text *text, struct jt_error *err)
             return at_line(text, 1, err);
         jt_sacct_choose_delimiter(&text->layout, jt_input_head(text->reading->input));
     }
-    if (jt_input_each_line(text->reading->input, take_line, text, err) < 0 || end_begun(text, err) < 0)
+    if (jt_reading_each_line(text->reading, take_line, text, err) < 0 || end_begun(text, err) < 0)
         return -1;
     return check_outcome(text, text->reading->counts->set_aside - set_aside, err);
 }

@@ -220,7 +220,7 @@ static int take_line(void *context, const struct jt_line *line, struct jt_error 
 static int read_file(struct jt_reading *reading, struct jt_error *err)
 {
     struct trace trace = { reading, .origin = JT_UNKNOWN, .split_job = JT_UNKNOWN, .split_end = JT_UNKNOWN };
-    return jt_input_each_line(reading->input, take_line, &trace, err);
+    return jt_reading_each_line(reading, take_line, &trace, err);
 }
 
 /* A row or a header must come early, and not below sacct's header, where it would be part of a job's name. */
