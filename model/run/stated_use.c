@@ -232,9 +232,18 @@ bool jt_stated_use_fits_one_node(const struct jt_run *run)
     return run->use.cpu_stated && nodes > 1 && jt_use_cpu_efficiency(&run->use) * (double)nodes < 1.05;
 }
 
+/* Slurm kills the steps of a job that does not end by itself. */
+static bool steps_were_killed(const struct jt_run *run)
+{
+    const char *state = run->record.state;
+    bool by_itself = !state || jt_text_equal(state, "completed") || jt_text_equal(state, "failed") ||
+                     jt_text_equal(state, "resizing");
+    return run->record.stated_kill || (!by_itself && jt_text_equal(jt_run_scheduler(run), "slurm"));
+}
+
 bool jt_stated_cpu_is_a_bound(const struct jt_run *run)
 {
-    return run->use.cpu_stated && (run->record.stated_kill || jt_stated_use_fits_one_node(run));
+    return run->use.cpu_stated && (steps_were_killed(run) || jt_stated_use_fits_one_node(run));
 }
 
 int64_t jt_stated_memory_at_most(const struct jt_run *run)

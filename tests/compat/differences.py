@@ -83,6 +83,11 @@ def is_slightly_more(saved, now):
     return 0 < float(now) - float(saved) < 5 * 2**20
 
 
+def loses_brief_waste(saved, now):
+    """A sum may also have lost the 5 hours of the Torque job, and a change has either sign."""
+    return saved not in (None, "") and 1e-9 < abs(float(saved) - float(now or 0)) % 5 < 0.06
+
+
 def asks_the_same(saved, now):
     """The same words lead to the same amounts. Of a PBS select, only what changes is named."""
     (lead, old), (same_lead, new) = (text.partition("#")[::2] for text in (saved, now))
@@ -249,6 +254,12 @@ DIFFERENCES = {
             path=r"\.metrics\.gpu_utilization\.(lines\[\d+\]|spread)\.(min|median|mean|max)\[",
             allows=lambda saved, now: 0 <= saved <= 1 and 0 <= now <= 1,
             parts=("history",),
+        ),
+        Difference(
+            "A lower bound of the CPU time shows no waste. The site's few such runs lasted a minute or two.",
+            question=r"",
+            path=r"\.wasted_hours$",
+            allows=loses_brief_waste,
         ),
         Difference(
             "Torque's exec_gpus is read, so importing its job again updates it.",

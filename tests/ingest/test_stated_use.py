@@ -226,6 +226,24 @@ def test_a_note_explains_cpu_time_that_is_only_a_bound(site):
 
 
 @pytest.mark.parametrize("write", [as_text, as_json])
+def test_no_waste_rests_on_a_lower_bound_of_the_cpu_time(site, write):
+    def used(hours, **more):
+        return step("batch", cpu=int(hours * HOUR), mem=50 * GIB, **more)
+
+    jobs = [
+        job(used(4), number=1),
+        job(used(4), number=2, node=2),
+        job(used(4), step(0, state="CANCELLED", mem=GIB), number=3),
+        job(used(4, state="CANCELLED"), number=4, state="TIMEOUT"),
+        job(used(15.5, state="CANCELLED"), number=5, state="TIMEOUT"),
+    ]
+    load(site, write(*jobs))
+    assert [site.json("job", n)["charge"]["wasted_hours"] for n in range(1, 6)] == [12, None, None, None, 0.5]
+    assert site.json("usage")["total"]["wasted_hours"] == 12.5
+    assert "lower bound" in " ".join(site.json("job", 4)["notes"])
+
+
+@pytest.mark.parametrize("write", [as_text, as_json])
 def test_slurms_gpu_use_and_energy(site, write):
     busy = job(step("batch", cpu=HOUR, mem=40 * GIB, gpuutil=396, gpumem=40 * GIB), gpu=4, energy=7_200_000)
     halves = job(
