@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
 enum jt_field_type {

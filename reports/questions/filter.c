@@ -7,6 +7,7 @@
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "lib/base/text.h"
 #include "lib/base/times.h"
 #include "lib/base/units.h"
 #include "model/charge/calendar.h"
@@ -27,7 +28,7 @@ const struct jt_option jt_filter_options[] = {
     { "account", "NAME", "only this account's" },
     { "cluster", "NAME", "only on this cluster" },
     { "partition", "NAME", "only in this partition" },
-    { "state", "STATE", "only in this state, such as running or failed" },
+    { "state", "STATES", "only in one of these states, such as running or failed,timeout" },
     { "finding", "ID", "only with this finding, such as idle_gpu" },
     { "from", "DATE", "from this day on (YYYY-MM-DD)" },
     { "to", "DATE", "before this day" },
@@ -93,6 +94,24 @@ static int read_period(struct jt_filter *filter, const char *period, GTimeZone *
     return 0;
 }
 
+static int read_states(struct jt_filter *filter, const char *list, struct jt_error *err)
+{
+    if (!list)
+        return 0;
+    g_auto(GStrv) typed = g_strsplit(*list ? list : " ", ",", 0);
+    jt_auto(jt_strings) states = { 0 };
+    for (char **word = typed; *word; word++) {
+        const char *state = jt_state_name(g_strstrip(*word), err);
+        if (!state)
+            return -1;
+        jt_strings_push(&states, jt_strdup(state));
+    }
+    jt_strings_sort_unique(&states);
+    g_autofree char *joined = jt_strings_join(&states, ",");
+    g_strlcpy(filter->states, joined, sizeof filter->states);
+    return 0;
+}
+
 int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err)
 {
     *filter = (struct jt_filter){
@@ -102,9 +121,9 @@ int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone
         .partition = jt_text_at(parameters, "partition"),
         .finding = jt_text_at(parameters, "finding"),
     };
-    const char *state = jt_text_at(parameters, "state"), *period = jt_text_at(parameters, "period");
-    filter->state = state ? jt_state_name(state, err) : NULL;
-    if ((state && !filter->state) || (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
+    const char *period = jt_text_at(parameters, "period");
+    if (read_states(filter, jt_text_at(parameters, "state"), err) < 0 ||
+        (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
         read_date("from", jt_text_at(parameters, "from"), filter->from, err) < 0 ||
         read_date("to", jt_text_at(parameters, "to"), filter->to, err) < 0 ||
         (period && read_period(filter, period, zone, err) < 0))

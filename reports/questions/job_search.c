@@ -46,9 +46,10 @@ struct source {
 struct page {
     struct jt_db *db;
     const struct jt_job_search *search;
-    const char *key; /* the SQL for a row's sort key */
-    char *pattern;   /* for LIKE */
-    GArray *places;  /* the first so far, in order */
+    const char *key;   /* the SQL for a row's sort key */
+    char *pattern;     /* for LIKE */
+    GArray *places;    /* the first so far, in order */
+    const char *state; /* the one of the filter's states that is searched now; NULL for all of them */
 };
 
 struct statement {
@@ -104,8 +105,9 @@ static size_t add_conditions(struct statement *statement, const struct page *pag
         { f->account, "account = ?", { f->account } },
         { f->cluster, "cluster = ?", { f->cluster } },
         { f->partition, "partition = ?", { f->partition } },
-        { f->state, "state = ?", { f->state } },
-        { !f->state, "started_at IS NOT NULL" },
+        { page->state, "state = ?", { page->state } },
+        { *f->states && !page->state, "is_among(state, ?)", { f->states } },
+        { !*f->states, "started_at IS NOT NULL" },
         source->findings,
         { text,
           "(search_name LIKE ? OR raw_id = ? OR job_id = ? OR parent_id = ?)",
@@ -400,6 +402,21 @@ static int search_latest_runs(struct page *page, struct jt_error *err)
     return viewer->user ? walk_each_set(page, source, sets, err) : 0;
 }
 
+/* The planner tests one state within an index of the order, and finds a rare one by the index of states. */
+static int search_each_state(struct page *page, struct jt_error *err)
+{
+    g_auto(GStrv) states = g_strsplit(page->search->filter->states, ",", 0);
+    if (!*states)
+        return search_latest_runs(page, err);
+    for (char **state = states; *state; state++) {
+        struct page of_state = *page; /* it shares the places */
+        of_state.state = *state;
+        if (search_latest_runs(&of_state, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* The jobs whose latest run was under way as the period began. The index reader_job_long has the same 24 hours. */
 static int search_start_of_period(struct page *page, struct jt_error *err)
 {
@@ -486,7 +503,7 @@ GArray *jt_job_search(struct jt_db *db, const struct jt_job_search *search, stru
     g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct jt_job_place));
     g_array_set_clear_func(places, free_place);
     struct page page = { db, search, search->sort_column ? search->sort_column : "NULL::bigint", pattern, places };
-    if (search_latest_runs(&page, err) < 0 || search_start_of_period(&page, err) < 0)
+    if (search_each_state(&page, err) < 0 || search_start_of_period(&page, err) < 0)
         return NULL;
     if (search_earlier_runs(&page, err) < 0 || search_varying_jobs(&page, err) < 0)
         return NULL;

@@ -23,7 +23,7 @@ GPtrArray *jt_usage_read(const struct jt_query *query, const struct jt_rollups *
         { "account", filter->account },
         { "cluster", filter->cluster },
         { "partition", filter->partition },
-        { "state", filter->state },
+        { "state", jt_or_null(filter->states), "is_among" },
         { "finding_ids", filter->finding, "has_finding" },
         { 0 },
     };

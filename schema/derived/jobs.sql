@@ -1,5 +1,9 @@
 -- Filtering runs, and the tables from which jobs are listed.
 
+CREATE FUNCTION is_among(name text, comma_list text) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT name = ANY (string_to_array(comma_list, ','))
+$$;
+
 -- Whether a run, or a rollup of runs, passes a filter. A filter's value that is NULL lets everything pass.
 CREATE FUNCTION passes("user" text, account text, cluster text, partition text, state text, finding_ids text,
                        of_user text, of_account text, of_cluster text, of_partition text, of_state text,
@@ -7,7 +11,7 @@ CREATE FUNCTION passes("user" text, account text, cluster text, partition text, 
 RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT (of_user IS NULL OR "user" = of_user) AND (of_account IS NULL OR account = of_account)
        AND (of_cluster IS NULL OR cluster = of_cluster) AND (of_partition IS NULL OR partition = of_partition)
-       AND (of_state IS NULL OR state = of_state)
+       AND (of_state IS NULL OR jobtally.is_among(state, of_state))
        AND (of_finding IS NULL OR jobtally.has_finding(finding_ids, of_finding))
 $$;
 

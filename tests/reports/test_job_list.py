@@ -76,3 +76,21 @@ def test_a_walk_that_gives_up_loses_no_job(site):
     assert found("early") == [13_000, 12_999, 12_998]
     assert found("RARE") == [20_001]
     assert found("31000") == [31_000]
+
+
+def test_a_list_of_states_takes_the_jobs_in_any_of_them(site):
+    states = ["COMPLETED", "FAILED", "TIMEOUT", "CANCELLED", "FAILED", "TIMEOUT"]
+    account_for(site, *(row(n, START + n, cpus=2**n, State=state) for n, state in enumerate(states, 1)))
+    chosen = ["--state", "timeout, FAILED,timeout"]
+    ids, more = [], []
+    while more is not None:
+        page = site.json("jobs", *chosen, "--limit", 3, *more)
+        ids += [job["job_id"] for job in page["jobs"]]
+        more = page["next_cursor"] and ["--cursor", page["next_cursor"]]
+    assert ids == ["6", "5", "3", "2"]
+    for command in ["usage"], ["user", "alice", "--period", "2026-03"], ["cluster", "--period", "2026-03"]:
+        assert site.json(*command, *chosen)["total"]["charged_hours"] == 4 + 8 + 32 + 64
+    exported = centre.lines_of(site.call("export", *chosen).stdout)
+    assert {line["data"]["raw_id"] for line in exported if line.get("type") == "statement"} == set(ids)
+    assert '"timeot"' in site.call("jobs", "--state", "failed,timeot", status=2).stderr
+    site.call("jobs", "--state", "failed,", status=2)
