@@ -19,12 +19,20 @@ void jt_gres_list_free(struct jt_gres_list *list)
     *list = (struct jt_gres_list){ 0 };
 }
 
+bool jt_gres_is_gpu_memory(const char *name)
+{
+    return strcasestr(name, "vram") || (strcasestr(name, "gpu") && strcasestr(name, "mem"));
+}
+
 /* Sites name their own resources. No run holds a million devices, so such a count is one of bytes. */
 static bool is_no_device(const char *name, int64_t count)
 {
     static const char *const words[] = {
-        "tmp", "scratch", "disk", "ssd", "nvme", "jobfs", "mem", "bandwidth", "gpuutil", "mpiprocs", "ompthreads",
+        "tmp", "scratch",   "disk",    "ssd",      "nvme",       "jobfs",
+        "mem", "bandwidth", "gpuutil", "mpiprocs", "ompthreads", "network",
     };
+    if (jt_gres_is_gpu_memory(name))
+        return false;
     for (size_t i = 0; i < JT_COUNT(words); i++)
         if (strcasestr(name, words[i]))
             return true;
@@ -61,9 +69,24 @@ static int by_kind_and_name(const void *left, const void *right)
     return a->kind != b->kind ? jt_compare(a->kind, b->kind) : strcmp(a->name, b->name);
 }
 
+/* Beside a GPU or a share of one, its memory is no further device. The list must be sorted. */
+static void drop_gpu_memory(struct jt_gres_list *list, int64_t gpus)
+{
+    if (gpus <= 0 && (!list->count || list->items[0].kind == JT_GRES_UNKNOWN))
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].kind == JT_GRES_UNKNOWN && jt_gres_is_gpu_memory(list->items[i].name))
+            free(list->items[i].name);
+        else
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
 void jt_gres_store(struct jt_sched_record *record, struct jt_gres_list *list, int64_t gpus)
 {
     JT_SORT(list->items, list->count, by_kind_and_name);
+    drop_gpu_memory(list, gpus);
     int64_t typed = 0;
     size_t types = 0;
     for (; types < list->count && list->items[types].kind == JT_GRES_GPU_TYPE; types++)

@@ -33,3 +33,5 @@ void jt_gres_store(struct jt_sched_record *record, struct jt_gres_list *list, in
 struct jt_gres_list jt_gres_of(const struct jt_sched_record *record);
 /* Whether it holds a GPU, a share of one, or something that may be one. */
 bool jt_holds_gpus(const struct jt_sched_record *record);
+/* Some sites share out GPUs by their memory, as gpu_mem or vram. Held alone, that is an unknown resource. */
+bool jt_gres_is_gpu_memory(const char *name);

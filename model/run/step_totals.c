@@ -1,6 +1,7 @@
 #include "model/run/step_totals.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
@@ -101,8 +102,10 @@ void jt_step_totals_add(struct jt_step_totals *totals, const struct jt_sched_ste
     totals->has_cpu |= jt_known(step->cpu_us);
     totals->cpu_us = jt_add(totals->cpu_us, step->cpu_us);
     totals->gpu_busy_ms = jt_add(totals->gpu_busy_ms, jt_scale(step->gpu_percent, length, 100));
-    if (batch)
+    if (batch) {
         totals->batch_joules = step->joules;
+        totals->batch_cpus = step->cpus;
+    }
     if (external)
         totals->extern_joules = step->joules;
     totals->killed |= !external && was_killed(step);
@@ -141,10 +144,20 @@ static bool nearly_reaches(int64_t least, int64_t most)
     return jt_known(most) && most - least <= most / 100 * SAME_WITHIN_PERCENT;
 }
 
+/* Without a count of nodes, the list of hosts tells, or else a batch step that held all of the job's CPUs. */
+static bool is_on_one_node(const struct jt_step_totals *totals, const struct jt_sched_record *run)
+{
+    if (jt_known(run->nodes))
+        return run->nodes <= 1;
+    if (run->hosts)
+        return !strpbrk(run->hosts, ",[");
+    return run->cpus == 1 || totals->batch_cpus == run->cpus;
+}
+
 static void state_memory(const struct jt_step_totals *totals, struct jt_step_load peak, struct jt_sched_record *run)
 {
     /* The batch step is on the first node alone, and ranks that ssh starts are in no step. */
-    bool nodes_unseen = run->nodes > 1 && !totals->launched;
+    bool nodes_unseen = !is_on_one_node(totals, run) && !totals->launched;
     int64_t least = peak.least, most = totals->unbounded || nodes_unseen ? JT_UNKNOWN : peak.most;
     if (!least || least == INT64_MAX)
         return;
@@ -182,7 +195,7 @@ void jt_step_totals_state(struct jt_step_totals *totals, struct jt_sched_record 
     run->stated_gpu_busy_ms = unless_zero(totals->gpu_busy_ms);
     run->stated_gpu_memory_bytes = unless_zero(peak.gpu_memory);
     /* A step's energy is that of its whole nodes, so steps do not add up. */
-    int64_t joules = jt_max(totals->extern_joules, run->nodes == 1 ? totals->batch_joules : 0);
+    int64_t joules = jt_max(totals->extern_joules, is_on_one_node(totals, run) ? totals->batch_joules : 0);
     run->stated_joules = jt_or(unless_zero(run->stated_joules), unless_zero(joules));
 }
 

@@ -16,7 +16,7 @@ struct jt_step_totals {
     size_t count, room;
     struct jt_step_load throughout; /* of the steps that last as long as the job */
     struct jt_step_load untimed;    /* of those without times: the largest least, and the sums of the rest */
-    int64_t largest_task_bytes, cpu_us, gpu_busy_ms, batch_joules, extern_joules;
+    int64_t largest_task_bytes, cpu_us, gpu_busy_ms, batch_cpus, batch_joules, extern_joules;
     bool has_cpu, launched, unbounded, killed, out_of_memory;
 };
 

@@ -40,6 +40,10 @@ TRES = {
     "gres/npu=4": (None, None, "npu=4"),
     "gres/fpga=1,gres/gpu=1": (1, None, "fpga=1"),
     "gres/gpu=0,gres/shard=0,gres/gpumem=0,gres/gpuutil=0": (0, None, None),
+    "gres/gpu_mem=20000": (None, None, "gpu_mem=20000"),
+    "gres/gpu=1,gres/gpumem=10737418240": (1, None, None),
+    "gres/shard=1,gres/vram=8000": (None, None, "shard=1"),
+    "gres/craynetwork=4": (0, None, None),
     "billing=8,energy=900,license/matlab=1,gres/tmpfs=100,gres/local=107374182400": (0, None, None),
 }
 
@@ -93,9 +97,29 @@ def test_the_spellings_of_pbs_and_torque(build):
         "exec_host=a/0+b/0+c/0 Resource_List.select=2:ncpus=1:ngpus=2+ngpus=1": (5, None),
         "exec_vnode=(a:ncpus=1:ndcus=2:jobfs=100mb:vmem=1gb)+(b:ncpus=1:ndcus=2)": (None, "ndcus=4"),
         "exec_host=a/0+b/0 Resource_List.nodes=2:mics=2": (None, "mics=4"),
+        "exec_vnode=(a:ncpus=1:gpu_mem=10gb)": (None, f"gpu_mem={10 * GIB}"),
+        "exec_vnode=(a:ncpus=1:ngpus=1:gpu_mem=10gb)": (1, None),
     }
-    result = read(build, "".join(pbs.record("E", n, held=held) for n, held in enumerate(cases)))
+    result = read(build, "".join(pbs.record("E", n, held=held) for n, held in enumerate(cases, 10)))
     assert result.columns("gpus", "gres") == list(cases.values())
+
+
+def test_gpus_that_were_only_asked_for_are_reported_once(build):
+    completion = (
+        "JobId={} UserId=a(1) GroupId=a(1) Name=j JobState=COMPLETED Partition=p TimeLimit=10 "
+        "StartTime=2026-03-10T08:00:00 EndTime=2026-03-10T09:00:00 NodeList=n1 NodeCnt=1 ProcCnt=4 WorkDir=/ "
+        "ReservationName= {} Account=a QOS=normal WcKey= Cluster=lab SubmitTime=2026-03-10T08:00:00 "
+        "EligibleTime=2026-03-10T08:00:00 DerivedExitCode=0:0 ExitCode=0:0 \n"
+    )
+    for text, reports in (
+        (sacct("8|cpu=8,gres/gpu=2", "8|cpu=8,gres/gpu=1", columns="NCPUS|ReqTRES"), 1),
+        (sacct("8|cpu=8", columns="NCPUS|ReqTRES"), 0),
+        (sacct("cpu=8,gres/gpu=4|cpu=8,gres/gpu=2", columns="AllocTRES|ReqTRES"), 0),
+        (completion.format(1, "Tres=cpu=4,gres/gpu=2") + completion.format(2, "Tres=cpu=4,gres/gpu=2"), 1),
+        (completion.format(1, "Gres=gpu:2"), 1),
+        (completion.format(1, "Tres=cpu=4"), 0),
+    ):
+        assert read(build, text).stderr.count("asked for GPUs") == reports
 
 
 def test_a_share_of_a_gpu_makes_a_gpu_job_and_can_be_priced(site):

@@ -392,3 +392,13 @@ def test_a_name_in_the_rates_that_could_match_no_job_is_refused(site, names, cau
     said = site.call("rates", "load", rates, status=1).stderr
     assert "rates.ini:3: match_partitions: " in said
     assert cause in said
+
+
+def test_a_state_that_sacct_cut_is_completed_after_the_file_was_made_a_table(build):
+    text = "JobID,Start,End,NCPUS,State\n1,1773129600,1773133200,1,OUT_OF_ME+\n"
+    assert read(build, text).columns("state") == ["out_of_memory"]
+
+
+def test_a_line_break_in_a_user_is_named(build):
+    result = read(build, "JobID|User|Start|End|NCPUS\n1|an\nn|1773129600|1773133200|1\n", status=1)
+    assert "line break in User" in result.set_aside[0]["reason"]

@@ -243,6 +243,51 @@ def test_no_waste_rests_on_a_lower_bound_of_the_cpu_time(site, write):
     assert "lower bound" in " ".join(site.json("job", 4)["notes"])
 
 
+def with_columns(columns, of_job, **steps):
+    """Job 1, of two hours. A step's name is its id after an underscore."""
+    rows = {"1|ann": of_job} | {f"1.{name[1:]}|": values for name, values in steps.items()}
+    lines = (f"{row}|COMPLETED|{START}|{START + 2 * HOUR}|{values}\n" for row, values in rows.items())
+    return f"JobID|User|State|Start|End|{columns}\n" + "".join(lines)
+
+
+def test_a_missing_count_of_nodes_is_not_taken_as_one(build):
+    for columns, of_job, of_batch, memory in (
+        ("NCPUS|NodeList", "8|n[1-4]", "2|n1", (GIB, None)),
+        ("NCPUS|NodeList", "8|n1", "8|n1", (None, GIB)),
+        ("NCPUS", "8", "2", (GIB, None)),
+        ("NCPUS", "8", "8", (None, GIB)),
+    ):
+        text = with_columns(columns + "|MaxRSS", of_job + "|", _batch=of_batch + "|1G")
+        assert read(build, text).columns("stated_least_bytes", "stated_memory_bytes") == [memory]
+
+
+def test_the_other_columns_of_usage(build):
+    usage = "cpu=01:00:00,gres/gpumem=10G,gres/gpuutil=90,mem=2G"
+    keys = "stated_gpu_busy_ms", "stated_gpu_memory_bytes", "stated_least_bytes", "stated_memory_bytes"
+    for column, tasks, expected in (
+        ("TRESUsageInAve", 4, (4 * 0.9 * 7200_000, 40 * GIB, None, 8 * GIB)),
+        ("TRESUsageInAve", "", (None, None, 2 * GIB, None)),
+        ("TRESUsageInMax", 1, (0.9 * 7200_000, 10 * GIB, None, 2 * GIB)),
+        ("TRESUsageInMax", 4, (None, None, 2 * GIB, None)),
+    ):
+        text = with_columns(f"AllocTRES|NTasks|{column}", "cpu=8,gres/gpu=4,node=1||", _0=f"|{tasks}|{usage}")
+        assert read(build, text).columns(*keys) == [expected]
+
+
+def test_energy_in_either_column_and_row(build):
+    """sacct's print.c divides ConsumedEnergy by 1000 for each unit."""
+    for column, of_job, of_batch, joules in (
+        ("ConsumedEnergy", "7.20M", "", 7_200_000),
+        ("ConsumedEnergy", "54.16K", "", 54_160),
+        ("ConsumedEnergy", "815", "", 815),
+        ("ConsumedEnergy", "0", "0", None),
+        ("ConsumedEnergy", "", "1.50G", 1_500_000_000),
+        ("ConsumedEnergyRaw", "0", "7200000", 7_200_000),
+    ):
+        text = with_columns(f"NCPUS|NNodes|{column}", f"8|1|{of_job}", _batch=f"8|1|{of_batch}")
+        assert read(build, text).columns("stated_joules") == [joules]
+
+
 @pytest.mark.parametrize("write", [as_text, as_json])
 def test_slurms_gpu_use_and_energy(site, write):
     busy = job(step("batch", cpu=HOUR, mem=40 * GIB, gpuutil=396, gpumem=40 * GIB), gpu=4, energy=7_200_000)

@@ -140,7 +140,7 @@ static bool read_resource(char *part, struct holding *held)
     if (part && strcmp(name, "mem") == 0)
         return add(&held->memory_bytes, parse_size(part));
     if (part)
-        jt_gres_add(&held->others, name, jt_parse_count(part));
+        jt_gres_add(&held->others, name, jt_gres_is_gpu_memory(name) ? parse_size(part) : jt_parse_count(part));
     return true;
 }
 

@@ -55,6 +55,18 @@ void jt_slurm_asked_tres(struct jt_sched_record *s, const char *text)
         s->memory_per = JT_MEMORY_PER_CPU;
 }
 
+void jt_slurm_report_asked_gpus(const struct jt_sched_record *s, const char *request)
+{
+    static gint reported;
+    if (!request || jt_known(s->gpus) || s->gres)
+        return;
+    bool asked = strstr(request, "gpu") || strstr(request, "gres/shard") || strstr(request, "gres/mps");
+    if (asked && g_atomic_int_compare_and_exchange(&reported, 0, 1))
+        jt_log("job %.40s asked for GPUs, but its record does not say how many it held. The GPUs of such jobs are "
+               "not charged until you import them with AllocTRES, or from: sacct -a -D --json",
+               s->job_id ? s->job_id : "");
+}
+
 void jt_slurm_asked_memory(struct jt_sched_record *s, int64_t bytes, unsigned forms)
 {
     if (bytes == 0) /* --mem=0, or --mem-per-gpu, whose amount is not recorded */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "ingest/readers/slurm/asked.h"
 #include "ingest/readers/slurm/forgery.h"
 #include "ingest/readers/slurm/sacct_layout.h"
 
@@ -12,7 +13,8 @@ enum { RECORD_MAX = 1 << 20 };
 #define MIDDLE \
     " JobState=(?<state>[A-Z_]+) Partition=(?<partition>\\S*) TimeLimit=(?<limit>\\S*) StartTime=(?<start>\\S+) " \
     "EndTime=(?<end>\\S+) NodeList=(?<hosts>\\S*) NodeCnt=(?<nodes>\\d+) ProcCnt=(?<cpus>\\d+) WorkDir="
-#define ACCOUNT " ReservationName=(?<reservation>\\S*) (?:Tres|Gres)=\\S* Account=(?<account>[^=\\n]*) QOS="
+#define ACCOUNT \
+    " ReservationName=(?<reservation>\\S*) (?:Tres|Gres)=(?<asked>\\S*) Account=(?<account>[^=\\n]*) QOS="
 #define TAIL \
     ACCOUNT "(?<qos>\\S*) WcKey=.* Cluster=(?<cluster>\\S*) SubmitTime=(?<submit>\\S+) EligibleTime=\\S+" \
             "(?: ArrayJobId=(?<array>\\d+) ArrayTaskId=(?<task>\\d+))?" \
@@ -101,7 +103,10 @@ static int convert(struct jt_sched_record *s, const GMatchInfo *match, GTimeZone
         fields[JT_SACCT_STATE] = "REQUEUED";
     if (!fields[JT_SACCT_NODE_LIST])
         fields[JT_SACCT_NODE_LIST] = "None assigned";
-    return jt_sacct_row_convert(s, fields, zone, problem);
+    int outcome = jt_sacct_row_convert(s, fields, zone, problem);
+    if (outcome == JT_TO_KEEP && jt_known(s->started_at))
+        jt_slurm_report_asked_gpus(s, value(match, "asked", kept));
+    return outcome;
 }
 
 static int set_aside(struct log *log, const char *cause, struct jt_error *err)

@@ -196,7 +196,7 @@ static void read_step_usage(struct jt_sched_step *step, const json_t *json)
     step->ave_rss_bytes = tres_amount(json_object_get(usage, "average"), "mem", "", 1);
     step->total_rss_bytes = tres_amount(total, "mem", "", 1);
     step->disk_read_bytes = tres_amount(total, "fs", "disk", 1);
-    step->joules = tres_amount(total, "energy", "", 1);
+    step->joules = jt_or(tres_amount(total, "energy", "", 1), amount(json, "statistics.energy.consumed", 1));
     step->gpu_percent = tres_amount(total, "gres", "gpuutil", 1);
     step->gpu_memory_bytes = tres_amount(total, "gres", "gpumem", 1);
 }

@@ -302,9 +302,14 @@ bool jt_sacct_match_explain(const struct jt_sacct_match *match, const struct jt_
         explain_value(layout, &layout->columns[c], match->pieces.items[c], problem);
     else if (layout->fixed)
         jt_sacct_fail(problem, "the row does not line up with the dashes under the header, or is cut short");
+    else if (count && count < layout->count)
+        jt_sacct_fail(problem,
+                      "the row has %zu fields, which do not fit the %zu columns: it may be cut short, or have a "
+                      "line break in %s",
+                      count, layout->count,
+                      c == count && *layout->columns[c - 1].name ? layout->columns[c - 1].name : "a value");
     else
-        jt_sacct_fail(problem, "the row has %zu fields, which do not fit the %zu columns%s", count, layout->count,
-                      count < layout->count ? ": it may be cut short" : "");
+        jt_sacct_fail(problem, "the row has %zu fields, which do not fit the %zu columns", count, layout->count);
     if (layout->options->columns && !layout->options->delimiter && !match->has_id)
         jt_hint(problem, "If the fields are not separated by \"%s\", name the delimiter with --delimiter.",
                 layout->delimiter);

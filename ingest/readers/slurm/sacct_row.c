@@ -5,6 +5,7 @@
 
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/slurm/asked.h"
+#include "ingest/readers/slurm/sacct_values.h"
 #include "ingest/readers/slurm/tres.h"
 #include "lib/base/hostlist.h"
 
@@ -16,6 +17,9 @@ char *jt_slurm_state(const char *text)
     size_t length = 0;
     while (g_ascii_isupper(text[length]) || text[length] == '_')
         length++;
+    const char *whole = text[length] == '+' ? jt_sacct_state_starting(text, length) : NULL; /* sacct cut it */
+    if (whole)
+        return g_ascii_strdown(whole, -1);
     return length ? g_ascii_strdown(text, (gssize)length) : NULL;
 }
 
@@ -305,6 +309,7 @@ int jt_sacct_row_convert(struct jt_sched_record *s, const char *const fields[JT_
     if (!jt_known(s->cpus) && derive_cpus(s, fields, err) < 0)
         return -1;
     jt_slurm_asked_tres(s, fields[JT_SACCT_REQUESTED_TRES]);
+    jt_slurm_report_asked_gpus(s, fields[JT_SACCT_REQUESTED_TRES]);
     if (fields[JT_SACCT_REQUESTED_MEMORY])
         read_requested_memory(s, fields[JT_SACCT_REQUESTED_MEMORY]);
     jt_slurm_exit(s, or_empty(fields[JT_SACCT_EXIT_CODE]));
@@ -350,20 +355,51 @@ static int64_t step_time(const char *field, GTimeZone *zone, int64_t earliest)
     return moment.early < earliest ? moment.late : moment.early;
 }
 
+/* Unlike its sizes, sacct's energy goes by powers of 1000. */
+static int64_t joules_in(const char *const fields[])
+{
+    static const char units[] = "KMGT";
+    char amount[32];
+    int64_t raw = size_in(fields[JT_SACCT_ENERGY]), unit = 1;
+    size_t length = g_strlcpy(amount, or_empty(fields[JT_SACCT_ROUNDED_ENERGY]), sizeof amount);
+    if (jt_known(raw) || !length || length >= sizeof amount)
+        return raw;
+    const char *suffix = strchr(units, amount[length - 1]);
+    if (!suffix)
+        return jt_parse_count(amount);
+    for (const char *power = units; power <= suffix; power++)
+        unit *= 1000;
+    amount[length - 1] = '\0';
+    return jt_scale(jt_parse_millionths(amount), unit, JT_MILLION);
+}
+
+/* The sum over a step's tasks also follows from their mean, or from the largest if there is only one. */
+static int64_t usage_total(const char *const fields[], const char *name, int64_t tasks)
+{
+    int64_t total = tres_amount(fields[JT_SACCT_USAGE], name, 1);
+    if (!jt_known(total))
+        total = jt_scale(tres_amount(fields[JT_SACCT_MEAN_USAGE], name, 1), tasks, 1);
+    return jt_known(total) || tasks != 1 ? total : tres_amount(fields[JT_SACCT_MOST_USAGE], name, 1);
+}
+
 static void read_step_usage(struct jt_sched_step *step, const char *const fields[])
 {
-    const char *usage = fields[JT_SACCT_USAGE], *max_rss = fields[JT_SACCT_MAX_RSS];
-    const char *ave_rss = fields[JT_SACCT_AVE_RSS];
-    if (usage || max_rss || ave_rss)
-        step->measured = *or_empty(usage) || *or_empty(max_rss) || *or_empty(ave_rss);
+    static const enum jt_sacct_field gathered[] = { JT_SACCT_USAGE, JT_SACCT_MEAN_USAGE, JT_SACCT_MOST_USAGE,
+                                                    JT_SACCT_MAX_RSS, JT_SACCT_AVE_RSS };
+    for (size_t i = 0; i < JT_COUNT(gathered); i++)
+        if (fields[gathered[i]])
+            step->measured = step->measured > 0 || *fields[gathered[i]];
+    int64_t tasks = jt_text_equal(step->id, "batch") ? 1 : step->tasks;
     step->cpu_us = cpu_us(fields);
-    step->max_rss_bytes = size_in(max_rss);
-    step->ave_rss_bytes = size_in(ave_rss);
-    step->total_rss_bytes = tres_amount(usage, "mem=", 1);
-    step->disk_read_bytes = tres_amount(usage, "fs/disk=", 1);
-    step->joules = tres_amount(usage, "energy=", 1);
-    step->gpu_percent = tres_amount(usage, "gres/gpuutil=", 1);
-    step->gpu_memory_bytes = tres_amount(usage, "gres/gpumem=", 1);
+    step->max_rss_bytes =
+        jt_or(size_in(fields[JT_SACCT_MAX_RSS]), tres_amount(fields[JT_SACCT_MOST_USAGE], "mem=", 1));
+    step->ave_rss_bytes =
+        jt_or(size_in(fields[JT_SACCT_AVE_RSS]), tres_amount(fields[JT_SACCT_MEAN_USAGE], "mem=", 1));
+    step->total_rss_bytes = tres_amount(fields[JT_SACCT_USAGE], "mem=", 1);
+    step->disk_read_bytes = usage_total(fields, "fs/disk=", tasks);
+    step->joules = jt_or(tres_amount(fields[JT_SACCT_USAGE], "energy=", 1), joules_in(fields));
+    step->gpu_percent = usage_total(fields, "gres/gpuutil=", tasks);
+    step->gpu_memory_bytes = usage_total(fields, "gres/gpumem=", tasks);
 }
 
 /* The step borrows its id and name from the fields, and has no state yet. */
@@ -405,7 +441,7 @@ static void read_step_end(struct jt_sched_step *step, const char *const fields[]
 
 struct jt_sacct_steps jt_sacct_steps_start(const char *const job[JT_SACCT_FIELD_COUNT], GTimeZone *zone)
 {
-    int64_t joules = jt_max(size_in(job[JT_SACCT_ENERGY]), tres_amount(job[JT_SACCT_TRES], "energy=", 1));
+    int64_t joules = jt_max(joules_in(job), tres_amount(job[JT_SACCT_TRES], "energy=", 1));
     return (struct jt_sacct_steps){ .job_cpu_us = cpu_us(job), .job_joules = joules, .zone = zone };
 }
 

@@ -44,8 +44,11 @@
     ROW(MAX_RSS, "MaxRSS") \
     ROW(AVE_RSS, "AveRSS") \
     ROW(ENERGY, "ConsumedEnergyRaw") \
+    ROW(ROUNDED_ENERGY, "ConsumedEnergy") \
     ROW(TASKS, "NTasks") \
-    ROW(USAGE, "TRESUsageInTot")
+    ROW(USAGE, "TRESUsageInTot") \
+    ROW(MEAN_USAGE, "TRESUsageInAve") \
+    ROW(MOST_USAGE, "TRESUsageInMax")
 
 #define JT_SACCT_FIELD_ID(id, name) JT_SACCT_##id,
 enum jt_sacct_field { JT_SACCT_FIELDS(JT_SACCT_FIELD_ID) JT_SACCT_FIELD_COUNT };
