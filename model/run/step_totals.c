@@ -57,7 +57,7 @@ static void add_timed(struct jt_step_totals *totals, const struct jt_sched_step 
 static void add_launched(struct jt_step_totals *totals, const struct jt_sched_step *step, struct jt_step_load load,
                          int64_t length)
 {
-    totals->launched = true;
+    totals->launched_ms = jt_add(totals->launched_ms, jt_or(length, POLLED_WITHIN));
     if (!load.least && !load.gpu_memory)
         return;
     if (jt_known(length) && totals->count < 2 * (size_t)TIMED_STEPS_MAX) {
@@ -154,10 +154,19 @@ static bool is_on_one_node(const struct jt_step_totals *totals, const struct jt_
     return run->cpus == 1 || totals->batch_cpus == run->cpus;
 }
 
+/* The job's row has the sum over all of its steps, so it shows if some were filtered out or cut off. */
+static bool lacks_steps(const struct jt_step_totals *totals, int64_t job_cpu_us)
+{
+    return totals->has_cpu && jt_known(job_cpu_us) &&
+           !nearly_reaches(jt_add(totals->cpu_us, POLLED_WITHIN * 1000), job_cpu_us);
+}
+
 static void state_memory(const struct jt_step_totals *totals, struct jt_step_load peak, struct jt_sched_record *run)
 {
-    /* The batch step is on the first node alone, and ranks that ssh starts are in no step. */
-    bool nodes_unseen = !is_on_one_node(totals, run) && !totals->launched;
+    /* The batch step is on the first node alone, and ranks that ssh starts are in no step. A brief step, such as
+     * srun hostname, did not do the job's work. */
+    int64_t enough_ms = jt_max(jt_min(POLLED_WITHIN, (run->ended_at - run->started_at) / 2), 1);
+    bool nodes_unseen = !is_on_one_node(totals, run) && totals->launched_ms < enough_ms;
     int64_t least = peak.least, most = totals->unbounded || nodes_unseen ? JT_UNKNOWN : peak.most;
     if (!least || least == INT64_MAX)
         return;
@@ -190,9 +199,10 @@ void jt_step_totals_state(struct jt_step_totals *totals, struct jt_sched_record 
     run->stated_cpu_us = cpu_us < INT64_MAX ? cpu_us : JT_UNKNOWN;
     run->stated_oom = totals->out_of_memory;
     run->stated_kill = totals->killed && jt_text_equal(run->state, "completed");
+    totals->unbounded |= lacks_steps(totals, job_cpu_us);
     struct jt_step_load peak = peak_of(totals);
     state_memory(totals, peak, run);
-    run->stated_gpu_busy_ms = unless_zero(totals->gpu_busy_ms);
+    run->stated_gpu_busy_ms = lacks_steps(totals, job_cpu_us) ? JT_UNKNOWN : unless_zero(totals->gpu_busy_ms);
     run->stated_gpu_memory_bytes = unless_zero(peak.gpu_memory);
     /* A step's energy is that of its whole nodes, so steps do not add up. */
     int64_t joules = jt_max(totals->extern_joules, is_on_one_node(totals, run) ? totals->batch_joules : 0);

@@ -17,7 +17,8 @@ struct jt_step_totals {
     struct jt_step_load throughout; /* of the steps that last as long as the job */
     struct jt_step_load untimed;    /* of those without times: the largest least, and the sums of the rest */
     int64_t largest_task_bytes, cpu_us, gpu_busy_ms, batch_cpus, batch_joules, extern_joules;
-    bool has_cpu, launched, unbounded, killed, out_of_memory;
+    int64_t launched_ms; /* how long the steps other than batch and extern lasted, added up */
+    bool has_cpu, unbounded, killed, out_of_memory;
 };
 
 void jt_step_totals_add(struct jt_step_totals *totals, const struct jt_sched_step *step);

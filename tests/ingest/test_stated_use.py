@@ -129,6 +129,7 @@ MEMORY = {
     "a long step without a figure": (job(SCRIPT, step(0)), 20 * MIB, None, None),
     "a step too short to be polled": (job(SCRIPT, step(0, 5, 6)), None, 20 * MIB, None),
     "nodes without a step": (job(SCRIPT, node=2), 20 * MIB, None, None),
+    "nodes with only a brief step": (job(SCRIPT, step(0, 5, 6, mem=MIB), node=2), 21 * MIB, None, None),
     "nothing gathered": (job(step("batch")), None, None, None),
 }
 
@@ -259,6 +260,14 @@ def test_a_missing_count_of_nodes_is_not_taken_as_one(build):
     ):
         text = with_columns(columns + "|MaxRSS", of_job + "|", _batch=of_batch + "|1G")
         assert read(build, text).columns("stated_least_bytes", "stated_memory_bytes") == [memory]
+
+
+def test_a_dump_that_lost_a_step_gives_only_a_bound(build):
+    """As after grep, or when the file is cut off among a job's steps."""
+    text = as_text(job(step("batch", cpu=1, mem=GIB, gpuutil=1), step(0, cpu=BUSY, mem=50 * GIB, gpuutil=90), gpu=1))
+    keys = "stated_least_bytes", "stated_memory_bytes", "stated_gpu_busy_ms"
+    assert read(build, text).columns(*keys) == [(None, 51 * GIB, 72_000 * 91)]
+    assert read(build, text[: text.index("7.0|")]).columns(*keys) == [(GIB, None, None)]
 
 
 def test_the_other_columns_of_usage(build):
