@@ -187,6 +187,11 @@ static int refuse_unknown_format(const struct jt_input *input, struct jt_error *
         jt_fail(err, EINVAL, "%s is empty", jt_input_name(input));
         return jt_hint(err, "Check that the command that made it worked.");
     }
+    if (g_regex_match_simple("\\A[^\\n]*JobID[^\\n]*\\xc2\\xa0", head, G_REGEX_RAW, 0)) {
+        jt_fail(err, EINVAL, "%s has no-break spaces in its header, as text from a web page does",
+                jt_input_name(input));
+        return jt_hint(err, "Replace them with spaces: sed 's/\\xc2\\xa0/ /g'");
+    }
     g_autoptr(GString) known = g_string_new("");
     for (const struct jt_reader *const *reader = jt_readers; *reader; reader++)
         g_string_append_printf(known, "%s%s", known->len ? ", " : "", (*reader)->description);

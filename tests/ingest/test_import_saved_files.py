@@ -402,3 +402,8 @@ def test_a_state_that_sacct_cut_is_completed_after_the_file_was_made_a_table(bui
 def test_a_line_break_in_a_user_is_named(build):
     result = read(build, "JobID|User|Start|End|NCPUS\n1|an\nn|1773129600|1773133200|1\n", status=1)
     assert "line break in User" in result.set_aside[0]["reason"]
+
+
+def test_no_break_spaces_in_fixed_width_output_are_named(build):
+    text = "JobID   NCPUS      Start        End\n------- ----- ---------- ----------\n".replace(" ", "\u00a0")
+    assert "no-break spaces" in read(build, text, status=1).stderr
