@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/shards.h"
 #include "ingest/store/batch.h"
 #include "ingest/store/pseudonyms.h"
 #include "ingest/store/stored_form.h"

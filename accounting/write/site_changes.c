@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/shards.h"
 #include "lib/base/hostlist.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"

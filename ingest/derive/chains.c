@@ -1,6 +1,6 @@
 #include "ingest/derive/chains.h"
 
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/shards.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
 

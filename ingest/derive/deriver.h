@@ -13,16 +13,6 @@ void jt_deriver_free(struct jt_deriver *deriver);                      /* accept
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_deriver, jt_deriver_free)
 int64_t jt_deriver_findings_version(const struct jt_deriver *deriver);
 
-/* Job keys are divided into shards. A key may be derived by whoever holds its shard alone, or by whoever shares all
- * shards and has taken the key from the queue. Each lock lasts until the transaction ends. */
-enum { JT_SHARDS = 4 };
-unsigned jt_shard_of(const char *raw_id);
-int jt_derive_lock_shard(struct jt_db *db, unsigned shard, struct jt_error *err);
-int jt_derive_share_shards(struct jt_db *db, struct jt_error *err);
-/* Waits until nobody is deriving, and keeps it so. Call this before changing rates or the time zone, so that no run
- * is derived under the old ones after the change. */
-int jt_derive_pause(struct jt_db *db, struct jt_error *err);
-
 enum jt_derive_cause {
     JT_CAUSE_QUEUED, /* the keys come from the queue, with new facts */
     JT_CAUSE_RULES,  /* they come from the queue, and only the rates, the zone or the findings' rules are new */

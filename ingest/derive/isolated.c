@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
+#include "ingest/derive/shards.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"

@@ -5,6 +5,7 @@
 #include "ingest/derive/chains.h"
 #include "ingest/derive/deriver.h"
 #include "ingest/derive/isolated.h"
+#include "ingest/derive/shards.h"
 #include "ingest/derive/upkeep.h"
 #include "ingest/derive/workers.h"
 #include "lib/base/cleanup.h"

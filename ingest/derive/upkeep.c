@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ingest/derive/deriver.h"
+#include "ingest/derive/shards.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/migrate.h"

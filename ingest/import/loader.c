@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ingest/derive/deriver.h"
+#include "ingest/derive/shards.h"
 #include "ingest/derive/upkeep.h"
 #include "ingest/import/counts.h"
 #include "lib/base/memory.h"

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/shards.h"
 #include "ingest/import/counts.h"
 #include "ingest/import/undo.h"
 #include "lib/base/log.h"

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "ingest/derive/deriver.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/shards.h"
 #include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/base/number.h"

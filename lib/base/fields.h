@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 #include "lib/base/buffer.h"
-#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
 enum jt_field_type {

@@ -24,7 +24,15 @@ from support.web import Server
 
 USERS, ACCOUNTS = 10_000, 8000
 YEAR, ODD_DATES = ("2026-01-01", "2027-01-01"), ("2026-01-02", "2026-12-31")
-SORTS = "start elapsed charged_hours wasted_hours cpu_efficiency memory_efficiency gpu_utilization".split()
+SORTS = [
+    "start",
+    "elapsed",
+    "charged_hours",
+    "wasted_hours",
+    "cpu_efficiency",
+    "memory_efficiency",
+    "gpu_utilization",
+]
 DIMENSIONS = {
     "user": '"user"',
     "account": "account",
@@ -58,7 +66,15 @@ SELECT json_agg(t) FROM (
                               date_part('epoch', least(ended_at, '{1}') - greatest(started_at, '{0}')) /
                               date_part('epoch', ended_at - started_at) END) clipped (ends, share)
     WHERE booked AND started_at < '{1}' AND (ended_at > '{0}' OR started_at >= '{0}') GROUP BY 1) t"""
-COMPARED = "runs allocated_cpu_seconds core_hours charged_hours failed_hours timeout_hours max_wait_seconds".split()
+COMPARED = [
+    "runs",
+    "allocated_cpu_seconds",
+    "core_hours",
+    "charged_hours",
+    "failed_hours",
+    "timeout_hours",
+    "max_wait_seconds",
+]
 
 
 def verdict(is_met):

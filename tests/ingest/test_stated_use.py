@@ -264,7 +264,9 @@ def test_a_missing_count_of_nodes_is_not_taken_as_one(build):
 
 def test_a_dump_that_lost_a_step_gives_only_a_bound(build):
     """As after grep, or when the file is cut off among a job's steps."""
-    text = as_text(job(step("batch", cpu=1, mem=GIB, gpuutil=1), step(0, cpu=BUSY, mem=50 * GIB, gpuutil=90), gpu=1))
+    text = as_text(
+        job(step("batch", cpu=1, mem=GIB, gpuutil=1), step(0, cpu=BUSY, mem=50 * GIB, gpuutil=90), gpu=1)
+    )
     keys = "stated_least_bytes", "stated_memory_bytes", "stated_gpu_busy_ms"
     assert read(build, text).columns(*keys) == [(None, 51 * GIB, 72_000 * 91)]
     assert read(build, text[: text.index("7.0|")]).columns(*keys) == [(GIB, None, None)]
