@@ -161,13 +161,17 @@ static bool lacks_steps(const struct jt_step_totals *totals, int64_t job_cpu_us)
            !nearly_reaches(jt_add(totals->cpu_us, POLLED_WITHIN * 1000), job_cpu_us);
 }
 
+/* The batch step is on the first node alone, and ranks that ssh starts are in no step. A brief step, such as srun
+ * hostname, did not do the job's work. */
+static bool has_unseen_nodes(const struct jt_step_totals *totals, const struct jt_sched_record *run)
+{
+    int64_t enough_ms = jt_max(jt_min(POLLED_WITHIN, (run->ended_at - run->started_at) / 2), 1);
+    return !is_on_one_node(totals, run) && totals->launched_ms < enough_ms;
+}
+
 static void state_memory(const struct jt_step_totals *totals, struct jt_step_load peak, struct jt_sched_record *run)
 {
-    /* The batch step is on the first node alone, and ranks that ssh starts are in no step. A brief step, such as
-     * srun hostname, did not do the job's work. */
-    int64_t enough_ms = jt_max(jt_min(POLLED_WITHIN, (run->ended_at - run->started_at) / 2), 1);
-    bool nodes_unseen = !is_on_one_node(totals, run) && totals->launched_ms < enough_ms;
-    int64_t least = peak.least, most = totals->unbounded || nodes_unseen ? JT_UNKNOWN : peak.most;
+    int64_t least = peak.least, most = totals->unbounded ? JT_UNKNOWN : peak.most;
     if (!least || least == INT64_MAX)
         return;
     /* Peaks that add up to more than the job held did not coincide, or count shared pages once for each task. */
@@ -199,11 +203,12 @@ void jt_step_totals_state(struct jt_step_totals *totals, struct jt_sched_record 
     run->stated_cpu_us = cpu_us < INT64_MAX ? cpu_us : JT_UNKNOWN;
     run->stated_oom = totals->out_of_memory;
     run->stated_kill = totals->killed && jt_text_equal(run->state, "completed");
-    totals->unbounded |= lacks_steps(totals, job_cpu_us);
+    bool partial = lacks_steps(totals, job_cpu_us) || has_unseen_nodes(totals, run);
+    totals->unbounded |= partial;
     struct jt_step_load peak = peak_of(totals);
     state_memory(totals, peak, run);
-    run->stated_gpu_busy_ms = lacks_steps(totals, job_cpu_us) ? JT_UNKNOWN : unless_zero(totals->gpu_busy_ms);
-    run->stated_gpu_memory_bytes = unless_zero(peak.gpu_memory);
+    run->stated_gpu_busy_ms = partial ? JT_UNKNOWN : unless_zero(totals->gpu_busy_ms);
+    run->stated_gpu_memory_bytes = partial ? JT_UNKNOWN : unless_zero(peak.gpu_memory);
     /* A step's energy is that of its whole nodes, so steps do not add up. */
     int64_t joules = jt_max(totals->extern_joules, is_on_one_node(totals, run) ? totals->batch_joules : 0);
     run->stated_joules = jt_or(unless_zero(run->stated_joules), unless_zero(joules));

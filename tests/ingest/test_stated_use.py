@@ -272,6 +272,13 @@ def test_a_dump_that_lost_a_step_gives_only_a_bound(build):
     assert read(build, text[: text.index("7.0|")]).columns(*keys) == [(GIB, None, None)]
 
 
+@pytest.mark.parametrize("write", [as_text, as_json])
+def test_the_first_nodes_gpus_do_not_stand_for_all(build, write):
+    script = step("batch", cpu=HOUR, mem=GIB, gpuutil=400, gpumem=GIB)
+    result = read(build, write(job(script, gpu=4), job(script, number=8, gpu=16, node=4)))
+    assert result.columns("stated_gpu_busy_ms", "stated_gpu_memory_bytes") == [(4 * 7200_000, GIB), (None, None)]
+
+
 def test_the_other_columns_of_usage(build):
     usage = "cpu=01:00:00,gres/gpumem=10G,gres/gpuutil=90,mem=2G"
     keys = "stated_gpu_busy_ms", "stated_gpu_memory_bytes", "stated_least_bytes", "stated_memory_bytes"
