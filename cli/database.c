@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/own_runs.h"
 #include "ingest/derive/queue.h"
+#include "ingest/derive/upkeep.h"
 #include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/migrate.h"
@@ -15,6 +16,7 @@
 
 static const struct jt_option init_options[] = {
     { "timezone", "ZONE", "the zone of the site's days and months (at first: UTC)" },
+    { "repair", NULL, "make all runs and sums again from the stored records, after an audit has found wrong sums" },
     { 0 },
 };
 
@@ -29,6 +31,8 @@ static int init(const struct jt_invocation *call, struct jt_error *err)
         return -1;
     if (zone_name && jt_timezone_store(db, zone_name, err) < 0)
         return err->errnum == EINVAL ? jt_wrong_usage(err) : -1;
+    if (jt_flag(call, "repair") && jt_forget_sums(db, err) < 0)
+        return -1;
     if (jt_own_runs_store(db, &call->settings, err) < 0 || jt_derive_all(db, &call->settings, err) < 0)
         return -1;
     g_autoptr(GTimeZone) zone = jt_site_zone(db, err);

@@ -9,7 +9,7 @@ DECLARE
                               'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
                               'usage_user_year, run_finding_removed, finding_day, '
                               'kafka_position, missed_offsets, missed_messages, suspended_index, '
-                              'job, earlier_run, unstarted, chain_link, chain_change';
+                              'job, earlier_run, any_run, unstarted, chain_link, chain_change';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
                                      'UPDATE ON balance_state', 'INSERT (id) ON gpu_backfill'];

@@ -9,6 +9,8 @@
 #include "lib/db/open.h"
 #include "lib/db/sums.h"
 
+extern const char jt_sql_forget_sums[];
+
 enum {
     LONG_WRITE = 50000,     /* job keys */
     ROLL_UP_AFTER = 400000, /* job keys; reports add what the rollups lack, so this limits their work */
@@ -144,6 +146,11 @@ static int restore_indexes(struct jt_db *db, struct jt_error *err)
     while (more > 0)
         more = jt_db_count(db, "SELECT WHERE restore_index()", JT_NO_PARAMS, err);
     return (int)more;
+}
+
+int jt_forget_sums(struct jt_db *db, struct jt_error *err)
+{
+    return jt_db_script(db, jt_sql_forget_sums, err);
 }
 
 int jt_tidy(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err)

@@ -17,5 +17,8 @@ void jt_upkeep_report(struct jt_upkeep *upkeep, int64_t keys_written);
 /* Call jt_tidy afterwards. If the program dies first, the next one that calls it does what is left. */
 void jt_upkeep_end(struct jt_upkeep *upkeep, struct jt_db *db);
 
+/* Has every run and sum made again by the next jt_derive_all. */
+int jt_forget_sums(struct jt_db *db, struct jt_error *err);
+
 /* Leaves the derived tables as readers want them. It is quick if they are so already. */
 int jt_tidy(struct jt_db *db, enum jt_cache_effort effort, struct jt_error *err);

@@ -24,8 +24,7 @@ $$;
 
 -- The same with the jobs that ended while pending, which have no start.
 CREATE FUNCTION visible_runs_and_unstarted(as_user text, as_accounts text) RETURNS SETOF run LANGUAGE sql STABLE AS $$
-    SELECT * FROM (TABLE jobtally.run UNION ALL TABLE jobtally.unstarted) r
-    WHERE jobtally.sees(as_user, as_accounts, "user", account)
+    SELECT * FROM jobtally.any_run WHERE jobtally.sees(as_user, as_accounts, "user", account)
 $$;
 
 -- The accounts in which a person has a role. It agrees with account_links, but can use an index.

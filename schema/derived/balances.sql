@@ -92,10 +92,3 @@ FROM site, balance_state, LATERAL (
           UNION ALL
           SELECT charged_us, gpu_ms FROM ledger WHERE id > rolled_up_to AND id <= (SELECT max(id) FROM ledger)) lacking
 ) sums;
-
--- Empties the rollup and withdraws the cache. The next update makes both again.
-CREATE FUNCTION forget_ledger_sums() RETURNS void LANGUAGE sql AS $$
-    UPDATE jobtally.balance_state SET rolled_up_to = 0;
-    DELETE FROM jobtally.ledger_month;
-    INSERT INTO jobtally.balance_change DEFAULT VALUES;
-$$;

@@ -88,28 +88,3 @@ CREATE TABLE usage_month OF usage_sums;
 CREATE UNIQUE INDEX ON usage_month (day, (ARRAY["user", account, cluster, partition, class, state]));
 CREATE INDEX reader_usage_month_of_user ON usage_month ("user");
 CREATE INDEX reader_usage_month_of_account ON usage_month (account);
-
--- Repairs what an audit calls wrong_sums. With every batch pending, answers are right at once, but slow until the next
--- fold. Ingest then derives every job again, in the background.
-CREATE FUNCTION rebuild_sums() RETURNS void LANGUAGE plpgsql SET search_path = jobtally AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock(1785684596, 70); -- JT_LOCK_ROLLUPS
-    PERFORM forget_ledger_sums();
-    DELETE FROM usage_day;
-    DELETE FROM usage_month;
-    DELETE FROM usage_user_month;
-    DELETE FROM usage_user_year;
-    DELETE FROM finding_day;
-    INSERT INTO pending_batch
-    SELECT batch, 'run_day' FROM run_day UNION SELECT batch, 'run_day' FROM run_day_removed
-    UNION SELECT batch, 'run_finding' FROM run_finding UNION SELECT batch, 'run_finding' FROM run_finding_removed
-    ON CONFLICT DO NOTHING;
-    INSERT INTO unsettled SELECT cluster, raw_id, owner, timestamptz 'infinity' FROM run
-    UNION SELECT *, 'infinity' FROM (SELECT cluster, raw_id, owner FROM run_finding
-                                     UNION SELECT cluster, raw_id, owner FROM job
-                                     UNION SELECT cluster, raw_id, owner FROM earlier_run
-                                     UNION SELECT cluster, raw_id, owner FROM unstarted
-                                     UNION SELECT cluster, raw_id, '' FROM statement) others
-    ORDER BY 1, 2, 3
-    ON CONFLICT DO NOTHING;
-END $$;

@@ -1,10 +1,11 @@
 -- Runs. They are derived from the facts and the rates, and are replaced one job key at a time.
 
-CREATE TABLE run (
+-- The columns of the tables run and unstarted. Reading it gives the rows of both, and it has none of its own.
+CREATE TABLE any_run (
     cluster                 text COLLATE "C" NOT NULL,
     raw_id                  text COLLATE "C" NOT NULL,
     owner                   text COLLATE "C" NOT NULL,
-    ordinal                 integer NOT NULL,
+    ordinal                 integer,
     job_id                  text COLLATE "C" NOT NULL,
     parent_id               text COLLATE "C",
     job_since               timestamptz NOT NULL, -- shared by the runs of one job
@@ -25,9 +26,9 @@ CREATE TABLE run (
     exit_code               bigint,
     exit_signal             bigint,
     submitted_at            timestamptz,
-    started_at              timestamptz NOT NULL,
+    started_at              timestamptz,
     ended_at                timestamptz,
-    elapsed_ms              bigint NOT NULL,
+    elapsed_ms              bigint,
     time_limit_ms           bigint,
     hosts                   text,
     nodes                   bigint,
@@ -52,7 +53,7 @@ CREATE TABLE run (
     stated_gpu_busy_ms      bigint,
     stated_gpu_memory_bytes bigint,
     stated_joules           bigint,
-    rate_version            integer NOT NULL,
+    rate_version            integer,
     core_us                 bigint,
     charged_us              bigint,
     charge_parts            json NOT NULL,
@@ -87,12 +88,15 @@ CREATE TABLE run (
     repeat_key              bigint,      -- shared by the runs of a repeated job; NULL without a name or user
     memory_need_bytes       bigint,      -- as measured: the most that is stated, or else the bound plus swap
     memory_open             boolean NOT NULL, -- the run may have needed more memory than is known
-    findings_version        integer NOT NULL,
+    findings_version        integer,
     set_aside               text,        -- why it was derived without its samples
     walltime_ms             bigint,      -- PBS's own measure, which the rates may charge by
-    detail                  jsonb,       -- figures that only a collector gives; NULL if none saw the run
-    PRIMARY KEY (raw_id, cluster, owner, ordinal)
+    detail                  jsonb        -- figures that only a collector gives; NULL if none saw the run
 );
+
+CREATE TABLE run (PRIMARY KEY (raw_id, cluster, owner, ordinal)) INHERITS (any_run);
+ALTER TABLE run ALTER started_at SET NOT NULL, ALTER elapsed_ms SET NOT NULL, ALTER rate_version SET NOT NULL,
+                ALTER findings_version SET NOT NULL;
 CREATE INDEX ON run USING brin (findings_version);
 CREATE INDEX ON run (raw_id) WHERE set_aside IS NOT NULL;
 CREATE INDEX ON run (job_id) WHERE job_id <> raw_id;
@@ -112,14 +116,14 @@ CREATE TABLE run_nodes (
     cluster text COLLATE "C" NOT NULL,
     raw_id  text COLLATE "C" NOT NULL,
     owner   text COLLATE "C" NOT NULL,
-    ordinal integer NOT NULL,
+    ordinal integer,
     by_node json NOT NULL,
     PRIMARY KEY (raw_id, cluster, owner, ordinal)
 );
 
 -- Jobs that ended while pending: one that never started, or one that was requeued, which has its runs' job_since. They
--- are no runs. They have a run's columns so that one query reads both, but only those of the record are known.
-CREATE TABLE unstarted AS TABLE run WITH NO DATA;
+-- are no runs. Only the columns of the scheduler's record are known.
+CREATE TABLE unstarted () INHERITS (any_run);
 CREATE INDEX ON unstarted (raw_id);
 CREATE INDEX ON unstarted (job_id) WHERE job_id <> raw_id;
 CREATE INDEX ON unstarted (parent_id) WHERE parent_id IS NOT NULL;

@@ -83,9 +83,7 @@ def test_a_damaged_rollup_is_found_and_repaired(site):
     site.sql(f"UPDATE ledger_month SET days = '10:{7 * HOUR * 10**6}' WHERE unit = 'charged_hours'")
     (item,) = site.json("audit", status=3)["items"]
     assert (item["kind"], item["at_stake_hours"]) == ("wrong_sums", 3)
-    site.sql("SELECT rebuild_sums()")
-    assert used(site) == [10]
-    site.call("init")
+    site.call("init", "--repair")
     assert (used(site), site.sql("SELECT usable AND complete FROM balance_lag")) == ([10], "t")
     site.call("audit")
 

@@ -1,8 +1,9 @@
-"""query_speed.py BUILD [RUNS...]: imports a year of a made-up centre, and times questions about it and deriving it again.
+"""query_speed.py BUILD [RUNS...]: imports a year of a made-up centre, and times questions and deriving again.
 
-The centre has 10,000 users and 8,000 accounts. Times of questions are medians through `jobtally serve`, from request to
-last byte. At the largest size they are taken again with PostgreSQL's memory, its page cache included, capped at a third
-of the database's size, which needs root. The history is kept in BUILD, because writing it takes minutes."""
+The centre has 10,000 users and 8,000 accounts. Times of questions are medians through `jobtally serve`, from
+request to last byte. At the largest size they are taken again with PostgreSQL's memory, its page cache included,
+capped at a third of the database's size, which needs root. The history is kept in BUILD, because writing it takes
+minutes."""
 
 import json
 import math
@@ -54,10 +55,12 @@ SELECT json_agg(t) FROM (
                AS gpu_utilization,
            sum(least(memory_peak_bytes, memory_bytes) * share * elapsed_ms) /
                nullif(sum(memory_bytes * share * elapsed_ms), 0) AS memory_efficiency,
-           sum(charged_us * share * (1 - cpu_capped_us::float8 / nullif(cpu_available_us, 0))) / 3.6e9 AS idle_hours,
-           sum(core_us * share) FILTER (WHERE cpu_used_us IS NOT NULL) / nullif(sum(core_us * share), 0) AS coverage,
-           coalesce(sum(charged_us * share) FILTER (WHERE state IN ('failed', 'out_of_memory', 'node_fail')), 0) / 3.6e9
-               AS failed_hours,
+           sum(charged_us * share * (1 - cpu_capped_us::float8 / nullif(cpu_available_us, 0))) / 3.6e9
+               AS idle_hours,
+           sum(core_us * share) FILTER (WHERE cpu_used_us IS NOT NULL) / nullif(sum(core_us * share), 0)
+               AS coverage,
+           coalesce(sum(charged_us * share) FILTER (WHERE state IN ('failed', 'out_of_memory', 'node_fail')), 0) /
+               3.6e9 AS failed_hours,
            coalesce(sum(charged_us * share) FILTER (WHERE state = 'timeout'), 0) / 3.6e9 AS timeout_hours,
            date_part('epoch', avg(started_at - submitted_at) FILTER (WHERE ends)) AS mean_wait_seconds,
            date_part('epoch', max(started_at - submitted_at) FILTER (WHERE ends)) AS max_wait_seconds

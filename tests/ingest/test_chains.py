@@ -52,6 +52,14 @@ def test_a_chain_has_wasted_nothing_in_any_order_of_arrival(site, seed):
     site.call("audit")
 
 
+def test_a_chain_is_still_one_after_an_export(site, make_site):
+    load(site, *CHAIN)
+    with make_site() as copy:
+        copy.call("import", copy.write("export", site.call("export").stdout))
+        assert (timeouts(copy), lost_hours(copy)) == ([], 0)
+        assert copy.json("job", "104")["carried_on"]
+
+
 def test_the_last_link_so_far_is_not_told_to_ask_for_more_time(site):
     load(site, *CHAIN[:3])
     assert (timeouts(site), lost_hours(site)) == (["102"], HOURS)

@@ -45,6 +45,7 @@ LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
 LEFT_OUT |= {"kafka_position", "missed_offsets"}
 LEFT_OUT |= {"pending_batch", "run_day_removed", "run_finding_removed", "chain_change", "suspended_index"}
+LEFT_OUT |= {"any_run"}  # has no rows of its own
 
 
 def tables(site):
@@ -100,6 +101,7 @@ def test_an_empty_database_becomes_the_same_and_a_second_import_changes_nothing(
         "pseudonym",
         "unsettled",
         "unstarted",
+        "chain_link",
     ]
     assert imported(site, packed)["new_history"] > 0
     assert tables(site) == before

@@ -184,8 +184,7 @@ def test_the_audit_finds_wrong_findings_and_says_how_to_mend_them(site, damage, 
     [item] = site.json("audit", status=3)["items"]
     assert item["kind"] == "wrong_sums"
     assert what in item["message"]
-    site.sql(item["message"].split("run: ")[1])
-    site.call("init")
+    site.call(*item["message"].split("run: jobtally ")[1].split())
     site.call("audit")
     assert site.json("cluster")["findings"] == site.json("account", "physics")["findings"] == right
 

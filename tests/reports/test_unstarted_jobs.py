@@ -173,6 +173,5 @@ def test_the_audit_finds_their_wrong_rows(site, damage, count):
     site.sql(damage)
     [item] = site.json("audit", status=3)["items"]
     assert f"{count} of the kept rows of jobs, from 2025-03-03 to 2025-03-03" in item["message"]
-    site.sql(item["message"].split("run: ")[1])
-    site.call("init")
+    site.call(*item["message"].split("run: jobtally ")[1].split())
     site.call("audit")

@@ -15,7 +15,7 @@ from support.centre import as_role
 from support.crowd import DAY, Crowd, write_sacct
 from support.locks import holding, wait_until_blocked
 from support.records import Subject, drop
-from support.site import GIB
+from support.site import GIB, ROOT
 from support.stand_ins import START, account_for, epoch, row
 from support.web import Server
 
@@ -308,8 +308,7 @@ def stored_sums(site):
 
 
 def rebuild(site):
-    site.sql("SELECT rebuild_sums()")
-    site.call("init")
+    site.call("init", "--repair")
 
 
 def test_a_name_that_no_run_has_any_more_is_in_no_sum(site):
@@ -391,7 +390,7 @@ def test_sums_beyond_64_bits_stay_exact(site):
     assert int(site.sql("SELECT max(charged_us) FROM usage_month")) > 5 * 2**63
     forget(range(11, 31))
     check(range(1, 11))
-    site.sql("SELECT rebuild_sums()")
+    site.sql((ROOT / "ingest/derive/sql/forget_sums.sql").read_text())  # a repair that got no further
     assert site.json("usage")["total"]["charged_hours"] == cpus * seconds * 10 / 3600
     site.call("init")
     check(range(1, 11))
@@ -459,9 +458,7 @@ def test_the_audit_finds_wrong_sums_and_says_how_to_mend_them(site, damage, what
     [item] = site.json("audit", status=3, env=as_role("admin"))["items"]
     assert (item["kind"], item["cluster"], item["at_stake_hours"]) == ("wrong_sums", "lab", hours)
     assert what in item["message"]
-    site.sql(item["message"].split("run: ")[1])
-    site.call("audit")
-    site.call("init")
+    site.call(*item["message"].split("run: jobtally ")[1].split())
     assert site.json("audit")["runs"] == 3
     assert site.json("usage")["total"]["charged_hours"] == 24
 

@@ -22,7 +22,7 @@ static void add_wrong_sums(struct jt_audit *audit, const json_t *row)
 {
     jt_audit_add(audit, "wrong_sums", jt_audit_subject_of(row), jt_row_number(row, "at_stake_us"),
                  "the runs contradict %" PRId64 " of the kept %s, from %s to %s; as the schema's owner, run: "
-                 "SELECT jobtally.rebuild_sums()",
+                 "jobtally init --repair",
                  jt_row_number(row, "count"), jt_row_text(row, "what"), jt_row_text(row, "first"),
                  jt_row_text(row, "last"));
 }

@@ -19,10 +19,9 @@ SELECT json_build_object(
                      FROM ledger l
                      WHERE (l.raw_id, l.cluster, l.owner) = (k.raw_id, k.cluster, k.owner) AND kind = 'usage'
                      GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 HAVING sum(charged_us) <> 0 OR sum(gpu_ms) <> 0) net))
-FROM (SELECT cluster, raw_id, owner FROM run
+FROM (SELECT cluster, raw_id, owner FROM any_run
       UNION SELECT cluster, raw_id, owner FROM job
       UNION SELECT cluster, raw_id, owner FROM earlier_run
-      UNION SELECT cluster, raw_id, owner FROM unstarted
       UNION SELECT cluster, raw_id, '' FROM statement
       UNION SELECT cluster, raw_id, owner FROM run_day
       UNION SELECT cluster, raw_id, owner FROM ledger WHERE kind = 'usage'
