@@ -3,6 +3,7 @@
 #include "lib/base/number.h"
 #include "model/charge/calendar.h"
 #include "model/findings/findings.h"
+#include "model/run/figures.h"
 #include "model/run/states.h"
 
 #define FIELD(member, kind) JT_FIELD(jt_run_day, member, kind),

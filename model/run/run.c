@@ -4,10 +4,6 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "model/run/gres.h"
-#include "model/run/stated_use.h"
-
-#define NEARLY_FULL_PPM 950000 /* a lower bound on the load that is this high is as good as a value */
 
 const struct jt_field jt_run_fields[] = {
     JT_FIELD(jt_run, owner, TEXT),
@@ -115,21 +111,4 @@ bool jt_run_is_chargeable(const struct jt_run *run)
     bool ours = *run->owner ? jt_text_equal(run->record.cluster, JT_LOCAL_CLUSTER)
                             : !jt_text_equal(run->record.source, JT_SOURCE_COLLECTOR);
     return ours && jt_known(run->record.ended_at) && jt_known(run->charge.charged_us);
-}
-
-/* A GPU job that keeps its GPUs busy wastes nothing by leaving cores idle, and the reverse. So a job with
- * GPUs that nobody measured has no known waste. */
-int64_t jt_run_wasted_us(const struct jt_run *run)
-{
-    const struct jt_use *use = &run->use;
-    int64_t busy_ppm = jt_scale(use->cpu_capped_us, JT_MILLION, use->cpu_available_us);
-    int64_t gpus = jt_max(run->record.gpus, jt_holds_gpus(&run->record) || jt_run_on_apu(run));
-    if (!jt_known(busy_ppm) || gpus > jt_or(use->gpus_measured, 0))
-        return JT_UNKNOWN;
-    busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
-    if (jt_stated_cpu_is_a_bound(run) && busy_ppm < NEARLY_FULL_PPM)
-        return JT_UNKNOWN;
-    int64_t measured_us =
-        use->cpu_stated ? run->charge.charged_us : jt_scale(run->charge.charged_us, use->covered_ms, use->held_ms);
-    return jt_scale(measured_us, JT_MILLION - busy_ppm, JT_MILLION);
 }

@@ -73,5 +73,3 @@ bool jt_run_on_apu(const struct jt_run *run);              /* on any of its node
 int64_t jt_run_usable_cores_ppm(const struct jt_run *run); /* those that efficiency is measured against */
 /* Whether the run belongs in the ledger, going by its record and its charge. */
 bool jt_run_is_chargeable(const struct jt_run *run);
-/* The part of the charge that was measured and idle; unknown if that cannot be told. */
-int64_t jt_run_wasted_us(const struct jt_run *run);

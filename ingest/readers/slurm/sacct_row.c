@@ -5,7 +5,6 @@
 
 #include "ingest/readers/local_time.h"
 #include "ingest/readers/slurm/asked.h"
-#include "ingest/readers/slurm/sacct_values.h"
 #include "ingest/readers/slurm/tres.h"
 #include "lib/base/hostlist.h"
 
@@ -17,9 +16,6 @@ char *jt_slurm_state(const char *text)
     size_t length = 0;
     while (g_ascii_isupper(text[length]) || text[length] == '_')
         length++;
-    const char *whole = text[length] == '+' ? jt_sacct_state_starting(text, length) : NULL; /* sacct cut it */
-    if (whole)
-        return g_ascii_strdown(whole, -1);
     return length ? g_ascii_strdown(text, (gssize)length) : NULL;
 }
 

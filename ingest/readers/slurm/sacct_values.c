@@ -51,6 +51,13 @@ static bool is_number(const char *text)
     return (unit > text && (*unit == 'K' || *unit == 'M') && !unit[1]) || is_no_limit(text);
 }
 
+/* One that sacct cut short ends in a plus, and is spelled anew. */
+static bool is_state(const char *text)
+{
+    size_t length = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_");
+    return !*text || *text == '?' || (length >= strlen("FAILED") && text[length] != '+');
+}
+
 bool jt_sacct_has_shape(enum jt_sacct_kind kind, const char *text)
 {
     switch (kind) {
@@ -63,7 +70,7 @@ bool jt_sacct_has_shape(enum jt_sacct_kind kind, const char *text)
     case JT_SACCT_IS_NUMBER:
         return is_number(text);
     case JT_SACCT_IS_STATE:
-        return !*text || *text == '?' || strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") >= strlen("FAILED");
+        return is_state(text);
     case JT_SACCT_IS_EXIT:
         return !text[strspn(text, DIGITS ":")];
     case JT_SACCT_IS_TRES:
@@ -157,9 +164,9 @@ static int respell_duration(const char *text, struct jt_short_text *duration, st
 
 static int respell_state(const char *text, struct jt_short_text *state, struct jt_error *err)
 {
-    size_t length = strcspn(text, " ");
+    size_t length = strcspn(text, " +");
     const char *name = jt_sacct_state_starting(text, length);
-    if (!name || strlen(name) != length)
+    if (!name || (strlen(name) != length && text[length] != '+'))
         return jt_fail(err, EINVAL, "not a state");
     g_strlcpy(state->text, name, sizeof state->text);
     return 0;
