@@ -104,7 +104,8 @@ static void admit_group(struct jt_admission *admission, const struct jt_sched_re
     find_repeats(candidates, group);
     size_t to_judge = 0;
     for (size_t i = 0; i < group->count; i++)
-        to_judge += !vouched && !candidates[i].stored && jt_is_finished_run(candidates[i].record);
+        to_judge += !vouched && !candidates[i].stored &&
+                    (jt_is_finished_run(candidates[i].record) || jt_is_open_run(candidates[i].record));
     if (!to_judge && !neighbour_count)
         return;
 

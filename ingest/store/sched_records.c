@@ -10,6 +10,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/db/copy.h"
+#include "model/run/pieces.h"
 
 extern const char jt_sql_replace_sched_records[], jt_sql_add_import_batches[], jt_sql_queue_keys[];
 

@@ -8,6 +8,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
+#include "model/run/pieces.h"
 
 char *jt_stored_form(const struct jt_sched_record *record)
 {
@@ -43,11 +44,6 @@ static int64_t digest_of(const char *text, size_t length, const char *ending)
     g_checksum_update(sum, (const guchar *)ending, -1);
     g_checksum_get_digest(sum, (guint8 *)halves, &(gsize){ sizeof halves });
     return (int64_t)(le64toh(halves[0]) >> 1);
-}
-
-bool jt_is_open_run(const struct jt_sched_record *record)
-{
-    return jt_known(record->started_at) && !jt_known(record->ended_at) && !record->event;
 }
 
 int64_t jt_stored_form_digest(const struct jt_sched_record *record, const char *said)

@@ -14,4 +14,3 @@ bool jt_have_same_facts(const char *said, const char *other);
 int64_t jt_sched_record_digest(const struct jt_sched_record *record);
 /* The same, where the record's JSON is at hand. */
 int64_t jt_stored_form_digest(const struct jt_sched_record *record, const char *said);
-bool jt_is_open_run(const struct jt_sched_record *record);

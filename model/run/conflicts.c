@@ -54,14 +54,21 @@ static bool have_submit_times(const struct jt_sched_record *a, const struct jt_s
     return jt_known(a->submitted_at) && jt_known(b->submitted_at);
 }
 
-static int64_t shift_between(const struct jt_sched_record *a, const struct jt_sched_record *b)
-{
-    return have_submit_times(a, b) ? b->submitted_at - a->submitted_at : b->started_at - a->started_at;
-}
-
 static bool looks_cut_at(const struct jt_sched_record *record, int64_t time)
 {
     return jt_may_be_cut(record) && jt_is_window_edge(time);
+}
+
+/* Where a dump's window may have cut a run, the time says nothing of a shift. */
+static int64_t shift_between(const struct jt_sched_record *a, const struct jt_sched_record *b)
+{
+    if (have_submit_times(a, b))
+        return b->submitted_at - a->submitted_at;
+    int64_t at_start = b->started_at - a->started_at;
+    int64_t at_end = jt_is_open_run(b) ? at_start : b->ended_at - a->ended_at;
+    if (at_start == at_end || (!looks_cut_at(a, a->started_at) && !looks_cut_at(b, b->started_at)))
+        return at_start;
+    return looks_cut_at(a, a->ended_at) || looks_cut_at(b, b->ended_at) ? 0 : at_end;
 }
 
 /* Whether a, moved by the shift, and b share some time, and differ only as dumps' windows would cut one run. */
@@ -86,10 +93,10 @@ static bool times_match(const struct jt_sched_record *a, const struct jt_sched_r
     int64_t at_start = b->started_at - a->started_at, at_end = b->ended_at - a->ended_at;
     if (at_start == shift && at_end == shift)
         return true;
-    if (!have_submit_times(a, b))
-        return false;
     if (may_be_pieces(a, b, shift))
         return true;
+    if (!have_submit_times(a, b))
+        return false;
     if (!shift)
         return jt_may_be_cut(a) && jt_may_be_cut(b) && jt_runs_overlap(a, b);
     return a->elapsed_ms == b->elapsed_ms && is_about(at_start, shift) && is_about(at_end, shift);
@@ -112,11 +119,12 @@ static bool may_be_two_runs(const struct judging *job, const struct jt_sched_rec
         return true;
     if (job->recurs)
         return true;
-    if (!may_be_rerun(a->state) && !may_be_rerun(b->state))
-        return false;
-    /* A few reruns do not agree to the second by chance, unless a timer ends them or one follows the other. */
     bool is_timed = a->elapsed_ms == b->elapsed_ms && a->elapsed_ms % JT_MINUTE == 0;
     bool follows = later_submit <= MIN(a->ended_at, b->ended_at) + REQUEUED_WITHIN;
+    /* These may be the first two runs that are seen of a recurring job. Round times follow each other by chance. */
+    if (!may_be_rerun(a->state) && !may_be_rerun(b->state))
+        return follows && !is_timed && later_submit >= MIN(a->ended_at, b->ended_at) && have_submit_times(a, b);
+    /* A few reruns do not agree to the second by chance, unless a timer ends them or one follows the other. */
     return job->reruns > FEW_RERUNS || !have_submit_times(a, b) || is_timed || follows;
 }
 
@@ -140,6 +148,17 @@ static const char *falls_short(const struct jt_sched_record *piece, const struct
     return piece->ended_at < whole->ended_at - JT_MINUTE && !jt_is_window_edge(piece->ended_at) ? "ended_at" : NULL;
 }
 
+/* Nothing interrupts a run that has ended. PBS can end a job long after it was requeued; Slurm's log cannot. */
+static bool cannot_both_end(const struct jt_sched_record *a, const struct jt_sched_record *b)
+{
+    if (!may_be_rerun(a->state) && !may_be_rerun(b->state))
+        return a->ended_at != b->ended_at;
+    const struct jt_sched_record *earlier = a->ended_at < b->ended_at ? a : b;
+    if (llabs(a->ended_at - b->ended_at) <= JT_MINUTE || jt_text_equal(earlier->state, "resizing"))
+        return false;
+    return !may_be_rerun(earlier->state) || jt_text_equal(a->source, "jobcomp");
+}
+
 /* The field in which two records of one run contradict each other, or NULL. Between sources and readers, the merge
  * mostly decides by trust. */
 static const char *contradiction(const struct jt_sched_record *a, const struct jt_sched_record *b)
@@ -149,11 +168,9 @@ static const char *contradiction(const struct jt_sched_record *a, const struct j
     if (a->reader_version != b->reader_version)
         return NULL;
     const char *field = jt_charge_contradiction(a, b);
-    if (field || may_be_rerun(a->state) || may_be_rerun(b->state))
+    if (field || jt_may_be_cut(a) || jt_known(a->doubts) || jt_known(b->doubts))
         return field;
-    return !jt_may_be_cut(a) && a->ended_at != b->ended_at && !jt_known(a->doubts) && !jt_known(b->doubts)
-               ? "ended_at"
-               : NULL;
+    return cannot_both_end(a, b) ? "ended_at" : NULL;
 }
 
 bool jt_supersedes(const struct jt_sched_record *record, const struct jt_sched_record *other)
@@ -175,7 +192,7 @@ static enum jt_conflict conflict_between(const struct judging *job, const struct
                                          const struct jt_sched_record *b)
 {
     if (!jt_text_equal(a->cluster, b->cluster)) {
-        bool is_telling = have_submit_times(a, b) || a->started_at == b->started_at;
+        bool is_telling = have_submit_times(a, b) || a->started_at == b->started_at || (a->user && b->user);
         return is_telling && (may_be_misnamed(a) || may_be_misnamed(b)) && are_twins(job, a, b) ? JT_OTHER_CLUSTER
                                                                                                 : JT_NO_CONFLICT;
     }
@@ -254,6 +271,56 @@ static int64_t judge_all(const struct judging *job, struct entry *const *arrival
     return shift;
 }
 
+/* How a finished run conflicts with the record of an open one, which has only its submission and start to show. */
+static enum jt_conflict conflict_with_open(const struct judging *job, const struct jt_sched_record *run,
+                                           const struct jt_sched_record *open)
+{
+    bool one_cluster = jt_text_equal(run->cluster, open->cluster);
+    int64_t at_start = open->started_at - run->started_at, shift = shift_between(run, open);
+    if (one_cluster ? !shift : !may_be_misnamed(run) && !may_be_misnamed(open))
+        return JT_NO_CONFLICT;
+    if (at_start != shift || shift % ZONE_STEP || jt_known(run->doubts) || jt_known(open->doubts))
+        return JT_NO_CONFLICT;
+    bool may_be_next = shift && (job->recurs || may_be_rerun(run->state) || !have_submit_times(run, open));
+    if ((may_be_next && llabs(shift) != job->known_shift) || jt_charge_contradiction(run, open) ||
+        hosts_differ(run->hosts, open->hosts))
+        return JT_NO_CONFLICT;
+    return one_cluster ? JT_OTHER_ZONE : JT_OTHER_CLUSTER;
+}
+
+static const struct entry *first_started_after(const struct judging *job, int64_t time)
+{
+    size_t low = 0, high = job->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (job->entries[middle].candidate->record->started_at > time)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return job->entries + low;
+}
+
+/* An open run is no twin if it has ended under its own name, or if the end of another has submitted it. */
+static void judge_open(const struct judging *job, struct jt_candidate *candidate)
+{
+    const struct jt_sched_record *open = candidate->record;
+    const struct entry *last = first_started_after(job, open->started_at + SHIFT_MAX - 1);
+    for (const struct entry *other = first_started_after(job, open->started_at - SHIFT_MAX); other < last;
+         other++) {
+        const struct jt_sched_record *run = other->candidate->record;
+        if (!other->stands)
+            continue;
+        bool follows = open->submitted_at >= run->ended_at && open->submitted_at <= run->ended_at + REQUEUED_WITHIN;
+        if ((follows || run->started_at == open->started_at) && jt_text_equal(run->cluster, open->cluster)) {
+            *candidate = (struct jt_candidate){ open };
+            return;
+        }
+        if (!candidate->conflict && (candidate->conflict = conflict_with_open(job, run, open)))
+            candidate->other = run;
+    }
+}
+
 void jt_candidates_judge(struct jt_candidate *candidates, size_t count)
 {
     g_autofree struct entry *entries = jt_alloc(count, sizeof *entries);
@@ -278,6 +345,9 @@ void jt_candidates_judge(struct jt_candidate *candidates, size_t count)
     job.known_shift = judge_all(&job, arrivals);
     if (job.known_shift > 0)
         judge_all(&job, arrivals);
+    for (size_t i = 0; i < count; i++)
+        if (!candidates[i].stored && jt_is_open_run(candidates[i].record))
+            judge_open(&job, &candidates[i]);
 }
 
 static char *shown(const struct jt_sched_record *record, const char *field)

@@ -1,4 +1,4 @@
-/* conflicts.h: finished records that cannot both be charged, because they are one run that the merge would count
+/* conflicts.h: records that cannot both be charged, because they are one run that the merge would count
  * twice, or because they contradict each other. */
 #pragma once
 
@@ -21,7 +21,8 @@ struct jt_candidate {
 };
 
 /* The candidates are of one job id, on any cluster. Each that is not stored is judged against those that are, and
- * the earlier ones that were accepted. Only finished runs can conflict. */
+ * the earlier ones that were accepted. Only a finished run stands in another's way, so an open one
+ * never holds back a charge. */
 void jt_candidates_judge(struct jt_candidate *candidates, size_t count);
 /* Why the candidate was refused. The caller frees the text. */
 char *jt_conflict_reason(const struct jt_candidate *candidate);

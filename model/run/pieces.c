@@ -15,6 +15,11 @@ bool jt_is_finished_run(const struct jt_sched_record *record)
     return jt_known(record->started_at) && jt_known(record->ended_at) && !record->event;
 }
 
+bool jt_is_open_run(const struct jt_sched_record *record)
+{
+    return jt_known(record->started_at) && !jt_known(record->ended_at) && !record->event;
+}
+
 bool jt_may_be_cut(const struct jt_sched_record *record)
 {
     return jt_text_equal(record->source, "sacct");

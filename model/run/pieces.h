@@ -6,6 +6,7 @@
 
 /* Whether it describes a run, and that has ended. */
 bool jt_is_finished_run(const struct jt_sched_record *record);
+bool jt_is_open_run(const struct jt_sched_record *record);
 bool jt_may_be_cut(const struct jt_sched_record *record);
 /* Whether a time is one at which people end a dump's window. */
 bool jt_is_window_edge(int64_t time);

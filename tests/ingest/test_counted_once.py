@@ -182,6 +182,7 @@ TWINS = {
     "zone of a requeued run": (replace(SHORT, state="REQUEUED"), [], BERLIN, "wrong time zone"),
     "zone without a submit time": (SHORT, ["Submit"], BERLIN, "wrong time zone"),
     "zone and cluster": (RUN, ["Cluster"], BERLIN, "the same run is stored for"),
+    "zone and cluster without a submit time": (SHORT, ["Cluster", "Submit"], BERLIN, "the same run is stored for"),
     "zone without a raw id": (replace(RUN, task="40_2"), ["JobIDRaw"], BERLIN, "wrong time zone"),
 }
 
@@ -204,6 +205,62 @@ def test_the_same_run_under_another_name_or_zone_is_set_aside_until_the_first_is
     assert undone["charged_hours"] == pytest.approx(-once["chem"] / HOUR)
     assert load(site, *second)["new"] == 1
     assert (ledger(site), set_aside(site), audited(site)) == (once, [], [])
+
+
+@BOTH_ORDERS
+@pytest.mark.parametrize(
+    ("without", "flags"), [(["Cluster"], ()), ([], BERLIN), (["Cluster"], ("--timezone", "Pacific/Auckland"))]
+)
+def test_pieces_without_a_submit_time_are_known_under_another_name_or_zone(site, without, flags, order):
+    whole = LONG.moved(13)
+    pieces = [whole.cut(0, START + 4 * HOUR), whole.cut(START + 4 * HOUR, whole.end)]
+    first, second = [(sacct_text([whole]),), (sacct_text(pieces, ["Submit", *without]), *flags)][::order]
+    load(site, *first)
+    load(site, *second, status=1)
+    assert ledger(site) == {"chem": 100 * HOUR}
+
+
+OPEN = replace(RUN, state="RUNNING", end=START + HOUR)
+OPEN_TWINS = {
+    "sacct in another zone": (sacct_text([RUN]), (sacct_text([OPEN]), *BERLIN)),
+    "sacct without a cluster": (sacct_text([RUN]), (sacct_text([OPEN], ["Cluster"]),)),
+    "qstat in another zone": (pbs_log([RUN]), (qstat([OPEN]), "--timezone", "America/Lima")),
+    "a log under another name": (pbs_log([RUN]), (pbs_log([OPEN]), "--cluster", "other")),
+}
+
+
+@pytest.mark.parametrize("case", OPEN_TWINS)
+def test_a_run_that_has_ended_is_not_opened_under_another_name_or_zone(site, case):
+    ended, running = OPEN_TWINS[case]
+    load(site, ended)
+    load(site, *running, status=1)
+    assert (site.sql("SELECT state FROM run"), audited(site)) == ("completed", [])
+
+
+@pytest.mark.parametrize("case", OPEN_TWINS)
+def test_an_open_twin_holds_back_no_charge_and_is_listed_by_the_audit(site, case):
+    ended, running = OPEN_TWINS[case]
+    load(site, *running)
+    load(site, ended)
+    assert ledger(site) == {"chem": 20 * HOUR}
+    assert [kind for kind, _ in audited(site, 3)].count("counted_twice") == 1
+    site.call("imports", "undo", 1)
+    assert (site.sql("SELECT state FROM run"), audited(site)) == ("completed", [])
+
+
+def test_a_pbs_log_under_a_second_name_leaves_no_run_open(site):
+    load(site, pbs_log([RUN]))
+    assert load(site, pbs_log([RUN]), "--cluster", "other", status=1)["new"] == 0
+    assert site.sql("SELECT state FROM run") == "completed"
+
+
+def test_a_recurring_job_that_comes_run_by_run_has_no_twins(site):
+    hourly = [Run(7, START + n * HOUR, START + n * HOUR + 1, START + (n - 1) * HOUR + 1) for n in range(5)]
+    for run in hourly:
+        load(site, sacct_text([replace(run, state="RUNNING")]))
+        assert "counted_twice" not in [kind for kind, _ in audited(site, None)]
+        load(site, sacct_text([run]))
+    assert ledger(site) == {"chem": 50}
 
 
 def test_two_clusters_and_a_recurring_job_are_not_taken_for_one_run(site):
@@ -249,6 +306,9 @@ def test_the_audit_finds_runs_that_are_stored_twice(site):
     [
         (jobcomp, replace(RUN, cpus=6400, end=RUN.end + HOUR), "cpus is 6400, not 10"),
         (jobcomp, replace(RUN, end=RUN.end + HOUR), "ended_at is"),
+        (jobcomp, replace(RUN, end=RUN.end + HOUR, state="REQUEUED"), "ended_at is"),
+        (jobcomp, replace(RUN, end=START + 1, state="NODE_FAIL"), "ended_at is"),
+        (pbs_log, replace(RUN, end=RUN.end + HOUR, state="REQUEUED"), "ended_at is"),
         (jobcomp, replace(RUN, start=START - 60), "overlaps"),
         (sacct_text, replace(RUN, account="victim"), 'account is "victim", not "chem"'),
         (sacct_text, replace(RUN, user="zed"), 'user is "zed", not "ann"'),
