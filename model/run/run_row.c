@@ -55,7 +55,7 @@ char *jt_run_nodes_text(const struct jt_run *run)
 /* FNV-1a */
 static uint64_t add_to_hash(uint64_t hash, const void *data, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++) /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): bytes of whole numbers */
         hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(1099511628211);
     return hash;
 }

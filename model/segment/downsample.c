@@ -32,7 +32,7 @@ static void keep_around(bool *keep, const struct jt_column *column, const struct
 {
     for (size_t i = 1; i < column->count; i++) {
         size_t next = jt_column_place(moments, column->points[i - 1].at + 1);
-        if (next == moments->count)
+        if (next >= moments->count)
             return;
         if (moments->points[next].at < column->points[i].at)
             keep[i - 1] = true;

@@ -28,7 +28,7 @@ const struct jt_field jt_job_place_fields[] = {
 };
 
 /* A piece of SQL, and a value for each question mark in it. As a condition, it is left out unless it applies. */
-struct clause {
+struct clause { /* NOLINT(*Padding): its initializers read best in this order */
     bool applies;
     const char *sql;
     const char *values[6];

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const struct jt_reader *chosen_reader(void)
 {
     g_autofree char *symbol = jt_format("jt_%s_reader", getenv("FUZZ_READER"));
-#define ROW(reader) \
+#define ROW(reader, version) \
     if (jt_text_equal(symbol, #reader)) \
         return &(reader);
     JT_READERS(ROW)

@@ -250,7 +250,8 @@ static bool rederives(struct scene *scene, void (*change)(struct scene *scene))
 
 static void forget_the_version(struct scene *scene)
 {
-    scene->runs.items[0].detail->pattern.version = JT_UNKNOWN;
+    for (size_t i = 0; i < scene->runs.count; i++)
+        scene->runs.items[i].detail->pattern.version = JT_UNKNOWN;
 }
 
 static void move_the_end(struct scene *scene)

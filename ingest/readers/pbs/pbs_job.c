@@ -52,7 +52,7 @@ void jt_pbs_use_plain_spaces(char *line)
     for (const char *from = line; *from; from++, to++) {
         bool no_break = jt_text_after(from, JT_NO_BREAK_SPACE);
         from += no_break;
-        *to = no_break ? ' ' : *from;
+        *to = (char)(no_break ? ' ' : *from);
     }
     *to = '\0';
 }
