@@ -182,18 +182,27 @@ static bool read_request(char *part, struct holding *held)
            add(&held->gpus, jt_scale(gpus, nodes, 1));
 }
 
-/* Reads the GPUs of a part of select, which looks like 2:ncpus=8:ngpus=1+ncpus=4. */
+/* Reads the GPUs of a part of select, which looks like 2:ncpus=8:ngpus=1+ncpus=4, or of Torque's
+ * -L tasks=2:lprocs=8:gpus=1. */
 static bool read_chunk(char *part, struct holding *held)
 {
     int64_t chunks = 1;
     for (bool first = true; part; first = false) {
         char *value = strsep(&part, ":");
         const char *name = strsep(&value, "=");
-        if (first && !value)
-            chunks = jt_parse_count(name);
+        if (first && (!value || jt_text_equal(name, "tasks")))
+            chunks = jt_parse_count(value ? value : name);
         else if (value && counts_gpus(name))
             add(&held->gpus, jt_scale(jt_parse_count(value), chunks, 1));
     }
+    return true;
+}
+
+/* Reads the GPUs of a part of Moab's gres, which looks like gpu:2+matlab. The others are mostly licences. */
+static bool read_generic(char *part, struct holding *held)
+{
+    if (counts_gpus(strsep(&part, ":")))
+        add(&held->gpus, jt_or(jt_parse_count(part ? part : ""), 1));
     return true;
 }
 
@@ -261,23 +270,25 @@ static void read_wording(struct jt_sched_record *s, const char *const fields[])
 static int read_gpus(struct jt_sched_record *s, const char *const fields[], struct holding *vnodes,
                      struct holding *nodes, struct jt_error *err)
 {
-    jt_auto(holding) listed = { 0 }, chunks = { 0 };
+    jt_auto(holding) listed = { 0 }, chunks = { 0 }, tasks = { 0 }, generic = { 0 };
     int64_t asked;
     if (!read_parts(fields[JT_PBS_GPUS], "+", read_host, &listed))
         return malformed(fields, JT_PBS_GPUS, err);
     if (read_count(fields, JT_PBS_ASKED_GPUS, &asked, err) < 0)
         return -1;
     read_parts(fields[JT_PBS_ASKED_SELECT], "+", read_chunk, &chunks);
+    read_parts(fields[JT_PBS_ASKED_TASKS], " ", read_chunk, &tasks);
+    read_parts(fields[JT_PBS_ASKED_GRES], "+%,", read_generic, &generic);
     const char *torque = fields[JT_PBS_ASKED_TORQUE_GPUS], *site = fields[JT_PBS_ASKED_SITE_GPUS];
     const int64_t counts[] = {
-        vnodes->gpus, listed.cpus, asked, chunks.gpus, nodes->gpus, torque ? jt_parse_count(torque) : 0,
+        vnodes->gpus, listed.cpus, asked, chunks.gpus, nodes->gpus, tasks.gpus, torque ? jt_parse_count(torque) : 0,
     };
     int64_t gpus = 0;
     for (size_t i = 0; i < JT_COUNT(counts) && !gpus; i++)
         gpus = jt_or(counts[i], 0);
     struct jt_gres_list *others = fields[JT_PBS_VNODES] ? &vnodes->others : &nodes->others;
-    if (site && !gpus) /* it may count for the job or for each node, or pick a model */
-        jt_gres_add(others, "gpu", jt_parse_count(site));
+    if (!gpus) /* these may count for the job or for each node or task, or pick a model */
+        jt_gres_add(others, "gpu", jt_max(site ? jt_parse_count(site) : 0, generic.gpus));
     jt_gres_store(s, others, gpus);
     return 0;
 }

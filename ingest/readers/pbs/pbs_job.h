@@ -27,6 +27,8 @@
     ROW(ASKED_GPUS, "Resource_List.ngpus", "Resource_List.ngpus") \
     ROW(ASKED_TORQUE_GPUS, "Resource_List.gpus", "Resource_List.gpus") \
     ROW(ASKED_SITE_GPUS, "Resource_List.gpu", "Resource_List.gpu") \
+    ROW(ASKED_GRES, "Resource_List.gres", "Resource_List.gres") \
+    ROW(ASKED_TASKS, "Resource_Request_2.0", "Resource_Request_2.0") \
     ROW(ASKED_PROCESSES, "Resource_List.procs", "Resource_List.procs") \
     ROW(ASKED_PROCESS_MEMORY, "Resource_List.pmem", "Resource_List.pmem") \
     ROW(ASKED_MEMORY, "Resource_List.mem", "Resource_List.mem") \

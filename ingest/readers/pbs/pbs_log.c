@@ -49,7 +49,11 @@ static char *word_end(char *text)
         for (char *quote = strchr(equals + 2, equals[1]); quote; quote = strchr(quote + 1, equals[1]))
             if (!quote[1] || quote[1] == ' ')
                 return quote + 1;
-    return equals + strcspn(equals, " ");
+    char *end = equals + strcspn(equals, " ");
+    if (jt_text_after(equals, "=-L ")) /* Torque does not quote its request "-L tasks=1 -L tasks=2:gpus=1" */
+        while (jt_text_after(end, " tasks=") || jt_text_after(end, " -L "))
+            end += 1 + strcspn(end + 1, " ");
+    return end;
 }
 
 /* The server does not quote a job's name, and writes the queue next. So the name runs to the last queue. That is
