@@ -61,7 +61,8 @@ SELECT json_agg(t) FROM (
                AS coverage,
            coalesce(sum(charged_us * share) FILTER (WHERE state IN ('failed', 'out_of_memory', 'node_fail')), 0) /
                3.6e9 AS failed_hours,
-           coalesce(sum(charged_us * share) FILTER (WHERE state = 'timeout'), 0) / 3.6e9 AS timeout_hours,
+           coalesce(sum(charged_us * share) FILTER (WHERE state = 'timeout' AND NOT carried_on), 0) / 3.6e9
+               AS timeout_hours,
            date_part('epoch', avg(started_at - submitted_at) FILTER (WHERE ends)) AS mean_wait_seconds,
            date_part('epoch', max(started_at - submitted_at) FILTER (WHERE ends)) AS max_wait_seconds
     FROM run, LATERAL (SELECT ended_at <= '{1}',
