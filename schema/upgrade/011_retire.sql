@@ -1,6 +1,8 @@
 -- Moves what versions 9 and 10 derived into the schema jobtally_old, to make room for today's tables. The documented
 -- views go on reading the old tables until the upgrade ends.
 CREATE SCHEMA jobtally_old;
+-- Only a large table of runs has these. They call a function by its schema, so after the move no query could be planned.
+DROP INDEX IF EXISTS run_by_elapsed, run_by_charge, run_by_cpu, run_by_memory, run_by_gpu;
 DO $$
 DECLARE
     object text;

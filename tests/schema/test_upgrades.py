@@ -115,9 +115,10 @@ def multiply(site, times):
 def views_of(site):
     """Every released column of what follows from the runs, and the ledger's charges. An upgrade changes the memory
     of resized jobs, the findings that rested on a scheduler's memory figure, and the wording of advice where it
-    derives a job again, so those are left out."""
+    derives a job again, so those are left out. So is the waste, which wastes_of gives."""
     whole = "SELECT count(*), md5(string_agg(v::text, '' ORDER BY v::text)) FROM ({}) v"
     new = "memory_lower_bound_bytes,memory_upper_bound_bytes,cpu_source,memory_source,gpu_source,energy_source"
+    new += ",wasted_hours"
     memory = "memory_peak_bytes,memory_efficiency,memory_used_mib_seconds,memory_measured_mib_seconds"
     left_out = f"CASE state WHEN 'resizing' THEN '{{{new},{memory}}}'::text[] ELSE '{{{new}}}' END"
     queries = [f"SELECT to_jsonb(r) - {left_out} FROM jobtally_views.{view} r" for view in ("runs", "daily_usage")]
@@ -130,10 +131,20 @@ def views_of(site):
     return [site.sql(whole.format(query)) for query in queries]
 
 
+def wastes_of(site, condition="true"):
+    return set(
+        site.sql(f"""SELECT cluster, raw_id, owner, ordinal, day, class, wasted_hours FROM jobtally_views.daily_usage
+                     WHERE wasted_hours IS NOT NULL AND {condition}""").splitlines()
+    )
+
+
 def test_an_upgrade_that_is_killed_part_way_goes_on_and_ends_with_every_run(released):
     released.sql("DELETE FROM unsettled")
     multiply(released, 100)
-    before = views_of(released)
+    released.sql("SELECT index_when_large(0)")  # as that release does once a site has some thousands of runs
+    before, wastes = views_of(released), wastes_of(released)
+    # Only a scheduler's CPU time can prove to be a lower bound, from which no waste follows.
+    measured = wastes_of(released, "(cluster, raw_id) NOT IN (SELECT cluster, raw_id FROM run WHERE cpu_stated)")
     runs = int(released.sql("SELECT count(*) FROM run"))
     # The last run cannot be read, so the upgrade queues it, and is stopped there.
     last = released.sql("SELECT quote_literal(max(raw_id)) FROM run")
@@ -155,6 +166,7 @@ def test_an_upgrade_that_is_killed_part_way_goes_on_and_ends_with_every_run(rele
             assert "Run: jobtally init" in done.stderr
     assert "is now up to date" in released.call("init").stdout
     assert views_of(released) == before
+    assert set() < measured < wastes_of(released) < wastes
     usage = released.json("usage")["total"]
     days = released.sql("SELECT sum(runs), sum(charged_hours) FROM jobtally_views.daily_usage").split("|")
     assert [usage["runs"], usage["charged_hours"]] == pytest.approx(list(map(float, days)), rel=1e-12)
