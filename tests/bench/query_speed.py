@@ -12,7 +12,7 @@ import re
 import statistics
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import books_speed
@@ -20,6 +20,7 @@ import serve_speed
 
 from support.crowd import DAY, Crowd, write_sacct
 from support.fixtures import scratch_site
+from support.site import wait_for
 from support.stand_ins import epoch
 from support.web import Server
 
@@ -139,10 +140,12 @@ def memory_capped(site):
     try:
         yield
     finally:
-        for pid in (group / "cgroup.procs").read_text().split():
-            with suppress(ProcessLookupError):
-                (parent / "cgroup.procs").write_text(pid)
+        del site.env["JOBTALLY_DATABASE"]
+        site.call("local", "stop")  # moving its processes out would miss those that start meanwhile
+        wait_for(lambda: not (group / "cgroup.procs").read_text(), "PostgreSQL's processes to end")
         group.rmdir()
+        site.call("init")
+        site.env["JOBTALLY_DATABASE"] = database
 
 
 class Clock:
