@@ -324,6 +324,15 @@ static int bind_columns(struct jt_result *result, const struct jt_piece *pieces)
     return 0;
 }
 
+/* If this fails, the statement only runs to its end. */
+static void cancel_statement(struct jt_db *db)
+{
+    char ignored[256];
+    PGcancel *cancel = PQgetCancel(db->conn);
+    PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+}
+
 /* Estimates the memory that the current row will take, of which `growth` is for each of its bytes. */
 static bool spend_on_row(struct jt_result *result, size_t growth)
 {
@@ -334,6 +343,8 @@ static bool spend_on_row(struct jt_result *result, size_t growth)
     for (int i = 0; i < PQnfields(result->rows); i++)
         bytes += COLUMN_BYTES + growth * (size_t)PQgetlength(result->rows, result->row, i);
     result->failed = jt_db_spend(result->db, bytes, &result->error) < 0;
+    if (result->failed && result->streaming)
+        cancel_statement(result->db);
     return !result->failed;
 }
 

@@ -135,9 +135,11 @@ bool jt_turn_take(struct jt_fair_queue *queue, struct jt_turn *turn, enum jt_loa
     if (load <= turn->place)
         return true;
     int64_t deadline = g_get_monotonic_time() + wait_ms * G_TIME_SPAN_MILLISECOND;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&queue->mutex);
+    if (!wait_ms && turn->place && !has_room(queue, turn, load))
+        return false;
     GCond wake;
     g_cond_init(&wake);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&queue->mutex);
     turn->wanted = load;
     turn->wake = &wake;
     g_queue_push_tail(&queue->waiting, turn);

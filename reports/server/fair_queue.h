@@ -27,6 +27,7 @@ void jt_fair_queue_close(struct jt_fair_queue *queue); /* from now on, nobody wa
 void jt_fair_queue_free(struct jt_fair_queue *queue);
 
 /* Exchanges the turn's place for one that fits the load, and returns whether it got one. A caller needs a heavy
- * place for an ordinary load too while it holds an ordinary place, or if it has lately used much time. */
+ * place for an ordinary load too while it holds an ordinary place, or if it has lately used much time. A turn
+ * that will not wait and finds no room keeps its place, since its query may still be running. */
 bool jt_turn_take(struct jt_fair_queue *queue, struct jt_turn *turn, enum jt_load load, int64_t wait_ms);
 void jt_turn_end(struct jt_fair_queue *queue, struct jt_turn *turn); /* accepts one without a place */

@@ -15,7 +15,7 @@
 
 enum { BODY_MAX = 4096, IDLE_SECONDS = 30, POOL_SIZE = 16 };
 /* With the admins' places and the long tasks, these leave two of the pool's connections to quick questions. */
-enum { ORDINARY_PLACES = 4, HEAVY_PLACES_MAX = 2 };
+enum { ORDINARY_PLACES_MAX = 4, HEAVY_PLACES_MAX = 2 };
 
 /* The path of public_url, without a last slash; or NULL. It is fit for a header and for HTML as it is. */
 static char *base_path(const char *url, struct jt_error *err)
@@ -54,7 +54,8 @@ static int open_service(struct jt_service *service, struct jt_http_tls *tls, str
                                             (unsigned)settings->number[JT_SET_CONNECTION_LIMIT] / 2);
     service->lookup_limit = jt_lookup_limit_new();
     unsigned half_of_cpus = MAX(g_get_num_processors() / 2, 1);
-    service->queue = jt_fair_queue_new(ORDINARY_PLACES, MIN(half_of_cpus, HEAVY_PLACES_MAX), half_of_cpus);
+    service->queue = jt_fair_queue_new(MIN(2 * half_of_cpus, ORDINARY_PLACES_MAX),
+                                       MIN(half_of_cpus, HEAVY_PLACES_MAX), half_of_cpus);
     service->base = base_path(settings->text[JT_SET_PUBLIC_URL], err);
     if (!service->base || read_origins(&service->origins, settings->text[JT_SET_CORS_ORIGINS], err) < 0 ||
         jt_http_tls_read(tls, settings, err) < 0)

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import os
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ SMALL_ARRAY = f"/api/v1/jobs/big/{SMALL_ID}"  # of a tenth of the tasks
 JOB = "/api/v1/jobs/lab/1"
 EXPORT = "/api/v1/export?format=jsonl"
 ADDRESS_SPACE = 600 * MIB
+PLACES = 4 if len(os.sched_getaffinity(0)) >= 4 else 2  # for ordinary questions, as the manual says
 ACTING = "Jobtally-User"
 token_numbers = itertools.count()
 
@@ -206,11 +208,11 @@ def test_waiting_questions_leave_room_for_quick_ones_and_for_an_admin(arrays):
         users = [new_token(server, "--user", f"u{n}") for n in range(20)]
         with locked(arrays, "rate_version") as held_up:
             waiting = [pool.submit(server.request, "/api/v1/rates", user) for user in users]
-            wait_for(lambda: held_up() == 4, "the places to be taken")
+            wait_for(lambda: held_up() == PLACES, "the places to be taken")
             assert server.request(JOB, new_token(server, "--user", "alice")).status == 200
             assert server.request("/api/v1/jobs", server.admin).status == 200
             assert server.request(SMALL_ARRAY, server.admin).status == 200
-            assert held_up() == 4
+            assert held_up() == PLACES
         assert {request.result().status for request in waiting} == {200}
 
 
