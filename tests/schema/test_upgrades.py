@@ -132,10 +132,9 @@ def views_of(site):
 
 
 def wastes_of(site, condition="true"):
-    return set(
-        site.sql(f"""SELECT cluster, raw_id, owner, ordinal, day, class, wasted_hours FROM jobtally_views.daily_usage
-                     WHERE wasted_hours IS NOT NULL AND {condition}""").splitlines()
-    )
+    query = f"""SELECT cluster, raw_id, owner, ordinal, day, class, wasted_hours FROM jobtally_views.daily_usage
+                WHERE wasted_hours IS NOT NULL AND {condition}"""
+    return set(site.sql(query).splitlines())
 
 
 def test_an_upgrade_that_is_killed_part_way_goes_on_and_ends_with_every_run(released):
