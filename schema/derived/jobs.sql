@@ -15,6 +15,14 @@ RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE AS $$
        AND (of_finding IS NULL OR jobtally.has_finding(finding_ids, of_finding))
 $$;
 
+CREATE FUNCTION chosen_runs(as_user text, as_accounts text, of_user text, of_account text, of_cluster text,
+                            of_partition text, of_state text, of_finding text)
+RETURNS SETOF run LANGUAGE sql STABLE AS $$
+    SELECT * FROM jobtally.visible_runs(as_user, as_accounts)
+    WHERE jobtally.passes("user", account, cluster, partition, state, finding_ids,
+                          of_user, of_account, of_cluster, of_partition, of_state, of_finding)
+$$;
+
 -- Whether a run ran at any time in a period, either end of which may be open.
 CREATE FUNCTION ran_in(started_at timestamptz, ended_at timestamptz, since timestamptz, until timestamptz)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$

@@ -1,9 +1,8 @@
 -- The start of every export of runs. $1, $2: the viewer's user and account. $3 to $8: user, account, cluster,
 -- partition, state, finding. $9, $10: the period, which holds a run's end, so that adjoining periods share no run.
 WITH chosen AS NOT MATERIALIZED (
-    SELECT * FROM visible_runs($1, $2)
-    WHERE passes("user", account, cluster, partition, state, finding_ids, $3, $4, $5, $6, $7, $8)
-      AND ($9::timestamptz IS NULL OR ended_at >= $9) AND ($10::timestamptz IS NULL OR ended_at < $10)
+    SELECT * FROM chosen_runs($1, $2, $3, $4, $5, $6, $7, $8)
+    WHERE ($9::timestamptz IS NULL OR ended_at >= $9) AND ($10::timestamptz IS NULL OR ended_at < $10)
 ), spans AS NOT MATERIALIZED (
     -- A run whose end was never heard of must not reach into the next job with its id, which may be another's.
     SELECT cluster, raw_id, owner, ordinal, submitted_at, started_at, during, coalesce(ended_at, (

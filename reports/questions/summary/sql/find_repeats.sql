@@ -4,9 +4,8 @@
 -- period. Each job has a row for its latest completed run, then one for the largest in memory by each way of
 -- measuring it. Until the last step, this reads only the index reader_run_by_user.
 WITH runs AS NOT MATERIALIZED (
-    SELECT *, state = 'completed' AS completed FROM visible_runs($1, $2)
-    WHERE passes("user", account, cluster, partition, state, finding_ids, $3, $4, $5, $6, NULL, NULL)
-      AND "user" = ANY (ARRAY(SELECT json_array_elements_text($11))) AND booked AND repeat_key IS NOT NULL
+    SELECT *, state = 'completed' AS completed FROM chosen_runs($1, $2, $3, $4, $5, $6, NULL, NULL)
+    WHERE "user" = ANY (ARRAY(SELECT json_array_elements_text($11))) AND booked AND repeat_key IS NOT NULL
       AND ended_at > coalesce($9::timestamptz, '-infinity') AND ended_at <= coalesce($10::timestamptz, 'infinity')
 ), repeats AS (
     SELECT "user", repeat_key, count(*) AS runs, sum(charged_us) AS cost,
