@@ -162,3 +162,20 @@ void jt_strings_free(struct jt_strings *strings)
     free(strings->items);
     *strings = (struct jt_strings){ 0 };
 }
+
+void jt_text_drop_colours(char *line)
+{
+    char *to = strchr(line, '\033');
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        const char *end = jt_text_after(from, "\033[");
+        if (end)
+            end += strspn(end, "0123456789;");
+        if (end && (*end == 'm' || *end == 'K'))
+            from = end + 1;
+        else
+            *to++ = *from++;
+    }
+    *to = '\0';
+}

@@ -44,3 +44,6 @@ void jt_strings_sort_unique(struct jt_strings *strings);
 bool jt_strings_find(const struct jt_strings *sorted, const char *text);
 char *jt_strings_join(const struct jt_strings *strings, const char *separator);
 void jt_strings_free(struct jt_strings *strings);
+
+/* Removes a terminal's colour codes, in place. */
+void jt_text_drop_colours(char *line);

@@ -16,7 +16,7 @@ bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
     for (int lines = 0; *head && lines < PREAMBLE_MAX; lines++) {
         head += strspn(head, "\n");
         g_autofree char *plain = g_strndup(head, OPENING_MAX);
-        jt_pbs_drop_colours(plain);
+        jt_text_drop_colours(plain);
         jt_pbs_use_plain_spaces(plain);
         if (test(plain))
             return true;
@@ -27,23 +27,6 @@ bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line))
         }
     }
     return false;
-}
-
-void jt_pbs_drop_colours(char *line)
-{
-    char *to = strchr(line, '\033');
-    if (!to)
-        return;
-    for (const char *from = to; *from;) {
-        const char *end = jt_text_after(from, "\033[");
-        if (end)
-            end += strspn(end, "0123456789;");
-        if (end && (*end == 'm' || *end == 'K'))
-            from = end + 1;
-        else
-            *to++ = *from++;
-    }
-    *to = '\0';
 }
 
 void jt_pbs_use_plain_spaces(char *line)

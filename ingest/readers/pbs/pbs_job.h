@@ -46,8 +46,7 @@ extern const struct jt_pbs_key {
 /* Whether a line that passes the test comes first, but for a prompt or a title. */
 bool jt_pbs_head_opens_with(const char *head, bool (*test)(const char *line));
 
-/* What a line picks up on its way through a terminal or a web page. Both change the text in place. */
-void jt_pbs_drop_colours(char *line);
+/* What a line picks up on its way through a web page. This changes the text in place. */
 #define JT_NO_BREAK_SPACE "\xc2\xa0"
 void jt_pbs_use_plain_spaces(char *line);
 

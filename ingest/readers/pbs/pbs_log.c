@@ -353,7 +353,7 @@ static void track_deletions(struct log *log, const char *record, const char *id)
 /* A user's own text may hold a no-break space. So they stand for spaces only if the time stamp has one too. */
 static void tidy(char *line)
 {
-    jt_pbs_drop_colours(line);
+    jt_text_drop_colours(line);
     if (strstr(line, JT_NO_BREAK_SPACE) && !after_stamp(line))
         jt_pbs_use_plain_spaces(line);
 }

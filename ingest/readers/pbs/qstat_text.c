@@ -103,7 +103,7 @@ static void read_job_line(struct listing *listing, const char *text)
 static int take_line(void *context, const struct jt_line *line, struct jt_error *err)
 {
     struct listing *listing = context;
-    jt_pbs_drop_colours(line->text);
+    jt_text_drop_colours(line->text);
     jt_pbs_use_plain_spaces(line->text);
     if (starts_job(line->text)) {
         if (end_job(listing, err) < 0)

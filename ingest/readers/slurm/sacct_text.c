@@ -482,18 +482,8 @@ static int take_new_line(struct text *text, struct jt_sacct_match *match, const 
 /* grep --color=always marks what it found, which may be a user or an account. */
 static void remove_colours(char *line)
 {
-    char *to = strchr(line, '\033');
-    if (!to || !strstr(to, "\033[K"))
-        return;
-    for (const char *from = to; *from;) {
-        const char *code = jt_text_after(from, "\033[");
-        const char *end = code ? code + strspn(code, "0123456789;") : "";
-        if (*end == 'm' || *end == 'K')
-            from = end + 1;
-        else
-            *to++ = *from++;
-    }
-    *to = '\0';
+    if (strstr(line, "\033[K"))
+        jt_text_drop_colours(line);
 }
 
 /* grep puts the file's name and the line's number before a line, each with a colon. Returns the rest. */
