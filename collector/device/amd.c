@@ -12,17 +12,18 @@
 #include <unistd.h>
 
 #include "collector/device/amd_metrics.h"
+#include "collector/device/amd_models.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/times.h"
 
-enum { TABLE, BUSY, MEMORY_BUSY, POWER, SOCKET_FILES };
+enum { TABLE, FIRST_DIE_TABLE, BUSY, MEMORY_BUSY, POWER, SOCKET_FILES };
 
 struct amd_socket {
     struct jt_gpu *gpus[JT_AMD_PARTITIONS]; /* by partition; NULL for one that is hidden from us */
     int partitions, dies_each;
-    bool instinct; /* only on these is the energy counter of table 1.3 in a known unit */
+    const struct jt_amd_model *model;
     struct jt_kept_file files[SOCKET_FILES];
 
     struct jt_amd_metrics last;
@@ -35,7 +36,8 @@ struct amd_socket {
 struct jt_amd {
     struct amd_gpu {
         struct jt_gpu gpu; /* its `card` is a place in `sockets` */
-        int64_t place, device_id, dies;
+        int64_t place, dies;
+        const struct jt_amd_model *model;
     } * items; /* in Slurm's order: item i is the GPU of index i */
     size_t count;
     struct amd_socket *sockets;
@@ -70,7 +72,19 @@ static char *find_power(const char *directory)
     return NULL;
 }
 
-static void open_socket(struct amd_socket *socket, const char *sysfs_root, const char *address, int dies)
+/* The table of the driver's device before this one, or NULL. That list is whole even in a container. */
+static char *find_previous_table(const char *sysfs_root, const char *address)
+{
+    jt_autofree char *driver = jt_format("%s/bus/pci/drivers/amdgpu", sysfs_root);
+    jt_auto(jt_strings) names = { 0 };
+    jt_dir_list(AT_FDCWD, driver, false, &names);
+    for (size_t i = 1; i < names.count; i++)
+        if (strcmp(names.items[i], address) == 0)
+            return jt_format("%s/%s/gpu_metrics", driver, names.items[i - 1]);
+    return NULL;
+}
+
+static void open_socket(struct amd_socket *socket, const char *sysfs_root, const char *address)
 {
     jt_autofree char *directory = jt_format("%s/bus/pci/devices/%s", sysfs_root, address);
     jt_autofree char *mode_file = jt_format("%s/current_compute_partition", directory);
@@ -81,26 +95,39 @@ static void open_socket(struct amd_socket *socket, const char *sysfs_root, const
     const char *found = *mode ? strchr(modes, *mode) : NULL;
     socket->partitions = found ? (int)(found - modes) + 1 : 1;
     if (*mode == 'C')
-        socket->partitions = dies;
+        socket->partitions = socket->model->dies;
     /* In a container, some partitions may be hidden. */
     for (int p = socket->partitions; p < JT_AMD_PARTITIONS; p++)
         if (socket->gpus[p])
             socket->partitions = p + 1;
     socket->files[TABLE] = jt_kept_file(jt_format("%s/gpu_metrics", directory));
+    socket->files[FIRST_DIE_TABLE] =
+        jt_kept_file(socket->model->paired ? find_previous_table(sysfs_root, address) : NULL);
     socket->files[BUSY] = jt_kept_file(jt_format("%s/gpu_busy_percent", directory));
     socket->files[MEMORY_BUSY] = jt_kept_file(jt_format("%s/mem_busy_percent", directory));
     socket->files[POWER] = jt_kept_file(find_power(directory));
     socket->read_at = JT_UNKNOWN;
 }
 
+static void read_table(struct jt_kept_file *file, struct jt_amd_metrics *m)
+{
+    unsigned char bytes[4096];
+    jt_amd_metrics_parse(bytes, (size_t)jt_max(jt_kept_file_peek(file, bytes, sizeof bytes), 0), m);
+}
+
 /* The table, with the text files where it has nothing. False if there is neither load nor power. */
 static bool read_metrics(struct amd_socket *socket, struct jt_amd_metrics *m, int64_t *microwatts)
 {
-    unsigned char bytes[4096];
-    jt_amd_metrics_parse(bytes, (size_t)jt_max(jt_kept_file_peek(&socket->files[TABLE], bytes, sizeof bytes), 0),
-                         m);
+    read_table(&socket->files[TABLE], m);
+    /* The driver gives zeros for the second die of a module, which follows the first on the bus. */
+    if (socket->model->paired && !m->watts && !m->energy) {
+        struct jt_amd_metrics first;
+        read_table(&socket->files[FIRST_DIE_TABLE], &first);
+        m->watts = first.watts;
+        m->energy = first.energy;
+    }
     /* Firmware without a counter may leave it at zero. */
-    if (!m->energy || (m->version == 3 && !socket->instinct))
+    if (!m->energy || (m->version == 3 && !socket->model->counts_energy))
         m->energy = JT_UNKNOWN;
     if (!m->busy_sum && m->version == 3)
         m->busy_sum = m->memory_sum = JT_UNKNOWN;
@@ -111,7 +138,7 @@ static bool read_metrics(struct amd_socket *socket, struct jt_amd_metrics *m, in
     *microwatts = jt_scale(m->watts, JT_MILLION, 1);
     if (!jt_known(m->energy) && !jt_known(m->watts))
         *microwatts = jt_kept_file_number(&socket->files[POWER]);
-    if (*microwatts > JT_MOST_GPU_WATTS * JT_MILLION)
+    if (!*microwatts || *microwatts > JT_MOST_GPU_WATTS * JT_MILLION)
         *microwatts = JT_UNKNOWN;
     return jt_known(m->busy_sum) || jt_known(m->busy_percent) || jt_known(m->energy) || jt_known(*microwatts);
 }
@@ -191,7 +218,7 @@ static void add_load(struct amd_socket *socket, const struct span *span, int p)
     jt_gpu_weigh(&meters[JT_THROTTLED], watched, throttled_share(span));
 }
 
-/* Each partition gets an equal part, so that together they have the socket's energy once. */
+/* Each partition, or die of a module, gets an equal part, so that together they have the energy once. */
 static void add_energy(struct amd_socket *socket, const struct span *span, int64_t microwatts)
 {
     struct jt_counter counter = { .last = jt_or(span->before->energy, 0), .set = jt_known(span->before->energy) };
@@ -204,7 +231,8 @@ static void add_energy(struct amd_socket *socket, const struct span *span, int64
     }
     if (!jt_known(gain) || !span->ms)
         return;
-    int64_t unit = 1000 * (int64_t)socket->partitions, given = socket->microjoules / unit;
+    int64_t parts = socket->model->paired ? 2 : socket->partitions;
+    int64_t unit = 1000 * parts, given = socket->microjoules / unit;
     socket->microjoules += gain;
     for (int p = 0; p < JT_AMD_PARTITIONS; p++)
         if (socket->gpus[p])
@@ -256,35 +284,22 @@ static void describe_socket(struct amd_socket *socket, int partition, struct jt_
     const char *power = jt_known(microwatts) ? "from power" : "not measured";
     jt_buffer_printf(text, "utilization %s; energy %s", summed ? "accumulated" : load,
                      jt_known(m.energy) ? "counted" : power);
+    if (socket->model->paired)
+        jt_buffer_puts(text, ", as half of its module's");
 }
 
-enum { AMD = 0x1002, MI300A = 0x74a0 };
-
-static const struct model {
-    int64_t id;
-    const char *type;
-    int dies;
-} models[] = { { MI300A, "mi300a", 6 }, { 0x74a1, "mi300x", 8 }, { 0x74a2, "mi308x", 4 }, { 0x74a5, "mi325x", 8 },
-               { 0x74a9, "mi300x", 8 }, { 0x740c, "mi250x", 1 }, { 0x740f, "mi210", 1 },  { 0, "", JT_AMD_DIES } };
-
-static const struct model *model_of(int64_t device_id)
-{
-    const struct model *model = models;
-    while (model->id && model->id != device_id)
-        model++;
-    return model;
-}
+enum { AMD = 0x1002 };
 
 static void name_gpu(struct amd_gpu *item, const char *properties)
 {
     struct jt_gpu *gpu = &item->gpu;
     const char *unique = strstr(properties, "\nunique_id ");
     int64_t minor = jt_keyed_number(properties, "drm_render_minor ");
-    gpu->apu = item->device_id == MI300A;
+    gpu->apu = item->model->apu;
     gpu->part = item->place & 7; /* the low three bits number a partition, not a PCI function */
     snprintf(gpu->address, sizeof gpu->address, "%04x:%02x:%02x.0", (unsigned)(item->place >> 16),
              (unsigned)(item->place >> 8 & 0xff), (unsigned)(item->place >> 3 & 31));
-    snprintf(gpu->type, sizeof gpu->type, "%s", model_of(item->device_id)->type);
+    snprintf(gpu->type, sizeof gpu->type, "%s", item->model->type);
     if (minor > 0)
         snprintf(gpu->file, sizeof gpu->file, "/dev/dri/renderD%d", (int)minor);
     if (unique)
@@ -303,7 +318,7 @@ static void add_node(struct jt_amd *amd, int nodes, const char *name)
         struct amd_gpu *item = JT_PUSH(amd->items, amd->count);
         *item = (struct amd_gpu){ .gpu.kfd_id = jt_file_number(dir, "gpu_id"),
                                   .place = domain << 16 | (location & 0xffff),
-                                  .device_id = jt_keyed_number(properties, "device_id "),
+                                  .model = jt_amd_model(jt_keyed_number(properties, "device_id ")),
                                   .dies = jt_or(jt_keyed_number(properties, "num_xcc "), 0) };
         name_gpu(item, properties);
         jt_file_peek(dir, "mem_banks/0/properties", properties, sizeof properties);
@@ -357,15 +372,14 @@ struct jt_amd *jt_amd_open(const char *sysfs_root, int64_t interval_ms)
     find_gpus(amd, sysfs_root);
     for (size_t i = 0; i < amd->count;) {
         const struct amd_gpu *first = &amd->items[i];
-        const struct model *model = model_of(first->device_id);
         struct amd_socket *socket = JT_PUSH(amd->sockets, amd->socket_count);
         for (; i < amd->count && amd->items[i].place >> 3 == first->place >> 3; i++) {
             amd->items[i].gpu.card = (unsigned)amd->socket_count - 1;
             socket->gpus[amd->items[i].gpu.part] = &amd->items[i].gpu;
         }
-        socket->instinct = model->id;
+        socket->model = first->model;
         socket->dies_each = (int)jt_min(first->dies, JT_AMD_DIES);
-        open_socket(socket, sysfs_root, first->gpu.address, model->dies);
+        open_socket(socket, sysfs_root, first->gpu.address);
     }
     jt_autofree char *path = jt_format("%s/class/kfd/kfd/proc", sysfs_root);
     amd->processes_fd = amd->count && lists_our_pids(path) ? jt_dir_open(AT_FDCWD, path) : -1;

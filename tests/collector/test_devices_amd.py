@@ -215,3 +215,80 @@ def test_totals_carry_on_after_a_restart(rig):
         driver("restart")
     assert (share(job, "gpu_busy"), job["gpu_energy", 0]) == (0.5, 2000 * 1000)
     assert (job["node_received", INFINIBAND], job["node_shared", 0]) == (200, 20 * US)
+
+
+def mi250x_node(rig, device_id=0x7408):
+    """STAND-IN for two modules, each a first die and a second, on the buses that a Cray EX235a has."""
+    dies = [AmdSocket(rig.sysfs, 0, 3, device_id=device_id, bus=bus) for bus in (0xC1, 0xC6, 0xC9, 0xCE)]
+    for second in dies[1::2]:
+        second.reports_power = False
+        second.run(0)
+    return dies
+
+
+@pytest.mark.parametrize("device_id", [0x7408, 0x740C])
+def test_the_dies_of_an_mi250x_share_the_energy_that_only_the_first_reports(rig, device_id):
+    dies = mi250x_node(rig, device_id)
+    driver = rig.drive()
+    for job, given in enumerate(("0", "1", "3")):
+        driver.start(job, given)
+    for die, busy, watts in zip(dies, (0, 100, 0, 30), (400, 0, 220, 0), strict=True):
+        die.run(10, busy=busy, watts=watts)
+    driver.at(10)
+    jobs = [driver.note(job) for job in range(3)]
+    assert [(share(job, "gpu_busy"), job["gpu_energy", 0], job["gpu_type"]) for job in jobs] == [
+        (0, 2000 * 1000, "mi250x"),
+        (1, 2000 * 1000, "mi250x"),
+        (0.3, 1100 * 1000, "mi250x"),
+    ]
+    assert driver("poll") is None
+
+
+def test_a_container_with_dies_of_two_modules_gets_half_of_each(rig):
+    dies = mi250x_node(rig)
+    for hidden in dies[1:3]:
+        (hidden.nodes[0] / "properties").unlink()
+    driver = rig.drive()
+    driver.start(0, "all")
+    for die, watts in zip(dies, (400, 0, 220, 0), strict=True):
+        die.run(10, watts=watts)
+    driver.at(10)
+    job = driver.note(0)
+    assert [job["gpu_energy", gpu] for gpu in (0, 1)] == [2000 * 1000, 1100 * 1000]
+
+
+def test_a_second_die_without_its_first_has_no_energy_rather_than_none_used(rig):
+    die = AmdSocket(rig.sysfs, 0, 3, device_id=0x740C)
+    die.reports_power = False
+    overwrite(die.folder / "hwmon/hwmon2/power1_average", 0)
+    die.run(0)
+    driver = rig.drive()
+    driver.start(0, "0")
+    die.run(1, busy=100)
+    driver.at(1)
+    job = driver.note(0)
+    assert (share(job, "gpu_busy"), job.get(("gpu_energy", 0))) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("device_id", "name", "joules"),
+    [
+        (0x738C, "mi100", 1),  # from its power, since its counter has 32 bits
+        (0x7410, "mi210", 300),
+        (0x74B5, "mi300x", 300),
+        (0x75A0, "mi350x", 300),
+        (0x75A3, "mi355x", 300),
+    ],
+)
+def test_instinct_cards_are_known_by_their_ids(rig, device_id, name, joules):
+    card = AmdSocket(rig.sysfs, 0, 3 if name < "mi300" else 8, device_id=device_id)
+    driver = rig.drive()
+    driver.start(0, "0")
+    card.run(1, watts=300)
+    driver.at(1)
+    job = driver.note(0)
+    assert (job["gpu_type"], job["gpu_energy", 0], job.get("gpu_shares_memory", False)) == (
+        name,
+        joules * 1000,
+        False,
+    )

@@ -107,20 +107,26 @@ def gpu_metrics(version, **values):
 class AmdSocket:
     """An MI300A whose firmware adds to its sums each millisecond. They start just short of their wraps."""
 
-    def __init__(self, sysfs, domain, version=8, partitions=1, device_id=0x74A0):
-        self.sysfs, self.domain, self.version, self.partitions = sysfs, domain, version, partitions
-        self.folder = sysfs / f"bus/pci/devices/{domain:04x}:01:00.0"
+    def __init__(self, sysfs, domain, version=8, partitions=1, device_id=0x74A0, bus=1):
+        self.sysfs, self.version, self.partitions = sysfs, version, partitions
+        self.folder = sysfs / f"bus/pci/devices/{domain:04x}:{bus:02x}:00.0"
+        self.reports_power = True  # the second die of an MI250X has zeros instead
+        driver = sysfs / "bus/pci/drivers/amdgpu"
+        overwrite(driver / "uevent", "")
+        (driver / self.folder.name).symlink_to(self.folder)
+        self.first = 8 * (len(list(driver.glob("*:*"))) - 1 if bus > 1 else domain)
         self.ticks, self.busy_sum, self.memory_sum, self.limited = (2**32 - 1000 * n for n in (7, 90, 20, 1))
         self.energy, self.die_sums = 10**12, [2**32 - 5000] * 6
         (sysfs / "class/kfd/kfd/proc").mkdir(parents=True, exist_ok=True)
-        for p in range(partitions):
-            node = sysfs / f"class/kfd/kfd/topology/nodes/{50 - 8 * domain - p}"  # against PCI order
+        numbers = (50 - self.first - p for p in range(partitions))  # against PCI order
+        self.nodes = [sysfs / f"class/kfd/kfd/topology/nodes/{number}" for number in numbers]
+        for p, node in enumerate(self.nodes):
             properties = {"simd_count": 912, "vendor_id": 4098, "device_id": device_id, "domain": domain}
-            properties |= {"location_id": 256 + p, "drm_render_minor": 128 + 8 * domain + p}
-            properties |= {"num_xcc": 6 // partitions, "unique_id": 0xFEEDFACE00000000 + domain}
+            properties |= {"location_id": 256 * bus + p, "drm_render_minor": 128 + self.first + p}
+            properties |= {"num_xcc": 6 // partitions, "unique_id": 0xFEEDFACE00000000 + self.first // 8}
             overwrite(node / "properties", "\n".join(f"{key} {value}" for key, value in properties.items()))
             overwrite(node / "mem_banks/0/properties", f"heap_type 1\nsize_in_bytes {2**37 // partitions}")
-            overwrite(node / "gpu_id", 7000 + 8 * domain + p)
+            overwrite(node / "gpu_id", 7000 + self.first + p)
         self.run(0)
 
     def run(self, seconds, busy=0, memory=0, watts=0, throttled=0, dies=(0,) * 6):
@@ -135,12 +141,13 @@ class AmdSocket:
         rows = {f"die_sum{p}": self.die_sums[p * each : (p + 1) * each] for p in range(6 // each)}
         sums = {"ticks": self.ticks, "busy_sum": self.busy_sum, "memory_sum": self.memory_sum, **rows}
         # The figures for the instant of reading are unlike the means, so that using them would show.
-        instant = {"busy": 1, "memory": 1, "watts": 1}
-        table = gpu_metrics(self.version, energy=self.energy, residency=[0, self.limited, 0], **sums, **instant)
+        instant = {"busy": 1, "memory": 1}
+        power = {"watts": 1, "energy": self.energy} if self.reports_power else {"watts": 0, "energy": 0}
+        table = gpu_metrics(self.version, residency=[0, self.limited, 0], **sums, **instant, **power)
         overwrite(self.folder / "gpu_metrics", table)
 
     def allocate(self, pid, size, queue=True, partition=0):
-        process, gpu_id = self.sysfs / f"class/kfd/kfd/proc/{pid}", 7000 + 8 * self.domain + partition
+        process, gpu_id = self.sysfs / f"class/kfd/kfd/proc/{pid}", 7000 + self.first + partition
         overwrite(process / f"vram_{gpu_id}", size)
         if queue:
             overwrite(process / f"queues/{gpu_id}/gpuid", gpu_id)
