@@ -63,8 +63,7 @@ void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct 
         facts->cores = facts->cpus > allowed ? facts->cpus : jt_min(facts->cores, facts->cpus);
 }
 
-/* ROCm counts in the driver's order, which need not be a scheduler's, and skips what the device cgroup hides. */
-static void list_amd_devices(const char *sysfs_root, struct jt_strings *files)
+void jt_allowance_rocm_order(const char *sysfs_root, struct jt_strings *files)
 {
     jt_autofree char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
     jt_auto(jt_strings) nodes = { 0 };
@@ -79,22 +78,40 @@ static void list_amd_devices(const char *sysfs_root, struct jt_strings *files)
     }
 }
 
-char *jt_allowance_gpus(const struct jt_settings *settings)
+/* The entries of `list`, with indices looked up in `among` unless that is NULL. The runtimes stop at the first
+ * entry that names nothing, such as -1. */
+static struct jt_strings pick(const char *list, const struct jt_strings *among)
 {
-    const char *rocr = getenv("ROCR_VISIBLE_DEVICES"), *cuda = getenv("CUDA_VISIBLE_DEVICES");
-    jt_auto(jt_strings) amd = { 0 }, named = { 0 }, given = { 0 };
-    if (rocr || cuda)
-        list_amd_devices(settings->text[JT_SET_SYSFS_ROOT], &amd);
-    const char *list = amd.count && rocr ? rocr : cuda;
+    jt_auto(jt_strings) named = { 0 };
+    struct jt_strings picked = { 0 };
     jt_strings_split(&named, list, ",");
-    /* Both runtimes stop at the first entry that names nothing, such as -1. */
     for (size_t i = 0; i < named.count; i++) {
         const char *name = named.items[i];
         int64_t index = jt_parse_count(name);
         bool uuid = jt_text_after(name, "GPU-") || jt_text_after(name, "MIG-");
-        if (!uuid && (index < 0 || (amd.count && index >= (int64_t)amd.count)))
+        if (!uuid && (index < 0 || (among && index >= (int64_t)among->count)))
             break;
-        jt_strings_push(&given, jt_strdup(uuid || !amd.count ? name : amd.items[index]));
+        jt_strings_push(&picked, jt_strdup(uuid || !among ? name : among->items[index]));
     }
-    return list ? jt_strings_join(&given, ",") : NULL;
+    return picked;
+}
+
+char *jt_allowance_gpus(const struct jt_settings *settings)
+{
+    const char *rocr = getenv("ROCR_VISIBLE_DEVICES"), *cuda = getenv("CUDA_VISIBLE_DEVICES");
+    const char *hip = getenv("HIP_VISIBLE_DEVICES");
+    jt_auto(jt_strings) amd = { 0 };
+    if (rocr || cuda || hip)
+        jt_allowance_rocm_order(settings->text[JT_SET_SYSFS_ROOT], &amd);
+    if (!amd.count) {
+        jt_auto(jt_strings) nvidia = pick(cuda, NULL);
+        return cuda ? jt_strings_join(&nvidia, ",") : NULL;
+    }
+    /* HIP chooses among the GPUs that ROCr shows it, by its own variable or else by CUDA's. An empty one is unset.
+     */
+    if (!hip || !*hip)
+        hip = cuda && *cuda ? cuda : NULL;
+    jt_auto(jt_strings) of_rocr = pick(rocr, &amd);
+    jt_auto(jt_strings) of_hip = pick(hip, rocr ? &of_rocr : &amd);
+    return rocr || hip ? jt_strings_join(hip ? &of_hip : &of_rocr, ",") : NULL;
 }

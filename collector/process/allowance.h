@@ -7,6 +7,9 @@
 /* Sets the facts about CPUs from the affinity mask and the tightest cgroup quota, rounded up; or from cpus, unless
  * that is unknown. */
 void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct jt_event *facts);
-/* ROCR_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES, as jt_job_gpus_assign takes them; NULL if neither says anything.
- * The caller frees it. */
+/* The GPUs that CUDA_, ROCR_ and HIP_VISIBLE_DEVICES leave, as jt_job_gpus_assign takes them; NULL if none of these
+ * says anything. The caller frees it. */
 char *jt_allowance_gpus(const struct jt_settings *settings);
+/* Adds the device files of AMD's GPUs as ROCm counts them: in the driver's order, which need not be a scheduler's,
+ * and without those that the device cgroup hides. */
+void jt_allowance_rocm_order(const char *sysfs_root, struct jt_strings *files);

@@ -127,9 +127,19 @@ def apus(bare):
     return node
 
 
-@pytest.mark.parametrize(("visible", "count", "load"), [("0", 1, 0.8), ("1,-1,0", 1, 0.2), ("0,1", 2, 0.5)])
+@pytest.mark.parametrize(
+    ("visible", "count", "load"),
+    [
+        ({"ROCR": "0"}, 1, 0.8),
+        ({"ROCR": "1,-1,0"}, 1, 0.2),
+        ({"ROCR": "0,1"}, 2, 0.5),
+        ({"HIP": "1"}, 1, 0.2),
+        ({"ROCR": "1,0", "HIP": "1", "CUDA": "0"}, 1, 0.8),
+        ({"ROCR": "1,0", "HIP": "", "CUDA": "0"}, 1, 0.2),
+    ],
+)
 def test_a_gpu_that_the_environment_names_counts_as_given(bare, apus, visible, count, load):
-    job = bare.measure(*until_sampled(bare, 1), env={"ROCR_VISIBLE_DEVICES": visible})
+    job = bare.measure(*until_sampled(bare, 1), env={f"{key}_VISIBLE_DEVICES": visible[key] for key in visible})
     assert job["allocated"]["gpus"] == count
     assert job["gpu"]["utilization"] == pytest.approx(load, abs=0.001)
 
