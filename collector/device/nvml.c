@@ -394,19 +394,23 @@ bool jt_nvml_is_used_by(struct jt_nvml *nvml, const struct jt_gpu *gpu, const st
 
 int64_t jt_nvml_memory_of(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids, bool alone)
 {
-    int64_t bytes = JT_UNKNOWN;
-    bool all_known = true;
+    int64_t own = JT_UNKNOWN, others = 0;
+    bool all_known = true, shared = false;
     pthread_mutex_lock(&nvml->lock);
     struct jt_gpu_memory memory = recent_memory(nvml, gpu);
-    for (size_t i = 0; i < memory.count; i++) {
-        if (!jt_pids_have(pids, memory.processes[i].pid))
-            continue;
-        all_known &= jt_known(memory.processes[i].bytes);
-        bytes = jt_add(bytes, memory.processes[i].bytes);
+    for (const struct jt_gpu_process *p = memory.processes; p && p < memory.processes + memory.count; p++) {
+        if (jt_pids_have(pids, p->pid)) {
+            all_known &= jt_known(p->bytes);
+            own = jt_add(own, p->bytes);
+        } else {
+            shared = true;
+            others = jt_add(others, p->bytes);
+        }
     }
     pthread_mutex_unlock(&nvml->lock);
-    if (jt_known(bytes) && all_known)
-        return bytes;
     /* In a container the driver may give the host's process ids, and under MPS those of the server. */
-    return alone || !memory.used ? memory.used : JT_UNKNOWN;
+    if (!jt_known(own) || !all_known)
+        return alone || !memory.used ? memory.used : JT_UNKNOWN;
+    /* Managed memory is in the GPU's figure, but in no process's. */
+    return alone || !shared ? jt_max(own, jt_or(memory.used, 0) - others) : own;
 }

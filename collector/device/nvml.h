@@ -30,5 +30,5 @@ void jt_nvml_search(struct jt_nvml *nvml, int change);
 
 void jt_nvml_update(struct jt_nvml *nvml, struct jt_gpu *gpu); /* brings its meters up to date */
 bool jt_nvml_is_used_by(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids);
-/* What these processes hold on it; or all that is used, if the driver does not say and the job is `alone`. */
+/* What these processes hold on it. A job that is `alone` there also gets what the driver gives to no process. */
 int64_t jt_nvml_memory_of(struct jt_nvml *nvml, const struct jt_gpu *gpu, const struct jt_pids *pids, bool alone);

@@ -192,31 +192,48 @@ static bool read_gpm(const struct jt_nvml_card *card, struct jt_nvml_unit *unit,
     return got;
 }
 
-static int list_processes(const struct jt_nvml_library *nvml, struct jt_nvml_unit *unit, unsigned room)
+/* A process that both computes and draws is in both lists, with the same memory. */
+static void add_process(struct jt_gpu_memory *memory, unsigned pid, unsigned long long bytes, size_t listed_before)
+{
+    for (size_t i = 0; i < listed_before; i++)
+        if (memory->processes[i].pid == (pid_t)pid)
+            return;
+    *JT_PUSH(memory->processes, memory->count) = (struct jt_gpu_process){ (pid_t)pid, amount(bytes) };
+}
+
+static int add_list(const struct jt_nvml_library *nvml, struct jt_nvml_unit *unit, bool graphics, unsigned room)
 {
     jt_autofree struct jt_nvml_process_v2 *list = jt_alloc(room, sizeof *list);
     jt_autofree struct jt_nvml_process *old_list = jt_alloc(room, sizeof *old_list);
     unsigned count = room;
-    int status = JT_NVML_CALL(nvml, processes_v2, unit->handle, &count, list);
+    size_t before = unit->memory.count;
+    int status = graphics ? JT_NVML_CALL(nvml, graphics_v2, unit->handle, &count, list)
+                          : JT_NVML_CALL(nvml, processes_v2, unit->handle, &count, list);
     bool old = status == JT_NVML_NO_FUNCTION;
     if (old)
-        status = JT_NVML_CALL(nvml, processes, unit->handle, &count, old_list);
+        status = graphics ? JT_NVML_CALL(nvml, graphics, unit->handle, &count, old_list)
+                          : JT_NVML_CALL(nvml, processes, unit->handle, &count, old_list);
     for (unsigned i = 0; status == JT_NVML_SUCCESS && i < count && i < room; i++)
-        *JT_PUSH(unit->memory.processes, unit->memory.count) =
-            (struct jt_gpu_process){ (pid_t)(old ? old_list[i].pid : list[i].pid),
-                                     amount(old ? old_list[i].bytes : list[i].bytes) };
+        add_process(&unit->memory, old ? old_list[i].pid : list[i].pid, old ? old_list[i].bytes : list[i].bytes,
+                    before);
     return status;
+}
+
+static bool list_processes(const struct jt_nvml_library *nvml, struct jt_nvml_unit *unit, bool graphics)
+{
+    int status = JT_NVML_TOO_SMALL;
+    for (unsigned room = 64; status == JT_NVML_TOO_SMALL && room <= PROCESSES_MAX; room *= 4)
+        status = add_list(nvml, unit, graphics, room);
+    return status == JT_NVML_SUCCESS;
 }
 
 static bool read_memory(const struct jt_nvml_library *nvml, struct jt_nvml_unit *unit, int64_t now)
 {
     struct jt_gpu_memory *memory = &unit->memory;
-    int status = JT_NVML_TOO_SMALL;
     memory->count = 0;
     memory->read_at = now;
-    for (unsigned room = 64; status == JT_NVML_TOO_SMALL && room <= PROCESSES_MAX; room *= 4)
-        status = list_processes(nvml, unit, room);
-    bool whole = status == JT_NVML_SUCCESS;
+    bool whole = list_processes(nvml, unit, false);
+    list_processes(nvml, unit, true); /* MIG instances and old cards have no such list */
     memory->used = 0;
     for (size_t i = 0; i < memory->count; i++) {
         whole &= jt_known(memory->processes[i].bytes);
@@ -224,7 +241,7 @@ static bool read_memory(const struct jt_nvml_library *nvml, struct jt_nvml_unit 
     }
     struct jt_nvml_memory_v2 info = { .version = JT_NVML_MEMORY_V2 };
     struct jt_nvml_memory old; /* its `used` includes the driver's reserve */
-    if (!whole && JT_NVML_OK(nvml, memory_v2, unit->handle, &info))
+    if (JT_NVML_OK(nvml, memory_v2, unit->handle, &info))
         memory->used = amount(info.used);
     else if (!whole)
         memory->used = JT_NVML_OK(nvml, memory, unit->handle, &old) ? amount(old.used) : JT_UNKNOWN;

@@ -67,6 +67,9 @@ struct jt_gpm_query {
     X(processes, "nvmlDeviceGetComputeRunningProcesses", "", (void *, unsigned *, struct jt_nvml_process *)) \
     X(processes_v2, "nvmlDeviceGetComputeRunningProcesses_v2", "", \
       (void *, unsigned *, struct jt_nvml_process_v2 *)) \
+    X(graphics, "nvmlDeviceGetGraphicsRunningProcesses", "", (void *, unsigned *, struct jt_nvml_process *)) \
+    X(graphics_v2, "nvmlDeviceGetGraphicsRunningProcesses_v2", "", \
+      (void *, unsigned *, struct jt_nvml_process_v2 *)) \
     X(mig_mode, "nvmlDeviceGetMigMode", "", (void *, unsigned *, unsigned *)) \
     X(mig_slots, "nvmlDeviceGetMaxMigDeviceCount", "", (void *, unsigned *)) \
     X(mig_handle, "nvmlDeviceGetMigDeviceHandleByIndex", "", (void *, unsigned, void **)) \

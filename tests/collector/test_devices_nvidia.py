@@ -32,6 +32,28 @@ def test_each_job_sees_only_its_own_nvidia_cards(rig):
     assert [share(second, metric) for metric in ("gpu_busy", "gpu_sm_active", "gpu_occupancy")] == [1, 0.6, 0.25]
 
 
+@pytest.mark.parametrize(
+    ("card", "holders", "mib"),
+    [
+        ({"processes": f"5 {400 * MIB}"}, 1, 30720),
+        ({}, 1, 30720),
+        ({"processes": f"5 {400 * MIB}", "graphics": f"900 {20 * MIB}"}, 1, 30700),
+        ({"processes": f"5 {400 * MIB} 6 {GIB}"}, 2, 400),
+        ({"processes": f"6 {GIB}", "graphics": f"5 {400 * MIB}"}, 2, 400),
+        ({"processes": f"5 {400 * MIB} 6 {GIB}", "graphics": f"5 {400 * MIB}"}, 2, 400),
+    ],
+    ids=["managed", "unlisted", "beside a display", "shared", "graphics", "in both lists"],
+)
+def test_memory_that_the_list_of_compute_processes_leaves_out(rig, card, holders, mib):
+    """The card has 30 GiB in use, of which the driver gives processes only what is not managed memory."""
+    rig.nvidia.card(0, used=30 * GIB, **card)
+    driver = rig.drive(simulated=False)
+    for job in range(holders):
+        driver.start(job, "0")
+        note_when(driver, job, watched(0))
+    assert driver.note(0, 5).get(("gpu_memory", 0)) == mib * MIB
+
+
 def test_an_old_driver_gives_energy_from_power_and_memory_from_the_card(rig):
     rig.library = rig.site.build / "tools/nvml-stand-in-old.so"
     rig.nvidia.card(0, "Tesla M2090", processes=f"4 {MIB} 5 {2 * MIB}")
@@ -132,8 +154,8 @@ def test_gpus_count_unmeasured_without_the_library(rig):
 @pytest.mark.plain_build
 @pytest.mark.parametrize(("stated", "status"), [(80, 0), (20, 3)])
 def test_the_comparison_with_nvidia_smi_tells_agreement_from_difference(rig, stated, status):
-    rig.nvidia.card(0, busy=80, milliwatts=200_000, processes=f"5 {GIB}")
-    answers = f"*apps*) echo GPU-0, 5, 1024;; *) echo GPU-0, {stated}, 0, 200.00;;"
+    rig.nvidia.card(0, busy=80, milliwatts=200_000, processes=f"5 {GIB}", used=3 * GIB)
+    answers = f"*apps*) echo GPU-0, 5, 1024;; *) echo GPU-0, {stated}, 0, 200.00, 3072;;"
     smi = rig.site.write("nvidia-smi", f"#!/bin/sh\ncase $1 in {answers} esac\n")
     smi.chmod(0o755)
     command = [sys.executable, "-m", "support.compare_nvidia_smi", rig.site.build / "tools/drive_devices"]

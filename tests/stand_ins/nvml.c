@@ -110,19 +110,19 @@ static int get_pci(const char *device, void *pci)
     return narrow(device, "bus", &AT(uint32_t, pci, 20));
 }
 
-/* "processes PID BYTES PID BYTES ..." */
-static int list_processes(const char *device, unsigned *count, char *list, size_t stride)
+/* "processes PID BYTES PID BYTES ...", and the same for "graphics" */
+static int list(const char *device, const char *key, unsigned *count, char *out, size_t stride)
 {
     char value[TEXT], *at = value;
-    TRY(text(device, "processes", value));
+    TRY(text(device, key, value));
     unsigned room = *count;
     *count = 0;
-    for (uint32_t pid; (pid = (uint32_t)strtoul(at, &at, 10)); ++*count, list += stride) {
+    for (uint32_t pid; (pid = (uint32_t)strtoul(at, &at, 10)); ++*count, out += stride) {
         uint64_t bytes = strtoull(at, &at, 10);
         if (*count < room) {
-            memset(list, 0xff, stride);
-            AT(uint32_t, list, 0) = pid;
-            AT(uint64_t, list, 8) = bytes;
+            memset(out, 0xff, stride);
+            AT(uint32_t, out, 0) = pid;
+            AT(uint64_t, out, 8) = bytes;
         }
     }
     return *count > room ? TOO_SMALL : 0;
@@ -134,7 +134,8 @@ int nvmlDeviceGetUUID(char *device, char *out, unsigned size) { return copy(devi
 int nvmlDeviceGetName(char *device, char *out, unsigned size) { return copy(device, "name", out, size); }
 int nvmlDeviceGetMinorNumber(char *device, uint32_t *out) { return narrow(device, "minor", out); }
 int nvmlDeviceGetPowerUsage(char *device, uint32_t *out) { return narrow(device, "milliwatts", out); }
-int nvmlDeviceGetComputeRunningProcesses(char *d, unsigned *n, char *out) { return list_processes(d, n, out, 16); }
+int nvmlDeviceGetComputeRunningProcesses(char *d, unsigned *n, char *o) { return list(d, "processes", n, o, 16); }
+int nvmlDeviceGetGraphicsRunningProcesses(char *d, unsigned *n, char *o) { return list(d, "graphics", n, o, 16); }
 #ifdef OLD_DRIVER
 int nvmlInit(void) { return record("init"); }
 int nvmlDeviceGetCount(unsigned *count) { return count_cards(count); }
@@ -145,7 +146,8 @@ int nvmlInit_v2(void) { return record("init"); }
 int nvmlDeviceGetCount_v2(unsigned *count) { return count_cards(count); }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, char **device) { return get_handle(index, device); }
 int nvmlDeviceGetPciInfo_v3(char *device, void *out) { return get_pci(device, out); }
-int nvmlDeviceGetComputeRunningProcesses_v2(char *d, unsigned *n, char *out) { return list_processes(d, n, out, 24); }
+int nvmlDeviceGetComputeRunningProcesses_v2(char *d, unsigned *n, char *o) { return list(d, "processes", n, o, 24); }
+int nvmlDeviceGetGraphicsRunningProcesses_v2(char *d, unsigned *n, char *o) { return list(d, "graphics", n, o, 24); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(char *device, uint64_t *out) { return wide(device, "reasons", out); }
 int nvmlDeviceGetMaxMigDeviceCount(char *device, uint32_t *out) { return narrow(device, "mig_slots", out); }
 int nvmlDeviceGetGpuInstanceId(char *device, uint32_t *out) { return narrow(device, "instance", out); }

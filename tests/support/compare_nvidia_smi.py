@@ -10,7 +10,7 @@ import time
 
 from support.devices import Driver
 
-FIELDS = "uuid,utilization.gpu,utilization.memory,power.draw"
+FIELDS = "uuid,utilization.gpu,utilization.memory,power.draw,memory.used"
 
 
 def ask(program, query):
@@ -24,7 +24,7 @@ def number(text):
 
 
 def watch(driver, smi, seconds):
-    """Our first and last totals, the seconds between them, nvidia-smi's rows, and its last list of processes."""
+    """Our first and last totals, the seconds between them, and nvidia-smi's rows."""
     time.sleep(2)
     first, began, rows = driver.note(0), time.monotonic(), []
 
@@ -36,17 +36,17 @@ def watch(driver, smi, seconds):
         rows += ask(smi, f"--query-gpu={FIELDS}")
         time.sleep(0.25)
     processes = ask(smi, "--query-compute-apps=gpu_uuid,pid,used_memory")
-    return first, driver.note(0, *(row[1] for row in processes)), time.monotonic() - began, rows, processes
+    return first, driver.note(0, *(row[1] for row in processes)), time.monotonic() - began, rows
 
 
-def figures(place, uuid, first, last, seconds, rows, processes):
+def figures(place, uuid, first, last, seconds, rows):
     """(what, ours, nvidia-smi's, the difference allowed)"""
 
     def gain(metric):
         return last.get((metric, place), math.nan) - first.get((metric, place), 0)
 
     busy, memory_busy, watts = (statistics.fmean(number(r[i]) for r in rows if r[0] == uuid) for i in (1, 2, 3))
-    held = sum(number(row[2]) for row in processes if row[0] == uuid)
+    held = number([row[4] for row in rows if row[0] == uuid][-1])
     watched = gain("gpu_watched") or math.nan
     return [
         ("utilization %", 100 * gain("gpu_busy") / watched, busy, 5),
