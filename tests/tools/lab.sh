@@ -110,13 +110,31 @@ furnish() {
 	ip address add 127.0.0.2/8 dev lo # getaddrinfo(AI_ADDRCONFIG) wants more than 127.0.0.1
 }
 
+# Lets the host NAME install and configure software: its writes go to DIR/system/NAME, and it sees neither this
+# machine's services nor its databases.
+overlay_system() {
+	local system=$LAB/system/$1 d
+	mkdir -p "$system"/{etc,usr,var/spool}/{upper,work}
+	cp "$LAB"/etc/{passwd,group,hosts} "$system/etc/upper"
+	for d in etc usr var/spool; do
+		mount -t overlay -o "lowerdir=/$d,upperdir=$system/$d/upper,workdir=$system/$d/work" overlay "/$d"
+	done
+	for d in /run /var/log /{etc,var/lib}/postgresql /etc/jobtally; do
+		[[ ! -d $d ]] || mount -t tmpfs -o mode=755 tmpfs "$d"
+	done
+	mkdir /run/munge
+	ln -s "$LAB/run/munge/socket" /run/munge/munge.socket.2
+	touch "/run/$tool-own-system"
+}
+
 # enter HOST USER COMMAND...: the command joins the lab's namespaces, but stays in the caller's cgroups. With no USER,
 # it is root's.
 enter() {
-	local pid as=(env -C "$PWD")
+	local pid as=(env -C "$PWD") own_pids=()
 	pid=$(daemon_pid "$1") || die "$1 is not up in $dir"
+	[[ /proc/$pid/ns/pid_for_children -ef /proc/$$/ns/pid ]] || own_pids=("--pid=/proc/$pid/ns/pid_for_children")
 	[[ -z $2 ]] || as=(setpriv --reuid "$2" --regid "$2" --init-groups --reset-env env -C "$LAB/home/$2")
-	exec nsenter --target "$pid" --cgroup --mount --net --uts --ipc "${as[@]}" "${@:3}"
+	exec nsenter --target "$pid" --cgroup --mount --net --uts --ipc "${own_pids[@]}" "${as[@]}" "${@:3}"
 }
 
 # Succeeds once the lab's processes and cgroups are all gone.
