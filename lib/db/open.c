@@ -173,8 +173,8 @@ static bool has(int dir, const char *path)
 static int fail_missing(const char *home, struct jt_error *err)
 {
     jt_fail(err, ENOENT, "there is no database yet in %s", home);
-    return jt_hint(
-        err, "Measure a command with \"jobtally run -- COMMAND\", or set JOBTALLY_DATABASE to a server's URI.");
+    return jt_hint(err, "Make one with \"jobtally init\", or set JOBTALLY_DATABASE to a server's URI. Without one, "
+                        "job, jobs and compare show what \"jobtally run -- COMMAND\" has measured.");
 }
 
 static int make_server_directory(struct place *place, struct jt_error *err)
@@ -250,6 +250,10 @@ static int enter(struct place *place, const char *home, bool create, struct jt_e
 /* The data directory gets its name last, so that an interrupted attempt never passes for a database. */
 static int create(const struct place *place, struct jt_error *err)
 {
+    if (!jt_user_has_name(place->uid)) {
+        jt_fail(err, ENOENT, "PostgreSQL cannot make a database for uid %u, which has no user name", place->uid);
+        return jt_hint(err, "Add the uid to /etc/passwd, or set JOBTALLY_DATABASE to a server's URI.");
+    }
     g_autofree char *draft = jt_format("new-%08" PRIx32, (uint32_t)jt_random());
     g_autofree char *option = jt_format("--pgdata=" SERVER_DIRECTORY "/%s", draft);
     const char *argv[] = {

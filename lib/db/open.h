@@ -26,7 +26,7 @@ int jt_db_check_setting(const struct jt_settings *settings, struct jt_error *err
 int jt_db_try(const struct jt_settings *settings, struct jt_error *err);
 
 /* Safe in any number of processes at once. NULL on failure, with errnum ENOENT if there is no such database
- * or no PostgreSQL to make one with, and ESRCH if it is stopped and need is JT_PRIVATE_RUNNING. */
+ * and none can be made here, and ESRCH if it is stopped and need is JT_PRIVATE_RUNNING. */
 struct jt_db *jt_private_connect(const char *home, enum jt_private_need need, struct jt_error *err);
 /* Returns 1 if it was running, and 0 if not. */
 int jt_private_stop(const char *home, struct jt_error *err);

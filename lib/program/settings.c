@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/identity.h"
@@ -145,6 +146,26 @@ static char *xdg_directory(const char *variable, const char *below_home)
     return home && *home ? jt_format("%s/%s/jobtally", home, below_home) : NULL;
 }
 
+/* Docker and Kubernetes give a uid that has no user name "/" as its home, where it cannot write. It gets a
+ * temporary directory, unless someone else has taken that name. */
+static char *default_home(void)
+{
+    char *usual = xdg_directory("XDG_DATA_HOME", ".local/share");
+    const char *temporary = getenv("TMPDIR");
+    bool is_homeless =
+        !usual || (jt_text_after(usual, "//.local/") && access(usual, F_OK) < 0 && access("/", W_OK) < 0);
+    if (!is_homeless || jt_user_has_name(geteuid()))
+        return usual;
+    jt_autofree char *path =
+        jt_format("%s/jobtally-%u", temporary && *temporary == '/' ? temporary : "/tmp", geteuid());
+    struct stat status;
+    mkdir(path, 0700);
+    if (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())
+        return usual;
+    free(usual);
+    return jt_strdup(path);
+}
+
 static int read_files_and_variables(struct jt_settings *settings, const char *own_file, const char *config_path,
                                     struct jt_error *err)
 {
@@ -172,7 +193,7 @@ int jt_settings_load(struct jt_settings *settings, const char *own_file, const c
     int result = read_files_and_variables(settings, own_file, config_path, err);
     /* These defaults are set after a failure too, since doctor goes on with what could be read. */
     if (!settings->text[JT_SET_HOME])
-        settings->text[JT_SET_HOME] = xdg_directory("XDG_DATA_HOME", ".local/share");
+        settings->text[JT_SET_HOME] = default_home();
     if (!settings->text[JT_SET_HOST])
         settings->text[JT_SET_HOST] = jt_host_name();
     return result;
