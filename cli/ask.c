@@ -77,7 +77,7 @@ static json_t *ask_source(struct asking *asking, struct jt_error *err)
 {
     const struct jt_question *question = asking->question;
     if (question->reads_runs)
-        jt_own_files_rescue(asking->settings);
+        jt_own_files_rescue(asking->settings, NULL);
     if (!asking->is_remote) {
         asking->db = question->reads_runs ? jt_db_open_with_own_runs(asking->settings, err)
                                           : jt_db_open(asking->settings, JT_PRIVATE_EXISTING, err);

@@ -47,7 +47,7 @@ static int from_database(const struct jt_invocation *call, enum jt_format format
                          const struct jt_sink *sink, struct jt_error *err)
 {
     const struct destination *to = sink->context;
-    jt_own_files_rescue(&call->settings);
+    jt_own_files_rescue(&call->settings, NULL);
     g_autoptr(jt_db) db = jt_db_open_with_own_runs(&call->settings, err);
     if (!db)
         return -1;

@@ -100,6 +100,19 @@ static void keep(void *file, const struct jt_buffer *records)
     jt_own_file_add(file, records);
 }
 
+static void preview(void *file, const struct jt_buffer *records)
+{
+    jt_own_file_preview(file, records);
+}
+
+/* Only a person is told: a file or a pipe gets nothing but the command's own output and the report. */
+static void say_id(const struct jt_invocation *call, const struct jt_own_file *file)
+{
+    const char *id = jt_own_file_id(file);
+    if (!jt_flag(call, "job") && !jt_flag(call, "report") && jt_own_file_is_kept(file) && isatty(STDERR_FILENO))
+        jt_log("this is job %s; see it meanwhile with: jobtally job %s", id, id);
+}
+
 static void store_and_report(const struct jt_invocation *call, struct jt_own_file *file, jt_run_storer *store,
                              const struct jt_output *output)
 {
@@ -108,7 +121,8 @@ static void store_and_report(const struct jt_invocation *call, struct jt_own_fil
     struct jt_error err;
     jt_rate_book_init(&rates);
     if (jt_own_file_spool(file)) {
-        jt_own_files_rescue(&call->settings);
+        /* Thousands of ranks may end at once, and must not each look at all the others. */
+        jt_own_files_rescue(&call->settings, jt_flag(call, "job") ? call->settings.text[JT_SET_HOST] : NULL);
         if (store)
             store(call, jt_own_file_id(file), reports ? &rates : NULL);
     }
@@ -159,9 +173,11 @@ int jt_run_measured(const struct jt_invocation *call, jt_run_storer *store, stru
     memcpy(argv, call->arguments.items, call->arguments.count * sizeof *argv);
     wrapping.argv = argv;
     wrapping.keep = keep;
+    wrapping.preview = preview;
     wrapping.context = file;
     jt_subject_set(&wrapping.subject, JT_LOCAL_CLUSTER, jt_own_file_id(file), settings->text[JT_SET_HOST]);
 
+    say_id(call, file);
     int status = jt_wrap_command(&wrapping, settings, err);
     if (status >= 0) {
         guard_status(status);

@@ -1,5 +1,6 @@
 #include "record/recorder.h"
 
+#include "lib/base/cleanup.h"
 #include "lib/base/times.h"
 #include "record/chunk.h"
 
@@ -48,19 +49,37 @@ bool jt_recorder_is_due(const struct jt_recorder *recorder)
     return jt_monotonic_ms() + EARLY >= recorder->next_sample;
 }
 
-void jt_recorder_sample(struct jt_recorder *recorder)
+/* Adds a sample of what was noted since the last one. Returns its time, or the last one's if there was nothing. */
+static int64_t add_latest(const struct jt_recorder *recorder, struct jt_series *samples)
 {
-    int64_t now = jt_monotonic_ms();
-    recorder->next_sample = now + (now - recorder->began < FAST_START ? JT_SECOND : recorder->facts.interval_ms);
-    int64_t at = jt_max(recorder->read_at, recorder->sampled_at + 1);
+    int64_t at = recorder->sampled_at;
     for (size_t i = 0; i < recorder->latest.count; i++) {
         const struct jt_column *column = &recorder->latest.columns[i];
         if (!jt_known(column->points[0].value))
             continue;
-        recorder->sampled_at = at;
-        jt_series_add(&recorder->samples, column->metric, column->device, at, column->points[0].value);
-        column->points[0].value = JT_UNKNOWN; /* the column stays, which spares allocating it again */
+        at = jt_max(recorder->read_at, recorder->sampled_at + 1);
+        jt_series_add(samples, column->metric, column->device, at, column->points[0].value);
     }
+    return at;
+}
+
+void jt_recorder_sample(struct jt_recorder *recorder)
+{
+    int64_t now = jt_monotonic_ms();
+    recorder->next_sample = now + (now - recorder->began < FAST_START ? JT_SECOND : recorder->facts.interval_ms);
+    recorder->sampled_at = add_latest(recorder, &recorder->samples);
+    for (size_t i = 0; i < recorder->latest.count; i++)
+        recorder->latest.columns[i].points[0].value =
+            JT_UNKNOWN; /* the column stays, to spare allocating it again */
+}
+
+void jt_recorder_preview(const struct jt_recorder *recorder, struct jt_buffer *records)
+{
+    jt_auto(jt_series) latest = { 0 };
+    int64_t at = add_latest(recorder, &latest);
+    jt_chunk_write(records, &recorder->subject, &recorder->samples);
+    jt_chunk_write(records, &recorder->subject, &latest);
+    jt_event_write(records, &recorder->subject, at, &recorder->facts);
 }
 
 static void keep_last(struct jt_column *kept, const struct jt_column *column)

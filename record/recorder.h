@@ -27,6 +27,8 @@ void jt_recorder_note(struct jt_recorder *recorder, enum jt_metric metric, unsig
 bool jt_recorder_is_due(const struct jt_recorder *recorder);
 /* Makes a sample of what was noted since the last one, at the time of the last note. */
 void jt_recorder_sample(struct jt_recorder *recorder);
+/* Appends all that is not flushed yet, with a sample of the latest notes, and changes nothing. */
+void jt_recorder_preview(const struct jt_recorder *recorder, struct jt_buffer *records);
 /* Appends the samples so far, and an event if the facts have changed. Some counters are rounded down. */
 void jt_recorder_flush(struct jt_recorder *recorder, struct jt_buffer *records);
 /* The last sample, every counter's last value unrounded, and the event that ends the observation. */

@@ -29,7 +29,7 @@ static int job(const struct jt_invocation *call, struct jt_error *err)
     struct jt_own_job_key key = { call->arguments.items[0], jt_flag(call, "cluster"), jt_flag(call, "user"),
                                   jt_flag(call, "at") };
     jt_auto(jt_buffer) records = { 0 };
-    jt_own_files_rescue(&call->settings);
+    jt_own_files_rescue(&call->settings, NULL);
     json_t *document = jt_own_job(&call->settings, NULL, &key, &records, err);
     if (!document && err->errnum == ENOENT)
         jt_hint(err, "The portable jobtally knows only the runs in JOBTALLY_HOME, which every rank must share.");
