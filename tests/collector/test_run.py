@@ -143,7 +143,9 @@ def test_ctrl_c_reaches_the_command_once(site, leaves_the_group):
     pid, terminal = pty.fork()
     if pid == 0:
         os.execve(site.program(), ["jobtally", "run", "--", sys.executable, "-c", script], site.env)
-    assert b"ready" in os.read(terminal, 100)
+    with open(terminal, closefd=False) as screen:
+        assert "this is job 1" in screen.readline()
+        assert screen.readline() == "ready\n"
     os.write(terminal, b"\x03")
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 11
     os.close(terminal)
