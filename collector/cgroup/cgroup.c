@@ -188,17 +188,38 @@ bool jt_cgroup_read_cpu(struct jt_cgroup *cgroup, struct jt_sample *counters)
     return jt_known(of[JT_CPU_USED]);
 }
 
+/* How much of the cache is locked. The kernel's `unevictable` has locked anonymous and shared pages in it too. */
+static int64_t locked_cache(bool v2, const char *stat, int64_t cache, int64_t need)
+{
+    int64_t unevictable = jt_or(jt_keyed_number(stat, v2 ? "unevictable " : "total_unevictable "), 0);
+    if (!unevictable)
+        return 0;
+    int64_t evictable = jt_add(jt_keyed_number(stat, v2 ? "active_file " : "total_active_file "),
+                               jt_keyed_number(stat, v2 ? "inactive_file " : "total_inactive_file "));
+    /* Each of these is a lower bound. The first is exact, unless the job has freed pages with MADV_FREE. */
+    int64_t least = jt_max(cache - jt_or(evictable, cache), unevictable - need);
+    return jt_max(jt_min(least, jt_min(unevictable, cache)), 0);
+}
+
 static void take_memory_stat(int version, const char *stat, struct jt_sample *counters)
 {
-    /* The kernel counts shared memory as cache, but a job cannot do without it. */
     bool v2 = version == 2;
     int64_t anonymous = jt_keyed_number(stat, v2 ? "anon " : "total_rss ");
     int64_t cached = jt_keyed_number(stat, v2 ? "file " : "total_cache ");
+    /* The kernel counts shared memory and locked files as cache, but a job cannot do without them. */
     int64_t shared = jt_or(jt_keyed_number(stat, v2 ? "shmem " : "total_shmem "), 0);
+    int64_t cache = jt_max(jt_or(cached, 0) - shared, 0);
+    int64_t locked = locked_cache(v2, stat, cache, jt_add(anonymous, shared));
+    int64_t huge = v2 ? jt_keyed_number(stat, "hugetlb ") : JT_UNKNOWN; /* only where the cgroup counts them */
+    int64_t need = jt_add(jt_add(anonymous, shared), jt_add(locked, huge));
     if (jt_known(anonymous))
-        counters->of[JT_MEMORY_NEED] = jt_add(anonymous, shared);
+        counters->of[JT_MEMORY_NEED] = need;
     if (jt_known(cached))
-        counters->of[JT_MEMORY_CACHE] = jt_max(cached - shared, 0);
+        counters->of[JT_MEMORY_CACHE] = cache - locked;
+    /* Mapped shared memory is in this figure too and cannot be told apart, so it errs on the large side. */
+    int64_t mapped = jt_min(jt_or(jt_keyed_number(stat, v2 ? "file_mapped " : "total_mapped_file "), 0), cache);
+    if (mapped - locked >= JT_NOTABLY_MAPPED)
+        counters->of[JT_MEMORY_MAPPED] = jt_add(need, mapped - locked);
     if (!v2)
         counters->of[JT_MEMORY_SWAP] = jt_keyed_number(stat, "total_swap ");
 }

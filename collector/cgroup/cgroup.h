@@ -13,6 +13,7 @@ enum jt_controller { JT_CPUACCT, JT_MEMORY_CONTROLLER, JT_CPUSET, JT_CPU_CONTROL
 extern const char *const jt_controller_names[JT_CONTROLLERS];
 
 enum { JT_CGROUP_KEPT_FILES = 14 };
+enum { JT_NOTABLY_MAPPED = 64 << 20 }; /* bytes of files; any program maps some, for its code */
 
 struct jt_cgroup {
     int version;

@@ -48,12 +48,14 @@ static void mark_peak(struct jt_column *marks, const struct jt_column *column)
     *JT_PUSH(marks->points, marks->count) = column->points[peak ? peak - 1 : 0];
 }
 
-/* Reports look for the peak of a host's total GPU memory, to which an APU adds a gauge of the host. */
+/* Reports look for the peak of a host's total GPU memory, to which an APU adds a gauge of the host. Huge pages
+ * are added to such a gauge. */
 static void mark_peak_with_gpus(struct jt_column *marks, const struct jt_series *series, enum jt_metric gauge)
 {
     struct jt_column sum = { 0 };
     for (const struct jt_column *column = series->columns; column < series->columns + series->count; column++)
-        if (column->metric == JT_GPU_MEMORY || column->metric == gauge)
+        if (column->metric == JT_GPU_MEMORY || column->metric == gauge ||
+            (column->metric == JT_MEMORY_HUGE && gauge != JT_GPU_MEMORY))
             memcpy(jt_column_extend(&sum, column->count), column->points, column->count * sizeof *column->points);
     JT_SORT(sum.points, sum.count, by_time);
     size_t kept = 0;

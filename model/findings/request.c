@@ -88,6 +88,8 @@ struct jt_memory_need jt_memory_need_of(const struct jt_run *run)
         need.likely =
             jt_max(need.likely, jt_or(node->memory_bound_bytes, 0) - jt_or(node->memory_cache_peak_bytes, 0));
     }
+    /* Without room for the files that it maps, a job reads them again and again. */
+    need.likely = jt_max(need.likely, run->detail->counters.of[JT_MEMORY_MAPPED]);
     need.likely = jt_add(need.likely, run->detail->counters.of[JT_MEMORY_SWAP]);
     need.sure = bounded ? jt_add(use->memory_bound_bytes, run->detail->counters.of[JT_MEMORY_SWAP]) : JT_UNKNOWN;
     return need;

@@ -61,7 +61,7 @@ unsigned jt_change_apply(struct jt_request *request, unsigned asks, const json_t
 
 /* The highest node's need, swap included. Both are unknown unless every node's memory was seen. */
 struct jt_memory_need {
-    int64_t likely; /* leaves page cache out, and so may miss a spike */
+    int64_t likely; /* leaves out the page cache that is not mapped, and so may miss a spike */
     int64_t sure;   /* from the kernel's peak; unknown where there is none */
 };
 struct jt_memory_need jt_memory_need_of(const struct jt_run *run);

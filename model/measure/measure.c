@@ -25,19 +25,23 @@ static bool counts_devices(const struct jt_slices *here)
     return counts;
 }
 
-static void add_with_apus(struct jt_timeline *timeline, const struct jt_slices *here, enum jt_metric metric)
+/* Adds a gauge of the host's memory, and what the cgroup does not count: huge pages and an APU's allocations. */
+static void add_with_uncounted(struct jt_timeline *timeline, const struct jt_slices *here, enum jt_metric metric)
 {
     jt_walk_levels(JT_WALK(here, metric), timeline);
-    if (counts_devices(here) && !jt_timeline_is_empty(timeline))
+    if (jt_timeline_is_empty(timeline))
+        return;
+    jt_walk_levels(JT_WALK(here, JT_MEMORY_HUGE), timeline);
+    if (counts_devices(here))
         add_device_memory(timeline, here);
 }
 
-static int64_t peak_with_apus(const struct jt_slices *here, enum jt_metric metric)
+static int64_t peak_with_uncounted(const struct jt_slices *here, enum jt_metric metric)
 {
-    if (!counts_devices(here))
+    if (!counts_devices(here) && !jt_known(jt_walk_peak(JT_WALK(here, JT_MEMORY_HUGE))))
         return jt_walk_peak(JT_WALK(here, metric));
     struct jt_timeline timeline = { 0 };
-    add_with_apus(&timeline, here, metric);
+    add_with_uncounted(&timeline, here, metric);
     return jt_timeline_finish(&timeline, INT64_MAX).peak;
 }
 
@@ -46,7 +50,7 @@ static void measure_peaks(struct jt_use *use, struct jt_peaks *peaks, const stru
     struct jt_timeline part = { 0 };
     add_device_memory(&part, here);
     use->gpu_memory_peak_bytes = jt_timeline_merge(&peaks->devices, &part);
-    add_with_apus(&part, here, JT_MEMORY_NEED);
+    add_with_uncounted(&part, here, JT_MEMORY_NEED);
     use->memory_peak_bytes = jt_timeline_merge(&peaks->memory, &part);
     jt_walk_levels(JT_WALK(here, JT_MEMORY_CACHE), &part);
     use->memory_cache_peak_bytes = jt_timeline_merge(&peaks->cache, &part);
@@ -330,8 +334,11 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
     measure_peaks(use, peaks, slices);
     use->memory_node_peak_bytes = use->memory_peak_bytes;
     use->memory_partial = !jt_known(use->memory_peak_bytes);
-    int64_t bound = peak_with_apus(slices, JT_MEMORY_BOUND);
-    use->memory_bound_bytes = jt_known(bound) ? jt_max(bound, use->memory_peak_bytes) : JT_UNKNOWN;
+    /* The kernel's peak lacks the mapped files that another job had read into the cache. */
+    int64_t with_mapped = peak_with_uncounted(slices, JT_MEMORY_MAPPED);
+    int64_t bound = peak_with_uncounted(slices, JT_MEMORY_BOUND);
+    if (jt_known(bound))
+        use->memory_bound_bytes = jt_max(bound, jt_max(use->memory_peak_bytes, with_mapped));
     use->io_read_bytes = jt_walk_count(JT_WALK(slices, JT_IO_READ));
     use->io_write_bytes = jt_walk_count(JT_WALK(slices, JT_IO_WRITE));
     use->io_syscall_read_bytes = jt_walk_count(JT_WALK(slices, JT_IO_SYSCALL_READ));
@@ -343,6 +350,7 @@ struct jt_detail *jt_measure_node(struct jt_use *use, struct jt_peaks *peaks, co
     bool alone = jt_had_node_alone(slices);
     measure_gpus(use, detail, slices, gpus, gpu_count);
     reduce_metrics(counters, slices, gpus, gpu_count, alone);
+    counters->of[JT_MEMORY_MAPPED] = with_mapped;
     use->energy_mj = counters->of[JT_GPU_ENERGY];
     attribute_node_counters(use, counters, slices, alone);
     counters->memory_covered_ms = covered_time(slices, JT_MEMORY_NEED, false, stay);

@@ -237,6 +237,18 @@ static void map_file(char **arg)
     rest(number(arg[1]));
 }
 
+static void lock_file(char **arg)
+{
+    check(mlockall(MCL_FUTURE) == 0, "mlockall");
+    filled(bytes(arg[2]), MAP_PRIVATE);
+    map_file(arg);
+}
+
+static void huge(char **arg)
+{
+    start_ranks(arg, MAP_SHARED | MAP_HUGETLB, 0);
+}
+
 static const struct {
     const char *name, *help;
     int count;
@@ -257,6 +269,8 @@ static const struct {
     { "write", "FILE MIB: through the page cache, then sync", 2, write_file },
     { "reread", "FILE: drop it from the cache, and read it", 1, reread },
     { "map", "FILE SECONDS: read it through mmap, and keep it mapped", 2, map_file },
+    { "lock", "FILE SECONDS MIB: the same, but locked, beside so much locked memory", 3, lock_file },
+    { "huge", "RANKS MIB SECONDS: all map the same HugeTLB pages", 3, huge },
 };
 
 int main(int argc, char **argv)

@@ -46,6 +46,8 @@ static const struct {
     { 37, "node_received_bytes", "received_bytes" },
     { 38, "node_sent_bytes", "sent_bytes" },
     { 39, "node_energy_mj", "node_energy_mj" },
+    { 40, "memory_with_mapped_bytes", "with_mapped_peak_bytes" },
+    { 41, "memory_huge_bytes" },
 };
 
 TEST(stored_numbers_and_keys_never_change)

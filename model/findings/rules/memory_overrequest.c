@@ -63,6 +63,9 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     JT_SAY(d, "The job held %s%s and %s %s%s.", JT_SIZE(held), jt_per_node(c),
            polled ? "the scheduler saw it use" : "needed", jt_known(run->use.memory_peak_bytes) ? "" : "at most ",
            JT_SIZE(peak));
+    int64_t with_mapped = polled ? JT_UNKNOWN : run->detail->counters.of[JT_MEMORY_MAPPED];
+    if (with_mapped > peak + peak / 10)
+        JT_SAY(d, " With the files that it mapped, that is up to %s.", JT_SIZE(with_mapped));
     if (!certain)
         JT_SAY(d, polled ? " It only polls, so a spike cannot be ruled out."
                          : " A brief spike between samples cannot be ruled out.");
@@ -81,5 +84,6 @@ const struct jt_finding jt_finding_memory_overrequest = {
     .thresholds = { &below, &spare },
     .resizes = JT_ASK_MEMORY,
     .overrequest = true,
+    .version = 1,
     .rule = rule,
 };

@@ -88,7 +88,9 @@ static void add_line(const struct jt_grid *grid, struct host *host, enum jt_metr
         gather(grid, JT_WALK(here, metric, .gpu = gpu), cells);
     for (unsigned device = 0; device < jt_metric_columns(metric); device++)
         gather(grid, JT_WALK(here, metric, .device = device), cells);
-    /* An APU's device allocations come out of the host's memory. */
+    /* Huge pages and an APU's device allocations come out of the host's memory. */
+    if (metric == JT_MEMORY_NEED)
+        gather(grid, JT_WALK(here, JT_MEMORY_HUGE), cells);
     if (metric == JT_MEMORY_NEED && first->facts.gpu_shares_memory && jt_series_peek(&first->series, metric, 0))
         for (size_t i = 0; i < gpu_count; i++)
             gather(grid, JT_WALK(here, JT_GPU_MEMORY, .gpu = &gpus[i]), cells);
