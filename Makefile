@@ -97,12 +97,15 @@ demo:
 	@$(MAKE) $(JOBS) all $(BUILD)/tools/workload
 	@demo/run $(BUILD)
 
-lint format:
+format:
+	@scripts/install-packages lint
+	@scripts/lint --fix $(BUILD)
+lint:
 	@scripts/install-packages build test lint
-	@$(MAKE) $(JOBS) run-linters FIX=$(if $(filter format,$@),--fix)
+	@$(MAKE) $(JOBS) run-linters
 # A second make runs this, because the compiler's flags are known only once the packages are installed.
 run-linters: testable
-	@SINCE=$(SINCE) scripts/lint $(FIX) $(BUILD) $(JT_CPPFLAGS)
+	@SINCE=$(SINCE) scripts/lint $(BUILD) $(JT_CPPFLAGS)
 
 clean:
 	-@[ ! -x $(BUILD)/bin/jobtally ] || $(BUILD)/bin/jobtally local stop --home $(BUILD)/demo >/dev/null
