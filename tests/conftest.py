@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.fixtures"]
 
-from support.tiers import changed_since, is_affected  # noqa: E402
+from support.tiers import changed_since, is_affected, lacking_prefix  # noqa: E402
 
 tiers_left_out = set()
 
@@ -46,7 +46,8 @@ def pytest_collection_modifyitems(config, items):
 
     def wanted(item):
         tier = tier_of(item)
-        if tier and not (full and (changed is None or is_affected(tier, item.location[0], changed))):
+        is_due = tier and full and (changed is None or is_affected(tier, item.location[0], changed))
+        if tier and (not is_due or lacking_prefix(tier)):
             tiers_left_out.add(tier)
             return False
         if full and item.get_closest_marker("both_builds"):
@@ -86,7 +87,9 @@ def pytest_unconfigure(config):
         return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if tiers_left_out:
-        reporter.write_line(f"Heavy tiers left out: {', '.join(sorted(tiers_left_out))}. For all: make test FULL=1")
+        names = sorted(tiers_left_out)
+        prefixes = "".join(f" {variable}=DIR" for variable in map(lacking_prefix, names) if variable)
+        reporter.write_line(f"Heavy tiers left out: {', '.join(names)}. For all: make test FULL=1{prefixes}")
     passed, failed, errors, skipped = (
         len(reporter.stats.get(outcome, [])) for outcome in ("passed", "failed", "error", "skipped")
     )

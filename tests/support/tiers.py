@@ -1,5 +1,6 @@
 """The heavy tiers, and the paths that each covers. With --since, a tier runs only if one of those has changed."""
 
+import os
 import subprocess
 
 from support.site import ROOT
@@ -20,6 +21,10 @@ COVERS = {
         *("collector/", "record/", "model/measure/", "ingest/sources/", "ingest/readers/slurm/", "cli/mail/"),
         *("deploy/", "schema/roles.sql", "scripts/install", "docs/admins/slurm.md"),
     ],
+    "PBS": [
+        *("collector/", "record/", "model/measure/", "model/findings/", "ingest/sources/", "ingest/readers/pbs/"),
+        *("cli/doctor/pbs", "deploy/", "scripts/install", "docs/admins/pbs.md", "docs/admins/slurm.md"),
+    ],
     "cgroup v2": ["collector/", "record/"],
     "Open MPI": ["collector/process/", "cli/run", "cli/own_", "cli/portable/", "deploy/examples/containers/"],
     "browser": ["reports/server/web/", "reports/render/"],
@@ -32,6 +37,14 @@ EVERY_TIER_COVERS = [
     *("lib/base/", "lib/program/", "Makefile", "make/", "scripts/install-packages"),
     *("tests/conftest.py", "tests/support/", "tests/tools/"),
 ]
+# No package has what these tiers run, so a variable says where it is installed.
+PREFIXES = {"PBS": "PBS_LAB_PREFIX"}
+
+
+def lacking_prefix(tier):
+    """The variable that the tier needs, if it is not set."""
+    variable = PREFIXES.get(tier)
+    return None if variable is None or os.environ.get(variable) else variable
 
 
 def changed_since(commit):

@@ -17,7 +17,7 @@ def test_each_covered_path_exists(prefix):
     ("changed", "tiers"),
     [
         ("README.md", set()),
-        ("ingest/readers/pbs/qstat.c", set()),
+        ("ingest/readers/pbs/qstat.c", {"PBS"}),
         ("reports/server/web/web.css", {"browser", "schemathesis"}),
         ("lib/base/text.c", set(COVERS)),
         ("tests/test_own.py", set(COVERS)),
