@@ -39,7 +39,9 @@ def fault(event: Any) -> str:
         if has(job.Resource_List[name], CONTROL + "'"):
             return f"the resource {name} may not contain a single quote or a control character"
     for name in ALTERED if event.type == pbs.MODIFYJOB else ():
-        if has(getattr(job, name, None), CONTROL):
+        value = getattr(job, name, None)
+        # PBS always passes the job's variables. After qsub -V they hold shell functions, with newlines.
+        if has(value, CONTROL) and str(value) != str(getattr(event.job_o, name, None)):
             return f"{name} may not contain a control character"
     return ""
 

@@ -155,11 +155,10 @@ def test_a_node_where_nothing_can_be_found_fails_the_check(bare):
 
 def run_pbs_hook(site, kind, job_id, **attributes):
     job = {
-        "type": kind,
+        "type": f"execjob_{kind}",
         "id": job_id,
         "euser": "nobody",
         "project": "climate",
-        "Account_Name": None,
         "queue": "gpuq",
     }
     job |= {"exec_vnode": "(n1[0]:ncpus=1+n1[1]:ncpus=1:mem=1gb)+(n2:ncpus=6:ngpus=1)"} | attributes

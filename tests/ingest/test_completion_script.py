@@ -113,10 +113,15 @@ def test_it_gives_up_on_a_write_that_hangs(tmp_path):
         ({"project": "x\ry"}, "rejected: project"),
         ({"Resource_List": {"software": "x\ny"}}, "rejected: the resource software"),
         ({"type": "modifyjob", "Output_Path": "x\ny"}, "rejected: Output_Path"),
+        ({"type": "modifyjob", "Job_Name": "y", "job_o": {"Variable_List": "F=() {\n}"}}, "accepted"),
+        (
+            {"type": "modifyjob", "Variable_List": "F=\n", "job_o": {"Variable_List": "F="}},
+            "rejected: Variable_List",
+        ),
     ],
 )
 def test_pbs_refuses_text_that_its_log_cannot_hold(changes, answer):
-    job = {"type": "queuejob", "queue": "q", "Account_Name": None, "Resource_List": {}} | changes
+    job = {"type": "queuejob"} | changes
     env = {"PYTHONPATH": ROOT / "tests/support/pbs_stand_in", "STAND_IN_EVENT": json.dumps(job)}
     command = [sys.executable, "-B", ROOT / "collector/hooks/pbs_guard.py"]
     assert subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout.startswith(answer)
