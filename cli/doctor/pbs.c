@@ -15,8 +15,12 @@
 #include "lib/base/units.h"
 #include "lib/program/slurm_conf.h"
 
+#define TURN_ON \
+    "Set it to true in a copy of pbs_cgroups.CF, and run: " \
+    "qmgr -c 'import hook pbs_cgroups application/x-config default COPY'"
+
 struct hook {
-    bool present, enabled, has_our_events, sees_requests;
+    bool present, enabled, sees_begin, sees_epilogue, sees_requests;
     int64_t order;
 };
 
@@ -32,17 +36,36 @@ static int read_hook(const char *directory, const char *name, struct hook *hook,
     const char *events = jt_slurm_conf_value(&attributes, "event");
     hook->present = true;
     hook->enabled = !jt_text_equal(jt_slurm_conf_value(&attributes, "enabled"), "false");
-    hook->has_our_events = events && strstr(events, "execjob_begin") && strstr(events, "execjob_epilogue");
+    hook->sees_begin = events && strstr(events, "execjob_begin");
+    hook->sees_epilogue = hook->enabled && events && strstr(events, "execjob_epilogue");
     hook->sees_requests = events && strstr(events, "queuejob") && strstr(events, "modifyjob");
     hook->order = order ? strtol(order, NULL, 10) : 1;
     return 0;
 }
 
+/* The server keeps the site's resources beside the directory of hooks, and a node keeps them in it. */
+static bool counts_gpus(const char *directory)
+{
+    static const char *const files[] = { "resourcedef", "../resourcedef" };
+    for (size_t i = 0; i < JT_COUNT(files); i++) {
+        g_autofree char *path = jt_format("%s/%s", directory, files[i]);
+        g_autofree char *text = NULL;
+        if (g_file_get_contents(path, &text, NULL, NULL) &&
+            g_regex_match_simple("^ngpus\\s", text, G_REGEX_MULTILINE, 0))
+            return true;
+    }
+    return false;
+}
+
+static bool is_off(const json_t *config, const char *key)
+{
+    const json_t *enabled = jt_json_at(config, key);
+    return !enabled || json_is_false(enabled);
+}
+
+/* It does not ask for cpuset or memory, which confine jobs. The second limits them to 256 MB by default. */
 static int check_controllers(const char *directory, json_t *items, struct jt_error *err)
 {
-    static const char *const controllers[][2] = { { "cgroup.cpuacct.enabled", "CPU time" },
-                                                  { "cgroup.cpuset.enabled", "cores and threads" },
-                                                  { "cgroup.memory.enabled", "memory" } };
     g_autofree char *path = jt_format("%s/pbs_cgroups.CF", directory);
     jt_auto(jt_buffer) text = { 0 };
     if (jt_file_read(AT_FDCWD, path, JT_MIB, &text, err) < 0)
@@ -51,42 +74,48 @@ static int check_controllers(const char *directory, json_t *items, struct jt_err
     json_auto_t *config = json_loadb(text.data ? text.data : "", text.size, 0, &problem);
     if (!config)
         return jt_fail(err, EINVAL, "%s:%d: %s", path, problem.line, problem.text);
-    for (size_t i = 0; i < JT_COUNT(controllers); i++) {
-        const json_t *enabled = jt_json_at(config, controllers[i][0]);
-        if (!enabled || json_is_false(enabled))
-            jt_check_say(items, JT_CHECK_FAILED,
-                         "Set it to true in a copy of pbs_cgroups.CF, and run: "
-                         "qmgr -c 'import hook pbs_cgroups application/x-config default COPY'",
-                         "pbs_cgroups has %s off, so jobs' cgroups tell nothing of their %s", controllers[i][0],
-                         controllers[i][1]);
-    }
+    if (is_off(config, "cgroup.cpuacct.enabled"))
+        jt_check_say(items, JT_CHECK_FAILED, TURN_ON,
+                     "pbs_cgroups has cgroup.cpuacct.enabled off, so jobs' cgroups cannot be used");
+    if (is_off(config, "cgroup.devices.enabled") && counts_gpus(directory))
+        jt_check_say(items, JT_CHECK_FAILED, TURN_ON ". Jobs that do not ask for ngpus then see no GPU.",
+                     "pbs_cgroups has cgroup.devices.enabled off, so idle GPUs on shared nodes are missed");
     return 0;
 }
 
+/* While any hook has execjob_epilogue, PBS does not run the site's epilogue script. So ours may have it only where
+ * pbs_cgroups does. */
+static void check_our_hook(const struct hook *ours, const struct hook *cgroups, json_t *items)
+{
+    if (!ours->present)
+        jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/admins/pbs.md says.",
+                     "there is no hook jobtally, so a job's CPUs and idle GPUs can be missed");
+    else if (!ours->enabled)
+        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally enabled = true'",
+                     "the hook jobtally is disabled");
+    else if (!ours->sees_begin)
+        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally event += execjob_begin'",
+                     "the hook jobtally misses the start of jobs");
+    else if (ours->sees_epilogue && !cgroups->sees_epilogue)
+        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally event -= execjob_epilogue'",
+                     "the hook jobtally keeps PBS from running mom_priv/epilogue");
+    else if (!ours->sees_epilogue && cgroups->sees_epilogue)
+        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally event += execjob_epilogue'",
+                     "the hook jobtally does not read a job's cgroup before pbs_cgroups removes it");
+    else if (ours->sees_epilogue && ours->order >= cgroups->order)
+        jt_check_say(items, JT_CHECK_FAILED,
+                     "Run: qmgr -c 'set hook jobtally order = 50' and qmgr -c 'set hook pbs_cgroups order = 100'",
+                     "pbs_cgroups may remove a job's cgroup before the hook jobtally has read it");
+}
+
+/* It never advises enabling pbs_cgroups. On cgroup v2, OpenPBS's hook holds every job. */
 static int check_hooks(const char *directory, json_t *items, struct jt_error *err)
 {
     struct hook cgroups, ours;
     if (read_hook(directory, "pbs_cgroups", &cgroups, err) < 0 || read_hook(directory, "jobtally", &ours, err) < 0)
         return -1;
-    if (!ours.present)
-        jt_check_say(items, JT_CHECK_FAILED, "Create it as docs/admins/pbs.md says.",
-                     "there is no hook jobtally, so a job's last seconds and its idle GPUs can be missed");
-    else if (!ours.enabled)
-        jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook jobtally enabled = true'",
-                     "the hook jobtally is disabled");
-    else if (!ours.has_our_events)
-        jt_check_say(items, JT_CHECK_FAILED,
-                     "Run: qmgr -c 'set hook jobtally event = \"execjob_begin,execjob_epilogue\"'",
-                     "the hook jobtally misses the start or the end of jobs");
-    else if (cgroups.enabled && ours.order >= cgroups.order)
-        jt_check_say(items, JT_CHECK_FAILED,
-                     "Run: qmgr -c 'set hook jobtally order = 50' and qmgr -c 'set hook pbs_cgroups order = 100'",
-                     "pbs_cgroups may remove a job's cgroup before the hook jobtally has read it");
-    if (cgroups.enabled)
-        return check_controllers(directory, items, err);
-    jt_check_say(items, JT_CHECK_FAILED, "Run: qmgr -c 'set hook pbs_cgroups enabled = true'",
-                 "jobs get no cgroups, so memory spikes, OOM kills and a job's last seconds are missed");
-    return 0;
+    check_our_hook(&ours, &cgroups, items);
+    return cgroups.enabled ? check_controllers(directory, items, err) : 0;
 }
 
 /* Only the server has the hooks that run on it. */

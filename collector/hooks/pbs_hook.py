@@ -1,4 +1,5 @@
-"""A PBS hook that tells jobtally-collector whose a job is when it begins, and its final counters when it ends.
+"""A PBS hook that tells jobtally-collector whose a job is when it begins. At a site that uses pbs_cgroups, it also
+hands over the cgroup's final counters.
 
 docs/admins/pbs.md says how to install it. An error in a hook would reject the job, so this one accepts whatever
 happens. It only reads the kernel's files and writes one to a tmpfs, and never waits. For Python 3.6 and later."""

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.doctor import assert_fails, assert_is, configure, examine, failures
+from support.doctor import assert_fails, assert_is, configure, examine
 from support.site import ROOT, TOOLS
 from support.stand_ins import put
 
@@ -119,7 +119,7 @@ def test_a_collector_that_calls_the_cluster_something_else(bare, etc):
 def hooks(bare):
     """The server's, with the attributes that OpenPBS ships, once pbs_cgroups is enabled."""
     folder = bare.folder / "pbs/server_priv/hooks"
-    put(folder / "pbs_cgroups.HK", "type=site\nenabled=true\nevent=execjob_begin,execjob_end\norder=100")
+    put(folder / "pbs_cgroups.HK", "type=site\nenabled=true\nevent=execjob_begin,execjob_epilogue\norder=100")
     controllers = {name: {"enabled": name != "devices"} for name in ("cpuacct", "cpuset", "devices", "memory")}
     put(folder / "pbs_cgroups.CF", json.dumps({"cgroup_prefix": "pbs_jobs", "cgroup": controllers}))
     put(folder / "jobtally.HK", "hook_name=jobtally\nevent=execjob_begin,execjob_epilogue\norder=50")
@@ -133,11 +133,12 @@ def hooks(bare):
 @pytest.mark.parametrize(
     ("name", "old", "new", "complaint"),
     [
-        ("pbs_cgroups.HK", "enabled=true", "enabled=false", "set hook pbs_cgroups enabled = true"),
-        ("pbs_cgroups.CF", '"memory": {"enabled": true', '"memory": {"enabled": false', "cgroup.memory.enabled"),
+        ("pbs_cgroups.HK", "enabled=true", "enabled=false", "set hook jobtally event -= execjob_epilogue"),
+        ("pbs_cgroups.CF", '"cpuacct": {"enabled": true', '"cpuacct": {"enabled": false', "cgroup.cpuacct.enabled"),
         ("jobtally.HK", "order=50", "order=100", "set hook jobtally order = 50"),
         ("jobtally.HK", "order=50", "enabled=false", "set hook jobtally enabled = true"),
-        ("jobtally.HK", ",execjob_epilogue", "", "set hook jobtally event"),
+        ("jobtally.HK", ",execjob_epilogue", "", "set hook jobtally event += execjob_epilogue"),
+        ("jobtally.HK", "execjob_begin,", "", "set hook jobtally event += execjob_begin"),
         ("jobtally_guard.HK", ",modifyjob", "", "can forge accounting records"),
         ("jobtally_guard.HK", "event=", "enabled=false\nevent=", "can forge accounting records"),
     ],
@@ -145,6 +146,22 @@ def hooks(bare):
 def test_each_setting_of_pbss_that_loses_data(bare, hooks, name, old, new, complaint):
     edit(hooks / name, old, new)
     assert_fails(examine(bare)["pbs"], complaint)
+
+
+def test_no_advice_on_pbs_holds_or_confines_jobs(bare, hooks):
+    for controller in ("cpuset", "memory"):
+        edit(hooks / "pbs_cgroups.CF", f'"{controller}": {{"enabled": true', f'"{controller}": {{"enabled": false')
+    assert_is(examine(bare)["pbs"], "ok")
+    edit(hooks / "pbs_cgroups.HK", "enabled=true", "enabled=false")
+    edit(hooks / "jobtally.HK", ",execjob_epilogue", "")
+    assert_is(examine(bare)["pbs"], "ok")
+
+
+def test_pbs_cgroups_must_name_gpus_where_pbs_counts_them(bare, hooks):
+    put(hooks.parent / "resourcedef", "label type=string\nngpus type=long flag=hn")
+    assert_fails(examine(bare)["pbs"], "cgroup.devices.enabled", "do not ask for ngpus")
+    edit(hooks / "pbs_cgroups.CF", "false", "true")
+    assert_is(examine(bare)["pbs"], "ok")
 
 
 def test_pbs_on_its_server_on_a_node_and_elsewhere(bare, hooks):
@@ -158,7 +175,7 @@ def test_pbs_on_its_server_on_a_node_and_elsewhere(bare, hooks):
     assert_is(examine(bare)["pbs"], "unknown", "pbs_cgroups.CF:2")
     for file in hooks.iterdir():
         file.unlink()
-    assert len(failures(examine(bare)["pbs"])) == 2
+    assert_fails(examine(bare)["pbs"], "there is no hook jobtally")
     hooks.rmdir()
     assert_is(examine(bare)["pbs"], "unknown", "cannot read")
     configure(bare, "collector.conf", "scheduler = pbs")
