@@ -8,7 +8,7 @@
 #include "ingest/compact/compact.h"
 #include "ingest/derive/queue.h"
 #include "ingest/derive/upgrade.h"
-#include "ingest/sources/source.h"
+#include "ingest/sources/intake.h"
 #include "lib/base/identity.h"
 #include "lib/base/json.h"
 #include "lib/base/log.h"
@@ -49,6 +49,7 @@ struct service {
     bool reopened;       /* runs with findings from older rules have been queued */
     int64_t plans_until; /* by the monotonic clock */
     struct jt_progress progress;
+    struct jt_intake intake;
     struct jt_http_server *server; /* for metrics, or NULL; its thread uses only the members below */
     struct jt_db_pool *pool;
     atomic_bool working;
@@ -75,6 +76,7 @@ static int open_sources(struct service *service, bool once, struct jt_error *err
         if (sources[i]->open(service->states[i], service->settings, once, err) < 0)
             return -1;
     }
+    service->intake = jt_intake_for(service->settings, once);
     return once ? 0 : need_a_source(service->settings, err);
 }
 
@@ -115,6 +117,7 @@ static int turn(struct service *service, struct jt_error *err)
     bool had_more = service->progress.more;
     service->progress.more = false;
     service->progress.behind = false;
+    service->progress.cut_off = false;
     if (!service->db)
         service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err);
     if (!service->db || renew_plans(service, had_more, err) < 0)
@@ -126,6 +129,8 @@ static int turn(struct service *service, struct jt_error *err)
         if (service->states[i] && sources[i]->step &&
             sources[i]->step(service->states[i], service->db, &service->progress, err) < 0)
             return -1;
+    if (jt_intake_note(&service->intake, &service->progress, service->db, err) < 0)
+        return -1;
     int more = jt_derive_due(service->queue, service->db, service->progress.behind, err);
     service->progress.more |= more > 0;
     return more < 0 ? -1 : 0;
@@ -208,7 +213,7 @@ static void expose(struct service *service, struct jt_buffer *out)
     struct jt_db *db = jt_db_pool_take(service->pool, &err);
     json_auto_t *backlog = db ? jt_db_row(db, jt_sql_backlog, JT_NO_PARAMS, &err) : NULL;
     int64_t since = jt_now_ms() - JT_SILENT_AFTER;
-    json_auto_t *runs = backlog ? jt_site_running_jobs(db, since, &err) : NULL;
+    json_auto_t *runs = backlog ? jt_site_running_jobs(db, (struct jt_running){ since }, &err) : NULL;
     json_auto_t *silent = runs ? jt_silent_nodes(runs, since) : NULL;
     if (db)
         jt_db_pool_give(service->pool, db);

@@ -101,6 +101,13 @@ CREATE TABLE source (
     review_from timestamptz NOT NULL DEFAULT now()  -- how far, at least, it goes back next time
 );
 
+-- Until when ingest has stored all that the nodes sent. It has no row until an ingest has read from nodes.
+CREATE TABLE intake (
+    only_row   boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    read_until timestamptz NOT NULL,
+    behind_at  timestamptz -- when an ingest process last had a backlog
+);
+
 -- How far each followed log file has been read.
 CREATE TABLE followed (
     digest      text PRIMARY KEY, -- of its first line

@@ -8,7 +8,7 @@ DECLARE
                               'segment, compaction, unmerged_chunk, node_record, '
                               'pending_batch, run_day_removed, usage_day, usage_month, usage_user_month, '
                               'usage_user_year, run_finding_removed, finding_day, '
-                              'kafka_position, missed_offsets, missed_messages, suspended_index, '
+                              'kafka_position, missed_offsets, missed_messages, suspended_index, intake, '
                               'job, earlier_run, any_run, unstarted, chain_link, chain_change';
     -- Whoever changes a balance also updates the cache of balances.
     caching constant text[] := ARRAY['INSERT, UPDATE ON ledger_month', 'INSERT, DELETE ON balance, balance_change',
@@ -34,7 +34,7 @@ BEGIN
                                   'SELECT, INSERT ON missed_offsets', 'SELECT ON pseudonym',
                                   'SELECT, INSERT ON import, import_batch', 'UPDATE (undone) ON import',
                                   'DELETE ON statement',
-                                  'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position',
+                                  'SELECT, INSERT, UPDATE ON statement, source, followed, kafka_position, intake',
                                   'SELECT, INSERT, UPDATE, DELETE ON unsettled, set_aside',
                                   'DELETE ON chunk', 'INSERT, DELETE, UPDATE (detailed_since) ON segment',
                                   'UPDATE (merged_part, merged_to, merged_by) ON compaction',

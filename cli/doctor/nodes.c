@@ -34,7 +34,7 @@ static json_t *recent_jobs(const struct jt_examination *exam, json_t *items, str
 int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
     int64_t since = jt_now_ms() - JT_SILENT_AFTER;
-    json_auto_t *runs = jt_site_running_jobs(exam->db, since, err);
+    json_auto_t *runs = jt_site_running_jobs(exam->db, (struct jt_running){ since }, err);
     if (!runs)
         return -1;
     json_auto_t *nodes = jt_silent_nodes(runs, since);
@@ -48,6 +48,10 @@ int jt_check_silent_nodes(const struct jt_examination *exam, json_t *items, stru
             jt_format_duration(JT_SILENT_AFTER).text);
         jt_check_name_host(item, jt_row_text(node, "host"));
     }
+    if (jt_ingest_is_behind(runs, since))
+        jt_check_say(items, JT_CHECK_FAILED, "Start jobtally-ingest. If it runs, read its log.",
+                     "jobs run, but ingest has not caught up with their nodes for over %s",
+                     jt_format_duration(JT_SILENT_AFTER).text);
     /* Where no collector has ever been heard, none is listed as silent. */
     json_auto_t *heard = json_array_size(items) ? json_array() : recent_jobs(exam, items, err);
     if (!heard)

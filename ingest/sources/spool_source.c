@@ -344,6 +344,7 @@ static int take_files(struct directory *directory, struct jt_db *db, struct jt_p
         struct jt_error problem;
         jt_fail_errno(&problem, "cannot open it");
         complain(directory, &problem);
+        progress->cut_off = true;
         return 0;
     }
     directory->uid = status.st_uid;

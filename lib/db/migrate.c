@@ -22,6 +22,7 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(011_attempts) \
     X(011_followed) \
     X(011_readings) \
+    X(011_intake) \
     X(011_ledger)
 #define DERIVED_FILES(X) \
     X(runs) \

@@ -26,7 +26,8 @@ json_t *jt_site_rates(struct jt_db *db, int64_t after, struct jt_error *err)
     return jt_db_rows(db, sql, JT_PARAMS(JT_NUMBER_PARAM(after)), err);
 }
 
-json_t *jt_site_running_jobs(struct jt_db *db, int64_t since, struct jt_error *err)
+json_t *jt_site_running_jobs(struct jt_db *db, struct jt_running which, struct jt_error *err)
 {
-    return jt_db_rows(db, jt_sql_running_hosts, JT_PARAMS(jt_time_format(since).text), err);
+    return jt_db_rows(db, jt_sql_running_hosts,
+                      JT_PARAMS(which.user, which.accounts, jt_time_format(which.since).text, which.raw_ids), err);
 }

@@ -8,5 +8,12 @@
 GTimeZone *jt_site_zone(struct jt_db *db, struct jt_error *err);
 /* The versions of the rates that are newer than `after`, for jt_rate_book_take. */
 json_t *jt_site_rates(struct jt_db *db, int64_t after, struct jt_error *err);
-/* The runs that started before `since` and still go on, for jt_silent_nodes. */
-json_t *jt_site_running_jobs(struct jt_db *db, int64_t since, struct jt_error *err);
+
+/* The runs that started before `since` and still go on. The other members narrow them, unless they are NULL. */
+struct jt_running {
+    int64_t since;
+    const char *user, *accounts; /* the viewer */
+    const char *raw_ids;         /* made with jt_array_add_text */
+};
+/* Their rows, for model/run/silent_nodes.h. */
+json_t *jt_site_running_jobs(struct jt_db *db, struct jt_running which, struct jt_error *err);

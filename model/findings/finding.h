@@ -45,7 +45,8 @@ struct jt_finding {
     bool overrequest; /* it says only that less would do */
     /* Give a new finding version 1, and raise it when the rule changes: ingest then derives stored runs again. */
     int version;
-    bool (*rule)(const struct jt_case *c, struct jt_draft *draft); /* returns whether the finding applies */
+    /* Returns whether the finding applies. NULL for one that is worked out when a report is shown. */
+    bool (*rule)(const struct jt_case *c, struct jt_draft *draft);
 };
 
 /* jt_policy_init fills it. It borrows the rates. Where it is zero, a finding is on and has its default thresholds.

@@ -6,6 +6,7 @@
 
 /* In the order in which they are tried: a cause comes before its symptoms. */
 #define FINDINGS(ROW) \
+    ROW(silent_node) \
     ROW(out_of_memory) \
     ROW(idle_gpu_now) \
     ROW(cpu_job_on_apu) \
@@ -173,7 +174,7 @@ json_t *jt_findings_raise(const struct jt_run *run, const struct jt_policy *poli
     unsigned explained = 0;
     for (size_t i = 0; jt_findings[i]; i++) {
         const struct jt_finding *finding = jt_findings[i];
-        if (policy->off[i] || finding->needs > met || finding->explains & explained)
+        if (!finding->rule || policy->off[i] || finding->needs > met || finding->explains & explained)
             continue;
         struct jt_draft draft = { .severity = JT_WARNING };
         if (!finding->rule(&c, &draft))

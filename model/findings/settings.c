@@ -115,6 +115,11 @@ static const char *value_of(const struct jt_strings *sections, const char *id, c
     return value;
 }
 
+bool jt_finding_is_on(const struct jt_strings *sections, const char *id)
+{
+    return !means_no(value_of(sections, id, "enabled"));
+}
+
 const char *jt_finding_link(const struct jt_strings *sections, const char *id)
 {
     const char *link = value_of(sections, id, "link");
@@ -144,8 +149,8 @@ void jt_policy_init(struct jt_policy *policy, const struct jt_rate_book *rates, 
     g_autoptr(GString) differences = g_string_new("");
     for (size_t i = 0; jt_findings[i]; i++) {
         const struct jt_finding *finding = jt_findings[i];
-        policy->off[i] = means_no(value_of(sections, finding->id, "enabled"));
-        if (policy->off[i])
+        policy->off[i] = !jt_finding_is_on(sections, finding->id);
+        if (policy->off[i] && finding->rule)
             g_string_append_printf(differences, "%s off\n", finding->id);
         if (finding->version)
             g_string_append_printf(differences, "%s version %d\n", finding->id, finding->version);

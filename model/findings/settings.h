@@ -8,5 +8,6 @@
 int jt_finding_check_setting(const char *id, const char *key, const char *value, struct jt_error *err);
 void jt_policy_init(struct jt_policy *policy, const struct jt_rate_book *rates, int64_t findings_after_ms,
                     const struct jt_strings *sections);
+bool jt_finding_is_on(const struct jt_strings *sections, const char *id);
 /* The site's help page for a finding, or NULL. It is looked up when the finding is shown, and never stored. */
 const char *jt_finding_link(const struct jt_strings *sections, const char *id);

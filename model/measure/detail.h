@@ -29,7 +29,8 @@ double jt_counters_share(const struct jt_counters *counters, enum jt_metric metr
 
 /* See pattern.h. Times are in milliseconds since 1970. */
 #define JT_PATTERN_FIELDS(FIELD) \
-    FIELD(ready_ppb, COUNT) /* the mean number of threads that wanted to run, in billionths */ \
+    FIELD(ready_ppb, COUNT)     /* the mean number of threads that wanted to run, in billionths */ \
+    FIELD(sampled_until, COUNT) /* the last sample in the figures; known only while the run goes on */ \
     /* Of a node. */ \
     FIELD(cpus, COUNT) /* these three are what the collector saw the job hold */ \
     FIELD(cores, COUNT) \

@@ -18,6 +18,14 @@
 /* Samples of a running job are on their way for about this long. */
 #define IN_TRANSIT (2 * JT_MINUTE)
 
+static int64_t last_sample_of(const struct jt_slices *slices)
+{
+    int64_t last = JT_UNKNOWN;
+    for (size_t i = 0; i < slices->count; i++)
+        last = jt_max(last, jt_min(slices->items[i].observation->last_at, slices->items[i].to));
+    return last;
+}
+
 static struct jt_stay stay_of(const struct jt_sched_record *record, const struct jt_slices *slices)
 {
     struct jt_stay stay = { .from = record->started_at, .to = record->started_at + record->elapsed_ms };
@@ -27,9 +35,7 @@ static struct jt_stay stay_of(const struct jt_sched_record *record, const struct
         return stay;
     }
     stay.open = true;
-    int64_t last_sample = JT_UNKNOWN;
-    for (size_t i = 0; i < slices->count; i++)
-        last_sample = jt_max(last_sample, jt_min(slices->items[i].observation->last_at, slices->items[i].to));
+    int64_t last_sample = last_sample_of(slices);
     if (last_sample > jt_max(stay.to - IN_TRANSIT, stay.from))
         stay.to = last_sample;
     return stay;
@@ -88,6 +94,7 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
             node->detail->pattern.cpus = seen[h].cpus;
             node->detail->pattern.cores = seen[h].cores;
             node->detail->pattern.limit_bytes = seen[h].memory_bytes;
+            node->detail->pattern.sampled_until = stay.open ? last_sample_of(&by_node[h]) : JT_UNKNOWN;
         }
         jt_use_add(&run->use, &node->use);
         jt_detail_add(run->detail, node->detail, false);
@@ -98,6 +105,7 @@ static void measure_nodes(struct jt_run *run, const struct jt_strings *hosts, co
         run->detail->counters.quota_cpus_ppm = quota ? cpus_ppm : JT_UNKNOWN;
         int64_t held_ms = jt_max(stay.to - stay.from, 1);
         jt_pattern_of_run(&run->detail->pattern, slices, by_node, hosts->count, stay.from, held_ms);
+        run->detail->pattern.sampled_until = stay.open ? last_sample_of(slices) : JT_UNKNOWN;
     }
     /* While it runs, the scheduler's elapsed time and the samples end at different moments. */
     run->use.cpu_partial |= stay.open && !inferred;

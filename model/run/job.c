@@ -7,6 +7,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "model/findings/request_text.h"
+#include "model/run/silent_nodes.h"
 
 /* The components of a heterogeneous job run side by side. Requeues and array tasks count one after another. */
 static bool run_at_once(const struct jt_run *a, const struct jt_run *b)
@@ -111,8 +112,11 @@ static void count_finding(struct jt_job_summary *job, const struct jt_run *run, 
     finding->runs++;
 }
 
+/* A silent node comes first, because it casts doubt on the other findings. */
 static bool goes_before(const struct jt_job_finding *a, const struct jt_job_finding *b)
 {
+    if (jt_text_equal(a->worst.id, JT_SILENT_NODE) || jt_text_equal(b->worst.id, JT_SILENT_NODE))
+        return jt_text_equal(a->worst.id, JT_SILENT_NODE);
     return a->hours != b->hours ? a->hours > b->hours : a->worst.severity > b->worst.severity;
 }
 
@@ -140,6 +144,7 @@ static void merge_findings(struct jt_job_summary *job)
 void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const *runs, size_t count)
 {
     *job = (struct jt_job_summary){ runs, count, .last = runs[count - 1], .submitted_at = JT_UNKNOWN };
+    job->sampled_until = JT_UNKNOWN;
     int64_t end = JT_UNKNOWN;
     for (size_t r = 0; r < count; r++) {
         int64_t ended_at = runs[r]->latest ? jt_or(runs[r]->record.ended_at, INT64_MAX) : JT_UNKNOWN;
@@ -148,6 +153,9 @@ void jt_job_summary_init(struct jt_job_summary *job, const struct jt_run *const 
         end = jt_max(end, ended_at);
         job->submitted_at = jt_min(job->submitted_at, runs[r]->record.submitted_at);
         job->provisional |= runs[r]->provisional;
+        job->stale |= runs[r]->stale;
+        if (runs[r]->detail)
+            job->sampled_until = jt_max(job->sampled_until, runs[r]->detail->pattern.sampled_until);
     }
     add_up_figures(job);
     size_array(job);

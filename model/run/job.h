@@ -28,7 +28,8 @@ struct jt_job_summary {
     size_t run_count;
     const struct jt_run *last; /* the run that ends last, which gives the job its state */
     int64_t submitted_at, elapsed_ms;
-    bool provisional;
+    bool provisional, stale; /* some run is */
+    int64_t sampled_until;   /* the last sample in the figures of the runs that go on; may be unknown */
     struct jt_figures figures;
     bool is_array; /* several tasks of one; only then is `sizes` set */
     struct jt_array_sizes sizes;

@@ -25,6 +25,7 @@ struct jt_run {
     bool carries_on;   /* it is such a next job */
     bool provisional;  /* the final record is yet to come */
     bool booked;       /* it is in the ledger */
+    bool stale;        /* it goes on, and its figures are out of date. Never stored; see silent_nodes.h. */
     char *set_aside;   /* why it was derived without its samples, or NULL */
     struct jt_charge charge;
     struct jt_use use;

@@ -92,7 +92,9 @@ static json_t *make_node(void *context, size_t index)
         jt_detail_add(detail, visit->node->detail, true);
     }
     jt_detail_sort(detail);
-    json_t *json = json_pack("{ss}", "host", first->node->host);
+    const struct jt_detail *last = end[-1].node->detail;
+    json_t *json = json_pack("{ss so}", "host", first->node->host, "last_sample",
+                             jt_json_time(last ? last->pattern.sampled_until : JT_UNKNOWN));
     jt_figures_to_json(&total, json);
     jt_node_detail_to_json(detail, json);
     jt_detail_free(detail);
@@ -250,6 +252,12 @@ void jt_listed_jobs_add(struct jt_listed_jobs *list, struct jt_runs *runs)
     if (runs->count || runs->unstarted_count)
         *JT_PUSH(list->jobs, list->count) = *runs;
     *runs = (struct jt_runs){ 0 };
+}
+
+struct jt_runs *jt_listed_jobs_runs(struct jt_listed_jobs *list, size_t *count)
+{
+    *count = list->count;
+    return list->jobs;
 }
 
 static json_t *make_listed_job(void *context, size_t index)

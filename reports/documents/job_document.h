@@ -35,5 +35,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_listed_jobs, jt_listed_jobs_free)
 /* Takes over one job's runs, ordered by start, and leaves `runs` empty. If it is empty already, no job is
  * added. */
 void jt_listed_jobs_add(struct jt_listed_jobs *list, struct jt_runs *runs);
+/* The runs of each job so far, which may still be changed. */
+struct jt_runs *jt_listed_jobs_runs(struct jt_listed_jobs *list, size_t *count);
 /* Takes over the list, and returns its array. */
 json_t *jt_listed_jobs_end(struct jt_listed_jobs *list, struct jt_lazy_lists *lazy);

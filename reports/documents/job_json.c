@@ -9,6 +9,7 @@
 #include "lib/base/number.h"
 #include "model/findings/settings.h"
 #include "model/run/gres.h"
+#include "model/run/silent_nodes.h"
 #include "model/run/states.h"
 #include "reports/documents/figures_json.h"
 #include "reports/documents/job_verdict.h"
@@ -301,11 +302,14 @@ json_t *jt_job_to_json(run_list runs, size_t count, const struct jt_strings *sec
     json_object_set_new(json, "findings", findings_of(&job, sections));
     json_object_set_new(json, "array", job.is_array ? array_of(&job) : json_null());
     json_object_set_new(json, "verdict", jt_job_verdict(&job));
-    g_autofree char *request = jt_job_request(&job);
+    g_autofree char *request = job.stale ? NULL : jt_job_request(&job);
     json_object_set_new(json, "request", json_pack("s?", request));
     json_object_set_new(json, "carried_on", json_boolean(job.last->carried_on));
     json_object_set_new(json, "notes", jt_job_notes(&job));
     json_object_set_new(json, "set_aside", json_pack("s?", jt_job_set_aside(&job)));
+    json_object_set_new(json, "last_sample", jt_json_time(job.sampled_until));
+    json_object_set_new(json, "stale", json_boolean(job.stale));
+    json_object_set_new(json, "silent_nodes", jt_silent_hosts_of_runs(runs, count));
     jt_job_summary_clear(&job);
     return json;
 }

@@ -1,10 +1,13 @@
 #include "reports/documents/job_verdict.h"
 
+#include <glib.h>
 #include <math.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/run/gres.h"
+#include "model/run/silent_nodes.h"
 #include "model/run/stated_use.h"
 #include "model/run/states.h"
 
@@ -150,8 +153,23 @@ static json_t *verdict_on_failure(const struct jt_job_summary *job, struct outco
     return verdict(grade, text, json_sprintf("Find out why it %s: start with its error output.", verb));
 }
 
+static json_t *verdict_on_stale(const struct jt_job_summary *job)
+{
+    if (!job->finding_count || !jt_text_equal(job->findings[0].worst.id, JT_SILENT_NODE))
+        return verdict(UNKNOWN, json_string("The job cannot be judged now: its figures are out of date."),
+                       json_string("Nothing in the job. If this lasts, ask your admins to run: jobtally doctor"));
+    json_auto_t *hosts = jt_silent_hosts_of_runs(job->runs, job->run_count);
+    size_t count = json_array_size(hosts);
+    g_autofree char *who = count == 1 ? jt_format("node %s is", json_string_value(json_array_get(hosts, 0)))
+                                      : jt_format("%zu of its nodes are", count);
+    return verdict(UNKNOWN, json_sprintf("The job cannot be judged now: %s silent.", who),
+                   json_string(job->findings[0].advice));
+}
+
 json_t *jt_job_verdict(const struct jt_job_summary *job)
 {
+    if (job->stale)
+        return verdict_on_stale(job);
     enum grade grade;
     const struct jt_job_finding *worst = worst_finding(job);
     json_auto_t *text = worst ? judge_by_finding(job, worst, &grade) : judge_by_load(job, &grade);

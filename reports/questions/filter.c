@@ -112,6 +112,16 @@ static int read_states(struct jt_filter *filter, const char *list, struct jt_err
     return 0;
 }
 
+static int check_finding(const char *id, struct jt_error *err)
+{
+    if (jt_finding_check_id(id, err) < 0)
+        return -1;
+    if (jt_finding_named(id)->rule)
+        return 0;
+    jt_fail(err, EINVAL, "the finding %s is not stored, so nothing is summed or exported by it", id);
+    return jt_hint(err, "List the jobs that have it now with: jobtally jobs --finding %s", id);
+}
+
 int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone *zone, struct jt_error *err)
 {
     *filter = (struct jt_filter){
@@ -123,7 +133,7 @@ int jt_filter_read(struct jt_filter *filter, const json_t *parameters, GTimeZone
     };
     const char *period = jt_text_at(parameters, "period");
     if (read_states(filter, jt_text_at(parameters, "state"), err) < 0 ||
-        (filter->finding && jt_finding_check_id(filter->finding, err) < 0) ||
+        (filter->finding && check_finding(filter->finding, err) < 0) ||
         read_date("from", jt_text_at(parameters, "from"), filter->from, err) < 0 ||
         read_date("to", jt_text_at(parameters, "to"), filter->to, err) < 0 ||
         (period && read_period(filter, period, zone, err) < 0))

@@ -8,6 +8,7 @@
 #include "model/run/run_row.h"
 #include "reports/documents/job_document.h"
 #include "reports/documents/job_page/report.h"
+#include "reports/questions/silence.h"
 #include "reports/questions/table.h"
 
 extern const char jt_sql_find_job[], jt_sql_find_next_start[];
@@ -71,7 +72,9 @@ static json_t *answer_job(const struct jt_query *q, struct jt_error *err)
         jt_runs_free(&runs);
         rows = read_runs(q, &id, NULL, &runs, err);
     }
-    return rows < 0 ? NULL : jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
+    if (rows < 0 || jt_note_silence(q, &runs, 1, err) < 0)
+        return NULL;
+    return jt_job_choose(&runs, &id, at, &q->settings->findings, q->lazy, err);
 }
 
 const struct jt_question jt_job_question = {

@@ -486,6 +486,23 @@ static int search_varying_jobs(struct page *page, struct jt_error *err)
     return scan(page, &source, err);
 }
 
+static int search_among(struct page *page, struct jt_error *err)
+{
+    const struct jt_job_search *search = page->search;
+    const struct source source = {
+        .table = { true,
+                   "job JOIN json_to_recordset(?) AS among (raw_id text, cluster text, owner text, "
+                   "job_since timestamptz) USING (raw_id, cluster, owner, job_since)",
+                   { search->among } },
+        .repeats_jobs = true,
+        .conditions = {
+            { true, "sees(?, ?, \"user\", account)", { search->viewer->user, search->viewer->accounts } },
+            ran_in_period(search->filter),
+        },
+    };
+    return scan(page, &source, err);
+}
+
 /* Matches any name that contains the text. */
 static char *pattern_for(const char *text)
 {
@@ -503,6 +520,8 @@ GArray *jt_job_search(struct jt_db *db, const struct jt_job_search *search, stru
     g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct jt_job_place));
     g_array_set_clear_func(places, free_place);
     struct page page = { db, search, search->sort_column ? search->sort_column : "NULL::bigint", pattern, places };
+    if (search->among)
+        return search_among(&page, err) < 0 ? NULL : g_steal_pointer(&places);
     if (search_each_state(&page, err) < 0 || search_start_of_period(&page, err) < 0)
         return NULL;
     if (search_earlier_runs(&page, err) < 0 || search_varying_jobs(&page, err) < 0)

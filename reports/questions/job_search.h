@@ -16,6 +16,7 @@ struct jt_job_search {
     const struct jt_viewer *viewer;
     const struct jt_filter *filter;
     const char *text;        /* part of the name, or the id; NULL for any */
+    const char *among;       /* a JSON array with the keys of the only jobs to search; NULL for all */
     const char *sort_column; /* of the table job; NULL orders by start alone */
     bool ascending;
     const struct jt_job_place *after; /* NULL for the first page */

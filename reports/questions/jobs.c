@@ -6,8 +6,10 @@
 #include "lib/base/number.h"
 #include "lib/base/units.h"
 #include "model/run/run_row.h"
+#include "model/run/silent_nodes.h"
 #include "reports/documents/job_document.h"
 #include "reports/questions/job_search.h"
+#include "reports/questions/silence.h"
 #include "reports/questions/table.h"
 
 extern const char jt_sql_read_listed_runs[];
@@ -163,7 +165,9 @@ static int read_jobs(json_t *page, const struct jt_query *q, const GArray *place
             return -1;
     }
     jt_listed_jobs_add(jobs, &runs);
-    if (jt_result_end(result, err) < 0)
+    size_t count;
+    struct jt_runs *of_each_job = jt_listed_jobs_runs(jobs, &count);
+    if (jt_result_end(result, err) < 0 || jt_note_silence(q, of_each_job, count, err) < 0)
         return -1;
     return json_object_set_new(page, "jobs", jt_listed_jobs_end(g_steal_pointer(&jobs), q->lazy));
 }
@@ -172,12 +176,20 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     jt_auto(paging) paging = { 0 };
     struct jt_filter filter;
-    if (read_paging(&paging, q->parameters, err) < 0 || jt_filter_read(&filter, q->parameters, q->zone, err) < 0)
+    json_auto_t *stored_filters = json_copy((json_t *)q->parameters);
+    bool only_silent = jt_text_equal(jt_text_at(q->parameters, "finding"), JT_SILENT_NODE);
+    if (only_silent)
+        json_object_del(stored_filters, "finding");
+    if (read_paging(&paging, q->parameters, err) < 0 || jt_filter_read(&filter, stored_filters, q->zone, err) < 0)
+        return NULL;
+    g_autofree char *among = only_silent ? jt_silent_job_keys(q, err) : NULL;
+    if (only_silent && !among)
         return NULL;
     const struct jt_job_search search = {
         .viewer = q->viewer,
         .filter = &filter,
         .text = jt_text_at(q->parameters, "search"),
+        .among = among,
         .sort_column = paging.sort->column,
         .ascending = strcmp(paging.order, "asc") == 0,
         .after = paging.after.raw_id ? &paging.after : NULL,
@@ -201,13 +213,22 @@ static json_t *first_finding(const json_t *job)
     return first ? json_string(jt_text_at(first, "id")) : json_null();
 }
 
+static json_t *first_silent(const json_t *job)
+{
+    const json_t *hosts = jt_json_at(job, "silent_nodes");
+    const char *first = json_string_value(json_array_get(hosts, 0));
+    if (json_array_size(hosts) > 1)
+        return json_sprintf("%s +%zu", first, json_array_size(hosts) - 1);
+    return first ? json_string(first) : json_null();
+}
+
 static const char *const origins[] = { "scheduler", "self", NULL };
 
 /* clang-format off */
 static const struct jt_list_column columns[] = {
     { "Cluster", "cluster", JT_CELL_TEXT, 0, "The cluster that ran it.", 2, 4 },
     { "Job", "job_id", JT_CELL_TEXT, 0, "Its id, as people write it.", 1, 1 },
-    { "Name", "name", JT_CELL_NAME, JT_NULLABLE, "The name that its user gave it.", 12, 2 },
+    { "Name", "name", JT_CELL_NAME, JT_NULLABLE, "The name that its user gave it.", 14, 2 },
     { "User", "user", JT_CELL_TEXT, JT_NULLABLE, "Who ran it.", 3, 3 },
     { NULL, "account", JT_CELL_TEXT, JT_NULLABLE, "The account that is charged." },
     { NULL, "partition", JT_CELL_TEXT, JT_NULLABLE, "Its partition or queue." },
@@ -246,7 +267,12 @@ static const struct jt_list_column columns[] = {
     { NULL, "charge.wasted_hours", JT_CELL_NUMBER, JT_NULLABLE, "The part of its charge that was measured and idle." },
     { NULL, "memory.lower_bound_bytes", JT_CELL_SIZE, JT_NULLABLE, "Where its peak is not known, the least it can be." },
     { NULL, "memory.upper_bound_bytes", JT_CELL_SIZE, JT_NULLABLE, "The most that a node's peak can be." },
-    { "Finding", "finding", JT_CELL_TEXT, JT_PAGE_ONLY, .page_place = 13, .derive = first_finding },
+    { "As of", "last_sample", JT_CELL_TIME, JT_NULLABLE | JT_IF_ANY,
+      "While it runs, the last sample in its figures.", 12, 13 },
+    { NULL, "stale", JT_CELL_FLAG, 0, "Whether it runs and its figures are out of date, so that it has no grade." },
+    { NULL, "silent_nodes", JT_CELL_NAMES, 0, "Its nodes that have stopped sending samples." },
+    { "Silent", "silent_nodes", JT_CELL_TEXT, JT_IF_ANY, .place = 13, .page_place = 15, .derive = first_silent },
+    { "Finding", "finding", JT_CELL_TEXT, JT_PAGE_ONLY, .page_place = 14, .derive = first_finding },
     { 0 },
 };
 /* clang-format on */

@@ -6,8 +6,11 @@
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     int64_t since = (jt_now_ms() - JT_SILENT_AFTER) / JT_MINUTE * JT_MINUTE;
-    json_auto_t *runs = jt_site_running_jobs(q->db, since, err);
-    return runs ? json_pack("{so so}", "since", jt_json_time(since), "nodes", jt_silent_nodes(runs, since)) : NULL;
+    json_auto_t *runs = jt_site_running_jobs(q->db, (struct jt_running){ since }, err);
+    if (!runs)
+        return NULL;
+    return json_pack("{so sb so}", "since", jt_json_time(since), "ingest_behind", jt_ingest_is_behind(runs, since),
+                     "nodes", jt_silent_nodes(runs, since));
 }
 
 static json_t *last_heard(const json_t *node)
@@ -57,9 +60,17 @@ static void add_advice(struct jt_page *page, const json_t *document)
 
 static void fill_page(struct jt_page *page, const json_t *document)
 {
+    bool behind = json_is_true(jt_json_at(document, "ingest_behind"));
+    bool any = json_array_size(jt_json_at(document, "nodes")) > 0;
+    if (behind)
+        jt_page_add(page, JT_BLOCK_FINDING, "Ingest is stopped or behind",
+                    "A node that fell silent meanwhile cannot be told from the others. Run: jobtally doctor")
+            ->tone = JT_TONE_FAIR;
+    if (behind && !any)
+        return;
     if (!page->is_text)
         add_advice(page, document);
-    if (page->is_text || json_array_size(jt_json_at(document, "nodes")))
+    if (page->is_text || any)
         jt_page_add_list(page, jt_silent_nodes_question.lists, document);
 }
 

@@ -132,7 +132,8 @@ static void choose_columns(struct jt_page *page, const struct draft *draft, cons
     struct jt_list_column *chosen = NULL;
     for (const struct jt_list_column *column = draft->columns; column->path; column++) {
         bool is_wanted = column->title && !(column->flags & (page->is_text ? JT_PAGE_ONLY : JT_TEXT_ONLY));
-        if (!is_wanted || (!draft->is_whole && !any_known(rows, column->path)))
+        bool needs_a_value = !draft->is_whole || column->flags & JT_IF_ANY;
+        if (!is_wanted || (needs_a_value && !any_known(rows, column->path)))
             continue;
         struct jt_list_column *slot = JT_PUSH(chosen, table->columns);
         for (; slot > chosen && place_of(page, slot - 1) > place_of(page, column); slot--)

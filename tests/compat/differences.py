@@ -71,6 +71,16 @@ def without_copied_runs(value):
     return list(map(without_copied_runs, kept))
 
 
+def without_silent_node(value):
+    """For today's answers. One node of the site's running job has never sent a sample, which is now a finding."""
+    if isinstance(value, dict):
+        return {key: without_silent_node(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return "idle_gpu" if value == "silent_node idle_gpu" else value
+    kept = [item for item in value if not (isinstance(item, dict) and item.get("id") == "silent_node")]
+    return list(map(without_silent_node, kept))
+
+
 def with_sites_findings_by_id(answers):
     """Their order follows their number of runs, which that changes."""
     answers = copy.deepcopy(answers)
@@ -103,6 +113,8 @@ RESIZED = [
     *((None, new) for new in (2**30, "scheduler")),
     *((mib * 3600, 0) for mib in (1024, 16 * 1024)),
 ]
+NEW_COLUMNS = (23, 27, 41, 45, 77, 77, 78, 78, 78, 78)
+ONLY_G8 = [(3, 1), ("c3", "g8"), ("208", "800"), ("2026-12-22T12:00:00Z", None), ("2026-12-22T12:00:00Z", "")]
 TIMED_OUT = ("timed out", "failed or timed out")
 
 DIFFERENCES = {
@@ -112,6 +124,20 @@ DIFFERENCES = {
             question=r"",
             path=r"^(?!\.body\.columns).*\.(advice|request)$",
             allows=asks_the_same,
+        ),
+        Difference(
+            "That running job gets no grade.",
+            question=r"job",
+            path=r"\.verdict\.(grade|text|advice)$",
+            allows=lambda saved, now: (
+                (saved, now) == ("fair", "unknown") or re.search("node g8 is silent|A node may be down", str(now))
+            ),
+        ),
+        Difference(
+            "Of three nodes only g8 is silent: c3 told that its job had left, and g7's last chunk ends just now.",
+            question=r"nodes|doctor",
+            path=r"\.(nodes|rows|items\[0\]\.hosts)(\.length|\[0\])",
+            allows=lambda saved, now: (saved, now) in ONLY_G8,
         ),
         Difference(
             "A kill for lack of memory is no signal.",
@@ -190,7 +216,7 @@ DIFFERENCES = {
             "In the CSV of a job's page, new columns move the later ones.",
             question=r"^GET /jobs/.*format=csv",
             path=r"^\.body\.columns\.",
-            allows=lambda saved, now: now == saved + sum(saved >= place for place in (23, 27, 41, 45, 77, 77, 78)),
+            allows=lambda saved, now: now == saved + sum(saved >= place for place in NEW_COLUMNS),
         ),
         Difference(
             "The ledger gains 22 entries with GPU time alone, which follow the old ones.",

@@ -22,6 +22,7 @@ from differences import (
     with_sites_findings_by_id,
     without_copied_runs,
     without_old_memory_advice,
+    without_silent_node,
 )
 from fixed_site import fixed_postgres
 
@@ -63,7 +64,7 @@ class SavedSet:
             saved = with_sites_findings_by_id(without_old_memory_advice(saved))
             answers = with_sites_findings_by_id(answers)
         differences = [difference for difference in DIFFERENCES[self.name] if part in difference.parts]
-        lines = complaints(saved, without_copied_runs(answers), differences)
+        lines = complaints(saved, without_silent_node(without_copied_runs(answers)), differences)
         if lines:
             heading = f"{len(lines)} differences from {self.name}; tests/compat/differences.py lists intended ones"
             pytest.fail("\n".join([heading, *lines[:60]]), pytrace=False)

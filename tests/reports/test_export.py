@@ -43,7 +43,7 @@ DERIVED |= dict.fromkeys(["job", "unstarted", "earlier_run", "finding_day", "cha
 }
 LEFT_OUT = {"migration", "token", "sign_in", "source", "followed", "compaction"}
 LEFT_OUT |= {"ledger_month", "balance", "balance_state", "balance_change"}  # caches of the ledger
-LEFT_OUT |= {"kafka_position", "missed_offsets"}
+LEFT_OUT |= {"kafka_position", "missed_offsets", "intake"}
 LEFT_OUT |= {"pending_batch", "run_day_removed", "run_finding_removed", "chain_change", "suspended_index"}
 LEFT_OUT |= {"any_run"}  # has no rows of its own
 

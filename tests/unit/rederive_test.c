@@ -218,7 +218,7 @@ TEST(weights_classes_and_the_settings_of_every_finding_change_without_samples)
         assert_true(check_scene(seed, threads, threads, raised));
     }
     for (size_t i = 0; jt_findings[i]; i++)
-        if (!g_hash_table_contains(raised, jt_findings[i]->id))
+        if (jt_findings[i]->rule && !g_hash_table_contains(raised, jt_findings[i]->id))
             fail_msg("no scene raised %s", jt_findings[i]->id);
 }
 

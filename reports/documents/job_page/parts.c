@@ -147,6 +147,8 @@ static void add_time(struct jt_page *page, const json_t *job)
     if (has(job, "time_limit_seconds"))
         jt_buffer_printf(&text, ", limit %s", SECONDS(job, "time_limit_seconds"));
     ADD_FACT(page, "Ran", "%s", text.data);
+    if (jt_text_at(job, "last_sample"))
+        ADD_FACT(page, "As of", "%s, its last sample", jt_figure(job, "last_sample", JT_CELL_TIME).text);
 }
 
 /* The state of a job of several runs is its last run's, which would hide an array's failed tasks. */

@@ -37,6 +37,7 @@ static const struct jt_list_column run_headings[] = {
     { "Written", "io.write_bytes", JT_CELL_SIZE },
     { "Energy", "energy.joules", JT_CELL_JOULES },
     { "Sampled", "coverage", JT_CELL_PERCENT },
+    { "Last sample", "last_sample", JT_CELL_TIME },
     { 0 },
 }, device_headings[] = {
     { "Node", "host" },

@@ -20,7 +20,7 @@ static enum jt_tone tone_of(const json_t *job, const char *path)
     if (strcmp(path, "state") == 0 && state && jt_state_is(state, JT_STATE_UNSUCCESSFUL))
         return JT_TONE_POOR;
     if (strcmp(path, "state") == 0 && jt_text_equal(state, "running"))
-        return JT_TONE_GOOD;
+        return json_is_true(jt_json_at(job, "stale")) ? JT_TONE_PLAIN : JT_TONE_GOOD;
     if (strcmp(path, "finding") == 0 && jt_text_equal(severity, "critical"))
         return JT_TONE_POOR;
     if (strcmp(path, "finding") == 0 && jt_text_equal(severity, "warning"))
@@ -190,7 +190,8 @@ static void fill_job(struct jt_view *view, const json_t *job)
     struct jt_block *links = jt_page_add(page, JT_BLOCK_LINKS, NULL, NULL);
     if (json_is_true(jt_json_at(job, "provisional"))) {
         view->refresh_seconds = REFRESH_SECONDS;
-        links->label = jt_page_say(page, "As of %.8s UTC", jt_time_format(jt_now_ms()).text + 11);
+        if (jt_text_at(job, "last_sample"))
+            links->label = jt_page_say(page, "As of %s", jt_figure(job, "last_sample", JT_CELL_TIME).text);
         jt_page_add_link(page, links, "Refresh", jt_view_link_again(view, NULL, NULL));
     }
     if (name)
