@@ -31,9 +31,12 @@ static struct jt_job_list *look(const struct jt_settings *settings, struct jt_er
     if (!list)
         return NULL;
     jt_job_list_update(list, true, &unsent);
-    for (size_t i = 0; i < jt_job_list_count(list); i++)
-        if (!jt_job_cgroup(jt_job_list_at(list, i))->version) /* the others were sampled as they were found */
-            jt_job_tick(jt_job_list_at(list, i), true);
+    for (size_t i = 0; i < jt_job_list_count(list); i++) {
+        struct jt_job *job = jt_job_list_at(list, i);
+        if (!jt_job_cgroup(job)->version) /* the others were sampled as they were found */
+            jt_job_begin_sample(job, true);
+        jt_job_end_sample(job);
+    }
     return list;
 }
 

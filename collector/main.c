@@ -45,9 +45,12 @@ static int64_t do_what_is_due(struct collector *c)
     int64_t now = jt_monotonic_ms(), period = c->settings->number[JT_SET_SHIP_INTERVAL], due_at = JT_UNKNOWN;
     bool regular = now >= c->flush_at;
     jt_job_list_update(c->jobs, false, &c->records);
+    for (size_t i = 0; i < jt_job_list_count(c->jobs); i++)
+        if (now >= jt_job_due_at(jt_job_list_at(c->jobs, i)))
+            jt_job_begin_sample(jt_job_list_at(c->jobs, i), false);
     for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {
         struct jt_job *job = jt_job_list_at(c->jobs, i);
-        bool step_ended = now >= jt_job_due_at(job) && jt_job_tick(job, false);
+        bool step_ended = jt_job_end_sample(job);
         if (regular || step_ended)
             jt_job_flush(job, &c->records);
         due_at = jt_min(due_at, jt_job_due_at(job));
@@ -82,7 +85,8 @@ static void loop(struct collector *c)
     }
     jt_job_list_update(c->jobs, true, &c->records);
     for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {
-        jt_job_tick(jt_job_list_at(c->jobs, i), true);
+        jt_job_begin_sample(jt_job_list_at(c->jobs, i), true);
+        jt_job_end_sample(jt_job_list_at(c->jobs, i));
         jt_job_flush(jt_job_list_at(c->jobs, i), &c->records);
     }
     if (!jt_lifecycle_reloading())

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -128,17 +126,4 @@ void jt_retry_later(struct jt_retry *retry, int64_t now)
 {
     retry->pause = jt_min(jt_max(2 * retry->pause, 2 * JT_SECOND), JT_HOUR);
     retry->at = now + retry->pause;
-}
-
-int jt_thread_start(void *(*work)(void *), void *argument)
-{
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int problem = pthread_create(&thread, NULL, work, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!problem)
-        pthread_detach(thread);
-    return problem;
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "lib/base/number.h"
+#include "lib/base/thread.h"
 #include "record/recorder.h"
 
 #define JT_FRESH 200 /* ms; a reading this young serves every job that asks */
@@ -60,6 +61,3 @@ struct jt_retry {
     int64_t at, pause;
 };
 void jt_retry_later(struct jt_retry *retry, int64_t now);
-
-/* For calls that may never return. The thread is detached and takes no signals. Returns 0 or an errno value. */
-int jt_thread_start(void *(*work)(void *), void *argument);

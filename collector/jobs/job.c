@@ -1,7 +1,6 @@
 #include "collector/jobs/job.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "collector/cgroup/thread_cpu.h"
 #include "collector/cgroup/topology.h"
@@ -36,6 +35,7 @@ struct jt_job {
     struct jt_thread_cpu threads;
     struct jt_cpuset cpuset;
     struct jt_pids pids;
+    bool awaits_processes, step_ended; /* between the halves of a sample */
     bool note_read, gpus_known, sees_storage;
     struct jt_sample thread_states;        /* as a sample last found them */
     struct jt_sample highest, base;        /* base: what a container had counted before the run began */
@@ -176,13 +176,21 @@ static void read_memory(struct jt_job *job)
     note_all(job, &seen);
 }
 
-/* Returns the gauges, of which it has noted only memory. */
-static struct jt_sample read_processes(struct jt_job *job)
+static void ask_processes(struct jt_job *job)
 {
-    int64_t began = jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID); /* waiting for a CPU is not a cost */
+    /* Waiting for a CPU is not a cost. */
+    job->processes_cost_us = -jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID);
     if (job->cgroup.version)
         jt_pids_free(&job->pids);
-    struct jt_sample gauges = jt_steps_read_processes(job->steps, &job->pids);
+    jt_steps_ask_processes(job->steps, &job->pids, &job->processes_cost_us);
+    job->processes_cost_us += jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* After ask_processes. Returns the gauges, of which it has noted only memory. */
+static struct jt_sample read_processes(struct jt_job *job)
+{
+    int64_t began = jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID);
+    struct jt_sample gauges = jt_steps_read_processes(job->steps);
     note(job, JT_MEMORY_NEED, gauges.of[JT_MEMORY_NEED]);
     if (!job->processes_read_at)
         jt_programs_resume(job->programs, &job->flushed);
@@ -190,7 +198,7 @@ static struct jt_sample read_processes(struct jt_job *job)
     job->cache_when_read = job->cache;
     job->system_us_when_read = jt_or(job->highest.of[JT_CPU_SYSTEM], 0);
     job->processes_read_at = jt_monotonic_ms();
-    job->processes_cost_us = jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID) - began;
+    job->processes_cost_us += jt_cpu_clock_us(CLOCK_THREAD_CPUTIME_ID) - began;
     gauges.of[JT_MEMORY_NEED] = JT_UNKNOWN;
     return gauges;
 }
@@ -268,7 +276,24 @@ static void date_back(struct jt_job *job)
     job->recorder.read_at = job->read_at + job->recorder.clock_offset;
 }
 
-static void sample(struct jt_job *job, bool thorough)
+static void complete_sample(struct jt_job *job)
+{
+    /* Threads are counted only at a sample, since they are not in their usual state when a step comes or goes. */
+    if (job->awaits_processes)
+        job->thread_states = read_processes(job);
+    note_all(job, &job->thread_states);
+    note_steps(job);
+    note_spike(job);
+    note_kill(job);
+    jt_job_devices_note(job->devices, &job->pids, &job->recorder, jt_monotonic_ms());
+    if (job->awaits_processes) /* again, since the sample takes the time of its last reading */
+        read_cpu(job);
+    date_back(job);
+    jt_recorder_sample(&job->recorder);
+    job->awaits_processes = false;
+}
+
+static void begin_sample(struct jt_job *job, bool thorough)
 {
     int64_t now = jt_monotonic_ms(), interval = job->recorder.facts.interval_ms;
     int64_t age = now - job->recorder.began;
@@ -290,22 +315,16 @@ static void sample(struct jt_job *job, bool thorough)
         jt_steps_read_memory(job->steps, may_have_new_kills(job) || thorough);
         read_thread_cpu(job);
     }
-    /* Threads are counted only at a sample, since they are not in their usual state when a step comes or goes. */
+    job->awaits_processes = processes;
     if (processes) {
-        job->thread_states = read_processes(job);
-    } else if (jt_job_gpus_need_pids(jt_job_devices_gpus(job->devices))) {
+        ask_processes(job);
+        return;
+    }
+    if (jt_job_gpus_need_pids(jt_job_devices_gpus(job->devices))) {
         jt_pids_free(&job->pids);
         jt_cgroup_child_pids(&job->cgroup, ".", &job->pids);
     }
-    note_all(job, &job->thread_states);
-    note_steps(job);
-    note_spike(job);
-    note_kill(job);
-    jt_job_devices_note(job->devices, &job->pids, &job->recorder, jt_monotonic_ms());
-    if (processes) /* again, since the sample takes the time of its last reading */
-        read_cpu(job);
-    date_back(job);
-    jt_recorder_sample(&job->recorder);
+    complete_sample(job);
 }
 
 int64_t jt_job_due_at(const struct jt_job *job)
@@ -313,10 +332,18 @@ int64_t jt_job_due_at(const struct jt_job *job)
     return job->sample_at;
 }
 
-bool jt_job_tick(struct jt_job *job, bool thorough)
+void jt_job_begin_sample(struct jt_job *job, bool thorough)
 {
-    bool step_ended = jt_steps_retire(job->steps, false);
-    sample(job, thorough);
+    job->step_ended = jt_steps_retire(job->steps, false);
+    begin_sample(job, thorough);
+}
+
+bool jt_job_end_sample(struct jt_job *job)
+{
+    if (job->awaits_processes)
+        complete_sample(job);
+    bool step_ended = job->step_ended;
+    job->step_ended = false;
     return step_ended;
 }
 
@@ -332,6 +359,7 @@ void jt_job_follow_steps(struct jt_job *job)
         jt_steps_read_memory(job->steps, true);
     }
     if (here && can_afford_processes(job, STEP_BUDGET)) {
+        ask_processes(job);
         read_processes(job);
         read_facts(job);
         if (job->cgroup.version == 1)
@@ -359,6 +387,7 @@ static void set_base(struct jt_job *job, bool resumed)
     read_cpu(job);
     read_memory(job);
     jt_steps_read_memory(job->steps, true);
+    ask_processes(job);
     read_processes(job);
     note_steps(job);
     for (unsigned metric = 0; !resumed && metric < JT_SAMPLE_SLOTS; metric++)
@@ -448,7 +477,8 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     if (found->seen_at)
         read_facts(job);
     else if (job->cgroup.version)
-        sample(job, true);
+        begin_sample(job, true);
+    jt_job_end_sample(job);
     return job;
 }
 

@@ -29,9 +29,11 @@ void jt_job_set_pids(struct jt_job *job, struct jt_pids *pids);
 
 /* Every second in a job's first 30 s, then once an interval, at instants that all jobs share. Monotonic. */
 int64_t jt_job_due_at(const struct jt_job *job);
-/* Takes a sample; a thorough one reads everything, whether it is due or not. Call it only when the inbox has
- * been drained. Returns whether a step has ended, which a checkpoint should soon know. */
-bool jt_job_tick(struct jt_job *job, bool thorough);
+/* A sample has two halves, so that the processes of all jobs can be read at once in between. A thorough one reads
+ * everything, whether it is due or not. Begin it only when the inbox has been drained. The second half does nothing
+ * unless one has begun, and returns whether a step has ended, which a checkpoint should soon know. */
+void jt_job_begin_sample(struct jt_job *job, bool thorough);
+bool jt_job_end_sample(struct jt_job *job);
 /* If a step or task has come or gone, reads the totals. Slurm removes those some 20 ms before the job's own cgroup,
  * which without a hook makes this the last chance. */
 void jt_job_follow_steps(struct jt_job *job);

@@ -140,25 +140,48 @@ static bool has_job(const struct jt_pbs_groups *groups, int64_t uid)
     return false;
 }
 
+struct candidate {
+    struct jt_process_request request;
+    struct jt_pbs_process process;
+    bool found;
+};
+
+static void read_candidate(void *request)
+{
+    struct candidate *c = request;
+    c->found = jt_process_stat_read(c->request.proc, c->request.pid, &c->process.stat);
+}
+
 /* A stat of the directory is the cheapest way past the many processes of root and of users with no job. */
-static void list_candidates(struct jt_pbs_groups *groups, int proc)
+static void list_candidates(struct jt_pbs_groups *now, const struct jt_pbs_groups *before, int proc)
 {
     jt_auto(jt_pids) pids = { 0 };
-    if (groups->count)
+    jt_autofree struct candidate *candidates = NULL;
+    size_t count = 0;
+    if (now->count)
         jt_pids_list(&pids, proc, ".");
     for (size_t i = 0; i < pids.count; i++) {
-        struct jt_pbs_process process = { .uid = jt_process_owner(proc, pids.items[i]) };
-        if (jt_known(process.uid) && has_job(groups, process.uid) &&
-            jt_process_stat_read(proc, pids.items[i], &process.stat))
-            *JT_PUSH(groups->processes, groups->process_count) = process;
+        int64_t uid = jt_process_owner(proc, pids.items[i]);
+        if (jt_known(uid) && has_job(now, uid))
+            *JT_PUSH(candidates, count) = (struct candidate){ { proc, pids.items[i] }, { .uid = uid } };
+    }
+    jt_guard_ask(read_candidate, candidates, count, sizeof *candidates, NULL);
+    jt_guard_wait();
+    for (struct candidate *c = candidates; c < candidates + count; c++) {
+        const struct jt_pbs_process *earlier = find_process(before, c->request.pid);
+        if (earlier && c->request.reply != JT_PROCESS_ANSWERED) { /* one that hangs stays in its job */
+            c->process.stat = earlier->stat;
+            c->found = true;
+        }
+        if (c->found)
+            *JT_PUSH(now->processes, now->process_count) = c->process;
     }
 }
 
 static struct jt_pbs_group *group_in_environment(const struct jt_pbs_groups *groups, int proc,
                                                  struct jt_pbs_process *process)
 {
-    /* The read waits for the process's memory lock, which one that is stuck in the kernel may hold. */
-    if (process->environment_reads >= ENVIRONMENT_READS_MAX || process->stat.state == 'D')
+    if (process->environment_reads >= ENVIRONMENT_READS_MAX)
         return NULL;
     process->environment_reads++;
     jt_autofree char *id = jt_process_variable(proc, process->stat.pid, "PBS_JOBID");
@@ -196,7 +219,7 @@ void jt_pbs_groups_refresh(struct jt_pbs_groups *groups, const struct jt_node_co
 {
     struct jt_pbs_groups now = { 0 };
     list_jobs(&now, groups, node);
-    list_candidates(&now, node->proc);
+    list_candidates(&now, groups, node->proc);
     for (size_t i = 0; i < now.process_count; i++) {
         struct jt_pbs_group *group = assign(&now, groups, node->proc, now.processes[i].stat.pid, 0);
         if (group)

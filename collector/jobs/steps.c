@@ -218,6 +218,7 @@ static void raise_with_departed(struct step *step, struct jt_sample io)
             step->highest.of[metric] = jt_max(step->highest.of[metric], io.of[metric]);
 }
 
+/* This needs no guard, since the file waits only for a process that is in exec, which slurmstepd has behind it. */
 static void read_stepd(struct step *step)
 {
     char text[512];
@@ -326,19 +327,34 @@ static void add_processes_in_cgroup(struct step *step, struct jt_pids *all)
         jt_process_set_add(step->processes, step->stepd);
 }
 
-static void read_step(struct step *step, struct jt_pids *all, struct jt_sample *gauges)
+void jt_steps_ask_processes(struct jt_steps *steps, struct jt_pids *pids, int64_t *cost_us)
+{
+    for (size_t i = 0; i < steps->count; i++) {
+        struct step *step = steps->items[i];
+        if (step->gone)
+            continue;
+        if (steps->cgroup->version)
+            add_processes_in_cgroup(step, pids);
+        for (size_t p = 0; !steps->cgroup->version && p < pids->count; p++)
+            jt_process_set_add(step->processes, pids->items[p]);
+        jt_process_set_ask(step->processes, true, cost_us);
+    }
+    jt_pids_sort_unique(pids);
+}
+
+static void read_step(struct step *step, struct jt_sample *gauges)
 {
     bool has_cgroup = step->steps->cgroup->version;
-    if (has_cgroup)
-        add_processes_in_cgroup(step, all);
-    for (size_t i = 0; !has_cgroup && i < all->count; i++)
-        jt_process_set_add(step->processes, all->items[i]);
     struct jt_sample seen = jt_process_set_read(step->processes);
-    jt_process_set_count_threads(step->processes, true, gauges);
-    /* The collector leaves out the reading of proportional sizes, since one stuck process could block it. */
+    jt_process_set_count_threads(step->processes, gauges);
+    /* The collector leaves out the reading of proportional sizes, which takes milliseconds a gigabyte. */
     if (!has_cgroup)
         gauges->of[JT_MEMORY_NEED] = jt_process_set_read_memory(step->processes, false).of[JT_MEMORY_NEED];
-    if (step->just_resumed)
+    enum jt_process_reply reply = jt_process_set_worst_reply(step->processes);
+    struct jt_recorder *recorder = step->steps->recorder;
+    if (reply == JT_PROCESS_HUNG && !recorder->facts.io_partial)
+        recorder->facts.io_partial = recorder->facts_changed = true;
+    if (step->just_resumed && reply == JT_PROCESS_ANSWERED) /* or what it has used would be taken for departed */
         add_missed_departures(step, &seen);
     step->lost_orphan |= jt_process_set_had_orphan(step->processes) && step->stepd_io >= 0;
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
@@ -346,13 +362,12 @@ static void read_step(struct step *step, struct jt_pids *all, struct jt_sample *
             step->highest.of[metric] = jt_max(step->highest.of[metric], seen.of[metric]);
 }
 
-struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids)
+struct jt_sample jt_steps_read_processes(struct jt_steps *steps)
 {
     struct jt_sample gauges = jt_sample_unknown();
     for (size_t i = 0; i < steps->count; i++)
         if (!steps->items[i]->gone)
-            read_step(steps->items[i], pids, &gauges);
-    jt_pids_sort_unique(pids);
+            read_step(steps->items[i], &gauges);
     return gauges;
 }
 
@@ -420,8 +435,11 @@ bool jt_steps_retire(struct jt_steps *steps, bool all)
 bool jt_steps_may_lack_io(const struct jt_steps *steps)
 {
     bool lacking = steps->recorder->facts.io_partial || steps->unseen_cpu_us > CPU_NOISE_US;
-    for (size_t i = 0; i < steps->count; i++)
-        lacking |= steps->items[i]->gone && !has_complete_io(steps->items[i]);
+    for (size_t i = 0; i < steps->count; i++) {
+        const struct step *step = steps->items[i];
+        lacking |= step->gone && !has_complete_io(step);
+        lacking |= jt_process_set_worst_reply(step->processes) != JT_PROCESS_ANSWERED;
+    }
     return lacking;
 }
 

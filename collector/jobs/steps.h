@@ -31,9 +31,10 @@ bool jt_steps_changed(const struct jt_steps *steps);
 /* The cheap reading: which steps there are, their CPU time and their slurmstepd's I/O. */
 void jt_steps_list(struct jt_steps *steps);
 void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
-/* The expensive reading, of every process. Lists them in pids, unless there is no cgroup: then pids are the
- * processes. Returns the gauges. */
-struct jt_sample jt_steps_read_processes(struct jt_steps *steps, struct jt_pids *pids);
+/* The expensive reading, of every process, in the two halves of a process set's. The first lists them in pids,
+ * unless there is no cgroup: then pids are the processes. The second returns the gauges. */
+void jt_steps_ask_processes(struct jt_steps *steps, struct jt_pids *pids, int64_t *cost_us);
+struct jt_sample jt_steps_read_processes(struct jt_steps *steps);
 void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *report);
 
 /* Adds up and forgets the steps that are known to be gone, or all, and sets io_partial if one ended unread. With

@@ -1,12 +1,12 @@
 #include "collector/process/proc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -71,11 +71,33 @@ void jt_pids_free(struct jt_pids *pids)
     *pids = (struct jt_pids){ 0 };
 }
 
+struct peek_request {
+    struct jt_process_request request;
+    char path[64];
+    ssize_t length;
+    size_t size;
+    char text[];
+};
+
+static void peek(void *request)
+{
+    struct peek_request *r = request;
+    r->length = jt_file_peek(r->request.proc, r->path, r->text, r->size);
+}
+
 ssize_t jt_process_peek(int proc, pid_t pid, const char *file, char *text, size_t size)
 {
-    char path[64];
-    snprintf(path, sizeof path, "%d/%s", pid, file);
-    return jt_file_peek(proc, path, text, size);
+    struct peek_request head = { { proc, pid }, .length = -1, .size = size };
+    snprintf(head.path, sizeof head.path, "%d/%s", pid, file);
+    if (jt_guard_is_helper() || jt_text_ends_with(file, "status")) /* that file takes no lock */
+        return jt_file_peek(proc, head.path, text, size);
+    jt_autofree struct peek_request *r = jt_alloc(1, sizeof *r + size);
+    *r = head;
+    jt_guard_ask(peek, r, 1, sizeof *r + size, NULL);
+    jt_guard_wait();
+    memcpy(text, r->text, size);
+    errno = r->request.reply == JT_PROCESS_ANSWERED ? ENOENT : ETIMEDOUT;
+    return r->length;
 }
 
 int64_t jt_process_owner(int proc, pid_t pid)
@@ -158,19 +180,34 @@ void jt_process_count_threads(int proc, const struct jt_process_stat *stat, stru
     }
 }
 
-char *jt_process_variable(int proc, pid_t pid, const char *name)
+struct variable_request {
+    struct jt_process_request request;
+    char name[64], value[4096];
+    bool found;
+};
+
+static void read_variable(void *request)
 {
+    struct variable_request *r = request;
     char path[32];
     jt_auto(jt_buffer) text = { 0 };
     struct jt_error ignored;
-    snprintf(path, sizeof path, "%d/environ", pid);
-    jt_file_read(proc, path, 2 * JT_MIB, &text, &ignored);
-    for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1) {
-        const char *rest = jt_text_after(text.data + at, name);
+    snprintf(path, sizeof path, "%d/environ", r->request.pid);
+    jt_file_read(r->request.proc, path, 2 * JT_MIB, &text, &ignored);
+    for (size_t at = 0; !r->found && at < text.size; at += strlen(text.data + at) + 1) {
+        const char *rest = jt_text_after(text.data + at, r->name);
         if (rest && *rest == '=')
-            return jt_strdup(rest + 1);
+            r->found = snprintf(r->value, sizeof r->value, "%s", rest + 1) < (int)sizeof r->value;
     }
-    return NULL;
+}
+
+char *jt_process_variable(int proc, pid_t pid, const char *name)
+{
+    struct variable_request r = { { proc, pid } };
+    snprintf(r.name, sizeof r.name, "%s", name);
+    jt_guard_ask(read_variable, &r, 1, sizeof r, NULL);
+    jt_guard_wait();
+    return r.found ? jt_strdup(r.value) : NULL;
 }
 
 struct jt_sample jt_process_parse_io(const char *text)
@@ -208,10 +245,4 @@ char *jt_own_cgroup_path(int proc, const char *controller)
             return jt_strdup(line);
     }
     return NULL;
-}
-
-int64_t jt_cpu_clock_us(clockid_t clock)
-{
-    struct timespec used;
-    return clock_gettime(clock, &used) == 0 ? used.tv_sec * JT_MILLION + used.tv_nsec / 1000 : JT_UNKNOWN;
 }

@@ -1,8 +1,11 @@
-/* proc.h: what /proc says of one process, and lists of process ids. Calls take the descriptor of the proc mount. */
+/* proc.h: what /proc says of one process, and lists of process ids. Calls take the descriptor of the proc mount.
+ * None waits for a process that hangs: that fails as if it were gone, but with errno ETIMEDOUT. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "collector/process/guard.h"
+#include "lib/base/thread.h"
 #include "record/metrics.h"
 
 /* Starts as { 0 }. */
@@ -46,6 +49,3 @@ struct jt_sample jt_process_parse_io(const char *text);
 bool jt_proc_sees_storage(int proc);
 /* The path of our own cgroup, for the caller to free; or NULL. On version 2 the controller is "". */
 char *jt_own_cgroup_path(int proc, const char *controller);
-
-/* The reading of a CPU-time clock, such as CLOCK_THREAD_CPUTIME_ID; or JT_UNKNOWN. */
-int64_t jt_cpu_clock_us(clockid_t clock);

@@ -17,15 +17,25 @@ enum { PROGRAM_BYTES_MAX = 64, STATUS_BYTES_MAX = 8192 }; /* a status starts wit
 struct process {
     struct jt_process_stat stat; /* first, for jt_pid_compare; `started` is unknown until it is read */
     bool gone;
-    bool reaper_counts; /* if it leaves as an orphan, a reaper outside the set has its figures */
+    enum jt_process_reply reply; /* to the last reading; without an answer, its figures are older */
+    bool reaper_counts;          /* if it leaves as an orphan, a reaper outside the set has its figures */
     struct jt_sample counters;
     char program[PROGRAM_BYTES_MAX + 1]; /* empty until it is needed */
+    int64_t ready, blocked;              /* threads; unknown if they were not counted */
     int64_t credited_us;                 /* of its own CPU time, to a program */
 
     bool shares_pages; /* with its parent, as far as we know */
     unsigned memory_readings;
     int64_t anonymous, shared;   /* resident bytes */
     int64_t anonymous_of_others; /* the part of `anonymous` that is counted in other processes */
+};
+
+/* For the guard's helper, which gets a copy of the process. */
+struct reading {
+    struct jt_process_request request;
+    struct process process;
+    bool with_clock, may_list;
+    struct jt_sample counters;
 };
 
 struct jt_process_set {
@@ -35,6 +45,7 @@ struct jt_process_set {
     pid_t reaper;
     struct process *processes; /* by pid */
     size_t count;
+    struct reading *readings; /* one for each process, from when they are asked for until they are taken in */
     struct jt_sample departed;
     struct correction {
         int64_t shared;   /* shared memory, each page once */
@@ -129,22 +140,6 @@ static void drop_gone(struct jt_process_set *set)
     set->count = kept;
 }
 
-/* Returns false if the process is gone, or its pid is another's by now. */
-static bool read_stat(const struct jt_process_set *set, struct process *process)
-{
-    struct jt_process_stat stat;
-    clockid_t clock;
-    if (!jt_process_stat_read(set->proc, process->stat.pid, &stat) ||
-        stat.started != jt_or(process->stat.started, stat.started))
-        return false;
-    if (set->subreaper && clock_getcpuclockid(stat.pid, &clock) == 0)
-        stat.own_cpu_us = jt_or(jt_cpu_clock_us(clock), stat.own_cpu_us);
-    if (strcmp(stat.name, process->stat.name) != 0) /* it may have started another program */
-        process->program[0] = '\0';
-    process->stat = stat;
-    return true;
-}
-
 /* Only the executable's file name is kept. An ended process has no executable, so the kernel's name stands in. */
 static void name_program(int proc, struct process *process)
 {
@@ -158,12 +153,59 @@ static void name_program(int proc, struct process *process)
     snprintf(process->program, sizeof process->program, "%.*s", PROGRAM_BYTES_MAX, *name ? name : "?");
 }
 
+static struct reading reading_of(const struct jt_process_set *set, const struct process *process)
+{
+    return (struct reading){
+        { set->proc, process->stat.pid }, *process, set->subreaper, .counters = jt_sample_unknown()
+    };
+}
+
+/* The process is also gone if its pid is another's by now. */
+static void read_stat(void *request)
+{
+    struct reading *reading = request;
+    struct process *process = &reading->process;
+    struct jt_process_stat stat;
+    clockid_t clock;
+    process->gone = !jt_process_stat_read(reading->request.proc, process->stat.pid, &stat) ||
+                    stat.started != jt_or(process->stat.started, stat.started);
+    if (process->gone)
+        return;
+    if (reading->with_clock && clock_getcpuclockid(stat.pid, &clock) == 0)
+        stat.own_cpu_us = jt_or(jt_cpu_clock_us(clock), stat.own_cpu_us);
+    if (strcmp(stat.name, process->stat.name) != 0) /* it may have started another program */
+        process->program[0] = '\0';
+    process->stat = stat;
+    if (!*process->program && stat.own_cpu_us > process->credited_us)
+        name_program(reading->request.proc, process);
+}
+
+static void read_counters(void *request)
+{
+    struct reading *reading = request;
+    const struct jt_process_stat *stat = &reading->process.stat;
+    read_stat(reading);
+    if (reading->process.gone)
+        return;
+    char text[512];
+    jt_process_peek(reading->request.proc, stat->pid, "io", text, sizeof text);
+    reading->counters = jt_process_parse_io(text);
+    reading->counters.of[JT_CPU_USED] = stat->own_cpu_us + stat->children_cpu_us;
+    reading->counters.of[JT_CPU_SYSTEM] = stat->system_us;
+    struct jt_sample threads = jt_sample_unknown();
+    if (!reading->may_list && stat->threads > 1) {
+        reading->process.ready = reading->process.blocked = JT_UNKNOWN;
+        return;
+    }
+    jt_process_count_threads(reading->request.proc, stat, &threads);
+    reading->process.ready = jt_or(threads.of[JT_THREADS_READY], 0);
+    reading->process.blocked = jt_or(threads.of[JT_THREADS_BLOCKED], 0);
+}
+
 static void credit_program(const struct jt_process_set *set, struct process *process)
 {
-    if (process->stat.own_cpu_us <= process->credited_us)
+    if (process->stat.own_cpu_us <= process->credited_us || !*process->program)
         return;
-    if (!*process->program)
-        name_program(set->proc, process);
     jt_programs_credit(set->programs, process->program, process->stat.own_cpu_us - process->credited_us);
     process->credited_us = process->stat.own_cpu_us;
 }
@@ -172,18 +214,15 @@ void jt_process_set_credit_ended(struct jt_process_set *set, pid_t pid)
 {
     jt_process_set_add(set, pid);
     struct process *process = find(set, pid);
-    if (process && read_stat(set, process))
-        credit_program(set, process);
-}
-
-static struct jt_sample read_counters(int proc, const struct jt_process_stat *stat)
-{
-    char text[512];
-    jt_process_peek(proc, stat->pid, "io", text, sizeof text);
-    struct jt_sample counters = jt_process_parse_io(text);
-    counters.of[JT_CPU_USED] = stat->own_cpu_us + stat->children_cpu_us;
-    counters.of[JT_CPU_SYSTEM] = stat->system_us;
-    return counters;
+    if (!process)
+        return;
+    struct reading reading = reading_of(set, process);
+    jt_guard_ask(read_stat, &reading, 1, sizeof reading, NULL);
+    jt_guard_wait();
+    if (reading.process.gone)
+        return;
+    *process = reading.process;
+    credit_program(set, process);
 }
 
 /* A zombie's figures are final. And every srun leaves an idle helper behind for a moment, which loses nothing. */
@@ -194,23 +233,33 @@ static bool is_working_orphan(const struct jt_process_set *set, const struct pro
     return working && process->stat.parent != set->reaper && !find(set, process->stat.parent);
 }
 
+void jt_process_set_ask(struct jt_process_set *set, bool may_list, int64_t *cost_us)
+{
+    set->readings = jt_alloc(set->count, sizeof *set->readings);
+    for (size_t i = 0; i < set->count; i++) {
+        set->readings[i] = reading_of(set, &set->processes[i]);
+        set->readings[i].may_list = may_list && set->processes[i].stat.pid != set->reaper;
+    }
+    jt_guard_ask(read_counters, set->readings, set->count, sizeof *set->readings, cost_us);
+}
+
 struct jt_sample jt_process_set_read(struct jt_process_set *set)
 {
-    jt_autofree struct jt_sample *fresh = jt_alloc(set->count, sizeof *fresh);
+    jt_guard_wait();
+    jt_autofree struct reading *readings = set->readings;
+    set->readings = NULL;
     for (size_t i = 0; i < set->count; i++) {
-        struct process *p = &set->processes[i];
-        p->gone = !read_stat(set, p);
-        if (!p->gone)
-            fresh[i] = read_counters(set->proc, &p->stat);
+        set->processes[i] = readings[i].process;
+        set->processes[i].reply = readings[i].request.reply;
     }
     /* A process that ended during those reads may be in its parent's figures too. Its reading is dropped, because
      * the next one makes up for a sum that is too low, while a counter can never come down. */
     for (size_t i = 0; i < set->count; i++) {
         struct process *p = &set->processes[i];
         p->gone = p->gone || (set->count > 1 && !jt_known(jt_process_owner(set->proc, p->stat.pid)));
-        if (p->gone)
+        if (p->gone || p->reply != JT_PROCESS_ANSWERED)
             continue;
-        jt_sample_raise(&p->counters, &fresh[i]);
+        jt_sample_raise(&p->counters, &readings[i].counters);
         p->reaper_counts = set->reaper_outside;
         if (p->stat.pid == set->reaper)
             continue;
@@ -224,14 +273,29 @@ struct jt_sample jt_process_set_read(struct jt_process_set *set)
     return total;
 }
 
-void jt_process_set_count_threads(const struct jt_process_set *set, bool may_list, struct jt_sample *sample)
+enum jt_process_reply jt_process_set_worst_reply(const struct jt_process_set *set)
 {
+    enum jt_process_reply worst = JT_PROCESS_ANSWERED;
     for (size_t i = 0; i < set->count; i++)
-        if (!may_list && set->processes[i].stat.threads > 1)
+        if (set->processes[i].reply > worst)
+            worst = set->processes[i].reply;
+    return worst;
+}
+
+void jt_process_set_count_threads(const struct jt_process_set *set, struct jt_sample *sample)
+{
+    int64_t ready = JT_UNKNOWN, blocked = JT_UNKNOWN;
+    for (const struct process *p = set->processes; p < set->processes + set->count; p++) {
+        bool answered = p->reply == JT_PROCESS_ANSWERED;
+        if (p->stat.pid == set->reaper)
+            continue;
+        if (answered && !jt_known(p->ready))
             return;
-    for (size_t i = 0; i < set->count; i++)
-        if (set->processes[i].stat.pid != set->reaper)
-            jt_process_count_threads(set->proc, &set->processes[i].stat, sample);
+        ready = jt_add(ready, answered ? p->ready : 0);
+        blocked = jt_add(blocked, answered ? p->blocked : 1);
+    }
+    sample->of[JT_THREADS_READY] = jt_add(sample->of[JT_THREADS_READY], ready);
+    sample->of[JT_THREADS_BLOCKED] = jt_add(sample->of[JT_THREADS_BLOCKED], blocked);
 }
 
 /* Resident sizes are cheap to read, but count a shared page in every process. Proportional sizes are right, but

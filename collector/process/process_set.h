@@ -20,11 +20,15 @@ void jt_process_set_list(const struct jt_process_set *set, struct jt_pids *pids)
  * one that was not found yet; it may turn up with the figures of those that left. */
 void jt_process_set_reaper(struct jt_process_set *set, pid_t reaper);
 
-/* Reads each process, credits its program, and returns the set's total CPU time and I/O. */
+/* A reading has two halves, so that many sets can share one wait for the guard. The set must not change in between.
+ * The first is as jt_guard_ask. Without may_list, threads are counted only if no process has several. */
+void jt_process_set_ask(struct jt_process_set *set, bool may_list, int64_t *cost_us);
+/* The second credits each process's program, and returns the set's total CPU time and I/O. A process that does not
+ * answer counts with its last figures, and as one blocked thread. */
 struct jt_sample jt_process_set_read(struct jt_process_set *set);
-/* After that: adds the counts of ready and blocked threads. Without may_list, it counts only if no process has
- * several threads, which costs nothing. */
-void jt_process_set_count_threads(const struct jt_process_set *set, bool may_list, struct jt_sample *sample);
+/* These are of the last reading. The second adds to the counts of ready and blocked threads. */
+enum jt_process_reply jt_process_set_worst_reply(const struct jt_process_set *set);
+void jt_process_set_count_threads(const struct jt_process_set *set, struct jt_sample *sample);
 /* Reads each process's memory, and returns the need and, as the bound, the sum of the highest resident sizes.
  * may_correct allows the expensive reading that counts a shared page once; it is for a subreaper's set only. */
 struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct);

@@ -230,6 +230,8 @@ static void find_descendants(struct wrapper *w)
             jt_pids_add(&w->others, all.items[i]);
         else if (jt_process_stat_read(w->proc, all.items[i], &stat))
             *JT_PUSH(found, count) = stat;
+        else if (errno == ETIMEDOUT) /* it may be ours */
+            w->newest_pid = 0;
     }
     adopt(w->processes, found, count);
     for (const struct jt_process_stat *p = found; p < found + count; p++) {
@@ -267,6 +269,7 @@ static void read_totals(struct wrapper *w, bool with_threads)
     struct jt_sample total = read_reaped_io(w->proc);
     subtract(&total, w->io_before);
     jt_sample_add(&total, &w->reaped);
+    jt_process_set_ask(w->processes, with_threads && w->credit_us > 0, NULL);
     struct jt_sample living = jt_process_set_read(w->processes);
     bool has_io = jt_known(total.of[JT_IO_SYSCALL_READ]);
     jt_sample_add(&total, &living);
@@ -274,7 +277,7 @@ static void read_totals(struct wrapper *w, bool with_threads)
     if (!w->sees_storage)
         total.of[JT_IO_READ] = total.of[JT_IO_WRITE] = JT_UNKNOWN;
     if (with_threads)
-        jt_process_set_count_threads(w->processes, w->credit_us > 0, &total);
+        jt_process_set_count_threads(w->processes, &total);
     for (unsigned metric = 0; metric < JT_SAMPLE_SLOTS; metric++)
         if (has_io || !jt_metrics[metric].process_io)
             jt_recorder_note(&w->recorder, metric, 0, total.of[metric]);

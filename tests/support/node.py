@@ -30,10 +30,11 @@ class Node:
         self.hooks.mkdir()
         site.start("jobtally-ingest", "--spool", site.spool)
 
-    def start(self, *flags):
+    def start(self, *flags, under=()):
         directories = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]
         names = ["--cluster", "lab", "--host", "n1", "--spool", self.site.spool, "--ship-interval", "1s"]
-        return self.site.start("jobtally-collector", *directories, *names, *flags).wait_for_log("watching")
+        collector = self.site.start("jobtally-collector", *directories, *names, *flags, under=under)
+        return collector.wait_for_log("watching")
 
     def prolog(self, job, gpus=""):
         variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
