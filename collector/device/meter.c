@@ -52,6 +52,7 @@ int64_t jt_kept_file_number(struct jt_kept_file *file)
     char text[32] = "";
     if (jt_kept_file_peek(file, text, sizeof text - 1) < 0)
         return JT_UNKNOWN;
+    *strchrnul(text, '@') = '\0'; /* Slingshot adds the time */
     int64_t number = jt_line_number(text, 0);
     errno = EBADMSG;
     return number;

@@ -1,5 +1,4 @@
-/* The channels of a sampler, and the kinds that only read kernel files: Lustre, NFS, InfiniBand, Ethernet and RAPL.
- */
+/* What the kinds share, and two of them: NFS and RAPL. */
 #include "collector/device/sampler.h"
 
 #include <errno.h>
@@ -28,8 +27,7 @@ struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const c
     return channel;
 }
 
-/* The channel that is this file. */
-static struct jt_device_channel *file_channel(struct jt_sampler *sampler, char *owned_path)
+struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path)
 {
     struct jt_device_channel *channel = jt_sampler_channel(sampler, owned_path);
     free(channel->file.path);
@@ -53,86 +51,25 @@ void jt_sampler_sweep(struct jt_sampler *sampler)
     sampler->count = kept;
 }
 
-/* The totals have 64 bits, and are in the order of the meters. */
-static void count_totals(struct jt_sampler *sampler, struct jt_device_channel *channel, const int64_t *totals,
-                         int64_t now)
-{
-    for (int i = 0; i < JT_SAMPLER_METERS; i++) {
-        int64_t most = i == JT_OPERATIONS ? JT_MOST_OPERATIONS : JT_MOST_BYTES;
-        jt_meter_add(&sampler->meters[i], jt_counter_step(&channel->counters[i], totals[i], 0, most, now));
-    }
-}
-
-enum { SAMPLES = 1, SUM = 6 }; /* places in a line of Lustre's statistics */
-
-static bool add_lustre_mounts(struct jt_sampler *sampler, const char *root, const char *below)
-{
-    jt_autofree char *directory = jt_format("%s/%s/lustre/llite", root, below);
-    jt_auto(jt_strings) mounts = { 0 };
-    bool any = false;
-    jt_dir_list(AT_FDCWD, directory, true, &mounts);
-    for (size_t i = 0; i < mounts.count; i++) {
-        char *path = jt_format("%s/%s/stats", directory, mounts.items[i]);
-        if (access(path, F_OK) == 0)
-            any = file_channel(sampler, path);
-        else
-            free(path);
-    }
-    return any;
-}
-
-static int find_lustre(struct jt_sampler *sampler, struct jt_error *err)
-{
-    const char *sysfs = sampler->settings->text[JT_SET_SYSFS_ROOT],
-               *proc = sampler->settings->text[JT_SET_PROC_ROOT];
-    if (!add_lustre_mounts(sampler, sysfs, "kernel/debug"))
-        add_lustre_mounts(sampler, proc, "fs");
-    jt_sampler_sweep(sampler);
-    if (!sampler->count)
-        return jt_fail(err, ENOENT, "no mount in %s/kernel/debug/lustre, which only root can read, or %s/fs/lustre",
-                       sysfs, proc);
-    return 0;
-}
-
-static void parse_lustre_stats(char *text, int64_t *totals)
-{
-    static const char *const operations[] = { "open ",   "close ", "getattr ", "setattr ", "create ",
-                                              "mknod ",  "link ",  "symlink ", "unlink ",  "mkdir ",
-                                              "rename ", "rmdir ", "readdir ", "statfs " };
-    while (text) {
-        const char *line = strsep(&text, "\n");
-        if (jt_text_after(line, "read_bytes "))
-            totals[JT_IN] = jt_line_number(line, SUM);
-        if (jt_text_after(line, "write_bytes "))
-            totals[JT_OUT] = jt_line_number(line, SUM);
-        for (size_t i = 0; i < JT_COUNT(operations); i++)
-            if (jt_text_after(line, operations[i]))
-                totals[JT_OPERATIONS] = jt_add(totals[JT_OPERATIONS], jt_line_number(line, SAMPLES));
-    }
-}
-
-static int read_lustre(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
+int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
 {
     int result = -1;
     for (size_t i = 0; i < sampler->count; i++) {
-        jt_auto(jt_buffer) text = { 0 };
-        int64_t totals[JT_SAMPLER_METERS] = { 0 }; /* a counter at zero has no line */
-        if (jt_kept_file_text(&sampler->channels[i].file, &text) < 0) {
-            jt_error_set_errno(err, "cannot read %s", sampler->channels[i].name);
-        } else if (!strstr(text.data, "snapshot_time")) {
-            jt_error_set(err, EBADMSG, "%s has no snapshot_time", sampler->channels[i].name);
-        } else {
-            parse_lustre_stats(text.data, totals);
-            count_totals(sampler, &sampler->channels[i], totals, now);
+        struct jt_device_channel *channel = &sampler->channels[i];
+        const struct jt_device_channel_rule *rule = &channel->rule;
+        int64_t raw = jt_kept_file_number(&channel->file);
+        if (jt_known(raw))
             result = 0;
-        }
+        else
+            jt_error_set_errno(err, "cannot read %s", channel->name);
+        if (raw == UINT32_MAX && !rule->range)
+            continue; /* a 32-bit counter that sticks at its top says nothing, rather than "no traffic" */
+        int64_t step =
+            jt_counter_step(channel->counters, raw, rule->range, rule->most_per_second / rule->unit, now);
+        jt_meter_add(&sampler->meters[rule->meter], jt_scale(step, rule->unit, 1));
     }
     return result;
 }
-
-const struct jt_sampler_kind jt_lustre = {
-    .name = "Lustre", JT_FILE_SYSTEM_KIND, .device = JT_LUSTRE, .find = find_lustre, .read = read_lustre
-};
 
 struct nfs_mount {
     char *name; /* "EXPORT mounted on PATH", within the text */
@@ -205,7 +142,10 @@ static void count_nfs_mount(struct jt_sampler *sampler, const struct nfs_mount *
         jt_known(sampler->read_at) && jt_known(mount->age_s) && mount->age_s < (now - sampler->read_at) / JT_SECOND;
     for (int i = 0; young && i < JT_SAMPLER_METERS; i++)
         channel->counters[i] = (struct jt_counter){ .at = sampler->read_at, .set = true };
-    count_totals(sampler, channel, mount->totals, now);
+    for (int i = 0; i < JT_SAMPLER_METERS; i++) {
+        int64_t most = i == JT_OPERATIONS ? JT_MOST_OPERATIONS : JT_MOST_BYTES;
+        jt_meter_add(&sampler->meters[i], jt_counter_step(&channel->counters[i], mount->totals[i], 0, most, now));
+    }
 }
 
 static int read_nfs(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
@@ -241,101 +181,6 @@ const struct jt_sampler_kind jt_nfs = {
     .name = "NFS", JT_FILE_SYSTEM_KIND, .device = JT_NFS, .find = find_nfs, .read = read_nfs
 };
 
-/* It fails only if none of the files can be read. */
-static int read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err)
-{
-    int result = -1;
-    for (size_t i = 0; i < sampler->count; i++) {
-        struct jt_device_channel *channel = &sampler->channels[i];
-        const struct jt_device_channel_rule *rule = &channel->rule;
-        int64_t raw = jt_kept_file_number(&channel->file);
-        if (jt_known(raw))
-            result = 0;
-        else
-            jt_error_set_errno(err, "cannot read %s", channel->name);
-        if (raw == UINT32_MAX && !rule->range)
-            continue; /* a 32-bit counter that sticks at its top says nothing, rather than "no traffic" */
-        int64_t step =
-            jt_counter_step(channel->counters, raw, rule->range, rule->most_per_second / rule->unit, now);
-        jt_meter_add(&sampler->meters[rule->meter], jt_scale(step, rule->unit, 1));
-    }
-    return result;
-}
-
-enum { PORT_ACTIVE = 4, TYPE_ETHERNET = 1 };
-
-static void add_link(struct jt_sampler *sampler, const char *directory, const char *in, const char *out,
-                     int64_t unit)
-{
-    for (int meter = JT_IN; meter <= JT_OUT; meter++)
-        file_channel(sampler, jt_format("%s/%s", directory, meter == JT_IN ? in : out))->rule =
-            (struct jt_device_channel_rule){ .meter = meter, .unit = unit, .most_per_second = JT_MOST_BYTES };
-}
-
-static void add_ports(struct jt_sampler *sampler, const char *class, const char *adapter)
-{
-    jt_autofree char *directory = jt_format("%s/%s/ports", class, adapter);
-    jt_auto(jt_strings) ports = { 0 };
-    jt_dir_list(AT_FDCWD, directory, true, &ports);
-    for (size_t i = 0; i < ports.count; i++) {
-        jt_autofree char *port = jt_format("%s/%s", directory, ports.items[i]);
-        int dir = jt_dir_open(AT_FDCWD, port);
-        /* The counters are in words of four bytes, whatever the link's width. */
-        if (jt_file_number(dir, "state") == PORT_ACTIVE && faccessat(dir, "counters", F_OK, 0) == 0)
-            add_link(sampler, port, "counters/port_rcv_data", "counters/port_xmit_data", 4);
-        jt_close(dir);
-    }
-}
-
-static int find_infiniband(struct jt_sampler *sampler, struct jt_error *err)
-{
-    jt_autofree char *class = jt_format("%s/class/infiniband", sampler->settings->text[JT_SET_SYSFS_ROOT]);
-    jt_auto(jt_strings) adapters = { 0 };
-    jt_dir_list(AT_FDCWD, class, true, &adapters);
-    for (size_t i = 0; i < adapters.count; i++)
-        add_ports(sampler, class, adapters.items[i]);
-    jt_sampler_sweep(sampler);
-    return sampler->count ? 0 : jt_fail(err, ENOENT, "no active port in %s", class);
-}
-
-/* Bonds, bridges and VLANs repeat the traffic of the adapters beneath them, and have no `device`. A container has
- * no adapter, only its end of a virtual cable. */
-static bool add_adapters(struct jt_sampler *sampler, const char *class, const struct jt_strings *names, bool real)
-{
-    bool any = false;
-    for (size_t i = 0; i < names->count; i++) {
-        jt_autofree char *directory = jt_format("%s/%s", class, names->items[i]);
-        int dir = jt_dir_open(AT_FDCWD, directory);
-        bool wanted = real ? faccessat(dir, "device", F_OK, 0) == 0
-                           : jt_text_after(names->items[i], "eth") && !strchr(names->items[i], '.');
-        if (wanted && jt_file_number(dir, "type") == TYPE_ETHERNET) {
-            add_link(sampler, directory, "statistics/rx_bytes", "statistics/tx_bytes", 1);
-            any = true;
-        }
-        jt_close(dir);
-    }
-    return any;
-}
-
-static int find_ethernet(struct jt_sampler *sampler, struct jt_error *err)
-{
-    jt_autofree char *class = jt_format("%s/class/net", sampler->settings->text[JT_SET_SYSFS_ROOT]);
-    jt_auto(jt_strings) names = { 0 };
-    jt_dir_list(AT_FDCWD, class, true, &names);
-    if (!add_adapters(sampler, class, &names, true))
-        add_adapters(sampler, class, &names, false);
-    jt_sampler_sweep(sampler);
-    return sampler->count ? 0 : jt_fail(err, ENOENT, "no adapter in %s", class);
-}
-
-#define NETWORK(title, number, finder) \
-    { \
-        .name = (title), .measures = "bytes received and sent", .metrics = { JT_NODE_RECEIVED, JT_NODE_SENT }, \
-        .device = (number), .per_unit = 1, .find = (finder), .read = read_numbers \
-    }
-const struct jt_sampler_kind jt_infiniband = NETWORK("InfiniBand", JT_INFINIBAND, find_infiniband);
-const struct jt_sampler_kind jt_ethernet = NETWORK("Ethernet", JT_ETHERNET, find_ethernet);
-
 #define MOST_MICROWATTS (1000 * JT_MILLION)
 
 static void add_zone(struct jt_sampler *sampler, const char *class, const char *zone)
@@ -347,8 +192,9 @@ static void add_zone(struct jt_sampler *sampler, const char *class, const char *
     int64_t range = jt_file_number(dir, "max_energy_range_uj");
     /* The other zones lie inside these, or overlap them. */
     bool wanted = jt_text_after(name, "package-") || jt_text_after(name, "dram");
-    if (wanted && range > 0 && faccessat(dir, "energy_uj", R_OK, AT_EACCESS) == 0) {
-        file_channel(sampler, jt_format("%s/energy_uj", directory))->rule =
+    /* It is read to find out whether it may be, since access() disregards our capabilities. */
+    if (wanted && range > 0 && jt_known(jt_file_number(dir, "energy_uj"))) {
+        jt_sampler_file(sampler, jt_format("%s/energy_uj", directory))->rule =
             (struct jt_device_channel_rule){ .unit = 1, .range = range, .most_per_second = MOST_MICROWATTS };
         int64_t gap = jt_max(jt_scale(range, JT_SECOND, 2 * MOST_MICROWATTS), JT_SECOND);
         sampler->longest_gap = sampler->longest_gap ? jt_min(sampler->longest_gap, gap) : gap;
@@ -377,4 +223,4 @@ const struct jt_sampler_kind jt_rapl = { .name = "RAPL",
                                          .metrics = { JT_NODE_ENERGY },
                                          .per_unit = 1000,
                                          .find = find_rapl,
-                                         .read = read_numbers };
+                                         .read = jt_sampler_read_numbers };

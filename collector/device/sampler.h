@@ -52,6 +52,9 @@ extern const struct jt_sampler_kind jt_gpfs, jt_lustre, jt_nfs, jt_infiniband, j
 
 /* The channel of that name, which is added if it is new, and marked as seen. It holds until the next call. */
 struct jt_device_channel *jt_sampler_channel(struct jt_sampler *sampler, const char *name);
+struct jt_device_channel *jt_sampler_file(struct jt_sampler *sampler, char *owned_path); /* the same, by path */
+/* A kind's `read`, if each channel is a file with one number. It fails only if none can be read. */
+int jt_sampler_read_numbers(struct jt_sampler *sampler, int64_t now, struct jt_error *err);
 /* Drops the channels that were not seen since the last sweep. */
 void jt_sampler_sweep(struct jt_sampler *sampler);
 

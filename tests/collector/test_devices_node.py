@@ -33,6 +33,73 @@ def test_networks_count_once_and_resets_give_no_spike(rig):
     assert [job[metric, ETHERNET] for metric in ("node_received", "node_sent")] == [300, 900]
 
 
+def network_traffic(rig, set_counters):
+    """What a job is told was received and sent, while set_counters goes from step 0 to 1."""
+    driver = rig.drive()
+    set_counters(0)
+    driver.start(0, "")
+    set_counters(1)
+    driver.at(10)
+    job = driver.note(0)
+    columns = [[job[key] for key in job if key[0] == metric] for metric in ("node_received", "node_sent")]
+    return [sum(values) if values else None for values in columns]
+
+
+def test_slingshot_counts_its_rdma_and_its_tcp_once(rig):
+    def set_counters(step):
+        for name, octets in (("rx", 10**11), ("tx", 10**10)):
+            value = f"{10**15 + step * (octets + 4096)}@1790277040.{step:09}"
+            rig.put(f"sys/devices/0000:41:00.0/telemetry/hni_sts_{name}_ok_octets", value)
+        rig.add_adapter("hsn0", step * 4096, step * 4096, real=False)
+        rig.add_adapter("nmn0", step * 70, step * 9)
+
+    for name in ("cxi/cxi0", "net/hsn0"):
+        (rig.sysfs / "class" / name).mkdir(parents=True)
+        (rig.sysfs / "class" / name / "device").symlink_to(rig.sysfs / "devices/0000:41:00.0")
+    assert network_traffic(rig, set_counters) == [10**11 + 4096 + 70, 10**10 + 4096 + 9]
+
+
+@pytest.mark.parametrize(
+    "counters",
+    [
+        {"rx_bytes": 7000, "tx_bytes": 900},
+        {
+            "rx_rdma_ucast_bytes": 6000,
+            "rx_rdma_mcast_bytes": 1000,
+            "tx_rdma_ucast_bytes": 899,
+            "tx_rdma_mcast_bytes": 1,
+        },
+        {"ip4InOctets": 6000, "ip6InOctets": 1000, "ip4OutOctets": 899, "ip6OutOctets": 1},
+    ],
+    ids=["bnxt_re", "ionic", "irdma"],
+)
+def test_roce_is_counted_from_the_drivers_own_counters(rig, counters):
+    def set_counters(step):
+        for name, value in counters.items():
+            rig.put(f"sys/class/infiniband/roce0/ports/1/hw_counters/{name}", step * value)
+        rig.add_adapter("eno1", step * 20, step * 3)
+
+    rig.put("sys/class/infiniband/roce0/ports/1/state", "4: ACTIVE")
+    assert network_traffic(rig, set_counters) == [7020, 903]
+
+
+@pytest.mark.parametrize(
+    ("files", "measured"),
+    [
+        ({"cxi/cxi0/device/vendor": "0x17db"}, False),
+        ({"infiniband/hns_0/device/vendor": "0x19e5", "infiniband/hns_0/ports/1/state": "4: ACTIVE"}, False),
+        ({"infiniband/hns_0/device/vendor": "0x19e5", "infiniband/hns_0/ports/1/state": "1: DOWN"}, True),
+        ({"infiniband/rxe0/ports/1/state": "4: ACTIVE"}, True),
+    ],
+)
+def test_tcp_does_not_pass_for_the_network_beside_rdma_that_cannot_be_counted(rig, files, measured):
+    for path, text in files.items():
+        rig.put(f"sys/class/{path}", text)
+    traffic = network_traffic(rig, lambda step: rig.add_adapter("eno1", step * 20, step * 3))
+    assert traffic == ([20, 3] if measured else [None, None])
+    assert ("would lack its RDMA" in rig.drive()("describe")) != measured
+
+
 def test_shared_time_and_traffic_are_those_of_each_jobs_own_stay(rig):
     driver = rig.drive()
     seen = {}

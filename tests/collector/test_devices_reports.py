@@ -91,6 +91,7 @@ def test_the_report_of_a_job_alone_on_an_h100_node(site):
     node.add_adapter("eno1", 0, 0)
     stats = "snapshot_time 1.0 secs.nsecs\n"
     node.put("proc/fs/lustre/llite/work-ff/stats", stats)
+    node.put("proc/fs/lustre/mdc/work-MDT0000-mdc-ff/stats", stats)
     node.submit(1, "0", pids=[os.getpid()])
     node.collect()
     node.report(1, lambda job: job["energy"]["gpu_joules"] == 0)
@@ -98,7 +99,8 @@ def test_the_report_of_a_job_alone_on_an_h100_node(site):
         node.nvidia.set(0, millijoules=300_000)
         node.add_zone("intel-rapl:0", "package-0", 200 * US)
         node.add_adapter("eno1", 7000, 900)
-        node.put("proc/fs/lustre/llite/work-ff/stats", stats + "open 12 samples [regs]")
+        node.put("proc/fs/lustre/llite/work-ff/stats", stats + "open 6 samples [regs]")
+        node.put("proc/fs/lustre/mdc/work-MDT0000-mdc-ff/stats", stats + "req_waittime 12 samples [usec] 1 2 20 36")
     running = node.report(
         1,
         lambda job: (

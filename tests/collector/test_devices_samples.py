@@ -59,7 +59,7 @@ def test_the_samples_of_file_systems_networks_and_energy(rig, samples):
     job = wait_for(lambda: ("node_fs_read", GPFS) in (noted := driver.note(0)) and noted, "mmpmon's answer")
     metrics = ("node_fs_read", "node_fs_write", "node_fs_metadata")
     assert [job[m, GPFS] for m in metrics] == [205607400434, 74839282351, 2377656 + 2201576 + 40971 + 544768]
-    assert [job[m, LUSTRE] for m in metrics] == [4194304, 93813797294080, 136 + 96 + 12 + 41]
+    assert [job[m, LUSTRE] for m in metrics[:2]] == [4194304, 93813797294080]
     assert [job[m, NFS] for m in metrics[:2]] == [1207640230, 0]
     assert (job["node_received", INFINIBAND], job["node_sent", INFINIBAND]) == (72505381512, 11523046035392)
     assert job["node_energy", 0] == 240422366
@@ -74,8 +74,8 @@ def test_the_sample_of_a_newer_lustre(rig, samples):
     rig.put("sys/kernel/debug/lustre/llite/fs-ff/stats", stats)
     driver.at(HOUR)
     job = driver.note(0)
-    operations = 2 * 35955554 + 60 + 35955647 + 2 * 17977752 + 17987059 + 17987079 + 17864
-    assert (job["node_fs_read", LUSTRE], job["node_fs_metadata", LUSTRE]) == (0, operations)
+    assert job["node_fs_read", LUSTRE] == 0
+    assert ("node_fs_metadata", LUSTRE) not in job  # the sample has calls, but no metadata server's requests
 
 
 @pytest.mark.public_samples

@@ -1,0 +1,97 @@
+"""Lustre's statistics, as stand-ins in the form that lustre/obdclass/lprocfs_status.c prints."""
+
+import ctypes
+import os
+import select
+import shutil
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.devices import LUSTRE, Driver
+from support.site import ROOT
+
+DEBUGFS = "sys/kernel/debug/lustre"
+
+
+def put_statistics(rig, path, **counters):
+    """Each counter is (samples, unit, sum)."""
+    lines = ["snapshot_time             1790277040.611962111 secs.nsecs"]
+    lines += [f"{name:25} {n} samples [{unit}] 1 9 {total} 81" for name, (n, unit, total) in counters.items() if n]
+    rig.put(f"{DEBUGFS}/{path}/stats", "\n".join(lines))
+    (rig.sysfs / "fs/lustre" / path).mkdir(parents=True, exist_ok=True)
+
+
+def set_mount(rig, written=0, stats=0):
+    put_statistics(rig, "llite/work-ff", write_bytes=(written >> 22, "bytes", written), getattr=(stats, "usecs", 7))
+
+
+def set_server(rig, number, **requests):
+    counts = {"req_waittime": sum(requests.values()), "req_active": sum(requests.values())} | requests
+    put_statistics(rig, f"mdc/work-MDT{number:04}-mdc-ff", **{name: (n, "usecs", 7) for name, n in counts.items()})
+
+
+def test_only_requests_that_reached_a_metadata_server_count(rig):
+    set_mount(rig)
+    set_server(rig, 0, mds_connect=1)
+    set_server(rig, 1, mds_connect=1)
+    driver = rig.drive()
+    driver.start(0, "")
+
+    def requests_at(second):
+        driver.at(second)
+        return driver.note(0)["node_fs_metadata", LUSTRE]
+
+    assert requests_at(10) == 0
+    set_mount(rig, stats=20_000)  # all answered from the cache
+    set_server(rig, 0, mds_connect=1, obd_ping=1)
+    assert requests_at(20) == 0
+    set_mount(rig, stats=20_500)
+    set_server(rig, 0, mds_connect=1, obd_ping=2, ldlm_ibits_enqueue=300, mds_close=100, ost_read=40, ost_write=50)
+    set_server(rig, 1, mds_connect=1, mds_readpage=7)
+    assert requests_at(30) == requests_at(40) == 407
+
+
+def describe_as_nobody(rig, capabilities):
+    under = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    if capabilities:
+        under += [f"--{kind}-caps=+{',+'.join(capabilities)}" for kind in ("inh", "ambient")]
+    rig.drivers.append(Driver(rig.site.folder / "drive_devices", rig.site.env, under, **rig.settings))
+    return rig.drivers[-1]("describe")
+
+
+def test_the_units_capabilities_open_lustre_and_rapl(root, rig):
+    unit = (ROOT / "deploy/systemd/jobtally-collector.service").read_text()
+    capabilities = unit.split("AmbientCapabilities=")[1].splitlines()[0].lower().replace("cap_", "").split()
+    os.chmod(rig.site.folder, 0o755)
+    shutil.copy(rig.site.build / "tools/drive_devices", rig.site.folder)
+    set_mount(rig)
+    rig.add_zone("intel-rapl:0", "package-0", 0)
+    os.chmod(rig.sysfs / "kernel/debug", 0o700)
+    os.chmod(rig.sysfs / "class/powercap/intel-rapl:0/energy_uj", 0o400)
+    text = describe_as_nobody(rig, capabilities)
+    assert "Lustre: bytes read and written" in text
+    assert "RAPL: energy of CPU packages" in text
+    text = describe_as_nobody(rig, [])
+    assert "work-ff/stats: that takes root, or CAP_DAC_READ_SEARCH" in text
+    assert "RAPL: not measured" in text
+
+
+def test_lockdown_is_named_as_the_reason(root, rig):
+    """Under lockdown, opening a writable file of debugfs fails with EPERM. So does an open that fanotify denies."""
+    content_class, add, open_permission, deny = 4, 1, 0x10000, 2
+    set_mount(rig)
+    libc, path = ctypes.CDLL(None), bytes(rig.site.folder / DEBUGFS / "llite/work-ff/stats")
+    group = libc.fanotify_init(content_class, os.O_RDONLY)
+    if group < 0:
+        pytest.skip("needs fanotify")
+    with ThreadPoolExecutor() as pool, open(group, "r+b", buffering=0) as events:
+        assert libc.fanotify_mark(group, add, ctypes.c_uint64(open_permission), -1, path) == 0
+        text = pool.submit(rig.drive(), "describe")
+        assert select.select([events], [], [], 60)[0]
+        (file,) = struct.unpack_from("i", events.read(4096), 16)
+        events.write(struct.pack("iI", file, deny))
+        os.close(file)
+    assert "Lustre: not measured" in text.result()
+    assert "work-ff/stats: the kernel's lockdown" in text.result()
