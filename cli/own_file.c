@@ -9,16 +9,12 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/identity.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
-#include "model/findings/settings.h"
-#include "model/run/derive.h"
+#include "lib/base/times.h"
 #include "model/segment/sample_cache.h"
 #include "record/spool.h"
-#include "reports/documents/job_document.h"
-#include "reports/questions/filter.h"
 
 #define MARKER_SUFFIX ".open"
 #define RECENT_SUFFIX ".recent" JT_SPOOL_SUFFIX
@@ -288,79 +284,4 @@ void jt_own_files_rescue(const struct jt_settings *settings, const char *host)
         if (jt_text_after(names.items[i], start) && jt_text_ends_with(names.items[i], MARKER_SUFFIX))
             rescue(settings, spool, names.items[i]);
     jt_close(spool);
-}
-
-static void read_files(const struct jt_settings *settings, const char *id, struct jt_buffer *records)
-{
-    int directory = jt_own_directory(settings, id);
-    jt_auto(jt_strings) names = { 0 };
-    struct jt_error err;
-    struct stat status;
-    /* That is enough for the limit to be noticed. */
-    size_t most = (size_t)jt_limits_of(true)->bytes + JT_RECORD_MAX;
-    jt_spool_list(directory, &names, &err);
-    for (size_t i = 0; i < names.count && records->size < most; i++)
-        if (jt_spool_read_part(directory, names.items[i], 0, most - records->size, records, &status, &err) < 0 &&
-            err.errnum != ENOENT) /* the recent samples go when the run ends */
-            jt_log("part of job %s is left out: %s", id, err.text);
-    jt_close(directory);
-}
-
-static int feed_records(void *context, struct jt_sample_cache *cache, struct jt_observations *list,
-                        struct jt_error *err)
-{
-    const struct jt_buffer *records = context;
-    if (jt_sample_cache_add(cache, list, records->data, records->size, err) == 0)
-        return 0;
-    if (err->errnum == E2BIG)
-        return -1;
-    jt_log("part of the job's files is left out: %s", err->text);
-    return 0;
-}
-
-/* Derives the runs as ingest would. */
-static void derive(const struct jt_settings *settings, const struct jt_rate_book *rates,
-                   const struct jt_buffer *records, struct jt_runs *runs)
-{
-    jt_auto(jt_rate_book) built_in = { 0 };
-    g_autoptr(jt_sample_cache) cache = jt_sample_cache_new();
-    jt_auto(jt_observations) observations = { 0 };
-    struct jt_policy policy;
-    struct jt_error err;
-    g_autofree char *owner = jt_user_name(geteuid());
-    jt_sample_cache_fill(cache, &observations, feed_records, (void *)records, &err);
-    jt_rate_book_init(&built_in);
-    jt_policy_init(&policy, rates ? rates : &built_in, settings->number[JT_SET_FINDINGS_AFTER],
-                   &settings->findings);
-    jt_derive_runs(runs, &(struct jt_sched_records){ 0 }, &observations, owner, &policy);
-}
-
-json_t *jt_own_file_job(const struct jt_own_file *file, const struct jt_rate_book *rates)
-{
-    jt_auto(jt_runs) runs = { 0 };
-    derive(file->settings, rates, &file->records, &runs);
-    const struct jt_run *run = runs.items;
-    return runs.count ? jt_job_document(&run, 1, &file->settings->findings) : NULL;
-}
-
-json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book *rates,
-                   const struct jt_own_job_key *key, struct jt_buffer *records, struct jt_error *err)
-{
-    struct jt_job_id id;
-    if (jt_job_id_parse(key->id, &id, err) < 0)
-        return NULL;
-    g_autoptr(GTimeZone) zone = g_time_zone_new_local();
-    int64_t at = key->at ? jt_moment_parse(key->at, zone, err) : JT_UNKNOWN;
-    if (key->at && !jt_known(at))
-        return NULL;
-
-    g_autofree char *owner = jt_user_name(geteuid());
-    bool our_cluster = !key->cluster || jt_text_equal(key->cluster, JT_LOCAL_CLUSTER);
-    bool our_user = !key->user || jt_text_equal(key->user, owner);
-    if (our_cluster && our_user)
-        read_files(settings, id.text, records);
-    jt_auto(jt_runs) runs = { 0 };
-    if (records->size)
-        derive(settings, rates, records, &runs);
-    return jt_job_choose(&runs, &id, at, &settings->findings, NULL, err);
 }

@@ -1,4 +1,5 @@
-/* own_file.h: the files in which `jobtally run` keeps its records. No database is needed; own_runs.h stores them.
+/* own_file.h: the files in which `jobtally run` keeps its records. own_jobs.h answers questions from them,
+ * and own_runs.h stores them in a database.
  *
  *   HOME/runs/ID/HOST-TOKEN.jtr          written as the command runs, and kept
  *   HOME/runs/ID/HOST-TOKEN.recent.jtr   what is not yet in that file; replaced every few seconds, and then removed
@@ -7,11 +8,8 @@
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "lib/base/buffer.h"
 #include "lib/program/settings.h"
-#include "model/charge/rates.h"
 
 struct jt_own_file;
 
@@ -32,15 +30,3 @@ void jt_own_file_close(struct jt_own_file *file);
 void jt_own_files_rescue(const struct jt_settings *settings, const char *host);
 /* Opens HOME/runs/ID, or HOME/runs for "". Returns -1 if there is none. */
 int jt_own_directory(const struct jt_settings *settings, const char *id);
-
-/* The arguments of `jobtally job`, as they were typed. All but the id may be NULL. */
-struct jt_own_job_key {
-    const char *id, *cluster, *user, *at;
-};
-
-/* The document of a job from its files, whose records are appended to `records`. rates may be NULL for the built-in
- * ones. NULL with ENOENT if there is no such job. */
-json_t *jt_own_job(const struct jt_settings *settings, const struct jt_rate_book *rates,
-                   const struct jt_own_job_key *key, struct jt_buffer *records, struct jt_error *err);
-/* The document of this file's run alone, or NULL if it has no records. */
-json_t *jt_own_file_job(const struct jt_own_file *file, const struct jt_rate_book *rates);

@@ -11,7 +11,6 @@
 #include "ingest/sources/source.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
-#include "lib/base/json.h"
 #include "lib/base/memory.h"
 #include "lib/db/open.h"
 #include "lib/db/site.h"
@@ -45,22 +44,11 @@ int jt_own_runs_store(struct jt_db *db, const struct jt_settings *settings, stru
     return 0;
 }
 
-static void read_rates(struct jt_db *db, struct jt_rate_book *rates)
+void jt_own_runs_rates(struct jt_db *db, struct jt_rate_book *rates)
 {
     struct jt_error err;
     if (db && jt_rate_book_take(rates, jt_site_rates(db, 0, &err), &err) < 0)
         jt_log("%s; using the built-in rates", err.text);
-}
-
-json_t *jt_own_runs_job(struct jt_db *db, const struct jt_settings *settings, const json_t *parameters,
-                        struct jt_buffer *records, struct jt_error *err)
-{
-    struct jt_own_job_key key = { jt_text_at(parameters, "id"), jt_text_at(parameters, "cluster"),
-                                  jt_text_at(parameters, "user"), jt_text_at(parameters, "at") };
-    jt_auto(jt_rate_book) rates = { 0 };
-    jt_rate_book_init(&rates);
-    read_rates(db, &rates);
-    return jt_own_job(settings, &rates, &key, records, err);
 }
 
 static void warn_not_stored(const char *id, struct jt_error *err)
@@ -86,7 +74,7 @@ static void store_finished_run(const struct jt_invocation *call, const char *id,
     if (jt_own_runs_store(db, settings, &err) < 0)
         warn_not_stored(id, &err);
     else if (rates)
-        read_rates(db, rates);
+        jt_own_runs_rates(db, rates);
     jt_db_close(db);
 }
 

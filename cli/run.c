@@ -12,6 +12,7 @@
 
 #include "cli/output.h"
 #include "cli/own_file.h"
+#include "cli/own_jobs.h"
 #include "collector/process/wrapper.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
@@ -126,8 +127,9 @@ static void store_and_report(const struct jt_invocation *call, struct jt_own_fil
         if (store)
             store(call, jt_own_file_id(file), reports ? &rates : NULL);
     }
-    json_t *job = reports ? jt_own_file_job(file, &rates) : NULL;
-    if (job && jt_output_write_job(output, job, jt_samples_in(jt_own_file_records(file)), &err) < 0)
+    const struct jt_buffer *records = jt_own_file_records(file);
+    json_t *job = reports ? jt_own_job_in(records, &call->settings, &rates) : NULL;
+    if (job && jt_output_write_job(output, job, jt_samples_in(records), &err) < 0)
         jt_log_error(&err);
 }
 

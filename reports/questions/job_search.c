@@ -17,16 +17,6 @@ enum {
     FEW_ACCOUNTS = 8,     /* a viewer's accounts are searched one by one, up to so many */
 };
 
-const struct jt_field jt_job_place_fields[] = {
-    JT_FIELD(jt_job_place, sort_key, COUNT),
-    JT_FIELD(jt_job_place, listed_at, TIME),
-    JT_FIELD(jt_job_place, raw_id, TEXT),
-    JT_FIELD(jt_job_place, cluster, TEXT),
-    JT_FIELD(jt_job_place, owner, TEXT),
-    JT_FIELD(jt_job_place, job_since, TIME),
-    { 0 },
-};
-
 /* A piece of SQL, and a value for each question mark in it. As a condition, it is left out unless it applies. */
 struct clause { /* NOLINT(*Padding): its initializers read best in this order */
     bool applies;
@@ -120,21 +110,6 @@ static size_t add_conditions(struct statement *statement, const struct page *pag
 
 /* The order */
 
-static int compare_places(const void *left, const void *right, void *ascending)
-{
-    const struct jt_job_place *a = left, *b = right;
-    if (jt_known(a->sort_key) != jt_known(b->sort_key))
-        return jt_known(a->sort_key) ? -1 : 1;
-    int order = jt_compare(a->sort_key, b->sort_key);
-    if (!order)
-        order = jt_compare(a->listed_at, b->listed_at);
-    if (!order)
-        order = jt_compare((int64_t)strlen(a->raw_id), (int64_t)strlen(b->raw_id)); /* so that 9 is before 10 */
-    if (!order)
-        order = jt_fields_compare(jt_job_place_fields, a, b);
-    return *(const bool *)ascending ? order : -order;
-}
-
 static void add_columns(struct statement *statement, const struct page *page)
 {
     jt_buffer_printf(&statement->text,
@@ -211,23 +186,6 @@ static void add_range(struct statement *statement, const struct page *page, bool
 
 /* The two ways to query */
 
-static void free_place(void *place)
-{
-    jt_fields_free(jt_job_place_fields, place);
-}
-
-static void keep_first(struct page *page)
-{
-    GArray *places = page->places;
-    bool ascending = page->search->ascending;
-    g_array_sort_with_data(places, compare_places, &ascending);
-    const struct jt_job_place *items = (const void *)places->data;
-    for (guint i = places->len; i > 1; i--)
-        if (compare_places(&items[i - 2], &items[i - 1], &ascending) == 0)
-            g_array_remove_index(places, i - 1);
-    g_array_set_size(places, MIN(places->len, page->search->limit));
-}
-
 struct row {
     struct jt_job_place place;
     bool fails;   /* a condition that needs the row */
@@ -244,11 +202,11 @@ static int offer_rows(struct page *page, struct statement *statement, struct jt_
     struct row row = { 0 };
     while (jt_result_next(result, pieces, &row)) {
         if (row.fails)
-            free_place(&row.place);
+            jt_fields_free(jt_job_place_fields, &row.place);
         else
             g_array_append_val(page->places, row.place);
     }
-    keep_first(page);
+    jt_job_places_keep_first(page->places, page->search);
     return jt_result_end(result, err) < 0 ? -1 : row.gave_up;
 }
 
@@ -517,8 +475,7 @@ static char *pattern_for(const char *text)
 GArray *jt_job_search(struct jt_db *db, const struct jt_job_search *search, struct jt_error *err)
 {
     g_autofree char *pattern = pattern_for(search->text);
-    g_autoptr(GArray) places = g_array_new(false, false, sizeof(struct jt_job_place));
-    g_array_set_clear_func(places, free_place);
+    g_autoptr(GArray) places = jt_job_places_new();
     struct page page = { db, search, search->sort_column ? search->sort_column : "NULL::bigint", pattern, places };
     if (search->among)
         return search_among(&page, err) < 0 ? NULL : g_steal_pointer(&places);

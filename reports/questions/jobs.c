@@ -5,14 +5,9 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
-#include "model/run/run_row.h"
 #include "model/run/silent_nodes.h"
-#include "reports/documents/job_document.h"
-#include "reports/questions/job_search.h"
-#include "reports/questions/silence.h"
+#include "reports/questions/job_source.h"
 #include "reports/questions/table.h"
-
-extern const char jt_sql_read_listed_runs[];
 
 enum { DEFAULT_LIMIT = 100, LIMIT_MAX = 10000 };
 
@@ -130,48 +125,6 @@ static int read_paging(struct paging *paging, const json_t *parameters, struct j
     return cursor ? read_cursor(cursor, paging, err) : 0;
 }
 
-/* A row of read_listed_runs.sql. */
-struct listed_run {
-    struct jt_run_row row;
-    int64_t place; /* of its job on the page, from 1 */
-};
-
-static char *keys_as_json(const GArray *places)
-{
-    json_auto_t *keys = json_array();
-    for (guint i = 0; i < places->len; i++) {
-        const struct jt_job_place *place = &g_array_index(places, struct jt_job_place, i);
-        json_array_append_new(keys, jt_fields_to_json(jt_job_place_fields, place, json_object()));
-    }
-    return json_dumps(keys, JSON_COMPACT);
-}
-
-static int read_jobs(json_t *page, const struct jt_query *q, const GArray *places, struct jt_error *err)
-{
-    static const struct jt_field fields[] = { JT_FIELD(listed_run, place, COUNT), { 0 } };
-    static const struct jt_piece pieces[] = { JT_RUN_ROW_PIECES, { fields, 0 }, { 0 } };
-    g_autofree char *keys = keys_as_json(places);
-    g_autoptr(jt_result) result =
-        jt_db_query(q->db, jt_sql_read_listed_runs, JT_PARAMS(q->viewer->user, q->viewer->accounts, keys));
-    g_autoptr(jt_listed_jobs) jobs = jt_listed_jobs_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
-    jt_auto(jt_runs) runs = { 0 };
-    struct listed_run listed = { 0 };
-    int64_t place = 0;
-    while (jt_result_next(result, pieces, &listed)) {
-        if (listed.place != place)
-            jt_listed_jobs_add(jobs, &runs);
-        place = listed.place;
-        if (jt_runs_add_row(&runs, &listed.row, err) < 0)
-            return -1;
-    }
-    jt_listed_jobs_add(jobs, &runs);
-    size_t count;
-    struct jt_runs *of_each_job = jt_listed_jobs_runs(jobs, &count);
-    if (jt_result_end(result, err) < 0 || jt_note_silence(q, of_each_job, count, err) < 0)
-        return -1;
-    return json_object_set_new(page, "jobs", jt_listed_jobs_end(g_steal_pointer(&jobs), q->lazy));
-}
-
 static json_t *answer(const struct jt_query *q, struct jt_error *err)
 {
     jt_auto(paging) paging = { 0 };
@@ -182,20 +135,18 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
         json_object_del(stored_filters, "finding");
     if (read_paging(&paging, q->parameters, err) < 0 || jt_filter_read(&filter, stored_filters, q->zone, err) < 0)
         return NULL;
-    g_autofree char *among = only_silent ? jt_silent_job_keys(q, err) : NULL;
-    if (only_silent && !among)
-        return NULL;
+    if (only_silent)
+        filter.finding = JT_SILENT_NODE;
     const struct jt_job_search search = {
         .viewer = q->viewer,
         .filter = &filter,
         .text = jt_text_at(q->parameters, "search"),
-        .among = among,
         .sort_column = paging.sort->column,
         .ascending = strcmp(paging.order, "asc") == 0,
         .after = paging.after.raw_id ? &paging.after : NULL,
         .limit = paging.limit + 1, /* one more tells whether another page follows */
     };
-    g_autoptr(GArray) places = jt_job_search(q->db, &search, err);
+    g_autoptr(GArray) places = q->source->search(q, &search, err);
     if (!places)
         return NULL;
     json_auto_t *page = json_pack("{s[] sn}", "jobs", "next_cursor");
@@ -204,7 +155,11 @@ static json_t *answer(const struct jt_query *q, struct jt_error *err)
         const struct jt_job_place *last = &g_array_index(places, struct jt_job_place, paging.limit - 1);
         json_object_set_new(page, "next_cursor", cursor_after(last, &paging));
     }
-    return read_jobs(page, q, places, err) < 0 ? NULL : json_incref(page);
+    g_autoptr(jt_listed_jobs) jobs = jt_listed_jobs_new(jt_jobs_question.lists[0].columns, &q->settings->findings);
+    if (q->source->list(q, places, jobs, err) < 0)
+        return NULL;
+    json_object_set_new(page, "jobs", jt_listed_jobs_end(g_steal_pointer(&jobs), q->lazy));
+    return json_incref(page);
 }
 
 static json_t *first_finding(const json_t *job)

@@ -27,8 +27,9 @@ struct jt_query {
     const json_t *parameters; /* names to strings */
     /* Where the answer may keep lazy lists; see jt_lazy_for. If it is NULL, the document is for a page. */
     struct jt_lazy_lists *lazy;
-    /* jt_ask sets these two. */
+    /* jt_ask sets these three. */
     const struct jt_question *question;
+    const struct jt_job_source *source;
     GTimeZone *zone; /* the site's */
 };
 
@@ -79,7 +80,7 @@ struct jt_question {
     char *(*text)(const json_t *document); /* where text is laid out unlike the page; the caller frees it */
 };
 
-/* The document, or NULL. It is EPERM to ask a question for admins as another viewer. */
+/* The database's answer, or NULL. It is EPERM to ask a question for admins as another viewer. */
 json_t *jt_ask(const struct jt_question *question, struct jt_query query, struct jt_error *err);
 /* For an answer that is made of others: asks with some parameters changed, and without lazy lists. Takes over
  * `changes`. */

@@ -36,7 +36,10 @@ JT_QUESTIONS(JT_DECLARE_QUESTION)
 
 /* What some of them share. */
 
-/* job.c: the records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
+/* job.c: what stands for the id of the caller's latest job. */
+#define JT_LAST_JOB "last"
+
+/* series.c: the records in the database. It checks no viewer: give it only a job that jt_ask has answered with. */
 struct jt_samples jt_samples_stored(struct jt_db *db);
 
 /* balances.c: those that the viewer may see, of an array of accounts or of all for NULL. */

@@ -11,7 +11,8 @@ import time
 
 import pytest
 
-from support.site import wait_for
+from support.records import Subject, drop
+from support.site import MIB, wait_for
 
 NAMELESS = next(uid for uid in range(54321, 60000) if uid not in {entry.pw_uid for entry in pwd.getpwall()})
 OUTLIVES_NOBODY = ["sh", "-c", "while kill -0 $PPID; do sleep 0.1; done"]
@@ -105,3 +106,113 @@ def test_a_terminal_is_told_the_id_before_the_command_starts(files):
         lines = screen.readline(), screen.readline()
     os.close(stream)
     assert lines == ("jobtally: this is job 1; see it meanwhile with: jobtally job 1\n", "started\n")
+
+
+DAY = 86400
+MARCH_1 = 1772323200
+
+
+def keep_run(site, job, start, seconds, busy=1.0, written=None, **facts):
+    """Leaves the files of a run that was measured then, on 2 cores."""
+    facts = {"cpus": 2, "cores": 2, "exit_code": 0, "memory_limit_bytes": 800 * MIB} | facts
+    records = Subject(job, "box", "local", token=start, own=True).steady(
+        start, seconds, busy, seconds * MIB, **facts
+    )
+    for folder in (site.home / "spool", site.home / f"runs/{job}"):
+        folder.mkdir(parents=True, exist_ok=True)
+        drop(folder, records)
+    os.utime(folder, (written or start + seconds,) * 2)
+
+
+@pytest.fixture
+def week(files):
+    """Ids are not in the order of time, one is used twice, and one directory was copied later."""
+    keep_run(files, 1, MARCH_1 + 100, 400, 2, name="Größe", written=MARCH_1 + 9 * DAY)
+    keep_run(files, "case", MARCH_1 + DAY - 100, 200, 0.1, name="solver")
+    keep_run(files, 10, MARCH_1 + 2 * DAY, 600, 1.5, name="mesh", exit_code=3)
+    keep_run(files, "case", MARCH_1 + 3 * DAY, 100, 1.9, name="solver")
+    keep_run(files, 9, MARCH_1 + 4 * DAY, 300, 1.8, name="Solver 10")
+    return files
+
+
+@pytest.fixture(params=["bin", pytest.param("portable", marks=pytest.mark.plain_build)])
+def ask(request, week):
+    """Asks the full or the static program."""
+    program = f"../{request.param}/jobtally"
+    return lambda *words, **options: week.call(*words, program=program, **options)
+
+
+LISTS = {
+    "": "9 case 10 case 1",
+    "--limit 1": "9",
+    "--order asc --limit 2": "1 case",
+    "--sort elapsed": "10 1 9 case case",
+    "--sort cpu_efficiency --order asc": "case 10 9 case 1",
+    "--sort memory_efficiency --limit 2": "10 1",
+    "--state failed,timeout": "10",
+    "--search SOLV": "9 case case",
+    "--search GRÖ": "1",
+    "--search 10": "9 10",
+    "--finding low_cpu": "case",
+    "--finding silent_node": "",
+    "--from 2026-03-02 --to 2026-03-03": "case",
+    "--to 2026-03-03": "case 1",
+    "--period 2026-02": "",
+    "--cluster local --limit 3": "9 case 10",
+    "--cluster viper": "",
+    "--user someone-else": "",
+    "--account physics": "",
+}
+
+
+def test_without_a_database_runs_are_listed_as_a_database_lists_them(week, ask):
+    answers = {flags: json.loads(ask("jobs", *flags.split(), "--format", "json").stdout) for flags in LISTS}
+    assert {flags: " ".join(job["job_id"] for job in page["jobs"]) for flags, page in answers.items()} == LISTS
+    commands = [["jobs"], ["jobs", "--format", "csv"], ["job", "last"], ["compare", 1, "last", "case"]]
+    commands += [["job", "last", "--format", "html"], ["jobs", "--cursor", answers["--limit 1"]["next_cursor"]]]
+    shown = [ask(*command) for command in commands]
+    assert [done.stderr for done in shown] == [""] * len(commands)
+    assert not (week.home / "postgres").exists()
+    week.call("init")
+    assert {flags: week.json("jobs", *flags.split()) for flags in LISTS} == answers
+    assert [week.call(*command).stdout for command in commands] == [done.stdout for done in shown]
+
+
+def test_without_a_database_runs_are_found_and_compared(ask):
+    def answer(*words):
+        return json.loads(ask(*words, "--format", "json").stdout)
+
+    assert answer("job", "last")["job_id"] == "9"
+    assert answer("job", "last", "--at", "2026-03-02T12:00")["elapsed_seconds"] == 200
+    assert answer("job", "last", "--at", "2026-03-03T00:00")["job_id"] == "10"
+    assert "has no job that had started by then" in ask("job", "last", "--at", "2026-02-01", status=1).stderr
+    assert "there is no job 7" in ask("compare", 1, 7, status=1).stderr
+    ask("jobs", "--sort", "colour", status=2)
+    comparison = answer("compare", 1, "case")
+    assert (comparison["fastest"], [job["speedup"] for job in comparison["jobs"]]) == ("case", [0.25, 1])
+
+
+def test_the_last_job_is_found_without_reading_old_runs(week):
+    (week.home / "runs/10/damaged.jtr").write_text("not a record")
+    os.utime(week.home / "runs/10", (MARCH_1 + 2 * DAY,) * 2)
+    assert week.call("job", "last").stderr == ""
+    assert "left out" in week.call("jobs").stderr
+
+
+def test_the_last_job_may_be_one_that_the_database_does_not_have_yet(site):
+    site.call("run", "--", "true")
+    site.start("jobtally", "run", "--", *OUTLIVES_NOBODY)
+    job = wait_for(lambda: site.job_if("last", lambda job: job["job_id"] == "2"), "the running job")
+    assert job["state"] == "running"
+
+
+def test_a_job_that_is_called_last_can_still_be_named(files):
+    files.call("run", "--job", "last", "--", "true")
+    files.call("run", "--", "true")
+    assert [files.json("job", name)["job_id"] for name in ("last", "raw:last")] == ["1", "last"]
+
+
+def test_own_runs_do_not_pass_for_the_list_of_a_database_that_is_down(week):
+    down = {"JOBTALLY_DATABASE": f"host={week.folder}/none"}
+    assert week.call("jobs", env=down, status=1).stdout == ""
+    assert "from their files" in week.call("job", "last", env=down).stderr

@@ -20,7 +20,10 @@ from support.stand_ins import START, account_for, row
 
 REPORT, LIST = ["text", "json", "html"], ["text", "json", "csv"]
 COMMANDS = [
-    *((command, REPORT) for command in ("job 10", "job 11", "job 12 --cluster lab --at 2026-03-10")),
+    *(
+        (command, REPORT)
+        for command in ("job 10", "job 11", f"job last --user {USER}", "job 12 --cluster lab --at 2026-03-10")
+    ),
     *((command, LIST) for command in ("jobs", "jobs --limit 2 --period 2026", "usage --by account,day")),
     *(
         (command, [*LIST, "html"])
@@ -126,6 +129,14 @@ def test_the_same_sparklines_on_a_terminal(door):
     direct = shown({})
     assert set(direct) & set("▁▂▃▄▅▆▇█")
     assert shown(through_token(door)) == direct
+
+
+def test_the_last_job_is_the_callers(door):
+    latest = door.site.json("jobs", "--user", USER)["jobs"][0]
+    job = json.loads(door.command(USER, "job", "last", "--format", "json").stdout)
+    assert (job["cluster"], job["job_id"]) == (latest["cluster"], latest["job_id"])
+    assert f"{USER} has no job" in door.command(COLLEAGUE, "job", "last", "--user", USER, status=1).stderr
+    assert "Say whose" in door.site.call("job", "last", env=through_token(door), status=2).stderr
 
 
 @pytest.mark.parametrize("way", ["url", "socket"])
