@@ -61,6 +61,7 @@ struct jt_metric_row {
     struct jt_metric_chart {
         unsigned place; /* on the job's page, from 1. A second metric may join with only this and a legend. */
         const char *title, *axis, *legend;
+        const char *apu_title; /* if the metric means something else on an APU */
         const char *limit;     /* where a node's JSON has the limit to draw */
         bool main;             /* drawn even if it is all zero, and as a heat map too */
         enum jt_metric unless; /* not drawn if this better measure is there */

@@ -35,8 +35,10 @@ static void add_class(struct jt_figures *figures, const char *name, int64_t weig
     figures->weight_ppm = weight_ppm;
 }
 
-static void take_detail(struct jt_figures *figures, const struct jt_detail *detail, size_t nodes)
+static void take_detail(struct jt_figures *figures, const struct jt_run *run, const struct jt_detail *detail,
+                        size_t nodes)
 {
+    figures->apu = run->detail && run->detail->pattern.on_apu;
     if (detail)
         figures->counters = detail->counters;
     else
@@ -58,7 +60,7 @@ void jt_figures_of_run(struct jt_figures *figures, const struct jt_run *run)
         .charged_us = jt_ratio(run->charge.charged_us, 1),
         .wasted_us = jt_run_wasted_us(run),
     };
-    take_detail(figures, run->detail, run->node_count);
+    take_detail(figures, run, run->detail, run->node_count);
     figures->held.cpus_ppm = jt_or(figures->counters.quota_cpus_ppm, figures->held.cpus_ppm);
     figures->cpu_ms = jt_ratio(figures->held.cpus_ppm, JT_MILLION) * (double)record->elapsed_ms;
     for (size_t i = 0; i < run->charge.part_count; i++) {
@@ -82,7 +84,7 @@ void jt_figures_of_node(struct jt_figures *figures, const struct jt_run *run, co
         .charged_us = jt_ratio(part->charged_us, part->nodes),
         .wasted_us = JT_UNKNOWN,
     };
-    take_detail(figures, node->detail, 1);
+    take_detail(figures, run, node->detail, 1);
     figures->use.cpu_partial |= !jt_known(run->record.ended_at);
     add_class(figures, part->class_name, part->weight_ppm);
 }
@@ -105,6 +107,7 @@ void jt_figures_add(struct jt_figures *total, const struct jt_figures *part, boo
     total->charged_us += part->charged_us;
     total->wasted_us = jt_add(total->wasted_us, part->wasted_us);
     total->mixed |= part->mixed;
+    total->apu |= part->apu;
     add_class(total, part->class_name, part->weight_ppm);
 }
 

@@ -20,6 +20,7 @@ struct jt_figures {
     const char *class_name;
     int64_t weight_ppm;
     bool mixed; /* more than one class or weight */
+    bool apu;   /* a collector saw that its GPUs share memory and a power meter with CPU cores */
 };
 
 /* The part of the charge that was measured and idle; unknown if that cannot be told. */

@@ -40,6 +40,7 @@ static const struct jt_list_column columns[] = {
     { NULL, "baseline", JT_CELL_TEXT, JT_NULLABLE, "The id of the smallest job of its kind." },
     { "Speed-up", "speedup", JT_CELL_NUMBER, JT_NULLABLE, "The baseline's time over its own." },
     { "Par eff", "parallel_efficiency", JT_CELL_GAIN, JT_NULLABLE, "Its speed-up over its growth in size." },
+    { NULL, "apu", JT_CELL_FLAG, 0, "Whether its GPUs are APUs, whose energy includes CPU cores." },
     { 0 },
 };
 
@@ -94,6 +95,7 @@ static json_t *entry_of(const json_t *job)
         { "energy_joules", "energy.joules" },
         { "energy_source", "energy.source" },
         { "energy_scope", "energy.scope" },
+        { "apu", "gpu.apu" },
     };
     json_t *entry = json_object();
     for (const struct jt_list_column *column = columns; column->path; column++)
@@ -167,7 +169,8 @@ static bool energies_are_alike(const json_t *jobs)
         if (!source || jt_text_at(job, "left_out"))
             continue;
         first = first ? first : job;
-        if (!same(first, job, "energy_source") || jt_number_at(job, "coverage") < NEARLY_ALL ||
+        if (!same(first, job, "energy_source") || !same(first, job, "apu") ||
+            jt_number_at(job, "coverage") < NEARLY_ALL ||
             (!jt_text_equal(source, "gpu") && jt_text_equal(jt_text_at(job, "energy_scope"), "shared")))
             return false;
     }

@@ -1,6 +1,8 @@
 """Where today's answers differ on purpose from the saved ones. Each entry has its line in the changelog."""
 
+import base64
 import copy
+import gzip
 import math
 import re
 from collections.abc import Callable
@@ -105,6 +107,12 @@ def asks_the_same(saved, now):
     return lead.strip() == same_lead.strip() and bool(has) and (has <= was if "PBS" in old else was <= has)
 
 
+def loses_apu_allocations(saved, now):
+    """Of the 12.4 GiB in that job's summary, its GPU had allocated 6.4."""
+    old, new = (gzip.decompress(base64.b64decode(line.partition("JS1:")[2])).decode() for line in (saved, now))
+    return new == old.replace('"used_memory":13314398618', f'"used_memory":{6 * 2**30}')
+
+
 POLLED = "the scheduler saw it use"
 COPIED = re.compile("it is given for the cluster (json|text), but the same run is stored for (jobcomp|json);")
 RESIZED = [
@@ -113,7 +121,7 @@ RESIZED = [
     *((None, new) for new in (2**30, "scheduler")),
     *((mib * 3600, 0) for mib in (1024, 16 * 1024)),
 ]
-NEW_COLUMNS = (23, 27, 41, 45, 77, 77, 78, 78, 78, 78)
+NEW_COLUMNS = (23, 27, 41, 44, 45, 77, 77, 78, 78, 78, 78)
 ONLY_G8 = [(3, 1), ("c3", "g8"), ("208", "800"), ("2026-12-22T12:00:00Z", None), ("2026-12-22T12:00:00Z", "")]
 TIMED_OUT = ("timed out", "failed or timed out")
 
@@ -211,6 +219,13 @@ DIFFERENCES = {
             question=r"^GET /jobs/.*format=csv",
             path=r"\.(nodes|charge\.parts)$",
             allows=lambda saved, now: (saved, now) == ("(null)", ""),
+        ),
+        Difference(
+            "Jobstats is not given an APU's allocations as the host's memory too.",
+            question=r"format[ =]js1",
+            path=r"^\.body\[",
+            allows=loses_apu_allocations,
+            parts=PARTS[1:],
         ),
         Difference(
             "In the CSV of a job's page, new columns move the later ones.",

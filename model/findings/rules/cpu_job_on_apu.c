@@ -25,10 +25,9 @@ static bool rule(const struct jt_case *c, struct jt_draft *d)
     d->severity = JT_CRITICAL;
     d->share = 1 - cost / paid;
     d->explains = JT_WHY_GPU_LOAD;
-    JT_SAY(
-        d,
-        "The job left the APU's GPU unused, and cost %s charged hours. The same cores of a CPU node would cost %s.",
-        jt_format_number(paid).text, jt_format_number(cost).text);
+    JT_SAY(d, "The job left the %s unused, and cost %s charged hours. The same cores of a CPU node would cost %s.",
+           jt_gpus_held(c) > 1 ? "APUs' GPUs" : "APU's GPU", jt_format_number(paid).text,
+           jt_format_number(cost).text);
     jt_evidence(d, "charged_hours", paid);
     jt_evidence(d, "cpu_node_charged_hours", cost);
     jt_evidence(d, "gpu_utilization", jt_use_gpu_utilization(&run->use));
@@ -45,5 +44,6 @@ const struct jt_finding jt_finding_cpu_job_on_apu = {
     .headline = "CPU-only work ran on an APU node",
     .needs = JT_NEEDS_COVERAGE,
     .explains = JT_WHY_IDLE_GPUS,
+    .version = 1,
     .rule = rule,
 };

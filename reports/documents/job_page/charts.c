@@ -9,6 +9,7 @@ enum { LINES_MAX = 4, PROGRAMS_MAX = 8 };
 struct subject {
     const struct jt_metric_row *metrics[2]; /* the second may be NULL */
     const struct jt_metric_chart *chart;
+    const char *title;
     struct jt_axis y;
     bool peaks; /* draw each step's highest value, not its mean */
 };
@@ -25,14 +26,15 @@ static struct jt_axis axis_of(const struct jt_metric_row *row)
 }
 
 /* Returns false if no chart has that place. */
-static bool find_subject(struct subject *subject, unsigned place)
+static bool find_subject(struct subject *subject, unsigned place, bool apu)
 {
     *subject = (struct subject){ 0 };
     for (const struct jt_metric_row *row = jt_metrics; row < jt_metrics + JT_METRIC_END; row++) {
+        const char *title = apu && row->chart.apu_title ? row->chart.apu_title : row->chart.title;
         if (row->chart.place == place && subject->chart)
             subject->metrics[1] = row;
         else if (row->chart.place == place)
-            *subject = (struct subject){ { row }, &row->chart, axis_of(row), row->kind == JT_GAUGE };
+            *subject = (struct subject){ { row }, &row->chart, title, axis_of(row), row->kind == JT_GAUGE };
     }
     return subject->chart != NULL;
 }
@@ -154,8 +156,8 @@ static void add_band(const struct drawing *d, const struct subject *subject, con
 
 static void add_heat(const struct drawing *d, const struct subject *subject, const json_t *metric)
 {
-    const char *title = jt_page_say(d->page, "%s by %s", subject->chart->title,
-                                    has(line_of(metric, 0), "device") ? "device" : "node");
+    const char *title =
+        jt_page_say(d->page, "%s by %s", subject->title, has(line_of(metric, 0), "device") ? "device" : "node");
     struct jt_chart *chart = &add_chart(d, subject, title, metric, lines_in(metric))->chart;
     chart->kind = JT_CHART_HEAT;
     chart->limit_name = NULL;
@@ -177,8 +179,7 @@ static void add_subject(const struct drawing *d, const struct subject *subject)
         (!subject->chart->main && is_flat_zero(metrics[0]) && is_flat_zero(metrics[1])))
         return;
     if (lines <= LINES_MAX) {
-        struct jt_chart *chart =
-            &add_chart(d, subject, subject->chart->title, metrics[metrics[0] ? 0 : 1], lines)->chart;
+        struct jt_chart *chart = &add_chart(d, subject, subject->title, metrics[metrics[0] ? 0 : 1], lines)->chart;
         for (size_t m = 0; m < 2 && subject->metrics[m]; m++)
             add_lines(d, chart, metrics[m], subject->metrics[m]->chart.legend, subject->peaks);
         return;
@@ -186,8 +187,7 @@ static void add_subject(const struct drawing *d, const struct subject *subject)
     for (size_t m = 0; m < 2 && subject->metrics[m]; m++) {
         lines = lines_in(metrics[m]);
         const char *what = subject->metrics[m]->chart.legend;
-        const char *title =
-            what ? jt_page_say(d->page, "%s, %s", subject->chart->title, what) : subject->chart->title;
+        const char *title = what ? jt_page_say(d->page, "%s, %s", subject->title, what) : subject->title;
         if (lines > LINES_MAX)
             add_band(d, subject, title, metrics[m]);
         else if (lines)
@@ -212,7 +212,7 @@ void jt_job_add_charts(struct jt_page *page, const json_t *job, const json_t *se
                         : jt_page_say(page, "Run %zu of %zu: %s from %s", i + 1, all, jt_text_at(d.run, "job_id"),
                                       jt_figure(d.run, "start", JT_CELL_TIME).text));
         struct subject subject;
-        for (unsigned place = 1; find_subject(&subject, place); place++)
+        for (unsigned place = 1; find_subject(&subject, place, jt_job_is_on_apu(d.run)); place++)
             add_subject(&d, &subject);
         ADD_NOTE(page,
                  "Lines are means over %s, shaded up to the peak; for memory they are the peak. "

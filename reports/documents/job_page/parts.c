@@ -17,6 +17,11 @@ bool jt_job_is_array(const json_t *job)
     return json_is_object(jt_json_at(job, "array"));
 }
 
+bool jt_job_is_on_apu(const json_t *job_or_run)
+{
+    return json_is_true(jt_json_at(job_or_run, "gpu.apu"));
+}
+
 /* The advice without its lines to paste. They follow it, unless `ends`. */
 static const char *prose_of(struct jt_page *page, const char *advice, bool ends)
 {
@@ -300,14 +305,18 @@ const char *jt_memory_bounds(struct jt_page *page, const json_t *memory)
     return most ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
 }
 
-static const char *memory_words(struct jt_page *page, const json_t *memory)
+static const char *memory_words(struct jt_page *page, const json_t *job)
 {
+    const json_t *memory = jt_json_at(job, "memory");
+    const char *whose = "";
+    if (jt_job_is_on_apu(job))
+        whose = has(job, "gpu.memory_peak_bytes") ? " for CPUs and GPUs" : " without GPU allocations";
     if (!has(memory, "peak_bytes"))
         return jt_memory_bounds(page, memory);
     if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
-        return jt_page_say(page, "peak %s, and %s of cache", SIZE(memory, "peak_bytes"),
+        return jt_page_say(page, "peak %s%s, and %s of cache", SIZE(memory, "peak_bytes"), whose,
                            SIZE(memory, "cache_peak_bytes"));
-    return jt_page_say(page, "peak %s", SIZE(memory, "peak_bytes"));
+    return jt_page_say(page, "peak %s%s", SIZE(memory, "peak_bytes"), whose);
 }
 
 static void add_traffic(struct jt_page *page, const char *label, const json_t *json, const char *in,
@@ -331,8 +340,10 @@ static void add_io(struct jt_page *page, const json_t *io)
         add_figure(page, "I/O", NULL, NULL);
 }
 
-static void add_energy(struct jt_page *page, const json_t *energy)
+static void add_energy(struct jt_page *page, const json_t *job)
 {
+    const json_t *energy = jt_json_at(job, "energy");
+    bool apu = jt_job_is_on_apu(job);
     bool gpus = has(energy, "gpu_joules"), nodes = has(energy, "node_joules");
     bool shared = jt_text_equal(jt_text_at(energy, "scope"), "shared");
     if (jt_text_equal(jt_text_at(energy, "source"), "scheduler"))
@@ -342,12 +353,13 @@ static void add_energy(struct jt_page *page, const json_t *energy)
                    jt_page_say(page, "and %s " SHARED_WORDS, ENERGY(energy, "node_joules")));
     else if (gpus && nodes)
         add_figure(page, "Energy", ENERGY(energy, "joules"),
-                   jt_page_say(page, "in all: GPUs %s, CPUs %s", ENERGY(energy, "gpu_joules"),
-                               ENERGY(energy, "node_joules")));
+                   jt_page_say(page, apu ? "in all: APUs %s, other CPUs %s" : "in all: GPUs %s, CPUs %s",
+                               ENERGY(energy, "gpu_joules"), ENERGY(energy, "node_joules")));
     else if (nodes)
         add_figure(page, "Energy", ENERGY(energy, "node_joules"), shared ? SHARED_WORDS : "for CPUs and memory");
     else if (has(energy, "joules"))
-        add_figure(page, "Energy", ENERGY(energy, "joules"), "for the GPUs only");
+        add_figure(page, "Energy", ENERGY(energy, "joules"),
+                   apu ? "for the APUs, with their CPU cores and memory" : "for the GPUs only");
 }
 
 void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metrics)
@@ -359,19 +371,20 @@ void jt_job_add_use(struct jt_page *page, const json_t *job, const json_t *metri
               has(job, "cpu.used_seconds") ? jt_page_say(page, "%s of CPU time", SECONDS(job, "cpu.used_seconds"))
                                            : NULL,
               jt_json_at(metrics, "cpu_cores"), jt_number_at(job, "allocated.cores") / nodes);
-    add_meter(page, "Memory", jt_number_at(job, "memory.efficiency"), memory_words(page, jt_json_at(job, "memory")),
+    add_meter(page, "Memory", jt_number_at(job, "memory.efficiency"), memory_words(page, job),
               jt_json_at(metrics, "memory_bytes"), jt_number_at(job, "allocated.memory_bytes") / nodes);
+    /* An APU's GPU also works on ordinary memory, so its allocations do not say how much it used. */
+    bool own_memory = has(job, "gpu.memory_peak_bytes") && jt_text_at(job, "gpu.source") && !jt_job_is_on_apu(job);
     if (jt_number_at(job, "allocated.gpus") > 0 || has(job, "gpu.utilization"))
         add_meter(page, "GPU", jt_number_at(job, "gpu.utilization"),
-                  has(job, "gpu.memory_peak_bytes") && jt_text_at(job, "gpu.source")
-                      ? jt_page_say(page, "peak %s of device memory", SIZE(job, "gpu.memory_peak_bytes"))
-                      : NULL,
+                  own_memory ? jt_page_say(page, "peak %s of device memory", SIZE(job, "gpu.memory_peak_bytes"))
+                             : NULL,
                   jt_json_at(metrics, "gpu_utilization"), 1);
     add_io(page, jt_json_at(job, "io"));
     if (has(job, "network.received_bytes"))
         add_traffic(page, "Network", jt_json_at(job, "network"), "received_bytes", "received", "sent_bytes",
                     jt_text_equal(jt_text_at(job, "network.scope"), "shared") ? "sent " SHARED_WORDS : "sent");
-    add_energy(page, jt_json_at(job, "energy"));
+    add_energy(page, job);
 }
 
 void jt_job_add_notes(struct jt_page *page, const json_t *job)

@@ -25,6 +25,7 @@ static inline const char *plural(const json_t *json, const char *path)
 }
 
 bool jt_job_is_array(const json_t *job);
+bool jt_job_is_on_apu(const json_t *job_or_run);
 void jt_job_add_lead(struct jt_page *page, const json_t *job);
 void jt_job_add_findings(struct jt_page *page, const json_t *job);
 const char *jt_job_name(struct jt_page *page, const json_t *job);    /* the id, and the name if there is one */

@@ -48,6 +48,15 @@ static const struct jt_list_column run_headings[] = {
     { "Memory peak", "memory_peak_bytes", JT_CELL_SIZE },
     { "Energy", "joules", JT_CELL_JOULES },
     { 0 },
+}, apu_headings[] = {
+    { "Node", "host" },
+    { "Type", "type", JT_CELL_NAME },
+    { "Address", "address" },
+    { "GPU", "index", JT_CELL_NUMBER },
+    { "GPU utilization", "utilization", JT_CELL_PERCENT },
+    { "GPU allocations", "memory_peak_bytes", JT_CELL_SIZE },
+    { "APU energy", "joules", JT_CELL_JOULES },
+    { 0 },
 }, rank_headings[] = {
     { "Node", "host" },
     { "Rank", "rank", JT_CELL_NUMBER },
@@ -95,7 +104,10 @@ static void add_tables(struct jt_page *page, const json_t *job)
     json_auto_t *ranks = of_all_nodes(nodes, "ranks");
     if (jt_number_at(job, "coverage") > 0)
         add_table(page, "Nodes", node_headings, nodes, 2);
-    add_table(page, "GPUs", device_headings, devices, 1);
+    if (jt_job_is_on_apu(job))
+        add_table(page, "APUs", apu_headings, devices, 1);
+    else
+        add_table(page, "GPUs", device_headings, devices, 1);
     add_table(page, "Ranks", rank_headings, ranks, 2);
     add_table(page, "Steps", step_headings, jt_json_at(job, "steps"), 1);
 }

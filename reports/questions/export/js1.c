@@ -34,7 +34,9 @@ static json_t *node_summary(const struct jt_run *run, const struct jt_node *node
     }
     if (jt_known(f.use.memory_peak_bytes) && !f.use.memory_partial && f.held.memory_bytes > 0) {
         json_object_set_new(json, "total_memory", json_integer(f.held.memory_bytes));
-        json_object_set_new(json, "used_memory", json_integer(f.use.memory_peak_bytes));
+        /* Jobstats takes more than the limit for an error, so this leaves out what escapes the limit. */
+        int64_t used = jt_or(node->detail->pattern.need_peak_bytes, f.use.memory_peak_bytes);
+        json_object_set_new(json, "used_memory", json_integer(used));
     }
     for (size_t i = 0; i < node->detail->device_count; i++) {
         const struct jt_device *device = &node->detail->devices[i];
