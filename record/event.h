@@ -5,6 +5,8 @@
 #include "record/members.h"
 #include "record/record.h"
 
+#define JT_DISOWNED_GPU "-" /* in place of an address: the GPU was not the job's after all, nor are its samples */
+
 #define JT_EVENT_FIELDS(FIELD) \
     FIELD(ended, FLAG) /* the job has left the host, and its last sample is out */ \
     FIELD(joins, FLAG) /* a self run that forms one run with others of its id and time */ \
@@ -20,6 +22,7 @@
     FIELD(memory_limit_bytes, COUNT) \
     FIELD(gpus, COUNT) \
     FIELD(gpu_addresses, TEXT) /* comma list; a series' device number is a place in it */ \
+    FIELD(gpu_doubt, TEXT)     /* why the job may have been given other GPUs than those */ \
     FIELD(gpu_type, TEXT) \
     FIELD(gpu_memory_bytes, COUNT) /* the capacity of each, if they are alike */ \
     FIELD(gpu_shares_memory, FLAG) /* an APU: device allocations come out of the host's memory */ \

@@ -38,7 +38,7 @@ struct jt_amd {
         struct jt_gpu gpu; /* its `card` is a place in `sockets` */
         int64_t place, dies;
         const struct jt_amd_model *model;
-    } * items; /* in Slurm's order: item i is the GPU of index i */
+    } * items; /* in PCI order: item i is the GPU of index i */
     size_t count;
     struct amd_socket *sockets;
     size_t socket_count;
@@ -478,9 +478,10 @@ int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const str
     return bytes;
 }
 
-bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now)
+bool *jt_amd_used_by(struct jt_amd *amd, const struct jt_pids *pids, int64_t now)
 {
-    for (size_t i = 0; jt_known(gpu->kfd_id) && i < pids->count; i++) {
+    bool *used = jt_alloc(amd->count + 1, sizeof *used);
+    for (size_t i = 0; amd->processes_fd >= 0 && i < pids->count; i++) {
         char path[NAME_MAX + 64];
         jt_auto(jt_strings) queues = { 0 };
         if (!has_driver_open(amd, pids->items[i], now))
@@ -489,9 +490,10 @@ bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struc
         jt_dir_list(amd->processes_fd, path, true, &queues);
         for (size_t q = 0; q < queues.count; q++) {
             snprintf(path, sizeof path, "%d/queues/%s/gpuid", pids->items[i], queues.items[q]);
-            if (jt_file_number(amd->processes_fd, path) == gpu->kfd_id)
-                return true;
+            int64_t id = jt_file_number(amd->processes_fd, path);
+            for (size_t g = 0; jt_known(id) && g < amd->count; g++)
+                used[g] |= amd->items[g].gpu.kfd_id == id;
         }
     }
-    return false;
+    return used;
 }

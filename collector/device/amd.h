@@ -13,7 +13,7 @@ void jt_amd_describe(const char *sysfs_root, struct jt_buffer *text);
 bool jt_amd_has_apu(const char *sysfs_root);
 
 size_t jt_amd_count(const struct jt_amd *amd);
-struct jt_gpu *jt_amd_gpu(struct jt_amd *amd, size_t index); /* by Slurm's index; NULL beyond the last */
+struct jt_gpu *jt_amd_gpu(struct jt_amd *amd, size_t index); /* in PCI order; NULL beyond the last */
 
 void jt_amd_update(struct jt_amd *amd, const struct jt_gpu *gpu, int64_t now); /* brings its meters up to date */
 /* Call it when a GPU loses a holder. The time in which nobody holds a socket counts for nobody. */
@@ -22,5 +22,5 @@ void jt_amd_released(struct jt_amd *amd, const struct jt_gpu *gpu);
 int64_t jt_amd_poll(struct jt_amd *amd, int64_t now);
 /* What these processes have allocated on one of amd's GPUs, or unknown. */
 int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now);
-/* Whether one of them has a queue on it. */
-bool jt_amd_is_used_by(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now);
+/* For each index, whether one of them has a queue on that GPU. The caller frees the array. */
+bool *jt_amd_used_by(struct jt_amd *amd, const struct jt_pids *pids, int64_t now);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/device/sampler.h"
+#include "collector/device/slurm_gpus.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
 
@@ -70,6 +71,7 @@ void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text)
 {
     jt_gpus_describe(devices->settings, text);
     struct jt_devices *fresh = jt_devices_open(devices->settings);
+    jt_slurm_gpus_describe(fresh->gpus, text);
     for (struct jt_sampler *sampler = fresh->samplers; sampler < fresh->samplers + SAMPLERS; sampler++) {
         struct jt_error err;
         if (sampler->kind->find(sampler, &err) < 0 || read_and_wait(sampler, &err) < 0)
@@ -78,6 +80,11 @@ void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text)
             jt_buffer_printf(text, "%s: %s\n", sampler->kind->name, sampler->kind->measures);
     }
     jt_devices_close(fresh);
+}
+
+void jt_devices_await(struct jt_devices *devices)
+{
+    jt_gpus_await(devices->gpus);
 }
 
 static void read_sampler(struct jt_sampler *sampler, int64_t now)

@@ -1,5 +1,5 @@
 /* devices.h: what belongs to the node rather than to a job's cgroup: GPUs, shared file systems, networks and
- * energy. Each is read once for the node, and then given to jobs. No call here waits for a device. Times are
+ * energy. Each is read once for the node, and then given to jobs. Only the calls for --check wait. Times are
  * monotonic. */
 #pragma once
 
@@ -9,8 +9,9 @@ struct jt_devices;
 
 struct jt_devices *jt_devices_open(const struct jt_settings *settings); /* borrows settings */
 void jt_devices_close(struct jt_devices *devices);                      /* after its jobs; accepts NULL */
-/* For --check: a line for each source, saying what it measures, or why it cannot. This alone waits for them. */
+/* For --check: a line for each source, saying what it measures, or why it cannot. It waits for them. */
 void jt_devices_describe(struct jt_devices *devices, struct jt_buffer *text);
+void jt_devices_await(struct jt_devices *devices); /* as jt_gpus_await */
 /* Reads what cannot wait for the next sample: a GPU that keeps no sums, a counter that wraps soon. Returns the
  * time at which to call again, or JT_UNKNOWN; ask again after jobs were noted. */
 int64_t jt_devices_poll(struct jt_devices *devices, int64_t now);

@@ -18,6 +18,12 @@ enum jt_gpu_meter {
 /* A reading of an instant stands for the time since the last one, but not for a stall of the collector. */
 #define JT_LONGEST_STEP(interval) jt_max(2 * (interval), 5000)
 
+struct jt_gpu_holder {
+    struct jt_gpu_holder *next;
+    bool assigned; /* rather than found by its processes */
+    bool intruded; /* a job that was not given the GPU has used it */
+};
+
 struct jt_gpu {
     char address[20];        /* PCI, as 0000:01:00.0; the parts of one card share it */
     char uuid[96], file[32]; /* empty where it has none */

@@ -149,6 +149,10 @@ static void read_card(struct worker *worker, struct jt_nvml_card *card)
         int64_t now = jt_monotonic_ms();
         int64_t pause = jt_min((now - worker->watched_since) / 30, nvml->interval_ms / 2);
         bool full = now - full_at >= pause || retry.pause;
+        if (!full && !worker->watchers) { /* only its processes are wanted */
+            wait_until(nvml, full_at + pause);
+            continue;
+        }
         worker->busy_since = now;
         pthread_mutex_unlock(&nvml->lock);
         bool read = jt_nvml_card_read(card, now, full);
@@ -276,6 +280,16 @@ int jt_nvml_state(struct jt_nvml *nvml, struct jt_error *err)
             state = 1;
     pthread_mutex_unlock(&nvml->lock);
     return state;
+}
+
+bool jt_nvml_has_searched(struct jt_nvml *nvml)
+{
+    bool searched = true;
+    pthread_mutex_lock(&nvml->lock);
+    for (const struct worker *worker = nvml->workers; worker < nvml->workers + nvml->count; worker++)
+        searched &= !nvml->searchers || !worker->count || worker->units->memory.read_at;
+    pthread_mutex_unlock(&nvml->lock);
+    return searched;
 }
 
 bool jt_nvml_is_stuck(struct jt_nvml *nvml)

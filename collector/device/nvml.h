@@ -16,10 +16,11 @@ void jt_nvml_free(struct jt_nvml *nvml, int64_t wait_ms);
 
 /* 1 while the cards are being looked for; 0 once each has answered or is overdue; or -1. */
 int jt_nvml_state(struct jt_nvml *nvml, struct jt_error *err);
-bool jt_nvml_is_stuck(struct jt_nvml *nvml); /* a thread has been inside the library for too long */
+bool jt_nvml_has_searched(struct jt_nvml *nvml); /* each card has listed its processes, or need not */
+bool jt_nvml_is_stuck(struct jt_nvml *nvml);     /* a thread has been inside the library for too long */
 void jt_nvml_describe(struct jt_nvml *nvml, struct jt_buffer *text);
 
-/* The list in Slurm's order, in which MIG instances take the place of their card. An entry is NULL for a card that
+/* The list in PCI order, in which MIG instances take the place of their card. An entry is NULL for a card that
  * has not answered; from there on, *in_order is false unless that card must be a single entry. */
 size_t jt_nvml_count(struct jt_nvml *nvml);
 struct jt_gpu *jt_nvml_gpu(struct jt_nvml *nvml, size_t index, bool *in_order);

@@ -290,8 +290,8 @@ static int find_user_of_event(const struct jt_pseudonyms *all, const struct jt_r
 /* The site decides these values. Any other text may be the user's own, also under a key of a later release. */
 static bool is_the_sites(const char *key)
 {
-    static const char *const keys[] = { "user",          "account",  "partition", "cpuset", "steps",
-                                        "gpu_addresses", "gpu_type", "scheduler", NULL };
+    static const char *const keys[] = { "user",          "account",   "partition", "cpuset",    "steps",
+                                        "gpu_addresses", "gpu_doubt", "gpu_type",  "scheduler", NULL };
     return g_strv_contains(keys, key);
 }
 

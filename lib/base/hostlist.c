@@ -74,7 +74,7 @@ static int expand(struct expansion *e, size_t used, const char *pattern)
     return 0;
 }
 
-int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err)
+int jt_hostlist_expand_in_order(const char *list, struct jt_strings *hosts, struct jt_error *err)
 {
     struct expansion e = { .hosts = hosts, .err = err };
     for (list += strspn(list, SEPARATORS); *list; list += strspn(list, SEPARATORS)) {
@@ -83,6 +83,13 @@ int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_err
         for (bool inside = false; *list && (inside || !strchr(SEPARATORS, *list)); list++)
             inside = *list == '[' || (inside && *list != ']');
     }
+    return 0;
+}
+
+int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err)
+{
+    if (jt_hostlist_expand_in_order(list, hosts, err) < 0)
+        return -1;
     jt_strings_sort_unique(hosts);
     return 0;
 }

@@ -8,3 +8,5 @@
 
 /* Adds the names to hosts, which ends up sorted and without repeats. */
 int jt_hostlist_expand(const char *list, struct jt_strings *hosts, struct jt_error *err);
+/* Adds them as they are written. */
+int jt_hostlist_expand_in_order(const char *list, struct jt_strings *hosts, struct jt_error *err);

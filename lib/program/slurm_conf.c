@@ -37,6 +37,29 @@ const char *jt_slurm_conf_value(const struct jt_slurm_conf *conf, const char *ke
     return NULL;
 }
 
+bool jt_slurm_conf_lists(const struct jt_slurm_conf *conf, const char *key, const char *word)
+{
+    jt_auto(jt_strings) items = { 0 };
+    const char *slash = strchr(word, '/');
+    jt_strings_split(&items, jt_slurm_conf_value(conf, key), ",");
+    for (size_t i = 0; i < items.count; i++)
+        if (!strcasecmp(items.items[i], word) || (slash && !strcasecmp(items.items[i], slash + 1)))
+            return true;
+    return false;
+}
+
+bool jt_slurm_conf_is_on(const struct jt_slurm_conf *conf, const char *key)
+{
+    return jt_slurm_conf_lists(conf, key, "yes") || jt_slurm_conf_lists(conf, key, "true") ||
+           jt_slurm_conf_lists(conf, key, "up") || jt_slurm_conf_lists(conf, key, "1");
+}
+
+struct jt_slurm_conf jt_slurm_conf_line(const struct jt_slurm_conf *conf, size_t line)
+{
+    size_t first = line ? conf->line_ends[line - 1] : 0;
+    return (struct jt_slurm_conf){ { conf->pairs.items + first, conf->line_ends[line] - first } };
+}
+
 /* Takes out comments, and joins each line that ends in a backslash to the next. */
 static void split_lines(char *text, struct jt_strings *lines)
 {
@@ -57,6 +80,7 @@ static void split_lines(char *text, struct jt_strings *lines)
 
 static void add_pairs(struct jt_slurm_conf *conf, const char *at)
 {
+    size_t before = conf->pairs.count;
     for (at += strspn(at, BLANKS); *at; at += strspn(at, BLANKS)) {
         const char *key = at;
         int key_length = (int)strcspn(key, BLANKS "=");
@@ -72,6 +96,8 @@ static void add_pairs(struct jt_slurm_conf *conf, const char *at)
         jt_strings_push(&conf->pairs, jt_format("%.*s", (int)length, at));
         at += length + (at[length] == '"');
     }
+    if (conf->pairs.count > before)
+        *JT_PUSH(conf->line_ends, conf->line_count) = conf->pairs.count;
 }
 
 /* The file that a line includes, or NULL. In its name, %c stands for the cluster's. */
@@ -117,6 +143,7 @@ int jt_slurm_conf_read(struct jt_slurm_conf *conf, const char *path, struct jt_e
 void jt_slurm_conf_free(struct jt_slurm_conf *conf)
 {
     jt_strings_free(&conf->pairs);
+    free(conf->line_ends);
 }
 
 char *jt_slurm_cluster_name(void)

@@ -7,6 +7,8 @@
 /* Starts as { 0 }. */
 struct jt_slurm_conf {
     struct jt_strings pairs; /* key, value, key, value ... in the order of the files */
+    size_t *line_ends;       /* places in pairs, for the lines that have any */
+    size_t line_count;
 };
 
 /* Where this host's slurm.conf is, or NULL. */
@@ -16,6 +18,11 @@ const char *jt_slurm_conf_path(void);
 int jt_slurm_conf_read(struct jt_slurm_conf *conf, const char *path, struct jt_error *err);
 /* The last value of a key, in any case; or NULL. */
 const char *jt_slurm_conf_value(const struct jt_slurm_conf *conf, const char *key);
+/* Whether a key's comma list has the word. A plug-in may be named without its kind, as in "cgroup". */
+bool jt_slurm_conf_lists(const struct jt_slurm_conf *conf, const char *key, const char *word);
+bool jt_slurm_conf_is_on(const struct jt_slurm_conf *conf, const char *key);
+/* The pairs of one line, which are borrowed. */
+struct jt_slurm_conf jt_slurm_conf_line(const struct jt_slurm_conf *conf, size_t line);
 void jt_slurm_conf_free(struct jt_slurm_conf *conf);
 /* The path of a file that `path` names: a relative one lies in the same directory. The caller frees it. */
 char *jt_slurm_conf_beside(const char *path, const char *name);

@@ -44,10 +44,13 @@ static unsigned names_in(const struct jt_observation *o, struct jt_gpu_name name
 
 struct jt_gpu_name *jt_gpu_names(const struct jt_slices *slices, size_t *count)
 {
+    static const struct jt_gpu_name disowned = { JT_DISOWNED_GPU, sizeof JT_DISOWNED_GPU - 1 };
     struct jt_gpu_name *distinct = NULL, names[DEVICES_MAX];
     *count = 0;
     for (size_t s = 0; s < slices->count; s++)
         for (unsigned i = 0, here = names_in(slices->items[s].observation, names); i < here; i++) {
+            if (same_address(&names[i], &disowned))
+                continue;
             size_t place = 0;
             while (place < *count && !same_gpu(&distinct[place], &names[i]))
                 place++;

@@ -118,9 +118,6 @@ def test_ranks_in_one_container_share_its_quota(bare):
 def apus(bare):
     """A stand-in. ROCm's device 0 is the second on the bus."""
     node = ApuNode(bare.folder / "sys")
-    for number in (1, 2):
-        path = node.root / f"class/kfd/kfd/topology/nodes/{number}/properties"
-        put(path, f"{path.read_text()}drm_render_minor {130 - number}")
     node.set(0, 20)
     node.set(1, 80)
     bare.env |= {"JOBTALLY_SYSFS_ROOT": str(node.root), "SLURM_JOB_ID": "1"}

@@ -1,6 +1,7 @@
 """AMD APUs and cards, as stand-in sysfs trees over simulated time."""
 
 import random
+import shutil
 
 import pytest
 
@@ -120,7 +121,7 @@ def test_a_gpus_energy_counts_once_and_idle_time_between_jobs_for_nobody(rig):
     ],
 )
 def test_each_form_of_assignment(rig, given, count, domains):
-    AmdSocket(rig.sysfs, 0).allocate(5, GIB)
+    AmdSocket(rig.sysfs, 0).allocate(5, GIB, queue=False)
     AmdSocket(rig.sysfs, 1)
     driver = rig.drive()
     driver.start(0, given)
@@ -139,6 +140,7 @@ def test_without_an_assignment_a_queue_shows_use_but_not_of_anothers_gpu(rig):
         apu.allocate(5, GIB, queue)
     driver.at(10)
     assert driver.note(0, 5)["gpu_addresses"] == "0001:01:00.0"
+    shutil.rmtree(rig.sysfs / "class/kfd/kfd/proc/5/queues/7016")  # or it would contradict the assignment
     driver("assign", 0, "0,1")  # late: the GPU that was found keeps its place
     apus[1].run(10, busy=70)
     apus[0].run(10)

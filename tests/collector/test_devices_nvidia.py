@@ -9,6 +9,7 @@ import pytest
 
 from support.rig import US, note_when, share, watched
 from support.site import GIB, MIB, ROOT, wait_for
+from support.stand_ins import slurm_files
 
 
 def test_each_job_sees_only_its_own_nvidia_cards(rig):
@@ -80,7 +81,7 @@ def test_mig_instances_have_their_own_figures_and_share_the_cards_energy(rig, gp
     for job in (0, 1):
         note_when(driver, job, lambda noted: ("gpu_energy", 0) in noted)
     rig.nvidia.set(0, millijoules=400_000)
-    small, large = (note_when(driver, job, lambda noted: noted["gpu_energy", 0], 5) for job in (0, 1))
+    small, large = (note_when(driver, job, lambda noted: noted["gpu_energy", 0], 5 + job) for job in (0, 1))
     assert [(job["gpu_energy", 0], job["gpu_memory", 0]) for job in (small, large)] == [
         (100_000, GIB),
         (300_000, 0),
@@ -113,7 +114,8 @@ def test_nvml_runs_only_while_a_job_needs_it_and_finds_unassigned_jobs(rig):
     rig.nvidia.card(0, busy=10, processes=f"4 {GIB}")
     rig.nvidia.card(1, busy=70, processes=f"5 {MIB}")
     driver = rig.drive(simulated=False)
-    driver.start(0, "")
+    driver.start(0)
+    driver("slurm", 0, slurm_files(rig.site.folder / "etc", "AutoDetect=nvml", "NodeName=n1 Gres=gpu:2"))
     assert driver.note(0, 5)["gpus"] == 0
     assert "nvml-stand-in" not in Path(f"/proc/{driver.process.pid}/maps").read_text()
     driver.start(1)

@@ -4,6 +4,7 @@
  *   time MS             from now on the clock is simulated, and shows this
  *   open JOB            it carries on from the job's last totals, if it has any
  *   assign JOB [GPUS]
+ *   slurm JOB SLURM_CONF [GPUS]
  *   note JOB [PID...]   makes a sample, and answers with the facts and the last point of each column
  *   close JOB
  *   restart             closes everything, and opens the devices anew
@@ -86,6 +87,10 @@ static json_t *obey(const struct jt_strings *words)
     } else if (strcmp(verb, "assign") == 0) {
         const char *names = words->count > 2 ? words->items[2] : "";
         jt_job_gpus_assign(jt_job_devices_gpus(job->devices), names, &job->recorder, now());
+    } else if (strcmp(verb, "slurm") == 0 && words->count > 2) {
+        const char *names = words->count > 3 ? words->items[3] : "";
+        jt_job_gpus_assign_by_slurm(jt_job_devices_gpus(job->devices), names, words->items[2], &job->recorder,
+                                    now());
     } else if (strcmp(verb, "close") == 0) {
         jt_job_devices_close(job->devices, now());
         job->devices = NULL;

@@ -19,6 +19,7 @@ class Rig:
     @property
     def settings(self):
         return {
+            "host": "n1",
             "sysfs_root": self.sysfs,
             "proc_root": self.proc,
             "nvml_library": self.library,

@@ -15,7 +15,7 @@ def put(path, text):
 
 
 class ApuNode:
-    """The sysfs of a node with two MI300A. KFD lists them against PCI order, which is Slurm's."""
+    """The sysfs of a node with two MI300A. KFD lists them against the order of PCI and of their render nodes."""
 
     def __init__(self, root):
         self.root = root
@@ -23,7 +23,7 @@ class ApuNode:
         put(nodes / "0/properties", "cpu_cores_count 48\nsimd_count 0\nvendor_id 0\nlocation_id 0")
         for node, domain in ((1, 1), (2, 0)):
             properties = f"simd_count 912\nvendor_id 4098\ndevice_id {0x74A0}\nlocation_id 256\ndomain {domain}"
-            put(nodes / f"{node}/properties", properties)
+            put(nodes / f"{node}/properties", f"{properties}\ndrm_render_minor {128 + domain}")
             put(nodes / f"{node}/gpu_id", 7000 + domain)
         (root / "class/kfd/kfd/proc").mkdir()
 
@@ -34,6 +34,14 @@ class ApuNode:
 
     def allocate(self, index, pid, size):
         put(self.root / f"class/kfd/kfd/proc/{pid}/vram_{7000 + index}", size)
+
+
+def slurm_files(folder, gres="AutoDetect=rsmi", nodes="", constrained=True):
+    """Writes what Slurm's files say of GPUs, and returns the path of slurm.conf."""
+    put(folder / "gres.conf", gres)
+    put(folder / "cgroup.conf", f"ConstrainDevices={'yes' if constrained else 'no'}")
+    put(folder / "slurm.conf", f"GresTypes=gpu\nTaskPlugin=task/cgroup,task/affinity\n{nodes}")
+    return folder / "slurm.conf"
 
 
 class CgroupTree:
