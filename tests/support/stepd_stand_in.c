@@ -29,11 +29,12 @@ int main(int argc, char **argv)
     if (argc != 4)
         return 2;
     job = (uint32_t)strtoul(argv[1], NULL, 10);
+    int failed = slurm_spank_init(NULL, 1, argv + 2);
     if (fork() == 0) {
         execl("/bin/sh", "sh", "-c", argv[3], NULL);
         _exit(127);
     }
-    int failed = slurm_spank_task_post_fork(NULL, 1, argv + 2);
+    failed |= slurm_spank_task_post_fork(NULL, 1, argv + 2);
     wait(NULL);
     failed |= slurm_spank_task_exit(NULL, 1, argv + 2);
     return failed | slurm_spank_exit(NULL, 1, argv + 2);

@@ -37,7 +37,10 @@ static struct {
     char job[512], name[64]; /* the job's cgroup, and the step's within it */
     uint32_t tasks_ended;
     bool begun;
-} step;
+    /* With contain_spank, tasks' hooks run in a clone of slurmstepd, which may see another /proc. */
+    pid_t stepd;
+    int stepd_directory; /* in /proc */
+} step = { .stepd_directory = -1 };
 
 __attribute__((format(printf, 2, 3))) static void add(struct text *text, const char *format, ...)
 {
@@ -50,10 +53,10 @@ __attribute__((format(printf, 2, 3))) static void add(struct text *text, const c
     text->bytes[text->size] = '\0';
 }
 
-static struct text read_file(const char *path)
+static struct text read_file(int directory, const char *path)
 {
     struct text text = { 0 };
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? 0 : read(fd, text.bytes, sizeof text.bytes - 1);
     text.size = length > 0 ? (size_t)length : 0;
     if (fd >= 0)
@@ -106,7 +109,7 @@ static bool find_cgroup(void)
 {
     if (*step.job)
         return true;
-    struct text own = read_file("/proc/self/cgroup"), marker = { 0 };
+    struct text own = read_file(step.stepd_directory, "cgroup"), marker = { 0 };
     const char *name = strstr(own.bytes, "/step_"), *path = name;
     if (!name)
         return false;
@@ -131,7 +134,7 @@ static struct text path_of(const char *controller, const char *child, const char
 /* The number after the key at the start of a line, or -1. */
 static long long number(const char *controller, const char *child, const char *file, const char *key)
 {
-    struct text path = path_of(controller, child, file), text = read_file(path.bytes);
+    struct text path = path_of(controller, child, file), text = read_file(AT_FDCWD, path.bytes);
     for (const char *line = text.bytes; line && *line; line = strchr(line, '\n'), line += !!line)
         if (strncmp(line, key, strlen(key)) == 0)
             return strtoll(line + strlen(key), NULL, 10);
@@ -175,10 +178,10 @@ static bool processes_remain(void)
 {
     if (step.version_2)
         return number("", step.name, "user/cgroup.events", "populated ") > 0;
-    struct text path = path_of("freezer", step.name, "cgroup.procs"), pids = read_file(path.bytes);
+    struct text path = path_of("freezer", step.name, "cgroup.procs"), pids = read_file(AT_FDCWD, path.bytes);
     char *at = pids.bytes;
     for (long pid = strtol(at, &at, 10); pid > 0; pid = strtol(at, &at, 10))
-        if (pid != getpid())
+        if (pid != step.stepd && pid != getpid())
             return true;
     return false;
 }
@@ -204,7 +207,7 @@ static void report(spank_t spank, int count, char **arguments, enum moment momen
     if (moment != EXITING)
         add(&text, "step=%s\n", step.name);
     if (moment == TASKS_ENDED) { /* slurmstepd has inherited the I/O of the tasks that it reaped */
-        struct text io = read_file("/proc/self/io");
+        struct text io = read_file(step.stepd_directory, "io");
         add_counters(&text, "step_", step.name);
         add(&text, "last=1\nleft_behind=%d\n%s", processes_remain(), io.bytes);
     }
@@ -234,6 +237,16 @@ int slurm_spank_job_prolog(spank_t spank, int count, char **arguments)
     }
     add(&name, "%s.%s.job", node, job);
     write_file(step.hook_dir, name.bytes, &note);
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_init(spank_t spank, int count, char **arguments)
+{
+    (void)spank, (void)count, (void)arguments;
+    if (spank_context() == S_CTX_REMOTE) {
+        step.stepd = getpid();
+        step.stepd_directory = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
     return ESPANK_SUCCESS;
 }
 
