@@ -3,15 +3,14 @@
 import email
 import email.policy
 import shutil
-import subprocess
 
 import pytest
 
-from support.site import TOOLS, wait_for
+from support.lab import LAB, Lab
+from support.site import wait_for
 
 pytestmark = [pytest.mark.tier("Slurm"), pytest.mark.plain_build]
 
-LAB = "/var/lib/slurm"  # the lab's folder, as its daemons see it
 SENDMAIL = '#!/bin/sh\ncat >"$0-draft$$" && mv "$0-draft$$" "$0-took$$"\n'
 # The slurm account cannot reach the test's database, so the call is kept, to be made again by the test.
 MAIL_PROG = f"""#!/bin/sh
@@ -21,24 +20,15 @@ exec {LAB}/post/jobtally-mail --sendmail {LAB}/post/sendmail --home /nonexistent
 """
 
 
-def test_slurms_call_outlives_its_return_and_names_the_job(site, root):
-    lab = site.folder / "lab"
-
-    def inside(*command, user=""):
-        words = ["env", f"SLURM_LAB_USER={user}", TOOLS / "slurm-lab", "run", lab, *command]
-        return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
-
+def test_slurms_call_outlives_its_return_and_names_the_job(site, slurm_tier):
     def take():
         (path,) = wait_for(lambda: list(post.glob("sendmail-took*")), "a mail", seconds=180)
         message = email.message_from_bytes(path.read_bytes(), policy=email.policy.strict)
         path.unlink()
         return message
 
-    try:
-        subprocess.run(
-            ["env", f"SLURM_LAB_CONF=MailProg={LAB}/post/prog", TOOLS / "slurm-lab", "up", lab], check=True
-        )
-        post = lab / "post"
+    with Lab(site).up(conf=f"MailProg={LAB}/post/prog") as lab:
+        post = lab.folder / "post"
         post.mkdir()
         post.chmod(0o777)
         shutil.copy(site.program("jobtally-mail"), post)
@@ -46,15 +36,13 @@ def test_slurms_call_outlives_its_return_and_names_the_job(site, root):
             (post / name).write_text(text)
             (post / name).chmod(0o755)
         flags = ("--parsable", "--time=5", "--mail-type=END", "--job-name=größe", "--output=/dev/null")
-        job = inside("sbatch", *flags, "--wrap", "sleep 1", user="alice").strip()
+        job = lab.run("sbatch", *flags, "--wrap", "sleep 1", user="alice")
         plain = take()
         assert plain["To"] == "alice"
         assert plain["Subject"].startswith(f"Slurm Job_id={job} Name=größe Ended")
         sacct = ("env", "TZ=UTC", "sacct", "--allusers", "--parsable2", "--format=ALL", f"--jobs={job}")
-        wait_for(lambda: inside("sacct", "-aXnP", "--format=State", f"--jobs={job}") == "COMPLETED\n", "the record")
-        site.call("import", site.write("sacct.txt", inside(*sacct)))
-    finally:
-        subprocess.run([TOOLS / "slurm-lab", "down", lab], check=True)
+        wait_for(lambda: lab.run("sacct", "-aXnP", "--format=State", f"--jobs={job}") == "COMPLETED", "the record")
+        site.call("import", site.write("sacct.txt", lab.run(*sacct) + "\n"))
     env = dict(
         entry.split("=", 1) for entry in (post / "env").read_text().split("\0") if entry.startswith("SLURM_")
     )

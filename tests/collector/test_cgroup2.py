@@ -2,13 +2,10 @@
 container runtime would."""
 
 import json
-import os
-import shutil
-import subprocess
 
 import pytest
 
-from support.site import MIB, TOOLS
+from support.site import MIB
 
 pytestmark = [pytest.mark.tier("cgroup v2"), pytest.mark.plain_build]
 
@@ -98,17 +95,9 @@ cat "$box/cpu.stat" >after.cpu.stat
 
 
 @pytest.fixture(scope="module")
-def guest(make_site):
-    kernel = subprocess.run([TOOLS / "fetch-kernel"], capture_output=True, text=True)
-    if kernel.returncode or not shutil.which("qemu-system-x86_64"):
-        pytest.skip(f"the cgroup v2 tier needs QEMU and Debian's kernel: {kernel.stderr}")
+def guest(make_site, cgroup2_vm):
     with make_site() as site:
-        subprocess.run(
-            [TOOLS / "cgroup2-vm", "bash", site.write("guest", GUEST), site.build / "bin", site.workload],
-            cwd=site.folder,
-            env=os.environ | {"CGROUP2_VM_KERNEL_ROOT": kernel.stdout.strip(), "CGROUP2_VM_TIMEOUT": "1800"},
-            check=True,
-        )
+        cgroup2_vm(site.folder, "bash", site.write("guest", GUEST), site.build / "bin", site.workload)
         site.ingest()
         yield site
 

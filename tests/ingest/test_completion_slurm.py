@@ -4,18 +4,16 @@ records, and with jobs that slurmdbd keeps private."""
 import json
 import re
 import shutil
-import subprocess
 import time
 
 import pytest
 
 from support.doctor import assert_is, configure, examine
-from support.lab import Lab
-from support.site import ROOT, TOOLS, wait_for
+from support.lab import LAB, Lab
+from support.site import ROOT, wait_for
 
 pytestmark = [pytest.mark.tier("Slurm"), pytest.mark.plain_build]
 
-LAB = "/var/lib/slurm"  # the lab's folder, as its daemons see it
 WRAPPER = f"#!/bin/sh\nJOBTALLY_JOBCOMP_LOG={LAB}/log/jobcomp.jsonl exec {LAB}/slurm-jobcomp\n"
 TIMES = "StartTime=2026-06-01T10:00:00 EndTime=2026-06-01T20:00:00"
 FORGED = [
@@ -32,17 +30,12 @@ RUNS = (
 
 
 @pytest.fixture
-def lab(root, site):
-    lab = Lab(site)
+def lab(slurm_tier, site):
     wrapper = site.write("jobcomp", WRAPPER)
     wrapper.chmod(0o755)
-    settings = ["SLURM_LAB_JOBCOMP_TYPE=jobcomp/script", f"SLURM_LAB_JOBCOMP_LOC={wrapper}"]
-    try:
-        subprocess.run(["env", *settings, TOOLS / "slurm-lab", "up", lab.folder], check=True)
+    with Lab(site).up(jobcomp_type="jobcomp/script", jobcomp_loc=wrapper) as lab:
         shutil.copy(ROOT / "collector/hooks/slurm-jobcomp", lab.folder)
         yield lab
-    finally:
-        lab.down()
 
 
 def test_no_name_or_directory_forges_a_run(site, lab, make_site):

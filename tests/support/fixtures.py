@@ -11,7 +11,7 @@ import pytest
 
 from support.kafka import MockKafka
 from support.rig import Rig
-from support.site import Site, psql
+from support.site import TOOLS, Site, psql
 
 _database_numbers = itertools.count()
 
@@ -83,6 +83,27 @@ def mock_kafka(build):
 def root():
     if os.geteuid() != 0:
         pytest.skip("needs root")
+
+
+@pytest.fixture(scope="session")
+def slurm_tier(root):
+    if not all(map(shutil.which, ("sbatch", "fio"))) or not Path("/sys/fs/cgroup/freezer").exists():
+        pytest.skip("the Slurm tier needs Slurm's packages, fio, and cgroup v1 controllers")
+
+
+@pytest.fixture(scope="session")
+def cgroup2_vm():
+    """Gives a function that runs a command in an emulated machine, which keeps what is written under `folder`."""
+    kernel = subprocess.run([TOOLS / "fetch-kernel"], capture_output=True, text=True)
+    if kernel.returncode or not shutil.which("qemu-system-x86_64"):
+        pytest.skip(f"a machine with cgroup v2 needs QEMU and Debian's kernel: {kernel.stderr}")
+    usual = {"kernel_root": kernel.stdout.strip(), "timeout": "3000"}
+
+    def run(folder, *command, **settings):
+        env = os.environ | {f"CGROUP2_VM_{key.upper()}": value for key, value in (usual | settings).items()}
+        subprocess.run([TOOLS / "cgroup2-vm", *map(str, command)], cwd=folder, env=env, check=True)
+
+    return run
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """On a real Slurm, scripts that word their requests differently take their advice, and then complete."""
 
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
@@ -68,15 +66,9 @@ def final_states(lab, jobs):
 
 
 @pytest.fixture
-def lab(root, site):
-    if not shutil.which("sbatch") or not Path("/sys/fs/cgroup/freezer").exists():
-        pytest.skip("the Slurm tier needs Slurm's packages, and cgroup v1 controllers")
-    lab = Lab(site)
-    try:
-        lab.up(site)
+def lab(slurm_tier, site):
+    with Lab(site).up_with_the_plug_in() as lab:
         yield lab
-    finally:
-        lab.down()
 
 
 @pytest.fixture
@@ -89,9 +81,7 @@ def test_each_script_takes_its_advice_and_completes(site, from_json, lab):
     apus = ApuNode(site.folder / "sys")
     apus.set(0, 73)
     apus.set(1, 0)
-    flags = ["--spool", site.spool, "--hook-dir", lab.hooks, "--sysfs-root", apus.root]
-    collector = site.start("jobtally-collector", *flags, under=lab.inside("apu01"))
-    collector.wait_for_log("jobs of lab on apu01")
+    collector = lab.collector("apu01", "--spool", site.spool, "--sysfs-root", apus.root)
     jobs = [
         sbatch(lab, script(options, body), f"--job-name=job{place}", "--export=ALL,PAUSE=8")
         for place, (options, body, _) in enumerate(SCRIPTS)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from support.batch import findings_of
 from support.devices import overwrite
 from support.doctor import assert_is, examine
 from support.examples import EXAMPLES, Example, StandInNode
 from support.fixtures import scratch_site
 from support.kafka import start_real_kafka
-from support.lab import findings_of
 from support.mpi import LOOPBACK_ONLY, prepare_mpi, ranks_said
 from support.site import GIB
 from support.stand_ins import ApuNode, epoch, put, row

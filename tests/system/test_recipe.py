@@ -5,14 +5,12 @@ tools/lab-system."""
 import json
 import re
 import shlex
-import shutil
 import subprocess
 import textwrap
-from pathlib import Path
 
 import pytest
 
-from support.lab import Lab
+from support.lab import Lab, build_plug_in
 from support.site import ROOT, TOOLS, wait_for
 
 pytestmark = [pytest.mark.tier("Slurm"), pytest.mark.plain_build]
@@ -37,22 +35,18 @@ def steps_of(page):
 
 
 @pytest.fixture
-def lab(root, bare):
-    if not shutil.which("sbatch") or not Path("/sys/fs/cgroup/freezer").exists():
-        pytest.skip("the Slurm tier needs Slurm's packages, and cgroup v1 controllers")
-    lab = Lab(bare)
-    try:
-        subprocess.run(["env", "SLURM_LAB_OWN_SYSTEM=1", TOOLS / "slurm-lab", "up", lab.folder], check=True)
+def lab(slurm_tier, bare):
+    with Lab(bare).up(own_system=1) as lab:
         yield lab
-    finally:
-        lab.down()
 
 
 def test_the_recipe_ends_in_a_report_that_a_user_reads_on_the_login_node(bare, lab):
+    plug_in = build_plug_in(bare, lab.prefix)
+
     def shell(host, user, script, status=0):
         path = "/usr/bin" if user else f"{TOOLS}/lab-system:/usr/sbin:/usr/bin"
         variables = ["env", "-i", f"PATH={path}", "LANG=C.UTF-8", f"BUILD={bare.build}"]
-        variables += [f"HOME=/var/lib/slurm/home/{user}"]
+        variables += [f"HOME=/var/lib/slurm/home/{user}", f"SPANK={plug_in}"]
         command = [*lab.inside(host, user), *variables, "timeout", "600", "bash", "-euc", script]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=bare.folder)
         logs = {log.name: log.read_text() for log in lab.folder.glob("log/jobtally-*")}

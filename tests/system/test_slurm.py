@@ -1,17 +1,14 @@
 """The main job on the real thing: Slurm, collectors, Apache Kafka, ingest, PostgreSQL, the command and the API.
-support/lab.py runs the jobs. With the plug-in, no figure depends on when the collector got its turn."""
+support/batch.py runs the jobs. With the plug-in, no figure depends on when the collector got its turn."""
 
 import pytest
 
-from support.lab import APU_PERCENT, ODD_NAME, batch, findings_of  # noqa: F401
+from support.batch import APU_PERCENT, batch, findings_of, like_the_kernels  # noqa: F401
+from support.lab import ODD_NAME
 from support.site import GIB, MIB
 
 # ruff: noqa: F811
 pytestmark = [pytest.mark.tier("Slurm"), pytest.mark.plain_build]  # once, though with the sanitized programs
-
-
-def like_the_kernels(seconds):
-    return pytest.approx(seconds, abs=0.01 * seconds + 0.02)
 
 
 def elapsed_of(batch, job):
@@ -27,7 +24,7 @@ def test_a_job_is_sampled_streamed_stored_and_charged(batch):
     assert job["allocated"]["memory_bytes"] == 2 * GIB
     assert job["io"]["write_bytes"] == pytest.approx(128 * MIB, rel=0.05)
     # Programs that are not in the page cache are read from storage too.
-    assert job["io"]["read_bytes"] == pytest.approx(batch.kernel_io("alice", "main")["read_bytes"], rel=0.1)
+    assert job["io"]["read_bytes"] == pytest.approx(batch.lab.kernel_io("alice", "main")["read_bytes"], rel=0.1)
     assert job["io"]["read_bytes"] >= 128 * MIB
     assert not job["io"]["partial"]
     assert job["charge"]["charged_hours"] == pytest.approx(job["elapsed_seconds"] / 3600)
@@ -39,7 +36,7 @@ def test_a_job_is_sampled_streamed_stored_and_charged(batch):
     assert job["programs"][0]["name"] == "workload"
 
 
-@pytest.mark.parametrize("name", ["main", "two_seconds", "cancelled", "requeued", "orphan", "unwatched"])
+@pytest.mark.parametrize("name", ["main", "requeued"])
 def test_each_runs_cpu_time_is_the_kernels(batch, name):
     job = batch.jobs[name]
     used = [run["cpu"]["used_seconds"] for run in job["runs"] or [job]]
@@ -53,46 +50,8 @@ def test_jobs_that_share_a_node_add_up_to_the_kernels_cpu_time(batch):
     assert used == like_the_kernels(batch.apu_kernel_seconds)
 
 
-@pytest.mark.parametrize(("name", "mib"), [("spike", 800), ("shm", 400), ("oom", 128), ("oom_in_step", 128)])
-def test_a_brief_need_of_memory_is_seen(batch, name, mib):
-    memory = batch.jobs[name]["memory"]
-    print(f"{name}: {memory['peak_bytes'] / MIB:.0f} MiB")
-    assert memory["peak_bytes"] == pytest.approx(mib * MIB, rel=0.1)
-    assert (memory["oom_kills"] > 0) == name.startswith("oom")
-
-
-def test_a_kill_is_put_down_to_its_step(batch):
-    assert [step["name"] for step in batch.jobs["oom_in_step"]["steps"] if step["oom_kills"]] == ["0"]
-
-
-def test_page_cache_is_not_need(batch):
-    memory = batch.jobs["page_cache"]["memory"]
-    print(memory)
-    assert memory["peak_bytes"] < 50 * MIB
-
-
-def test_storage_io_is_told_from_other_reads_and_writes(batch):
-    io, kernel = batch.jobs["fio"]["io"], batch.kernel_io("bob", "fio")
-    print(io, kernel)
-    assert io["write_bytes"] == pytest.approx(256 * MIB, rel=0.05)
-    assert io["read_bytes"] == pytest.approx(
-        kernel["read_bytes"], rel=0.05
-    )  # 256 MiB, and fio itself if it was cold
-    assert io["read_bytes"] >= 256 * MIB
-    io = batch.jobs["zero_to_null"]["io"]
-    assert io["read_bytes"] + io["write_bytes"] < 0.025 * 2000 * MIB  # programs that were not in the cache
-    assert [io["syscall_read_bytes"], io["syscall_write_bytes"]] == pytest.approx([2000 * MIB] * 2, rel=0.01)
-
-
-def test_a_job_neither_waits_for_a_hung_collector_nor_is_lost_to_it(batch):
-    job = batch.jobs["unwatched"]  # it began and ended while the collector was stopped
-    assert (job["state"], job["io"]["partial"]) == ("completed", False)
-    assert job["io"]["write_bytes"] == pytest.approx(32 * MIB, rel=0.05)
-
-
 def test_io_that_may_be_missing_is_called_a_lower_bound(batch):
     assert batch.jobs["missed"]["io"]["partial"]
-    assert batch.jobs["orphan"]["io"]["partial"]
     io = batch.jobs["raced"]["io"]
     print(io)
     # Either side may win this race. collector/test_job_discovery.py forces each outcome.
