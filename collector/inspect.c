@@ -132,11 +132,26 @@ static void describe_jobs(const struct jt_job_list *list, struct jt_buffer *text
             if (!jt_series_find(&recorder->samples, gaps[g].metric, 0))
                 jt_buffer_printf(text, "    cannot measure %s: %s\n", gaps[g].what,
                                  cgroup->version ? gaps[g].reasons[cgroup->version - 1] : "the job has no cgroup");
+        if (recorder->facts.gpu_doubt)
+            jt_buffer_printf(text, "    cannot judge its GPUs: %s\n", recorder->facts.gpu_doubt);
         if (!jt_known(recorder->facts.gpus) && !node->in_container)
             jt_buffer_puts(text, "    cannot measure idle GPUs: no hook has said which it was given\n");
     }
     for (size_t i = 0; i < nameless->count; i++)
         jt_buffer_printf(text, "  %s: no process in it tells which job it is\n", nameless->items[i]);
+}
+
+/* NVIDIA's driver answers after a first sample. The next one finds a job on another's GPU, and the last tells the
+ * other job. */
+static void ask_gpu_drivers(struct jt_job_list *list)
+{
+    for (int round = 0; round < 2; round++) {
+        jt_devices_await(jt_job_list_node(list)->devices);
+        for (size_t i = 0; i < jt_job_list_count(list); i++) {
+            jt_job_begin_sample(jt_job_list_at(list, i), false);
+            jt_job_end_sample(jt_job_list_at(list, i));
+        }
+    }
 }
 
 int jt_inspect_check(const struct jt_settings *settings, struct jt_error *err)
@@ -149,6 +164,7 @@ int jt_inspect_check(const struct jt_settings *settings, struct jt_error *err)
     int result = describe_discovery(list, &text) ? 0 : JT_EXIT_SAID_NO;
     describe_access(jt_job_list_node(list), &text);
     jt_devices_describe(jt_job_list_node(list)->devices, &text);
+    ask_gpu_drivers(list);
     describe_jobs(list, &text);
     if (fputs(text.data, stdout) < 0 || fflush(stdout) != 0)
         result = jt_fail_errno(err, "cannot write the findings");

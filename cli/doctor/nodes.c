@@ -1,6 +1,7 @@
 /* The doctor's checks that collectors are heard and keep time, and that each host is what the rates say it is. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
@@ -116,7 +117,7 @@ struct hardware {
     int64_t threads, threads_per_core, most_cores;
     int64_t cpus_per_core; /* as the scheduler counts CPUs: at least so many */
     bool cpus_per_core_exact;
-    struct jt_strings gpus;
+    struct jt_strings gpus, gpu_doubts;
     bool apu;
     struct use {
         const struct jt_class *class;
@@ -144,8 +145,15 @@ static void learn_hardware(struct hardware *seen, const struct jt_event *event)
         seen->threads_per_core = jt_max(seen->threads_per_core, (event->cpus + event->cores - 1) / event->cores);
     seen->most_cores = jt_max(seen->most_cores, event->cores);
     seen->apu |= event->gpu_shares_memory;
-    jt_strings_split(&seen->gpus, event->gpu_addresses, ",");
+    jt_auto(jt_strings) addresses = { 0 };
+    jt_strings_split(&addresses, event->gpu_addresses, ",");
+    for (size_t i = 0; i < addresses.count; i++)
+        if (strcmp(addresses.items[i], JT_DISOWNED_GPU) != 0)
+            jt_strings_push(&seen->gpus, jt_strdup(addresses.items[i]));
     jt_strings_sort_unique(&seen->gpus);
+    if (event->gpu_doubt)
+        jt_strings_push(&seen->gpu_doubts, jt_strdup(event->gpu_doubt));
+    jt_strings_sort_unique(&seen->gpu_doubts);
 }
 
 /* A class of weight 0 is free on purpose, so it is not too cheap for an APU. */
@@ -216,6 +224,17 @@ static void compare(const struct hardware *seen, const struct use *use, json_t *
         differ(items, seen, class, "gpus", class->node_gpus, (int64_t)seen->gpus.count, "at least ");
 }
 
+static void report_gpu_doubts(const struct hardware *seen, json_t *items)
+{
+    const char *fix =
+        "Check gres.conf and ConstrainDevices; see \"Which GPUs a job has\" in docs/admins/hardware.md.";
+    for (size_t i = 0; i < seen->gpu_doubts.count; i++) {
+        json_t *item = jt_check_say(items, JT_CHECK_FAILED, fix, "some jobs get no GPU findings: %s",
+                                    seen->gpu_doubts.items[i]);
+        jt_check_name_host(item, seen->host);
+    }
+}
+
 /* Returns whether there was anything to compare. */
 static bool check_host(const json_t *host, const struct jt_rates *rates, json_t *items)
 {
@@ -223,6 +242,7 @@ static bool check_host(const json_t *host, const struct jt_rates *rates, json_t 
     struct hardware seen = { jt_row_text(host, "host"), JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN, JT_UNKNOWN };
     for (size_t i = 0; i < json_array_size(jobs); i++)
         learn_from_job(&seen, rates, json_array_get(jobs, i));
+    report_gpu_doubts(&seen, items);
     for (size_t i = 0; i < seen.use_count; i++)
         compare(&seen, &seen.uses[i], items);
     if (seen.use_count && !jt_known(seen.threads_per_core)) {
@@ -232,6 +252,7 @@ static bool check_host(const json_t *host, const struct jt_rates *rates, json_t 
         jt_check_name_host(item, seen.host);
     }
     jt_strings_free(&seen.gpus);
+    jt_strings_free(&seen.gpu_doubts);
     free(seen.uses);
     return seen.use_count > 0;
 }

@@ -23,23 +23,6 @@ static void slurm_free(struct slurm *slurm)
     jt_slurm_conf_free(&slurm->cgroup);
 }
 
-/* Whether a key's comma list has the word. A plug-in may be named without its kind, as in "cgroup". */
-static bool lists(const struct jt_slurm_conf *conf, const char *key, const char *word)
-{
-    jt_auto(jt_strings) items = { 0 };
-    const char *slash = strchr(word, '/');
-    jt_strings_split(&items, jt_slurm_conf_value(conf, key), ",");
-    for (size_t i = 0; i < items.count; i++)
-        if (!strcasecmp(items.items[i], word) || (slash && !strcasecmp(items.items[i], slash + 1)))
-            return true;
-    return false;
-}
-
-static bool is_on(const struct jt_slurm_conf *conf, const char *key)
-{
-    return lists(conf, key, "yes") || lists(conf, key, "true") || lists(conf, key, "up") || lists(conf, key, "1");
-}
-
 static void want(json_t *items, bool present, const char *loss, const char *fix)
 {
     if (!present)
@@ -49,26 +32,29 @@ static void want(json_t *items, bool present, const char *loss, const char *fix)
 static void check_cgroups(const struct slurm *slurm, json_t *items)
 {
     const struct jt_slurm_conf *conf = &slurm->conf, *cgroup = &slurm->cgroup;
-    bool tracked = !jt_slurm_conf_value(conf, "ProctrackType") || lists(conf, "ProctrackType", "proctrack/cgroup");
-    bool counted =
-        lists(conf, "JobAcctGatherType", "jobacct_gather/cgroup") ||
-        (lists(conf, "JobAcctGatherType", "jobacct_gather/linux") && lists(cgroup, "CgroupPlugin", "cgroup/v2"));
-    want(items, !lists(cgroup, "CgroupPlugin", "disabled"), "cgroups are disabled, so no job is found",
-         "Set CgroupPlugin=autodetect in cgroup.conf" RESTART);
+    bool tracked = !jt_slurm_conf_value(conf, "ProctrackType") ||
+                   jt_slurm_conf_lists(conf, "ProctrackType", "proctrack/cgroup");
+    bool counted = jt_slurm_conf_lists(conf, "JobAcctGatherType", "jobacct_gather/cgroup") ||
+                   (jt_slurm_conf_lists(conf, "JobAcctGatherType", "jobacct_gather/linux") &&
+                    jt_slurm_conf_lists(cgroup, "CgroupPlugin", "cgroup/v2"));
+    want(items, !jt_slurm_conf_lists(cgroup, "CgroupPlugin", "disabled"),
+         "cgroups are disabled, so no job is found", "Set CgroupPlugin=autodetect in cgroup.conf" RESTART);
     want(items, tracked, "jobs are not tracked by cgroups, so their processes can escape the count",
          "Set ProctrackType=proctrack/cgroup in slurm.conf" RESTART);
     want(items, counted, "jobs get no cgroup that counts CPU time, at least on cgroup v1",
          "While no job runs, set JobAcctGatherType=jobacct_gather/cgroup in slurm.conf" RESTART);
-    want(items, lists(conf, "TaskPlugin", "task/cgroup"),
+    want(items, jt_slurm_conf_lists(conf, "TaskPlugin", "task/cgroup"),
          "jobs' cgroups have no limits, so their cores and memory are not known",
          "Add task/cgroup to TaskPlugin in slurm.conf" RESTART);
-    want(items, is_on(cgroup, "ConstrainCores"), "jobs get no cpuset, so their cores and threads are not known",
+    want(items, jt_slurm_conf_is_on(cgroup, "ConstrainCores"),
+         "jobs get no cpuset, so their cores and threads are not known",
          "Set ConstrainCores=yes in cgroup.conf" RESTART);
-    want(items, is_on(cgroup, "ConstrainRAMSpace"), "jobs get no memory limit, so none can be seen to come near it",
+    want(items, jt_slurm_conf_is_on(cgroup, "ConstrainRAMSpace"),
+         "jobs get no memory limit, so none can be seen to come near it",
          "Set ConstrainRAMSpace=yes in cgroup.conf" RESTART);
     want(items,
-         lists(conf, "PrologFlags", "Contain") || lists(conf, "PrologFlags", "X11") ||
-             lists(conf, "PrologFlags", "RunInJob"),
+         jt_slurm_conf_lists(conf, "PrologFlags", "Contain") || jt_slurm_conf_lists(conf, "PrologFlags", "X11") ||
+             jt_slurm_conf_lists(conf, "PrologFlags", "RunInJob"),
          "jobs have no extern step, so a node without a step is not seen, nor is what ssh starts",
          "Add Contain to PrologFlags in slurm.conf" RESTART);
 }
@@ -76,7 +62,7 @@ static void check_cgroups(const struct slurm *slurm, json_t *items)
 static void check_completions(const struct jt_examination *exam, const struct slurm *slurm, json_t *items)
 {
     const struct jt_slurm_conf *conf = &slurm->conf;
-    want(items, !exam->ingest->text[JT_SET_FOLLOW] || !lists(conf, "JobCompType", "jobcomp/filetxt"),
+    want(items, !exam->ingest->text[JT_SET_FOLLOW] || !jt_slurm_conf_lists(conf, "JobCompType", "jobcomp/filetxt"),
          "any user can forge records in the log of jobcomp/filetxt, with a job's name or directory",
          "Use jobtally's completion script; see \"Do without slurmdbd\" in docs/admins/slurm.md.");
     const char *location = jt_slurm_conf_value(conf, "JobCompLoc");
@@ -87,7 +73,7 @@ static void check_completions(const struct jt_examination *exam, const struct sl
     want(items, exam->ingest->text[JT_SET_FOLLOW], "ingest does not follow the completion script's log",
          "Set follow = /var/log/jobtally/jobcomp.jsonl in ingest.conf.");
     want(items,
-         lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd") ||
+         jt_slurm_conf_lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd") ||
              jt_text_equal(exam->ingest->text[JT_SET_CLUSTER], name),
          "without slurmdbd, completions name no cluster, so samples never meet their jobs", fix);
 }
@@ -97,18 +83,18 @@ static void check_records(const struct jt_examination *exam, const struct slurm 
     const struct jt_slurm_conf *conf = &slurm->conf;
     const char *completions = jt_slurm_conf_value(conf, "JobCompType");
     bool by_completions = !exam->ingest->text[JT_SET_SACCT] && completions && *completions &&
-                          !lists(conf, "JobCompType", "jobcomp/none");
+                          !jt_slurm_conf_lists(conf, "JobCompType", "jobcomp/none");
     if (by_completions) {
         check_completions(exam, slurm, items);
         return;
     }
-    want(items, lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd"),
+    want(items, jt_slurm_conf_lists(conf, "AccountingStorageType", "accounting_storage/slurmdbd"),
          "Slurm keeps no records for sacct, so nothing can be charged",
          "Run slurmdbd, set AccountingStorageType=accounting_storage/slurmdbd in slurm.conf" RESTART);
-    want(items, !lists(conf, "AccountingStorageEnforce", "nojobs"),
+    want(items, !jt_slurm_conf_lists(conf, "AccountingStorageEnforce", "nojobs"),
          "Slurm records no jobs, so nothing can be charged",
          "Take nojobs out of AccountingStorageEnforce in slurm.conf" RESTART);
-    want(items, !lists(conf, "AccountingStorageEnforce", "nosteps"),
+    want(items, !jt_slurm_conf_lists(conf, "AccountingStorageEnforce", "nosteps"),
          "Slurm records no steps, so a job that no collector saw has no CPU time or memory",
          "Take nosteps out of AccountingStorageEnforce in slurm.conf" RESTART);
 }
@@ -183,11 +169,14 @@ static void search_hooks(struct search *search, const struct slurm *slurm)
 
 static void check_gpus(const struct slurm *slurm, json_t *items)
 {
-    if (!lists(&slurm->conf, "GresTypes", "gpu"))
+    if (!jt_slurm_conf_lists(&slurm->conf, "GresTypes", "gpu"))
         return;
-    want(items, lists(&slurm->conf, "AccountingStorageTRES", "gres/gpu"),
+    want(items, jt_slurm_conf_lists(&slurm->conf, "AccountingStorageTRES", "gres/gpu"),
          "GPUs are not tracked, so jobs' records show none, and none is charged",
          "Add gres/gpu to AccountingStorageTRES in slurm.conf" RESTART);
+    want(items, jt_slurm_conf_is_on(&slurm->cgroup, "ConstrainDevices"),
+         "a job can use GPUs that it was not given, and then neither it nor their holder can be judged",
+         "Set ConstrainDevices=yes in cgroup.conf" RESTART);
     struct search search = { 0 };
     search_hooks(&search, slurm);
     if (!search.found && search.unreadable)

@@ -144,6 +144,8 @@ void jt_advise_fewer_cpus(const struct jt_case *c, struct jt_draft *d, const cha
 
 void jt_case_watch_gpus(struct jt_case *c)
 {
+    if (jt_gpus_in_doubt(c->run->detail))
+        return;
     for (const struct jt_node *node = c->run->nodes; node < c->run->nodes + c->run->node_count; node++) {
         if (node->use.gpus_measured <= 0)
             continue;
@@ -245,6 +247,8 @@ double jt_starved_share(const struct jt_case *c)
     const struct jt_use *use = &c->run->use;
     if (!jt_case_may_use_gpus(c))
         return jt_use_cpu_efficiency(use) < STARVED_CORES_BELOW ? 1 - jt_use_cpu_efficiency(use) : NAN;
+    if (jt_gpus_in_doubt(c->run->detail))
+        return NAN;
     /* Of the GPUs in use: those that were never touched were not waiting for data. */
     double load = jt_ratio(use->gpu_load_ppm, jt_or(use->gpus_measured, 0) - jt_or(use->gpus_idle, 0)) / 1e6;
     return use->gpus_measured >= c->run->record.gpus && load < STARVED_GPUS_BELOW ? 1 - load : NAN;

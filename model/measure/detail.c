@@ -21,6 +21,7 @@ static const struct jt_field other_counters[] = {
     FIELD(memory_covered_ms, COUNT),
     FIELD(io_covered_ms, COUNT),
     FIELD(gpu_covered_ms, COUNT),
+    FIELD(gpus_in_doubt, FLAG),
     FIELD(end_missed, FLAG),
     { 0 },
 };

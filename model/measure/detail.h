@@ -17,7 +17,8 @@ struct jt_counters {
     int64_t shared_read_bytes, shared_write_bytes, shared_metadata_operations; /* of the other nodes */
     bool network_shared, energy_shared;
     int64_t memory_covered_ms, io_covered_ms, gpu_covered_ms; /* node time, and for the last, device time */
-    bool end_missed; /* some node's last reading may be from just before the end */
+    bool gpus_in_doubt; /* on some node, only the GPUs on which its processes were seen are known to be its own */
+    bool end_missed;    /* some node's last reading may be from just before the end */
 };
 void jt_counters_init(struct jt_counters *counters); /* makes everything unknown */
 void jt_counters_add(struct jt_counters *total, const struct jt_counters *part);
@@ -79,6 +80,11 @@ struct jt_detail {
     struct jt_device *devices;
     size_t device_count;
 };
+
+static inline bool jt_gpus_in_doubt(const struct jt_detail *detail) /* accepts NULL */
+{
+    return detail && detail->counters.gpus_in_doubt;
+}
 
 struct jt_detail *jt_detail_new(void);
 void jt_detail_free(struct jt_detail *detail); /* accepts NULL */

@@ -16,7 +16,7 @@ int64_t jt_run_wasted_us(const struct jt_run *run)
     const struct jt_use *use = &run->use;
     int64_t busy_ppm = jt_scale(use->cpu_capped_us, JT_MILLION, use->cpu_available_us);
     int64_t gpus = jt_max(run->record.gpus, jt_holds_gpus(&run->record) || jt_run_on_apu(run));
-    if (!jt_known(busy_ppm) || gpus > jt_or(use->gpus_measured, 0))
+    if (!jt_known(busy_ppm) || gpus > jt_or(use->gpus_measured, 0) || jt_gpus_in_doubt(run->detail))
         return JT_UNKNOWN;
     busy_ppm = jt_max(busy_ppm, jt_scale(use->gpu_load_ppm, 1, use->gpus_measured));
     if (jt_stated_cpu_is_a_bound(run) && busy_ppm < NEARLY_FULL_PPM)

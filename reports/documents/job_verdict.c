@@ -80,6 +80,8 @@ static json_t *judge_by_load(const struct jt_job_summary *job, enum grade *grade
     /* Busy cores do not make up for an APU's GPU, which may have been idle. */
     bool apu_unseen = !gpus && jt_text_equal(jt_charge_class(figures), "apu");
     *grade = UNKNOWN;
+    if (figures->counters.gpus_in_doubt)
+        return json_string("The job cannot be judged: it is not certain which GPUs were its own.");
     if (covered && !apu_unseen && load >= (gpus ? GOOD_GPU : GOOD_CPU))
         *grade = GOOD;
     else if (is_brief(job))

@@ -41,6 +41,7 @@ def edit(path, old, new):
         ("slurm", "=associations", "=nosteps,associations", "Take nosteps out"),
         ("cgroup", "ConstrainCores=yes", "ConstrainCores=no", "ConstrainCores=yes"),
         ("cgroup", "ConstrainRAMSpace=yes", "", "ConstrainRAMSpace=yes"),
+        ("cgroup", "ConstrainDevices=yes", "", "ConstrainDevices=yes"),
         ("cgroup", "cgroup/v1", "disabled", "cgroups are disabled"),
         ("plugstack", "optional", "# optional", "which GPUs a job has"),
         ("slurm", "TaskPlugin=task/cgroup", 'taskplugin = "affinity,CGROUP"\r', None),
@@ -69,6 +70,7 @@ def test_what_a_cluster_does_not_need_is_not_asked_of_it(bare, etc):
     for old, new in (("GresTypes=gpu", ""), ("TRES=gres/gpu", "TRES=cpu"), ("gather/cgroup", "gather/linux")):
         edit(etc / "slurm.conf", old, new)
     edit(etc / "cgroup.conf", "cgroup/v1", "cgroup/v2")
+    edit(etc / "cgroup.conf", "ConstrainDevices=yes", "")
     edit(etc / "slurm.conf", "storage/slurmdbd", "storage/none")
     (etc / "plugstack.conf").unlink()
     configure(bare, "ingest.conf", "follow = jobcomp.txt")

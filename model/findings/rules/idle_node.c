@@ -12,7 +12,7 @@ static bool node_is_idle(const struct jt_case *c, const struct jt_node *node)
     bool apu = jt_part_is_apu(&c->run->charge.parts[node->part]);
     int64_t gpus = jt_max(jt_or(node->gpus, c->run->record.gpus > 0), jt_max(use->gpus_measured, apu));
     return jt_use_coverage(use) >= JT_LEAST_COVERAGE && jt_busy_cores(node) < jt_threshold(c, &below_cores) &&
-           gpus <= jt_or(use->gpus_idle, 0);
+           gpus <= jt_or(use->gpus_idle, 0) && !jt_gpus_in_doubt(node->detail);
 }
 
 static void advise_on_idle_nodes(const struct jt_case *c, struct jt_draft *d, int64_t working)

@@ -36,7 +36,7 @@ static bool gpu_throttled(const struct jt_case *c, struct jt_draft *d)
 
 static bool rule(const struct jt_case *c, struct jt_draft *d)
 {
-    return cpu_throttled(c, d) || gpu_throttled(c, d);
+    return cpu_throttled(c, d) || (!jt_gpus_in_doubt(c->run->detail) && gpu_throttled(c, d));
 }
 
 const struct jt_finding jt_finding_throttled = {
