@@ -81,7 +81,7 @@ static void loop(struct collector *c)
            c->settings->text[JT_SET_CLUSTER], c->settings->text[JT_SET_HOST]);
     for (bool over = false; !over;) {
         int64_t wake_at = do_what_is_due(c);
-        over = jt_lifecycle_wait(node->watches.fd, jt_max(wake_at - jt_monotonic_ms(), 0));
+        over = jt_lifecycle_wait(jt_job_list_fd(c->jobs), jt_max(wake_at - jt_monotonic_ms(), 0));
     }
     jt_job_list_update(c->jobs, true, &c->records);
     for (size_t i = 0; i < jt_job_list_count(c->jobs); i++) {

@@ -45,3 +45,16 @@ void jt_topology_describe(const char *sysfs_root, const struct jt_cpuset *set, s
     facts->cpuset = jt_cpuset_format(set);
     jt_close(dir);
 }
+
+void jt_topology_share_out(const char *sysfs_root, struct jt_event *facts)
+{
+    struct jt_event whole;
+    struct jt_cpuset all = { 0 };
+    jt_fields_init(jt_event_fields, &whole);
+    if (jt_topology_online(sysfs_root, &all))
+        jt_topology_describe(sysfs_root, &all, &whole);
+    facts->node_cpus = whole.node_cpus;
+    if (jt_known(whole.cores))
+        facts->cores = jt_max(jt_scale(facts->cpus, whole.cores, whole.cpus), 1);
+    jt_fields_free(jt_event_fields, &whole);
+}

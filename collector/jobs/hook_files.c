@@ -68,12 +68,6 @@ bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct
     return true;
 }
 
-int64_t jt_note_uid(const struct jt_settings *settings, const char *raw_id)
-{
-    char text[FILE_BYTES_MAX];
-    return read_whole_note(settings, raw_id, text) ? jt_keyed_number(text, "uid=") : JT_UNKNOWN;
-}
-
 void jt_note_touch(const struct jt_settings *settings, const char *raw_id)
 {
     jt_autofree char *path = note_path(settings, raw_id);

@@ -35,6 +35,7 @@ struct jt_job {
     struct jt_thread_cpu threads;
     struct jt_cpuset cpuset;
     struct jt_pids pids;
+    struct jt_pbs_use tasks;
     bool awaits_processes, step_ended; /* between the halves of a sample */
     bool note_read, gpus_known, sees_storage;
     struct jt_sample thread_states;        /* as a sample last found them */
@@ -78,20 +79,6 @@ static void read_allowance(struct jt_job *job)
         jt_job_gpus_assign(jt_job_devices_gpus(job->devices), gpus, &job->recorder, jt_monotonic_ms());
 }
 
-/* With no cpuset, the scheduler's count of CPUs stands for that share of the node's threads and cores. */
-static void share_out_cores(const struct jt_node_context *node, struct jt_event *facts)
-{
-    struct jt_event whole;
-    struct jt_cpuset all = { 0 };
-    jt_fields_init(jt_event_fields, &whole);
-    if (jt_topology_online(node->settings->text[JT_SET_SYSFS_ROOT], &all))
-        jt_topology_describe(node->settings->text[JT_SET_SYSFS_ROOT], &all, &whole);
-    facts->node_cpus = whole.node_cpus;
-    if (jt_known(whole.cores))
-        facts->cores = jt_max(jt_scale(facts->cpus, whole.cores, whole.cpus), 1);
-    jt_fields_free(jt_event_fields, &whole);
-}
-
 static void read_notes(struct jt_job *job)
 {
     struct jt_recorder *recorder = &job->recorder;
@@ -101,7 +88,7 @@ static void read_notes(struct jt_job *job)
     if (!job->note_read && jt_note_read(job->node->settings, raw_id, facts, &gpus)) {
         job->note_read = recorder->facts_changed = true;
         if (jt_known(facts->cpus) && !facts->cpuset)
-            share_out_cores(job->node, facts);
+            jt_topology_share_out(job->node->settings->text[JT_SET_SYSFS_ROOT], facts);
     }
     if (job->kind == JT_PBS_JOB && !jt_known(facts->uid))
         update_fact(job, &facts->uid, jt_pbs_owner(job->node, raw_id));
@@ -306,7 +293,7 @@ static void begin_sample(struct jt_job *job, bool thorough)
     if (!read_cpu(job))
         return;
     read_memory(job);
-    bool processes = full || !job->cgroup.version || may_have_spiked(job) ||
+    bool processes = full || jt_steps_lack_memory_cgroup(job->steps) || may_have_spiked(job) ||
                      (seems_to_do_io(job) && can_afford_processes(job, IO_BUDGET));
     if (processes)
         jt_steps_list(job->steps);
@@ -381,6 +368,17 @@ void jt_job_take_report(struct jt_job *job, const struct jt_hook_report *report)
     }
 }
 
+void jt_job_take_tasks(struct jt_job *job, const struct jt_pbs_use *use)
+{
+    if (use->of_all) { /* this may be the job's end, and shows what its tasks have left behind */
+        begin_sample(job, true);
+        jt_job_end_sample(job);
+    }
+    job->tasks = *use;
+    jt_steps_take_tasks(job->steps, &use->counters, false);
+    note_steps(job);
+}
+
 /* A container is older than its run, which counts from now. */
 static void set_base(struct jt_job *job, bool resumed)
 {
@@ -400,6 +398,8 @@ static void set_base(struct jt_job *job, bool resumed)
 void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
 {
     jt_steps_list(job->steps);
+    if (jt_pbs_use_explains(&job->tasks, &job->highest))
+        jt_steps_take_tasks(job->steps, &job->tasks.counters, true);
     if (job->kind != JT_CONTAINER_JOB) /* a container's processes are still there, and have just been read */
         jt_steps_retire(job->steps, true);
     note_steps(job);

@@ -4,6 +4,7 @@
 #include "collector/cgroup/cgroup.h"
 #include "collector/jobs/hook_files.h"
 #include "collector/jobs/node.h"
+#include "collector/jobs/pbs_tasks.h"
 #include "record/observation.h"
 
 struct jt_found_job {
@@ -38,6 +39,7 @@ bool jt_job_end_sample(struct jt_job *job);
  * which without a hook makes this the last chance. */
 void jt_job_follow_steps(struct jt_job *job);
 void jt_job_take_report(struct jt_job *job, const struct jt_hook_report *report);
+void jt_job_take_tasks(struct jt_job *job, const struct jt_pbs_use *use);
 
 /* Append records: what is new; or, as the job's last, all that is left. */
 void jt_job_flush(struct jt_job *job, struct jt_buffer *records);

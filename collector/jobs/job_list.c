@@ -7,6 +7,7 @@
 
 #include "collector/jobs/finder.h"
 #include "collector/jobs/pbs.h"
+#include "collector/jobs/pbs_groups.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
@@ -214,11 +215,32 @@ static void on_pbs_event(void *owner, unsigned mask, const char *name)
         list->group_often_until = jt_monotonic_ms() + WAIT_FOR_PROCESSES;
     if (came || (raw_id && mask & IN_DELETE))
         list->group_at = 0;
+    jt_pbs_tasks_notice(list->node.pbs_tasks, mask, name);
 }
 
 static bool groups_processes(const struct jt_job_list *list)
 {
     return list->node.pbs_home && !list->node.pbs_has_cgroups;
+}
+
+/* Of two runs with that id, the one that has not ended. */
+static struct jt_job *pbs_job_called(const struct jt_job_list *list, const char *raw_id)
+{
+    struct jt_job *job = NULL;
+    for (const struct entry *entry = list->entries; entry < list->entries + list->count; entry++)
+        if (strcmp(jt_job_recorder(entry->job)->subject.raw_id, raw_id) == 0 && (!job || !entry->ended))
+            job = entry->job;
+    return job;
+}
+
+static void take_tasks(void *context, const char *raw_id, const struct jt_pbs_use *use)
+{
+    struct jt_job_list *list = context;
+    if (!pbs_job_called(list, raw_id) && groups_processes(list))
+        group_processes(list, jt_monotonic_ms());
+    struct jt_job *job = pbs_job_called(list, raw_id);
+    if (job)
+        jt_job_take_tasks(job, use);
 }
 
 /* A job that left while no collector ran, and that no hook reported, ends at its last sample. */
@@ -266,6 +288,9 @@ static void open_own_run(struct jt_job_list *list)
 
 void jt_job_list_update(struct jt_job_list *list, bool everything, struct jt_buffer *records)
 {
+    struct jt_pbs_tasks *tasks = list->node.pbs_tasks;
+    if (tasks)
+        jt_pbs_tasks_read_ends(tasks);
     everything |= !jt_watches_deliver(&list->node);
     for (size_t i = 0; list->node.steps_changed && i < list->count; i++)
         jt_job_follow_steps(list->entries[i].job);
@@ -281,13 +306,22 @@ void jt_job_list_update(struct jt_job_list *list, bool everything, struct jt_buf
         open_own_run(list);
     else if (searches && !list->node.in_container)
         search(list, everything, now);
+    if (tasks && everything)
+        jt_pbs_tasks_search(tasks);
     if (groups_processes(list) && (everything || now >= list->group_at))
         group_processes(list, now);
+    if (tasks)
+        jt_pbs_tasks_hand_over(tasks, take_tasks, list);
     /* A hook reports before its cgroup goes, so whatever was seen to go has its last report in by now. */
     if (list->inbox && (searches || list->has_reports || !list->inbox_watch.number))
         jt_inbox_drain(list->inbox, take_report, list);
     list->has_reports = false;
     close_ended(list, records);
+}
+
+int jt_job_list_fd(const struct jt_job_list *list)
+{
+    return list->node.pbs_tasks ? jt_pbs_tasks_fd(list->node.pbs_tasks) : list->node.watches.fd;
 }
 
 int64_t jt_job_list_due_at(const struct jt_job_list *list)
@@ -356,6 +390,7 @@ struct jt_job_list *jt_job_list_open(const struct jt_settings *settings, struct 
         jt_autofree char *directory = jt_pbs_jobs_directory(node);
         jt_watch_begin(node, &list->pbs_watch, directory, JT_WATCH_DIRECTORIES);
         node->pbs_watched = list->pbs_watch.number;
+        node->pbs_tasks = jt_pbs_tasks_open(node);
     }
     return list;
 }
@@ -370,6 +405,7 @@ void jt_job_list_close(struct jt_job_list *list)
     jt_finder_close(list->finder);
     jt_watch_end(&list->node, &list->inbox_watch);
     jt_watch_end(&list->node, &list->pbs_watch);
+    jt_pbs_tasks_close(list->node.pbs_tasks);
     jt_node_context_close(&list->node);
     jt_pbs_groups_free(&list->groups);
     jt_observations_free(&list->earlier);

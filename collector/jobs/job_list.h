@@ -16,7 +16,8 @@ bool jt_job_list_listen(struct jt_job_list *list);
 /* Opens the jobs that have come, and appends the last records of those that have gone. `everything` searches all
  * cgroups, and not only those that inotify has reported. */
 void jt_job_list_update(struct jt_job_list *list, bool everything, struct jt_buffer *records);
-/* When to update again, unless inotify reports something first. */
+/* Update again when the first is readable, or at the second. */
+int jt_job_list_fd(const struct jt_job_list *list);
 int64_t jt_job_list_due_at(const struct jt_job_list *list);
 /* A container's run ends with its collector; a scheduler's jobs go on. */
 void jt_job_list_end_own_run(struct jt_job_list *list, struct jt_buffer *records);

@@ -14,6 +14,7 @@ struct jt_node_context {
     int proc; /* the proc mount */
     bool in_container;
     char *pbs_home;                    /* NULL without PBS */
+    struct jt_pbs_tasks *pbs_tasks;    /* likewise; it is the job list's */
     bool pbs_has_cgroups, pbs_watched; /* the second: its directory of jobs can be watched */
     struct jt_devices *devices;
     struct {

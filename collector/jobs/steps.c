@@ -28,6 +28,7 @@ struct step {
     bool tasks_ended, gone, reported;
     bool read_after_end; /* slurmstepd's I/O was read after the tasks had ended */
     bool lost_orphan;    /* a process ended, or may end, without slurmstepd getting its figures */
+    bool in_pbs_tasks;   /* all that it has used is in the final figures of PBS's tasks */
     bool just_resumed;   /* it is not known yet which processes left while no collector ran */
 };
 
@@ -342,13 +343,19 @@ void jt_steps_ask_processes(struct jt_steps *steps, struct jt_pids *pids, int64_
     jt_pids_sort_unique(pids);
 }
 
+bool jt_steps_lack_memory_cgroup(const struct jt_steps *steps)
+{
+    return !steps->cgroup->version ||
+           (!steps->named && steps->count && !jt_known(steps->items[0]->highest.of[JT_MEMORY_NEED]));
+}
+
 static void read_step(struct step *step, struct jt_sample *gauges)
 {
     bool has_cgroup = step->steps->cgroup->version;
     struct jt_sample seen = jt_process_set_read(step->processes);
     jt_process_set_count_threads(step->processes, gauges);
     /* The collector leaves out the reading of proportional sizes, which takes milliseconds a gigabyte. */
-    if (!has_cgroup)
+    if (jt_steps_lack_memory_cgroup(step->steps))
         gauges->of[JT_MEMORY_NEED] = jt_process_set_read_memory(step->processes, false).of[JT_MEMORY_NEED];
     enum jt_process_reply reply = jt_process_set_worst_reply(step->processes);
     struct jt_recorder *recorder = step->steps->recorder;
@@ -386,6 +393,13 @@ void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *r
     note_step(step);
 }
 
+void jt_steps_take_tasks(struct jt_steps *steps, const struct jt_sample *used, bool is_all)
+{
+    struct step *step = find_or_add(steps, ".");
+    jt_sample_raise(&step->highest, used);
+    step->in_pbs_tasks = is_all;
+}
+
 /* Slurm's extern step only sleeps, unless a login is adopted into it, which shows as an orphan. */
 static bool is_placeholder(const struct step *step)
 {
@@ -394,7 +408,7 @@ static bool is_placeholder(const struct step *step)
 
 static bool has_complete_io(const struct step *step)
 {
-    return (step->read_after_end && !step->lost_orphan) || is_placeholder(step);
+    return (step->read_after_end && !step->lost_orphan) || step->in_pbs_tasks || is_placeholder(step);
 }
 
 static void retire(struct jt_steps *steps, struct step *step)
@@ -408,7 +422,8 @@ static void retire(struct jt_steps *steps, struct step *step)
     }
     note_step(step);
     jt_sample_add(&steps->ended, &step->highest);
-    steps->any_unreported |= !step->reported && !is_placeholder(step);
+    steps->any_reported |= step->in_pbs_tasks;
+    steps->any_unreported |= !step->reported && !step->in_pbs_tasks && !is_placeholder(step);
     steps->recorder->facts.io_partial |= !has_complete_io(step);
     free_step(step);
 }

@@ -31,11 +31,15 @@ bool jt_steps_changed(const struct jt_steps *steps);
 /* The cheap reading: which steps there are, their CPU time and their slurmstepd's I/O. */
 void jt_steps_list(struct jt_steps *steps);
 void jt_steps_read_memory(struct jt_steps *steps, bool with_kills);
+/* If so, memory is read from the processes. pbs_cgroups may be set up without that controller. */
+bool jt_steps_lack_memory_cgroup(const struct jt_steps *steps);
 /* The expensive reading, of every process, in the two halves of a process set's. The first lists them in pids,
  * unless there is no cgroup: then pids are the processes. The second returns the gauges. */
 void jt_steps_ask_processes(struct jt_steps *steps, struct jt_pids *pids, int64_t *cost_us);
 struct jt_sample jt_steps_read_processes(struct jt_steps *steps);
 void jt_steps_take_report(struct jt_steps *steps, const struct jt_hook_report *report);
+/* Takes what a PBS job's ended tasks have used, which may be all that the job has. */
+void jt_steps_take_tasks(struct jt_steps *steps, const struct jt_sample *used, bool is_all);
 
 /* Adds up and forgets the steps that are known to be gone, or all, and sets io_partial if one ended unread. With
  * `all`, it also sets `exact` if a hook reported the end of every step. Call it only when the inbox has been
