@@ -12,7 +12,7 @@ import pytest
 from support import records
 from support.real_jobs import RealJobs, can_make_real_jobs
 from support.site import GIB, wait_for
-from support.stand_ins import ApuNode, CgroupTree, put
+from support.stand_ins import ApuNode, CgroupTree, put, slurm_files
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_gpu_memory_is_that_of_the_processes_that_the_job_has_now(bare):
     and the job's CPU time tells which sample came after that."""
     apus, tree = ApuNode(bare.folder / "sys"), CgroupTree(bare.folder / "cgroup", 2)
     apus.set(0, 50)
-    put(bare.folder / "hooks/n1.1.job", "gpus=0\nend")
+    put(bare.folder / "hooks/n1.1.job", f"gpus=0\nslurm_conf={slurm_files(bare.folder / 'etc')}\nend")
     others = range(5_000_000, 5_001_000)  # above any real pid
     for turn in range(1, 7):
         apus.allocate(0, others.stop + turn, turn * GIB)

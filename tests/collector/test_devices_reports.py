@@ -2,15 +2,19 @@
 
 import os
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager
+
+import pytest
 
 from support.devices import (
     AmdSocket,
 )
+from support.node import PROLOG, run_prolog
 from support.rig import US, Rig
-from support.site import GIB, ROOT, wait_for
-from support.stand_ins import CgroupTree
+from support.site import GIB, wait_for
+from support.stand_ins import CgroupTree, put
 
 
 class Cluster(Rig):
@@ -22,9 +26,8 @@ class Cluster(Rig):
         self.proc.mkdir(exist_ok=True)
         site.start("jobtally-ingest", "--spool", site.spool)
 
-    def submit(self, job, gpus, **usage):
-        hook = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "JOBTALLY_HOOK_DIR": self.hooks}
-        subprocess.run([ROOT / "collector/hooks/slurm-prolog"], env=hook | {"SLURM_JOB_GPUS": gpus}, check=True)
+    def submit(self, job, gpus, variables=None, **usage):
+        run_prolog(self.hooks, "n1", job, gpus, **variables or {})
         self.cgroups.set(job, 1, **usage)
 
     def collect(self):
@@ -116,3 +119,26 @@ def test_the_report_of_a_job_alone_on_an_h100_node(site):
     assert job["network"] == {"received_bytes": 7000, "sent_bytes": 900, "scope": "node"}
     assert job["io"]["metadata_operations"] == 12
     assert job["nodes"][0]["gpu"]["devices"][0]["memory_bytes"] == 80 * GIB
+
+
+@pytest.mark.parametrize("hook", ["script", "plug-in"])
+@pytest.mark.parametrize(
+    ("indices", "cuda", "noted"),
+    [("1,2", "0,1", "1,2"), ("1,2", "MIG-5f,2", "MIG-5f,2"), ("0", "GPU-ab", "GPU-ab"), (None, "GPU-ab", "")],
+)
+def test_slurms_hooks_prefer_uuids_and_say_where_its_files_are(bare, hook, indices, cuda, noted):
+    hooks = bare.folder / "hooks"
+    put(hooks / f"{socket.gethostname().split('.')[0]}.inbox/.alive", "")
+    command = [PROLOG] if hook == "script" else [bare.build / "tools/stepd_stand_in", f"hook_dir={hooks}"]
+    if not command[0].exists():
+        pytest.skip("Slurm's headers are not installed")
+    variables = {
+        "SLURM_JOB_ID": "7",
+        "SLURMD_NODENAME": "n1",
+        "SLURM_CONF": "/var/spool/slurmd/conf-cache/slurm.conf",
+    }
+    variables |= {"CUDA_VISIBLE_DEVICES": cuda, "JOBTALLY_HOOK_DIR": hooks}
+    subprocess.run(command, env=variables | ({"SLURM_JOB_GPUS": indices} if indices else {}), check=True)
+    assert {f"gpus={noted}", f"slurm_conf={variables['SLURM_CONF']}"} < set(
+        (hooks / "n1.7.job").read_text().split()
+    )

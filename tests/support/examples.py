@@ -5,11 +5,10 @@ import re
 import shutil
 import socket
 import struct
-import subprocess
 import time
 
 from support.devices import Nvidia
-from support.node import PROLOG
+from support.node import run_prolog
 from support.posting import Posting, write_secret
 from support.site import ROOT, wait_for
 from support.stand_ins import CgroupTree, Sacct, put
@@ -100,8 +99,7 @@ class StandInNode:
         self.env |= {"NVML_STAND_IN": cards.folder, "JOBTALLY_NVML_LIBRARY": self.site.build / "tools" / library}
 
     def prolog(self, job, gpus):
-        names = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": self.host, "SLURM_JOB_USER": "alice"}
-        subprocess.run([PROLOG], env=names | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True)
+        run_prolog(self.hooks, self.host, job, gpus)
 
     def start(self):
         places = ["--cgroup-root", self.cgroups.root, "--sysfs-root", self.sysfs, "--hook-dir", self.hooks]

@@ -6,9 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support.site import ROOT, wait_for
-from support.stand_ins import CgroupTree
+from support.stand_ins import CgroupTree, slurm_files
 
 PROLOG = ROOT / "collector/hooks/slurm-prolog"
+
+
+def run_prolog(hooks, host, job, gpus, **variables):
+    """Unless SLURM_CONF says otherwise, Slurm has detected all of the node's GPUs."""
+    variables = {"SLURM_CONF": slurm_files(hooks.with_name("conf-cache")), "SLURM_JOB_GPUS": gpus} | variables
+    variables |= {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": host, "SLURM_JOB_USER": "alice"}
+    subprocess.run([PROLOG], env=variables | {"JOBTALLY_HOOK_DIR": hooks}, check=True)
 
 
 @contextmanager
@@ -36,11 +43,8 @@ class Node:
         collector = self.site.start("jobtally-collector", *directories, *names, *flags, under=under)
         return collector.wait_for_log("watching")
 
-    def prolog(self, job, gpus=""):
-        variables = {"SLURM_JOB_ID": str(job), "SLURMD_NODENAME": "n1", "SLURM_JOB_USER": "alice"}
-        subprocess.run(
-            [PROLOG], env=variables | {"SLURM_JOB_GPUS": gpus, "JOBTALLY_HOOK_DIR": self.hooks}, check=True
-        )
+    def prolog(self, job, gpus="", **variables):
+        run_prolog(self.hooks, "n1", job, gpus, **variables)
 
     def wait_for_cpu(self, job, seconds):
         return wait_for(lambda: self.site.job_if(job, lambda j: j["cpu"]["used_seconds"] == seconds), "the sample")

@@ -1,5 +1,6 @@
 /* stepd_stand_in JOB hook_dir=DIR SCRIPT: calls the Slurm plug-in as a slurmstepd with one task would. It stands in
- * for Slurm on cgroup v2; start it in the step's `slurm` cgroup. */
+ * for Slurm on cgroup v2; start it in the step's `slurm` cgroup. With only hook_dir=DIR, it calls the plug-in's
+ * Prolog. */
 #include <slurm/spank.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -26,6 +27,8 @@ spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2)
+        return slurm_spank_job_prolog(NULL, 1, argv + 1);
     if (argc != 4)
         return 2;
     job = (uint32_t)strtoul(argv[1], NULL, 10);

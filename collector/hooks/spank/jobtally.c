@@ -218,14 +218,19 @@ static void report(spank_t spank, int count, char **arguments, enum moment momen
     write_file(inbox.bytes, name.bytes, &text);
 }
 
+/* A UUID names a GPU by itself. An index needs Slurm's files, wherever slurmd has them. */
+static const char *variable_with_gpus(void)
+{
+    const char *cuda = getenv("SLURM_JOB_GPUS") ? getenv("CUDA_VISIBLE_DEVICES") : NULL;
+    return cuda && (strstr(cuda, "GPU-") || strstr(cuda, "MIG-")) ? "CUDA_VISIBLE_DEVICES" : "SLURM_JOB_GPUS";
+}
+
 /* The Prolog's variables come from Slurm, whereas a step's come from its user, who could claim any GPU. */
 int slurm_spank_job_prolog(spank_t spank, int count, char **arguments)
 {
-    static const char *const keys[][2] = { { "gpus", "SLURM_JOB_GPUS" },
-                                           { "uid", "SLURM_JOB_UID" },
-                                           { "user", "SLURM_JOB_USER" },
-                                           { "account", "SLURM_JOB_ACCOUNT" },
-                                           { "partition", "SLURM_JOB_PARTITION" } };
+    const char *const keys[][2] = { { "gpus", variable_with_gpus() },   { "slurm_conf", "SLURM_CONF" },
+                                    { "uid", "SLURM_JOB_UID" },         { "user", "SLURM_JOB_USER" },
+                                    { "account", "SLURM_JOB_ACCOUNT" }, { "partition", "SLURM_JOB_PARTITION" } };
     struct text inbox = { 0 }, note = { 0 }, name = { 0 };
     const char *node = getenv("SLURMD_NODENAME"), *job = getenv("SLURM_JOB_ID");
     (void)spank;
