@@ -6,12 +6,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "collector/process/copies.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 
 #define NEGLIGIBLE (4 * JT_MIB)
-#define STALE (5 * JT_SECOND) /* writing to inherited pages needs memory without changing a resident size */
+#define STALE (5 * JT_SECOND)                             /* sharing can change without changing a resident size */
 enum { PROGRAM_BYTES_MAX = 64, STATUS_BYTES_MAX = 8192 }; /* a status starts with the groups, which may be many */
 
 struct process {
@@ -26,8 +27,10 @@ struct process {
 
     bool shares_pages; /* with its parent, as far as we know */
     unsigned memory_readings;
-    int64_t anonymous, shared;   /* resident bytes */
-    int64_t anonymous_of_others; /* the part of `anonymous` that is counted in other processes */
+    int64_t anonymous, shared;           /* resident bytes */
+    int64_t anonymous_of_others;         /* the part of `anonymous` that is counted in other processes */
+    int64_t faults, anonymous_at_faults; /* when its page faults were last read */
+    int64_t faulted, just_faulted;       /* as in struct jt_copy_hints */
 };
 
 /* For the guard's helper, which gets a copy of the process. */
@@ -52,6 +55,9 @@ struct jt_process_set {
         int64_t resident; /* the plain sum of resident sizes at that time */
         int64_t at;       /* monotonic */
     } correction;
+    struct jt_copies copies;
+    bool shares_much; /* anonymous memory, at the last reading */
+    int64_t peak;
 };
 
 struct jt_process_set *jt_process_set_new(int proc, struct jt_programs *programs, bool subreaper)
@@ -326,22 +332,39 @@ static bool read_status(int proc, pid_t pid, char status[STATUS_BYTES_MAX])
     return true;
 }
 
+/* A fault that makes the process no larger may have copied a page. A fork begins with its parent's size. */
+static void note_faults(struct process *process, int64_t faults)
+{
+    bool inherited = process->shares_pages && process->memory_readings == 1;
+    int64_t growth = inherited ? 0 : jt_max(process->anonymous - process->anonymous_at_faults, 0);
+    process->just_faulted = jt_max((faults - process->faults) * getpagesize() - growth, 0);
+    process->faulted += process->just_faulted;
+    process->faults = faults;
+    process->anonymous_at_faults = process->anonymous;
+}
+
 /* Returns the highest resident size that the process has had. */
-static int64_t read_resident(int proc, struct process *process)
+static int64_t read_resident(const struct jt_process_set *set, struct process *process)
 {
     char status[STATUS_BYTES_MAX];
     struct jt_process_stat stat;
-    process->gone = !read_status(proc, process->stat.pid, status);
+    process->gone = !read_status(set->proc, process->stat.pid, status);
     process->anonymous = bytes_in(status, "RssAnon:");
     process->shared = bytes_in(status, "RssShmem:");
     process->stat.parent = (pid_t)jt_or(jt_keyed_number(status, "PPid:"), process->stat.parent);
     process->memory_readings++;
-    /* The flag is read after the memory, so that an exec in between errs on the small side. */
-    if (!process->shares_pages || !jt_process_stat_read(proc, process->stat.pid, &stat) || stat.forked)
+    process->just_faulted = 0;
+    bool may_copy = process->shares_pages || (set->shares_much && process->anonymous > NEGLIGIBLE);
+    if (!may_copy || !jt_process_stat_read(set->proc, process->stat.pid, &stat))
         return bytes_in(status, "VmHWM:");
-    process->shares_pages = false;
-    process->anonymous_of_others = 0;
-    return read_resident(proc, process);
+    /* The flag is read after the memory, so that an exec in between errs on the small side. */
+    if (process->shares_pages && !stat.forked) {
+        process->shares_pages = false;
+        process->anonymous_of_others = 0;
+        return read_resident(set, process);
+    }
+    note_faults(process, stat.faults);
+    return bytes_in(status, "VmHWM:");
 }
 
 static bool is_new_fork(const struct process *process)
@@ -422,9 +445,30 @@ static void correct(struct jt_process_set *set, int64_t resident)
     }
     if (!held_still(set))
         return;
-    for (size_t i = 0; i < set->count; i++)
-        set->processes[i].anonymous_of_others = of_others[i];
+    for (size_t i = 0; i < set->count; i++) {
+        struct process *p = &set->processes[i];
+        p->anonymous_of_others = of_others[i];
+        if (!is_new_fork(p))
+            p->faulted = 0;
+    }
     set->correction = (struct correction){ shared, resident, jt_monotonic_ms() };
+}
+
+static bool may_have_copied(struct jt_process_set *set, int64_t need)
+{
+    struct jt_copy_hints hints = { need, jt_max(need, set->peak) };
+    for (const struct process *p = set->processes; p < set->processes + set->count; p++) {
+        hints.shared += jt_min(p->anonymous_of_others, p->anonymous);
+        hints.faulted += is_new_fork(p) ? 0 : p->faulted; /* a correction would pass it over */
+        hints.just_faulted += p->just_faulted;
+    }
+    set->shares_much = hints.shared > NEGLIGIBLE;
+    return set->shares_much && jt_copies_need_reading(&set->copies, hints);
+}
+
+int64_t jt_process_set_copies_cost(const struct jt_process_set *set)
+{
+    return set->copies.spent_us;
 }
 
 struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct)
@@ -432,7 +476,7 @@ struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may
     struct jt_sample memory = jt_sample_unknown();
     int64_t highest = 0;
     for (size_t i = 0; i < set->count; i++)
-        highest += read_resident(set->proc, &set->processes[i]);
+        highest += read_resident(set, &set->processes[i]);
     drop_gone(set);
     if (!highest) /* processes that ended before they were seen have an unknown need */
         return memory;
@@ -442,10 +486,15 @@ struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may
         set->correction.resident = 0;
     struct estimate now = estimate_need(set);
     bool outdated = !is_near(now.most, set->correction.resident) || jt_monotonic_ms() - set->correction.at > STALE;
-    if (may_correct && outdated && !is_near(now.most, now.least)) {
+    bool for_copies = set->subreaper && may_have_copied(set, now.need);
+    if (for_copies || (may_correct && outdated && !is_near(now.most, now.least))) {
+        int64_t need = now.need, cpu_us = jt_cpu_clock_us(CLOCK_PROCESS_CPUTIME_ID);
         correct(set, guessed ? 0 : now.most);
         now = estimate_need(set);
+        if (for_copies)
+            jt_copies_charge(&set->copies, jt_cpu_clock_us(CLOCK_PROCESS_CPUTIME_ID) - cpu_us, now.need - need);
     }
+    set->peak = jt_max(set->peak, now.need);
     memory.of[JT_MEMORY_NEED] = now.need;
     memory.of[JT_MEMORY_BOUND] = highest;
     return memory;

@@ -32,6 +32,8 @@ void jt_process_set_count_threads(const struct jt_process_set *set, struct jt_sa
 /* Reads each process's memory, and returns the need and, as the bound, the sum of the highest resident sizes.
  * may_correct allows the expensive reading that counts a shared page once; it is for a subreaper's set only. */
 struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct);
+/* A subreaper's set also makes that reading when copies.h says so. This is the CPU time that those have taken. */
+int64_t jt_process_set_copies_cost(const struct jt_process_set *set);
 /* For a child that has ended, before it is reaped: credits its last CPU time to its program. */
 void jt_process_set_credit_ended(struct jt_process_set *set, pid_t pid);
 

@@ -85,6 +85,14 @@ static int64_t hold_back(struct jt_programs *programs, const char *name, int64_t
     return listed ? cpu_us : 0;
 }
 
+static void add_to_list(struct jt_programs *programs, const char *name, int64_t cpu_us)
+{
+    struct jt_recorder *recorder = programs->recorder;
+    int place = jt_place_take(&recorder->facts.programs, name, &recorder->facts_changed);
+    programs->cpu_us[place] += cpu_us;
+    jt_recorder_note(recorder, JT_PROGRAM_CPU, (unsigned)place, programs->cpu_us[place]);
+}
+
 void jt_programs_credit(struct jt_programs *programs, const char *name, int64_t cpu_us)
 {
     struct jt_recorder *recorder = programs->recorder;
@@ -95,11 +103,21 @@ void jt_programs_credit(struct jt_programs *programs, const char *name, int64_t 
     int places_taken;
     if (find_place(recorder->facts.programs, text, &places_taken) == JT_NO_PLACE)
         cpu_us = hold_back(programs, text, cpu_us, places_taken);
-    if (!cpu_us)
+    if (cpu_us)
+        add_to_list(programs, text, cpu_us);
+}
+
+void jt_programs_credit_rest(struct jt_programs *programs, int64_t whole_us, bool is_last)
+{
+    int64_t listed_us = 0;
+    for (unsigned place = 0; place < JT_PLACES_MAX; place++)
+        listed_us += programs->cpu_us[place];
+    /* Until the end, what is held back may yet be listed under its name. */
+    int64_t rest_us = whole_us - (is_last ? listed_us : programs->total_us);
+    if (rest_us < LEAST_US)
         return;
-    int place = jt_place_take(&recorder->facts.programs, text, &recorder->facts_changed);
-    programs->cpu_us[place] += cpu_us;
-    jt_recorder_note(recorder, JT_PROGRAM_CPU, (unsigned)place, programs->cpu_us[place]);
+    programs->total_us += rest_us;
+    add_to_list(programs, "(unnamed)", rest_us);
 }
 
 void jt_programs_resume(struct jt_programs *programs, const struct jt_series *totals)

@@ -21,7 +21,7 @@
 /* Memory is read often, since the kernel does not keep its peak for us. How often follows from a budget of our own
  * CPU time: one part in BUDGET of the time that passes, and a little to start with. */
 enum { BUDGET = 200, START_CREDIT_US = 30000, MOST_CREDIT_US = 200000 };
-enum { FIRST_PAUSE = 10, USUAL_PAUSE = 100, LONGEST_PAUSE = 5000 };
+enum { FIRST_PAUSE = 10, USUAL_PAUSE = 100, LONGEST_PAUSE = 5000, BETWEEN_PREVIEWS = 3000 };
 
 struct wrapper {
     const struct jt_wrapping *wrapping;
@@ -32,6 +32,7 @@ struct wrapper {
     struct sigaction old_child_action;
 
     struct jt_process_set *processes;
+    struct jt_programs *programs;
     struct jt_pids others;      /* sorted: processes that are known not to descend from the command */
     int64_t newest_pid;         /* of the whole system, at the last search */
     struct jt_sample reaped;    /* as wait4 reported it */
@@ -245,11 +246,12 @@ static void find_descendants(struct wrapper *w)
     jt_pids_sort_unique(&w->others);
 }
 
-/* Returns the CPU time that we have used since the last call. */
+/* Returns the CPU time that we have used since the last call, but for what has a budget of its own. */
 static int64_t charge_budget(struct wrapper *w)
 {
     int64_t now = jt_monotonic_ms();
-    int64_t spent = jt_cpu_clock_us(CLOCK_PROCESS_CPUTIME_ID) - w->own_cpu_us;
+    int64_t spent =
+        jt_cpu_clock_us(CLOCK_PROCESS_CPUTIME_ID) - jt_process_set_copies_cost(w->processes) - w->own_cpu_us;
     w->credit_us = jt_min(w->credit_us + (now - w->charged_at) * 1000 / BUDGET, MOST_CREDIT_US) - spent;
     w->own_cpu_us += spent;
     w->charged_at = now;
@@ -264,8 +266,11 @@ static void read_memory(struct wrapper *w)
     w->highest_resident = jt_max(w->highest_resident, memory.of[JT_MEMORY_BOUND]);
 }
 
-static void read_totals(struct wrapper *w, bool with_threads)
+enum occasion { FOR_SAMPLE, FOR_PREVIEW, FOR_THE_END };
+
+static void read_totals(struct wrapper *w, enum occasion occasion)
 {
+    bool with_threads = occasion == FOR_SAMPLE;
     struct jt_sample total = read_reaped_io(w->proc);
     subtract(&total, w->io_before);
     jt_sample_add(&total, &w->reaped);
@@ -273,6 +278,7 @@ static void read_totals(struct wrapper *w, bool with_threads)
     struct jt_sample living = jt_process_set_read(w->processes);
     bool has_io = jt_known(total.of[JT_IO_SYSCALL_READ]);
     jt_sample_add(&total, &living);
+    jt_programs_credit_rest(w->programs, jt_or(total.of[JT_CPU_USED], 0), occasion == FOR_THE_END);
     total.of[JT_MEMORY_BOUND] = jt_max(total.of[JT_MEMORY_BOUND], w->highest_resident);
     if (!w->sees_storage)
         total.of[JT_IO_READ] = total.of[JT_IO_WRITE] = JT_UNKNOWN;
@@ -303,22 +309,36 @@ static void hand_over(struct wrapper *w, void (*write_records)(struct jt_recorde
     w->wrapping->keep(w->wrapping->context, &records);
 }
 
+static void hand_over_preview(struct wrapper *w)
+{
+    jt_auto(jt_buffer) records = { 0 };
+    jt_recorder_preview(&w->recorder, &records);
+    w->wrapping->preview(w->wrapping->context, &records);
+}
+
 /* Returns the command's wait status. */
 static int follow(struct wrapper *w, int64_t ship_interval)
 {
-    int64_t began = jt_monotonic_ms(), ship_at = began + JT_SECOND, pause = FIRST_PAUSE;
+    int64_t began = jt_monotonic_ms(), pause = FIRST_PAUSE;
+    int64_t ship_at = began + JT_SECOND, preview_at = began + BETWEEN_PREVIEWS;
     int status = 0;
     while (!wait_for_command(w, pause, &status)) {
         read_memory(w);
         bool sampling = jt_recorder_is_due(&w->recorder);
         read_gpus(w, sampling);
         if (sampling) {
-            read_totals(w, true);
+            read_totals(w, FOR_SAMPLE);
             jt_recorder_sample(&w->recorder);
         }
         if (jt_monotonic_ms() >= ship_at) {
             hand_over(w, jt_recorder_flush);
             ship_at = jt_monotonic_ms() + ship_interval;
+        }
+        if (jt_monotonic_ms() >= preview_at) {
+            if (!sampling)
+                read_totals(w, FOR_PREVIEW);
+            hand_over_preview(w);
+            preview_at = jt_monotonic_ms() + BETWEEN_PREVIEWS;
         }
         bool was_in_debt = w->credit_us <= 0;
         int64_t spent = charge_budget(w);
@@ -359,7 +379,7 @@ static int measure(struct wrapper *w, const struct jt_settings *settings)
     int status = follow(w, settings->number[JT_SET_SHIP_INTERVAL]);
     read_memory(w); /* this finds what the command left running */
     read_gpus(w, true);
-    read_totals(w, false);
+    read_totals(w, FOR_THE_END);
     facts->exit_signal = WIFSIGNALED(status) ? WTERMSIG(status) : JT_UNKNOWN;
     facts->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     hand_over(w, jt_recorder_finish);
@@ -387,8 +407,8 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
 {
     /* This is not proc_root, which may show another pid namespace than the one that our children are in. */
     struct wrapper w = { wrapping, .proc = jt_dir_open(AT_FDCWD, "/proc"), .reaped = jt_sample_unknown() };
-    struct jt_programs *programs = jt_programs_new(&w.recorder);
-    w.processes = jt_process_set_new(w.proc, programs, true);
+    w.programs = jt_programs_new(&w.recorder);
+    w.processes = jt_process_set_new(w.proc, w.programs, true);
     w.sees_storage = jt_proc_sees_storage(w.proc);
     take_first_sample(&w.recorder, wrapping, settings);
     w.io_before = read_reaped_io(w.proc);
@@ -402,7 +422,7 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
     stop_reaping(&w);
     jt_pids_free(&w.others);
     jt_process_set_free(w.processes);
-    jt_programs_free(programs);
+    jt_programs_free(w.programs);
     jt_recorder_free(&w.recorder);
     jt_close(w.proc);
     return errnum ? jt_fail(err, errnum, "cannot run %s: %s", wrapping->argv[0], strerror(errnum)) : status;

@@ -177,7 +177,7 @@ static bool energies_are_alike(const json_t *jobs)
     return true;
 }
 
-static json_t *entries_of(const struct jt_query *query, jt_answerer *find, struct jt_error *err)
+static json_t *entries_of(const struct jt_query *query, struct jt_error *err)
 {
     jt_auto(jt_strings) ids = { 0 };
     jt_strings_split(&ids, jt_text_at(query->parameters, "id"), ",");
@@ -187,7 +187,7 @@ static json_t *entries_of(const struct jt_query *query, jt_answerer *find, struc
     }
     json_auto_t *entries = json_array();
     for (size_t i = 0; i < ids.count; i++) {
-        json_auto_t *job = jt_ask_again(find, *query, json_pack("{ss}", "id", ids.items[i]), err);
+        json_auto_t *job = jt_ask_again(jt_job_question.answer, *query, json_pack("{ss}", "id", ids.items[i]), err);
         if (!job)
             return NULL;
         for (size_t earlier = 0; earlier < i; earlier++)
@@ -200,9 +200,9 @@ static json_t *entries_of(const struct jt_query *query, jt_answerer *find, struc
     return json_incref(entries);
 }
 
-json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct jt_error *err)
+static json_t *answer(const struct jt_query *query, struct jt_error *err)
 {
-    json_t *jobs = entries_of(query, find, err);
+    json_t *jobs = entries_of(query, err);
     if (!jobs)
         return NULL;
     for (size_t i = 0; i < json_array_size(jobs); i++)
@@ -215,11 +215,6 @@ json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct 
         "gpu_against_cpu", gpu_against_cpu(jobs),
         "energies_alike", energies_are_alike(jobs));
     /* clang-format on */
-}
-
-static json_t *answer(const struct jt_query *q, struct jt_error *err)
-{
-    return jt_compare_jobs(q, jt_job_question.answer, err);
 }
 
 static const char *size_of(struct jt_page *page, const json_t *job)

@@ -45,9 +45,6 @@ struct jt_samples jt_samples_stored(struct jt_db *db);
 /* balances.c: those that the viewer may see, of an array of accounts or of all for NULL. */
 json_t *jt_seen_balances(const struct jt_query *q, const json_t *wanted, struct jt_error *err);
 
-/* compare.c: the comparison of jobs that need not come from a database. `find` answers as the job question does. */
-json_t *jt_compare_jobs(const struct jt_query *query, jt_answerer *find, struct jt_error *err);
-
 /* usage.c: the figures of a group of runs, and the keys that runs can be grouped by, which NULL ends. */
 extern const struct jt_list_column jt_usage_columns[];
 extern const char *const jt_usage_keys[];

@@ -4,14 +4,16 @@ import json
 import os
 import pty
 import pwd
+import re
 import shutil
 import signal
 import subprocess
 import time
+from datetime import datetime
 
 import pytest
 
-from support.records import Subject, drop
+from support.records import PROGRAM_CPU, Subject, drop
 from support.site import MIB, wait_for
 
 NAMELESS = next(uid for uid in range(54321, 60000) if uid not in {entry.pw_uid for entry in pwd.getpwall()})
@@ -106,6 +108,27 @@ def test_a_terminal_is_told_the_id_before_the_command_starts(files):
         lines = screen.readline(), screen.readline()
     os.close(stream)
     assert lines == ("jobtally: this is job 1; see it meanwhile with: jobtally job 1\n", "started\n")
+
+
+def test_a_running_runs_figures_do_not_wait_for_a_shipment(files):
+    """Nor for a sample: after the first 30 s, the next is five minutes away. A kill loses none of them."""
+    files.env |= {"JOBTALLY_INTERVAL": "5m", "JOBTALLY_SHIP_INTERVAL": "10m"}
+    work = f"sleep 32; {files.workload} spin 0.5; {files.workload} hold 100 1 0"
+    wrapper = files.start("jobtally", "run", "--", "sh", "-c", f"{work}; echo done; {OUTLIVES_NOBODY[2]}")
+    wrapper.wait_for_log("done")
+    done_at = time.time()
+    job = wait_for(lambda: files.job_if(1, lambda job: started(job) + job["elapsed_seconds"] > done_at), "news", 15)
+    assert job["cpu"]["used_seconds"] >= 0.5
+    assert job["memory"]["peak_bytes"] == pytest.approx(100 * MIB, rel=0.1)
+    wrapper.kill()
+    files.call("init")
+    (stored,) = files.json("jobs")["jobs"]
+    assert stored["elapsed_seconds"] >= job["elapsed_seconds"]
+    assert stored["memory"]["peak_bytes"] == job["memory"]["peak_bytes"]
+
+
+def started(job):
+    return datetime.fromisoformat(job["start"]).timestamp()
 
 
 DAY = 86400
@@ -216,3 +239,12 @@ def test_own_runs_do_not_pass_for_the_list_of_a_database_that_is_down(week):
     down = {"JOBTALLY_DATABASE": f"host={week.folder}/none"}
     assert week.call("jobs", env=down, status=1).stdout == ""
     assert "from their files" in week.call("job", "last", env=down).stderr
+
+
+def test_the_chart_of_programs_adds_up_to_the_whole(files):
+    rates = {(PROGRAM_CPU, 0): 0.25e6, (PROGRAM_CPU, 1): 0.125e6}
+    keep_run(files, 1, MARCH_1, 80, 1, programs="gzip,head", rates=rates)
+    chart = re.search("The busiest programs.*?</figure>", files.call("job", 1, "--format", "html").stdout)[0]
+    assert re.findall(">([^<]+)<", chart)[:3] == ["gzip", "head", "(the rest)"]
+    bars = [float(right) - float(left) for left, right in re.findall(r'd="M([\d.]+),[\d.]+H([\d.]+)V', chart)]
+    assert [80 * bar / sum(bars) for bar in bars] == pytest.approx([20, 10, 50], abs=0.2)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import pwd
+import re
 import select
 import signal
 import subprocess
@@ -70,23 +71,65 @@ def test_memory_that_ranks_do_not_share_adds_up(site):
     assert site.measure("sh", "-c", command)["memory"]["peak_bytes"] == pytest.approx(300 * MIB, rel=0.1)
 
 
+# Its argument says who writes to the inherited array. It prints the kernel's sum, which it takes once all have
+# written, and it ends a second later.
+FORKS = """
+import multiprocessing, os, re, sys, time
+array, workers = bytearray(b"x") * (400 << 20), []
+written = multiprocessing.Barrier(4)
+
+def work(role):
+    if role in sys.argv[1]:
+        array[::4096] = bytes(len(array) // 4096)
+    written.wait()
+
+def worker():
+    work("workers")
+    written.wait()
+
+for _ in range(3):
+    workers.append(multiprocessing.get_context("fork").Process(target=worker))
+    workers[-1].start()
+work("parent")
+rollups = [open(f"/proc/{pid}/smaps_rollup").read() for pid in (os.getpid(), *(w.pid for w in workers))]
+print(sum(int(re.search(r"Pss_Anon: +(\\d+)", text)[1]) << 10 for text in rollups))
+time.sleep(1)
+written.wait()
+"""
+
+
+@pytest.mark.parametrize(("writers", "arrays"), [("workers", 4), ("parent", 2), ("nobody", 1)])
+def test_inherited_memory_adds_up_once_it_is_written_to(site, writers, arrays):
+    kernels = int(site.call("run", "--", sys.executable, "-c", FORKS, writers).stdout)
+    assert kernels == pytest.approx(arrays * 400 * MIB, rel=0.1)
+    assert site.json("job", 1)["memory"]["peak_bytes"] == pytest.approx(kernels, rel=0.1)
+    if arrays == 1:
+        assert re.search(r"peak \d+ MiB as polled, at most 1\.6\d* GiB", site.call("job", 1).stdout)
+
+
 @pytest.mark.plain_build
-def test_inherited_memory_adds_up_once_it_is_written_to(bare):
-    """The reading that shows it waits for room in the wrapper's budget, which takes longer on a busy machine."""
+def test_forks_that_fault_without_copying_do_not_keep_it_reading(site):
+    """Without a budget, it would read the sizes of 1.6 GiB ten times a second."""
+    script = """if True:
+        import mmap, os, time
+        def wrappers_time(): return int(open(f"/proc/{wrapper}/stat").read().split()[14])
+        array, wrapper, end = bytearray(b"x") * (400 << 20), os.getppid(), time.time() + 20
+        is_parent = all(os.fork() for _ in range(3))
+        while time.time() < end:
+            with mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE) as scratch:
+                scratch.write(bytes(1 << 20))
+            time.sleep(0.01)
+        if is_parent: print(wrappers_time())"""
+    ticks = int(site.call("run", "--", sys.executable, "-c", script).stdout)
+    assert ticks / os.sysconf("SC_CLK_TCK") < 0.8
+    assert site.json("job", 1)["memory"]["peak_bytes"] < 500 * MIB
 
-    def grown(job):
-        return (job["memory"]["peak_bytes"] or 0) > 360 * MIB
 
-    bare.env["JOBTALLY_SHIP_INTERVAL"] = "1s"
-    command = ["run", "--job", "forks", "--", bare.workload, "overwrite", 3, 100, 300]
-    wrapper = bare.start("jobtally", *command, under=["setsid"])
-    try:
-        wait_for(lambda: bare.job_if("forks", grown), "the written pages to count", 240)
-    finally:
-        os.killpg(wrapper.process.pid, signal.SIGTERM)
-    wrapper.process.wait(30)
-    job = bare.json("job", "forks")
-    assert job["memory"]["peak_bytes"] == pytest.approx(400 * MIB, rel=0.1)
+def test_programs_add_up_to_the_whole_although_their_processes_are_short(site):
+    job = site.measure("sh", "-c", f"for _ in $(seq 40); do {site.workload} spin 0.03; done")
+    used = {program["name"]: program["cpu_seconds"] for program in job["programs"]}
+    assert sum(used.values()) == pytest.approx(job["cpu"]["used_seconds"], abs=0.02)
+    assert used["(unnamed)"] + used.get("workload", 0) >= 40 * 0.03
 
 
 @pytest.mark.plain_build
@@ -227,7 +270,10 @@ def test_a_name_stays_text_on_the_terminal(site):
 
 def test_a_run_whose_wrapper_was_killed_ends_at_its_last_sample(site):
     wrapper = site.start("jobtally", "run", "--", "sh", "-c", "while kill -0 $PPID; do sleep 0.1; done")
-    running = wait_for(lambda: site.job_if(1), "the running job")
+    wait_for(lambda: site.job_if(1), "the running job")
+    wrapper.process.send_signal(signal.SIGSTOP)
+    os.waitpid(wrapper.process.pid, os.WUNTRACED)
+    running = site.json("job", 1)
     wrapper.kill()
     (job,) = site.json("jobs")["jobs"]
     assert (job["provisional"], job["state"], job["elapsed_seconds"]) == (False, None, running["elapsed_seconds"])

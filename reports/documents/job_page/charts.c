@@ -229,13 +229,19 @@ void jt_job_add_program_chart(struct jt_page *page, const json_t *job)
     size_t count = json_array_size(programs) < PROGRAMS_MAX ? json_array_size(programs) : PROGRAMS_MAX;
     if (count < 2)
         return;
-    const char **names = jt_page_alloc(page, count, sizeof *names);
-    double *seconds = jt_page_alloc(page, count, sizeof *seconds);
+    const char **names = jt_page_alloc(page, count + 1, sizeof *names);
+    double *seconds = jt_page_alloc(page, count + 1, sizeof *seconds);
+    double whole = jt_number_at(job, "cpu.used_seconds"), rest = whole;
     struct jt_trace *trace = jt_page_alloc(page, 1, sizeof *trace);
     for (size_t i = 0; i < count; i++) {
         const char *name = jt_text_at(json_array_get(programs, i), "name");
         names[i] = jt_page_say(page, "%s", name ? name : "-");
         seconds[i] = jt_number_at(json_array_get(programs, i), "cpu_seconds");
+        rest -= seconds[i];
+    }
+    if (rest > 0.01 * whole + 0.01) {
+        names[count] = "(the rest)";
+        seconds[count++] = rest;
     }
     trace->y = seconds;
     jt_page_add(page, JT_BLOCK_CHART, "The busiest programs", NULL)->chart =

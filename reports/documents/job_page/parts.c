@@ -305,6 +305,15 @@ const char *jt_memory_bounds(struct jt_page *page, const json_t *memory)
     return most ? jt_page_say(page, "at most %s", SIZE(memory, "upper_bound_bytes")) : NULL;
 }
 
+/* `jobtally run` polls, and so can miss a peak. A collector's bound is far higher for any job that reads files. */
+static bool peak_may_be_higher(const json_t *job)
+{
+    bool is_polled = jt_text_equal(jt_text_at(job, "origin"), "self") && !jt_text_at(job, "scheduler");
+    return is_polled && jt_number_at(job, "allocated.nodes") == 1 &&
+           jt_number_at(job, "memory.upper_bound_bytes") >
+               1.25 * jt_number_at(job, "memory.peak_bytes") + 64 * JT_MIB;
+}
+
 static const char *memory_words(struct jt_page *page, const json_t *job)
 {
     const json_t *memory = jt_json_at(job, "memory");
@@ -313,6 +322,9 @@ static const char *memory_words(struct jt_page *page, const json_t *job)
         whose = has(job, "gpu.memory_peak_bytes") ? " for CPUs and GPUs" : " without GPU allocations";
     if (!has(memory, "peak_bytes"))
         return jt_memory_bounds(page, memory);
+    if (peak_may_be_higher(job))
+        return jt_page_say(page, "peak %s%s as polled, at most %s", SIZE(memory, "peak_bytes"), whose,
+                           SIZE(memory, "upper_bound_bytes"));
     if (jt_number_at(memory, "cache_peak_bytes") >= 10 * JT_MIB)
         return jt_page_say(page, "peak %s%s, and %s of cache", SIZE(memory, "peak_bytes"), whose,
                            SIZE(memory, "cache_peak_bytes"));
