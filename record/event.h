@@ -35,6 +35,7 @@
     FIELD(steps, TEXT)          /* a comma list that only grows, since series name places in it */ \
     FIELD(programs, TEXT)       /* the same for executables' names, with any comma replaced */ \
     FIELD(exact, FLAG)          /* a hook handed over the final counters */ \
+    FIELD(left_running, FLAG)   /* a process of a self run outlived its command */ \
     FIELD(io_partial, FLAG)     /* processes ended before their I/O could be read, so the totals are lower bounds */
 struct jt_event {
     JT_EVENT_FIELDS(JT_MEMBER)

@@ -351,6 +351,18 @@ static int follow(struct wrapper *w, int64_t ship_interval)
     return status;
 }
 
+static bool has_living_process(const struct wrapper *w)
+{
+    jt_auto(jt_pids) pids = { 0 };
+    jt_process_set_list(w->processes, &pids);
+    for (size_t i = 0; i < pids.count; i++) {
+        struct jt_process_stat stat;
+        if (jt_process_stat_read(w->proc, pids.items[i], &stat) && (stat.state != 'Z' || stat.threads > 1))
+            return true;
+    }
+    return false;
+}
+
 /* Closing our copy lets the other end of a pipe learn when the command closes its own. */
 static void release_stream(int stream)
 {
@@ -380,6 +392,7 @@ static int measure(struct wrapper *w, const struct jt_settings *settings)
     read_memory(w); /* this finds what the command left running */
     read_gpus(w, true);
     read_totals(w, FOR_THE_END);
+    facts->left_running = has_living_process(w);
     facts->exit_signal = WIFSIGNALED(status) ? WTERMSIG(status) : JT_UNKNOWN;
     facts->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     hand_over(w, jt_recorder_finish);

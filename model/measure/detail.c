@@ -9,21 +9,14 @@
 
 #define FIELD(member, kind) JT_FIELD(jt_counters, member, kind)
 static const struct jt_field other_counters[] = {
-    FIELD(quota_cpus_ppm, COUNT),
-    FIELD(io_partial, FLAG),
-    FIELD(io_from_node, FLAG),
-    FIELD(metadata_operations, COUNT),
-    FIELD(shared_read_bytes, COUNT),
-    FIELD(shared_write_bytes, COUNT),
-    FIELD(shared_metadata_operations, COUNT),
-    FIELD(network_shared, FLAG),
-    FIELD(energy_shared, FLAG),
-    FIELD(memory_covered_ms, COUNT),
-    FIELD(io_covered_ms, COUNT),
-    FIELD(gpu_covered_ms, COUNT),
-    FIELD(gpus_in_doubt, FLAG),
-    FIELD(end_missed, FLAG),
-    { 0 },
+    FIELD(quota_cpus_ppm, COUNT),      FIELD(io_partial, FLAG),
+    FIELD(left_running, FLAG),         FIELD(io_from_node, FLAG),
+    FIELD(metadata_operations, COUNT), FIELD(shared_read_bytes, COUNT),
+    FIELD(shared_write_bytes, COUNT),  FIELD(shared_metadata_operations, COUNT),
+    FIELD(network_shared, FLAG),       FIELD(energy_shared, FLAG),
+    FIELD(memory_covered_ms, COUNT),   FIELD(io_covered_ms, COUNT),
+    FIELD(gpu_covered_ms, COUNT),      FIELD(gpus_in_doubt, FLAG),
+    FIELD(end_missed, FLAG),           { 0 },
 };
 #define PATTERN_FIELD(member, kind) JT_FIELD(jt_pattern, member, kind),
 static const struct jt_field pattern_fields[] = { JT_PATTERN_FIELDS(PATTERN_FIELD){ 0 } };

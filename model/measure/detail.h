@@ -18,6 +18,7 @@ struct jt_counters {
     bool network_shared, energy_shared;
     int64_t memory_covered_ms, io_covered_ms, gpu_covered_ms; /* node time, and for the last, device time */
     bool gpus_in_doubt; /* on some node, only the GPUs on which its processes were seen are known to be its own */
+    bool left_running;  /* some process outlived the command of `jobtally run` */
     bool end_missed;    /* some node's last reading may be from just before the end */
 };
 void jt_counters_init(struct jt_counters *counters); /* makes everything unknown */

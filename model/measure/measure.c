@@ -313,6 +313,7 @@ static void take_facts(struct jt_detail *detail, const struct jt_slices *slices,
     for (size_t i = 0; i < slices->count; i++) {
         const struct jt_observation *o = slices->items[i].observation;
         detail->counters.io_partial |= o->facts.io_partial;
+        detail->counters.left_running |= o->facts.left_running;
         detail->counters.gpus_in_doubt |= o->facts.gpu_doubt != NULL;
         detail->counters.end_missed |= !stay->open && !saw_the_end(o);
         if (!detail->scheduler)

@@ -269,6 +269,9 @@ static void note_gaps(json_t *notes, const struct jt_job_summary *job)
     bool collected = jt_known(figures->use.cpu_used_us) && !figures->use.cpu_stated;
     if (figures->counters.end_missed && collected && is_brief(job))
         NOTE("The job's last second may be missing, since no hook handed over its final counters.");
+    if (figures->counters.left_running)
+        NOTE("The command left a process running, and what that used afterwards is not measured. To include it, "
+             "end the command with: wait");
     if (jt_io_is_partial(figures))
         NOTE("Some of the I/O could not be counted, so its figures are lower bounds.");
     bool traffic = jt_known(figures->counters.of[JT_NODE_RECEIVED]) || jt_known(figures->counters.of[JT_NODE_SENT]);

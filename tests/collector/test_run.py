@@ -142,6 +142,16 @@ def test_it_costs_under_one_percent_of_a_core(site):
     assert 0 < (after - before) / 20e9 < 0.01
 
 
+def test_a_process_that_lives_on_is_noted(site):
+    stop = site.folder / "stop"
+    waits = f"until [ -e {stop} ] || [ ! -e {site.folder} ]; do sleep 0.1; done"
+    left = site.measure("sh", "-c", f"nohup sh -c '{waits}' >/dev/null 2>&1 &")
+    stop.touch()
+    assert "left a process running" in " ".join(left["notes"])
+    assert "left a process running" in site.call("job", 1).stdout
+    assert site.measure("sh", "-c", "sleep 0.2 & wait")["notes"] == []
+
+
 def test_streams_and_exit_status_pass_through(site):
     done = site.call("run", "--", "sh", "-c", "cat; echo oops >&2; exit 7", input="data\n", status=7)
     assert done.stdout == "data\n"
