@@ -126,6 +126,13 @@ def test_bench_runs_each_in_turn_and_fails_at_the_end(bare):
     assert (bare.folder / "ran").read_text().split() == ["bench-a", "bench-b"]
 
 
+@pytest.mark.parametrize("unit", ["jobtally-ingest.service", "jobtally-serve.service"])
+def test_a_service_may_have_a_thread_for_each_of_its_connections(unit):
+    """They take up to 8,192. systemd-system.conf(5) gives 4,915 as the usual default."""
+    limits = re.findall("^TasksMax=(.*)", (ROOT / "deploy/systemd" / unit).read_text(), re.MULTILINE)
+    assert float(limits[-1] if limits else 4915) > 8192
+
+
 def as_in_the_unit(site, without=None):
     """The command for a collector with an account of its own, and the unit's capabilities."""
     unit = (ROOT / "deploy/systemd/jobtally-collector.service").read_text()
