@@ -118,6 +118,7 @@ static int turn(struct service *service, struct jt_error *err)
     service->progress.more = false;
     service->progress.behind = false;
     service->progress.cut_off = false;
+    service->progress.reconnected = !service->db;
     if (!service->db)
         service->db = jt_db_open(service->settings, JT_PRIVATE_CREATE, err);
     if (!service->db || renew_plans(service, had_more, err) < 0)

@@ -1,6 +1,8 @@
 /* The doctor's checks of the database, and of what ingest has left in it. */
 #include <errno.h>
 #include <inttypes.h>
+#include <libpq-fe.h>
+#include <string.h>
 
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
@@ -14,6 +16,20 @@ extern const char jt_sql_doctor_server[], jt_sql_doctor_sacct[], jt_sql_doctor_u
     jt_sql_doctor_set_aside[], jt_sql_doctor_missed_offsets[], jt_sql_doctor_deriving[], jt_sql_audit_set_aside[];
 
 #define OVERDUE (15 * JT_MINUTE)
+
+/* Kafka and the scheduler are read again after a failover, but a node or a directory has kept nothing. */
+static bool needs_synchronous_standby(const struct jt_settings *settings)
+{
+    if (!settings->text[JT_SET_DATABASE] ||
+        (!settings->text[JT_SET_INGEST_LISTEN] && !settings->text[JT_SET_SPOOL]))
+        return false;
+    bool several_hosts = false;
+    PQconninfoOption *options = PQconninfoParse(settings->text[JT_SET_DATABASE], NULL);
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        several_hosts |= jt_text_after(option->keyword, "host") && option->val && strchr(option->val, ',');
+    PQconninfoFree(options);
+    return several_hosts;
+}
 
 int jt_check_database(const struct jt_examination *exam, json_t *items, struct jt_error *err)
 {
@@ -36,6 +52,10 @@ int jt_check_database(const struct jt_examination *exam, json_t *items, struct j
     else if (json_is_true(json_object_get(server, "read_only")))
         jt_check_say(items, JT_CHECK_FAILED,
                      "Point ingest at the primary, and leave default_transaction_read_only off.", "%s is read-only",
+                     jt_db_label(db));
+    else if (needs_synchronous_standby(settings) && !json_is_true(json_object_get(server, "synchronous")))
+        jt_check_say(items, JT_CHECK_FAILED, "Set synchronous_standby_names; see docs/admins/failover.md.",
+                     "%s has several hosts but no synchronous standby, so a failover can lose the latest samples",
                      jt_db_label(db));
     else
         jt_check_say(items, JT_CHECK_OK, NULL, "%s answers: PostgreSQL %s", jt_db_label(db),

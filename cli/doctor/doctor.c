@@ -40,6 +40,7 @@ static const struct check {
     { "hardware", jt_check_hardware, "schema", true },
     { "set_aside", jt_check_set_aside, "schema", true },
     { "settling", jt_check_deriving, "schema", true },
+    { "replicas", jt_check_replicas, "topic" },
 };
 
 static size_t index_of(const char *id)

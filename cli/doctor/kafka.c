@@ -2,6 +2,7 @@
  * since a broker could then create it. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 
 #include "cli/doctor/check.h"
 #include "lib/base/memory.h"
@@ -54,7 +55,7 @@ static int open_client(struct client *client, const struct jt_examination *exam,
                        struct jt_error *err)
 {
     const struct jt_settings *settings = kafka_settings(exam);
-    const char *const defaults[] = { "allow.auto.create.topics", "false", "enable.partition.eof", "true", NULL };
+    const char *const defaults[] = { "enable.partition.eof", "true", NULL };
     const char *const fixed[] = { "enable.auto.commit", "false", in_group ? "group.id" : NULL,
                                   settings->text[JT_SET_KAFKA_GROUP], NULL };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
@@ -67,9 +68,9 @@ static int open_client(struct client *client, const struct jt_examination *exam,
     for (int wait_ms = 250; rd_kafka_metadata(client->kafka, true, NULL, &client->metadata, wait_ms);
          wait_ms = (int)jt_min(2 * (int64_t)wait_ms, client->timeout_ms))
         if (all_are_down(client)) {
-            jt_fail(err, ECONNREFUSED, "cannot use Kafka at %s: %s", settings->text[JT_SET_KAFKA_BROKERS],
-                    client->health.last_cause);
-            return jt_hint(err, "Check that Kafka runs there, kafka_brokers, and the section [kafka].");
+            if (!jt_kafka_explain(err, settings->text[JT_SET_KAFKA_BROKERS], client->health.last_cause))
+                jt_hint(err, "Check that Kafka runs there, kafka_brokers, and the section [kafka].");
+            return -1;
         }
     return 0;
 }
@@ -101,10 +102,12 @@ static const struct rd_kafka_metadata_topic *find_topic(const struct client *cli
 static void check_one_topic(const struct client *client, const char *name, json_t *items)
 {
     const struct rd_kafka_metadata_topic *topic = find_topic(client, name);
+    int replicas = MIN(client->metadata->broker_cnt, JT_TOPIC_REPLICAS);
     g_autofree char *create =
-        jt_format("Allow this client to describe it; or run: kafka-topics.sh --bootstrap-server %s "
-                  "--create --topic %s --partitions 12",
-                  client->settings->text[JT_SET_KAFKA_BROKERS], name);
+        jt_format("Allow this client to describe it; or run: kafka-topics.sh --bootstrap-server %s --create "
+                  "--topic %s --partitions %d --replication-factor %d --config min.insync.replicas=%d",
+                  client->settings->text[JT_SET_KAFKA_BROKERS], name, JT_TOPIC_PARTITIONS, replicas,
+                  jt_kafka_least_in_sync(replicas));
     int leaderless = 0;
     for (int i = 0; topic && i < topic->partition_cnt; i++)
         leaderless += topic->partitions[i].leader < 0;
@@ -127,6 +130,80 @@ int jt_check_topic(const struct jt_examination *exam, json_t *items, struct jt_e
             check_one_topic(&client, client.settings->text[topic_settings[i]], items);
     jt_check_say(items, JT_CHECK_OK, NULL, "topic %s is there, and each partition has a leader",
                  client.settings->text[JT_SET_KAFKA_TOPIC]);
+    return 0;
+}
+
+/* The topic's min.insync.replicas, or -1. */
+static int64_t read_least_in_sync(const struct client *client, const char *name, struct jt_error *err)
+{
+    rd_kafka_ConfigResource_t *topic = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name);
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(client->kafka);
+    rd_kafka_DescribeConfigs(client->kafka, &topic, 1, NULL, queue);
+    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, client->timeout_ms);
+    rd_kafka_resp_err_t code = event ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    int64_t least = JT_UNKNOWN;
+    if (!code) {
+        size_t count;
+        const rd_kafka_ConfigResource_t *answer =
+            *rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(event), &count);
+        code = rd_kafka_ConfigResource_error(answer);
+        const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(answer, &count);
+        for (size_t i = 0; i < count; i++)
+            if (jt_text_equal(rd_kafka_ConfigEntry_name(entries[i]), "min.insync.replicas"))
+                least = jt_parse_count(rd_kafka_ConfigEntry_value(entries[i]));
+    }
+    rd_kafka_event_destroy(event);
+    rd_kafka_queue_destroy(queue);
+    rd_kafka_ConfigResource_destroy(topic);
+    if (jt_known(least))
+        return least;
+    jt_fail(err, EIO, "cannot read min.insync.replicas of topic %s: %s", name, rd_kafka_err2str(code));
+    return jt_hint(err, "Allow this client DescribeConfigs on the topic.");
+}
+
+static int check_replicas_of(const struct client *client, const struct rd_kafka_metadata_topic *topic,
+                             json_t *items, struct jt_error *err)
+{
+    int wanted = MIN(client->metadata->broker_cnt, JT_TOPIC_REPLICAS), replicas = INT_MAX, in_sync = INT_MAX;
+    for (int i = 0; i < topic->partition_cnt; i++) {
+        replicas = MIN(replicas, topic->partitions[i].replica_cnt);
+        in_sync = MIN(in_sync, topic->partitions[i].isr_cnt);
+    }
+    if (replicas < wanted)
+        jt_check_say(items, JT_CHECK_FAILED, "Add replicas with kafka-reassign-partitions.sh.",
+                     "topic %s has %d of %d replicas, so a broker's failure can lose records", topic->topic,
+                     replicas, wanted);
+    else if (in_sync < MIN(replicas, JT_TOPIC_REPLICAS))
+        jt_check_say(items, JT_CHECK_FAILED, "Start the brokers that are down, and let them catch up.",
+                     "topic %s has only %d of its %d replicas in sync", topic->topic, in_sync, replicas);
+    int needed = jt_kafka_least_in_sync(replicas);
+    int64_t least = needed > 1 ? read_least_in_sync(client, topic->topic, err) : needed;
+    g_autofree char *alter = jt_format("Run: kafka-configs.sh --bootstrap-server %s --alter --topic %s "
+                                       "--add-config min.insync.replicas=%d",
+                                       client->settings->text[JT_SET_KAFKA_BROKERS], topic->topic, needed);
+    if (least < 0)
+        return -1;
+    if (least < needed)
+        jt_check_say(items, JT_CHECK_FAILED, alter,
+                     "topic %s has min.insync.replicas=1, so it may confirm records that only one broker has",
+                     topic->topic);
+    return 0;
+}
+
+int jt_check_replicas(const struct jt_examination *exam, json_t *items, struct jt_error *err)
+{
+    jt_auto(client) client = { 0 };
+    if (open_client(&client, exam, false, err) < 0)
+        return -1;
+    for (size_t i = 0; i < JT_COUNT(topic_settings); i++) {
+        const struct rd_kafka_metadata_topic *topic = find_topic(&client, client.settings->text[topic_settings[i]]);
+        if (topic && check_replicas_of(&client, topic, items, err) < 0)
+            return -1;
+    }
+    jt_check_say(items, JT_CHECK_OK, NULL, "%s",
+                 client.metadata->broker_cnt > 1
+                     ? "records outlive the loss of a broker"
+                     : "there is only one broker, so its failure can lose records that ingest has not read");
     return 0;
 }
 

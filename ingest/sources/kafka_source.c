@@ -17,6 +17,7 @@ extern const char jt_sql_advance_positions[], jt_sql_set_position[];
 
 /* With once: long enough for the group to drop a consumer that was killed. */
 #define ONCE_TIMEOUT (30 * JT_SECOND)
+#define RESTART_PAUSE (10 * JT_SECOND) /* so that a lasting cause does not keep the group rebalancing */
 enum { BROKER_TIMEOUT_MS = 5000 };
 
 /* A message is at most 512 KiB as a collector sends it, but compressed it can be far larger than a broker allows.
@@ -47,7 +48,7 @@ struct consumer {
     size_t partition_count;
     int pending; /* messages that are not yet stored */
     bool once, missed;
-    int64_t heard_at;
+    int64_t heard_at, restart_at; /* monotonic; the second is 0 while the handle is sound */
 };
 
 static void forget(struct partition *p)
@@ -188,12 +189,13 @@ static int admit(struct consumer *consumer, struct jt_db *db, const rd_kafka_mes
     return admission;
 }
 
-static int advance(struct consumer *consumer, struct jt_db *db, struct jt_error *err)
+/* With check_all, it also finds the losses of partitions that have had no message since. */
+static int advance(struct consumer *consumer, bool check_all, struct jt_db *db, struct jt_error *err)
 {
     json_auto_t *moved = json_array();
     for (const struct partition *p = consumer->partitions; p < consumer->partitions + consumer->partition_count;
          p++)
-        if (p->reached != p->stored)
+        if (p->reached != p->stored || (check_all && jt_known(p->stored)))
             json_array_append_new(moved, json_pack("{ss si sI sI}", "topic", p->topic, "partition", p->number,
                                                    "first_offset", (json_int_t)p->stored, "next_offset",
                                                    (json_int_t)p->reached));
@@ -213,9 +215,9 @@ static int advance(struct consumer *consumer, struct jt_db *db, struct jt_error 
 }
 
 /* Notes, in the database and then in Kafka, that all that was admitted has been stored. */
-static int commit_positions(struct consumer *consumer, struct jt_db *db, struct jt_error *err)
+static int commit_positions(struct consumer *consumer, bool check_all, struct jt_db *db, struct jt_error *err)
 {
-    if (advance(consumer, db, err) < 0)
+    if (advance(consumer, check_all, db, err) < 0)
         return -1;
     rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(0);
     for (struct partition *p = consumer->partitions; p < consumer->partitions + consumer->partition_count; p++) {
@@ -244,13 +246,16 @@ static bool is_at_end(struct consumer *consumer)
     return all;
 }
 
+static void close_handle(rd_kafka_t *kafka)
+{
+    rd_kafka_consumer_close(kafka);
+    rd_kafka_destroy(kafka);
+}
+
 static void close_consumer(void *state)
 {
     struct consumer *consumer = state;
-    if (consumer->kafka) {
-        rd_kafka_consumer_close(consumer->kafka);
-        rd_kafka_destroy(consumer->kafka);
-    }
+    g_clear_pointer(&consumer->kafka, close_handle);
     for (size_t i = 0; i < consumer->partition_count; i++)
         free(consumer->partitions[i].topic);
     free(consumer->partitions);
@@ -258,8 +263,9 @@ static void close_consumer(void *state)
     jt_buffer_free(&consumer->completions);
 }
 
-static int subscribe(struct consumer *consumer, const char *topic, struct jt_error *err)
+static int subscribe(struct consumer *consumer, struct jt_error *err)
 {
+    const char *topic = consumer->settings->text[JT_SET_KAFKA_TOPIC];
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(topics, topic, RD_KAFKA_PARTITION_UA);
     if (consumer->jobcomp_topic)
@@ -270,11 +276,12 @@ static int subscribe(struct consumer *consumer, const char *topic, struct jt_err
     return code ? jt_fail(err, EINVAL, "cannot subscribe to %s: %s", topic, rd_kafka_err2str(code)) : 0;
 }
 
-static int open_consumer(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
+/* Replaces any earlier handle, which stays if no new one can be made. */
+static int open_handle(struct consumer *consumer, struct jt_error *err)
 {
+    const struct jt_settings *settings = consumer->settings;
     /* clang-format off */
     const char *const defaults[] = {
-        "allow.auto.create.topics", "true",
         "session.timeout.ms", "15000",
         "fetch.wait.max.ms", "200",
         "fetch.min.bytes", "65536", /* or each message would cost a request */
@@ -291,6 +298,19 @@ static int open_consumer(void *state, const struct jt_settings *settings, bool o
         NULL,
     };
     /* clang-format on */
+    rd_kafka_t *kafka =
+        jt_kafka_open(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), settings, defaults, fixed, &consumer->health, err);
+    if (!kafka)
+        return -1;
+    g_clear_pointer(&consumer->kafka, close_handle);
+    consumer->kafka = kafka;
+    for (size_t i = 0; i < consumer->partition_count; i++)
+        forget(&consumer->partitions[i]);
+    return subscribe(consumer, err);
+}
+
+static int open_consumer(void *state, const struct jt_settings *settings, bool once, struct jt_error *err)
+{
     struct consumer *consumer = state;
     *consumer = (struct consumer){
         .health.consequence = "Records wait on the nodes and in Kafka meanwhile.",
@@ -299,9 +319,20 @@ static int open_consumer(void *state, const struct jt_settings *settings, bool o
         .once = once,
         .heard_at = jt_monotonic_ms(),
     };
-    consumer->kafka =
-        jt_kafka_open(RD_KAFKA_CONSUMER, rd_kafka_conf_new(), settings, defaults, fixed, &consumer->health, err);
-    return consumer->kafka ? subscribe(consumer, settings->text[JT_SET_KAFKA_TOPIC], err) : -1;
+    return open_handle(consumer, err);
+}
+
+/* For when all that was admitted has been stored. */
+static void restart_if_due(struct consumer *consumer)
+{
+    struct jt_error err;
+    if (!consumer->restart_at && jt_kafka_is_dead(consumer->kafka))
+        consumer->restart_at = jt_monotonic_ms() + RESTART_PAUSE;
+    if (!consumer->restart_at || jt_monotonic_ms() < consumer->restart_at)
+        return;
+    consumer->restart_at = 0;
+    if (open_handle(consumer, &err) < 0)
+        jt_log_error(&err);
 }
 
 static bool is_full(const struct consumer *consumer)
@@ -355,6 +386,12 @@ static int take(struct consumer *consumer, const rd_kafka_message_t *message, st
         jt_log("left the Kafka group while waiting for the database; joining it again");
         return 1;
     }
+    if (message->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART && message->rkt) {
+        /* The old handle would look for the topic again only at its next refresh. */
+        if (jt_kafka_create_topic(consumer->kafka, rd_kafka_topic_name(message->rkt), &consumer->health))
+            consumer->restart_at = jt_monotonic_ms() + JT_SECOND;
+        return 1;
+    }
     if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
         jt_kafka_complain(&consumer->health, rd_kafka_message_errstr(message));
         return 1;
@@ -395,7 +432,7 @@ static int store(struct consumer *consumer, struct jt_db *db, struct jt_progress
     if (consumer->completions.size && store_completions(consumer, db, progress, err) < 0)
         return -1;
     consumer->pending = 0;
-    return commit_positions(consumer, db, err);
+    return commit_positions(consumer, progress->reconnected, db, err);
 }
 
 static int step(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
@@ -414,6 +451,7 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     progress->troubled |= consumer->missed;
     if (taken < 0 || store(consumer, db, progress, err) < 0)
         return -1;
+    restart_if_due(consumer);
     if (consumer->once && !is_at_end(consumer)) {
         int64_t timeout = consumer->health.outage.pause_ms ? 5 * JT_SECOND : ONCE_TIMEOUT;
         bool given_up = jt_monotonic_ms() - consumer->heard_at > timeout;

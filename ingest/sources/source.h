@@ -6,11 +6,12 @@
 #include "lib/program/settings.h"
 
 struct jt_progress {
-    bool more;     /* more is waiting, or not yet known to be all */
-    bool behind;   /* a whole batch of records was waiting */
-    bool cut_off;  /* a source of the nodes' records cannot be reached, so more of them may be waiting */
-    int set_aside; /* how many records this turn has set aside */
-    bool troubled; /* some input could not be read; the source has said so, and will try again */
+    bool more;        /* more is waiting, or not yet known to be all */
+    bool behind;      /* a whole batch of records was waiting */
+    bool cut_off;     /* a source of the nodes' records cannot be reached, so more of them may be waiting */
+    int set_aside;    /* how many records this turn has set aside */
+    bool troubled;    /* some input could not be read; the source has said so, and will try again */
+    bool reconnected; /* set by the caller: the database may be another server, which lacks the latest commits */
 };
 
 struct jt_source {

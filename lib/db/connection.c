@@ -11,13 +11,18 @@
 #include "lib/base/text.h"
 #include "lib/base/times.h"
 #include "lib/db/column.h"
+#include "lib/db/session.h"
 
 extern const char jt_sql_session[];
+
+#define READ_ONLY_STATE "25006"
+#define STANDBY_LASTS (10 * JT_SECOND)
 
 struct jt_db {
     PGconn *conn;
     char *label;
     int keep_fd;
+    int64_t seek_primary_at;    /* monotonic; when to give up a read-only session, and 0 for any other */
     struct jt_strings prepared; /* a statement is named after its index here */
     bool prepares;
     jt_db_spender *spend; /* or NULL */
@@ -58,6 +63,11 @@ static int fail_query(struct jt_db *db, const PGresult *result, struct jt_error 
     if (!message)
         message = PQerrorMessage(db->conn);
     jt_fail(err, errnum, "%s: %.*s", db->label, first_line(message), message);
+    if (jt_text_equal(state, READ_ONLY_STATE)) { /* during a failover, a new connection is the cure */
+        err->errnum = ECONNREFUSED;
+        db->seek_primary_at = jt_monotonic_ms();
+        jt_hint(err, "Name the primary in the database setting; see docs/admins/failover.md.");
+    }
     if (errnum == EACCES)
         jt_hint(err, "Connect as a member of the jobtally role for this task; see docs/admins/security.md.");
     return -1;
@@ -91,29 +101,20 @@ int jt_db_check_uri(const char *uri, struct jt_error *err)
 
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err)
 {
-    /* What the URI says overrides the entries before it. */
-    const char *const keys[] = { "connect_timeout",
-                                 "keepalives_idle",
-                                 "keepalives_interval",
-                                 "keepalives_count",
-                                 "fallback_application_name",
-                                 "dbname",
-                                 NULL };
-    const char *const values[] = {
-        getenv("PGCONNECT_TIMEOUT") ? NULL : "10", "60", "10", "6", program_invocation_short_name, uri, NULL
-    };
     g_autoptr(jt_db) db = jt_alloc(1, sizeof *db);
     db->keep_fd = keep_fd;
     if (jt_db_check_uri(uri, err) < 0)
         return NULL;
-    db->conn = PQconnectdbParams(keys, values, 1);
+    struct jt_db_session session;
+    int result = jt_db_session_open(&session, uri, err);
+    db->conn = session.conn;
     db->label = label ? jt_strdup(label) : jt_format("database \"%s\"", PQdb(db->conn) ? PQdb(db->conn) : "");
-    if (PQstatus(db->conn) != CONNECTION_OK) {
-        const char *message = PQerrorMessage(db->conn);
-        jt_fail(err, ECONNREFUSED, "cannot reach %s: %.*s", db->label, first_line(message), message);
-        jt_hint(err, "Check that PostgreSQL runs there, and the database setting (--database, JOBTALLY_DATABASE).");
+    if (result < 0) {
+        jt_wrap(err, "cannot %s %s", err->errnum == ENOTSUP ? "use" : "reach", db->label);
         return NULL;
     }
+    if (session.read_only)
+        db->seek_primary_at = jt_monotonic_ms() + STANDBY_LASTS;
     if (jt_db_script(db, jt_sql_session, err) < 0)
         return NULL;
     return g_steal_pointer(&db);
@@ -137,6 +138,8 @@ const char *jt_db_label(const struct jt_db *db)
 
 bool jt_db_is_usable(struct jt_db *db)
 {
+    if (db->seek_primary_at && jt_monotonic_ms() >= db->seek_primary_at)
+        return false;
     /* A server that stopped has sent an error and then closed the socket. Only the second read sees the close. */
     for (int i = 0; i < 2; i++)
         if (!PQconsumeInput(db->conn))

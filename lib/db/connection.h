@@ -1,8 +1,9 @@
 /* connection.h: one connection to PostgreSQL, for one thread at a time, and the statements and queries that run on
  * it. Values travel only as parameters. copy.h writes rows in bulk.
  *
- * On failure errnum is ECONNREFUSED (connection lost), EACCES (no permission), EEXIST (duplicate), ENOENT (no such
- * table), EAGAIN (deadlock), ERANGE (a value does not fit), ETIMEDOUT (cancelled), ENOSPC or EIO. */
+ * On failure errnum is ECONNREFUSED (connection lost, or a write to a standby), EACCES (no permission), EEXIST
+ * (duplicate), ENOENT (no such table), EAGAIN (deadlock), ERANGE (a value does not fit), ETIMEDOUT (cancelled),
+ * ENOSPC or EIO. */
 #pragma once
 
 #include <glib.h>
@@ -20,7 +21,8 @@ int jt_db_check_uri(const char *uri, struct jt_error *err); /* without connectin
 void jt_db_close(struct jt_db *db);                         /* accepts NULL; rolls back an open transaction */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(jt_db, jt_db_close)
 const char *jt_db_label(const struct jt_db *db); /* never holds a password */
-bool jt_db_is_usable(struct jt_db *db);          /* idle, and not known to be lost */
+/* Idle, and not known to be lost. One to a standby lasts only seconds, so that the next can find a new primary. */
+bool jt_db_is_usable(struct jt_db *db);
 
 /* From now on, statements are prepared and kept if they have at most one parameter, or say JT_ONE_PLAN. */
 void jt_db_keep_plans(struct jt_db *db);

@@ -1,11 +1,15 @@
 """`jobtally doctor` on Apache Kafka."""
 
+import subprocess
+
 import pytest
 
 from support.doctor import assert_fails, assert_is, configure, examine
 from support.kafka import secure_properties, start_real_kafka
+from support.posting import start_collector, write_secret
+from support.records import drop
 from support.site import wait_for
-from support.topics import Topic
+from support.topics import Topic, job_message
 
 pytestmark = pytest.mark.tier("Kafka")
 
@@ -26,6 +30,7 @@ def test_topic_lag_and_expiry(site):
     topic.send_jobs([3], partition=2)
     checks = ask("--max-lag", "1h")
     assert_is(checks["topic"], "ok")
+    assert_is(checks["replicas"], "ok", "only one broker")
     assert_is(checks["lag"], "ok", f"wait for group {topic.name}: 3, the oldest")
     assert_fails(ask("--max-lag", "0s")["lag"], ": 3, the oldest", "Start jobtally-ingest")  # so it took none
     topic.read()
@@ -53,3 +58,16 @@ def test_a_wrong_password_is_told_but_not_shown(bare):
     check = broker("wrong-horse")
     assert_fails(check, "Invalid username or password", "[kafka]")
     assert "horse" not in str(check)
+
+
+def test_scram_works_or_the_library_is_blamed(bare):
+    properties = secure_properties(bare, "right-horse") | {"sasl.mechanism": "SCRAM-SHA-512"}
+    address = start_real_kafka(bare, password="right-horse")
+    lines = [f"kafka_brokers = {address}", "[kafka]", *(f"{key} = {value}" for key, value in properties.items())]
+    config = write_secret(bare, "scram.conf", "\n".join(lines))
+    version = subprocess.check_output(["pkg-config", "--modversion", "rdkafka"], text=True).strip()
+    is_old = tuple(map(int, version.split("."))) < (2, 6, 1)
+    outcome = f"librdkafka {version}. Install 2.6.1 or later" if is_old else "Kafka answers"
+    wait_for(lambda: outcome in str(examine(bare, "--config", config)["broker"]), "the doctor's verdict")
+    drop(bare.spool, [job_message(1)])
+    start_collector(bare, "--config", config).wait_for_log(outcome if is_old else "created the Kafka topic").stop()

@@ -148,6 +148,12 @@ DIFFERENCES = {
             allows=lambda saved, now: (saved, now) in ONLY_G8,
         ),
         Difference(
+            "The doctor has a further check, of Kafka's replicas.",
+            question=r"doctor",
+            path=r"\.(skipped|checks\.length)$",
+            allows=lambda saved, now: now == saved + 1,
+        ),
+        Difference(
             "A kill for lack of memory is no signal.",
             question=r"job",
             path=r"\.exit_signal$",

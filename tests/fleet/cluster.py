@@ -15,7 +15,7 @@ from fleet.mischief import RecordRoad, Road
 from fleet.proxy import Proxy
 from fleet.servers import PATIENCE, Broker, Disk, Postgres, Service
 from support.fleet import RATES, Fleet
-from support.posting import write_secret
+from support.posting import make_certificate, write_secret
 from support.records import drop
 from support.site import wait_for
 from support.stand_ins import CgroupTree
@@ -44,6 +44,8 @@ class SimulatedCollector(Service):
 
 
 class Cluster:
+    SPOOL_LIMITS = ("1G", "64K")
+
     def __init__(self, site, chance, rounds, options):
         self.site, self.chance, self.rounds, self.round = site, chance, rounds, 0
         self.preload = {"LD_PRELOAD": str(site.build / "tools/early_commit.so")} if options.early_commit else {}
@@ -56,19 +58,33 @@ class Cluster:
             start=START, interval="60s", ship_interval="180s",
             job_length="10s-16h", half_percent=20, reboot_percent=8, job_ids=8 * options.nodes, skew="10s",
         )  # fmt: skip
-        self.broker = Broker(site, options.jars, [TOPIC, JOBCOMP_TOPIC])
-        self.kafka_wire = Proxy(Broker.PROXY_PORT, Broker.PORT)
         self.posting_wire = Proxy(POSTING_PROXY_PORT, POSTING_PORT)
-        self.database = Postgres(site)
-        self.database_wire = Proxy(DATABASE_PROXY_PORT, Postgres.PORT)
         self.spools = Disk(site.folder / "spools", "32m")
+        self.database_disk = Disk(site.folder / "database", "512m")
+        self.start_servers(options.jars)
         self.lay_roads()
-        self.database.bring_up()
-        site.env["JOBTALLY_DATABASE"] = Postgres.uri()
         site.call("init")
         site.call("rates", "load", RATES)
-        self.broker.ends()
         self.start_programs()
+
+    def start_servers(self, jars):
+        self.broker, self.brokers = Broker(self.site, jars), Broker.ADDRESS
+        self.kafka_wire = Proxy(Broker.PROXY_PORT, Broker.PORT)
+        self.database = Postgres(self.site, self.database_disk.path)
+        self.database_wire, self.database_ports = Proxy(DATABASE_PROXY_PORT, Postgres.PORT), [DATABASE_PROXY_PORT]
+        self.database.bring_up()
+        self.site.env["JOBTALLY_DATABASE"] = Postgres.uri()
+        self.ends()
+
+    def ends(self):
+        """Waits until every partition answers. Returns TOPIC|PARTITION|OFFSET of those that are not empty."""
+
+        def ask():
+            done = subprocess.run(command, capture_output=True, text=True)
+            return done.returncode == 0 and done
+
+        command = [self.site.build / "tools/kafka_ends", self.brokers, TOPIC, JOBCOMP_TOPIC]
+        return set(wait_for(ask, "the brokers", PATIENCE).stdout.split())
 
     def round_of(self, ms):
         return (ms // 1000 - self.start) * self.rounds // self.span
@@ -90,21 +106,24 @@ class Cluster:
         quick = ["--config", site.write("producer.conf", QUICK)]
         self.consumers, self.consumers_made = [], 0
         listen = ["--ingest-listen", f"127.0.0.1:{POSTING_PORT}"]
+        certificate, tls_key = make_certificate(site)
+        listen += ["--tls-certificate", certificate, "--tls-key", tls_key]
+        post = ["--ingest-url", f"https://127.0.0.1:{POSTING_PROXY_PORT}", "--ca-file", certificate]
         self.web = self.start_ingest("ingest-web", *listen, *key, "--follow", self.followed)
         self.add_consumer()
         self.add_consumer()
         self.simulated = []
-        for part, limit in enumerate(["1G", "64K"]):
+        for part, limit in enumerate(self.SPOOL_LIMITS):
             where = {
                 "collector": self.spools.path / f"part-{part}",
-                "kafka": Broker.ADDRESS,
+                "kafka": self.brokers,
                 "host": f"part-{part}",
             }
             command = self.fleet.command(parts=PARTS, part=part, gated=True, spool_limit=limit, **where)
             self.simulated.append(SimulatedCollector(site, f"part-{part}", command + quick))
         self.couriers = [
-            self.start_courier("courier-kafka", "--kafka-brokers", Broker.ADDRESS, *quick),
-            self.start_courier("courier-web", "--ingest-url", f"http://127.0.0.1:{POSTING_PROXY_PORT}", *key),
+            self.start_courier("courier-kafka", "--kafka-brokers", self.brokers, *quick),
+            self.start_courier("courier-web", *post, *key),
         ]
 
     def start_courier(self, name, *flags):
@@ -124,12 +143,13 @@ class Cluster:
         return courier
 
     def start_ingest(self, name, *flags, env=None):
-        command = [self.site.program("jobtally-ingest"), "--database", Postgres.uri(DATABASE_PROXY_PORT, name=name)]
+        database = Postgres.uri_of_several(self.database_ports, name)
+        command = [self.site.program("jobtally-ingest"), "--database", database]
         return Service(self.site, name, [*command, "--compact-interval", "1s", *self.detail, *flags], env)
 
     def add_consumer(self):
         self.consumers_made += 1
-        flags = ["--kafka-brokers", Broker.ADDRESS, "--jobcomp-topic", JOBCOMP_TOPIC]
+        flags = ["--kafka-brokers", self.brokers, "--jobcomp-topic", JOBCOMP_TOPIC]
         flags += ["--config", self.site.write(f"consumer-{self.consumers_made}.conf", QUICK_GROUP)]
         self.consumers.append(self.start_ingest(f"ingest-{self.consumers_made}", *flags, env=self.preload))
 
@@ -153,7 +173,7 @@ class Cluster:
         with self.followed.open("a") as followed:
             followed.writelines(lines[1::2])
         files = [self.site.write(f"job-{number}", line) for number, line in enumerate(lines[::2])]
-        command = [self.site.build / "tools/kafka_produce", Broker.ADDRESS, JOBCOMP_TOPIC, *files]
+        command = [self.site.build / "tools/kafka_produce", self.brokers, JOBCOMP_TOPIC, *files]
         wait_for(
             lambda: not files or subprocess.run(command, capture_output=True).returncode == 0, "Kafka", PATIENCE
         )
@@ -175,19 +195,22 @@ class Cluster:
         with contextlib.suppress(RuntimeError):
             return self.site.sql("SELECT EXISTS (TABLE segment)") == "t"
 
-    def drain(self, tend):
-        """Waits until the running programs have stored all that was sent. Calls `tend` meanwhile."""
-
+    def wait_until_shipped(self, tend):
         def shipped():
             tend()
             return not any(any(courier.spool.glob("*.jtr")) for courier in self.couriers)
+
+        wait_for(shipped, "the couriers' spools to empty", PATIENCE)
+
+    def drain(self, tend):
+        """Waits until the running programs have stored all that was sent. Calls `tend` meanwhile."""
 
         def stored():
             tend()
             return self.has_read(ends)
 
-        wait_for(shipped, "the couriers' spools to empty", PATIENCE)
-        ends = self.broker.ends()
+        self.wait_until_shipped(tend)
+        ends = self.ends()
         wait_for(stored, "ingest to reach the topics' ends", PATIENCE)
 
     def end_simulation(self):

@@ -22,12 +22,13 @@ import time
 from pathlib import Path
 
 from fleet.cluster import TOPIC, Cluster
+from fleet.failover import Failovers, ReplicatedCluster
 from fleet.proxy import ANSWERING, ASKING
-from fleet.servers import PATIENCE, Postgres, Session, happens_within
+from fleet.servers import AIM, PATIENCE, Postgres, Session, happens_within
 from fleet.verdict import problems_of
-from support.site import TOOLS, Site, wait_for
+from support.kafka import kafka_jars
+from support.site import Site, wait_for
 
-AIM = 6  # seconds to wait for a victim to get to the chosen spot; after that it is struck wherever it is
 BACKENDS = """
     DO 'BEGIN PERFORM pg_stat_clear_snapshot(); END';
     SELECT application_name, pid FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE mode = 'RowExclusiveLock'"""
@@ -156,7 +157,7 @@ class Faults:
         self.bounce(self.cluster.broker, "broker")
         self.pause(1)
         self.bounce(self.chance.choice(self.cluster.simulated), "collector")
-        self.cluster.broker.ends()
+        self.cluster.ends()
 
     def change_group(self):
         """Two join, and then some leave for good."""
@@ -201,10 +202,10 @@ class Faults:
         return felt
 
     def fill_database(self):
-        self.hits["database disk full"] += self.fill(self.cluster.database.disk, [self.cluster.database])
+        self.hits["database disk full"] += self.fill(self.cluster.database_disk, [self.cluster.database])
         self.bounce(self.chance.choice(self.cluster.ingests), "ingest")
         self.pause(1)
-        self.cluster.database.disk.clear()
+        self.cluster.database_disk.clear()
 
     def fill_spools(self):
         self.hits["spool disk full"] += self.fill(self.cluster.spools, self.cluster.simulated)
@@ -218,7 +219,7 @@ class Faults:
             self.dismiss(cluster.consumers[0])
         cluster.stream()
         cluster.end_simulation()
-        ends = {end for end in cluster.broker.ends() if end.startswith(TOPIC)}
+        ends = {end for end in cluster.ends() if end.startswith(TOPIC)}
         with contextlib.closing(Session(Postgres.uri(name="trap"))) as trap:
             trap.ask("BEGIN; LOCK jobtally.chunk IN SHARE MODE")
             while cluster.consumers_made < 12 and not cluster.has_read(ends):
@@ -256,6 +257,9 @@ def read_options():
     parser.add_argument(
         "--decks", type=int, default=1, help="how often each fault comes; 0 leaves only kills of ingest"
     )
+    parser.add_argument(
+        "--failover", action="store_true", help="instead, kill for good one broker of three and a primary"
+    )
     parser.add_argument("--nodes", type=int, default=6)
     parser.add_argument("--days", type=int, default=2)
     parser.add_argument(
@@ -275,8 +279,11 @@ def inside(options):
     cards = [card for _ in range(options.decks) for card in faults.deck()] or [
         (faults.kill_ingest_with_records_in_hand,)
     ]
+    if options.failover:
+        cards = Failovers(faults).deck()
     site = Site(options.build.resolve(), options.folder)
-    cluster = faults.cluster = Cluster(site, random.Random(options.seed), len(cards), options)
+    kind = ReplicatedCluster if options.failover else Cluster
+    cluster = faults.cluster = kind(site, random.Random(options.seed), len(cards), options)
     faults.play(cards)
     problems = faults.problems + problems_of(cluster)
     for problem in problems[:40]:
@@ -304,9 +311,7 @@ def inside(options):
 
 
 def outside(options):
-    jars = subprocess.run(
-        [TOOLS / "kafka-broker", "fetch"], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout.strip()
+    jars = kafka_jars()
     folder = Path(tempfile.mkdtemp(prefix="jobtally-faults-", dir="/var/tmp"))
     folder.chmod(0o711)  # PostgreSQL's account must pass through
     alone = [

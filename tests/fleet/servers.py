@@ -1,4 +1,4 @@
-"""Processes and disks for the fault tests. All are meant for namespaces of their own: ports are fixed."""
+"""Processes and disks for the fault tests. Those with fixed ports are meant for namespaces of their own."""
 
 import contextlib
 import errno
@@ -9,9 +9,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from support.site import TOOLS, wait_for
+from support.site import TOOLS, psql, wait_for
 
 PATIENCE = 300  # seconds, for what must happen
+AIM = 6  # seconds to wait for a victim to get to the chosen spot; after that it is struck wherever it is
 
 
 def happens_within(seconds, condition, pause=0.02):
@@ -95,31 +96,46 @@ class Session:
 class Postgres(Service):
     PORT = 5432
 
-    def __init__(self, site):
-        self.disk = Disk(site.folder / "database", "512m")
-        data = self.disk.path / "data"
+    def __init__(self, site, folder, port=PORT, follows=None, settings=()):
+        """With `follows`, it is a standby of the server on that port."""
+        self.port, data = port, folder / f"data-{port}"
         data.mkdir(0o700)
         shutil.chown(data, "postgres")
         programs = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name))
         as_postgres = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
         # Small WAL files, so that a full disk stops the log too.
         how = ["--username=jobtally", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1"]
-        subprocess.run([*as_postgres, programs / "initdb", *how, data], check=True, capture_output=True, cwd="/")
+        make = [programs / "initdb", *how]
+        if follows:
+            make = [programs / "pg_basebackup", "-Rc", "fast", "-d", self.uri(follows, name="standby")]
+        subprocess.run([*as_postgres, *make, "--no-sync", "-D", data], check=True, capture_output=True, cwd="/")
         settings = [
             "listen_addresses=127.0.0.1",
             "unix_socket_directories=",
             "dynamic_shared_memory_type=sysv",
             "max_wal_size=32MB",
             "shared_buffers=32MB",
-            f"port={self.PORT}",
+            f"port={port}",
+            *settings,
         ]
-        super().__init__(
-            site, "postgres", [*as_postgres, programs / "postgres", "-D", data, *(f"-c{each}" for each in settings)]
-        )
+        command = [*as_postgres, programs / "postgres", "-D", data, *(f"-c{each}" for each in settings)]
+        super().__init__(site, f"postgres-{port}", command)
 
     @staticmethod
     def uri(port=PORT, database="postgres", name="check"):
         return f"postgresql://jobtally@127.0.0.1:{port}/{database}?sslmode=disable&gssencmode=disable&application_name={name}"
+
+    @classmethod
+    def uri_of_several(cls, ports, name="check"):
+        return cls.uri(",127.0.0.1:".join(map(str, ports)), name=name)
+
+    def sql(self, query):
+        return psql(self.uri(self.port), query)
+
+    def stop(self):
+        """At once, but without leaving shared memory behind."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.communicate()
 
     def kill(self):
         """The server and all its children at once. They become ours, since we are the namespace's first process."""
@@ -136,7 +152,7 @@ class Postgres(Service):
     def probes_clients(self):
         """Whether the kernel will ask each client within a minute if it is still there."""
         sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
-        timers = [row[5].split(":") for row in sockets if row[1].endswith(f":{self.PORT:04X}") and row[3] == "01"]
+        timers = [row[5].split(":") for row in sockets if row[1].endswith(f":{self.port:04X}") and row[3] == "01"]
         ticks = [int(left, 16) for kind, left in timers if kind == "02"]  # established, and keep-alive
         return bool(ticks) and max(ticks) <= 60 * os.sysconf("SC_CLK_TCK")
 
@@ -144,7 +160,7 @@ class Postgres(Service):
         def answers():
             if not self.running:  # it gives up if it cannot recover for want of room
                 self.start()
-            return subprocess.run(["pg_isready", "-q", "-d", self.uri()]).returncode == 0
+            return subprocess.run(["pg_isready", "-q", "-d", self.uri(self.port)]).returncode == 0
 
         wait_for(answers, "PostgreSQL", PATIENCE)
 
@@ -155,8 +171,7 @@ class Broker(Service):
     PORT, PROXY_PORT = 9092, 9192
     ADDRESS = f"127.0.0.1:{PROXY_PORT}"
 
-    def __init__(self, site, jars, topics):
-        self.tool = [site.build / "tools/kafka_ends", self.ADDRESS, *topics]
+    def __init__(self, site, jars):
         properties = [
             f"advertised.listeners=PLAINTEXT://{self.ADDRESS}",
             "broker.session.timeout.ms=3000",  # how long it waits for its killed self to time out
@@ -164,13 +179,3 @@ class Broker(Service):
         ]
         command = [TOOLS / "kafka-broker", "run", jars, site.folder / "kafka", self.PORT, self.PORT + 1]
         super().__init__(site, "broker", command, {"KAFKA_PROPERTIES": "\n".join(properties)})
-
-    def ends(self):
-        """Waits until every partition answers. Returns TOPIC|PARTITION|OFFSET of those that are not empty."""
-
-        def ask():
-            assert self.running, self.log[-3000:]
-            done = subprocess.run(self.tool, capture_output=True, text=True)
-            return done.returncode == 0 and done
-
-        return set(wait_for(ask, "the broker", PATIENCE).stdout.split())

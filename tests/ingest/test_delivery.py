@@ -221,6 +221,18 @@ def test_records_wait_in_the_spool_while_the_broker_is_away_or_refuses(site, moc
     assert site.json("job", 1)["cpu"]["used_seconds"] == 100
 
 
+def test_a_producer_is_restarted_after_a_fatal_error(site, mock_kafka):
+    mock_kafka.tell("desync")
+    drop(site.spool, Subject(1, "n1").steady(START, 100, cpus=1))
+    idempotent = site.write("idempotent.conf", "[kafka]\nenable.idempotence = true\n")
+    collector = start_collector(site, "--kafka-brokers", mock_kafka.address, "--config", idempotent)
+    wait_until_shipped(site)
+    collector.stop()
+    assert collector.log.count("restarting the Kafka client after a fatal error") == 1
+    site.call("--once", "--kafka-brokers", mock_kafka.address, program="jobtally-ingest")
+    assert site.json("job", 1)["cpu"]["used_seconds"] == 100
+
+
 def test_ingest_sits_out_a_database_outage(bare):
     bare.call("init")
     uri = bare.json("local", "status")["uri"]

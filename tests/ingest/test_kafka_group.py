@@ -105,6 +105,31 @@ def test_an_outage_that_outlasts_max_poll_interval_loses_nothing(site, brokers):
     assert site.sql("SELECT next_offset FROM kafka_position WHERE partition < 2 ORDER BY partition") == "5\n2"
 
 
+def test_a_consumer_that_was_fenced_comes_back(site, brokers):
+    """A second consumer with its group.instance.id is fatal to the first."""
+    topic = Topic(site, brokers, "group.instance.id = same\n")
+    topic.send_jobs([1])
+    first = topic.start_ingest()
+    wait_for_jobs(site, [1])
+    second = topic.start_ingest()
+    first.wait_for_log("fenced")
+    second.kill()
+    topic.send_jobs([2, 3])
+    topic.send_jobs([4], partition=1)
+    wait_for_jobs(site, [1, 2, 3, 4])
+    first.stop()
+    assert "restarting the Kafka client after a fatal error" in first.log
+    assert missed(site) == []
+
+
+def test_a_missing_topic_is_created_unless_the_site_forbids_that(site, brokers):
+    topic = Topic(site, brokers, "allow.auto.create.topics = false\n")
+    for _ in range(2):
+        assert f"there is no Kafka topic {topic.name}" in topic.read(status=1).stderr
+    topic = Topic(site, brokers)
+    assert topic.read().stderr == f"jobtally-ingest: created the Kafka topic {topic.name}; replicas: 1\n"
+
+
 def test_expired_offsets_are_reported_once_and_for_good(site, brokers):
     topic = Topic(site, brokers)
     topic.send_jobs([1, 2, 3])
@@ -146,7 +171,8 @@ def test_offsets_that_expire_beneath_a_slow_reader_are_reported(site, brokers):
     ingest.stop()
 
 
-def test_what_the_database_loses_is_read_again(site, brokers):
+@pytest.mark.parametrize("later", [[4], []], ids=["busy", "quiet"])
+def test_what_the_database_loses_is_read_again(site, brokers, later):
     """As after a failover to a replica that lagged."""
     topic = Topic(site, brokers)
     topic.send_jobs([1])
@@ -159,8 +185,9 @@ def test_what_the_database_loses_is_read_again(site, brokers):
                 UPDATE kafka_position SET next_offset = 1 WHERE partition = 0;
                 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
                 WHERE datname = current_database() AND pid <> pg_backend_pid()""")
-    topic.send_jobs([4])
-    wait_for(lambda: site.sql("SELECT count(*) FROM observation") == "4", "the lost records")
+    if later:
+        topic.send_jobs(later)
+    wait_for(lambda: int(site.sql("SELECT count(*) FROM observation")) == 3 + len(later), "the lost records")
     ingest.stop()
     assert missed(site) == []
 

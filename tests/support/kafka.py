@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+import time
+from collections import Counter
 
 import pytest
 
@@ -35,11 +37,41 @@ def secure_properties(site, password):
     }
 
 
-def start_real_kafka(site, under=(), password=None):
-    """Apache Kafka on loopback; it ends with the site. Returns its address. With a password, it takes only TLS."""
+def kafka_jars():
     if not shutil.which("mvn") or not shutil.which("java"):
         pytest.skip("the Kafka tier needs Java and Maven")
-    jars = subprocess.run([TOOLS / "kafka-broker", "fetch"], check=True, stdout=subprocess.PIPE, text=True)
+    return subprocess.check_output([TOOLS / "kafka-broker", "fetch"], text=True).strip()
+
+
+class ThreeBrokers:
+    """A cluster of Apache Kafka on loopback; it ends with the site. Topics have Kafka's defaults: one replica."""
+
+    def __init__(self, site, jars):
+        self.site, self.brokers = site, {}
+        ports = {number: (free_port(), free_port()) for number in (1, 2, 3)}
+        self.address = ",".join(f"127.0.0.1:{port}" for port, _ in ports.values())
+        voters = ",".join(f"{number}@127.0.0.1:{port}" for number, (_, port) in ports.items())
+        for number, own in ports.items():
+            properties = f"node.id={number}\ncontroller.quorum.voters={voters}\noffsets.topic.replication.factor=3"
+            command = [TOOLS / "kafka-broker", "run", jars, site.folder / f"kafka-{number}", *own]
+            self.brokers[number] = site.spawn("env", f"KAFKA_PROPERTIES={properties}", *command)
+
+    def wait_until_up(self):
+        def all_answer():
+            assert all(broker.process.poll() is None for broker in self.brokers.values())
+            time.sleep(1)  # they need the CPU more than the doctor does
+            return "brokers: 3" in self.site.call("doctor", "--kafka-brokers", self.address, status=None).stdout
+
+        wait_for(all_answer, "three brokers", 300)
+        return self
+
+    def copies(self, topic):
+        """How many brokers have each partition on their disks."""
+        return list(Counter(path.name for path in self.site.folder.glob(f"kafka-?/data/{topic}-*")).values())
+
+
+def start_real_kafka(site, under=(), password=None):
+    """Apache Kafka on loopback; it ends with the site. Returns its address. With a password, it takes only TLS."""
     port, controller_port = free_port(), free_port()
     secure = []
     if password:
@@ -49,7 +81,7 @@ def start_real_kafka(site, under=(), password=None):
         *under,
         TOOLS / "kafka-broker",
         "run",
-        jars.stdout.strip(),
+        kafka_jars(),
         site.folder / "kafka",
         port,
         controller_port,

@@ -38,6 +38,13 @@ def test_whatever_dies_the_outcome_is_the_truth(faults):
     assert all(result["records"][fate] for fate in ("delayed", "repeated", "damaged", "destroyed"))
 
 
+def test_the_loss_of_a_broker_and_of_the_primary_loses_and_doubles_nothing(faults):
+    result, _ = faults("--failover", status=0)
+    assert result["problems"] == 0
+    assert result["killed"] == {"broker": 1, "PostgreSQL": 1}
+    assert result["hits"]["commits waiting for the standby"] > 0
+
+
 @pytest.mark.plain_build
 def test_the_check_fails_if_offsets_are_committed_first(faults):
     _, output = faults("--decks=0", "--nodes=3", "--days=1", "--early-commit", status=3)

@@ -1,6 +1,8 @@
 /* topic_tool BROKERS TOPIC PARTITION send CODEC TIMES FILE...   sends each file as a message, so many times
  * topic_tool BROKERS TOPIC PARTITION expire OFFSET              removes all before it, as retention does
- * topic_tool BROKERS TOPIC PARTITION delete                     removes the whole topic */
+ * topic_tool BROKERS TOPIC PARTITION delete                     removes the whole topic
+ * topic_tool BROKERS TOPIC PARTITION create REPLICAS            makes it, with one partition
+ * topic_tool BROKERS TOPIC PARTITION leader                     prints the number of the broker that leads it */
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,6 +71,30 @@ static int delete_topic(rd_kafka_t *kafka, const char *topic)
     return outcome(queue);
 }
 
+static int create_topic(rd_kafka_t *kafka, const char *topic, int replicas)
+{
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
+    rd_kafka_NewTopic_t *request = rd_kafka_NewTopic_new(topic, 1, replicas, NULL, 0);
+    rd_kafka_CreateTopics(kafka, &request, 1, NULL, queue);
+    rd_kafka_NewTopic_destroy(request);
+    return outcome(queue);
+}
+
+static int print_leader(rd_kafka_t *kafka, const char *name, int partition)
+{
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, name, NULL);
+    rd_kafka_resp_err_t code = rd_kafka_metadata(kafka, 0, topic, &metadata, PATIENCE_MS);
+    rd_kafka_topic_destroy(topic);
+    if (code)
+        return 1;
+    for (int i = 0; i < metadata->topics->partition_cnt; i++)
+        if (metadata->topics->partitions[i].id == partition)
+            printf("%d\n", metadata->topics->partitions[i].leader);
+    rd_kafka_metadata_destroy(metadata);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 5)
@@ -92,6 +118,10 @@ int main(int argc, char **argv)
         status = expire(kafka, argv[2], partition, strtol(argv[5], NULL, 10));
     else if (strcmp(argv[4], "delete") == 0)
         status = delete_topic(kafka, argv[2]);
+    else if (argc == 6 && strcmp(argv[4], "create") == 0)
+        status = create_topic(kafka, argv[2], (int)strtol(argv[5], NULL, 10));
+    else if (strcmp(argv[4], "leader") == 0)
+        status = print_leader(kafka, argv[2], partition);
     rd_kafka_destroy(kafka);
     return status || failures;
 }
