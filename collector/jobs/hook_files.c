@@ -48,7 +48,8 @@ static void take_label(const char *line, const char *key, char **field)
         *field = jt_text_utf8(value);
 }
 
-bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct jt_event *facts, char **gpus)
+bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct jt_event *facts, char **gpus,
+                  char **slurm_conf)
 {
     char text[FILE_BYTES_MAX];
     if (!read_whole_note(settings, raw_id, text))
@@ -58,6 +59,8 @@ bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct
     for (size_t i = 0; i < lines.count; i++) {
         if (!*gpus)
             *gpus = jt_strdup(jt_text_after(lines.items[i], "gpus="));
+        if (!*slurm_conf)
+            *slurm_conf = jt_strdup(jt_text_after(lines.items[i], "slurm_conf="));
         take_label(lines.items[i], "user=", &facts->user);
         take_label(lines.items[i], "account=", &facts->account);
         take_label(lines.items[i], "partition=", &facts->partition);

@@ -13,8 +13,9 @@
 bool jt_hook_file_read(int dir, const char *path, char *text, size_t size);
 
 /* Fills in what the note says of the job, or returns false if there is no whole note yet. *gpus becomes its list of
- * GPUs, for the caller to free, if it has one. */
-bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct jt_event *facts, char **gpus);
+ * GPUs and *slurm_conf the file that slurmd uses, for the caller to free, if it has them. */
+bool jt_note_read(const struct jt_settings *settings, const char *raw_id, struct jt_event *facts, char **gpus,
+                  char **slurm_conf);
 /* Marks the note as in use now. It must outlive the job's cgroup, which may come back with the next step. */
 void jt_note_touch(const struct jt_settings *settings, const char *raw_id);
 /* Removes notes that have not been in use for two hours. */

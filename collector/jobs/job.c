@@ -4,6 +4,7 @@
 
 #include "collector/cgroup/thread_cpu.h"
 #include "collector/cgroup/topology.h"
+#include "collector/jobs/assignment.h"
 #include "collector/jobs/pbs.h"
 #include "collector/jobs/steps.h"
 #include "collector/process/allowance.h"
@@ -37,7 +38,8 @@ struct jt_job {
     struct jt_pids pids;
     struct jt_pbs_use tasks;
     bool awaits_processes, step_ended; /* between the halves of a sample */
-    bool note_read, gpus_known, sees_storage;
+    struct jt_assignment assignment;
+    bool sees_storage;
     struct jt_sample thread_states;        /* as a sample last found them */
     struct jt_sample highest, base;        /* base: what a container had counted before the run began */
     int64_t examined_peak, examined_kills; /* the last that were taken as evidence of the job's need */
@@ -79,27 +81,6 @@ static void read_allowance(struct jt_job *job)
         jt_job_gpus_assign(jt_job_devices_gpus(job->devices), gpus, &job->recorder, jt_monotonic_ms());
 }
 
-static void read_notes(struct jt_job *job)
-{
-    struct jt_recorder *recorder = &job->recorder;
-    struct jt_event *facts = &recorder->facts;
-    const char *raw_id = recorder->subject.raw_id;
-    jt_autofree char *gpus = NULL;
-    if (!job->note_read && jt_note_read(job->node->settings, raw_id, facts, &gpus)) {
-        job->note_read = recorder->facts_changed = true;
-        if (jt_known(facts->cpus) && !facts->cpuset)
-            jt_topology_share_out(job->node->settings->text[JT_SET_SYSFS_ROOT], facts);
-    }
-    if (job->kind == JT_PBS_JOB && !jt_known(facts->uid))
-        update_fact(job, &facts->uid, jt_pbs_owner(job->node, raw_id));
-    if (job->kind == JT_PBS_JOB && !job->gpus_known && !gpus)
-        gpus = jt_pbs_gpus(job->node, raw_id);
-    if (gpus && !job->gpus_known) {
-        jt_job_gpus_assign(jt_job_devices_gpus(job->devices), gpus, recorder, jt_monotonic_ms());
-        job->gpus_known = recorder->facts_changed = true;
-    }
-}
-
 /* Schedulers set limits just after they make a cgroup, and change them when a job is resized, so whose the job is
  * and what it was given are read again from time to time. */
 static void read_facts(struct jt_job *job)
@@ -107,7 +88,8 @@ static void read_facts(struct jt_job *job)
     if (job->cgroup.version)
         read_limits(job);
     if (job->kind != JT_CONTAINER_JOB)
-        read_notes(job);
+        jt_assignment_read(&job->assignment, job->node, job->kind, jt_job_devices_gpus(job->devices),
+                           &job->recorder);
     else if (!jt_known(job->recorder.facts.cpus))
         read_allowance(job);
 }
@@ -435,6 +417,7 @@ static void resume(struct jt_job *job, const struct jt_observation *earlier)
     recorder->facts.steps = jt_strdup(earlier->facts.steps);
     recorder->facts.programs = jt_strdup(earlier->facts.programs);
     recorder->facts.gpu_addresses = jt_strdup(earlier->facts.gpu_addresses);
+    recorder->facts.gpu_doubt = jt_strdup(earlier->facts.gpu_doubt);
     recorder->facts.io_partial = earlier->facts.io_partial;
     /* The clock may have been set since, but the job keeps the one that it began with. */
     recorder->clock_offset = jt_or(jt_series_last(&earlier->series, JT_KEPT_CLOCK, 0), recorder->clock_offset);
@@ -537,7 +520,7 @@ void jt_job_flush(struct jt_job *job, struct jt_buffer *records)
     date_back(job);
     jt_recorder_flush(&job->recorder, records);
     write_checkpoint(job);
-    if (job->note_read)
+    if (job->assignment.note_read)
         jt_note_touch(job->node->settings, job->recorder.subject.raw_id);
 }
 

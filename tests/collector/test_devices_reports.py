@@ -14,7 +14,7 @@ from support.devices import (
 from support.node import PROLOG, run_prolog
 from support.rig import US, Rig
 from support.site import GIB, wait_for
-from support.stand_ins import CgroupTree, put
+from support.stand_ins import CgroupTree, put, slurm_files
 
 
 class Cluster(Rig):
@@ -142,3 +142,67 @@ def test_slurms_hooks_prefer_uuids_and_say_where_its_files_are(bare, hook, indic
     assert {f"gpus={noted}", f"slurm_conf={variables['SLURM_CONF']}"} < set(
         (hooks / "n1.7.job").read_text().split()
     )
+
+
+@pytest.fixture
+def crossed(site):
+    """Two cards whose minor numbers run against PCI order. This process keeps the second busy."""
+    node = Cluster(site)
+    node.nvidia.card(0, bus=3, minor=1)
+    node.nvidia.card(1, bus=65, minor=0, busy=99, processes=f"{os.getpid()} {GIB}")
+    return node
+
+
+def gpus_of(job):
+    return [(device["address"], device["utilization"]) for device in job["nodes"][0]["gpu"]["devices"]]
+
+
+def test_slurms_index_is_looked_up_in_the_files_that_slurmd_uses(site, crossed):
+    conf = slurm_files(site.folder / "etc", "Name=gpu File=/dev/nvidia[0-1]", "NodeName=n1 Gres=gpu:2")
+    crossed.submit(1, "0", {"SLURM_CONF": conf}, pids=[os.getpid()])
+    crossed.submit(2, "1", {"SLURM_CONF": conf})
+    crossed.collect()
+    jobs = [crossed.report(job, lambda job: job["gpu"]["utilization"] is not None) for job in (1, 2)]
+    assert [gpus_of(job) for job in jobs] == [[("0000:41:00.0", 0.99)], [("0000:03:00.0", 0)]]
+    said = site.call("--check", "--cluster=lab", program="jobtally-collector", env={"SLURM_CONF": str(conf)}).stdout
+    assert "Slurm's GPUs: 2\n  index 0: 0000:41:00.0 /dev/nvidia0\n  index 1: 0000:03:00.0 /dev/nvidia1\n" in said
+    assert "cannot judge" not in said
+
+
+def test_a_job_on_its_neighbours_gpu_is_measured_there_and_neither_is_judged(site, crossed):
+    crossed.submit(2, "1")
+    crossed.submit(1, "0")
+    crossed.collect()
+    assert crossed.report(2, lambda job: job["gpu"]["utilization"])["gpu"]["utilization"] == 0.99
+    crossed.cgroups.set(1, 1, pids=[os.getpid()])
+    job = crossed.report(1, lambda job: job["gpu"]["utilization"])
+    assert (gpus_of(job), job["allocated"]["gpus"]) == ([("0000:41:00.0", 0.99)], 1)
+    neighbour = crossed.report(2, lambda job: job["gpu"]["utilization"] is None)
+    assert all("not certain which GPUs" in report["verdict"]["text"] for report in (job, neighbour))
+    said = site.call("--check", "--cluster=lab", program="jobtally-collector").stdout
+    assert "cannot judge its GPUs: a job's processes used a GPU that it was not given" in said
+    assert "cannot judge its GPUs: a job's GPU was used by another job" in said
+    crossed.collector.stop()
+    site.env["JOBTALLY_CLUSTER"] = "lab"
+    crossed.nvidia.set(1, processes="")  # so only the checkpoint can tell the next collector
+    crossed.cgroups.set(1, 2, pids=[os.getpid()])
+    crossed.collect()
+    crossed.report(1, lambda job: job["cpu"]["used_seconds"] == 2)
+    assert "not certain which GPUs" in crossed.end(1)["verdict"]["text"]
+
+
+def test_a_job_is_measured_where_gpus_are_no_gres(site, crossed):
+    crossed.submit(1, "", {"SLURM_CONF": slurm_files(site.folder / "etc", "")}, pids=[os.getpid()])
+    crossed.collect()
+    assert gpus_of(crossed.report(1, lambda job: job["gpu"]["utilization"])) == [("0000:41:00.0", 0.99)]
+
+
+def test_a_job_that_is_requeued_onto_its_node_gets_its_new_gpu(site, crossed):
+    """With PrologFlags=RunInJob, the cgroup is there before the Prolog replaces the last run's note."""
+    crossed.submit(7, "1")
+    crossed.collect()
+    crossed.report(7, lambda job: job["gpu"]["utilization"])
+    run_prolog(crossed.hooks, "n1", 7, "0")
+    job = crossed.report(7, lambda job: job["gpu"]["utilization"] == 0)
+    assert (gpus_of(job), job["allocated"]["gpus"]) == ([("0000:03:00.0", 0)], 1)
+    assert "not certain" not in job["verdict"]["text"]
