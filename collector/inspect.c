@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/jobs/finder.h"
 #include "collector/jobs/job_list.h"
 #include "lib/base/cleanup.h"
 #include "lib/base/memory.h"
@@ -95,6 +96,11 @@ static bool describe_discovery(const struct jt_job_list *list, struct jt_buffer 
         jt_buffer_printf(text, "PBS: %s; %s\n", node->pbs_home, pbs);
     if (node->watches.lacking)
         jt_buffer_puts(text, "inotify: not available, so jobs are found up to 10 s late\n");
+    struct jt_error misnamed;
+    if (jt_check_node_name(node, &misnamed) < 0) {
+        jt_buffer_printf(text, "Slurm: %s. %s\n", misnamed.text, misnamed.hint);
+        return false;
+    }
     return has_cgroups || node->pbs_watched;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "collector/inspect.h"
+#include "collector/jobs/finder.h"
 #include "collector/jobs/job_list.h"
 #include "collector/ship/outbox.h"
 #include "collector/ship/shipper.h"
@@ -77,6 +78,9 @@ static void loop(struct collector *c)
     jt_job_list_update(c->jobs, true, &c->records);
     if (node->watches.lacking)
         jt_log("inotify is not available; jobs will be found up to 10 s late, and their ends missed");
+    struct jt_error misnamed;
+    if (jt_check_node_name(node, &misnamed) < 0)
+        jt_log_error(&misnamed);
     jt_log("watching %s for jobs of %s on %s", c->settings->text[JT_SET_CGROUP_ROOT],
            c->settings->text[JT_SET_CLUSTER], c->settings->text[JT_SET_HOST]);
     for (bool over = false; !over;) {
@@ -182,6 +186,9 @@ static int complete(struct jt_settings *settings, bool only_looking, struct jt_e
     }
     if ((container && complete_container(settings, err) < 0) ||
         set_default(settings, JT_SET_SPOOL, DEFAULT_SPOOL, err) < 0)
+        return -1;
+    jt_autofree char *node = pbs || container ? NULL : jt_slurm_node_name(settings->text[JT_SET_HOST]);
+    if (node && jt_settings_set(settings, JT_SET_HOST, node, err) < 0)
         return -1;
     if (settings->text[JT_SET_CLUSTER])
         return 0;

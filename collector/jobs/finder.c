@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "collector/jobs/pbs.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/program/slurm_conf.h"
 
 #define DIGITS "0123456789"
 #define NUMBER "+([0-9])"
@@ -89,6 +91,31 @@ bool jt_is_job_path(const struct jt_node_context *node, const char *path, struct
     const char *user = strstr(path, "/uid_");
     found->uid = user ? jt_keyed_number(user, "/uid_") : JT_UNKNOWN;
     return role_of(node, path, &found->kind) == JOB;
+}
+
+int jt_check_node_name(const struct jt_node_context *node, struct jt_error *err)
+{
+    const char *host = node->settings->text[JT_SET_HOST], *root = node->settings->text[JT_SET_CGROUP_ROOT];
+    bool v1 = node->cgroup_version == 1;
+    jt_autofree char *pattern =
+        jt_cgroup_directory(node->cgroup_version, root, v1 ? "slurm*" : "*.slice/*slurmstepd.scope");
+    jt_autofree char *known = jt_slurm_node_name(host), *other = NULL;
+    glob_t found = { 0 };
+    glob(pattern, GLOB_ONLYDIR, NULL, &found);
+    bool own = known || node->in_container;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *name = strrchr(found.gl_pathv[i], '/') + 1;
+        own |= matches(v1 ? "slurm" : "slurmstepd.scope", name, host);
+        if (!other && strchr(name, '_'))
+            other =
+                v1 ? jt_strdup(strchr(name, '_') + 1) : jt_format("%.*s", (int)(strrchr(name, '_') - name), name);
+    }
+    globfree(&found);
+    if (own || !other)
+        return 0;
+    jt_fail(err, ENOENT, "no job will be found: Slurm's cgroups here are those of the node %s, not %s", other,
+            host);
+    return jt_hint(err, "Set host = %s in collector.conf.", other);
 }
 
 /* A SLUID does not hold the job's id, but the title of each of its slurmstepd does, and users cannot set that. */

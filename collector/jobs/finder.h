@@ -18,5 +18,7 @@ void jt_finder_search(struct jt_finder *finder, bool everything, struct jt_strin
 bool jt_is_job_path(const struct jt_node_context *node, const char *path, struct jt_found_job *found);
 /* The raw id of the job whose cgroup `found` has open, for the caller to free. NULL if it cannot be told yet. */
 char *jt_found_raw_id(const struct jt_node_context *node, const char *path, const struct jt_found_job *found);
+/* Fails if Slurm keeps this node's jobs under another name than the setting host, so that none would be found. */
+int jt_check_node_name(const struct jt_node_context *node, struct jt_error *err);
 /* Opens the collector's own cgroup, which in a container is the container's. On failure it is left closed. */
 int jt_container_open(const struct jt_node_context *node, struct jt_cgroup *cgroup, struct jt_error *err);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/hostlist.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
 
@@ -146,12 +147,50 @@ void jt_slurm_conf_free(struct jt_slurm_conf *conf)
     free(conf->line_ends);
 }
 
-char *jt_slurm_cluster_name(void)
+/* What is looked for may be in a file that could be read, so a failure is passed over. */
+static struct jt_slurm_conf readable_part(void)
 {
-    jt_auto(jt_slurm_conf) conf = { 0 };
-    struct jt_error ignored; /* the name may be in a file that could be read */
+    struct jt_slurm_conf conf = { 0 };
+    struct jt_error ignored;
     const char *path = jt_slurm_conf_path();
     if (path)
         jt_slurm_conf_read(&conf, path, &ignored);
+    return conf;
+}
+
+char *jt_slurm_cluster_name(void)
+{
+    jt_auto(jt_slurm_conf) conf = readable_part();
     return jt_text_map(jt_slurm_conf_value(&conf, "ClusterName"), tolower);
+}
+
+/* The line's lists of names match one to one. */
+static char *node_in_line(const struct jt_slurm_conf *line, const char *key, const char *host)
+{
+    const char *names = jt_slurm_conf_value(line, "NodeName"), *others = jt_slurm_conf_value(line, key);
+    jt_auto(jt_strings) nodes = { 0 }, hosts = { 0 };
+    struct jt_error ignored; /* Slurm would not have started */
+    if (!names || !others || jt_hostlist_expand_in_order(names, &nodes, &ignored) < 0 ||
+        jt_hostlist_expand_in_order(others, &hosts, &ignored) < 0)
+        return NULL;
+    for (size_t i = 0; i < hosts.count && i < nodes.count; i++) {
+        const char *rest = jt_text_after(hosts.items[i], host);
+        if (rest && (!*rest || *rest == '.'))
+            return jt_strdup(nodes.items[i]);
+    }
+    return NULL;
+}
+
+char *jt_slurm_node_name(const char *host)
+{
+    static const char *const keys[] = { "NodeName", "NodeHostname", "NodeAddr" };
+    jt_auto(jt_slurm_conf) conf = readable_part();
+    for (size_t k = 0; k < JT_COUNT(keys); k++)
+        for (size_t i = 0; i < conf.line_count; i++) {
+            const struct jt_slurm_conf line = jt_slurm_conf_line(&conf, i);
+            char *node = node_in_line(&line, keys[k], host);
+            if (node)
+                return node;
+        }
+    return NULL;
 }

@@ -29,3 +29,5 @@ char *jt_slurm_conf_beside(const char *path, const char *name);
 
 /* ClusterName, in lower case as Slurm has it; the caller frees it. NULL if it is not found. */
 char *jt_slurm_cluster_name(void);
+/* The node with this short host name as its NodeName, NodeHostname or NodeAddr, for the caller to free; or NULL. */
+char *jt_slurm_node_name(const char *host);

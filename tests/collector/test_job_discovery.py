@@ -145,6 +145,30 @@ def test_one_sample_has_the_counters_that_version_2_keeps(bare):
     assert not (bare.folder / "hooks").exists()
 
 
+NAMED = {1: "slurm_gpu_02/uid_5/job_9", 2: "system.slice/gpu_02_slurmstepd.scope/job_9"}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("alias", ["NodeHostname=n[2,1,0]", "NodeAddr=n10,n1.example.org,n0"])
+def test_the_node_has_the_name_that_slurm_conf_gives_its_host(bare, version, alias):
+    make_cgroup(bare, version, NAMED[version], 1)
+    bare.env["SLURM_CONF"] = str(bare.write("slurm.conf", f"NodeName=gpu_[01-03] {alias} CPUs=8\n"))
+    seen = json.loads(look(bare, "--once").stdout)
+    assert (seen["host"], [job["raw_id"] for job in seen["jobs"]]) == ("gpu_02", ["9"])
+    look(bare, "--check")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_check_and_the_log_say_when_slurm_has_another_name_for_the_node(bare, version):
+    make_cgroup(bare, version, NAMED[version], 1)
+    bare.env["SLURM_CONF"] = str(bare.write("slurm.conf", "NodeName=gpu_[01-03]\n"))
+    assert "Set host = gpu_02 in collector.conf." in look(bare, "--check", status=3).stdout
+    flags = ["--cluster", "lab", "--host", "n1", "--cgroup-root", bare.folder / "cgroup", "--spool", bare.spool]
+    bare.start("jobtally-collector", *flags, "--hook-dir", bare.folder / "hooks").wait_for_log("host = gpu_02")
+    bare.write("slurm.conf", "NodeName=gpu_[01-03],n1\n")  # two slurmds on one machine, and no job yet on this one
+    look(bare, "--check")
+
+
 def test_a_node_where_nothing_can_be_found_fails_the_check(bare):
     (bare.folder / "cgroup").mkdir()
     assert "Cgroups: cannot be used" in look(bare, "--check", status=3).stdout
