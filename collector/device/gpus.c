@@ -245,7 +245,7 @@ static int by_name(const void *a, const void *b)
 static void split_names(const char *list, struct jt_strings *names)
 {
     jt_auto(jt_strings) all = { 0 };
-    jt_strings_split(&all, jt_text_equal(list, "all") ? NULL : list, ",");
+    jt_strings_split(&all, list, ",");
     jt_strings_sort_unique(&all);
     JT_SORT(all.items, all.count, by_name);
     for (size_t i = 0; i < all.count && names->count < GPUS_MAX; i++)
