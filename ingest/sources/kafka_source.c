@@ -452,7 +452,9 @@ static int step(void *state, struct jt_db *db, struct jt_progress *progress, str
     if (taken < 0 || store(consumer, db, progress, err) < 0)
         return -1;
     restart_if_due(consumer);
-    if (consumer->once && !is_at_end(consumer)) {
+    bool at_end = is_at_end(consumer);
+    progress->cut_off |= !at_end || consumer->health.outage.pause_ms;
+    if (consumer->once && !at_end) {
         int64_t timeout = consumer->health.outage.pause_ms ? 5 * JT_SECOND : ONCE_TIMEOUT;
         bool given_up = jt_monotonic_ms() - consumer->heard_at > timeout;
         if (given_up)

@@ -91,8 +91,6 @@ static json_t *silent_among(json_t *at_work, const json_t *row, int64_t since)
 {
     int64_t now = since + JT_SILENT_AFTER;
     int64_t read_until = jt_or(jt_row_time(row, "read_until"), now); /* where no ingest runs, none is behind */
-    if (*jt_row_text(row, "owner")) /* the hosts of a self run share a spool, which a command may have read */
-        read_until = jt_max(read_until, newest_of(at_work));
     int64_t before = jt_min(read_until, now) - JT_SILENT_AFTER;
     json_t *silent = json_object();
     const char *host;
@@ -156,7 +154,7 @@ bool jt_ingest_is_behind(const json_t *rows, int64_t since)
     return jt_or(jt_row_time(json_array_get(rows, 0), "read_until"), since) < since;
 }
 
-static json_t *finding_of(json_t *silent, const json_t *row)
+static json_t *finding_of(json_t *silent)
 {
     json_t *hosts = json_array();
     jt_auto(jt_buffer) names = { 0 };
@@ -173,10 +171,9 @@ static json_t *finding_of(json_t *silent, const json_t *row)
     struct jt_short_text time = jt_time_format(jt_max(newest, 0));
     g_autofree char *since =
         jt_known(newest) ? jt_format("%.10s %.5s UTC", time.text, time.text + 11) : jt_strdup("the run began");
-    const char *advice = *jt_row_text(row, "owner")
-                             ? "Check that the command still runs there."
-                             : "Check that the job's output still grows, and tell your admins. A node may be down, "
-                               "or only its collector.";
+    const char *advice =
+        "Check that the job's output still grows, and tell your admins. A node may be down, or only "
+        "its collector.";
     return json_pack("{ss ss so ss si s{so}}", "id", JT_SILENT_NODE, "severity", jt_severity_names[JT_WARNING],
                      "message", json_sprintf("No sample has come from %s since %s.", names.data, since), "advice",
                      advice, "at_stake_hours", 0, "evidence", "hosts", hosts);
@@ -195,7 +192,7 @@ void jt_run_note_silence(struct jt_run *run, const json_t *row, int64_t since, b
         held_up |= jt_or(jt_value_time(last), run->detail ? run->record.started_at : since) < since;
     run->stale = held_up || json_object_size(silent);
     if (with_finding && json_object_size(silent))
-        json_array_insert_new(run->findings, 0, finding_of(silent, row));
+        json_array_insert_new(run->findings, 0, finding_of(silent));
 }
 
 json_t *jt_silent_hosts_of_runs(const struct jt_run *const *runs, size_t count)

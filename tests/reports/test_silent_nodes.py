@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.records import CPU, Subject, drop
-from support.site import GIB, wait_for
+from support.site import GIB, free_port, wait_for
 from support.stand_ins import account_for, row
 from support.web import Server
 
@@ -166,7 +166,7 @@ def test_a_stopped_ingest_is_not_blamed_on_the_nodes(site):
     assert silence_of(site.json("job", 1)) == ("unknown", True, ["n1"])
 
 
-def test_only_an_ingest_that_has_read_all_can_call_a_node_silent(site):
+def test_only_an_ingest_that_has_read_all_can_call_a_node_silent(site, mock_kafka):
     now = int(time.time())
     stopped = now - 40 * MINUTE
     account_for(site, busy_job(site, 1, now - 2 * HOUR, {"n1": stopped}))
@@ -178,6 +178,7 @@ def test_only_an_ingest_that_has_read_all_can_call_a_node_silent(site):
 
     assert not silent_after("--follow", site.write("jobcomp", ""))  # it reads nothing of the nodes
     assert not silent_after("--spool", site.folder / "unmounted")
+    assert not silent_after("--spool", site.spool, "--kafka-brokers", f"127.0.0.1:{free_port()}")
     site.sql("UPDATE intake SET behind_at = now()")  # as another process notes its backlog
     assert not silent_after("--spool", site.spool)
     site.sql("UPDATE intake SET behind_at = NULL")
@@ -191,7 +192,7 @@ def test_only_an_ingest_that_has_read_all_can_call_a_node_silent(site):
     wait_for(lambda: site.job_if(2), "ingest's first turns")
     assert not site.json("job", 1)["silent_nodes"]
     ingest.stop()
-    assert silent_after("--spool", site.spool) == ["n1"]
+    assert silent_after("--kafka-brokers", mock_kafka.address) == ["n1"]
 
 
 def test_a_backlog_is_not_blamed_on_the_nodes(site):
@@ -219,8 +220,8 @@ def test_figures_that_are_not_refreshed_give_no_grade(site):
     start, refreshed = now - 4 * HOUR, now - 2 * HOUR
     drop(site.spool, Subject(1, "n1").steady(start, refreshed - start, 4, GIB, ended=False, cpus=4))
     site.ingest()
-    node = Subject(1, "n1")
+    fresh = Subject(1, "n1").chunk([now], {CPU: [1]}).hex()
     site.sql(f"""INSERT INTO chunk (observation_id, at, checksum, record)
-                 SELECT id, to_timestamp({now}), 0, '\\x{node.chunk([now], {CPU: [1]}).hex()}' FROM observation""")
+                 SELECT id, to_timestamp({now}), 0, '\\x{fresh}' FROM observation""")
     job = site.json("job", 1)
     assert (silence_of(job), job["last_sample"]) == (("unknown", True, []), written(refreshed))
