@@ -11,6 +11,7 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/version.h"
+#include "lib/program/passwords.h"
 
 static const struct jt_option universal[] = {
     { "config", "FILE", "read settings from this file too" },
@@ -108,10 +109,14 @@ static int take_flag(struct jt_invocation *call, const struct jt_flag_info *flag
         return jt_fail(err, EINVAL, "--%s needs a value: --%s %s", flag->name, flag->name, value_name);
     if (jt_flag(call, flag->name))
         return jt_fail(err, EINVAL, "--%s is given twice", flag->name);
+    if (flag->setting == JT_SET_DATABASE && jt_database_has_password(value)) {
+        jt_fail(err, EINVAL, "--%s holds a password, which every user can see in the list of processes",
+                flag->name);
+        return jt_hint(err, "Put the password in ~/.pgpass, or the whole setting in JOBTALLY_DATABASE or in a "
+                            "settings file of mode 600. If others may have seen it, replace it.");
+    }
     jt_strings_push(&call->flags, jt_strdup(flag->name));
     jt_strings_push(&call->flags, jt_strdup(value));
-    if (flag->setting == JT_SET_DATABASE && (strchr(value, '@') || strstr(value, "password")))
-        memset((char *)value, '*', strlen(value)); /* or the process list would show its password to everyone */
     return 0;
 }
 

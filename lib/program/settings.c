@@ -13,6 +13,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/number.h"
 #include "lib/base/units.h"
+#include "lib/program/passwords.h"
 
 #define ROW(id, ...) { __VA_ARGS__ },
 const struct jt_setting_info jt_setting_catalogue[JT_SETTING_COUNT] = { JT_SETTINGS(ROW) };
@@ -80,6 +81,7 @@ static void push_three(struct jt_strings *list, const char *first, const char *s
 struct reading {
     struct jt_settings *settings;
     const char *path;
+    bool has_database_password, has_kafka_secret;
 };
 
 static int take_line(void *context, const char *section, const char *key, const char *value, struct jt_error *err)
@@ -97,6 +99,7 @@ static int take_line(void *context, const char *section, const char *key, const 
     if (strcasecmp(section, "kafka") == 0) {
         if (key)
             push_three(&reading->settings->kafka, key, value, reading->path);
+        reading->has_kafka_secret |= key && *value && jt_kafka_is_secret(key);
         return 0;
     }
     if (*section) {
@@ -105,6 +108,8 @@ static int take_line(void *context, const char *section, const char *key, const 
     }
     if (!key)
         return 0;
+    if (strcmp(key, jt_setting_catalogue[JT_SET_DATABASE].key) == 0)
+        reading->has_database_password |= jt_database_has_password(value);
     struct jt_nearest nearest = { .typed = key };
     for (enum jt_setting i = 0; i < JT_SETTING_COUNT; i++) {
         if (strcmp(key, jt_setting_catalogue[i].key) == 0)
@@ -117,12 +122,36 @@ static int take_line(void *context, const char *section, const char *key, const 
     return jt_hint(err, "The settings are listed in docs/admins/configuration.md.");
 }
 
+/* Unlike a key file, it may belong to another user: root's doctor reads the services' files. */
+static int check_private(const struct reading *reading, struct jt_error *err)
+{
+    const char *path = reading->path;
+    struct stat status;
+    if (!reading->has_database_password && !reading->has_kafka_secret)
+        return 0;
+    if (stat(path, &status) < 0)
+        return jt_fail_errno(err, "cannot read %s", path);
+    if (!(status.st_mode & (S_IRWXG | S_IRWXO)))
+        return 0;
+    bool kafka = reading->has_kafka_secret;
+    jt_fail(err, EPERM, "%s holds %s, but is open to others (mode %03o)", path,
+            kafka ? "a secret in [kafka]" : "the database's password", status.st_mode & 0777);
+    return jt_hint(err,
+                   "Give it to the user that reads it, and run: chmod 600 %s. If several users need the file, move "
+                   "%s. If others may have read it, replace the secret.",
+                   path,
+                   kafka ? "[kafka] to collector.conf and ingest.conf" : "the password to each one's .pgpass");
+}
+
 static int read_file(struct jt_settings *settings, const char *path, struct jt_error *err)
 {
     jt_autofree char *text = jt_ini_load(path, NULL, err);
     if (!text && err->errnum == EILSEQ)
         return jt_hint(err, "Save it as UTF-8. --encoding does not apply to settings files.");
-    return text ? jt_ini_parse(path, text, take_line, &(struct reading){ settings, path }, err) : -1;
+    struct reading reading = { settings, path };
+    if (!text || jt_ini_parse(path, text, take_line, &reading, err) < 0)
+        return -1;
+    return check_private(&reading, err);
 }
 
 static int read_directory(struct jt_settings *settings, const char *directory, const char *own_file,

@@ -23,7 +23,7 @@ def test_a_new_site_passes_and_is_not_changed(site):
     assert passed == {"configuration", "database", "schema", "clock", "missed_offsets", "set_aside", "settling"}
     assert {check["status"] for check in checks.values()} == {"ok", "skipped"}
     text = site.call("doctor", "--skip", "slurm,pbs").stdout
-    assert text.endswith("7 passed, 0 failed, 0 could not be made, 10 skipped.\n")
+    assert text.endswith("7 passed, 0 failed, 0 could not be made, 11 skipped.\n")
     assert not site.home.exists()
 
 
@@ -100,7 +100,7 @@ def test_dead_servers_fail_and_no_secret_is_shown(bare):
     assert_fails(checks["broker"], "Connection refused", "Check that Kafka runs")
     assert [checks[name]["status"] for name in ("schema", "clock", "topic", "lag")] == ["unknown"] * 4
     assert SECRET not in json.dumps(checks) + bare.call("doctor", status=3).stdout
-    checks = examine(bare, "--database", f"postgresql://u:{SECRET}@[/db")
+    checks = examine(bare, env={"JOBTALLY_DATABASE": f"postgresql://u:{SECRET}@[/db"})
     assert_fails(checks["database"], "not a libpq URI")
     assert SECRET not in json.dumps(checks)
 

@@ -59,7 +59,7 @@ def test_an_unreachable_database_loses_nothing_and_shows_no_password(site):
 
 
 def test_a_malformed_uri_is_not_repeated(site):
-    done = site.call("jobs", "--database", "postgresql://me:secret@[oops/jobs", status=1)
+    done = site.call("jobs", env={"JOBTALLY_DATABASE": "postgresql://me:secret@[oops/jobs"}, status=1)
     assert_one_message(done, "not a libpq URI")
     assert "secret" not in done.stderr
 

@@ -98,6 +98,7 @@ def test_the_check_names_line_and_cause_and_the_nearest_key(bare, command):
 )
 def test_the_check_goes_beyond_single_lines(bare, command, text, cause):
     path = bare.write("site.conf", text + "\n")
+    path.chmod(0o600)
     said = call(bare, command, *CHECKED[command], "--check-config", "--config", path, status=1).stderr
     assert cause in said
     assert "hunter2" not in said

@@ -10,7 +10,7 @@ import pytest
 
 from support.kafka import secure_properties, start_real_kafka
 from support.locks import blocking
-from support.posting import Posting, start_collector, wait_until_shipped
+from support.posting import Posting, start_collector, wait_until_shipped, write_secret
 from support.records import CPU, Subject, drop, envelope
 from support.site import MIB, wait_for
 from support.stand_ins import START, Sacct, account_for, row
@@ -153,7 +153,7 @@ def test_both_ends_reach_a_broker_that_demands_tls_and_a_password(site, fleet, c
             k.replace("_", "."): v for k, v in changes.items()
         }
         text = QUICK_REBALANCE + "".join(f"{key} = {value}\n" for key, value in properties.items())
-        return ["--kafka-brokers", brokers, "--config", site.write("secure.conf", text)]
+        return ["--kafka-brokers", brokers, "--config", write_secret(site, "secure.conf", text)]
 
     fleet.drop_shuffled(site.spool, seed=1)
     waiting = set(site.spool.glob("*.jtr"))

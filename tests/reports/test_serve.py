@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -126,14 +125,6 @@ def test_many_clients_at_once(server):
 
 def test_it_listens_on_loopback_unless_told_otherwise(site):
     site.start("jobtally", "serve").wait_for_log("127.0.0.1:8642")  # which it also names if the port is taken
-
-
-def test_a_password_in_a_flag_leaves_the_process_list(site):
-    server = Server(site, "--database", site.env["JOBTALLY_DATABASE"] + "&password=hunter2")
-    words = Path(f"/proc/{server.daemon.process.pid}/cmdline").read_text()
-    assert "--database" in words
-    assert "hunter2" not in words
-    assert server.json("/api/v1/jobs")["jobs"] == []
 
 
 def test_a_database_outage_gives_503_and_then_passes(bare):

@@ -8,7 +8,9 @@ EXIT_STATUS = {"failed": 3, "unknown": 1}
 
 
 def configure(site, name, text):
-    put(site.folder / ".config/jobtally" / name, text)
+    path = site.folder / ".config/jobtally" / name
+    put(path, text)
+    path.chmod(0o600 if "password" in text else 0o644)
 
 
 def examine(site, *flags, env=None, **options):
