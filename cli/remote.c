@@ -86,7 +86,8 @@ static long exchange(struct remote *remote, const struct jt_munged_request *requ
     if (!remote->token.data && !is_socket(remote)) {
         credential = jt_munge_sign(remote->settings->text[JT_SET_MUNGE_SOCKET], request, err);
         if (!credential)
-            return jt_hint(err, "Check that munged runs here, or set token_file to a file with a token.");
+            return jt_hint(
+                err, "Check that munged runs here, or set token_file to a file with a token. " JT_NO_MUNGE_HINT);
     }
     struct curl_slist *headers = NULL;
     add_header(remote, &headers, "Authorization: " JT_MUNGE_SCHEME, credential);

@@ -41,6 +41,7 @@ static const struct check {
     { "set_aside", jt_check_set_aside, "schema", true },
     { "settling", jt_check_deriving, "schema", true },
     { "replicas", jt_check_replicas, "topic" },
+    { "sign_in", jt_check_sign_in, .if_silent = "Check that jobtally serve and munged run." },
 };
 
 static size_t index_of(const char *id)

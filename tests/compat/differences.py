@@ -148,10 +148,10 @@ DIFFERENCES = {
             allows=lambda saved, now: (saved, now) in ONLY_G8,
         ),
         Difference(
-            "The doctor has a further check, of Kafka's replicas.",
+            "The doctor has two further checks, of Kafka's replicas and of signing in.",
             question=r"doctor",
             path=r"\.(skipped|checks\.length)$",
-            allows=lambda saved, now: now == saved + 1,
+            allows=lambda saved, now: now == saved + 2,
         ),
         Difference(
             "A kill for lack of memory is no signal.",

@@ -202,8 +202,8 @@ def test_a_backlog_is_not_blamed_on_the_nodes(site):
     account_for(site, busy_job(site, 1, start, {"n1": stopped}))
     turn_ingest_back(site, stopped)
     site.sql("""CREATE FUNCTION early() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                    ASSERT (SELECT max(at) FROM jobtally.chunk c JOIN jobtally.observation o ON o.id = observation_id
-                            WHERE host = 'n1') > now() - interval '15 minutes';
+                    ASSERT (SELECT max(at) FROM jobtally.chunk c JOIN jobtally.observation o
+                            ON o.id = observation_id WHERE host = 'n1') > now() - interval '15 minutes';
                     RETURN NULL;
                 END $$;
                 CREATE TRIGGER early AFTER UPDATE ON intake FOR EACH ROW WHEN (NEW.read_until > OLD.read_until)

@@ -64,12 +64,13 @@ def as_user(name):
 class Munge:
     """A munged with a key and a socket of its own."""
 
-    def __init__(self, site, name="munge"):
+    def __init__(self, site, name="munge", key_of=None):
         folder = site.folder / name
         folder.mkdir()
         folder.chmod(0o755)
         self.socket, key = folder / "socket", folder / "key"
-        key.write_bytes(os.urandom(128))
+        self.key = key
+        key.write_bytes(key_of.key.read_bytes() if key_of else os.urandom(128))
         key.chmod(0o600)
         files = [f"--{kind}-file={folder / kind}" for kind in ("key", "pid", "seed")]
         program = shutil.which("munged", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -65,6 +65,8 @@ int jt_munge_verify(const char *socket, const char *credential, const struct jt_
         result = jt_fail(err, EPERM, "the MUNGE credential is refused: %s", munge_strerror(outcome));
     else if ((size_t)size != strlen(wanted) || memcmp(payload, wanted, (size_t)size) != 0)
         result = jt_fail(err, EPERM, "the MUNGE credential was not made for this request");
+    if (outcome == EMUNGE_CRED_INVALID)
+        jt_error_advise(err, "The server's munged must have the same key as yours.");
     munge_ctx_destroy(context);
     return result;
 }

@@ -7,6 +7,7 @@
 #include "lib/base/error.h"
 
 #define JT_MUNGE_SCHEME "Munge"
+#define JT_NO_MUNGE_HINT "If the cluster has no MUNGE, see \"Do without MUNGE\" in docs/admins/access.md."
 #define JT_ACTING_HEADER "Jobtally-User" /* the user for whom a portal or an admin asks */
 
 struct jt_munged_request {
