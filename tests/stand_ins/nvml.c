@@ -128,14 +128,16 @@ static int list(const char *device, const char *key, unsigned *count, char *out,
     return *count > room ? TOO_SMALL : 0;
 }
 
+#define LIST(key, stride) list(d, #key, n, o, stride)
+
 /* clang-format off */
 int nvmlShutdown(void) { return record("shutdown"); }
 int nvmlDeviceGetUUID(char *device, char *out, unsigned size) { return copy(device, "uuid", out, size); }
 int nvmlDeviceGetName(char *device, char *out, unsigned size) { return copy(device, "name", out, size); }
 int nvmlDeviceGetMinorNumber(char *device, uint32_t *out) { return narrow(device, "minor", out); }
 int nvmlDeviceGetPowerUsage(char *device, uint32_t *out) { return narrow(device, "milliwatts", out); }
-int nvmlDeviceGetComputeRunningProcesses(char *d, unsigned *n, char *o) { return list(d, "processes", n, o, 16); }
-int nvmlDeviceGetGraphicsRunningProcesses(char *d, unsigned *n, char *o) { return list(d, "graphics", n, o, 16); }
+int nvmlDeviceGetComputeRunningProcesses(char *d, unsigned *n, char *o) { return LIST(processes, 16); }
+int nvmlDeviceGetGraphicsRunningProcesses(char *d, unsigned *n, char *o) { return LIST(graphics, 16); }
 #ifdef OLD_DRIVER
 int nvmlInit(void) { return record("init"); }
 int nvmlDeviceGetCount(unsigned *count) { return count_cards(count); }
@@ -146,8 +148,8 @@ int nvmlInit_v2(void) { return record("init"); }
 int nvmlDeviceGetCount_v2(unsigned *count) { return count_cards(count); }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, char **device) { return get_handle(index, device); }
 int nvmlDeviceGetPciInfo_v3(char *device, void *out) { return get_pci(device, out); }
-int nvmlDeviceGetComputeRunningProcesses_v2(char *d, unsigned *n, char *o) { return list(d, "processes", n, o, 24); }
-int nvmlDeviceGetGraphicsRunningProcesses_v2(char *d, unsigned *n, char *o) { return list(d, "graphics", n, o, 24); }
+int nvmlDeviceGetComputeRunningProcesses_v2(char *d, unsigned *n, char *o) { return LIST(processes, 24); }
+int nvmlDeviceGetGraphicsRunningProcesses_v2(char *d, unsigned *n, char *o) { return LIST(graphics, 24); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(char *device, uint64_t *out) { return wide(device, "reasons", out); }
 int nvmlDeviceGetMaxMigDeviceCount(char *device, uint32_t *out) { return narrow(device, "mig_slots", out); }
 int nvmlDeviceGetGpuInstanceId(char *device, uint32_t *out) { return narrow(device, "instance", out); }
