@@ -59,10 +59,12 @@ class DeadMount:
     def hang(self, first):
         """Takes the pid of `command`, and returns its two processes once they hang. The mount is then dead."""
         assert self.server.stdout.readline() == "holding\n"
+        os.kill(first, signal.SIGUSR1)
+        wait_for(lambda: status_of(first, "State") == "D", "the first process to hang")
         second = child_of(first)
         wait_for(lambda: status_of(second, "State") == "T", "the second process to stop")
         os.kill(second, signal.SIGCONT)
-        wait_for(lambda: status_of(first, "State") == status_of(second, "State") == "D", "both to hang")
+        wait_for(lambda: status_of(second, "State") == "D", "the second process to hang")
         print(file=self.server.stdin, flush=True)
         return [first, second]
 
@@ -86,7 +88,7 @@ def make_pbs_job(node, name, seconds, pids=()):
 
 
 def test_processes_that_hang_on_a_dead_mount_and_in_exec_hold_up_no_job(site, spawn, dead):
-    """Every kernel blocks readers of their `cmdline` and `environ`. Most also block `io`, and some `stat`."""
+    """Linux 7.3 blocks readers of their `cmdline` and `environ`; Debian's 6.1 also those of `stat` and `io`."""
     node = Node(site, 2)
     pids = dead.hang(spawn(*dead.command, env={"PBS_JOBID": "3[1].pbs1"}).pid)
     node.cgroups.set(1, 1, pids=pids)

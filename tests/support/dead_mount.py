@@ -1,6 +1,6 @@
-"""dead_mount.py DIRECTORY: a FUSE file system in a private mount namespace, which never answers a write, and says
-"holding" at each. After a line on standard input, it answers nothing at all. The end of standard input, or of this
-program, releases whoever waits for it."""
+"""dead_mount.py DIRECTORY: a FUSE file system in a private mount namespace. It never answers a write, nor a read of
+a file that was opened only for reading, at which it says "holding". After a line on standard input, it answers
+nothing at all. The end of standard input, or of this program, releases whoever waits for it."""
 
 import ctypes
 import errno
@@ -12,6 +12,7 @@ import sys
 CLONE_NEWNS, MS_REC, MS_PRIVATE = 0x20000, 0x4000, 0x40000
 LOOKUP, FORGET, GETATTR, OPEN, READ, WRITE, INIT, INTERRUPT = 1, 2, 3, 14, 15, 16, 26, 36
 PAGE = 4096
+FLAGS_OF_READ = 72  # where a request has those of open(2)
 
 
 def attributes(node):
@@ -42,10 +43,11 @@ def serve(directory):
         sys.exit(os.strerror(ctypes.get_errno()))
     print("mounted", flush=True)
     while sys.stdin not in select.select([device, sys.stdin], [], [])[0]:
-        _, operation, unique, node = struct.unpack_from("<2I2Q", os.read(device, 1 << 20))
-        if operation == WRITE:
+        request = os.read(device, 1 << 20)
+        _, operation, unique, node = struct.unpack_from("<2I2Q", request)
+        if operation == READ and not request[FLAGS_OF_READ] & os.O_RDWR:
             print("holding", flush=True)
-        elif operation not in (FORGET, INTERRUPT):
+        elif operation not in (WRITE, FORGET, INTERRUPT):
             body = answer(operation, unique, node) or b""
             os.write(device, struct.pack("<IiQ", 16 + len(body), 0 if body else -errno.ENOSYS, unique) + body)
     sys.stdin.read()
