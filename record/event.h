@@ -34,6 +34,7 @@
     FIELD(rank, COUNT)          /* the MPI rank that a self run wraps */ \
     FIELD(steps, TEXT)          /* a comma list that only grows, since series name places in it */ \
     FIELD(programs, TEXT)       /* the same for executables' names, with any comma replaced */ \
+    FIELD(has_lustre, FLAG)     /* it was mounted when the job began */ \
     FIELD(exact, FLAG)          /* a hook handed over the final counters */ \
     FIELD(left_running, FLAG)   /* a process of a self run outlived its command */ \
     FIELD(io_partial, FLAG)     /* processes ended before their I/O could be read, so the totals are lower bounds */

@@ -27,7 +27,7 @@ double jt_counters_share(const struct jt_counters *counters, enum jt_metric metr
 
 /* Raise this when the same samples give other figures, together with SHARED_VERSION in findings/settings.c. Runs
  * that were measured by another version are measured again when they are next derived. */
-#define JT_MEASURE_VERSION 1
+#define JT_MEASURE_VERSION 2
 
 /* See pattern.h. Times are in milliseconds since 1970. */
 #define JT_PATTERN_FIELDS(FIELD) \

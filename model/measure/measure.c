@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/units.h"
 #include "model/measure/pattern.h"
 #include "model/measure/walk.h"
 
@@ -230,16 +231,19 @@ static int64_t rise_while_shared(const struct jt_walk *walk)
 }
 
 /* If the run had the node alone but for brief moments, a node's counter leaves those moments out. */
+static int64_t total_of_column(struct jt_walk walk, bool alone)
+{
+    int64_t rise = jt_walk_count(walk);
+    while (alone && jt_is_of_node(walk.metric) && jt_walk_peek(&walk))
+        rise -= rise_while_shared(&walk);
+    return rise;
+}
+
 static int64_t total_of_columns(const struct jt_slices *slices, enum jt_metric metric, bool alone)
 {
     int64_t total = JT_UNKNOWN;
-    for (unsigned device = 0; device < jt_metric_columns(metric); device++) {
-        struct jt_walk walk = JT_WALK(slices, metric, .device = device);
-        int64_t rise = jt_walk_count(walk);
-        while (alone && jt_is_of_node(metric) && jt_walk_peek(&walk))
-            rise -= rise_while_shared(&walk);
-        total = jt_add(total, rise);
-    }
+    for (unsigned device = 0; device < jt_metric_columns(metric); device++)
+        total = jt_add(total, total_of_column(JT_WALK(slices, metric, .device = device), alone));
     return total;
 }
 
@@ -283,6 +287,36 @@ static void reduce_metrics(struct jt_counters *counters, const struct jt_slices 
     }
 }
 
+/* By more than the error that I/O figures may have, and than a job's logs and libraries. */
+static bool is_clearly_more(int64_t bytes, int64_t than)
+{
+    return bytes > jt_add(than, than / 20 + 16 * JT_MIB);
+}
+
+static bool had_lustre(const struct jt_slices *slices)
+{
+    for (size_t i = 0; i < slices->count; i++)
+        if (slices->items[i].observation->facts.has_lustre)
+            return true;
+    return false;
+}
+
+/* The kernel's storage counters miss Lustre's direct I/O, which since Lustre 2.17 is every large read or write. No
+ * more can be missing than the job moved through system calls, or than the node moved on Lustre. */
+static void allow_for_lustre(int64_t *bytes, int64_t syscall_bytes, enum jt_metric of_node,
+                             struct jt_counters *counters, const struct jt_slices *slices, bool alone)
+{
+    int64_t lustre = total_of_column(JT_WALK(slices, of_node, .device = JT_LUSTRE), alone);
+    if (!jt_known(*bytes) || (!jt_known(lustre) && !had_lustre(slices)))
+        return;
+    int64_t most = jt_known(lustre) ? jt_min(syscall_bytes, jt_add(*bytes, lustre)) : syscall_bytes;
+    if (alone && is_clearly_more(lustre, *bytes)) {
+        *bytes = lustre;
+        counters->io_from_node = true;
+    }
+    counters->io_partial |= is_clearly_more(most, *bytes);
+}
+
 /* The node's energy and file systems count as the run's own only if it had the node alone. */
 static void attribute_node_counters(struct jt_use *use, struct jt_counters *counters,
                                     const struct jt_slices *slices, bool alone)
@@ -290,6 +324,8 @@ static void attribute_node_counters(struct jt_use *use, struct jt_counters *coun
     int64_t read = total_of_columns(slices, JT_NODE_FS_READ, alone);
     int64_t written = total_of_columns(slices, JT_NODE_FS_WRITE, alone);
     int64_t metadata = total_of_columns(slices, JT_NODE_FS_METADATA, alone);
+    allow_for_lustre(&use->io_read_bytes, use->io_syscall_read_bytes, JT_NODE_FS_READ, counters, slices, alone);
+    allow_for_lustre(&use->io_write_bytes, use->io_syscall_write_bytes, JT_NODE_FS_WRITE, counters, slices, alone);
     if (!alone) {
         counters->shared_read_bytes = read;
         counters->shared_write_bytes = written;

@@ -1,6 +1,7 @@
 """Lustre's statistics, as stand-ins in the form that lustre/obdclass/lprocfs_status.c prints."""
 
 import ctypes
+import itertools
 import os
 import select
 import shutil
@@ -9,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import records
 from support.devices import LUSTRE, Driver
-from support.site import ROOT
+from support.site import GIB, MIB, ROOT
 
 DEBUGFS = "sys/kernel/debug/lustre"
 
@@ -95,3 +97,35 @@ def test_lockdown_is_named_as_the_reason(root, rig):
         os.close(file)
     assert "Lustre: not measured" in text.result()
     assert "work-ff/stats: the kernel's lockdown" in text.result()
+
+
+# The bytes in the kernel's storage counter, in system calls, and in the node's Lustre; then what the job is told.
+TRAFFIC = {
+    "direct": ((0, 100 * GIB, 100 * GIB), "alone", (100 * GIB, "node", False)),
+    "buffered": ((100 * GIB, 100 * GIB, 100 * GIB + MIB), "alone", (100 * GIB, "job", False)),
+    "local disk and a pipe": ((50 * GIB, 100 * GIB, MIB), "alone", (50 * GIB, "job", False)),
+    "local disk and direct": ((60 * GIB, 100 * GIB, 40 * GIB), "alone", (60 * GIB, "job", True)),
+    "direct, on a shared node": ((0, 100 * GIB, 100 * GIB), "shared", (0, "job", True)),
+    "a neighbour's": ((GIB, GIB, 100 * GIB), "shared", (GIB, "job", False)),
+    "direct, and Lustre is unreadable": ((0, 100 * GIB, None), "alone", (0, "job", True)),
+    "a pipe": ((0, 100 * GIB, None), "without Lustre", (0, "job", False)),
+}
+
+
+def test_direct_io_is_counted_or_said_to_be_missing(site):
+    directions = {
+        "read_bytes": (records.READ, records.SYSCALL_READ, (records.FS_READ, LUSTRE)),
+        "write_bytes": (records.WRITE, records.SYSCALL_WRITE, (records.FS_WRITE, LUSTRE)),
+    }
+    cases = list(enumerate(itertools.product(directions, TRAFFIC), 1))
+    for job, (key, name) in cases:
+        totals, node, _ = TRAFFIC[name]
+        columns = zip(directions[key], totals, strict=True)
+        rates = {column: total / 100 for column, total in columns if total is not None}
+        rates[records.NODE_SHARED] = 10**6 if node == "shared" else 0
+        subject, start = records.Subject(job, "n1"), 1_750_000_000 + 1000 * job
+        records.drop(site.spool, subject.steady(start, 100, rates=rates, has_lustre=node != "without Lustre"))
+    site.ingest()
+    for job, (key, name) in cases:
+        io = site.json("job", job)["io"]
+        assert (io[key], io["scope"], io["partial"]) == TRAFFIC[name][2], (key, name)
