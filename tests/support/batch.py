@@ -14,7 +14,8 @@ from support.site import wait_for
 from support.stand_ins import ApuNode
 from support.web import Server
 
-APU_PERCENT = {"0": 73, "1": 0}
+APU_PERCENT = {"0": 73, "1": 0}  # by Slurm's index
+APU_OF = {"0": 1, "1": 0}  # as the lab's gres.conf has it
 MARK = "SELECT watermark FROM source"
 
 
@@ -35,7 +36,7 @@ class Batch:
         kafka = ["--kafka-brokers", start_real_kafka(site, lab.inside())]
         self.apus = apus = ApuNode(site.folder / "sys")
         for index, percent in APU_PERCENT.items():
-            apus.set(int(index), percent)
+            apus.set(APU_OF[index], percent)
         self.daemons = {}
         for node, extra in (("cpu01", []), ("apu01", ["--sysfs-root", apus.root])):
             self.daemons[node] = lab.collector(
@@ -123,7 +124,7 @@ class Batch:
         self.await_finding("one_of_two_nodes")
         self.release("alice", "one_of_two_nodes")
         self.count("one_of_two_nodes")
-        self.apus.set(0, 0)
+        self.apus.set(APU_OF["0"], 0)
         self.ids["idle_gpus"] = lab.submit("bob", HOLD, "-p", "gpu", "--gres=gpu:2", "-c", "4")
         self.start("one_of_four_cores", spinning, "-c", "4")
         self.await_finding("idle_gpus", "idle_gpu")
