@@ -29,6 +29,7 @@ int jt_node_context_open(struct jt_node_context *node, const struct jt_settings 
         jt_fail_errno(err, "cannot read %s", proc_root);
         return jt_hint(err, "Set proc_root to where the proc file system is mounted.");
     }
+    node->cgroups_count_huge_pages = node->cgroup_version == 2 && jt_huge_pages_are_in_cgroups(node->proc);
     node->devices = jt_devices_open(settings);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <sys/inotify.h>
 
 #include "collector/device/devices.h"
+#include "collector/process/huge_pages.h"
 
 enum jt_job_kind { JT_SLURM_JOB, JT_PBS_JOB, JT_CONTAINER_JOB };
 extern const char *const jt_scheduler_names[]; /* by kind */
@@ -26,6 +27,8 @@ struct jt_node_context {
     struct jt_buffer cpu_rows;       /* /proc/stat, of which one reading serves all jobs */
     int64_t cpu_rows_at;             /* monotonic */
     int64_t oom_kills, oom_kills_at; /* likewise, from /proc/vmstat */
+    struct jt_huge_pages huge_pages;
+    bool cgroups_count_huge_pages;
 };
 
 /* Borrows settings. Close the node even if this fails. */

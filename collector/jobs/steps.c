@@ -369,12 +369,32 @@ static void read_step(struct step *step, struct jt_sample *gauges)
             step->highest.of[metric] = jt_max(step->highest.of[metric], seen.of[metric]);
 }
 
+/* A cgroup does not count the files that were in the cache before the job mapped them. A resident size does. */
+static void note_mapped_files(const struct jt_steps *steps, int64_t largest, const struct jt_sample *gauges)
+{
+    int64_t need = jt_or(gauges->of[JT_MEMORY_NEED], jt_series_last(&steps->recorder->latest, JT_MEMORY_NEED, 0));
+    if (jt_known(need) && largest - need >= JT_NOTABLY_MAPPED)
+        jt_recorder_note(steps->recorder, JT_MEMORY_MAPPED, 0, largest);
+}
+
 struct jt_sample jt_steps_read_processes(struct jt_steps *steps)
 {
+    struct jt_node_context *node = steps->node;
     struct jt_sample gauges = jt_sample_unknown();
-    for (size_t i = 0; i < steps->count; i++)
-        if (!steps->items[i]->gone)
-            read_step(steps->items[i], &gauges);
+    jt_auto(jt_pids) pids = { 0 };
+    int64_t largest = 0;
+    for (size_t i = 0; i < steps->count; i++) {
+        struct step *step = steps->items[i];
+        if (step->gone)
+            continue;
+        read_step(step, &gauges);
+        largest = jt_max(largest, jt_process_set_largest(step->processes));
+        jt_process_set_list(step->processes, &pids);
+    }
+    note_mapped_files(steps, largest, &gauges);
+    jt_pids_sort_unique(&pids);
+    if (!node->cgroups_count_huge_pages || jt_steps_lack_memory_cgroup(steps))
+        gauges.of[JT_MEMORY_HUGE] = jt_huge_pages_held(&node->huge_pages, node->proc, &pids, steps->recorder);
     return gauges;
 }
 

@@ -15,7 +15,7 @@
 
 /* Fields of `stat`, numbered as in proc(5). */
 enum { STATE = 3, PARENT, SESSION = 6, FLAGS = 9, FAULTS, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM };
-enum { THREADS = 20, STARTED = 22, IGNORED_SIGNALS = 33 };
+enum { THREADS = 20, STARTED = 22, RESIDENT = 24, IGNORED_SIGNALS = 33 };
 enum { FORKED_WITHOUT_EXEC = 0x40 }; /* among the flags */
 
 void jt_pids_add(struct jt_pids *pids, pid_t pid)
@@ -128,8 +128,8 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
     if (!name || !end || end < name)
         return false;
     /* Only the fields that are used are converted, since some of the others are long addresses. */
-    static const int used[] = { PARENT,     SESSION,      FLAGS,   FAULTS,  USER,           SYSTEM,
-                                CHILD_USER, CHILD_SYSTEM, THREADS, STARTED, IGNORED_SIGNALS };
+    static const int used[] = { PARENT,     SESSION,      FLAGS,   FAULTS,  USER,     SYSTEM,
+                                CHILD_USER, CHILD_SYSTEM, THREADS, STARTED, RESIDENT, IGNORED_SIGNALS };
     int64_t field[IGNORED_SIGNALS + 1] = { 0 };
     const char *space = end + 1; /* the one before field `number` */
     int number = STATE;
@@ -144,6 +144,7 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
         .session = (pid_t)field[SESSION],
         .started = field[STARTED],
         .threads = field[THREADS],
+        .resident_bytes = jt_scale(field[RESIDENT], getpagesize(), 1),
         .faults = field[FAULTS],
         .own_cpu_us = from_ticks(field[USER] + field[SYSTEM]),
         .children_cpu_us = from_ticks(field[CHILD_USER] + field[CHILD_SYSTEM]),

@@ -25,7 +25,7 @@ int jt_pid_compare(const void *a, const void *b); /* also for structs that start
 struct jt_process_stat {
     pid_t pid, parent, session;
     int64_t started; /* ticks since boot; with the pid it names one process */
-    int64_t threads;
+    int64_t threads, resident_bytes;
     int64_t faults;                      /* the page faults that needed no storage */
     int64_t own_cpu_us, children_cpu_us; /* the children are those that it has waited for */
     int64_t system_us;                   /* the kernel's part of both */

@@ -304,6 +304,14 @@ void jt_process_set_count_threads(const struct jt_process_set *set, struct jt_sa
     sample->of[JT_THREADS_BLOCKED] = jt_add(sample->of[JT_THREADS_BLOCKED], blocked);
 }
 
+int64_t jt_process_set_largest(const struct jt_process_set *set)
+{
+    int64_t largest = 0;
+    for (size_t i = 0; i < set->count; i++)
+        largest = jt_max(largest, set->processes[i].stat.resident_bytes);
+    return largest;
+}
+
 /* Resident sizes are cheap to read, but count a shared page in every process. Proportional sizes are right, but
  * cost milliseconds per gigabyte and wait for the process's memory lock. So resident sizes are read often, and
  * corrected by the last reading of the proportional ones. */

@@ -29,6 +29,8 @@ struct jt_sample jt_process_set_read(struct jt_process_set *set);
 /* These are of the last reading. The second adds to the counts of ready and blocked threads. */
 enum jt_process_reply jt_process_set_worst_reply(const struct jt_process_set *set);
 void jt_process_set_count_threads(const struct jt_process_set *set, struct jt_sample *sample);
+/* After that too: the largest resident size, with the files that the process maps. 0 for an empty set. */
+int64_t jt_process_set_largest(const struct jt_process_set *set);
 /* Reads each process's memory, and returns the need and, as the bound, the sum of the highest resident sizes.
  * may_correct allows the expensive reading that counts a shared page once; it is for a subreaper's set only. */
 struct jt_sample jt_process_set_read_memory(struct jt_process_set *set, bool may_correct);

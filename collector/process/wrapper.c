@@ -13,6 +13,7 @@
 
 #include "collector/device/gpus.h"
 #include "collector/process/allowance.h"
+#include "collector/process/huge_pages.h"
 #include "collector/process/process_set.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -39,6 +40,7 @@ struct wrapper {
     struct jt_sample io_before; /* of children that this process had waited for before it became jobtally */
     bool sees_storage;
     int64_t highest_resident;
+    struct jt_huge_pages huge_pages;
     /* A wrapper cannot tell who else is on the node, so of the node's devices it reads only GPUs. */
     struct jt_gpus *node_gpus;
     struct jt_job_gpus *gpus;
@@ -264,6 +266,10 @@ static void read_memory(struct wrapper *w)
     struct jt_sample memory = jt_process_set_read_memory(w->processes, w->credit_us > 0);
     jt_recorder_note(&w->recorder, JT_MEMORY_NEED, 0, memory.of[JT_MEMORY_NEED]);
     w->highest_resident = jt_max(w->highest_resident, memory.of[JT_MEMORY_BOUND]);
+    jt_auto(jt_pids) pids = { 0 };
+    jt_process_set_list(w->processes, &pids);
+    int64_t huge = jt_huge_pages_held(&w->huge_pages, w->proc, &pids, &w->recorder);
+    jt_recorder_note(&w->recorder, JT_MEMORY_HUGE, 0, huge);
 }
 
 enum occasion { FOR_SAMPLE, FOR_PREVIEW, FOR_THE_END };
