@@ -173,6 +173,8 @@ static int follow_path(struct follower *follower, struct jt_db *db, const char *
 static int step(void *state, struct jt_db *db, struct jt_progress *progress, struct jt_error *err)
 {
     struct follower *follower = state;
+    if (progress->reconnected)
+        g_hash_table_remove_all(follower->looked_at);
     if (jt_monotonic_ms() < follower->next_look)
         return 0;
     jt_auto(jt_strings) paths = { 0 };

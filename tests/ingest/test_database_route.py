@@ -86,6 +86,24 @@ def test_a_standby_alone_answers_questions_and_ingest_waits_for_its_promotion(ba
     ingest.stop()
 
 
+def test_a_followed_file_is_read_again_after_a_failover_that_lost_its_jobs(bare, primary, start_server):
+    """Yesterday's log never changes again."""
+    standby = start_server(follows=primary.port)
+    standby.stop()
+    use(bare, primary, standby)
+    values = "user=alice start=1773136800 end=1773140400 exec_host=n1/0*2 Resource_List.ncpus=2 Exit_status=0"
+    log = bare.write("20260310", f"03/10/2026 11:00:00;E;1.srv;{values} resources_used.walltime=01:00:00\n")
+    ingest = bare.start("jobtally-ingest", "--follow", log, "--cluster", "hpc1")
+    charged = "SELECT sum(charged_hours) = 2 FROM jobtally_views.runs"
+    wait_for(lambda: primary.sql(charged) == "t", "the job")
+    primary.stop()
+    standby.start()
+    standby.bring_up()
+    standby.sql("SELECT pg_promote()")
+    wait_for(lambda: standby.sql(charged) == "t", "the job to come again")
+    ingest.stop()
+
+
 def test_the_doctor_wants_a_synchronous_standby_where_nodes_keep_no_copy(bare, primary, start_server):
     standby = start_server(follows=primary.port)
     use(bare, standby, primary)
