@@ -120,7 +120,7 @@ static void describe_access(const struct jt_node_context *node, struct jt_buffer
                                                   : "is missing, so they are silent until a collector runs");
     if (geteuid() != 0)
         jt_buffer_puts(text, "I/O: cannot be measured for other users' processes: that needs root\n");
-    if (!jt_proc_sees_storage(node->proc))
+    if (jt_proc_mounted(node->proc).gpfs)
         jt_buffer_puts(text, "Storage I/O: cannot be measured per job: GPFS is mounted\n");
 }
 

@@ -441,10 +441,12 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     struct jt_recorder *recorder = &job->recorder;
     *job = (struct jt_job){ node, found->kind, found->cgroup, .read_at = found->seen_at };
     job->highest = job->base = job->thread_states = jt_sample_unknown();
-    job->sees_storage = jt_proc_sees_storage(node->proc); /* GPFS mounts late in a boot */
+    struct jt_mounted mounted = jt_proc_mounted(node->proc); /* they may come late in a boot */
+    job->sees_storage = !mounted.gpfs;
     jt_subject_set(&subject, settings->text[JT_SET_CLUSTER], found->raw_id, settings->text[JT_SET_HOST]);
     jt_recorder_init(recorder, &subject, settings->number[JT_SET_INTERVAL]);
     recorder->facts.uid = found->uid;
+    recorder->facts.has_lustre = mounted.lustre;
     recorder->facts.joins = subject.self;
     recorder->facts.scheduler = jt_strdup(jt_scheduler_names[found->kind]);
     if (found->seen_at)

@@ -16,7 +16,7 @@
 /* Fields of `stat`, numbered as in proc(5). */
 enum { STATE = 3, PARENT, SESSION = 6, FLAGS = 9, FAULTS, USER = 14, SYSTEM, CHILD_USER, CHILD_SYSTEM };
 enum { THREADS = 20, STARTED = 22, RESIDENT = 24, IGNORED_SIGNALS = 33 };
-enum { FORKED_WITHOUT_EXEC = 0x40 }; /* among the flags */
+enum { FORKED_WITHOUT_EXEC = 0x40, KERNEL_THREAD = 0x200000 }; /* among the flags */
 
 void jt_pids_add(struct jt_pids *pids, pid_t pid)
 {
@@ -151,16 +151,17 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
         .system_us = from_ticks(field[SYSTEM] + field[CHILD_SYSTEM]),
         .forked = field[FLAGS] & FORKED_WITHOUT_EXEC,
         .ignores_children = field[IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1,
-        .state = end[2],
+        .state = field[FLAGS] & KERNEL_THREAD && end[2] == 'I' ? 'S' : end[2],
     };
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(end - name - 1), name + 1);
     return true;
 }
 
+/* Lustre waits for its servers in state I. Only for a kernel thread does that mean idle. */
 static void count_thread(char state, struct jt_sample *sample)
 {
     sample->of[JT_THREADS_READY] = jt_add(sample->of[JT_THREADS_READY], state == 'R');
-    sample->of[JT_THREADS_BLOCKED] = jt_add(sample->of[JT_THREADS_BLOCKED], state == 'D');
+    sample->of[JT_THREADS_BLOCKED] = jt_add(sample->of[JT_THREADS_BLOCKED], state == 'D' || state == 'I');
 }
 
 void jt_process_count_threads(int proc, const struct jt_process_stat *stat, struct jt_sample *sample)
@@ -224,12 +225,13 @@ struct jt_sample jt_process_parse_io(const char *text)
     return io;
 }
 
-bool jt_proc_sees_storage(int proc)
+struct jt_mounted jt_proc_mounted(int proc)
 {
     jt_auto(jt_buffer) mounts = { 0 };
     struct jt_error ignored;
-    return jt_file_read(proc, "self/mountinfo", 16 * JT_MIB, &mounts, &ignored) < 0 ||
-           !strstr(mounts.data, " - gpfs ");
+    if (jt_file_read(proc, "self/mountinfo", 16 * JT_MIB, &mounts, &ignored) < 0)
+        return (struct jt_mounted){ 0 };
+    return (struct jt_mounted){ strstr(mounts.data, " - gpfs "), strstr(mounts.data, " - lustre ") };
 }
 
 /* The lines are "NUMBER:CONTROLLERS:PATH". */

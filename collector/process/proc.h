@@ -46,7 +46,10 @@ char *jt_process_variable(int proc, pid_t pid, const char *name);
 /* The I/O counters in the text of an `io` file. Unlike a cgroup's counters, these include NFS and Lustre,
  * and the children that the process has waited for. */
 struct jt_sample jt_process_parse_io(const char *text);
-/* False while GPFS is mounted, since its traffic bypasses the kernel's storage counters. */
-bool jt_proc_sees_storage(int proc);
+/* The file systems whose traffic the kernel's storage counters miss: all of GPFS's, and Lustre's direct I/O. */
+struct jt_mounted {
+    bool gpfs, lustre;
+};
+struct jt_mounted jt_proc_mounted(int proc);
 /* The path of our own cgroup, for the caller to free; or NULL. On version 2 the controller is "". */
 char *jt_own_cgroup_path(int proc, const char *controller);

@@ -428,8 +428,10 @@ int jt_wrap_command(const struct jt_wrapping *wrapping, const struct jt_settings
     struct wrapper w = { wrapping, .proc = jt_dir_open(AT_FDCWD, "/proc"), .reaped = jt_sample_unknown() };
     w.programs = jt_programs_new(&w.recorder);
     w.processes = jt_process_set_new(w.proc, w.programs, true);
-    w.sees_storage = jt_proc_sees_storage(w.proc);
+    struct jt_mounted mounted = jt_proc_mounted(w.proc);
+    w.sees_storage = !mounted.gpfs;
     take_first_sample(&w.recorder, wrapping, settings);
+    w.recorder.facts.has_lustre = mounted.lustre;
     w.io_before = read_reaped_io(w.proc);
     /* No process that is there already is the command's, not even a child left by whatever exec'd us. */
     jt_pids_list(&w.others, w.proc, ".");

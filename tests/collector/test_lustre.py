@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import json
 import os
 import select
 import shutil
@@ -13,6 +14,7 @@ import pytest
 from support import records
 from support.devices import LUSTRE, Driver
 from support.site import GIB, MIB, ROOT
+from support.stand_ins import CgroupTree, put
 
 DEBUGFS = "sys/kernel/debug/lustre"
 
@@ -129,3 +131,32 @@ def test_direct_io_is_counted_or_said_to_be_missing(site):
     for job, (key, name) in cases:
         io = site.json("job", job)["io"]
         assert (io[key], io["scope"], io["partial"]) == TRAFFIC[name][2], (key, name)
+
+
+def look(site):
+    """One sample of the stand-in node's only job."""
+    places = ["--cgroup-root", site.folder / "cgroup", "--proc-root", site.folder / "proc"]
+    (job,) = json.loads(site.call("--once", *places, program="jobtally-collector").stdout)["jobs"]
+    return job
+
+
+def test_a_job_knows_that_lustre_is_mounted(bare):
+    CgroupTree(bare.folder / "cgroup", 2).set(1, 1)
+    mounts = "20 1 8:0 / / rw - ext4 /dev/sda rw"
+    put(bare.folder / "proc/self/mountinfo", mounts)
+    assert not look(bare)["facts"].get("has_lustre")
+    put(bare.folder / "proc/self/mountinfo", f"{mounts}\n21 20 0:50 / /work rw - lustre 10.0.0.1@o2ib:/work rw")
+    assert look(bare)["facts"]["has_lustre"]
+
+
+def test_a_thread_that_waits_for_lustre_is_blocked(bare):
+    kernel_thread = 0x200000
+    processes = {7: ("I", 0), 8: ("SIIR", 0), 9: ("I", kernel_thread)}
+    for pid, (states, flags) in processes.items():
+        for tid, state in enumerate(states, 100 * pid):
+            stat = f"{tid} (a.out) {state} 1 7 7 0 -1 {flags} 0 0 0 0 1 0 0 0 20 0 {len(states)} 0 5{' 0' * 30}"
+            put(bare.folder / f"proc/{pid}/task/{tid}/stat", stat)
+        shutil.copy(bare.folder / f"proc/{pid}/task/{100 * pid}/stat", bare.folder / f"proc/{pid}")
+    CgroupTree(bare.folder / "cgroup", 2).set(1, 1, pids=processes)
+    sample = look(bare)["sample"]
+    assert (sample["threads_blocked"], sample["threads_ready"]) == (3, 1)
