@@ -21,6 +21,7 @@ CONTAINED = "SlurmdParameters=config_overrides,contain_spank\nPrologFlags=Contai
 # Whether it is the system's own Slurm, whether on cgroup v2, and lines for slurm.conf.
 CLUSTERS = {
     "v1": (False, False, ""),
+    "v2": (False, True, ""),
     "contained": (False, False, CONTAINED),
     "system": (True, False, ""),
 }
