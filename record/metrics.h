@@ -23,7 +23,7 @@ enum jt_metric_scope {
     JT_PER_NETWORK,     /* ... a jt_network */
 };
 enum jt_file_system { JT_GPFS, JT_LUSTRE, JT_NFS, JT_FILE_SYSTEMS };
-enum jt_network { JT_INFINIBAND, JT_ETHERNET, JT_NETWORKS };
+enum jt_network { JT_INFINIBAND, JT_ETHERNET, JT_NETWORKS }; /* the first stands for all RDMA */
 
 /* What downsampling keeps of a metric. If any figure reads it interval by interval, it must keep all. */
 enum jt_downsampling {

@@ -340,9 +340,10 @@ static void add_traffic(struct jt_page *page, const char *label, const json_t *j
 static void add_io(struct jt_page *page, const json_t *io)
 {
     bool partial = json_is_true(jt_json_at(io, "partial"));
+    bool of_nodes = jt_text_equal(jt_text_at(io, "scope"), "node"); /* their counters include reads from a cache */
     if (has(io, "read_bytes"))
-        add_traffic(page, "I/O", io, "read_bytes", "read from storage", "write_bytes",
-                    partial ? "written, at least" : "written");
+        add_traffic(page, "I/O", io, "read_bytes", of_nodes ? "read by its nodes" : "read from storage",
+                    "write_bytes", partial ? "written, at least" : "written");
     else if (has(io, "shared.read_bytes"))
         add_traffic(page, "I/O", io, "shared.read_bytes", "read", "shared.write_bytes", "written " SHARED_WORDS);
     else if (has(io, "syscall_read_bytes"))
