@@ -4,6 +4,7 @@ for the identity provider."""
 import base64
 import http.client
 import json
+import os
 import re
 import secrets
 import shutil
@@ -14,7 +15,6 @@ from pathlib import Path
 import pytest
 
 from support.access import COLLEAGUE, OWN, OWN_TOO, USER, fill
-from support.imports import sample
 from support.posting import make_certificate, write_secret
 from support.site import ROOT, free_port, wait_for
 
@@ -33,7 +33,7 @@ def lines_of_the_manual(**replacements):
 
 
 def start_portal(site, port, lines):
-    lua = shutil.copytree(sample("ondemand/mod_ood_proxy/lib"), site.folder / "lua")
+    lua = shutil.copytree(Path(os.environ["ONDEMAND_PREFIX"], "mod_ood_proxy/lib"), site.folder / "lua")
     subprocess.run(["htpasswd", "-cb", site.folder / "visitors", VISITOR, "pw"], check=True, capture_output=True)
     modules = "".join(f"LoadModule {name}_module {MODULES}/mod_{name}.so\n" for name in NEEDED.split())
     portal = f"""
@@ -55,7 +55,7 @@ def start_portal(site, port, lines):
     wait_for((site.folder / "apache.pid").exists, "Apache")
 
 
-@pytest.mark.public_samples
+@pytest.mark.tier("OnDemand")
 def test_a_visitor_of_the_portal_sees_the_jobs_of_their_unix_account(root, site):
     if not (MODULES / "mod_lua.so").exists():
         pytest.skip("this needs apache2-bin, apache2-utils and lua-posix")
@@ -85,7 +85,8 @@ def test_a_visitor_of_the_portal_sees_the_jobs_of_their_unix_account(root, site)
         assert {job["name"] for job in jobs} == {f"name{OWN.word}", f"name{OWN_TOO.word}"}
     assert visit("/", signed_in=False, **{"X-Forwarded-User": USER}).status == 401
     page = visit(f"/?search=name{OWN_TOO.word}")
-    assert f'href="/jobtally/jobs/lab/{OWN_TOO.id}' in page.text and f"name{OWN.word}" not in page.text
+    assert f'href="/jobtally/jobs/lab/{OWN_TOO.id}' in page.text
+    assert f"name{OWN.word}" not in page.text
     assert "frame-ancestors 'self'" in page.getheader("Content-Security-Policy")
     assert f"name{OWN.word}" in visit(f"/jobs/lab/{OWN.id}").text
     for odd in ("7%5B1%5D.srv", "7%2B1"):  # a PBS array's task, and a component of a Slurm job

@@ -31,6 +31,7 @@ COVERS = {
     "packages": ["debian/", "deploy/", "scripts/install"],
     "promtool": ["deploy/prometheus/", "lib/http/exposition", "reports/server/service", "ingest/main"],
     "schemathesis": ["reports/server/", "reports/questions/", "reports/documents/", "lib/http/"],
+    "OnDemand": ["reports/server/auth/", "docs/admins/access.md"],
     "reportseff": ["reports/questions/export/"],
 }
 EVERY_TIER_COVERS = [
@@ -38,7 +39,7 @@ EVERY_TIER_COVERS = [
     *("tests/conftest.py", "tests/support/", "tests/tools/"),
 ]
 # No package has what these tiers run, so a variable says where it is installed.
-PREFIXES = {"PBS": "PBS_LAB_PREFIX"}
+PREFIXES = {"PBS": "PBS_LAB_PREFIX", "OnDemand": "ONDEMAND_PREFIX"}
 
 
 def lacking_prefix(tier):

@@ -50,9 +50,9 @@ def follow(options, body, advice):
     return script(options, body, "\n".join(lines))
 
 
-def sbatch(lab, text, *flags):
+def sbatch(lab, text, *flags, pause=0):
     lab.file("alice", "job.sh").write_text(text)
-    return lab.run("sbatch", "--parsable", *flags, "job.sh", user="alice")
+    return lab.run("env", f"PAUSE={pause}", "sbatch", "--parsable", *flags, "job.sh", user="alice")
 
 
 def final_states(lab, jobs):
@@ -83,7 +83,7 @@ def test_each_script_takes_its_advice_and_completes(site, from_json, lab):
     apus.set(1, 0)
     collector = lab.collector("apu01", "--spool", site.spool, "--sysfs-root", apus.root)
     jobs = [
-        sbatch(lab, script(options, body), f"--job-name=job{place}", "--export=ALL,PAUSE=8")
+        sbatch(lab, script(options, body), f"--job-name=job{place}", pause=8)
         for place, (options, body, _) in enumerate(SCRIPTS)
     ]
     final_states(lab, jobs)
@@ -102,7 +102,7 @@ def test_each_script_takes_its_advice_and_completes(site, from_json, lab):
                 sbatch(lab, script(options, body, advice), "--test-only")  # as it stands
                 text = follow(options, body, advice)
                 if text not in again:
-                    again[text] = sbatch(lab, text, "--export=ALL,PAUSE=0")
+                    again[text] = sbatch(lab, text)
     assert len(again) >= len(SCRIPTS)
     assert dict(zip(again, final_states(lab, list(again.values())), strict=True)) == dict.fromkeys(
         again, "COMPLETED"
