@@ -123,10 +123,18 @@ RESIZED = [
 ]
 NEW_COLUMNS = (23, 27, 41, 44, 45, 77, 77, 78, 78, 78, 78)
 ONLY_G8 = [(3, 1), ("c3", "g8"), ("208", "800"), ("2026-12-22T12:00:00Z", None), ("2026-12-22T12:00:00Z", "")]
+LUSTRE_WRITES = [("job", "node"), *(("0", str(nodes * 200_000 * 1800)) for nodes in (1, 2))]
 TIMED_OUT = ("timed out", "failed or timed out")
 
 DIFFERENCES = {
     "047c2f2": [
+        Difference(
+            "Each of the two nodes of job 100 wrote 200 kB/s to Lustre for 30 minutes, which its processes hid.",
+            question=r"job|export|jobtally_views\.runs",
+            path=r"io[._](write_bytes|scope)$",
+            allows=lambda saved, now: (str(saved), str(now)) in LUSTRE_WRITES,
+            parts=PARTS[1:],
+        ),
         Difference(
             "Advice that depends on how the script asked is given for each way, or described.",
             question=r"",
