@@ -180,12 +180,15 @@ def test_a_job_with_hung_processes_is_partial_and_the_rest_is_measured(site, fil
     collector.stop()
 
 
-def test_without_cgroups_a_hung_process_stays_in_its_job_and_counts_once(site):
+def test_without_cgroups_a_hung_process_stays_in_its_job_and_counts_once(root, site):
     node, proc = Node(site, 2), StandInProc(site.folder / "proc")
-    put(site.folder / "pbs/mom_priv/jobs/1.pbs1.JB", "")
-    put(node.hooks / "n1.1.job", f"uid={os.geteuid()}\nend")
+    jobs = site.folder / "pbs/mom_priv/jobs"
+    for ending in ("JB", "SC"):
+        put(jobs / f"1.pbs1.{ending}", "")
     for pid in (100, 200):
         proc.set(pid, ticks=100)
+    for path in (jobs / "1.pbs1.SC", proc.root / "100", proc.root / "200"):
+        os.chown(path, 61002, -1)
     node.start("--proc-root", proc.root, "--pbs-home", site.folder / "pbs", "--interval", "1s")
     node.wait_for_cpu(1, 2)
     proc.hang(100, "stat")
