@@ -39,7 +39,7 @@ def begin(job: Any, raw_id: str) -> None:
     node = pbs.get_local_nodename().split(".")[0]
     count = assigned(job, node, "ngpus")
     whole = count and count == len(glob.glob("/dev/nvidia[0-9]*"))
-    project = None if job.project == "_pbs_project_default" else job.project
+    project = None if str(job.project) == "_pbs_project_default" else job.project
     note = {
         "user": job.euser,  # no uid: looking it up could wait for a directory server
         "account": project or job.Account_Name,

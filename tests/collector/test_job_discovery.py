@@ -220,6 +220,14 @@ def test_the_pbs_hook_hands_over_a_jobs_owner_and_final_counters(site, version, 
     assert (job["cpu"]["used_seconds"], job["allocated"]["cpus"], job["allocated"]["gpus"]) == (2.5, 2, 0)
 
 
+def test_the_pbs_hook_takes_the_account_of_a_job_with_no_project(site):
+    node = Node(site, 2)
+    node.start()
+    assert run_pbs_hook(site, "begin", "7.pbs1", project="_pbs_project_default", Account_Name="lab") == ""
+    make_cgroup(site, 2, "pbs_jobs.service/jobs/7", 1)
+    assert node.wait_for_cpu(7, 1)["account"] == "lab"
+
+
 def kernel_cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")

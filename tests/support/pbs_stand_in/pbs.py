@@ -25,10 +25,22 @@ class Resources:
         return self.amounts.get(name)
 
 
+class Project:
+    """Is equal to no text."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __str__(self):
+        return self.name
+
+
 class Job:
     def __init__(self, attributes):
         self.__dict__ |= attributes
         self.Resource_List = Resources(attributes.get("Resource_List", {}))
+        if attributes.get("project"):
+            self.project = Project(attributes["project"])
         if attributes.get("queue"):
             self.queue = SimpleNamespace(name=attributes["queue"])
 
