@@ -141,7 +141,11 @@ static void derive_run(struct jt_run *run, const struct jt_sched_record *record,
                        const char *owner, const struct jt_policy *policy)
 {
     jt_auto(jt_strings) hosts = { 0 };
-    g_autofree size_t *part_of_host = charge_run(run, &hosts, record, owner, policy);
+    struct jt_sched_record so_far = *record;
+    /* PBS's log says nothing between a run's start and its end, so the samples tell how long it has lasted. */
+    if (!jt_known(record->ended_at) && !record->elapsed_ms)
+        so_far.elapsed_ms = stay_of(record, slices).to - record->started_at;
+    g_autofree size_t *part_of_host = charge_run(run, &hosts, &so_far, owner, policy);
     measure_nodes(run, &hosts, part_of_host, slices);
     jt_stated_use_apply(run);
     judge_run(run, policy);

@@ -8,6 +8,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -149,3 +150,16 @@ def test_a_cgroup_without_the_memory_controller_has_its_processes_memory(site):
         finally:
             holder.kill()
     assert site.json("job", 1)["memory"]["peak_bytes"] == pytest.approx(100 * MIB, rel=0.1)
+
+
+def test_a_running_job_goes_on_after_the_logs_record_of_its_start(mom):
+    """The log says nothing more until the job ends."""
+    start = int(time.time())
+    mom.start("true")
+    record = f"user=nobody queue=workq ctime={start} start={start} exec_host=n1/0*2 exec_vnode=(n1:ncpus=2)"
+    line = f"{time.strftime('%m/%d/%Y %H:%M:%S', time.gmtime(start))};S;1.head;{record}\n"
+    mom.site.call("import", "--cluster", "lab", mom.site.write("log", line))
+    job = wait_for(lambda: mom.site.job_if(1, lambda job: job["elapsed_seconds"] >= 3), "its time to pass")
+    assert (job["state"], job["partition"]) == ("running", "workq")
+    assert job["elapsed_seconds"] <= time.time() - start
+    assert job["charge"]["charged_hours"] == pytest.approx(2 * job["elapsed_seconds"] / 3600, rel=0.01)
