@@ -96,6 +96,7 @@ def pbs_request(site, asked, status=-27, hosts=("a", "b"), cput="128:00:00"):
 )
 def test_the_rest_of_a_select_is_kept(site, asked, advised):
     assert pbs_request(site, f"Resource_List.select={asked}") == [f"#PBS -l select={advised}"]
+    assert "above your other #PBS lines" in " ".join(site.call("job", 1).stdout.split())
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,10 @@ static void add_change(struct jt_page *page, const json_t *job)
         text = jt_page_say(page, "%s; also:", text);
     else if (lines && !jt_text_equal(own, lines))
         text = jt_page_say(page, "%s %s:", text, jt_job_is_array(job) ? "For the whole array" : "All changes");
-    jt_page_add(page, JT_BLOCK_LEAD, "Change", text)->code = jt_page_lines(page, lines ? lines : own);
+    const char *code = lines ? lines : own;
+    if (code && jt_text_after(code, "#PBS")) /* of two requests for a resource, qsub takes the first */
+        text = jt_page_say(page, "%.*s (put this above your other #PBS lines):", (int)strlen(text) - 1, text);
+    jt_page_add(page, JT_BLOCK_LEAD, "Change", text)->code = jt_page_lines(page, code);
 }
 
 static const char *cost_of(struct jt_page *page, const json_t *job)
