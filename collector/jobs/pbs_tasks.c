@@ -210,7 +210,7 @@ static void read_end(struct tasks_of_job *job, struct task *task)
     clockid_t clock;
     int64_t own_cpu_us = clock_getcpuclockid(task->pid, &clock) == 0 ? jt_cpu_clock_us(clock) : JT_UNKNOWN;
     if (read_kept(task->stat, stat_text, sizeof stat_text) && read_kept(task->io, io_text, sizeof io_text) &&
-        jt_process_stat_read(job->all->node->proc, task->pid, &stat) && stat.state == 'Z') {
+        jt_process_parse_stat(task->pid, stat_text, &stat) && stat.state == 'Z') {
         struct jt_sample counters = jt_process_parse_io(io_text);
         counters.of[JT_CPU_USED] = jt_or(own_cpu_us, stat.own_cpu_us) + stat.children_cpu_us;
         counters.of[JT_CPU_SYSTEM] = stat.system_us;

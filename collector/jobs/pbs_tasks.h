@@ -1,6 +1,6 @@
 /* pbs_tasks.h: the tasks that PBS's node daemon starts: a job's shell, and what pbsdsh or an MPI launcher asks for.
  * A task's first process inherits the figures of all that it waits for. They go to the daemon, which all jobs
- * share, before any hook runs. But the daemon scans /proc before it reaps a task, and that is time enough to read
+ * share, before any hook runs. But the daemon scans /proc before it reaps a task, which usually leaves time to read
  * them. */
 #pragma once
 

@@ -124,6 +124,11 @@ bool jt_process_stat_read(int proc, pid_t pid, struct jt_process_stat *stat)
 {
     char text[1024];
     jt_process_peek(proc, pid, "stat", text, sizeof text);
+    return jt_process_parse_stat(pid, text, stat);
+}
+
+bool jt_process_parse_stat(pid_t pid, char *text, struct jt_process_stat *stat)
+{
     char *name = strchr(text, '('), *end = end_of_name(text);
     if (!name || !end || end < name)
         return false;

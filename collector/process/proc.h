@@ -43,6 +43,7 @@ void jt_process_count_threads(int proc, const struct jt_process_stat *stat, stru
 /* One variable that the process was started with, for the caller to free; or NULL. Its user can set it at will. */
 char *jt_process_variable(int proc, pid_t pid, const char *name);
 
+bool jt_process_parse_stat(pid_t pid, char *text, struct jt_process_stat *stat); /* false if it is not whole */
 /* The I/O counters in the text of an `io` file. Unlike a cgroup's counters, these include NFS and Lustre,
  * and the children that the process has waited for. */
 struct jt_sample jt_process_parse_io(const char *text);
