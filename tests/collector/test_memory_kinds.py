@@ -27,7 +27,8 @@ bin=$1 workload=$2 scope=/sys/fs/cgroup/system.slice/slurmstepd.scope
 shift 2
 set -- "$@" "huge 3 96 900"
 echo 100 >/proc/sys/vm/nr_hugepages
-"$bin"/jobtally run --report wrapped.json -- "$workload" huge 2 32 5
+# It looks every 5 s at worst. With --job, it makes no database.
+JOBTALLY_HOME=/scratch/home "$bin"/jobtally run --job w --report wrapped.json -- "$workload" huge 2 32 15
 mkdir -p $scope
 for parent in ${scope%/*} $scope; do echo +memory >$parent/cgroup.subtree_control; done
 for job in 1 2 3; do "$workload" write /scratch/$job 128; done
@@ -37,7 +38,7 @@ for work; do
     task=$scope/job_$((++job))/step_batch/user/task_0
     mkdir -p $task
     sh -c "echo \$\$ >$task/cgroup.procs; exec $workload $work" >/dev/null 2>&1 &
-    until grep -Eq '^(RssFile:\s+13....|HugetlbPages:\s+98304) kB' /proc/$!/status &&
+    until grep -Eq '^(RssFile:\s+1[23]....|HugetlbPages:\s+98304) kB' /proc/$!/status &&
         grep -q '^State:.S' /proc/$!/status; do sleep 0.2; done
 done
 "$bin"/jobtally-collector --once --cluster lab >sample.json
@@ -49,8 +50,9 @@ def values_by_job(text):
 
 
 def has_mapped_its_file(pids):
+    """It sleeps when it is done. The kernel's count of its pages is not exact."""
     texts = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
-    return any("State:\tS" in text and int(text.split("RssFile:")[1].split()[0]) >= 128 * 1024 for text in texts)
+    return any("State:\tS" in text and int(text.split("RssFile:")[1].split()[0]) >= 120_000 for text in texts)
 
 
 def sample_version_1(site):
