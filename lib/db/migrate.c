@@ -16,14 +16,15 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(3_samples) \
     X(4_accounting) \
     X(5_tokens)
-#define UPGRADE_FILES(X) \
+#define FILES_TO_11(X) \
     X(011_pause) \
     X(011_imports) \
     X(011_attempts) \
     X(011_followed) \
     X(011_readings) \
-    X(011_intake) \
     X(011_ledger)
+#define FILES_TO_12(X) \
+    X(012_intake)
 #define DERIVED_FILES(X) \
     X(runs) \
     X(chains) \
@@ -38,12 +39,15 @@ extern const char jt_sql_migration_begin[], jt_sql_011_retire[], jt_sql_views[],
     X(indexes)
 #define DECLARE(name) extern const char jt_sql_##name[];
 #define SCRIPT(name) jt_sql_##name,
-FACT_FILES(DECLARE) UPGRADE_FILES(DECLARE) DERIVED_FILES(DECLARE)
+FACT_FILES(DECLARE) FILES_TO_11(DECLARE) FILES_TO_12(DECLARE) DERIVED_FILES(DECLARE)
 static const char *const new_schema[] = { FACT_FILES(SCRIPT) DERIVED_FILES(SCRIPT) jt_sql_views };
-static const char *const upgrade[] = { UPGRADE_FILES(SCRIPT) jt_sql_011_retire, DERIVED_FILES(SCRIPT) };
+static const char *const from_9[] = { FILES_TO_11(SCRIPT) FILES_TO_12(SCRIPT) jt_sql_011_retire,
+                                      DERIVED_FILES(SCRIPT) };
+static const char *const from_11[] = { FILES_TO_12(SCRIPT) };
 /* clang-format on */
 
-enum { BASELINE = 9, LATEST = 11 };
+/* The derived tables last changed in SAME_RUNS_SINCE, so an upgrade from that version on moves no runs. */
+enum { BASELINE = 9, SAME_RUNS_SINCE = 11, LATEST = 12 };
 
 static jt_run_mover *move_runs;
 
@@ -131,7 +135,7 @@ static int apply(struct jt_db *db, const char *const scripts[], size_t count, st
     return jt_db_do(db, "INSERT INTO migration (version) VALUES ($1)", JT_PARAMS(JT_NUMBER_PARAM(LATEST)), err);
 }
 
-enum outcome { WAS_LATEST, CREATED, UPGRADING };
+enum outcome { WAS_LATEST, CHANGED, UPGRADING };
 
 /* Within a transaction. Returns the outcome, or -1. */
 static int change_tables(struct jt_db *db, struct jt_error *err)
@@ -141,7 +145,8 @@ static int change_tables(struct jt_db *db, struct jt_error *err)
     int found = read_version(db, err);
     if (found < 0 || jt_schema_declare(db, err) < 0)
         return -1;
-    int upgrading = found && found < LATEST ? 1 : is_upgrading(db, err);
+    bool moves_runs = found && found < SAME_RUNS_SINCE;
+    int upgrading = moves_runs ? 1 : is_upgrading(db, err);
     if (upgrading < 0)
         return -1;
     if (upgrading && !move_runs) {
@@ -152,13 +157,15 @@ static int change_tables(struct jt_db *db, struct jt_error *err)
         return -1;
     if (found && found < LATEST) {
         jt_log("upgrading %s from schema version %d to %d", jt_db_label(db), found, LATEST);
-        return apply(db, upgrade, G_N_ELEMENTS(upgrade), err) < 0 ? -1 : UPGRADING;
+        size_t count = moves_runs ? G_N_ELEMENTS(from_9) : G_N_ELEMENTS(from_11);
+        if (apply(db, moves_runs ? from_9 : from_11, count, err) < 0)
+            return -1;
     }
     if (upgrading)
         return UPGRADING;
     if (jt_db_script(db, jt_sql_roles, err) < 0)
         return -1;
-    return found ? WAS_LATEST : CREATED;
+    return found == LATEST ? WAS_LATEST : CHANGED;
 }
 
 /* Within a transaction. */

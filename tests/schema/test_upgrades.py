@@ -84,6 +84,20 @@ def test_an_older_version_needs_init(released):
     assert released.sql("SELECT count(*) FROM pg_namespace WHERE nspname ~ '^jobtally'") == "2"
 
 
+def test_version_11_gains_the_table_intake_and_keeps_its_runs_where_they_are(site):
+    drop(site.spool, Subject(1, "n1").steady(START, 100, cpus=1))
+    site.ingest()
+    site.sql("DROP TABLE intake; UPDATE migration SET version = 11")
+    runs = site.sql("SELECT tableoid, xmin FROM run")
+    assert "Run: jobtally init" in site.call("jobs", status=1).stderr
+    assert "is now up to date" in site.call("init").stdout
+    assert site.sql("SELECT tableoid, xmin FROM run") == runs
+    assert site.sql("SELECT read_until FROM intake") == site.sql("SELECT stored_at FROM observation")
+    assert site.sql("SELECT has_table_privilege('jobtally_ingest', 'intake', 'UPDATE')") == "t"
+    site.ingest()
+    site.call("silent-nodes")
+
+
 def test_an_upgrade_waits_while_an_older_program_writes_runs(released):
     with ThreadPoolExecutor(1) as pool:
         with holding(released, "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1785684596, 102); END $$"):  # a writer's
