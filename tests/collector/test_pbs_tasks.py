@@ -1,5 +1,5 @@
-"""The tasks of PBS jobs. The node daemon is a STAND-IN that writes OpenPBS's files, and that reaps a task only when the
-test says so. The processes are real."""
+"""The tasks of PBS jobs. The node daemon is a STAND-IN that writes OpenPBS's files, and that reaps a task only when
+the test says so. The processes are real."""
 
 import json
 import os

@@ -87,10 +87,13 @@ class PbsLab:
 
     def await_hooks(self):
         """The server sends the nodes a hook's files some time after a change."""
-        for node in NODES:
-            listing = "cd {}/{}_priv/hooks; grep -l execjob *.HK | sed s/HK/??/ | xargs -I% sh -c 'md5sum %'".format
-            wanted = self.run(listing(PBS_HOME, "server"))
-            wait_for(lambda n=node, w=wanted: self.run(listing(PBS_HOME, "mom"), host=n) == w, "the hooks", 300)
+
+        def sums(host, daemon):
+            folder = f"{PBS_HOME}/{daemon}_priv/hooks"
+            return self.run(f"cd {folder}; md5sum $(grep -l execjob *.HK | sed 's/HK$/??/')", host=host)
+
+        wanted = sums("head", "server")
+        wait_for(lambda: all(sums(node, "mom") == wanted for node in NODES), "the hooks", 300)
 
     def enable_pbs_cgroups(self, **controllers):
         """With PBS's own settings, but for those given."""

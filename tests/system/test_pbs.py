@@ -1,5 +1,5 @@
-"""Jobs with known appetites on a real OpenPBS, with and without its hook pbs_cgroups. They run one at a time, so that
-a cgroup of their node tells what each used."""
+"""Jobs with known appetites on a real OpenPBS, with and without its hook pbs_cgroups. They run one at a time, so
+that a cgroup of their node tells what each used."""
 
 import json
 import re

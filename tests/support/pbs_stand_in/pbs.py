@@ -1,5 +1,5 @@
-"""A STAND-IN for the module that PBS gives its hooks. $STAND_IN_EVENT is JSON: the event's type, the job's attributes
-and, as job_o, what they were before qalter. The PBS tier compares it with the real module."""
+"""A STAND-IN for the module that PBS gives its hooks. $STAND_IN_EVENT is JSON: the event's type, the job's
+attributes and, as job_o, what they were before qalter. The PBS tier compares it with the real module."""
 
 import json
 import os
