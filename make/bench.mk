@@ -7,7 +7,7 @@
 # make bench-books       balances and the allocation commands at 800 and 8,000 accounts; RUNS=N for another history
 # make bench-serve       the server's replies a second, and its wait and memory beside heavy callers
 # make bench-growth      every command's time and memory with ten times the tasks, steps, ...; ONLY=steps; needs root
-# make bench-collector   what the collector costs a node; needs root and cgroup v1
+# make bench-collector   what the collector costs a node; needs root and cgroup v1. BASELINE=DIR adds another build.
 BENCHMARKS := $(addprefix bench-,import ingest report spool queries books growth serve collector)
 
 # A benchmark that misses its target must not hide the rest, nor share the machine with them.

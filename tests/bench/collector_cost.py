@@ -1,5 +1,6 @@
 """collector_cost.py BUILD [peers] [scale] [churn]: what the collector costs a node. See
-docs/internals/performance.md. Exits with 1 if a target is missed."""
+docs/internals/performance.md. Exits with 1 if a target is missed. BASELINE names the build directory of another
+release, whose collector then runs beside this one."""
 
 import ctypes
 import os
@@ -68,7 +69,7 @@ def start_job(site, jobs, job, busy=0.002, rest=0.1):
     jobs.start(job, f"{site.workload} pulse {busy} {rest}; :")
 
 
-def start_collector(site, jobs, name, *flags):
+def start_collector(site, jobs, name, *flags, build=None):
     places = [
         "--cgroup-root",
         jobs.root,
@@ -77,7 +78,8 @@ def start_collector(site, jobs, name, *flags):
         "--spool",
         site.folder / name,
     ]
-    return site.start("jobtally-collector", "--cluster", name, *places, *flags).wait_for_log("watching")
+    program = Path(build or site.build, "bin/jobtally-collector")
+    return site.spawn(program, "--cluster", name, *places, *flags).wait_for_log("watching")
 
 
 def start_collectd(site, name, plugins, sink):
@@ -117,6 +119,8 @@ def peers(site, stack):
     jobs = make_jobs(site, stack, "peers")
     ways = {"folder": [], "https": posting.flags, "kafka": kafka}
     ours = {name: start_collector(site, jobs, name, *flags) for name, flags in ways.items()}
+    if baseline := os.environ.get("BASELINE"):
+        ours["baseline"] = start_collector(site, jobs, "baseline", build=baseline)
     sink = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     sink.bind(("127.0.0.1", 0))
     exporter, scrape = start_exporter(site)
@@ -143,6 +147,9 @@ def peers(site, stack):
     judge(f"collectd: only {', '.join(NODE_PLUGINS)}", ms["node"], "ms")
     judge("jobtally with its spool, against a tenth of the exporter", ms["folder"], "ms", ms["exporter"] / 10)
     judge("jobtally with its spool, against the first collectd", ms["folder"], "ms", ms["jobs"])
+    if baseline:
+        judge("the baseline with its spool", ms["baseline"], "ms")
+        judge("jobtally with its spool, against 110 % of the baseline", ms["folder"], "ms", 1.1 * ms["baseline"])
     print("The whole process at default settings")
     for name, most_cpu, most_memory in (("folder", None, None), ("https", 0.05, None), ("kafka", 0.15, 12)):
         judge(f"{name}: share of a core", 100 * share[name], "%", most_cpu)
