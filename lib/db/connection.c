@@ -88,15 +88,28 @@ static int check(struct jt_db *db, PGresult *result, struct jt_error *err)
 }
 
 /* libpq's own message would quote the URI with its password. */
+/* libpq takes a piece of a password with a / for the port, and of one with an @ for the host. Its messages would
+ * then show that piece. */
+static bool is_impossible(const PQconninfoOption *option)
+{
+    const char *value = option->val ? option->val : "";
+    if (jt_text_equal(option->keyword, "port"))
+        return value[strspn(value, "0123456789, ")];
+    return jt_text_equal(option->keyword, "host") && *value != '@' && !strchr(value, '/') && strchr(value, '@');
+}
+
 int jt_db_check_uri(const char *uri, struct jt_error *err)
 {
     PQconninfoOption *options = PQconninfoParse(uri, NULL);
     bool valid = options != NULL;
+    for (const PQconninfoOption *option = options; valid && option->keyword; option++)
+        valid = !is_impossible(option);
     PQconninfoFree(options);
     if (valid)
         return 0;
     jt_fail(err, EINVAL, "the database setting is not a libpq URI");
-    return jt_hint(err, "Write it as postgresql://USER@HOST:PORT/NAME, or unset it to use the private database.");
+    return jt_hint(err, "Write it as postgresql://USER@HOST:PORT/NAME, or unset it to use the private database. "
+                        "In a password, write / as %%2F, @ as %%40 and %% as %%25.");
 }
 
 struct jt_db *jt_db_connect(const char *uri, const char *label, int keep_fd, struct jt_error *err)

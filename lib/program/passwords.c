@@ -7,11 +7,12 @@
 /* As in "password=", "sslpassword = " and "oauth_client_secret=", with a value after it. */
 static bool sets_keyword(const char *setting, const char *ending)
 {
+    bool is_uri = strstr(setting, "://");
     for (const char *at = strstr(setting, ending); at; at = strstr(at + 1, ending)) {
         const char *rest = at + strlen(ending);
         const char *value = jt_text_after(rest + strspn(rest, " \t"), "=");
         value = value ? value + strspn(value, " \t") : "";
-        if (*value && *value != '&' && !jt_text_after(value, "''"))
+        if (*value && !(is_uri && *value == '&') && !jt_text_after(value, "''"))
             return true;
     }
     return false;

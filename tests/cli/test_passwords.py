@@ -14,10 +14,12 @@ DATABASES = [
     "postgresql://127.0.0.1:1/jobs?sslpassword=hunter2&user=me",
     "host=127.0.0.1 port=1 password=hunter2",
     "password = 'hunter2 too' host=127.0.0.1 port=1",
+    "host=127.0.0.1 port=1 password=&hunter2",
     "postgresql://me@127.0.0.1:1/jobs",
     "postgresql://me:@127.0.0.1:1/jobs",
     "postgresql://127.0.0.1:1/jobs?user=me@example.org",
     "postgresql://127.0.0.1:1/passwords?passfile=/etc/secret/password&password=",
+    "postgresql://127.0.0.1:1/jobs?password=&user=me",
     "host=127.0.0.1 port=1 password='' dbname=password",
 ]
 
@@ -60,6 +62,20 @@ def test_a_password_is_what_libpq_takes_for_one(bare, setting):
     assert not is_refused(bare, f"database = {setting}", 0o600)
     done = check(bare, "jobtally jobs", "--database", setting)
     assert (done.returncode, ".pgpass" in done.stderr) == ((2, True) if has_one else (0, False))
+
+
+@pytest.mark.parametrize("password", ["hunter2/hunter2", "x@hunter2"])
+def test_a_password_that_libpq_would_take_for_a_port_or_host_is_not_shown(bare, password):
+    """libpq names a bad port or host, and the database, in its messages. hostaddr spares it looking up the host."""
+    setting = f"postgresql://me:{password}@127.0.0.1:1/jobs?hostaddr=127.0.0.1"
+    done = bare.call("jobs", env={"JOBTALLY_DATABASE": setting}, status=1)
+    assert "hunter2" not in done.stderr
+    assert "%2F" in done.stderr
+
+
+@pytest.mark.parametrize("hosts", ["host=@abstract", "host=/run/a@b", "host=::1,127.0.0.1 port=1,", "port=' 1'"])
+def test_unusual_hosts_and_ports_are_not_taken_for_such_a_password(bare, hosts):
+    assert check(bare, "jobtally jobs", "--database", hosts).returncode == 0
 
 
 def test_kafkas_secrets_count(bare):
