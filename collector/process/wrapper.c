@@ -22,7 +22,10 @@
 /* Memory is read often, since the kernel does not keep its peak for us. How often follows from a budget of our own
  * CPU time: one part in BUDGET of the time that passes, and a little to start with. */
 enum { BUDGET = 200, START_CREDIT_US = 30000, MOST_CREDIT_US = 200000 };
-enum { FIRST_PAUSE = 10, USUAL_PAUSE = 100, LONGEST_PAUSE = 5000, BETWEEN_PREVIEWS = 3000 };
+enum { FIRST_PAUSE = 10, USUAL_PAUSE = 100, LONGEST_PAUSE = 5000 };
+/* The ranks of a job write their previews to one directory of a shared file system, so only a few may do it often.
+ */
+enum { BETWEEN_PREVIEWS = 3000, QUICK_RANKS = 32, BETWEEN_SLOW_PREVIEWS = 30000 };
 
 struct wrapper {
     const struct jt_wrapping *wrapping;
@@ -326,7 +329,8 @@ static void hand_over_preview(struct wrapper *w)
 static int follow(struct wrapper *w, int64_t ship_interval)
 {
     int64_t began = jt_monotonic_ms(), pause = FIRST_PAUSE;
-    int64_t ship_at = began + JT_SECOND, preview_at = began + BETWEEN_PREVIEWS;
+    int64_t between_previews = w->wrapping->rank >= QUICK_RANKS ? BETWEEN_SLOW_PREVIEWS : BETWEEN_PREVIEWS;
+    int64_t ship_at = began + JT_SECOND, preview_at = began + between_previews;
     int status = 0;
     while (!wait_for_command(w, pause, &status)) {
         read_memory(w);
@@ -344,7 +348,7 @@ static int follow(struct wrapper *w, int64_t ship_interval)
             if (!sampling)
                 read_totals(w, FOR_PREVIEW);
             hand_over_preview(w);
-            preview_at = jt_monotonic_ms() + BETWEEN_PREVIEWS;
+            preview_at = jt_monotonic_ms() + between_previews;
         }
         bool was_in_debt = w->credit_us <= 0;
         int64_t spent = charge_budget(w);

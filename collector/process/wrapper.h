@@ -15,7 +15,7 @@ struct jt_wrapping {
     bool keeps_stdout; /* the caller will write to it afterwards */
     /* Given each stretch of new records as the command runs. */
     void (*keep)(void *context, const struct jt_buffer *records);
-    /* Given every few seconds what is newer than those. Short stretches would take several times the room. */
+    /* Given every 3 or 30 s what is newer than those. Short stretches would take several times the room. */
     void (*preview)(void *context, const struct jt_buffer *records);
     void *context;
 };

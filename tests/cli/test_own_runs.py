@@ -127,6 +127,20 @@ def test_a_running_runs_figures_do_not_wait_for_a_shipment(files):
     assert stored["memory"]["peak_bytes"] == job["memory"]["peak_bytes"]
 
 
+def test_the_ranks_of_a_large_job_do_not_each_replace_a_file_every_few_seconds(files):
+    """They share one directory, on a file system that everyone uses."""
+
+    def start(rank):
+        under = ["env", f"PMI_RANK={rank}"]
+        files.start("jobtally", "run", "--job", f"rank{rank}", "--", *OUTLIVES_NOBODY, under=under)
+
+    start(32)
+    wait_for(lambda: files.job_if("rank32"), "its first records")
+    start(31)
+    wait_for(lambda: files.job_if("rank31", lambda job: job["elapsed_seconds"] > 5), "two previews", 20)
+    assert [path.parent.name for path in files.home.glob("runs/*/*.recent.jtr")] == ["rank31"]
+
+
 def started(job):
     return datetime.fromisoformat(job["start"]).timestamp()
 
