@@ -39,7 +39,8 @@ struct jt_job_gpus {
     bool by_slurm;
     bool pending;  /* the names wait for the driver, or for Slurm's files */
     int64_t given; /* how many they are */
-    bool barred;   /* Slurm gave the job none, and lets it open none */
+    bool denied;   /* Slurm gives out GPUs here, and gave the job none */
+    bool barred;   /* nor does it let the job open one */
 };
 
 static void set_searching(struct jt_job_gpus *gpus, bool searching)
@@ -260,7 +261,8 @@ static int learn_if_barred(struct jt_job_gpus *gpus, int64_t now)
     const struct jt_gres_conf *gres = jt_gpus_gres(gpus->node, gpus->slurm_conf, now);
     if (!gres)
         return 1;
-    gpus->barred = gres->constrained && gres->count > 0 && !gres->no_consume && !gpus->first;
+    gpus->denied = gres->count > 0 && !gres->no_consume;
+    gpus->barred = gpus->denied && gres->constrained && !gpus->first;
     if (gpus->barred)
         leave(gpus);
     return 0;
@@ -315,7 +317,7 @@ static void forget_assignment(struct jt_job_gpus *gpus, struct jt_event *facts)
     disown_unused(gpus);
     for (struct slot *slot = gpus->first; slot; slot = slot->next)
         slot->holder.assigned = slot->holder.intruded = false;
-    gpus->barred = false;
+    gpus->denied = gpus->barred = false;
     free(gpus->names);
     free(facts->gpu_doubt);
     facts->gpu_doubt = NULL;
@@ -342,7 +344,7 @@ bool jt_job_gpus_assign_by_slurm(struct jt_job_gpus *gpus, const char *names, co
     free(gpus->slurm_conf);
     gpus->slurm_conf = jt_copy_or_null(slurm_conf);
     jt_job_gpus_assign(gpus, names, recorder, now);
-    return gpus->given || gpus->barred || gpus->pending;
+    return gpus->given || gpus->denied || gpus->pending;
 }
 
 /* Returns whether the GPU was given to any other job. */
@@ -378,7 +380,7 @@ static bool search(struct jt_job_gpus *gpus, const struct jt_pids *pids, int64_t
 /* Returns whether the driver contradicts an assignment for the first time. */
 static bool compare_with_driver(struct jt_job_gpus *gpus, struct jt_event *facts)
 {
-    if (facts->gpu_doubt || gpus->pending || !gpus->given)
+    if (facts->gpu_doubt || gpus->pending || (!gpus->given && !gpus->denied))
         return false;
     const char *why = NULL;
     for (const struct slot *slot = gpus->first; slot; slot = slot->next) {

@@ -159,9 +159,8 @@ def test_jobs_that_were_given_the_same_card_share_it_without_doubt(rig, driver):
         None,
         {"gres": ""},
         {"gres": "AutoDetect=nvml", "nodes": "NodeName=n1 Gres=gpu:v100:no_consume:4"},
-        {"gres": "AutoDetect=nvml", "nodes": FOUR, "constrained": False},
     ],
-    ids=["pbs", "no gres", "no_consume", "unconstrained"],
+    ids=["pbs", "no gres", "no_consume"],
 )
 def test_a_job_that_was_given_no_gpu_has_the_one_that_it_uses(rig, driver, files):
     rig.nvidia.set(3, busy=99, processes=f"5 {GIB}")
@@ -172,6 +171,17 @@ def test_a_job_that_was_given_no_gpu_has_the_one_that_it_uses(rig, driver, files
     job = note_when(driver, 0, watched(0), 5)
     assert (job["gpus"], job["gpu_addresses"], job.get("gpu_doubt")) == (1, address(3), None)
     assert share(job, "gpu_busy") == 0.99
+
+
+def test_a_job_that_slurm_kept_a_gpu_from_is_measured_on_it_but_not_judged(rig, driver):
+    """A CPU job's MPI may open a GPU and never use it. That GPU is free for others, so nothing is wasted."""
+    rig.nvidia.set(3, processes=f"5 {GIB}")
+    start(driver, 0, slurm_files(rig.site.folder / "etc", "AutoDetect=nvml", FOUR, constrained=False))
+    start(driver, 1, rig.site.folder / "etc/slurm.conf")
+    job = note_when(driver, 0, watched(0), 5)
+    assert (job["gpus"], job["gpu_addresses"], job["gpu_memory", 0]) == (1, address(3), GIB)
+    assert "used a GPU that it was not given" in job.get("gpu_doubt", "")
+    assert driver.note(1, 6).get("gpu_doubt") is None
 
 
 @pytest.mark.parametrize("constrained", [True, False])
