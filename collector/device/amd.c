@@ -497,3 +497,18 @@ bool *jt_amd_used_by(struct jt_amd *amd, const struct jt_pids *pids, int64_t now
     }
     return used;
 }
+
+void jt_amd_rocm_order(const char *sysfs_root, struct jt_strings *files)
+{
+    jt_autofree char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
+    jt_auto(jt_strings) nodes = { 0 };
+    jt_dir_list(AT_FDCWD, path, true, &nodes);
+    for (size_t node = 0; node < nodes.count; node++) {
+        jt_autofree char *name = jt_format("%s/%zu/properties", path, node);
+        char text[4096];
+        jt_file_peek(AT_FDCWD, name, text, sizeof text);
+        int64_t minor = jt_or(jt_keyed_number(text, "drm_render_minor "), 0);
+        if (jt_keyed_number(text, "simd_count ") > 0)
+            jt_strings_push(files, jt_format("/dev/dri/renderD%" PRId64, minor));
+    }
+}

@@ -24,3 +24,6 @@ int64_t jt_amd_poll(struct jt_amd *amd, int64_t now);
 int64_t jt_amd_memory_of(struct jt_amd *amd, const struct jt_gpu *gpu, const struct jt_pids *pids, int64_t now);
 /* For each index, whether one of them has a queue on that GPU. The caller frees the array. */
 bool *jt_amd_used_by(struct jt_amd *amd, const struct jt_pids *pids, int64_t now);
+/* Adds the device files of AMD's GPUs as ROCm counts them: in the driver's order, which need not be a scheduler's,
+ * and without those that the device cgroup hides. */
+void jt_amd_rocm_order(const char *sysfs_root, struct jt_strings *files);

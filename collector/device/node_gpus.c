@@ -8,7 +8,6 @@
 
 #include "collector/device/amd.h"
 #include "collector/device/nvml.h"
-#include "collector/process/allowance.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/times.h"
@@ -72,16 +71,29 @@ const struct jt_gres_conf *jt_gpus_gres(struct jt_gpus *gpus, const char *slurm_
     return jt_gres_conf_get(&gpus->gres, slurm_conf, gpus->settings->text[JT_SET_HOST], now);
 }
 
+/* Beside NVIDIA cards, an AMD GPU of no known type is there for the display. */
+static bool is_nvidia_first(const struct jt_settings *settings, struct jt_amd *amd)
+{
+    jt_autofree char *driver = jt_format("%s/driver/nvidia/gpus", settings->text[JT_SET_PROC_ROOT]);
+    const struct jt_gpu *first = jt_amd_gpu(amd, 0);
+    return !first || (!*first->type && access(driver, F_OK) == 0);
+}
+
+bool jt_gpus_indices_are_nvidias(const struct jt_settings *settings)
+{
+    struct jt_amd *amd = jt_amd_open(settings->text[JT_SET_SYSFS_ROOT], settings->number[JT_SET_INTERVAL]);
+    bool nvidia = is_nvidia_first(settings, amd);
+    jt_amd_close(amd);
+    return nvidia;
+}
+
 void jt_gpus_join(struct jt_gpus *gpus)
 {
     gpus->users++;
     if (gpus->amd)
         return;
-    jt_autofree char *driver = jt_format("%s/driver/nvidia/gpus", gpus->settings->text[JT_SET_PROC_ROOT]);
     gpus->amd = jt_amd_open(gpus->settings->text[JT_SET_SYSFS_ROOT], gpus->settings->number[JT_SET_INTERVAL]);
-    /* Beside NVIDIA cards, an AMD GPU of no known type is there for the display. */
-    const struct jt_gpu *first = jt_amd_gpu(gpus->amd, 0);
-    gpus->nvidia_first = !first || (!*first->type && access(driver, F_OK) == 0);
+    gpus->nvidia_first = is_nvidia_first(gpus->settings, gpus->amd);
 }
 
 static void stop_nvml(struct jt_gpus *gpus)
@@ -173,7 +185,7 @@ struct jt_gpu *jt_gpus_by_runtime_index(struct jt_gpus *gpus, int64_t index, int
     if (gpus->nvidia_first)
         return jt_gpus_by_index(gpus, index, now);
     jt_auto(jt_strings) files = { 0 };
-    jt_allowance_rocm_order(gpus->settings->text[JT_SET_SYSFS_ROOT], &files);
+    jt_amd_rocm_order(gpus->settings->text[JT_SET_SYSFS_ROOT], &files);
     return index < (int64_t)files.count ? jt_gpus_find(gpus, files.items[index], now) : NULL;
 }
 

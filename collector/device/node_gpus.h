@@ -20,6 +20,7 @@ void jt_gpus_await(struct jt_gpus *gpus);
 /* As jt_gres_conf_get, for this node. */
 const struct jt_gres_conf *jt_gpus_gres(struct jt_gpus *gpus, const char *slurm_conf, int64_t now);
 size_t jt_gpus_count_found(struct jt_gpus *gpus); /* so far; it starts no driver */
+bool jt_gpus_indices_are_nvidias(const struct jt_settings *settings);
 
 /* The rest is for a job that has joined, and its GPUs are valid until it leaves. */
 void jt_gpus_join(struct jt_gpus *gpus);

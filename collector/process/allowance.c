@@ -1,11 +1,12 @@
 #include "collector/process/allowance.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <string.h>
 
 #include "collector/cgroup/topology.h"
+#include "collector/device/amd.h"
+#include "collector/device/node_gpus.h"
 #include "collector/process/proc.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -63,21 +64,6 @@ void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct 
         facts->cores = facts->cpus > allowed ? facts->cpus : jt_min(facts->cores, facts->cpus);
 }
 
-void jt_allowance_rocm_order(const char *sysfs_root, struct jt_strings *files)
-{
-    jt_autofree char *path = jt_format("%s/class/kfd/kfd/topology/nodes", sysfs_root);
-    jt_auto(jt_strings) nodes = { 0 };
-    jt_dir_list(AT_FDCWD, path, true, &nodes);
-    for (size_t node = 0; node < nodes.count; node++) {
-        jt_autofree char *name = jt_format("%s/%zu/properties", path, node);
-        char text[4096];
-        jt_file_peek(AT_FDCWD, name, text, sizeof text);
-        int64_t minor = jt_or(jt_keyed_number(text, "drm_render_minor "), 0);
-        if (jt_keyed_number(text, "simd_count ") > 0)
-            jt_strings_push(files, jt_format("/dev/dri/renderD%" PRId64, minor));
-    }
-}
-
 /* The entries of `list`, with indices looked up in `among` unless that is NULL. The runtimes stop at the first
  * entry that names nothing, such as -1. */
 static struct jt_strings pick(const char *list, const struct jt_strings *among)
@@ -102,8 +88,8 @@ char *jt_allowance_gpus(const struct jt_settings *settings)
     const char *hip = getenv("HIP_VISIBLE_DEVICES");
     jt_auto(jt_strings) amd = { 0 };
     if (rocr || cuda || hip)
-        jt_allowance_rocm_order(settings->text[JT_SET_SYSFS_ROOT], &amd);
-    if (!amd.count) {
+        jt_amd_rocm_order(settings->text[JT_SET_SYSFS_ROOT], &amd);
+    if (!amd.count || (cuda && jt_gpus_indices_are_nvidias(settings))) {
         jt_auto(jt_strings) nvidia = pick(cuda, NULL);
         return cuda ? jt_strings_join(&nvidia, ",") : NULL;
     }

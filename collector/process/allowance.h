@@ -10,6 +10,3 @@ void jt_allowance_cpus(const struct jt_settings *settings, int64_t cpus, struct 
 /* The GPUs that CUDA_, ROCR_ and HIP_VISIBLE_DEVICES leave, as jt_job_gpus_assign takes them; NULL if none of these
  * says anything. The caller frees it. */
 char *jt_allowance_gpus(const struct jt_settings *settings);
-/* Adds the device files of AMD's GPUs as ROCm counts them: in the driver's order, which need not be a scheduler's,
- * and without those that the device cgroup hides. */
-void jt_allowance_rocm_order(const char *sysfs_root, struct jt_strings *files);

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from support.devices import AmdSocket
 from support.mpi import LOOPBACK_ONLY, NOBODY, prepare_mpi, ranks_said
 from support.site import MIB
 from support.stand_ins import ApuNode, put
@@ -139,6 +140,20 @@ def test_a_gpu_that_the_environment_names_counts_as_given(bare, apus, visible, c
     job = bare.measure(*until_sampled(bare, 1), env={f"{key}_VISIBLE_DEVICES": visible[key] for key in visible})
     assert job["allocated"]["gpus"] == count
     assert job["gpu"]["utilization"] == pytest.approx(load, abs=0.001)
+
+
+@pytest.mark.parametrize(("visible", "load"), [({"CUDA": "0"}, 0.9), ({"CUDA": "1", "ROCR": "1"}, 0.4)])
+def test_cudas_indices_mean_nvidias_cards_beside_a_cpus_own_graphics(bare, rig, visible, load):
+    AmdSocket(rig.sysfs, 0, device_id=0x164E)  # a Ryzen 7000's
+    for node in (rig.sysfs / "class/kfd/kfd/topology/nodes").iterdir():
+        node.rename(node.with_name("0"))
+    rig.put("proc/driver/nvidia/gpus/0000:1a:00.0/information", "")
+    rig.nvidia.card(0, busy=90)
+    rig.nvidia.card(1, busy=40)
+    bare.env |= {f"JOBTALLY_{key.upper()}": str(value) for key, value in rig.settings.items()}
+    bare.env |= {"SLURM_JOB_ID": "1"} | {f"{key}_VISIBLE_DEVICES": visible[key] for key in visible}
+    job = bare.measure(*until_sampled(bare, 1))
+    assert (job["allocated"]["gpus"], job["gpu"]["utilization"]) == (1, load)
 
 
 def until_sampled(site, job, group="gpu", key="utilization"):
