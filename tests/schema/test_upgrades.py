@@ -96,6 +96,8 @@ def test_version_11_gains_the_table_intake_and_keeps_its_runs_where_they_are(sit
     assert site.sql("SELECT has_table_privilege('jobtally_ingest', 'intake', 'UPDATE')") == "t"
     site.ingest()
     site.call("silent-nodes")
+    site.sql("DELETE FROM migration WHERE version > 11")  # as one that was made with the table
+    assert "is now up to date" in site.call("init").stdout
 
 
 def test_an_upgrade_waits_while_an_older_program_writes_runs(released):
