@@ -22,6 +22,7 @@ enum { FULL_EVERY = 6 };
 enum { IO_BUDGET = 50000, STEP_BUDGET = 100 };
 #define IO_SIGN_SYSTEM_US (JT_MILLION / 10)
 #define IO_SIGN_CACHE (16 * JT_MIB)
+enum { NO_WORK_US = 10000 };
 
 struct jt_job {
     struct jt_node_context *node;
@@ -39,7 +40,7 @@ struct jt_job {
     struct jt_pbs_use tasks;
     bool awaits_processes, step_ended; /* between the halves of a sample */
     struct jt_assignment assignment;
-    bool sees_storage;
+    bool sees_storage, stepless;
     struct jt_sample thread_states;        /* as a sample last found them */
     struct jt_sample highest, base;        /* base: what a container had counted before the run began */
     int64_t examined_peak, examined_kills; /* the last that were taken as evidence of the job's need */
@@ -129,9 +130,19 @@ static bool read_cpu(struct jt_job *job)
     struct jt_sample seen = jt_sample_unknown();
     if (job->cgroup.version && !jt_cgroup_read_cpu(&job->cgroup, &seen))
         return false;
+    if (job->stepless)
+        seen.of[JT_CPU_USED] = seen.of[JT_MEMORY_NEED] = 0;
     note_all(job, &seen);
     job->read_at = jt_monotonic_ms();
     return true;
+}
+
+/* On version 1, the memory cgroup can outlive the one that counts CPU time. A peak that is there before any work is
+ * of earlier steps, whose I/O is in another set of counters, so their page cache would pass for a spike. */
+static void pass_over_older_peak(struct jt_job *job, int64_t cpu_us, int64_t peak)
+{
+    if (job->node->cgroup_version == 1 && jt_known(cpu_us) && cpu_us < NO_WORK_US)
+        job->examined_peak = jt_max(job->examined_peak, peak);
 }
 
 static void read_memory(struct jt_job *job)
@@ -142,6 +153,7 @@ static void read_memory(struct jt_job *job)
     jt_cgroup_read_memory(&job->cgroup, &seen);
     jt_cgroup_read_stalls(&job->cgroup, &seen);
     job->cache = jt_or(seen.of[JT_MEMORY_CACHE], 0);
+    pass_over_older_peak(job, job->highest.of[JT_CPU_USED], seen.of[JT_MEMORY_BOUND]);
     note_all(job, &seen);
 }
 
@@ -341,6 +353,7 @@ void jt_job_follow_steps(struct jt_job *job)
 void jt_job_take_report(struct jt_job *job, const struct jt_hook_report *report)
 {
     jt_steps_take_report(job->steps, report);
+    pass_over_older_peak(job, report->job.of[JT_CPU_USED], report->job.of[JT_MEMORY_BOUND]);
     note_all(job, &report->job);
     note_steps(job);
     job->read_at = jt_max(job->read_at, report->at);
@@ -389,6 +402,7 @@ void jt_job_finish(struct jt_job *job, struct jt_buffer *records)
     job->io_covers_peak = job->highest.of[JT_MEMORY_BOUND];
     note_spike(job);
     note_kill(job);
+    job->recorder.facts.exact |= job->stepless;
     /* The devices outlive the cgroup, but what they count is the job's only if its end is fresh. */
     if (job->cgroup.version && jt_monotonic_ms() - job->read_at < JT_SECOND)
         jt_job_devices_note(job->devices, &(struct jt_pids){ 0 }, &job->recorder, jt_monotonic_ms());
@@ -439,7 +453,8 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
     struct jt_subject subject = { .self = found->kind == JT_CONTAINER_JOB, .token = found->token };
     struct jt_job *job = jt_alloc(1, sizeof *job);
     struct jt_recorder *recorder = &job->recorder;
-    *job = (struct jt_job){ node, found->kind, found->cgroup, .read_at = found->seen_at };
+    *job =
+        (struct jt_job){ node, found->kind, found->cgroup, .stepless = found->stepless, .read_at = found->seen_at };
     job->highest = job->base = job->thread_states = jt_sample_unknown();
     struct jt_mounted mounted = jt_proc_mounted(node->proc); /* they may come late in a boot */
     job->sees_storage = !mounted.gpfs;
@@ -461,7 +476,7 @@ struct jt_job *jt_job_open(struct jt_node_context *node, const struct jt_found_j
         set_base(job, earlier);
     if (found->seen_at)
         read_facts(job);
-    else if (job->cgroup.version)
+    else if (job->cgroup.version || job->stepless)
         begin_sample(job, true);
     jt_job_end_sample(job);
     return job;

@@ -14,6 +14,7 @@ struct jt_found_job {
     uint64_t token;
     struct jt_cgroup cgroup; /* which the job takes over; of version 0 if there is none, or none any more */
     int64_t seen_at;         /* monotonic, for a job that is known only from a hook; else 0 */
+    bool stepless;           /* see stepless.h: it uses nothing, for as long as it stays so */
 };
 
 struct jt_job;

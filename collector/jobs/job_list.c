@@ -8,6 +8,7 @@
 #include "collector/jobs/finder.h"
 #include "collector/jobs/pbs.h"
 #include "collector/jobs/pbs_groups.h"
+#include "collector/jobs/stepless.h"
 #include "lib/base/file.h"
 #include "lib/base/identity.h"
 #include "lib/base/log.h"
@@ -17,6 +18,7 @@
 
 #define SEARCH_AGAIN (5 * JT_MINUTE)
 #define SEARCH_AGAIN_UNWATCHED (10 * JT_SECOND)
+#define SEARCH_STEPLESS_AGAIN (30 * JT_SECOND)
 #define WAIT_FOR_PROCESSES (30 * JT_SECOND)
 enum { NAME_SOON = 20 }; /* ms until a cgroup that did not tell its job's id is looked at again */
 
@@ -24,6 +26,7 @@ struct entry {
     char *key; /* the cgroup's path, or else the raw id */
     struct jt_job *job;
     bool grouped; /* a PBS job that is followed by its processes */
+    bool stepless;
     bool ended;
 };
 
@@ -39,7 +42,8 @@ struct jt_job_list {
     struct jt_watch inbox_watch, pbs_watch;
     bool has_reports;
     struct jt_pbs_groups groups;
-    int64_t search_at, name_at, group_at, group_often_until; /* monotonic */
+    struct jt_strings maybe_stepless;
+    int64_t search_at, name_at, stepless_at, group_at, group_often_until; /* monotonic */
 };
 
 /* A token names a run. It stays the same for as long as the cgroup lives, whichever collector looks at it. */
@@ -94,7 +98,8 @@ static struct entry *add(struct jt_job_list *list, const char *key, const struct
     struct entry *entry = &list->entries[place];
     memmove(entry + 1, entry, (list->count - place) * sizeof *entry);
     list->count++;
-    *entry = (struct entry){ jt_strdup(key), jt_job_open(&list->node, found, earlier) };
+    *entry =
+        (struct entry){ jt_strdup(key), jt_job_open(&list->node, found, earlier), .stepless = found->stepless };
     if (earlier) /* it needs no end made up for it */
         earlier->facts.ended = true;
     return entry;
@@ -115,7 +120,7 @@ static void look_at(struct jt_job_list *list, const char *path)
     struct entry *entry = running_at(list, path);
     struct jt_found_job found = { 0 };
     if (entry)
-        entry->ended = jt_cgroup_is_gone(jt_job_cgroup(entry->job));
+        entry->ended = entry->stepless || jt_cgroup_is_gone(jt_job_cgroup(entry->job));
     if ((entry && !entry->ended) || !open_cgroup(list, path, &found))
         return;
     jt_autofree char *raw_id = jt_found_raw_id(&list->node, path, &found);
@@ -135,7 +140,7 @@ static void search(struct jt_job_list *list, bool everything, int64_t now)
     jt_auto(jt_strings) paths = { 0 }, waiting = list->nameless;
     jt_finder_search(list->finder, everything, &paths);
     for (size_t i = 0; everything && i < list->count; i++)
-        if (!list->entries[i].grouped)
+        if (!list->entries[i].grouped && !list->entries[i].stepless)
             list->entries[i].ended = jt_cgroup_is_gone(jt_job_cgroup(list->entries[i].job));
     list->nameless = (struct jt_strings){ 0 };
     for (size_t i = 0; i < paths.count; i++)
@@ -151,6 +156,32 @@ static void search(struct jt_job_list *list, bool everything, int64_t now)
         int64_t period = list->node.watches.lacking ? SEARCH_AGAIN_UNWATCHED : SEARCH_AGAIN;
         list->search_at = (now / period + 1) * period;
     }
+}
+
+/* Any job is stepless for a moment as it starts and ends, so one is taken only if it still is a second later. */
+static void follow_stepless(struct jt_job_list *list, int64_t now)
+{
+    for (struct entry *entry = list->entries; entry < list->entries + list->count; entry++)
+        entry->ended |= entry->stepless && !jt_is_stepless(&list->node, entry->key);
+    if (now < list->stepless_at)
+        return;
+    jt_auto(jt_strings) paths = { 0 }, suspected = list->maybe_stepless;
+    list->maybe_stepless = (struct jt_strings){ 0 };
+    jt_stepless_search(&list->node, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        struct jt_found_job found = { .token = jt_random(), .stepless = true };
+        if (running_at(list, path) || !jt_is_job_path(&list->node, path, &found))
+            continue;
+        jt_autofree char *raw_id = jt_found_raw_id(&list->node, path, &found);
+        found.raw_id = raw_id;
+        if (jt_strings_find(&suspected, path))
+            add(list, path, &found);
+        else
+            jt_strings_push(&list->maybe_stepless, jt_strdup(path));
+    }
+    list->stepless_at =
+        list->maybe_stepless.count ? now + JT_SECOND : (now / SEARCH_STEPLESS_AGAIN + 1) * SEARCH_STEPLESS_AGAIN;
 }
 
 /* A job that is not on the list is either still nameless, or came and went unseen. */
@@ -306,6 +337,8 @@ void jt_job_list_update(struct jt_job_list *list, bool everything, struct jt_buf
         open_own_run(list);
     else if (searches && !list->node.in_container)
         search(list, everything, now);
+    if (jt_known(list->stepless_at))
+        follow_stepless(list, now);
     if (tasks && everything)
         jt_pbs_tasks_search(tasks);
     if (groups_processes(list) && (everything || now >= list->group_at))
@@ -328,7 +361,8 @@ int64_t jt_job_list_due_at(const struct jt_job_list *list)
 {
     if (list->node.in_container)
         return JT_UNKNOWN;
-    return jt_min(jt_min(list->search_at, list->name_at), groups_processes(list) ? list->group_at : JT_UNKNOWN);
+    int64_t due_at = jt_min(jt_min(list->search_at, list->name_at), list->stepless_at);
+    return jt_min(due_at, groups_processes(list) ? list->group_at : JT_UNKNOWN);
 }
 
 void jt_job_list_end_own_run(struct jt_job_list *list, struct jt_buffer *records)
@@ -384,6 +418,7 @@ struct jt_job_list *jt_job_list_open(const struct jt_settings *settings, struct 
         return NULL;
     }
     jt_cgroup_close(&own);
+    list->stepless_at = node->cgroup_version == 1 && !node->in_container ? 0 : JT_UNKNOWN;
     if (!node->in_container && !jt_text_equal(settings->text[JT_SET_SCHEDULER], "slurm"))
         node->pbs_home = jt_pbs_home(settings);
     if (node->pbs_home) {
@@ -410,6 +445,7 @@ void jt_job_list_close(struct jt_job_list *list)
     jt_pbs_groups_free(&list->groups);
     jt_observations_free(&list->earlier);
     jt_strings_free(&list->nameless);
+    jt_strings_free(&list->maybe_stepless);
     free(list->inbox);
     free(list);
 }

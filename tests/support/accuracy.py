@@ -93,6 +93,7 @@ class Run:
             "shared_cpu_seconds": lab.kernel_cpu_seconds("apu01"),
             "io": {"steps": lab.kernel_io("alice", "steps"), "fio": lab.kernel_io("bob", "fio")},
             "slurm": lab.run("sinfo", "--version"),
+            "own_steps": lab.own_steps,
             "on_version_2": lab.cgroup("cpu01").suffix == ".scope",
         }
         (out / "truth.json").write_text(json.dumps(truth))

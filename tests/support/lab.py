@@ -49,6 +49,10 @@ class Lab:
         try:
             subprocess.run(["env", *variables, TOOLS / "slurm-lab", "up", self.folder], check=True)
             shutil.copy(self.site.workload, self.folder)
+            release = tuple(map(int, self.run("sinfo", "--version").split()[1].split(".")[:2]))
+            # From 25.05 the extern step has no process, and on cgroup v1 no CPU counter.
+            has_extern = release < (25, 5) or self.cgroup("cpu01").suffix == ".scope"
+            self.own_steps = ["batch", "extern"] if has_extern else ["batch"]
             yield self
         finally:
             subprocess.run([TOOLS / "slurm-lab", "down", self.folder], check=True)

@@ -31,7 +31,7 @@ def test_a_job_is_sampled_streamed_stored_and_charged(batch):
     began, ended = map(float, batch.lab.file("alice", "main.times").read_text().split())
     assert job["coverage"] * job["elapsed_seconds"] > 0.95 * (ended - began)  # Slurm may be slow to launch it
     assert "memory_overrequest" in findings_of(job)
-    assert sorted(step["name"] for step in job["steps"]) == ["0", "batch", "extern"]
+    assert sorted(step["name"] for step in job["steps"]) == ["0", *batch.lab.own_steps]
     assert sum(step["cpu_seconds"] for step in job["steps"]) == like_the_kernels(batch.kernel_seconds["main"][0])
     assert job["programs"][0]["name"] == "workload"
 

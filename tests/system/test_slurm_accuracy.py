@@ -80,7 +80,7 @@ def test_jobs_that_share_a_node_add_up_to_the_kernels_cpu_time(ran):
 
 def test_steps_add_up_to_their_job(ran):
     steps = ran.jobs["steps"]["steps"]
-    assert sorted(step["name"] for step in steps) == ["0", "1", "batch", "extern"]
+    assert sorted(step["name"] for step in steps) == ["0", "1", *ran.own_steps]
     assert sum(step["cpu_seconds"] for step in steps) == like_the_kernels(ran.cpu_seconds["steps"])
 
 

@@ -1,0 +1,39 @@
+#include "collector/jobs/stepless.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/cgroup/cgroup.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+/* Slurm tracks every job's processes in the freezer's tree. The extern step's only one is its slurmstepd. */
+bool jt_is_stepless(const struct jt_node_context *node, const char *path)
+{
+    const char *root = node->settings->text[JT_SET_CGROUP_ROOT];
+    jt_autofree char *counted = jt_cgroup_directory(1, root, path);
+    jt_autofree char *tracked = jt_format("%s/freezer/%s", root, path);
+    jt_autofree char *list = jt_format("%s/step_extern/cgroup.procs", tracked);
+    jt_auto(jt_strings) steps = { 0 };
+    char pids[64];
+    if (access(counted, F_OK) == 0 || jt_dir_list(AT_FDCWD, tracked, true, &steps) < 0 || steps.count != 1)
+        return false;
+    return jt_file_peek(AT_FDCWD, list, pids, sizeof pids) >= 0 && strchr(pids, '\n') == strrchr(pids, '\n');
+}
+
+void jt_stepless_search(const struct jt_node_context *node, struct jt_strings *paths)
+{
+    jt_autofree char *tree = jt_format("%s/freezer/", node->settings->text[JT_SET_CGROUP_ROOT]);
+    jt_autofree char *pattern = jt_format("%sslurm*/uid_*/job_*", tree);
+    glob_t found = { 0 };
+    glob(pattern, GLOB_ONLYDIR, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = jt_text_after(found.gl_pathv[i], tree);
+        if (path && jt_is_stepless(node, path))
+            jt_strings_push(paths, jt_strdup(path));
+    }
+    globfree(&found);
+    jt_strings_sort_unique(paths);
+}
