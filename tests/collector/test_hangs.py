@@ -53,7 +53,8 @@ class DeadMount:
         (site.folder / "dead").mkdir()
         self.server = spawn(sys.executable, ROOT / "tests/support/dead_mount.py", site.folder / "dead")
         assert self.server.stdout.readline() == "mounted\n"
-        self.command = [site.build / "tools/hang", f"/proc/{self.server.pid}/root{site.folder}/dead/file"]
+        hang = Path(site.workload).with_name("hang")  # never sanitized, which would make its mlockall do nothing
+        self.command = [hang, f"/proc/{self.server.pid}/root{site.folder}/dead/file"]
         self.within = ["nsenter", f"--mount=/proc/{self.server.pid}/ns/mnt"]
 
     def hang(self, first):
@@ -76,6 +77,7 @@ class DeadMount:
 def dead(namespaces, site, spawn):
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("needs /dev/fuse")
+    site.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # the search for leaks waits for every thread, a hung one too
     mount = DeadMount(site, spawn)
     yield mount
     mount.release()  # before anything waits for the processes
