@@ -39,8 +39,8 @@ static int64_t node_count(const struct edit *e)
     return jt_max(e->wanted.nodes, 1);
 }
 
-/* Both counts are named, because one that the script sets would multiply the other. An MPI job keeps its tasks if
- * it can. Returns the CPUs per node that this asks for. */
+/* All counts are named, because one that the script sets would multiply or contradict another. An MPI job keeps its
+ * tasks if it can. Returns the CPUs per node that this asks for. */
 static int64_t add_cpus(struct jt_buffer *out, const struct edit *e)
 {
     int64_t nodes = node_count(e), cpus = e->wanted.cpus;
@@ -52,10 +52,8 @@ static int64_t add_cpus(struct jt_buffer *out, const struct edit *e)
     }
     if (nodes > 1)
         jt_buffer_printf(out, " --nodes=%" PRId64, nodes);
-    jt_buffer_printf(out, " --ntasks=%" PRId64, jt_scale(nodes, tasks, 1));
-    if (nodes > 1)
-        jt_buffer_printf(out, " --ntasks-per-node=%" PRId64, tasks);
-    jt_buffer_printf(out, " --cpus-per-task=%" PRId64, threads);
+    jt_buffer_printf(out, " --ntasks=%" PRId64 " --ntasks-per-node=%" PRId64 " --cpus-per-task=%" PRId64,
+                     jt_scale(nodes, tasks, 1), tasks, threads);
     return tasks * threads;
 }
 

@@ -65,8 +65,8 @@ def test_fewer_cpus_keep_the_tasks_and_the_memory(site):
     for job, tasks in ((1, 2), (2, 16)):
         rows += [row(job, **idle), row(f"{job}.0", **idle, NTasks=tasks, MaxRSS=f"{8000 // tasks}M")]
     load(site, *rows)
-    assert request(site, 1) == ["#SBATCH --ntasks=2 --cpus-per-task=2 --mem-per-cpu=4G"]
-    assert request(site, 2) == ["#SBATCH --ntasks=4 --cpus-per-task=1 --mem-per-cpu=4G"]
+    assert request(site, 1) == ["#SBATCH --ntasks=2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=4G"]
+    assert request(site, 2) == ["#SBATCH --ntasks=4 --ntasks-per-node=4 --cpus-per-task=1 --mem-per-cpu=4G"]
 
 
 def pbs_request(site, asked, status=-27, hosts=("a", "b"), cput="128:00:00"):

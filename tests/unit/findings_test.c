@@ -132,9 +132,9 @@ TEST(idle_node_and_imbalance)
 TEST(serial_job_and_low_cpu)
 {
     FINDS("serial_job", SEEN(.busy_cores = 1));
-    SAYS("#SBATCH --ntasks=1 --cpus-per-task=1\"");
+    SAYS("#SBATCH --ntasks=1 --ntasks-per-node=1 --cpus-per-task=1\"");
     FINDS("serial_job", SEEN(.busy_cores = 1), .memory_per = JT_MEMORY_PER_CPU);
-    SAYS("#SBATCH --ntasks=1 --cpus-per-task=1 --mem-per-cpu=16G");
+    SAYS("#SBATCH --ntasks=1 --ntasks-per-node=1 --cpus-per-task=1 --mem-per-cpu=16G");
     FINDS("low_cpu", BUSY(.busy_until = 500),
           .setting = { "stalled", "enabled", "no" }); /* also one core, on average */
     FINDS("low_cpu", SEEN(.busy_cores = 2.5), PBS, .chunks = "select=1:ncpus=4:mem=16gb");
