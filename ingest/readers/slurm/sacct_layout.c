@@ -359,3 +359,8 @@ int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error 
         return 0;
     return jt_sacct_fail(err, "needed columns are missing: %s", missing.data + strlen(", "));
 }
+
+bool jt_sacct_has_secret_delimiter(const struct jt_sacct_layout *layout)
+{
+    return strpbrk(layout->delimiter, "0123456789");
+}

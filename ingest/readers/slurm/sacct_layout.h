@@ -50,6 +50,8 @@ int jt_sacct_layout_from_list(struct jt_sacct_layout *layout, const struct jt_re
 void jt_sacct_layout_set_delimiter(struct jt_sacct_layout *layout, const char *delimiter);
 bool jt_sacct_layout_has(const struct jt_sacct_layout *layout, enum jt_sacct_field field);
 bool jt_sacct_layout_equal(const struct jt_sacct_layout *a, const struct jt_sacct_layout *b);
+/* A name cannot hold a delimiter that was drawn at random. */
+bool jt_sacct_has_secret_delimiter(const struct jt_sacct_layout *layout);
 /* Fails unless runs can be charged from such rows. */
 int jt_sacct_layout_check(const struct jt_sacct_layout *layout, struct jt_error *err);
 

@@ -3,247 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ingest/readers/slurm/forgery.h"
-#include "ingest/readers/slurm/sacct_match.h"
+#include "ingest/readers/slurm/sacct_jobs.h"
 
-enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20, JOBS_HELD = 64, STEP_BYTES_HELD = 1 << 18 };
-
-/* A job's row is held for the rows of its steps, which follow it and say what the job used. */
-struct job {
-    struct jt_sched_record record;
-    int outcome;
-    char *id, *evidence;
-    int64_t line;
-    struct jt_sacct_steps steps;
-};
+enum { ROW_LINES_MAX = 500, ROW_BYTES_MAX = 1 << 20 };
 
 struct text {
     struct jt_reading *reading;
-    jt_forgery_filter *filter;
+    struct jt_sacct_jobs *jobs;
     struct jt_sacct_layout layout;    /* it has no columns until a header is met */
     struct jt_sacct_layout announced; /* by a later header; it has none once a row has decided on it */
-    struct job held[JOBS_HELD];       /* the oldest first */
-    size_t count;
     char *header;
     char *refused_id; /* of the last row that only wanted --time-format */
     char *names;      /* the line above, if it may be the first of a fixed-width header */
     int64_t names_at;
     bool after_row, unterminated;
-    bool has_jobs, has_whole_ids; /* the latter: a job's id was a plain number, so 123.0 is a step's */
-    bool starts_at_submit;
-    int64_t lone_steps; /* those that follow no job of theirs */
-    char *begun;        /* a row that may go on */
+    char *begun; /* a row that may go on */
     int64_t begun_at;
     bool begun_row_like;
 };
-
-static void drop(struct text *text, size_t index, size_t count)
-{
-    for (struct job *job = &text->held[index]; job < &text->held[index + count]; job++) {
-        jt_fields_free(jt_sched_record_fields, &job->record);
-        jt_sacct_steps_free(&job->steps);
-        free(job->id);
-        free(job->evidence);
-    }
-    text->count -= count;
-    memmove(&text->held[index], &text->held[index + count], (text->count - index) * sizeof *text->held);
-}
-
-/* A name cannot hold a delimiter that was drawn at random. */
-static bool has_secret_delimiter(const struct jt_sacct_layout *layout)
-{
-    return strpbrk(layout->delimiter, "0123456789");
-}
-
-static bool can_be_forged(const struct jt_sacct_layout *layout)
-{
-    bool has_free_text = false;
-    for (size_t i = 0; i < layout->count; i++)
-        has_free_text |= layout->columns[i].kind == JT_SACCT_IS_FREE;
-    return has_free_text && !has_secret_delimiter(layout);
-}
-
-static int pass_oldest(struct text *text, size_t count, struct jt_error *err)
-{
-    int result = 0;
-    bool filtered = can_be_forged(&text->layout);
-    for (struct job *job = text->held; job < &text->held[count] && result == 0; job++) {
-        jt_sacct_steps_finish(&job->steps, &job->record);
-        if (filtered)
-            result =
-                jt_forgery_filter_take(text->filter, job->outcome, &job->record, job->line, job->evidence, err);
-        else
-            result = jt_reading_take(text->reading, job->outcome, &job->record, job->line, job->evidence, err);
-    }
-    drop(text, 0, count);
-    return result;
-}
-
-/* sacct prints nothing between a job and its first step, so what stands there was part of the job's own text. */
-static int set_aside_after(struct text *text, size_t owner, struct jt_error *err)
-{
-    struct jt_error *problem = &text->reading->problem;
-    while (text->count > owner + 1) {
-        const struct job *job = &text->held[owner + 1];
-        jt_sacct_fail(
-            problem, "the row stands between job %.40s and its steps: it may be part of that job's name or comment",
-            text->held[owner].id);
-        if (jt_reading_set_aside(text->reading, job->line, job->evidence, err) < 0)
-            return -1;
-        drop(text, owner + 1, 1);
-    }
-    return 0;
-}
-
-static int add_step(struct text *text, const char *const fields[], const char *id, int64_t line,
-                    const char *evidence, struct jt_error *err)
-{
-    size_t after = text->count;
-    while (after && !jt_sacct_step_is_of(id, text->held[after - 1].id))
-        after--;
-    bool could_be_job = fields[JT_SACCT_USER]
-                            ? *fields[JT_SACCT_USER]
-                            : !text->has_whole_ids && !fields[JT_SACCT_PARTITION] && jt_text_ends_with(id, ".0");
-    if (!after && could_be_job && jt_known(jt_parse_millionths(id))) {
-        jt_sacct_fail(&text->reading->problem,
-                      "%.40s is a step's id, but it follows no such job: was a job's id saved as a decimal number?",
-                      id);
-        return jt_reading_set_aside(text->reading, line, evidence, err);
-    }
-    text->lone_steps += !after;
-    if (!after)
-        return 0;
-    struct job *job = &text->held[after - 1];
-    bool first = true; /* a step of a later job means that the rows were sorted, and then order proves nothing */
-    for (size_t i = after - 1; i < text->count; i++)
-        first &= !text->held[i].steps.count;
-    jt_sacct_steps_add(&job->steps, &job->record, fields);
-    first |= jt_sacct_step_leads(id) && can_be_forged(&text->layout);
-    return first ? set_aside_after(text, after - 1, err) : 0;
-}
-
-static const char *id_of(const char *const fields[])
-{
-    return fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID];
-}
-
-static bool is_filled(const char *field)
-{
-    return field && *field;
-}
-
-/* Unlike its job, a step names no user and no partition. */
-static bool names_owner(const char *const fields[])
-{
-    return is_filled(fields[JT_SACCT_USER]) || is_filled(fields[JT_SACCT_UID]) ||
-           is_filled(fields[JT_SACCT_PARTITION]);
-}
-
-/* A spreadsheet saves step 123.0 as 123. */
-static bool is_step(const struct text *text, const char *const fields[], const char *id)
-{
-    const struct job *last = text->count ? &text->held[text->count - 1] : NULL;
-    if (strchr(id, '.') && !strchr(id, '[')) /* a long list of pending tasks ends in "..." */
-        return true;
-    return !names_owner(fields) && last && strcmp(last->id, id) == 0 &&
-           (last->record.user || last->record.partition);
-}
-
-/* pandas saves job 123 as 123.0 if it took the column for one of decimal numbers. */
-static void mend_decimal_ids(struct jt_sacct_match *match)
-{
-    static const enum jt_sacct_field ids[] = { JT_SACCT_JOB_ID, JT_SACCT_RAW_ID };
-    const char **fields = match->fields;
-    bool is_job = is_filled(fields[JT_SACCT_USER]) || is_filled(fields[JT_SACCT_PARTITION]) ||
-                  (fields[JT_SACCT_JOB_ID] && !strchr(fields[JT_SACCT_JOB_ID], '.'));
-    for (size_t i = 0; is_job && i < JT_COUNT(ids); i++) {
-        const char *id = fields[ids[i]];
-        size_t digits = id ? strspn(id, "0123456789") : 0;
-        if (!digits || strcmp(id + digits, ".0") != 0)
-            continue;
-        jt_strings_push(&match->joined, g_strndup(id, digits));
-        fields[ids[i]] = match->joined.items[match->joined.count - 1];
-    }
-}
-
-/* Fixed-width output cuts the ids of steps more often than those of jobs, and sometimes before their dot. */
-static void mend_cut_step_id(const struct text *text, struct jt_sacct_match *match)
-{
-    static const char *const own_names[] = { "batch", "extern", "interactive", NULL };
-    const char **fields = match->fields, *id = id_of(fields), *name = fields[JT_SACCT_NAME];
-    if (!jt_text_ends_with(id, "+") || strchr(id, '[') || names_owner(fields))
-        return;
-    bool is_own = name && g_strv_contains(own_names, name);
-    if (!strchr(id, '.') && !is_own && !fields[JT_SACCT_USER] && !fields[JT_SACCT_PARTITION])
-        return;
-    int length = (int)MIN(strcspn(id, "."), strlen(id) - 1);
-    const char *last = text->count ? text->held[text->count - 1].id : "";
-    bool of_last = !strchr(id, '.') && strncmp(last, id, (size_t)length) == 0;
-    const char *step = strchr(id, '.') ? strchr(id, '.') + 1 : "+";
-    jt_strings_push(&match->joined, jt_format("%.*s.%s", of_last ? (int)strlen(last) : length, of_last ? last : id,
-                                              is_own ? name : step));
-    fields[fields[JT_SACCT_RAW_ID] ? JT_SACCT_RAW_ID : JT_SACCT_JOB_ID] =
-        match->joined.items[match->joined.count - 1];
-}
-
-static int set_aside_cut(struct text *text, const struct jt_sacct_column *column, int64_t line,
-                         const char *evidence, struct jt_error *err)
-{
-    jt_sacct_fail(
-        &text->reading->problem,
-        "sacct cut %s short at %zu characters, and the charge can depend on it; use sacct -P, or -o %s%%200",
-        column->name, column->width, column->name);
-    return jt_reading_set_aside(text->reading, line, evidence, err);
-}
-
-static int add_row(struct text *text, struct jt_sacct_match *match, int64_t line, const char *evidence,
-                   struct jt_error *err)
-{
-    const char *const *fields = match->fields;
-    bool has_decimal_id = jt_text_ends_with(id_of(fields), ".0");
-    if (has_decimal_id && !text->has_whole_ids)
-        mend_decimal_ids(match);
-    if (text->layout.fixed)
-        mend_cut_step_id(text, match);
-    const char *id = id_of(fields);
-    struct jt_error *problem = &text->reading->problem;
-    if (is_step(text, fields, id))
-        return add_step(text, fields, id, line, evidence, err);
-    text->has_jobs = true;
-    text->has_whole_ids = text->has_whole_ids || (!has_decimal_id && jt_known(jt_parse_count(id)));
-    if (match->cut)
-        return set_aside_cut(text, match->cut, line, evidence, err);
-    /* The rows before a job's steps are beyond doubt, so jobs with very many steps need not pile up. */
-    bool large = text->count && text->held[text->count - 1].steps.kept.text.size > STEP_BYTES_HELD;
-    if (large && pass_oldest(text, text->count, err) < 0)
-        return -1;
-    if (text->count == JOBS_HELD && pass_oldest(text, JOBS_HELD / 2, err) < 0)
-        return -1;
-    struct jt_sched_record run = jt_blank_record();
-    int outcome = jt_sacct_row_convert(&run, fields, text->reading->options->zone, problem);
-    if (outcome == JT_UNUSABLE) {
-        jt_hint(problem, "%s", JT_SACCT_ADVICE);
-        return jt_reading_take(text->reading, JT_UNUSABLE, &run, line, evidence, err);
-    }
-    if (match->lacks_seconds && jt_known(run.started_at))
-        run.doubts = jt_or(run.doubts, 0) | JT_DOUBT_SECONDS;
-    text->starts_at_submit |= (jt_or(run.doubts, 0) & JT_DOUBT_FROM_SUBMIT) != 0;
-    struct jt_sacct_steps steps = jt_sacct_steps_start(fields, text->reading->options->zone);
-    text->held[text->count++] = (struct job){ run, outcome, jt_strdup(id), jt_strdup(evidence), line, steps };
-    return 0;
-}
-
-/* Adds a line to the name in the last row, if that was a job's. */
-static void extend_name(struct text *text, const char *line)
-{
-    enum { LONGEST = 1024 }; /* that Slurm accepts */
-    struct job *job = text->count ? &text->held[text->count - 1] : NULL;
-    char *name = job && !job->steps.count ? job->record.name : NULL;
-    if (!name || strlen(name) + strlen(line) >= LONGEST)
-        return;
-    job->record.name = jt_format("%s\n%s", name, line);
-    free(name);
-}
 
 static bool recognises(const struct jt_reading *reading)
 {
@@ -330,7 +107,7 @@ static int take_row(struct text *text, struct jt_sacct_match *match, const struc
     if (match->fit == JT_SACCT_FITS_TWICE)
         return set_aside(text, row->text, row->number, err);
     if (!row->unterminated || (layout->fixed ? fills_widths(layout, row->text) : !end_is_in_doubt(layout, match)))
-        return add_row(text, match, row->number, evidence(text, row->text), err);
+        return jt_sacct_jobs_add_row(text->jobs, match, row->number, evidence(text, row->text), err);
     jt_sacct_fail(&text->reading->problem,
                   "the file ends without a newline, so %s may be cut short; if it is whole, add one",
                   layout->columns[layout->count - 1].name);
@@ -408,7 +185,7 @@ static int take_stray(struct text *text, const struct jt_sacct_match *match, con
         return set_aside(text, line->text, line->number, err);
     if (in_text && last->field == JT_SACCT_NAME &&
         match->pieces.count < text->layout.count) /* not a row of totals */
-        extend_name(text, line->text);
+        jt_sacct_jobs_extend_name(text->jobs, line->text);
     return 0;
 }
 
@@ -436,7 +213,8 @@ static bool is_row(const struct jt_sacct_layout *layout, const char *line)
 /* A name can hold a header that announces another delimiter. */
 static bool lacks_secret_delimiter(const struct text *text)
 {
-    return has_secret_delimiter(&text->layout) && strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
+    return jt_sacct_has_secret_delimiter(&text->layout) &&
+           strcmp(text->layout.delimiter, text->announced.delimiter) != 0;
 }
 
 /* A job's name can imitate a header, so the columns change only if the next row fits the new ones alone. Returns 1
@@ -571,7 +349,8 @@ static int take_line(void *context, const struct jt_line *whole, struct jt_error
     remove_colours(bare.text);
     if (text->layout.count)
         bare.text = after_grep_prefix(&text->layout, bare.text);
-    int joined = text->layout.count && has_secret_delimiter(&text->layout) ? join_secret_row(text, line, err) : 0;
+    int joined =
+        text->layout.count && jt_sacct_has_secret_delimiter(&text->layout) ? join_secret_row(text, line, err) : 0;
     if (joined)
         return joined;
     int headed = try_header(text, line, err);
@@ -589,11 +368,10 @@ static int take_line(void *context, const struct jt_line *whole, struct jt_error
     return end_begun(text, err) < 0 ? -1 : take_new_line(text, &match, line, err);
 }
 
-/* Says what was passed over in silence, and fails if that was everything. */
 static int check_outcome(struct text *text, int64_t set_aside, struct jt_error *err)
 {
     const struct jt_reading *reading = text->reading;
-    const char *head = jt_input_head(reading->input), *name = jt_input_name(reading->input);
+    const char *head = jt_input_head(reading->input);
     if (!text->layout.count && text->names_at) {
         jt_sacct_fail(
             err, "the header of fixed-width output needs the line of dashes below it, which shows the columns");
@@ -605,15 +383,7 @@ static int check_outcome(struct text *text, int64_t set_aside, struct jt_error *
                            "--delimiter. Fixed-width output needs its header");
         return at_line(text, 1, err);
     }
-    if (text->lone_steps && !text->has_jobs && !set_aside)
-        return jt_sacct_fail(err, "%s has only rows of steps, and a step is of no use without its job's row", name);
-    if (text->lone_steps && !set_aside && !reading->options->quiet)
-        jt_log("%s: %" PRId64 " rows of steps were left out, because they do not follow their job's row", name,
-               text->lone_steps);
-    if (text->starts_at_submit && !reading->options->quiet)
-        jt_log("%s has neither Start nor End, so its runs are dated by Submit, and may count on too early a day",
-               name);
-    return 0;
+    return jt_sacct_jobs_check(text->jobs, set_aside, err);
 }
 
 static int read_lines(struct text *text, struct jt_error *err)
@@ -631,25 +401,19 @@ static int read_lines(struct text *text, struct jt_error *err)
     return check_outcome(text, text->reading->counts->set_aside - set_aside, err);
 }
 
-static int pass_all(struct text *text, struct jt_error *err)
-{
-    return pass_oldest(text, text->count, err) < 0 ? -1 : jt_forgery_filter_flush(text->filter, err);
-}
-
 static int read_text(struct jt_reading *reading, struct jt_error *err)
 {
     g_autofree struct text *text = jt_alloc(1, sizeof *text);
     struct jt_error later;
-    g_autoptr(jt_forgery_filter) filter = jt_forgery_filter_new(reading, JT_SACCT_TEXT);
     text->reading = reading;
-    text->filter = filter;
+    text->jobs = jt_sacct_jobs_new(reading, &text->layout);
     int result = read_lines(text, err);
     /* Rows that came before a fault of the file are good; after a fault of the database nothing can be stored. */
     if (result == 0)
-        result = pass_all(text, err);
+        result = jt_sacct_jobs_flush(text->jobs, err);
     else if (err->errnum == EINVAL)
-        pass_all(text, &later);
-    drop(text, 0, text->count);
+        jt_sacct_jobs_flush(text->jobs, &later);
+    jt_sacct_jobs_free(text->jobs);
     free(text->begun);
     free(text->header);
     free(text->names);
