@@ -84,9 +84,9 @@ static json_t *memory_group(const struct jt_figures *f)
 static json_t *gpu_group(const struct jt_figures *f)
 {
     const struct jt_use *use = &f->use;
-    return json_pack("{so sb so ss?}",
+    return json_pack("{so so so ss?}",
         "utilization", jt_json_number(jt_gpu_utilization(f)),
-        "apu", f->apu,
+        "apu", f->apu || use->gpus_measured > 0 ? json_boolean(f->apu) : json_null(),
         "memory_peak_bytes", jt_json_count(use->gpu_memory_peak_bytes),
         "source", use->gpu_stated ? "scheduler" : source_if(use->gpu_load_ppm, "collector"));
 }

@@ -140,6 +140,7 @@ def test_each_half_costs_48_cores_at_weight_2(site):
 def test_the_busy_job(site):
     job = site.json("job", 1)
     assert [job["gpu"][key] for key in ("utilization", "memory_activity", "apu")] == [0.8, 0.4, True]
+    assert [listed["gpu"]["apu"] for listed in site.json("jobs")["jobs"]] == [True, True]
     assert job["cpu"]["efficiency"] == 12 / 48
     assert (job["energy"]["joules"], job["energy"]["node_joules"]) == ((540 + 460) * HOUR, None)
     assert (job["memory"]["peak_bytes"], job["gpu"]["memory_peak_bytes"]) == ((20 + 160) * GIB, 160 * GIB)
