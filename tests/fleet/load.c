@@ -93,12 +93,13 @@ static void use_storage(struct jt_fleet_load *load, double seconds, bool burst)
     add(load, JT_IO_SYSCALL_WRITE, 0, given, 1);
     add(load, JT_IO_READ_CALLS, 0, (wanted / 65536 + 5 * seconds) * noise(load, 0.5), 1);
     add(load, JT_IO_WRITE_CALLS, 0, (given / 65536 + 2 * seconds) * noise(load, 0.5), 1);
-    int64_t moved = add(load, JT_IO_READ, 0, wanted * 0.6 * noise(load, 0.5), PAGE);
-    moved += add(load, JT_IO_WRITE, 0, given * 0.9 * noise(load, 0.1), PAGE);
+    int64_t read = add(load, JT_IO_READ, 0, wanted * 0.6 * noise(load, 0.5), PAGE);
+    int64_t written = add(load, JT_IO_WRITE, 0, given * 0.9 * noise(load, 0.1), PAGE), moved = read + written;
     int64_t room = jt_fleet_memory(load->run) / 5 - PAGE * jt_dice_below(&load->dice, 65536);
     load->of[JT_MEMORY_CACHE][0] = jt_min(load->of[JT_MEMORY_CACHE][0] + moved, room / PAGE * PAGE);
-    add(load, JT_NODE_FS_READ, 0, wanted * 0.9 * noise(load, 0.1), 1);
-    add(load, JT_NODE_FS_WRITE, 0, given * 0.9 * noise(load, 0.1), 1);
+    /* It does no direct I/O, so Lustre has only a share of what the kernel counts for it. */
+    add(load, JT_NODE_FS_READ, 0, (double)read * 0.9 * noise(load, 0.1), 1);
+    add(load, JT_NODE_FS_WRITE, 0, (double)written * 0.9 * noise(load, 0.1), 1);
     add(load, JT_NODE_FS_METADATA, 0, seconds * (burst ? 200 : 3) * noise(load, 1), 1);
     add(load, JT_NODE_RECEIVED, JT_INFINIBAND, load->network_rate * seconds * noise(load, 0.3) + wanted, 4);
     add(load, JT_NODE_SENT, JT_INFINIBAND, load->network_rate * seconds * noise(load, 0.3) + given, 4);
