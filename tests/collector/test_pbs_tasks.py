@@ -40,15 +40,15 @@ for line in sys.stdin:
 
 
 class Mom:
-    """On a sister node, which has no job script."""
+    """On a sister node, which has no job script. Other tests' processes claim low ids, and would be counted."""
 
     def __init__(self, site):
         self.site, self.node = site, Node(site, 2)
         self.jobs = site.folder / "pbs/mom_priv/jobs"
         self.jobs.mkdir(parents=True)
         self.collector = self.node.start("--pbs-home", site.folder / "pbs")
-        put(self.jobs / "1.head.JB", "")
-        (self.jobs / "1.head.TK").mkdir()
+        put(self.jobs / "901.head.JB", "")
+        (self.jobs / "901.head.TK").mkdir()
         (site.folder / "pbs_mom").symlink_to("/usr/bin/python3")
         command = [site.folder / "pbs_mom", "-S", "-c", DAEMON]
         self.daemon = subprocess.Popen(command, stdin=-1, stdout=-1, text=True, cwd="/")
@@ -69,8 +69,8 @@ class Mom:
     def note(self, pid):
         self.sessions.append(pid)
         task = 0x40000000 + len(self.sessions)
-        record = struct.pack("276siiIIiii64x", b"1.head", 0, 1, 1, task, 1, pid, 0)  # as OpenPBS 23 writes it
-        (self.jobs / f"1.head.TK/{task:08X}").write_bytes(record)
+        record = struct.pack("276siiIIiii64x", b"901.head", 0, 1, 1, task, 1, pid, 0)  # as OpenPBS 23 writes it
+        (self.jobs / f"901.head.TK/{task:08X}").write_bytes(record)
 
     def start(self, script):
         pid = self.order(script)
@@ -86,9 +86,9 @@ class Mom:
         return self.order(pid)
 
     def end(self):
-        shutil.rmtree(self.jobs / "1.head.TK")
-        (self.jobs / "1.head.JB").unlink()
-        return wait_for(lambda: self.site.job_if(1, lambda job: job["end"]), "the job's end")
+        shutil.rmtree(self.jobs / "901.head.TK")
+        (self.jobs / "901.head.JB").unlink()
+        return wait_for(lambda: self.site.job_if(901, lambda job: job["end"]), "the job's end")
 
     def close(self):
         for session in self.sessions:
@@ -141,15 +141,15 @@ def test_a_cgroup_without_the_memory_controller_has_its_processes_memory(site):
     node = Node(site, 1)
     with subprocess.Popen([site.workload, "hold", "100", "600", "0"]) as holder:
         try:
-            put(node.cgroups.root / "cpuacct/pbs_jobs.service/jobid/1.head/cpuacct.usage", 10**9)
-            put(node.cgroups.root / "cpuacct/pbs_jobs.service/jobid/1.head/cgroup.procs", holder.pid)
+            put(node.cgroups.root / "cpuacct/pbs_jobs.service/jobid/901.head/cpuacct.usage", 10**9)
+            put(node.cgroups.root / "cpuacct/pbs_jobs.service/jobid/901.head/cgroup.procs", holder.pid)
             node.start()
             wait_for(
-                lambda: site.job_if(1, lambda job: (job["memory"]["peak_bytes"] or 0) >= 100 * MIB), "its memory"
+                lambda: site.job_if(901, lambda job: (job["memory"]["peak_bytes"] or 0) >= 100 * MIB), "its memory"
             )
         finally:
             holder.kill()
-    assert site.json("job", 1)["memory"]["peak_bytes"] == pytest.approx(100 * MIB, rel=0.1)
+    assert site.json("job", 901)["memory"]["peak_bytes"] == pytest.approx(100 * MIB, rel=0.1)
 
 
 def test_a_running_job_goes_on_after_the_logs_record_of_its_start(mom):
@@ -157,9 +157,9 @@ def test_a_running_job_goes_on_after_the_logs_record_of_its_start(mom):
     start = int(time.time())
     mom.start("true")
     record = f"user=nobody queue=workq ctime={start} start={start} exec_host=n1/0*2 exec_vnode=(n1:ncpus=2)"
-    line = f"{time.strftime('%m/%d/%Y %H:%M:%S', time.gmtime(start))};S;1.head;{record}\n"
+    line = f"{time.strftime('%m/%d/%Y %H:%M:%S', time.gmtime(start))};S;901.head;{record}\n"
     mom.site.call("import", "--cluster", "lab", mom.site.write("log", line))
-    job = wait_for(lambda: mom.site.job_if(1, lambda job: job["elapsed_seconds"] >= 3), "its time to pass")
+    job = wait_for(lambda: mom.site.job_if(901, lambda job: job["elapsed_seconds"] >= 3), "its time to pass")
     assert (job["state"], job["partition"]) == ("running", "workq")
     assert job["elapsed_seconds"] <= time.time() - start
     assert job["charge"]["charged_hours"] == pytest.approx(2 * job["elapsed_seconds"] / 3600, rel=0.01)

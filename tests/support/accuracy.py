@@ -73,6 +73,7 @@ class Run:
             self.ids[name] = lab.submit("bob", script, "-J", name, "-w", "apu01", f"--mem={memory}")
         self.ids["array"] = lab.submit("bob", "true", "-J", ODD_NAME, "-w", "apu01", "--array=0-1", "--gres=gpu:1")
         wait_for(lab.file("bob", f"{self.ids['shm']}.end").exists, "the shared memory to be held", PATIENCE)
+        wait_for(lambda: lab.run("squeue", "-ho", "%j") == "shm", "the other jobs to end", PATIENCE)
         self.collectors["apu01"].stop()  # which takes a sample
         self.collectors["apu01"] = lab.collector("apu01", "--spool", lab.site.folder / "apu01")
         lab.release("bob", self.ids["shm"])
@@ -80,7 +81,13 @@ class Run:
 
     def keep(self, out):
         lab = self.lab
-        wait_for(lambda: "Unknown" not in lab.run("sacct", "-anP", "-o", "End"), "the final records", PATIENCE)
+        runs = len(self.ids) + 1  # the array has two
+
+        def is_recorded():  # the JSON of Slurm 22.05 lacks the jobs of the present second
+            ended = "Unknown" not in lab.run("sacct", "-anP", "-o", "End")
+            return ended and len(json.loads(lab.run("sacct", "-aD", "--json"))["jobs"]) == runs
+
+        wait_for(is_recorded, "the final records", PATIENCE)
         for name, flags in RECORDS.items():
             (out / name).write_text(lab.run("env", "TZ=UTC", "sacct", "-aD", *flags.split()) + "\n")
         shutil.copy(lab.folder / "log/jobcomp.txt", out)
