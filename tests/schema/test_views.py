@@ -71,6 +71,8 @@ def test_runs_and_findings_are_those_of_the_job_report(filled):
         reported = [
             [f[key] for key in ("id", "severity", "message", "advice")] for r in runs for f in r["findings"]
         ]
+        if job == "8":  # it runs, and has no samples; that depends on the time, so it is not stored
+            assert reported.pop(0)[0] == "silent_node"
         assert sorted(list(f.values()) for f in found) == sorted(reported)
 
 
