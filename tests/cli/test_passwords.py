@@ -51,7 +51,8 @@ def is_refused(site, text, mode=0o644, command="jobtally jobs"):
     done = check(site, command, "--config", path)
     if "open to others" in done.stderr:
         assert done.returncode == 1
-        assert f"{path} holds" in done.stderr and f"chmod 600 {path}" in done.stderr
+        assert f"{path} holds" in done.stderr
+        assert f"chmod 600 {path}" in done.stderr
     return done.returncode != 0
 
 

@@ -99,7 +99,8 @@ def test_every_format_has_the_date_and_the_nodes(scene):
     assert f"As of {shown(quiet)}" in pages[-1]
     lists = [site.call("jobs", "--format", form).stdout for form in ("text", "html")]
     for page in (*lists, server.request("/", server.admin).text):
-        assert shown(quiet) in page and "b1 +1" in page
+        assert shown(quiet) in page
+        assert "b1 +1" in page
     assert "AS OF" not in site.call("jobs", "--state", "completed").stdout
     for text in (
         site.call("jobs", "--format", "csv").stdout,
@@ -107,7 +108,8 @@ def test_every_format_has_the_date_and_the_nodes(scene):
     ):
         line = next(line for line in csv.DictReader(io.StringIO(text)) if line["job_id"] == "2")
         assert (line["last_sample"], line["stale"]) == (written(quiet), "true")
-        assert "b1" in line["silent_nodes"] and "silent_node" in line["findings"]
+        assert "b1" in line["silent_nodes"]
+        assert "silent_node" in line["findings"]
 
 
 def test_jobs_are_found_by_the_finding(scene):
