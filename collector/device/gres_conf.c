@@ -197,11 +197,15 @@ static void leave(struct gres_reading *reading)
     free(reading);
 }
 
-static void *work(void *argument)
+static void fill(struct gres_reading *reading)
 {
-    struct gres_reading *reading = argument;
     const char *path = reading->slurm_conf ? reading->slurm_conf : jt_slurm_conf_path();
     reading->gres.failed = read_gres(&reading->gres, path, reading->node, &reading->gres.problem) < 0;
+}
+
+static void *work(void *reading)
+{
+    fill(reading);
     leave(reading);
     return NULL;
 }
@@ -211,8 +215,10 @@ static void start(struct jt_gres_cache *cache, const char *slurm_conf, const cha
     struct gres_reading *reading = jt_alloc(1, sizeof *reading);
     *reading = (struct gres_reading){ jt_strdup(slurm_conf), jt_strdup(node), now, .gres.count = JT_UNKNOWN };
     cache->running = reading;
-    if (jt_thread_start(work, reading) != 0)
-        work(reading);
+    if (jt_thread_start(work, reading) != 0) {
+        fill(reading);
+        reading->left = true;
+    }
     for (int64_t limit = jt_monotonic_ms() + ANSWER_WAIT;
          !atomic_load(&reading->left) && jt_monotonic_ms() < limit;)
         jt_sleep_ms(1);

@@ -156,7 +156,7 @@ bool jt_process_parse_stat(pid_t pid, char *text, struct jt_process_stat *stat)
         .system_us = from_ticks(field[SYSTEM] + field[CHILD_SYSTEM]),
         .forked = field[FLAGS] & FORKED_WITHOUT_EXEC,
         .ignores_children = field[IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1,
-        .state = field[FLAGS] & KERNEL_THREAD && end[2] == 'I' ? 'S' : end[2],
+        .state = (char)(field[FLAGS] & KERNEL_THREAD && end[2] == 'I' ? 'S' : end[2]),
     };
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(end - name - 1), name + 1);
     return true;
