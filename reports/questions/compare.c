@@ -40,7 +40,7 @@ static const struct jt_list_column columns[] = {
     { NULL, "baseline", JT_CELL_TEXT, JT_NULLABLE, "The id of the smallest job of its kind." },
     { "Speed-up", "speedup", JT_CELL_NUMBER, JT_NULLABLE, "The baseline's time over its own." },
     { "Par eff", "parallel_efficiency", JT_CELL_GAIN, JT_NULLABLE, "Its speed-up over its growth in size." },
-    { NULL, "apu", JT_CELL_FLAG, 0, "Whether its GPUs are APUs, whose energy includes CPU cores." },
+    { NULL, "apu", JT_CELL_FLAG, JT_NULLABLE, "Whether its GPUs are APUs, whose energy includes CPU cores." },
     { 0 },
 };
 
@@ -169,7 +169,8 @@ static bool energies_are_alike(const json_t *jobs)
         if (!source || jt_text_at(job, "left_out"))
             continue;
         first = first ? first : job;
-        if (!same(first, job, "energy_source") || !same(first, job, "apu") ||
+        if (!same(first, job, "energy_source") ||
+            json_is_true(json_object_get(first, "apu")) != json_is_true(json_object_get(job, "apu")) ||
             jt_number_at(job, "coverage") < NEARLY_ALL ||
             (!jt_text_equal(source, "gpu") && jt_text_equal(jt_text_at(job, "energy_scope"), "shared")))
             return false;
