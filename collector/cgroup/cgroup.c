@@ -121,18 +121,11 @@ static int open_in(const struct jt_cgroup *cgroup, enum jt_controller controller
 }
 
 /* These leave text empty on failure. */
-static bool read_open(int fd, char *text, size_t size)
-{
-    ssize_t length = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
-    text[length < 0 ? 0 : length] = '\0';
-    return length > 0;
-}
-
 static bool read_child(const struct jt_cgroup *cgroup, const char *child, enum file file, char *text, size_t size)
 {
     const char *name = files[file].names[cgroup->version - 1];
     int fd = name ? open_in(cgroup, files[file].controller, child, name) : -1;
-    bool read = read_open(fd, text, size);
+    bool read = jt_file_peek_again(fd, text, size);
     jt_close(fd);
     return read;
 }
@@ -147,7 +140,7 @@ static bool read_kept(struct jt_cgroup *cgroup, enum file file, char *text, size
         if (cgroup->kept[file] < 0 && errno == ENOENT)
             cgroup->kept[file] = MISSING;
     }
-    return read_open(cgroup->kept[file], text, size);
+    return jt_file_peek_again(cgroup->kept[file], text, size);
 }
 
 void jt_cgroup_look_again(struct jt_cgroup *cgroup)

@@ -195,13 +195,6 @@ void jt_pbs_tasks_search(struct jt_pbs_tasks *tasks)
     }
 }
 
-static bool read_kept(int fd, char *text, size_t size)
-{
-    ssize_t length = pread(fd, text, size - 1, 0);
-    text[length < 0 ? 0 : length] = '\0';
-    return length > 0;
-}
-
 /* This needs no guard, since a process that has ended holds no lock. Its clock is finer than its ticks. */
 static void read_end(struct tasks_of_job *job, struct task *task)
 {
@@ -209,7 +202,8 @@ static void read_end(struct tasks_of_job *job, struct task *task)
     struct jt_process_stat stat;
     clockid_t clock;
     int64_t own_cpu_us = clock_getcpuclockid(task->pid, &clock) == 0 ? jt_cpu_clock_us(clock) : JT_UNKNOWN;
-    if (read_kept(task->stat, stat_text, sizeof stat_text) && read_kept(task->io, io_text, sizeof io_text) &&
+    if (jt_file_peek_again(task->stat, stat_text, sizeof stat_text) &&
+        jt_file_peek_again(task->io, io_text, sizeof io_text) &&
         jt_process_parse_stat(task->pid, stat_text, &stat) && stat.state == 'Z') {
         struct jt_sample counters = jt_process_parse_io(io_text);
         counters.of[JT_CPU_USED] = jt_or(own_cpu_us, stat.own_cpu_us) + stat.children_cpu_us;

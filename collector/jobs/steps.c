@@ -223,13 +223,12 @@ static void raise_with_departed(struct step *step, struct jt_sample io)
 static void read_stepd(struct step *step)
 {
     char text[512];
-    ssize_t length = pread(step->stepd_io, text, sizeof text - 1, 0);
-    if (length <= 0) { /* it is gone, and its pid may be another's soon */
+    if (!jt_file_peek_again(step->stepd_io, text,
+                            sizeof text)) { /* it is gone, and its pid may be another's soon */
         jt_close(step->stepd_io);
         step->stepd_io = -1;
         return;
     }
-    text[length] = '\0';
     raise_with_departed(step, jt_process_parse_io(text));
     step->read_after_end |= step->tasks_ended || step->gone;
 }

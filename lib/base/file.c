@@ -111,6 +111,13 @@ ssize_t jt_file_peek(int dir, const char *path, char *text, size_t size)
     return length;
 }
 
+bool jt_file_peek_again(int fd, char *text, size_t size)
+{
+    ssize_t length = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    text[length < 0 ? 0 : length] = '\0';
+    return length > 0;
+}
+
 static int64_t leading_number(const char *text)
 {
     text += strspn(text, " \t");

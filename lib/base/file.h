@@ -21,6 +21,8 @@ int jt_file_swap(int dir, const char *name, const void *data, size_t size, struc
 
 /* For the kernel's small files: one read into text, with a NUL added. Returns the length, or -1. */
 ssize_t jt_file_peek(int dir, const char *path, char *text, size_t size);
+/* The same from the start of a file that is kept open; fd may be -1. Returns whether there is any text. */
+bool jt_file_peek_again(int fd, char *text, size_t size);
 int64_t jt_file_number(int dir, const char *path); /* JT_UNKNOWN if missing or not a number */
 /* The number on the line of text that starts with key, which includes its separator; or JT_UNKNOWN. */
 int64_t jt_keyed_number(const char *text, const char *key);
