@@ -59,7 +59,7 @@ static int64_t do_what_is_due(struct collector *c)
     if (regular || (c->records.size && now >= c->shipped_at + SHIP_GAP)) /* a job's end goes out at once */
         ship(c);
     if (regular) /* at the instant of a sample, which saves waking */
-        c->flush_at = (now / period + 1) * period;
+        c->flush_at = jt_next_multiple(now, period);
     if (regular && now >= c->sweep_at) { /* the notes of running jobs were just marked as in use */
         c->sweep_at = now + SWEEP_AGAIN;
         if (jt_job_list_listen(c->jobs))

@@ -245,12 +245,6 @@ static bool may_have_new_kills(struct jt_job *job)
     return !jt_known(job->node_oom_kills) || job->node_oom_kills != before;
 }
 
-/* All jobs are sampled at the same instants, so that the collector wakes once for them. */
-static int64_t next_multiple(int64_t now, int64_t period)
-{
-    return (now / period + 1) * period;
-}
-
 /* What is noted after the last reading, such as a step's totals, must not make the job look longer. */
 static void date_back(struct jt_job *job)
 {
@@ -279,9 +273,9 @@ static void begin_sample(struct jt_job *job, bool thorough)
     int64_t now = jt_monotonic_ms(), interval = job->recorder.facts.interval_ms;
     int64_t age = now - job->recorder.began;
     bool full = thorough || now >= job->full_at;
-    job->sample_at = next_multiple(now, age < YOUNG ? JT_SECOND : interval);
+    job->sample_at = jt_next_multiple(now, age < YOUNG ? JT_SECOND : interval);
     if (full) {
-        job->full_at = age + age / 2 < YOUNG ? now + age / 2 : next_multiple(now, FULL_EVERY * interval);
+        job->full_at = age + age / 2 < YOUNG ? now + age / 2 : jt_next_multiple(now, FULL_EVERY * interval);
         jt_cgroup_look_again(&job->cgroup);
     }
     if (!read_cpu(job))

@@ -154,7 +154,7 @@ static void search(struct jt_job_list *list, bool everything, int64_t now)
     list->name_at = list->nameless.count ? now + NAME_SOON + (now - list->nameless_since) / 2 : JT_UNKNOWN;
     if (everything) {
         int64_t period = list->node.watches.lacking ? SEARCH_AGAIN_UNWATCHED : SEARCH_AGAIN;
-        list->search_at = (now / period + 1) * period;
+        list->search_at = jt_next_multiple(now, period);
     }
 }
 
@@ -180,8 +180,7 @@ static void follow_stepless(struct jt_job_list *list, int64_t now)
         else
             jt_strings_push(&list->maybe_stepless, jt_strdup(path));
     }
-    list->stepless_at =
-        list->maybe_stepless.count ? now + JT_SECOND : (now / SEARCH_STEPLESS_AGAIN + 1) * SEARCH_STEPLESS_AGAIN;
+    list->stepless_at = list->maybe_stepless.count ? now + JT_SECOND : jt_next_multiple(now, SEARCH_STEPLESS_AGAIN);
 }
 
 /* A job that is not on the list is either still nameless, or came and went unseen. */
@@ -234,7 +233,7 @@ static void group_processes(struct jt_job_list *list, int64_t now)
     }
     if (now < list->group_often_until)
         period = JT_SECOND;
-    list->group_at = (now / period + 1) * period;
+    list->group_at = jt_next_multiple(now, period);
 }
 
 static void on_pbs_event(void *owner, unsigned mask, const char *name)

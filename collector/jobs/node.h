@@ -50,3 +50,9 @@ void jt_watch_begin(struct jt_node_context *node, struct jt_watch *watch, const 
 void jt_watch_end(struct jt_node_context *node, struct jt_watch *watch);
 /* Calls the owners for all that has happened. Returns false if events were lost. */
 bool jt_watches_deliver(struct jt_node_context *node);
+
+/* Samples, searches and shipments fall on the same instants, so that the collector wakes once for them. */
+static inline int64_t jt_next_multiple(int64_t now, int64_t period)
+{
+    return (now / period + 1) * period;
+}
